@@ -1,0 +1,3 @@
+from forkmind.cli import main
+
+main()

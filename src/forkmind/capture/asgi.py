@@ -1,0 +1,73 @@
+"""An HTTP client as a `Caller`, over plain ASGI."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, MutableMapping
+from types import TracebackType
+from typing import Any, Self
+
+from forkmind.capture.call import HangUpError
+from forkmind.providers.credentials import Headers
+from forkmind.wire.encoding import MAX_BODY_BYTES, body_too_large
+
+Scope = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
+Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
+App = Callable[[Scope, Receive, Send], Awaitable[None]]
+
+_WATCH_AFTER_S = 0.05  # An answer that is over sooner is not worth a task.
+
+
+class HttpCaller:
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self._receive = receive
+        self._send = send
+        self._watch: asyncio.TimerHandle | asyncio.Task[None] | None = None
+        self._gone = False
+
+    async def read_body(self, declared_length: str) -> bytes:
+        if declared_length.isdecimal() and int(declared_length) > MAX_BODY_BYTES:
+            raise body_too_large()
+        parts, size = [], 0
+        while True:
+            message = await self._receive()
+            if message["type"] == "http.disconnect":
+                raise HangUpError
+            parts.append(message["body"])
+            size += len(parts[-1])
+            if size > MAX_BODY_BYTES:
+                raise body_too_large()
+            if not message.get("more_body"):
+                return b"".join(parts)
+
+    async def start(self, status: int, headers: Headers) -> None:
+        raw = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
+        await self._send({"type": "http.response.start", "status": status, "headers": raw})
+
+    async def send(self, chunk: bytes, *, last: bool = False) -> None:
+        if chunk or last:
+            await self._send({"type": "http.response.body", "body": chunk, "more_body": not last})
+
+    def watching(self) -> Self:
+        return self
+
+    def __enter__(self) -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+
+        async def interrupt_on_hang_up() -> None:
+            while (await self._receive())["type"] != "http.disconnect":
+                pass
+            self._gone = task is not None and task.cancel()
+
+        def watch() -> None:
+            self._watch = loop.create_task(interrupt_on_hang_up())
+
+        self._watch = loop.call_later(_WATCH_AFTER_S, watch)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if self._watch:
+            self._watch.cancel()
+        task = asyncio.current_task()
+        if kind is asyncio.CancelledError and self._gone and task and task.uncancel() == 0:
+            raise HangUpError from None

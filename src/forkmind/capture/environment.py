@@ -1,0 +1,123 @@
+"""Pointing a program's SDKs at a private proxy, without changing where its calls end up."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from forkmind.errors import InputError
+from forkmind.files import read_text
+from forkmind.providers.registry import BUILT_IN, Provider, Registry, override_variable
+from forkmind.providers.urls import is_loopback, origin
+from forkmind.settings import Settings
+
+# Lets an SDK start when the chosen provider has no key, without handing it another provider's.
+PLACEHOLDER_KEY = "forkmind-no-key"
+
+
+class _Sdk(NamedTuple):
+    provider: str
+    suffix: str
+    url_variables: tuple[str, ...]  # The official SDK's, then LangChain's and LiteLLM's.
+    key_variables: tuple[str, ...]
+
+
+_SDKS = (
+    _Sdk("openai", "/v1", ("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("OPENAI_API_KEY",)),
+    _Sdk(
+        "anthropic",
+        "",
+        ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"),
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    ),
+)
+_AZURE = "AZURE_OPENAI_ENDPOINT"
+
+
+@dataclass
+class Redirection:
+    """How a run is routed. `paths` maps each variable to its path on the proxy."""
+
+    chosen: Provider | None = None
+    overrides: dict[str, Provider] = field(default_factory=dict)
+    paths: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict, repr=False)
+    notes: list[str] = field(default_factory=list)
+
+    def environment(self, proxy_url: str) -> dict[str, str]:
+        return self.env | {name: proxy_url + path for name, path in self.paths.items()}
+
+    def add_route(self, name: str, provider: Provider) -> str:
+        """Gives an upstream a path of its own."""
+        self.overrides[name] = self.chosen or provider
+        return f"/p/{name}"
+
+
+def plan_redirection(settings: Settings, cwd: Path, provider: str | None, upstream: str | None) -> Redirection:
+    if provider is not None and upstream is not None:
+        raise InputError("--provider and --upstream both say where calls go. Give one of them.")
+    registry, env = Registry(settings), settings.env
+    plan = Redirection(env=dict(env), paths={"FORKMIND_PROXY": ""})
+    for sdk in _SDKS:
+        given = {name: env[name] for name in sdk.url_variables if env.get(name)}
+        plan.paths |= dict.fromkeys(sdk.url_variables, sdk.suffix)
+        if provider is not None:
+            plan.overrides[sdk.provider] = registry.named(provider)
+            _swap_keys(plan, sdk, registry.named(provider))
+        elif upstream is not None:
+            plan.overrides[sdk.provider] = registry.at(upstream, "--upstream", sdk.provider)
+        elif given:
+            _keep_base_urls(plan, settings, registry, sdk, given)
+        elif not env.get(override_variable(sdk.provider)):
+            _refuse_to_bypass_dotenv(cwd / ".env", sdk, registry.named(sdk.provider))
+    if provider is not None or upstream is not None:
+        plan.chosen = plan.overrides["openai"]
+    if env.get(_AZURE):
+        plan.paths[_AZURE] = plan.add_route("azure", registry.at(env[_AZURE], _AZURE, "openai"))
+    if plan.overrides.get("anthropic", registry.named("anthropic")).url == BUILT_IN[1].url:
+        plan.env.setdefault("ENABLE_TOOL_SEARCH", "true")  # Claude Code turns it off behind any other URL.
+    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env):
+        exempt = env.get("no_proxy") or env.get("NO_PROXY")
+        plan.env["no_proxy"] = plan.env["NO_PROXY"] = (
+            "*" if exempt == "*" else ",".join(filter(None, (exempt, "127.0.0.1")))
+        )
+    return plan
+
+
+def _keep_base_urls(
+    plan: Redirection, settings: Settings, registry: Registry, sdk: _Sdk, given: dict[str, str]
+) -> None:
+    for name, url in given.items():
+        kept = registry.at(url, name, sdk.provider, exact=sdk.suffix != "")
+        if plan.overrides.setdefault(sdk.provider, kept) != kept:
+            plan.paths[name] = plan.add_route(name.lower(), kept) + sdk.suffix
+        if kept.parts.port == settings.port and is_loopback(origin(kept.url)[1]):
+            plan.notes.append(f"{name} points at `forkmind start`, which will record these calls again. Unset it.")
+
+
+def _swap_keys(plan: Redirection, sdk: _Sdk, chosen: Provider) -> None:
+    if chosen.name == sdk.provider:
+        return
+    key = plan.env.get(chosen.key_env or "")
+    for name in sdk.key_variables:
+        if name != chosen.key_env:
+            plan.env.pop(name, None)
+    plan.env[sdk.key_variables[0]] = key or PLACEHOLDER_KEY
+    note = f"{chosen.key_env} is not set, so {chosen.name} gets no key from the environment."
+    if not key and chosen.key_env and chosen.parts.scheme == "https" and note not in plan.notes:
+        plan.notes.append(note)
+
+
+def _refuse_to_bypass_dotenv(path: Path, sdk: _Sdk, default: Provider) -> None:
+    """dotenv libraries leave a set variable alone, so the file's key would go to the default provider."""
+    try:
+        text = read_text(path) if path.is_file() else ""
+    except InputError:
+        return
+    pattern = rf"^\s*(?:export\s+)?({'|'.join(sdk.url_variables)})\s*=\s*[\"']?(https?://[^\s\"']+)"
+    for name, url in re.findall(pattern, text, re.MULTILINE):
+        if not url.startswith(default.url):
+            raise InputError(
+                f"{path} sets {name}, but the program would not see it under `forkmind run`, and its key would "
+                f"go to {default.upstream}. Export {name}, or say where calls go with --upstream or --provider."
+            )

@@ -1,0 +1,89 @@
+"""The recording proxy, as an ASGI application that can stand in front of another."""
+
+import asyncio
+import itertools
+from contextlib import closing
+
+from forkmind.capture.asgi import App, HttpCaller, Receive, Scope, Send
+from forkmind.capture.call import BeforeSend, Call, HangUpError
+from forkmind.capture.exchange import Sender, pass_on
+from forkmind.capture.guard import Guard
+from forkmind.capture.routing import Router, is_provider_path
+from forkmind.errors import ForkMindError
+from forkmind.providers.answer import Answer, error_answer
+from forkmind.providers.credentials import Headers
+from forkmind.wire.chat import CHAT
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.dialects import dialect_at
+from forkmind.wire.encoding import decode_if_possible
+from forkmind.wire.messages import MESSAGES
+
+
+class Proxy:
+    def __init__(
+        self,
+        sender: Sender,
+        router: Router,
+        guard: Guard,
+        *,
+        behind: App | None = None,
+        before_send: BeforeSend | None = None,
+        count_steps: bool = False,
+    ) -> None:
+        """`behind` gets the requests that are not for a provider. Without it, all are relayed."""
+        self._sender = sender
+        self._router = router
+        self._guard = guard
+        self._behind = behind
+        self._before_send = before_send
+        self._steps = itertools.count(1) if count_steps else itertools.repeat(None)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = [(name.decode("latin-1"), value.decode(errors="replace")) for name, value in scope["headers"]]
+        named, path = dict(headers), scope["raw_path"].decode("latin-1")
+        caller = HttpCaller(receive, send)
+        recorded = dialect_at(path) if scope["method"] == "POST" else None
+        dialect = recorded or _likely_dialect(path, named)
+        if objection := self._guard.objection(named.get("host", ""), named.get("origin")):
+            await _answer(error_answer(dialect, 403, "forbidden", objection), caller)
+        elif self._behind and not is_provider_path(path):
+            await self._behind(scope, receive, send)
+        elif named.get("upgrade", "").lower() == "websocket":  # 426 makes Codex fall back at once.
+            await _answer(error_answer(dialect, 426, "no_websockets", "WebSockets are not relayed. Use HTTP."), caller)
+        else:
+            try:
+                await self._relay(scope, caller, headers, dialect, record=recorded is not None)
+            except ForkMindError as error:
+                code = error.title.replace(" ", "_")
+                await _answer(error_answer(dialect, error.http_status, code, str(error)), caller)
+            except HangUpError:
+                pass
+
+    async def _relay(self, scope: Scope, caller: HttpCaller, headers: Headers, dialect: Dialect, record: bool) -> None:
+        named, query = dict(headers), scope["query_string"].decode("latin-1")
+        provider, path = self._router.route(scope["raw_path"].decode("latin-1"), named, dialect)
+        content = body = await caller.read_body(named.get("content-length", ""))
+        if not record:
+            with caller.watching():
+                answer = await self._sender.client.send(provider, scope["method"], path, query, headers, body)
+            await _answer(answer, caller)
+            return
+        if encoding := named.get("content-encoding"):
+            content = await asyncio.to_thread(decode_if_possible, body, encoding)
+        parent_ref = named.get("x-forkmind-parent")
+        call = Call(dialect, provider, path, query, headers, body, content, parent_ref, step=next(self._steps))
+        if self._before_send:
+            self._before_send(call)
+        await self._sender.send(call, caller)
+
+
+def _likely_dialect(path: str, headers: dict[str, str]) -> Dialect:
+    """For a request that is no model's turn: whose provider gets it, and whose errors it understands."""
+    is_anthropic = "anthropic-version" in headers or path.removeprefix("/v1").startswith(MESSAGES.endpoint)
+    return MESSAGES if is_anthropic else CHAT
+
+
+async def _answer(answer: Answer, caller: HttpCaller) -> None:
+    with closing(answer):
+        await caller.start(answer.status, answer.headers)
+        await pass_on(answer, caller)

@@ -1,0 +1,43 @@
+"""Which upstream a request goes to: a header, else a provider in its path, else the default."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from forkmind.errors import InputError
+from forkmind.providers.registry import BUILT_IN, Provider, Registry
+from forkmind.providers.urls import is_loopback, origin
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.dialects import DIALECTS
+
+_UPSTREAM_HEADER = "x-forkmind-upstream"
+_PREFIXES = ("/v1/", "/p/", "/openai/", "/models", "/embeddings", *(d.endpoint for d in DIALECTS.values()))
+_CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
+
+
+def is_provider_path(path: str) -> bool:
+    return path.startswith(_PREFIXES)
+
+
+class Router:
+    def __init__(self, registry: Registry, port: int, overrides: Mapping[str, Provider] | None = None) -> None:
+        """`overrides` stand in for the providers of those names."""
+        self._registry = registry
+        self._port = port
+        self._overrides = overrides or {}
+
+    def route(self, path: str, headers: Mapping[str, str], dialect: Dialect) -> tuple[Provider, str]:
+        """The provider, and the path without its name."""
+        name = dialect.default_provider
+        if path.startswith("/p/"):
+            name, _, rest = path[3:].partition("/")
+            path = f"/{rest}"
+        if url := headers.get(_UPSTREAM_HEADER):
+            provider = self._registry.at(url, f"The {_UPSTREAM_HEADER} header", dialect.default_provider)
+        else:
+            provider = self._overrides.get(name) or self._registry.named(name)
+            # Codex signed in with ChatGPT has a token for this backend, and none for the API.
+            if provider == BUILT_IN[0] and "chatgpt-account-id" in headers:
+                provider = replace(provider, url=_CHATGPT_URL, key_env=None)
+        if provider.parts.port == self._port and is_loopback(origin(provider.url)[1]):
+            raise InputError(f"The upstream {provider.upstream} is this proxy itself. Give the provider's own URL.")
+        return provider, path

@@ -1,0 +1,46 @@
+"""Recording one execution of a program."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from forkmind.capture.call import BeforeSend
+from forkmind.capture.codex import codex_flags, is_codex
+from forkmind.capture.commandline import mask_command
+from forkmind.capture.environment import Redirection
+from forkmind.capture.private import new_run, private_proxy
+from forkmind.capture.process import CannotRunError, find_program, run_process
+from forkmind.errors import InputError
+from forkmind.history.records import RunRecord
+from forkmind.providers.registry import Registry
+from forkmind.settings import Settings
+from forkmind.store.database import Database
+
+log = logging.getLogger("forkmind")
+
+
+def record_program(
+    settings: Settings,
+    database: Database,
+    command: Sequence[str],
+    cwd: Path,
+    plan: Redirection,
+    *,
+    name: str | None = None,
+    before_send: BeforeSend | None = None,
+) -> RunRecord:
+    if not command:
+        raise InputError("There is no command to run. Give one after `--`, as in `forkmind run -- python agent.py`.")
+    run = new_run(name, mask_command(command, settings.env), str(cwd))
+    find_program(command[0], plan.env, cwd)
+    flags = codex_flags(plan, Registry(settings)) if is_codex(command[0]) else lambda url: []
+    for note in plan.notes:
+        log.warning("%s", note)
+    with private_proxy(settings, database, run, plan.overrides, before_send) as url:
+        env = plan.environment(url) | {"FORKMIND_RUN": run.id}
+        try:
+            run.exit_code = run_process([command[0], *flags(url), *command[1:]], env, cwd)
+        except CannotRunError as error:
+            run.exit_code = error.exit_code
+            raise
+    return run

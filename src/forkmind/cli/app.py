@@ -1,0 +1,75 @@
+"""The `forkmind` command, and the one place where errors become exit codes."""
+
+import io
+import logging
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from forkmind._version import __version__
+from forkmind.cli import reading, recording, upkeep
+from forkmind.cli.terminal import printable
+from forkmind.errors import ForkMindError
+
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Record": [recording.run, recording.start],
+    "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
+    "Look after the store": [upkeep.init, upkeep.export, upkeep.import_, upkeep.verify, upkeep.doctor],
+}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"forkmind {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", "-V", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Version control for what a model sees. Begin with `forkmind run -- python agent.py`."""
+
+
+def create_app() -> typer.Typer:
+    app = typer.Typer(
+        name="forkmind",
+        callback=_options,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,  # They would print local variables, and so keys.
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for panel, commands in _COMMANDS.items():
+        for command in commands:
+            # What follows a program's name is that program's, even without `--`.
+            settings = {"allow_interspersed_args": command is not recording.run}
+            app.command(command.__name__.rstrip("_"), rich_help_panel=panel, context_settings=settings)(command)
+    return app
+
+
+class _LogFormat(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"forkmind: {printable(super().format(record))}"
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_LogFormat())
+    logging.basicConfig(handlers=[handler])
+    try:
+        create_app()(prog_name="forkmind")
+    except ForkMindError as error:
+        print(f"forkmind: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print(
+            f"forkmind: {printable(str(error))}. Check the path, its permissions and the free space.", file=sys.stderr
+        )
+        sys.exit(1)

@@ -1,0 +1,37 @@
+"""Options that several commands share, and the store that they all open."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from forkmind.settings import Settings
+    from forkmind.store.database import Database
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Limit = Annotated[int, Option("--limit", "-n", help="How many to show, up to 1,000.")]
+Cursor = Annotated[str | None, Option(help="Go on from where the last page ended.")]
+InRun = Annotated[str | None, Option("--run", help="Only this run: a name, an id or `last`.")]
+OfModel = Annotated[str | None, Option("--model", help="Only calls that asked for this model.")]
+WithTool = Annotated[str | None, Option("--tool", help="Only replies that call this tool.")]
+InState = Annotated[str | None, Option("--state", help="Only `complete`, `error` or `incomplete` calls.")]
+Since = Annotated[str | None, Option(help="From this age (30m, 2h, 7d) or date on.")]
+Until = Annotated[str | None, Option(help="Up to this age or date.")]
+
+
+def current_settings(host: str | None = None, port: int | None = None) -> "Settings":
+    from forkmind.settings import load_settings
+
+    return load_settings(Path.cwd(), os.environ, host=host, port=port)
+
+
+@contextmanager
+def opened(settings: "Settings | None" = None) -> Iterator["Database"]:
+    from forkmind.history.opening import open_database
+
+    with closing(open_database(settings or current_settings())) as database:
+        yield database

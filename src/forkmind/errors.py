@@ -1,0 +1,57 @@
+"""Errors that users see. Each message names its cause and its remedy.
+
+The core raises these; each surface translates them once, into an exit code or an HTTP status.
+"""
+
+
+class ForkMindError(Exception):
+    """An operation failed."""
+
+    exit_code = 1
+    http_status = 500
+    title = "operation failed"
+
+
+class InputError(ForkMindError):
+    """An argument, a file or a setting is not usable."""
+
+    exit_code = 2
+    http_status = 400
+    title = "bad input"
+
+
+class NotFoundError(InputError):
+    """A ref, tag or run names nothing."""
+
+    http_status = 404
+
+    def __init__(self, what: str, message: str) -> None:
+        super().__init__(message)
+        self.title = f"{what} not found"
+
+
+class AmbiguousRefError(InputError):
+    """A prefix names more than one thing."""
+
+    title = "ambiguous ref"
+
+
+class TooLargeError(InputError):
+    """Input is past a stated limit."""
+
+    http_status = 413
+    title = "too large"
+
+
+class StoreError(ForkMindError):
+    """The store cannot be read or written."""
+
+    http_status = 503
+    title = "store unavailable"
+
+
+class UpstreamError(ForkMindError):
+    """A provider could not be reached, or its connection broke."""
+
+    http_status = 502
+    title = "upstream unreachable"

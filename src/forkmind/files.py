@@ -1,0 +1,66 @@
+"""Reading files that people wrote, and writing files that must never be half there."""
+
+import codecs
+import io
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from forkmind.errors import InputError
+
+
+def _encoding_of(start: bytes) -> str:
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if start[1:2] == b"\0":
+        return "utf-16-le"
+    if start[:1] == b"\0":
+        return "utf-16-be"
+    return "utf-8-sig"
+
+
+def text_stream(stream: "io.BufferedReader") -> IO[str]:
+    """Read UTF-8, UTF-16 or UTF-32, with or without a byte order mark, with any line ending."""
+    return io.TextIOWrapper(stream, encoding=_encoding_of(stream.peek(4)))
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            return text_stream(stream).read()
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
+
+
+@contextmanager
+def atomic_file(path: Path, *, replace: bool = True) -> Iterator[IO[bytes]]:
+    """Readers see the old file or the whole new one. Without `replace`, an existing file wins."""
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("wb") as stream:
+            yield stream
+            if not replace:  # Written once and never again, so it must outlive a power cut.
+                stream.flush()
+                os.fsync(stream.fileno())
+        if replace:
+            partial.replace(path)
+            return
+        try:
+            os.link(partial, path)
+        except OSError:  # It exists, or this file system has no hard links.
+            if not path.exists():
+                partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes, *, replace: bool = True) -> None:
+    with atomic_file(path, replace=replace) as stream:
+        stream.write(data)

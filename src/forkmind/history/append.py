@@ -1,0 +1,89 @@
+"""The one way that attempts enter the store. Adding an attempt again changes nothing."""
+
+from collections.abc import Sequence
+
+from forkmind.history.lineage import keys_for
+from forkmind.history.passages import prompt_preview, reply_passages, reply_preview, request_passages
+from forkmind.history.records import Recording
+from forkmind.store import graph
+from forkmind.store.blobs import put_documents
+from forkmind.store.database import Connection
+from forkmind.store.direct import Counters
+from forkmind.store.links import add_links
+from forkmind.store.rows import AttemptRow, NodeRow, storable
+from forkmind.store.search import Passage, add_passages
+from forkmind.wire.jsontext import dumps
+from forkmind.wire.neutral import calls_in
+
+_MAX_NAME_CHARACTERS = 200
+
+
+def append(connection: Connection, recordings: Sequence[Recording]) -> tuple[int, int]:
+    """Returns how many nodes and attempts were new."""
+    stored = graph.stored_attempt_ids(connection, [one.sending.id for one in recordings])
+    recordings = list({one.sending.id: one for one in recordings if one.sending.id not in stored}.values())
+    counters = Counters(connection)
+    seqs = graph.node_seqs(connection, {one.key for one in recordings})
+    firsts: dict[str, Recording] = {}
+    for one in recordings:
+        if one.key not in seqs:
+            firsts.setdefault(one.key, one)
+
+    nodes: list[NodeRow] = []
+    passages: list[Passage] = []
+    documents = put_documents(connection, counters, [one.request.document for one in firsts.values()])
+    new_digests = {key: document.new_digests for key, document in zip(firsts, documents, strict=True)}
+    for (key, one), document in zip(firsts.items(), documents, strict=True):
+        seqs[key] = counters.next("node")
+        dialect, prompt = one.request.dialect.name, prompt_preview(one.request)
+        nodes.append(
+            NodeRow(seqs[key], key, one.node_id, one.parent_id, dialect, one.created_us, prompt, document.layout)
+        )
+
+    attempts: list[AttemptRow] = []
+    uses: list[tuple[str, AttemptRow]] = []
+    links: list[tuple[int, int]] = []
+    for one in recordings:
+        outcome, node_seq = one.outcome, seqs[one.key]
+        if one.key in new_digests:
+            passages += request_passages(one, node_seq, new_digests.pop(one.key))
+        passages += reply_passages(outcome, node_seq)
+        attempts.append(row := _attempt_row(connection, counters, one, node_seq))
+        uses += [(_name(call.name), row) for parts in outcome.reply.choices for call in calls_in(parts)]
+        links += [(key, row.seq) for key in keys_for(one.original or one.request, outcome.reply, outcome.state)]
+
+    graph.add(connection, nodes, attempts, uses)
+    add_links(connection, links)
+    add_passages(connection, counters, passages)
+    counters.save()
+    return len(nodes), len(attempts)
+
+
+def _name(text: str) -> str:
+    return storable(text[:_MAX_NAME_CHARACTERS])
+
+
+def _attempt_row(connection: Connection, counters: Counters, one: Recording, node_seq: int) -> AttemptRow:
+    sending, reply = one.sending, one.outcome.reply
+    model = one.request.head.model or reply.model
+    return AttemptRow(
+        seq=counters.next("attempt"),
+        id=sending.id,
+        node_seq=node_seq,
+        started_us=sending.started_us,
+        run_id=sending.run,
+        state=one.outcome.state,
+        model=_name(model) if model else None,
+        setup=(one.original or one.request).setup,
+        input_tokens=reply.usage.input,
+        output_tokens=reply.usage.output,
+        cached_tokens=reply.usage.cached,
+        cost=sending.cost,
+        tools=dumps([_name(call.name) for call in calls_in(reply.parts)]),
+        reply=reply_preview(one.outcome),
+        sending=dumps(sending),
+        original_layout=put_documents(connection, counters, [one.original.document])[0].layout
+        if one.original
+        else None,
+        body=one.body.packed(),
+    )

@@ -1,0 +1,139 @@
+"""History out to plain JSON: a folder of node files, JSONL, or the mirror beside the database."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from forkmind.errors import ForkMindError, StoreError
+from forkmind.files import atomic_file
+from forkmind.history.clock import now_us, to_iso
+from forkmind.history.models import Transfer
+from forkmind.history.nodefile import OWN_FIELD, encode_node, encode_run
+from forkmind.history.nodes import node_rows
+from forkmind.history.records import Recording, RunRecord, Sending, decode_record
+from forkmind.history.refs import locate, nodes_with_id
+from forkmind.history.requests import RequestParser
+from forkmind.history.runs import all_runs
+from forkmind.store import graph
+from forkmind.store.blobs import DocumentReader
+from forkmind.store.database import Database
+from forkmind.store.packing import Tape, unpack
+from forkmind.store.rows import NodeRow
+from forkmind.wire.dialects import dialect_named
+from forkmind.wire.jsontext import dumps, indent
+
+_NPM_MANIFEST_VERSION = "0.1.0"
+
+
+class _Exporter:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._documents = DocumentReader()
+        self._parser = RequestParser()
+        self._nodes = self._attempts = self.runs = 0
+        self._skipped: list[str] = []
+
+    def encode(self, node: NodeRow) -> bytes | None:
+        """None when the node is damaged, so that the rest can still be saved."""
+        try:
+            return self._encode(node)
+        except (StoreError, ValueError) as error:
+            self._skipped.append(f"node {node.id}: {error}")
+            return None
+
+    def _encode(self, node: NodeRow) -> bytes:
+        dialect = dialect_named(node.dialect)
+        with self._database.read() as connection:
+            found = locate(connection, node)
+            request = self._parser.parse(dialect, self._documents.read(connection, node.layout))
+            recordings = []
+            for row in found.attempts:
+                sending, body = decode_record(row.sending, Sending), Tape(unpack(row.body))
+                one = Recording(node.key, node.id, node.parent_id, node.created_us, request, sending, body)
+                if row.original_layout:
+                    one.original = self._parser.parse(dialect, self._documents.read(connection, row.original_layout))
+                recordings.append(one)
+            children = graph.child_ids(connection, node.id)
+            tags = graph.tags_of(connection, [node.seq]).get(node.seq, [])
+        self._nodes += 1
+        self._attempts += len(recordings)
+        return encode_node(recordings, recordings[found.attempts.index(found.attempt)], children, tags)
+
+    def write_node(self, folder: Path, node: NodeRow) -> None:
+        with self._database.read() as connection:
+            shares_id = nodes_with_id(connection, node.id)[0].seq != node.seq
+        path = folder / "nodes" / f"{node.key if shares_id else node.id}.json"
+        if path.exists() and f'"{OWN_FIELD}":'.encode() not in path.read_bytes():
+            if folder.resolve() != self._database.folder.resolve():
+                self._skipped.append(f"{path}: a file of that name, not written by this export, is in the way")
+            return  # npm ForkMind's own files are never changed.
+        if data := self.encode(node):
+            _write(path, data)
+
+    def report(self) -> Transfer:
+        return Transfer(self._nodes, self._attempts, self.runs, self._skipped)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_file(path) as stream:
+            yield stream
+    except OSError as error:
+        raise ForkMindError(f"Cannot write {path}: {error.strerror}. Check the path and the free space.") from error
+
+
+def _write(path: Path, data: bytes) -> None:
+    with _writing(path) as stream:
+        stream.write(indent(data) + b"\n")
+
+
+def write_run(folder: Path, record: RunRecord) -> None:
+    _write(folder / "runs" / f"{record.id}.json", encode_run(record))
+
+
+def export_lines(database: Database, out: IO[bytes]) -> Transfer:
+    exporter = _Exporter(database)
+    for record in all_runs(database):
+        out.write(encode_run(record) + b"\n")
+        exporter.runs += 1
+    for node in node_rows(database):
+        if line := exporter.encode(node):
+            out.write(line + b"\n")
+    return exporter.report()
+
+
+def export_folder(database: Database, folder: Path) -> Transfer:
+    exporter, roots = _Exporter(database), []
+    for record in all_runs(database):
+        write_run(folder, record)
+        exporter.runs += 1
+    for node in node_rows(database):
+        exporter.write_node(folder, node)
+        roots += [] if node.parent_id else [node.id]
+    manifest = folder / "manifest.json"
+    if not manifest.exists() or f'"{OWN_FIELD}":'.encode() in manifest.read_bytes():
+        fields = {"version": _NPM_MANIFEST_VERSION, "createdAt": to_iso(now_us()), "roots": roots}
+        _write(manifest, dumps({**fields, OWN_FIELD: {"formatVersion": 1}}))
+    return exporter.report()
+
+
+def export_path(database: Database, target: Path, as_lines: bool | None = None) -> Transfer:
+    if as_lines is None:
+        as_lines = target.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    if not as_lines:
+        return export_folder(database, target)
+    with _writing(target) as stream:
+        return export_lines(database, stream)
+
+
+def mirror(database: Database, node_ids: Iterable[str]) -> None:
+    """Bring the files of these nodes, in the store's own folder, up to date."""
+    exporter = _Exporter(database)
+    for node_id in node_ids:
+        with database.read() as connection:
+            nodes = nodes_with_id(connection, node_id)
+        for node in nodes:
+            exporter.write_node(database.folder, node)

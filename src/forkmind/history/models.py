@@ -1,0 +1,191 @@
+"""What readers get back, from Python and as JSON. Fields are only ever added."""
+
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from forkmind.history.records import ParentRule
+from forkmind.wire.neutral import State, ToolCall
+
+Item = TypeVar("Item")
+
+
+class Model(Struct, frozen=True, rename="camel"):
+    """snake_case in Python, camelCase in JSON."""
+
+
+class Page(Model, Generic[Item], frozen=True):
+    """Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end."""
+
+    items: list[Item]
+    next_cursor: str | None
+
+
+class Turn(Model, frozen=True):
+    """An attempt's first choice, in no dialect. Input tokens include cached ones; null is unreported."""
+
+    state: State
+    text: str
+    reasoning: str
+    refusal: str
+    tool_calls: list[ToolCall]
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    reasoning_tokens: int | None
+    finish_reason: str | None
+    error: str | None
+
+
+class Meta(Model, frozen=True):
+    """How one attempt was sent, and how it went. Cost is in US dollars; null is unknown."""
+
+    id: str
+    number: int
+    timestamp: str
+    provider: str
+    upstream: str
+    stream: bool
+    status: int | None
+    model: str | None
+    path: str
+    query: str
+    headers: dict[str, str]
+    response_headers: dict[str, str]
+    ending: str
+    cost: float | None
+    ttft_ms: float | None
+    duration_ms: float | None
+    run: str | None
+    step: int | None
+    parent_rule: ParentRule | None
+    parent_attempt: str | None
+    fork_of: str | None
+    replay_of: str | None
+    served_from: str | None
+    notes: list[str]
+
+
+class Attempt(Meta, frozen=True):
+    """One sending of a node's request."""
+
+    turn: Turn
+
+
+class Node(Model, frozen=True):
+    """One request under one parent. `response`, `meta` and `turn` are from one of its attempts."""
+
+    id: str
+    parent_id: str | None
+    timestamp: str
+    request: Any
+    response: Any
+    meta: Meta
+    children: list[str]
+    dialect: str
+    tags: list[str]
+    turn: Turn
+    attempts: list[Attempt]
+
+
+class Summary(Model, frozen=True):
+    """A node in a list, with one of its attempts. `prompt` and `reply` are shortened to a line."""
+
+    id: str
+    parent_id: str | None
+    timestamp: str
+    state: State
+    status: int | None
+    provider: str
+    model: str | None
+    prompt: str
+    reply: str
+    tools: list[str]
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    cost: float | None
+    duration_ms: float | None
+    run: str | None
+    step: int | None
+    fork_of: str | None
+    replay_of: str | None
+    served_from: str | None
+    attempt_count: int
+    tags: list[str]
+
+
+class Hit(Model, frozen=True):
+    """A node that introduced the text. The match is `snippet[start:end]`, in code points."""
+
+    id: str
+    place: str
+    snippet: str
+    start: int
+    end: int
+    node: Summary
+
+
+class Totals(Model, frozen=True):
+    """`cost` sums the attempts with a known price, and `unpriced` counts the answers without one."""
+
+    attempts: int
+    errors: int
+    incomplete: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    cost: float | None
+    unpriced: int
+
+
+class Run(Model, frozen=True):
+    """One execution of a program. `ended_at` is null while it runs, or if ForkMind was killed."""
+
+    id: str
+    name: str | None
+    command: list[str]
+    cwd: str
+    started_at: str
+    ended_at: str | None
+    exit_code: int | None
+    totals: Totals
+
+
+class ModelTotals(Model, frozen=True):
+    model: str | None
+    totals: Totals
+
+
+class Stats(Model, frozen=True):
+    nodes: int
+    roots: int
+    runs: int
+    tags: int
+    disk_bytes: int
+    totals: Totals
+    models: list[ModelTotals]
+
+
+class Tag(Model, frozen=True):
+    name: str
+    node_id: str
+
+
+class Verification(Model, frozen=True):
+    """`problems` are damage. `notes` are gaps that lose nothing stored, such as a missing parent."""
+
+    ok: bool
+    nodes: int
+    attempts: int
+    problems: list[str]
+    notes: list[str]
+
+
+class Transfer(Model, frozen=True):
+    """What an export wrote or an import added, and what it had to leave out."""
+
+    nodes: int
+    attempts: int
+    runs: int
+    skipped: list[str]

@@ -1,0 +1,93 @@
+"""What is recorded. Everything that is shown, indexed or summed derives from these."""
+
+import secrets
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from forkmind.history.requests import Request
+from forkmind.store.packing import Tape
+from forkmind.wire import jsontext
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.replies import Ending, Outcome, read_outcome
+
+ParentRule = Literal["header", "previous_response_id", "conversation", "prefix", "reply", "origin"]
+
+# Ids become file names, and times become dates, so both are checked when they come from a file.
+SafeId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
+Moment = Annotated[int, Meta(ge=0, lt=250_000_000_000_000_000)]
+
+
+class Sending(Struct, kw_only=True, omit_defaults=True, rename="camel"):
+    """Everything about one attempt but its response body. Never holds a credential."""
+
+    id: SafeId
+    started_us: Moment
+    provider: str = ""
+    upstream: str = ""
+    path: str = ""
+    query: str = ""
+    headers: dict[str, str] = {}
+    status: int | None = None
+    response_headers: dict[str, str] = {}
+    stream: bool = False
+    ending: Ending = "clean"
+    ttft_ms: float | None = None
+    duration_ms: float | None = None
+    cost: float | None = None
+    run: SafeId | None = None
+    step: int | None = None
+    parent_rule: ParentRule | None = None
+    parent_attempt: SafeId | None = None
+    fork_of: str | None = None
+    replay_of: str | None = None
+    served_from: str | None = None
+    notes: list[str] = []
+    extra: dict[str, Any] = {}  # Fields of an imported file that have no place above.
+
+    def outcome(self, dialect: Dialect, body: bytes) -> Outcome:
+        encoding = self.response_headers.get("content-encoding", "")
+        return read_outcome(dialect, body, self.status, self.ending, encoding)
+
+
+class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
+    id: SafeId
+    started_us: Moment
+    name: str | None = None
+    command: list[str] = []
+    cwd: str = ""
+    ended_us: Moment | None = None
+    exit_code: int | None = None
+
+
+@dataclass
+class Recording:
+    """One attempt with its node, on its way into the store."""
+
+    key: str
+    node_id: str
+    parent_id: str | None
+    created_us: int
+    request: Request
+    sending: Sending
+    body: Tape
+    original: Request | None = None  # What the client sent, if ForkMind edited it.
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self.sending.outcome(self.request.dialect, bytes(self.body))
+
+
+def new_attempt_id(started_us: int) -> str:
+    """Starts with the time, so that the index on it grows at its end."""
+    return f"{started_us:014x}{secrets.token_hex(5)}"
+
+
+_Record = TypeVar("_Record", Sending, RunRecord)
+
+
+def decode_record(data: bytes, kind: type[_Record]) -> _Record:
+    return msgspec.convert(jsontext.loads(data), kind)

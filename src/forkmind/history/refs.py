@@ -1,0 +1,85 @@
+"""Refs: an id, a unique prefix, a tag or HEAD, then any `~N` (ancestor), then `@N` (attempt)."""
+
+import re
+from typing import NamedTuple
+
+from forkmind.errors import AmbiguousRefError, InputError, NotFoundError
+from forkmind.history.records import Sending, decode_record
+from forkmind.store import graph
+from forkmind.store.database import Connection
+from forkmind.store.rows import AttemptRow, NodeRow, storable
+
+_REF = re.compile(r"([^~@]+)((?:~[0-9]{0,9})*)(?:@([0-9]{1,9}))?")
+
+
+class Located(NamedTuple):
+    node: NodeRow
+    attempts: list[AttemptRow]  # Oldest first.
+    attempt: AttemptRow
+
+
+def locate(connection: Connection, node: NodeRow, attempt_id: str | None = None) -> Located:
+    """With the named attempt, else the newest complete one, else the newest."""
+    attempts = graph.attempts_of(connection, node.seq)
+    if not attempts:
+        raise NotFoundError("node", f"Node {node.id} has lost its attempts. Run `forkmind verify`.")
+    chosen = max(reversed(attempts), key=lambda row: (row.id == attempt_id, row.state == "complete"))
+    return Located(node, attempts, chosen)
+
+
+def resolve(connection: Connection, ref: str) -> Located:
+    if not (parts := _REF.fullmatch(storable(ref.strip()))):
+        raise InputError(f"{ref!r} is not a ref. Give an id, a tag or HEAD, as in HEAD~2 or 3fa9@1.")
+    found = locate(connection, node_named(connection, parts[1]))
+    for _ in range(sum(int(count or 1) for count in parts[2].split("~")[1:])):
+        parent = parent_of(connection, found)
+        if parent is None:
+            raise NotFoundError("node", f"{ref} is above {found.node.id}, where that history starts. Use a smaller ~N.")
+        found = parent
+    if parts[3] is None:
+        return locate(connection, found.node) if parts[2] else found
+    if not 1 <= int(parts[3]) <= len(found.attempts):
+        count = len(found.attempts)
+        raise NotFoundError("attempt", f"Node {found.node.id} has no attempt {parts[3]}. Use @1 to @{count}.")
+    return found._replace(attempt=found.attempts[int(parts[3]) - 1])
+
+
+def node_named(connection: Connection, name: str) -> NodeRow:
+    if name == "HEAD":
+        if (seq := graph.newest_node_seq(connection)) is None:
+            raise NotFoundError("node", "Nothing is recorded yet. Record a program with `forkmind run -- COMMAND`.")
+        return graph.node_at(connection, seq)
+    matches = graph.nodes_starting_with(connection, name, 6)
+    exact = [node for node in matches if node.id == name]
+    if not exact and (seq := graph.tagged_node_seq(connection, name)) is not None:
+        return graph.node_at(connection, seq)
+    matches = exact or matches or graph.nodes_starting_with(connection, name.lower(), 6)
+    if not matches:
+        raise NotFoundError("node", f"No node or tag is named {name!r}. `forkmind log` lists the nodes.")
+    if len(matches) > 1:
+        distinct = len({node.id for node in matches}) == len(matches)
+        choices = ", ".join(node.id if distinct else node.key for node in matches[:5])
+        raise AmbiguousRefError(f"{name!r} matches more than one node. Give more of the id: {choices}.")
+    return matches[0]
+
+
+def nodes_with_id(connection: Connection, node_id: str) -> list[NodeRow]:
+    return [node for node in graph.nodes_starting_with(connection, node_id, 6) if node.id == node_id]
+
+
+def parent_of(connection: Connection, child: Located) -> Located | None:
+    """The parent, with the attempt that the child's attempt continued."""
+    if child.node.parent_id is None:
+        return None
+    continued = decode_record(child.attempt.sending, Sending).parent_attempt
+    choices = [locate(connection, node, continued) for node in nodes_with_id(connection, child.node.parent_id)]
+    return max(choices, key=lambda choice: choice.attempt.id == continued, default=None)
+
+
+def path_to(connection: Connection, leaf: Located) -> list[Located]:
+    """Root first."""
+    path, seen = [leaf], {leaf.node.seq}
+    while (parent := parent_of(connection, path[-1])) and parent.node.seq not in seen:  # Imports can loop.
+        path.append(parent)
+        seen.add(parent.node.seq)
+    return path[::-1]

@@ -1,0 +1,46 @@
+"""Search: case-insensitive substrings in any script. A hit is a node that introduced the text."""
+
+import unicodedata
+from bisect import bisect_left
+
+from forkmind.errors import InputError
+from forkmind.history.listing import summaries
+from forkmind.history.models import Hit, Page, Summary
+from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts
+from forkmind.store.database import Database
+from forkmind.store.listing import newest_attempts
+from forkmind.store.search import Passage, find_passages, fold, last_passage_id
+
+MAX_QUERY_CHARACTERS = 10_000
+_BEFORE, _AFTER = 40, 80
+
+
+def search(database: Database, query: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Hit]:
+    """Newest text first, each node once."""
+    if not 1 <= len(query) <= MAX_QUERY_CHARACTERS:
+        raise InputError(f"Search for 1 to {MAX_QUERY_CHARACTERS:,} characters; this query has {len(query):,}.")
+    with database.read() as connection:
+        newest_id, skipped = cursor_parts(cursor) if cursor else (last_passage_id(connection), "0")
+        end = int(skipped) + check_limit(limit)
+        found: dict[int, Passage] = {}
+        for passage in find_passages(connection, query, newest_id):
+            found.setdefault(passage.node_seq, passage)
+            if len(found) > end:
+                break
+        passages = list(found.values())[int(skipped) : end]
+        attempts = newest_attempts(connection, [passage.node_seq for passage in passages])
+        nodes = summaries(connection, [attempts[passage.node_seq] for passage in passages])
+    hits = [_hit(passage, fold(query), node) for passage, node in zip(passages, nodes, strict=True)]
+    return Page(hits, f"{newest_id}.{end}" if len(found) > end else None)
+
+
+def _hit(passage: Passage, needle: str, node: Summary) -> Hit:
+    text = unicodedata.normalize("NFC", passage.text)
+    folded = text.casefold()
+    start = folded.index(needle)
+    end = start + len(needle)
+    if len(folded) != len(text):  # Folding lengthens some letters: ß becomes ss.
+        start, end = (bisect_left(range(len(text)), at, key=lambda n: len(text[:n].casefold())) for at in (start, end))
+    before = ("…" if start > _BEFORE else "") + text[max(0, start - _BEFORE) : start]
+    after = text[end : end + _AFTER] + ("…" if len(text) > end + _AFTER else "")
+    return Hit(node.id, passage.place, before + text[start:end] + after, len(before), len(before) + end - start, node)

@@ -1,0 +1,26 @@
+"""Totals for the whole store, or for the attempts that a filter selects."""
+
+from contextlib import suppress
+
+from forkmind.history.listing import Where
+from forkmind.history.models import ModelTotals, Stats, Totals
+from forkmind.store import listing
+from forkmind.store.database import Database
+
+_MAX_MODELS = 100
+
+
+def stats(database: Database, where: Where) -> Stats:
+    disk_bytes = 0
+    for path in database.folder.glob(f"{database.path.name}*"):
+        with suppress(FileNotFoundError):  # The log goes when its last writer does.
+            disk_bytes += path.stat().st_size
+    with database.read() as connection:
+        wanted = where.resolved(connection)
+        by_model = listing.sums_by_model(connection, wanted, _MAX_MODELS)
+        return Stats(
+            **listing.sizes(connection),
+            disk_bytes=disk_bytes,
+            totals=Totals(*listing.sums(connection, wanted)),
+            models=[ModelTotals(model, Totals(*sums)) for model, sums in by_model],
+        )

@@ -1,0 +1,78 @@
+"""A deterministic stand-in for a model. It is used only when chosen, and says that it is a mock.
+
+Offered tools, it calls the one that the last message names, or else the first, with arguments made
+from the tool's schema. Given tool results, or no tools, it answers in text.
+"""
+
+import hashlib
+from typing import Any
+
+from forkmind.providers.answer import ReadyAnswer, error_answer, json_answer
+from forkmind.wire.chat import CHAT
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.dialects import dialect_at
+from forkmind.wire.jsontext import Json, as_list, as_object, as_objects, dumps, loads_or_text
+from forkmind.wire.neutral import Part, Text, ToolCall, ToolResult, Usage, describe
+
+MODEL = "mock"
+_QUOTED_CHARACTERS = 200
+
+
+def answer(method: str, path: str, body: bytes) -> ReadyAnswer:
+    dialect = dialect_at(path) if method == "POST" else None
+    if path.endswith("/models"):
+        return json_answer(200, {"object": "list", "data": [{"id": MODEL, "object": "model", "owned_by": "forkmind"}]})
+    if path.endswith(("/count_tokens", "/input_tokens")):
+        return json_answer(200, {"input_tokens": _tokens(body)})
+    if dialect is None:
+        return error_answer(CHAT, 404, "not_found", f"The mock provider has no {path}. Choose a real provider for it.")
+    request = as_object(loads_or_text(body))
+    if not dialect.history(request):
+        message = f"The mock provider needs a JSON request with `{dialect.history_field}`."
+        return error_answer(dialect, 400, "invalid_request", message)
+    head = dialect.reader.head(request)
+    reply_id = "mock" + hashlib.sha256(dumps(request)).hexdigest()[:16]
+    part = _reply(dialect, request, reply_id)
+    usage = Usage(_tokens(dumps(request)), _tokens(dumps(describe(part))))
+    response = dialect.renderer.response(reply_id, head.model or MODEL, [part], usage)
+    if head.stream:
+        return ReadyAnswer(200, [("content-type", "text/event-stream")], dialect.renderer.events(response))
+    return json_answer(200, response)
+
+
+def _tokens(text: bytes) -> int:
+    return len(text) // 4 + 1
+
+
+def _reply(dialect: Dialect, request: Json, reply_id: str) -> Part:
+    spoken = [message for message in dialect.messages(request) if message.role != "system"]
+    last = spoken[-1].parts if spoken else ()
+    said = " ".join(map(describe, last))
+    quoted = " ".join(said.split())[-_QUOTED_CHARACTERS:]
+    if any(isinstance(part, ToolResult) for part in last):
+        return Text(f"[mock] The tool returned: {quoted}")
+    if tools := dialect.reader.tools(request):
+        tool = next((tool for tool in tools if tool.name in said), tools[0])
+        return ToolCall(f"call_{reply_id}", tool.name, as_object(_example({**tool.schema, "type": "object"})))
+    return Text(f"[mock] You said: {quoted}")
+
+
+def _example(schema: Json) -> Any:
+    if options := as_objects(schema.get("anyOf") or schema.get("oneOf")):
+        return _example(options[0])
+    if "const" in schema or as_list(schema.get("enum")):
+        return schema["const"] if "const" in schema else schema["enum"][0]
+    kinds = as_list(schema.get("type")) or [schema.get("type")]
+    match kinds[0]:
+        case "object":
+            properties = as_object(schema.get("properties"))
+            required = as_list(schema.get("required"))
+            return {name: _example(as_object(inner)) for name, inner in properties.items() if name in required}
+        case "array":
+            return [_example(as_object(schema.get("items")))]
+        case "integer" | "number":
+            return schema.get("minimum", 1)
+        case "boolean":
+            return True
+        case _:
+            return "mock"

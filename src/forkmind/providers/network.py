@@ -1,0 +1,53 @@
+"""The user's HTTP proxy and certificate authorities, from the usual environment variables."""
+
+import ssl
+from functools import cached_property
+from pathlib import Path
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+from forkmind.errors import InputError
+from forkmind.providers.registry import Provider
+from forkmind.providers.urls import is_loopback
+from forkmind.settings import Settings
+
+_CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+class Network:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def _variable(self, name: str) -> str:
+        return self._settings.env.get(name) or self._settings.env.get(name.upper(), "")
+
+    def proxy_for(self, provider: Provider) -> str | None:
+        url = provider.parts
+        proxy = self._variable(f"{url.scheme}_proxy") or self._variable("all_proxy")
+        host = url.netloc.rpartition("@")[2]
+        if not proxy or proxy_bypass_environment(host, {"no": self._variable("no_proxy")}):
+            return None
+        if url.scheme == "http" and is_loopback(url.hostname or ""):  # A model on this machine.
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+    @cached_property
+    def tls(self) -> ssl.SSLContext:
+        """Trusts the system's authorities, certifi's, and every bundle that the user named."""
+        import certifi
+
+        context = ssl.create_default_context()
+        context.load_verify_locations(certifi.where())
+        bundles = {name: self._settings.env.get(name) for name in _CA_VARIABLES}
+        for source, location in {**bundles, "ca_bundle": self._settings.ca_bundle}.items():
+            if not location:
+                continue
+            try:
+                if source == "SSL_CERT_DIR" or Path(location).is_dir():
+                    context.load_verify_locations(capath=location)
+                else:
+                    context.load_verify_locations(Path(location).expanduser())
+            except OSError as error:
+                raise InputError(
+                    f"{source} names {location}, which is not a readable PEM bundle. Correct it or unset it."
+                ) from error
+        return context

@@ -1,0 +1,1 @@
+"""The Python surface. Its public names are re-exported from `forkmind`."""

@@ -1,0 +1,1 @@
+"""The HTTP surface: the API, behind the recording proxy."""

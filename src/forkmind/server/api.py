@@ -1,0 +1,75 @@
+"""The API application: its routes, its errors and its OpenAPI document."""
+
+from collections.abc import Callable
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from forkmind._version import __version__
+from forkmind.capture.exchange import Sender
+from forkmind.errors import ForkMindError
+from forkmind.history.models import Model
+from forkmind.history.spool import spooled
+from forkmind.providers.registry import Registry
+from forkmind.server.history import add_history_routes
+from forkmind.server.routes import Problem, Schemas, json_response
+from forkmind.store.database import Database
+
+
+class StoreHealth(Model, frozen=True):
+    """`waiting` records are spooled or in memory; `lost` calls were relayed and could not be kept."""
+
+    ok: bool
+    error: str | None
+    waiting: int
+    lost: int
+
+
+class Health(Model, frozen=True):
+    """`ok` is false while recording is impaired. Calls are relayed either way."""
+
+    ok: bool
+    providers: list[str]
+    version: str
+    store: StoreHealth
+
+
+def create_api(database: Database, registry: Registry, sender: Sender, stopping: Callable[[], bool]) -> FastAPI:
+    # FastAPI's documentation pages load scripts from another host, so only the document is served.
+    app = FastAPI(
+        title="ForkMind",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    schemas = Schemas()
+
+    @app.get("/health", **schemas.of(Health))
+    def get_health() -> Response:
+        """Whether calls are being recorded."""
+        health = sender.recorder.health
+        ok = health.problem is None and not health.lost
+        store = StoreHealth(ok, health.problem, len(spooled(database)) + health.in_memory, health.lost)
+        return json_response(Health(ok, [provider.name for provider in registry.providers], __version__, store))
+
+    add_history_routes(app, schemas, database, stopping)
+
+    @app.exception_handler(ForkMindError)
+    async def explain(request: Request, error: ForkMindError) -> Response:
+        return json_response(Problem(error.title, str(error)), error.http_status)
+
+    @app.exception_handler(RequestValidationError)
+    async def explain_parameters(request: Request, error: RequestValidationError) -> Response:
+        faults = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
+        return json_response(Problem("bad input", f"{faults}. See /openapi.json for the parameters."), 400)
+
+    @app.exception_handler(HTTPException)
+    async def explain_route(request: Request, error: HTTPException) -> Response:
+        message = "No such route. Model calls go under /v1, and /openapi.json lists the rest."
+        return json_response(Problem(error.detail.lower(), message), error.status_code)
+
+    plain = app.openapi
+    app.openapi = lambda: schemas.fill_in(plain())  # type: ignore[method-assign]
+    return app

@@ -1,0 +1,145 @@
+"""Routes that read the history, and tags."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Annotated
+
+from fastapi import Depends, FastAPI, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
+
+from forkmind.history import listing, nodes, runs, search, stats, tags, verify
+from forkmind.history.listing import Where
+from forkmind.history.models import Hit, Model, Node, Page, Run, Stats, Summary, Tag, Verification
+from forkmind.history.paging import DEFAULT_LIMIT
+from forkmind.server.routes import Schemas, json_response, read_body
+from forkmind.store.database import Database
+from forkmind.wire.jsontext import dumps
+
+_POLL_S = 0.1
+_KEEP_ALIVE_POLLS = 150
+_CHUNK_BYTES = 64 << 10
+
+
+class Graph(Model, frozen=True):
+    nodes: list[Node]
+
+
+class TagTarget(Model, frozen=True):
+    ref: str
+    force: bool = False
+
+
+async def _where(
+    run: str | None = None,
+    model: str | None = None,
+    tool: str | None = None,
+    state: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+) -> Where:
+    return Where(run, model, tool, state, since, until)
+
+
+_Where = Annotated[Where, Depends(_where)]
+
+
+def _graph_chunks(database: Database) -> Iterator[bytes]:
+    chunk = bytearray(b'{"nodes":[')
+    for number, node in enumerate(nodes.all_nodes(database)):
+        chunk += b"," * (number > 0) + dumps(node)
+        if len(chunk) >= _CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk + b"]}")
+
+
+async def _events(database: Database, cursor: int, stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
+    quiet_polls = 0
+    while not stopping():
+        async for cursor, node in iterate_in_threadpool(nodes.arrivals(database, cursor)):  # noqa: B020
+            yield b"data: %s\nid: %d\n\n" % (dumps(node), cursor)
+            quiet_polls = 0
+        quiet_polls += 1
+        if quiet_polls % _KEEP_ALIVE_POLLS == 0:
+            yield b": waiting\nid: %d\n\n" % cursor
+        await asyncio.sleep(_POLL_S)
+
+
+def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, stopping: Callable[[], bool]) -> None:
+    @app.get("/api/node/{ref}", **schemas.of(Node))
+    def get_node(ref: str) -> Response:
+        """A node, with its request, its response and every attempt."""
+        return json_response(nodes.get_node(database, ref))
+
+    @app.get("/api/node/{ref}/lineage", **schemas.of(Page[Summary]))
+    def get_lineage(ref: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """The path from the root down to a node."""
+        return json_response(listing.lineage(database, ref, limit, cursor))
+
+    @app.get("/api/graph", **schemas.of(Graph))
+    def get_graph() -> Response:
+        """Every node, whole, streamed."""
+        return StreamingResponse(_graph_chunks(database), media_type="application/json")
+
+    @app.get("/api/stream", **schemas.of(Node, media_type="text/event-stream"))
+    def get_stream(
+        after: Annotated[int | None, Query(ge=0, lt=1 << 62)] = None,
+        last_event_id: Annotated[int | None, Header(ge=0, lt=1 << 62)] = None,
+    ) -> Response:
+        """The node of each new attempt, from any process. Resume with Last-Event-ID or `after`."""
+        newest = nodes.newest_cursor(database)
+        cursor = min(next(given for given in (last_event_id, after, newest) if given is not None), newest)
+        headers = {"cache-control": "no-cache", "x-forkmind-cursor": str(cursor)}
+        return StreamingResponse(_events(database, cursor, stopping), headers=headers, media_type="text/event-stream")
+
+    @app.get("/api/nodes", **schemas.of(Page[Summary]))
+    def list_nodes(where: _Where, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """The nodes with an attempt that meets every condition, newest first."""
+        return json_response(listing.log(database, where, limit, cursor))
+
+    @app.get("/api/search", **schemas.of(Page[Hit]))
+    def search_nodes(q: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """The nodes that introduced this text."""
+        return json_response(search.search(database, q, limit, cursor))
+
+    @app.get("/api/runs", **schemas.of(Page[Run]))
+    def list_runs(limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """Runs, newest first."""
+        return json_response(runs.list_runs(database, limit, cursor))
+
+    @app.get("/api/runs/{run}", **schemas.of(Run))
+    def get_run(run: str) -> Response:
+        """The run with this name, id or id prefix, or `last`."""
+        return json_response(runs.get_run(database, run))
+
+    @app.get("/api/runs/{run}/steps", **schemas.of(Page[Summary]))
+    def list_steps(run: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """Every attempt of a run, newest first."""
+        return json_response(listing.log(database, Where(run), limit, cursor, steps=True))
+
+    @app.get("/api/tags", **schemas.of(Page[Tag]))
+    def list_tags(limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """Tags, by name."""
+        return json_response(tags.list_tags(database, limit, cursor))
+
+    @app.put("/api/tags/{name}", **schemas.of(Tag, TagTarget))
+    async def set_tag(name: str, request: Request) -> Response:
+        """Name a node."""
+        target = await read_body(request, TagTarget)
+        return json_response(await run_in_threadpool(tags.set_tag, database, name, target.ref, force=target.force))
+
+    @app.delete("/api/tags/{name}", **schemas.of(Tag))
+    def remove_tag(name: str) -> Response:
+        """Remove a tag. The node stays."""
+        return json_response(tags.remove_tag(database, name))
+
+    @app.get("/api/stats", **schemas.of(Stats))
+    def get_stats(where: _Where) -> Response:
+        """The store's size, and totals for the attempts that meet every condition."""
+        return json_response(stats.stats(database, where))
+
+    @app.post("/api/verify", **schemas.of(Verification))
+    def verify_store() -> Response:
+        """Read everything back and check it."""
+        return json_response(verify.verify(database))

@@ -1,0 +1,48 @@
+"""`forkmind start`: the proxy and the API on one port, until a signal."""
+
+import signal
+import sys
+from collections.abc import Callable
+
+from forkmind.capture.exchange import Sender
+from forkmind.capture.guard import Guard
+from forkmind.capture.proxy import Proxy
+from forkmind.capture.routing import Router
+from forkmind.capture.serving import HttpServer, listen, run_loop, url_of
+from forkmind.providers.registry import Registry
+from forkmind.server.api import create_api
+from forkmind.settings import Settings
+from forkmind.store.database import Database
+
+_GRACE_S = 5
+
+
+def serve(settings: Settings, database: Database, on_listening: Callable[[str], None]) -> None:
+    registry = Registry(settings)
+    _allow_many_sockets()
+
+    async def main() -> None:
+        sender = Sender(settings, database)
+        try:
+            api = create_api(database, registry, sender, lambda: server.should_exit)
+            with listen(settings.host, settings.port) as listener:
+                router = Router(registry, listener.getsockname()[1])
+                server: HttpServer = HttpServer(Proxy(sender, router, Guard(settings.host), behind=api), _GRACE_S)
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    signal.signal(number, server.handle_exit)
+                on_listening(url_of(listener))
+                await server.serve_until_stopped(listener)
+        finally:
+            await sender.close()
+
+    run_loop(main())
+
+
+def _allow_many_sockets() -> None:
+    """A stream takes two, and the usual soft limit is 1,024 (256 on macOS)."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10240 if hard == resource.RLIM_INFINITY else min(hard, 10240)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,129 @@
+"""Settings, gathered once by a surface and passed down.
+
+Flags beat the environment, which beats the project's config.toml, which beats the user's.
+"""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from forkmind.errors import InputError
+from forkmind.files import read_text
+
+STORE_NAME = ".forkmind"
+
+
+class ProviderConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    url: str | None = None
+    dialect: str | None = None
+    key_env: str | None = None
+
+
+class _Config(msgspec.Struct, frozen=True):
+    host: str = "127.0.0.1"
+    port: int = 4500
+    mirror_json: bool = False
+    ca_bundle: str | None = None
+    providers: dict[str, ProviderConfig] = {}
+
+
+# A project's config.toml arrives with a clone, so it must not decide where keys and prompts go.
+_USER_ONLY = ("providers", "ca_bundle")
+
+
+@dataclass(frozen=True)
+class Settings:
+    store_dir: Path
+    user_config: Path
+    env: Mapping[str, str] = field(repr=False)
+    host: str
+    port: int
+    mirror_json: bool
+    ca_bundle: str | None
+    providers: Mapping[str, ProviderConfig]
+    warnings: tuple[str, ...]
+
+
+def find_store(cwd: Path, env: Mapping[str, str]) -> Path:
+    """FORKMIND_DIR, else the nearest .forkmind/ at or above `cwd`, else a new one in `cwd`."""
+    if env.get("FORKMIND_DIR"):
+        return cwd / Path(env["FORKMIND_DIR"]).expanduser()
+    for folder in (cwd, *cwd.parents):
+        if (folder / STORE_NAME).is_dir():
+            return folder / STORE_NAME
+    return cwd / STORE_NAME
+
+
+def store_at(path: Path) -> Path:
+    """A path names either a store or the project folder that holds one."""
+    path = path.expanduser().absolute()
+    is_store = path.name == STORE_NAME or any((path / name).exists() for name in ("store.json", "history.db"))
+    is_export = (path / "manifest.json").exists() and (path / "nodes").is_dir()
+    if not (is_store or path.is_dir()):
+        raise InputError(f"{path} is not a folder. Give a project's folder, or its {STORE_NAME}.")
+    return path if is_store or is_export else path / STORE_NAME
+
+
+def load_settings(
+    cwd: Path,
+    env: Mapping[str, str],
+    *,
+    store_dir: Path | None = None,
+    host: str | None = None,
+    port: int | None = None,
+) -> Settings:
+    store_dir = store_dir or find_store(cwd, env)
+    user_config = _user_config_path(env)
+    project_config = store_dir / "config.toml"
+    warnings: list[str] = []
+    user_values = _read_config(user_config, warnings)
+    project_values = _read_config(project_config, warnings)
+    for name in _USER_ONLY:
+        if project_values.pop(name, None) is not None:
+            warnings.append(f"Ignored `{name}` in {project_config}: only {user_config} may set it.")
+    config = msgspec.convert(user_values | project_values, _Config)
+    return Settings(
+        store_dir=store_dir,
+        user_config=user_config,
+        env=dict(env),
+        host=host or env.get("FORKMIND_HOST") or config.host,
+        port=_port(port if port is not None else env.get("FORKMIND_PORT") or config.port),
+        mirror_json=config.mirror_json,
+        ca_bundle=config.ca_bundle,
+        providers=config.providers,
+        warnings=tuple(warnings),
+    )
+
+
+def _user_config_path(env: Mapping[str, str]) -> Path:
+    if env.get("FORKMIND_CONFIG"):
+        return Path(env["FORKMIND_CONFIG"])
+    folder = env.get("XDG_CONFIG_HOME") or env.get("APPDATA")
+    return Path(folder or Path(env.get("HOME") or Path.home()) / ".config") / "forkmind" / "config.toml"
+
+
+def _read_config(path: Path, warnings: list[str]) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    try:
+        values = tomllib.loads(read_text(path))
+        msgspec.convert(values, _Config)
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise InputError(f"{path} is not valid: {error}. Correct that setting or remove it.") from error
+    for name in sorted(values.keys() - set(_Config.__struct_fields__)):
+        close = difflib.get_close_matches(name, _Config.__struct_fields__, n=1)
+        guess = f" Did you mean `{close[0]}`?" if close else ""
+        warnings.append(f"Ignored the unknown setting `{name}` in {path}.{guess}")
+    return values
+
+
+def _port(value: int | str) -> int:
+    if not re.fullmatch(r"[0-9]{1,5}", str(value).strip()) or int(value) > 65535:
+        raise InputError(f"{value!r} is not a port. Give --port, FORKMIND_PORT or `port` a number from 0 to 65535.")
+    return int(value)

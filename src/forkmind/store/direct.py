@@ -1,0 +1,66 @@
+"""Statements for the recording path, sent straight to the driver.
+
+SQLAlchemy's per-statement work costs more than SQLite's, and every row that the driver steps through
+hands the GIL back and forth with the event loop. So rows go in and come out many to a statement.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from sqlalchemy import Connection, Table
+
+_MAX_VALUES = 900
+
+
+def rows(connection: Connection, sql: str, values: Sequence[object] = ()) -> list[Any]:
+    cursor = connection.connection.cursor()
+    try:
+        cursor.execute(sql, values)
+        return list(cursor.fetchall())
+    finally:
+        cursor.close()
+
+
+def _slices(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
+    return (items[at : at + size] for at in range(0, len(items), size))
+
+
+def select_in(connection: Connection, sql: str, keys: Iterable[object]) -> list[Any]:
+    """Run `sql`, which ends in `IN`, for any number of keys."""
+    found = []
+    for some in _slices(list(keys), _MAX_VALUES):
+        # Padding to a power of two keeps the number of distinct statements within the driver's cache.
+        size = min(1 << (len(some) - 1).bit_length(), _MAX_VALUES)
+        found += rows(connection, f"{sql} ({','.join('?' * size)})", [*some, *[some[0]] * (size - len(some))])
+    return found
+
+
+def insert(
+    connection: Connection, into: Table | str, new: Sequence[Sequence[object]], *, keep_existing: bool = False
+) -> None:
+    """Insert rows that hold every column, in the schema's order."""
+    if not new:
+        return
+    name, one = into if isinstance(into, str) else into.name, f"({','.join('?' * len(new[0]))})"
+    ending = " ON CONFLICT DO NOTHING" if keep_existing else ""
+    for some in _slices(new, 32):
+        sql = f"INSERT INTO {name} VALUES {','.join([one] * len(some))}{ending}"
+        rows(connection, sql, list(chain.from_iterable(some)))
+
+
+class Counters:
+    """Gives out row ids within one write transaction."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        [last] = rows(connection, "SELECT blob, node, attempt, passage FROM counters")
+        self._last: dict[str, int] = dict(zip(("blob", "node", "attempt", "passage"), last, strict=True))
+
+    def next(self, name: str) -> int:
+        self._last[name] += 1
+        return self._last[name]
+
+    def save(self) -> None:
+        sql = "UPDATE counters SET blob = ?, node = ?, attempt = ?, passage = ?"
+        rows(self._connection, sql, list(self._last.values()))

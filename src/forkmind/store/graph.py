@@ -1,0 +1,111 @@
+"""Nodes, attempts and tags: adding them, and finding them by what they are called."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import Connection, func, select
+
+from forkmind.store.direct import insert, select_in
+from forkmind.store.rows import AttemptRow, NodeRow
+from forkmind.store.schema import attempts, nodes, tags, tool_uses
+
+_AFTER_ANY_KEY = "\U0010ffff"
+
+
+def node_seqs(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
+    return dict(select_in(connection, "SELECT key, seq FROM nodes WHERE key IN", keys))
+
+
+def stored_attempt_ids(connection: Connection, ids: Iterable[str]) -> set[str]:
+    return {found for (found,) in select_in(connection, "SELECT id FROM attempts WHERE id IN", ids)}
+
+
+def add(
+    connection: Connection,
+    new_nodes: Sequence[NodeRow],
+    new_attempts: Sequence[AttemptRow],
+    uses: Iterable[tuple[str, AttemptRow]],
+) -> None:
+    insert(connection, nodes, new_nodes)
+    insert(connection, attempts, new_attempts)
+    insert(connection, tool_uses, [(name, row.started_us, row.seq) for name, row in uses], keep_existing=True)
+
+
+def nodes_starting_with(connection: Connection, prefix: str, limit: int) -> list[NodeRow]:
+    query = select(nodes).where(nodes.c.key >= prefix, nodes.c.key < prefix + _AFTER_ANY_KEY)
+    return [NodeRow(*row) for row in connection.execute(query.order_by(nodes.c.key).limit(limit))]
+
+
+def node_at(connection: Connection, seq: int) -> NodeRow:
+    return NodeRow(*connection.execute(select(nodes).where(nodes.c.seq == seq)).one())
+
+
+def nodes_at(connection: Connection, seqs: Iterable[int]) -> dict[int, NodeRow]:
+    return {row[0]: NodeRow(*row) for row in select_in(connection, "SELECT * FROM nodes WHERE seq IN", seqs)}
+
+
+def nodes_after(connection: Connection, seq: int, limit: int) -> list[NodeRow]:
+    query = select(nodes).where(nodes.c.seq > seq).order_by(nodes.c.seq).limit(limit)
+    return [NodeRow(*row) for row in connection.execute(query)]
+
+
+def all_node_ids(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(nodes.c.id)))
+
+
+def child_ids(connection: Connection, node_id: str) -> list[str]:
+    query = select(nodes.c.id).where(nodes.c.parent_id == node_id).order_by(nodes.c.created_us, nodes.c.seq)
+    return list(connection.scalars(query))
+
+
+def attempts_of(connection: Connection, node_seq: int) -> list[AttemptRow]:
+    """Oldest first."""
+    query = select(attempts).where(attempts.c.node_seq == node_seq).order_by(attempts.c.started_us, attempts.c.seq)
+    return [AttemptRow(*row) for row in connection.execute(query)]
+
+
+def attempt_with_id(connection: Connection, attempt_id: str) -> AttemptRow | None:
+    row = connection.execute(select(attempts).where(attempts.c.id == attempt_id)).first()
+    return AttemptRow(*row) if row else None
+
+
+def newest_node_seq(connection: Connection) -> int | None:
+    query = select(attempts.c.node_seq).order_by(attempts.c.started_us.desc(), attempts.c.seq.desc())
+    seq: int | None = connection.scalar(query.limit(1))
+    return seq
+
+
+def last_attempt_seq(connection: Connection) -> int:
+    return connection.scalar(select(func.max(attempts.c.seq))) or 0
+
+
+def arrivals_after(connection: Connection, seq: int, limit: int) -> list[tuple[int, int]]:
+    """(attempt, node) in commit order."""
+    query = select(attempts.c.seq, attempts.c.node_seq).where(attempts.c.seq > seq).order_by(attempts.c.seq)
+    return [(row.seq, row.node_seq) for row in connection.execute(query.limit(limit))]
+
+
+def tagged_node_seq(connection: Connection, name: str) -> int | None:
+    seq: int | None = connection.scalar(select(tags.c.node_seq).where(tags.c.name == name))
+    return seq
+
+
+def tags_of(connection: Connection, node_seqs: Iterable[int]) -> dict[int, list[str]]:
+    names: dict[int, list[str]] = {}
+    for seq, name in sorted(select_in(connection, "SELECT node_seq, name FROM tags WHERE node_seq IN", node_seqs)):
+        names.setdefault(seq, []).append(name)
+    return names
+
+
+def tags_after(connection: Connection, name: str, limit: int) -> list[tuple[str, str]]:
+    """(tag, node id) by name."""
+    query = select(tags.c.name, nodes.c.id).join(nodes, nodes.c.seq == tags.c.node_seq).where(tags.c.name > name)
+    return [(row.name, row.id) for row in connection.execute(query.order_by(tags.c.name).limit(limit))]
+
+
+def set_tag(connection: Connection, name: str, node_seq: int) -> None:
+    remove_tag(connection, name)
+    connection.execute(tags.insert().values(name=name, node_seq=node_seq))
+
+
+def remove_tag(connection: Connection, name: str) -> bool:
+    return connection.execute(tags.delete().where(tags.c.name == name)).rowcount > 0

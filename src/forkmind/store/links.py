@@ -1,0 +1,54 @@
+"""The index that finds a request's parent."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection
+
+from forkmind.store import schema
+from forkmind.store.direct import insert, rows
+
+# Bounds the work per call when a great many attempts gave the same reply to the same history.
+MAX_TIES = 1000
+
+_KNOWN = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM links WHERE links.key = json_each.value)"
+_BEST = f"""
+    SELECT nodes.id, attempts.id, run_id, setup, started_us, min(node_seq) OVER () = max(node_seq) OVER ()
+    FROM (SELECT attempt_seq FROM links WHERE key = ? ORDER BY attempt_seq DESC LIMIT {MAX_TIES}) AS ties
+    JOIN attempts ON attempts.seq = attempt_seq JOIN nodes ON nodes.seq = node_seq
+    ORDER BY coalesce(run_id, '') = ? DESC, setup = ? DESC, started_us DESC, attempts.seq DESC LIMIT 1
+"""
+_NEWEST = """
+    SELECT nodes.id, attempts.id, run_id, setup, started_us, 1
+    FROM links JOIN attempts ON attempts.seq = attempt_seq JOIN nodes ON nodes.seq = node_seq
+    WHERE links.key = ? ORDER BY attempt_seq DESC LIMIT 1
+"""
+
+
+class Candidate(NamedTuple):
+    node_id: str
+    attempt_id: str
+    run_id: str | None
+    setup: int
+    started_us: int
+    sole: bool = True  # No other node has this key.
+
+
+def add_links(connection: Connection, pairs: Sequence[tuple[int, int]]) -> None:
+    insert(connection, schema.links, pairs, keep_existing=True)
+
+
+def known_keys(connection: Connection, keys: Sequence[int]) -> set[int]:
+    return {key for (key,) in rows(connection, _KNOWN, [msgspec.json.encode(keys).decode()])}
+
+
+def best_candidate(connection: Connection, key: int, run_id: str | None, setup: int) -> Candidate | None:
+    """Ties go to the same run, then the same setup, then the newest."""
+    found = rows(connection, _BEST, [key, run_id or "", setup])
+    return Candidate(*found[0]) if found else None
+
+
+def newest_candidate(connection: Connection, key: int) -> Candidate | None:
+    found = rows(connection, _NEWEST, [key])
+    return Candidate(*found[0]) if found else None

@@ -1,0 +1,142 @@
+"""Pages of attempts, newest first, and totals. A page costs the same however large the store is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, and_, case, exists, func, select, true, tuple_
+
+from forkmind.store.direct import select_in
+from forkmind.store.schema import attempts, nodes, runs, tags, tool_uses
+
+Position = tuple[int, int]  # (started_us, seq)
+
+_newer = attempts.alias("newer")
+_used = tool_uses.alias("used")
+
+
+@dataclass(frozen=True)
+class Filter:
+    run_id: str | None = None
+    model: str | None = None
+    tool: str | None = None
+    state: str | None = None
+    since_us: int | None = None
+    until_us: int | None = None
+
+
+class Listed(NamedTuple):
+    """An attempt without its body."""
+
+    seq: int
+    node_seq: int
+    started_us: int
+    state: str
+    model: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    tools: bytes
+    reply: str
+    sending: bytes
+
+
+class Sums(NamedTuple):
+    attempts: int = 0
+    errors: int = 0
+    incomplete: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None
+    unpriced: int = 0
+
+
+def _conditions(table: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
+    equal = {"run_id": wanted.run_id, "model": wanted.model, "state": wanted.state}
+    conditions = [table.c[name] == value for name, value in equal.items() if value is not None]
+    if wanted.since_us is not None:
+        conditions.append(table.c.started_us >= wanted.since_us)
+    if wanted.until_us is not None:
+        conditions.append(table.c.started_us <= wanted.until_us)
+    if wanted.tool is not None:
+        same = (_used.c.started_us == table.c.started_us, _used.c.attempt_seq == table.c.seq)
+        conditions.append(exists().where(_used.c.name == wanted.tool, *same))
+    return conditions
+
+
+def _listed() -> Select[*tuple[Any, ...]]:
+    return select(*(attempts.c[name] for name in Listed._fields))
+
+
+def list_attempts(
+    connection: Connection, wanted: Filter, before: Position | None, limit: int, *, one_per_node: bool
+) -> list[Listed]:
+    query = _listed().where(*_conditions(attempts, wanted))
+    order = (attempts.c.started_us, attempts.c.seq)
+    if wanted.tool is not None:
+        query = query.join(tool_uses, tool_uses.c.attempt_seq == attempts.c.seq).where(tool_uses.c.name == wanted.tool)
+        order = (tool_uses.c.started_us, tool_uses.c.attempt_seq)
+    if before:
+        query = query.where(tuple_(*order) < before)
+    if one_per_node:
+        # Wrapping the other conditions keeps the planner on the index by node.
+        matches = case((and_(true(), *_conditions(_newer, wanted)), 1), else_=0) == 1
+        later = tuple_(_newer.c.started_us, _newer.c.seq) > tuple_(attempts.c.started_us, attempts.c.seq)
+        query = query.where(~exists().where(_newer.c.node_seq == attempts.c.node_seq, later, matches))
+    query = query.order_by(*(column.desc() for column in order)).limit(limit)
+    return [Listed(*row) for row in connection.execute(query)]
+
+
+def newest_attempts(connection: Connection, node_seqs: Iterable[int]) -> dict[int, Listed]:
+    sql = f"""
+        SELECT {", ".join(f"attempts.{name}" for name in Listed._fields)} FROM nodes JOIN attempts ON attempts.seq =
+        (SELECT seq FROM attempts WHERE node_seq = nodes.seq ORDER BY started_us DESC, seq DESC LIMIT 1)
+        WHERE nodes.seq IN
+    """
+    return {row[1]: Listed(*row) for row in select_in(connection, sql, node_seqs)}
+
+
+def attempt_counts(connection: Connection, node_seqs: Iterable[int]) -> dict[int, int]:
+    sql = "SELECT seq, (SELECT count(*) FROM attempts WHERE node_seq = nodes.seq) FROM nodes WHERE seq IN"
+    return dict(select_in(connection, sql, node_seqs))
+
+
+def _sums() -> list[ColumnElement[Any]]:
+    def count(condition: ColumnElement[bool]) -> ColumnElement[int]:
+        return func.count(case((condition, 1)))
+
+    tokens = (attempts.c.input_tokens, attempts.c.output_tokens, attempts.c.cached_tokens)
+    return [
+        func.count(),
+        count(attempts.c.state == "error"),
+        count(attempts.c.state == "incomplete"),
+        *(func.coalesce(func.sum(column), 0) for column in tokens),
+        func.sum(attempts.c.cost),
+        count(attempts.c.cost.is_(None) & (attempts.c.state != "error")),
+    ]
+
+
+def sums(connection: Connection, wanted: Filter) -> Sums:
+    return Sums(*connection.execute(select(*_sums()).where(*_conditions(attempts, wanted))).one())
+
+
+def sums_by_model(connection: Connection, wanted: Filter, limit: int) -> list[tuple[str | None, Sums]]:
+    query = select(attempts.c.model, *_sums()).where(*_conditions(attempts, wanted)).group_by(attempts.c.model)
+    found = connection.execute(query.order_by(func.count().desc(), attempts.c.model).limit(limit))
+    return [(model, Sums(*rest)) for model, *rest in found]
+
+
+def sums_by_run(connection: Connection, run_ids: Iterable[str]) -> dict[str, Sums]:
+    query = select(attempts.c.run_id, *_sums()).where(attempts.c.run_id.in_(run_ids)).group_by(attempts.c.run_id)
+    return {run_id: Sums(*rest) for run_id, *rest in connection.execute(query)}
+
+
+def sizes(connection: Connection) -> dict[str, int]:
+    counted = {
+        "nodes": select(func.count()).select_from(nodes),
+        "roots": select(func.count()).where(nodes.c.parent_id.is_(None)),
+        "runs": select(func.count()).select_from(runs),
+        "tags": select(func.count()).select_from(tags),
+    }
+    return {name: connection.scalar(query) or 0 for name, query in counted.items()}

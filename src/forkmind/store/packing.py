@@ -1,0 +1,65 @@
+"""Bytes as they are stored: checksummed, and compressed where that pays.
+
+A packed value is zstd frames, or for short data a zero byte, its CRC-32 and the data.
+"""
+
+import zlib
+
+import zstandard
+
+from forkmind.errors import StoreError
+
+_WORTH_COMPRESSING_BYTES = 256
+_FRAME_BYTES = 32 << 10
+
+
+def _frame(data: bytes | bytearray) -> bytes:
+    return zstandard.ZstdCompressor(write_checksum=True).compress(data)
+
+
+def pack(data: bytes) -> bytes:
+    if len(data) < _WORTH_COMPRESSING_BYTES:
+        return b"\0" + zlib.crc32(data).to_bytes(4) + data
+    return _frame(data)
+
+
+def unpack(packed: bytes) -> bytes:
+    if packed.startswith(b"\0") and zlib.crc32(packed[5:]).to_bytes(4) == packed[1:5]:
+        return packed[5:]
+    decompressor, pieces = zstandard.ZstdDecompressor(), []
+    try:
+        while True:
+            frame = decompressor.decompressobj()
+            pieces.append(frame.decompress(packed))
+            if not frame.eof:
+                raise damaged()
+            if not (packed := frame.unused_data):
+                return b"".join(pieces)
+    except zstandard.ZstdError as error:
+        raise damaged() from error
+
+
+def damaged() -> StoreError:
+    return StoreError("Stored data is damaged. Run `forkmind verify` to see how much, and restore from a backup.")
+
+
+class Tape:
+    """A response body, compressed as it arrives so that long streams take little memory."""
+
+    def __init__(self, data: bytes = b"") -> None:
+        self.size = len(data)
+        self._frames: list[bytes] = []
+        self._recent = bytearray(data)
+
+    def add(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        self._recent += chunk
+        if len(self._recent) >= _FRAME_BYTES + self.size // 16:  # Frames grow, so their number stays small.
+            self._frames.append(_frame(self._recent))
+            self._recent.clear()
+
+    def packed(self) -> bytes:
+        return b"".join([*self._frames, _frame(self._recent)]) if self._frames else pack(bytes(self._recent))
+
+    def __bytes__(self) -> bytes:
+        return b"".join([*map(unpack, self._frames), self._recent])

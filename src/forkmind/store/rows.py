@@ -1,0 +1,39 @@
+"""Rows of the two main tables, with the schema's columns in the schema's order."""
+
+from typing import NamedTuple
+
+
+class NodeRow(NamedTuple):
+    seq: int
+    key: str
+    id: str
+    parent_id: str | None
+    dialect: str
+    created_us: int
+    prompt: str
+    layout: bytes
+
+
+class AttemptRow(NamedTuple):
+    seq: int
+    id: str
+    node_seq: int
+    started_us: int
+    run_id: str | None
+    state: str
+    model: str | None
+    setup: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    cost: float | None
+    tools: bytes
+    reply: str
+    sending: bytes
+    original_layout: bytes | None
+    body: bytes
+
+
+def storable(text: str) -> str:
+    """Text that any database takes: no NUL and no lone surrogate. For derived columns only."""
+    return text.encode(errors="replace").decode().replace("\0", "\ufffd")

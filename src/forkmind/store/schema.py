@@ -1,0 +1,132 @@
+"""The tables as they are today. `migrations/` builds them, and a test holds the two equal.
+
+Times are microseconds since the epoch. Tables and columns marked derived can be rebuilt from the rest.
+"""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+# SQLite makes a key the row id only when it is spelled INTEGER.
+Id = BigInteger().with_variant(Integer(), "sqlite")
+
+# One row, holding the last id given out in each table. Ids are never reused and follow commit order.
+counters = Table(
+    "counters",
+    metadata,
+    Column("blob", BigInteger, nullable=False),
+    Column("node", BigInteger, nullable=False),
+    Column("attempt", BigInteger, nullable=False),
+    Column("passage", BigInteger, nullable=False),
+)
+
+facts = Table("facts", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False))
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("digest", LargeBinary, nullable=False),
+    Column("is_group", Boolean, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    Index("blobs_digest", "digest", unique=True),
+)
+
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("seq", Id, primary_key=True, autoincrement=False),
+    Column("key", Text, nullable=False),  # The full digest. It starts with the id.
+    Column("id", Text, nullable=False),
+    Column("parent_id", Text),  # May name a node that is still in flight, or that an import lacked.
+    Column("dialect", Text, nullable=False),
+    Column("created_us", BigInteger, nullable=False),
+    Column("prompt", Text, nullable=False),  # derived
+    Column("layout", LargeBinary, nullable=False),
+    Index("nodes_key", "key", unique=True),
+    Index("nodes_parent", "parent_id"),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("seq", Id, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False),
+    Column("node_seq", BigInteger, nullable=False),
+    Column("started_us", BigInteger, nullable=False),
+    Column("run_id", Text),  # This and what follows, down to `reply`, is derived.
+    Column("state", Text, nullable=False),
+    Column("model", Text),
+    Column("setup", BigInteger, nullable=False),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cached_tokens", BigInteger),
+    Column("cost", Double),
+    Column("tools", LargeBinary, nullable=False),
+    Column("reply", Text, nullable=False),
+    Column("sending", LargeBinary, nullable=False),
+    Column("original_layout", LargeBinary),  # The client's request, when ForkMind edited it in flight.
+    Column("body", LargeBinary, nullable=False),
+    Index("attempts_id", "id", unique=True),
+    Index("attempts_node", "node_seq", "started_us"),
+    Index("attempts_started", "started_us"),
+    Index("attempts_run", "run_id", "started_us"),
+    Index("attempts_state", "state", "started_us"),
+    Index("attempts_model", "model", "started_us"),
+)
+
+tool_uses = Table(  # derived
+    "tool_uses",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("started_us", BigInteger, primary_key=True),
+    Column("attempt_seq", BigInteger, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+links = Table(  # derived: the keys by which a later request can recognise an attempt as its parent
+    "links",
+    metadata,
+    Column("key", BigInteger, primary_key=True),
+    Column("attempt_seq", BigInteger, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+passages = Table(  # derived: each distinct searchable text
+    "passages",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("key", BigInteger, nullable=False),
+    Column("text", LargeBinary, nullable=False),
+    Index("passages_key", "key", unique=True),
+)
+
+mentions = Table(  # derived: the nodes that introduced a passage
+    "mentions",
+    metadata,
+    Column("passage_id", BigInteger, primary_key=True),
+    Column("node_seq", BigInteger, primary_key=True),
+    Column("place", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text),
+    Column("started_us", BigInteger, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+    Index("runs_name", "name", "started_us"),
+    Index("runs_started", "started_us"),
+)
+
+tags = Table(
+    "tags",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("node_seq", BigInteger, nullable=False),
+    Index("tags_node", "node_seq"),
+)

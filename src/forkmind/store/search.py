@@ -1,0 +1,113 @@
+"""Substring search over a trigram index. The index narrows, and the stored text decides."""
+
+import hashlib
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from forkmind.store import schema
+from forkmind.store.direct import Counters, insert, rows, select_in
+from forkmind.store.packing import pack, unpack
+from forkmind.store.rows import storable
+
+_END = "\x03\x03"  # Appended, so that every character starts a trigram.
+_LAST_CHARACTER = "\U0010ffff"
+_MAX_TRIGRAMS = 32
+_MAX_EXPANSION = 200
+_BATCH = 64
+
+_MATCHING = f"""
+    SELECT id, text FROM passages WHERE id IN
+    (SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid <= ? ORDER BY rowid DESC LIMIT {_BATCH})
+    ORDER BY id DESC
+"""
+_ALL = f"SELECT id, text FROM passages WHERE id <= ? ORDER BY id DESC LIMIT {_BATCH}"
+_MENTIONS = f"""
+    SELECT node_seq, place FROM mentions WHERE passage_id = ? AND node_seq < ?
+    ORDER BY node_seq DESC LIMIT {_BATCH}
+"""
+
+
+class Passage(NamedTuple):
+    node_seq: int
+    place: str
+    text: str
+    even_if_known: bool  # Count this node as introducing the text, though another had it before.
+
+
+def fold(text: str) -> str:
+    return unicodedata.normalize("NFC", storable(text)).casefold()
+
+
+def add_passages(connection: Connection, counters: Counters, passages: Sequence[Passage]) -> None:
+    texts = [storable(passage.text).encode() for passage in passages]
+    keys = [int.from_bytes(hashlib.sha256(text).digest()[:8], signed=True) for text in texts]
+    ids = dict(select_in(connection, "SELECT key, id FROM passages WHERE key IN", set(keys)))
+    new_passages, new_trigrams, new_mentions = [], [], []
+    for passage, text, key in zip(passages, texts, keys, strict=True):
+        if key not in ids:
+            ids[key] = counters.next("passage")
+            new_passages.append((ids[key], key, pack(text)))
+            new_trigrams.append((ids[key], fold(passage.text) + _END))
+        elif not passage.even_if_known:
+            continue
+        new_mentions.append((ids[key], passage.node_seq, passage.place))
+    insert(connection, schema.passages, new_passages)
+    insert(connection, schema.mentions, new_mentions, keep_existing=True)
+    insert(connection, "trigrams (rowid, text)", new_trigrams)
+
+
+def last_passage_id(connection: Connection) -> int:
+    return rows(connection, "SELECT max(id) FROM passages")[0][0] or 0
+
+
+def _quoted(trigram: str) -> str:
+    return '"' + trigram.replace('"', '""') + '"'
+
+
+def _trigrams_starting_with(connection: Connection, start: str) -> list[str] | None:
+    """None when there are so many that the text must be common."""
+    found: list[str] = []
+    while len(found) < _MAX_EXPANSION:
+        bounds = [found[-1] + "\x01" if found else start, start + _LAST_CHARACTER * 2]
+        following = rows(connection, "SELECT term FROM trigram_terms WHERE term >= ? AND term <= ? LIMIT 1", bounds)
+        if not following:
+            return found
+        found.append(following[0][0])
+    return None
+
+
+def _index_query(connection: Connection, needle: str) -> str | None:
+    """An FTS5 query that every match satisfies: empty when none can, None to read every passage."""
+    if len(needle) < 3:
+        trigrams = _trigrams_starting_with(connection, needle)
+        return None if trigrams is None else " OR ".join(map(_quoted, trigrams))
+    trigrams = list(dict.fromkeys(needle[at : at + 3] for at in range(len(needle) - 2)))
+    return " AND ".join(map(_quoted, trigrams[:: len(trigrams) // _MAX_TRIGRAMS + 1]))
+
+
+def find_passages(connection: Connection, query: str, newest_id: int) -> Iterator[Passage]:
+    """Each introduction of a text that holds `query`, newest text first."""
+    needle = fold(query)
+    match = _index_query(connection, needle) if newest_id else ""
+    while match != "":
+        batch = rows(connection, _MATCHING, [match, newest_id]) if match else rows(connection, _ALL, [newest_id])
+        for passage_id, packed in batch:
+            text = unpack(packed).decode()
+            if needle in fold(text):
+                yield from (Passage(seq, place, text, True) for seq, place in _mentions(connection, passage_id))
+        if len(batch) < _BATCH:
+            return
+        newest_id = batch[-1][0] - 1
+
+
+def _mentions(connection: Connection, passage_id: int) -> Iterator[tuple[int, str]]:
+    before = 1 << 62
+    while True:
+        batch = rows(connection, _MENTIONS, [passage_id, before])
+        yield from batch
+        if len(batch) < _BATCH:
+            return
+        before = batch[-1][0]

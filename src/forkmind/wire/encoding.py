@@ -1,0 +1,112 @@
+"""Content-Encoding, undone piece by piece and never past the body limit."""
+
+import zlib
+from collections.abc import Callable, Iterator
+
+import brotli
+import zstandard
+
+from forkmind.errors import TooLargeError
+
+MAX_BODY_BYTES = 64 << 20
+_STEP_BYTES = 1 << 20
+
+_Step = Callable[[bytes], Iterator[bytes]]
+
+
+class UndecodableError(ValueError):
+    """The encoding is unknown, or the bytes are not in it."""
+
+
+def body_too_large() -> TooLargeError:
+    return TooLargeError(
+        f"The body is over ForkMind's limit of {MAX_BODY_BYTES >> 20} MiB, counted after decompression. "
+        "Send less, or upload large files to the provider and refer to them by id."
+    )
+
+
+class _Zlib:
+    def __init__(self, gzip: bool) -> None:
+        self._gzip = gzip
+        self._inflater: zlib._Decompress | None = None
+
+    def __call__(self, data: bytes) -> Iterator[bytes]:
+        while data:
+            if self._inflater is None or self._inflater.eof:  # gzip members may follow one another.
+                # Servers send "deflate" both with zlib's header, as specified, and without.
+                bits = 31 if self._gzip else 15 if data[0] & 0x0F == 8 else -15
+                self._inflater = zlib.decompressobj(bits)
+            inflater = self._inflater
+            yield (piece := inflater.decompress(data, _STEP_BYTES))
+            while len(piece) == _STEP_BYTES and not inflater.eof:
+                yield (piece := inflater.decompress(inflater.unconsumed_tail, _STEP_BYTES))
+            data = inflater.unused_data
+
+
+def _brotli() -> _Step:
+    decompressor = brotli.Decompressor()
+
+    def step(data: bytes) -> Iterator[bytes]:
+        while piece := decompressor.process(data, output_buffer_limit=_STEP_BYTES):
+            yield piece
+            data = b""
+
+    return step
+
+
+def _zstd() -> _Step:
+    decompressor = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
+
+    def step(data: bytes) -> Iterator[bytes]:
+        # There is no output limit here, but 256 bytes of input give at most 8 MiB.
+        for at in range(0, len(data), 256):
+            yield decompressor.decompress(data[at : at + 256])
+
+    return step
+
+
+def _step_for(name: str) -> _Step:
+    match name:
+        case "gzip" | "x-gzip" | "deflate":
+            return _Zlib(gzip=name != "deflate")
+        case "br":
+            return _brotli()
+        case "zstd":
+            return _zstd()
+        case _:
+            raise UndecodableError(f"unknown content encoding {name!r}")
+
+
+class Decoder:
+    def __init__(self, content_encoding: str) -> None:
+        names = [name.strip().lower() for name in reversed(content_encoding.split(","))]
+        self._names = [name for name in names if name not in ("", "identity")]
+        self._steps: list[_Step] = []
+        self._sizes = [0] * len(self._names)
+
+    @property
+    def is_identity(self) -> bool:
+        return not self._names
+
+    def feed(self, chunk: bytes) -> bytes:
+        self._steps = self._steps or [_step_for(name) for name in self._names]
+        for index, step in enumerate(self._steps):
+            pieces = []
+            try:
+                for piece in step(chunk):
+                    self._sizes[index] += len(piece)
+                    if self._sizes[index] > MAX_BODY_BYTES:
+                        raise body_too_large()
+                    pieces.append(piece)
+            except (zlib.error, brotli.error, zstandard.ZstdError) as error:
+                raise UndecodableError(str(error)) from error
+            chunk = b"".join(pieces)
+        return chunk
+
+
+def decode_if_possible(body: bytes, content_encoding: str) -> bytes:
+    """The decoded body, or the body itself when it is not in that encoding."""
+    try:
+        return Decoder(content_encoding).feed(body) or body
+    except UndecodableError:
+        return body

@@ -1,0 +1,167 @@
+"""JSON as text: compact it and slice it without changing a token, and decode whatever is legal.
+
+msgspec does the work where it can. It refuses lone surrogates and huge exponents, which JSON allows
+and JavaScript clients send, so each function falls back on the standard library.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any, NamedTuple, NoReturn
+
+import msgspec
+
+Json = dict[str, Any]
+
+MAX_DEPTH = 200
+
+_STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_STRING_OR_SPACE = re.compile(rb"(%s)|[ \t\r\n]+" % _STRING)
+_ALL_BUT_BRACKETS = re.compile(rb'%s|[^\[\]{}"]+|".*' % _STRING, re.DOTALL)
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+
+
+class NotJsonError(ValueError):
+    """The text is not JSON, or is nested too deep to read."""
+
+
+class Member(NamedTuple):
+    """Where a member's value lies in its object's compact text."""
+
+    name: str
+    start: int
+    end: int
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+_STANDARD = json.JSONDecoder(parse_constant=_refuse_constant)
+
+
+def _too_deep(text: bytes, limit: int) -> bool:
+    if text.count(b"[") + text.count(b"{") <= limit:
+        return False
+    steps = (1 if bracket in b"[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub(b"", text))
+    return any(depth > limit for depth in accumulate(steps))
+
+
+def loads(text: bytes, max_depth: int = MAX_DEPTH) -> Any:
+    if _too_deep(text, max_depth):
+        raise NotJsonError(f"JSON nested over {max_depth} deep")
+    try:
+        return msgspec.json.decode(text)
+    except ValueError:
+        return _standard_loads(text)
+
+
+def _standard_loads(text: bytes) -> Any:
+    try:
+        return _STANDARD.decode(text.decode())
+    except (ValueError, RecursionError) as error:
+        raise NotJsonError(str(error)) from error
+
+
+def loads_or_text(text: bytes) -> Any:
+    """The decoded value, or the text itself when it is not JSON."""
+    try:
+        return loads(text)
+    except NotJsonError:
+        return text.decode(errors="replace")
+
+
+def dumps(value: object) -> bytes:
+    """Compact UTF-8. Accepts msgspec structs."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        plain = json.dumps(msgspec.to_builtins(value), separators=(",", ":"), ensure_ascii=False)
+        return plain.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
+
+
+def indent(text: bytes) -> bytes:
+    """The same tokens, laid out for reading where that is possible."""
+    try:
+        return msgspec.json.format(text, indent=2)
+    except (ValueError, RecursionError):
+        return text
+
+
+def compact(text: bytes) -> bytes:
+    """The same tokens with no whitespace between them."""
+    try:
+        return msgspec.json.format(text, indent=-1)
+    except RecursionError as error:
+        raise NotJsonError(f"JSON nested over {MAX_DEPTH} deep") from error
+    except ValueError:
+        _standard_loads(text)
+        return _STRING_OR_SPACE.sub(rb"\1", text)
+
+
+def members(text: bytes) -> list[Member]:
+    """The members of a compact object, in order, repeated names included."""
+    if not text.startswith(b"{"):
+        raise NotJsonError("expected a JSON object")
+    try:
+        found, at = [], 0
+        for name, value in _OBJECT.decode(text).items():
+            label = b'"%s":' % name.encode()
+            if not text.startswith(label, at + 1):
+                break
+            start = at + 1 + len(label)
+            at = start + len(value)
+            found.append(Member(name, start, at))
+        else:
+            if at == len(text) - 1:
+                return found
+    except (ValueError, RecursionError):
+        pass
+    spans = _spans(text)  # A name is repeated or escaped, or msgspec refused a value.
+    return [Member(loads(text[start:end]), *next(spans)) for start, end in spans]
+
+
+def elements(text: bytes | memoryview) -> list[bytes]:
+    """The elements of a compact array."""
+    try:
+        return list(map(bytes, _ARRAY.decode(text)))
+    except (ValueError, RecursionError):
+        whole = bytes(text)
+        return [whole[start:end] for start, end in _spans(whole)]
+
+
+def _spans(text: bytes) -> Iterator[tuple[int, int]]:
+    """Each name and value directly inside a compact object or array."""
+    characters, at = text.decode("latin-1"), 1  # Latin-1 makes character offsets byte offsets.
+    while at < len(text) - 1:
+        try:
+            _, end = _STANDARD.raw_decode(characters, at)
+        except (ValueError, RecursionError) as error:
+            raise NotJsonError(str(error)) from error
+        yield at, end
+        at = end + 1
+
+
+def as_object(value: object) -> Json:
+    """This and its siblings read a field of any shape: what does not fit reads as empty."""
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def as_objects(value: object) -> list[Json]:
+    return [item for item in as_list(value) if isinstance(item, dict)]
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_count(value: object) -> int | None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 2**40:
+        return None
+    return int(value)

@@ -1,0 +1,173 @@
+"""Messages and replies in no dialect. What we do not recognise is kept as `Opaque`."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, assert_never
+
+from msgspec import Struct
+
+from forkmind.wire.jsontext import Json, NotJsonError, as_object, as_text, dumps, loads
+
+Role = Literal["system", "user", "assistant", "tool"]
+State = Literal["complete", "error", "incomplete"]
+
+
+class Text(Struct, frozen=True):
+    text: str
+
+
+class Reasoning(Struct, frozen=True):
+    """Thinking. The text is empty when the provider only gave it encrypted."""
+
+    text: str
+
+
+class Refusal(Struct, frozen=True):
+    text: str
+
+
+class Media(Struct, frozen=True):
+    """An image, file or sound. Inline content is a `data:` URL; a provider's file id has no scheme."""
+
+    kind: Literal["image", "file", "audio"]
+    url: str
+
+
+class ToolCall(Struct, frozen=True):
+    """A call for the client to run. Arguments that are not a JSON object read as `{"_raw": text}`."""
+
+    id: str | None
+    name: str
+    args: dict[str, Any]
+
+
+class ToolResult(Struct, frozen=True):
+    call_id: str | None
+    parts: "tuple[Part, ...]"
+    is_error: bool = False
+
+
+class Reference(Struct, frozen=True):
+    """Stands for an earlier output item that the provider holds."""
+
+    item_id: str
+
+
+class Opaque(Struct, frozen=True):
+    wire_type: str
+    value: Any
+
+
+Part = Text | Reasoning | Refusal | Media | ToolCall | ToolResult | Reference | Opaque
+
+
+class Message(Struct, frozen=True):
+    role: Role
+    parts: tuple[Part, ...]
+
+
+class Usage(Struct, frozen=True):
+    """Token counts, None where unreported. Input includes what was read from or written to a cache."""
+
+    input: int | None = None
+    output: int | None = None
+    cached: int | None = None
+    cache_write: int | None = None
+    cache_write_1h: int | None = None
+    reasoning: int | None = None
+
+
+class Reply(Struct, frozen=True):
+    """What a response says. `choices` is empty when the body is not a reply at all."""
+
+    choices: tuple[tuple[Part, ...], ...] = ()
+    usage: Usage = Usage()
+    model: str | None = None
+    finish_reason: str | None = None
+    error: str | None = None
+    pending: bool = False  # The provider says that it has not finished.
+    response_id: str | None = None  # Set where later requests can name it.
+    item_ids: tuple[str, ...] = ()
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return self.choices[0] if self.choices else ()
+
+
+class Head(Struct, frozen=True):
+    """What a request says apart from its messages."""
+
+    model: str | None = None
+    stream: bool = False
+    previous_response_id: str | None = None
+    conversation_id: str | None = None
+
+
+class Tool(Struct, frozen=True):
+    name: str
+    description: str
+    schema: Json
+
+
+def text_of(parts: Iterable[Part]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, Text))
+
+
+def calls_in(parts: Iterable[Part]) -> list[ToolCall]:
+    return [part for part in parts if isinstance(part, ToolCall)]
+
+
+def describe(part: Part) -> str:
+    """A part as plain text for people."""
+    match part:
+        case Text(text) | Reasoning(text) | Refusal(text):
+            return text
+        case Media(kind, url):
+            if url.startswith("data:"):
+                return f"[{kind}: {url[5:80].partition(';')[0]}, {len(url) * 3 // 4:,} bytes]"
+            return f"[{kind}: {url}]"
+        case ToolCall(_, name, args):
+            return f"{name}({dumps(args).decode() if args else ''})"
+        case ToolResult(_, parts):
+            return "\n".join(map(describe, parts))
+        case Reference(item_id):
+            return f"[item {item_id}, held by the provider]"
+        case Opaque(wire_type):
+            return f"[{wire_type}]"
+        case _:
+            assert_never(part)
+
+
+def read_arguments(value: object) -> Json:
+    if isinstance(value, dict):
+        return value
+    if value is None:
+        return {}
+    text = value if isinstance(value, str) else dumps(value).decode()
+    try:
+        parsed = loads(text.encode(errors="backslashreplace")) if text.strip() else {}
+    except NotJsonError:
+        parsed = None
+    return parsed if isinstance(parsed, dict) else {"_raw": text}
+
+
+def read_role(value: object) -> Role:
+    match value:
+        case "system" | "developer":
+            return "system"
+        case "assistant" | "model":
+            return "assistant"
+        case "tool" | "function":
+            return "tool"
+        case _:
+            return "user"
+
+
+def read_error(value: object) -> str | None:
+    """The message of an `error` field, which providers send as an object or a string."""
+    if not value:
+        return None
+    return as_text(value) or as_text(as_object(value).get("message")) or dumps(value).decode()
+
+
+def read_id(value: object) -> str | None:
+    return as_text(value).strip() or None

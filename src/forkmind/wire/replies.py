@@ -1,0 +1,144 @@
+"""From response bytes to an outcome, live or from a recording. Chunk boundaries never affect it."""
+
+import codecs
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from forkmind.errors import TooLargeError
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.encoding import Decoder, UndecodableError
+from forkmind.wire.jsontext import as_object, as_text, loads_or_text
+from forkmind.wire.neutral import Reply, State
+from forkmind.wire.sse import Event, SseParser
+
+# How the transfer stopped: as HTTP intends, broken by the upstream, abandoned by the client,
+# before it began, or past the size that is recorded.
+Ending = Literal["clean", "cut", "hangup", "unreachable", "oversize"]
+
+_WHY_INCOMPLETE: dict[Ending, str] = {
+    "clean": "The upstream ended the reply before it was finished.",
+    "cut": "The upstream's connection broke.",
+    "hangup": "The client hung up.",
+    "unreachable": "The upstream could not be reached.",
+    "oversize": "The reply was too large to record whole.",
+}
+
+
+class Outcome(Struct, frozen=True):
+    state: State
+    response: Any  # In the dialect's non-streamed shape; text when it cannot be parsed.
+    reply: Reply
+    streamed: bool
+    problem: str | None
+
+
+class ReplyReader:
+    """Tells a stream from a document by its first bytes, since flags and headers both mislead."""
+
+    def __init__(self, dialect: Dialect, content_encoding: str = "") -> None:
+        self._dialect = dialect
+        self._decoder = Decoder(content_encoding)
+        self._assembler = dialect.assembler()
+        self._parser: SseParser | None = None
+        self._text = bytearray()  # All that was decoded, until it proves to be a stream.
+        self._is_document = False
+        self._streamed = False
+        self._undecodable: str | None = None
+        self._unparsed_bytes = 0  # Decoded bytes from the terminal event's start on.
+        self._fed_bytes = 0
+        self.ended = False  # The terminal event has arrived.
+
+    @property
+    def started(self) -> bool:
+        return self._is_document or self._assembler.started
+
+    @property
+    def answered(self) -> bool:
+        return self._streamed and self._assembler.answered
+
+    def before_terminal(self, chunk: bytes) -> int:
+        """How many bytes of the chunk just fed, which ended the stream, precede the terminal event."""
+        return max(0, len(chunk) - self._unparsed_bytes) if self._decoder.is_identity else 0
+
+    def feed(self, chunk: bytes) -> None:
+        if self._undecodable:
+            return
+        try:
+            chunk = self._decoder.feed(chunk)
+        except (UndecodableError, TooLargeError) as error:
+            self._undecodable = f"The reply could not be decoded: {error}"
+            return
+        if not self._streamed:
+            self._text += chunk
+        if self._is_document:
+            return
+        if self._parser is None:
+            chunk = bytes(self._text).removeprefix(codecs.BOM_UTF8)
+            if not chunk.strip() or codecs.BOM_UTF8.startswith(self._text):
+                return
+            if chunk.lstrip().startswith((b"{", b"[")):
+                self._is_document = True
+                return
+            self._parser = SseParser()
+        self._fed_bytes += len(chunk)
+        for event in self._parser.feed(chunk):
+            self._add(event)
+        if pending := self._parser.pending:  # Clients that read by line do not wait for the blank one.
+            self._note_terminal(pending, loads_or_text(pending.data))
+
+    def _add(self, event: Event) -> None:
+        payload = loads_or_text(event.data)
+        self._note_terminal(event, payload)
+        self._assembler.add(event.name, payload)
+        if isinstance(payload, dict):
+            self._streamed = True
+            self._text.clear()
+
+    def _note_terminal(self, event: Event, payload: Any) -> None:
+        if not self.ended and self._assembler.is_terminal(event.name, payload):
+            self.ended = True
+            self._unparsed_bytes = self._fed_bytes - event.start
+
+    def reply_so_far(self) -> Reply:
+        return self._dialect.reader.reply(self._assembler.response())
+
+    def finish(self, status: int | None, ending: Ending) -> Outcome:
+        for event in self._parser.finish() if self._parser else ():
+            self._add(event)
+        response: Any
+        if self._streamed:
+            response = self._assembler.response()
+            whole = self._assembler.answered and (self.ended or ending in ("clean", "hangup"))
+        else:
+            response = loads_or_text(bytes(self._text).removeprefix(codecs.BOM_UTF8)) if self._text else None
+            looks_unfinished = self._is_document or not self._text.strip()
+            whole = isinstance(response, dict | list) or (ending == "clean" and not looks_unfinished)
+        reply = self._dialect.reader.reply(as_object(response))
+        state, problem = self._judge(status, ending, whole, response, reply)
+        return Outcome(state, response, reply, self._streamed, problem)
+
+    def _judge(
+        self, status: int | None, ending: Ending, whole: bool, response: Any, reply: Reply
+    ) -> tuple[State, str | None]:
+        if reply.error:
+            return "error", reply.error
+        if status is not None and not 200 <= status < 300:
+            fields = as_object(response)
+            said = as_text(response) or as_text(fields.get("message")) or as_text(fields.get("detail"))
+            return "error", f"HTTP {status} {said.strip()[:200]}".strip()
+        if self._undecodable and not self.ended:
+            return "incomplete", self._undecodable
+        if not whole or reply.pending:
+            return "incomplete", _WHY_INCOMPLETE[ending]
+        if not reply.choices:
+            return "error", f"The body is not a reply in the {self._dialect.name} dialect."
+        return "complete", None
+
+
+def read_outcome(
+    dialect: Dialect, body: bytes, status: int | None, ending: Ending = "clean", content_encoding: str = ""
+) -> Outcome:
+    reader = ReplyReader(dialect, content_encoding)
+    reader.feed(body)
+    return reader.finish(status, ending)

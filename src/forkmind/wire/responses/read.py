@@ -1,0 +1,97 @@
+"""Responses requests and responses, read into neutral form."""
+
+from typing import Any
+
+from forkmind.wire.jsontext import Json, as_count, as_object, as_objects, as_text
+from forkmind.wire.neutral import (
+    Head,
+    Message,
+    Opaque,
+    Reasoning,
+    Reference,
+    Reply,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Usage,
+    read_arguments,
+    read_error,
+    read_id,
+    read_role,
+)
+from forkmind.wire.openai_parts import read_content
+
+# Built-in tools that the client runs, as opposed to those the provider runs (web search, MCP).
+_CLIENT_TOOLS = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call")
+
+
+class ResponsesReader:
+    def head(self, request: Json) -> Head:
+        conversation = request.get("conversation")
+        return Head(
+            model=as_text(request.get("model")) or None,
+            stream=request.get("stream") is True,
+            previous_response_id=read_id(request.get("previous_response_id")),
+            conversation_id=read_id(as_object(conversation).get("id") or conversation),
+        )
+
+    def message(self, item: Any) -> Message:
+        if not isinstance(item, dict):
+            return Message("user", tuple(read_content(item)))
+        wire_type = as_text(item.get("type")) or ("message" if "role" in item else "item_reference")
+        call_id, name = read_id(item.get("call_id")), as_text(item.get("name"))
+        match wire_type:
+            case "message":
+                return Message(read_role(item.get("role", "assistant")), tuple(read_content(item.get("content"))))
+            case "reasoning":
+                parts = read_content(item.get("content")) or read_content(item.get("summary"))
+                texts = [part.text for part in parts if isinstance(part, Text) and part.text]
+                return Message("assistant", (Reasoning("\n\n".join(texts)),))
+            case "function_call":
+                return Message("assistant", (ToolCall(call_id, name, read_arguments(item.get("arguments"))),))
+            case "custom_tool_call":
+                return Message("assistant", (ToolCall(call_id, name, {"_raw": as_text(item.get("input"))}),))
+            case "item_reference":
+                return Message("assistant", (Reference(as_text(item.get("id"))),))
+            case _ if wire_type in _CLIENT_TOOLS:
+                args = as_object(item.get("action") or item.get("operation") or {"actions": item.get("actions")})
+                return Message("assistant", (ToolCall(call_id, wire_type.removesuffix("_call"), args),))
+            case _ if wire_type.endswith("_call_output"):
+                return Message("tool", (ToolResult(call_id, tuple(read_content(item.get("output")))),))
+            case _:
+                return Message(read_role(item.get("role", "assistant")), (Opaque(wire_type, item),))
+
+    def system(self, value: Any) -> Message:
+        return Message("system", tuple(read_content(value)))
+
+    def tools(self, request: Json) -> list[Tool]:
+        return [
+            Tool(as_text(tool.get("name")), as_text(tool.get("description")), as_object(tool.get("parameters")))
+            for tool in as_objects(request.get("tools"))
+            if tool.get("type") == "function"
+        ]
+
+    def reply(self, response: Json) -> Reply:
+        output = as_objects(response.get("output"))
+        parts = tuple(part for item in output for part in self.message(item).parts)
+        usage = as_object(response.get("usage"))
+        details = as_object(usage.get("input_tokens_details"))
+        status = as_text(response.get("status"))
+        is_reply = response.get("object") == "response" or isinstance(response.get("output"), list)
+        return Reply(
+            choices=(parts,) if is_reply else (),
+            usage=Usage(
+                input=as_count(usage.get("input_tokens")),
+                output=as_count(usage.get("output_tokens")),
+                cached=as_count(details.get("cached_tokens")),
+                cache_write=as_count(details.get("cache_write_tokens")),
+                reasoning=as_count(as_object(usage.get("output_tokens_details")).get("reasoning_tokens")),
+            ),
+            model=as_text(response.get("model")) or None,
+            finish_reason=as_text(as_object(response.get("incomplete_details")).get("reason")) or status or None,
+            error=read_error(response.get("error")) or ("The response failed." if status == "failed" else None),
+            pending=status in ("queued", "in_progress", "cancelled"),
+            response_id=read_id(response.get("id")),
+            item_ids=tuple(item_id for item in output if (item_id := read_id(item.get("id")))),
+        )

@@ -1,0 +1,67 @@
+"""Server-sent events, from bytes. Chunk boundaries never affect the result.
+
+Lines end at CR, LF or CRLF and nowhere else: U+2028 and its kin are text.
+https://html.spec.whatwg.org/multipage/server-sent-events.html
+"""
+
+from typing import NamedTuple
+
+from forkmind.wire.jsontext import Json, dumps
+
+
+class Event(NamedTuple):
+    name: str
+    data: bytes
+    start: int  # Offset of its first line in the stream.
+
+
+class SseParser:
+    def __init__(self) -> None:
+        self._partial = bytearray()
+        self._after_cr = False
+        self._name = ""
+        self._data: list[bytes] = []
+        self._start = 0
+        self._offset = 0
+
+    @property
+    def pending(self) -> Event | None:
+        """An event whose data has arrived but whose closing blank line has not."""
+        return Event(self._name, b"\n".join(self._data), self._start) if self._data else None
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        events: list[Event] = []
+        for line in chunk.splitlines(keepends=True):
+            self._offset += len(line)
+            if self._after_cr and line == b"\n":  # The second half of a CRLF.
+                self._after_cr = False
+                continue
+            self._after_cr = line.endswith(b"\r")
+            if not line.endswith((b"\n", b"\r")):
+                self._partial += line
+                continue
+            if self._partial:
+                line = bytes(self._partial) + line
+                self._partial.clear()
+            self._read_line(line.rstrip(b"\r\n"), events)
+        return events
+
+    def finish(self) -> list[Event]:
+        """The last event, for servers that close without ending it."""
+        return self.feed(b"\n\n\n")
+
+    def _read_line(self, line: bytes, events: list[Event]) -> None:
+        if line.startswith(b"data:"):
+            self._data.append(line[5:].removeprefix(b" "))
+        elif line.startswith(b"event:"):
+            self._name = line[6:].strip().decode(errors="replace")
+        elif line.startswith(b"{"):  # Some gateways end a stream with a bare JSON error.
+            self._data.append(line)
+        elif not line:
+            if event := self.pending:
+                events.append(event)
+            self._name, self._data, self._start = "", [], self._offset
+
+
+def encode_event(payload: Json, name: str | None = None) -> bytes:
+    return (b"event: %s\n" % name.encode() if name else b"") + b"data: %s\n\n" % dumps(payload)
