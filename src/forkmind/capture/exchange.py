@@ -30,9 +30,11 @@ _TRAILING_S = 0.1
 class Sender:
     """Sends calls and records them. Belongs to the event loop that it is made on."""
 
-    def __init__(self, settings: Settings, database: Database, run_id: str | None = None) -> None:
+    def __init__(
+        self, settings: Settings, database: Database, run_id: str | None = None, *, server: bool = False
+    ) -> None:
         self.client = UpstreamClient(settings)
-        self.recorder = Recorder(database, settings.mirror_json)
+        self.recorder = Recorder(database, settings.mirror_json, may_use_helper=server)
         self._run_id = run_id
         self._parser = RequestParser()
 
@@ -75,12 +77,13 @@ class Sender:
         await self.recorder.close()
 
 
-async def pass_on(answer: Answer, caller: Caller, first: bytes = b"") -> None:
+async def pass_on(answer: Answer, caller: Caller) -> None:
     """Relay the rest of an answer without recording it."""
     with suppress(UpstreamError, HangUpError), caller.watching():
-        await caller.send(first, last=answer.exhausted)
-        while not answer.exhausted:
-            await caller.send(await answer.read(), last=answer.exhausted)
+        last = False
+        while not last:
+            chunk, last = await answer.read(), answer.exhausted
+            await caller.send(chunk, last=last)
 
 
 class _Exchange:
@@ -91,7 +94,7 @@ class _Exchange:
         self._reader = ReplyReader(call.dialect)
         self._answer: Answer | None = None
         self._held = b""
-        self._head_is_held = False
+        self._head_sent = False
         self._announced = False
         self._started = time.perf_counter()
         self._last_byte: float | None = None
@@ -102,14 +105,10 @@ class _Exchange:
             await self._receive_and_commit()
             if self._answer is None or self._sending.ending == "hangup":
                 return
-            if self._head_is_held:
-                await self._start(self._answer)
-            if self._sending.ending == "cut":
-                await self._caller.send(self._held)
-            elif self._answer.exhausted:
-                await self._caller.send(self._held, last=True)
-            else:
-                await pass_on(self._answer, self._caller, self._held)
+            cut = self._sending.ending == "cut"
+            await self._send(self._answer, self._held, last=self._answer.exhausted and not cut)
+            if not (cut or self._answer.exhausted):
+                await pass_on(self._answer, self._caller)
         finally:
             if self._answer:
                 self._answer.close()
@@ -142,9 +141,12 @@ class _Exchange:
             self._sending.ending = "unreachable"
             return error_answer(call.dialect, 502, "upstream_unreachable", str(error))
 
-    async def _start(self, answer: Answer) -> None:
-        name = "x-forkmind-node-id" if 200 <= answer.status < 300 else "x-forkmind-failed-node-id"
-        await self._caller.start(answer.status, [*answer.headers, (name, self._recording.node_id)])
+    async def _send(self, answer: Answer, chunk: bytes, last: bool = False) -> None:
+        if not self._head_sent:
+            self._head_sent = True
+            name = "x-forkmind-node-id" if 200 <= answer.status < 300 else "x-forkmind-failed-node-id"
+            await self._caller.start(answer.status, [*answer.headers, (name, self._recording.node_id)])
+        await self._caller.send(chunk, last=last)
 
     async def _receive(self) -> None:
         """Relay all but the last bytes, which are left in `_held`."""
@@ -153,10 +155,8 @@ class _Exchange:
         self._sending.response_headers = credentials.storable_response_headers(answer.headers)
         if encoding := self._sending.response_headers.get("content-encoding"):
             self._reader = ReplyReader(self._call.dialect, encoding)
-        if answer.exhausted:  # With no body, the head is the last bytes.
-            self._head_is_held = True
-            return
-        await self._start(answer)
+        if not answer.arrived:  # Otherwise the head may be among the last bytes.
+            await self._send(answer, b"")
         while chunk := await answer.read():
             if not self._take(chunk):
                 self._held = chunk
@@ -165,13 +165,13 @@ class _Exchange:
                 early = self._reader.before_terminal(chunk) if self._reader.ended else 0
                 self._held = chunk[early:]
                 if early:
-                    await self._caller.send(chunk[:early])
+                    await self._send(answer, chunk[:early])
                 await self._take_trailing(answer)
                 return
             if not self._announced and self._reader.answered:  # Some clients go on from here.
                 self._announced = True
                 self._recorder.announce(self._recording, self._reader.reply_so_far(), "complete")
-            await self._caller.send(chunk)
+            await self._send(answer, chunk)
 
     async def _take_trailing(self, answer: Answer) -> None:
         if answer.exhausted:
@@ -200,6 +200,10 @@ class _Exchange:
 
     def _conclude(self) -> None:
         recording, sending = self._recording, self._sending
+        if sending.status == 200 and sending.ending == "clean" and self._reader.is_plain_document:
+            # Nothing below applies, so reading it is left to the writer.
+            sending.stream, sending.duration_ms = False, self._since_start_ms(time.perf_counter())
+            return
         outcome = recording.outcome = self._reader.finish(sending.status, sending.ending)
         ended = self._last_byte if outcome.state == "complete" else None
         sending.duration_ms = self._since_start_ms(ended or time.perf_counter())

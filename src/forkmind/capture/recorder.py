@@ -6,10 +6,14 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
-from forkmind.capture.writer import Health, Job, Writer, price
+from forkmind.capture.commit import price
+from forkmind.capture.helper import Helper
+from forkmind.capture.writer import Health, Job, Writer
 from forkmind.errors import InputError, StoreError
-from forkmind.history.lineage import Parent, ParentFinder, Unstored, keys_for, may_have_parent
+from forkmind.history.lineage import Parent, ParentFinder, Strangers, Unstored, keys_for, may_have_parent
 from forkmind.history.records import Recording, RunRecord
 from forkmind.history.refs import resolve
 from forkmind.history.requests import Request
@@ -24,18 +28,32 @@ _WRITER_DEADLINE_S = 1.5
 _STUCK_AFTER_S = 1.75
 _SPOOL_WAIT_S = 0.15
 _MAX_DELAYED = 100_000
+# While other calls keep ending, a commit waits a moment for them. One large commit costs little more
+# than a small one, and the writer is much faster when it does not contend with the loop for the GIL.
+_QUIET_S = 0.001
+_GATHER_S = 0.02
+
+
+class _Group(NamedTuple):
+    recordings: list[Recording]
+    started: float
+    settled: asyncio.Event
 
 
 class Recorder:
     """Belongs to the event loop that it is made on."""
 
-    def __init__(self, database: Database, mirror_json: bool) -> None:
+    def __init__(self, database: Database, mirror_json: bool, may_use_helper: bool) -> None:
         self._database = database
         self._loop = asyncio.get_running_loop()
         self._unstored = Unstored()
+        self._strangers = Strangers()
         self._sent: dict[str, str] = {}  # Attempt id to node id, from when the id is known until it is stored.
         self._delayed: deque[str] = deque()
-        self._settled: deque[tuple[asyncio.Future[bool], bool]] = deque()
+        self._group: _Group | None = None
+        self._open_calls = 0
+        self._stirred = False  # A call began or ended since the last look.
+        self._helper = Helper(database.folder) if may_use_helper and not mirror_json else None
         self._writer = Writer(database, mirror_json, lambda: self._from_writer(self._forget_delayed))
 
     @property
@@ -49,10 +67,10 @@ class Recorder:
             return Parent()
         try:
             with self._database.read() as connection:
-                parent = ParentFinder(connection, self._unstored, request, run_id).find()
+                parent = ParentFinder(connection, self._unstored, self._strangers, request, run_id).find()
         except StoreError:
             notes.append("The store could not be read, so the parent may be wrong.")
-            parent = ParentFinder(None, self._unstored, request, run_id).find()
+            parent = ParentFinder(None, self._unstored, self._strangers, request, run_id).find()
         if request.head.previous_response_id and parent.rule != "previous_response_id":
             notes.append("previous_response_id names a response that was not recorded.")
         return parent
@@ -73,6 +91,8 @@ class Recorder:
 
     def begin(self, recording: Recording) -> None:
         self._sent[recording.sending.id] = recording.node_id
+        self._open_calls += 1
+        self._stirred = True
 
     def announce(self, recording: Recording, reply: Reply, state: State) -> None:
         """Let later requests find this reply before it is stored."""
@@ -81,43 +101,78 @@ class Recorder:
         self._unstored.add(candidate, keys_for(request, reply, state))
 
     def save_run(self, record: RunRecord) -> None:
-        self._writer.submit(Job(record, time.monotonic() + _WRITER_DEADLINE_S))
+        self._writer.submit(Job([record], time.monotonic() + _WRITER_DEADLINE_S))
 
     async def commit(self, recording: Recording) -> None:
         """Returns when the attempt is stored, or within two seconds when it is kept for later."""
-        settled: asyncio.Future[bool] = self._loop.create_future()
-        self._writer.submit(Job(recording, time.monotonic() + _WRITER_DEADLINE_S, lambda ok: self._settle(settled, ok)))
-        timer = self._loop.call_later(_STUCK_AFTER_S, self._give_up, settled, recording)
-        stored = False
-        try:
-            stored = await settled
-        finally:
+        self._open_calls -= 1
+        self._stirred = True
+        group = self._group
+        if group is None:
+            group = self._group = _Group([], time.monotonic(), asyncio.Event())
+            if self._helper and self._helper.takes(recording):
+                self._loop.call_soon(self._hand_over, group)
+            else:
+                self._loop.call_later(_QUIET_S, self._hand_over_when_quiet, group)
+        group.recordings.append(recording)
+        if self._helper:
+            self._helper.count_call()
+        if not self._open_calls:
+            self._hand_over(group)
+        await group.settled.wait()
+
+    def _hand_over_when_quiet(self, group: _Group) -> None:
+        if group is not self._group:
+            return
+        if self._stirred and time.monotonic() - group.started < _GATHER_S:
+            self._stirred = False
+            self._loop.call_later(_QUIET_S, self._hand_over_when_quiet, group)
+        else:
+            self._hand_over(group)
+
+    def _hand_over(self, group: _Group) -> None:
+        if group is not self._group:
+            return
+        self._group = None
+        timer = self._loop.call_later(group.started + _STUCK_AFTER_S - time.monotonic(), self._give_up, group)
+
+        def settle(stored: bool) -> None:
             timer.cancel()
+            self._settle(group, stored)
+
+        def write_unless(stored: bool) -> None:
+            if stored:
+                return settle(True)
+            deadline = group.started + _WRITER_DEADLINE_S
+            return self._writer.submit(
+                Job(group.recordings, deadline, lambda ok: self._from_writer(partial(settle, ok)))
+            )
+
+        if self._helper and self.health.problem is None and all(map(self._helper.takes, group.recordings)):
+            self._helper.submit(group.recordings, write_unless)
+        else:
+            write_unless(False)
+
+    def _settle(self, group: _Group, stored: bool) -> None:
+        for recording in group.recordings:
             if stored:
                 self._forget(recording.sending.id)
-            else:
+            elif not group.settled.is_set():
                 self._delay(recording)
-
-    def _settle(self, future: asyncio.Future[bool], stored: bool) -> None:
-        self._settled.append((future, stored))
-        if len(self._settled) == 1:  # One wake-up serves a whole batch.
-            self._from_writer(self._wake_settled)
-
-    def _wake_settled(self) -> None:
-        while self._settled:
-            _resolve(*self._settled.popleft())
+        group.settled.set()
 
     def _from_writer(self, callback: Callable[[], None]) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(callback)
 
-    def _give_up(self, future: asyncio.Future[bool], recording: Recording) -> None:
+    def _give_up(self, group: _Group) -> None:
         def spool() -> None:
-            price(recording)
-            self._writer.spool_now(recording)
+            for recording in group.recordings:
+                price(recording)
+                self._writer.spool_now(recording)
 
-        self._loop.run_in_executor(None, spool).add_done_callback(lambda _: _resolve(future, False))
-        self._loop.call_later(_SPOOL_WAIT_S, _resolve, future, False)
+        self._loop.run_in_executor(None, spool).add_done_callback(lambda _: self._settle(group, False))
+        self._loop.call_later(_SPOOL_WAIT_S, self._settle, group, False)
 
     def _delay(self, recording: Recording) -> None:
         self.announce(recording, recording.outcome.reply, recording.outcome.state)
@@ -134,9 +189,8 @@ class Recorder:
             self._forget(self._delayed.popleft())
 
     async def close(self) -> None:
+        if self._group:
+            self._hand_over(self._group)
+        if self._helper:
+            await self._helper.close()
         await asyncio.to_thread(self._writer.close)
-
-
-def _resolve(future: asyncio.Future[bool], stored: bool) -> None:
-    if not future.done():
-        future.set_result(stored)

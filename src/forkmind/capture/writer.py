@@ -13,28 +13,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from forkmind.errors import ForkMindError, StoreError
-from forkmind.history import exporting, spool
-from forkmind.history.append import append
-from forkmind.history.clock import to_datetime
-from forkmind.history.records import Recording, RunRecord
-from forkmind.history.runs import save_run
-from forkmind.providers.prices import cost_of, load_prices
+from forkmind.capture.commit import Record, commit, mirror
+from forkmind.errors import StoreError
+from forkmind.history import spool
+from forkmind.history.records import Recording
+from forkmind.providers.prices import load_prices
 from forkmind.store.database import Database
 
 log = logging.getLogger("forkmind")
 
-Record = Recording | RunRecord
 
-_MAX_BATCH = 200
+_MAX_DRAINED = 200
 _RETRY_S = 0.25
 _MEMORY_BYTES = 128 << 20
 
 
 class Job(NamedTuple):
-    record: Record
+    records: Sequence[Record]
     deadline: float  # On the monotonic clock.
-    done: Callable[[bool], None] | None = None  # Told whether the record reached the database.
+    done: Callable[[bool], None] | None = None  # Told whether the records reached the database.
 
 
 @dataclass
@@ -42,13 +39,6 @@ class Health:
     problem: str | None = None
     in_memory: int = 0
     lost: int = 0
-
-
-def price(record: Record) -> None:
-    if isinstance(record, Recording) and record.sending.cost is None:
-        sending, reply = record.sending, record.outcome.reply
-        models = (reply.model, record.request.head.model)
-        sending.cost = cost_of(reply.usage, models, sending.provider, sending.upstream, to_datetime(sending.started_us))
 
 
 class Writer:
@@ -88,7 +78,9 @@ class Writer:
             taken = self._take()
             closing = None in taken
             if jobs := [job for job in taken if job]:
-                stored = self._store([job.record for job in jobs], jobs[0].deadline - time.monotonic())
+                stored = self._store(
+                    [record for job in jobs for record in job.records], jobs[0].deadline - time.monotonic()
+                )
                 for job in jobs:
                     if job.done:
                         job.done(stored)
@@ -102,18 +94,12 @@ class Writer:
             jobs = [self._jobs.get(timeout=max(0, self._retry_at - time.monotonic()) if self._behind else 1)]
         except queue.Empty:
             return []
-        while len(jobs) < _MAX_BATCH and not self._jobs.empty():
+        while not self._jobs.empty():
             jobs.append(self._jobs.get())
         return jobs
 
     def _commit(self, records: Sequence[Record], patience_s: float) -> None:
-        for record in records:
-            price(record)
-        with self._database.write(patience_s) as connection:
-            append(connection, [record for record in records if isinstance(record, Recording)])
-            for record in records:
-                if isinstance(record, RunRecord):
-                    save_run(connection, record)
+        commit(self._database, records, patience_s)
         self._mirror(records)
 
     def _store(self, records: Sequence[Record], patience_s: float) -> bool:
@@ -148,7 +134,7 @@ class Writer:
 
     def _catch_up(self, everything: bool) -> None:
         try:
-            stored, damaged = spool.drain(self._database, 0, None if everything else _MAX_BATCH)
+            stored, damaged = spool.drain(self._database, 0, None if everything else _MAX_DRAINED)
             self._mirror(stored)
             for problem in damaged:
                 log.error("Skipped %s", problem)
@@ -169,15 +155,5 @@ class Writer:
         self._on_recovery()
 
     def _mirror(self, records: Sequence[Record]) -> None:
-        if not self._mirror_json:
-            return
-        recordings = [record for record in records if isinstance(record, Recording)]
-        try:
-            exporting.mirror(
-                self._database, {node for one in recordings for node in (one.node_id, one.parent_id) if node}
-            )
-            for record in records:
-                if isinstance(record, RunRecord):
-                    exporting.write_run(self._database.folder, record)
-        except (ForkMindError, OSError) as error:
-            log.error("The JSON mirror is behind, though the calls are recorded. %s", error)
+        if self._mirror_json:
+            mirror(self._database, records)

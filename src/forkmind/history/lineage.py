@@ -1,16 +1,23 @@
 """Which attempt a request continues. The rules and their order are in docs/design.md."""
 
 import bisect
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
 
 from forkmind.history.records import ParentRule
 from forkmind.history.requests import Request
-from forkmind.history.traces import key_of, roll, trace_of, with_media
+from forkmind.history.traces import Trail, key_of, roll, trace_of, with_media
 from forkmind.store import links
 from forkmind.store.database import Connection
 from forkmind.store.links import Candidate
 from forkmind.wire.neutral import Message, Part, Reply, State, calls_in
+
+_POSITION = itemgetter(0)
+_Keyed = TypeVar("_Keyed", tuple[int, int], tuple[int, int, int])
+_LONG_HISTORY_REPLIES = 16
+_VAIN_SEARCH_S = 1.0
 
 
 class Parent(NamedTuple):
@@ -42,7 +49,7 @@ def _keys_for_choice(request: Request, parts: tuple[Part, ...], state: State) ->
         return  # Its key would be the request's own, and a retry would become its child.
     prefixes = {roll(trail.key, whole.atoms), roll(trail.key, (atom for trace in apart for atom in trace.atoms))}
     if trail.ends_in_reply:  # The request began the answer, and the client will join the two.
-        begun = [part for index in trail.last_reply for part in request.message(request.history[index]).parts]
+        begun = [part for index in trail.last_reply for part in request.history[index].parts]
         prefixes.add(roll(trail.before_last_reply, trace_of(Message("assistant", (*begun, *parts))).atoms))
     yield from prefixes
     if trail.media:
@@ -78,17 +85,46 @@ class Unstored:
         return list(self._by_key.get(key, {}).values())
 
 
+class Strangers:
+    """Long histories in which no reply was known a moment ago, such as examples sent with every call."""
+
+    def __init__(self) -> None:
+        self._keys: set[int] = set()
+        self._expires = 0.0
+
+    def add(self, trail: Trail) -> None:
+        if len(trail.ends) >= _LONG_HISTORY_REPLIES:
+            self._keys.add(trail.ends[-1][1])
+
+    def searched_up_to(self, trail: Trail) -> int:
+        if (now := time.monotonic()) > self._expires:
+            self._keys, self._expires = set(), now + _VAIN_SEARCH_S
+        return next((position for position, key, _ in trail.ends[:-4:-1] if key in self._keys), 0)
+
+
 def may_have_parent(request: Request) -> bool:
     head, trail = request.head, request.trail
     return bool(trail.ends or trail.marks or head.previous_response_id or head.conversation_id)
 
 
+def _after(keys: Sequence[_Keyed], position: int) -> Sequence[_Keyed]:
+    return keys[bisect.bisect(keys, position, key=_POSITION) :]
+
+
 class ParentFinder:
     """Without a connection, as when the store is failing, only unstored replies are found."""
 
-    def __init__(self, connection: Connection | None, unstored: Unstored, request: Request, run_id: str | None):
+    def __init__(
+        self,
+        connection: Connection | None,
+        unstored: Unstored,
+        strangers: Strangers,
+        request: Request,
+        run_id: str | None,
+    ):
         self._connection = connection
         self._unstored = unstored
+        self._strangers = strangers
         self._request = request
         self._run_id = run_id
 
@@ -113,18 +149,17 @@ class ParentFinder:
         last = [self._request.history[index].trace for index in trail.last_reply]
         if names := [name for trace in last for name in trace.tool_names]:
             unnamed = (trail.last_reply.stop, key_of("unnamed", trail.before_last_reply, *names), 0)
-            bisect.insort_left(ends, unnamed, key=lambda end: end[0])
+            bisect.insort_left(ends, unnamed, key=_POSITION)
         # Nearly always the parent gave the last reply, so look there before looking everywhere.
-        recent = trail.last_reply.start
-        for wanted_ends, wanted_marks in (
-            ([end for end in ends if end[0] > recent], [mark for mark in marks if mark[0] > recent]),
-            (ends, marks),
-        ):
-            if parent := self._latest_match(wanted_ends, wanted_marks):
-                return parent
-        return None
+        if parent := self._latest_match(_after(ends, trail.last_reply.start), _after(marks, trail.last_reply.start)):
+            return parent
+        searched = self._strangers.searched_up_to(trail)
+        parent = self._latest_match(_after(ends, searched), _after(marks, searched))
+        if parent is None and self._connection and not searched:
+            self._strangers.add(trail)
+        return parent
 
-    def _latest_match(self, ends: list[tuple[int, int, int]], marks: list[tuple[int, int]]) -> Parent | None:
+    def _latest_match(self, ends: Sequence[tuple[int, int, int]], marks: Sequence[tuple[int, int]]) -> Parent | None:
         keys = [end[1] for end in ends] + [mark[1] for mark in marks]
         known = self._unstored.known(keys)
         if self._connection and keys:

@@ -40,7 +40,7 @@ def _newest_inputs(request: Request) -> list[Piece]:
 
 def prompt_preview(request: Request) -> str:
     for piece in reversed(_newest_inputs(request) or request.history[-1:]):
-        if piece.trace.role != "system" and (parts := request.message(piece).parts):
+        if piece.trace.role != "system" and (parts := piece.parts):
             texts = [part for part in parts if isinstance(part, Text)]
             return one_line(describe((texts or parts)[-1]))
     return ""
@@ -57,15 +57,16 @@ def request_passages(recording: Recording, node_seq: int, new_digests: set[bytes
     request, is_root = recording.request, recording.parent_id is None
     for piece in request.system:
         if is_root or piece.digest in new_digests:
-            for part in request.dialect.reader.system(jsontext.loads(piece.data)).parts:
+            for part in piece.parts:
                 yield from _passages(part, node_seq, "system", is_root)
     newest = {piece.digest for piece in _newest_inputs(request) if is_root or piece.trace.role != "system"}
     # The parent's reply comes back reworded (arguments, joined blocks), but is still the parent's.
     echoed = request.trail.last_reply if recording.sending.parent_rule in ("prefix", "reply") else ()
     wanted = newest | new_digests
-    for index, piece in enumerate(request.history):
+    start = 0 if new_digests - newest else request.trail.last_reply.stop
+    for index, piece in enumerate(request.history[start:], start):
         if piece.digest in wanted and index not in echoed:
-            for part in request.message(piece).parts:
+            for part in piece.parts:
                 yield from _passages(part, node_seq, piece.trace.role, piece.digest in newest)
 
 

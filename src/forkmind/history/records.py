@@ -1,6 +1,6 @@
 """What is recorded. Everything that is shown, indexed or summed derives from these."""
 
-import secrets
+import random
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
@@ -19,6 +19,8 @@ ParentRule = Literal["header", "previous_response_id", "conversation", "prefix",
 # Ids become file names, and times become dates, so both are checked when they come from a file.
 SafeId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
 Moment = Annotated[int, Meta(ge=0, lt=250_000_000_000_000_000)]
+
+_RANDOM = random.Random()  # Apart from the global generator, which a program may have seeded.
 
 
 class Sending(Struct, kw_only=True, omit_defaults=True, rename="camel"):
@@ -83,7 +85,7 @@ class Recording:
 
 def new_attempt_id(started_us: int) -> str:
     """Starts with the time, so that the index on it grows at its end."""
-    return f"{started_us:014x}{secrets.token_hex(5)}"
+    return f"{started_us:014x}{_RANDOM.getrandbits(40):010x}"
 
 
 _Record = TypeVar("_Record", Sending, RunRecord)

@@ -1,28 +1,41 @@
-"""Requests, cut into the pieces that are stored once. Only pieces not seen lately are decoded."""
+"""Requests, cut into the pieces that are stored once.
 
+Only what is new costs time. A request that starts as a recent one did is read on from a bookmark, and
+in any other only the pieces not seen lately are decoded. Neither shortcut changes the result.
+"""
+
+import codecs
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from forkmind.history.traces import Trace, Trail, key_of, trace_of
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.jsontext import MAX_DEPTH, NotJsonError
-from forkmind.wire.neutral import Head, Message
+from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError
+from forkmind.wire.neutral import Head, Part
 
 ID_LENGTH = 12
 
 _SHARED_FROM_BYTES = 200  # Shorter values cost less inline than as a reference.
-_CACHE_BYTES = 24 << 20
-_BYTES_PER_ENTRY = 500
-_NO_TRACE = Trace("system")
+_CACHE_BYTES = 32 << 20
+_BYTES_PER_ENTRY = 700
+_MAX_BOOKMARKS = 32
+_BOOKMARKS_BYTES = 12 << 20
+_BOOKMARK_EVERY = 8
+_UNSETTLED_MESSAGES = 4  # Clients move cache markers about among the last few.
 
 
 class Piece(NamedTuple):
     data: bytes
     digest: bytes
-    trace: Trace
+    trace: Trace = Trace("system")
+    parts: tuple[Part, ...] = ()  # For a message or a system prompt.
+
+
+def _joined(document: list[bytes | list[Piece]]) -> bytes:
+    return b"".join(part if isinstance(part, bytes) else b",".join([one.data for one in part]) for part in document)
 
 
 @dataclass
@@ -32,7 +45,9 @@ class Request:
     head: Head
     history: list[Piece]
     system: list[Piece]
+    trail: Trail
     hasher: "hashlib._Hash"
+    size: int
 
     def key_under(self, parent_id: str | None) -> str:
         """The full digest of the node that this request makes under that parent."""
@@ -42,40 +57,107 @@ class Request:
 
     def body(self) -> bytes:
         """Without whitespace between tokens, or as it came when it cannot be read."""
-        parts = self.document
-        return b"".join(p if isinstance(p, bytes) else b",".join([piece.data for piece in p]) for p in parts)
+        return _joined(self.document)
 
-    @cached_property
-    def trail(self) -> Trail:
-        held = self.head.previous_response_id or self.head.conversation_id
-        instructions = sum(piece.trace.instructions for piece in self.system)
-        return Trail([piece.trace for piece in self.history], key_of(held) if held else 1, instructions)
-
-    @cached_property
+    @property
     def setup(self) -> int:
         """Equal for requests with the same system prompt and model."""
-        return key_of(self.head.model, self.trail.instructions)
+        return key_of(self.head.model, self.trail.instructions + sum(piece.trace.instructions for piece in self.system))
 
-    def message(self, piece: Piece) -> Message:
-        return self.dialect.reader.message(jsontext.loads(piece.data))
+
+class _Parsed(NamedTuple):
+    """A request as far as it has been read. `lists` has the pieces of the history and system fields."""
+
+    document: list[bytes | list[Piece]]
+    lists: dict[str | None, list[Piece]]
+    fields: Json
+
+
+class _Bookmark(NamedTuple):
+    """A recent request, up to a point between two messages, from which one that starts alike is read on."""
+
+    dialect: Dialect
+    text: bytes
+    parsed: _Parsed
+    trail: Trail
+    hasher: "hashlib._Hash"
 
 
 class RequestParser:
     def __init__(self) -> None:
         self._seen: dict[tuple[str, str], dict[bytes, Piece]] = {}
         self._size = 0
+        self._bookmarks: list[_Bookmark] = []
 
     def parse(self, dialect: Dialect, body: bytes) -> Request:
         """Never fails: a body that cannot be read is kept as one piece."""
         if self._size > _CACHE_BYTES:
             self._seen, self._size = {}, 0
         try:
-            return self._parse(dialect, jsontext.compact(body.removeprefix(b"\xef\xbb\xbf")))
+            text = body.removeprefix(codecs.BOM_UTF8)
+            if bookmark := self._bookmark_for(dialect, text):
+                return self._read_on(bookmark, text)
+            text = jsontext.compact(text)
+            if len(text) != len(body) and (bookmark := self._bookmark_for(dialect, text)):
+                return self._read_on(bookmark, text)
+            return self._read_whole(dialect, text)
         except NotJsonError:
             hasher = hashlib.sha256(body)
-            return Request(dialect, [[Piece(body, hasher.digest(), _NO_TRACE)]], Head(), [], [], hasher)
+            return Request(dialect, [[Piece(body, hasher.digest())]], Head(), [], [], Trail(), hasher, len(body))
 
-    def _parse(self, dialect: Dialect, text: bytes) -> Request:
+    def _bookmark_for(self, dialect: Dialect, text: bytes) -> _Bookmark | None:
+        return next((one for one in self._bookmarks if one.dialect is dialect and text.startswith(one.text)), None)
+
+    def _read_whole(self, dialect: Dialect, text: bytes) -> Request:
+        return self._finish(dialect, self._split(dialect, text), text, None)
+
+    def _read_on(self, bookmark: _Bookmark, text: bytes) -> Request:
+        dialect, earlier = bookmark.dialect, bookmark.parsed
+        opening = b'{"%s":[' % dialect.history_field.encode()
+        rest = jsontext.compact(opening + text[len(bookmark.text) :])
+        later = self._split(dialect, rest)
+        added = later.document[1]
+        if not added or added is not later.lists[dialect.history_field]:  # A stray comma, or a repeated field.
+            return self._read_whole(dialect, jsontext.compact(text))
+        history = [*earlier.lists[dialect.history_field], *later.lists[dialect.history_field]]
+        parsed = _Parsed(
+            [*earlier.document, history, *later.document[2:]],
+            {**earlier.lists, **later.lists, dialect.history_field: history},
+            earlier.fields | later.fields,
+        )
+        return self._finish(dialect, parsed, rest[len(opening) :], bookmark)
+
+    def _finish(self, dialect: Dialect, parsed: _Parsed, unhashed: bytes, bookmark: _Bookmark | None) -> Request:
+        head, history = dialect.reader.head(parsed.fields), parsed.lists.get(dialect.history_field, [])
+        held = head.previous_response_id or head.conversation_id
+        # What follows history held by the provider must not be mistaken for a conversation's start.
+        trail = Trail(key_of(held)) if held else bookmark.trail if bookmark else Trail()
+        hasher = bookmark.hasher.copy() if bookmark else hashlib.sha256()
+        settled = len(history) - _UNSETTLED_MESSAGES
+        if not held and settled >= trail.length + _BOOKMARK_EVERY:
+            trail = trail.extended([piece.trace for piece in history[trail.length : settled]])
+            self._add_bookmark(dialect, parsed, trail, bookmark)
+        hasher.update(unhashed)
+        trail = trail.extended([piece.trace for piece in history[trail.length :]])
+        system = parsed.lists.get(dialect.system_field, [])
+        size = len(unhashed) + (len(bookmark.text) if bookmark else 0)
+        return Request(dialect, parsed.document, head, history, system, trail, hasher, size)
+
+    def _add_bookmark(self, dialect: Dialect, parsed: _Parsed, trail: Trail, replaced: _Bookmark | None) -> None:
+        history = parsed.lists[dialect.history_field]
+        before = parsed.document[: next(at for at, part in enumerate(parsed.document) if part is history)]
+        text = _joined([*before, history[: trail.length], b","])
+        if len(text) > _BOOKMARKS_BYTES:
+            return
+        # What follows the history is read anew every time, so it is left out here.
+        start = self._split(dialect, _joined([*before, b"]}"]))
+        start = _Parsed(before, {**start.lists, dialect.history_field: history[: trail.length]}, start.fields)
+        kept = [_Bookmark(dialect, text, start, trail, hashlib.sha256(text))]
+        kept += [one for one in self._bookmarks[: _MAX_BOOKMARKS - 1] if one is not replaced]
+        sizes = accumulate(len(one.text) for one in kept)
+        self._bookmarks = [one for one, size in zip(kept, sizes, strict=True) if size <= _BOOKMARKS_BYTES]
+
+    def _split(self, dialect: Dialect, text: bytes) -> _Parsed:
         document: list[bytes | list[Piece]] = []
         lists: dict[str | None, list[Piece]] = {}
         fields, at = {}, 0
@@ -94,17 +176,17 @@ class RequestParser:
             if not holds_messages and text.startswith(b'"', start):  # An id or a model name may be long.
                 fields[name] = jsontext.loads(values[0])
         document.append(text[at:])
-        history, system = lists.get(dialect.history_field, []), lists.get(dialect.system_field, [])
-        return Request(dialect, document, dialect.reader.head(fields), history, system, hashlib.sha256(text))
+        return _Parsed(document, lists, fields)
 
     def _read(self, dialect: Dialect, field: str, data: bytes, seen: dict[bytes, Piece]) -> Piece:
         value: Any = jsontext.loads(data, MAX_DEPTH - 1)
-        if field == dialect.history_field:
-            trace = trace_of(dialect.reader.message(value))
+        digest = hashlib.sha256(data).digest()
+        if field:
+            message = dialect.reader.message(value) if field == dialect.history_field else dialect.reader.system(value)
+            piece = Piece(data, digest, trace_of(message), message.parts)
         else:
-            trace = trace_of(dialect.reader.system(value)) if field else _NO_TRACE
-        piece = Piece(data, hashlib.sha256(data).digest(), trace)
-        if len(data) < _CACHE_BYTES // 4:
+            piece = Piece(data, digest)
+        if len(data) < _CACHE_BYTES // 8:
             seen[data] = piece
-            self._size += len(data) + _BYTES_PER_ENTRY
+            self._size += 2 * len(data) + _BYTES_PER_ENTRY
         return piece

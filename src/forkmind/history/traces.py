@@ -47,6 +47,9 @@ def trace_of(message: Message) -> Trace:
     if message.role == "system":
         text = text_of(message.parts)
         return Trace("system", instructions=key_of("system", text) if text else 0)
+    if message.role == "user" and len(message.parts) == 1 and isinstance(only := message.parts[0], Text):
+        text = only.text.strip()  # The commonest message, by a shorter way to the same result.
+        return Trace("user", (key_of("user", text),) if text else ())
     atoms, marks = [], []
     for part in _with_texts_joined(message.parts):
         if isinstance(part, str) and message.role == "assistant":
@@ -98,34 +101,52 @@ def with_media(key: int, media: int) -> int:
     return (key + media) % _PRIME
 
 
-class Trail:
-    """A request's keys, each with its position: the number of messages up to and including it."""
+class Trail(NamedTuple):
+    """A history's keys, each with its position: the number of messages up to and including it."""
 
-    def __init__(self, traces: Sequence[Trace], seed: int, instructions: int) -> None:
-        self.ends: list[tuple[int, int, int]] = []  # (position, key, media) where a reply could end
-        self.marks: list[tuple[int, int]] = []
-        self.last_reply: range = range(0)  # Indexes of the last run of assistant messages.
-        self.before_last_reply = seed
-        self.ends_in_reply = False
-        key, media, position, replying = seed, 0, 0, False
-        for index, (role, atoms, marks, own_media, _, own_instructions) in enumerate(traces):
-            if role == "system":
-                instructions += 0 if position else own_instructions
+    key: int = 1
+    media: int = 0
+    instructions: int = 0  # Of the system messages that open the history.
+    length: int = 0
+    position: int = 0  # Of the last message that has atoms.
+    ends: tuple[tuple[int, int, int], ...] = ()  # (position, key, media) wherever a reply could end
+    marks: tuple[tuple[int, int], ...] = ()
+    last_reply: range = range(0)  # Indexes of the last run of assistant messages.
+    before_last_reply: int = 1
+    replying: bool = False  # No input has followed that run.
+    ends_in_reply: bool = False  # The last atom is the model's.
+
+    def extended(self, traces: Sequence[Trace]) -> "Trail":
+        key, media, instructions, length, position, _, _, last_reply, before_last_reply, replying, ends_in_reply = self
+        ends, marks = [], []
+        for index, trace in enumerate(traces, length):
+            if trace.role == "system":
+                instructions += 0 if position else trace.instructions
                 continue
-            is_reply = role == "assistant"
+            is_reply = trace.role == "assistant"
             if is_reply:
-                if not replying:
-                    self.before_last_reply = key
-                self.last_reply = range(self.last_reply.start if replying else index, index + 1)
-                for mark in marks:
-                    self.marks.append((index + 1, mark))
+                before_last_reply = before_last_reply if replying else key
+                last_reply = range(last_reply.start if replying else index, index + 1)
+                marks += [(index + 1, mark) for mark in trace.marks]
             replying = is_reply
-            if not atoms:
+            if not trace.atoms:
                 continue
-            # Two inputs in a row may have had an empty reply between them, which the client dropped.
-            if position and (self.ends_in_reply or not is_reply):
-                self.ends.append((position, key, media))
-            key, media, position, self.ends_in_reply = (roll(key, atoms), media + own_media, index + 1, is_reply)
-        if self.ends_in_reply:
-            self.ends.append((position, key, media))
-        self.key, self.media, self.instructions = key, media, instructions
+            if position and not (ends_in_reply or is_reply):  # The client may have dropped an empty reply here.
+                ends.append((position, key, media))
+            key, media, position, ends_in_reply = roll(key, trace.atoms), media + trace.media, index + 1, is_reply
+            if is_reply:
+                ends.append((position, key, media))
+        length, all_ends, all_marks = length + len(traces), self.ends + tuple(ends), self.marks + tuple(marks)
+        return Trail(
+            key,
+            media,
+            instructions,
+            length,
+            position,
+            all_ends,
+            all_marks,
+            last_reply,
+            before_last_reply,
+            replying,
+            ends_in_reply,
+        )

@@ -14,6 +14,10 @@ class Answer(Protocol):
     headers: Headers
 
     @property
+    def arrived(self) -> bool:
+        """The whole body is here, so reading will not wait."""
+
+    @property
     def exhausted(self) -> bool:
         """The body ended cleanly, and all of it has been read."""
 
@@ -25,6 +29,8 @@ class Answer(Protocol):
 
 class ReadyAnswer:
     """An answer made in this process."""
+
+    arrived = True
 
     def __init__(self, status: int, headers: Headers, chunks: Iterable[bytes]) -> None:
         self.status = status

@@ -40,6 +40,10 @@ class _HttpAnswer:
         self.headers = end_to_end([(name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in raw])
 
     @property
+    def arrived(self) -> bool:
+        return self._response.content.is_eof()
+
+    @property
     def exhausted(self) -> bool:
         return self._response.content.at_eof()
 
@@ -54,7 +58,7 @@ class _HttpAnswer:
             raise UpstreamError("The upstream's connection broke.") from error
 
     def close(self) -> None:
-        if self._response.content.is_eof():
+        if self.arrived:
             self._response.release()
         else:
             self._response.close()

@@ -1,5 +1,6 @@
 """`forkmind start`: the proxy and the API on one port, until a signal."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from forkmind.settings import Settings
 from forkmind.store.database import Database
 
 _GRACE_S = 5
+_ALLOCATIONS_PER_COLLECTION = 20_000  # At the default of 700, collecting took 8% of a call.
 
 
 def serve(settings: Settings, database: Database, on_listening: Callable[[str], None]) -> None:
@@ -22,7 +24,7 @@ def serve(settings: Settings, database: Database, on_listening: Callable[[str], 
     _allow_many_sockets()
 
     async def main() -> None:
-        sender = Sender(settings, database)
+        sender = Sender(settings, database, server=True)
         try:
             api = create_api(database, registry, sender, lambda: server.should_exit)
             with listen(settings.host, settings.port) as listener:
@@ -30,6 +32,8 @@ def serve(settings: Settings, database: Database, on_listening: Callable[[str], 
                 server: HttpServer = HttpServer(Proxy(sender, router, Guard(settings.host), behind=api), _GRACE_S)
                 for number in (signal.SIGINT, signal.SIGTERM):
                     signal.signal(number, server.handle_exit)
+                gc.freeze()  # What is loaded by now lives on, so the collector need not visit it again.
+                gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
                 on_listening(url_of(listener))
                 await server.serve_until_stopped(listener)
         finally:

@@ -20,7 +20,7 @@ from forkmind.store.direct import Counters, insert, select_in
 from forkmind.store.packing import damaged, pack, unpack
 
 _GROUP_END_ODDS = 8
-_MAX_GROUP = 32
+_MIN_GROUP, _MAX_GROUP = 4, 32
 _CACHE_BYTES = 16 << 20
 
 
@@ -50,18 +50,30 @@ def _group_digest(digests: Sequence[bytes]) -> bytes:
     return hashlib.sha256(b"\xff" + b"".join(digests)).digest()  # No piece starts so: pieces are UTF-8.
 
 
-def _fold(level: Sequence[Piece | _Group]) -> list[Piece | _Group]:
-    digests = [member.digest for member in level]
+def _group_at(level: Sequence[Piece | _Group], start: int) -> _Group | None:
+    for end in range(start + _MIN_GROUP, len(level) + 1):
+        if level[end - 1].digest[0] % _GROUP_END_ODDS == 0 or end - start == _MAX_GROUP:
+            return _Group(_group_digest([member.digest for member in level[start:end]]), level[start:end])
+    return None
+
+
+def _fold(level: Sequence[Piece | _Group], made: dict[bytes, _Group]) -> list[Piece | _Group]:
+    """`made` has the groups made so far, by their first member, since documents repeat each other."""
     groups, start = [], 0
-    for end, digest in enumerate(digests, 1):
-        if (digest[0] % _GROUP_END_ODDS == 0 and end - start > 3) or end - start == _MAX_GROUP:
-            groups.append(_Group(_group_digest(digests[start:end]), level[start:end]))
-            start = end
-    return [*_fold(groups), *level[start:]] if groups else list(level)
+    while len(level) - start >= _MIN_GROUP:
+        group = made.get(level[start].digest)
+        if group is None or group.members != level[start : start + len(group.members)]:
+            if (group := _group_at(level, start)) is None:
+                break
+            made[level[start].digest] = group
+        groups.append(group)
+        start += len(group.members)
+    return [*_fold(groups, made), *level[start:]] if groups else list(level)
 
 
 def put_documents(connection: Connection, counters: Counters, documents: Sequence[Document]) -> list[Stored]:
-    folded = [[part if isinstance(part, bytes) else _fold(part) for part in document] for document in documents]
+    made: dict[bytes, _Group] = {}
+    folded = [[part if isinstance(part, bytes) else _fold(part, made) for part in document] for document in documents]
     ids: dict[bytes, int] = {}
     asking = {ref.digest: ref for parts in folded for part in parts if isinstance(part, list) for ref in part}
     while asking:  # From the top down: a group that is stored has all its members stored.

@@ -134,8 +134,9 @@ def _engine_for(path: Path, busy_timeout_s: float) -> Engine:
         # NORMAL syncs at checkpoints only: a commit survives kill -9, and a power cut cannot corrupt.
         _retry(connection, "PRAGMA synchronous=NORMAL", PATIENCE_S)
         connection.execute("PRAGMA journal_size_limit=33554432")
-        connection.execute("PRAGMA wal_autocheckpoint=4000")
+        connection.execute("PRAGMA wal_autocheckpoint=6000")
         connection.execute("PRAGMA cache_size=-8000")
+        connection.execute("PRAGMA temp_store=MEMORY")
         return connection
 
     return create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True)

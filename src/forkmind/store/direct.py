@@ -43,9 +43,9 @@ def insert(
     if not new:
         return
     name, one = into if isinstance(into, str) else into.name, f"({','.join('?' * len(new[0]))})"
-    ending = " ON CONFLICT DO NOTHING" if keep_existing else ""
+    on_conflict = "IGNORE" if keep_existing else "FAIL"  # FAIL keeps no undo log; the caller rolls back anyway.
     for some in _slices(new, 32):
-        sql = f"INSERT INTO {name} VALUES {','.join([one] * len(some))}{ending}"
+        sql = f"INSERT OR {on_conflict} INTO {name} VALUES {','.join([one] * len(some))}"
         rows(connection, sql, list(chain.from_iterable(some)))
 
 

@@ -50,7 +50,7 @@ def _too_deep(text: bytes, limit: int) -> bool:
 
 
 def loads(text: bytes, max_depth: int = MAX_DEPTH) -> Any:
-    if _too_deep(text, max_depth):
+    if len(text) > max_depth and _too_deep(text, max_depth):
         raise NotJsonError(f"JSON nested over {max_depth} deep")
     try:
         return msgspec.json.decode(text)

@@ -54,6 +54,11 @@ class ReplyReader:
         return self._is_document or self._assembler.started
 
     @property
+    def is_plain_document(self) -> bool:
+        """Not a stream, and without a word of an error."""
+        return self._is_document and b'"error"' not in self._text
+
+    @property
     def answered(self) -> bool:
         return self._streamed and self._assembler.answered
 

@@ -1,0 +1,149 @@
+"""A second process that commits for a busy server, so that relaying and storing use a core each.
+
+It costs 60 MB, so it starts only under sustained load. It is a shortcut and nothing more: whatever it
+does not confirm goes to the writer thread, and storing an attempt twice changes nothing.
+"""
+
+import asyncio
+import gc
+import os
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from forkmind.capture.commit import commit
+from forkmind.history.records import Recording, Sending
+from forkmind.history.requests import RequestParser
+from forkmind.providers.prices import load_prices
+from forkmind.store.database import Database
+from forkmind.store.packing import Tape
+from forkmind.wire.dialects import dialect_named
+
+_BUSY_CALLS_PER_WINDOW = 50
+_BUSY_WINDOWS = 3  # In a row, so that many streams ending at once do not count.
+_WINDOW_S = 0.25
+_WORTH_SHIPPING_BYTES = 32 << 10  # Beyond this, copying and parsing again cost more than they save.
+_PATIENCE_S = 0.2
+_STORED, _FAILED = b"1", b"0"
+
+
+class _Shipped(msgspec.Struct, array_like=True):
+    key: str
+    node_id: str
+    parent_id: str | None
+    dialect: str
+    request: bytes
+    sending: Sending
+    body: bytes
+
+
+class Helper:
+    """The server's side. Belongs to the event loop."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._task: asyncio.Task[None] | None = None
+        self._jobs: asyncio.StreamWriter | None = None
+        self._waiting: deque[Callable[[bool], None]] = deque()
+        self._window_end = 0.0
+        self._calls = self._busy_windows = 0
+
+    def takes(self, recording: Recording) -> bool:
+        small = recording.request.size + recording.body.size <= _WORTH_SHIPPING_BYTES
+        return self._jobs is not None and small and recording.original is None
+
+    def count_call(self) -> None:
+        if self._task:
+            return
+        self._calls += 1
+        if (now := time.monotonic()) > self._window_end:
+            was_busy = self._calls >= _BUSY_CALLS_PER_WINDOW and now < self._window_end + _WINDOW_S
+            self._busy_windows = self._busy_windows + 1 if was_busy else 0
+            self._calls, self._window_end = 0, now + _WINDOW_S
+        if self._busy_windows >= _BUSY_WINDOWS:
+            self._task = asyncio.create_task(self._supervise())
+
+    def submit(self, recordings: Sequence[Recording], done: Callable[[bool], None]) -> None:
+        if self._jobs is None or self._jobs.is_closing():
+            return done(False)
+        shipped = [
+            _Shipped(
+                *(one.key, one.node_id, one.parent_id, one.request.dialect.name),
+                *(one.request.body(), one.sending, bytes(one.body)),
+            )
+            for one in recordings
+        ]
+        message = msgspec.msgpack.encode(shipped)
+        self._waiting.append(done)
+        return self._jobs.writelines([len(message).to_bytes(8), message])
+
+    async def _supervise(self) -> None:
+        try:
+            # Its own session keeps Ctrl-C from it. It ends when its input does, also after kill -9.
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", __name__, str(self._folder)),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                start_new_session=True,
+            )
+        except OSError:
+            return
+        assert process.stdin and process.stdout
+        try:
+            if await process.stdout.read(1) == _STORED:
+                self._jobs = process.stdin
+            while answers := await process.stdout.read(4096):
+                for answer in answers:
+                    self._waiting.popleft()(answer == _STORED[0])
+        finally:
+            self._jobs = None
+            while self._waiting:
+                self._waiting.popleft()(False)
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+
+def _take_messages(buffer: bytearray) -> list[list[_Shipped]]:
+    messages = []
+    while len(buffer) >= 8 and len(buffer) >= (end := 8 + int.from_bytes(buffer[:8])):
+        messages.append(msgspec.msgpack.decode(memoryview(buffer)[8:end], type=list[_Shipped]))
+        del buffer[:end]
+    return messages
+
+
+def _work(database: Database) -> None:
+    parser, buffer = RequestParser(), bytearray()
+    load_prices()
+    gc.freeze()
+    os.write(1, _STORED)
+    while chunk := os.read(0, 4 << 20):
+        buffer += chunk
+        if not (messages := _take_messages(buffer)):
+            continue
+        recordings = []
+        for one in (one for message in messages for one in message):
+            request = parser.parse(dialect_named(one.dialect), one.request)
+            identity = (one.key, one.node_id, one.parent_id, one.sending.started_us)
+            recordings.append(Recording(*identity, request, one.sending, Tape(one.body)))
+        try:
+            commit(database, recordings, _PATIENCE_S)
+        except Exception:  # The writer thread meets the same fault, and reports it.
+            os.write(1, _FAILED * len(messages))
+        else:
+            os.write(1, _STORED * len(messages))
+
+
+if __name__ == "__main__":
+    with suppress(BrokenPipeError), closing(Database(Path(sys.argv[1]))) as opened:
+        _work(opened)
