@@ -45,7 +45,7 @@ class ReplyReader:
         self._is_document = False
         self._streamed = False
         self._undecodable: str | None = None
-        self._unparsed_bytes = 0  # Decoded bytes from the terminal event's start on.
+        self._held_bytes = 0  # Decoded bytes from the terminal event's start on.
         self._fed_bytes = 0
         self.ended = False  # The terminal event has arrived.
 
@@ -64,7 +64,7 @@ class ReplyReader:
 
     def before_terminal(self, chunk: bytes) -> int:
         """How many bytes of the chunk just fed, which ended the stream, precede the terminal event."""
-        return max(0, len(chunk) - self._unparsed_bytes) if self._decoder.is_identity else 0
+        return max(0, len(chunk) - self._held_bytes) if self._decoder.is_identity else 0
 
     def feed(self, chunk: bytes) -> None:
         if self._undecodable:
@@ -90,20 +90,22 @@ class ReplyReader:
         for event in self._parser.feed(chunk):
             self._add(event)
         if pending := self._parser.pending:  # Clients that read by line do not wait for the blank one.
-            self._note_terminal(pending, loads_or_text(pending.data))
+            self._read(pending)
 
     def _add(self, event: Event) -> None:
-        payload = loads_or_text(event.data)
-        self._note_terminal(event, payload)
-        self._assembler.add(event.name, payload)
+        name, payload = self._read(event)
+        self._assembler.add(name, payload)
         if isinstance(payload, dict):
             self._streamed = True
             self._text.clear()
 
-    def _note_terminal(self, event: Event, payload: Any) -> None:
-        if not self.ended and self._assembler.is_terminal(event.name, payload):
+    def _read(self, event: Event) -> tuple[str, Any]:
+        payload = loads_or_text(event.data)
+        name = event.name if isinstance(payload, dict) or event.name == "error" else ""  # Half an event is none.
+        if not self.ended and self._assembler.is_terminal(name, payload):
             self.ended = True
-            self._unparsed_bytes = self._fed_bytes - event.start
+            self._held_bytes = self._fed_bytes - event.start
+        return name, payload
 
     def reply_so_far(self) -> Reply:
         return self._dialect.reader.reply(self._assembler.response())
@@ -117,7 +119,8 @@ class ReplyReader:
             whole = self._assembler.answered and (self.ended or ending in ("clean", "hangup"))
         else:
             response = loads_or_text(bytes(self._text).removeprefix(codecs.BOM_UTF8)) if self._text else None
-            looks_unfinished = self._is_document or not self._text.strip()
+            start = self._text.lstrip()[:6]
+            looks_unfinished = self._is_document or not start or start.startswith((b":", b"data:", b"event:"))
             whole = isinstance(response, dict | list) or (ending == "clean" and not looks_unfinished)
         reply = self._dialect.reader.reply(as_object(response))
         state, problem = self._judge(status, ending, whole, response, reply)

@@ -1,0 +1,62 @@
+"""Figures, text to record, and servers on loopback."""
+
+import itertools
+import random
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support import ROOT
+from tests.support.sandbox import Sandbox
+
+
+@dataclass
+class Figure:
+    name: str
+    value: float
+    detail: str = ""
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def met(self):
+        return (self.at_least or 0) <= self.value <= (self.at_most or self.value)
+
+    def __str__(self):
+        target = f"≤ {self.at_most}" if self.at_most else f"≥ {self.at_least}" if self.at_least else ""
+        return f"{self.name:<48}{self.value:8.2f}  {target:<7}{'' if self.met else 'MISSED '}{self.detail}"
+
+
+class Prose:
+    """Made-up words with English letter frequencies, used with Zipf's frequencies."""
+
+    def __init__(self):
+        self._random = random.Random(7)
+        letters = "e" * 12 + "t" * 9 + "ao" * 8 + "in" * 7 + "shr" * 6 + "dl" * 4 + "cu" * 3 + "mwfgyp" * 2 + "bvk"
+        self.words = ["".join(self._random.choices(letters, k=self._random.randint(3, 9))) for _ in range(20_000)]
+        self._weights = list(itertools.accumulate(1 / rank for rank in range(1, len(self.words) + 1)))
+
+    def __call__(self, words):
+        return " ".join(self._random.choices(self.words, cum_weights=self._weights, k=words))
+
+
+@contextmanager
+def sandbox(upstream_url="http://127.0.0.1:9"):
+    """The default is for benchmarks that hand their answers in, and so never connect."""
+    with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder), upstream_url) as box:
+        yield box
+
+
+@contextmanager
+def peer(*args):
+    """Starts one of bench/peers.py's servers, and yields its URL."""
+    with subprocess.Popen(
+        [sys.executable, "-m", "bench.peers", *args], cwd=ROOT, env={}, stdout=subprocess.PIPE
+    ) as process:
+        try:
+            yield f"http://127.0.0.1:{int(process.stdout.readline())}"
+        finally:
+            process.kill()

@@ -1,0 +1,79 @@
+"""Time on 100,000 nodes against time on 1,000, in-process."""
+
+import statistics
+import time
+from contextlib import closing
+from functools import partial
+
+from bench.common import Figure, Prose, sandbox
+from forkmind.history.append import append
+from forkmind.history.records import Recording, Sending, new_attempt_id
+from forkmind.history.requests import RequestParser
+from forkmind.store.database import Database
+from forkmind.store.packing import Tape
+from forkmind.wire.chat import CHAT
+from tests.support import assistant, encode, user
+from tests.support.upstream import completion
+
+TURNS = 10
+
+
+def fill(box, nodes):
+    """Conversations of ten turns. The first is the only one with its model, tool, state and word."""
+    prose, parser, started_us = Prose(), RequestParser(), 1_700_000_000_000_000
+    with closing(Database(box.store)) as database:
+        batch = []
+        for number in range(nodes):
+            if number % TURNS == 0:
+                history, parent = [], None
+            rare, answer, started_us = number < TURNS, prose(30), started_us + 1000
+            history.append(user(prose(30) + " narwhal" * rare))
+            request = parser.parse(CHAT, encode({"model": "rare" if rare else "m", "messages": history}))
+            sending = Sending(id=new_attempt_id(started_us), started_us=started_us, status=500 if rare else 200)
+            body = Tape(encode(completion(answer, [("c", "rare", {})] * rare)))
+            key = request.key_under(parent)
+            batch.append(Recording(key, key[:12], parent, started_us, request, sending, body))
+            history, parent = [*history, assistant(answer)], key[:12]
+            if len(batch) == 50:
+                with database.write() as connection:
+                    append(connection, batch)
+                batch = []
+
+
+def _queries(project):
+    words = Prose().words
+    oldest = project.log(model="rare").items[0].id
+    return {
+        "log": project.log,
+        "log, by a rare model": partial(project.log, model="rare"),
+        "log, by a rare tool": partial(project.log, tool="rare"),
+        "log, by a rare state": partial(project.log, state="error"),
+        "log, by time": partial(project.log, until="2023-11-14T22:13:20.5Z"),
+        "show HEAD": partial(project.node, "HEAD"),
+        "show the oldest, by prefix": partial(project.node, oldest[:9]),
+        "search, a common word": partial(project.search, words[0], limit=20),
+        "search, a word in the oldest conversation": partial(project.search, "narwhal", limit=20),
+        "search, an absent word": partial(project.search, "xylophone", limit=20),
+        "search, an absent word of common letters": partial(project.search, "tenantorientation", limit=20),
+        "search, an absent phrase of common words*": partial(project.search, " ".join(words[5::-1]), limit=20),
+        "search, two common characters*": partial(project.search, "te", limit=20),
+        "search, two absent characters*": partial(project.search, "zq", limit=20),
+    }
+
+
+def _seconds(query):
+    started = time.perf_counter()
+    query()
+    return time.perf_counter() - started
+
+
+def measure():
+    with sandbox() as small, sandbox() as large:
+        fill(small, 1_000)
+        fill(large, 100_000)
+        few, many = _queries(small.open()), _queries(large.open())
+        for name in few:
+            pairs = [(_seconds(few[name]), _seconds(many[name])) for _ in range(31)]
+            short, long = map(statistics.median, zip(*pairs, strict=True))
+            target = None if name.endswith("*") else 3
+            yield Figure(name.rstrip("*"), long / short, f"{long * 1000:.2f} ms against {short * 1000:.2f}", target)

@@ -1,0 +1,192 @@
+"""The invariants, under faults."""
+
+import http.client
+import sqlite3
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import psutil
+import pytest
+
+from tests.support import assistant, encode, eventually, user
+from tests.support.sandbox import CHAT, Sandbox, refusing_port
+from tests.support.upstream import DONE, SSE, Answer, delta
+
+
+@contextmanager
+def under_load(box, label):
+    """Yields the ids that clients have been given in full so far."""
+    acknowledged, stop = [], threading.Event()
+
+    def work(worker):
+        for number in range(20_000):
+            try:
+                reply = box.chat(user(f"{label} {worker} {number}"), stream=number % 2 == 0)
+            except (OSError, http.client.HTTPException):
+                return
+            if reply.body.endswith(DONE) or not reply.cut:
+                acknowledged.append(reply.id)
+            if stop.is_set():
+                return
+
+    with ThreadPoolExecutor(8) as pool:
+        working = pool.map(work, range(8))
+        try:
+            yield acknowledged
+        finally:
+            stop.set()
+            list(working)
+
+
+def stored_ids(box):
+    with box.open() as project:
+        assert project.verify().ok
+        return {node.id for node in project.nodes()}
+
+
+@pytest.mark.parametrize("calls", [1, 40, 250])
+def test_nothing_acknowledged_is_lost_to_kill_9(box, calls):
+    with under_load(box.start(), "kill") as acknowledged:
+        eventually(lambda: len(acknowledged) >= calls)
+        box.kill()
+    assert stored_ids(box) >= set(acknowledged)
+
+
+@pytest.fixture
+def eager(box):
+    """A server that starts its helper process at once, rather than under load."""
+    (box.home / "sitecustomize.py").write_text("from forkmind.capture import helper\nhelper._BUSY_WINDOWS = 0")
+    box.env["PYTHONPATH"] = str(box.home)
+    return box.start()
+
+
+@pytest.mark.parametrize("victim", ["server", "helper"])
+def test_nothing_is_lost_when_a_busy_server_or_its_helper_is_killed(eager, victim):
+    with under_load(eager, "busy") as acknowledged:
+        [helper] = eventually(psutil.Process(eager.process.pid).children)
+        eventually(lambda: any(file.path.endswith("history.db") for file in helper.open_files()))
+        so_far = len(acknowledged)
+        eventually(lambda: len(acknowledged) > so_far + 50)
+        eager.kill() if victim == "server" else helper.kill()
+        so_far = len(acknowledged)
+        eventually(lambda: victim == "server" or len(acknowledged) > so_far + 50)
+    eventually(lambda: not helper.is_running() or helper.status() == psutil.STATUS_ZOMBIE)
+    assert stored_ids(eager) >= set(acknowledged)
+
+
+def test_two_processes_share_one_history(box, tmp_path, upstream):
+    with Sandbox(tmp_path, upstream.url) as twin:
+        servers = [box.start(), twin.start()]
+        with under_load(box, "one") as first, under_load(twin, "two") as second:
+            history, chain = [user("shared")], []
+            for turn in range(10):
+                chain.append(servers[turn % 2].chat(*history).id)
+                history += [assistant("OK"), user("go on")]
+    assert [step.id for step in box.open().lineage(chain[-1]).items] == chain
+    assert stored_ids(box) == {*first, *second, *chain}
+
+
+@contextmanager
+def locked(box):
+    with closing(sqlite3.connect(box.store / "history.db", isolation_level=None, timeout=30)) as holder:
+        holder.execute("BEGIN IMMEDIATE")
+        yield
+
+
+def test_a_locked_store_delays_only_the_last_bytes_and_loses_nothing(box, upstream):
+    box.start().chat(user("warm"))
+    upstream.always(Answer([delta("early", "stop") + DONE], headers=SSE))
+    with locked(box):
+        response = box.send("POST", CHAT, {"messages": [user("a")]}).getresponse()
+        assert b"early" in response.readline() and not list(box.store.glob("spool/*.json"))
+        assert response.read().endswith(DONE) and list(box.store.glob("spool/*.json"))
+        child = box.chat(user("a"), assistant("early"), user("b")).id
+        health = box.get("/health")
+        assert (health["ok"], health["store"]["waiting"]) == (False, 2) and "locked" in box.log
+        box.kill()
+    assert box.open().node(child).parent_id == response.getheader("x-forkmind-node-id")
+    assert not list(box.store.glob("spool/*")) and len(stored_ids(box)) == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit a running process's files")
+def test_a_full_disk_costs_no_call_and_is_reported(box):
+    box.start().chat(user("warm"))
+    server, big = psutil.Process(box.process.pid), "x" * 5000
+    server.rlimit(psutil.RLIMIT_FSIZE, (4096, psutil.RLIM_INFINITY))  # Room for the log, and for no record.
+    first, second = box.chat(user(big)), box.chat(user(big), assistant("OK"), user("b"))
+    assert (first.status, second.status, second.json["choices"][0]["message"]["content"]) == (200, 200, "OK")
+    health = box.get("/health")
+    assert (health["ok"], health["store"]["waiting"]) == (False, 2) and "Recording is delayed" in box.log
+    server.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
+    eventually(lambda: box.get("/health")["ok"])
+    assert box.node(second.id)["parentId"] == first.id and len(stored_ids(box)) == 3
+
+
+def test_calls_succeed_where_no_store_can_be_made(box):
+    box.store.write_text("a file is in the way")
+    assert box.start().chat(user("a"), assistant("b"), user("c")).status == 200
+    assert not box.get("/health")["ok"]
+    box.stop()
+    assert "NOT recorded" in box.log
+
+
+def test_stopping_records_a_stream_in_flight(box, upstream):
+    def chunks():
+        yield delta("so far")
+        upstream.seen[0].wait_for_hang_up()
+
+    upstream.always(Answer(chunks(), headers=SSE))
+    response = box.start().send("POST", CHAT, {"messages": [user("a")]}).getresponse()
+    response.readline()
+    box.stop()
+    turn = box.open().node("HEAD").turn
+    assert (turn.state, turn.text) == ("incomplete", "so far")
+
+
+def test_credentials_are_never_stored_or_logged(box, upstream):
+    secret = "canary-4f9d2c7e1b"
+    box.configure_project("mirror_json = true")
+    headers = {"authorization": f"Bearer {secret}", "x-api-key": secret, "cookie": secret, "x-unheard-of": secret}
+    box.start().chat(user("a"), headers=headers, path=f"{CHAT}?key={secret}")
+    upstream.always(Answer([encode({"error": {"message": f"Bad key {secret}"}})], 401))
+    assert secret.encode() in box.chat(user("b"), headers={"api-key": secret}).body
+    with refusing_port() as port:
+        box.chat(user("c"), headers={"x-forkmind-upstream": f"http://me:{secret}@127.0.0.1:{port}/v1?key={secret}"})
+    box.stop()
+    box.env["MY_API_KEY"] = secret
+    box.cli("run", "--", "true", secret, "--api-key", "other-canary", "Authorization: Bearer third-canary")
+    assert "canary" not in box.cli("export").out + box.log
+    assert not [path for path in box.store.rglob("*") if path.is_file() and b"canary" in path.read_bytes()]
+
+
+def test_a_port_in_use_is_explained(box):
+    assert "--port" in box.cli("start", "--port", box.start().port, code=1).err
+
+
+def test_binding_off_loopback_warns(box):
+    box.start("--host", "0.0.0.0")
+    eventually(lambda: "no authentication" in box.log)
+    assert box.http("GET", "/health", headers={"host": "192.0.2.1:4500"}).status == 200
+    assert box.http("GET", "/health", headers={"host": "rebound.example"}).status == 403
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"host": "localhost:4500", "origin": "http://localhost:4500"}, 200),
+        ({"host": "[::1]:4500"}, 200),
+        ({"host": "localhost.example"}, 403),
+        ({"host": "192.0.2.1"}, 403),
+        ({"origin": "https://other.example"}, 403),
+        ({"origin": "null"}, 403),
+        ({"host": "localhost:4500", "origin": "http://localhost:3000"}, 403),
+    ],
+)
+def test_foreign_hosts_and_origins_are_refused(served, headers, status):
+    assert (served.chat(user("a"), headers=headers).status, served.http("GET", "/api/graph", None, headers).status) == (
+        status,
+        status,
+    )
+    assert len(served.upstream.seen) == (status == 200)

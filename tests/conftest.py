@@ -1,0 +1,35 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.sandbox import Sandbox
+from tests.support.upstream import Upstream
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=120)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def upstream():
+    with Upstream() as server:
+        yield server
+
+
+@pytest.fixture
+def box(tmp_path, upstream):
+    """An empty project whose default providers are the scripted upstream."""
+    with Sandbox(tmp_path, upstream.url) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="module")
+def _shared(tmp_path_factory):
+    with Upstream() as server, Sandbox(tmp_path_factory.mktemp("shared"), server.url) as sandbox:
+        sandbox.upstream = server
+        yield sandbox.start()
+
+
+@pytest.fixture
+def served(_shared):
+    """A running server that a module's tests share. Its upstream is `served.upstream`."""
+    _shared.upstream.reset()
+    return _shared

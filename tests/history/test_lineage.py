@@ -1,0 +1,143 @@
+import pytest
+
+from forkmind.wire.responses import RESPONSES
+from tests.support import assistant, cases, system, user
+from tests.support.recording import Recorder
+from tests.support.upstream import completion
+
+CLIENTS = cases("clients")
+LONG = "A reply that is long enough to be no coincidence."
+
+
+@pytest.fixture
+def record(box):
+    with Recorder(box) as recorder:
+        yield recorder
+
+
+def placed(recording):
+    return recording.parent_id, recording.sending.parent_rule
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+def test_real_clients(record, name):
+    ids = []
+    for call in CLIENTS[name]["calls"]:
+        made = record.call(call["path"], call["request"], call["body"].encode())
+        if call.get("inferable", True):
+            assert made.parent_id == (None if call["parent"] is None else ids[call["parent"]]), len(ids)
+        ids.append(made.node_id)
+
+
+def test_the_longest_prefix_wins_and_names_the_attempt(record):
+    heads = record.chat(user("flip"), reply="heads")
+    record.chat(user("flip"), reply="tails")
+    second = record.chat(user("flip"), assistant("heads"), user("again"), reply="edge")
+    assert (placed(second), second.sending.parent_attempt) == ((heads.node_id, "prefix"), heads.sending.id)
+    history = [user("flip"), assistant("heads"), user("again"), assistant("edge"), user("x"), assistant("unseen")]
+    assert record.chat(*history, user("y")).parent_id == second.node_id
+
+
+def test_a_distinctive_reply_is_followed_through_compaction(record):
+    first = record.chat(user("a"), reply=LONG)
+    assert placed(record.chat(user("summary"), assistant(LONG), user("b"))) == (first.node_id, "reply")
+    record.chat(user("another"), reply=LONG)
+    assert record.chat(user("summary"), assistant(LONG), user("c")).parent_id is None
+
+
+def test_a_short_reply_is_never_followed(record):
+    record.chat(user("a"), reply="x" * 31)
+    assert record.chat(user("b"), assistant("x" * 31), user("c")).parent_id is None
+
+
+def test_ties_go_to_the_run_then_the_setup_then_the_newest(box):
+    history = [user("hi"), assistant("OK"), user("next")]
+    with Recorder(box, "run1") as one, Recorder(box, "run2") as two:
+        in_one = one.chat(system("A"), user("hi"))
+        same_setup = two.chat(system("B"), user("hi"))
+        newest = two.chat(system("C"), user("hi"))
+        assert one.chat(system("B"), *history).parent_id == in_one.node_id
+        assert two.chat(system("B"), *history).parent_id == same_setup.node_id
+        assert two.chat(system("D"), *history).parent_id == newest.node_id
+
+
+def test_images_tell_equal_texts_apart(record):
+    def asking(image):
+        return user([{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {"url": image}}])
+
+    cat = record.chat(asking("data:image/png;base64,AAAA"), reply="A pet")
+    dog = record.chat(asking("data:image/png;base64,BBBB"), reply="A pet")
+    assert record.chat(asking("data:image/png;base64,AAAA"), assistant("A pet"), user("?")).parent_id == cat.node_id
+    assert record.chat(user("What is it?"), assistant("A pet"), user("?")).parent_id == dog.node_id
+
+
+@pytest.mark.parametrize("history", [[user("a")], [user("a"), assistant("begun")]])
+@pytest.mark.parametrize(("reply", "status"), [("", 200), ("OK", 200), ("busy", 429)])
+def test_a_retry_is_the_same_node(record, history, reply, status):
+    assert record.chat(*history, reply=reply, status=status).node_id == record.chat(*history).node_id
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply", "echo"),
+    [
+        pytest.param([], "", [assistant("")], id="empty reply"),
+        pytest.param([], "", [], id="empty reply dropped"),
+        pytest.param([], " yes\n", [assistant("yes")], id="trimmed"),
+        pytest.param([assistant("{")], "1}", [assistant("{1}")], id="prefill"),
+    ],
+)
+def test_replies_as_clients_send_them_back(record, asked, reply, echo):
+    first = record.chat(user("a"), *asked, reply=reply)
+    assert record.chat(user("a"), *echo, user("b")).parent_id == first.node_id
+
+
+def test_a_call_without_an_id_is_followed_under_the_clients_own(record):
+    first = record.chat(user("a"), reply=None, calls=[("", "look", {})])
+    echo = completion(None, [("made-up", "look", {})])["choices"][0]["message"]
+    result = {"role": "tool", "tool_call_id": "made-up", "content": "seen"}
+    assert record.chat(user("a"), echo, result).parent_id == first.node_id
+
+
+def test_any_choice_can_be_continued(record):
+    choices = [{"index": n, "message": assistant(text), "finish_reason": "stop"} for n, text in enumerate("xy")]
+    first = record.call("/chat/completions", {"messages": [user("a")], "n": 2}, {"choices": choices})
+    assert record.chat(user("a"), assistant("y"), user("b")).parent_id == first.node_id
+
+
+def test_a_conversation_is_followed_across_dialects(record):
+    first = record.chat(user("a"))
+    request = {"messages": [user([{"type": "text", "text": "a"}]), assistant("OK"), user("b")]}
+    assert record.call("/messages", request, {}).parent_id == first.node_id
+
+
+def test_history_held_by_the_provider(record):
+    def respond(response_id, status=200, **fields):
+        output = [{"type": "message", "role": "assistant", "content": "OK"}]
+        return record.call(RESPONSES.endpoint, {"input": "go", **fields}, {"id": response_id, "output": output}, status)
+
+    first = respond("r1", conversation="c")
+    second = respond("r2", conversation={"id": "c"})
+    failed, retried = respond("r3", 500, conversation="c"), respond("r4", conversation="c")
+    assert [placed(one) for one in (first, second)] == [(None, None), (first.node_id, "conversation")]
+    assert (failed.node_id, failed.parent_id) == (retried.node_id, second.node_id)
+    assert placed(respond("r5", previous_response_id="r1")) == (first.node_id, "previous_response_id")
+    unknown = respond("r6", previous_response_id="elsewhere")
+    assert unknown.parent_id is None and "not recorded" in unknown.sending.notes[0]
+    assert record.chat(user("go"), assistant("OK"), user("more")).parent_id is None
+
+
+def test_the_header_overrides_and_an_unknown_one_is_noted(record):
+    first, other = record.chat(user("a")), record.chat(user("other"))
+    history = [user("a"), assistant("OK"), user("b")]
+    assert placed(record.chat(*history, parent=other.node_id[:8])) == (other.node_id, "header")
+    assert placed(record.chat(*history, parent="none")) == (None, "header")
+    ignored = record.chat(*history, parent="feedfacefeed")
+    assert ignored.parent_id == first.node_id and "feedfacefeed" in ignored.sending.notes[0]
+
+
+def test_a_conversation_that_opens_with_long_examples_still_chains(record):
+    examples = [(user, assistant)[n % 2](f"example {n} {LONG}") for n in range(60)]
+    first, stranger = record.chat(*examples, user("a")), record.chat(*examples, user("b"))
+    assert (first.parent_id, stranger.parent_id) == (None, None)
+    unrecorded = [user("c"), assistant("unrecorded"), user("d")]
+    assert record.chat(*examples, user("a"), assistant("OK"), *unrecorded).parent_id == first.node_id

@@ -1,0 +1,157 @@
+import gzip
+import hashlib
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import forkmind
+from tests.support import assistant, cases, encode, user
+from tests.support.recording import Recorder
+from tests.support.sandbox import CHAT, Sandbox
+from tests.support.upstream import completion
+
+
+@pytest.fixture
+def other(tmp_path, upstream):
+    with Sandbox(tmp_path / "other", upstream.url) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def full(box):
+    """A store with one of everything."""
+    with Recorder(box, "run1") as record:
+        for name, case in cases("wire").items():
+            record.call(case["path"], {**case["request"], "user": name}, case["body"].encode(), case["status"])
+        record.chat(user("flip"), reply="heads")
+        record.chat(user("flip"), reply="tails")
+        record.chat(user("flip"), assistant("heads"), user("again \u2028 \0"))
+        record.call(CHAT, b'{ "t":1.0, "e":1e2, "messages":["\\ud83d"]}', b"\xff\xfe", 500)
+        record.call(CHAT, b"\x80 not json", gzip.compress(encode(completion())), headers=[("content-encoding", "gzip")])
+    project = box.open()
+    project.tag("good")
+    return project
+
+
+def contents(project):
+    return sorted(project.nodes(), key=lambda node: node.id), project.runs(), project.tags()
+
+
+@pytest.mark.parametrize("target", ["all.jsonl", "folder"])
+def test_an_export_reads_back_without_loss(full, other, tmp_path, target):
+    written, copy = full.export_to(tmp_path / target), other.open()
+    assert copy.import_from(tmp_path / target) == written and written.nodes == full.stats().nodes
+    assert contents(copy) == contents(full) and copy.verify().ok
+    assert copy.import_from(tmp_path / target).attempts == 0
+    full.export_to(tmp_path / "a.jsonl"), copy.export_to(tmp_path / "b.jsonl")
+    assert sorted((tmp_path / "a.jsonl").read_bytes().split(b"\n")) == sorted(
+        (tmp_path / "b.jsonl").read_bytes().split(b"\n")
+    )
+    with Recorder(other) as record:
+        assert record.chat(user("flip"), assistant("tails"), user("?")).parent_id == full.search("tails").items[0].id
+
+
+def test_export_pipes_into_import(box, full, other):
+    other.cli("import", stdin=box.cli("export").stdout)
+    assert contents(other.open()) == contents(full)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_an_export_saved_by_another_program_still_imports(full, other, tmp_path, encoding):
+    full.export_to(path := tmp_path / "all.jsonl")
+    path.write_bytes(("\n" + path.read_bytes().decode()).replace("\n", " \r\n\r\n").encode(encoding))
+    assert other.open().import_from(path).skipped == []
+    assert contents(other.open()) == contents(full)
+
+
+def test_bad_lines_are_named_and_the_rest_imported(box, full, other):
+    lines = box.cli("export").stdout.split(b"\n")
+    escaping = lines[3].replace(b'{"id":"', b'{"id":"../', 1)
+    lines[1:4] = [lines[1][:50], lines[2].replace(b'"formatVersion":1', b'"formatVersion":2'), escaping]
+    said = other.cli("import", stdin=b"\n".join(lines), code=1).err
+    assert "line 2: it is not valid JSON" in said and "line 3: it was written by a newer" in said and "line 4" in said
+    assert other.open().stats().nodes == full.stats().nodes - 3
+
+
+def test_an_export_saves_what_is_not_damaged(box, full, tmp_path):
+    with closing(sqlite3.connect(box.store / "history.db")) as raw, raw:
+        raw.execute("UPDATE attempts SET body = x'01' WHERE seq = 1")
+    report = full.export_to(tmp_path / "all.jsonl")
+    assert (report.nodes, len(report.skipped)) == (full.stats().nodes - 1, 1)
+
+
+def npm_node(node_id, parent, messages, second, reply="OK", **meta):
+    request = {"model": "m", "messages": messages}
+    node_id = node_id or hashlib.sha256(encode(request) + (parent or "").encode()).hexdigest()[:12]
+    meta = {"provider": "openai", "upstream": "http://127.0.0.1:9", "stream": False, "status": 200, **meta}
+    timestamp = f"2026-01-02T03:04:0{second}.678Z"
+    fields = {"id": node_id, "parentId": parent, "timestamp": timestamp, "request": request}
+    return {**fields, "response": completion(reply), "meta": meta, "children": []}
+
+
+@pytest.fixture
+def npm_nodes(box):
+    root = npm_node(None, None, [user("first")], 1, "An octopus.")
+    child = npm_node(
+        "000000000001", root["id"], [user("first"), assistant("An octopus."), user("b")], 2, replayOf="x", odd=1
+    )
+    root["children"] = [child["id"]]
+    (box.store / "nodes").mkdir(parents=True)
+    (box.store / "manifest.json").write_text(json.dumps({"version": "0.1.0", "roots": [root["id"]]}))
+    for node in (root, child):
+        (box.store / "nodes" / f"{node['id']}.json").write_text(json.dumps(node, indent=2))
+    return root, child
+
+
+def test_a_store_of_npm_forkmind_opens_untouched(box, npm_nodes):
+    root, child = npm_nodes
+    (box.store / "nodes/ffffffffffff.json").write_text('{"id": "ffff')
+    box.configure_project("mirror_json = true")
+    before = {path: path.read_bytes() for path in box.store.rglob("*.json")}
+    shown = box.cli("show", child["id"], "--json")
+    assert "ffffffffffff.json" in shown.err
+    node = json.loads(shown.out)
+    assert all(node[name] == child[name] for name in ("parentId", "timestamp", "request", "response"))
+    assert node["meta"]["replayOf"] == "x"
+    with Recorder(box) as record:
+        assert record.chat(user("first")).node_id == root["id"]
+        assert record.chat(*child["request"]["messages"], assistant("OK"), user("c")).parent_id == child["id"]
+    project = box.open()
+    assert len(project.node(root["id"]).attempts) == 2 and project.verify().ok
+    assert [hit.id for hit in project.search("octopus").items] == [root["id"]]
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_exported_files_have_npm_forkminds_layout(box, npm_nodes, tmp_path):
+    box.open().export_to(tmp_path / "out")
+    for node in npm_nodes:
+        written = json.loads((tmp_path / "out/nodes" / f"{node['id']}.json").read_text())
+        assert written.pop("forkmind")["formatVersion"] == 1 and written == node
+    assert json.loads((tmp_path / "out/manifest.json").read_text())["roots"] == [npm_nodes[0]["id"]]
+
+
+def test_two_nodes_with_one_id_are_both_kept(box, other, tmp_path):
+    twins = [npm_node("abcabcabcabc", None, [user(text)], 1, text) for text in ("one", "two")]
+    (tmp_path / "graph.json").write_text(json.dumps({"nodes": twins}))
+    project = box.open()
+    assert project.import_from(tmp_path / "graph.json").nodes == 2
+    with pytest.raises(forkmind.AmbiguousRefError) as refused:
+        project.node("abcabcabcabc")
+    keys = str(refused.value).rpartition(": ")[2].rstrip(".").split(", ")
+    assert {project.node(key).turn.text for key in keys} == {"one", "two"}
+    project.export_to(tmp_path / "out")
+    assert other.open().import_from(tmp_path / "out").nodes == 2
+
+
+def test_the_mirror_follows_calls_and_restores_a_lost_database(box):
+    box.configure_project("mirror_json = true")
+    with Recorder(box, "run1") as record:
+        root = record.chat(user("a")).node_id
+        child = record.chat(user("a"), assistant("OK"), user("b")).node_id
+        assert json.loads((box.store / f"nodes/{root}.json").read_text())["children"] == [child]
+    with box.open() as project:
+        before = contents(project)
+    (box.store / "history.db").unlink()
+    assert contents(box.open()) == before

@@ -1,0 +1,85 @@
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from forkmind.store import schema
+from forkmind.store.database import Database
+from forkmind.store.packing import Tape, unpack
+from forkmind.store.rows import AttemptRow, NodeRow
+from tests.support import user
+from tests.support.recording import Recorder
+
+
+def test_the_migrations_build_the_declared_schema(tmp_path):
+    with closing(Database(tmp_path)) as database, database.write() as connection:
+        options = {"include_name": lambda name, kind, parents: not (name or "").startswith("trigram")}
+        context = MigrationContext.configure(connection, opts=options)
+        assert compare_metadata(context, schema.metadata) == []
+        assert context.get_current_revision() == schema.REVISION
+    assert (NodeRow._fields, AttemptRow._fields) == (tuple(schema.nodes.c.keys()), tuple(schema.attempts.c.keys()))
+
+
+def newer_folder(store):
+    (store / "store.json").write_text('{"formatVersion": 99, "id": "x"}')
+
+
+def newer_schema(store):
+    with closing(sqlite3.connect(store / "history.db")) as raw, raw:
+        raw.execute("UPDATE alembic_version SET version_num = '9999'")
+
+
+@pytest.mark.parametrize("age", [newer_folder, newer_schema])
+def test_a_store_from_a_newer_version_is_refused_untouched(box, age):
+    box.cli("init")
+    age(box.store)
+    before = {path: path.read_bytes() for path in box.store.iterdir()}
+    for command in (["log"], ["start"], ["run", "--", "true"], ["init"]):
+        assert "Upgrade ForkMind" in box.cli(*command, code=1).err
+    assert {path: path.read_bytes() for path in box.store.iterdir()} == before
+
+
+def test_a_file_that_is_no_database_is_named_and_left(box):
+    box.store.mkdir()
+    (box.store / "history.db").write_bytes(b"not a database" * 100)
+    assert "history.db" in box.cli("log", code=1).err
+    assert "not a database" in box.cli("doctor", code=1).out
+    assert (box.store / "history.db").read_bytes() == b"not a database" * 100
+
+
+def test_processes_that_start_together_make_one_store(box):
+    starting = [box.spawn("init", stdout=subprocess.DEVNULL) for _ in range(4)]
+    assert [process.wait() for process in starting] == [0] * 4
+    assert box.open().verify().ok
+
+
+def test_a_store_deleted_while_recording_is_made_again(box):
+    with Recorder(box) as record:
+        record.chat(user("before"))
+        shutil.rmtree(box.store)
+        after = record.chat(user("after")).node_id
+    assert [node.id for node in box.open().nodes()] == [after]
+
+
+def test_git_sees_only_what_is_made_to_be_committed(box):
+    box.cli("init")
+    for name in ("config.toml", "regressions/a.json", "nodes/a.json", "spool/a.json"):
+        (box.store / name).parent.mkdir(exist_ok=True)
+        (box.store / name).touch()
+    subprocess.run(["git", "init", "-q"], cwd=box.dir, env=box.env, check=True)
+    seen = subprocess.check_output(
+        ["git", "ls-files", "-o", "--exclude-standard"], cwd=box.store, env=box.env, text=True
+    )
+    assert seen.split() == [".gitignore", "config.toml", "regressions/a.json"]
+
+
+@pytest.mark.parametrize("size", [0, 10, 300, 500_000])
+def test_a_tape_plays_back_what_it_was_given(size):
+    data, tape = bytes(n * n % 251 for n in range(size)), Tape()
+    for at in range(0, size, 999):
+        tape.add(data[at : at + 999])
+    assert unpack(tape.packed()) == bytes(tape) == data

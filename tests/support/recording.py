@@ -1,0 +1,48 @@
+"""Recording without a socket: the real sender and store, with the answers handed in."""
+
+import asyncio
+from contextlib import closing
+
+from forkmind.capture.call import Call, NoCaller
+from forkmind.capture.exchange import Sender
+from forkmind.history.opening import open_database
+from forkmind.history.records import RunRecord
+from forkmind.providers.answer import ReadyAnswer
+from forkmind.providers.registry import Registry
+from forkmind.wire.dialects import dialect_at
+from tests.support import encode
+from tests.support.sandbox import CHAT
+from tests.support.upstream import completion
+
+
+class Recorder:
+    def __init__(self, box, run=None):
+        self._settings = box.settings()
+        self._database = open_database(self._settings)
+        self._runner = asyncio.Runner()
+
+        async def start():
+            sender = Sender(self._settings, self._database, run)
+            if run:
+                sender.recorder.save_run(RunRecord(id=run, name=f"named-{run}", started_us=1, ended_us=2))
+            return sender
+
+        self._sender = self._runner.run(start())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        with self._runner, closing(self._database):
+            self._runner.run(self._sender.close())
+
+    def call(self, path, request, response, status=200, parent=None, headers=()):
+        dialect, body = dialect_at(path.partition("?")[0]), encode(request)
+        provider = Registry(self._settings).named(dialect.default_provider)
+        answer = ReadyAnswer(status, list(headers), [encode(response)])
+        call = Call(dialect, provider, path, "", [], body, body, parent, answer=answer)
+        return self._runner.run(self._sender.send(call, NoCaller()))
+
+    def chat(self, *messages, reply="OK", calls=(), status=200, parent=None, **fields):
+        response = completion(reply, calls) if status == 200 else {"error": {"message": reply}}
+        return self.call(CHAT, {"model": "m", "messages": messages, **fields}, response, status, parent)
