@@ -41,7 +41,7 @@ class Recorder:
         provider = Registry(self._settings).named(dialect.default_provider)
         answer = ReadyAnswer(status, list(headers), [encode(response)])
         call = Call(dialect, provider, path, "", [], body, body, parent, answer=answer)
-        return self._runner.run(self._sender.send(call, NoCaller()))
+        return self._runner.get_loop().run_until_complete(self._sender.send(call, NoCaller()))
 
     def chat(self, *messages, reply="OK", calls=(), status=200, parent=None, **fields):
         response = completion(reply, calls) if status == 200 else {"error": {"message": reply}}

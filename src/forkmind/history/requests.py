@@ -38,7 +38,7 @@ def _joined(document: list[bytes | list[Piece]]) -> bytes:
     return b"".join(part if isinstance(part, bytes) else b",".join([one.data for one in part]) for part in document)
 
 
-@dataclass
+@dataclass(repr=False)
 class Request:
     dialect: Dialect
     document: list[bytes | list[Piece]]
