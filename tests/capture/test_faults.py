@@ -57,7 +57,7 @@ def test_nothing_acknowledged_is_lost_to_kill_9(box, calls):
 @pytest.fixture
 def eager(box):
     """A server that starts its helper process at once, rather than under load."""
-    (box.home / "sitecustomize.py").write_text("from forkmind.capture import helper\nhelper._BUSY_WINDOWS = 0")
+    (box.home / "sitecustomize.py").write_text("from forkmind.capture import helper\nhelper._BUSY_CALLS = 1")
     box.env["PYTHONPATH"] = str(box.home)
     return box.start()
 

@@ -24,9 +24,8 @@ from forkmind.store.database import Database
 from forkmind.store.packing import Tape
 from forkmind.wire.dialects import dialect_named
 
-_BUSY_CALLS_PER_WINDOW = 50
-_BUSY_WINDOWS = 3  # In a row, so that many streams ending at once do not count.
-_WINDOW_S = 0.25
+_BUSY_CALLS, _BUSY_WINDOW_S = 600, 3.0
+_MANY_OPEN_CALLS = 100  # Then memory is what is scarce, and commits are large enough without help.
 _WORTH_SHIPPING_BYTES = 32 << 10  # Beyond this, copying and parsing again cost more than they save.
 _PATIENCE_S = 0.2
 _STORED, _FAILED = b"1", b"0"
@@ -51,21 +50,19 @@ class Helper:
         self._jobs: asyncio.StreamWriter | None = None
         self._waiting: deque[Callable[[bool], None]] = deque()
         self._window_end = 0.0
-        self._calls = self._busy_windows = 0
+        self._calls = 0
 
     def takes(self, recording: Recording) -> bool:
         small = recording.request.size + recording.body.size <= _WORTH_SHIPPING_BYTES
         return self._jobs is not None and small and recording.original is None
 
-    def count_call(self) -> None:
-        if self._task:
+    def count_call(self, open_calls: int) -> None:
+        if self._task or open_calls > _MANY_OPEN_CALLS:
             return
-        self._calls += 1
         if (now := time.monotonic()) > self._window_end:
-            was_busy = self._calls >= _BUSY_CALLS_PER_WINDOW and now < self._window_end + _WINDOW_S
-            self._busy_windows = self._busy_windows + 1 if was_busy else 0
-            self._calls, self._window_end = 0, now + _WINDOW_S
-        if self._busy_windows >= _BUSY_WINDOWS:
+            self._calls, self._window_end = 0, now + _BUSY_WINDOW_S
+        self._calls += 1
+        if self._calls >= _BUSY_CALLS:
             self._task = asyncio.create_task(self._supervise())
 
     def submit(self, recordings: Sequence[Recording], done: Callable[[bool], None]) -> None:

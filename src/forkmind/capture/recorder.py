@@ -116,7 +116,7 @@ class Recorder:
                 self._loop.call_later(_QUIET_S, self._hand_over_when_quiet, group)
         group.recordings.append(recording)
         if self._helper:
-            self._helper.count_call()
+            self._helper.count_call(self._open_calls)
         if not self._open_calls:
             self._hand_over(group)
         await group.settled.wait()

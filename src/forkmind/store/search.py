@@ -14,7 +14,9 @@ from forkmind.store.rows import storable
 
 _END = "\x03\x03"  # Appended, so that every character starts a trigram.
 _LAST_CHARACTER = "\U0010ffff"
-_MAX_TRIGRAMS = 32
+_RARE_TO_COMMON = "zqxjkvbpygfwmucldrhsnioate "
+_MAX_TRIGRAMS = 24
+_PROBES = 3
 _MAX_EXPANSION = 200
 _BATCH = 64
 
@@ -23,6 +25,7 @@ _MATCHING = f"""
     (SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid <= ? ORDER BY rowid DESC LIMIT {_BATCH})
     ORDER BY id DESC
 """
+_ANY = "SELECT 1 FROM trigrams WHERE trigrams MATCH ? LIMIT 1"
 _ALL = f"SELECT id, text FROM passages WHERE id <= ? ORDER BY id DESC LIMIT {_BATCH}"
 _MENTIONS = f"""
     SELECT node_seq, place FROM mentions WHERE passage_id = ? AND node_seq < ?
@@ -63,6 +66,11 @@ def last_passage_id(connection: Connection) -> int:
     return rows(connection, "SELECT max(id) FROM passages")[0][0] or 0
 
 
+def _commonness(trigram: str) -> int:
+    """A guess, which only affects speed."""
+    return sum(_RARE_TO_COMMON.find(character) for character in trigram)
+
+
 def _quoted(trigram: str) -> str:
     return '"' + trigram.replace('"', '""') + '"'
 
@@ -84,8 +92,12 @@ def _index_query(connection: Connection, needle: str) -> str | None:
     if len(needle) < 3:
         trigrams = _trigrams_starting_with(connection, needle)
         return None if trigrams is None else " OR ".join(map(_quoted, trigrams))
-    trigrams = list(dict.fromkeys(needle[at : at + 3] for at in range(len(needle) - 2)))
-    return " AND ".join(map(_quoted, trigrams[:: len(trigrams) // _MAX_TRIGRAMS + 1]))
+    distinct = dict.fromkeys(needle[at : at + 3] for at in range(len(needle) - 2))
+    trigrams = [_quoted(trigram) for trigram in sorted(distinct, key=_commonness)[:_MAX_TRIGRAMS]]
+    # One absent trigram settles it, and asking for one is much cheaper than opening them all.
+    if not all(rows(connection, _ANY, [trigram]) for trigram in trigrams[:_PROBES]):
+        return ""
+    return " AND ".join(trigrams)
 
 
 def find_passages(connection: Connection, query: str, newest_id: int) -> Iterator[Passage]:
