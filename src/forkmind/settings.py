@@ -82,17 +82,22 @@ def load_settings(
     user_config = _user_config_path(env)
     project_config = store_dir / "config.toml"
     warnings: list[str] = []
+    if env.get("FORKMIND_CONFIG") and not user_config.is_file():
+        raise InputError(f"FORKMIND_CONFIG names {user_config}, which is not a file. Correct it or unset it.")
     user_values = _read_config(user_config, warnings)
     project_values = _read_config(project_config, warnings)
     for name in _USER_ONLY:
         if project_values.pop(name, None) is not None:
             warnings.append(f"Ignored `{name}` in {project_config}: only {user_config} may set it.")
+    if project_values.get("host", "localhost") not in ("localhost", "127.0.0.1", "::1"):
+        del project_values["host"]
+        warnings.append(f"Ignored `host` in {project_config}: to listen off loopback, use --host or {user_config}.")
     config = msgspec.convert(user_values | project_values, _Config)
     return Settings(
         store_dir=store_dir,
         user_config=user_config,
         env=dict(env),
-        host=host or env.get("FORKMIND_HOST") or config.host,
+        host=host or env.get("FORKMIND_HOST") or config.host or "127.0.0.1",
         port=_port(port if port is not None else env.get("FORKMIND_PORT") or config.port),
         mirror_json=config.mirror_json,
         ca_bundle=config.ca_bundle,

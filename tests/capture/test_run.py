@@ -63,6 +63,16 @@ def test_base_urls_already_set_stay_the_upstreams(box, upstream):
     assert upstream.seen == [] and box.open().run("last").totals.attempts == 5
 
 
+def test_a_frameworks_variable_does_not_redirect_the_official_sdk(box, upstream):
+    with Upstream() as third_party:
+        box.env["OPENAI_API_BASE"] = third_party.url
+        box.python(POST, args=[OPENAI, "OPENAI_API_BASE:/responses"])
+    assert [[seen.path for seen in one.seen] for one in (upstream, third_party)] == [
+        ["/v1/chat/completions"],
+        ["/responses"],
+    ]
+
+
 def test_a_flag_beats_the_environment(box, upstream):
     with Upstream() as chosen:
         box.env["OPENAI_BASE_URL"] = upstream.url
@@ -74,7 +84,9 @@ def test_a_flag_beats_the_environment(box, upstream):
 def test_another_provider_gets_its_own_key_and_not_the_defaults(box, upstream):
     box.configure_user(f'[providers.mine]\nurl = "{upstream.url}"\nkey_env = "MINE_KEY"')
     box.env |= {"OPENAI_API_KEY": "for-openai", "ANTHROPIC_AUTH_TOKEN": "for-anthropic", "MINE_KEY": "for-mine"}
+    box.env |= {"AZURE_OPENAI_ENDPOINT": upstream.url, "AZURE_OPENAI_API_KEY": "for-azure"}
     env = json.loads(box.python(ENVIRONMENT, "--provider", "mine").out)
+    assert env["AZURE_OPENAI_API_KEY"] == "for-mine"
     assert (env["OPENAI_API_KEY"], env["ANTHROPIC_API_KEY"], env.get("ANTHROPIC_AUTH_TOKEN")) == (
         "for-mine",
         "for-mine",
@@ -93,6 +105,8 @@ def test_the_program_reaches_the_proxy_past_an_http_proxy(box, upstream):
 def test_a_base_url_in_dotenv_is_not_silently_overridden(box):
     del box.env["FORKMIND_OPENAI_UPSTREAM"]
     (box.dir / ".env").write_text('export OPENAI_BASE_URL="http://127.0.0.1:9/v1"\n')
+    box.dir = box.dir / "below"
+    box.dir.mkdir()
     assert "--upstream" in box.cli("run", "true", code=2).err
 
 

@@ -100,6 +100,8 @@ def test_settings_and_their_order(box):
     (box.store / "config.toml").write_bytes("port = 2\r\nmiror_json = true\r\n".encode("utf-16"))
     assert (box.settings().host, box.settings().port) == ("localhost", 2)
     assert "Did you mean `mirror_json`" in box.settings().warnings[0]
+    box.configure_project('host = "0.0.0.0"')
+    assert box.settings().host == "localhost" and "--host" in box.settings().warnings[0]
     box.env["FORKMIND_PORT"] = "3"
     assert box.settings().port == 3
     box.configure_project('mirror_json = "yes"')

@@ -83,6 +83,7 @@ def test_a_retry_is_the_same_node(record, history, reply, status):
         pytest.param([], "", [assistant("")], id="empty reply"),
         pytest.param([], "", [], id="empty reply dropped"),
         pytest.param([], " yes\n", [assistant("yes")], id="trimmed"),
+        pytest.param([], "<think>\nhm</think>\nyes", [assistant("yes")], id="thought stripped"),
         pytest.param([assistant("{")], "1}", [assistant("{1}")], id="prefill"),
     ],
 )

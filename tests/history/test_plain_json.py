@@ -75,6 +75,20 @@ def test_bad_lines_are_named_and_the_rest_imported(box, full, other):
     assert other.open().stats().nodes == full.stats().nodes - 3
 
 
+def test_an_export_replaces_only_an_export(box, full, other, tmp_path):
+    backup = tmp_path / "backup.jsonl"
+    assert full.export_to(backup) == full.export_to(backup)
+    assert "not an export" in box.cli("export", "--format", "jsonl", box.store / "history.db", code=2).err
+    assert "no history" in other.cli("export", backup, code=2).err
+    assert full.verify().ok and backup.stat().st_size
+
+
+def test_an_edited_or_empty_export_is_not_passed_over(box, full):
+    edited = box.cli("export").stdout.replace(b'"flip"', b'"flop"', 1)
+    assert "no longer matches" in box.cli("import", stdin=edited, code=1).err
+    assert "empty" in box.cli("import", code=2).err
+
+
 def test_an_export_saves_what_is_not_damaged(box, full, tmp_path):
     with closing(sqlite3.connect(box.store / "history.db")) as raw, raw:
         raw.execute("UPDATE attempts SET body = x'01' WHERE seq = 1")
@@ -119,7 +133,8 @@ def test_a_store_of_npm_forkmind_opens_untouched(box, npm_nodes):
         assert record.chat(user("first")).node_id == root["id"]
         assert record.chat(*child["request"]["messages"], assistant("OK"), user("c")).parent_id == child["id"]
     project = box.open()
-    assert len(project.node(root["id"]).attempts) == 2 and project.verify().ok
+    assert len(project.node(root["id"]).attempts) == 2
+    assert ["ffffffffffff" in problem for problem in project.verify().problems] == [True]
     assert [hit.id for hit in project.search("octopus").items] == [root["id"]]
     assert {path: path.read_bytes() for path in before} == before
 

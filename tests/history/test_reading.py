@@ -98,7 +98,7 @@ def test_log_filters_and_pages(box, record, project):
 
 
 def test_a_hit_is_the_node_that_introduced_the_text(record, project):
-    opening = [system("Mind the Straße."), user("Where is the lighthouse?")]
+    opening = [system("Mind the Straße in İSTANBUL."), user("Where is the lighthouse?")]
     call = ("c1", "tide_table", {"port": 'Old "Harbour"'})
     first = record.chat(*opening, reply="North of the pier.", calls=[call]).node_id
     echo = completion("North of the pier.", [("c1", "tide_table", {**call[2], "unit": "m"})])["choices"][0]["message"]
@@ -110,6 +110,7 @@ def test_a_hit_is_the_node_that_introduced_the_text(record, project):
     found = {text: ids(project.search(text)) for text in ("STRASSE", "of the PIER", "tide_t", 'd "harb', "九時", "潮")}
     assert list(found.values()) == [[first]] * 4 + [[second]] * 2
     assert ids(project.search("lighthouse")) == [elsewhere, first]
+    assert ids(project.search("istanbul")) == [first]
     [hit] = project.search("strasse").items
     assert (hit.place, hit.snippet[hit.start : hit.end]) == ("system", "Straße")
 

@@ -128,6 +128,10 @@ def thinking(text):
         ([delta(reasoning="a", reasoning_content="a"), delta(reasoning="a", reasoning_content="a")], "", "aa"),
         ([delta(thinking("a")), delta(thinking("b")), delta("c"), delta("d")], "cd", "ab"),
         ([delta("a"), delta([{"type": "text", "text": "b"}])], "ab", ""),
+        ([b"data: ping\n", delta("a"), delta("b")], "ab", ""),
+        ([delta("a")[:-1], delta("b")[:-1]], "ab", ""),
+        ([delta("a")[6:-1], delta("b", "stop")[6:-1]], "ab", ""),
+        ([delta("a?").replace(b"?", b"\xc3"), delta("b", p=float("-inf"))], "a\ufffdb", ""),
         ([delta("a"), b"data: keep-alive\n\n", delta("b")], "ab", ""),
         ([b'data: {"choices":\ndata: [{"delta":{"content":"a"}}]}\n\n'], "a", ""),
     ],
@@ -176,6 +180,16 @@ def test_choices_details_and_unknown_fields_are_kept():
 )
 def test_states(dialect, body, status, ending, state):
     assert read_outcome(dialect, body, status, ending).state == state
+
+
+def test_a_later_zero_does_not_erase_usage():
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 50, "output_tokens": 0}}}
+    end = {"type": "message_delta", "usage": {"input_tokens": 0, "output_tokens": 4}}
+    assert read_outcome(MESSAGES, event(start) + event(end), 200).reply.usage == Usage(50, 4)
+
+
+def test_an_error_in_a_list_is_read():
+    assert read_outcome(CHAT, b'[{"error":{"message":"quota"}}]', 429).problem == "quota"
 
 
 def test_a_body_that_cannot_be_parsed_is_kept_as_text():

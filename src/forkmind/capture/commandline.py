@@ -3,31 +3,34 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from forkmind.providers.credentials import SECRET_NAME, SHORTEST_SECRET
+from forkmind.providers.credentials import SHORTEST_SECRET
 
 REDACTED = "{{redacted}}"
 
-_KEY = r"[\w.~+/=-]{8,}"
-_LOOKS_LIKE_KEY = re.compile(
-    rf"(?P<before>Bearer |api[-_]?key[:=] ?|[?&]key=|--[\w-]*(?:token|secret|password)=){_KEY}"
-    r"|\b(?:sk-|gsk_)[\w-]{12,}",
+_SECRET = r"(?:api[-_]?key|token|secret|password|passwd)"
+_SECRET_VARIABLE = re.compile(rf"(?:^|_)(?:key|{_SECRET})(?:_|$)", re.IGNORECASE)
+_TAKES_SECRET = re.compile(rf"--(?:[\w-]*[-_])?{_SECRET}", re.IGNORECASE)
+_VALUE = r"""(?!\{\{|\$)[^\s"'&]{8,}"""  # Not a placeholder of ours, nor a shell's variable.
+_SECRETS = re.compile(
+    rf"(?P<label>authorization: *\w+ +|bearer +|(?:{_SECRET}|[?&]key)=|api-key: *){_VALUE}"
+    r"|(?P<user>://[^\s/:@]*:)(?!\{\{|\$)[^\s/@]+(?=@)"
+    r"|\b(?:sk-|gsk_|hf_)[\w-]{16,}",
     re.IGNORECASE,
 )
-_TAKES_KEY = re.compile(r"--(?:[\w-]*[-_])?(?:api-?key|key|token|secret|password)", re.IGNORECASE)
 
 
 def mask_command(command: Sequence[str], env: Mapping[str, str]) -> list[str]:
-    """A secret variable's value becomes `{{env:NAME}}`; anything else like a key is redacted."""
+    """A secret variable's value becomes `{{env:NAME}}`; anything else that looks like a key is redacted."""
     secrets = {
         value: name
         for name, value in env.items()
-        if len(value) >= SHORTEST_SECRET and SECRET_NAME.search(name.rpartition("_")[2]) and not value.startswith("/")
+        if len(value) >= SHORTEST_SECRET and _SECRET_VARIABLE.search(name) and not value.startswith("/")
     }
     masked: list[str] = []
     for word in command:
         for value in sorted(secrets, key=len, reverse=True):
             word = word.replace(value, f"{{{{env:{secrets[value]}}}}}")
-        if masked and _TAKES_KEY.fullmatch(masked[-1]) and re.fullmatch(_KEY, word):
+        if masked and _TAKES_SECRET.fullmatch(masked[-1]) and not word.startswith(("-", "{{")):
             word = REDACTED
-        masked.append(_LOOKS_LIKE_KEY.sub(lambda found: (found["before"] or "") + REDACTED, word))
+        masked.append(_SECRETS.sub(lambda found: (found["label"] or found["user"] or "") + REDACTED, word))
     return masked

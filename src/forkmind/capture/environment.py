@@ -32,6 +32,7 @@ _SDKS = (
     ),
 )
 _AZURE = "AZURE_OPENAI_ENDPOINT"
+_AZURE_KEYS = _Sdk("", "", (_AZURE,), ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"))
 
 
 @dataclass
@@ -66,14 +67,16 @@ def plan_redirection(settings: Settings, cwd: Path, provider: str | None, upstre
             _swap_keys(plan, sdk, registry.named(provider))
         elif upstream is not None:
             plan.overrides[sdk.provider] = registry.at(upstream, "--upstream", sdk.provider)
-        elif given:
+        else:
             _keep_base_urls(plan, settings, registry, sdk, given)
-        elif not env.get(override_variable(sdk.provider)):
-            _refuse_to_bypass_dotenv(cwd / ".env", sdk, registry.named(sdk.provider))
+            if not given and not env.get(override_variable(sdk.provider)):
+                _refuse_to_bypass_dotenv(cwd, sdk, registry.named(sdk.provider))
     if provider is not None or upstream is not None:
         plan.chosen = plan.overrides["openai"]
     if env.get(_AZURE):
         plan.paths[_AZURE] = plan.add_route("azure", registry.at(env[_AZURE], _AZURE, "openai"))
+        if provider is not None:
+            _swap_keys(plan, _AZURE_KEYS, registry.named(provider))
     if plan.overrides.get("anthropic", registry.named("anthropic")).url == BUILT_IN[1].url:
         plan.env.setdefault("ENABLE_TOOL_SEARCH", "true")  # Claude Code turns it off behind any other URL.
     if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env):
@@ -89,7 +92,9 @@ def _keep_base_urls(
 ) -> None:
     for name, url in given.items():
         kept = registry.at(url, name, sdk.provider, exact=sdk.suffix != "")
-        if plan.overrides.setdefault(sdk.provider, kept) != kept:
+        if name == sdk.url_variables[0]:  # The others fall back on this one, and never the reverse.
+            plan.overrides[sdk.provider] = kept
+        else:
             plan.paths[name] = plan.add_route(name.lower(), kept) + sdk.suffix
         if kept.parts.port == settings.port and is_loopback(origin(kept.url)[1]):
             plan.notes.append(f"{name} points at `forkmind start`, which will record these calls again. Unset it.")
@@ -108,11 +113,12 @@ def _swap_keys(plan: Redirection, sdk: _Sdk, chosen: Provider) -> None:
         plan.notes.append(note)
 
 
-def _refuse_to_bypass_dotenv(path: Path, sdk: _Sdk, default: Provider) -> None:
+def _refuse_to_bypass_dotenv(cwd: Path, sdk: _Sdk, default: Provider) -> None:
     """dotenv libraries leave a set variable alone, so the file's key would go to the default provider."""
     try:
-        text = read_text(path) if path.is_file() else ""
-    except InputError:
+        path = next(folder / ".env" for folder in (cwd, *cwd.parents) if (folder / ".env").is_file())
+        text = read_text(path)
+    except (StopIteration, InputError, OSError):
         return
     pattern = rf"^\s*(?:export\s+)?({'|'.join(sdk.url_variables)})\s*=\s*[\"']?(https?://[^\s\"']+)"
     for name, url in re.findall(pattern, text, re.MULTILINE):

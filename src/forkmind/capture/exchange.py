@@ -6,6 +6,7 @@ Bytes go on as they arrive. Only the reply's last bytes wait, for the attempt to
 import asyncio
 import time
 from contextlib import suppress
+from urllib.parse import quote
 
 from forkmind.capture.call import Call, Caller, HangUpError
 from forkmind.capture.recorder import Recorder
@@ -223,7 +224,8 @@ class _Exchange:
         except (UndecodableError, TooLargeError):
             return
         for secret in credentials.secrets_in(call.headers, call.query, call.provider.parts.query):
-            masked = masked.replace(secret.encode(), b"[credential]")
+            for spelling in (secret, secret.replace("/", "\\/"), quote(secret, safe="")):
+                masked = masked.replace(spelling.encode(), b"[credential]")
         if masked != text:
             sending.response_headers.pop("content-encoding", None)
             sending.notes.append("A credential that the reply quoted is masked.")

@@ -41,7 +41,7 @@ def summary(run: "Run") -> str:
     if not totals.attempts:
         return (
             f"forkmind: run {label} made no LLM call through ForkMind. "
-            "A base URL written in the program wins over OPENAI_BASE_URL and ANTHROPIC_BASE_URL; remove it."
+            "If it should have, look for a base URL written in its code, which wins over the environment."
         )
     figures = terminal.joined(
         terminal.count(totals.attempts, "call"),

@@ -25,6 +25,7 @@ def to_iso(moment_us: int) -> str:
 
 def parse_moment(value: str | datetime) -> int:
     """A date, a time (local unless it names a zone), or an age such as `30m`."""
+    given = str(value)
     try:
         if isinstance(value, str):
             if age := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([smhdw])", value.strip()):
@@ -33,5 +34,5 @@ def parse_moment(value: str | datetime) -> int:
         return (value.astimezone(UTC) - _EPOCH) // timedelta(microseconds=1)
     except (ValueError, OverflowError) as error:
         raise InputError(
-            f"{value!r} is not a time. Give an age such as 30m, 2h or 7d, or a date such as 2026-03-01T09:30."
+            f"{given!r} is not a time. Give an age such as 30m, 2h or 7d, or a date such as 2026-03-01T09:30."
         ) from error

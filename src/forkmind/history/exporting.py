@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from forkmind.errors import ForkMindError, StoreError
+from forkmind.errors import ForkMindError, InputError, StoreError
 from forkmind.files import atomic_file
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.models import Transfer
@@ -21,6 +21,7 @@ from forkmind.store.database import Database
 from forkmind.store.packing import Tape, unpack
 from forkmind.store.rows import NodeRow
 from forkmind.wire.dialects import dialect_named
+from forkmind.wire.encoding import MAX_BODY_BYTES
 from forkmind.wire.jsontext import dumps, indent
 
 _NPM_MANIFEST_VERSION = "0.1.0"
@@ -120,11 +121,21 @@ def export_folder(database: Database, folder: Path) -> Transfer:
     return exporter.report()
 
 
+def _is_export(path: Path) -> bool:
+    with path.open("rb") as stream:
+        first = stream.readline(MAX_BODY_BYTES)
+    return not first or (first.startswith((b'{"run":', b'{"id":')) and f'"{OWN_FIELD}":'.encode() in first)
+
+
 def export_path(database: Database, target: Path, as_lines: bool | None = None) -> Transfer:
+    if not database.exists:
+        raise InputError(f"There is no history in {database.folder}. Run this in the project, or correct FORKMIND_DIR.")
     if as_lines is None:
         as_lines = target.suffix.lower() in (".jsonl", ".ndjson", ".json")
     if not as_lines:
         return export_folder(database, target)
+    if target.is_file() and not _is_export(target):
+        raise InputError(f"{target} exists and is not an export, so it is left as it is. Choose another name.")
     with _writing(target) as stream:
         return export_lines(database, stream)
 

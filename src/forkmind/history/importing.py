@@ -142,7 +142,7 @@ def _records(lines: Iterator[tuple[int, bytes]], name: str) -> Iterator[tuple[st
     """One record a line, unless the first line shows that the file is a single JSON document."""
     first = next(lines, None)
     if first is None:
-        return
+        raise InputError(f"{name} is empty. Check that the export which wrote it succeeded.")
     if first[1] != b"{" and not first[1].startswith((b"[", b'{"nodes":')):
         yield from ((f"{name}, line {number}", line) for number, line in chain([first], lines))
         return

@@ -6,7 +6,9 @@ written with the tokens that it came with, so that its digest holds when it is r
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -58,6 +60,7 @@ class _Attempt(Struct, omit_defaults=True, rename="camel"):
 
 class _Own(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     format_version: int
+    key: str
     dialect: str
     created_us: Moment
     tags: list[str] = []
@@ -88,6 +91,7 @@ def encode_node(
     readable = isinstance(jsontext.loads_or_text(request), dict)
     own = _Own(
         format_version=FORMAT_VERSION,
+        key=shown.key,
         dialect=shown.request.dialect.name,
         created_us=shown.created_us,
         tags=list(tags),
@@ -149,6 +153,10 @@ def _recording(identity: _Identity, created_us: int, request: Request, sending: 
 def _decode_own(identity: _Identity, body: bytes, own: _Own, parser: RequestParser) -> NodeFile:
     dialect = dialect_named(own.dialect)
     request = parser.parse(dialect, own.unreadable_request.data() if own.unreadable_request else body)
+    if own.key != key_for(identity.id, request.key_under(identity.parent_id)):
+        raise InputError(
+            "its request or parent no longer matches its key; remove its `forkmind` field to import it anew"
+        )
     recordings = []
     for attempt in own.attempts:
         recordings.append(one := _recording(identity, own.created_us, request, attempt.sending, attempt.body.data()))
@@ -165,12 +173,15 @@ def _decode_npm(identity: _Identity, fields: dict[str, bytes], parser: RequestPa
     extra: Json = {name: value for name, value in values.items() if name not in _NPM_FIELDS}
     if unknown := {name: value for name, value in meta.items() if name not in _NPM_META}:
         extra["meta"] = unknown
-    created_us = msgspec.convert(parse_moment(as_text(values.get("timestamp"))), Moment)
+    try:
+        created_us = msgspec.convert(parse_moment(datetime.fromisoformat(values.get("timestamp", ""))), Moment)
+    except (TypeError, ValueError) as error:
+        raise InputError("its `timestamp` is not an ISO 8601 time") from error
     sending = Sending(
         id=f"{created_us:014x}{hashlib.sha256(identity.id.encode() + body).hexdigest()[:10]}",
         started_us=created_us,
         provider=provider,
-        upstream=as_text(meta.get("upstream")),
+        upstream=re.sub(r"(?<=://)[^/]*@|\?.*", "", as_text(meta.get("upstream"))),
         path=f"/v1{dialect.endpoint}",
         status=as_count(meta.get("status")),
         stream=meta.get("stream") is True,

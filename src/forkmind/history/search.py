@@ -36,11 +36,11 @@ def search(database: Database, query: str, limit: int = DEFAULT_LIMIT, cursor: s
 
 def _hit(passage: Passage, needle: str, node: Summary) -> Hit:
     text = unicodedata.normalize("NFC", passage.text)
-    folded = text.casefold()
+    folded = fold(text)
     start = folded.index(needle)
     end = start + len(needle)
     if len(folded) != len(text):  # Folding lengthens some letters: ß becomes ss.
-        start, end = (bisect_left(range(len(text)), at, key=lambda n: len(text[:n].casefold())) for at in (start, end))
+        start, end = (bisect_left(range(len(text)), at, key=lambda n: len(fold(text[:n]))) for at in (start, end))
     before = ("…" if start > _BEFORE else "") + text[max(0, start - _BEFORE) : start]
     after = text[end : end + _AFTER] + ("…" if len(text) > end + _AFTER else "")
     return Hit(node.id, passage.place, before + text[start:end] + after, len(before), len(before) + end - start, node)

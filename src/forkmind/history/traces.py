@@ -5,6 +5,7 @@ hash gives every prefix a key. The keys are stored, so changing how they are mad
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from forkmind.wire.neutral import (
 _PRIME = (1 << 61) - 1
 _BASE = 0x1F3D5B79A2C4E687
 _DISTINCTIVE_CHARACTERS = 32
+_THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)  # Reasoning, which some servers put in the text.
 
 
 def key_of(*fields: str | int | None) -> int:
@@ -54,8 +56,8 @@ def trace_of(message: Message) -> Trace:
     for part in _with_texts_joined(message.parts):
         if isinstance(part, str) and message.role == "assistant":
             # Clients trim replies, and join their blocks with or without a line break.
-            atoms.append(key_of("assistant", "".join(part.split())))
-            if len(part.strip()) >= _DISTINCTIVE_CHARACTERS:
+            atoms.append(key_of("assistant", "".join(_THOUGHT.sub("", part).split())))
+            if len(_THOUGHT.sub("", part).strip()) >= _DISTINCTIVE_CHARACTERS:
                 marks.append(key_of("mark", atoms[-1]))
         elif isinstance(part, str):
             atoms.append(key_of(message.role, part.strip()))

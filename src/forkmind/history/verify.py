@@ -3,6 +3,7 @@
 import hashlib
 
 from forkmind.errors import StoreError
+from forkmind.history.importing import adopt_node_files
 from forkmind.history.models import Verification
 from forkmind.history.nodefile import key_for
 from forkmind.history.nodes import node_rows, read_attempt
@@ -20,6 +21,7 @@ def verify(database: Database) -> Verification:
     nodes = attempts = 0
     documents = DocumentReader()
     try:
+        problems += (f"Skipped {problem}" for problem in adopt_node_files(database))
         with database.read() as connection:
             problems += structural_problems(connection)
             problems += (f"Blob {blob_id} does not match its digest." for blob_id in damaged_blobs(connection))

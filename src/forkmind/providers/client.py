@@ -78,7 +78,7 @@ class UpstreamClient:
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
             skip_auto_headers=_NEVER_ADDED,
-            read_bufsize=1 << 16,
+            read_bufsize=1 << 14,
             max_field_size=1 << 16,
         )
         return self._session

@@ -19,7 +19,7 @@ _KEPT_RESPONSE_HEADERS = frozenset(
     }
 )
 _KEPT_QUERY = frozenset({"api-version", "beta"})
-SECRET_NAME = re.compile(r"auth|key|token|secret|password|cookie|^sig$|^code$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"auth|key|token|secret|password|cookie|^sig$|^code$", re.IGNORECASE)
 SHORTEST_SECRET = 8
 
 
@@ -45,5 +45,5 @@ def storable_query(query: str) -> str:
 
 def secrets_in(headers: Headers, *queries: str) -> set[str]:
     pairs: Iterable[tuple[str, str]] = (*headers, *(pair for query in queries for pair in parse_qsl(query)))
-    values = (value.rpartition(" ")[2] for name, value in pairs if SECRET_NAME.search(name))
+    values = (value.rpartition(" ")[2] for name, value in pairs if _SECRET_NAME.search(name))
     return {value for value in values if len(value) >= SHORTEST_SECRET}

@@ -10,11 +10,12 @@ import zstandard
 from forkmind.errors import StoreError
 
 _WORTH_COMPRESSING_BYTES = 256
-_FRAME_BYTES = 32 << 10
+_FRAME_BYTES = 16 << 10
 
 
 def _frame(data: bytes | bytearray) -> bytes:
-    return zstandard.ZstdCompressor(write_checksum=True).compress(data)
+    # Copied, because the result keeps a buffer as large as the input.
+    return bytes(memoryview(zstandard.ZstdCompressor(write_checksum=True).compress(data)))
 
 
 def pack(data: bytes) -> bytes:

@@ -16,7 +16,8 @@ _END = "\x03\x03"  # Appended, so that every character starts a trigram.
 _LAST_CHARACTER = "\U0010ffff"
 _RARE_TO_COMMON = "zqxjkvbpygfwmucldrhsnioate "
 _MAX_TRIGRAMS = 24
-_PROBES = 3
+_PROBES = (1, 2, 4, 8)
+_FEW = 4
 _MAX_EXPANSION = 200
 _BATCH = 64
 
@@ -25,7 +26,7 @@ _MATCHING = f"""
     (SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid <= ? ORDER BY rowid DESC LIMIT {_BATCH})
     ORDER BY id DESC
 """
-_ANY = "SELECT 1 FROM trigrams WHERE trigrams MATCH ? LIMIT 1"
+_COUNT = f"SELECT count(*) FROM (SELECT 1 FROM trigrams WHERE trigrams MATCH ? LIMIT {_FEW})"
 _ALL = f"SELECT id, text FROM passages WHERE id <= ? ORDER BY id DESC LIMIT {_BATCH}"
 _MENTIONS = f"""
     SELECT node_seq, place FROM mentions WHERE passage_id = ? AND node_seq < ?
@@ -41,7 +42,7 @@ class Passage(NamedTuple):
 
 
 def fold(text: str) -> str:
-    return unicodedata.normalize("NFC", storable(text)).casefold()
+    return unicodedata.normalize("NFC", storable(text)).casefold().replace("i\u0307", "i")  # İ folds to i and a dot.
 
 
 def add_passages(connection: Connection, counters: Counters, passages: Sequence[Passage]) -> None:
@@ -94,9 +95,12 @@ def _index_query(connection: Connection, needle: str) -> str | None:
         return None if trigrams is None else " OR ".join(map(_quoted, trigrams))
     distinct = dict.fromkeys(needle[at : at + 3] for at in range(len(needle) - 2))
     trigrams = [_quoted(trigram) for trigram in sorted(distinct, key=_commonness)[:_MAX_TRIGRAMS]]
-    # One absent trigram settles it, and asking for one is much cheaper than opening them all.
-    if not all(rows(connection, _ANY, [trigram]) for trigram in trigrams[:_PROBES]):
-        return ""
+    # Common trigrams have long lists, so they are only opened while the rare ones leave many candidates.
+    for count in (count for count in _PROBES if count < len(trigrams)):
+        match = " AND ".join(trigrams[:count])
+        [(candidates,)] = rows(connection, _COUNT, [match])
+        if candidates < _FEW:
+            return match if candidates else ""
     return " AND ".join(trigrams)
 
 

@@ -45,11 +45,11 @@ def settle(value: Any) -> Any:
 
 
 def overlay(target: Json, update: Json) -> None:
-    """Take the newer value of each field, at any depth. A null never erases a value."""
+    """Take the newer value of each field, at any depth. A null or a zero never erases a value."""
     for name, value in update.items():
         if isinstance(value, dict) and isinstance(target.get(name), dict):
             overlay(target[name], value)
-        elif value is not None or name not in target:
+        elif value not in (None, 0) or target.get(name) is None:
             target[name] = value
 
 

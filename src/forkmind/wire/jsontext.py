@@ -7,6 +7,7 @@ and JavaScript clients send, so each function falls back on the standard library
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any, NamedTuple, NoReturn
 
@@ -71,6 +72,15 @@ def loads_or_text(text: bytes) -> Any:
         return loads(text)
     except NotJsonError:
         return text.decode(errors="replace")
+
+
+def loads_leniently(text: bytes) -> Any:
+    """Reads a reply as Python clients do: broken UTF-8 is replaced, and NaN and the infinities are null."""
+    value = loads_or_text(text)
+    if isinstance(value, str) and value.lstrip().startswith("{") and not _too_deep(text, MAX_DEPTH):
+        with suppress(ValueError):
+            return json.loads(value, parse_constant=lambda name: None, strict=False)
+    return value
 
 
 def dumps(value: object) -> bytes:

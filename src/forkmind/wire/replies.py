@@ -8,7 +8,7 @@ from msgspec import Struct
 from forkmind.errors import TooLargeError
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.encoding import Decoder, UndecodableError
-from forkmind.wire.jsontext import as_object, as_text, loads_or_text
+from forkmind.wire.jsontext import as_object, as_objects, as_text, loads_leniently
 from forkmind.wire.neutral import Reply, State
 from forkmind.wire.sse import Event, SseParser
 
@@ -89,18 +89,22 @@ class ReplyReader:
         self._fed_bytes += len(chunk)
         for event in self._parser.feed(chunk):
             self._add(event)
-        if pending := self._parser.pending:  # Clients that read by line do not wait for the blank one.
+        if pending := self._parser.last_line:  # Clients that read by line do not wait for the blank one.
             self._read(pending)
 
     def _add(self, event: Event) -> None:
         name, payload = self._read(event)
+        if isinstance(payload, str) and b"\n" in event.data:  # Events with no blank line between them.
+            for line in event.data.split(b"\n"):
+                self._add(Event("", line, event.start))
+            return
         self._assembler.add(name, payload)
         if isinstance(payload, dict):
             self._streamed = True
             self._text.clear()
 
     def _read(self, event: Event) -> tuple[str, Any]:
-        payload = loads_or_text(event.data)
+        payload = loads_leniently(event.data)
         name = event.name if isinstance(payload, dict) or event.name == "error" else ""  # Half an event is none.
         if not self.ended and self._assembler.is_terminal(name, payload):
             self.ended = True
@@ -111,6 +115,9 @@ class ReplyReader:
         return self._dialect.reader.reply(self._assembler.response())
 
     def finish(self, status: int | None, ending: Ending) -> Outcome:
+        if self._is_document and b"}\n{" in self._text.replace(b"\r", b""):
+            for line in bytes(self._text).splitlines():  # One event a line, without the SSE framing.
+                self._add(Event("", line, 0))
         for event in self._parser.finish() if self._parser else ():
             self._add(event)
         response: Any
@@ -118,11 +125,12 @@ class ReplyReader:
             response = self._assembler.response()
             whole = self._assembler.answered and (self.ended or ending in ("clean", "hangup"))
         else:
-            response = loads_or_text(bytes(self._text).removeprefix(codecs.BOM_UTF8)) if self._text else None
+            response = loads_leniently(bytes(self._text).removeprefix(codecs.BOM_UTF8)) if self._text else None
             start = self._text.lstrip()[:6]
             looks_unfinished = self._is_document or not start or start.startswith((b":", b"data:", b"event:"))
             whole = isinstance(response, dict | list) or (ending == "clean" and not looks_unfinished)
-        reply = self._dialect.reader.reply(as_object(response))
+        # Gemini wraps its errors in a list.
+        reply = self._dialect.reader.reply(as_object(response) or next(iter(as_objects(response)), {}))
         state, problem = self._judge(status, ending, whole, response, reply)
         return Outcome(state, response, reply, self._streamed, problem)
 
@@ -137,7 +145,9 @@ class ReplyReader:
             return "error", f"HTTP {status} {said.strip()[:200]}".strip()
         if self._undecodable and not self.ended:
             return "incomplete", self._undecodable
-        if not whole or reply.pending:
+        if whole and reply.pending:
+            return "incomplete", f"The provider reports the response as {reply.finish_reason}."
+        if not whole:
             return "incomplete", _WHY_INCOMPLETE[ending]
         if not reply.choices:
             return "error", f"The body is not a reply in the {self._dialect.name} dialect."

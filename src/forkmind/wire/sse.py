@@ -25,9 +25,9 @@ class SseParser:
         self._offset = 0
 
     @property
-    def pending(self) -> Event | None:
-        """An event whose data has arrived but whose closing blank line has not."""
-        return Event(self._name, b"\n".join(self._data), self._start) if self._data else None
+    def last_line(self) -> Event | None:
+        """The newest data line of an event whose closing blank line has not arrived."""
+        return Event(self._name, self._data[-1], self._start) if self._data else None
 
     def feed(self, chunk: bytes) -> list[Event]:
         events: list[Event] = []
@@ -58,8 +58,8 @@ class SseParser:
         elif line.startswith(b"{"):  # Some gateways end a stream with a bare JSON error.
             self._data.append(line)
         elif not line:
-            if event := self.pending:
-                events.append(event)
+            if self._data:
+                events.append(Event(self._name, b"\n".join(self._data), self._start))
             self._name, self._data, self._start = "", [], self._offset
 
 
