@@ -11,48 +11,73 @@ from forkmind._version import __version__
 from forkmind.errors import AmbiguousRefError, ForkMindError, InputError, NotFoundError, StoreError
 
 if TYPE_CHECKING:
-    from forkmind.history.models import (
+    from forkmind.sdk.public import (
         Attempt,
+        Branch,
+        CallDiff,
+        Change,
+        Comparison,
+        Edit,
+        Figures,
+        Fork,
         Hit,
+        MessageDiff,
         Meta,
+        Miss,
         ModelTotals,
         Node,
         Page,
+        Project,
+        Replay,
+        Rerun,
         Run,
+        Span,
         Stats,
+        StepDiff,
         Summary,
         Tag,
+        ToolCall,
         Totals,
         Transfer,
         Turn,
         Verification,
+        open,
     )
-    from forkmind.sdk.project import Project, open
-    from forkmind.wire.neutral import ToolCall
 else:
 
     def __getattr__(name: str) -> object:
-        if name in __all__:
-            for module in ("history.models", "sdk.project"):
-                if name in vars(found := import_module(f"forkmind.{module}")):
-                    return getattr(found, name)
-        raise AttributeError(f"module 'forkmind' has no attribute {name!r}")
+        if name not in __all__:
+            raise AttributeError(f"module 'forkmind' has no attribute {name!r}")
+        return getattr(import_module("forkmind.sdk.public"), name)
 
 
 __all__ = [
     "AmbiguousRefError",
     "Attempt",
+    "Branch",
+    "CallDiff",
+    "Change",
+    "Comparison",
+    "Edit",
+    "Figures",
+    "Fork",
     "ForkMindError",
     "Hit",
     "InputError",
+    "MessageDiff",
     "Meta",
+    "Miss",
     "ModelTotals",
     "Node",
     "NotFoundError",
     "Page",
     "Project",
+    "Replay",
+    "Rerun",
     "Run",
+    "Span",
     "Stats",
+    "StepDiff",
     "StoreError",
     "Summary",
     "Tag",

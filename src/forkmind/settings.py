@@ -25,12 +25,18 @@ class ProviderConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     key_env: str | None = None
 
 
+class _RerunConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    ignore: tuple[str, ...] = ()
+    ignore_fields: tuple[str, ...] = ()
+
+
 class _Config(msgspec.Struct, frozen=True):
     host: str = "127.0.0.1"
     port: int = 4500
     mirror_json: bool = False
     ca_bundle: str | None = None
     providers: dict[str, ProviderConfig] = {}
+    rerun: _RerunConfig = _RerunConfig()
 
 
 # A project's config.toml arrives with a clone, so it must not decide where keys and prompts go.
@@ -47,6 +53,8 @@ class Settings:
     mirror_json: bool
     ca_bundle: str | None
     providers: Mapping[str, ProviderConfig]
+    rerun_ignore: tuple[str, ...]
+    rerun_ignore_fields: tuple[str, ...]
     warnings: tuple[str, ...]
 
 
@@ -102,6 +110,8 @@ def load_settings(
         mirror_json=config.mirror_json,
         ca_bundle=config.ca_bundle,
         providers=config.providers,
+        rerun_ignore=config.rerun.ignore,
+        rerun_ignore_fields=config.rerun.ignore_fields,
         warnings=tuple(warnings),
     )
 

@@ -42,7 +42,9 @@ def test_show_reads_as_a_conversation(box, name):
         for call in cases("clients")[name]["calls"][:2]:
             record.call(call["path"], call["request"], call["body"].encode())
     shown = box.cli("show").out
-    assert re.search(r"user\n  Weather in Zürich.*call \w+: get_weather\(.*result of \w+: .*\nreply\n", shown, re.S)
+    assert re.search(
+        r"user \[\d\]\n  Weather in Zürich.*call \w+: get_weather\(.*result of \w+: .*\nreply\n", shown, re.S
+    )
 
 
 def test_long_earlier_messages_are_shortened_unless_asked(box):

@@ -57,6 +57,13 @@ def test_processes_that_start_together_make_one_store(box):
     assert box.open().verify().ok
 
 
+def test_the_first_write_does_not_disturb_a_read_of_the_empty_store(tmp_path):
+    with closing(Database(tmp_path / "store")) as database, database.read() as reading:
+        with database.write():
+            pass
+        assert reading.exec_driver_sql("SELECT count(*) FROM nodes").scalar() == 0
+
+
 def test_a_store_deleted_while_recording_is_made_again(box):
     with Recorder(box) as record:
         record.chat(user("before"))

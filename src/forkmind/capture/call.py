@@ -29,6 +29,9 @@ class Call:
     fork_of: str | None = None
     replay_of: str | None = None
     served_from: str | None = None
+    unsent: bool = False
+    imported_id: tuple[str, str] | None = None  # The id and key of a node that this may be another attempt of.
+    on_placed: Callable[[Parent], None] | None = None  # Told the call's own node and attempt.
     notes: list[str] = field(default_factory=list)
 
     def edit(self, content: bytes) -> None:
@@ -38,8 +41,14 @@ class Call:
         self.headers = [pair for pair in self.headers if pair[0] != "content-encoding"]
 
 
-# May edit the call, send it elsewhere, or answer it.
-BeforeSend = Callable[[Call], None]
+class Hooks:
+    """Lets the owner of a proxy step in. These let everything pass."""
+
+    def before_send(self, call: Call) -> None:
+        """May edit the call, send it elsewhere, or answer it."""
+
+    def before_passing(self, method: str, path: str) -> None:
+        """For a request that is no model's turn. May refuse it with a ForkMindError."""
 
 
 class HangUpError(Exception):

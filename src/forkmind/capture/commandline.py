@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from forkmind.errors import InputError
 from forkmind.providers.credentials import SHORTEST_SECRET
 
 REDACTED = "{{redacted}}"
@@ -17,6 +18,16 @@ _SECRETS = re.compile(
     r"|\b(?:sk-|gsk_|hf_)[\w-]{16,}",
     re.IGNORECASE,
 )
+
+
+def unmask_command(command: Sequence[str], env: Mapping[str, str], *, need_keys: bool) -> list[str]:
+    def restored(found: re.Match[str]) -> str:
+        if need_keys and found[1] not in env:
+            missing = f"{found[1]} is not set" if found[1] else "a key in it was not stored"
+            raise InputError(f"The recorded command cannot be repeated, because {missing}. Give it after `--`.")
+        return env.get(found[1] or "", "unset")
+
+    return [re.sub(r"\{\{(?:env:(\w+)|redacted)\}\}", restored, word) for word in command]
 
 
 def mask_command(command: Sequence[str], env: Mapping[str, str]) -> list[str]:

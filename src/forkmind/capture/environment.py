@@ -54,7 +54,9 @@ class Redirection:
         return f"/p/{name}"
 
 
-def plan_redirection(settings: Settings, cwd: Path, provider: str | None, upstream: str | None) -> Redirection:
+def plan_redirection(
+    settings: Settings, cwd: Path, provider: str | None, upstream: str | None, *, offline: bool = False
+) -> Redirection:
     if provider is not None and upstream is not None:
         raise InputError("--provider and --upstream both say where calls go. Give one of them.")
     registry, env = Registry(settings), settings.env
@@ -62,6 +64,8 @@ def plan_redirection(settings: Settings, cwd: Path, provider: str | None, upstre
     for sdk in _SDKS:
         given = {name: env[name] for name in sdk.url_variables if env.get(name)}
         plan.paths |= dict.fromkeys(sdk.url_variables, sdk.suffix)
+        if offline and not any(env.get(name) for name in sdk.key_variables):
+            plan.env[sdk.key_variables[0]] = PLACEHOLDER_KEY
         if provider is not None:
             plan.overrides[sdk.provider] = registry.named(provider)
             _swap_keys(plan, sdk, registry.named(provider))
@@ -69,7 +73,7 @@ def plan_redirection(settings: Settings, cwd: Path, provider: str | None, upstre
             plan.overrides[sdk.provider] = registry.at(upstream, "--upstream", sdk.provider)
         else:
             _keep_base_urls(plan, settings, registry, sdk, given)
-            if not given and not env.get(override_variable(sdk.provider)):
+            if not (offline or given or env.get(override_variable(sdk.provider))):
                 _refuse_to_bypass_dotenv(cwd, sdk, registry.named(sdk.provider))
     if provider is not None or upstream is not None:
         plan.chosen = plan.overrides["openai"]

@@ -12,6 +12,8 @@ from forkmind.capture.call import Call, Caller, HangUpError
 from forkmind.capture.recorder import Recorder
 from forkmind.errors import TooLargeError, UpstreamError
 from forkmind.history.clock import now_us
+from forkmind.history.lineage import Parent
+from forkmind.history.nodefile import key_for
 from forkmind.history.records import Recording, Sending, new_attempt_id
 from forkmind.history.requests import ID_LENGTH, Request, RequestParser
 from forkmind.providers import credentials
@@ -49,8 +51,9 @@ class Sender:
             started_us=started_us,
             provider=call.provider.name,
             upstream=call.provider.upstream,
+            route=call.provider.route,
             path=call.path,
-            query=credentials.storable_query(call.query),
+            query=credentials.storable_query(call.query or call.provider.parts.query),
             headers=credentials.storable_request_headers(call.headers),
             stream=request.head.stream,
             cost=0.0 if call.served_from else None,
@@ -61,10 +64,16 @@ class Sender:
             fork_of=call.fork_of,
             replay_of=call.replay_of,
             served_from=call.served_from,
+            unsent=call.unsent,
             notes=call.notes,
         )
         key = request.key_under(parent.node_id)
-        recording = Recording(key, key[:ID_LENGTH], parent.node_id, started_us, request, sending, Tape(), original)
+        node_id = key[:ID_LENGTH]
+        if call.imported_id and call.imported_id[1] == key_for(call.imported_id[0], key):
+            node_id, key = call.imported_id
+        if call.on_placed:
+            call.on_placed(Parent(node_id, sending.id))
+        recording = Recording(key, node_id, parent.node_id, started_us, request, sending, Tape(), original)
         await _Exchange(self, call, caller, recording).run()
         return recording
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from copy import copy
 
-from forkmind.capture.call import BeforeSend
+from forkmind.capture.call import Hooks
 from forkmind.capture.exchange import Sender
 from forkmind.capture.guard import Guard
 from forkmind.capture.proxy import Proxy
@@ -34,7 +34,7 @@ def private_proxy(
     database: Database,
     run: RunRecord,
     overrides: Mapping[str, Provider],
-    before_send: BeforeSend | None = None,
+    hooks: Hooks | None = None,
 ) -> Iterator[str]:
     """Yields the proxy's URL. The run is stored at the start, and again as it stands at the end."""
     registry = Registry(settings)
@@ -46,7 +46,7 @@ def private_proxy(
         try:
             sender.recorder.save_run(copy(run))
             router = Router(registry, listener.getsockname()[1], overrides)
-            server = HttpServer(Proxy(sender, router, Guard(_HOST), before_send=before_send, count_steps=True), 1)
+            server = HttpServer(Proxy(sender, router, Guard(_HOST), hooks=hooks, count_steps=True), 1)
             started.set_result(server)
             await server.serve_until_stopped(listener)
         finally:

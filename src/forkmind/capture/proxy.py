@@ -5,7 +5,7 @@ import itertools
 from contextlib import closing
 
 from forkmind.capture.asgi import App, HttpCaller, Receive, Scope, Send
-from forkmind.capture.call import BeforeSend, Call, HangUpError
+from forkmind.capture.call import Call, HangUpError, Hooks
 from forkmind.capture.exchange import Sender, pass_on
 from forkmind.capture.guard import Guard
 from forkmind.capture.routing import Router, is_provider_path
@@ -27,7 +27,7 @@ class Proxy:
         guard: Guard,
         *,
         behind: App | None = None,
-        before_send: BeforeSend | None = None,
+        hooks: Hooks | None = None,
         count_steps: bool = False,
     ) -> None:
         """`behind` gets the requests that are not for a provider. Without it, all are relayed."""
@@ -35,7 +35,7 @@ class Proxy:
         self._router = router
         self._guard = guard
         self._behind = behind
-        self._before_send = before_send
+        self._hooks = hooks or Hooks()
         self._steps = itertools.count(1) if count_steps else itertools.repeat(None)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -64,6 +64,7 @@ class Proxy:
         provider, path = self._router.route(scope["raw_path"].decode("latin-1"), named, dialect)
         content = body = await caller.read_body(named.get("content-length", ""))
         if not record:
+            self._hooks.before_passing(scope["method"], path)
             with caller.watching():
                 answer = await self._sender.client.send(provider, scope["method"], path, query, headers, body)
             await _answer(answer, caller)
@@ -72,8 +73,7 @@ class Proxy:
             content = await asyncio.to_thread(decode_if_possible, body, encoding)
         parent_ref = named.get("x-forkmind-parent")
         call = Call(dialect, provider, path, query, headers, body, content, parent_ref, step=next(self._steps))
-        if self._before_send:
-            self._before_send(call)
+        self._hooks.before_send(call)
         await self._sender.send(call, caller)
 
 

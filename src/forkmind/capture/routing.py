@@ -37,7 +37,7 @@ class Router:
             provider = self._overrides.get(name) or self._registry.named(name)
             # Codex signed in with ChatGPT has a token for this backend, and none for the API.
             if provider == BUILT_IN[0] and "chatgpt-account-id" in headers:
-                provider = replace(provider, url=_CHATGPT_URL, key_env=None)
+                provider = replace(provider, url=_CHATGPT_URL, key_env=None, route="url")
         if provider.parts.port == self._port and is_loopback(origin(provider.url)[1]):
             raise InputError(f"The upstream {provider.upstream} is this proxy itself. Give the provider's own URL.")
         return provider, path

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from forkmind.capture.call import BeforeSend
+from forkmind.capture.call import Hooks
 from forkmind.capture.codex import codex_flags, is_codex
 from forkmind.capture.commandline import mask_command
 from forkmind.capture.environment import Redirection
@@ -27,16 +27,21 @@ def record_program(
     plan: Redirection,
     *,
     name: str | None = None,
-    before_send: BeforeSend | None = None,
+    hooks: Hooks | None = None,
+    rerun_of: str | None = None,
 ) -> RunRecord:
     if not command:
         raise InputError("There is no command to run. Give one after `--`, as in `forkmind run -- python agent.py`.")
     run = new_run(name, mask_command(command, settings.env), str(cwd))
+    run.rerun_of = rerun_of
+    if plan.chosen:
+        by_name = plan.chosen.route == "provider"
+        run.provider, run.upstream = (plan.chosen.name, None) if by_name else (None, plan.chosen.upstream)
     find_program(command[0], plan.env, cwd)
     flags = codex_flags(plan, Registry(settings)) if is_codex(command[0]) else lambda url: []
     for note in plan.notes:
         log.warning("%s", note)
-    with private_proxy(settings, database, run, plan.overrides, before_send) as url:
+    with private_proxy(settings, database, run, plan.overrides, hooks) as url:
         env = plan.environment(url) | {"FORKMIND_RUN": run.id}
         try:
             run.exit_code = run_process([command[0], *flags(url), *command[1:]], env, cwd)

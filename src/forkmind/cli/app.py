@@ -9,13 +9,14 @@ from typing import Annotated
 import typer
 
 from forkmind._version import __version__
-from forkmind.cli import reading, recording, upkeep
+from forkmind.cli import reading, recording, timetravel, upkeep
 from forkmind.cli.terminal import printable
 from forkmind.errors import ForkMindError
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Record": [recording.run, recording.start],
     "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
+    "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, timetravel.rerun],
     "Look after the store": [upkeep.init, upkeep.export, upkeep.import_, upkeep.verify, upkeep.doctor],
 }
 

@@ -27,14 +27,16 @@ def conversation_lines(node: Node, full: bool) -> Iterator[Text]:
     messages = dialect.messages(request)
     if not messages:
         yield from _block(plain("request", "bold"), [_as_text(node.request)], full)
-    for number, message in enumerate(messages, 1):
-        yield from _block(
-            plain(message.role, _ROLE_STYLES[message.role]), message.parts, full or number == len(messages)
-        )
+    count = len(dialect.history(request))
+    for number, message in enumerate(messages, count - len(messages) + 1):
+        # Numbers are for --at. Where the provider holds earlier messages, they count from the end.
+        label = plain(message.role, _ROLE_STYLES[message.role])
+        label += plain(f" [{number - count - 1 if held else number}]" if number else "", "not bold dim")
+        yield from _block(label, message.parts, full or number == count)
     choices = dialect.reader.reply(as_object(node.response)).choices
     for number, parts in enumerate(choices, 1):
-        label = "reply" if len(choices) == 1 else f"reply, choice {number}"
-        yield from _block(plain(label, "bold reverse green"), parts, True)
+        title = "reply" if len(choices) == 1 else f"reply, choice {number}"
+        yield from _block(plain(title, "bold reverse green"), parts, True)
     if node.turn.error:
         yield from _block(
             plain(node.turn.state, f"bold {STATE_STYLES[node.turn.state]}"), [TextPart(node.turn.error)], True
@@ -64,6 +66,7 @@ def _header(node: Node) -> Iterator[Text]:
         "tags": ", ".join(node.tags),
         "fork of": meta.fork_of,
         "replays": meta.replay_of,
+        "served": meta.served_from and f"from the recording, attempt {meta.served_from}",
         "run": f"{meta.run}, step {meta.step}" if meta.run else "",
         "sent": terminal.joined(terminal.local_time(meta.timestamp), meta.model, meta.provider, meta.upstream),
         "usage": terminal.joined(

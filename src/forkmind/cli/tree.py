@@ -46,6 +46,7 @@ def _heading(node: Summary) -> Text:
     facts = terminal.joined(
         None if node.state == "complete" else f"{node.state} {node.status or ''}".strip(),
         f"fork of {node.fork_of}" if node.fork_of else None,
+        "served" if node.served_from else None,
         f"replay of {node.replay_of}" if node.replay_of else None,
         f"{node.model or '?'}{' (mock)' if node.provider == 'mock' else ''}",
         terminal.tokens(node.input_tokens, node.output_tokens),

@@ -13,7 +13,7 @@ from forkmind.store.links import add_links
 from forkmind.store.rows import AttemptRow, NodeRow, storable
 from forkmind.store.search import Passage, add_passages
 from forkmind.wire.jsontext import dumps
-from forkmind.wire.neutral import calls_in
+from forkmind.wire.neutral import Usage, calls_in
 
 _MAX_NAME_CHARACTERS = 200
 
@@ -65,6 +65,7 @@ def _name(text: str) -> str:
 
 def _attempt_row(connection: Connection, counters: Counters, one: Recording, node_seq: int) -> AttemptRow:
     sending, reply = one.sending, one.outcome.reply
+    usage = Usage() if sending.served_from else reply.usage  # Serving a recording spends no tokens.
     model = one.request.head.model or reply.model
     return AttemptRow(
         seq=counters.next("attempt"),
@@ -75,9 +76,9 @@ def _attempt_row(connection: Connection, counters: Counters, one: Recording, nod
         state=one.outcome.state,
         model=_name(model) if model else None,
         setup=(one.original or one.request).setup,
-        input_tokens=reply.usage.input,
-        output_tokens=reply.usage.output,
-        cached_tokens=reply.usage.cached,
+        input_tokens=usage.input,
+        output_tokens=usage.output,
+        cached_tokens=usage.cached,
         cost=sending.cost,
         tools=dumps([_name(call.name) for call in calls_in(reply.parts)]),
         reply=reply_preview(one.outcome),

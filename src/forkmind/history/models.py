@@ -149,6 +149,7 @@ class Run(Model, frozen=True):
     started_at: str
     ended_at: str | None
     exit_code: int | None
+    rerun_of: str | None
     totals: Totals
 
 

@@ -30,6 +30,7 @@ class Sending(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     started_us: Moment
     provider: str = ""
     upstream: str = ""
+    route: Literal["provider", "url", "exact"] = "provider"
     path: str = ""
     query: str = ""
     headers: dict[str, str] = {}
@@ -47,6 +48,7 @@ class Sending(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     fork_of: str | None = None
     replay_of: str | None = None
     served_from: str | None = None
+    unsent: bool = False  # ForkMind refused the call, and no provider saw it.
     notes: list[str] = []
     extra: dict[str, Any] = {}  # Fields of an imported file that have no place above.
 
@@ -63,6 +65,9 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     cwd: str = ""
     ended_us: Moment | None = None
     exit_code: int | None = None
+    provider: str | None = None  # Its --provider or --upstream.
+    upstream: str | None = None
+    rerun_of: SafeId | None = None
 
 
 @dataclass

@@ -83,3 +83,23 @@ def path_to(connection: Connection, leaf: Located) -> list[Located]:
         path.append(parent)
         seen.add(parent.node.seq)
     return path[::-1]
+
+
+def newest_leaf(connection: Connection, start: Located, *, pinned: bool = False) -> Located:
+    """Follows the newest child, preferring what a program sent to forks and replays, and answers to failures."""
+    seen = {start.node.seq}
+    while True:
+        options = []
+        for child_id in graph.child_ids(connection, start.node.id):
+            for node in (node for node in nodes_with_id(connection, child_id) if node.seq not in seen):
+                attempts = graph.attempts_of(connection, node.seq)
+                sent = [decode_record(row.sending, Sending) for row in attempts]
+                for row, sending in zip(attempts, sent, strict=True):
+                    continues = sending.parent_attempt in (None, start.attempt.id)
+                    original = not (sent[0].fork_of or sent[0].replay_of)
+                    rank = (original, continues, row.state == "complete", row.started_us)
+                    options += [(rank, Located(node, attempts, row))] if continues or not pinned else []
+        if not options:
+            return start
+        start = max(options, key=lambda option: option[0])[1]
+        seen.add(start.node.seq)

@@ -7,10 +7,10 @@ from forkmind.history.clock import to_iso
 from forkmind.history.models import Page, Run, Totals
 from forkmind.history.paging import DEFAULT_LIMIT, MAX_LIMIT, check_limit, cursor_parts, cut
 from forkmind.history.records import RunRecord, decode_record
-from forkmind.store import runs
+from forkmind.store import graph, runs
 from forkmind.store.database import Connection, Database
 from forkmind.store.listing import Sums, sums_by_run
-from forkmind.store.rows import storable
+from forkmind.store.rows import AttemptRow, NodeRow, storable
 from forkmind.wire.jsontext import dumps
 
 LAST = "last"
@@ -56,6 +56,7 @@ def _with_totals(connection: Connection, records: Sequence[RunRecord]) -> list[R
             started_at=to_iso(record.started_us),
             ended_at=None if record.ended_us is None else to_iso(record.ended_us),
             exit_code=record.exit_code,
+            rerun_of=record.rerun_of,
             totals=Totals(*sums.get(record.id, Sums())),
         )
         for record in records
@@ -84,3 +85,10 @@ def all_runs(database: Database) -> Iterator[RunRecord]:
             return
         yield from records
         before = (records[-1].started_us, records[-1].id)
+
+
+def steps_of(connection: Connection, run_id: str) -> list[tuple[NodeRow, AttemptRow]]:
+    """In the order that the calls arrived."""
+    attempts = runs.attempts_in_run(connection, run_id)
+    nodes = graph.nodes_at(connection, {attempt.node_seq for attempt in attempts})
+    return [(nodes[attempt.node_seq], attempt) for attempt in attempts]

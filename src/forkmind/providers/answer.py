@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Protocol
 
+from forkmind.errors import UpstreamError
 from forkmind.providers.credentials import Headers
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, dumps
@@ -30,18 +31,19 @@ class Answer(Protocol):
 class ReadyAnswer:
     """An answer made in this process."""
 
-    arrived = True
-
-    def __init__(self, status: int, headers: Headers, chunks: Iterable[bytes]) -> None:
+    def __init__(self, status: int, headers: Headers, chunks: Iterable[bytes], *, cut: bool = False) -> None:
+        self.arrived = not cut
         self.status = status
         self.headers = headers
         self._chunks = deque(filter(None, chunks))
 
     @property
     def exhausted(self) -> bool:
-        return not self._chunks
+        return self.arrived and not self._chunks
 
     async def read(self) -> bytes:
+        if not (self._chunks or self.arrived):
+            raise UpstreamError("The recorded reply was cut here.")
         return self._chunks.popleft() if self._chunks else b""
 
     def close(self) -> None:

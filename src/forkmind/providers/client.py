@@ -93,7 +93,7 @@ class UpstreamClient:
         user, _, host = base.netloc.rpartition("@")
         if user and "authorization" not in dict(headers):
             headers.append(("authorization", f"Basic {base64.b64encode(unquote(user).encode()).decode()}"))
-        url = f"{base.scheme}://{host}{join_path(base.path, path, exact=provider.exact)}"
+        url = f"{base.scheme}://{host}" + join_path(base.path, path, exact=provider.route == "exact")
         query = "&".join(dict.fromkeys(filter(None, (base.query, query))))
         proxy = self._network.proxy_for(provider)
         try:

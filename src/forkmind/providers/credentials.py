@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlencode
 
 Headers = list[tuple[str, str]]  # Names in lower case.
 
-_KEPT_REQUEST_HEADERS = frozenset({"anthropic-beta", "anthropic-version", "openai-beta"})
+KEPT_REQUEST_HEADERS = frozenset({"anthropic-beta", "anthropic-version", "openai-beta"})
 _KEPT_RESPONSE_HEADERS = frozenset(
     {
         "content-type",
@@ -32,7 +32,7 @@ def _kept(headers: Headers, names: frozenset[str]) -> dict[str, str]:
 
 
 def storable_request_headers(headers: Headers) -> dict[str, str]:
-    return _kept(headers, _KEPT_REQUEST_HEADERS)
+    return _kept(headers, KEPT_REQUEST_HEADERS)
 
 
 def storable_response_headers(headers: Headers) -> dict[str, str]:

@@ -3,12 +3,17 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 from urllib.parse import SplitResult, urlsplit
 
 from forkmind.errors import InputError
 from forkmind.providers.urls import check_base_url, origin, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.dialects import dialect_named
+
+# How the URL was chosen: by the provider's name, as a base URL, or as exactly where a program already
+# sent its calls, in which case nothing is added to it.
+Route = Literal["provider", "url", "exact"]
 
 MOCK_URL = "mock://mock"
 
@@ -19,7 +24,8 @@ class Provider:
     url: str
     dialect: str = "chat"  # For calls that start from no recorded request.
     key_env: str | None = None
-    exact: bool = False  # The URL is where a program already sent its calls, so nothing is added to it.
+    also: tuple[str, ...] = ()  # Other dialects that it is known to speak.
+    route: Route = "provider"
 
     @cached_property
     def parts(self) -> SplitResult:
@@ -35,7 +41,7 @@ class Provider:
 
 
 BUILT_IN = (
-    Provider("openai", "https://api.openai.com", key_env="OPENAI_API_KEY"),
+    Provider("openai", "https://api.openai.com", key_env="OPENAI_API_KEY", also=("responses",)),
     Provider("anthropic", "https://api.anthropic.com", "messages", "ANTHROPIC_API_KEY"),
     Provider("ollama", "http://127.0.0.1:11434"),
     Provider("lmstudio", "http://127.0.0.1:1234"),
@@ -44,7 +50,7 @@ BUILT_IN = (
     Provider("openrouter", "https://openrouter.ai/api/v1", key_env="OPENROUTER_API_KEY"),
     Provider("together", "https://api.together.xyz/v1", key_env="TOGETHER_API_KEY"),
     Provider("siliconflow", "https://api.siliconflow.cn/v1", key_env="SILICONFLOW_API_KEY"),
-    Provider("mock", MOCK_URL),
+    Provider("mock", MOCK_URL, also=("responses", "messages")),
 )
 
 
@@ -67,6 +73,7 @@ class Registry:
                 check_base_url(config.url or base.url, f"The url of {source}"),
                 dialect_named(config.dialect or base.dialect).name,
                 config.key_env or base.key_env,
+                base.also,
             )
         for name in ("openai", "anthropic"):
             if url := settings.env.get(override_variable(name)):
@@ -87,7 +94,8 @@ class Registry:
     def at(self, url: str, source: str, default: str, *, exact: bool = False) -> Provider:
         """An upstream given as a URL. It takes a provider's name and key only at that provider's origin."""
         url = url if url == MOCK_URL else check_base_url(url, source)
+        route: Route = "exact" if exact else "url"
         for known in (self.named(default), *self._providers.values()):
             if origin(known.url) == origin(url):
-                return replace(known, url=url, exact=exact)
-        return replace(self.named(default), url=url, key_env=None, exact=exact)
+                return replace(known, url=url, route=route)
+        return replace(self.named(default), url=url, key_env=None, route=route)

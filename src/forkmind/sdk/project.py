@@ -2,16 +2,26 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from forkmind.errors import InputError
 from forkmind.history import exporting, importing, listing, nodes, runs, search, stats, tags, verify
 from forkmind.history.models import Hit, Node, Page, Run, Stats, Summary, Tag, Transfer, Verification
 from forkmind.history.opening import open_database
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.settings import Settings, load_settings, store_at
+from forkmind.timetravel.compare import Comparison, compare
+from forkmind.timetravel.drafts import editable_request
+from forkmind.timetravel.edits import Edit
+from forkmind.timetravel.fork import Fork, fork
+from forkmind.timetravel.matching import Masks
+from forkmind.timetravel.replay import Replay, replay
+from forkmind.timetravel.rerun import Rerun, RerunOptions, rerun
+from forkmind.timetravel.sending import run_blocking
 from forkmind.wire.neutral import State
 
 _POLL_S = 0.1
@@ -122,6 +132,49 @@ class Project:
                 cursor = position
                 yield node
                 quiet_since = time.monotonic()
+
+    def editable_request(self, ref: str) -> dict[str, Any]:
+        """A node's request with the history that its provider holds filled in, to change and give as `Edit.request`."""
+        return editable_request(self._database, ref)
+
+    def fork(self, ref: str, *edits: Edit, samples: int = 1, key: str | None = None) -> Fork:
+        """Send a node's request again, `samples` times for each edit, all at once."""
+        return run_blocking(self._settings, self._database, key, lambda context: fork(context, ref, edits, samples))
+
+    def replay(
+        self,
+        start: str,
+        edit: Edit | None = None,
+        *,
+        to: str | None = None,
+        ignore_args: bool = False,
+        key: str | None = None,
+    ) -> Replay:
+        """Send the path from `start` to `to` again after an edit, with its recorded user turns and tool results."""
+        work = partial(replay, start=start, leaf=to, edit=edit or Edit(), ignore_args=ignore_args)
+        return run_blocking(self._settings, self._database, key, work)
+
+    def diff(self, a: str, b: str) -> Comparison:
+        """Compare two nodes, two attempts or two runs."""
+        return compare(self._database, a, b)
+
+    def rerun(
+        self,
+        run: str,
+        command: Sequence[str] = (),
+        *,
+        offline: bool = False,
+        live_from: int | None = None,
+        edit: Edit | None = None,
+        ignore: Sequence[str] = (),
+        ignore_fields: Sequence[str] = (),
+        name: str | None = None,
+    ) -> Rerun:
+        """Execute a run's program again against its recorded answers. Its tools' side effects happen again."""
+        if any(isinstance(words, str) for words in (command, ignore, ignore_fields)):
+            raise InputError("`command`, `ignore` and `ignore_fields` are lists of strings. Put the string in a list.")
+        options = RerunOptions(offline, live_from, edit or Edit(), Masks(ignore, ignore_fields), name)
+        return rerun(self._settings, self._database, run, command, Path.cwd(), options)
 
     def export_to(self, target: str | os.PathLike[str]) -> Transfer:
         """Write everything to a `.jsonl` file, or to any other path as a folder of node files."""

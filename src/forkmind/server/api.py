@@ -14,6 +14,8 @@ from forkmind.history.spool import spooled
 from forkmind.providers.registry import Registry
 from forkmind.server.history import add_history_routes
 from forkmind.server.routes import Problem, Schemas, json_response
+from forkmind.server.timetravel import add_timetravel_routes
+from forkmind.settings import Settings
 from forkmind.store.database import Database
 
 
@@ -35,7 +37,9 @@ class Health(Model, frozen=True):
     store: StoreHealth
 
 
-def create_api(database: Database, registry: Registry, sender: Sender, stopping: Callable[[], bool]) -> FastAPI:
+def create_api(
+    settings: Settings, database: Database, registry: Registry, sender: Sender, stopping: Callable[[], bool]
+) -> FastAPI:
     # FastAPI's documentation pages load scripts from another host, so only the document is served.
     app = FastAPI(
         title="ForkMind",
@@ -55,6 +59,7 @@ def create_api(database: Database, registry: Registry, sender: Sender, stopping:
         return json_response(Health(ok, [provider.name for provider in registry.providers], __version__, store))
 
     add_history_routes(app, schemas, database, stopping)
+    add_timetravel_routes(app, schemas, settings, database, sender)
 
     @app.exception_handler(ForkMindError)
     async def explain(request: Request, error: ForkMindError) -> Response:

@@ -60,6 +60,6 @@ async def read_body(request: Request, kind: type[_Body]) -> _Body:
         if len(body) > MAX_BODY_BYTES:
             raise body_too_large()
     try:
-        return msgspec.convert(loads(bytes(body)), kind)
+        return msgspec.convert(loads(bytes(body)), kind, str_keys=True)
     except ValueError as error:
         raise InputError(f"The body is not usable: {error}. See /openapi.json for its shape.") from error

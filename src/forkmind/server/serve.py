@@ -26,7 +26,7 @@ def serve(settings: Settings, database: Database, on_listening: Callable[[str], 
     async def main() -> None:
         sender = Sender(settings, database, server=True)
         try:
-            api = create_api(database, registry, sender, lambda: server.should_exit)
+            api = create_api(settings, database, registry, sender, lambda: server.should_exit)
             with listen(settings.host, settings.port) as listener:
                 router = Router(registry, listener.getsockname()[1])
                 server: HttpServer = HttpServer(Proxy(sender, router, Guard(settings.host), behind=api), _GRACE_S)

@@ -8,8 +8,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Engine, QueuePool, StaticPool, create_engine, inspect, select
+from sqlalchemy import Connection, Engine, QueuePool, create_engine, inspect, select
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.schema import CreateTable
 
 from forkmind.errors import StoreError
 from forkmind.store import schema
@@ -143,11 +144,15 @@ def _engine_for(path: Path, busy_timeout_s: float) -> Engine:
 
 
 def _empty_engine() -> Engine:
-    def connect() -> sqlite3.Connection:
-        return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    """Each connection is a database of its own, so that no thread closes one that another is reading."""
 
-    engine = create_engine("sqlite://", creator=connect, poolclass=StaticPool)
-    schema.metadata.create_all(engine)
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        for table in schema.metadata.tables.values():
+            connection.execute(str(CreateTable(table).compile(dialect=engine.dialect)))
+        return connection
+
+    engine = create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1)
     return engine
 
 

@@ -14,15 +14,20 @@ MAX_TIES = 1000
 
 _KNOWN = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM links WHERE links.key = json_each.value)"
 _BEST = f"""
-    SELECT nodes.id, attempts.id, run_id, setup, started_us, min(node_seq) OVER () = max(node_seq) OVER ()
+    SELECT nodes.id, attempts.id, run_id, setup, started_us, min(node_seq) OVER peers = max(node_seq) OVER peers
     FROM (SELECT attempt_seq FROM links WHERE key = ? ORDER BY attempt_seq DESC LIMIT {MAX_TIES}) AS ties
     JOIN attempts ON attempts.seq = attempt_seq JOIN nodes ON nodes.seq = node_seq
+    WINDOW peers AS (PARTITION BY run_id = ?)
     ORDER BY coalesce(run_id, '') = ? DESC, setup = ? DESC, started_us DESC, attempts.seq DESC LIMIT 1
 """
 _NEWEST = """
     SELECT nodes.id, attempts.id, run_id, setup, started_us, 1
     FROM links JOIN attempts ON attempts.seq = attempt_seq JOIN nodes ON nodes.seq = node_seq
     WHERE links.key = ? ORDER BY attempt_seq DESC LIMIT 1
+"""
+_EARLIER = f"""
+    SELECT id FROM links JOIN attempts ON attempts.seq = attempt_seq WHERE key = ? AND started_us < ?
+    ORDER BY attempt_seq DESC LIMIT {MAX_TIES}
 """
 
 
@@ -32,7 +37,7 @@ class Candidate(NamedTuple):
     run_id: str | None
     setup: int
     started_us: int
-    sole: bool = True  # No other node has this key.
+    sole: bool = True  # No other node has this key; within the asking run, if that run has it.
 
 
 def add_links(connection: Connection, pairs: Sequence[tuple[int, int]]) -> None:
@@ -45,8 +50,13 @@ def known_keys(connection: Connection, keys: Sequence[int]) -> set[int]:
 
 def best_candidate(connection: Connection, key: int, run_id: str | None, setup: int) -> Candidate | None:
     """Ties go to the same run, then the same setup, then the newest."""
-    found = rows(connection, _BEST, [key, run_id or "", setup])
+    found = rows(connection, _BEST, [key, run_id, run_id or "", setup])
     return Candidate(*found[0]) if found else None
+
+
+def attempts_with(connection: Connection, key: int, before_us: int) -> list[str]:
+    """The ids of the attempts that have this key, newest first."""
+    return [found for (found,) in rows(connection, _EARLIER, [key, before_us])]
 
 
 def newest_candidate(connection: Connection, key: int) -> Candidate | None:

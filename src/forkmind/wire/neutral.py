@@ -108,6 +108,23 @@ class Tool(Struct, frozen=True):
     schema: Json
 
 
+class Options(Struct, frozen=True):
+    """What a request asks for, apart from its messages. None is unset."""
+
+    model: str | None = None
+    stream: bool = False
+    tools: tuple[Tool, ...] = ()
+    tool_choice: Literal["auto", "none", "required"] | None = None
+    forced_tool: str | None = None
+    parallel_calls: bool | None = None
+    max_tokens: int | None = None
+    temperature: Any = None
+    top_p: Any = None
+    stop: tuple[str, ...] = ()
+    effort: str | None = None
+    output_schema: Json | None = None
+
+
 def text_of(parts: Iterable[Part]) -> str:
     return "".join(part.text for part in parts if isinstance(part, Text))
 

@@ -1,9 +1,12 @@
 """OpenAI chat completions, and the many servers that imitate them."""
 
+from forkmind.wire.chat.edit import ChatEditor
 from forkmind.wire.chat.read import ChatReader
 from forkmind.wire.chat.render import ChatRenderer
 from forkmind.wire.chat.stream import ChatAssembler
+from forkmind.wire.chat.translate import ChatTranslator
 from forkmind.wire.dialect import Dialect
+from forkmind.wire.openai_parts import bearer
 
 CHAT = Dialect(
     name="chat",
@@ -14,4 +17,8 @@ CHAT = Dialect(
     reader=ChatReader(),
     assembler=ChatAssembler,
     renderer=ChatRenderer(),
+    editor=ChatEditor(),
+    translator=ChatTranslator(),
+    key_headers=bearer,
+    volatile_fields=("prompt_cache_key",),
 )

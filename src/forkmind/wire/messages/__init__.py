@@ -1,9 +1,17 @@
 """Anthropic messages."""
 
 from forkmind.wire.dialect import Dialect
+from forkmind.wire.messages.edit import MessagesEditor
 from forkmind.wire.messages.read import MessagesReader
 from forkmind.wire.messages.render import MessagesRenderer
 from forkmind.wire.messages.stream import MessagesAssembler
+from forkmind.wire.messages.translate import MessagesTranslator
+
+
+def _key_headers(key: str | None) -> list[tuple[str, str]]:
+    version = ("anthropic-version", "2023-06-01")
+    return [version, ("x-api-key", key)] if key else [version]
+
 
 MESSAGES = Dialect(
     name="messages",
@@ -14,4 +22,8 @@ MESSAGES = Dialect(
     reader=MessagesReader(),
     assembler=MessagesAssembler,
     renderer=MessagesRenderer(),
+    editor=MessagesEditor(),
+    translator=MessagesTranslator(),
+    key_headers=_key_headers,
+    volatile_fields=("metadata.user_id",),
 )

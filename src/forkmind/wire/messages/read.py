@@ -36,7 +36,7 @@ class MessagesReader:
         return Message(read_role(item.get("role")), _blocks(item.get("content")))
 
     def system(self, value: Any) -> Message:
-        return Message("system", tuple(part for part in _blocks(value) if not _is_billing(part)))
+        return Message("system", tuple(part for part in _blocks(value) if not is_billing(part)))
 
     def tools(self, request: Json) -> list[Tool]:
         return [
@@ -56,7 +56,7 @@ class MessagesReader:
         )
 
 
-def _is_billing(part: Part) -> bool:
+def is_billing(part: Part) -> bool:
     return isinstance(part, Text) and part.text.startswith(BILLING_PREFIX) and "\n" not in part.text.strip()
 
 

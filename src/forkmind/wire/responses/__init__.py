@@ -1,9 +1,12 @@
 """OpenAI Responses."""
 
 from forkmind.wire.dialect import Dialect
+from forkmind.wire.openai_parts import bearer
+from forkmind.wire.responses.edit import ResponsesEditor
 from forkmind.wire.responses.read import ResponsesReader
 from forkmind.wire.responses.render import ResponsesRenderer
 from forkmind.wire.responses.stream import ResponsesAssembler
+from forkmind.wire.responses.translate import ResponsesTranslator
 
 RESPONSES = Dialect(
     name="responses",
@@ -14,4 +17,9 @@ RESPONSES = Dialect(
     reader=ResponsesReader(),
     assembler=ResponsesAssembler,
     renderer=ResponsesRenderer(),
+    editor=ResponsesEditor(),
+    translator=ResponsesTranslator(),
+    key_headers=bearer,
+    held_fields=("previous_response_id", "conversation"),
+    volatile_fields=("prompt_cache_key", "client_metadata"),
 )

@@ -1,0 +1,152 @@
+"""Commands that fork, replay, compare and rerun."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from forkmind.cli import edits, terminal
+from forkmind.cli.edits import EditFlags, edit_in_editor
+from forkmind.cli.options import AsJson, current_settings, opened
+
+if TYPE_CHECKING:
+    from forkmind.store.database import Database
+
+
+def _with_editor(flags: EditFlags, database: "Database", ref: str, wanted: bool) -> EditFlags:
+    from forkmind.timetravel.drafts import editable_request
+
+    if wanted:
+        flags.fanned_out()  # A mistyped flag must not cost the user an edit.
+        flags.request = edit_in_editor(editable_request(database, ref))
+    return flags
+
+
+def fork(
+    ref: Annotated[str, Argument(help="The node whose request is sent again.")],
+    samples: Annotated[int, Option("--samples", "-n", help="How many times to send each branch.")] = 1,
+    system: edits.System = None,
+    system_file: edits.SystemFile = None,
+    message: edits.LastMessage = None,
+    at: edits.At = None,
+    results: edits.Results = None,
+    models: edits.Models = None,
+    provider: edits.Provider = None,
+    upstream: edits.Upstream = None,
+    dialect: edits.Dialect = None,
+    assignments: edits.Assignments = None,
+    removals: edits.Removals = None,
+    hints: edits.Hints = None,
+    in_editor: edits.InEditor = False,
+    key: edits.Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send one call again with a change. Repeat `--hint` or `--model` to try several side by side."""
+    from forkmind.cli.branches import print_fork
+    from forkmind.timetravel.fork import fork as make
+    from forkmind.timetravel.sending import run_blocking
+
+    flags = EditFlags(
+        system, system_file, models, provider, upstream, assignments, removals, hints, message, at, results, dialect
+    )
+    with opened(settings := current_settings()) as database:
+        wanted = _with_editor(flags, database, ref, in_editor).fanned_out()
+        made = run_blocking(settings, database, key, partial(make, ref=ref, edits=wanted, samples=samples))
+    for text in made.notes:
+        terminal.note(f"forkmind: {text}")
+    terminal.print_json(made) if as_json else print_fork(made)
+    raise Exit(0 if made.ok else 1)
+
+
+def replay(
+    start: Annotated[str, Argument(metavar="FROM", help="The first node to send again.")],
+    to: Annotated[str | None, Option(metavar="LEAF", help="The last. Default: the newest that a program sent.")] = None,
+    ignore_args: Annotated[bool, Option("--ignore-args", help="Pair tool calls by name alone.")] = False,
+    system: edits.System = None,
+    system_file: edits.SystemFile = None,
+    message: edits.LastMessage = None,
+    at: edits.At = None,
+    results: edits.Results = None,
+    models: edits.Models = None,
+    provider: edits.Provider = None,
+    upstream: edits.Upstream = None,
+    dialect: edits.Dialect = None,
+    assignments: edits.Assignments = None,
+    removals: edits.Removals = None,
+    hints: edits.Hints = None,
+    in_editor: edits.InEditor = False,
+    key: edits.Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a whole path again after a change, with its recorded user turns and tool results. No tool runs."""
+    from forkmind.cli.branches import print_replay, print_step
+    from forkmind.timetravel.replay import replay as make
+    from forkmind.timetravel.sending import run_blocking
+
+    flags = EditFlags(
+        system, system_file, models, provider, upstream, assignments, removals, hints, message, at, results, dialect
+    )
+    flags.single("replay")
+    with opened(settings := current_settings()) as database:
+        edit = _with_editor(flags, database, start, in_editor).single("replay")
+        on_step = partial(print_step, to_stderr=as_json)
+        made = run_blocking(
+            settings,
+            database,
+            key,
+            partial(make, start=start, leaf=to, edit=edit, ignore_args=ignore_args, on_step=on_step),
+        )
+    for text in made.notes:
+        terminal.note(f"forkmind: {text}")
+    terminal.print_json(made) if as_json else print_replay(made)
+    raise Exit(1 if made.error else 0)
+
+
+def diff(
+    a: Annotated[str, Argument(help="A ref, or a run. Write `run:NAME` for a run named like a tag.")],
+    b: Annotated[str, Argument(help="Another of the same kind.")],
+    full: Annotated[bool, Option("--full", help="Do not shorten unchanged text.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two nodes, two attempts or two runs."""
+    from forkmind.cli.comparison import print_comparison
+    from forkmind.timetravel.compare import compare
+
+    with opened() as database:
+        found = compare(database, a, b)
+    terminal.print_json(found) if as_json else print_comparison(found, full)
+
+
+def rerun(
+    run: Annotated[str, Argument(help="A run's name, its id, or `last`.")],
+    command: Annotated[list[str] | None, Argument(help="After `--`. Default: the recorded command.")] = None,
+    offline: Annotated[
+        bool, Option("--offline", help="Call no provider. A miss fails, and the exit code is 1.")
+    ] = False,
+    live_from: Annotated[int | None, Option(metavar="STEP", help="Ask the provider from this step on.")] = None,
+    ignore: Annotated[list[str] | None, Option(metavar="REGEX", help="Text that may differ.")] = None,
+    ignore_field: Annotated[list[str] | None, Option(metavar="PATH", help="A field that may differ.")] = None,
+    name: Annotated[str | None, Option(help="A name for the new run.")] = None,
+    system: edits.System = None,
+    system_file: edits.SystemFile = None,
+    models: edits.Models = None,
+    provider: edits.Provider = None,
+    upstream: edits.Upstream = None,
+    assignments: edits.Assignments = None,
+    removals: edits.Removals = None,
+    hints: edits.Hints = None,
+    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON, after the program's output.")] = False,
+) -> None:
+    """Run a program again against its recorded answers. Its tools are real: their side effects happen again."""
+    from forkmind.cli.branches import rerun_summary
+    from forkmind.timetravel.matching import Masks
+    from forkmind.timetravel.rerun import RerunOptions
+    from forkmind.timetravel.rerun import rerun as make
+
+    edit = EditFlags(system, system_file, models, provider, upstream, assignments, removals, hints).single("rerun")
+    options = RerunOptions(offline, live_from, edit, Masks(ignore or (), ignore_field or ()), name)
+    with opened(settings := current_settings()) as database:
+        made = make(settings, database, run, command or (), Path.cwd(), options)
+    terminal.print_json(made) if as_json else terminal.note(rerun_summary(made))
+    raise Exit(1 if made.refused else made.exit_code)

@@ -1,0 +1,77 @@
+"""Routes that fork, replay and compare."""
+
+from fastapi import FastAPI, Request, Response
+from msgspec.structs import asdict
+
+from forkmind.capture.exchange import Sender
+from forkmind.errors import NotFoundError
+from forkmind.history.models import Model
+from forkmind.providers.keys import Keys
+from forkmind.server.routes import Problem, Schemas, json_response, read_body
+from forkmind.settings import Settings
+from forkmind.store.database import Database
+from forkmind.timetravel.compare import Comparison, compare
+from forkmind.timetravel.drafts import editable_request
+from forkmind.timetravel.edits import Edit
+from forkmind.timetravel.fork import Fork, fork
+from forkmind.timetravel.replay import Replay, replay
+from forkmind.timetravel.sending import Context
+from forkmind.wire.jsontext import Json
+
+_NPM_REPLAY_ERROR = "fromNodeId (existing) and request are required"
+
+
+class ForkRequest(Model, frozen=True, forbid_unknown_fields=True):
+    """With no edits, the request is sent again as it is."""
+
+    ref: str
+    edits: tuple[Edit, ...] = ()
+    samples: int = 1
+
+
+class ReplayRequest(Edit, frozen=True, kw_only=True):
+    """An edit, and the path to send again. Without `leafId` it runs to the newest leaf."""
+
+    from_node_id: str = ""
+    leaf_id: str | None = None
+    ignore_args: bool = False
+
+
+def add_timetravel_routes(
+    app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
+) -> None:
+    def context_for(request: Request) -> Context:
+        headers = request.headers
+        key = headers.get("x-api-key") or headers.get("api-key") or headers.get("authorization", "").rpartition(" ")[2]
+        return Context(settings, database, sender, Keys(from_header=key or None, names_upstream=False))
+
+    @app.get("/api/node/{ref}/request", **schemas.of(Json))
+    def get_editable_request(ref: str) -> Response:
+        """A node's request with the history that its provider holds filled in."""
+        return json_response(editable_request(database, ref))
+
+    @app.post("/api/fork", **schemas.of(Fork, ForkRequest))
+    async def fork_node(request: Request) -> Response:
+        """Send a node's request again, `samples` times for each edit. A failed branch makes `ok` false."""
+        asked = await read_body(request, ForkRequest)
+        return json_response(await fork(context_for(request), asked.ref, asked.edits, asked.samples))
+
+    @app.post("/api/replay", **schemas.of(Replay, ReplayRequest))
+    async def replay_path(request: Request) -> Response:
+        """Send a path again after an edit. A failed call gives 502, with the nodes made so far."""
+        asked = await read_body(request, ReplayRequest)
+        if not asked.from_node_id:
+            return json_response(Problem(_NPM_REPLAY_ERROR, "Name the first node to replay in `fromNodeId`."), 400)
+        edit = Edit(**{name: value for name, value in asdict(asked).items() if name in Edit.__struct_fields__})
+        try:
+            made = await replay(
+                context_for(request), asked.from_node_id, asked.leaf_id, edit, ignore_args=asked.ignore_args
+            )
+        except NotFoundError as error:
+            return json_response(Problem(_NPM_REPLAY_ERROR, str(error)), 400)
+        return json_response(made, 502 if made.error else 200)
+
+    @app.get("/api/diff", **schemas.of(Comparison))
+    def diff(a: str, b: str) -> Response:
+        """Compare two nodes, two attempts or two runs."""
+        return json_response(compare(database, a, b))

@@ -1,0 +1,1 @@
+"""Fork, replay, rerun and compare."""

@@ -1,0 +1,69 @@
+"""Where a recorded request is sent again: its own upstream, or the one that an edit names."""
+
+import re
+from dataclasses import dataclass, replace
+from urllib.parse import quote
+
+from forkmind.errors import InputError
+from forkmind.history.records import Sending
+from forkmind.providers.credentials import KEPT_REQUEST_HEADERS, Headers
+from forkmind.providers.keys import Keys, key_for
+from forkmind.providers.registry import Provider, Registry, override_variable
+from forkmind.providers.urls import origin
+from forkmind.settings import Settings
+from forkmind.timetravel.edits import Edit
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.dialects import dialect_named
+
+
+@dataclass(frozen=True, repr=False)
+class Destination:
+    provider: Provider
+    dialect: Dialect
+    path: str
+    query: str
+    headers: Headers
+    has_key: bool
+    foreign: bool  # Not the provider that the history came from.
+
+
+def _recorded_provider(settings: Settings, registry: Registry, sent: Sending, dialect: Dialect) -> Provider:
+    known = next((one for one in registry.providers if one.name == sent.provider), None)
+    overridden = sent.provider in ("openai", "anthropic") and settings.env.get(override_variable(sent.provider))
+    if sent.route == "provider" and known and (overridden or known.upstream == sent.upstream or not sent.upstream):
+        return known
+    if not sent.upstream:
+        return registry.named(dialect.default_provider)
+    default = known.name if known else dialect.default_provider
+    return registry.at(sent.upstream, "The node's upstream", default, exact=sent.route == "exact")
+
+
+def path_for_model(path: str, model: str | None) -> str:
+    """Azure names the model in the path."""
+    return re.sub(r"(?<=/deployments/)[^/]+", quote(model, safe=""), path) if model else path
+
+
+def destination_for(settings: Settings, keys: Keys, sent: Sending, source: Dialect, edit: Edit) -> Destination:
+    if edit.provider is not None and edit.upstream is not None:
+        raise InputError("--provider and --upstream both say where the call goes. Give one of them.")
+    registry = Registry(settings)
+    provider = recorded = _recorded_provider(settings, registry, sent, source)
+    if edit.provider is not None:
+        provider = registry.named(edit.provider)
+    elif edit.upstream is not None:
+        default = dialect_named(edit.dialect or source.name).default_provider
+        provider = registry.at(edit.upstream, "--upstream", default)
+    stays = provider.name == recorded.name and origin(provider.url) == origin(recorded.url)
+    speaks = stays or source.name in (provider.dialect, *provider.also)
+    dialect = dialect_named(edit.dialect or (source.name if speaks else provider.dialect))
+
+    path, query, headers = f"/v1{dialect.endpoint}", "", {"content-type": "application/json"}
+    if stays and dialect is source:
+        path, query, headers = sent.path or path, sent.query, headers | sent.headers
+        provider = replace(provider, route=recorded.route) if provider.url == recorded.url else provider
+    path = path_for_model(path, edit.model)
+    key = key_for(provider, keys, settings, named_by_edit=edit.upstream is not None)
+    is_azure = path.startswith("/openai/") or "/deployments/" in provider.url
+    auth = dict([("api-key", key)] if key and is_azure else dialect.key_headers(key))
+    safe = {name: value for name, value in headers.items() if name == "content-type" or name in KEPT_REQUEST_HEADERS}
+    return Destination(provider, dialect, path, query, list((auth | safe).items()), key is not None, not stays)

@@ -1,0 +1,81 @@
+"""An edit: what to change in a recorded request, and the changing of it."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from forkmind.errors import InputError
+from forkmind.timetravel.paths import remove_path, set_path
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.jsontext import Json, as_object
+from forkmind.wire.neutral import Text, ToolResult
+
+
+class Edit(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    """Changes to a request. Message numbers count from 1, as `forkmind show` prints them, or from -1."""
+
+    name: str | None = None  # Labels the branch.
+    request: dict[str, Any] | None = None  # Replaces the whole request, before the other changes.
+    system: str | None = None
+    message: str | None = None  # The last user message.
+    messages: dict[int, str] = {}
+    results: dict[str, str] = {}  # By tool call id.
+    model: str | None = None
+    provider: str | None = None
+    upstream: str | None = None
+    dialect: str | None = None
+    set: dict[str, Any] = {}  # By dotted path, in the dialect that is sent.
+    unset: list[str] = []
+    hint: str | None = None
+
+
+def edit_history(dialect: Dialect, request: Json, edit: Edit) -> None:
+    """The changes to particular messages, which are made once and then are part of the history."""
+    items = request[dialect.history_field]
+    texts = dict(edit.messages)
+    if edit.message is not None:
+        texts[_last_user_message(dialect, items)] = edit.message
+    for number, text in texts.items():
+        if not 1 <= abs(number) <= len(items):
+            raise InputError(
+                f"There is no message {number}: this request has {len(items)}. `forkmind show` numbers them."
+            )
+        if not dialect.editor.set_text(as_object(items[number - 1 if number > 0 else number]), text):
+            raise InputError(f"Message {number} has no single text to replace. Use --result CALL_ID=TEXT, or --edit.")
+    slots = (
+        {slot.holder[slot.at].get(slot.id_field): slot for slot in dialect.editor.results(items)}
+        if edit.results
+        else {}
+    )
+    for call_id, text in edit.results.items():
+        if call_id not in slots:
+            known = ", ".join(map(str, list(slots)[-5:])) or "none"
+            raise InputError(f"This request has no result for the tool call {call_id!r}. Its latest are: {known}.")
+        slot = slots[call_id]
+        slot.holder[slot.at][slot.content_field] = text
+
+
+def _last_user_message(dialect: Dialect, items: list[Any]) -> int:
+    """Its number. Anthropic's tool results travel in user messages, and those do not count."""
+    for number in range(len(items), 0, -1):
+        message = dialect.reader.message(items[number - 1])
+        has_text = any(isinstance(part, Text) for part in message.parts)
+        if message.role == "user" and (has_text or not any(isinstance(part, ToolResult) for part in message.parts)):
+            return number
+    raise InputError("This request has no user message. Use --at NUMBER=TEXT, or --edit.")
+
+
+def edit_settings(dialect: Dialect, request: Json, edit: Edit) -> None:
+    """The changes that hold for every request of a replay or rerun, but for the hint."""
+    if edit.system is not None:
+        dialect.editor.set_system(request, edit.system)
+    if edit.model is not None:
+        request["model"] = edit.model
+    for path in edit.unset:
+        remove_path(request, path)
+    for path, value in edit.set.items():
+        set_path(request, path, value)
+    if not isinstance(request.get(dialect.history_field), list):
+        raise InputError(
+            f"The edit leaves no list in `{dialect.history_field}`. Change messages with --message or --at."
+        )

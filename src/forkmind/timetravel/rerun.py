@@ -1,0 +1,123 @@
+"""A rerun: a program executed again, with its real tools, against a run's recorded answers."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from forkmind.capture.commandline import mask_command, unmask_command
+from forkmind.capture.environment import plan_redirection
+from forkmind.capture.runs import record_program
+from forkmind.errors import InputError
+from forkmind.history.clock import now_us
+from forkmind.history.models import Model
+from forkmind.history.records import Sending, decode_record
+from forkmind.history.runs import find_run
+from forkmind.settings import Settings, find_store
+from forkmind.store import graph
+from forkmind.store.database import Database
+from forkmind.store.rows import AttemptRow
+from forkmind.timetravel.cassette import Cassette, Miss
+from forkmind.timetravel.edits import Edit
+from forkmind.timetravel.matching import Masks, Matcher, Scene
+from forkmind.timetravel.standin import StandIn
+
+
+class Rerun(Model, frozen=True):
+    """`run` is the new run. `cost_saved` is null when no served step had a known price."""
+
+    run: str
+    rerun_of: str
+    ok: bool
+    exit_code: int
+    served: int
+    live: int
+    refused: int
+    unused: int
+    input_tokens_saved: int
+    output_tokens_saved: int
+    cost_saved: float | None
+    misses: list[Miss]
+
+
+@dataclass(frozen=True)
+class RerunOptions:
+    offline: bool = False
+    live_from: int | None = None
+    edit: Edit = field(default_factory=Edit)
+    masks: Masks = field(default_factory=Masks)
+    name: str | None = None
+
+
+def _live_from(options: RerunOptions, steps: int) -> int | None:
+    edit, given = options.edit, options.live_from
+    if edit.request is not None or edit.message is not None or edit.messages or edit.results or edit.dialect:
+        raise InputError(
+            "A rerun's messages and dialect are the program's. Use `forkmind fork` or `replay` to edit them."
+        )
+    edited = replace(edit, name=None) != Edit()
+    if options.offline and (edited or given is not None):
+        raise InputError("--offline calls no provider, so it goes with neither --live-from nor an edit. Drop one.")
+    if given is not None and not 1 <= given <= steps + 1:
+        raise InputError(f"The run has {steps} steps, so --live-from takes 1 to {steps + 1}.")
+    return 1 if edited and given is None else given
+
+
+def rerun(
+    settings: Settings, database: Database, run: str, command: Sequence[str], cwd: Path, options: RerunOptions
+) -> Rerun:
+    """Without a command, the recorded one runs where it ran before, or in `cwd` if that folder is gone."""
+    with database.read() as connection:
+        recorded = find_run(connection, run)
+    if not command:
+        command = unmask_command(recorded.command, settings.env, need_keys=not options.offline)
+        same_project = Path(recorded.cwd).is_dir() and _store_serves(settings, Path(recorded.cwd))
+        cwd = Path(recorded.cwd) if same_project else cwd
+    masks = Masks([*settings.rerun_ignore, *options.masks.text], [*settings.rerun_ignore_fields, *options.masks.fields])
+    cassette = Cassette(database, recorded.id, Matcher(masks, [Scene.of(recorded), Scene(str(cwd), now_us())]))
+    hooks = StandIn(
+        database, cassette, offline=options.offline, live_from=_live_from(options, cassette.steps), edit=options.edit
+    )
+    route = (options.edit.provider, options.edit.upstream)
+    if options.offline:
+        plan = plan_redirection(settings, cwd, None, None, offline=True)
+    else:
+        plan = plan_redirection(settings, cwd, *(route if any(route) else (recorded.provider, recorded.upstream)))
+    shown = shlex.join(mask_command(command, settings.env))
+    plan.notes.append(f"Running `{shown[:200]}` again. Its tools are real, so their side effects happen again.")
+    made = record_program(settings, database, command, cwd, plan, name=options.name, hooks=hooks, rerun_of=recorded.id)
+
+    saved = [_first_sending(database, take.attempt) for take in hooks.served]
+    costs = [row.cost for row in saved if row.cost is not None]
+    return Rerun(
+        run=made.id,
+        rerun_of=recorded.id,
+        ok=not made.exit_code and not hooks.refused,
+        exit_code=made.exit_code or 0,
+        served=len(hooks.served),
+        live=hooks.live,
+        refused=hooks.refused,
+        unused=cassette.unused,
+        input_tokens_saved=sum(row.input_tokens or 0 for row in saved),
+        output_tokens_saved=sum(row.output_tokens or 0 for row in saved),
+        cost_saved=sum(costs) if costs else None,
+        misses=hooks.misses,
+    )
+
+
+def _store_serves(settings: Settings, folder: Path) -> bool:
+    """False for a copy of the project, whose runs still name the original's folder."""
+    return find_store(folder, settings.env).resolve() == settings.store_dir.resolve()
+
+
+def _first_sending(database: Database, attempt: AttemptRow) -> AttemptRow:
+    """The attempt that paid for an answer that may since have been served many times."""
+    while source := decode_record(attempt.sending, Sending).served_from:
+        with database.read() as connection:
+            earlier = graph.attempt_with_id(connection, source)
+        if earlier is None or earlier.started_us >= attempt.started_us:
+            break
+        attempt = earlier
+    return attempt

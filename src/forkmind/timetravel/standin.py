@@ -1,0 +1,117 @@
+"""Stands in for the provider during a rerun: serves a call, refuses it, or sends it on with the edits."""
+
+import copy
+import logging
+
+from msgspec.structs import replace
+
+from forkmind.capture.call import Call, Hooks
+from forkmind.errors import ForkMindError, InputError
+from forkmind.history.clock import now_us
+from forkmind.history.expansion import Expander, MissingHistoryError, Origin, listed
+from forkmind.history.lineage import Parent
+from forkmind.providers.answer import error_answer
+from forkmind.store.database import Database
+from forkmind.timetravel.cassette import Cassette, Miss, Take
+from forkmind.timetravel.destination import path_for_model
+from forkmind.timetravel.drafts import drop_stale_reasoning
+from forkmind.timetravel.edits import Edit, edit_settings
+from forkmind.timetravel.misses import describe_miss
+from forkmind.wire.jsontext import dumps, loads_or_text
+
+log = logging.getLogger("forkmind")
+
+
+class StandIn(Hooks):
+    def __init__(
+        self, database: Database, cassette: Cassette, *, offline: bool, live_from: int | None, edit: Edit
+    ) -> None:
+        self._database, self._cassette = database, cassette
+        self._offline, self._live_from, self._edit = offline, live_from, edit
+        self._expander = Expander()
+        self._placed: dict[str, Parent] = {}  # Served calls, by the id of the attempt that each repeats.
+        self._hinted_from: int | None = None
+        self._reported: set[bytes] = set()
+        self.served: list[Take] = []
+        self.misses: list[Miss] = []
+        self.live = self.refused = 0
+
+    def before_passing(self, method: str, path: str) -> None:
+        if self._offline:
+            raise InputError(f"{method} {path} is not recorded, and this rerun is offline. Leave out --offline.")
+
+    def before_send(self, call: Call) -> None:
+        take = self._cassette.take(call)
+        # Concurrent calls can arrive in another order, so a known request keeps its recorded step.
+        step = (take.sending.step if take else call.step) or 0
+        forced_live = self._live_from is not None and step >= self._live_from
+        if take and not forced_live:
+            return self._serve(call, take)
+        if not forced_live:
+            said = self._report(self._cassette.explain(call))
+            if self._offline:
+                return self._refuse(call, f"{said}\nThis rerun is offline. If the change is intended, record again.")
+        try:
+            self._go_live(call, self._edit if forced_live else Edit())
+        except ForkMindError as error:
+            log.error("Step %s was not sent. %s", call.step, error)
+            return self._refuse(call, str(error))
+        self.live += 1
+        return None
+
+    def _serve(self, call: Call, take: Take) -> None:
+        self.served.append(take)
+        if take.attempt.original_layout:  # The answer is to the edited request, so that is the node.
+            call.edit(self._cassette.sent_body(take))
+        call.answer = take.answer(dict(call.headers).get("accept-encoding", ""))
+        call.served_from = take.sending.id
+        call.on_placed = lambda placed: self._placed.update({take.sending.id: placed})
+        if take.node.parent_id is None:
+            call.parent = Parent()
+        elif parent := self._placed.get(take.sending.parent_attempt or ""):
+            call.parent = parent._replace(rule=take.sending.parent_rule)
+
+    def _report(self, miss: Miss) -> str:
+        self.misses.append(miss)
+        said, difference = describe_miss(miss), dumps(miss.difference)
+        log.warning("%s", said.partition("\n")[0] if difference in self._reported else said)
+        self._reported.add(difference)
+        return said
+
+    def _refuse(self, call: Call, message: str) -> None:
+        self.refused += 1
+        call.unsent = True
+        call.answer = error_answer(call.dialect, 400, "rerun_miss", message, ("x-should-retry", "false"))
+
+    def _go_live(self, call: Call, edit: Edit) -> None:
+        dialect, asked = call.dialect, loads_or_text(call.content)
+        edited = _changes_requests(edit)
+        if not isinstance(asked, dict) or not dialect.history(asked):
+            if edited:
+                raise InputError("Its body is not a request that can be edited. Rerun without edits.")
+            return
+        # The provider never saw the served steps, and a conversation there must not gain the live ones.
+        try:
+            with self._database.read() as connection:
+                whole = self._expander.expand(connection, dialect, asked, Origin(now_us()))
+        except MissingHistoryError:
+            if dialect.reader.head(asked).conversation_id:
+                raise
+            whole = {**asked, dialect.history_field: listed(dialect, asked)}  # Held since before the run.
+        if not edited and whole == {**asked, dialect.history_field: listed(dialect, asked)}:
+            return
+        request = copy.deepcopy(whole)
+        edit_settings(dialect, request, edit)
+        drop_stale_reasoning(dialect, whole, request, foreign=False)
+        if edit.hint:
+            items = request[dialect.history_field]
+            self._hinted_from = min(len(items), self._hinted_from or len(items))
+            dialect.editor.drop_bound_reasoning(items, self._hinted_from)
+            dialect.editor.add_hint(request, edit.hint)
+        dialect.editor.fit(request, call.provider.parts.hostname or "", foreign=False)
+        call.path = path_for_model(call.path, edit.model)
+        call.edit(dumps(request))
+
+
+def _changes_requests(edit: Edit) -> bool:
+    return replace(edit, name=None, provider=None, upstream=None) != Edit()

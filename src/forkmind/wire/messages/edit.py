@@ -1,0 +1,95 @@
+"""Editing an Anthropic request."""
+
+import copy
+from typing import Any
+
+from forkmind.wire.dialect import Slot
+from forkmind.wire.editing import portable_id, with_text
+from forkmind.wire.jsontext import Json, as_list, as_object, as_objects, as_text
+from forkmind.wire.messages.read import is_billing
+from forkmind.wire.neutral import Text
+
+_THINKING = ("thinking", "redacted_thinking")
+
+
+def _is_billing_block(block: Any) -> bool:
+    return is_billing(Text(as_text(as_object(block).get("text"))))
+
+
+def _type_of(block: Any) -> str:
+    return as_text(as_object(block).get("type"))
+
+
+class MessagesEditor:
+    def set_system(self, request: Json, text: str) -> None:
+        billing = [block for block in as_list(request.get("system")) if _is_billing_block(block)]
+        if billing:
+            request["system"] = [*billing, *([{"type": "text", "text": text}] if text else [])]
+        elif text:
+            request["system"] = with_text(request.get("system"), text)
+        else:
+            request.pop("system", None)
+
+    def set_text(self, item: Json, text: str) -> bool:
+        blocks = as_objects(item.get("content"))
+        results = [block for block in blocks if _type_of(block) == "tool_result"]
+        if results and not any(_type_of(block) == "text" for block in blocks):
+            if len(results) > 1:
+                return False
+            item = results[0]
+        item["content"] = with_text(item.get("content"), text)
+        return True
+
+    def add_hint(self, request: Json, text: str) -> None:
+        users = [item for item in as_objects(request["messages"]) if item.get("role") == "user"]
+        if not users:
+            request["messages"].append({"role": "user", "content": text})
+            return
+        content = users[-1].get("content")
+        blocks = [{"type": "text", "text": content}] if as_text(content) else as_list(content)
+        users[-1]["content"] = [*blocks, {"type": "text", "text": text}]
+
+    def results(self, items: list[Any]) -> list[Slot]:
+        return [
+            Slot(item["content"], at, "tool_use_id", "content")
+            for item in as_objects(items)
+            for at, block in enumerate(as_list(item.get("content")))
+            if _type_of(block) == "tool_result"
+        ]
+
+    def reply_items(self, response: Json) -> list[Json]:
+        blocks = copy.deepcopy(as_objects(response.get("content")))
+        blocks = [block for block in blocks if _type_of(block) != "text" or as_text(block.get("text")).strip()]
+        for number, block in enumerate(blocks):
+            if _type_of(block) == "tool_use" and not as_text(block.get("id")).strip():
+                block["id"] = portable_id(response.get("id"), number, block)
+        return [{"role": "assistant", "content": blocks}] if blocks else []
+
+    def drop_bound_reasoning(self, items: list[Any], start: int) -> int:
+        dropped, emptied = 0, []
+        for item in as_objects(items[start:]):
+            blocks = as_list(item.get("content"))
+            if thoughts := sum(_type_of(block) in _THINKING for block in blocks):
+                item["content"] = [block for block in blocks if _type_of(block) not in _THINKING]
+                dropped += thoughts
+                emptied += [] if item["content"] else [id(item)]
+        items[:] = [item for item in items if id(item) not in emptied]
+        return dropped
+
+    def drop_signed_reasoning(self, items: list[Any]) -> int:
+        return self.drop_bound_reasoning(items, 0)
+
+    def fit(self, request: Json, host: str, foreign: bool) -> None:
+        """Anthropic's rules are met by how requests are edited and translated."""
+
+    def strip_volatile(self, item: Any) -> Any:
+        if isinstance(item, list):
+            return [block for block in item if not _is_billing_block(block)]
+        slots = self.results([item])
+        if len(slots) < 2:
+            return item
+        blocks = list(item["content"])  # Claude Code lists parallel results as they finish.
+        ordered = sorted((blocks[slot.at] for slot in slots), key=lambda block: as_text(block.get("tool_use_id")))
+        for slot, block in zip(slots, ordered, strict=True):
+            blocks[slot.at] = block
+        return {**item, "content": blocks}

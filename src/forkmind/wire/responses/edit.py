@@ -1,0 +1,86 @@
+"""Editing a Responses request."""
+
+import copy
+import re
+from typing import Any
+
+from forkmind.wire.dialect import Slot
+from forkmind.wire.editing import opening_system_messages, portable_id, with_text
+from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
+
+_CLIENT_MADE_ID = re.compile(r"[a-z]+_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # Codex's
+_WHOLE_WITHOUT_ID = ("message", "function_call", "custom_tool_call")
+
+
+def _is_result(item: Any) -> bool:
+    return as_text(as_object(item).get("type")).endswith("_call_output")
+
+
+class ResponsesEditor:
+    def set_system(self, request: Json, text: str) -> None:
+        items = request["input"]
+        count = opening_system_messages(items)
+        prompts = [item for item in items[:count] if "content" in item]  # Codex also puts its tools here.
+        items[:count] = [item for item in items[:count] if "content" not in item]
+        if text and prompts and not request.get("instructions"):
+            items.insert(count - len(prompts), {**prompts[0], "content": text})
+        elif text:
+            request["instructions"] = text
+        else:
+            request.pop("instructions", None)
+
+    def set_text(self, item: Json, text: str) -> bool:
+        if _is_result(item):
+            item["output"] = with_text(item.get("output"), text, "input_text")
+        elif "content" in item and "role" in item:
+            text_type = "output_text" if item["role"] == "assistant" else "input_text"
+            item["content"] = with_text(item["content"], text, text_type)
+        else:
+            return False
+        return True
+
+    def add_hint(self, request: Json, text: str) -> None:
+        request["input"].append({"type": "message", "role": "system", "content": text})
+
+    def results(self, items: list[Any]) -> list[Slot]:
+        return [Slot(items, at, "call_id", "output") for at, item in enumerate(items) if _is_result(item)]
+
+    def reply_items(self, response: Json) -> list[Json]:
+        items = copy.deepcopy(as_objects(response.get("output")))
+        for number, item in enumerate(items):
+            if item.get("type") == "function_call" and not as_text(item.get("call_id")).strip():
+                item["call_id"] = portable_id(response.get("id"), number, item)
+        return items
+
+    def drop_bound_reasoning(self, items: list[Any], start: int) -> int:
+        return 0
+
+    def drop_signed_reasoning(self, items: list[Any]) -> int:
+        return _drop_reasoning(items, keep_encrypted=False)
+
+    def fit(self, request: Json, host: str, foreign: bool) -> None:
+        request.pop("background", None)  # ForkMind waits for its answers.
+        if request.get("stream") is not True:
+            request.pop("stream_options", None)
+        if request.get("store") is False:  # Then a reasoning id alone names nothing.
+            _drop_reasoning(request["input"], keep_encrypted=True)
+
+    def strip_volatile(self, item: Any) -> Any:
+        fields = as_object(item)
+        if fields.get("type") != "item_reference" and _CLIENT_MADE_ID.fullmatch(as_text(fields.get("id"))):
+            return {name: value for name, value in fields.items() if name != "id"}
+        return item
+
+
+def _drop_reasoning(items: list[Any], keep_encrypted: bool) -> int:
+    def goes(item: Json) -> bool:
+        whole = item.get("encrypted_content") or item.get("content")
+        return item.get("type") == "reasoning" and not (keep_encrypted and whole)
+
+    before = len(items)
+    items[:] = [item for item in items if not goes(as_object(item))]
+    if len(items) < before:  # OpenAI refuses an item's id without the reasoning that came with it.
+        for item in as_objects(items):
+            if item.get("type") in _WHOLE_WITHOUT_ID:
+                item.pop("id", None)
+    return before - len(items)

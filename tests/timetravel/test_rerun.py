@@ -1,0 +1,217 @@
+import gzip
+import json
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from forkmind import Edit
+from forkmind.timetravel.matching import Masks, Matcher, Scene
+from forkmind.wire.dialects import DIALECTS
+from tests.support import ROOT, cases, encode, system, user
+from tests.support.strict import Support
+from tests.support.upstream import SSE, Answer, answer_of, completion, delta, says
+
+AGENTS = Path(__file__).with_name("agents")
+CLIENTS = cases("clients")
+SEND = """
+import http.client, json, os
+for path, request in json.load(open("calls.json")):
+    connection = http.client.HTTPConnection(os.environ["FORKMIND_PROXY"][7:])
+    connection.request("POST", path, json.dumps(request))
+    reply = connection.getresponse()
+    try:
+        print(reply.status, reply.getheader("x-should-retry"), reply.read())
+    except http.client.IncompleteRead as cut:
+        print("cut", cut.partial)
+"""
+
+
+def will_send(box, *texts, **fields):
+    calls = [("/v1/chat/completions", {"model": "gpt-4o", "messages": [user(text)], **fields}) for text in texts]
+    (box.dir / "calls.json").write_text(json.dumps(calls))
+
+
+def summary(done):
+    return json.loads(done.out[done.out.rindex('{\n  "run"') :])
+
+
+@pytest.mark.parametrize("program", [["graph_agent.py"], ["sdk_agent.py"], ["sdk_agent.py", "held"]], ids=" ".join)
+def test_a_real_agent_reruns_offline_and_live_from_the_middle(box, upstream, program):
+    def effects():
+        text, _ = (box.dir / "effects.txt").read_text(), (box.dir / "effects.txt").unlink()
+        return sorted(text.split())
+
+    model, held = Support(), {}
+
+    def provider(seen):
+        """Holds responses, as OpenAI does."""
+        body = {name: value for name, value in seen.json.items() if name != "include"}
+        if "input" in body:
+            body["input"] = [*held.get(body.pop("previous_response_id", None), []), *body["input"]]
+        answer = model(SimpleNamespace(path=seen.path, json=body, body=encode(body), headers=seen.headers))
+        response = json.loads(answer.chunks[0])
+        held[response.get("id")] = [*body.get("input", []), *response.get("output", [])]
+        return answer
+
+    upstream.script = provider
+    box.env |= {"OPENAI_AGENTS_DISABLE_TRACING": "1", "OPENAI_API_KEY": "k"}
+    recorded = box.cli("run", "--name", "base", sys.executable, AGENTS / program[0], *program[1:]).out
+    assert (recorded, effects(), len(upstream.seen)) == ("Your order is settled.\n", ["charge", "lookup", "verify"], 3)
+    del box.env["OPENAI_API_KEY"]
+    offline = box.cli("rerun", "base", "--offline")
+    assert (offline.out, effects(), len(upstream.seen)) == (recorded, ["charge", "lookup", "verify"], 3)
+    assert "3 steps served · 0 live" in offline.err and "side effects happen again" in offline.err
+    box.env["OPENAI_API_KEY"] = "k"
+    assert "1 step served · 2 live" in box.cli("rerun", "base", "--live-from", 2, "--hint", "Be bold.").err
+    assert (effects(), len(upstream.seen)) == (["lookup", "refund", "verify"], 5)
+    assert [(seen.body.count(b"Be bold."), seen.json.get("previous_response_id")) for seen in upstream.seen[3:]] == [
+        (1, None)
+    ] * 2
+    project = box.open()
+    assert [bool(step.served_from) for step in project.lineage("HEAD").items] == [True, False, False]
+
+
+@pytest.mark.parametrize("edit", [Edit(hint="Be bold"), Edit(system="Be bold", model="other")])
+def test_edits_apply_from_their_step_and_the_result_reruns_too(box, upstream, capfd, dialect, edit):
+    upstream.script = Support()
+    box.env["PYTHONPATH"] = str(ROOT)
+    recorded = box.cli("run", "--name", "base", sys.executable, AGENTS / "loop.py", dialect).out.splitlines()
+    project = box.open()
+    steered = project.rerun("base", live_from=2, edit=edit)
+    lines = capfd.readouterr().out.splitlines()
+    assert (steered.ok, steered.served, steered.live, lines[0]) == (True, 1, 3, recorded[0]) and "refund done" in lines[
+        1
+    ]
+    nodes = [step.id for step in project.lineage("HEAD").items]
+    assert ["Be bold" in json.dumps(project.node(node).request) for node in nodes] == [False, True, True, True]
+    again = project.rerun(steered.run, offline=True)
+    assert (again.served, capfd.readouterr().out.splitlines(), project.node("HEAD").id) == (4, lines, nodes[-1])
+    assert again.input_tokens_saved == sum(project.node(f"{node}@1").turn.input_tokens for node in nodes)
+
+
+def test_served_steps_are_the_recorded_bytes_in_order_and_cost_nothing(box, upstream):
+    answers = [
+        Answer([b'{"error":"busy"}'], 429),
+        Answer([encode(completion("heads", model="gpt-4o"))]),
+        Answer([delta("tai")], headers=SSE, cut=True),
+        Answer([b"  " + encode(completion("other", model="gpt-4o"))]),
+    ]
+    upstream.script = lambda seen: answers.pop(0)
+    will_send(box, "flip", "flip", "flip", "another")
+    recorded = box.python(SEND, "--name", "base").out.splitlines()
+    will_send(box, "another", "flip", "flip", "flip")
+    done = box.cli("rerun", "base", "--offline", "--json")
+    assert done.out.splitlines()[:4] == [recorded[3], *recorded[:3]]
+    project, made = box.open(), summary(done)
+    base, rerun = project.run("base"), project.run("last")
+    assert (made["costSaved"], made["inputTokensSaved"]) == (base.totals.cost, 20) and base.totals.cost
+    assert (rerun.rerun_of, rerun.totals.cost, rerun.totals.input_tokens) == (base.id, 0, 0)
+    assert project.node("HEAD@4").meta.served_from == project.node("HEAD@1").meta.id
+
+
+def test_a_compressed_recording_is_decoded_for_a_client_that_cannot(box, upstream):
+    upstream.always(Answer([gzip.compress(encode(completion("zipped")))], headers={"content-encoding": "gzip"}))
+    will_send(box, "a")
+    box.python(SEND)
+    assert '"content":"zipped"' in box.cli("rerun", "last", "--offline").out
+
+
+def test_a_miss_shows_the_difference_and_goes_live_or_fails(box, upstream):
+    will_send(box, "same", "at 10:00 sharp", trace={"id": 1})
+    box.python(SEND, "--name", "base")
+    will_send(box, "same", "at 11:30 sharp", "same", trace={"id": 1})
+    offline = box.cli("rerun", "base", "--offline", code=1)
+    assert [line[:9] for line in offline.out.splitlines()] == ["200 None ", "400 false", "400 false"]
+    assert 'at messages.0.content\n  old: "at 10:00 sharp"\n  new: "at 11:30 sharp"' in offline.err
+    assert "more often than the recording" in offline.err and len(upstream.seen) == 2
+    assert summary(box.cli("rerun", "last", "--json"))["live"] == 2  # A refusal is no answer to serve.
+    will_send(box, "same", "at 11:30 sharp", trace={"id": 2})
+    box.cli("rerun", "base", "--offline", "--ignore", r"\d+:\d+", code=1)
+    box.cli("rerun", "base", "--offline", "--ignore", r"\d+:\d+", "--ignore-field", "trace.id")
+    box.configure_project("[rerun]\nignore = ['\\d+:\\d+']\nignore_fields = ['trace']")
+    box.cli("rerun", "base", "--offline")
+
+
+def test_offline_passes_nothing_through(box, upstream):
+    (box.dir / "calls.json").write_text(json.dumps([("/v1/embeddings", {})]))
+    box.python(SEND)
+    assert "offline" in box.cli("rerun", "last", "--offline").out and len(upstream.seen) == 1
+
+
+def test_a_rerun_remembers_its_provider_folder_and_keys(box, upstream):
+    will_send(box, "a")
+    box.env["MY_TOKEN"] = "canary-12345"
+    box.python(
+        SEND + "import sys; print(sys.argv[1]); sys.exit(3)", "--provider", "mock", args=["canary-12345"], code=3
+    )
+    box.dir = box.home
+    done = box.cli("rerun", "last", "--live-from", 1, code=3)
+    assert "[mock]" in done.out and "canary" in done.out and "canary" not in done.err and upstream.seen == []
+    del box.env["MY_TOKEN"]
+    assert "MY_TOKEN is not set" in box.cli("rerun", "last", code=2).err
+
+
+@pytest.mark.parametrize(
+    "flags", [["--offline", "--hint", "x"], ["--live-from", "9"], ["--ignore", "("], ["--ignore-field", "a..b"]]
+)
+def test_bad_options_run_nothing(box, flags):
+    box.cli("run", "touch", "ran")
+    (box.dir / "ran").unlink()
+    box.cli("rerun", "last", *flags, code=2)
+    assert not (box.dir / "ran").exists()
+
+
+@pytest.mark.parametrize("client", ["claude-code", "codex"])
+def test_coding_agents_match_their_own_recordings(box, upstream, client):
+    first, second = (CLIENTS[f"{client}-run{n}"]["calls"] for n in (1, 2))
+    answers = iter(first)
+    upstream.script = lambda seen: answer_of(next(answers))
+    (box.dir / "calls.json").write_text(json.dumps([(call["path"], call["request"]) for call in first]))
+    recorded = box.python(SEND).out
+    upstream.script = says()
+    (box.dir / "calls.json").write_text(json.dumps([(call["path"], call["request"]) for call in second]))
+    assert box.cli("rerun", "last", "--offline").out == recorded
+    assert len(box.open().lineage("HEAD").items) == len(first)
+
+
+def tool(**properties):
+    return {"tools": [{"type": "function", "function": {"name": "t", "parameters": {"properties": properties}}}]}
+
+
+def said(text, role=user):
+    return {"messages": [role(text)]}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        ({"a": 1, "b": 2}, {"b": 2, "a": 1}, True),
+        (said([{"text": "a", "cache_control": {"type": "ephemeral"}}]), said([{"text": "a"}]), True),
+        (said("Today's date is 2020-01-01."), said("Today's date is 2021-02-02."), True),
+        (said("Now 2026-01-10 in /old/place.", system), said("Now 2026-01-20 in /new.", system), True),
+        (said("agentId: ab1\nduration_ms: 5"), said("agentId: cd2\nduration_ms: 77"), True),
+        (
+            said(f"Read /h/{'a' * 8}-1111-2222-3333-{'b' * 12}.jsonl"),
+            said(f"Read /h/{'c' * 8}-1111-2222-3333-{'d' * 12}.jsonl"),
+            True,
+        ),
+        (said("Book 2026-01-10."), said("Book 2026-01-20."), False),
+        (said("duration_ms: 5"), said("duration_ms: 77"), False),
+        (said("a b"), said("a  b"), False),
+        (said("a"), said("a", system), False),
+        ({"temperature": 0}, {"temperature": 0.1}, False),
+        ({"seed": 1}, {"seed": True}, False),
+        ({}, {"stream": True}, False),
+        ({}, {"metadata": {"topic": "x"}}, False),
+        (tool(a={}, b={}), tool(b={}, a={}), False),
+        (tool(cache_control={"type": "string"}), tool(), False),
+    ],
+)
+def test_only_what_is_volatile_is_masked(old, new, same):
+    days = [1_768_046_400_000_000, 1_768_910_400_000_000]  # Noon on 10 and 20 January 2026
+    matcher = Matcher(Masks(), [Scene("/old/place", days[0]), Scene("/new", days[1])])
+    envelope = SimpleNamespace(path="/v1/chat/completions", query="", headers={})
+    keys = [matcher.fingerprint(DIALECTS["chat"], encode(one), envelope).key for one in (old, new)]
+    assert (keys[0] == keys[1]) == same
