@@ -112,6 +112,8 @@ def test_missing_history_is_refused(record, project, upstream, held):
         Edit(set={"model.x": 1}),
         Edit(set={"a..b": 1}),
         Edit(request={}),
+        Edit(model=""),
+        Edit(messages={"1": "x"}),
         Edit(provider="no"),
         Edit(set={"messages": 1}),
     ],

@@ -98,6 +98,16 @@ def test_what_the_client_changed_between_steps_is_kept(box, project, upstream):
     }
 
 
+def test_a_change_to_a_message_is_made_once_and_a_quoted_reply_stops_the_replay(box, project, upstream):
+    with Recorder(box) as recorder:
+        first = recorder.chat(user("one")).node_id
+        second = recorder.chat(user("one"), assistant("OK"), user("two"), reply="cats").node_id
+        recorder.chat(user("Translate: cats"), parent=second)
+    made = project.replay(first, Edit(set={"messages.-1.content": "EDIT"}))
+    assert upstream.seen[-1].json["messages"] == [user("EDIT"), assistant("OK"), user("two")]
+    assert made.diverged_at == 2 and "quotes the old reply" in made.notes[0]
+
+
 def test_the_default_path_is_the_programs_and_a_stranger_is_refused(record, project):
     path = record("chat")
     fork = project.fork(path[1], Edit(hint="x")).nodes[0]

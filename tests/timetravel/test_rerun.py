@@ -34,7 +34,7 @@ def will_send(box, *texts, **fields):
 
 
 def summary(done):
-    return json.loads(done.out[done.out.rindex('{\n  "run"') :])
+    return json.loads(done.out)
 
 
 @pytest.mark.parametrize("program", [["graph_agent.py"], ["sdk_agent.py"], ["sdk_agent.py", "held"]], ids=" ".join)
@@ -86,6 +86,8 @@ def test_edits_apply_from_their_step_and_the_result_reruns_too(box, upstream, ca
     ]
     nodes = [step.id for step in project.lineage("HEAD").items]
     assert ["Be bold" in json.dumps(project.node(node).request) for node in nodes] == [False, True, True, True]
+    if dialect == "messages":  # Served thinking stays under a hint, and live thinking under a new prompt.
+        assert upstream.seen[-1].body.count(b'"signature"') == (1 if edit.hint else 2)
     again = project.rerun(steered.run, offline=True)
     assert (again.served, capfd.readouterr().out.splitlines(), project.node("HEAD").id) == (4, lines, nodes[-1])
     assert again.input_tokens_saved == sum(project.node(f"{node}@1").turn.input_tokens for node in nodes)
@@ -103,8 +105,9 @@ def test_served_steps_are_the_recorded_bytes_in_order_and_cost_nothing(box, upst
     recorded = box.python(SEND, "--name", "base").out.splitlines()
     will_send(box, "another", "flip", "flip", "flip")
     done = box.cli("rerun", "base", "--offline", "--json")
-    assert done.out.splitlines()[:4] == [recorded[3], *recorded[:3]]
+    assert done.err.splitlines()[1:5] == [recorded[3], *recorded[:3]]
     project, made = box.open(), summary(done)
+    assert project.diff("base", "last").first_difference is None
     base, rerun = project.run("base"), project.run("last")
     assert (made["costSaved"], made["inputTokensSaved"]) == (base.totals.cost, 20) and base.totals.cost
     assert (rerun.rerun_of, rerun.totals.cost, rerun.totals.input_tokens) == (base.id, 0, 0)
@@ -132,6 +135,29 @@ def test_a_miss_shows_the_difference_and_goes_live_or_fails(box, upstream):
     box.cli("rerun", "base", "--offline", "--ignore", r"\d+:\d+", "--ignore-field", "trace.id")
     box.configure_project("[rerun]\nignore = ['\\d+:\\d+']\nignore_fields = ['trace']")
     box.cli("rerun", "base", "--offline")
+
+
+def test_a_conversation_held_by_the_provider_is_matched_and_rebuilt_turn_by_turn(box, upstream):
+    def rerun(first, *flags):
+        calls = [("/v1/responses", {"conversation": "c", "input": text}) for text in (first, "b")]
+        (box.dir / "calls.json").write_text(json.dumps(calls))
+        upstream.seen.clear()
+        box.cli("rerun", "base", *flags) if flags else box.python(SEND, "--name", "base")
+        return [[item["content"] for item in seen.json["input"]] for seen in upstream.seen if flags]
+
+    upstream.always({"output": [{"type": "message", "role": "assistant", "content": "OK"}]})
+    rerun("a")
+    assert rerun("a", "--offline") == []
+    assert rerun("changed", "--json") == [["changed"], ["changed", "OK", "b"]]
+    assert rerun("a", "--live-from", 2) == [["a", "OK", "b"]]
+    assert rerun("a", "--live-from", 1) == [["a"], ["a", "OK", "b"]]
+
+
+def test_another_upstream_never_gets_the_providers_key(box, upstream):
+    box.env["OPENAI_API_KEY"] = "for-openai"
+    box.cli("run", "--name", "base", "printenv", "OPENAI_API_KEY")
+    elsewhere = ["rerun", "base", "--upstream", "http://127.0.0.1:9"]
+    assert (box.cli(*elsewhere).out, box.cli(*elsewhere, "--key", "given").out) == ("forkmind-no-key\n", "given\n")
 
 
 def test_offline_passes_nothing_through(box, upstream):
@@ -189,7 +215,11 @@ def said(text, role=user):
     [
         ({"a": 1, "b": 2}, {"b": 2, "a": 1}, True),
         (said([{"text": "a", "cache_control": {"type": "ephemeral"}}]), said([{"text": "a"}]), True),
-        (said("Today's date is 2020-01-01."), said("Today's date is 2021-02-02."), True),
+        (said("Today's date is 2020-01-01.", system), said("Today's date is 2021-02-02.", system), True),
+        (said("Today's date is 2020-01-01."), said("Today's date is 2021-02-02."), False),
+        (said("Owner agentId: alice"), said("Owner agentId: bob"), False),
+        (said("Working directory: /staging"), said("Working directory: /production"), False),
+        (said("bench\nWall time: 2.0 seconds"), said("bench\nWall time: 9.0 seconds"), False),
         (said("Now 2026-01-10 in /old/place.", system), said("Now 2026-01-20 in /new.", system), True),
         (said("agentId: ab1\nduration_ms: 5"), said("agentId: cd2\nduration_ms: 77"), True),
         (

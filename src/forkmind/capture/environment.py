@@ -48,6 +48,13 @@ class Redirection:
     def environment(self, proxy_url: str) -> dict[str, str]:
         return self.env | {name: proxy_url + path for name, path in self.paths.items()}
 
+    def give_key(self, key: str | None) -> None:
+        """In place of every provider key that the program would have found."""
+        for sdk in (*_SDKS, _AZURE_KEYS):
+            for name in sdk.key_variables:
+                self.env.pop(name, None)
+            self.env[sdk.key_variables[0]] = key or PLACEHOLDER_KEY
+
     def add_route(self, name: str, provider: Provider) -> str:
         """Gives an upstream a path of its own."""
         self.overrides[name] = self.chosen or provider

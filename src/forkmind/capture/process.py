@@ -33,7 +33,7 @@ def find_program(program: str, env: Mapping[str, str], cwd: Path) -> None:
         raise CannotRunError(program, FileNotFoundError(errno.ENOENT, "there is no such program"))
 
 
-def run_process(command: Sequence[str], env: Mapping[str, str], cwd: Path) -> int:
+def run_process(command: Sequence[str], env: Mapping[str, str], cwd: Path, stdout_to_stderr: bool = False) -> int:
     """The exit code, or 128 plus the signal that ended the program."""
     child: subprocess.Popen[bytes] | None = None
     early: list[int] = []
@@ -50,7 +50,7 @@ def run_process(command: Sequence[str], env: Mapping[str, str], cwd: Path) -> in
     before = {number: signal.signal(number, forward) for number in handled}
     try:
         try:
-            child = subprocess.Popen(command, env=env, cwd=cwd, close_fds=False)
+            child = subprocess.Popen(command, env=env, cwd=cwd, close_fds=False, stdout=2 if stdout_to_stderr else None)
         except OSError as error:
             raise CannotRunError(command[0], error) from error
         for number in early:

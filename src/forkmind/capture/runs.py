@@ -29,6 +29,7 @@ def record_program(
     name: str | None = None,
     hooks: Hooks | None = None,
     rerun_of: str | None = None,
+    stdout_to_stderr: bool = False,
 ) -> RunRecord:
     if not command:
         raise InputError("There is no command to run. Give one after `--`, as in `forkmind run -- python agent.py`.")
@@ -44,7 +45,7 @@ def record_program(
     with private_proxy(settings, database, run, plan.overrides, hooks) as url:
         env = plan.environment(url) | {"FORKMIND_RUN": run.id}
         try:
-            run.exit_code = run_process([command[0], *flags(url), *command[1:]], env, cwd)
+            run.exit_code = run_process([command[0], *flags(url), *command[1:]], env, cwd, stdout_to_stderr)
         except CannotRunError as error:
             run.exit_code = error.exit_code
             raise

@@ -109,8 +109,8 @@ def _pairs(given: list[str] | None, flag: str, shape: str, name: str = "[^=]+") 
 
 
 def _named_hint(text: str) -> tuple[str | None, str | None]:
-    parts = re.fullmatch(r"([\w-]{1,40})=(.*)", text, re.DOTALL)
-    return (parts[1], parts[2]) if parts else (None, text)
+    parts = re.fullmatch(r"([\w-]{0,40})=(.*)", text, re.DOTALL)
+    return (parts[1] or None, parts[2]) if parts else (None, text)
 
 
 def _value(text: str) -> Any:

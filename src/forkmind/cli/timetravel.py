@@ -136,7 +136,8 @@ def rerun(
     assignments: edits.Assignments = None,
     removals: edits.Removals = None,
     hints: edits.Hints = None,
-    as_json: Annotated[bool, Option("--json", help="Print the summary as JSON, after the program's output.")] = False,
+    key: Annotated[str | None, Option("--key", "-k", help="Given to the program in place of its own keys.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, and send the program's output to stderr.")] = False,
 ) -> None:
     """Run a program again against its recorded answers. Its tools are real: their side effects happen again."""
     from forkmind.cli.branches import rerun_summary
@@ -145,7 +146,7 @@ def rerun(
     from forkmind.timetravel.rerun import rerun as make
 
     edit = EditFlags(system, system_file, models, provider, upstream, assignments, removals, hints).single("rerun")
-    options = RerunOptions(offline, live_from, edit, Masks(ignore or (), ignore_field or ()), name)
+    options = RerunOptions(offline, live_from, edit, Masks(ignore or (), ignore_field or ()), name, key, as_json)
     with opened(settings := current_settings()) as database:
         made = make(settings, database, run, command or (), Path.cwd(), options)
     terminal.print_json(made) if as_json else terminal.note(rerun_summary(made))

@@ -169,11 +169,12 @@ class Project:
         ignore: Sequence[str] = (),
         ignore_fields: Sequence[str] = (),
         name: str | None = None,
+        key: str | None = None,
     ) -> Rerun:
         """Execute a run's program again against its recorded answers. Its tools' side effects happen again."""
         if any(isinstance(words, str) for words in (command, ignore, ignore_fields)):
             raise InputError("`command`, `ignore` and `ignore_fields` are lists of strings. Put the string in a list.")
-        options = RerunOptions(offline, live_from, edit or Edit(), Masks(ignore, ignore_fields), name)
+        options = RerunOptions(offline, live_from, edit or Edit(), Masks(ignore, ignore_fields), name, key)
         return rerun(self._settings, self._database, run, command, Path.cwd(), options)
 
     def export_to(self, target: str | os.PathLike[str]) -> Transfer:

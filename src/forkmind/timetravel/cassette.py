@@ -1,12 +1,14 @@
 """A run's recorded answers, each to be given once, to the request that it answered."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
 from forkmind.capture.call import Call
 from forkmind.history.expansion import Expander
+from forkmind.history.lineage import Parent
 from forkmind.history.models import Model
 from forkmind.history.records import Sending, decode_record
 from forkmind.history.runs import steps_of
@@ -17,8 +19,10 @@ from forkmind.store.packing import unpack
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.timetravel.jsondiff import Change, changes
 from forkmind.timetravel.matching import Fingerprint, Matcher
+from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
+from forkmind.wire.jsontext import as_object, loads_or_text
 
 
 class Miss(Model, frozen=True):
@@ -35,7 +39,12 @@ class Take:
     attempt: AttemptRow
     sending: Sending
     fingerprint: Fingerprint
+    follows: "Take | None" = None  # The turn before it in its conversation, if that is in this run.
     used: bool = False
+
+    @property
+    def parent(self) -> Parent:
+        return Parent(self.node.parent_id, self.sending.parent_attempt, self.sending.parent_rule)
 
     def answer(self, accept_encoding: str) -> ReadyAnswer:
         body, headers = unpack(self.attempt.body), dict(self.sending.response_headers)
@@ -46,6 +55,12 @@ class Take:
             headers["retry-after-ms"] = "1"
         cut = self.sending.ending in ("cut", "hangup") and self.attempt.state != "complete"
         return ReadyAnswer(self.sending.status or 200, list(headers.items()), [body], cut=cut)
+
+
+def conversation_of(dialect: Dialect, body: bytes) -> str | None:
+    if not dialect.held_fields:
+        return None
+    return dialect.reader.head(as_object(loads_or_text(body))).conversation_id
 
 
 class _Envelope(NamedTuple):
@@ -64,6 +79,8 @@ class Cassette:
         self._database, self._matcher, self._expander = database, matcher, Expander()
         self._takes: list[Take] = []
         self._waiting: dict[bytes, deque[Take]] = {}
+        self._openings: dict[str, Take] = {}
+        latest: dict[str, Take] = {}
         with database.read() as connection:
             steps = steps_of(connection, run_id)
             for node, attempt in steps:
@@ -72,6 +89,10 @@ class Cassette:
                     continue  # It has no answer to give.
                 body = self._expander.body(connection, node, attempt)
                 take = Take(node, attempt, sending, matcher.fingerprint(dialect_named(node.dialect), body, sending))
+                if conversation := conversation_of(dialect_named(node.dialect), body):
+                    take.follows = latest.get(conversation)
+                    self._openings.setdefault(conversation, take)
+                    latest |= {conversation: take} if attempt.state == "complete" else {}
                 self._takes.append(take)
                 self._waiting.setdefault(take.fingerprint.key, deque()).append(take)
         self.steps = len(steps)
@@ -80,13 +101,20 @@ class Cassette:
     def unused(self) -> int:
         return sum(not take.used for take in self._takes)
 
-    def take(self, call: Call) -> Take | None:
-        """Identical requests get their attempts in order."""
-        waiting = self._waiting.get(self._matcher.fingerprint(call.dialect, call.content, _Envelope.of(call)).key)
-        if not waiting:
-            return None
-        waiting[0].used = True
-        return waiting.popleft()
+    def take(self, call: Call, fits: Callable[[Take], bool]) -> Take | None:
+        """Identical requests get their attempts in order, those of their own upstream first."""
+        waiting = self._waiting.get(
+            self._matcher.fingerprint(call.dialect, call.content, _Envelope.of(call)).key, deque()
+        )
+        take = min(filter(fits, waiting), key=lambda one: one.sending.upstream != call.provider.upstream, default=None)
+        if take:
+            take.used = True
+            waiting.remove(take)
+        return take
+
+    def parent_of_first(self, conversation: str) -> Parent:
+        """Where a conversation stood when the recorded run took it up."""
+        return self._openings[conversation].parent if conversation in self._openings else Parent()
 
     def sent_body(self, take: Take) -> bytes:
         with self._database.read() as connection:
@@ -116,6 +144,8 @@ class Cassette:
         old = self._matcher.masked(dialect_named(nearest.node.dialect), body, nearest.sending)
         new = self._matcher.masked(call.dialect, call.content, envelope)
         first = next(changes(old, new), None)
+        if first is None and not nearest.used and nearest.fingerprint.key == asked.key:
+            first = Change("conversation", "changed", "after the recorded turns", "after other turns")
         if first is None and nearest.fingerprint.key != asked.key:
             first = Change("a number", "changed", "written one way (1)", "written another (1.0)")
         return Miss(step, nearest.sending.step, first)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, takewhile, zip_longest
+from itertools import chain, takewhile
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import astuple, replace
@@ -28,6 +28,7 @@ from forkmind.wire.neutral import Media, Message, Part, ToolCall, ToolResult, de
 
 RUN_PREFIX = "run:"
 _DETAIL = ("parameters", "messages", "reasoning", "reply", "tool_calls")
+Numbered = list[tuple[int, Message]]
 Status = Literal["same", "changed", "added", "removed"]
 
 
@@ -127,13 +128,13 @@ def _shown(part: Part) -> str:
     return describe(part)
 
 
-def _numbered(side: _Side) -> list[tuple[int, Message]]:
-    messages = side.dialect.messages(side.request)
-    return list(enumerate(messages, len(side.dialect.history(side.request)) - len(messages) + 1))
+def numbered(dialect: Dialect, request: Json) -> Numbered:
+    messages = dialect.messages(request)
+    return list(enumerate(messages, len(dialect.history(request)) - len(messages) + 1))
 
 
-def _messages(a: _Side, b: _Side) -> Iterator[MessageDiff]:
-    old, new = ([(n, m.role, "\n".join(map(_shown, m.parts))) for n, m in _numbered(side)] for side in (a, b))
+def diff_messages(a: Numbered, b: Numbered) -> Iterator[MessageDiff]:
+    old, new = ([(n, m.role, "\n".join(map(_shown, m.parts))) for n, m in side] for side in (a, b))
     for equal, here, there in aligned([one[1:] for one in old], [one[1:] for one in new]):
         lefts, rights = old[here], new[there]
         for alike, some, others in aligned([one[1] for one in lefts], [one[1] for one in rights]):
@@ -189,7 +190,10 @@ def _compare_nodes(connection: Connection, expander: Expander, first: Located, s
     a, b = _side(connection, expander, first), _side(connection, expander, second)
     paths = [[step.node.id for step in path_to(connection, found)] for found in (first, second)]
     shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*paths, strict=False)))
-    parameters, messages = list(changes(_parameters(a), _parameters(b))), list(_messages(a, b))
+    parameters, messages = (
+        list(changes(_parameters(a), _parameters(b))),
+        list(diff_messages(*(numbered(one.dialect, one.request) for one in (a, b)))),
+    )
     reasoning, reply = diff_text(a.turn.reasoning, b.turn.reasoning), diff_text(_said(a.turn), _said(b.turn))
     calls, figures = (
         list(_calls(a.turn.tool_calls, b.turn.tool_calls)),
@@ -240,6 +244,17 @@ def _run_steps(connection: Connection, expander: Expander, matcher: Matcher, run
     return steps
 
 
+def _paired(a: list[_Step], b: list[_Step]) -> list[tuple[_Step | None, _Step | None]]:
+    """Equal requests pair up in any order, as concurrent calls need. The rest pair up in turn."""
+    waiting: dict[bytes, list[int]] = {}
+    for index, step in reversed(list(enumerate(b))):
+        waiting.setdefault(step.request_key, []).append(index)
+    twins = {at: waiting[step.request_key].pop() for at, step in enumerate(a) if waiting.get(step.request_key)}
+    others = iter([b[index] for index in sorted(set(range(len(b))) - set(twins.values()))])
+    pairs = [(step, b[twins[at]] if at in twins else next(others, None)) for at, step in enumerate(a)]
+    return [*pairs, *((None, step) for step in others)]
+
+
 def _step_diff(number: int, a: _Step | None, b: _Step | None) -> StepDiff:
     if a is None or b is None:
         return StepDiff(number, a and a.node.id, b and b.node.id, False, False)
@@ -252,7 +267,8 @@ def _step_diff(number: int, a: _Step | None, b: _Step | None) -> StepDiff:
 def _compare_runs(connection: Connection, expander: Expander, first: RunRecord, second: RunRecord) -> Comparison:
     matcher = Matcher(Masks(), [Scene.of(first), Scene.of(second)], call_ids=False)
     a, b = (_run_steps(connection, expander, matcher, run) for run in (first, second))
-    steps = [_step_diff(number, *pair) for number, pair in enumerate(zip_longest(a, b), 1)]
+    pairs = _paired(a, b)
+    steps = [_step_diff(number, *pair) for number, pair in enumerate(pairs, 1)]
     parted = next((step for step in steps if not (step.same_request and step.same_reply)), None)
     figures = [_figures([(step.sending, step.turn) for step in side]) for side in (a, b)]
     shared = [step.a for step in takewhile(lambda step: step.a == step.b, steps)]
@@ -273,7 +289,7 @@ def _compare_runs(connection: Connection, expander: Expander, first: RunRecord, 
         return whole
     where = f"step {parted.number}: only {'A' if parted.a else 'B'} has it"
     if parted.a and parted.b:
-        pair = (locate(connection, step.node, step.attempt.id) for step in (a[parted.number - 1], b[parted.number - 1]))
+        pair = (locate(connection, step.node, step.attempt.id) for step in pairs[parted.number - 1] if step)
         nodes = _compare_nodes(connection, expander, *pair)
         where = f"step {parted.number}: {nodes.first_difference or 'the request'}"
         whole = replace(whole, **{name: getattr(nodes, name) for name in _DETAIL})

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from forkmind.errors import InputError
-from forkmind.timetravel.paths import remove_path, set_path
+from forkmind.timetravel.paths import remove_path, set_path, steps_of
 from forkmind.wire.dialect import Dialect
+from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.jsontext import Json, as_object
 from forkmind.wire.neutral import Text, ToolResult
 
@@ -29,8 +31,38 @@ class Edit(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fie
     hint: str | None = None
 
 
+def check_edit(edit: Edit) -> Edit:
+    """Python callers' types are not checked when an edit is made."""
+    try:
+        msgspec.convert(msgspec.to_builtins(edit), Edit)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The edit is not usable: {error}. See the fields of Edit in docs/time-travel.md.") from error
+    if "" in (edit.model, edit.message, *edit.messages.values()):
+        raise InputError("A model or a message cannot be empty. Give a text, or remove the message with --edit.")
+    return edit
+
+
+def history_paths(edit: Edit) -> set[str]:
+    """The paths in `set` and `unset` that lead into the messages."""
+    fields = {dialect.history_field for dialect in DIALECTS.values()}
+    return {path for path in (*edit.set, *edit.unset) if steps_of(path)[0] in fields}
+
+
+def _edit_paths(dialect: Dialect, request: Json, edit: Edit, *, in_history: bool) -> None:
+    inside = history_paths(edit)
+    for path in (path for path in edit.unset if (path in inside) == in_history):
+        remove_path(request, path)
+    for path in (path for path in edit.set if (path in inside) == in_history):
+        set_path(request, path, edit.set[path])
+    if not isinstance(request.get(dialect.history_field), list):
+        raise InputError(
+            f"The edit leaves no list in `{dialect.history_field}`. Change messages with --message or --at."
+        )
+
+
 def edit_history(dialect: Dialect, request: Json, edit: Edit) -> None:
     """The changes to particular messages, which are made once and then are part of the history."""
+    _edit_paths(dialect, request, check_edit(edit), in_history=True)
     items = request[dialect.history_field]
     texts = dict(edit.messages)
     if edit.message is not None:
@@ -43,7 +75,7 @@ def edit_history(dialect: Dialect, request: Json, edit: Edit) -> None:
         if not dialect.editor.set_text(as_object(items[number - 1 if number > 0 else number]), text):
             raise InputError(f"Message {number} has no single text to replace. Use --result CALL_ID=TEXT, or --edit.")
     slots = (
-        {slot.holder[slot.at].get(slot.id_field): slot for slot in dialect.editor.results(items)}
+        {str(slot.holder[slot.at].get(slot.id_field)): slot for slot in dialect.editor.results(items)}
         if edit.results
         else {}
     )
@@ -71,11 +103,4 @@ def edit_settings(dialect: Dialect, request: Json, edit: Edit) -> None:
         dialect.editor.set_system(request, edit.system)
     if edit.model is not None:
         request["model"] = edit.model
-    for path in edit.unset:
-        remove_path(request, path)
-    for path, value in edit.set.items():
-        set_path(request, path, value)
-    if not isinstance(request.get(dialect.history_field), list):
-        raise InputError(
-            f"The edit leaves no list in `{dialect.history_field}`. Change messages with --message or --at."
-        )
+    _edit_paths(dialect, request, edit, in_history=False)

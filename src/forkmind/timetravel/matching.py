@@ -19,18 +19,18 @@ from forkmind.wire.jsontext import Json, NotJsonError
 _MASK = "‹masked›"
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}|(?:\w+day,? )?[A-Z][a-z]+ [0-9]{1,2},? [0-9]{4}"
-# (a word that must be in the text, what to mask there). The first group, if any, is kept.
+# (what marks the text as a coding agent's own, what to mask in it). The first group, if any, is kept.
 _VOLATILE_TEXT = (
-    ("agentId", re.compile(r"(agentId: )[\w-]+")),
-    ("duration_ms: ", re.compile(r"(duration_ms: )[0-9]+|\ba[0-9a-f]{16}\b")),
-    (".jsonl", re.compile(rf"()(?:/[^\s/]+)*/?{_UUID}(?=\.jsonl)")),
-    ("Chunk ID: ", re.compile(r"(?m)^(Chunk ID: )\w+$")),
-    ("Wall time", re.compile(r"(?m)^(Wall time:? )[0-9.]+(?= seconds$)")),
-    ("oday's date", re.compile(rf"([Tt]oday's date(?: is:?|:) )(?:{_DATE})")),
-    ("<current_date>", re.compile(r"(<current_date>)[^<]*")),
-    ("<cwd>", re.compile(r"(<cwd>)[^<]*")),
-    ("orking directory: ", re.compile(r"([Ww]orking directory: )\S+")),
+    (("agentId: ",), re.compile(r"(agentId: )[0-9a-f]{7,}\b")),
+    (("duration_ms: ", "agentId: "), re.compile(r"(agentId: |duration_ms: )[\w-]+")),
+    (("duration_ms: ", "<usage>"), re.compile(r"(duration_ms: )[0-9]+|\ba[0-9a-f]{16}\b")),
+    ((".jsonl",), re.compile(rf"()(?:/[^\s/]{{1,255}}){{0,32}}/{_UUID}(?=\.jsonl)")),
+    (("Chunk ID: ",), re.compile(r"\A(Chunk ID: )\w+(?:\nWall time: [0-9.]+)?")),
+    (("Wall time", "Output:"), re.compile(r"\A((?:.*\n)?Wall time:? )[0-9.]+(?= seconds\n)")),
+    (("<environment_context>",), re.compile(r"(<current_date>|<cwd>)[^<]*")),
 )
+# Masked in prompts that a client wrote, never in what a user or a tool said.
+_SETTING = re.compile(rf"([Tt]oday's date(?: is:?|:) )(?:{_DATE})|([Ww]orking directory: )\S+")
 _ID_FIELDS = ("id", "call_id", "tool_call_id", "tool_use_id")
 
 
@@ -151,9 +151,11 @@ class Matcher:
     def _text(self, text: str, is_system: bool) -> str:
         for pattern in self._patterns:
             text = pattern.sub(lambda found: _MASK if found[0] else "", text)
-        for word, pattern in _VOLATILE_TEXT:
-            if word in text and (word != "duration_ms: " or "agentId" in text or "<usage>" in text):
+        for words, pattern in _VOLATILE_TEXT:
+            if all(word in text for word in words):
                 text = pattern.sub(lambda found: (found[1] or "") + _MASK, text)
+        if is_system or "<system-reminder>" in text:
+            text = _SETTING.sub(lambda found: (found[1] or found[2]) + _MASK, text)
         if self._folders:
             text = self._folders.sub(_MASK, text)
         return self._days.sub(_MASK, text) if is_system and self._days else text

@@ -23,7 +23,7 @@ from forkmind.timetravel.sending import Branch, Context
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.editing import opening_system_messages
 from forkmind.wire.jsontext import Json, as_object
-from forkmind.wire.neutral import Part, ToolCall, calls_in
+from forkmind.wire.neutral import Part, ToolCall, calls_in, text_of
 from forkmind.wire.translation import translate
 
 
@@ -77,7 +77,8 @@ class _Replayer:
             request[field][: len(_opening(request[field]))] = _opening(after[field])
         return request
 
-    def advance(self, step: Located, recorded_reply: tuple[Part, ...], made: Recording, twins: list[int]) -> None:
+    def advance(self, step: Located, recorded_reply: tuple[Part, ...], made: Recording, twins: list[int]) -> bool:
+        """False when the next request was built from the old reply in a way that cannot be redone."""
         with self._context.database.read() as connection:
             source = Source.load(connection, self._expander, step)
         recorded = self._draft(source, self._with_first_changes(source))
@@ -93,6 +94,12 @@ class _Replayer:
             reply = reply[len(history) :]
         added = added_after(dialect, earlier, recorded_reply, following.history)
         if added is None:
+            old, asked = (
+                text_of(recorded_reply).strip(),
+                (text_of(one.parts) for one in dialect.messages(following.request)),
+            )
+            if old and old != text_of(made.outcome.reply.parts).strip() and any(old in text for text in asked):
+                return False
             following.notes.append(
                 f"{step.node.id} does not continue its parent's history, so it was sent as recorded."
             )
@@ -100,7 +107,7 @@ class _Replayer:
             new_calls = [call for item in reply for call in calls_in(dialect.reader.message(item).parts)]
             answer_new_calls(dialect, added, calls_in(recorded_reply), new_calls, twins)
             if added.rewrote:
-                following.notes.append(f"The client rewrote its history at {step.node.id}; the replay keeps it whole.")
+                following.notes.append(f"Earlier history was rewritten at {step.node.id}; the replay keeps its own.")
             opening = _opening(following.history)
             following.history[:] = [
                 *opening,
@@ -110,6 +117,7 @@ class _Replayer:
             ]
             self._drop_stale_reasoning(following, len(history))
         self._recorded, self.current = recorded, following
+        return True
 
     def _drop_stale_reasoning(self, following: Draft, sent_length: int) -> None:
         to, sent = following.destination, self.current
@@ -154,7 +162,12 @@ async def replay(
             expected = calls_in(outcome.reply.parts)
             break
         if number < len(path):
-            await asyncio.to_thread(replayer.advance, path[number], outcome.reply.parts, made, twins)
+            if not await asyncio.to_thread(replayer.advance, path[number], outcome.reply.parts, made, twins):
+                expected = calls_in(outcome.reply.parts)
+                notes.append(
+                    f"{path[number].node.id} quotes the old reply in its prompt. Use `forkmind rerun` to go on."
+                )
+                break
             parent = Parent(made.node_id, made.sending.id, "origin")
     diverged_at = None if expected is None else len(steps)
     ids = [step.node.id for step in path]

@@ -15,12 +15,13 @@ from forkmind.history.clock import now_us
 from forkmind.history.models import Model
 from forkmind.history.records import Sending, decode_record
 from forkmind.history.runs import find_run
+from forkmind.providers.keys import Keys, key_for
 from forkmind.settings import Settings, find_store
 from forkmind.store import graph
 from forkmind.store.database import Database
 from forkmind.store.rows import AttemptRow
 from forkmind.timetravel.cassette import Cassette, Miss
-from forkmind.timetravel.edits import Edit
+from forkmind.timetravel.edits import Edit, check_edit, history_paths
 from forkmind.timetravel.matching import Masks, Matcher, Scene
 from forkmind.timetravel.standin import StandIn
 
@@ -49,11 +50,20 @@ class RerunOptions:
     edit: Edit = field(default_factory=Edit)
     masks: Masks = field(default_factory=Masks)
     name: str | None = None
+    key: str | None = field(default=None, repr=False)
+    stdout_to_stderr: bool = False
 
 
 def _live_from(options: RerunOptions, steps: int) -> int | None:
-    edit, given = options.edit, options.live_from
-    if edit.request is not None or edit.message is not None or edit.messages or edit.results or edit.dialect:
+    edit, given = check_edit(options.edit), options.live_from
+    if (
+        history_paths(edit)
+        or edit.request is not None
+        or edit.message is not None
+        or edit.messages
+        or edit.results
+        or edit.dialect
+    ):
         raise InputError(
             "A rerun's messages and dialect are the program's. Use `forkmind fork` or `replay` to edit them."
         )
@@ -85,9 +95,23 @@ def rerun(
         plan = plan_redirection(settings, cwd, None, None, offline=True)
     else:
         plan = plan_redirection(settings, cwd, *(route if any(route) else (recorded.provider, recorded.upstream)))
-    shown = shlex.join(mask_command(command, settings.env))
+    if options.key:
+        plan.give_key(options.key)
+    elif plan.chosen and options.edit.upstream:
+        plan.give_key(key_for(plan.chosen, Keys(), settings, named_by_edit=True))
+    shown = " ".join(shlex.join(mask_command(command, settings.env)).split())
     plan.notes.append(f"Running `{shown[:200]}` again. Its tools are real, so their side effects happen again.")
-    made = record_program(settings, database, command, cwd, plan, name=options.name, hooks=hooks, rerun_of=recorded.id)
+    made = record_program(
+        settings,
+        database,
+        command,
+        cwd,
+        plan,
+        name=options.name,
+        hooks=hooks,
+        stdout_to_stderr=options.stdout_to_stderr,
+        rerun_of=recorded.id,
+    )
 
     saved = [_first_sending(database, take.attempt) for take in hooks.served]
     costs = [row.cost for row in saved if row.cost is not None]

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,13 +11,16 @@ from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
 from forkmind.history.expansion import Expander, MissingHistoryError, Origin, listed
 from forkmind.history.lineage import Parent
+from forkmind.history.traces import trace_of
 from forkmind.providers.answer import error_answer
+from forkmind.store import graph
 from forkmind.store.database import Database
-from forkmind.timetravel.cassette import Cassette, Miss, Take
+from forkmind.timetravel.cassette import Cassette, Miss, Take, conversation_of
 from forkmind.timetravel.destination import path_for_model
 from forkmind.timetravel.drafts import drop_stale_reasoning
 from forkmind.timetravel.edits import Edit, edit_settings
 from forkmind.timetravel.misses import describe_miss
+from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import dumps, loads_or_text
 
 log = logging.getLogger("forkmind")
@@ -30,7 +34,8 @@ class StandIn(Hooks):
         self._offline, self._live_from, self._edit = offline, live_from, edit
         self._expander = Expander()
         self._placed: dict[str, Parent] = {}  # Served calls, by the id of the attempt that each repeats.
-        self._hinted_from: int | None = None
+        self._turns: dict[str, list[tuple[Parent, Take | None]]] = {}  # This run's calls in each conversation.
+        self._live_ends: set[tuple[int, tuple[int, ...]]] = set()
         self._reported: set[bytes] = set()
         self.served: list[Take] = []
         self.misses: list[Miss] = []
@@ -41,7 +46,23 @@ class StandIn(Hooks):
             raise InputError(f"{method} {path} is not recorded, and this rerun is offline. Leave out --offline.")
 
     def before_send(self, call: Call) -> None:
-        take = self._cassette.take(call)
+        conversation = conversation_of(call.dialect, call.content)
+        previous, served_from = self._last_turn(conversation) if conversation else (None, None)
+        # In a conversation that the provider holds, a request is the same only after the same turn.
+        take = self._cassette.take(
+            call, lambda take: take.follows is served_from and bool(previous) == bool(served_from)
+        )
+        if conversation:
+            call.parent = previous or (take and take.parent) or self._cassette.parent_of_first(conversation)
+
+        def remember(placed: Parent) -> None:
+            source = take if call.served_from else None
+            if source:
+                self._placed[source.sending.id] = placed
+            if conversation:
+                self._turns.setdefault(conversation, []).append((placed._replace(rule="conversation"), source))
+
+        call.on_placed = remember
         # Concurrent calls can arrive in another order, so a known request keeps its recorded step.
         step = (take.sending.step if take else call.step) or 0
         forced_live = self._live_from is not None and step >= self._live_from
@@ -59,13 +80,21 @@ class StandIn(Hooks):
         self.live += 1
         return None
 
+    def _last_turn(self, conversation: str) -> tuple[Parent | None, Take | None]:
+        """This run's newest complete call in the conversation, and the recording that it was served from."""
+        with self._database.read() as connection:
+            for placed, source in reversed(self._turns.get(conversation, [])):
+                attempt = graph.attempt_with_id(connection, placed.attempt_id or "")
+                if attempt and attempt.state == "complete":
+                    return placed, source
+        return None, None
+
     def _serve(self, call: Call, take: Take) -> None:
         self.served.append(take)
         if take.attempt.original_layout:  # The answer is to the edited request, so that is the node.
             call.edit(self._cassette.sent_body(take))
         call.answer = take.answer(dict(call.headers).get("accept-encoding", ""))
         call.served_from = take.sending.id
-        call.on_placed = lambda placed: self._placed.update({take.sending.id: placed})
         if take.node.parent_id is None:
             call.parent = Parent()
         elif parent := self._placed.get(take.sending.parent_attempt or ""):
@@ -85,33 +114,47 @@ class StandIn(Hooks):
 
     def _go_live(self, call: Call, edit: Edit) -> None:
         dialect, asked = call.dialect, loads_or_text(call.content)
-        edited = _changes_requests(edit)
+        edited = replace(edit, name=None) != Edit()
         if not isinstance(asked, dict) or not dialect.history(asked):
             if edited:
                 raise InputError("Its body is not a request that can be edited. Rerun without edits.")
             return
+        origin = Origin(now_us(), call.parent.attempt_id, inferred=True) if call.parent else Origin(now_us())
         # The provider never saw the served steps, and a conversation there must not gain the live ones.
         try:
             with self._database.read() as connection:
-                whole = self._expander.expand(connection, dialect, asked, Origin(now_us()))
+                whole = self._expander.expand(connection, dialect, asked, origin)
         except MissingHistoryError:
             if dialect.reader.head(asked).conversation_id:
                 raise
             whole = {**asked, dialect.history_field: listed(dialect, asked)}  # Held since before the run.
         if not edited and whole == {**asked, dialect.history_field: listed(dialect, asked)}:
             return
-        request = copy.deepcopy(whole)
+        request, field = copy.deepcopy(whole), dialect.history_field
+        foreign = edit.provider is not None or edit.upstream is not None
+        # Reasoning from this run's live steps was made under the edit, so only what precedes them is stale.
+        served = self._first_live_end(dialect, whole[field])
+        live = request[field][served:]
+        del request[field][served:]
         edit_settings(dialect, request, edit)
-        drop_stale_reasoning(dialect, whole, request, foreign=False)
+        drop_stale_reasoning(dialect, whole, request, foreign)
+        if foreign:
+            dialect.editor.fit(request, call.provider.parts.hostname or "", foreign=True)
+        if edit.hint:  # But it followed a hint, which has since moved to the end.
+            dialect.editor.drop_bound_reasoning(live, 0)
+        request[field] += live
         if edit.hint:
-            items = request[dialect.history_field]
-            self._hinted_from = min(len(items), self._hinted_from or len(items))
-            dialect.editor.drop_bound_reasoning(items, self._hinted_from)
             dialect.editor.add_hint(request, edit.hint)
         dialect.editor.fit(request, call.provider.parts.hostname or "", foreign=False)
         call.path = path_for_model(call.path, edit.model)
         call.edit(dumps(request))
 
+    def _first_live_end(self, dialect: Dialect, items: list[Any]) -> int:
+        """The length of the shortest start of this history that was sent live."""
 
-def _changes_requests(edit: Edit) -> bool:
-    return replace(edit, name=None, provider=None, upstream=None) != Edit()
+        def end(length: int) -> tuple[int, tuple[int, ...]]:
+            return length, trace_of(dialect.reader.message(items[length - 1])).atoms
+
+        self._live_ends.add(end(len(items)))
+        lengths = sorted({length for length, _ in self._live_ends if length <= len(items)})
+        return next(length for length in lengths if end(length) in self._live_ends)

@@ -56,6 +56,8 @@ class ChatEditor:
     def fit(self, request: Json, host: str, foreign: bool) -> None:
         if request.get("stream") is not True:
             request.pop("stream_options", None)
+        if host == "api.openai.com" and "max_tokens" in request:  # Its reasoning models take only the newer name.
+            request.setdefault("max_completion_tokens", request.pop("max_tokens"))
         if not foreign:
             return
         for item in as_objects(request["messages"]):
