@@ -2,9 +2,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install start test lint format bench
+.PHONY: install demo start test lint format bench web
 
 install: .venv/installed
+
+demo: .venv/installed
+	$(BIN)/forkmind demo
 
 start: .venv/installed
 	$(BIN)/forkmind start
@@ -24,6 +27,11 @@ format: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench $(ARGS)
+
+# Rebuilds the dashboard's committed types and bundle. Needs Node.js.
+web: .venv/installed
+	$(BIN)/python -m forkmind.server.openapi > web/openapi.json
+	cd web && npm ci && npm run types && npm run format && npm run build
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

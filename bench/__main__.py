@@ -2,9 +2,11 @@
 
 import sys
 
-from bench import disk, queries, rerun, streams, throughput
+from bench import dashboard, disk, queries, rerun, streams, throughput
 
-BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (throughput, disk, streams, queries, rerun)}
+BENCHMARKS = {
+    module.__name__.rpartition(".")[2]: module for module in (throughput, disk, streams, queries, rerun, dashboard)
+}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")

@@ -18,13 +18,13 @@ from tests.support.upstream import completion
 TURNS = 10
 
 
-def fill(box, nodes):
-    """Conversations of ten turns. The first is the only one with its model, tool, state and word."""
+def fill(box, nodes, turns=TURNS):
+    """Conversations of that many turns. Only the first ten nodes have their model, tool, state and word."""
     prose, parser, started_us = Prose(), RequestParser(), 1_700_000_000_000_000
     with closing(Database(box.store)) as database:
         batch = []
         for number in range(nodes):
-            if number % TURNS == 0:
+            if number % turns == 0:
                 history, parent = [], None
             rare, answer, started_us = number < TURNS, prose(30), started_us + 1000
             history.append(user(prose(30) + " narwhal" * rare))
@@ -34,7 +34,7 @@ def fill(box, nodes):
             key = request.key_under(parent)
             batch.append(Recording(key, key[:12], parent, started_us, request, sending, body))
             history, parent = [*history, assistant(answer)], key[:12]
-            if len(batch) == 50:
+            if len(batch) == 50 or number == nodes - 1:
                 with database.write() as connection:
                     append(connection, batch)
                 batch = []

@@ -42,7 +42,9 @@ def test_every_public_name_field_and_route_is_documented(served):
     methods = [name for name in vars(forkmind.Project) if not name.startswith("_")]
     fields = [field for name in forkmind.__all__ for field in getattr(getattr(forkmind, name), "__struct_fields__", ())]
     assert [name for name in (*forkmind.__all__, *methods, *fields) if not re.search(rf"`{name}\b", page)] == []
-    assert [path for path in served.get("/openapi.json")["paths"] if f" {path}" not in page] == []
+    assert [
+        path for path in served.get("/openapi.json")["paths"] if f" {path}" not in page and "/ui/" not in path
+    ] == []
 
 
 def test_the_providers_are_as_documented():

@@ -5,7 +5,7 @@ import sqlite3
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import psutil
 import pytest
@@ -54,6 +54,14 @@ def test_nothing_acknowledged_is_lost_to_kill_9(box, calls):
     assert stored_ids(box) >= set(acknowledged)
 
 
+def helper_of(box):
+    """Libraries start short-lived children too."""
+    with suppress(psutil.Error):
+        children = psutil.Process(box.process.pid).children()
+        return next((child for child in children if "forkmind.capture.helper" in child.cmdline()), None)
+    return None
+
+
 @pytest.fixture
 def eager(box):
     """A server that starts its helper process at once, rather than under load."""
@@ -65,7 +73,7 @@ def eager(box):
 @pytest.mark.parametrize("victim", ["server", "helper"])
 def test_nothing_is_lost_when_a_busy_server_or_its_helper_is_killed(eager, victim):
     with under_load(eager, "busy") as acknowledged:
-        [helper] = eventually(psutil.Process(eager.process.pid).children)
+        helper = eventually(lambda: helper_of(eager))
         eventually(lambda: any(file.path.endswith("history.db") for file in helper.open_files()))
         so_far = len(acknowledged)
         eventually(lambda: len(acknowledged) > so_far + 50)

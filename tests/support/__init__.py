@@ -1,8 +1,22 @@
 import json
+import os
+import shutil
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
+
+
+def need(what, *programs):
+    """The path of the first that is installed. Without one a user's test skips, and CI's fails."""
+    if found := next(filter(None, map(shutil.which, programs)), None):
+        return found
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+        f"{what} is not on PATH. Install it to run this test."
+    )
+    return None
 
 
 def cases(kind):

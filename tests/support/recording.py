@@ -1,6 +1,7 @@
 """Recording without a socket: the real sender and store, with the answers handed in."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from forkmind.capture.call import Call, NoCaller
@@ -19,7 +20,8 @@ class Recorder:
     def __init__(self, box, run=None):
         self._settings = box.settings()
         self._database = open_database(self._settings)
-        self._runner = asyncio.Runner()
+        self._loop = asyncio.new_event_loop()
+        self._thread = ThreadPoolExecutor(1)  # Playwright keeps a loop of its own running in the test's thread.
 
         async def start():
             sender = Sender(self._settings, self._database, run)
@@ -27,21 +29,24 @@ class Recorder:
                 sender.recorder.save_run(RunRecord(id=run, name=f"named-{run}", started_us=1, ended_us=2))
             return sender
 
-        self._sender = self._runner.run(start())
+        self._sender = self._run(start())
+
+    def _run(self, work):
+        return self._thread.submit(self._loop.run_until_complete, work).result()
 
     def __enter__(self):
         return self
 
     def __exit__(self, *error):
-        with self._runner, closing(self._database):
-            self._runner.run(self._sender.close())
+        with closing(self._loop), self._thread, closing(self._database):
+            self._run(self._sender.close())
 
     def call(self, path, request, response, status=200, parent=None, headers=()):
         dialect, body = dialect_at(path.partition("?")[0]), encode(request)
         provider = Registry(self._settings).named(dialect.default_provider)
         answer = ReadyAnswer(status, list(headers), [encode(response)])
         call = Call(dialect, provider, path, "", [], body, body, parent, answer=answer)
-        return self._runner.get_loop().run_until_complete(self._sender.send(call, NoCaller()))
+        return self._run(self._sender.send(call, NoCaller()))
 
     def chat(self, *messages, reply="OK", calls=(), status=200, parent=None, **fields):
         response = completion(reply, calls) if status == 200 else {"error": {"message": reply}}

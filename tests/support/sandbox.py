@@ -101,11 +101,11 @@ class Sandbox:
     def python(self, program, *flags, args=(), code=0):
         return self.cli("run", *flags, "--", sys.executable, "-c", program, *args, code=code)
 
-    def start(self, *flags):
+    def start(self, *flags, command="start"):
         self._log = self.home / f"server-{id(self)}.log"
         with self._log.open("wb") as log:
-            self.process = self.spawn("start", *flags, stdout=log, stderr=log)
-        eventually(lambda: "ANTHROPIC_BASE_URL" in self.log or self.process.poll() is not None)
+            self.process = self.spawn(command, *flags, stdout=log, stderr=log)
+        eventually(lambda: re.search(r"listening on.*\n", self.log) or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
         self.port = int(re.search(r"listening on http://\S+:(\d+)", self.log)[1])
         self.url = f"http://127.0.0.1:{self.port}"

@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from urllib.parse import quote
 
+from forkmind.capture.beacon import Beacon
 from forkmind.capture.call import Call, Caller, HangUpError
 from forkmind.capture.recorder import Recorder
 from forkmind.errors import TooLargeError, UpstreamError
@@ -38,6 +39,7 @@ class Sender:
     ) -> None:
         self.client = UpstreamClient(settings)
         self.recorder = Recorder(database, settings.mirror_json, may_use_helper=server)
+        self.beacon = Beacon(database.folder)
         self._run_id = run_id
         self._parser = RequestParser()
 
@@ -74,7 +76,11 @@ class Sender:
         if call.on_placed:
             call.on_placed(Parent(node_id, sending.id))
         recording = Recording(key, node_id, parent.node_id, started_us, request, sending, Tape(), original)
-        await _Exchange(self, call, caller, recording).run()
+        self.beacon.add(recording)
+        try:
+            await _Exchange(self, call, caller, recording).run()
+        finally:
+            self.beacon.remove(recording)
         return recording
 
     async def _parse(self, call: Call, content: bytes) -> Request:
@@ -83,6 +89,7 @@ class Sender:
         return self._parser.parse(call.dialect, content)
 
     async def close(self) -> None:
+        self.beacon.close()
         await self.client.close()
         await self.recorder.close()
 

@@ -14,7 +14,7 @@ from forkmind.cli.terminal import printable
 from forkmind.errors import ForkMindError
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Record": [recording.run, recording.start],
+    "Record": [recording.run, recording.start, recording.demo],
     "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, timetravel.rerun],
     "Look after the store": [upkeep.init, upkeep.export, upkeep.import_, upkeep.verify, upkeep.doctor],

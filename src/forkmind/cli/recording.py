@@ -1,6 +1,9 @@
 """Commands that record."""
 
 import shlex
+import sys
+import threading
+import webbrowser
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +15,9 @@ from forkmind.errors import ForkMindError
 
 if TYPE_CHECKING:
     from forkmind.history.models import Run
+
+Port = Annotated[int | None, Option("--port", "-p", help="Default: FORKMIND_PORT, else 4500.")]
+Host = Annotated[str | None, Option(help="Default: FORKMIND_HOST, else 127.0.0.1.")]
 
 
 def run(
@@ -54,12 +60,8 @@ def summary(run: "Run") -> str:
     return f"forkmind: run {label}: {figures}\nforkmind: see it with `{log}`"
 
 
-def start(
-    port: Annotated[int | None, Option("--port", "-p", help="Default: FORKMIND_PORT, else 4500.")] = None,
-    host: Annotated[str | None, Option(help="Default: FORKMIND_HOST, else 127.0.0.1.")] = None,
-) -> None:
-    """Serve the recording proxy and the HTTP API until Ctrl-C."""
-    from forkmind.providers.urls import is_loopback
+def start(port: Port = None, host: Host = None) -> None:
+    """Serve the recording proxy, the dashboard and the HTTP API until Ctrl-C."""
     from forkmind.server.serve import serve
 
     settings = current_settings(host, port)
@@ -67,14 +69,41 @@ def start(
     def announce(url: str) -> None:
         terminal.note(
             f"ForkMind is listening on {url} and recording into {settings.store_dir}\n"
+            f"  Dashboard: {url}\n"
             f"  export OPENAI_BASE_URL={url}/v1\n"
             f"  export ANTHROPIC_BASE_URL={url}"
         )
-        if not is_loopback(settings.host):
-            terminal.note(
-                f"Warning: {settings.host} is not loopback, and there is no authentication. Anyone who can reach "
-                "this port can read the whole history and send requests through it. Use --host 127.0.0.1."
-            )
+        _warn_off_loopback(settings.host)
 
     with opened(settings) as database:
         serve(settings, database, announce)
+
+
+def demo(
+    port: Port = None,
+    host: Host = None,
+    browser: Annotated[bool, Option(help="Open the page in a browser, where there is one.")] = True,
+) -> None:
+    """Explore the dashboard on a sample history. Needs no key, and touches nothing in this project."""
+    from forkmind.demo import serve_demo
+
+    settings = current_settings(host, port)
+
+    def announce(url: str) -> None:
+        terminal.note(f"The ForkMind demo is listening on {url}\nIts history is temporary. Ctrl-C ends it.")
+        _warn_off_loopback(settings.host)
+        has_screen = sys.platform != "linux" or settings.env.get("DISPLAY") or settings.env.get("WAYLAND_DISPLAY")
+        if browser and has_screen and sys.stderr.isatty():
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+    serve_demo(settings, announce)
+
+
+def _warn_off_loopback(host: str) -> None:
+    from forkmind.providers.urls import is_loopback
+
+    if not is_loopback(host):
+        terminal.note(
+            f"Warning: {host} is not loopback, and there is no authentication. Anyone who can reach "
+            "this port can read the whole history and send requests through it. Use --host 127.0.0.1."
+        )

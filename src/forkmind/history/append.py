@@ -43,16 +43,24 @@ def append(connection: Connection, recordings: Sequence[Recording]) -> tuple[int
     attempts: list[AttemptRow] = []
     uses: list[tuple[str, AttemptRow]] = []
     links: list[tuple[int, int]] = []
+    roots: dict[str, int] = {}
+    early = graph.children_of(connection, [one.node_id for one in firsts.values()])
     for one in recordings:
         outcome, node_seq = one.outcome, seqs[one.key]
+        # A fork of a root has no parent, but belongs with the node that it came from.
+        kin = one.parent_id or one.sending.fork_of or one.sending.replay_of if one.key in firsts else one.node_id
+        if one.node_id not in roots:
+            roots[one.node_id] = (kin and (roots.get(kin) or graph.root_of(connection, kin))) or node_seq
+        early += [(node_seq, one.parent_id)] if one.parent_id and roots[one.node_id] == node_seq else []
         if one.key in new_digests:
             passages += request_passages(one, node_seq, new_digests.pop(one.key))
         passages += reply_passages(outcome, node_seq)
-        attempts.append(row := _attempt_row(connection, counters, one, node_seq))
+        attempts.append(row := _attempt_row(connection, counters, one, node_seq, roots[one.node_id]))
         uses += [(_name(call.name), row) for parts in outcome.reply.choices for call in calls_in(parts)]
         links += [(key, row.seq) for key in keys_for(one.original or one.request, outcome.reply, outcome.state)]
 
     graph.add(connection, nodes, attempts, uses)
+    graph.adopt_early_children(connection, early)
     add_links(connection, links)
     add_passages(connection, counters, passages)
     counters.save()
@@ -63,7 +71,9 @@ def _name(text: str) -> str:
     return storable(text[:_MAX_NAME_CHARACTERS])
 
 
-def _attempt_row(connection: Connection, counters: Counters, one: Recording, node_seq: int) -> AttemptRow:
+def _attempt_row(
+    connection: Connection, counters: Counters, one: Recording, node_seq: int, root_seq: int
+) -> AttemptRow:
     sending, reply = one.sending, one.outcome.reply
     usage = Usage() if sending.served_from else reply.usage  # Serving a recording spends no tokens.
     model = one.request.head.model or reply.model
@@ -73,6 +83,7 @@ def _attempt_row(connection: Connection, counters: Counters, one: Recording, nod
         node_seq=node_seq,
         started_us=sending.started_us,
         run_id=sending.run,
+        root_seq=root_seq,
         state=one.outcome.state,
         model=_name(model) if model else None,
         setup=(one.original or one.request).setup,

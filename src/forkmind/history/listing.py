@@ -90,7 +90,9 @@ def log(
         before = (started_us, int(seq))
     with database.read() as connection:
         wanted = where.resolved(connection)
-        found = listing.list_attempts(connection, wanted, before, check_limit(limit) + 1, one_per_node=not steps)
+        found = listing.list_attempts(
+            connection, wanted, before, check_limit(limit) + 1, one_per=None if steps else "node_seq"
+        )
         rows, following = cut(found, limit, lambda row: f"{row.started_us}.{row.seq}")
         return Page(summaries(connection, rows), following)
 

@@ -69,6 +69,7 @@ class UpstreamClient:
 
     def __init__(self, settings: Settings) -> None:
         self._network = Network(settings)
+        self.mock_mind: mock.Mind | None = None
         self._session: aiohttp.ClientSession | None = None
 
     def _open_session(self) -> aiohttp.ClientSession:
@@ -88,7 +89,9 @@ class UpstreamClient:
     ) -> Answer:
         """Returns once the status has arrived."""
         if provider.url == MOCK_URL:
-            return mock.answer(method, path, decode_if_possible(body, dict(headers).get("content-encoding", "")))
+            return mock.answer(
+                method, path, decode_if_possible(body, dict(headers).get("content-encoding", "")), self.mock_mind
+            )
         base, headers = provider.parts, end_to_end(headers, _SET_ANEW)
         user, _, host = base.netloc.rpartition("@")
         if user and "authorization" not in dict(headers):

@@ -5,6 +5,7 @@ from the tool's schema. Given tool results, or no tools, it answers in text.
 """
 
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
 from forkmind.providers.answer import ReadyAnswer, error_answer, json_answer
@@ -17,8 +18,11 @@ from forkmind.wire.neutral import Part, Text, ToolCall, ToolResult, Usage, descr
 MODEL = "mock"
 _QUOTED_CHARACTERS = 200
 
+# A script for the mock: given a request and an id for its reply, what to say. Nothing leaves it to the mock.
+Mind = Callable[[Dialect, Json, str], list[Part]]
 
-def answer(method: str, path: str, body: bytes) -> ReadyAnswer:
+
+def answer(method: str, path: str, body: bytes, mind: Mind | None = None) -> ReadyAnswer:
     dialect = dialect_at(path) if method == "POST" else None
     if path.endswith("/models"):
         return json_answer(200, {"object": "list", "data": [{"id": MODEL, "object": "model", "owned_by": "forkmind"}]})
@@ -32,9 +36,9 @@ def answer(method: str, path: str, body: bytes) -> ReadyAnswer:
         return error_answer(dialect, 400, "invalid_request", message)
     head = dialect.reader.head(request)
     reply_id = "mock" + hashlib.sha256(dumps(request)).hexdigest()[:16]
-    part = _reply(dialect, request, reply_id)
-    usage = Usage(_tokens(dumps(request)), _tokens(dumps(describe(part))))
-    response = dialect.renderer.response(reply_id, head.model or MODEL, [part], usage)
+    parts = (mind and mind(dialect, request, reply_id)) or [_reply(dialect, request, reply_id)]
+    usage = Usage(_tokens(dumps(request)), _tokens(dumps(list(map(describe, parts)))))
+    response = dialect.renderer.response(reply_id, head.model or MODEL, parts, usage)
     if head.stream:
         return ReadyAnswer(200, [("content-type", "text/event-stream")], dialect.renderer.events(response))
     return json_answer(200, response)

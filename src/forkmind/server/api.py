@@ -12,6 +12,7 @@ from forkmind.errors import ForkMindError
 from forkmind.history.models import Model
 from forkmind.history.spool import spooled
 from forkmind.providers.registry import Registry
+from forkmind.server.dashboard import DemoStatus, add_dashboard_routes
 from forkmind.server.history import add_history_routes
 from forkmind.server.routes import Problem, Schemas, json_response
 from forkmind.server.timetravel import add_timetravel_routes
@@ -38,7 +39,12 @@ class Health(Model, frozen=True):
 
 
 def create_api(
-    settings: Settings, database: Database, registry: Registry, sender: Sender, stopping: Callable[[], bool]
+    settings: Settings,
+    database: Database,
+    registry: Registry,
+    sender: Sender,
+    stopping: Callable[[], bool],
+    demo: DemoStatus,
 ) -> FastAPI:
     # FastAPI's documentation pages load scripts from another host, so only the document is served.
     app = FastAPI(
@@ -60,6 +66,7 @@ def create_api(
 
     add_history_routes(app, schemas, database, stopping)
     add_timetravel_routes(app, schemas, settings, database, sender)
+    add_dashboard_routes(app, schemas, database, stopping, demo)
 
     @app.exception_handler(ForkMindError)
     async def explain(request: Request, error: ForkMindError) -> Response:

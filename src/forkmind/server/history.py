@@ -41,7 +41,7 @@ async def _where(
     return Where(run, model, tool, state, since, until)
 
 
-_Where = Annotated[Where, Depends(_where)]
+WhereQuery = Annotated[Where, Depends(_where)]
 
 
 def _graph_chunks(database: Database) -> Iterator[bytes]:
@@ -94,7 +94,7 @@ def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, stopp
         return StreamingResponse(_events(database, cursor, stopping), headers=headers, media_type="text/event-stream")
 
     @app.get("/api/nodes", **schemas.of(Page[Summary]))
-    def list_nodes(where: _Where, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+    def list_nodes(where: WhereQuery, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
         """The nodes with an attempt that meets every condition, newest first."""
         return json_response(listing.log(database, where, limit, cursor))
 
@@ -135,7 +135,7 @@ def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, stopp
         return json_response(tags.remove_tag(database, name))
 
     @app.get("/api/stats", **schemas.of(Stats))
-    def get_stats(where: _Where) -> Response:
+    def get_stats(where: WhereQuery) -> Response:
         """The store's size, and totals for the attempts that meet every condition."""
         return json_response(stats.stats(database, where))
 

@@ -10,8 +10,10 @@ from forkmind.capture.guard import Guard
 from forkmind.capture.proxy import Proxy
 from forkmind.capture.routing import Router
 from forkmind.capture.serving import HttpServer, listen, run_loop, url_of
+from forkmind.providers.mock import Mind
 from forkmind.providers.registry import Registry
 from forkmind.server.api import create_api
+from forkmind.server.dashboard import DemoStatus
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 
@@ -19,14 +21,21 @@ _GRACE_S = 5
 _ALLOCATIONS_PER_COLLECTION = 20_000  # At the default of 700, collecting took 8% of a call.
 
 
-def serve(settings: Settings, database: Database, on_listening: Callable[[str], None]) -> None:
+def serve(
+    settings: Settings,
+    database: Database,
+    on_listening: Callable[[str], None],
+    demo: DemoStatus | None = None,
+    mock_mind: Mind | None = None,
+) -> None:
     registry = Registry(settings)
     _allow_many_sockets()
 
     async def main() -> None:
         sender = Sender(settings, database, server=True)
+        sender.client.mock_mind = mock_mind
         try:
-            api = create_api(settings, database, registry, sender, lambda: server.should_exit)
+            api = create_api(settings, database, registry, sender, lambda: server.should_exit, demo or DemoStatus())
             with listen(settings.host, settings.port) as listener:
                 router = Router(registry, listener.getsockname()[1])
                 server: HttpServer = HttpServer(Proxy(sender, router, Guard(settings.host), behind=api), _GRACE_S)

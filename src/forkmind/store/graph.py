@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection, func, select
 
-from forkmind.store.direct import insert, select_in
+from forkmind.store.direct import insert, rows, select_in
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.store.schema import attempts, nodes, tags, tool_uses
 
@@ -28,6 +28,25 @@ def add(
     insert(connection, nodes, new_nodes)
     insert(connection, attempts, new_attempts)
     insert(connection, tool_uses, [(name, row.started_us, row.seq) for name, row in uses], keep_existing=True)
+
+
+def root_of(connection: Connection, node_id: str) -> int | None:
+    """The conversation that a stored node is in."""
+    sql = "SELECT root_seq FROM nodes JOIN attempts ON node_seq = nodes.seq WHERE key >= ? AND key < ? LIMIT 1"
+    found = rows(connection, sql, [node_id, node_id + _AFTER_ANY_KEY])
+    return found[0][0] if found else None
+
+
+def children_of(connection: Connection, node_ids: Iterable[str]) -> list[tuple[int, str]]:
+    """(child, parent)"""
+    return select_in(connection, "SELECT seq, parent_id FROM nodes WHERE parent_id IN", node_ids)
+
+
+def adopt_early_children(connection: Connection, children: Iterable[tuple[int, str]]) -> None:
+    """A child stored before its parent began a conversation of its own, which now joins the parent's."""
+    for seq, parent_id in children:
+        if root_seq := root_of(connection, parent_id):
+            connection.execute(attempts.update().where(attempts.c.root_seq == seq).values(root_seq=root_seq))
 
 
 def nodes_starting_with(connection: Connection, prefix: str, limit: int) -> list[NodeRow]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, and_, case, exists, func, select, true, tuple_
 
@@ -23,6 +23,7 @@ class Filter:
     state: str | None = None
     since_us: int | None = None
     until_us: int | None = None
+    root_seq: int | None = None
 
 
 class Listed(NamedTuple):
@@ -31,6 +32,7 @@ class Listed(NamedTuple):
     seq: int
     node_seq: int
     started_us: int
+    root_seq: int
     state: str
     model: str | None
     input_tokens: int | None
@@ -53,7 +55,7 @@ class Sums(NamedTuple):
 
 
 def _conditions(table: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
-    equal = {"run_id": wanted.run_id, "model": wanted.model, "state": wanted.state}
+    equal = {"run_id": wanted.run_id, "model": wanted.model, "state": wanted.state, "root_seq": wanted.root_seq}
     conditions = [table.c[name] == value for name, value in equal.items() if value is not None]
     if wanted.since_us is not None:
         conditions.append(table.c.started_us >= wanted.since_us)
@@ -70,7 +72,12 @@ def _listed() -> Select[*tuple[Any, ...]]:
 
 
 def list_attempts(
-    connection: Connection, wanted: Filter, before: Position | None, limit: int, *, one_per_node: bool
+    connection: Connection,
+    wanted: Filter,
+    before: Position | None,
+    limit: int,
+    *,
+    one_per: Literal["node_seq", "root_seq"] | None,
 ) -> list[Listed]:
     query = _listed().where(*_conditions(attempts, wanted))
     order = (attempts.c.started_us, attempts.c.seq)
@@ -79,11 +86,11 @@ def list_attempts(
         order = (tool_uses.c.started_us, tool_uses.c.attempt_seq)
     if before:
         query = query.where(tuple_(*order) < before)
-    if one_per_node:
-        # Wrapping the other conditions keeps the planner on the index by node.
+    if one_per:
+        # Wrapping the other conditions keeps the planner on the index by node or root.
         matches = case((and_(true(), *_conditions(_newer, wanted)), 1), else_=0) == 1
         later = tuple_(_newer.c.started_us, _newer.c.seq) > tuple_(attempts.c.started_us, attempts.c.seq)
-        query = query.where(~exists().where(_newer.c.node_seq == attempts.c.node_seq, later, matches))
+        query = query.where(~exists().where(_newer.c[one_per] == attempts.c[one_per], later, matches))
     query = query.order_by(*(column.desc() for column in order)).limit(limit)
     return [Listed(*row) for row in connection.execute(query)]
 
@@ -130,6 +137,17 @@ def sums_by_model(connection: Connection, wanted: Filter, limit: int) -> list[tu
 def sums_by_run(connection: Connection, run_ids: Iterable[str]) -> dict[str, Sums]:
     query = select(attempts.c.run_id, *_sums()).where(attempts.c.run_id.in_(run_ids)).group_by(attempts.c.run_id)
     return {run_id: Sums(*rest) for run_id, *rest in connection.execute(query)}
+
+
+def sums_by_root(connection: Connection, root_seqs: Iterable[int]) -> dict[int, tuple[int, Sums]]:
+    """With the number of nodes."""
+    columns = (attempts.c.root_seq, func.count(attempts.c.node_seq.distinct()), *_sums())
+    query = select(*columns).where(attempts.c.root_seq.in_(root_seqs)).group_by(attempts.c.root_seq)
+    return {root_seq: (count, Sums(*rest)) for root_seq, count, *rest in connection.execute(query)}
+
+
+def any_attempt(connection: Connection, wanted: Filter) -> bool:
+    return bool(connection.scalar(select(exists().select_from(attempts).where(*_conditions(attempts, wanted)))))
 
 
 def sizes(connection: Connection) -> dict[str, int]:

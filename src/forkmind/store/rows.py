@@ -20,6 +20,7 @@ class AttemptRow(NamedTuple):
     node_seq: int
     started_us: int
     run_id: str | None
+    root_seq: int
     state: str
     model: str | None
     setup: int

@@ -57,6 +57,7 @@ attempts = Table(
     Column("node_seq", BigInteger, nullable=False),
     Column("started_us", BigInteger, nullable=False),
     Column("run_id", Text),  # This and what follows, down to `reply`, is derived.
+    Column("root_seq", BigInteger, nullable=False),  # The first node of its conversation.
     Column("state", Text, nullable=False),
     Column("model", Text),
     Column("setup", BigInteger, nullable=False),
@@ -73,6 +74,7 @@ attempts = Table(
     Index("attempts_node", "node_seq", "started_us"),
     Index("attempts_started", "started_us"),
     Index("attempts_run", "run_id", "started_us"),
+    Index("attempts_root", "root_seq", "started_us"),
     Index("attempts_state", "state", "started_us"),
     Index("attempts_model", "model", "started_us"),
 )

@@ -45,6 +45,7 @@ def upgrade() -> None:
         Column("node_seq", BigInteger, nullable=False),
         Column("started_us", BigInteger, nullable=False),
         Column("run_id", Text),
+        Column("root_seq", BigInteger, nullable=False),
         Column("state", Text, nullable=False),
         Column("model", Text),
         Column("setup", BigInteger, nullable=False),
@@ -61,6 +62,7 @@ def upgrade() -> None:
         Index("attempts_node", "node_seq", "started_us"),
         Index("attempts_started", "started_us"),
         Index("attempts_run", "run_id", "started_us"),
+        Index("attempts_root", "root_seq", "started_us"),
         Index("attempts_state", "state", "started_us"),
         Index("attempts_model", "model", "started_us"),
     )

@@ -1,0 +1,45 @@
+"""`forkmind demo`: the real server on a temporary store, with a history to explore."""
+
+import asyncio
+import tempfile
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from forkmind.demo.history import record_history
+from forkmind.demo.script import mind
+from forkmind.errors import UpstreamError
+from forkmind.providers.client import UpstreamClient
+from forkmind.providers.registry import Registry
+from forkmind.server.dashboard import DemoStatus
+from forkmind.server.serve import serve
+from forkmind.settings import Settings
+from forkmind.store.database import Database
+from forkmind.wire.jsontext import as_object, as_objects, as_text, loads_or_text
+
+_OLLAMA_PATIENCE_S = 0.5
+
+
+async def _ollama_model(settings: Settings) -> str | None:
+    client, body = UpstreamClient(settings), b""
+    with suppress(UpstreamError, TimeoutError):
+        async with asyncio.timeout(_OLLAMA_PATIENCE_S):
+            with closing(
+                await client.send(Registry(settings).named("ollama"), "GET", "/v1/models", "", [], b"")
+            ) as answer:
+                while chunk := await answer.read():
+                    body += chunk
+    await client.close()
+    names = (as_text(model.get("id")) for model in as_objects(as_object(loads_or_text(body)).get("data")))
+    return next((name for name in names if name and "embed" not in name), None)
+
+
+def serve_demo(settings: Settings, on_listening: Callable[[str], None]) -> None:
+    with tempfile.TemporaryDirectory(prefix="forkmind-demo-") as folder:
+        env = {**settings.env, "FORKMIND_KEY_DIR": str(Path(folder) / "keys")}
+        settings = replace(settings, store_dir=Path(folder) / "store", env=env, mirror_json=False)
+        with closing(Database(settings.store_dir)) as database:
+            asyncio.run(record_history(settings, database))
+            status = DemoStatus(demo=True, ollama_model=asyncio.run(_ollama_model(settings)))
+            serve(settings, database, on_listening, status, mind)

@@ -1,0 +1,92 @@
+"""The dashboard's page, and the private routes under /api/ui/ that only it uses."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+
+from fastapi import FastAPI, Response
+from fastapi.responses import FileResponse, StreamingResponse
+from fastapi.staticfiles import StaticFiles
+
+from forkmind.capture.beacon import InFlight, calls_in_flight
+from forkmind.history import conversations
+from forkmind.history.conversations import Conversation, Tree
+from forkmind.history.models import Model, Page, Run
+from forkmind.history.nodes import newest_cursor
+from forkmind.server.history import WhereQuery
+from forkmind.server.routes import Schemas, json_response
+from forkmind.store.database import Database
+from forkmind.timetravel.inspection import Inspection, as_curl, inspect
+from forkmind.wire.jsontext import dumps
+
+_STATIC = Path(__file__).with_name("static")
+_PAGES = ("/", "/runs", "/runs/{run}", "/node/{ref}", "/compare")
+# Images in recorded text may be inline, but are never fetched from anywhere.
+_POLICY = "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
+_PAGE_HEADERS = {"content-security-policy": _POLICY, "referrer-policy": "no-referrer", "cache-control": "no-cache"}
+_POLL_S = 0.25
+_ROWS = 30
+
+
+class DemoStatus(Model, frozen=True):
+    """In the demo, the store is temporary and the project is untouched. `ollama_model` is one that answered."""
+
+    demo: bool = False
+    live_forking: bool = True
+    ollama_model: str | None = None
+
+
+class Pulse(Model, frozen=True):
+    """`cursor` grows with every attempt that is stored."""
+
+    cursor: int
+    in_flight: list[InFlight]
+
+
+async def _pulses(database: Database, stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
+    last = None
+    while not stopping():
+        pulse = await asyncio.to_thread(lambda: Pulse(newest_cursor(database), calls_in_flight(database.folder)))
+        if pulse != last:
+            yield b"retry: 1000\ndata: %s\n\n" % dumps(last := pulse)
+        await asyncio.sleep(_POLL_S)
+
+
+def add_dashboard_routes(
+    app: FastAPI, schemas: Schemas, database: Database, stopping: Callable[[], bool], demo: DemoStatus
+) -> None:
+    @app.get("/api/demo-status", **schemas.of(DemoStatus))
+    def get_demo_status() -> Response:
+        """Whether this is `forkmind demo`."""
+        return json_response(demo)
+
+    @app.get("/api/ui/pulse", **schemas.of(Pulse, media_type="text/event-stream"))
+    def get_pulse() -> Response:
+        return StreamingResponse(_pulses(database, stopping), media_type="text/event-stream")
+
+    @app.get("/api/ui/conversations", **schemas.of(Page[Conversation]))
+    def list_conversations(where: WhereQuery, q: str = "", cursor: str | None = None) -> Response:
+        return json_response(conversations.list_conversations(database, where, q, _ROWS, cursor))
+
+    @app.get("/api/ui/runs", **schemas.of(Page[Run]))
+    def filter_runs(where: WhereQuery, q: str = "", cursor: str | None = None) -> Response:
+        return json_response(conversations.filter_runs(database, where, q, _ROWS, cursor))
+
+    @app.get("/api/ui/tree/{ref}", **schemas.of(Tree))
+    def get_tree(ref: str) -> Response:
+        return json_response(conversations.tree_of(database, ref))
+
+    @app.get("/api/ui/inspection/{ref}", **schemas.of(Inspection))
+    def get_inspection(ref: str) -> Response:
+        return json_response(inspect(database, ref))
+
+    @app.get("/api/ui/curl/{ref}", **schemas.of(str))
+    def get_curl(ref: str) -> Response:
+        return json_response(as_curl(database, ref))
+
+    def page() -> Response:
+        return FileResponse(_STATIC / "index.html", headers=_PAGE_HEADERS)
+
+    for path in _PAGES:
+        app.add_api_route(path, page, include_in_schema=False)
+    app.mount("/assets", StaticFiles(directory=_STATIC / "assets", check_dir=False))

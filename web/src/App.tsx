@@ -1,0 +1,76 @@
+import { Columns2, MessagesSquare, Moon, Sun, Terminal } from "lucide-react";
+import { useEffect, useState } from "react";
+import { Link, Route, Switch, useLocation } from "wouter";
+import { useDemo, useHealth } from "./api/hooks";
+import { useLive } from "./api/live";
+import logo from "./logo.svg";
+import { Compare } from "./views/Compare";
+import { Conversations } from "./views/Conversations";
+import { NodeView } from "./views/NodeView";
+import { Runs } from "./views/Runs";
+import { RunView } from "./views/RunView";
+
+const SECTIONS = [
+  { href: "/", label: "Conversations", icon: MessagesSquare, matches: /^\/(node\/|$)/ },
+  { href: "/runs", label: "Runs", icon: Terminal, matches: /^\/runs/ },
+  { href: "/compare", label: "Compare", icon: Columns2, matches: /^\/compare/ },
+];
+
+function ThemeButton() {
+  const [chosen, setChosen] = useState(() => localStorage.getItem("theme"));
+  const dark = chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  useEffect(() => {
+    if (!chosen) return;
+    document.documentElement.dataset.theme = chosen;
+    localStorage.setItem("theme", chosen);
+  }, [chosen]);
+  const other = dark ? "light" : "dark";
+  return (
+    <button type="button" className="quiet" aria-label={`Use the ${other} theme`} onClick={() => setChosen(other)}>
+      {dark ? <Sun /> : <Moon />}
+    </button>
+  );
+}
+
+export function App() {
+  const [location] = useLocation();
+  const { connected } = useLive();
+  const health = useHealth().data;
+  const demo = useDemo().data;
+  return (
+    <div className="shell">
+      <nav className="sidebar" aria-label="Sections">
+        <div className="brand">
+          <img src={logo} alt="" /> ForkMind
+        </div>
+        {SECTIONS.map(({ href, label, icon: Icon, matches }) => (
+          <Link key={href} href={href} aria-current={matches.test(location) ? "page" : undefined}>
+            <Icon /> {label}
+          </Link>
+        ))}
+        <div className="grow" />
+        {demo?.demo && <p className="aside">This is the demo. Its model is a scripted mock, and nothing is kept.</p>}
+        <div className="row">
+          <span className={`status ${connected ? "complete" : "incomplete"} grow`} role="status">
+            {connected ? "Live" : connected === null ? "Connecting…" : "Reconnecting…"}
+          </span>
+          <ThemeButton />
+        </div>
+      </nav>
+      <main>
+        {health && !health.ok && (
+          <p className="notice error" role="alert">
+            Recording is impaired. {health.store.error ?? `${health.store.lost} calls could not be kept.`}
+          </p>
+        )}
+        <Switch>
+          <Route path="/runs" component={Runs} />
+          <Route path="/runs/:run">{({ run }) => <RunView key={run} run={decodeURIComponent(run)} />}</Route>
+          <Route path="/node/:ref">{({ ref }) => <NodeView nodeRef={decodeURIComponent(ref)} />}</Route>
+          <Route path="/compare" component={Compare} />
+          <Route component={Conversations} />
+        </Switch>
+      </main>
+    </div>
+  );
+}

@@ -1,0 +1,27 @@
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly body?: unknown,
+  ) {
+    super(message);
+  }
+}
+
+export async function request<Result>(method: string, path: string, body?: unknown, key?: string): Promise<Result> {
+  const response = await fetch(path, {
+    method,
+    body: body === undefined ? undefined : JSON.stringify(body),
+    headers: key ? { authorization: `Bearer ${key}` } : {},
+  }).catch(() => {
+    throw new ApiError("ForkMind is not answering. Start it again with `forkmind start`.");
+  });
+  const value = await response.json().catch(() => undefined);
+  if (!response.ok) {
+    throw new ApiError(value?.message ?? `ForkMind answered HTTP ${response.status}. See its log.`, value);
+  }
+  return value;
+}
+
+export const get = <Result>(path: string) => request<Result>("GET", path);
+
+export const segment = encodeURIComponent;

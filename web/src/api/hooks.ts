@@ -1,0 +1,53 @@
+import { keepPreviousData, useInfiniteQuery, useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
+import { ApiError, get, request, segment } from "./client";
+import type { Api, Page, Summary } from "./types";
+
+const useGet = <Result>(path: string, enabled = true) =>
+  useQuery({ queryKey: [path], queryFn: () => get<Result>(path), enabled, placeholderData: keepPreviousData });
+
+function usePages<Item>(path: string, search: string) {
+  const query = useInfiniteQuery({
+    queryKey: [path, search],
+    queryFn: ({ pageParam }) => get<Page<Item>>(`${path}?${search}${pageParam && `&cursor=${segment(pageParam)}`}`),
+    initialPageParam: "",
+    getNextPageParam: (page) => page.nextCursor,
+    placeholderData: keepPreviousData,
+  });
+  return { query, items: query.data?.pages.flatMap((page) => page.items) ?? [] };
+}
+
+export const useConversations = (search: string) => usePages<Api["Conversation"]>("/api/ui/conversations", search);
+export const useRuns = (search: string) => usePages<Api["Run"]>("/api/ui/runs", search);
+export const useSteps = (run: string) => usePages<Summary>(`/api/runs/${segment(run)}/steps`, "limit=500");
+export const useRun = (run: string) => useGet<Api["Run"]>(`/api/runs/${segment(run)}`);
+export const useTree = (ref: string, enabled: boolean) => useGet<Api["Tree"]>(`/api/ui/tree/${segment(ref)}`, enabled);
+export const useInspection = (ref: string) => useGet<Api["Inspection"]>(`/api/ui/inspection/${segment(ref)}`);
+export const useHealth = () => useGet<Api["Health"]>("/health");
+export const useDemo = () => useGet<Api["DemoStatus"]>("/api/demo-status");
+export const useComparison = (a: string, b: string) =>
+  useGet<Api["Comparison"]>(`/api/diff?a=${segment(a)}&b=${segment(b)}`, Boolean(a && b));
+
+export const fetchCurl = (ref: string) => get<string>(`/api/ui/curl/${segment(ref)}`);
+export const fetchEditable = (ref: string) => get<unknown>(`/api/node/${segment(ref)}/request`);
+
+function useChange<Input, Result>(change: (input: Input) => Promise<Result>) {
+  const client = useQueryClient();
+  return useMutation({ mutationFn: change, onSettled: () => void client.invalidateQueries() });
+}
+
+export const useTagging = () =>
+  useChange(({ name, ref }: { name: string; ref?: string }) =>
+    request(ref ? "PUT" : "DELETE", `/api/tags/${segment(name)}`, ref ? { ref } : undefined),
+  );
+
+export const useFork = (key: string) =>
+  useChange((asked: Api["ForkRequest"]) => request<Api["Fork"]>("POST", "/api/fork", asked, key));
+
+export const useReplay = (key: string) =>
+  useChange((asked: Api["ReplayRequest"]) =>
+    request<Api["Replay"]>("POST", "/api/replay", asked, key).catch((error) => {
+      // A failed step still comes with the steps before it.
+      if (error instanceof ApiError && error.body && "steps" in Object(error.body)) return error.body as Api["Replay"];
+      throw error;
+    }),
+  );

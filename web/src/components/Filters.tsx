@@ -1,0 +1,62 @@
+import { Search } from "lucide-react";
+import { useEffect, useRef, useState } from "react";
+import { useKeys } from "./useKeys";
+import { useParam } from "./useParam";
+
+const TYPING_MS = 200;
+
+function TextFilter({ name, label, autoKey }: { name: string; label: string; autoKey?: string }) {
+  const [value, setValue] = useParam(name);
+  const [typed, setTyped] = useState<string>();
+  const input = useRef<HTMLInputElement>(null);
+  useKeys(autoKey ? { [autoKey]: () => input.current?.focus() } : {});
+  useEffect(() => {
+    if (typed === undefined) return;
+    const timer = setTimeout(() => {
+      setValue(typed);
+      setTyped(undefined);
+    }, TYPING_MS);
+    return () => clearTimeout(timer);
+  });
+  return (
+    <input
+      ref={input}
+      type="search"
+      aria-label={label}
+      placeholder={label}
+      value={typed ?? value}
+      onChange={(event) => setTyped(event.target.value)}
+    />
+  );
+}
+
+function Choice({ name, label, options }: { name: string; label: string; options: Record<string, string> }) {
+  const [value, setValue] = useParam(name);
+  return (
+    <select aria-label={label} value={value} onChange={(event) => setValue(event.target.value)}>
+      {Object.entries(options).map(([option, text]) => (
+        <option key={option} value={option}>
+          {text}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+export const Filters = () => (
+  <search className="filters">
+    <div className="searchbox">
+      <Search />
+      <TextFilter name="q" label="Search prompts, replies and tools" autoKey="/" />
+    </div>
+    <TextFilter name="run" label="Run" />
+    <TextFilter name="model" label="Model" />
+    <TextFilter name="tool" label="Tool" />
+    <Choice name="state" label="State" options={{ "": "Any state", error: "Errors", incomplete: "Incomplete" }} />
+    <Choice
+      name="since"
+      label="Time"
+      options={{ "": "Any time", "1h": "Last hour", "1d": "Last day", "7d": "Last week", "30d": "Last 30 days" }}
+    />
+  </search>
+);

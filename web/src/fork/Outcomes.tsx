@@ -1,0 +1,78 @@
+import { Link } from "wouter";
+import type { Api } from "../api/types";
+import { Status } from "../components/States";
+import { LongText } from "../components/Text";
+import { compareUrl, count, dollars, duration, nodeUrl, tokens } from "../format";
+
+const describe = (calls: Api["ToolCall"][]) =>
+  calls.map((call) => `${call.name}(${JSON.stringify(call.args)})`).join("\n") || "No tool call";
+
+function Branch({ branch, title, source }: { branch: Api["Branch"]; title: string; source: string }) {
+  const { turn } = branch;
+  return (
+    <article className="branch stack">
+      <div className="row">
+        <strong className="line grow" title={title}>
+          {title}
+        </strong>
+        <Status state={turn.state} />
+      </div>
+      <LongText text={turn.text || turn.refusal} markdown />
+      {turn.toolCalls.length > 0 && <LongText text={describe(turn.toolCalls)} />}
+      {turn.error && <p className="notice error">{turn.error}</p>}
+      <div className="row wrap small">
+        <span className="muted grow">
+          {branch.model} · {branch.provider} · {tokens(turn)} · {duration(branch.durationMs)}
+          {branch.cost !== null && ` · ${dollars(branch.cost)}`}
+        </span>
+        <Link href={nodeUrl(branch.nodeId)}>Open</Link>
+        <Link href={compareUrl(source, branch.nodeId)}>Compare</Link>
+      </div>
+    </article>
+  );
+}
+
+const Notes = ({ notes }: { notes: string[] }) =>
+  notes.map((note) => (
+    <p key={note} className="notice">
+      {note}
+    </p>
+  ));
+
+export const ForkOutcome = ({ made, source }: { made: Api["Fork"]; source: string }) => (
+  <>
+    <Notes notes={made.notes} />
+    <div className="branches">
+      {made.branches.map((branch, at) => (
+        <Branch key={branch.attemptId} branch={branch} title={branch.name ?? `Branch ${at + 1}`} source={source} />
+      ))}
+    </div>
+  </>
+);
+
+export const ReplayOutcome = ({ made }: { made: Api["Replay"] }) => (
+  <>
+    {made.divergedAt ? (
+      <div className="notice">
+        <strong>
+          Diverged at step {made.divergedAt} of {made.path.length}.
+        </strong>{" "}
+        The model did something else, so the recorded results no longer apply.
+        <dl className="mono">
+          <dt>Recorded</dt>
+          <dd>{describe(made.expected ?? [])}</dd>
+          <dt>Now</dt>
+          <dd>{describe(made.steps.at(-1)?.turn.toolCalls ?? [])}</dd>
+        </dl>
+      </div>
+    ) : (
+      <p className={made.error ? "notice error" : "notice good"}>
+        {made.error ?? `Replayed ${count(made.steps.length, "step")} with the same tool calls.`}
+      </p>
+    )}
+    <Notes notes={made.notes} />
+    {made.steps.map((step, at) => (
+      <Branch key={step.attemptId} branch={step} title={`Step ${at + 1}`} source={made.path[at] ?? ""} />
+    ))}
+  </>
+);

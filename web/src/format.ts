@@ -1,0 +1,35 @@
+import { segment } from "./api/client";
+import type { Api } from "./api/types";
+
+export const UNKNOWN = "–";
+
+export const number = (value: number | null) => (value === null ? UNKNOWN : value.toLocaleString("en-US"));
+
+export const count = (value: number, noun: string) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export function dollars(cost: number | null) {
+  if (cost === null) return UNKNOWN;
+  return `$${cost.toFixed(cost >= 1 || cost === 0 ? 2 : cost >= 0.001 ? 4 : 6)}`;
+}
+
+export const totalCost = (totals: Api["Totals"]) =>
+  dollars(totals.cost) + (totals.cost !== null && totals.unpriced ? "+" : "");
+
+export function duration(ms: number | null) {
+  if (ms === null) return UNKNOWN;
+  return ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`;
+}
+
+export const tokens = (of: { inputTokens: number | null; outputTokens: number | null }) =>
+  !of.inputTokens && !of.outputTokens ? UNKNOWN : `${number(of.inputTokens)} → ${number(of.outputTokens)}`;
+
+export function time(timestamp: string) {
+  const moment = new Date(timestamp);
+  const today = moment.toDateString() === new Date().toDateString();
+  const day = { month: "short", day: "numeric" } as const;
+  return moment.toLocaleString([], { ...(today ? { second: "2-digit" } : day), hour: "2-digit", minute: "2-digit" });
+}
+
+export const nodeUrl = (ref: string) => `/node/${segment(ref)}`;
+export const runUrl = (run: string) => `/runs/${segment(run)}`;
+export const compareUrl = (a: string, b: string) => `/compare?a=${segment(a)}&b=${segment(b)}`;

@@ -1,0 +1,63 @@
+import { Handle, type Node, type NodeProps, Position } from "@xyflow/react";
+import { UnfoldVertical } from "lucide-react";
+import { memo } from "react";
+import type { Summary } from "../api/types";
+import { count, tokens } from "../format";
+import type { Placed } from "./layout";
+
+export type CardNode = Node<{ item: Placed; current: boolean; inLineage: boolean; streaming: boolean }, "card">;
+
+function Recorded({ node, streaming }: { node: Summary; streaming: boolean }) {
+  return (
+    <>
+      <div className="row">
+        <span className={`status ${streaming ? "streaming" : node.state} mono`} title={node.state}>
+          {node.id.slice(0, 7)}
+        </span>
+        {node.state !== "complete" && <span className={`chip ${node.state}`}>{node.state}</span>}
+        {node.forkOf && <span className="chip fork">fork</span>}
+        {node.replayOf && <span className="chip replay">replay</span>}
+        {node.tags[0] && <span className="chip tag">{node.tags[0]}</span>}
+        {node.attemptCount > 1 && <span className="chip">{count(node.attemptCount, "attempt")}</span>}
+      </div>
+      <div className="line muted">{node.prompt || "No new input"}</div>
+      <div className="line">
+        {node.tools.length > 0 && <span className="chip tool">{node.tools.join(", ")}</span>} {node.reply}
+      </div>
+      <div className="row small muted">
+        <span className="line grow">
+          {node.model}
+          {node.provider === "mock" && !node.model?.startsWith("mock") && " (mock)"}
+        </span>
+        <span>{node.servedFrom ? "served" : tokens(node)}</span>
+      </div>
+    </>
+  );
+}
+
+export const Card = memo(({ data: { item, current, inLineage, streaming } }: NodeProps<CardNode>) => (
+  <>
+    <Handle type="target" position={Position.Top} isConnectable={false} />
+    <button
+      type="button"
+      className={`card ${item.kind} ${inLineage ? "lineage" : ""}`}
+      aria-current={current}
+      data-node={item.id}
+    >
+      {item.kind === "node" && <Recorded node={item.node} streaming={streaming} />}
+      {item.kind === "flight" && (
+        <>
+          <span className="status streaming">streaming</span>
+          <div className="line muted">{item.call.prompt}</div>
+          <div className="line small muted">{item.call.model}</div>
+        </>
+      )}
+      {item.kind === "fold" && (
+        <span className="row">
+          <UnfoldVertical /> Show {count(item.hidden.length, "step")}
+        </span>
+      )}
+    </button>
+    <Handle type="source" position={Position.Bottom} isConnectable={false} />
+  </>
+));

@@ -1,0 +1,151 @@
+import {
+  Background,
+  Controls,
+  type Edge,
+  Panel,
+  Position,
+  ReactFlow,
+  useReactFlow,
+  useViewportStore,
+} from "@xyflow/react";
+import { useEffect, useEffectEvent, useMemo, useRef, useState } from "react";
+import { useLocation, useSearch } from "wouter";
+import { useLive } from "../api/live";
+import type { Summary } from "../api/types";
+import { useKeys } from "../components/useKeys";
+import { compareUrl, nodeUrl } from "../format";
+import { Card, type CardNode } from "./Card";
+import { childrenOf, findFolds, type Placed, place } from "./layout";
+
+const [WIDTH, HEIGHT, LANE, ROW, MARGIN] = [228, 96, 246, 126, 20];
+const NODE_TYPES = { card: Card };
+// Given rather than measured, so that only the cards in view are ever rendered.
+const HANDLES = [
+  { type: "target" as const, position: Position.Top, x: WIDTH / 2, y: 0, width: 1, height: 1 },
+  { type: "source" as const, position: Position.Bottom, x: WIDTH / 2, y: HEIGHT - 1, width: 1, height: 1 },
+];
+
+function edgeKind(item: Placed) {
+  if (item.kind !== "node") return item.kind;
+  return item.node.forkOf ? "fork" : item.node.replayOf ? "replay" : "";
+}
+
+export function Graph({ nodes, selected, lineage }: { nodes: Summary[]; selected: string; lineage: Summary[] }) {
+  const [[, navigate], search] = [useLocation(), useSearch()];
+  const { inFlight } = useLive();
+  const flow = useReactFlow();
+  const [width, height] = [useViewportStore((state) => state.width), useViewportStore((state) => state.height)];
+  const children = useMemo(() => childrenOf(nodes), [nodes]);
+  // Folded once, on opening, so that a growing conversation stays where it is.
+  const [folded, setFolded] = useState(() => findFolds(nodes, selected));
+  const folds = useMemo(
+    () => folded.filter((fold) => fold.every((id) => id !== selected && children.get(id)?.length === 1)),
+    [folded, selected, children],
+  );
+  if (folds.length < folded.length) setFolded(folds);
+  const placed = useMemo(() => place(nodes, inFlight, folds), [nodes, inFlight, folds]);
+
+  const { cards, edges } = useMemo(() => {
+    const onPath = new Set(lineage.flatMap((node) => [node.id, `fold-${node.id}`]));
+    const items = [...placed.values()];
+    const cards = items.map(
+      (item): CardNode => ({
+        id: item.id,
+        type: "card",
+        position: { x: item.lane * LANE, y: item.row * ROW },
+        width: WIDTH,
+        height: HEIGHT,
+        measured: { width: WIDTH, height: HEIGHT },
+        handles: HANDLES,
+        data: {
+          item,
+          current: item.id === selected,
+          inLineage: onPath.has(item.id),
+          streaming: inFlight.some((call) => call.id === item.id),
+        },
+      }),
+    );
+    const edges = items
+      .filter((item) => placed.has(item.parentId ?? ""))
+      .map((item): Edge & { pathOptions: object } => ({
+        id: item.id,
+        source: item.parentId ?? "",
+        target: item.id,
+        type: "smoothstep",
+        pathOptions: { offset: 8, borderRadius: 10 },
+        className: `${edgeKind(item)} ${onPath.has(item.id) ? "lineage" : ""}`,
+      }));
+    return { cards, edges };
+  }, [placed, lineage, selected, inFlight]);
+
+  // The view moves only when the user selects a node that is out of it, and then no further than needed.
+  const opened = useRef(false);
+  const reveal = useEffectEvent((id: string) => {
+    const item = placed.get(id);
+    if (!item) return;
+    const lanes = Math.max(...[...placed.values()].map((one) => one.lane));
+    const fitting = (width - 2 * MARGIN) / (lanes * LANE + WIDTH);
+    const zoom = opened.current ? flow.getZoom() : Math.min(1, Math.max(0.8, fitting));
+    const centred = Math.max(MARGIN, (width - (lanes * LANE + WIDTH) * zoom) / 2);
+    const from = opened.current ? flow.getViewport() : { x: centred, y: MARGIN };
+    const within = (offset: number, start: number, size: number, end: number) =>
+      Math.max(Math.min(offset, end - (start + size) * zoom), MARGIN - start * zoom);
+    const to = {
+      x: within(from.x, item.lane * LANE, WIDTH, width - MARGIN),
+      y: within(from.y, item.row * ROW, HEIGHT, height - 3 * MARGIN),
+    };
+    void flow.setViewport({ ...to, zoom });
+    opened.current = true;
+  });
+  const ready = width > 0 && placed.has(selected);
+  useEffect(() => {
+    if (ready) reveal(selected);
+  }, [ready, selected]);
+
+  const select = (id?: string | null) => id && navigate(nodeUrl(id) + (search && `?${search}`));
+  const here = lineage.at(-1);
+  const siblings = children.get(here?.parentId ?? null) ?? [];
+  const beside = (step: number) => siblings[siblings.findIndex((node) => node.id === selected) + step]?.id;
+  useKeys({
+    k: () => select(here?.parentId),
+    j: () => select(children.get(selected)?.[0]?.id),
+    h: () => select(beside(-1)),
+    l: () => select(beside(1)),
+  });
+
+  return (
+    <section className="graph" aria-label="Graph">
+      <ReactFlow
+        nodes={cards}
+        edges={edges}
+        nodeTypes={NODE_TYPES}
+        onNodeClick={(event, { data: { item } }) => {
+          if (item.kind === "fold") setFolded(folds.filter((fold) => fold !== item.hidden));
+          else if (item.kind === "node" && event.shiftKey) navigate(compareUrl(selected, item.id));
+          else if (item.kind === "node") select(item.id);
+        }}
+        nodesDraggable={false}
+        nodesConnectable={false}
+        nodesFocusable={false}
+        edgesFocusable={false}
+        elementsSelectable={false}
+        selectionKeyCode={null}
+        panActivationKeyCode={null}
+        zoomOnDoubleClick={false}
+        minZoom={0.2}
+        maxZoom={1.5}
+        panOnScroll
+        onlyRenderVisibleElements
+      >
+        <Background gap={20} />
+        <Controls showInteractive={false} />
+        <Panel position="bottom-center" className="hints small muted">
+          <kbd>j</kbd>
+          <kbd>k</kbd>
+          <kbd>h</kbd>
+          <kbd>l</kbd> move · shift-click compares
+        </Panel>
+      </ReactFlow>
+    </section>
+  );
+}

@@ -1,0 +1,109 @@
+import { X } from "lucide-react";
+import { Fragment, type ReactNode } from "react";
+import { Link } from "wouter";
+import { useTagging } from "../api/hooks";
+import type { Api, Summary } from "../api/types";
+import { Status } from "../components/States";
+import { UsageChart } from "../components/UsageChart";
+import { compareUrl, dollars, duration, nodeUrl, number, runUrl, time, tokens } from "../format";
+
+const Facts = ({ facts }: { facts: Record<string, ReactNode> }) => (
+  <dl>
+    {Object.entries(facts)
+      .filter(([, value]) => value)
+      .map(([name, value]) => (
+        <Fragment key={name}>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </Fragment>
+      ))}
+  </dl>
+);
+
+const nodeLink = (id: string | null, after = "") =>
+  id && (
+    <>
+      <Link className="mono" href={nodeUrl(id)}>
+        {id}
+      </Link>
+      {after}
+    </>
+  );
+
+function Tags({ node }: { node: Api["Node"] }) {
+  const tagging = useTagging();
+  return (
+    <form className="row wrap" action={(form) => tagging.mutate({ name: String(form.get("tag")), ref: node.id })}>
+      {node.tags.map((name) => (
+        <button key={name} type="button" aria-label={`Remove the tag ${name}`} onClick={() => tagging.mutate({ name })}>
+          {name} <X />
+        </button>
+      ))}
+      <input name="tag" aria-label="Add a tag" placeholder="Add a tag" required />
+      {tagging.error && (
+        <p className="notice error" role="alert">
+          {tagging.error.message}
+        </p>
+      )}
+    </form>
+  );
+}
+
+export function Details({ seen: { node, parameters }, lineage }: { seen: Api["Inspection"]; lineage: Summary[] }) {
+  const { meta, turn } = node;
+  return (
+    <div className="stack">
+      <Tags node={node} />
+      {meta.notes.map((note) => (
+        <p key={note} className="notice">
+          {note}
+        </p>
+      ))}
+      <Facts
+        facts={{
+          Sent: new Date(meta.timestamp).toLocaleString(),
+          To: `${meta.upstream} ${meta.path} (${node.dialect}${meta.stream ? ", streamed" : ""})`,
+          Parent: nodeLink(node.parentId, meta.parentRule ? ` by ${meta.parentRule}` : ""),
+          "Fork of": nodeLink(meta.forkOf),
+          "Replay of": nodeLink(meta.replayOf),
+          Run: meta.run && <Link href={runUrl(meta.run)}>{`${meta.run}, step ${meta.step}`}</Link>,
+          Served: meta.servedFrom && "From a recording, at no cost",
+          Tokens: `${tokens(turn)}${turn.cachedTokens ? `, ${number(turn.cachedTokens)} cached` : ""}`,
+          Cost: meta.cost === null ? "Unknown" : dollars(meta.cost),
+          Time: `${duration(meta.durationMs)}, first token after ${duration(meta.ttftMs)}`,
+          "Ended by": turn.finishReason,
+        }}
+      />
+      <h3>Attempts</h3>
+      <table className="plain">
+        <tbody>
+          {node.attempts.map((attempt) => (
+            <tr key={attempt.id}>
+              <td>
+                <Link href={`${nodeUrl(`${node.id}@${attempt.number}`)}?tab=details`}>@{attempt.number}</Link>
+              </td>
+              <td>
+                <Status state={attempt.turn.state} label={`${attempt.turn.state} ${attempt.status ?? ""}`} />
+              </td>
+              <td>{time(attempt.timestamp)}</td>
+              <td className="figure">{duration(attempt.durationMs)}</td>
+              <td className="figure">
+                {attempt.id === meta.id ? (
+                  <span className="muted">shown</span>
+                ) : (
+                  <Link href={compareUrl(`${node.id}@${meta.number}`, `${node.id}@${attempt.number}`)}>compare</Link>
+                )}
+              </td>
+            </tr>
+          ))}
+        </tbody>
+      </table>
+      <h3>From the root to here</h3>
+      <UsageChart steps={lineage} />
+      <h3>Parameters</h3>
+      <Facts
+        facts={Object.fromEntries(Object.entries(parameters).map(([name, value]) => [name, JSON.stringify(value)]))}
+      />
+    </div>
+  );
+}

@@ -1,0 +1,101 @@
+import { Columns2, FastForward, GitFork } from "lucide-react";
+import { Link } from "wouter";
+import { fetchCurl } from "../api/hooks";
+import type { Api, Summary } from "../api/types";
+import { CopyButton, Status } from "../components/States";
+import { LongText } from "../components/Text";
+import { useKeys } from "../components/useKeys";
+import { useParam } from "../components/useParam";
+import { EditDialog } from "../fork/EditDialog";
+import { compareUrl, dollars, duration, tokens } from "../format";
+import { Details } from "./Details";
+import { Messages } from "./Messages";
+
+const TABS = { "": "Conversation", details: "Details", json: "JSON" };
+
+function ContextBar({ sizes }: { sizes: Record<string, number> }) {
+  const total = Object.values(sizes).reduce((sum, size) => sum + size, 0);
+  if (!total) return null;
+  const parts = Object.entries(sizes).map(([name, size], at) => ({ name, at, share: (100 * size) / total }));
+  return (
+    <section className="context" aria-label="Where the context goes, by characters">
+      <div className="meter">
+        {parts.map(({ name, at, share }) => (
+          <span key={name} className={`series-${at}`} style={{ width: `${share}%` }} />
+        ))}
+      </div>
+      <div className="legend">
+        {parts.map(({ name, at, share }) => (
+          <span key={name}>
+            <i className={`series-${at}`} /> {name} {Math.round(share)}%
+          </span>
+        ))}
+      </div>
+    </section>
+  );
+}
+
+export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; lineage: Summary[]; nodes: Summary[] }) {
+  const { node } = seen;
+  const [tab, setTab] = useParam("tab");
+  const [action, setAction] = useParam("action");
+  const ref = `${node.id}@${node.meta.number}`;
+  const counterpart = node.meta.forkOf ?? node.meta.replayOf ?? "";
+  const json = () => JSON.stringify(node, null, 2);
+  useKeys({ f: () => setAction("fork"), r: () => setAction("replay") });
+  return (
+    <aside className="inspector" aria-label="Inspector">
+      <header>
+        <div className="row">
+          <h2 className="mono">{node.attempts.length > 1 ? ref : node.id}</h2>
+          <Status state={node.turn.state} />
+          <span className="grow" />
+          <button type="button" className="primary" title="Fork (f)" onClick={() => setAction("fork")}>
+            <GitFork /> Fork
+          </button>
+          <button type="button" title="Replay (r)" onClick={() => setAction("replay")}>
+            <FastForward /> Replay
+          </button>
+          <Link
+            className="button"
+            aria-label="Compare this node"
+            title="Compare this node"
+            href={counterpart ? compareUrl(counterpart, ref) : compareUrl(ref, "")}
+          >
+            <Columns2 />
+          </Link>
+        </div>
+        <p className="muted">
+          {node.meta.model} · {node.meta.provider} · {tokens(node.turn)} tokens · {duration(node.meta.durationMs)}
+          {node.meta.cost !== null && ` · ${dollars(node.meta.cost)}`}
+        </p>
+        <ContextBar sizes={seen.context} />
+        <nav className="tabs" aria-label="Inspector views">
+          {Object.entries(TABS).map(([name, label]) => (
+            <button key={name} type="button" aria-pressed={tab === name} onClick={() => setTab(name)}>
+              {label}
+            </button>
+          ))}
+        </nav>
+      </header>
+      <div className="scroll" key={`${ref} ${tab}`}>
+        {tab === "details" ? (
+          <Details seen={seen} lineage={lineage} />
+        ) : tab === "json" ? (
+          <div className="stack">
+            <div className="row">
+              <CopyButton label="Copy JSON" text={json} />
+              <CopyButton label="Copy as curl" text={() => fetchCurl(ref)} />
+            </div>
+            <LongText text={json()} />
+          </div>
+        ) : (
+          <Messages seen={seen} />
+        )}
+      </div>
+      {(action === "fork" || action === "replay") && (
+        <EditDialog key={node.id} mode={action} seen={seen} nodes={nodes} onClose={() => setAction("")} />
+      )}
+    </aside>
+  );
+}

@@ -1,0 +1,26 @@
+import { QueryClient, QueryClientProvider } from "@tanstack/react-query";
+import { createRoot } from "react-dom/client";
+import { App } from "./App";
+import { LiveProvider } from "./api/live";
+import "@xyflow/react/dist/style.css";
+import "./styles/base.css";
+import "./styles/pages.css";
+import "./styles/graph.css";
+import "./styles/inspector.css";
+
+// The server is on this machine, so being offline is no reason to wait.
+const always = { networkMode: "always" } as const;
+const client = new QueryClient({
+  defaultOptions: { queries: { ...always, retry: false, staleTime: 5000, gcTime: 30_000 }, mutations: always },
+});
+const root = document.getElementById("root");
+
+if (root) {
+  createRoot(root).render(
+    <QueryClientProvider client={client}>
+      <LiveProvider>
+        <App />
+      </LiveProvider>
+    </QueryClientProvider>,
+  );
+}

@@ -1,0 +1,185 @@
+import { ArrowLeftRight } from "lucide-react";
+import type { ReactNode } from "react";
+import { Link, useLocation } from "wouter";
+import { useComparison } from "../api/hooks";
+import type { Api } from "../api/types";
+import { Empty, Pending } from "../components/States";
+import { Spans } from "../components/Text";
+import { useParam } from "../components/useParam";
+import { compareUrl, count, dollars, duration, nodeUrl, number, runUrl, UNKNOWN } from "../format";
+
+const FIGURES = [
+  ["inputTokens", "Input tokens", number],
+  ["outputTokens", "Output tokens", number],
+  ["cachedTokens", "Cached tokens", number],
+  ["cost", "Cost", dollars],
+  ["durationMs", "Time", duration],
+] as const;
+
+const Deltas = ({ found }: { found: Api["Comparison"] }) => (
+  <table className="deltas" aria-label="Deltas">
+    <thead>
+      <tr>
+        <td />
+        {FIGURES.map(([name, label]) => (
+          <th key={name}>{label}</th>
+        ))}
+      </tr>
+    </thead>
+    <tbody>
+      {found.figures.map((figures, side) => (
+        <tr key={side}>
+          <th>{"AB"[side]}</th>
+          {FIGURES.map(([name, , show]) => (
+            <td key={name}>{show(figures[name])}</td>
+          ))}
+        </tr>
+      ))}
+      <tr className="total">
+        <th>B − A</th>
+        {FIGURES.map(([name, , show]) => {
+          const delta = found.deltas[name];
+          const sign = !delta ? "" : delta > 0 ? "+" : "−";
+          return <td key={name}>{delta === null ? UNKNOWN : sign + show(Math.abs(delta))}</td>;
+        })}
+      </tr>
+    </tbody>
+  </table>
+);
+
+const Pair = ({ title, a, b }: { title: string; a: ReactNode; b: ReactNode }) => (
+  <section className="pair">
+    <h3>{title}</h3>
+    <div>{a}</div>
+    <div>{b}</div>
+  </section>
+);
+
+const TextPair = ({ title, spans }: { title: string; spans: Api["Span"][] }) =>
+  spans.length > 0 && (
+    <Pair title={title} a={<Spans spans={spans} without="added" />} b={<Spans spans={spans} without="removed" />} />
+  );
+
+function ChangePair({ title, changes }: { title: string; changes: Api["Change"][] }) {
+  const side = (value: "old" | "new", absent: string, Mark: "del" | "ins") =>
+    changes
+      .filter((change) => change.op !== absent)
+      .map((change) => (
+        <div key={change.path} className="spans mono">
+          {change.path}: <Mark>{JSON.stringify(change[value]).slice(0, 2000)}</Mark>
+        </div>
+      ));
+  return <Pair title={title} a={side("old", "added", "del")} b={side("new", "removed", "ins")} />;
+}
+
+const Steps = ({ steps }: { steps: Api["StepDiff"][] }) => (
+  <nav className="row wrap" aria-label="Steps">
+    <span className="muted">Steps</span>
+    {steps.map(({ number: step, a, b, sameRequest, sameReply }) => (
+      <Link
+        key={step}
+        href={a && b ? compareUrl(a, b) : nodeUrl(a ?? b ?? "")}
+        className={`chip ${sameRequest && sameReply ? "" : "fork"}`}
+      >
+        {step} {sameRequest && sameReply ? "same" : a && b ? "differs" : `only in ${a ? "A" : "B"}`}
+      </Link>
+    ))}
+  </nav>
+);
+
+function Differences({ found }: { found: Api["Comparison"] }) {
+  const same = found.messages.filter((message) => message.op === "same").length;
+  const url = found.kind === "runs" ? runUrl : nodeUrl;
+  return (
+    <div className="comparison">
+      <p>
+        {found.firstDifference ? (
+          <>
+            They first differ at <strong>{found.firstDifference}</strong>.
+          </>
+        ) : (
+          "Their content is the same."
+        )}{" "}
+        {found.commonAncestor ? (
+          <>
+            Their common ancestor is{" "}
+            <Link className="mono" href={nodeUrl(found.commonAncestor)}>
+              {found.commonAncestor}
+            </Link>
+            .
+          </>
+        ) : (
+          "They have no common ancestor."
+        )}
+      </p>
+      <Deltas found={found} />
+      {found.steps.length > 0 && <Steps steps={found.steps} />}
+      <div className="pair sides">
+        {[found.a, found.b].map((ref, side) => (
+          <strong key={side}>
+            {"AB"[side]}{" "}
+            <Link className="mono" href={url(ref)}>
+              {ref}
+            </Link>
+          </strong>
+        ))}
+      </div>
+      {found.parameters.length > 0 && <ChangePair title="Parameters" changes={found.parameters} />}
+      {same > 0 && <p className="muted">{count(same, "message")} the same on both sides.</p>}
+      {found.messages.map((message, at) => (
+        <TextPair
+          key={at}
+          title={`${message.role} ${message.a || message.b || ""} · ${message.op}`}
+          spans={message.spans}
+        />
+      ))}
+      <TextPair title="Reasoning" spans={found.reasoning} />
+      <TextPair title="Reply" spans={found.reply} />
+      {found.toolCalls.map((call, at) => (
+        <ChangePair key={at} title={`Call of ${call.name} · ${call.op}`} changes={call.arguments} />
+      ))}
+    </div>
+  );
+}
+
+export function Compare() {
+  const [[a], [b]] = [useParam("a"), useParam("b")];
+  const [, navigate] = useLocation();
+  const query = useComparison(a, b);
+  return (
+    <div className="page">
+      <title>Compare · ForkMind</title>
+      <header className="bar">
+        <h1>Compare</h1>
+      </header>
+      <form
+        key={`${a} ${b}`}
+        className="filters"
+        action={(form) => navigate(compareUrl(String(form.get("a")).trim(), String(form.get("b")).trim()))}
+      >
+        <input className="grow" name="a" aria-label="A" placeholder="A: a node, tag or run" defaultValue={a} required />
+        <button type="button" aria-label="Swap sides" onClick={() => navigate(compareUrl(b, a))}>
+          <ArrowLeftRight />
+        </button>
+        <input className="grow" name="b" aria-label="B" placeholder="B: a node, tag or run" defaultValue={b} required />
+        <button type="submit" className="primary">
+          Compare
+        </button>
+      </form>
+      <div className="scroll">
+        {!(a && b) ? (
+          <Empty title="Choose two nodes or two runs">
+            <p>
+              Name them above, shift-click a second node in a <Link href="/">conversation</Link>, or tick two{" "}
+              <Link href="/runs">runs</Link>.
+            </p>
+          </Empty>
+        ) : query.data ? (
+          <Differences found={query.data} />
+        ) : (
+          <Pending query={query} />
+        )}
+      </div>
+    </div>
+  );
+}

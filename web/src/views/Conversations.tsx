@@ -1,0 +1,82 @@
+import { Link, useSearch } from "wouter";
+import { useConversations } from "../api/hooks";
+import { useLive } from "../api/live";
+import type { Api } from "../api/types";
+import { Filters } from "../components/Filters";
+import { Empty, More, NothingRecorded, Pending, Status } from "../components/States";
+import { count, nodeUrl, number, time, tokens, totalCost } from "../format";
+
+function Snippet({ hit }: { hit: Api["Hit"] }) {
+  const characters = [...hit.snippet]; // The server counts code points.
+  return (
+    <>
+      {hit.place}: {characters.slice(0, hit.start).join("")}
+      <mark>{characters.slice(hit.start, hit.end).join("")}</mark>
+      {characters.slice(hit.end).join("")}
+    </>
+  );
+}
+
+export function Conversations() {
+  const search = useSearch();
+  const { query, items } = useConversations(new URLSearchParams(search).toString());
+  const { inFlight } = useLive();
+  const rows = items.filter((row, at) => items.findIndex((other) => other.id === row.id) === at);
+  return (
+    <div className="page">
+      <title>Conversations · ForkMind</title>
+      <header className="bar">
+        <h1>Conversations</h1>
+        {inFlight.length > 0 && <span className="status streaming">{count(inFlight.length, "call")} streaming</span>}
+      </header>
+      <Filters />
+      <div className="scroll">
+        {!query.data || query.error ? (
+          <Pending query={query} />
+        ) : rows.length === 0 && !search ? (
+          <NothingRecorded />
+        ) : rows.length === 0 ? (
+          <Empty title="No conversation matches">
+            <Link href="/">Clear the search and filters</Link>
+          </Empty>
+        ) : (
+          <table className="list">
+            <thead>
+              <tr>
+                <th className="wide">Conversation</th>
+                <th>Model</th>
+                <th className="figure">Steps</th>
+                <th className="figure">Tokens in → out</th>
+                <th className="figure">Cost</th>
+                <th>State</th>
+                <th className="figure">Last call</th>
+              </tr>
+            </thead>
+            <tbody>
+              {rows.map(({ id, title, steps, totals, latest, hit }) => (
+                <tr key={id}>
+                  <td className="wide">
+                    <Link className="cover" href={nodeUrl(hit?.id ?? latest.id)}>
+                      {title || id}
+                    </Link>
+                    <div className="muted">{hit ? <Snippet hit={hit} /> : latest.reply || latest.tools.join(", ")}</div>
+                  </td>
+                  <td className="capped">{latest.model}</td>
+                  <td className="figure">{number(steps)}</td>
+                  <td className="figure">{tokens(totals)}</td>
+                  <td className="figure">{totalCost(totals)}</td>
+                  <td>
+                    <Status state={latest.state} />
+                    {totals.errors > 0 && <div className="muted">{count(totals.errors, "error")}</div>}
+                  </td>
+                  <td className="figure muted">{time(latest.timestamp)}</td>
+                </tr>
+              ))}
+            </tbody>
+          </table>
+        )}
+        <More query={query} />
+      </div>
+    </div>
+  );
+}
