@@ -20,7 +20,7 @@ def _shown(browser, url, selector):
     page = browser.new_page(viewport={"width": 1280, "height": 800})
     page.add_init_script(WATCH)
     page.goto(url, wait_until="commit")
-    return page, page.wait_for_function(f"document.querySelector('{selector}') && performance.now()").json_value()
+    return page, page.wait_for_function(f"() => document.querySelector('{selector}') && performance.now()").json_value()
 
 
 def _first_paint(browser, box):

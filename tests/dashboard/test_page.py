@@ -25,7 +25,7 @@ def test_calls_from_another_process_appear_live_and_nothing_jumps(page, box, ups
         page.get_by_role("link", name="first question").click()
         expect(card(page, root)).to_be_in_viewport(ratio=1)
         page.wait_for_function(
-            "!document.querySelector('.react-flow__viewport').style.transform.includes('(0px, 0px)')"
+            "() => !document.querySelector('.react-flow__viewport').style.transform.includes('(0px, 0px)')"
         )
         before, go_on = card(page, root).bounding_box(), threading.Event()
         upstream.script = lambda seen: (go_on.wait(60), says("slow answer")(seen))[1]

@@ -1,7 +1,6 @@
 """A run's recorded answers, each to be given once, to the request that it answered."""
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
@@ -101,12 +100,13 @@ class Cassette:
     def unused(self) -> int:
         return sum(not take.used for take in self._takes)
 
-    def take(self, call: Call, fits: Callable[[Take], bool]) -> Take | None:
+    def take(self, call: Call, after: Take | None) -> Take | None:
         """Identical requests get their attempts in order, those of their own upstream first."""
         waiting = self._waiting.get(
             self._matcher.fingerprint(call.dialect, call.content, _Envelope.of(call)).key, deque()
         )
-        take = min(filter(fits, waiting), key=lambda one: one.sending.upstream != call.provider.upstream, default=None)
+        fitting = (one for one in waiting if one.follows is after)
+        take = min(fitting, key=lambda one: one.sending.upstream != call.provider.upstream, default=None)
         if take:
             take.used = True
             waiting.remove(take)

@@ -13,7 +13,8 @@ from forkmind.history.refs import Located, parent_of, resolve
 from forkmind.providers.registry import BUILT_IN
 from forkmind.providers.urls import join_path
 from forkmind.store.database import Connection, Database
-from forkmind.timetravel.compare import MessageDiff, Numbered, diff_messages, numbered
+from forkmind.timetravel.compare import MessageDiff
+from forkmind.timetravel.compare.nodes import Numbered, diff_messages, numbered
 from forkmind.timetravel.textdiff import Span
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named

@@ -49,9 +49,8 @@ class StandIn(Hooks):
         conversation = conversation_of(call.dialect, call.content)
         previous, served_from = self._last_turn(conversation) if conversation else (None, None)
         # In a conversation that the provider holds, a request is the same only after the same turn.
-        take = self._cassette.take(
-            call, lambda take: take.follows is served_from and bool(previous) == bool(served_from)
-        )
+        after_live_turn = previous is not None and served_from is None
+        take = None if after_live_turn else self._cassette.take(call, served_from)
         if conversation:
             call.parent = previous or (take and take.parent) or self._cassette.parent_of_first(conversation)
 
@@ -107,6 +106,11 @@ class StandIn(Hooks):
         self._reported.add(difference)
         return said
 
+    def _note(self, text: str) -> None:
+        if text.encode() not in self._reported:
+            self._reported.add(text.encode())
+            log.warning("%s", text)
+
     def _refuse(self, call: Call, message: str) -> None:
         self.refused += 1
         call.unsent = True
@@ -119,6 +123,11 @@ class StandIn(Hooks):
             if edited:
                 raise InputError("Its body is not a request that can be edited. Rerun without edits.")
             return
+        known = (call.provider.dialect, *call.provider.also)
+        if edit.provider and dialect.name not in known:
+            self._note(
+                f"{edit.provider} is not known to speak the {dialect.name} dialect, and a rerun does not translate."
+            )
         origin = Origin(now_us(), call.parent.attempt_id, inferred=True) if call.parent else Origin(now_us())
         # The provider never saw the served steps, and a conversation there must not gain the live ones.
         try:

@@ -1,0 +1,41 @@
+"""Comparing whatever two names stand for."""
+
+from contextlib import suppress
+
+from forkmind.errors import InputError, NotFoundError
+from forkmind.history.expansion import Expander
+from forkmind.history.records import RunRecord
+from forkmind.history.refs import Located, resolve
+from forkmind.history.runs import find_run
+from forkmind.store.database import Connection, Database
+from forkmind.timetravel.compare.models import Comparison
+from forkmind.timetravel.compare.nodes import compare_nodes
+from forkmind.timetravel.compare.runs import compare_runs
+
+RUN_PREFIX = "run:"
+
+
+def _named(connection: Connection, ref: str) -> Located | RunRecord:
+    if ref.startswith(RUN_PREFIX):
+        return find_run(connection, ref.removeprefix(RUN_PREFIX))
+    try:
+        return resolve(connection, ref)
+    except InputError as error:
+        try:
+            return find_run(connection, ref)
+        except NotFoundError:
+            raise error from None
+
+
+def compare(database: Database, a: str, b: str) -> Comparison:
+    """Each is a ref or a run. A name that could be both is a ref, unless it is written `run:NAME`."""
+    with database.read() as connection:
+        first, second = _named(connection, a), _named(connection, b)
+        if isinstance(first, RunRecord) != isinstance(second, RunRecord):
+            with suppress(NotFoundError):  # A short run name can also be the start of a node's id.
+                first, second = (find_run(connection, ref.removeprefix(RUN_PREFIX)) for ref in (a, b))
+        if isinstance(first, RunRecord) and isinstance(second, RunRecord):
+            return compare_runs(connection, Expander(), first, second)
+        if isinstance(first, Located) and isinstance(second, Located):
+            return compare_nodes(connection, Expander(), first, second)
+    raise InputError(f"One of {a!r} and {b!r} is a run and the other a node. Give two runs, or two nodes.")
