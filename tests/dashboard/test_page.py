@@ -174,6 +174,25 @@ def test_the_inspector_shows_what_changed_and_copies_a_working_curl(page, box, u
     assert (upstream.seen[2].body, upstream.seen[2].headers["authorization"]) == (upstream.seen[1].body, "Bearer k")
 
 
+def test_a_failed_step_opens_as_its_own_attempt(page, demo):
+    page.goto(f"{demo.url}/runs/fix-paging")
+    page.locator("tr", has_text="rate limited").get_by_role("link").click()
+    expect(page.get_by_role("complementary", name="Inspector")).to_contain_text("@1error")
+    page.goto(f"{demo.url}/?q=winning-fix")
+    expect(page.locator("tbody tr")).to_contain_text("ref: winning-fix")
+
+
+def test_text_that_markdown_cannot_take_is_shown_plain(page, box):
+    with Recorder(box) as record:
+        record.chat(user(">" * 3500 + " x"), reply="def __init__(self): a*b*c")
+    page.goto(f"{box.start().url}/node/HEAD")
+    expect(page.locator(".message.new pre")).to_contain_text(">>> x")
+    page.get_by_label("Plain text").check()
+    expect(page.locator(".message.reply")).to_contain_text("def __init__(self): a*b*c")
+    page.goto(f"{box.url}/node/50%25")
+    expect(page.get_by_role("alert")).to_contain_text("'50%'")
+
+
 def test_a_long_stretch_folds_and_unfolds(page, box):
     with Recorder(box) as record:
         history = []

@@ -60,6 +60,20 @@ def test_each_edit_changes_its_part_and_is_accepted(record, project, upstream, d
     assert gone not in sent and new in sent and IMAGE in sent and "lookup done" in sent
 
 
+def test_results_that_share_an_id_are_named_by_place_and_keep_their_images(box, project, upstream):
+    image = {"type": "image", "source": {}}
+    results = [
+        {"type": "tool_result", "tool_use_id": "c", "content": [{"type": "text", "text": text}, image]} for text in "ab"
+    ]
+    with Recorder(box) as recorder:
+        node = recorder.call("/v1/messages", {"messages": [user([result]) for result in results]}, {}).node_id
+    with pytest.raises(forkmind.InputError, match="@1 or @2"):
+        project.fork(node, Edit(results={"c": "new"}))
+    project.fork(node, Edit(results={"@1": "new"}))
+    sent = [message["content"][0]["content"] for message in upstream.seen[0].json["messages"]]
+    assert sent == [[{"type": "text", "text": text}, image] for text in ("new", "b")]
+
+
 def test_only_thinking_that_follows_an_edit_is_dropped(record, project, upstream):
     made = project.fork(record("messages")[2], Edit(results={"call_0": "EDITED"}))
     assert [one["content"][0]["type"] for one in upstream.seen[0].json["messages"][1::2]] == ["thinking", "tool_use"]

@@ -3,6 +3,8 @@ import { useEffect, useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
 import { useDemo, useHealth } from "./api/hooks";
 import { useLive } from "./api/live";
+import { Boundary } from "./components/Boundary";
+import { Empty } from "./components/States";
 import logo from "./logo.svg";
 import { Compare } from "./views/Compare";
 import { Conversations } from "./views/Conversations";
@@ -15,6 +17,9 @@ const SECTIONS = [
   { href: "/runs", label: "Runs", icon: Terminal, matches: /^\/runs/ },
   { href: "/compare", label: "Compare", icon: Columns2, matches: /^\/compare/ },
 ];
+
+// The router decodes only some characters, so its parameters cannot be decoded again.
+const lastSegment = () => decodeURIComponent(window.location.pathname.split("/")[2] ?? "");
 
 function ThemeButton() {
   const [chosen, setChosen] = useState(() => localStorage.getItem("theme"));
@@ -63,13 +68,24 @@ export function App() {
             Recording is impaired. {health.store.error ?? `${health.store.lost} calls could not be kept.`}
           </p>
         )}
-        <Switch>
-          <Route path="/runs" component={Runs} />
-          <Route path="/runs/:run">{({ run }) => <RunView key={run} run={decodeURIComponent(run)} />}</Route>
-          <Route path="/node/:ref">{({ ref }) => <NodeView nodeRef={decodeURIComponent(ref)} />}</Route>
-          <Route path="/compare" component={Compare} />
-          <Route component={Conversations} />
-        </Switch>
+        <Boundary
+          key={location.split("/")[1]}
+          fallback={
+            <Empty title="This view could not be drawn">
+              <p>
+                Reload the page. <code>forkmind show</code> reads the same history.
+              </p>
+            </Empty>
+          }
+        >
+          <Switch>
+            <Route path="/runs" component={Runs} />
+            <Route path="/runs/:run">{({ run }) => <RunView key={run} run={lastSegment()} />}</Route>
+            <Route path="/node/:ref">{() => <NodeView nodeRef={lastSegment()} />}</Route>
+            <Route path="/compare" component={Compare} />
+            <Route component={Conversations} />
+          </Switch>
+        </Boundary>
       </main>
     </div>
   );

@@ -23,6 +23,9 @@ export function duration(ms: number | null) {
 export const tokens = (of: { inputTokens: number | null; outputTokens: number | null }) =>
   !of.inputTokens && !of.outputTokens ? UNKNOWN : `${number(of.inputTokens)} → ${number(of.outputTokens)}`;
 
+export const tokensInWords = (of: Parameters<typeof tokens>[0]) =>
+  tokens(of) === UNKNOWN ? "tokens unreported" : `${tokens(of)} tokens`;
+
 export function time(timestamp: string) {
   const moment = new Date(timestamp);
   const today = moment.toDateString() === new Date().toDateString();
@@ -31,5 +34,7 @@ export function time(timestamp: string) {
 }
 
 export const nodeUrl = (ref: string) => `/node/${segment(ref)}`;
+export const attemptUrl = (step: Api["Summary"]) =>
+  nodeUrl(step.attemptCount > 1 ? `${step.id}@${step.attemptNumber}` : step.id);
 export const runUrl = (run: string) => `/runs/${segment(run)}`;
 export const compareUrl = (a: string, b: string) => `/compare?a=${segment(a)}&b=${segment(b)}`;

@@ -67,7 +67,7 @@ class Beacon:
 
 def _described(call: Recording) -> InFlight:
     origin = call.sending.fork_of or call.sending.replay_of
-    return InFlight(call.node_id, call.parent_id, origin, call.request.head.model, prompt_preview(call.request))
+    return InFlight(call.node_id, call.parent_id, origin, call.request.head.model, prompt_preview(call))
 
 
 def calls_in_flight(store_dir: Path) -> list[InFlight]:

@@ -35,7 +35,7 @@ def append(connection: Connection, recordings: Sequence[Recording]) -> tuple[int
     new_digests = {key: document.new_digests for key, document in zip(firsts, documents, strict=True)}
     for (key, one), document in zip(firsts.items(), documents, strict=True):
         seqs[key] = counters.next("node")
-        dialect, prompt = one.request.dialect.name, prompt_preview(one.request)
+        dialect, prompt = one.request.dialect.name, prompt_preview(one)
         nodes.append(
             NodeRow(seqs[key], key, one.node_id, one.parent_id, dialect, one.created_us, prompt, document.layout)
         )

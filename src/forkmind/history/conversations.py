@@ -1,7 +1,9 @@
 """Conversations: a root with all that descends from it, and the forks and replays of that root."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+from forkmind.errors import InputError
 from forkmind.history import runs, search
 from forkmind.history.listing import Where, summaries
 from forkmind.history.models import Hit, Model, Page, Run, Summary, Totals
@@ -13,6 +15,7 @@ from forkmind.store.listing import Filter, Listed
 
 MAX_TREE_NODES = 5000
 _SCANNED_PER_PAGE = 200
+_SHORTEST_REF = 4
 
 
 class Conversation(Model, frozen=True):
@@ -53,6 +56,12 @@ def list_conversations(
         page = search.search(database, text, limit, cursor)
         with database.read() as connection:
             wanted, hits = where.resolved(connection), {}
+            with suppress(InputError):  # An id or a tag finds its conversation too.
+                if cursor is None and len(text) >= _SHORTEST_REF:
+                    named = resolve(connection, text)
+                    hits[named.attempt.root_seq] = Hit(
+                        named.node.id, "ref", text, 0, len(text), *summaries(connection, [named.attempt])
+                    )
             for hit in reversed(page.items):
                 hits[graph.root_of(connection, hit.id) or 0] = hit
             each = (
@@ -67,6 +76,11 @@ def list_conversations(
         )
         rows, following = cut(found, limit, lambda row: f"{row.started_us}.{row.seq}")
         return Page(_rows(connection, list(rows), {}), following)
+
+
+def names_to_filter_by(database: Database) -> dict[str, list[str]]:
+    with database.read() as connection:
+        return listing.names_in_use(connection, _SCANNED_PER_PAGE)
 
 
 def tree_of(database: Database, ref: str) -> Tree:

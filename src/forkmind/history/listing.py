@@ -73,6 +73,7 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
                 fork_of=sending.fork_of,
                 replay_of=sending.replay_of,
                 served_from=sending.served_from,
+                attempt_number=listing.attempt_number(connection, attempt) if counts[node.seq] > 1 else 1,
                 attempt_count=counts[node.seq],
                 tags=tags.get(node.seq, []),
             )

@@ -111,6 +111,7 @@ class Summary(Model, frozen=True):
     fork_of: str | None
     replay_of: str | None
     served_from: str | None
+    attempt_number: int
     attempt_count: int
     tags: list[str]
 

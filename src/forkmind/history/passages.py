@@ -38,9 +38,12 @@ def _newest_inputs(request: Request) -> list[Piece]:
     return request.history[request.trail.last_reply.stop :][-_MAX_NEWEST_INPUTS:]
 
 
-def prompt_preview(request: Request) -> str:
+def prompt_preview(recording: Recording) -> str:
+    """The newest input. A closing system message counts only where it may be ForkMind's hint."""
+    request, sent = recording.request, recording.sending
+    steered = bool(sent.fork_of or sent.replay_of or recording.original)
     for piece in reversed(_newest_inputs(request) or request.history[-1:]):
-        if piece.trace.role != "system" and (parts := piece.parts):
+        if (steered or piece.trace.role != "system") and (parts := piece.parts):
             texts = [part for part in parts if isinstance(part, Text)]
             return one_line(describe((texts or parts)[-1]))
     return ""

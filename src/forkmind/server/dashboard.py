@@ -72,6 +72,10 @@ def add_dashboard_routes(
     def filter_runs(where: WhereQuery, q: str = "", cursor: str | None = None) -> Response:
         return json_response(conversations.filter_runs(database, where, q, _ROWS, cursor))
 
+    @app.get("/api/ui/names", **schemas.of(dict[str, list[str]]))
+    def list_names() -> Response:
+        return json_response(conversations.names_to_filter_by(database))
+
     @app.get("/api/ui/tree/{ref}", **schemas.of(Tree))
     def get_tree(ref: str) -> Response:
         return json_response(conversations.tree_of(database, ref))

@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, and_, case, exists, func, select, true, tuple_
 
-from forkmind.store.direct import select_in
+from forkmind.store.direct import rows, select_in
+from forkmind.store.rows import AttemptRow
 from forkmind.store.schema import attempts, nodes, runs, tags, tool_uses
 
 Position = tuple[int, int]  # (started_us, seq)
@@ -107,6 +108,22 @@ def newest_attempts(connection: Connection, node_seqs: Iterable[int]) -> dict[in
 def attempt_counts(connection: Connection, node_seqs: Iterable[int]) -> dict[int, int]:
     sql = "SELECT seq, (SELECT count(*) FROM attempts WHERE node_seq = nodes.seq) FROM nodes WHERE seq IN"
     return dict(select_in(connection, sql, node_seqs))
+
+
+def attempt_number(connection: Connection, attempt: Listed | AttemptRow) -> int:
+    sql = "SELECT count(*) FROM attempts WHERE node_seq = ? AND (started_us, seq) <= (?, ?)"
+    number: int = rows(connection, sql, [attempt.node_seq, attempt.started_us, attempt.seq])[0][0]
+    return number
+
+
+def names_in_use(connection: Connection, limit: int) -> dict[str, list[str]]:
+    columns = {"model": attempts.c.model, "tool": tool_uses.c.name, "run": runs.c.name}
+    return {
+        kind: list(
+            connection.scalars(select(column).distinct().where(column.is_not(None)).order_by(column).limit(limit))
+        )
+        for kind, column in columns.items()
+    }
 
 
 def _sums() -> list[ColumnElement[Any]]:

@@ -1,5 +1,6 @@
 """An edit: what to change in a recorded request, and the changing of it."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -7,9 +8,10 @@ from msgspec import Struct
 
 from forkmind.errors import InputError
 from forkmind.timetravel.paths import remove_path, set_path, steps_of
-from forkmind.wire.dialect import Dialect
+from forkmind.wire.dialect import Dialect, Slot
 from forkmind.wire.dialects import DIALECTS
-from forkmind.wire.jsontext import Json, as_object
+from forkmind.wire.editing import with_text
+from forkmind.wire.jsontext import Json, as_list, as_object
 from forkmind.wire.neutral import Text, ToolResult
 
 
@@ -21,7 +23,7 @@ class Edit(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fie
     system: str | None = None
     message: str | None = None  # The last user message.
     messages: dict[int, str] = {}
-    results: dict[str, str] = {}  # By tool call id.
+    results: dict[str, str] = {}  # By tool call id, or `@N` for the Nth result.
     model: str | None = None
     provider: str | None = None
     upstream: str | None = None
@@ -74,17 +76,28 @@ def edit_history(dialect: Dialect, request: Json, edit: Edit) -> None:
             )
         if not dialect.editor.set_text(as_object(items[number - 1 if number > 0 else number]), text):
             raise InputError(f"Message {number} has no single text to replace. Use --result CALL_ID=TEXT, or --edit.")
-    slots = (
-        {str(slot.holder[slot.at].get(slot.id_field)): slot for slot in dialect.editor.results(items)}
-        if edit.results
-        else {}
-    )
-    for call_id, text in edit.results.items():
-        if call_id not in slots:
-            known = ", ".join(map(str, list(slots)[-5:])) or "none"
-            raise InputError(f"This request has no result for the tool call {call_id!r}. Its latest are: {known}.")
-        slot = slots[call_id]
-        slot.holder[slot.at][slot.content_field] = text
+    results = dialect.editor.results(items) if edit.results else []
+    for name, text in edit.results.items():
+        slot = _result_named(results, name)
+        result = slot.holder[slot.at]
+        has_media = any(
+            as_object(part).get("type") != slot.text_type for part in as_list(result.get(slot.content_field))
+        )
+        result[slot.content_field] = with_text(result[slot.content_field], text, slot.text_type) if has_media else text
+
+
+def _result_named(results: list[Slot], name: str) -> Slot:
+    """By its call's id or, since ids can repeat, as `@N`: the request's Nth result."""
+    if re.fullmatch(r"@[0-9]{1,9}", name) and 1 <= int(name[1:]) <= len(results):
+        return results[int(name[1:]) - 1]
+    ids = [str(slot.holder[slot.at].get(slot.id_field)) for slot in results]
+    if name not in ids:
+        known = ", ".join(ids[-5:]) or "none"
+        raise InputError(f"This request has no result for the tool call {name!r}. Its latest are: {known}.")
+    if ids.count(name) > 1:
+        choices = " or ".join(f"@{number}" for number, one in enumerate(ids, 1) if one == name)
+        raise InputError(f"Several results have the id {name!r}. Name one by its place: {choices}.")
+    return results[ids.index(name)]
 
 
 def _last_user_message(dialect: Dialect, items: list[Any]) -> int:

@@ -5,6 +5,8 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any, Literal, assert_never
 
+from msgspec.structs import replace
+
 from forkmind.errors import InputError
 from forkmind.history.expansion import Expander, MissingHistoryError, Origin
 from forkmind.history.models import Model, Node
@@ -38,7 +40,7 @@ Novelty = Literal["inherited", "new", "rewritten"]
 
 
 class Block(Model, frozen=True):
-    """`text` is an image's URL, or a call's arguments. `name` is a call's tool."""
+    """`text` is an image's URL, or a call's arguments. `name` is a call's or a result's tool."""
 
     kind: Kind
     text: str
@@ -68,6 +70,7 @@ class Inspection(Model, frozen=True):
     choices: list[list[Block]]
     context: dict[str, int]
     parameters: dict[str, Any]
+    tools: list[Block]
 
 
 def _block(part: Part) -> Block:
@@ -120,12 +123,24 @@ def _parent_saw(connection: Connection, expander: Expander, found: Located) -> N
     return numbered(dialect, {**request, dialect.history_field: [*dialect.history(request), *reply]})
 
 
+def _name_results(messages: list[Seen]) -> None:
+    """Each result gets the tool of the latest call with its id, since ids can repeat."""
+    tools: dict[str | None, str] = {}
+    for message in messages:
+        for at, block in enumerate(message.blocks):
+            if block.kind == "call":
+                tools[block.call_id] = block.name
+            elif block.kind == "result":
+                message.blocks[at] = replace(block, name=tools.get(block.call_id, ""))
+
+
 def _context(request: Json, messages: list[Seen]) -> dict[str, int]:
     sizes = Counter({"system": 0, "tools": len(dumps(request["tools"])) if request.get("tools") else 0})
     sizes.update({"messages": 0, "tool results": 0})
     for message in messages:
         for block in (block for block in message.blocks if block.kind != "image"):
             place = "tool results" if block.kind == "result" else "system" if message.role == "system" else "messages"
+            place = "tools" if block.kind == "other" and block.name.endswith("tools") else place  # Codex's
             sizes[place] += len(block.text) + len(block.name)
     return dict(sizes)
 
@@ -147,6 +162,7 @@ def inspect(database: Database, ref: str) -> Inspection:
         changes = difference.spans if difference and novelty == "rewritten" else []
         messages.append(Seen(number, message.role, novelty, list(map(_block, message.parts)), changes))
     messages.reverse()
+    _name_results(messages)
     held = (dialect.history_field, dialect.system_field, "tools")
     return Inspection(
         node=node,
@@ -154,6 +170,10 @@ def inspect(database: Database, ref: str) -> Inspection:
         messages=messages,
         dropped=[one for one in differences if one.op == "removed" and whole],
         choices=[list(map(_block, parts)) for parts in dialect.reader.reply(as_object(node.response)).choices],
+        tools=[
+            Block("other", f"{one.description}\n{indent(dumps(one.schema)).decode()}".strip(), one.name)
+            for one in dialect.reader.tools(request)
+        ],
         context=_context(request, messages),
         parameters={name: value for name, value in request.items() if name not in held},
     )

@@ -56,6 +56,7 @@ class Slot(NamedTuple):
     at: int
     id_field: str
     content_field: str
+    text_type: str = "text"
 
 
 class Editor(Protocol):

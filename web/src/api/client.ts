@@ -1,6 +1,7 @@
 export class ApiError extends Error {
   constructor(
     message: string,
+    readonly status?: number,
     readonly body?: unknown,
   ) {
     super(message);
@@ -17,7 +18,11 @@ export async function request<Result>(method: string, path: string, body?: unkno
   });
   const value = await response.json().catch(() => undefined);
   if (!response.ok) {
-    throw new ApiError(value?.message ?? `ForkMind answered HTTP ${response.status}. See its log.`, value);
+    throw new ApiError(
+      value?.message ?? `ForkMind answered HTTP ${response.status}. See its log.`,
+      response.status,
+      value,
+    );
   }
   return value;
 }

@@ -8,7 +8,12 @@ const useGet = <Result>(path: string, enabled = true) =>
 function usePages<Item>(path: string, search: string) {
   const query = useInfiniteQuery({
     queryKey: [path, search],
-    queryFn: ({ pageParam }) => get<Page<Item>>(`${path}?${search}${pageParam && `&cursor=${segment(pageParam)}`}`),
+    queryFn: ({ pageParam }) =>
+      get<Page<Item>>(`${path}?${search}${pageParam && `&cursor=${segment(pageParam)}`}`).catch((error) => {
+        // A run filter that names no run matches nothing.
+        if (error instanceof ApiError && error.status === 404) return { items: [] as Item[], nextCursor: null };
+        throw error;
+      }),
     initialPageParam: "",
     getNextPageParam: (page) => page.nextCursor,
     placeholderData: keepPreviousData,
@@ -22,6 +27,7 @@ export const useSteps = (run: string) => usePages<Summary>(`/api/runs/${segment(
 export const useRun = (run: string) => useGet<Api["Run"]>(`/api/runs/${segment(run)}`);
 export const useTree = (ref: string, enabled: boolean) => useGet<Api["Tree"]>(`/api/ui/tree/${segment(ref)}`, enabled);
 export const useInspection = (ref: string) => useGet<Api["Inspection"]>(`/api/ui/inspection/${segment(ref)}`);
+export const useNames = (enabled: boolean) => useGet<Record<string, string[]>>("/api/ui/names", enabled);
 export const useHealth = () => useGet<Api["Health"]>("/health");
 export const useDemo = () => useGet<Api["DemoStatus"]>("/api/demo-status");
 export const useComparison = (a: string, b: string) =>

@@ -439,6 +439,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/ui/names": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Names */
+        get: operations["list_names"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/ui/tree/{ref}": {
         parameters: {
             query?: never;
@@ -669,6 +686,7 @@ export interface components {
             forkOf: string | null;
             replayOf: string | null;
             servedFrom: string | null;
+            attemptNumber: number;
             attemptCount: number;
             tags: string[];
         };
@@ -1055,6 +1073,7 @@ export interface components {
                 [key: string]: number;
             };
             parameters: Record<string, unknown>;
+            tools: components["schemas"]["Block"][];
         };
         /**
          * Seen
@@ -1070,7 +1089,7 @@ export interface components {
         };
         /**
          * Block
-         * @description `text` is an image's URL, or a call's arguments. `name` is a call's tool.
+         * @description `text` is an image's URL, or a call's arguments. `name` is a call's or a result's tool.
          */
         Block: {
             /** @enum {unknown} */
@@ -1831,6 +1850,37 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Page_Run_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_names: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        [key: string]: string[];
+                    };
                 };
             };
             /** @description Client Error */

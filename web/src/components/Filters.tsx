@@ -1,5 +1,6 @@
 import { Search } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
+import { useNames } from "../api/hooks";
 import { useKeys } from "./useKeys";
 import { useParam } from "./useParam";
 
@@ -8,6 +9,8 @@ const TYPING_MS = 200;
 function TextFilter({ name, label, autoKey }: { name: string; label: string; autoKey?: string }) {
   const [value, setValue] = useParam(name);
   const [typed, setTyped] = useState<string>();
+  const [focused, setFocused] = useState(false);
+  const suggestions = useNames(focused && !autoKey).data?.[name] ?? [];
   const input = useRef<HTMLInputElement>(null);
   useKeys(autoKey ? { [autoKey]: () => input.current?.focus() } : {});
   useEffect(() => {
@@ -19,14 +22,24 @@ function TextFilter({ name, label, autoKey }: { name: string; label: string; aut
     return () => clearTimeout(timer);
   });
   return (
-    <input
-      ref={input}
-      type="search"
-      aria-label={label}
-      placeholder={label}
-      value={typed ?? value}
-      onChange={(event) => setTyped(event.target.value)}
-    />
+    <>
+      <input
+        list={`${name}-names`}
+        onFocus={() => setFocused(true)}
+        onBlur={() => setFocused(false)}
+        ref={input}
+        type="search"
+        aria-label={label}
+        placeholder={label}
+        value={typed ?? value}
+        onChange={(event) => setTyped(event.target.value)}
+      />
+      <datalist id={`${name}-names`}>
+        {suggestions.map((one) => (
+          <option key={one} value={one} />
+        ))}
+      </datalist>
+    </>
   );
 }
 

@@ -1,11 +1,15 @@
-import { memo, useState } from "react";
+import { createContext, memo, useContext, useState } from "react";
 import ReactMarkdown, { type Components, defaultUrlTransform } from "react-markdown";
 import remarkGfm from "remark-gfm";
 import type { Api } from "../api/types";
 import { number } from "../format";
+import { Boundary } from "./Boundary";
 
 const SHOWN_CHARACTERS = 4000;
 const CONTEXT_CHARACTERS = 300;
+
+/** Whether Markdown is shown exactly as it was written. */
+export const PlainText = createContext(false);
 
 const isInline = (url: string) => url.startsWith("data:image/");
 
@@ -26,15 +30,15 @@ const COMPONENTS: Components = {
   ),
 };
 
-type Ast = { type: string; children?: Ast[] };
+type Ast = { type: string; label?: string; url?: string; value?: string; children?: Ast[] };
 
-/** Prompts are full of tags such as <context>. They are shown as the text that they are. */
+/** Prompts are full of tags such as <context>. They, and link definitions, are shown as the text that they are. */
 function htmlAsText() {
   return function visit(node: Ast) {
     node.children = node.children?.map((child) => {
       visit(child);
-      if (child.type !== "html") return child;
-      const text = { ...child, type: "text" };
+      if (child.type !== "html" && child.type !== "definition") return child;
+      const text = { type: "text", value: child.value ?? `[${child.label}]: ${child.url}` };
       return node.type === "root" ? { type: "paragraph", children: [text] } : text;
     });
     if (!node.children) delete node.children;
@@ -45,15 +49,18 @@ const safeUrl = (url: string, key: string) => (key === "src" && isInline(url) ? 
 
 export const LongText = memo(({ text, markdown }: { text: string; markdown?: boolean }) => {
   const [whole, setWhole] = useState(false);
+  const plain = useContext(PlainText);
   const shown = whole ? text : text.slice(0, SHOWN_CHARACTERS);
   return (
     <>
-      {markdown && shown.length <= 10 * SHOWN_CHARACTERS ? (
-        <div className="markdown">
-          <ReactMarkdown remarkPlugins={[remarkGfm, htmlAsText]} components={COMPONENTS} urlTransform={safeUrl}>
-            {shown}
-          </ReactMarkdown>
-        </div>
+      {markdown && !plain && shown.length <= 10 * SHOWN_CHARACTERS ? (
+        <Boundary fallback={<pre>{shown}</pre>}>
+          <div className="markdown">
+            <ReactMarkdown remarkPlugins={[remarkGfm, htmlAsText]} components={COMPONENTS} urlTransform={safeUrl}>
+              {shown}
+            </ReactMarkdown>
+          </div>
+        </Boundary>
       ) : (
         <pre>{shown}</pre>
       )}

@@ -1,6 +1,6 @@
 import { Link } from "wouter";
 import type { Summary } from "../api/types";
-import { dollars, nodeUrl, number } from "../format";
+import { attemptUrl, dollars, number } from "../format";
 
 const SERIES = ["cached", "input", "output"] as const;
 const MAX_BARS = 300;
@@ -24,7 +24,7 @@ function Bars({ title, steps, sizes, show }: BarsProps) {
           const parts = Object.entries(sizes[at] ?? {});
           const label = `${step.id}: ${parts.map(([name, size]) => `${name} ${show(size)}`).join(", ")}`;
           return (
-            <Link key={at} href={nodeUrl(step.id)} title={label} aria-label={label} tabIndex={-1}>
+            <Link key={at} href={attemptUrl(step)} title={label} aria-label={label} tabIndex={-1}>
               {parts.map(([name, size]) => (
                 <span key={name} className={`series-${name}`} style={{ height: `${top ? (100 * size) / top : 0}%` }} />
               ))}

@@ -57,6 +57,7 @@ export function EditDialog({ mode, seen, nodes, onClose }: Props) {
     dialog.current?.showModal();
     dialog.current?.querySelector<HTMLElement>("[name=hints]")?.focus();
   }, []);
+  const edited = useRef(false);
   const providers = useHealth().data?.providers ?? [];
   const ollamaModel = useDemo().data?.ollamaModel;
   const [provider, setProvider] = useState("");
@@ -73,6 +74,7 @@ export function EditDialog({ mode, seen, nodes, onClose }: Props) {
     setProvider(name);
     setKey(typedKeys.get(name || node.meta.upstream) ?? "");
     if (name === "ollama" && ollamaModel) setModels(ollamaModel);
+    else if (models === ollamaModel) setModels("");
   }
 
   function send(form: FormData) {
@@ -80,6 +82,7 @@ export function EditDialog({ mode, seen, nodes, onClose }: Props) {
     setProblem(undefined);
     setNodesBefore(nodes.length);
     try {
+      if (/[^ -~]/.test(key)) throw new Error("The key holds a character that no key has. Check how it was copied.");
       const edits = editsOf(form, editables, mode === "fork");
       const leafId = String(form.get("leaf") ?? "") || null;
       if (mode === "fork") fork.mutate({ ref, edits, samples: Number(form.get("samples")) });
@@ -89,7 +92,11 @@ export function EditDialog({ mode, seen, nodes, onClose }: Props) {
     }
   }
 
+  const mayDiscard = () => !edited.current || window.confirm("Discard your changes to the request?");
+
   function toggleRaw() {
+    if (!mayDiscard()) return;
+    edited.current = false;
     if (raw !== undefined) return setRaw(undefined);
     fetchEditable(ref).then(
       (request) => setRaw(JSON.stringify(request, null, 2)),
@@ -99,7 +106,12 @@ export function EditDialog({ mode, seen, nodes, onClose }: Props) {
 
   const title = mode === "fork" ? "Fork" : "Replay from";
   return (
-    <dialog ref={dialog} onClose={onClose} aria-label={`${title} ${node.id}`}>
+    <dialog
+      ref={dialog}
+      onClose={onClose}
+      onCancel={(event) => sending.data || mayDiscard() || event.preventDefault()}
+      aria-label={`${title} ${node.id}`}
+    >
       <form
         onSubmit={(event) => {
           event.preventDefault();
@@ -115,7 +127,7 @@ export function EditDialog({ mode, seen, nodes, onClose }: Props) {
               ? "Send this call again, changed."
               : "Send this call and those after it again. No tool runs."}
           </span>
-          <button type="button" className="quiet" aria-label="Close" onClick={onClose}>
+          <button type="button" className="quiet" aria-label="Close" onClick={() => dialog.current?.close()}>
             <X />
           </button>
         </header>
@@ -127,7 +139,12 @@ export function EditDialog({ mode, seen, nodes, onClose }: Props) {
           </div>
         )}
         <div className="fields" hidden={Boolean(sending.data)}>
-          <div className="scroll stack">
+          <div
+            className="scroll stack"
+            onInput={() => {
+              edited.current = true;
+            }}
+          >
             {raw === undefined ? (
               editables.map((editable, at) => <TextField key={at} editable={editable} />)
             ) : (

@@ -13,11 +13,12 @@ export function editablesOf(seen: Api["Inspection"]): Editable[] {
       .flatMap((message) => message.blocks.filter((block) => block.kind === "text").map((block) => block.text))
       .join("\n\n");
   const all = [{ field: "system", label: "System prompt", text: textOf(seen.messages.slice(0, opening)), isNew: true }];
+  let results = 0;
   for (const message of seen.messages.slice(opening)) {
     const isNew = message.novelty === "new";
-    for (const { kind, callId, text } of message.blocks) {
+    for (const { kind, text } of message.blocks) {
       if (kind === "result")
-        all.push({ field: `result:${callId}`, label: `Tool result ${message.number}`, text, isNew });
+        all.push({ field: `result:@${++results}`, label: `Tool result ${message.number}`, text, isNew });
     }
     const text = textOf([message]);
     if (text)
@@ -74,9 +75,13 @@ export function editsOf(form: FormData, editables: Editable[], fanOut: boolean):
     provider: read("provider") || undefined,
   };
   const hints = fanOut ? lines("hints") : [read("hints").trim()];
-  const models = fanOut ? read("models").split(",") : [read("models")];
+  const models = fanOut
+    ? read("models")
+        .split(",")
+        .filter((name) => name.trim())
+    : [read("models")];
   return (hints.length ? hints : [""]).flatMap((hint) =>
-    models.map((name) => {
+    (models.length ? models : [""]).map((name) => {
       const model = name.trim() || undefined;
       const label = [hint, models.length > 1 && model].filter(Boolean).join(" · ");
       return { ...shared, hint: hint || undefined, model, name: label || undefined };

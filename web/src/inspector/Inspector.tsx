@@ -3,11 +3,11 @@ import { Link } from "wouter";
 import { fetchCurl } from "../api/hooks";
 import type { Api, Summary } from "../api/types";
 import { CopyButton, Status } from "../components/States";
-import { LongText } from "../components/Text";
+import { LongText, PlainText } from "../components/Text";
 import { useKeys } from "../components/useKeys";
 import { useParam } from "../components/useParam";
 import { EditDialog } from "../fork/EditDialog";
-import { compareUrl, dollars, duration, tokens } from "../format";
+import { compareUrl, dollars, duration, tokensInWords } from "../format";
 import { Details } from "./Details";
 import { Messages } from "./Messages";
 
@@ -38,6 +38,7 @@ function ContextBar({ sizes }: { sizes: Record<string, number> }) {
 export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; lineage: Summary[]; nodes: Summary[] }) {
   const { node } = seen;
   const [tab, setTab] = useParam("tab");
+  const [plain, setPlain] = useParam("plain");
   const [action, setAction] = useParam("action");
   const ref = `${node.id}@${node.meta.number}`;
   const counterpart = node.meta.forkOf ?? node.meta.replayOf ?? "";
@@ -66,7 +67,7 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
           </Link>
         </div>
         <p className="muted">
-          {node.meta.model} · {node.meta.provider} · {tokens(node.turn)} tokens · {duration(node.meta.durationMs)}
+          {node.meta.model} · {node.meta.provider} · {tokensInWords(node.turn)} · {duration(node.meta.durationMs)}
           {node.meta.cost !== null && ` · ${dollars(node.meta.cost)}`}
         </p>
         <ContextBar sizes={seen.context} />
@@ -76,6 +77,11 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
               {label}
             </button>
           ))}
+          {!tab && (
+            <label className="row muted">
+              <input type="checkbox" checked={Boolean(plain)} onChange={() => setPlain(plain ? "" : "1")} /> Plain text
+            </label>
+          )}
         </nav>
       </header>
       <div className="scroll" key={`${ref} ${tab}`}>
@@ -90,7 +96,9 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
             <LongText text={json()} />
           </div>
         ) : (
-          <Messages seen={seen} />
+          <PlainText value={Boolean(plain)}>
+            <Messages seen={seen} />
+          </PlainText>
         )}
       </div>
       {(action === "fork" || action === "replay") && (

@@ -8,7 +8,7 @@ type Block = Api["Block"];
 
 const SHOWN_AT_FIRST = 30;
 
-function BlockView({ block, tools }: { block: Block; tools: Map<string, string> }) {
+function BlockView({ block }: { block: Block }) {
   switch (block.kind) {
     case "text":
       return <LongText text={block.text} markdown />;
@@ -22,7 +22,7 @@ function BlockView({ block, tools }: { block: Block; tools: Map<string, string> 
         <div className={`toolbox ${block.kind} ${block.isError ? "failed" : ""}`}>
           <div className="row">
             <Wrench /> {block.kind === "call" ? "Calls" : block.isError ? "Error from" : "Result of"}
-            <strong className="mono">{block.name || tools.get(block.callId ?? "")}</strong>
+            <strong className="mono">{block.name}</strong>
             <span className="line grow right muted small mono">{block.callId}</span>
           </div>
           <LongText text={block.text} />
@@ -46,11 +46,9 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
   const [shown, setShown] = useState(SHOWN_AT_FIRST);
   const list = useRef<HTMLDivElement>(null);
   useEffect(() => {
-    list.current?.querySelector(".inherited + .new, .reply")?.scrollIntoView({ block: "center" });
+    list.current?.querySelector(".inherited + .new, .reply")?.scrollIntoView({ block: "start" });
   }, []);
-  const calls = seen.messages.flatMap((message) => message.blocks).filter((block) => block.kind === "call");
-  const tools = new Map(calls.map((call) => [call.callId ?? "", call.name ?? ""]));
-  const blocks = (all: Block[]) => all.map((block, at) => <BlockView key={at} block={block} tools={tools} />);
+  const blocks = (all: Block[]) => all.map((block, at) => <BlockView key={at} block={block} />);
   const earlier = seen.messages.length - shown;
   const rewritten = seen.messages.filter((message) => message.novelty === "rewritten").length;
   return (
@@ -59,6 +57,12 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
         <p className="notice">
           Part of this request is unreadable, or was held by the provider and not recorded. See the JSON.
         </p>
+      )}
+      {seen.tools.length > 0 && (
+        <details>
+          <summary>{count(seen.tools.length, "tool")} offered</summary>
+          <div className="message">{blocks(seen.tools)}</div>
+        </details>
       )}
       {earlier > 0 && (
         <button type="button" onClick={() => setShown(shown * 4)}>

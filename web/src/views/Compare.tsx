@@ -8,6 +8,8 @@ import { Spans } from "../components/Text";
 import { useParam } from "../components/useParam";
 import { compareUrl, count, dollars, duration, nodeUrl, number, runUrl, UNKNOWN } from "../format";
 
+const CALL_OPS = { same: "the same", changed: "other arguments", added: "only in B", removed: "only in A" };
+
 const FIGURES = [
   ["inputTokens", "Input tokens", number],
   ["outputTokens", "Output tokens", number],
@@ -124,7 +126,7 @@ function Differences({ found }: { found: Api["Comparison"] }) {
           </strong>
         ))}
       </div>
-      {found.parameters.length > 0 && <ChangePair title="Parameters" changes={found.parameters} />}
+      {found.parameters.length > 0 && <ChangePair title="Parameters and state" changes={found.parameters} />}
       {same > 0 && <p className="muted">{count(same, "message")} the same on both sides.</p>}
       {found.messages.map((message, at) => (
         <TextPair
@@ -136,7 +138,7 @@ function Differences({ found }: { found: Api["Comparison"] }) {
       <TextPair title="Reasoning" spans={found.reasoning} />
       <TextPair title="Reply" spans={found.reply} />
       {found.toolCalls.map((call, at) => (
-        <ChangePair key={at} title={`Call of ${call.name} · ${call.op}`} changes={call.arguments} />
+        <ChangePair key={at} title={`Call of ${call.name} · ${CALL_OPS[call.op]}`} changes={call.arguments} />
       ))}
     </div>
   );

@@ -4,7 +4,7 @@ import { useLive } from "../api/live";
 import type { Api } from "../api/types";
 import { Filters } from "../components/Filters";
 import { Empty, More, NothingRecorded, Pending, Status } from "../components/States";
-import { count, nodeUrl, number, time, tokens, totalCost } from "../format";
+import { attemptUrl, count, nodeUrl, number, time, tokens, totalCost } from "../format";
 
 function Snippet({ hit }: { hit: Api["Hit"] }) {
   const characters = [...hit.snippet]; // The server counts code points.
@@ -22,6 +22,9 @@ export function Conversations() {
   const { query, items } = useConversations(new URLSearchParams(search).toString());
   const { inFlight } = useLive();
   const rows = items.filter((row, at) => items.findIndex((other) => other.id === row.id) === at);
+  const starting = search
+    ? []
+    : inFlight.filter((call) => !call.parentId && !call.origin && !rows.some((row) => row.id === call.id));
   return (
     <div className="page">
       <title>Conversations · ForkMind</title>
@@ -33,9 +36,9 @@ export function Conversations() {
       <div className="scroll">
         {!query.data || query.error ? (
           <Pending query={query} />
-        ) : rows.length === 0 && !search ? (
+        ) : rows.length + starting.length === 0 && !search ? (
           <NothingRecorded />
-        ) : rows.length === 0 ? (
+        ) : rows.length + starting.length === 0 ? (
           <Empty title="No conversation matches">
             <Link href="/">Clear the search and filters</Link>
           </Empty>
@@ -53,10 +56,23 @@ export function Conversations() {
               </tr>
             </thead>
             <tbody>
+              {starting.map((call, at) => (
+                <tr key={at}>
+                  <td className="wide">
+                    <div>{call.prompt || call.id}</div>
+                  </td>
+                  <td className="capped" colSpan={4}>
+                    {call.model}
+                  </td>
+                  <td colSpan={2}>
+                    <span className="status streaming">streaming</span>
+                  </td>
+                </tr>
+              ))}
               {rows.map(({ id, title, steps, totals, latest, hit }) => (
                 <tr key={id}>
                   <td className="wide">
-                    <Link className="cover" href={nodeUrl(hit?.id ?? latest.id)}>
+                    <Link className="cover" href={hit ? nodeUrl(hit.id) : attemptUrl(latest)}>
                       {title || id}
                     </Link>
                     <div className="muted">{hit ? <Snippet hit={hit} /> : latest.reply || latest.tools.join(", ")}</div>

@@ -3,18 +3,19 @@ import { useEffect, useMemo, useState } from "react";
 import { Link } from "wouter";
 import { useInspection, useTree } from "../api/hooks";
 import { Pending } from "../components/States";
-import { count, tokens, totalCost } from "../format";
+import { count, tokensInWords, totalCost } from "../format";
 import { Graph } from "../graph/Graph";
 import { ancestry } from "../graph/layout";
 import { Inspector } from "../inspector/Inspector";
 
 export function NodeView({ nodeRef }: { nodeRef: string }) {
   const inspection = useInspection(nodeRef);
-  const selected = inspection.data?.node.id ?? "";
   // The tree is asked for through one of its nodes, so moving about in it does not fetch it again.
   const [anchor, setAnchor] = useState("");
   const tree = useTree(anchor, Boolean(anchor));
   const nodes = tree.data?.nodes;
+  // Known at once when the ref is an id, so that quick keys do not wait for the inspector.
+  const selected = nodes?.some((node) => node.id === nodeRef) ? nodeRef : (inspection.data?.node.id ?? "");
   const lineage = useMemo(() => ancestry(nodes ?? [], selected), [nodes, selected]);
   const elsewhere = selected && (!anchor || (nodes && lineage.length === 0));
   useEffect(() => {
@@ -29,12 +30,12 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
         <Link href="/" className="crumb">
           Conversations
         </Link>
-        <h1 className="grow">{tree.data?.title}</h1>
+        <h1 className="grow">{tree.data?.title || tree.data?.id}</h1>
         {tree.data && (
           <span className="muted">
             {count(tree.data.steps, "step")}
             {tree.data.nodes.length < tree.data.steps && ` (the newest ${tree.data.nodes.length} are drawn)`} ·{" "}
-            {tokens(tree.data.totals)} tokens
+            {tokensInWords(tree.data.totals)}
             {tree.data.totals.cost !== null && ` · ${totalCost(tree.data.totals)}`}
           </span>
         )}

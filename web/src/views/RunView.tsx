@@ -2,7 +2,7 @@ import { Link } from "wouter";
 import { useRun, useSteps } from "../api/hooks";
 import { CopyButton, Empty, More, Pending, Status } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
-import { compareUrl, count, dollars, duration, nodeUrl, number, tokens, totalCost } from "../format";
+import { attemptUrl, compareUrl, count, dollars, duration, number, tokens, tokensInWords, totalCost } from "../format";
 import { RunStatus } from "./Runs";
 
 export function RunView({ run: ref }: { run: string }) {
@@ -21,7 +21,7 @@ export function RunView({ run: ref }: { run: string }) {
         <h1>{run.name ?? run.id}</h1>
         <RunStatus run={run} />
         <span className="muted grow">
-          {count(run.totals.attempts, "step")} · {tokens(run.totals)} tokens
+          {count(run.totals.attempts, "step")} · {tokensInWords(run.totals)}
           {run.totals.cost !== null && ` · ${totalCost(run.totals)}`}
         </span>
         {run.command.length > 0 && <CopyButton label="Copy rerun command" text={() => `forkmind rerun ${run.id}`} />}
@@ -61,7 +61,7 @@ export function RunView({ run: ref }: { run: string }) {
                   <tr key={at}>
                     <td className="figure muted">{step.step}</td>
                     <td className="wide">
-                      <Link className="cover" href={nodeUrl(step.id)}>
+                      <Link className="cover" href={attemptUrl(step)}>
                         {step.prompt || step.id}
                       </Link>
                       <div className="muted">

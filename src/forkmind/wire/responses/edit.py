@@ -43,7 +43,7 @@ class ResponsesEditor:
         request["input"].append({"type": "message", "role": "system", "content": text})
 
     def results(self, items: list[Any]) -> list[Slot]:
-        return [Slot(items, at, "call_id", "output") for at, item in enumerate(items) if _is_result(item)]
+        return [Slot(items, at, "call_id", "output", "input_text") for at, item in enumerate(items) if _is_result(item)]
 
     def reply_items(self, response: Json) -> list[Json]:
         items = copy.deepcopy(as_objects(response.get("output")))
