@@ -3,6 +3,7 @@ import { defineConfig } from "vite";
 export default defineConfig({
   build: {
     outDir: "../src/forkmind/server/static",
+    license: { fileName: "licenses.md" },
     emptyOutDir: true,
     chunkSizeWarningLimit: 800,
     // Without hashes, a rebuild changes these files instead of adding new ones to git.
