@@ -202,3 +202,15 @@ def test_a_long_stretch_folds_and_unfolds(page, box):
     page.goto(f"{box.start().url}/node/HEAD")
     page.get_by_role("button", name="Show 15 steps").click()
     expect(page.locator(".card").filter(has_text="turn 3")).to_be_visible()
+
+
+def test_the_chart_shows_cost_and_lost_caching(page, box):
+    with Recorder(box, "run1") as record:
+        for step, cached in enumerate((0, 900, 1900, 0), 1):
+            usage = {"prompt_tokens": 1000 * step, "completion_tokens": 100}
+            response = completion(usage={**usage, "prompt_tokens_details": {"cached_tokens": cached}})
+            record.call("/v1/chat/completions", {"model": "gpt-4o", "messages": [user(str(step))]}, response)
+    page.goto(f"{box.start().url}/runs/last")
+    expect(page.get_by_role("figure").last).to_contain_text("up to $0.0110")
+    heights = page.locator(".bars .series-cached").evaluate_all("all => all.map(one => one.offsetHeight)")
+    assert heights[0] == heights[3] == 0 < heights[1] < heights[2]
