@@ -7,7 +7,7 @@ from typing import Protocol
 
 from forkmind.history.lineage import Parent
 from forkmind.providers.answer import Answer
-from forkmind.providers.credentials import Headers
+from forkmind.providers.credentials import Headers, storable_query
 from forkmind.providers.registry import Provider
 from forkmind.wire.dialect import Dialect
 
@@ -33,6 +33,10 @@ class Call:
     imported_id: tuple[str, str] | None = None  # The id and key of a node that this may be another attempt of.
     on_placed: Callable[[Parent], None] | None = None  # Told the call's own node and attempt.
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def stored_query(self) -> str:
+        return storable_query(self.query or self.provider.parts.query)
 
     def edit(self, content: bytes) -> None:
         """Send this instead. The node is what was sent, and the attempt keeps what the client wrote."""

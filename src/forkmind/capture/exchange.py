@@ -55,7 +55,7 @@ class Sender:
             upstream=call.provider.upstream,
             route=call.provider.route,
             path=call.path,
-            query=credentials.storable_query(call.query or call.provider.parts.query),
+            query=call.stored_query,
             headers=credentials.storable_request_headers(call.headers),
             stream=request.head.stream,
             cost=0.0 if call.served_from else None,

@@ -36,6 +36,9 @@ class Provider:
         """The URL as it may be stored and shown."""
         return without_secrets(self.url)
 
+    def speaks(self, dialect: str) -> bool:
+        return dialect == self.dialect or dialect in self.also
+
     def __repr__(self) -> str:
         return f"Provider({self.name!r}, {self.upstream!r})"
 

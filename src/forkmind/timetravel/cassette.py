@@ -69,8 +69,7 @@ class _Envelope(NamedTuple):
 
     @staticmethod
     def of(call: Call) -> "_Envelope":
-        query = credentials.storable_query(call.query or call.provider.parts.query)
-        return _Envelope(call.path, query, credentials.storable_request_headers(call.headers))
+        return _Envelope(call.path, call.stored_query, credentials.storable_request_headers(call.headers))
 
 
 class Cassette:

@@ -54,7 +54,7 @@ def destination_for(settings: Settings, keys: Keys, sent: Sending, source: Diale
         default = dialect_named(edit.dialect or source.name).default_provider
         provider = registry.at(edit.upstream, "--upstream", default)
     stays = provider.name == recorded.name and origin(provider.url) == origin(recorded.url)
-    speaks = stays or source.name in (provider.dialect, *provider.also)
+    speaks = stays or provider.speaks(source.name)
     dialect = dialect_named(edit.dialect or (source.name if speaks else provider.dialect))
 
     path, query, headers = f"/v1{dialect.endpoint}", "", {"content-type": "application/json"}

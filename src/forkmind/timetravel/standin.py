@@ -123,12 +123,12 @@ class StandIn(Hooks):
             if edited:
                 raise InputError("Its body is not a request that can be edited. Rerun without edits.")
             return
-        known = (call.provider.dialect, *call.provider.also)
-        if edit.provider and dialect.name not in known:
+        if edit.provider and not call.provider.speaks(dialect.name):
             self._note(
                 f"{edit.provider} is not known to speak the {dialect.name} dialect, and a rerun does not translate."
             )
         origin = Origin(now_us(), call.parent.attempt_id, inferred=True) if call.parent else Origin(now_us())
+        as_asked = {**asked, dialect.history_field: listed(dialect, asked)}
         # The provider never saw the served steps, and a conversation there must not gain the live ones.
         try:
             with self._database.read() as connection:
@@ -136,8 +136,8 @@ class StandIn(Hooks):
         except MissingHistoryError:
             if dialect.reader.head(asked).conversation_id:
                 raise
-            whole = {**asked, dialect.history_field: listed(dialect, asked)}  # Held since before the run.
-        if not edited and whole == {**asked, dialect.history_field: listed(dialect, asked)}:
+            whole = as_asked  # Held since before the run.
+        if not edited and whole == as_asked:
             return
         request, field = copy.deepcopy(whole), dialect.history_field
         foreign = edit.provider is not None or edit.upstream is not None
