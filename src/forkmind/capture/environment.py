@@ -1,6 +1,7 @@
 """Pointing a program's SDKs at a private proxy, without changing where its calls end up."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -61,6 +62,15 @@ class Redirection:
         return f"/p/{name}"
 
 
+def placeholder_keys(env: Mapping[str, str]) -> dict[str, str]:
+    """What lets each SDK start where `env` has no key for it."""
+    return {sdk.key_variables[0]: PLACEHOLDER_KEY for sdk in _SDKS if not any(map(env.get, sdk.key_variables))}
+
+
+def keys_in(env: Mapping[str, str]) -> set[str]:
+    return {env[name] for sdk in (*_SDKS, _AZURE_KEYS) for name in sdk.key_variables if env.get(name)}
+
+
 def plan_redirection(
     settings: Settings, cwd: Path, provider: str | None, upstream: str | None, *, offline: bool = False
 ) -> Redirection:
@@ -68,11 +78,11 @@ def plan_redirection(
         raise InputError("--provider and --upstream both say where calls go. Give one of them.")
     registry, env = Registry(settings), settings.env
     plan = Redirection(env=dict(env), paths={"FORKMIND_PROXY": ""})
+    if offline:
+        plan.env |= placeholder_keys(env)
     for sdk in _SDKS:
         given = {name: env[name] for name in sdk.url_variables if env.get(name)}
         plan.paths |= dict.fromkeys(sdk.url_variables, sdk.suffix)
-        if offline and not any(env.get(name) for name in sdk.key_variables):
-            plan.env[sdk.key_variables[0]] = PLACEHOLDER_KEY
         if provider is not None:
             plan.overrides[sdk.provider] = registry.named(provider)
             _swap_keys(plan, sdk, registry.named(provider))

@@ -2,25 +2,42 @@
 
 import secrets
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from copy import copy
 
-from forkmind.capture.call import Hooks
+from forkmind.capture.call import Call, Caller, Hooks
 from forkmind.capture.exchange import Sender
 from forkmind.capture.guard import Guard
 from forkmind.capture.proxy import Proxy
 from forkmind.capture.routing import Router
 from forkmind.capture.serving import HttpServer, listen, run_loop, url_of
 from forkmind.history.clock import now_us
-from forkmind.history.records import RunRecord
+from forkmind.history.records import Recording, RunRecord
 from forkmind.history.runs import check_run_name
 from forkmind.providers.registry import Provider, Registry
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 
 _HOST = "127.0.0.1"
+
+# Told on the proxy's thread that a call is over. It has no recording if it was interrupted.
+AfterSend = Callable[[Call, Recording | None], None]
+
+
+class _TellingSender(Sender):
+    def __init__(self, settings: Settings, database: Database, run_id: str, after_send: AfterSend) -> None:
+        super().__init__(settings, database, run_id)
+        self._after_send = after_send
+
+    async def send(self, call: Call, caller: Caller) -> Recording:
+        recording = None
+        try:
+            recording = await super().send(call, caller)
+            return recording
+        finally:
+            self._after_send(call, recording)
 
 
 def new_run(name: str | None, command: list[str], cwd: str) -> RunRecord:
@@ -35,6 +52,7 @@ def private_proxy(
     run: RunRecord,
     overrides: Mapping[str, Provider],
     hooks: Hooks | None = None,
+    after_send: AfterSend = lambda call, recording: None,
 ) -> Iterator[str]:
     """Yields the proxy's URL. The run is stored at the start, and again as it stands at the end."""
     registry = Registry(settings)
@@ -42,7 +60,7 @@ def private_proxy(
     started: Future[HttpServer] = Future()
 
     async def serve() -> None:
-        sender = Sender(settings, database, run.id)
+        sender = _TellingSender(settings, database, run.id, after_send)
         try:
             sender.recorder.save_run(copy(run))
             router = Router(registry, listener.getsockname()[1], overrides)

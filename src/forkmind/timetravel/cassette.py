@@ -1,7 +1,9 @@
-"""A run's recorded answers, each to be given once, to the request that it answered."""
+"""Recorded answers, from a run or a file, each to be given once, to the request that it answered."""
 
 from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -34,26 +36,53 @@ class Miss(Model, frozen=True):
 
 @dataclass(eq=False)
 class Take:
-    node: NodeRow
-    attempt: AttemptRow
+    """One recorded call. Its bodies are read when they are needed, since a run can be large."""
+
+    dialect: Dialect
     sending: Sending
-    fingerprint: Fingerprint
-    follows: "Take | None" = None  # The turn before it in its conversation, if that is in this run.
+    complete: bool
+    request: Callable[[], bytes]  # As the client wrote it.
+    response: Callable[[], bytes]
+    edited_request: Callable[[], bytes] | None = None  # As it was sent, where that differs.
+    parent_node: str | None = None
+    follows: "Take | None" = None  # The turn before it in its conversation, if that was recorded with it.
     used: bool = False
 
     @property
     def parent(self) -> Parent:
-        return Parent(self.node.parent_id, self.sending.parent_attempt, self.sending.parent_rule)
+        return Parent(self.parent_node, self.sending.parent_attempt, self.sending.parent_rule)
 
     def answer(self, accept_encoding: str) -> ReadyAnswer:
-        body, headers = unpack(self.attempt.body), dict(self.sending.response_headers)
+        body, headers = self.response(), dict(self.sending.response_headers)
         if headers.get("content-encoding", "identity") not in f"{accept_encoding} identity":
             body = decode_if_possible(body, headers.pop("content-encoding"))
         if (self.sending.status or 0) >= 400:  # The client's retry is answered at once too.
             headers.pop("retry-after", None)
             headers["retry-after-ms"] = "1"
-        cut = self.sending.ending in ("cut", "hangup") and self.attempt.state != "complete"
+        cut = self.sending.ending in ("cut", "hangup") and not self.complete
         return ReadyAnswer(self.sending.status or 200, list(headers.items()), [body], cut=cut)
+
+
+def takes_of_run(database: Database, run_id: str) -> list[Take]:
+    expander = Expander()
+
+    def body(node: NodeRow, attempt: AttemptRow | None) -> bytes:
+        with database.read() as connection:
+            return expander.body(connection, node, attempt)
+
+    with database.read() as connection:
+        return [
+            Take(
+                dialect_named(node.dialect),
+                decode_record(attempt.sending, Sending),
+                complete=attempt.state == "complete",
+                request=partial(body, node, attempt),
+                response=partial(unpack, attempt.body),
+                edited_request=partial(body, node, None) if attempt.original_layout else None,
+                parent_node=node.parent_id,
+            )
+            for node, attempt in steps_of(connection, run_id)
+        ]
 
 
 def conversation_of(dialect: Dialect, body: bytes) -> str | None:
@@ -73,27 +102,23 @@ class _Envelope(NamedTuple):
 
 
 class Cassette:
-    def __init__(self, database: Database, run_id: str, matcher: Matcher) -> None:
-        self._database, self._matcher, self._expander = database, matcher, Expander()
-        self._takes: list[Take] = []
+    def __init__(self, takes: Iterable[Take], matcher: Matcher) -> None:
+        self._matcher = matcher
+        self._takes: dict[Take, Fingerprint] = {}
         self._waiting: dict[bytes, deque[Take]] = {}
         self._openings: dict[str, Take] = {}
         latest: dict[str, Take] = {}
-        with database.read() as connection:
-            steps = steps_of(connection, run_id)
-            for node, attempt in steps:
-                sending = decode_record(attempt.sending, Sending)
-                if sending.status is None or sending.unsent or sending.ending == "oversize":
-                    continue  # It has no answer to give.
-                body = self._expander.body(connection, node, attempt)
-                take = Take(node, attempt, sending, matcher.fingerprint(dialect_named(node.dialect), body, sending))
-                if conversation := conversation_of(dialect_named(node.dialect), body):
-                    take.follows = latest.get(conversation)
-                    self._openings.setdefault(conversation, take)
-                    latest |= {conversation: take} if attempt.state == "complete" else {}
-                self._takes.append(take)
-                self._waiting.setdefault(take.fingerprint.key, deque()).append(take)
-        self.steps = len(steps)
+        for take in takes:
+            sending = take.sending
+            if sending.status is None or sending.unsent or sending.ending == "oversize":
+                continue  # It has no answer to give.
+            body = take.request()
+            if conversation := conversation_of(take.dialect, body):
+                take.follows = latest.get(conversation)
+                self._openings.setdefault(conversation, take)
+                latest |= {conversation: take} if take.complete else {}
+            self._takes[take] = matcher.fingerprint(take.dialect, body, sending)
+            self._waiting.setdefault(self._takes[take].key, deque()).append(take)
 
     @property
     def unused(self) -> int:
@@ -115,20 +140,17 @@ class Cassette:
         """Where a conversation stood when the recorded run took it up."""
         return self._openings[conversation].parent if conversation in self._openings else Parent()
 
-    def sent_body(self, take: Take) -> bytes:
-        with self._database.read() as connection:
-            return self._expander.body(connection, take.node)
-
     def explain(self, call: Call) -> Miss:
         step, envelope = call.step or 0, _Envelope.of(call)
         asked = self._matcher.fingerprint(call.dialect, call.content, envelope)
 
         def nearness(take: Take) -> tuple[bool, bool, int, int, int]:
-            pairs = list(zip(take.fingerprint.items, asked.items, strict=False))
+            recorded = self._takes[take]
+            pairs = list(zip(recorded.items, asked.items, strict=False))
             opening = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-            alike = sum(old == new for old, new in pairs) - abs(len(take.fingerprint.items) - len(asked.items))
+            alike = sum(old == new for old, new in pairs) - abs(len(recorded.items) - len(asked.items))
             return (
-                take.fingerprint.key == asked.key,
+                recorded.key == asked.key,
                 not take.used,
                 alike,
                 opening,
@@ -138,13 +160,11 @@ class Cassette:
         nearest = max(self._takes, key=nearness, default=None)
         if nearest is None:
             return Miss(step, None, None)
-        with self._database.read() as connection:
-            body = self._expander.body(connection, nearest.node, nearest.attempt)
-        old = self._matcher.masked(dialect_named(nearest.node.dialect), body, nearest.sending)
+        old = self._matcher.masked(nearest.dialect, nearest.request(), nearest.sending)
         new = self._matcher.masked(call.dialect, call.content, envelope)
         first = next(changes(old, new), None)
-        if first is None and not nearest.used and nearest.fingerprint.key == asked.key:
+        if first is None and not nearest.used and self._takes[nearest].key == asked.key:
             first = Change("conversation", "changed", "after the recorded turns", "after other turns")
-        if first is None and nearest.fingerprint.key != asked.key:
+        if first is None and self._takes[nearest].key != asked.key:
             first = Change("a number", "changed", "written one way (1)", "written another (1.0)")
         return Miss(step, nearest.sending.step, first)

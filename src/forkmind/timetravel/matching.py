@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -72,7 +72,11 @@ class Fingerprint(NamedTuple):
 
 
 class Matcher:
-    def __init__(self, masks: Masks, scenes: Sequence[Scene], *, call_ids: bool = True) -> None:
+    def __init__(
+        self, masks: Masks, scenes: Sequence[Scene], *, call_ids: bool = True, rewrite: Callable[[str], str] = str
+    ) -> None:
+        """`rewrite` is applied to every text before the masks are."""
+        self._rewrite = rewrite
         try:
             self._patterns = [re.compile(pattern) for pattern in masks.text]
         except re.error as error:
@@ -149,6 +153,7 @@ class Matcher:
         return self._text(value, is_system) if isinstance(value, str) else value
 
     def _text(self, text: str, is_system: bool) -> str:
+        text = self._rewrite(text)
         for pattern in self._patterns:
             text = pattern.sub(lambda found: _MASK if found[0] else "", text)
         for words, pattern in _VOLATILE_TEXT:

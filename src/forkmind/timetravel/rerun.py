@@ -20,7 +20,7 @@ from forkmind.settings import Settings, find_store
 from forkmind.store import graph
 from forkmind.store.database import Database
 from forkmind.store.rows import AttemptRow
-from forkmind.timetravel.cassette import Cassette, Miss
+from forkmind.timetravel.cassette import Cassette, Miss, takes_of_run
 from forkmind.timetravel.edits import Edit, check_edit, history_paths
 from forkmind.timetravel.matching import Masks, Matcher, Scene
 from forkmind.timetravel.standin import StandIn
@@ -86,9 +86,10 @@ def rerun(
         same_project = Path(recorded.cwd).is_dir() and _store_serves(settings, Path(recorded.cwd))
         cwd = Path(recorded.cwd) if same_project else cwd
     masks = Masks([*settings.rerun_ignore, *options.masks.text], [*settings.rerun_ignore_fields, *options.masks.fields])
-    cassette = Cassette(database, recorded.id, Matcher(masks, [Scene.of(recorded), Scene(str(cwd), now_us())]))
+    takes = takes_of_run(database, recorded.id)
+    cassette = Cassette(takes, Matcher(masks, [Scene.of(recorded), Scene(str(cwd), now_us())]))
     hooks = StandIn(
-        database, cassette, offline=options.offline, live_from=_live_from(options, cassette.steps), edit=options.edit
+        database, cassette, offline=options.offline, live_from=_live_from(options, len(takes)), edit=options.edit
     )
     route = (options.edit.provider, options.edit.upstream)
     if options.offline:
@@ -113,7 +114,9 @@ def rerun(
         rerun_of=recorded.id,
     )
 
-    saved = [_first_sending(database, take.attempt) for take in hooks.served]
+    with database.read() as connection:
+        served = [graph.attempt_with_id(connection, take.sending.id) for take in hooks.served]
+    saved = [_first_sending(database, attempt) for attempt in served if attempt]
     costs = [row.cost for row in saved if row.cost is not None]
     return Rerun(
         run=made.id,

@@ -27,6 +27,8 @@ log = logging.getLogger("forkmind")
 
 
 class StandIn(Hooks):
+    offline_remedy = "This rerun is offline. If the change is intended, record again."
+
     def __init__(
         self, database: Database, cassette: Cassette, *, offline: bool, live_from: int | None, edit: Edit
     ) -> None:
@@ -70,7 +72,7 @@ class StandIn(Hooks):
         if not forced_live:
             said = self._report(self._cassette.explain(call))
             if self._offline:
-                return self._refuse(call, f"{said}\nThis rerun is offline. If the change is intended, record again.")
+                return self._refuse(call, f"{said}\n{self.offline_remedy}")
         try:
             self._go_live(call, self._edit if forced_live else Edit())
         except ForkMindError as error:
@@ -90,11 +92,11 @@ class StandIn(Hooks):
 
     def _serve(self, call: Call, take: Take) -> None:
         self.served.append(take)
-        if take.attempt.original_layout:  # The answer is to the edited request, so that is the node.
-            call.edit(self._cassette.sent_body(take))
+        if take.edited_request:  # The answer is to the edited request, so that is the node.
+            call.edit(take.edited_request())
         call.answer = take.answer(dict(call.headers).get("accept-encoding", ""))
         call.served_from = take.sending.id
-        if take.node.parent_id is None:
+        if take.parent_node is None:
             call.parent = Parent()
         elif parent := self._placed.get(take.sending.parent_attempt or ""):
             call.parent = parent._replace(rule=take.sending.parent_rule)
