@@ -2,10 +2,11 @@
 
 import sys
 
-from bench import dashboard, disk, queries, rerun, streams, throughput
+from bench import dashboard, disk, plugin, queries, rerun, streams, throughput
 
 BENCHMARKS = {
-    module.__name__.rpartition(".")[2]: module for module in (throughput, disk, streams, queries, rerun, dashboard)
+    module.__name__.rpartition(".")[2]: module
+    for module in (throughput, disk, streams, queries, rerun, plugin, dashboard)
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

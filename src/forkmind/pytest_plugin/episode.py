@@ -1,0 +1,101 @@
+"""One marked test behind the proxy: the calls that it makes, and what is wrong with them."""
+
+import threading
+from collections.abc import Sequence
+from datetime import UTC, datetime, time
+from pathlib import Path
+
+from forkmind.capture.call import Call, Hooks
+from forkmind.errors import ForkMindError, InputError
+from forkmind.history.clock import now_us
+from forkmind.history.records import Recording
+from forkmind.providers.credentials import secrets_in
+from forkmind.pytest_plugin.places import Places
+from forkmind.pytest_plugin.recording import read_recording, take_of
+from forkmind.store.database import Database
+from forkmind.timetravel.cassette import Cassette
+from forkmind.timetravel.edits import Edit
+from forkmind.timetravel.matching import Masks, Matcher, Scene
+from forkmind.timetravel.misses import describe_miss
+from forkmind.timetravel.standin import StandIn
+
+_PATIENCE_S = 60
+
+
+class Episode(Hooks):
+    """Hooks run on the proxy's thread, and the rest on the test's."""
+
+    def __init__(self, path: Path, command: str, *, offline: bool) -> None:
+        """`command` is the one that records this test."""
+        self.path, self.offline = path, offline
+        self.places = Places()
+        self.obstacle: str | None = None  # Why the test cannot run at all.
+        self.unrecorded: list[str] = []
+        self._remedy = f"Record it with: {command}"
+        self._problems: list[str] = []
+        self._cassette: Cassette | None = None
+        self._stand_in: StandIn | None = None
+        self._changed = threading.Condition()
+        self._open: set[int | None] = set()
+        self._recordings: list[Recording] = []
+        self.steps = 0
+
+    def load(self, database: Database, masks: Masks) -> None:
+        Matcher(masks, [])  # A bad mask is reported before anything is paid for.
+        if not self.offline:
+            return
+        if not self.path.exists():
+            raise InputError(f"This test has no recording at {self.path}\n{self._remedy}")
+        saved = read_recording(self.path)
+        noons = [int(datetime.combine(day, time(12), UTC).timestamp() * 1e6) for day in saved.recorded_on]
+        scenes = [Scene("", moment) for moment in (*noons, now_us())] if noons else []
+        takes = [take_of(call, step, self.places) for step, call in enumerate(saved.calls, 1)]
+        self._cassette = Cassette(takes, Matcher(masks, scenes, rewrite=self.places.hide))
+        self._stand_in = StandIn(database, self._cassette, offline=True, live_from=None, edit=Edit())
+        self._stand_in.offline_remedy = f"Is the change intended? {self._remedy}"
+
+    @property
+    def unused(self) -> int:
+        return self._cassette.unused if self._cassette else 0
+
+    def before_passing(self, method: str, path: str) -> None:
+        if self.offline or self.obstacle:
+            self.complain(said := f"{method} {path} is not a model's turn, so no recording holds it. Stub that call.")
+            raise InputError(said)
+        self.unrecorded.append(f"{method} {path}")
+
+    def before_send(self, call: Call) -> None:
+        call.step = self.steps = self.steps + 1
+        if self.obstacle:
+            self.complain(self.obstacle)
+            raise InputError(self.obstacle)
+        self.places.add_secrets(secrets_in(call.headers, call.query))
+        if stand_in := self._stand_in:
+            stand_in.before_send(call)
+            if call.unsent:
+                said = describe_miss(stand_in.misses[-1])
+                self.complain(f"{said}\nThe recording is {self.path}\n{stand_in.offline_remedy}")
+        with self._changed:
+            self._open.add(call.step)
+
+    def after_send(self, call: Call, recording: Recording | None) -> None:
+        with self._changed:
+            self._recordings += [recording] if recording else []
+            self._open.discard(call.step)
+            self._changed.notify_all()
+
+    def recordings(self) -> Sequence[Recording]:
+        """In the order that the calls arrived, once those in flight have ended."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: not self._open, _PATIENCE_S):
+                raise ForkMindError(f"A call is still open after {_PATIENCE_S} s. Read each stream or close it.")
+            return sorted(self._recordings, key=lambda one: one.sending.step or 0)
+
+    def complain(self, problem: str) -> None:
+        with self._changed:
+            self._problems.append(problem)
+
+    def new_problems(self) -> list[str]:
+        with self._changed:
+            problems, self._problems = self._problems, []
+        return list(dict.fromkeys(problems))

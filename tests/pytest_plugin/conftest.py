@@ -1,0 +1,9 @@
+import pytest
+
+from tests.pytest_plugin.support import as_mock
+
+
+@pytest.fixture
+def box(box, upstream):
+    upstream.script = as_mock
+    return box

@@ -1,0 +1,52 @@
+"""Running pytest as a user does."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from forkmind.providers import mock
+from tests.support.upstream import Answer
+
+
+@dataclass
+class Ran:
+    out: str
+    passed: set
+    failed: dict  # Each test's messages.
+
+
+def as_mock(seen):
+    answer = mock.answer(seen.method, seen.path.partition("?")[0], seen.body)
+    return Answer(list(answer._chunks), answer.status, dict(answer.headers) | {"x-request-id": str(id(seen))})
+
+
+def run_pytest(box, *args, plugins=(), code=0, **env):
+    """Other plugins are loaded only when named, since they take longer to import than the tests take to run."""
+    report = box.home / "report.xml"
+    report.unlink(missing_ok=True)
+    loaded = [f"-p{name}" for name in ("forkmind.pytest_plugin", "no:cacheprovider", *plugins)]
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", *loaded, f"--junitxml={report}", *args],
+        cwd=box.dir,
+        env=box.env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TMPDIR": str(box.home)} | env,
+        capture_output=True,
+        text=True,
+    )
+    ran = Ran(done.stdout + done.stderr, set(), {})
+    assert done.returncode == code, ran.out
+    for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
+        if bad := [one.text or "" for one in case if one.tag in ("failure", "error")]:
+            ran.failed[case.get("name")] = ran.failed.get(case.get("name"), "") + "".join(bad)
+        elif case.find("skipped") is None:
+            ran.passed.add(case.get("name"))
+    return ran
+
+
+def recordings(box):
+    return {path.name: path.read_bytes() for path in box.dir.glob("recordings/*/*")}
+
+
+def calls_of(data):
+    return json.loads(data)["calls"]

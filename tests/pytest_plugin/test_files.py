@@ -1,0 +1,119 @@
+import gzip
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from forkmind.errors import InputError
+from forkmind.history.records import Recording, Sending
+from forkmind.history.requests import RequestParser
+from forkmind.pytest_plugin.places import Places
+from forkmind.pytest_plugin.recording import read_recording, recording_path, take_of
+from forkmind.pytest_plugin.saving import save
+from forkmind.store.packing import Tape
+from forkmind.wire.chat import CHAT
+from forkmind.wire.dialects import dialect_at
+from tests.support import assistant, cases, encode, user
+from tests.support.upstream import DONE, completion, delta
+
+TOOLS = [{"type": "function", "function": {"name": "f", "description": "long " * 50}}]
+
+
+def made(request, body=None, dialect=CHAT, **fields):
+    sending = Sending(**{"id": "a", "started_us": 0, "path": dialect.endpoint, "status": 200, **fields})
+    parsed = RequestParser().parse(dialect, encode(request))
+    return Recording("k", "n", None, 0, parsed, sending, Tape(encode(completion()) if body is None else body))
+
+
+def conversation(steps):
+    history = [one for step in range(steps) for one in (user(f"é \ud83d {step} " * 20), assistant("OK"))]
+    return [{"model": "m", "tools": TOOLS, "messages": history[: 2 * step + 1]} for step in range(steps)]
+
+
+def replayed(path, places):
+    take = take_of(read_recording(path).calls[0], 1, places)
+    return take.sending.outcome(take.dialect, take.response())
+
+
+@pytest.fixture
+def path(tmp_path):
+    save(tmp_path / "r.json", list(map(made, conversation(2))), Places())
+    return tmp_path / "r.json"
+
+
+def test_a_file_grows_with_the_conversation_and_not_its_square(path):
+    sizes = []
+    for steps in (10, 40):
+        save(path, list(map(made, conversation(steps))), Places())
+        assert [call.request for call in read_recording(path).calls] == conversation(steps)
+        sizes.append(path.stat().st_size)
+    assert sizes[1] < 4.2 * sizes[0] and path.read_text().count("long " * 50) == 1
+
+
+@pytest.mark.parametrize("name", cases("wire"))
+def test_every_known_reply_reads_the_same_from_its_file(tmp_path, name):
+    case = cases("wire")[name]
+    recording = made(
+        {"model": "m"},
+        gzip.compress(case["body"].encode()),
+        dialect_at(case["path"].partition("?")[0]),
+        status=case.get("status", 200),
+        ending="cut" if case.get("cut") else "clean",
+        response_headers={"content-encoding": "gzip"},
+    )
+    save(tmp_path / "r.json", [recording], Places())
+    outcome = replayed(tmp_path / "r.json", Places())
+    assert (outcome.state, outcome.reply) == (recording.outcome.state, recording.outcome.reply)
+
+
+@pytest.mark.parametrize("size", [1, 5, 100])
+def test_a_path_that_is_streamed_in_pieces_follows_the_machine(path, size):
+    here, there, text = Places(), Places(), "Read /app/a.txt, /app/b and https://x.test/app or /apple."
+    here.add_folder("root", Path("/app"))
+    there.add_folder("root", Path("/srv/ci"))
+    pieces = [delta(text[at : at + size]) for at in range(0, len(text), size)]
+    save(path, [made({}, b"".join([*pieces, delta(finish="stop"), DONE]))], here)
+    assert replayed(path, there).reply.parts[0].text == text.replace(" /app/", " /srv/ci/")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_file_saved_on_windows_reads_the_same(path, encoding):
+    before = read_recording(path)
+    path.write_bytes(("\n" + path.read_text()).replace("\n", "\r\n").encode(encoding))
+    assert read_recording(path) == before
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ('"formatVersion": 1', '"formatVersion": 2', "newer ForkMind"),
+        ('"formatVersion": 1,', "", "formatVersion"),
+        ('"calls": [', '"calls": [,', "line 3"),
+        ('"response":', '"reponse":', "`reponse` - at `$.calls[0]`"),
+        ('"response":', '"events": [], "response":', "either `response` or `events`"),
+        ('"response":', '"status": 9, "response":', "$.calls[0].status"),
+        ('"call": 1', '"call": 2', "$.calls[1].extends.call"),
+        ('"messages": 1', '"messages": 5', "$.calls[1].extends.messages"),
+        ('["tools"]', '["tool"]', "$.calls[1].extends.fields"),
+    ],
+)
+def test_a_damaged_file_is_named_with_the_field(path, old, new, said):
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match=f"r.json .*{re.escape(said)}"):
+        read_recording(path)
+
+
+def test_names_are_safe_and_never_shared():
+    parameters = ["a", "A", "a/b", "a_b", "a b", "../..", "", "é", "è", "x" * 300, "x" * 301, "a]", "a.", "\0"]
+    tests = [["test_a"], ["test_A"], ["TestB", "test_a"], *([f"test_a[{one}]"] for one in parameters)]
+    paths = [recording_path(Path("t/test_x.py"), names) for names in tests]
+    assert len({path.name.lower() for path in paths}) == len(tests)
+    assert all(re.fullmatch(r"t/recordings/test_x/[\w.-]{1,120}", path.as_posix(), re.A) for path in paths)
+    assert [paths[at].name for at in (0, 2, 3)] == ["test_a.json", "TestB.test_a.json", "test_a-a.json"]
+
+
+def test_the_first_format_is_still_read(tmp_path):
+    call = {"dialect": "chat", "path": "/chat/completions", "request": {}, "response": completion("kept")}
+    (tmp_path / "r.json").write_text(json.dumps({"formatVersion": 1, "calls": [call]}))
+    assert replayed(tmp_path / "r.json", Places()).reply.parts[0].text == "kept"
