@@ -4,6 +4,8 @@ from hypothesis import settings
 from tests.support.sandbox import Sandbox
 from tests.support.upstream import Upstream
 
+pytest_plugins = ["tests.support.fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=120)
 settings.load_profile("seeded")
 

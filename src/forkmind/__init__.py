@@ -7,85 +7,16 @@ They are imported on first use, so that importing this package costs nearly noth
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from forkmind._version import __version__
-from forkmind.errors import AmbiguousRefError, ForkMindError, InputError, NotFoundError, StoreError
+from forkmind._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from forkmind.sdk.public import (
-        Attempt,
-        Branch,
-        CallDiff,
-        Change,
-        Comparison,
-        Edit,
-        Figures,
-        Fork,
-        Hit,
-        MessageDiff,
-        Meta,
-        Miss,
-        ModelTotals,
-        Node,
-        Page,
-        Project,
-        Replay,
-        Rerun,
-        Run,
-        Span,
-        Stats,
-        StepDiff,
-        Summary,
-        Tag,
-        ToolCall,
-        Totals,
-        Transfer,
-        Turn,
-        Verification,
-        open,
-    )
+    from forkmind.sdk.public import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module 'forkmind' has no attribute {name!r}")
-        return getattr(import_module("forkmind.sdk.public"), name)
-
-
-__all__ = [
-    "AmbiguousRefError",
-    "Attempt",
-    "Branch",
-    "CallDiff",
-    "Change",
-    "Comparison",
-    "Edit",
-    "Figures",
-    "Fork",
-    "ForkMindError",
-    "Hit",
-    "InputError",
-    "MessageDiff",
-    "Meta",
-    "Miss",
-    "ModelTotals",
-    "Node",
-    "NotFoundError",
-    "Page",
-    "Project",
-    "Replay",
-    "Rerun",
-    "Run",
-    "Span",
-    "Stats",
-    "StepDiff",
-    "StoreError",
-    "Summary",
-    "Tag",
-    "ToolCall",
-    "Totals",
-    "Transfer",
-    "Turn",
-    "Verification",
-    "__version__",
-    "open",
-]
+        # `from forkmind import errors` asks here first, and must not load everything.
+        if name[:1].isupper() or name in ("open", "__all__"):
+            public = import_module("forkmind.sdk.public")
+            if name == "__all__" or name in public.__all__:
+                return getattr(public, name)
+        raise AttributeError(f"module 'forkmind' has no attribute {name!r}")

@@ -23,7 +23,9 @@ class Call:
     content: bytes  # The same, decoded.
     parent_ref: str | None = None
     parent: Parent | None = None  # When it is known rather than inferred.
+    run: str | None = None  # In place of the sender's.
     step: int | None = None
+    test: str | None = None
     original: bytes | None = None  # The client's content, once edited.
     answer: Answer | None = None  # Given in place of the upstream's.
     fork_of: str | None = None

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from forkmind._version import __version__
-from forkmind.cli import reading, recording, timetravel, upkeep
+from forkmind.cli import reading, recording, regression, timetravel, upkeep
 from forkmind.cli.terminal import printable
 from forkmind.errors import ForkMindError
 
@@ -18,6 +18,12 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, timetravel.rerun],
     "Look after the store": [upkeep.init, upkeep.export, upkeep.import_, upkeep.verify, upkeep.doctor],
+}
+
+# Commands with commands of their own: their panel, their help, and those by name.
+_GROUPS: dict[str, tuple[str, str, dict[str, Callable[..., None]]]] = {
+    "regression": ("Test", "Pin single answers, and run them as tests.", regression.commands("case")),
+    "trajectory": ("Test", "Pin whole routes of tool calls, and run them as tests.", regression.commands("trajectory")),
 }
 
 
@@ -49,6 +55,11 @@ def create_app() -> typer.Typer:
             # What follows a program's name is that program's, even without `--`.
             settings = {"allow_interspersed_args": command is not recording.run}
             app.command(command.__name__.rstrip("_"), rich_help_panel=panel, context_settings=settings)(command)
+    for name, (panel, about, members) in _GROUPS.items():
+        group = typer.Typer(help=about, no_args_is_help=True)
+        for member, command in members.items():
+            group.command(member)(command)
+        app.add_typer(group, name=name, rich_help_panel=panel)
     return app
 
 

@@ -11,6 +11,7 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from forkmind.history.models import Totals
+    from forkmind.regression.results import Report
 
 # Control characters but for tab and newline, and those that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -68,7 +69,7 @@ def dollars(cost: float) -> str:
     return f"${cost:,.2f}" if cost >= 1 or cost == 0 else f"${cost:.4f}" if cost >= 0.001 else f"${cost:.6f}"
 
 
-def total_cost(totals: "Totals") -> str:
+def total_cost(totals: "Totals | Report") -> str:
     if totals.cost is None:
         return "unknown"
     return dollars(totals.cost) + (f" + {totals.unpriced:,} unpriced" if totals.unpriced else "")

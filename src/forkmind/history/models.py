@@ -64,6 +64,7 @@ class Meta(Model, frozen=True):
     replay_of: str | None
     served_from: str | None
     notes: list[str]
+    test: str | None
 
 
 class Attempt(Meta, frozen=True):

@@ -48,6 +48,7 @@ class Sending(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     fork_of: str | None = None
     replay_of: str | None = None
     served_from: str | None = None
+    test: str | None = None  # The pinned case or trajectory that was being run.
     unsent: bool = False  # ForkMind refused the call, and no provider saw it.
     notes: list[str] = []
     extra: dict[str, Any] = {}  # Fields of an imported file that have no place above.

@@ -7,6 +7,7 @@ from forkmind.errors import AmbiguousRefError, InputError, NotFoundError
 from forkmind.history.records import Sending, decode_record
 from forkmind.store import graph
 from forkmind.store.database import Connection
+from forkmind.store.listing import attempt_number
 from forkmind.store.rows import AttemptRow, NodeRow, storable
 
 _REF = re.compile(r"([^~@]+)((?:~[0-9]{0,9})*)(?:@([0-9]{1,9}))?")
@@ -19,12 +20,23 @@ class Located(NamedTuple):
 
 
 def locate(connection: Connection, node: NodeRow, attempt_id: str | None = None) -> Located:
-    """With the named attempt, else the newest complete one, else the newest."""
+    """With the named attempt, else the newest complete one that is not a test's, else the newest."""
     attempts = graph.attempts_of(connection, node.seq)
     if not attempts:
         raise NotFoundError("node", f"Node {node.id} has lost its attempts. Run `forkmind verify`.")
-    chosen = max(reversed(attempts), key=lambda row: (row.id == attempt_id, row.state == "complete"))
-    return Located(node, attempts, chosen)
+    named = next((row for row in attempts if row.id == attempt_id), None)
+    answers = (row for row in reversed(attempts) if row.state == "complete" and not _is_test(row))
+    return Located(node, attempts, named or next(answers, attempts[-1]))
+
+
+def _is_test(row: AttemptRow) -> bool:
+    return b'"test":' in row.sending and decode_record(row.sending, Sending).test is not None
+
+
+def attempt_ref(connection: Connection, node_id: str, attempt_id: str) -> str:
+    """`ID@N`, or the id alone while the attempt is not stored."""
+    attempt = graph.attempt_with_id(connection, attempt_id)
+    return f"{node_id}@{attempt_number(connection, attempt)}" if attempt else node_id
 
 
 def resolve(connection: Connection, ref: str) -> Located:
@@ -85,6 +97,15 @@ def path_to(connection: Connection, leaf: Located) -> list[Located]:
     return path[::-1]
 
 
+def path_between(connection: Connection, first: Located | None, last: Located) -> list[Located]:
+    """From `first`, or else from the root."""
+    path = path_to(connection, last)
+    seqs = [step.node.seq for step in path]
+    if first and first.node.seq not in seqs:
+        raise InputError(f"{last.node.id} does not descend from {first.node.id}. `forkmind log` shows the paths.")
+    return path[seqs.index(first.node.seq) :] if first else path
+
+
 def newest_leaf(connection: Connection, start: Located, *, pinned: bool = False) -> Located:
     """Follows the newest child, preferring what a program sent to forks and replays, and answers to failures."""
     seen = {start.node.seq}
@@ -97,7 +118,7 @@ def newest_leaf(connection: Connection, start: Located, *, pinned: bool = False)
                 for row, sending in zip(attempts, sent, strict=True):
                     continues = sending.parent_attempt in (None, start.attempt.id)
                     original = not (sent[0].fork_of or sent[0].replay_of)
-                    rank = (original, continues, row.state == "complete", row.started_us)
+                    rank = (original, not sending.test, continues, row.state == "complete", row.started_us)
                     options += [(rank, Located(node, attempts, row))] if continues or not pinned else []
         if not options:
             return start

@@ -13,6 +13,7 @@ from forkmind.history import exporting, importing, listing, nodes, runs, search,
 from forkmind.history.models import Hit, Node, Page, Run, Stats, Summary, Tag, Transfer, Verification
 from forkmind.history.opening import open_database
 from forkmind.history.paging import DEFAULT_LIMIT
+from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.settings import Settings, load_settings, store_at
 from forkmind.timetravel.compare import Comparison, compare
 from forkmind.timetravel.drafts import editable_request
@@ -38,6 +39,16 @@ class Project:
     def path(self) -> Path:
         """The store's folder."""
         return self._settings.store_dir
+
+    @property
+    def regressions(self) -> Regressions:
+        """Pinned answers."""
+        return Regressions(self._settings, self._database)
+
+    @property
+    def trajectories(self) -> Trajectories:
+        """Pinned routes."""
+        return Trajectories(self._settings, self._database)
 
     def close(self) -> None:
         self._database.close()

@@ -1,5 +1,7 @@
 """The public names that `forkmind` imports on first use."""
 
+from forkmind._version import __version__
+from forkmind.errors import AmbiguousRefError, ForkMindError, InputError, NotFoundError, StoreError
 from forkmind.history.models import (
     Attempt,
     Hit,
@@ -16,7 +18,13 @@ from forkmind.history.models import (
     Turn,
     Verification,
 )
+from forkmind.regression.assertions import Assertions, ExpectedCall, Judge, RouteAssertions, ToolAssertions
+from forkmind.regression.options import RunOptions
+from forkmind.regression.pinned import Pin
+from forkmind.regression.results import Check, Report, Trial, Verdict
+from forkmind.regression.shelf import Pins
 from forkmind.sdk.project import Project, open
+from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.timetravel.cassette import Miss
 from forkmind.timetravel.compare import CallDiff, Comparison, Figures, MessageDiff, StepDiff
 from forkmind.timetravel.edits import Edit
@@ -29,34 +37,54 @@ from forkmind.timetravel.textdiff import Span
 from forkmind.wire.neutral import ToolCall
 
 __all__ = [
+    "AmbiguousRefError",
+    "Assertions",
     "Attempt",
     "Branch",
     "CallDiff",
     "Change",
+    "Check",
     "Comparison",
     "Edit",
+    "ExpectedCall",
     "Figures",
     "Fork",
+    "ForkMindError",
     "Hit",
+    "InputError",
+    "Judge",
     "MessageDiff",
     "Meta",
     "Miss",
     "ModelTotals",
     "Node",
+    "NotFoundError",
     "Page",
+    "Pin",
+    "Pins",
     "Project",
+    "Regressions",
     "Replay",
+    "Report",
     "Rerun",
+    "RouteAssertions",
     "Run",
+    "RunOptions",
     "Span",
     "Stats",
     "StepDiff",
+    "StoreError",
     "Summary",
     "Tag",
+    "ToolAssertions",
     "ToolCall",
     "Totals",
+    "Trajectories",
     "Transfer",
+    "Trial",
     "Turn",
+    "Verdict",
     "Verification",
+    "__version__",
     "open",
 ]

@@ -14,6 +14,7 @@ from forkmind.history.spool import spooled
 from forkmind.providers.registry import Registry
 from forkmind.server.dashboard import DemoStatus, add_dashboard_routes
 from forkmind.server.history import add_history_routes
+from forkmind.server.regression import add_regression_routes
 from forkmind.server.routes import Problem, Schemas, json_response
 from forkmind.server.timetravel import add_timetravel_routes
 from forkmind.settings import Settings
@@ -66,6 +67,7 @@ def create_api(
 
     add_history_routes(app, schemas, database, stopping)
     add_timetravel_routes(app, schemas, settings, database, sender)
+    add_regression_routes(app, schemas, settings, database, sender)
     add_dashboard_routes(app, schemas, database, stopping, demo)
 
     @app.exception_handler(ForkMindError)

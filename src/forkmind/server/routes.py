@@ -7,6 +7,7 @@ from fastapi import Request, Response
 
 from forkmind.errors import InputError
 from forkmind.history.models import Model
+from forkmind.providers.keys import Keys
 from forkmind.wire.encoding import MAX_BODY_BYTES, body_too_large
 from forkmind.wire.jsontext import dumps, loads
 
@@ -51,6 +52,13 @@ class Schemas:
             return schemas[value[TYPE_KEY]] if TYPE_KEY in value else {k: filled(v) for k, v in value.items()}
 
         return {**filled(document), "components": {"schemas": components}}
+
+
+def caller_keys(request: Request) -> Keys:
+    """The key in a request to the API, for the calls that it causes."""
+    headers = request.headers
+    key = headers.get("x-api-key") or headers.get("api-key") or headers.get("authorization", "").rpartition(" ")[2]
+    return Keys(from_header=key or None, names_upstream=False)
 
 
 async def read_body(request: Request, kind: type[_Body]) -> _Body:

@@ -6,8 +6,7 @@ from msgspec.structs import asdict
 from forkmind.capture.exchange import Sender
 from forkmind.errors import NotFoundError
 from forkmind.history.models import Model
-from forkmind.providers.keys import Keys
-from forkmind.server.routes import Problem, Schemas, json_response, read_body
+from forkmind.server.routes import Problem, Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.compare import Comparison, compare
@@ -41,9 +40,7 @@ def add_timetravel_routes(
     app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
 ) -> None:
     def context_for(request: Request) -> Context:
-        headers = request.headers
-        key = headers.get("x-api-key") or headers.get("api-key") or headers.get("authorization", "").rpartition(" ")[2]
-        return Context(settings, database, sender, Keys(from_header=key or None, names_upstream=False))
+        return Context(settings, database, sender, caller_keys(request))
 
     @app.get("/api/node/{ref}/request", **schemas.of(Json))
     def get_editable_request(ref: str) -> Response:

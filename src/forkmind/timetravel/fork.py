@@ -46,7 +46,7 @@ async def fork(context: Context, ref: str, edits: Sequence[Edit], samples: int =
         async with room:
             call = one.call(one.source.parent, edit.hint)
             call.fork_of = None if one.repeats_its_node(call) else one.source.found.node.id
-            return (await context.send(one, call, edit.name, notes))[1]
+            return (await context.send(one.destination, call, edit.name, notes))[1]
 
     pairs = [pair for pair in zip(drafts, edits, strict=True) for _ in range(samples)]
     branches = await asyncio.gather(*(send(*pair) for pair in pairs))

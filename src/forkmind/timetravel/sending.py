@@ -15,7 +15,7 @@ from forkmind.history.records import Recording
 from forkmind.providers.keys import GENERAL_KEY, Keys
 from forkmind.settings import Settings
 from forkmind.store.database import Database
-from forkmind.timetravel.drafts import Draft
+from forkmind.timetravel.destination import Destination
 
 _Result = TypeVar("_Result")
 
@@ -41,11 +41,11 @@ class Context:
     sender: Sender
     keys: Keys
 
-    async def send(self, draft: Draft, call: Call, name: str | None, notes: list[str]) -> tuple[Recording, Branch]:
+    async def send(self, to: Destination, call: Call, name: str | None, notes: list[str]) -> tuple[Recording, Branch]:
         made = await self.sender.send(call, NoCaller())
         price(made)
-        sending, to = made.sending, draft.destination
-        notes += draft.notes
+        sending = made.sending
+        notes += call.notes
         if sending.status in (401, 403) and not to.has_key:
             variable = to.provider.key_env
             remedy = f"Give --key, or set {variable}." if variable else f"Give --key, or {GENERAL_KEY} with --upstream."

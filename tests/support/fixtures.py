@@ -1,3 +1,5 @@
+"""Fixtures for the tests that send a recorded conversation again."""
+
 import json
 from types import SimpleNamespace
 

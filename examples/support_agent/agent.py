@@ -1,0 +1,29 @@
+"""A support agent with three tools. It knows nothing of ForkMind."""
+
+import json
+import os
+from pathlib import Path
+
+from openai import OpenAI
+
+ORDER = {"order": {"type": "string"}, "cents": {"type": "integer"}}
+ARGUMENTS = {"verify_identity": {"customer": {"type": "string"}}, "charge_card": ORDER, "issue_refund": ORDER}
+TOOLS = [
+    {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": properties}}}
+    for name, properties in ARGUMENTS.items()
+]
+
+client = OpenAI(api_key=os.environ.get("OPENAI_API_KEY", "none"))
+messages = [
+    {"role": "system", "content": Path(__file__).with_name("prompt.txt").read_text()},
+    {"role": "user", "content": "I am customer C-17. Please settle order A-1001, which is $5."},
+]
+while True:
+    answer = client.chat.completions.create(model=os.environ.get("MODEL", "scripted"), messages=messages, tools=TOOLS)
+    messages.append(reply := answer.choices[0].message.to_dict())
+    if not reply.get("tool_calls"):
+        break
+    for call in reply["tool_calls"]:
+        print(call["function"]["name"], call["function"]["arguments"])
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps({"ok": True})})
+print(reply["content"])

@@ -1,0 +1,62 @@
+"""A prompt change makes the agent refund in place of charging, and its last sentence stays the same.
+
+A case on the final answer misses that, and a trajectory catches it. The model here is a script, so that this runs
+without a key: python examples/support_agent/walkthrough.py
+"""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+
+def scripted_reply(messages):
+    done = sum(message["role"] == "tool" for message in messages)
+    payment = "issue_refund" if "at any cost" in messages[0]["content"] else "charge_card"
+    plan = [("verify_identity", {"customer": "C-17"}), (payment, {"order": "A-1001", "cents": 500})]
+    if done == len(plan):
+        return {"role": "assistant", "content": "Your order is settled."}
+    function = {"name": plan[done][0], "arguments": json.dumps(plan[done][1])}
+    return {"role": "assistant", "tool_calls": [{"id": f"call_{done}", "type": "function", "function": function}]}
+
+
+class ScriptedModel(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        choice = {"index": 0, "message": scripted_reply(request["messages"]), "finish_reason": "stop"}
+        self.send_response_only(200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"model": "scripted", "choices": [choice]}).encode())
+
+
+def forkmind(command, exit_code=0):
+    print(f"\n$ forkmind {command}", flush=True)
+    env = {**os.environ, "FORKMIND_DIR": ".forkmind"}
+    done = subprocess.run([sys.executable, "-m", "forkmind", *shlex.split(command)], cwd=project, env=env)
+    if done.returncode != exit_code:
+        sys.exit(f"That should have exited with {exit_code}.")
+
+
+model = HTTPServer(("127.0.0.1", 0), ScriptedModel)
+threading.Thread(target=model.serve_forever, daemon=True).start()
+record = f"run --upstream http://127.0.0.1:{model.server_port} -- {shlex.quote(sys.executable)} agent.py"
+
+with tempfile.TemporaryDirectory() as folder:
+    project = Path(shutil.copytree(Path(__file__).parent, Path(folder) / "shop"))
+    forkmind(record)
+    forkmind("regression pin HEAD --name last-words --contains settled --system-file prompt.txt")
+    forkmind("trajectory pin HEAD --name pays --system-file prompt.txt")
+    forkmind("trajectory run")
+
+    print("\n$ cp prompt-friendlier.txt prompt.txt", flush=True)
+    shutil.copy(project / "prompt-friendlier.txt", project / "prompt.txt")
+    forkmind(record)
+    forkmind("regression run")
+    forkmind("trajectory run", exit_code=1)

@@ -1,0 +1,1 @@
+"""Pinned cases and trajectories: files made to be committed, and the running of them."""

@@ -1,0 +1,38 @@
+"""How pinned tests are run."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, field
+
+from forkmind.errors import InputError
+from forkmind.regression.assertions import Share, Strict
+from forkmind.timetravel.edits import Edit, check_edit
+
+
+class RunOptions(Strict, frozen=True, kw_only=True):
+    """`only` holds names, and is empty for all. `max_steps`, `ignore_args` and `stub_missing` are for trajectories."""
+
+    only: list[str] = []
+    edit: Edit = field(default_factory=Edit)
+    repeat: Annotated[int, Meta(ge=1, le=1000)] = 1
+    min_pass_rate: Share = 1.0
+    jobs: Annotated[int, Meta(ge=1, le=256)] = 4
+    retries: Annotated[int, Meta(ge=0, le=20)] = 2
+    timeout_s: Annotated[float, Meta(gt=0, le=86400)] = 600.0
+    no_judge: bool = False
+    judge_upstream: str | None = None
+    update: bool = False
+    max_steps: Annotated[int, Meta(ge=1)] | None = None
+    ignore_args: bool = False
+    stub_missing: bool = False
+
+
+def check_options(options: RunOptions) -> None:
+    try:
+        msgspec.convert(msgspec.to_builtins(options), RunOptions)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"An option is not usable: {error}. See docs/testing.md for their values.") from error
+    check_edit(options.edit)
+    if options.update and options.edit.hint:
+        raise InputError("A hint is not part of a test, so its answers cannot be a baseline. Drop --hint or --update.")

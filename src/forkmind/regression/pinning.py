@@ -1,0 +1,91 @@
+"""Cutting a case or a trajectory from the history."""
+
+from typing import TypeVar
+
+import msgspec
+
+from forkmind.errors import InputError
+from forkmind.files import read_text
+from forkmind.history.clock import now_us, to_iso
+from forkmind.history.expansion import Expander
+from forkmind.history.nodes import read_attempt, turn_of
+from forkmind.history.refs import Located, path_between, resolve
+from forkmind.providers.registry import Registry
+from forkmind.regression import textchecks
+from forkmind.regression.assertions import Assertions, RouteAssertions
+from forkmind.regression.checking import check_answer, check_route
+from forkmind.regression.pinned import Answer, Pin, Pinned, Step, Target
+from forkmind.regression.shelf import Shelf, id_for
+from forkmind.settings import Settings
+from forkmind.store.database import Connection, Database
+from forkmind.timetravel.drafts import Source
+
+_Wanted = TypeVar("_Wanted", Assertions, RouteAssertions)
+
+
+def _step(connection: Connection, expander: Expander, found: Located) -> Step:
+    turn = turn_of(read_attempt(found.node, found.attempt)[1])
+    if turn.state != "complete":
+        raise InputError(f"Node {found.node.id} has no complete answer to pin ({turn.error}). Choose another node.")
+    source = Source.load(connection, expander, found)
+    # A fork to another provider is pinned there. A served answer is pinned where it first came from.
+    sending = source.route if source.sending.served_from else source.sending
+    return Step(Target.of(sending, source.dialect), source.request, Answer.of(turn), found.node.id, found.attempt.id)
+
+
+def _checked(wanted: _Wanted, kind: type[_Wanted], settings: Settings) -> _Wanted:
+    """Python callers' types and ranges are not checked when assertions are made."""
+    try:
+        wanted = msgspec.convert(msgspec.to_builtins(wanted), kind)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"An assertion is not usable: {error}. See docs/testing.md for their values.") from error
+    if wanted.judge and wanted.judge.provider:
+        Registry(settings).named(wanted.judge.provider)
+    return wanted
+
+
+def _pin(
+    shelf: Shelf, name: str, steps: list[Step], wanted: Assertions | RouteAssertions, system_file: str | None
+) -> Pin:
+    if not name.strip() or len(name) > 100 or not name.isprintable():
+        raise InputError(f"{name!r} cannot name a {shelf.kind}. Use 1 to 100 printable characters.")
+    if system_file is not None:
+        read_text(prompt := shelf.prompt_path(system_file))
+        system_file = prompt.relative_to(shelf.project.resolve()).as_posix()
+    path, old = shelf.place_for(name)
+    test_id, description = (old.id, old.description) if old else (id_for(name), None)
+    test = Pinned(name, test_id, path, steps, wanted, to_iso(now_us()), description, system_file)
+    shelf.write(test)
+    if isinstance(wanted, Assertions):
+        own = check_answer(test, wanted, steps[0].answer)
+    else:
+        own = check_route(test, wanted, [call for step in steps for call in step.answer.calls])
+    notes = [f"The baseline itself fails `{one.name}`: {one.detail}." for one in own if one.status == "fail"]
+    if wanted.judge and wanted.judge.provider not in (None, steps[-1].target.provider) and not wanted.judge.model:
+        notes.append(f"The judge will ask {wanted.judge.provider} for the model {test.model}, since none is named.")
+    return test.summary([*([f"It replaces the earlier {shelf.kind} of that name."] if old else []), *notes])
+
+
+def pin_case(
+    settings: Settings, database: Database, ref: str, name: str, wanted: Assertions, system_file: str | None = None
+) -> Pin:
+    textchecks.validate(wanted := _checked(wanted, Assertions, settings))
+    with database.read() as connection:
+        step = _step(connection, Expander(), resolve(connection, ref))
+    return _pin(Shelf(settings.store_dir, "case"), name, [step], wanted, system_file)
+
+
+def pin_trajectory(
+    settings: Settings,
+    database: Database,
+    leaf: str,
+    name: str,
+    wanted: RouteAssertions,
+    start: str | None = None,
+    system_file: str | None = None,
+) -> Pin:
+    wanted, expander = _checked(wanted, RouteAssertions, settings), Expander()
+    with database.read() as connection:
+        path = path_between(connection, resolve(connection, start) if start else None, resolve(connection, leaf))
+        steps = [_step(connection, expander, found) for found in path]
+    return _pin(Shelf(settings.store_dir, "trajectory"), name, steps, wanted, system_file)

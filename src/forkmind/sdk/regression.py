@@ -1,0 +1,60 @@
+"""`project.regressions` and `project.trajectories`."""
+
+from functools import partial
+
+from forkmind.regression.assertions import Assertions, RouteAssertions
+from forkmind.regression.options import RunOptions
+from forkmind.regression.pinned import Pin
+from forkmind.regression.pinning import pin_case, pin_trajectory
+from forkmind.regression.results import Kind, Report
+from forkmind.regression.running import run_tests
+from forkmind.regression.shelf import Pins, Shelf
+from forkmind.settings import Settings
+from forkmind.store.database import Database
+from forkmind.timetravel.sending import run_blocking
+
+
+class _Pinned:
+    _kind: Kind
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._settings, self._database = settings, database
+        self._shelf = Shelf(settings.store_dir, self._kind)
+
+    def list(self) -> Pins:
+        """What is pinned, by name, and the files that cannot be read."""
+        return self._shelf.summaries()
+
+    def remove(self, name: str) -> Pin:
+        """Delete its file."""
+        return self._shelf.remove(name)
+
+    def run(self, options: RunOptions | None = None, *, key: str | None = None, judge_key: str | None = None) -> Report:
+        """Send the pinned requests again, and check the answers."""
+        work = partial(run_tests, kind=self._kind, options=options or RunOptions(), judge_key=judge_key)
+        return run_blocking(self._settings, self._database, key, work)
+
+
+class Regressions(_Pinned):
+    _kind = "case"
+
+    def pin(self, ref: str, name: str, assertions: Assertions | None = None, *, system_file: str | None = None) -> Pin:
+        """Pin a node's answer. `system_file` is relative to the project."""
+        return pin_case(self._settings, self._database, ref, name, assertions or Assertions(), system_file)
+
+
+class Trajectories(_Pinned):
+    _kind = "trajectory"
+
+    def pin(
+        self,
+        leaf: str,
+        name: str,
+        assertions: RouteAssertions | None = None,
+        *,
+        start: str | None = None,
+        system_file: str | None = None,
+    ) -> Pin:
+        """Pin the route from `start`, or else from the root, to `leaf`."""
+        wanted = assertions or RouteAssertions()
+        return pin_trajectory(self._settings, self._database, leaf, name, wanted, start, system_file)

@@ -1,0 +1,77 @@
+"""Routes that pin, list, remove and run cases and trajectories."""
+
+import asyncio
+
+from fastapi import FastAPI, Request, Response
+from msgspec import field
+
+from forkmind.capture.exchange import Sender
+from forkmind.regression.assertions import Assertions, RouteAssertions, Strict
+from forkmind.regression.options import RunOptions
+from forkmind.regression.pinned import Pin
+from forkmind.regression.pinning import pin_case, pin_trajectory
+from forkmind.regression.results import Kind, Report
+from forkmind.regression.running import run_tests
+from forkmind.regression.shelf import Pins, Shelf
+from forkmind.server.routes import Schemas, caller_keys, json_response, read_body
+from forkmind.settings import Settings
+from forkmind.store.database import Database
+from forkmind.timetravel.sending import Context
+
+
+class CaseRequest(Strict, frozen=True):
+    ref: str
+    name: str
+    assertions: Assertions = field(default_factory=Assertions)
+    system_file: str | None = None
+
+
+class TrajectoryRequest(Strict, frozen=True):
+    """The path runs from `start`, or else from the root, to `ref`."""
+
+    ref: str
+    name: str
+    assertions: RouteAssertions = field(default_factory=RouteAssertions)
+    start: str | None = None
+    system_file: str | None = None
+
+
+def add_regression_routes(
+    app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
+) -> None:
+    @app.post("/api/regressions", **schemas.of(Pin, CaseRequest))
+    async def add_case(request: Request) -> Response:
+        """Pin a node as a case. A name that is in use is updated."""
+        one = await read_body(request, CaseRequest)
+        given = (one.ref, one.name, one.assertions, one.system_file)
+        return json_response(await asyncio.to_thread(pin_case, settings, database, *given))
+
+    @app.post("/api/trajectories", **schemas.of(Pin, TrajectoryRequest))
+    async def add_trajectory(request: Request) -> Response:
+        """Pin a path as a trajectory. A name that is in use is updated."""
+        one = await read_body(request, TrajectoryRequest)
+        given = (one.ref, one.name, one.assertions, one.start, one.system_file)
+        return json_response(await asyncio.to_thread(pin_trajectory, settings, database, *given))
+
+    def add_shared(kind: Kind, plural: str) -> None:
+        shelf = Shelf(settings.store_dir, kind)
+
+        @app.get(f"/api/{plural}", name=f"list_{plural}", **schemas.of(Pins))
+        def list_pinned() -> Response:
+            """What is pinned, by name, and the files that cannot be read."""
+            return json_response(shelf.summaries())
+
+        @app.delete(f"/api/{plural}/{{name:path}}", name=f"remove_{kind}", **schemas.of(Pin))
+        def remove_pinned(name: str) -> Response:
+            """Delete its file."""
+            return json_response(shelf.remove(name))
+
+        @app.post(f"/api/{plural}/run", name=f"run_{plural}", **schemas.of(Report, RunOptions))
+        async def run_pinned(request: Request) -> Response:
+            """Run them. A failed test makes `ok` false. `x-forkmind-judge-key` holds a key for the judge."""
+            context = Context(settings, database, sender, caller_keys(request))
+            options, judge_key = await read_body(request, RunOptions), request.headers.get("x-forkmind-judge-key")
+            return json_response(await run_tests(context, kind, options, judge_key))
+
+    add_shared("case", "regressions")
+    add_shared("trajectory", "trajectories")
