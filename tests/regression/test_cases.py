@@ -86,6 +86,13 @@ def test_the_prompt_file_is_read_on_every_run_and_a_flag_beats_it(box, pin, proj
     assert [seen.json["messages"][0]["content"] for seen in upstream.seen] == ["Second.", "Third."]
 
 
+def test_an_empty_prompt_file_is_pointed_out(box, pin, project, upstream):
+    (box.dir / "prompt.txt").touch()
+    project.regressions.pin(pin().node_id, "one", system_file="prompt.txt")
+    assert project.regressions.run().results[0].notes == ["The system prompt is empty, so none was sent."]
+    assert upstream.seen[0].json["messages"] == [user("one")]
+
+
 def test_repeats_give_a_rate_and_its_interval(pin, project, upstream):
     pin(contains=["ok"], min_similarity=0)
     for least, ok in ((0.8, True), (0.81, False)):
@@ -223,6 +230,8 @@ def test_pinning_a_name_again_updates_it_and_like_names_do_not_collide(pin, proj
         ({"regex": ["("]}, "is not valid"),
         ({"regex": ["(a{5000}){5000}"]}, "repeats too much"),
         ({"json_schema": {"type": "thing"}}, "schema is not valid"),
+        ({"tools": ToolAssertions(not_called=["refund,cancel"])}, "not a tool's name"),
+        ({"tools": ToolAssertions(not_called=['refund:{"cents": 1}'])}, "not a tool's name"),
         ({"min_similarity": 30}, "minSimilarity"),
         ({"contains": "text"}, "contains"),
         ({"judge": Judge("x", provider="nobody")}, "no provider"),
@@ -232,6 +241,27 @@ def test_what_could_never_be_checked_is_refused_when_pinned(pin, project, assert
     with pytest.raises(InputError, match=said):
         pin(**assertions)
     assert project.regressions.list().items == []
+
+
+def test_a_ban_on_a_tool_that_is_not_offered_is_pointed_out(project, record, dialect):
+    wanted = Assertions(tools=ToolAssertions(not_called=["refund", "refnud"]))
+    notes = project.regressions.pin(record(dialect)[1], "pay", wanted).notes
+    assert notes == ["No request offers a function named refnud. Check its spelling."]
+
+
+def test_head_does_not_pin_a_judges_call_over_a_case(box, pin, project):
+    file = box.store / pin(judge=Judge("Agrees.")).file
+    before = file.read_bytes()
+    project.regressions.run()
+    for tests in (project.regressions, project.trajectories):
+        with pytest.raises(InputError, match="the test 'one' made"):
+            tests.pin("HEAD", "one")
+    assert file.read_bytes() == before
+
+
+def test_a_folder_as_the_report_is_refused_before_any_call(box, pin, upstream):
+    pin()
+    assert "--junit" in box.cli("regression", "run", "--junit", ".", code=2).err and upstream.seen == []
 
 
 def test_the_commands(box, pin, upstream):

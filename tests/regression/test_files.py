@@ -44,6 +44,7 @@ def test_what_is_edited_by_hand_is_what_is_tested(case_file, project, upstream):
         ({"assertions": {"contains": "x"}}, "assertions.contains"),
         ({"assertions": {"tools": {"called": [{}]}}}, "name"),
         ({"assertions": {"regex": ["("]}}, "regex"),
+        ({"assertions": {"tools": {"notCalled": ["refund "]}}}, "notCalled"),
         ({"request": {"model": "m"}}, "request"),
         ({"dialect": "gemini"}, "dialect"),
         ({"upstream": "ftp://127.0.0.1"}, "upstream"),
@@ -62,6 +63,12 @@ def test_a_bad_file_is_named_with_its_field_and_nothing_is_sent(box, case_file, 
     with pytest.raises(InputError) as raised:
         project.regressions.run()
     assert str(case_file) in str(raised.value) and named in str(raised.value) and upstream.seen == []
+
+
+def test_a_field_given_twice_is_refused_and_not_dropped(case_file, project):
+    case_file.write_text(case_file.read_text().replace('"assertions": {', '"assertions": {"contains": ["absent"],'))
+    with pytest.raises(InputError, match="`contains` is given more than once"):
+        project.regressions.run()
 
 
 def test_a_broken_file_is_listed_apart_and_never_overwritten(case_file, project):
@@ -102,6 +109,7 @@ def test_a_case_from_npm_forkmind_keeps_its_meaning(box, project, upstream):
     write_npm(box, "regressions", upstream, request=request, baseline=baseline, assertions=wanted | {"judge": None})
     upstream.always(completion(None, [("call_new", "pay", {"n": 1})]))
     assert project.regressions.run(RunOptions(only=["0123456789ab"])).ok
+    assert project.regressions.run(RunOptions(update=True)).ok and project.regressions.run().ok
     upstream.always(completion(None, [("call_new", "refund", {"n": 1})]))
     assert not project.regressions.run().ok
 

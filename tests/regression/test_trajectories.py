@@ -80,6 +80,13 @@ def test_a_model_that_takes_another_route(project, record, upstream, dialect, wa
     assert failure or upstream.seen[-1].body.count(b"Thanks") == 1
 
 
+@pytest.mark.parametrize(("steps", "status"), [("verify", "skipped"), ("charge", "fail")])
+def test_a_stopped_run_fails_an_order_only_if_it_broke_it(project, record, upstream, steps, status):
+    project.trajectories.pin(record("chat")[3], "pay", RouteAssertions(before=[["verify", "charge"]]))
+    upstream.script = Route(steps)
+    assert [check.status for check in project.trajectories.run().results[0].trials[0].checks] == ["fail", status]
+
+
 def test_a_stub_is_an_explicit_error_and_is_shown(box, project, record, upstream, monkeypatch):
     project.trajectories.pin(record("messages")[2], "pay", RouteAssertions(sequence="none", not_called=["refund"]))
     monkeypatch.setattr("tests.support.strict.check_messages", lambda body: [])

@@ -54,7 +54,7 @@ def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., Non
         update: Annotated[
             bool, Option("--update", help="Accept the new answers, and the edits, as baselines.")
         ] = False,
-        junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.")] = None,
+        junit: Annotated[Path | None, Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")] = None,
         system: edits.System = None,
         system_file: edits.SystemFile = None,
         models: edits.Models = None,

@@ -67,6 +67,7 @@ class Calls:
 
     def assert_not_called(self, name: str, *names: str) -> None:
         __tracebackhide__ = True
+        toolchecks.require_names([name, *names], "assert_not_called")
         calls = self.tool_calls
         _require(toolchecks.check_not_called(calls, [name, *names]), calls)
 

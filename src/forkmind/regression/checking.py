@@ -40,6 +40,16 @@ def check_route(test: Pinned, wanted: RouteAssertions, calls: Sequence[ToolCall]
     ]
 
 
+def check_route_so_far(test: Pinned, wanted: RouteAssertions, calls: Sequence[ToolCall]) -> list[Check]:
+    """For a run that stopped early. Only what no later call could have mended has failed, and nothing has passed."""
+    made = {call.name for call in calls}
+    undecided = [check_order(calls, before, after) for before, after in wanted.before if after not in made]
+    return [
+        check if check.status == "fail" and check not in undecided else Check(check.name, "skipped", "the run stopped")
+        for check in check_route(test, wanted, calls)
+    ]
+
+
 def is_same_call(one: ToolCall, other: ToolCall, ignore_args: bool) -> bool:
     return one.name == other.name and (ignore_args or same_json(one.args, other.args))
 

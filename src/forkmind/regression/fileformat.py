@@ -15,6 +15,7 @@ from forkmind.regression import npmfiles, textchecks
 from forkmind.regression.assertions import Assertions, Filled, RouteAssertions, Strict
 from forkmind.regression.pinned import Answer, Pinned, Step, Target
 from forkmind.regression.results import Kind
+from forkmind.regression.toolchecks import require_names
 from forkmind.wire.dialects import dialect_at, guess_dialect
 from forkmind.wire.jsontext import Json, as_count, dumps, indent
 from forkmind.wire.neutral import ToolCall
@@ -50,6 +51,7 @@ class _File(Target, frozen=True, kw_only=True):
     description: str | None = None
     created_at: str | None = None
     system_file: Filled | None = None
+    from_npm: bool = False  # Keeps the old meaning of a file that --update has rewritten.
 
 
 class _CaseFile(_File, frozen=True, kw_only=True):
@@ -105,10 +107,10 @@ def _steps(file: _TrajectoryFile, shared: Target) -> list[Step]:
 
 def decode(kind: Kind, path: Path, value: Json) -> Pinned:
     """Raises InputError with the reason, for the caller to put the file's name to."""
-    from_npm = "formatVersion" not in value
     if (as_count(value.get("formatVersion")) or 0) > FORMAT_VERSION:
         raise InputError("its `formatVersion` is that of a newer ForkMind; upgrade ForkMind to run it")
-    value = npmfiles.upgraded(kind, value) | {"formatVersion": 0} if from_npm else value
+    if "formatVersion" not in value:
+        value = npmfiles.upgraded(kind, value) | {"formatVersion": 0, "fromNpm": True}
     try:
         file = msgspec.convert(value, _CaseFile) if kind == "case" else msgspec.convert(value, _TrajectoryFile)
     except msgspec.ValidationError as error:
@@ -120,8 +122,11 @@ def decode(kind: Kind, path: Path, value: Json) -> Pinned:
         steps = [Step(target, file.request, _answer(file.baseline), file.source_node_id, file.source_attempt_id)]
     else:
         steps = _steps(file, target)
-    facts = (file.created_at, file.description, file.system_file, from_npm)
-    return Pinned(file.name, file.id or path.stem, path, steps, file.assertions, *facts)
+    facts = (file.created_at, file.description, file.system_file, file.from_npm)
+    test = Pinned(file.name, file.id or path.stem, path, steps, file.assertions, *facts)
+    if not test.from_npm:
+        require_names(test.banned, "`notCalled` (--not-tool)")
+    return test
 
 
 def _answer_fields(answer: Answer) -> Json:
@@ -150,6 +155,7 @@ def encode(test: Pinned) -> bytes:
     optional = {"description": test.description, "createdAt": test.created_at, "systemFile": test.system_file}
     value: Json = {"formatVersion": FORMAT_VERSION, "kind": test.kind, "id": test.id, "name": test.name}
     value |= {name: given for name, given in optional.items() if given is not None}
+    value |= {"fromNpm": True} if test.from_npm else {}
     value |= msgspec.to_builtins(first.target) | {"assertions": test.assertions}
     if test.kind == "case":
         value |= {"sourceNodeId": first.node_id, "sourceAttemptId": first.attempt_id}

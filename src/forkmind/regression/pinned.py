@@ -124,6 +124,12 @@ class Pinned:
         return "case" if isinstance(self.assertions, Assertions) else "trajectory"
 
     @property
+    def banned(self) -> list[str]:
+        """The tools that must not be called."""
+        wanted = self.assertions.tools if isinstance(self.assertions, Assertions) else self.assertions
+        return wanted.not_called if wanted else []
+
+    @property
     def model(self) -> str | None:
         last = self.steps[-1]
         return last.dialect.reader.head(last.request).model
@@ -143,16 +149,15 @@ class Pinned:
             system_file=self.system_file,
             route=[[call.name for call in step.answer.calls] for step in self.steps],
             baseline=last.answer.as_text()[:500],
-            checks=_in_words(self.assertions),
+            checks=_in_words(self.assertions, self.banned),
             notes=notes,
         )
 
 
-def _in_words(wanted: Assertions | RouteAssertions) -> list[str]:
+def _in_words(wanted: Assertions | RouteAssertions, never: list[str]) -> list[str]:
     if isinstance(wanted, RouteAssertions):
         words = [f"sequence {wanted.sequence}{', any arguments' * wanted.ignore_args}"]
         words += [f"{before} before {after}" for before, after in wanted.before]
-        never = wanted.not_called
     else:
         words = [f"contains {one!r}" for one in wanted.contains] + [f"not {one!r}" for one in wanted.not_contains]
         words += [f"/{pattern}/" for pattern in wanted.regex]
@@ -160,5 +165,4 @@ def _in_words(wanted: Assertions | RouteAssertions) -> list[str]:
         words += ["JSON schema"] * (wanted.json_schema is not None)
         words += [f"calls {call.name}" for call in wanted.tools.called] if wanted.tools else []
         words += ["no other tool"] * bool(wanted.tools and wanted.tools.exact)
-        never = wanted.tools.not_called if wanted.tools else []
     return words + [f"never {name}" for name in never] + ([f"judge {wanted.judge.threshold:g}"] if wanted.judge else [])

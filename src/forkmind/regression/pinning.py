@@ -1,5 +1,6 @@
 """Cutting a case or a trajectory from the history."""
 
+import re
 from typing import TypeVar
 
 import msgspec
@@ -9,6 +10,7 @@ from forkmind.files import read_text
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.expansion import Expander
 from forkmind.history.nodes import read_attempt, turn_of
+from forkmind.history.records import Sending, decode_record
 from forkmind.history.refs import Located, path_between, resolve
 from forkmind.providers.registry import Registry
 from forkmind.regression import textchecks
@@ -31,6 +33,17 @@ def _step(connection: Connection, expander: Expander, found: Located) -> Step:
     # A fork to another provider is pinned there. A served answer is pinned where it first came from.
     sending = source.route if source.sending.served_from else source.sending
     return Step(Target.of(sending, source.dialect), source.request, Answer.of(turn), found.node.id, found.attempt.id)
+
+
+def _resolve(connection: Connection, ref: str) -> Located:
+    """After a test run, HEAD is whichever of its calls came last, and may be a judge's."""
+    found = resolve(connection, ref)
+    test = decode_record(found.attempt.sending, Sending).test
+    if test and re.match(r"HEAD(?![^~@])", ref):
+        raise InputError(
+            f"{ref} is now a call that the test {test!r} made. Name the node by its id, which `forkmind log` shows."
+        )
+    return found
 
 
 def _checked(wanted: _Wanted, kind: type[_Wanted], settings: Settings) -> _Wanted:
@@ -61,6 +74,10 @@ def _pin(
     else:
         own = check_route(test, wanted, [call for step in steps for call in step.answer.calls])
     notes = [f"The baseline itself fails `{one.name}`: {one.detail}." for one in own if one.status == "fail"]
+    offered = {tool.name for step in steps for tool in step.dialect.reader.tools(step.request)}
+    notes += [
+        f"No request offers a function named {one}. Check its spelling." for one in test.banned if one not in offered
+    ]
     if wanted.judge and wanted.judge.provider not in (None, steps[-1].target.provider) and not wanted.judge.model:
         notes.append(f"The judge will ask {wanted.judge.provider} for the model {test.model}, since none is named.")
     return test.summary([*([f"It replaces the earlier {shelf.kind} of that name."] if old else []), *notes])
@@ -71,7 +88,7 @@ def pin_case(
 ) -> Pin:
     textchecks.validate(wanted := _checked(wanted, Assertions, settings))
     with database.read() as connection:
-        step = _step(connection, Expander(), resolve(connection, ref))
+        step = _step(connection, Expander(), _resolve(connection, ref))
     return _pin(Shelf(settings.store_dir, "case"), name, [step], wanted, system_file)
 
 
@@ -86,6 +103,6 @@ def pin_trajectory(
 ) -> Pin:
     wanted, expander = _checked(wanted, RouteAssertions, settings), Expander()
     with database.read() as connection:
-        path = path_between(connection, resolve(connection, start) if start else None, resolve(connection, leaf))
+        path = path_between(connection, _resolve(connection, start) if start else None, _resolve(connection, leaf))
         steps = [_step(connection, expander, found) for found in path]
     return _pin(Shelf(settings.store_dir, "trajectory"), name, steps, wanted, system_file)

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -46,7 +46,7 @@ class _Plan:
     edit: Edit
     path: list[Located]
     judge: Destination | None
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
 
 def _demands(test: Pinned, options: RunOptions) -> Assertions | RouteAssertions:
@@ -81,7 +81,8 @@ def _plans(context: Context, shelf: Shelf, options: RunOptions, judge_key: str |
             Walk(context, path := anchor(context.database, test), edit)
         except InputError as error:
             raise InputError(f"{test.path} cannot be run. {error}") from error
-        plans.append(_Plan(test, _demands(test, options), edit, path, to))
+        notes = ["The system prompt is empty, so none was sent."] if edit.system == "" else []
+        plans.append(_Plan(test, _demands(test, options), edit, path, to, notes))
     return plans
 
 

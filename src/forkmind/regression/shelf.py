@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from pathlib import Path
 
 from forkmind.errors import InputError, NotFoundError
@@ -26,15 +27,24 @@ class Pins(Model, frozen=True):
     problems: list[str]
 
 
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
+    """A parser keeps only the last, so an assertion would be dropped unseen."""
+    for name, times in Counter(name for name, _ in pairs).items():
+        if times > 1:
+            raise InputError(f"`{name}` is given more than once in one object")
+
+
 def read_json(path: Path) -> object:
     """Raises InputError with the reason, for the caller to put the file's name to."""
     if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"it is over {MAX_FILE_BYTES >> 20} MiB")
     text = read_text(path)
     try:
-        return loads(text.encode(), MAX_DEPTH + 5)
+        value = loads(text.encode(), MAX_DEPTH + 5)
     except NotJsonError as error:
         raise InputError(f"it is not valid JSON: {error}") from error
+    json.loads(text, object_pairs_hook=_refuse_repeats, parse_int=str)
+    return value
 
 
 class Shelf:

@@ -19,6 +19,7 @@ __all__ = [
     "check_well_formed",
     "listed",
     "parse_expected",
+    "require_names",
 ]
 _SHOWN_CHARACTERS = 300
 
@@ -30,6 +31,13 @@ def parse_expected(text: str) -> ExpectedCall:
     if not parts or parts[1].endswith(":") or isinstance(args, str):
         raise InputError(f'{text[:80]!r} is not a tool call. Write a name, or name:{{"argument": "value"}} in JSON.')
     return ExpectedCall(parts[1], args)
+
+
+def require_names(names: Sequence[object], where: str) -> None:
+    """A ban on something that is no tool's name could never fail."""
+    for name in names:
+        if not isinstance(name, str) or not name or name != name.strip() or re.search(r"[,{}()]", name):
+            raise InputError(f"{name!r} in {where} is not a tool's name. Give each name by itself, without arguments.")
 
 
 def listed(calls: Sequence[ToolCall], *, with_args: bool = True) -> str:

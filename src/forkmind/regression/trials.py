@@ -10,7 +10,14 @@ from forkmind.history.records import Recording
 from forkmind.history.refs import Located
 from forkmind.regression.asking import Asker, NoAnswerError
 from forkmind.regression.assertions import Assertions, RouteAssertions
-from forkmind.regression.checking import check_answer, check_route, check_subsequence, divergence, is_same_call
+from forkmind.regression.checking import (
+    check_answer,
+    check_route,
+    check_route_so_far,
+    check_subsequence,
+    divergence,
+    is_same_call,
+)
 from forkmind.regression.pinned import Answer, Pinned, Step, Target
 from forkmind.regression.recorded_results import RecordedResults
 from forkmind.regression.results import Check
@@ -65,11 +72,8 @@ class Walker:
         except _StopError as stop:
             walked.checks.append(stop.check)
         if isinstance(wanted, RouteAssertions):
-            # On a run that stopped early, a demand that holds so far has not been shown to hold.
-            walked.checks += [
-                check if walked.finished or check.status == "fail" else Check(check.name, "skipped", "the run stopped")
-                for check in check_route(self._test, wanted, self._calls)
-            ]
+            check = check_route if walked.finished else check_route_so_far
+            walked.checks += check(self._test, wanted, self._calls)
         return walked
 
     def _stop(self, name: str, detail: str) -> _StopError:

@@ -71,6 +71,9 @@ def test_tools(forkmind):
         messages += [message, {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "done"}]
     forkmind.assert_called("look_up", ("charge", {"amount": 1}), exact=True)
     forkmind.assert_not_called("refund")
+    for no_name in (["charge"], "charge:{}", "charge,refund"):
+        with pytest.raises(Exception, match="not a tool's name"):
+            forkmind.assert_not_called(no_name)
     forkmind.assert_order("look_up", "charge")
     for wrong in (
         lambda: forkmind.assert_called('charge:{"amount": 2}'),
