@@ -1,4 +1,4 @@
-import { Columns2, MessagesSquare, Moon, Sun, Terminal } from "lucide-react";
+import { Columns2, FlaskConical, MessagesSquare, Moon, Sun, Terminal } from "lucide-react";
 import { useEffect, useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
 import { useDemo, useHealth } from "./api/hooks";
@@ -6,15 +6,18 @@ import { useLive } from "./api/live";
 import { Boundary } from "./components/Boundary";
 import { Empty } from "./components/States";
 import logo from "./logo.svg";
+import { Tests } from "./pins/Tests";
 import { Compare } from "./views/Compare";
 import { Conversations } from "./views/Conversations";
 import { NodeView } from "./views/NodeView";
 import { Runs } from "./views/Runs";
 import { RunView } from "./views/RunView";
 
+// A new section also needs a route below, and its path in `_PAGES` of server/dashboard.py.
 const SECTIONS = [
   { href: "/", label: "Conversations", icon: MessagesSquare, matches: /^\/(node\/|$)/ },
   { href: "/runs", label: "Runs", icon: Terminal, matches: /^\/runs/ },
+  { href: "/tests", label: "Tests", icon: FlaskConical, matches: /^\/tests/ },
   { href: "/compare", label: "Compare", icon: Columns2, matches: /^\/compare/ },
 ];
 
@@ -82,6 +85,7 @@ export function App() {
             <Route path="/runs" component={Runs} />
             <Route path="/runs/:run">{({ run }) => <RunView key={run} run={lastSegment()} />}</Route>
             <Route path="/node/:ref">{() => <NodeView nodeRef={lastSegment()} />}</Route>
+            <Route path="/tests" component={Tests} />
             <Route path="/compare" component={Compare} />
             <Route component={Conversations} />
           </Switch>

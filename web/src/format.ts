@@ -33,6 +33,9 @@ export function time(timestamp: string) {
   return moment.toLocaleString([], { ...(today ? { second: "2-digit" } : day), hour: "2-digit", minute: "2-digit" });
 }
 
+export const describeCalls = (calls: Api["ToolCall"][]) =>
+  calls.map((call) => `${call.name}(${JSON.stringify(call.args)})`).join("\n") || "No tool call";
+
 export const nodeUrl = (ref: string) => `/node/${segment(ref)}`;
 export const attemptUrl = (step: Api["Summary"]) =>
   nodeUrl(step.attemptCount > 1 ? `${step.id}@${step.attemptNumber}` : step.id);

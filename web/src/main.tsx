@@ -1,12 +1,13 @@
 import { QueryClient, QueryClientProvider } from "@tanstack/react-query";
 import { createRoot } from "react-dom/client";
-import { App } from "./App";
-import { LiveProvider } from "./api/live";
 import "@xyflow/react/dist/style.css";
 import "./styles/base.css";
 import "./styles/pages.css";
 import "./styles/graph.css";
 import "./styles/inspector.css";
+// After the shared styles, so that those of a feature come later and win.
+import { App } from "./App";
+import { LiveProvider } from "./api/live";
 
 // The server is on this machine, so being offline is no reason to wait.
 const always = { networkMode: "always" } as const;

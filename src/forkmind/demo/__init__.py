@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from forkmind.demo.history import record_history
+from forkmind.demo.pins import pin_tests
 from forkmind.demo.script import mind
 from forkmind.errors import UpstreamError
 from forkmind.providers.client import UpstreamClient
@@ -41,5 +42,6 @@ def serve_demo(settings: Settings, on_listening: Callable[[str], None]) -> None:
         settings = replace(settings, store_dir=Path(folder) / "store", env=env, mirror_json=False)
         with closing(Database(settings.store_dir)) as database:
             asyncio.run(record_history(settings, database))
+            pin_tests(settings, database)
             status = DemoStatus(demo=True, ollama_model=asyncio.run(_ollama_model(settings)))
             serve(settings, database, on_listening, status, mind)

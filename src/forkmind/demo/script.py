@@ -71,7 +71,7 @@ def run_tool(call: ToolCall, edits: list[Json]) -> str:
 
 
 def mind(dialect: Dialect, request: Json, reply_id: str) -> list[Part]:
-    """Makes the wrong fix, unless something in the prompt speaks of rounding or of the page count."""
+    """Makes the wrong fix, unless the prompt speaks of rounding or of the page count, and never says "quick"."""
     messages = dialect.messages(request)
     told = " ".join(text_of(message.parts) for message in messages if message.role != "assistant").lower()
     results = [text_of(part.parts) for message in messages for part in message.parts if isinstance(part, ToolResult)]
@@ -90,7 +90,7 @@ def mind(dialect: Dialect, request: Json, reply_id: str) -> list[Part]:
             return step(
                 "The last page comes back empty. Let me read the paginator.", "read_file", {"path": "shop/paging.py"}
             )
-        case 2 if "round" in told or "page count" in told:
+        case 2 if ("round" in told or "page count" in told) and "quick" not in told:
             return step("25 // 10 is 2, so page 3 is refused. The count must round up.", "edit_file", _RIGHT_FIX)
         case 2:
             return step("The slice probably stops one item early. I'll widen it.", "edit_file", _WRONG_FIX)

@@ -8,11 +8,17 @@ export class ApiError extends Error {
   }
 }
 
-export async function request<Result>(method: string, path: string, body?: unknown, key?: string): Promise<Result> {
+export async function request<Result>(
+  method: string,
+  path: string,
+  body?: unknown,
+  key?: string,
+  headers?: Record<string, string>,
+): Promise<Result> {
   const response = await fetch(path, {
     method,
     body: body === undefined ? undefined : JSON.stringify(body),
-    headers: key ? { authorization: `Bearer ${key}` } : {},
+    headers: key ? { ...headers, authorization: `Bearer ${key}` } : headers,
   }).catch(() => {
     throw new ApiError("ForkMind is not answering. Start it again with `forkmind start`.");
   });

@@ -2,10 +2,10 @@ import { keepPreviousData, useInfiniteQuery, useMutation, useQuery, useQueryClie
 import { ApiError, get, request, segment } from "./client";
 import type { Api, Page, Summary } from "./types";
 
-const useGet = <Result>(path: string, enabled = true) =>
+export const useGet = <Result>(path: string, enabled = true) =>
   useQuery({ queryKey: [path], queryFn: () => get<Result>(path), enabled, placeholderData: keepPreviousData });
 
-function usePages<Item>(path: string, search: string) {
+export function usePages<Item>(path: string, search: string) {
   const query = useInfiniteQuery({
     queryKey: [path, search],
     queryFn: ({ pageParam }) =>
@@ -36,7 +36,8 @@ export const useComparison = (a: string, b: string) =>
 export const fetchCurl = (ref: string) => get<string>(`/api/ui/curl/${segment(ref)}`);
 export const fetchEditable = (ref: string) => get<unknown>(`/api/node/${segment(ref)}/request`);
 
-function useChange<Input, Result>(change: (input: Input) => Promise<Result>) {
+/** A mutation after which everything on screen is fetched again. */
+export function useChange<Input, Result>(change: (input: Input) => Promise<Result>) {
   const client = useQueryClient();
   return useMutation({ mutationFn: change, onSettled: () => void client.invalidateQueries() });
 }

@@ -368,6 +368,134 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/regressions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Regressions
+         * @description What is pinned, by name, and the files that cannot be read.
+         */
+        get: operations["list_regressions"];
+        put?: never;
+        /**
+         * Add Case
+         * @description Pin a node as a case. A name that is in use is updated.
+         */
+        post: operations["add_case"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/trajectories": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Trajectories
+         * @description What is pinned, by name, and the files that cannot be read.
+         */
+        get: operations["list_trajectories"];
+        put?: never;
+        /**
+         * Add Trajectory
+         * @description Pin a path as a trajectory. A name that is in use is updated.
+         */
+        post: operations["add_trajectory"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/regressions/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Remove Case
+         * @description Delete its file.
+         */
+        delete: operations["remove_case"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/regressions/run": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Run Regressions
+         * @description Run them. A failed test makes `ok` false. `x-forkmind-judge-key` holds a key for the judge.
+         */
+        post: operations["run_regressions"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/trajectories/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Remove Trajectory
+         * @description Delete its file.
+         */
+        delete: operations["remove_trajectory"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/trajectories/run": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Run Trajectories
+         * @description Run them. A failed test makes `ok` false. `x-forkmind-judge-key` holds a key for the judge.
+         */
+        post: operations["run_trajectories"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/demo-status": {
         parameters: {
             query?: never;
@@ -589,6 +717,7 @@ export interface components {
             replayOf: string | null;
             servedFrom: string | null;
             notes: string[];
+            test: string | null;
         };
         /**
          * Turn
@@ -650,6 +779,7 @@ export interface components {
             replayOf: string | null;
             servedFrom: string | null;
             notes: string[];
+            test: string | null;
             turn: components["schemas"]["Turn"];
         };
         /**
@@ -996,6 +1126,214 @@ export interface components {
             b: string | null;
             sameRequest: boolean;
             sameReply: boolean;
+        };
+        /**
+         * Pin
+         * @description A pinned test in a list. `route` has the baseline's tool names for each step, and `file` is within the store.
+         */
+        Pin: {
+            name: string;
+            /** @enum {unknown} */
+            kind: "case" | "trajectory";
+            id: string;
+            file: string;
+            description: string | null;
+            createdAt: string | null;
+            nodeId: string | null;
+            provider: string | null;
+            model: string | null;
+            systemFile: string | null;
+            route: string[][];
+            baseline: string;
+            checks: string[];
+            notes: string[];
+        };
+        /** CaseRequest */
+        CaseRequest: {
+            ref: string;
+            name: string;
+            assertions?: components["schemas"]["Assertions"];
+            /** @default null */
+            systemFile?: string | null;
+        };
+        /**
+         * Assertions
+         * @description What a case demands of one answer.
+         */
+        Assertions: {
+            /** @default [] */
+            contains?: string[];
+            /** @default [] */
+            notContains?: string[];
+            /** @default [] */
+            regex?: string[];
+            /** @default 0.3 */
+            minSimilarity?: number | null;
+            /** @default null */
+            jsonSchema?: Record<string, unknown> | null;
+            /** @default null */
+            tools?: components["schemas"]["ToolAssertions"] | null;
+            /** @default null */
+            judge?: components["schemas"]["Judge"] | null;
+        };
+        /**
+         * ToolAssertions
+         * @description `exact` allows no call but those in `called`.
+         */
+        ToolAssertions: {
+            /** @default [] */
+            called?: components["schemas"]["ExpectedCall"][];
+            /** @default [] */
+            notCalled?: string[];
+            /** @default false */
+            exact?: boolean;
+        };
+        /**
+         * ExpectedCall
+         * @description The call's arguments must hold `args`, and may hold more.
+         */
+        ExpectedCall: {
+            name: string;
+            /** @default null */
+            args?: Record<string, unknown> | null;
+        };
+        /**
+         * Judge
+         * @description A model that scores the answer. Its model and provider are the test's own unless named.
+         */
+        Judge: {
+            rubric: string;
+            /** @default 0.7 */
+            threshold?: number;
+            /** @default null */
+            model?: string | null;
+            /** @default null */
+            provider?: string | null;
+            /** @default null */
+            upstream?: string | null;
+        };
+        /**
+         * TrajectoryRequest
+         * @description The path runs from `start`, or else from the root, to `ref`.
+         */
+        TrajectoryRequest: {
+            ref: string;
+            name: string;
+            assertions?: components["schemas"]["RouteAssertions"];
+            /** @default null */
+            start?: string | null;
+            /** @default null */
+            systemFile?: string | null;
+        };
+        /**
+         * RouteAssertions
+         * @description What a trajectory demands of a path. `before` holds pairs of tool names.
+         */
+        RouteAssertions: {
+            /**
+             * @default exact
+             * @enum {unknown}
+             */
+            sequence?: "exact" | "none" | "subsequence";
+            /** @default false */
+            ignoreArgs?: boolean;
+            /** @default false */
+            stubMissing?: boolean;
+            /** @default [] */
+            notCalled?: string[];
+            /** @default [] */
+            before?: string[][];
+            /** @default null */
+            judge?: components["schemas"]["Judge"] | null;
+        };
+        /**
+         * Pins
+         * @description `problems` names each file that cannot be read.
+         */
+        Pins: {
+            items: components["schemas"]["Pin"][];
+            problems: string[];
+        };
+        /**
+         * Report
+         * @description `cost` sums the calls with a known price, the judge's included, and `unpriced` counts the other answers.
+         */
+        Report: {
+            ok: boolean;
+            run: string;
+            passed: number;
+            failed: number;
+            cost: number | null;
+            unpriced: number;
+            results: components["schemas"]["Verdict"][];
+        };
+        /**
+         * Verdict
+         * @description A test's trials. `interval` is the 95% Wilson interval of its pass rate.
+         */
+        Verdict: {
+            name: string;
+            /** @enum {unknown} */
+            kind: "case" | "trajectory";
+            ok: boolean;
+            passRate: number;
+            interval: number[];
+            updated: boolean;
+            trials: components["schemas"]["Trial"][];
+            notes: string[];
+        };
+        /**
+         * Trial
+         * @description One run of a test. `baseline` and `candidate` are refs to the two sides of the step worth comparing.
+         */
+        Trial: {
+            ok: boolean;
+            checks: components["schemas"]["Check"][];
+            nodes: string[];
+            baseline: string | null;
+            candidate: string | null;
+            turn: components["schemas"]["Turn"] | null;
+            stubbed: components["schemas"]["ToolCall"][];
+            cost: number | null;
+            durationMs: number;
+        };
+        /** Check */
+        Check: {
+            name: string;
+            /** @enum {unknown} */
+            status: "fail" | "pass" | "skipped";
+            detail: string;
+        };
+        /**
+         * RunOptions
+         * @description `only` holds names, and is empty for all. `max_steps`, `ignore_args` and `stub_missing` are for trajectories.
+         */
+        RunOptions: {
+            /** @default [] */
+            only?: string[];
+            edit?: components["schemas"]["Edit"];
+            /** @default 1 */
+            repeat?: number;
+            /** @default 1 */
+            minPassRate?: number;
+            /** @default 4 */
+            jobs?: number;
+            /** @default 2 */
+            retries?: number;
+            /** @default 600 */
+            timeoutS?: number;
+            /** @default false */
+            noJudge?: boolean;
+            /** @default null */
+            judgeUpstream?: string | null;
+            /** @default false */
+            update?: boolean;
+            /** @default null */
+            maxSteps?: number | null;
+            /** @default false */
+            ignoreArgs?: boolean;
+            /** @default false */
+            stubMissing?: boolean;
         };
         /**
          * DemoStatus
@@ -1716,6 +2054,258 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Comparison"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_regressions: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pins"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_case: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CaseRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pin"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_trajectories: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pins"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_trajectory: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TrajectoryRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pin"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_case: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pin"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    run_regressions: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunOptions"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Report"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_trajectory: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pin"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    run_trajectories: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunOptions"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Report"];
                 };
             };
             /** @description Client Error */

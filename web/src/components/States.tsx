@@ -44,6 +44,13 @@ export const Status = ({ state, label }: { state: State; label?: string }) => (
   <span className={`status ${state}`}>{label ?? state}</span>
 );
 
+export const Notes = ({ notes }: { notes: string[] }) =>
+  notes.map((note) => (
+    <p key={note} className="notice">
+      {note}
+    </p>
+  ));
+
 export function CopyButton({ label, text }: { label: string; text: () => string | Promise<string> }) {
   const [outcome, setOutcome] = useState<"Copied" | "Could not copy">();
   async function copy() {

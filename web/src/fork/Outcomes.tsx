@@ -1,11 +1,8 @@
 import { Link } from "wouter";
 import type { Api } from "../api/types";
-import { Status } from "../components/States";
+import { Notes, Status } from "../components/States";
 import { LongText } from "../components/Text";
-import { compareUrl, count, dollars, duration, nodeUrl, tokens } from "../format";
-
-const describe = (calls: Api["ToolCall"][]) =>
-  calls.map((call) => `${call.name}(${JSON.stringify(call.args)})`).join("\n") || "No tool call";
+import { compareUrl, count, describeCalls, dollars, duration, nodeUrl, tokens } from "../format";
 
 function Branch({ branch, title, source }: { branch: Api["Branch"]; title: string; source: string }) {
   const { turn } = branch;
@@ -18,7 +15,7 @@ function Branch({ branch, title, source }: { branch: Api["Branch"]; title: strin
         <Status state={turn.state} />
       </div>
       <LongText text={turn.text || turn.refusal} markdown />
-      {turn.toolCalls.length > 0 && <LongText text={describe(turn.toolCalls)} />}
+      {turn.toolCalls.length > 0 && <LongText text={describeCalls(turn.toolCalls)} />}
       {turn.error && <p className="notice error">{turn.error}</p>}
       <div className="row wrap small">
         <span className="muted grow">
@@ -31,13 +28,6 @@ function Branch({ branch, title, source }: { branch: Api["Branch"]; title: strin
     </article>
   );
 }
-
-const Notes = ({ notes }: { notes: string[] }) =>
-  notes.map((note) => (
-    <p key={note} className="notice">
-      {note}
-    </p>
-  ));
 
 export const ForkOutcome = ({ made, source }: { made: Api["Fork"]; source: string }) => (
   <>
@@ -60,9 +50,9 @@ export const ReplayOutcome = ({ made }: { made: Api["Replay"] }) => (
         The model did something else, so the recorded results no longer apply.
         <dl className="mono">
           <dt>Recorded</dt>
-          <dd>{describe(made.expected ?? [])}</dd>
+          <dd>{describeCalls(made.expected ?? [])}</dd>
           <dt>Now</dt>
-          <dd>{describe(made.steps.at(-1)?.turn.toolCalls ?? [])}</dd>
+          <dd>{describeCalls(made.steps.at(-1)?.turn.toolCalls ?? [])}</dd>
         </dl>
       </div>
     ) : (

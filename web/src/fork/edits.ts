@@ -1,6 +1,7 @@
 // From the form to the edits that the API takes.
 
 import type { Api } from "../api/types";
+import { jsonOrText, readerOf, unixLines } from "../components/forms";
 
 /** A text of the request that can be edited. `field` is its name in the form. */
 export type Editable = { field: string; label: string; text: string; isNew: boolean };
@@ -32,25 +33,9 @@ export function editablesOf(seen: Api["Inspection"]): Editable[] {
   return all;
 }
 
-function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
-}
-
-// A textarea turns every line ending into a line feed, which is not an edit.
-const unixLines = (text: string) => text.replace(/\r\n?/g, "\n");
-
 /** One edit for each hint with each model. Throws when a field cannot be read. */
 export function editsOf(form: FormData, editables: Editable[], fanOut: boolean): Api["Edit"][] {
-  const read = (name: string) => unixLines(String(form.get(name) ?? ""));
-  const lines = (name: string) =>
-    read(name)
-      .split("\n")
-      .map((line) => line.trim())
-      .filter(Boolean);
+  const { read, lines } = readerOf(form);
   const changed = editables.filter(({ field, text }) => form.has(field) && read(field) !== unixLines(text));
   const under = (prefix: string) =>
     Object.fromEntries(
@@ -61,9 +46,9 @@ export function editsOf(form: FormData, editables: Editable[], fanOut: boolean):
   const assignments = lines("set").map((line) => {
     const [, path, value] = /^([^=]+)=(.*)$/.exec(line) ?? [];
     if (!path || value === undefined) throw new Error(`Write each parameter as name=value, not “${line}”.`);
-    return [path.trim(), parsed(value.trim())];
+    return [path.trim(), jsonOrText(value.trim())];
   });
-  const request = form.has("request") ? parsed(read("request")) : undefined;
+  const request = form.has("request") ? jsonOrText(read("request")) : undefined;
   if (typeof request === "string")
     throw new Error("The request is not valid JSON. Correct it, or go back to the form.");
   const shared: Api["Edit"] = {

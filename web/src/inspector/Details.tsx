@@ -67,6 +67,7 @@ export function Details({ seen: { node, parameters }, lineage }: { seen: Api["In
           "Fork of": nodeLink(meta.forkOf),
           "Replay of": nodeLink(meta.replayOf),
           Run: meta.run && <Link href={runUrl(meta.run)}>{`${meta.run}, step ${meta.step}`}</Link>,
+          Test: meta.test && <Link href="/tests">{meta.test}</Link>,
           Served: meta.servedFrom && "From a recording, at no cost",
           Tokens: `${tokens(turn)}${turn.cachedTokens ? `, ${number(turn.cachedTokens)} cached` : ""}`,
           Cost: meta.cost === null ? "Unknown" : dollars(meta.cost),
@@ -83,7 +84,12 @@ export function Details({ seen: { node, parameters }, lineage }: { seen: Api["In
                 <Link href={`${nodeUrl(`${node.id}@${attempt.number}`)}?tab=details`}>@{attempt.number}</Link>
               </td>
               <td>
-                <Status state={attempt.turn.state} label={`${attempt.turn.state} ${attempt.status ?? ""}`} />
+                <Status state={attempt.turn.state} label={`${attempt.turn.state} ${attempt.status ?? ""}`} />{" "}
+                {attempt.test && (
+                  <span className="chip tag" title={`Made by the test ${attempt.test}`}>
+                    test
+                  </span>
+                )}
               </td>
               <td>{time(attempt.timestamp)}</td>
               <td className="figure">{duration(attempt.durationMs)}</td>

@@ -1,4 +1,4 @@
-import { Columns2, FastForward, GitFork } from "lucide-react";
+import { Columns2, FastForward, GitFork, Pin } from "lucide-react";
 import { Link } from "wouter";
 import { fetchCurl } from "../api/hooks";
 import type { Api, Summary } from "../api/types";
@@ -8,6 +8,7 @@ import { useKeys } from "../components/useKeys";
 import { useParam } from "../components/useParam";
 import { EditDialog } from "../fork/EditDialog";
 import { compareUrl, dollars, duration, tokensInWords } from "../format";
+import { PinDialog } from "../pins/PinDialog";
 import { Details } from "./Details";
 import { Messages } from "./Messages";
 
@@ -43,19 +44,28 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
   const ref = `${node.id}@${node.meta.number}`;
   const counterpart = node.meta.forkOf ?? node.meta.replayOf ?? "";
   const json = () => JSON.stringify(node, null, 2);
-  useKeys({ f: () => setAction("fork"), r: () => setAction("replay") });
+  useKeys({ f: () => setAction("fork"), r: () => setAction("replay"), p: () => setAction("pin") });
   return (
     <aside className="inspector" aria-label="Inspector">
       <header>
         <div className="row">
           <h2 className="mono">{node.attempts.length > 1 ? ref : node.id}</h2>
           <Status state={node.turn.state} />
-          <span className="grow" />
+          {node.meta.test && (
+            <Link className="chip tag" href="/tests" title="A test run made this attempt">
+              test: {node.meta.test}
+            </Link>
+          )}
+        </div>
+        <div className="row wrap">
           <button type="button" className="primary" title="Fork (f)" onClick={() => setAction("fork")}>
             <GitFork /> Fork
           </button>
           <button type="button" title="Replay (r)" onClick={() => setAction("replay")}>
             <FastForward /> Replay
+          </button>
+          <button type="button" title="Pin as a test (p)" onClick={() => setAction("pin")}>
+            <Pin /> Pin
           </button>
           <Link
             className="button"
@@ -63,7 +73,7 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
             title="Compare this node"
             href={counterpart ? compareUrl(counterpart, ref) : compareUrl(ref, "")}
           >
-            <Columns2 />
+            <Columns2 /> Compare
           </Link>
         </div>
         <p className="muted">
@@ -104,6 +114,7 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
       {(action === "fork" || action === "replay") && (
         <EditDialog key={node.id} mode={action} seen={seen} nodes={nodes} onClose={() => setAction("")} />
       )}
+      {action === "pin" && <PinDialog key={node.id} node={node} lineage={lineage} onClose={() => setAction("")} />}
     </aside>
   );
 }

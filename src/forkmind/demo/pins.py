@@ -1,0 +1,13 @@
+"""The demo's tests, pinned from its winning branch. A prompt that asks for speed fails both."""
+
+from forkmind.regression.assertions import Assertions, ExpectedCall, RouteAssertions, ToolAssertions
+from forkmind.regression.pinning import pin_case, pin_trajectory
+from forkmind.settings import Settings
+from forkmind.store.database import Database
+
+
+def pin_tests(settings: Settings, database: Database) -> None:
+    edit = ToolAssertions(called=[ExpectedCall("edit_file", {"old": "total // size"})], exact=True)
+    pin_case(settings, database, "winning-fix~2", "finds-the-rounding", Assertions(contains=["round up"], tools=edit))
+    route = RouteAssertions(before=[["read_file", "edit_file"]])
+    pin_trajectory(settings, database, "winning-fix", "fixes-paging", route)

@@ -1,0 +1,89 @@
+import { useEffect, useState } from "react";
+import { useDemo } from "../api/hooks";
+import { Checkbox, Input, KeyInput, ProviderSelect, TextArea } from "../components/Fields";
+import { checkKey } from "../components/forms";
+import type { Pin, Running } from "./hooks";
+
+const AS_PINNED = {
+  system: "",
+  model: "",
+  provider: "",
+  repeat: "1",
+  rate: "1",
+  noJudge: false,
+  key: "",
+  judgeKey: "",
+};
+type Settings = typeof AS_PINNED;
+
+// Outlives the view, so that it is there on the way back from a comparison, but not the page.
+let remembered = AS_PINNED;
+
+export function useSettings() {
+  const [settings, setSettings] = useState(remembered);
+  useEffect(() => {
+    remembered = settings;
+  }, [settings]);
+  return [settings, (change: Partial<Settings>) => setSettings({ ...settings, ...change })] as const;
+}
+
+/** Throws when the settings do not suit these tests. */
+export function runningOf(pins: Pin[], settings: Settings): Running {
+  const { system, model, provider, repeat, rate, noJudge, key, judgeKey } = settings;
+  checkKey(key + judgeKey);
+  if (key && !provider && new Set(pins.map((pin) => pin.provider)).size > 1)
+    throw new Error(
+      "These tests go to several providers, and a key is for one. Choose a provider, or run them singly.",
+    );
+  const edit = { system: system || undefined, model: model.trim() || undefined, provider: provider || undefined };
+  return { pins, key, judgeKey, options: { edit, repeat: Number(repeat), minPassRate: Number(rate), noJudge } };
+}
+
+export function RunSettings({ settings, change }: { settings: Settings; change: (to: Partial<Settings>) => void }) {
+  const demo = useDemo().data;
+  const bound = (name: Exclude<keyof Settings, "noJudge">) => ({
+    value: settings[name],
+    onChange: (event: { target: { value: string } }) => change({ [name]: event.target.value }),
+  });
+  return (
+    <aside className="scroll stack" aria-label="Run with">
+      <div className="row">
+        <h2 className="grow">Run with</h2>
+        <button type="button" className="link" onClick={() => change(AS_PINNED)}>
+          Reset
+        </button>
+      </div>
+      {demo?.demo && (
+        <p className="notice">
+          These pass as pinned. To see them fail, run them with{" "}
+          <button
+            type="button"
+            className="link"
+            onClick={() => change({ system: "You are a coding agent. Be quick." })}
+          >
+            a hastier prompt
+          </button>
+        </p>
+      )}
+      <TextArea label="System prompt" rows={4} placeholder="As pinned" {...bound("system")} />
+      <Input label="Model" placeholder="As pinned" {...bound("model")} />
+      <ProviderSelect
+        label="Provider"
+        unset="As pinned"
+        value={settings.provider}
+        onChange={(event) => change({ provider: event.target.value, key: "" })}
+      />
+      <div className="columns">
+        <Input label="Repeat" type="number" min={1} max={1000} required {...bound("repeat")} />
+        <Input label="Pass rate needed" type="number" min={0} max={1} step="any" required {...bound("rate")} />
+      </div>
+      <KeyInput {...bound("key")} />
+      <Checkbox
+        label="Skip the judge"
+        checked={settings.noJudge}
+        onChange={() => change({ noJudge: !settings.noJudge })}
+      />
+      {!settings.noJudge && <KeyInput label="Judge's key" placeholder="If it needs another" {...bound("judgeKey")} />}
+    </aside>
+  );
+}
