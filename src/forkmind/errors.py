@@ -10,6 +10,7 @@ class ForkMindError(Exception):
     exit_code = 1
     http_status = 500
     title = "operation failed"
+    code = "INTERNAL"  # For the capsule routes and MCP.
 
 
 class InputError(ForkMindError):
@@ -18,12 +19,14 @@ class InputError(ForkMindError):
     exit_code = 2
     http_status = 400
     title = "bad input"
+    code = "INVALID_INPUT"
 
 
 class NotFoundError(InputError):
     """A ref, tag or run names nothing."""
 
     http_status = 404
+    code = "NOT_FOUND"
 
     def __init__(self, what: str, message: str) -> None:
         super().__init__(message)

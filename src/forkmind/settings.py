@@ -57,6 +57,11 @@ class Settings:
     rerun_ignore_fields: tuple[str, ...]
     warnings: tuple[str, ...]
 
+    @property
+    def key_dir(self) -> Path:
+        home = Path(self.env.get("HOME") or Path.home())
+        return Path(self.env.get("FORKMIND_KEY_DIR") or home / ".forkmind-keys").expanduser().absolute()
+
 
 def find_store(cwd: Path, env: Mapping[str, str]) -> Path:
     """FORKMIND_DIR, else the nearest .forkmind/ at or above `cwd`, else a new one in `cwd`."""

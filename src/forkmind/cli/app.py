@@ -3,13 +3,13 @@
 import io
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated
 
 import typer
 
 from forkmind._version import __version__
-from forkmind.cli import reading, recording, regression, timetravel, upkeep
+from forkmind.cli import capsules, reading, recording, regression, replicas, timetravel, upkeep
 from forkmind.cli.terminal import printable
 from forkmind.errors import ForkMindError
 
@@ -20,10 +20,17 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Look after the store": [upkeep.init, upkeep.export, upkeep.import_, upkeep.verify, upkeep.doctor],
 }
 
+
+def _named(commands: Iterable[Callable[..., None]]) -> dict[str, Callable[..., None]]:
+    return {command.__name__.rstrip("_"): command for command in commands}
+
+
 # Commands with commands of their own: their panel, their help, and those by name.
 _GROUPS: dict[str, tuple[str, str, dict[str, Callable[..., None]]]] = {
     "regression": ("Test", "Pin single answers, and run them as tests.", regression.commands("case")),
     "trajectory": ("Test", "Pin whole routes of tool calls, and run them as tests.", regression.commands("trajectory")),
+    "context": ("Keep context", "Offload context into encrypted capsules, and restore it.", _named(capsules.COMMANDS)),
+    "context replicas": ("Commands", "Mirror capsules to other folders.", _named(replicas.COMMANDS)),
 }
 
 
@@ -55,11 +62,13 @@ def create_app() -> typer.Typer:
             # What follows a program's name is that program's, even without `--`.
             settings = {"allow_interspersed_args": command is not recording.run}
             app.command(command.__name__.rstrip("_"), rich_help_panel=panel, context_settings=settings)(command)
-    for name, (panel, about, members) in _GROUPS.items():
-        group = typer.Typer(help=about, no_args_is_help=True)
+    groups = {"": app}
+    for path, (panel, about, members) in _GROUPS.items():
+        groups[path] = group = typer.Typer(help=about, no_args_is_help=True)
         for member, command in members.items():
             group.command(member)(command)
-        app.add_typer(group, name=name, rich_help_panel=panel)
+        outer, _, name = path.rpartition(" ")
+        groups[outer].add_typer(group, name=name, rich_help_panel=panel)
     return app
 
 

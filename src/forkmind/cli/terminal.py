@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,11 @@ def console(*, stderr: bool = False) -> Console:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def notes(texts: Iterable[str]) -> None:
+    for text in texts:
+        note(f"forkmind: {text}")
 
 
 def print_json(value: object) -> None:

@@ -13,6 +13,7 @@ from forkmind.history import exporting, importing, listing, nodes, runs, search,
 from forkmind.history.models import Hit, Node, Page, Run, Stats, Summary, Tag, Transfer, Verification
 from forkmind.history.opening import open_database
 from forkmind.history.paging import DEFAULT_LIMIT
+from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.settings import Settings, load_settings, store_at
 from forkmind.timetravel.compare import Comparison, compare
@@ -49,6 +50,11 @@ class Project:
     def trajectories(self) -> Trajectories:
         """Pinned routes."""
         return Trajectories(self._settings, self._database)
+
+    @property
+    def capsules(self) -> Capsules:
+        """Encrypted context."""
+        return Capsules(self._settings, self._database)
 
     def close(self) -> None:
         self._database.close()

@@ -1,6 +1,24 @@
 """The public names that `forkmind` imports on first use."""
 
 from forkmind._version import __version__
+from forkmind.capsules.errors import DamagedError, ForgottenError, MissingKeyError
+from forkmind.capsules.models import (
+    Capsule,
+    CapsuleCheck,
+    CapsulePage,
+    CapsuleStats,
+    Copy,
+    Dag,
+    Forgotten,
+    Messages,
+    Replica,
+    Replication,
+    Restored,
+    Saved,
+    Segment,
+    Synced,
+    Upgrade,
+)
 from forkmind.errors import AmbiguousRefError, ForkMindError, InputError, NotFoundError, StoreError
 from forkmind.history.models import (
     Attempt,
@@ -23,6 +41,7 @@ from forkmind.regression.options import RunOptions
 from forkmind.regression.pinned import Pin
 from forkmind.regression.results import Check, Report, Trial, Verdict
 from forkmind.regression.shelf import Pins
+from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.project import Project, open
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.timetravel.cassette import Miss
@@ -42,20 +61,32 @@ __all__ = [
     "Attempt",
     "Branch",
     "CallDiff",
+    "Capsule",
+    "CapsuleCheck",
+    "CapsulePage",
+    "CapsuleStats",
+    "Capsules",
     "Change",
     "Check",
     "Comparison",
+    "Copy",
+    "Dag",
+    "DamagedError",
     "Edit",
     "ExpectedCall",
     "Figures",
+    "Forgotten",
+    "ForgottenError",
     "Fork",
     "ForkMindError",
     "Hit",
     "InputError",
     "Judge",
     "MessageDiff",
+    "Messages",
     "Meta",
     "Miss",
+    "MissingKeyError",
     "ModelTotals",
     "Node",
     "NotFoundError",
@@ -65,16 +96,22 @@ __all__ = [
     "Project",
     "Regressions",
     "Replay",
+    "Replica",
+    "Replication",
     "Report",
     "Rerun",
+    "Restored",
     "RouteAssertions",
     "Run",
     "RunOptions",
+    "Saved",
+    "Segment",
     "Span",
     "Stats",
     "StepDiff",
     "StoreError",
     "Summary",
+    "Synced",
     "Tag",
     "ToolAssertions",
     "ToolCall",
@@ -83,6 +120,7 @@ __all__ = [
     "Transfer",
     "Trial",
     "Turn",
+    "Upgrade",
     "Verdict",
     "Verification",
     "__version__",

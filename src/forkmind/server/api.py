@@ -8,14 +8,15 @@ from starlette.exceptions import HTTPException
 
 from forkmind._version import __version__
 from forkmind.capture.exchange import Sender
-from forkmind.errors import ForkMindError
+from forkmind.errors import ForkMindError, InputError
 from forkmind.history.models import Model
 from forkmind.history.spool import spooled
 from forkmind.providers.registry import Registry
+from forkmind.server.capsules import add_capsule_routes
 from forkmind.server.dashboard import DemoStatus, add_dashboard_routes
 from forkmind.server.history import add_history_routes
 from forkmind.server.regression import add_regression_routes
-from forkmind.server.routes import Problem, Schemas, json_response
+from forkmind.server.routes import Cause, CodedProblem, Problem, Schemas, json_response
 from forkmind.server.timetravel import add_timetravel_routes
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -68,16 +69,19 @@ def create_api(
     add_history_routes(app, schemas, database, stopping)
     add_timetravel_routes(app, schemas, settings, database, sender)
     add_regression_routes(app, schemas, settings, database, sender)
+    add_capsule_routes(app, schemas, settings, database)
     add_dashboard_routes(app, schemas, database, stopping, demo)
 
     @app.exception_handler(ForkMindError)
     async def explain(request: Request, error: ForkMindError) -> Response:
+        if request.url.path.startswith("/api/context"):
+            return json_response(CodedProblem(Cause(error.code, str(error))), error.http_status)
         return json_response(Problem(error.title, str(error)), error.http_status)
 
     @app.exception_handler(RequestValidationError)
     async def explain_parameters(request: Request, error: RequestValidationError) -> Response:
         faults = "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
-        return json_response(Problem("bad input", f"{faults}. See /openapi.json for the parameters."), 400)
+        return await explain(request, InputError(f"{faults}. See /openapi.json for the parameters."))
 
     @app.exception_handler(HTTPException)
     async def explain_route(request: Request, error: HTTPException) -> Response:

@@ -23,6 +23,17 @@ class Problem(Model, frozen=True):
     message: str
 
 
+class Cause(Model, frozen=True):
+    code: str
+    message: str
+
+
+class CodedProblem(Model, frozen=True):
+    """An error of the routes under /api/context."""
+
+    error: Cause
+
+
 def json_response(value: object, status: int = 200) -> Response:
     return Response(dumps(value), status, {"x-content-type-options": "nosniff"}, "application/json")
 
@@ -37,11 +48,19 @@ class Schemas:
         self._types.append(kind)
         return {"content": {media_type: {"schema": {TYPE_KEY: len(self._types) - 1}}}}
 
-    def of(self, returns: Any, takes: Any = None, media_type: str = "application/json") -> dict[str, Any]:
+    def of(
+        self,
+        returns: Any,
+        takes: Any = None,
+        media_type: str = "application/json",
+        *,
+        status: int = 200,
+        problem: Any = Problem,
+    ) -> dict[str, Any]:
         """Keyword arguments for a route's decorator."""
-        responses = {200: self._content(returns, media_type), "4XX": self._content(Problem)}
+        responses = {status: self._content(returns, media_type), "4XX": self._content(problem)}
         body = {"requestBody": {"required": True, **self._content(takes)}} if takes else None
-        return {"response_class": Response, "responses": responses, "openapi_extra": body}
+        return {"response_class": Response, "status_code": status, "responses": responses, "openapi_extra": body}
 
     def fill_in(self, document: dict[str, Any]) -> dict[str, Any]:
         schemas, components = msgspec.json.schema_components(self._types, ref_template="#/components/schemas/{name}")
@@ -61,13 +80,13 @@ def caller_keys(request: Request) -> Keys:
     return Keys(from_header=key or None, names_upstream=False)
 
 
-async def read_body(request: Request, kind: type[_Body]) -> _Body:
+async def read_body(request: Request, kind: type[_Body], limit_bytes: int = MAX_BODY_BYTES) -> _Body:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > MAX_BODY_BYTES:
+        if len(body) > limit_bytes:
             raise body_too_large()
     try:
-        return msgspec.convert(loads(bytes(body)), kind, str_keys=True)
+        return msgspec.convert(loads(bytes(body) or b"{}"), kind, str_keys=True)
     except ValueError as error:
         raise InputError(f"The body is not usable: {error}. See /openapi.json for its shape.") from error

@@ -1,6 +1,7 @@
 """The `.forkmind/` folder and its format version."""
 
 import json
+import re
 import secrets
 from pathlib import Path
 
@@ -37,6 +38,18 @@ def check_format(folder: Path) -> None:
         ) from error
     if newer:
         raise newer_version(folder)
+
+
+def store_id(folder: Path) -> str | None:
+    """None until the first write."""
+    path = folder / "store.json"
+    if not path.exists():
+        return None
+    check_format(folder)
+    found = str(json.loads(read_text(path)).get("id"))
+    if not re.fullmatch("[0-9a-f]{32}", found):
+        raise StoreError(f"{path} has lost its `id`. Restore that file from a backup, or delete it to get a new id.")
+    return found
 
 
 def create_folder(folder: Path) -> None:

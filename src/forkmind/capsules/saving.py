@@ -1,0 +1,156 @@
+"""Saving. The key is written first, then the capsule appears whole, and then it is read back."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from forkmind.capsules.content import Content, checked
+from forkmind.capsules.errors import DamagedError, ForgottenError, MissingKeyError, missing_key
+from forkmind.capsules.manifest import NPM_VERSION, Whole
+from forkmind.capsules.models import Replication, Saved, Upgrade, tokens_in
+from forkmind.capsules.npmformat import npm_id
+from forkmind.capsules.replicas import mirror
+from forkmind.capsules.sealed import capsule_id_for, naming_key, seal_content
+from forkmind.capsules.sealing import CapsuleKeys, new_key
+from forkmind.capsules.vault import Vault
+from forkmind.errors import ForkMindError, InputError, NotFoundError
+from forkmind.history.clock import now_us, to_iso
+from forkmind.history.expansion import Expander, Origin
+from forkmind.history.nodes import read_attempt
+from forkmind.history.refs import path_to, resolve
+from forkmind.store.database import Database
+from forkmind.store.folder import store_id
+from forkmind.wire.dialects import dialect_named
+from forkmind.wire.jsontext import as_object
+from forkmind.wire.transcripts import items_of
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a capsule brings along when it has been stored before."""
+
+    id: str | None = None
+    keys: CapsuleKeys | None = None
+    created_at: str | None = None
+    aliases: list[str] = field(default_factory=list)
+
+
+def save(vault: Vault, content: Content, provenance: Provenance | None = None) -> Saved:
+    notes: list[str] = []
+    with vault.writing():
+        whole = _store(vault, content, provenance or Provenance(), notes)
+        replication = mirror(vault, whole)
+    notes += [
+        f"The replica {name} is offline or full. `forkmind context replicas sync` catches it up."
+        for name in replication.failed
+    ]
+    return _receipt(whole, replication, notes)
+
+
+def _receipt(whole: Whole, replication: Replication, notes: list[str]) -> Saved:
+    manifest, title = whole.manifest, json.dumps(whole.heading.title, ensure_ascii=False)
+    handle = f"[capsule {manifest.id} · {title} · restore via forkmind_context_restore]"
+    size, count = manifest.bytes, len(manifest.dag.segments)
+    return Saved(manifest.id, manifest.digest, count, size, tokens_in(size), replication, handle, notes)
+
+
+def _masters(vault: Vault, importing: bool, notes: list[str]) -> list[bytes]:
+    if masters := vault.shelf.masters():
+        return masters
+    own, gone = store_id(vault.store), vault.tombstones()
+    if any(one.crypto.store_id == own and one.id not in gone for one in vault.local.manifests()):
+        if not importing:
+            lost = missing_key("The master key of this project's capsules", vault.key_dir)
+            raise MissingKeyError(f"{lost} If the keys are lost for good, forget those capsules to start again.")
+        notes.append(
+            f"{vault.key_dir} had no master key for this project, so it has a new one. Older capsules need the old."
+        )
+    return [vault.shelf.add_master()]
+
+
+def _store(vault: Vault, content: Content, provenance: Provenance, notes: list[str]) -> Whole:
+    shelf, masters = vault.shelf, _masters(vault, provenance.id is not None, notes)
+    marks = {capsule_id_for(naming_key(master, content), content): master for master in masters}
+    mark = next(filter(shelf.knows, marks), next(iter(marks)))
+    names = {*marks, *provenance.aliases, provenance.id, npm_id(content)}
+    if names & {*vault.tombstones(), *shelf.tombstones().values()}:
+        raise ForgottenError(
+            "This capsule was forgotten, and cannot be stored again. To keep the text after all, "
+            "save it under another title."
+        )
+    capsule_id = vault.resolve(provenance.id) if provenance.id else mark
+    aliases, created_at = provenance.aliases, provenance.created_at or to_iso(now_us())
+    try:
+        known = vault.load(capsule_id)
+    except MissingKeyError:
+        if provenance.id is None:
+            raise
+    except (NotFoundError, DamagedError):
+        pass
+    else:
+        if known.content.text != content.text:
+            raise InputError(f"Another capsule already has the id {capsule_id}. Save this one under another title.")
+        if known.manifest.digest != content.digest:
+            notes.append(
+                f"It was saved before, and keeps {'its digest' if known.manifest.digest else 'having no digest'}."
+            )
+        if known.manifest.capsule_version == NPM_VERSION or set(aliases) <= set(known.manifest.aliases):
+            return known
+        content, created_at, aliases = (
+            known.content,
+            known.manifest.created_at,
+            sorted({*aliases, *known.manifest.aliases}),
+        )
+    if (keys := shelf.keys(capsule_id)) is None:
+        keys = provenance.keys or CapsuleKeys(new_key(), naming_key(marks[mark], content))
+        shelf.put(capsule_id, mark, keys, marks[mark])
+    vault.local.write(seal_content(content, capsule_id, keys, store_id(vault.store) or "", created_at, aliases))
+    with suppress(DamagedError):
+        if (stored := vault.gather(capsule_id, [vault.local])).content.text == content.text:
+            return stored
+    raise DamagedError(
+        f"Capsule {capsule_id} did not read back as it was written. Keep the context, and check the disk."
+    )
+
+
+def save_node(vault: Vault, database: Database, ref: str, title: str | None = None, digest: str | None = None) -> Saved:
+    """The conversation as the model saw it at that node, and its reply."""
+    with database.read() as connection:
+        found, expander = resolve(connection, ref), Expander()
+        dialect, ids = dialect_named(found.node.dialect), [step.node.id for step in path_to(connection, found)]
+        request = expander.expand(
+            connection, dialect, expander.request(connection, found.node), Origin.of(found.attempt)
+        )
+    outcome = read_attempt(found.node, found.attempt)[1]
+    answered = outcome.state == "complete"
+    items = [
+        *items_of(dialect, request),
+        *(dialect.editor.reply_items(as_object(outcome.response)) if answered else []),
+    ]
+    title = title or f"lineage {ids[0]}→{ids[-1]} ({len(ids)} turn{'s' * (len(ids) > 1)})"
+    saved = save(vault, checked(items, title, digest, ids, dialect.name))
+    if not answered:
+        saved.notes.append(f"Node {ids[-1]} has no complete reply, so the capsule ends with its request.")
+    return saved
+
+
+def upgrade(vault: Vault, ids: list[str]) -> Upgrade:
+    """Save npm ForkMind's capsules again in this format, and remove the old copies. Without `ids`, all of them."""
+    gone, result = vault.tombstones(), Upgrade({}, [])
+    old = [one.id for one in vault.local.manifests() if one.capsule_version == NPM_VERSION and one.id not in gone]
+    for given in ids or old:
+        try:
+            with vault.writing():
+                manifest = (whole := vault.load(given)).manifest
+                if manifest.capsule_version == NPM_VERSION:
+                    saved = save(
+                        vault, whole.content, Provenance(created_at=manifest.created_at, aliases=[manifest.id])
+                    )
+                    for place in (*map(vault.replica, saved.replication.replicated), vault.local):
+                        place.shred(manifest.id)
+                    result.upgraded[manifest.id] = saved.id
+        except ForkMindError as error:
+            if ids:
+                raise
+            result.problems.append(str(error))
+    return result

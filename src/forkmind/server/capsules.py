@@ -1,0 +1,132 @@
+"""The `/api/context` routes, with npm ForkMind's shapes."""
+
+import asyncio
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+
+from forkmind.capsules import bundles, forgetting, reading, replicas, saving
+from forkmind.capsules.bundles import MAX_BUNDLE_BYTES
+from forkmind.capsules.content import checked
+from forkmind.capsules.models import (
+    Capsule,
+    CapsuleCheck,
+    CapsulePage,
+    CapsuleStats,
+    Forgotten,
+    Messages,
+    Replica,
+    Restored,
+    Saved,
+    Synced,
+)
+from forkmind.capsules.vault import Vault
+from forkmind.errors import InputError
+from forkmind.history.models import Model
+from forkmind.history.paging import MAX_LIMIT
+from forkmind.server.routes import CodedProblem, Schemas, json_response, read_body
+from forkmind.settings import Settings
+from forkmind.store.database import Database
+
+
+class SaveRequest(Model, frozen=True):
+    """Give `items` or `fromNodeId`. Without a `digest` the capsule is private."""
+
+    title: str | None = None
+    items: list[dict[str, Any]] | None = None
+    digest: str | None = None
+    source_node_ids: list[str] | None = None
+    from_node_id: str | None = None
+
+
+class ExportRequest(Model, frozen=True):
+    passphrase: str = ""
+
+
+class ImportRequest(Model, frozen=True):
+    bundle: Any = None
+    passphrase: str = ""
+
+
+class Confirmation(Model, frozen=True):
+    confirm: str | None = None
+
+
+class Replicas(Model, frozen=True):
+    replicas: list[Replica]
+
+
+def add_capsule_routes(app: FastAPI, schemas: Schemas, settings: Settings, database: Database) -> None:
+    vault = Vault(settings)
+
+    def described(returns: Any, takes: Any = None, status: int = 200) -> dict[str, Any]:
+        return schemas.of(returns, takes, status=status, problem=CodedProblem)
+
+    def save(one: SaveRequest) -> Saved:
+        if one.from_node_id is None:
+            return saving.save(vault, checked(one.items, one.title, one.digest, one.source_node_ids))
+        if one.items:
+            raise InputError("The body has both `items` and `fromNodeId`. Give one of them.")
+        return saving.save_node(vault, database, one.from_node_id, one.title, one.digest)
+
+    @app.post("/api/context", **described(Saved, SaveRequest, 201))
+    async def save_capsule(request: Request) -> Response:
+        """Save messages, or a node's conversation. It answers once the capsule has been read back."""
+        return json_response(await asyncio.to_thread(save, await read_body(request, SaveRequest)), 201)
+
+    @app.get("/api/context", **described(CapsulePage))
+    def list_capsules(q: str = "", limit: int = MAX_LIMIT, cursor: str | None = None) -> Response:
+        """Newest first."""
+        return json_response(reading.list_capsules(vault, q, limit, cursor))
+
+    @app.get("/api/context/stats", **described(CapsuleStats))
+    def get_capsule_stats() -> Response:
+        return json_response(reading.stats(vault))
+
+    @app.get("/api/context/replicas", **described(Replicas))
+    def list_replicas() -> Response:
+        return json_response(Replicas(replicas.statuses(vault)))
+
+    @app.post("/api/context/replicas/sync", **described(Synced))
+    def sync_replicas() -> Response:
+        """Repair every copy in reach, and carry tombstones to the replicas."""
+        return json_response(replicas.sync(vault))
+
+    @app.post("/api/context/import", **described(Saved, ImportRequest, 201))
+    async def import_capsule(request: Request) -> Response:
+        one = await read_body(request, ImportRequest, MAX_BUNDLE_BYTES)
+        return json_response(await asyncio.to_thread(bundles.import_bundle, vault, one.bundle, one.passphrase), 201)
+
+    @app.get("/api/context/{id}", **described(Restored))
+    def restore_capsule(id: str, grep: str | None = None) -> Response:
+        """Its items, or those that hold `grep`."""
+        return json_response(reading.restore(vault, id, grep))
+
+    @app.get("/api/context/{id}/digest", **described(Capsule))
+    def get_capsule_digest(id: str) -> Response:
+        """Its digest and segment map, once every segment has verified."""
+        return json_response(reading.describe(vault, id))
+
+    @app.get("/api/context/{id}/segment/{segment}", **described(dict[str, Any]))
+    def get_capsule_segment(id: str, segment: str) -> Response:
+        return json_response(reading.segments(vault, id, [segment])[0])
+
+    @app.get("/api/context/{id}/messages", **described(Messages))
+    def get_capsule_messages(id: str, dialect: str | None = None) -> Response:
+        """Ready to send."""
+        return json_response(reading.messages(vault, id, dialect))
+
+    @app.post("/api/context/{id}/verify", **described(CapsuleCheck))
+    def verify_capsule(id: str) -> Response:
+        return json_response(reading.verify(vault, id))
+
+    @app.post("/api/context/{id}/export", **described(dict[str, Any], ExportRequest))
+    async def export_capsule(id: str, request: Request) -> Response:
+        passphrase = (await read_body(request, ExportRequest)).passphrase
+        return json_response(await asyncio.to_thread(bundles.export_bundle, vault, id, passphrase))
+
+    @app.delete("/api/context/{id}", **described(Forgotten, Confirmation))
+    async def forget_capsule(id: str, request: Request) -> Response:
+        """Destroy it for good. `confirm` repeats the id."""
+        confirm = (await read_body(request, Confirmation)).confirm
+        return json_response(await asyncio.to_thread(forgetting.forget, vault, database, id, confirm))
