@@ -78,9 +78,19 @@ def export_bundle(vault: Vault, capsule_id: str, passphrase: str) -> Json:
     assert isinstance(whole.unlocked, Sealed)
     manifest, kdf = whole.manifest, Kdf("scrypt", os.urandom(16).hex(), _COST, 8, 1)
     bundle = Bundle(
-        "forkmind-capsule-export",
-        *(VERSION, VERSION, manifest.id, manifest.title, manifest.digest),
-        *(manifest.created_at, to_iso(now_us()), manifest.bytes, manifest.dag, kdf, whole.blobs, manifest.aliases),
+        format="forkmind-capsule-export",
+        export_version=VERSION,
+        capsule_version=VERSION,
+        id=manifest.id,
+        title=manifest.title,
+        digest=manifest.digest,
+        created_at=manifest.created_at,
+        exported_at=to_iso(now_us()),
+        size=manifest.bytes,
+        dag=manifest.dag,
+        kdf=kdf,
+        segments=whole.blobs,
+        aliases=manifest.aliases,
     )
     key = _passphrase_key(unicodedata.normalize("NFC", passphrase), kdf)
     plain: Json = msgspec.to_builtins(replace(bundle, keys=seal(key, bytes(whole.unlocked.keys), bundle.header)))
