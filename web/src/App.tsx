@@ -1,8 +1,10 @@
-import { Columns2, FlaskConical, MessagesSquare, Moon, Sun, Terminal } from "lucide-react";
+import { Archive, Columns2, FlaskConical, MessagesSquare, Moon, Sun, Terminal } from "lucide-react";
 import { useEffect, useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
 import { useDemo, useHealth } from "./api/hooks";
 import { useLive } from "./api/live";
+import { Capsules } from "./capsules/Capsules";
+import { CapsuleView } from "./capsules/CapsuleView";
 import { Boundary } from "./components/Boundary";
 import { Empty } from "./components/States";
 import logo from "./logo.svg";
@@ -18,6 +20,7 @@ const SECTIONS = [
   { href: "/", label: "Conversations", icon: MessagesSquare, matches: /^\/(node\/|$)/ },
   { href: "/runs", label: "Runs", icon: Terminal, matches: /^\/runs/ },
   { href: "/tests", label: "Tests", icon: FlaskConical, matches: /^\/tests/ },
+  { href: "/capsules", label: "Capsules", icon: Archive, matches: /^\/capsules/ },
   { href: "/compare", label: "Compare", icon: Columns2, matches: /^\/compare/ },
 ];
 
@@ -86,6 +89,8 @@ export function App() {
             <Route path="/runs/:run">{({ run }) => <RunView key={run} run={lastSegment()} />}</Route>
             <Route path="/node/:ref">{() => <NodeView nodeRef={lastSegment()} />}</Route>
             <Route path="/tests" component={Tests} />
+            <Route path="/capsules" component={Capsules} />
+            <Route path="/capsules/:id">{({ id }) => <CapsuleView key={id} id={lastSegment()} />}</Route>
             <Route path="/compare" component={Compare} />
             <Route component={Conversations} />
           </Switch>

@@ -20,6 +20,11 @@ export function duration(ms: number | null) {
   return ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`;
 }
 
+export function size(bytes: number) {
+  if (bytes < 1024) return `${bytes} B`;
+  return bytes < 1024 ** 2 ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / 1024 ** 2).toFixed(1)} MiB`;
+}
+
 export const tokens = (of: { inputTokens: number | null; outputTokens: number | null }) =>
   !of.inputTokens && !of.outputTokens ? UNKNOWN : `${number(of.inputTokens)} → ${number(of.outputTokens)}`;
 
@@ -40,4 +45,5 @@ export const nodeUrl = (ref: string) => `/node/${segment(ref)}`;
 export const attemptUrl = (step: Api["Summary"]) =>
   nodeUrl(step.attemptCount > 1 ? `${step.id}@${step.attemptNumber}` : step.id);
 export const runUrl = (run: string) => `/runs/${segment(run)}`;
+export const capsuleUrl = (id: string) => `/capsules/${segment(id)}`;
 export const compareUrl = (a: string, b: string) => `/compare?a=${segment(a)}&b=${segment(b)}`;

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from forkmind.demo.capsules import archive_failure
 from forkmind.demo.history import record_history
 from forkmind.demo.pins import pin_tests
 from forkmind.demo.script import mind
@@ -43,5 +44,6 @@ def serve_demo(settings: Settings, on_listening: Callable[[str], None]) -> None:
         with closing(Database(settings.store_dir)) as database:
             asyncio.run(record_history(settings, database))
             pin_tests(settings, database)
+            archive_failure(settings, database)
             status = DemoStatus(demo=True, ollama_model=asyncio.run(_ollama_model(settings)))
             serve(settings, database, on_listening, status, mind)

@@ -20,7 +20,7 @@ from forkmind.timetravel.inspection import Inspection, as_curl, inspect
 from forkmind.wire.jsontext import dumps
 
 _STATIC = Path(__file__).with_name("static")
-_PAGES = ("/", "/runs", "/runs/{run}", "/node/{ref}", "/tests", "/compare")
+_PAGES = ("/", "/runs", "/runs/{run}", "/node/{ref}", "/tests", "/capsules", "/capsules/{id}", "/compare")
 # Images in recorded text may be inline, but are never fetched from anywhere.
 _POLICY = "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
 _PAGE_HEADERS = {"content-security-policy": _POLICY, "referrer-policy": "no-referrer", "cache-control": "no-cache"}

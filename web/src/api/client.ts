@@ -25,7 +25,7 @@ export async function request<Result>(
   const value = await response.json().catch(() => undefined);
   if (!response.ok) {
     throw new ApiError(
-      value?.message ?? `ForkMind answered HTTP ${response.status}. See its log.`,
+      value?.message ?? value?.error?.message ?? `ForkMind answered HTTP ${response.status}. See its log.`,
       response.status,
       value,
     );

@@ -496,6 +496,216 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/context": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Capsules
+         * @description Newest first.
+         */
+        get: operations["list_capsules"];
+        put?: never;
+        /**
+         * Save Capsule
+         * @description Save messages, or a node's conversation. It answers once the capsule has been read back.
+         */
+        post: operations["save_capsule"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/context/stats": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Capsule Stats */
+        get: operations["get_capsule_stats"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/context/replicas": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Replicas */
+        get: operations["list_replicas"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/context/replicas/sync": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Sync Replicas
+         * @description Repair every copy in reach, and carry tombstones to the replicas.
+         */
+        post: operations["sync_replicas"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/context/import": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Import Capsule */
+        post: operations["import_capsule"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/context/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Restore Capsule
+         * @description Its items, or those that hold `grep`.
+         */
+        get: operations["restore_capsule"];
+        put?: never;
+        post?: never;
+        /**
+         * Forget Capsule
+         * @description Destroy it for good. `confirm` repeats the id.
+         */
+        delete: operations["forget_capsule"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/context/{id}/digest": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Capsule Digest
+         * @description Its digest and segment map, once every segment has verified.
+         */
+        get: operations["get_capsule_digest"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/context/{id}/segment/{segment}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Capsule Segment */
+        get: operations["get_capsule_segment"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/context/{id}/messages": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Capsule Messages
+         * @description Ready to send.
+         */
+        get: operations["get_capsule_messages"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/context/{id}/verify": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Verify Capsule */
+        post: operations["verify_capsule"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/context/{id}/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Export Capsule */
+        post: operations["export_capsule"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/demo-status": {
         parameters: {
             query?: never;
@@ -1334,6 +1544,206 @@ export interface components {
             ignoreArgs?: boolean;
             /** @default false */
             stubMissing?: boolean;
+        };
+        /**
+         * Saved
+         * @description The capsule is on disk, and was read back. `handle` is the line to keep in its place.
+         */
+        Saved: {
+            id: string;
+            digest: string | null;
+            segments: number;
+            bytes: number;
+            tokensEstimated: number;
+            replication: components["schemas"]["Replication"];
+            handle: string;
+            notes: string[];
+        };
+        /** Replication */
+        Replication: {
+            replicated: string[];
+            failed: string[];
+        };
+        /**
+         * CodedProblem
+         * @description An error of the routes under /api/context.
+         */
+        CodedProblem: {
+            error: components["schemas"]["Cause"];
+        };
+        /** Cause */
+        Cause: {
+            code: string;
+            message: string;
+        };
+        /**
+         * SaveRequest
+         * @description Give `items` or `fromNodeId`. Without a `digest` the capsule is private.
+         */
+        SaveRequest: {
+            /** @default null */
+            title?: string | null;
+            /** @default null */
+            items?: Record<string, unknown>[] | null;
+            /** @default null */
+            digest?: string | null;
+            /** @default null */
+            sourceNodeIds?: string[] | null;
+            /** @default null */
+            fromNodeId?: string | null;
+        };
+        /** CapsulePage */
+        CapsulePage: {
+            capsules: components["schemas"]["Capsule"][];
+            nextCursor: string | null;
+        };
+        /**
+         * Capsule
+         * @description What is known without restoring it. A `locked` one lacks its key, and `problem` says more.
+         */
+        Capsule: {
+            capsuleVersion: number;
+            id: string;
+            createdAt: string;
+            title: string | null;
+            digest: string | null;
+            sourceNodeIds: string[];
+            bytes: number;
+            dag: components["schemas"]["Dag"];
+            aliases: string[];
+            /**
+             * @default ok
+             * @enum {unknown}
+             */
+            state?: "damaged" | "locked" | "ok";
+            /** @default null */
+            problem?: string | null;
+        };
+        /**
+         * Dag
+         * @description In order, with the root last.
+         */
+        Dag: {
+            root: string;
+            segments: components["schemas"]["Segment"][];
+        };
+        /**
+         * Segment
+         * @description `sha256` is keyed, but for npm ForkMind's capsules. `item` counts from 0; a large item has several segments.
+         */
+        Segment: {
+            id: string;
+            parents: string[];
+            role: string;
+            bytes: number;
+            sha256: string;
+            /** @default null */
+            item?: number | null;
+        };
+        /** CapsuleStats */
+        CapsuleStats: {
+            total: number;
+            bytes: number;
+            tokensEstimated: number;
+            withDigest: number;
+            forgotten: number;
+            replicas: components["schemas"]["Replica"][];
+        };
+        /**
+         * Replica
+         * @description How many of this project's capsules it has, and lacks. Both are 0 while it is offline.
+         */
+        Replica: {
+            target: string;
+            reachable: boolean;
+            capsules: number;
+            missing: number;
+        };
+        /** Replicas */
+        Replicas: {
+            replicas: components["schemas"]["Replica"][];
+        };
+        /**
+         * Synced
+         * @description `copied` counts the copies that were made or repaired, and `shredded` those of forgotten capsules.
+         */
+        Synced: {
+            targets: number;
+            capsules: number;
+            copied: number;
+            failed: number;
+            shredded: number;
+            problems: string[];
+            notes: string[];
+        };
+        /** ImportRequest */
+        ImportRequest: {
+            /** @default null */
+            bundle?: unknown;
+            /** @default  */
+            passphrase?: string;
+        };
+        /**
+         * Restored
+         * @description Each item is a message as it was saved, with `segmentId` added.
+         */
+        Restored: {
+            id: string;
+            title: string;
+            digest: string | null;
+            items: Record<string, unknown>[];
+        };
+        /**
+         * Messages
+         * @description `system` is set for Anthropic, which takes it apart. `notes` say what a change of dialect lost.
+         */
+        Messages: {
+            id: string;
+            title: string;
+            messages: Record<string, unknown>[];
+            /** @default null */
+            system?: unknown;
+            /** @default [] */
+            notes?: string[];
+        };
+        /**
+         * CapsuleCheck
+         * @description The verdict is on the project's own copy.
+         */
+        CapsuleCheck: {
+            ok: boolean;
+            acyclic: boolean;
+            parentsResolved: boolean;
+            hashesValid: boolean;
+            problems: string[];
+            replicas: components["schemas"]["Copy"][];
+        };
+        /** Copy */
+        Copy: {
+            target: string;
+            /** @enum {unknown} */
+            state: "absent" | "damaged" | "offline" | "ok";
+        };
+        /** ExportRequest */
+        ExportRequest: {
+            /** @default  */
+            passphrase?: string;
+        };
+        /**
+         * Forgotten
+         * @description `unreachable` replicas keep ciphertext until the next sync. `source_node_ids` still hold the text.
+         */
+        Forgotten: {
+            id: string;
+            forgotten: boolean;
+            unreachable: string[];
+            sourceNodeIds: string[];
+            notes: string[];
+        };
+        /** Confirmation */
+        Confirmation: {
+            /** @default null */
+            confirm?: string | null;
         };
         /**
          * DemoStatus
@@ -2315,6 +2725,422 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_capsules: {
+        parameters: {
+            query?: {
+                q?: string;
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CapsulePage"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    save_capsule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SaveRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Saved"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    get_capsule_stats: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CapsuleStats"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    list_replicas: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Replicas"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    sync_replicas: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Synced"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    import_capsule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ImportRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Saved"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    restore_capsule: {
+        parameters: {
+            query?: {
+                grep?: string | null;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Restored"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    forget_capsule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Confirmation"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Forgotten"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    get_capsule_digest: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Capsule"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    get_capsule_segment: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                segment: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, unknown>;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    get_capsule_messages: {
+        parameters: {
+            query?: {
+                dialect?: string | null;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Messages"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    verify_capsule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CapsuleCheck"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    export_capsule: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ExportRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, unknown>;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
                 };
             };
         };

@@ -56,12 +56,16 @@ function Choice({ name, label, options }: { name: string; label: string; options
   );
 }
 
+export const SearchBox = ({ label }: { label: string }) => (
+  <div className="searchbox">
+    <Search />
+    <TextFilter name="q" label={label} autoKey="/" />
+  </div>
+);
+
 export const Filters = () => (
   <search className="filters">
-    <div className="searchbox">
-      <Search />
-      <TextFilter name="q" label="Search prompts, replies and tools" autoKey="/" />
-    </div>
+    <SearchBox label="Search prompts, replies and tools" />
     <TextFilter name="run" label="Run" />
     <TextFilter name="model" label="Model" />
     <TextFilter name="tool" label="Tool" />

@@ -1,7 +1,8 @@
-import { Columns2, FastForward, GitFork, Pin } from "lucide-react";
+import { Archive, Columns2, FastForward, GitFork, Pin } from "lucide-react";
 import { Link } from "wouter";
 import { fetchCurl } from "../api/hooks";
 import type { Api, Summary } from "../api/types";
+import { ArchiveDialog } from "../capsules/ArchiveDialog";
 import { CopyButton, Status } from "../components/States";
 import { LongText, PlainText } from "../components/Text";
 import { useKeys } from "../components/useKeys";
@@ -44,7 +45,12 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
   const ref = `${node.id}@${node.meta.number}`;
   const counterpart = node.meta.forkOf ?? node.meta.replayOf ?? "";
   const json = () => JSON.stringify(node, null, 2);
-  useKeys({ f: () => setAction("fork"), r: () => setAction("replay"), p: () => setAction("pin") });
+  useKeys({
+    f: () => setAction("fork"),
+    r: () => setAction("replay"),
+    p: () => setAction("pin"),
+    a: () => setAction("archive"),
+  });
   return (
     <aside className="inspector" aria-label="Inspector">
       <header>
@@ -57,7 +63,7 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
             </Link>
           )}
         </div>
-        <div className="row wrap">
+        <div className="row wrap actions">
           <button type="button" className="primary" title="Fork (f)" onClick={() => setAction("fork")}>
             <GitFork /> Fork
           </button>
@@ -66,6 +72,9 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
           </button>
           <button type="button" title="Pin as a test (p)" onClick={() => setAction("pin")}>
             <Pin /> Pin
+          </button>
+          <button type="button" title="Archive as a capsule (a)" onClick={() => setAction("archive")}>
+            <Archive /> Archive
           </button>
           <Link
             className="button"
@@ -115,6 +124,7 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
         <EditDialog key={node.id} mode={action} seen={seen} nodes={nodes} onClose={() => setAction("")} />
       )}
       {action === "pin" && <PinDialog key={node.id} node={node} lineage={lineage} onClose={() => setAction("")} />}
+      {action === "archive" && <ArchiveDialog key={node.id} node={node} onClose={() => setAction("")} />}
     </aside>
   );
 }
