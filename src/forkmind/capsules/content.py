@@ -8,7 +8,7 @@ from typing import Any
 from forkmind.errors import InputError, TooLargeError
 from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.jsontext import Json, NotJsonError, as_text, dumps, loads
-from forkmind.wire.transcripts import items_of, role_of
+from forkmind.wire.transcripts import items_of, role_of, without_labels
 
 MAX_BYTES = 64 << 20
 MAX_ITEMS = 50_000
@@ -24,7 +24,7 @@ class Content:
     items: list[Json]
     digest: str | None = None
     source_node_ids: list[str] = field(default_factory=list)
-    dialect: str | None = None  # Known only for a recorded conversation.
+    dialect: str | None = None  # Known for a recorded conversation, or a request with its system prompt apart.
 
     @cached_property
     def text(self) -> bytes:
@@ -63,6 +63,7 @@ def checked(
         raise InputError(f"A digest has up to {_MAX_DIGEST_LINES} lines and {_MAX_DIGEST:,} characters. Shorten it.")
     if not (isinstance(sources := sources or [], list) and all(isinstance(one, str) for one in sources)):
         raise InputError("`sourceNodeIds` must be a list of node ids. Correct it or leave it out.")
+    items = list(map(without_labels, items))
     content = Content(title or "untitled", items, digest, sources, dialect)
     try:
         if len(content.text) > MAX_BYTES:
@@ -99,9 +100,10 @@ def parse_content(text: str, name: str, title: str | None, digest: str | None) -
         return checked(value, title, digest)
     if "role" in value or ("type" in value and "items" not in value):
         return checked([value], title, digest)
-    items = value.get("items")
+    items, known = value.get("items"), None
     for dialect in DIALECTS.values():
         if "items" not in value and isinstance(value.get(dialect.history_field), list):
             items = max(items or [], items_of(dialect, value), key=len)
+            known = dialect.name if value.get(dialect.system_field or "") else known
     digest = value.get("digest") if digest is None else digest
-    return checked(items, title or value.get("title"), digest, value.get("sourceNodeIds"))
+    return checked(items, title or value.get("title"), digest, value.get("sourceNodeIds"), known)

@@ -31,6 +31,10 @@ def write_private(path: Path, data: bytes) -> None:
 def replace_private(path: Path, data: bytes) -> None:
     """The old file or the whole new one. Writers hold the lock, so a killed one's leftover is written over."""
     partial = path.with_name(f".{path.name}.partial")
-    write_private(partial, data)
-    partial.replace(path)
+    try:
+        write_private(partial, data)
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise
     sync_folder(path.parent)

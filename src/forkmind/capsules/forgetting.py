@@ -8,9 +8,10 @@ from forkmind.capsules.errors import ConfirmationError, no_such_capsule
 from forkmind.capsules.lists import add_tombstones
 from forkmind.capsules.manifest import NPM_VERSION, Manifest
 from forkmind.capsules.models import Forgotten
+from forkmind.capsules.places import Place
 from forkmind.capsules.replicas import carry_tombstones
 from forkmind.capsules.vault import Vault, valid_id
-from forkmind.errors import ForkMindError
+from forkmind.errors import ForkMindError, StoreError
 from forkmind.history.refs import nodes_with_id
 from forkmind.store.database import Database
 
@@ -23,7 +24,7 @@ _OLD_BACKUPS = (
 def _manifests(vault: Vault, capsule_id: str) -> list[Manifest]:
     """Of every copy, under its id and its aliases. An alias counts only in a manifest that verifies."""
     found = []
-    for place in (vault.local, *(replica for replica in vault.replicas() if replica.reachable)):
+    for place in vault.places_in_reach():
         for manifest in place.manifests():
             if capsule_id in (manifest.id, *manifest.aliases):
                 try:
@@ -50,12 +51,40 @@ def _source_nodes(vault: Vault, database: Database, capsule_id: str) -> list[str
     return []
 
 
+def _twins(vault: Vault, ids: set[str]) -> list[str]:
+    """An import keeps its id, even where the same content was saved under another."""
+    marks = vault.shelf.marks()
+    doomed = {marks[one] for one in ids if one in marks}
+    return [one for one, mark in marks.items() if mark in doomed and one not in ids]
+
+
+def _clear_locally(vault: Vault, ids: set[str], notes: list[str]) -> None:
+    """The key is gone by now, so a failure here stops nothing else."""
+    try:
+        try:
+            add_tombstones(vault.store, ids)
+        finally:
+            for one in ids:
+                vault.local.shred(one)
+    except OSError as error:
+        notes.append(f"Its key is destroyed, but {vault.store} was not fully updated: {error}. Forget it again.")
+
+
+def _cleared(replica: Place, ids: set[str]) -> bool:
+    with suppress(OSError, StoreError):
+        if replica.reachable:
+            carry_tombstones(replica, ids)
+            return True
+    return False
+
+
 def forget(vault: Vault, database: Database, given: str, confirm: str | None) -> Forgotten:
     capsule_id = valid_id(given)
     if confirm != given:
         raise ConfirmationError(f"Forgetting cannot be undone. Confirm it by giving the id again: --confirm {given}.")
+    notes: list[str] = []
     with vault.writing():
-        manifests, replicas = _manifests(vault, capsule_id), vault.replicas()
+        manifests, replicas = _manifests(vault, capsule_id), vault.known_replicas(notes)
         held = any(place.has(capsule_id) for place in (vault.local, *replicas)) or vault.shelf.knows(capsule_id)
         if not (manifests or held or capsule_id in vault.tombstones()):
             raise no_such_capsule(capsule_id)
@@ -63,23 +92,17 @@ def forget(vault: Vault, database: Database, given: str, confirm: str | None) ->
         old_ids = {alias for one in manifests for alias in one.aliases}
         old_ids |= {one.id for one in manifests if one.capsule_version == NPM_VERSION}
         ids = {capsule_id, *old_ids, *(one.id for one in manifests)}
+        twins = _twins(vault, ids)
         for shelf, doomed in (
             *[(vault.shelf_of(one), one.id) for one in manifests if one.capsule_version > NPM_VERSION],
             *[(vault.shelf, one) for one in ids],
             *[(vault.npm_shelf, one) for one in old_ids],
         ):
             shelf.destroy(doomed)
-        add_tombstones(vault.store, ids)
-        for one in ids:
-            vault.local.shred(one)
-        unreachable = []
-        for replica in replicas:
-            with suppress(OSError):
-                if replica.reachable:
-                    carry_tombstones(replica, ids)
-                    continue
-            unreachable.append(replica.name)
-    notes = [_OLD_BACKUPS] if old_ids else []
+        _clear_locally(vault, ids, notes)
+        unreachable = [replica.name for replica in replicas if not _cleared(replica, ids)]
+    notes += [_OLD_BACKUPS] if old_ids else []
+    notes += [f"Capsule {twin} has the same title and items, and is kept. Forget it too." for twin in twins]
     if unreachable:
         notes.append(
             f"Not reached: {', '.join(unreachable)}. "

@@ -34,9 +34,14 @@ class KeyShelf:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
+    def _files(self, pattern: str) -> list[Path]:
+        with suppress(OSError):
+            return sorted(self._folder.glob(pattern))
+        return []
+
     def masters(self) -> list[bytes]:
         found = []
-        for path in sorted(self._folder.glob("master-*.key")):
+        for path in self._files("master-*.key"):
             with suppress(OSError, ValueError):
                 key = msgspec.json.decode(path.read_bytes(), type=_Master).key
                 found += [key] if path.name == _master_name(key) else []
@@ -55,7 +60,7 @@ class KeyShelf:
             return None
 
     def knows(self, capsule_id: str) -> bool:
-        return (self._folder / f"{capsule_id}.key").exists()
+        return os.path.lexists(self._folder / f"{capsule_id}.key")  # Path.exists raises in an unreadable folder.
 
     def keys(self, capsule_id: str) -> CapsuleKeys | None:
         entry = self._entry(f"{capsule_id}.key")
@@ -88,12 +93,19 @@ class KeyShelf:
 
     def is_forgotten(self, capsule_id: str) -> bool:
         entry = self._entry(f"{capsule_id}.key")
-        return (self._folder / f"{capsule_id}.forgotten").exists() or (entry is not None and entry.wrapped is None)
+        return os.path.lexists(self._folder / f"{capsule_id}.forgotten") or (
+            entry is not None and entry.wrapped is None
+        )
+
+    def marks(self) -> dict[str, str]:
+        """Each id that has a key, with its mark. Ids with one mark have one content."""
+        entries = {path.stem: self._entry(path.name) for path in self._files("[0-9a-f]" * 12 + ".key")}
+        return {name: entry.mark for name, entry in entries.items() if entry and entry.wrapped}
 
     def tombstones(self) -> dict[str, str]:
         """Each forgotten id, with its mark."""
         found = {}
-        for path in self._folder.glob("[0-9a-f]" * 12 + ".*"):
+        for path in self._files("[0-9a-f]" * 12 + ".*"):
             entry = self._entry(path.name)
             if path.suffix == ".forgotten" or (entry and entry.wrapped is None):
                 found[path.stem] = entry.mark if entry else path.stem

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Annotated, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from forkmind.capsules.content import Content
 from forkmind.capsules.errors import DamagedError
@@ -59,7 +60,7 @@ def decode_manifest(data: bytes, capsule_id: str) -> Manifest:
         raise DamagedError(f"its manifest is unreadable ({error})") from error
     if manifest.id != capsule_id or manifest.capsule_version < NPM_VERSION:
         raise DamagedError("its manifest is another capsule's")
-    return manifest
+    return manifest if manifest.capsule_version == VERSION else replace(manifest, aliases=[])  # Not authenticated.
 
 
 def parents_resolve(dag: Dag) -> bool:

@@ -1,5 +1,6 @@
 """Folders of capsules: the project's own, and its replicas. Nothing here needs a key."""
 
+import os
 import re
 import shutil
 from contextlib import suppress
@@ -9,7 +10,7 @@ from forkmind.capsules.durable import make_folder, replace_private, sync_folder,
 from forkmind.capsules.errors import DamagedError
 from forkmind.capsules.manifest import Manifest, Whole, decode_manifest
 from forkmind.capsules.models import ID_PATTERN
-from forkmind.errors import ForkMindError
+from forkmind.errors import ForkMindError, StoreError
 
 MANIFEST = "manifest.json"
 _MARKER = "forkmind-replica.json"
@@ -27,7 +28,7 @@ class Place:
     @property
     def reachable(self) -> bool:
         """For a replica. The mount point of an absent disk is an empty folder, and so has no marker."""
-        with suppress(OSError):
+        with suppress(OSError, StoreError):
             return (self.folder / _MARKER).is_file() or bool(self.ids())
         return False
 
@@ -38,9 +39,12 @@ class Place:
 
     def ids(self) -> list[str]:
         try:
-            return sorted(path.name for path in self.folder.iterdir() if re.fullmatch(ID_PATTERN, path.name))
+            names = [path.name for path in self.folder.iterdir()]
         except (FileNotFoundError, NotADirectoryError):
             return []
+        except OSError as error:
+            raise StoreError(f"Cannot list {self.folder}: {error.strerror}. Check its disk and permissions.") from error
+        return sorted(name for name in names if re.fullmatch(ID_PATTERN, name) and self.has(name))
 
     def has(self, capsule_id: str) -> bool:
         with suppress(OSError):
@@ -68,9 +72,10 @@ class Place:
     def manifests(self) -> list[Manifest]:
         """Those that can be read, unverified."""
         found = []
-        for capsule_id in self.ids():
-            with suppress(ForkMindError):
-                found.append(self.manifest(capsule_id)[0])
+        with suppress(StoreError):
+            for capsule_id in self.ids():
+                with suppress(ForkMindError):
+                    found.append(self.manifest(capsule_id)[0])
         return found
 
     def write(self, whole: Whole) -> bool:
@@ -87,7 +92,7 @@ class Place:
             return bool(wrong)
         partial = self.folder / f".{capsule_id}.partial"
         _remove(partial)
-        make_folder(partial)
+        partial.mkdir(mode=0o700)  # Without parents: a replica that has gone is not made again.
         try:
             for name, data in files.items():
                 write_private(partial / name, data)
@@ -100,9 +105,10 @@ class Place:
 
     def shred(self, capsule_id: str) -> bool:
         """True if there was anything to remove."""
-        partial, had = self.folder / f".{capsule_id}.partial", self.has(capsule_id)
-        had |= _remove(partial)
+        partial = self.folder / f".{capsule_id}.partial"
+        had = _remove(partial)
         if self.has(capsule_id):
+            had = True
             (self.folder / capsule_id).rename(partial)
             _remove(partial)
         if had:
@@ -110,8 +116,15 @@ class Place:
         return had
 
 
-def _remove(folder: Path) -> bool:
-    if not folder.is_dir():
+def _remove(path: Path) -> bool:
+    """A capsule's folder, or whatever has its name. Behind a link, only a capsule's files are removed."""
+    if not os.path.lexists(path):
         return False
-    shutil.rmtree(folder)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+        return True
+    for file in path.glob("*"):
+        if _OURS.fullmatch(file.name):
+            file.unlink()
+    path.unlink()
     return True

@@ -28,7 +28,7 @@ from forkmind.history.paging import MAX_LIMIT, check_limit, cursor_parts
 from forkmind.store.search import fold
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, loads_or_text
-from forkmind.wire.transcripts import dialect_of, sendable
+from forkmind.wire.transcripts import dialect_of, sendable, unknown_roles
 
 
 def _all_capsules(vault: Vault) -> Iterator[Capsule]:
@@ -136,6 +136,8 @@ def messages(vault: Vault, capsule_id: str, dialect: str | None = None) -> Messa
     recorded = dialect_named(content.dialect) if content.dialect else None
     system, history, lost = sendable(content.items, recorded or dialect_of(content.items), asked or recorded)
     notes = [f"Not carried into the {dialect} dialect: {', '.join(lost)}."] if lost else []
+    if roles := unknown_roles(content.items):
+        notes.append(f"No provider has these roles, so they became user: {', '.join(roles)}.")
     return Messages(whole.manifest.id, content.title, history, system, notes)
 
 
@@ -152,7 +154,7 @@ def _copy_state(vault: Vault, capsule_id: str, replica: Place) -> CopyState:
 def verify(vault: Vault, given: str) -> CapsuleCheck:
     """Reports, and heals nothing."""
     capsule_id = vault.resolve(given)
-    copies = [Copy(replica.name, _copy_state(vault, capsule_id, replica)) for replica in vault.replicas()]
+    copies = [Copy(replica.name, _copy_state(vault, capsule_id, replica)) for replica in vault.known_replicas()]
     acyclic = resolved = False
     problems = []
     with suppress(DamagedError):
@@ -166,6 +168,9 @@ def verify(vault: Vault, given: str) -> CapsuleCheck:
         if all(copy.state in ("absent", "offline") for copy in copies):
             raise no_such_capsule(capsule_id) from None
         problems.append(f"Capsule {capsule_id} is missing from this project.")
+    if problems:
+        with suppress(DamagedError, NotFoundError):  # Raises if the replicas' copies lack only their key.
+            vault.gather(capsule_id, vault.sources(capsule_id), lambda manifest: [])
     if problems and any(copy.state == "ok" for copy in copies):
         problems.append("A replica has a sound copy. Restoring it, or `forkmind context replicas sync`, heals it.")
     return CapsuleCheck(not problems, acyclic, resolved, not problems, problems, copies)

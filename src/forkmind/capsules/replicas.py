@@ -9,23 +9,23 @@ from forkmind.capsules.manifest import Whole
 from forkmind.capsules.models import Replica, Replication, Synced
 from forkmind.capsules.places import Place
 from forkmind.capsules.vault import Vault
-from forkmind.errors import ForkMindError, InputError, NotFoundError
+from forkmind.errors import ForkMindError, InputError, NotFoundError, StoreError
 
 
-def mirror(vault: Vault, whole: Whole) -> Replication:
-    """Never fails."""
-    result = Replication([], [])
-    try:
-        replicas = vault.replicas()
-    except ForkMindError:
-        return Replication([], ["replicas.json"])
-    for replica in replicas:
+def mirror(vault: Vault, whole: Whole, notes: list[str] | None = None) -> Replication:
+    """Never fails. `notes` is told what was not reached."""
+    result, notes = Replication([], []), [] if notes is None else notes
+    for replica in vault.known_replicas(notes):
         done = False
         with suppress(OSError, ForkMindError):
             if replica.reachable:
                 _copy(vault, whole, replica)
                 done = True
         (result.replicated if done else result.failed).append(replica.name)
+    notes += [
+        f"The replica {name} is offline or full. `forkmind context replicas sync` catches it up."
+        for name in result.failed
+    ]
     return result
 
 
@@ -72,8 +72,11 @@ def remove_replica(vault: Vault, folder: Path) -> str:
 
 def carry_tombstones(replica: Place, ids: set[str]) -> int:
     """Tombstones only travel outwards: a replica's cannot be authenticated, so they never destroy a key."""
-    add_tombstones(replica.folder, ids, mend=True)
-    return sum(map(replica.shred, ids))
+    try:
+        add_tombstones(replica.folder, ids, mend=True)
+    finally:  # A full disk has no room for the list, and can still drop the ciphertext.
+        shredded = sum(map(replica.shred, ids))
+    return shredded
 
 
 def sync(vault: Vault, adopt: bool = False) -> Synced:
@@ -81,22 +84,24 @@ def sync(vault: Vault, adopt: bool = False) -> Synced:
     problems: list[str] = []
     copied = shredded = 0
     with vault.writing():
-        gone, online = vault.tombstones(), []
-        add_tombstones(vault.store, gone)
+        gone, online, elsewhere = vault.tombstones(), [], set[str]()
+        add_tombstones(vault.store, gone, mend=True)
         shredded += sum(map(vault.local.shred, gone))
         for replica in vault.replicas():
             try:
                 if replica.reachable:
                     replica.mark_as_replica()
                     shredded += carry_tombstones(replica, gone)
+                    elsewhere |= set(replica.ids()) - tombstones_in(replica.folder)
                     online.append(replica)
                 else:
                     problems.append(f"{replica.name} is offline. If it was emptied on purpose, add it again.")
             except OSError as error:
                 problems.append(f"{replica.name} cannot be written: {error.strerror}. Check its space and permissions.")
+            except StoreError as error:
+                problems.append(str(error))
         own = set(vault.local.ids())
         replaced = {alias for manifest in vault.local.manifests() for alias in manifest.aliases}
-        elsewhere = {one for replica in online for one in set(replica.ids()) - tombstones_in(replica.folder)}
         strangers = {one for one in elsewhere - own - replaced if not vault.shelf.knows(one)}
         ids = own | ((elsewhere - replaced) - (set() if adopt else strangers))
         for capsule_id in sorted(ids):

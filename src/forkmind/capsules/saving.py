@@ -39,11 +39,7 @@ def save(vault: Vault, content: Content, provenance: Provenance | None = None) -
     notes: list[str] = []
     with vault.writing():
         whole = _store(vault, content, provenance or Provenance(), notes)
-        replication = mirror(vault, whole)
-    notes += [
-        f"The replica {name} is offline or full. `forkmind context replicas sync` catches it up."
-        for name in replication.failed
-    ]
+        replication = mirror(vault, whole, notes)
     return _receipt(whole, replication, notes)
 
 
@@ -68,17 +64,32 @@ def _masters(vault: Vault, importing: bool, notes: list[str]) -> list[bytes]:
     return [vault.shelf.add_master()]
 
 
-def _store(vault: Vault, content: Content, provenance: Provenance, notes: list[str]) -> Whole:
-    shelf, masters = vault.shelf, _masters(vault, provenance.id is not None, notes)
-    marks = {capsule_id_for(naming_key(master, content), content): master for master in masters}
-    mark = next(filter(shelf.knows, marks), next(iter(marks)))
-    names = {*marks, *provenance.aliases, provenance.id, npm_id(content)}
-    if names & {*vault.tombstones(), *shelf.tombstones().values()}:
+def _marks(masters: list[bytes], content: Content) -> dict[str, bytes]:
+    """The id that the content gets under each master key."""
+    return {capsule_id_for(naming_key(master, content), content): master for master in masters}
+
+
+def _refuse_forgotten(vault: Vault, content: Content, provenance: Provenance) -> None:
+    gone = vault.tombstones()
+    names = {*provenance.aliases, provenance.id, npm_id(content)}
+    for shelf in (vault.shelf, *vault.shelves_that_forgot(gone)):
+        names |= _marks(shelf.masters(), content).keys()
+        gone |= {mark for one, mark in shelf.tombstones().items() if one in gone}
+    if names & gone:
         raise ForgottenError(
             "This capsule was forgotten, and cannot be stored again. To keep the text after all, "
             "save it under another title."
         )
-    capsule_id = vault.resolve(provenance.id) if provenance.id else mark
+
+
+def _store(vault: Vault, content: Content, provenance: Provenance, notes: list[str]) -> Whole:
+    _refuse_forgotten(vault, content, provenance)
+    shelf, marks = vault.shelf, _marks(_masters(vault, provenance.id is not None, notes), content)
+    mark = next(filter(shelf.knows, marks), next(iter(marks)))
+    if provenance.id or shelf.knows(mark):
+        capsule_id = vault.resolve(provenance.id) if provenance.id else mark
+    else:  # It may have been imported, under the id that it had elsewhere.
+        capsule_id = next((one for one, its_mark in shelf.marks().items() if its_mark in marks), mark)
     aliases, created_at = provenance.aliases, provenance.created_at or to_iso(now_us())
     try:
         known = vault.load(capsule_id)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from forkmind.capsules.durable import make_folder
 from forkmind.capsules.errors import (
     DamagedError,
     InvalidIdError,
@@ -52,6 +53,7 @@ class Vault:
             if self.key_dir.resolve().is_relative_to(self.store.resolve()):
                 raise InputError(f"The key folder is inside {self.store}. Set FORKMIND_KEY_DIR to a folder outside it.")
             create_folder(self.store)
+            make_folder(self.local.folder)
             with self._lock:
                 yield
         except Timeout as error:
@@ -64,6 +66,18 @@ class Vault:
 
     def replicas(self) -> list[Place]:
         return list(map(self.replica, replica_targets(self.store)))
+
+    def known_replicas(self, notes: list[str] | None = None) -> list[Place]:
+        """For what must work without replicas. A damaged list names none, and `notes` is told why."""
+        try:
+            return self.replicas()
+        except StoreError as error:
+            if notes is not None:
+                notes.append(f"No replica was reached: {error}")
+            return []
+
+    def places_in_reach(self) -> list[Place]:
+        return [self.local, *(replica for replica in self.known_replicas() if replica.reachable)]
 
     @property
     def shelf(self) -> KeyShelf:
@@ -79,7 +93,12 @@ class Vault:
         if manifest.capsule_version == NPM_VERSION:
             return self.npm_shelf
         own, named = self.shelf, manifest.crypto.store_id
-        return own if own.knows(manifest.id) or not named else KeyShelf(self.key_dir / named)
+        ours = not named or own.knows(manifest.id) or own.is_forgotten(manifest.id)
+        return own if ours else KeyShelf(self.key_dir / str(named))
+
+    def shelves_that_forgot(self, ids: Collection[str]) -> list[KeyShelf]:
+        """An adopted capsule's tombstone is on the shelf of the store that saved it."""
+        return list(map(KeyShelf, {path.parent for path in self.key_dir.glob("*/*.forgotten") if path.stem in ids}))
 
     def tombstones(self) -> set[str]:
         return tombstones_in(self.store) | self.shelf.tombstones().keys() | self.npm_shelf.tombstones().keys()
@@ -94,7 +113,7 @@ class Vault:
         """The id that a capsule has now, given that or an alias."""
         self.refuse_forgotten(capsule_id := valid_id(given))
         if not self.local.has(capsule_id):
-            for place in (self.local, *(replica for replica in self.replicas() if replica.reachable)):
+            for place in self.places_in_reach():
                 for manifest in place.manifests():
                     if capsule_id in manifest.aliases:
                         self.refuse_forgotten(manifest.id)
@@ -138,11 +157,12 @@ class Vault:
                 if place is self.local or place is places[-1]:
                     raise
         self.refuse_forgotten(capsule_id)  # It may have gone while it was being read.
+        faults.sort(key=lambda fault: isinstance(fault, DamagedError))  # A copy that lacks only its key may be sound.
         raise next(iter(faults), no_such_capsule(capsule_id))
 
     def sources(self, capsule_id: str) -> list[Place]:
         found = [self.local]
-        for replica in self.replicas():
+        for replica in self.known_replicas():
             with suppress(OSError, StoreError):
                 if replica.has(capsule_id) and capsule_id in tombstones_in(replica.folder):
                     continue
@@ -155,6 +175,8 @@ class Vault:
         with suppress(DamagedError, MissingKeyError):
             if self.local.has(capsule_id):
                 return self.gather(capsule_id, [self.local], wanted)
+        notes: list[str] = []
+        self.known_replicas(notes)
         try:
             whole = self.gather(capsule_id, self.sources(capsule_id))
         except DamagedError as error:
@@ -163,7 +185,7 @@ class Vault:
                     return self.gather(capsule_id, self.sources(capsule_id), wanted)
             raise DamagedError(
                 f"Capsule {capsule_id} is damaged: {error}, and no replica has a sound copy. "
-                "Reconnect a replica, import a bundle of it, or restore its folder from a backup."
+                + next(iter(notes), "Reconnect a replica, import a bundle of it, or restore its folder from a backup.")
             ) from error
         try:
             with self.writing():

@@ -207,14 +207,19 @@ def export(
 ) -> None:
     """Write a capsule to one file, under a passphrase of at least 8 characters."""
     from forkmind.capsules.bundles import export_bundle
-    from forkmind.files import write_atomically
+    from forkmind.capsules.durable import replace_private
     from forkmind.wire.jsontext import dumps, indent
 
     vault = current_vault()
     vault.load(capsule_id)  # Before the prompt.
     bundle = export_bundle(vault, capsule_id, _passphrase(passphrase, twice=True))
     out = out or Path(f"capsule-{bundle['id']}.json")
-    write_atomically(out, indent(dumps(bundle)) + b"\n")
+    try:
+        replace_private(out, indent(dumps(bundle)) + b"\n")  # Synced, since it may soon be the only copy.
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot write {out}. Give --out a file in a folder that you can write to ({error})."
+        ) from error
     terminal.print_json({"id": bundle["id"], "file": str(out)}) if as_json else print(printable(f"Exported to {out}."))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.editing import opening_system_messages
-from forkmind.wire.jsontext import Json, as_list
+from forkmind.wire.jsontext import Json, as_list, dumps
 from forkmind.wire.messages import MESSAGES
 from forkmind.wire.neutral import Opaque, Part, ToolResult, describe
 from forkmind.wire.translation import translate
@@ -35,7 +35,20 @@ def role_of(item: Json) -> str:
 
 
 def readable(dialect: Dialect, item: Json) -> str:
-    return "\n".join(map(describe, dialect.reader.message(item).parts))
+    """An item in no dialect's shape reads as its JSON."""
+    parts = dialect.reader.message(item).parts
+    if _understood(parts) or item.get("content") == "":
+        return "\n".join(map(describe, parts))
+    return dumps(without_labels(item)).decode()
+
+
+def without_labels(item: Json) -> Json:
+    """Without the segment ids that restoring a capsule adds."""
+    return {name: value for name, value in item.items() if name not in ("segmentId", "segmentIds")}
+
+
+def unknown_roles(items: list[Json]) -> list[str]:
+    return sorted({role_of(item) for item in items if item.get("role", "user") not in _ROLES})
 
 
 def _with_system_apart(items: list[Json]) -> tuple[Any, list[Json]]:
