@@ -184,3 +184,8 @@ def test_an_item_of_no_known_shape_is_shown_as_its_json(box, capsules):
     one = capsules.save([{"type": "user", "message": {"content": "PIN 4821"}}, user({"pin": "PIN 7"})]).id
     out = box.cli("context", "show", one).out
     assert "PIN 4821" in out and "PIN 7" in out
+
+
+def test_a_cut_bundle_is_named_before_the_passphrase_is_asked_for(box):
+    (box.dir / "b.json").write_text('{"format": ')
+    assert "b.json is not JSON" in box.cli("context", "import", "b.json", code=2).err

@@ -230,9 +230,13 @@ def import_(
 ) -> None:
     """Verify a bundle and add its capsule, with the same id."""
     from forkmind.capsules.bundles import MAX_BUNDLE_BYTES, import_bundle
-    from forkmind.wire.jsontext import loads_or_text
+    from forkmind.wire.jsontext import NotJsonError, loads
 
-    bundle = loads_or_text(read_input(file, MAX_BUNDLE_BYTES)[0].encode())
+    text, name = read_input(file, MAX_BUNDLE_BYTES)
+    try:
+        bundle = loads(text.encode())
+    except NotJsonError as error:
+        raise InputError(f"{name} is not JSON ({error}). Copy the bundle again, or export a new one.") from error
     _print_saved("Imported", import_bundle(current_vault(), bundle, _passphrase(passphrase, twice=False)), as_json)
 
 
