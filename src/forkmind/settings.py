@@ -9,7 +9,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -30,6 +30,14 @@ class _RerunConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ignore_fields: tuple[str, ...] = ()
 
 
+class ChatConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    provider: str | None = None
+    background_provider: str | None = None
+    background_model: str | None = None
+    models: dict[str, str] = {}  # By provider.
+    context_tokens: dict[str, Annotated[int, msgspec.Meta(gt=0)]] = {}  # By model.
+
+
 class _Config(msgspec.Struct, frozen=True):
     host: str = "127.0.0.1"
     port: int = 4500
@@ -37,6 +45,7 @@ class _Config(msgspec.Struct, frozen=True):
     ca_bundle: str | None = None
     providers: dict[str, ProviderConfig] = {}
     rerun: _RerunConfig = _RerunConfig()
+    chat: ChatConfig = msgspec.field(default_factory=ChatConfig)
 
 
 # A project's config.toml arrives with a clone, so it must not decide where keys and prompts go.
@@ -55,6 +64,7 @@ class Settings:
     providers: Mapping[str, ProviderConfig]
     rerun_ignore: tuple[str, ...]
     rerun_ignore_fields: tuple[str, ...]
+    chat: ChatConfig
     warnings: tuple[str, ...]
 
     @property
@@ -105,7 +115,8 @@ def load_settings(
     if project_values.get("host", "localhost") not in ("localhost", "127.0.0.1", "::1"):
         del project_values["host"]
         warnings.append(f"Ignored `host` in {project_config}: to listen off loopback, use --host or {user_config}.")
-    config = msgspec.convert(user_values | project_values, _Config)
+    chat = _merged(user_values.get("chat", {}), project_values.get("chat", {}))
+    config = msgspec.convert(user_values | project_values | {"chat": chat}, _Config)
     return Settings(
         store_dir=store_dir,
         user_config=user_config,
@@ -117,8 +128,13 @@ def load_settings(
         providers=config.providers,
         rerun_ignore=config.rerun.ignore,
         rerun_ignore_fields=config.rerun.ignore_fields,
+        chat=config.chat,
         warnings=tuple(warnings),
     )
+
+
+def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    return under | {k: _merged(under.get(k, {}), v) if isinstance(v, dict) else v for k, v in over.items()}
 
 
 def _user_config_path(env: Mapping[str, str]) -> Path:

@@ -15,14 +15,9 @@ from forkmind.capsules.sealing import CapsuleKeys, new_key
 from forkmind.capsules.vault import Vault
 from forkmind.errors import ForkMindError, InputError, NotFoundError
 from forkmind.history.clock import now_us, to_iso
-from forkmind.history.expansion import Expander, Origin
-from forkmind.history.nodes import read_attempt
-from forkmind.history.refs import path_to, resolve
+from forkmind.history.conversationtext import conversation_at
 from forkmind.store.database import Database
 from forkmind.store.folder import store_id
-from forkmind.wire.dialects import dialect_named
-from forkmind.wire.jsontext import as_object
-from forkmind.wire.transcripts import items_of
 
 
 @dataclass(frozen=True)
@@ -127,17 +122,7 @@ def _store(vault: Vault, content: Content, provenance: Provenance, notes: list[s
 def save_node(vault: Vault, database: Database, ref: str, title: str | None = None, digest: str | None = None) -> Saved:
     """The conversation as the model saw it at that node, and its reply."""
     with database.read() as connection:
-        found, expander = resolve(connection, ref), Expander()
-        dialect, ids = dialect_named(found.node.dialect), [step.node.id for step in path_to(connection, found)]
-        request = expander.expand(
-            connection, dialect, expander.request(connection, found.node), Origin.of(found.attempt)
-        )
-    outcome = read_attempt(found.node, found.attempt)[1]
-    answered = outcome.state == "complete"
-    items = [
-        *items_of(dialect, request),
-        *(dialect.editor.reply_items(as_object(outcome.response)) if answered else []),
-    ]
+        dialect, items, ids, answered = conversation_at(connection, ref)
     title = title or f"lineage {ids[0]}→{ids[-1]} ({len(ids)} turn{'s' * (len(ids) > 1)})"
     saved = save(vault, checked(items, title, digest, ids, dialect.name))
     if not answered:

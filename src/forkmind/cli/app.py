@@ -9,7 +9,18 @@ from typing import Annotated
 import typer
 
 from forkmind._version import __version__
-from forkmind.cli import capsules, reading, recording, regression, replicas, timetravel, upkeep
+from forkmind.cli import (
+    capsules,
+    checkpoints,
+    reading,
+    recording,
+    regression,
+    replicas,
+    sessions,
+    spaces,
+    timetravel,
+    upkeep,
+)
 from forkmind.cli.terminal import printable
 from forkmind.errors import ForkMindError
 
@@ -17,6 +28,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Record": [recording.run, recording.start, recording.demo],
     "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, timetravel.rerun],
+    "Keep context": sessions.TOP_LEVEL,
     "Look after the store": [upkeep.init, upkeep.export, upkeep.import_, upkeep.verify, upkeep.doctor],
 }
 
@@ -30,6 +42,9 @@ _GROUPS: dict[str, tuple[str, str, dict[str, Callable[..., None]]]] = {
     "regression": ("Test", "Pin single answers, and run them as tests.", regression.commands("case")),
     "trajectory": ("Test", "Pin whole routes of tool calls, and run them as tests.", regression.commands("trajectory")),
     "context": ("Keep context", "Offload context into encrypted capsules, and restore it.", _named(capsules.COMMANDS)),
+    "space": ("Keep context", "Lines of work, with their branches of checkpoints.", _named(spaces.COMMANDS)),
+    "session": ("Keep context", "Chats, and what the model sees in them.", _named(sessions.COMMANDS)),
+    "checkpoint": ("Keep context", "Save, draft, compare and merge what was decided.", _named(checkpoints.COMMANDS)),
     "context replicas": ("Commands", "Mirror capsules to other folders.", _named(replicas.COMMANDS)),
 }
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from forkmind.store.database import Database
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Confirm the deletion.")]
 Limit = Annotated[int, Option("--limit", "-n", help="How many to show, up to 1,000.")]
 Cursor = Annotated[str | None, Option(help="Go on from where the last page ended.")]
 InRun = Annotated[str | None, Option("--run", help="Only this run: a name, an id or `last`.")]

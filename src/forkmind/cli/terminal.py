@@ -4,14 +4,14 @@ import re
 import sys
 from collections.abc import Iterable
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from forkmind.history.models import Totals
+    from forkmind.history.models import Page, Totals
     from forkmind.regression.results import Report
 
 # Control characters but for tab and newline, and those that reorder text.
@@ -59,6 +59,21 @@ def table(*headings: str, numeric: tuple[str, ...] = ()) -> Table:
     for heading in headings:
         result.add_column(heading, justify="right" if heading in numeric else "left", overflow="fold")
     return result
+
+
+def print_page(
+    page: "Page[Any]", as_json: bool, headings: tuple[str, ...], rows: Iterable[Iterable[str | None]], if_empty: str
+) -> None:
+    if as_json:
+        print_json(page)
+    elif page.items:
+        listed = table(*headings)
+        for row in rows:
+            listed.add_row(*(inline(cell or "") for cell in row))
+        console().print(listed)
+        notes([f"There are more. Add --cursor {page.next_cursor}"] if page.next_cursor else [])
+    else:
+        note(if_empty)
 
 
 def count(number: int, noun: str) -> str:

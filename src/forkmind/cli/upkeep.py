@@ -39,6 +39,8 @@ def _report(verb: str, transfer: "Transfer", as_json: bool, to_stderr: bool = Fa
         terminal.print_json(transfer)
     else:
         counts = f"{count(transfer.nodes, 'node')}, {count(transfer.attempts, 'attempt')}"
+        if transfer.spaces or transfer.sessions:
+            counts += f", {count(transfer.spaces, 'space')}, {count(transfer.sessions, 'session')}"
         counts += f" and {count(transfer.runs, 'run')}"
         print(f"{verb} {counts}.", file=sys.stderr if to_stderr else sys.stdout)
     if transfer.skipped:

@@ -9,12 +9,13 @@ from forkmind.errors import ForkMindError, InputError, StoreError
 from forkmind.files import atomic_file
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.models import Transfer
-from forkmind.history.nodefile import OWN_FIELD, encode_node, encode_run
+from forkmind.history.nodefile import OWN_FIELD, encode_node, encode_run, encode_space_file
 from forkmind.history.nodes import node_rows
 from forkmind.history.records import Recording, RunRecord, Sending, decode_record
 from forkmind.history.refs import locate, nodes_with_id
 from forkmind.history.requests import RequestParser
 from forkmind.history.runs import all_runs
+from forkmind.history.spacefile import SpaceFile, space_files
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Database
@@ -33,6 +34,7 @@ class _Exporter:
         self._documents = DocumentReader()
         self._parser = RequestParser()
         self._nodes = self._attempts = self.runs = 0
+        self._others = {"spaces": 0, "sessions": 0}
         self._skipped: list[str] = []
 
     def encode(self, node: NodeRow) -> bytes | None:
@@ -72,8 +74,15 @@ class _Exporter:
         if data := self.encode(node):
             _write(path, data)
 
+    def spaces_and_sessions(self) -> Iterator[tuple[str, bytes]]:
+        """Each with its path in a folder."""
+        for file in space_files(self._database):
+            kind, owner = ("spaces", file.space) if isinstance(file, SpaceFile) else ("sessions", file.session)
+            self._others[kind] += 1
+            yield f"{kind}/{owner.id}.json", encode_space_file(file)
+
     def report(self) -> Transfer:
-        return Transfer(self._nodes, self._attempts, self.runs, self._skipped)
+        return Transfer(self._nodes, self._attempts, self.runs, self._skipped, **self._others)
 
 
 @contextmanager
@@ -103,6 +112,8 @@ def export_lines(database: Database, out: IO[bytes]) -> Transfer:
     for node in node_rows(database):
         if line := exporter.encode(node):
             out.write(line + b"\n")
+    for _, line in exporter.spaces_and_sessions():
+        out.write(line + b"\n")
     return exporter.report()
 
 
@@ -114,6 +125,8 @@ def export_folder(database: Database, folder: Path) -> Transfer:
     for node in node_rows(database):
         exporter.write_node(folder, node)
         roots += [] if node.parent_id else [node.id]
+    for name, data in exporter.spaces_and_sessions():
+        _write(folder / name, data)
     manifest = folder / "manifest.json"
     if not manifest.exists() or f'"{OWN_FIELD}":'.encode() in manifest.read_bytes():
         fields = {"version": _NPM_MANIFEST_VERSION, "createdAt": to_iso(now_us()), "roots": roots}
@@ -124,7 +137,9 @@ def export_folder(database: Database, folder: Path) -> Transfer:
 def _is_export(path: Path) -> bool:
     with path.open("rb") as stream:
         first = stream.readline(MAX_BODY_BYTES)
-    return not first or (first.startswith((b'{"run":', b'{"id":')) and f'"{OWN_FIELD}":'.encode() in first)
+    return not first or (
+        first.startswith((b'{"run":', b'{"id":', b'{"space":', b'{"session":')) and f'"{OWN_FIELD}":'.encode() in first
+    )
 
 
 def export_path(database: Database, target: Path, as_lines: bool | None = None) -> Transfer:

@@ -14,6 +14,7 @@ from forkmind.history.nodefile import NodeFile, decode
 from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.history.runs import save_run
+from forkmind.history.spacefile import SessionFile, SpaceFile, add_session, add_space
 from forkmind.history.tags import check_tag_name
 from forkmind.store import graph
 from forkmind.store.database import Database, get_fact, set_fact
@@ -30,9 +31,9 @@ class _Importer:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._parser = RequestParser()
-        self._batch: list[NodeFile | RunRecord] = []
+        self._batch: list[NodeFile | RunRecord | SpaceFile | SessionFile] = []
         self._batch_bytes = 0
-        self._nodes = self._attempts = self._runs = 0
+        self._nodes = self._attempts = self._runs = self._spaces = self._sessions = 0
         self.skipped: list[str] = []
 
     def add(self, source: str, text: bytes) -> None:
@@ -69,12 +70,18 @@ class _Importer:
                     graph.set_tag(connection, name, seq)
                 elif current != seq:
                     self.skipped.append(f"tag {name}: it already names another node here")
+            for record in self._batch:
+                try:
+                    self._spaces += isinstance(record, SpaceFile) and add_space(connection, record)
+                    self._sessions += isinstance(record, SessionFile) and add_session(connection, record)
+                except InputError as error:
+                    self.skipped.append(str(error))
         self._nodes, self._attempts = self._nodes + nodes, self._attempts + attempts
         self._batch, self._batch_bytes = [], 0
 
     def finish(self) -> Transfer:
         self._flush()
-        return Transfer(self._nodes, self._attempts, self._runs, self.skipped)
+        return Transfer(self._nodes, self._attempts, self._runs, self.skipped, self._spaces, self._sessions)
 
 
 def _json_files(folder: Path) -> list[Path]:
@@ -110,6 +117,7 @@ def import_path(database: Database, source: Path) -> Transfer:
         raise InputError(f"{source} is a store, not an export. Run `forkmind export` there, and import the result.")
     nodes = _json_files(source / "nodes" if (source / "nodes").is_dir() else source)
     paths = [*_json_files(source / "runs"), *_oldest_first(path for path in nodes if path.name != "manifest.json")]
+    paths += [*_json_files(source / "spaces"), *_json_files(source / "sessions")]
     if not paths and not (source / "manifest.json").exists():
         raise InputError(f"{source} holds no node files. Give a folder written by `forkmind export` or npm ForkMind.")
     importer = _Importer(database)

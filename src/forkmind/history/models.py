@@ -14,6 +14,10 @@ class Model(Struct, frozen=True, rename="camel"):
     """snake_case in Python, camelCase in JSON."""
 
 
+class Strict(Model, frozen=True, forbid_unknown_fields=True):
+    """For what users write, where a misspelt field must not pass unnoticed."""
+
+
 class Page(Model, Generic[Item], frozen=True):
     """Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end."""
 
@@ -192,3 +196,5 @@ class Transfer(Model, frozen=True):
     attempts: int
     runs: int
     skipped: list[str]
+    spaces: int = 0
+    sessions: int = 0

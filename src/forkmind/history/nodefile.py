@@ -18,6 +18,7 @@ from forkmind.errors import InputError
 from forkmind.history.clock import parse_moment, to_iso
 from forkmind.history.records import Moment, Recording, RunRecord, SafeId, Sending
 from forkmind.history.requests import Request, RequestParser
+from forkmind.history.spacefile import SessionFile, SpaceFile
 from forkmind.store.packing import Tape
 from forkmind.wire import jsontext
 from forkmind.wire.dialects import dialect_named, guess_dialect
@@ -123,7 +124,11 @@ def encode_run(record: RunRecord) -> bytes:
     return dumps({"run": record, OWN_FIELD: {"formatVersion": FORMAT_VERSION}})
 
 
-def decode(text: bytes, parser: RequestParser) -> NodeFile | RunRecord:
+def encode_space_file(file: SpaceFile | SessionFile) -> bytes:
+    return dumps({**msgspec.structs.asdict(file), OWN_FIELD: {"formatVersion": FORMAT_VERSION}})
+
+
+def decode(text: bytes, parser: RequestParser) -> NodeFile | RunRecord | SpaceFile | SessionFile:
     """Raises InputError with the reason, for the caller to put a file's name to."""
     try:
         text = jsontext.compact(text)
@@ -133,6 +138,10 @@ def decode(text: bytes, parser: RequestParser) -> NodeFile | RunRecord:
             raise NewerFormatError
         if own and "run" in fields and "id" not in fields:
             return msgspec.convert(jsontext.loads(fields["run"]), RunRecord)
+        if own and "id" not in fields and "space" in fields:
+            return msgspec.convert(jsontext.loads(text), SpaceFile)
+        if own and "id" not in fields and "session" in fields:
+            return msgspec.convert(jsontext.loads(text), SessionFile)
         if "request" not in fields:
             raise InputError("it is not a node: it has no `request`")
         identity = msgspec.convert({k: jsontext.loads(fields[k]) for k in ("id", "parentId") if k in fields}, _Identity)

@@ -43,7 +43,7 @@ def drain(database: Database, patience_s: float, limit: int | None = None) -> tu
             if isinstance(record, NodeFile):
                 append(connection, record.recordings)
                 stored += record.recordings
-            else:
+            elif isinstance(record, RunRecord):
                 save_run(connection, record)
         path.unlink(missing_ok=True)
     return stored, damaged

@@ -32,6 +32,11 @@ def _listed(provider: str, upstream: str, model: str) -> "tuple[Provider, ModelI
     return None
 
 
+def context_window(provider: str, upstream: str, model: str) -> int | None:
+    listed = _listed(provider, upstream, model)
+    return listed[1].context_window if listed else None
+
+
 def cost_of(usage: Usage, models: tuple[str | None, ...], provider: str, upstream: str, when: datetime) -> float | None:
     """In US dollars, by the first of `models` that is listed."""
     if usage.input is None or usage.output is None:

@@ -2,15 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
+
+from forkmind.history.models import Strict
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Filled = Annotated[str, Meta(min_length=1)]
 Sequencing = Literal["exact", "subsequence", "none"]
-
-
-class Strict(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    """For what people write by hand."""
 
 
 class ExpectedCall(Strict, frozen=True):

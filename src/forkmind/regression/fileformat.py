@@ -9,10 +9,11 @@ from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from forkmind.errors import InputError
+from forkmind.history.models import Strict
 from forkmind.providers.registry import MOCK_URL
 from forkmind.providers.urls import check_base_url
 from forkmind.regression import npmfiles, textchecks
-from forkmind.regression.assertions import Assertions, Filled, RouteAssertions, Strict
+from forkmind.regression.assertions import Assertions, Filled, RouteAssertions
 from forkmind.regression.pinned import Answer, Pinned, Step, Target
 from forkmind.regression.results import Kind
 from forkmind.regression.toolchecks import require_names

@@ -6,7 +6,8 @@ import msgspec
 from msgspec import Meta, field
 
 from forkmind.errors import InputError
-from forkmind.regression.assertions import Share, Strict
+from forkmind.history.models import Strict
+from forkmind.regression.assertions import Share
 from forkmind.timetravel.edits import Edit, check_edit
 
 

@@ -6,11 +6,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from forkmind.history.models import Model, Turn
+from forkmind.history.models import Model, Strict, Turn
 from forkmind.history.records import Sending
 from forkmind.providers.credentials import storable_query, storable_request_headers
 from forkmind.providers.urls import without_secrets
-from forkmind.regression.assertions import Assertions, RouteAssertions, Strict
+from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.results import Kind
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named

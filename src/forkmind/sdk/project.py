@@ -15,6 +15,7 @@ from forkmind.history.opening import open_database
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.regression import Regressions, Trajectories
+from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
 from forkmind.settings import Settings, load_settings, store_at
 from forkmind.timetravel.compare import Comparison, compare
 from forkmind.timetravel.drafts import editable_request
@@ -55,6 +56,21 @@ class Project:
     def capsules(self) -> Capsules:
         """Encrypted context."""
         return Capsules(self._settings, self._database)
+
+    @property
+    def spaces(self) -> Spaces:
+        """Lines of work."""
+        return Spaces(self._settings, self._database)
+
+    @property
+    def sessions(self) -> Sessions:
+        """Chats."""
+        return Sessions(self._settings, self._database)
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        """What was decided."""
+        return Checkpoints(self._settings, self._database)
 
     def close(self) -> None:
         self._database.close()

@@ -36,6 +36,7 @@ from forkmind.history.models import (
     Turn,
     Verification,
 )
+from forkmind.history.spacerecords import ChatTurn, Checkpoint, Space
 from forkmind.regression.assertions import Assertions, ExpectedCall, Judge, RouteAssertions, ToolAssertions
 from forkmind.regression.options import RunOptions
 from forkmind.regression.pinned import Pin
@@ -44,6 +45,19 @@ from forkmind.regression.shelf import Pins
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.project import Project, open
 from forkmind.sdk.regression import Regressions, Trajectories
+from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
+from forkmind.spaces.models import (
+    ChatReply,
+    CheckpointDiff,
+    Draft,
+    HeadMovedError,
+    ListDiff,
+    MergeConflictError,
+    NoReplyError,
+    Session,
+    SessionContext,
+    SpaceView,
+)
 from forkmind.timetravel.cassette import Miss
 from forkmind.timetravel.compare import CallDiff, Comparison, Figures, MessageDiff, StepDiff
 from forkmind.timetravel.edits import Edit
@@ -67,11 +81,17 @@ __all__ = [
     "CapsuleStats",
     "Capsules",
     "Change",
+    "ChatReply",
+    "ChatTurn",
     "Check",
+    "Checkpoint",
+    "CheckpointDiff",
+    "Checkpoints",
     "Comparison",
     "Copy",
     "Dag",
     "DamagedError",
+    "Draft",
     "Edit",
     "ExpectedCall",
     "Figures",
@@ -79,15 +99,19 @@ __all__ = [
     "ForgottenError",
     "Fork",
     "ForkMindError",
+    "HeadMovedError",
     "Hit",
     "InputError",
     "Judge",
+    "ListDiff",
+    "MergeConflictError",
     "MessageDiff",
     "Messages",
     "Meta",
     "Miss",
     "MissingKeyError",
     "ModelTotals",
+    "NoReplyError",
     "Node",
     "NotFoundError",
     "Page",
@@ -106,6 +130,12 @@ __all__ = [
     "RunOptions",
     "Saved",
     "Segment",
+    "Session",
+    "SessionContext",
+    "Sessions",
+    "Space",
+    "SpaceView",
+    "Spaces",
     "Span",
     "Stats",
     "StepDiff",

@@ -13,10 +13,12 @@ from forkmind.history.models import Model
 from forkmind.history.spool import spooled
 from forkmind.providers.registry import Registry
 from forkmind.server.capsules import add_capsule_routes
+from forkmind.server.checkpoints import add_checkpoint_routes
 from forkmind.server.dashboard import DemoStatus, add_dashboard_routes
 from forkmind.server.history import add_history_routes
 from forkmind.server.regression import add_regression_routes
 from forkmind.server.routes import Cause, CodedProblem, Problem, Schemas, json_response
+from forkmind.server.sessions import add_session_routes
 from forkmind.server.timetravel import add_timetravel_routes
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -70,6 +72,8 @@ def create_api(
     add_timetravel_routes(app, schemas, settings, database, sender)
     add_regression_routes(app, schemas, settings, database, sender)
     add_capsule_routes(app, schemas, settings, database)
+    add_session_routes(app, schemas, settings, database, sender)
+    add_checkpoint_routes(app, schemas, settings, database, sender)
     add_dashboard_routes(app, schemas, database, stopping, demo)
 
     @app.exception_handler(ForkMindError)

@@ -6,7 +6,8 @@ from fastapi import FastAPI, Request, Response
 from msgspec import field
 
 from forkmind.capture.exchange import Sender
-from forkmind.regression.assertions import Assertions, RouteAssertions, Strict
+from forkmind.history.models import Strict
+from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.options import RunOptions
 from forkmind.regression.pinned import Pin
 from forkmind.regression.pinning import pin_case, pin_trajectory

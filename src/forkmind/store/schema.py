@@ -5,7 +5,7 @@ Times are microseconds since the epoch. Tables and columns marked derived can be
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -131,4 +131,35 @@ tags = Table(
     Column("name", Text, primary_key=True),
     Column("node_seq", BigInteger, nullable=False),
     Index("tags_node", "node_seq"),
+)
+
+spaces, sessions = (
+    Table(
+        name,
+        metadata,
+        Column("id", Text, primary_key=True),
+        Column("name", Text, nullable=False),
+        Column("record", LargeBinary, nullable=False),
+        Index(f"{name}_name", "name", unique=True),
+    )
+    for name in ("spaces", "sessions")
+)
+
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("space_id", Text, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+    Index("checkpoints_space", "space_id"),
+)
+
+turns = Table(
+    "turns",
+    metadata,
+    Column("session_id", Text, primary_key=True),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("attempt_id", Text, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+    Index("turns_attempt", "attempt_id"),
 )

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from forkmind.capture.call import Call, NoCaller
+from forkmind.capture.call import Call, Caller, NoCaller
 from forkmind.capture.commit import price
 from forkmind.capture.exchange import Sender
 from forkmind.history.models import Model, Turn
@@ -41,8 +41,10 @@ class Context:
     sender: Sender
     keys: Keys
 
-    async def send(self, to: Destination, call: Call, name: str | None, notes: list[str]) -> tuple[Recording, Branch]:
-        made = await self.sender.send(call, NoCaller())
+    async def send(
+        self, to: Destination, call: Call, name: str | None, notes: list[str], caller: Caller | None = None
+    ) -> tuple[Recording, Branch]:
+        made = await self.sender.send(call, caller or NoCaller())
         price(made)
         sending = made.sending
         notes += call.notes

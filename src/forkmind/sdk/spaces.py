@@ -1,0 +1,139 @@
+"""`project.spaces`, `project.sessions` and `project.checkpoints`."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Literal
+
+import msgspec
+
+from forkmind.history.models import Page
+from forkmind.history.paging import DEFAULT_LIMIT
+from forkmind.history.spacerecords import ChatTurn, Checkpoint, Space
+from forkmind.settings import Settings
+from forkmind.spaces import chatting, checkpoints, drafting, sessions
+from forkmind.spaces.forms import draft_from
+from forkmind.spaces.models import ChatReply, CheckpointDiff, Draft, Session, SessionContext, SpaceView
+from forkmind.store.database import Database
+from forkmind.timetravel.sending import run_blocking
+
+
+class _Part:
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._settings, self._database = settings, database
+
+
+class Spaces(_Part):
+    def create(self, name: str) -> Space:
+        return sessions.create_space(self._database, name)
+
+    def list(self, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Space]:
+        return sessions.list_spaces(self._database, limit, cursor)
+
+    def show(self, name: str, *, branch: str = sessions.MAIN) -> SpaceView:
+        """Its checkpoints and sessions, and a brief of that branch's state."""
+        return sessions.show_space(self._database, name, branch)
+
+    def remove(self, name: str, *, yes: bool = False) -> Space:
+        """`yes` is needed when it has checkpoints. Its sessions stay."""
+        return sessions.remove_space(self._database, name, yes)
+
+
+class Sessions(_Part):
+    def create(self, name: str, space: str | None = None) -> Session:
+        return sessions.create_session(self._database, name, space)
+
+    def list(self, space: str | None = None, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Session]:
+        return sessions.list_sessions(self._database, space, limit, cursor)
+
+    def get(self, name: str) -> Session:
+        return sessions.get_session(self._database, name)
+
+    def turns(self, name: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[ChatTurn]:
+        """Newest first, whether the model still sees them or not."""
+        return sessions.list_turns(self._database, name, limit, cursor)
+
+    def attach(self, name: str, space: str, *, branch: str | None = None) -> Session:
+        return sessions.update_session(self._database, name, space, branch)
+
+    def set(self, name: str, *, scope: int) -> Session:
+        """How many of the branch's latest checkpoints the model sees: 1 or 3."""
+        return sessions.update_session(self._database, name, scope=scope)
+
+    def mount(self, name: str, checkpoint: str) -> Session:
+        return sessions.mount(self._database, name, checkpoint)
+
+    def unmount(self, name: str) -> Session:
+        return sessions.unmount(self._database, name)
+
+    def fork(self, checkpoint: str, name: str) -> Session:
+        """A new session, on a new branch from that checkpoint."""
+        return sessions.fork_session(self._database, checkpoint, name)
+
+    def remove(self, name: str, *, yes: bool = False) -> Session:
+        """`yes` is needed when it has turns. Its checkpoints and recorded calls stay."""
+        return sessions.remove_session(self._database, name, yes)
+
+    def context(
+        self, name: str, message: str | None = None, *, provider: str | None = None, model: str | None = None
+    ) -> SessionContext:
+        """Exactly what `chat` would send."""
+        return chatting.preview(self._settings, self._database, name, message, provider, model)
+
+    def chat(
+        self,
+        name: str,
+        message: str,
+        *,
+        provider: str | None = None,
+        model: str | None = None,
+        key: str | None = None,
+        on_text: Callable[[str], None] | None = None,
+    ) -> ChatReply:
+        """`on_text` gets each piece of the reply as it arrives."""
+        work = partial(chatting.chat, name=name, message=message, provider=provider, model=model, on_text=on_text)
+        return run_blocking(self._settings, self._database, key, work)
+
+
+class Checkpoints(_Part):
+    def create(self, session: str, fields: Draft | Mapping[str, Any], *, author: str | None = None) -> Checkpoint:
+        """Omitted fields are empty."""
+        draft = draft_from(msgspec.to_builtins(fields) if isinstance(fields, Draft) else dict(fields), "The checkpoint")
+        return checkpoints.create(self._database, session, draft, checkpoints.author_of(self._settings, author))
+
+    def draft(
+        self,
+        session: str | None = None,
+        *,
+        from_node: str | None = None,
+        transcript: str | None = None,
+        key: str | None = None,
+    ) -> Draft:
+        """Ask the background model. Nothing is saved."""
+        work = partial(drafting.draft, session=session, ref=from_node, transcript=transcript)
+        return run_blocking(self._settings, self._database, key, work)
+
+    def list(
+        self, space: str | None = None, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None
+    ) -> Page[Checkpoint]:
+        return checkpoints.list_checkpoints(self._database, space, limit, cursor)
+
+    def get(self, id: str) -> Checkpoint:
+        return checkpoints.get(self._database, id)
+
+    def compare(self, a: str, b: str) -> CheckpointDiff:
+        return checkpoints.compare(self._database, a, b)
+
+    def merge(
+        self,
+        a: str,
+        b: str,
+        *,
+        title: str | None = None,
+        objective: str | None = None,
+        summary: str | None = None,
+        prefer: Literal["a", "b"] | None = None,
+        author: str | None = None,
+    ) -> Checkpoint:
+        """Three-way, onto A's branch. The prose arguments and `prefer` settle conflicts."""
+        settled = {"title": title, "objective": objective, "summary": summary}
+        return checkpoints.merge(self._database, a, b, checkpoints.author_of(self._settings, author), settled, prefer)

@@ -1,0 +1,91 @@
+"""Routes for checkpoints."""
+
+import asyncio
+from typing import Any, Literal
+
+from fastapi import FastAPI, Request, Response
+
+from forkmind.capture.exchange import Sender
+from forkmind.history.models import Page, Strict
+from forkmind.history.paging import DEFAULT_LIMIT
+from forkmind.history.spacerecords import Checkpoint
+from forkmind.server.routes import Schemas, caller_keys, json_response, read_body
+from forkmind.settings import Settings
+from forkmind.spaces import checkpoints, drafting, sessions
+from forkmind.spaces.checkpoints import author_of
+from forkmind.spaces.forms import draft_from
+from forkmind.spaces.models import CheckpointDiff, Draft, Session
+from forkmind.store.database import Database
+from forkmind.timetravel.sending import Context
+
+
+class NewCheckpoint(Strict, frozen=True):
+    """`fields` are those of a `Draft`."""
+
+    session: str
+    fields: dict[str, Any]
+    author: str | None = None
+
+
+class DraftRequest(Strict, frozen=True):
+    session: str | None = None
+    from_node: str | None = None
+    transcript: str | None = None
+
+
+class MergeRequest(Strict, frozen=True):
+    a: str
+    b: str
+    title: str | None = None
+    objective: str | None = None
+    summary: str | None = None
+    prefer: Literal["a", "b"] | None = None
+    author: str | None = None
+
+
+class NewFork(Strict, frozen=True):
+    name: str
+
+
+def add_checkpoint_routes(
+    app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
+) -> None:
+    @app.get("/api/checkpoints", **schemas.of(Page[Checkpoint]))
+    def list_checkpoints(space: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """Newest first."""
+        return json_response(checkpoints.list_checkpoints(database, space, limit, cursor))
+
+    @app.post("/api/checkpoints", **schemas.of(Checkpoint, NewCheckpoint))
+    async def create_checkpoint(request: Request) -> Response:
+        """409 when the branch's head has moved."""
+        one = await read_body(request, NewCheckpoint)
+        given = (one.session, draft_from(one.fields, "`fields`"), author_of(settings, one.author))
+        return json_response(await asyncio.to_thread(checkpoints.create, database, *given))
+
+    @app.post("/api/checkpoints/draft", **schemas.of(Draft, DraftRequest))
+    async def draft_checkpoint(request: Request) -> Response:
+        """Ask the background model. Nothing is saved."""
+        one, context = await read_body(request, DraftRequest), Context(settings, database, sender, caller_keys(request))
+        return json_response(await drafting.draft(context, one.session, one.from_node, one.transcript))
+
+    @app.get("/api/checkpoints/compare", **schemas.of(CheckpointDiff))
+    def compare_checkpoints(a: str, b: str) -> Response:
+        return json_response(checkpoints.compare(database, a, b))
+
+    @app.post("/api/checkpoints/merge", **schemas.of(Checkpoint, MergeRequest))
+    async def merge_checkpoints(request: Request) -> Response:
+        """Three-way, onto A's branch. 409 for a conflict that is not settled."""
+        one = await read_body(request, MergeRequest)
+        settled = {"title": one.title, "objective": one.objective, "summary": one.summary}
+        given = (one.a, one.b, author_of(settings, one.author), settled, one.prefer)
+        return json_response(await asyncio.to_thread(checkpoints.merge, database, *given))
+
+    @app.get("/api/checkpoints/{id}", **schemas.of(Checkpoint))
+    def get_checkpoint(id: str) -> Response:
+        return json_response(checkpoints.get(database, id))
+
+    @app.post("/api/checkpoints/{id}/fork", **schemas.of(Session, NewFork))
+    async def fork_checkpoint(id: str, request: Request) -> Response:
+        """A new session, on a new branch."""
+        one = await read_body(request, NewFork)
+        return json_response(await asyncio.to_thread(sessions.fork_session, database, id, one.name))

@@ -1,0 +1,154 @@
+"""Routes for spaces and sessions, and chat."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import StreamingResponse
+
+from forkmind.capture.exchange import Sender
+from forkmind.errors import ForkMindError
+from forkmind.history.models import Model, Page, Strict
+from forkmind.history.paging import DEFAULT_LIMIT
+from forkmind.history.spacerecords import ChatTurn, Space
+from forkmind.server.routes import Problem, Schemas, caller_keys, json_response, read_body
+from forkmind.settings import Settings
+from forkmind.spaces import asking, chatting, sessions
+from forkmind.spaces.asking import Providers
+from forkmind.spaces.models import ChatReply, Session, SessionContext, SpaceView
+from forkmind.store.database import Database
+from forkmind.timetravel.sending import Context
+from forkmind.wire.jsontext import dumps
+
+
+class NewSpace(Strict, frozen=True):
+    name: str
+
+
+class NewSession(Strict, frozen=True):
+    name: str
+    space: str | None = None
+
+
+class SessionChange(Strict, frozen=True):
+    space: str | None = None
+    branch: str | None = None
+    scope: int | None = None
+
+
+class Mounting(Strict, frozen=True):
+    checkpoint: str
+
+
+class ChatRequest(Strict, frozen=True):
+    """With `stream`, the answer is a `ChatEvent` on each `data:` line."""
+
+    message: str
+    provider: str | None = None
+    model: str | None = None
+    stream: bool = False
+
+
+class ChatEvent(Model, frozen=True, omit_defaults=True):
+    """Any number with `text`, then one with `done` or `problem`."""
+
+    text: str | None = None
+    done: ChatReply | None = None
+    problem: Problem | None = None
+
+
+async def _chat_events(context: Context, name: str, one: ChatRequest) -> AsyncIterator[bytes]:
+    pieces: asyncio.Queue[str | None] = asyncio.Queue()
+    turn = asyncio.create_task(chatting.chat(context, name, one.message, one.provider, one.model, pieces.put_nowait))
+    turn.add_done_callback(lambda _: pieces.put_nowait(None))
+    try:
+        while (text := await pieces.get()) is not None:
+            yield b"data: %s\n\n" % dumps(ChatEvent(text))
+        yield b"data: %s\n\n" % dumps(ChatEvent(done=turn.result()))
+    except ForkMindError as error:
+        yield b"data: %s\n\n" % dumps(ChatEvent(problem=Problem(error.title, str(error))))
+    finally:
+        turn.cancel()  # The client has gone, so the provider should stop too.
+
+
+def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender) -> None:
+    schemas.of(ChatEvent)
+
+    @app.get("/api/providers", **schemas.of(Providers))
+    def list_providers() -> Response:
+        """The providers to chat with, and their default models."""
+        return json_response(asking.providers(settings))
+
+    @app.get("/api/spaces", **schemas.of(Page[Space]))
+    def list_spaces(limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        return json_response(sessions.list_spaces(database, limit, cursor))
+
+    @app.post("/api/spaces", **schemas.of(Space, NewSpace))
+    async def create_space(request: Request) -> Response:
+        one = await read_body(request, NewSpace)
+        return json_response(await asyncio.to_thread(sessions.create_space, database, one.name))
+
+    @app.get("/api/spaces/{name}", **schemas.of(SpaceView))
+    def show_space(name: str, branch: str = sessions.MAIN) -> Response:
+        """Its checkpoints and sessions, and a brief of that branch's state."""
+        return json_response(sessions.show_space(database, name, branch))
+
+    @app.delete("/api/spaces/{name}", **schemas.of(Space))
+    def remove_space(name: str, yes: bool = False) -> Response:
+        """`yes` is needed when it has checkpoints."""
+        return json_response(sessions.remove_space(database, name, yes))
+
+    @app.get("/api/sessions", **schemas.of(Page[Session]))
+    def list_sessions(space: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        return json_response(sessions.list_sessions(database, space, limit, cursor))
+
+    @app.post("/api/sessions", **schemas.of(Session, NewSession))
+    async def create_session(request: Request) -> Response:
+        one = await read_body(request, NewSession)
+        return json_response(await asyncio.to_thread(sessions.create_session, database, one.name, one.space))
+
+    @app.get("/api/sessions/{name}", **schemas.of(Session))
+    def get_session(name: str) -> Response:
+        return json_response(sessions.get_session(database, name))
+
+    @app.patch("/api/sessions/{name}", **schemas.of(Session, SessionChange))
+    async def update_session(name: str, request: Request) -> Response:
+        """Attach a space or a branch, or set the memory scope."""
+        one = await read_body(request, SessionChange)
+        return json_response(
+            await asyncio.to_thread(sessions.update_session, database, name, one.space, one.branch, one.scope)
+        )
+
+    @app.delete("/api/sessions/{name}", **schemas.of(Session))
+    def remove_session(name: str, yes: bool = False) -> Response:
+        """`yes` is needed when it has turns."""
+        return json_response(sessions.remove_session(database, name, yes))
+
+    @app.get("/api/sessions/{name}/turns", **schemas.of(Page[ChatTurn]))
+    def list_turns(name: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """Newest first."""
+        return json_response(sessions.list_turns(database, name, limit, cursor))
+
+    @app.get("/api/sessions/{name}/context", **schemas.of(SessionContext))
+    def get_session_context(
+        name: str, message: str | None = None, provider: str | None = None, model: str | None = None
+    ) -> Response:
+        """Exactly what would be sent."""
+        return json_response(chatting.preview(settings, database, name, message, provider, model))
+
+    @app.put("/api/sessions/{name}/mount", **schemas.of(Session, Mounting))
+    async def mount(name: str, request: Request) -> Response:
+        one = await read_body(request, Mounting)
+        return json_response(await asyncio.to_thread(sessions.mount, database, name, one.checkpoint))
+
+    @app.delete("/api/sessions/{name}/mount", **schemas.of(Session))
+    def unmount(name: str) -> Response:
+        return json_response(sessions.unmount(database, name))
+
+    @app.post("/api/sessions/{name}/chat", **schemas.of(ChatReply, ChatRequest))
+    async def chat(name: str, request: Request) -> Response:
+        """One turn. The server decides what the model sees."""
+        one, context = await read_body(request, ChatRequest), Context(settings, database, sender, caller_keys(request))
+        if one.stream:
+            return StreamingResponse(_chat_events(context, name, one), media_type="text/event-stream")
+        return json_response(await chatting.chat(context, name, one.message, one.provider, one.model))

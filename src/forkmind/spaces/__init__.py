@@ -1,0 +1,1 @@
+"""Spaces: chats whose reasoning is saved as checkpoints, to mount, fork, compare and merge."""

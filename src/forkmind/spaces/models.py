@@ -1,0 +1,109 @@
+"""What callers get back, beside the stored `Space`, `Checkpoint` and `ChatTurn`."""
+
+from typing import Any
+
+from forkmind.errors import ForkMindError
+from forkmind.history.models import Model
+from forkmind.history.spacerecords import ChatTurn, Checkpoint, Mode, Space, State
+from forkmind.timetravel.textdiff import Span
+
+
+class HeadMovedError(ForkMindError):
+    """Another writer saved a checkpoint on the branch first. Nothing was saved."""
+
+    http_status = 409
+    title = "head moved"
+    code = "HEAD_MOVED"
+
+
+class MergeConflictError(ForkMindError):
+    """Both sides changed the same prose. Nothing was saved."""
+
+    http_status = 409
+    title = "merge conflict"
+    code = "MERGE_CONFLICT"
+
+
+class NoReplyError(ForkMindError):
+    """A model gave no usable answer. Its call is in the history."""
+
+    http_status = 502
+    title = "no usable reply"
+    code = "NO_REPLY"
+
+
+class Session(Model, frozen=True):
+    """`checkpoint` is the one that it works from now."""
+
+    id: str
+    name: str
+    title: str | None
+    created_at: str
+    updated_at: str
+    space: str | None
+    branch: str | None
+    scope: int
+    mode: Mode
+    checkpoint: str | None
+    turns: int
+    provider: str | None
+    model: str | None
+
+
+class SpaceView(Space, frozen=True):
+    """`checkpoints` are the newest 1,000, oldest first. `brief` is the state of one branch, for any model."""
+
+    checkpoints: list[Checkpoint]
+    sessions: list[Session]
+    brief: str | None
+
+
+class SessionContext(Model, frozen=True):
+    """`request` is the exact body, and is null until a provider and a model are known."""
+
+    mode: Mode
+    checkpoints: list[Checkpoint]
+    system: str | None
+    turns: list[ChatTurn]
+    dropped: list[int]
+    tokens_estimated: int
+    provider: str | None
+    model: str | None
+    request: dict[str, Any] | None
+
+
+class ChatReply(Model, frozen=True):
+    turn: ChatTurn
+    session: Session
+    notes: list[str]
+
+
+class Draft(State, frozen=True, kw_only=True):
+    """A checkpoint that is not saved yet. `parent` is the one that it builds on, `none` on an empty branch."""
+
+    parent: str | None = None
+    nodes: list[str] = []
+    notes: list[str] = []
+
+
+class ListDiff(Model, frozen=True):
+    only_a: list[str]
+    only_b: list[str]
+    shared: list[str]
+
+
+class CheckpointDiff(Model, frozen=True):
+    """`conflicts` names the prose that a merge would need settled."""
+
+    a: str
+    b: str
+    common_ancestor: str | None
+    title: list[Span]
+    objective: list[Span]
+    summary: list[Span]
+    decisions: ListDiff
+    assumptions: ListDiff
+    tasks: ListDiff
+    open_questions: ListDiff
+    entities: ListDiff
+    conflicts: list[str]

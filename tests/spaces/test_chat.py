@@ -1,0 +1,96 @@
+import json
+import threading
+
+import pytest
+
+from forkmind import InputError, NoReplyError
+from tests.spaces.conftest import echo
+from tests.support import encode, eventually
+from tests.support.upstream import DONE, SSE, Answer, delta
+
+
+def test_turns_cross_dialects_and_form_one_chain_in_the_graph(arch, upstream):
+    parent = None
+    for number, provider in enumerate(["openai", "anthropic", "responses", None], 1):
+        preview = arch.sessions.context("one", f"m{number}", provider=provider)
+        turn = arch.sessions.chat("one", f"m{number}", provider=provider).turn
+        assert upstream.seen[-1].json == preview.request
+        assert (turn.number, turn.provider, turn.reply) == (number, provider or "responses", f"re m{number}")
+        assert arch.node(turn.node_id).parent_id == parent
+        parent = turn.node_id
+    assert [item["content"] for item in preview.request["input"]][:4] == ["m1", "re m1", "m2", "re m2"]
+    assert arch.sessions.get("one").title == "m1"
+    assert arch.fork(turn.node_id).ok and arch.regressions.pin(turn.node_id, "pinned").baseline == "re m4"
+
+
+def test_the_mock_is_used_only_when_chosen(project):
+    project.sessions.create("alone")
+    with pytest.raises(InputError, match="No provider"):
+        project.sessions.chat("alone", "hi")
+    assert project.sessions.chat("alone", "hi", provider="mock").turn.reply.startswith("[mock]")
+
+
+@pytest.mark.parametrize("answer", [Answer([b"{}"], 401), Answer([delta("half")], headers=SSE, cut=True)])
+def test_a_failed_call_adds_no_turn(arch, upstream, answer):
+    upstream.always(answer)
+    with pytest.raises(NoReplyError, match="node"):
+        arch.sessions.chat("one", "hi")
+    assert (arch.sessions.get("one").turns, len(arch.log().items)) == (0, 1)
+
+
+@pytest.mark.parametrize("configured", [True, False])
+def test_a_long_history_loses_its_oldest_turns_visibly(arch, configure, upstream, configured):
+    arch.checkpoints.create("one", {"summary": "kept-summary"})
+    for number in range(8):
+        arch.sessions.chat("one", f"turn-{number} " + "x" * 400)
+    project = configure("context_tokens = {m = 1200}" if configured else "")
+    refusal = Answer([encode({"error": {"message": "This model's maximum context length is 1200 tokens."}})], 400)
+    upstream.script = lambda seen: refusal if len(seen.body) > 4800 else echo(seen)
+    reply = project.sessions.chat("one", "now")
+    sent = upstream.seen[-1].body
+    assert 0 < reply.turn.dropped < 8 and "oldest" in reply.notes[0]
+    assert [b"turn-%d" % number in sent for number in range(8)] == [number >= reply.turn.dropped for number in range(8)]
+    assert b"kept-summary" in sent and project.sessions.context("one").dropped[0] == 1
+    calls = len(upstream.seen)
+    project.sessions.chat("one", "again")
+    assert len(upstream.seen) == calls + 1
+
+
+def test_the_background_model_titles_a_session_without_the_chats_key(configure, upstream):
+    project = configure('background_provider = "anthropic"')
+    project.sessions.create("s")
+    assert project.sessions.chat("s", "Plan it", key="sk-chat-key").session.title == "re Plan it"
+    assert ["sk-chat-key" in str(seen.headers) for seen in upstream.seen] == [True, False]
+
+
+def test_replies_stream_over_http_and_a_hang_up_stops_them(arch, box, upstream):
+    box.env["OPENAI_API_KEY"] = "sk-secret-key"
+    go, hung_up = threading.Event(), []
+
+    def slowly(seen):
+        yield delta("first ")
+        if b"stop" in seen.body:
+            hung_up.append(seen.wait_for_hang_up())
+        elif go.wait(20):
+            yield from (delta("second"), delta(finish="stop"), DONE)
+
+    upstream.script = lambda seen: Answer(slowly(seen), headers=SSE)
+    response = box.start().send("POST", "/api/sessions/one/chat", {"message": "hi", "stream": True}).getresponse()
+    assert response.readline() == b'data: {"text":"first "}\n'
+    go.set()
+    assert json.loads(response.read().split(b"data: ")[-1])["done"]["turn"]["reply"] == "first second"
+    connection = box.send("POST", "/api/sessions/one/chat", {"message": "stop", "stream": True})
+    with connection.getresponse() as response:
+        response.readline()
+    connection.close()
+    assert eventually(lambda: hung_up) == [True]
+    assert box.get("/api/sessions/one")["turns"] == 1
+    for path in ("providers", "sessions", "sessions/one/context", "sessions/one/turns", "spaces/arch", "node/HEAD"):
+        assert "sk-secret" not in json.dumps(box.get(f"/api/{path}"))
+    assert box.http("POST", "/api/sessions/one/chat", {"message": "hi", "messages": []}).status == 400
+
+
+def test_interactive_chat_switches_models_and_outlives_an_error(arch, box):
+    done = box.cli("chat", "one", stdin=b"a\x1b[2J\n/model nobody\n/model anthropic\nb\n/quit\nc\n", code=1)
+    assert (done.out, "no provider named" in done.err) == ("re a\\x1b[2J\nre b\n", True)
+    assert [turn.provider for turn in arch.sessions.turns("one").items] == ["anthropic", "openai"]
