@@ -93,7 +93,7 @@ def test_yaml_values_stay_text():
         ('{"title": "a", "title": "b"}', "twice"),
         ("tasks: {a: b}", "list of texts"),
         ("a: [", "not usable"),
-        ("a: " + "[" * 9999, "too deep"),
+        ("a: " + "[" * 99, "too deep"),
     ],
 )
 def test_a_bad_file_is_explained(text, says):
