@@ -1,7 +1,7 @@
 """ForkMind: version control for what a model sees.
 
-The names in `__all__` are the public Python API, described in docs/api.md. Every module is private.
-They are imported on first use, so that importing this package costs nearly nothing.
+The names in `__all__` and the SDK wrappers are the public Python API, described in docs/api.md.
+Every module is private. Names are imported on first use, so that importing this package costs nearly nothing.
 """
 
 from importlib import import_module
@@ -10,12 +10,19 @@ from typing import TYPE_CHECKING
 from forkmind._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from forkmind.sdk.anthropic_clients import AsyncForkMindAnthropic as AsyncForkMindAnthropic
+    from forkmind.sdk.anthropic_clients import ForkMindAnthropic as ForkMindAnthropic
+    from forkmind.sdk.openai_clients import AsyncForkMindOpenAI as AsyncForkMindOpenAI
+    from forkmind.sdk.openai_clients import ForkMindOpenAI as ForkMindOpenAI
     from forkmind.sdk.public import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
+        for vendor in ("OpenAI", "Anthropic"):  # Not in `__all__`, since they need an extra.
+            if name in (f"ForkMind{vendor}", f"AsyncForkMind{vendor}"):
+                return getattr(import_module(f"forkmind.sdk.{vendor.lower()}_clients"), name)
         # `from forkmind import errors` asks here first, and must not load everything.
-        if name[:1].isupper() or name in ("open", "__all__"):
+        if name[:1].isupper() or name in ("open", "record", "__all__"):
             public = import_module("forkmind.sdk.public")
             if name == "__all__" or name in public.__all__:
                 return getattr(public, name)

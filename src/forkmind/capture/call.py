@@ -22,6 +22,7 @@ class Call:
     body: bytes  # As sent, in its content encoding.
     content: bytes  # The same, decoded.
     parent_ref: str | None = None
+    previous_ref: str | None = None  # The parent, if the content names none.
     parent: Parent | None = None  # When it is known rather than inferred.
     run: str | None = None  # In place of the sender's.
     step: int | None = None

@@ -48,6 +48,8 @@ class Sender:
         request = await self._parse(call, call.content)
         original = await self._parse(call, call.original) if call.original else None
         parent = call.parent or self.recorder.place(original or request, call.parent_ref, self._run_id, call.notes)
+        if call.previous_ref and parent.rule is None:
+            parent = self.recorder.place_after(call.previous_ref)
         sending = Sending(
             id=new_attempt_id(started_us),
             started_us=started_us,

@@ -73,6 +73,7 @@ class Proxy:
             content = await asyncio.to_thread(decode_if_possible, body, encoding)
         parent_ref = named.get("x-forkmind-parent")
         call = Call(dialect, provider, path, query, headers, body, content, parent_ref, step=next(self._steps))
+        call.previous_ref = named.get("x-forkmind-previous")
         self._hooks.before_send(call)
         await self._sender.send(call, caller)
 

@@ -75,7 +75,11 @@ class Recorder:
             notes.append("previous_response_id names a response that was not recorded.")
         return parent
 
-    def _named_parent(self, ref: str, notes: list[str]) -> Parent | None:
+    def place_after(self, ref: str) -> Parent:
+        found = self._named_parent(ref, None)
+        return found._replace(rule="previous") if found and found.node_id else Parent()
+
+    def _named_parent(self, ref: str, notes: list[str] | None) -> Parent | None:
         if ref.lower() == "none":
             return Parent(rule="header")
         try:
@@ -85,8 +89,9 @@ class Recorder:
         except (InputError, StoreError) as error:
             if attempt_id := next((attempt for attempt, node in self._sent.items() if node == ref), None):
                 return Parent(ref, attempt_id, "header")
-            notes.append(f"Ignored x-forkmind-parent {ref[:80]!r}: {error.title}.")
-            log.warning("%s", notes[-1])
+            if notes is not None:
+                notes.append(f"Ignored x-forkmind-parent {ref[:80]!r}: {error.title}.")
+                log.warning("%s", notes[-1])
             return None
 
     def begin(self, recording: Recording) -> None:

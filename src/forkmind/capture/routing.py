@@ -23,7 +23,7 @@ class Router:
         """`overrides` stand in for the providers of those names."""
         self._registry = registry
         self._port = port
-        self._overrides = overrides or {}
+        self._overrides = {} if overrides is None else overrides  # Its owner may add to it.
 
     def route(self, path: str, headers: Mapping[str, str], dialect: Dialect) -> tuple[Provider, str]:
         """The provider, and the path without its name."""

@@ -25,7 +25,7 @@ from forkmind.cli.terminal import printable
 from forkmind.errors import ForkMindError
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Record": [recording.run, recording.start, recording.demo],
+    "Record": [recording.run, recording.start, recording.demo, recording.mcp],
     "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, timetravel.rerun],
     "Keep context": sessions.TOP_LEVEL,
@@ -92,7 +92,7 @@ class _LogFormat(logging.Formatter):
         return f"forkmind: {printable(super().format(record))}"
 
 
-def main() -> None:
+def main(args: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -100,7 +100,7 @@ def main() -> None:
     handler.setFormatter(_LogFormat())
     logging.basicConfig(handlers=[handler])
     try:
-        create_app()(prog_name="forkmind")
+        create_app()(args, prog_name="forkmind")
     except ForkMindError as error:
         print(f"forkmind: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
@@ -109,3 +109,7 @@ def main() -> None:
             f"forkmind: {printable(str(error))}. Check the path, its permissions and the free space.", file=sys.stderr
         )
         sys.exit(1)
+
+
+def main_mcp() -> None:
+    main(["mcp", *sys.argv[1:]])

@@ -1,5 +1,6 @@
 """Commands that record."""
 
+import os
 import shlex
 import sys
 import threading
@@ -97,6 +98,18 @@ def demo(
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
     serve_demo(settings, announce)
+
+
+def mcp(
+    project: Annotated[Path | None, Option(metavar="DIR", help="The project's folder. Default: the one here.")] = None,
+) -> None:
+    """Serve ForkMind's tools to an agent, as an MCP server on stdio. Needs no proxy."""
+    from forkmind.mcp.server import serve_stdio
+    from forkmind.settings import load_settings, store_at
+
+    settings = load_settings(Path.cwd(), os.environ, store_dir=project and store_at(project))
+    with opened(settings) as database:
+        serve_stdio(settings, database)
 
 
 def _warn_off_loopback(host: str) -> None:

@@ -42,7 +42,7 @@ class Origin(NamedTuple):
     @staticmethod
     def of(attempt: AttemptRow) -> "Origin":
         sending = decode_record(attempt.sending, Sending)
-        return Origin(sending.started_us, sending.parent_attempt, sending.parent_rule != "header")
+        return Origin(sending.started_us, sending.parent_attempt, sending.parent_rule not in ("header", "previous"))
 
 
 class _Earlier(NamedTuple):

@@ -10,7 +10,7 @@ from forkmind.history.clock import parse_moment, to_iso
 from forkmind.history.models import Page, Summary
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts, cut
 from forkmind.history.records import Sending, decode_record
-from forkmind.history.refs import path_to, resolve
+from forkmind.history.refs import locate, nodes_with_id, path_to, resolve
 from forkmind.history.runs import find_run
 from forkmind.store import graph, listing
 from forkmind.store.database import Connection, Database
@@ -106,3 +106,18 @@ def lineage(database: Database, ref: str, limit: int = DEFAULT_LIMIT, cursor: st
         path = path_to(connection, resolve(connection, ref))
         items = summaries(connection, [step.attempt for step in path[start:end]])
     return Page(items, f"{end}.0" if len(path) > end else None)
+
+
+def whole_lineage(database: Database, ref: str) -> list[Summary]:
+    with database.read() as connection:
+        return summaries(connection, [step.attempt for step in path_to(connection, resolve(connection, ref))])
+
+
+def children(database: Database, ref: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Summary]:
+    """Oldest first."""
+    start = cursor_parts(cursor)[0] if cursor else 0
+    end = start + check_limit(limit)
+    with database.read() as connection:
+        ids = list(dict.fromkeys(graph.child_ids(connection, resolve(connection, ref).node.id)))
+        found = [locate(connection, node).attempt for one in ids[start:end] for node in nodes_with_id(connection, one)]
+        return Page(summaries(connection, found), f"{end}.0" if len(ids) > end else None)

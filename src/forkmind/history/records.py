@@ -14,7 +14,7 @@ from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.replies import Ending, Outcome, read_outcome
 
-ParentRule = Literal["header", "previous_response_id", "conversation", "prefix", "reply", "origin"]
+ParentRule = Literal["header", "previous_response_id", "conversation", "prefix", "reply", "previous", "origin"]
 
 # Ids become file names, and times become dates, so both are checked when they come from a file.
 SafeId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]

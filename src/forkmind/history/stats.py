@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from forkmind.history.listing import Where
 from forkmind.history.models import ModelTotals, Stats, Totals
+from forkmind.history.records import Sending, decode_record
 from forkmind.store import listing
 from forkmind.store.database import Database
 
@@ -24,3 +25,9 @@ def stats(database: Database, where: Where) -> Stats:
             totals=Totals(*listing.sums(connection, wanted)),
             models=[ModelTotals(model, Totals(*sums)) for model, sums in by_model],
         )
+
+
+def leaves_and_providers(database: Database) -> tuple[int, list[str]]:
+    with database.read() as connection:
+        names = {decode_record(sending, Sending).provider for sending in listing.all_sendings(connection)}
+        return listing.leaf_count(connection), sorted(names - {""})

@@ -43,6 +43,12 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def same_server(one: str, other: str) -> bool:
+    """Takes `localhost` and 127.0.0.1 for one host."""
+    (_, host, port), (_, other_host, other_port) = origin(one), origin(other)
+    return port == other_port and (host == other_host or (is_loopback(host) and is_loopback(other_host)))
+
+
 def join_path(base_path: str, path: str, *, exact: bool = False) -> str:
     """Exactly one API version ends up in the result, unless `exact` says that the base is whole."""
     below_version = path[3:] if path.startswith("/v1/") else path

@@ -16,11 +16,11 @@ import pytest
 
 from forkmind.capture.call import Call, Hooks
 from forkmind.capture.environment import PLACEHOLDER_KEY, placeholder_keys, plan_redirection
+from forkmind.capture.inprocess import environment, provider_addresses, redirect_httpx, split_provider_url
 from forkmind.capture.private import new_run, private_proxy
 from forkmind.errors import InputError
 from forkmind.history.records import Recording
-from forkmind.providers.registry import BUILT_IN, Provider, Registry
-from forkmind.providers.urls import is_loopback, origin
+from forkmind.providers.registry import Provider, Registry
 from forkmind.pytest_plugin import clients
 from forkmind.pytest_plugin.episode import Episode
 from forkmind.settings import load_settings
@@ -38,9 +38,7 @@ class Stage(Hooks):
         plan, registry = plan_redirection(self.settings, root, None, None, offline=offline), Registry(self.settings)
         self._routes = plan.overrides = {"openai": registry.named("openai")} | plan.overrides
         self._routes_lock = threading.Lock()
-        # The usual ports of local models are those of many a development server too.
-        hosted = [one for one in registry.providers if one not in BUILT_IN or not is_loopback(origin(one.url)[1])]
-        self._providers = {origin(one.url)[1:] for one in (*hosted, *BUILT_IN[:2], *self._routes.values())}
+        self._providers = provider_addresses(registry, self._routes.values())
 
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="forkmind-pytest-")))
         self.database = stack.enter_context(closing(Database(folder)))
@@ -53,7 +51,7 @@ class Stage(Hooks):
             for name, value in plan.environment(self.url).items()
             if value not in (self.settings.env.get(name), PLACEHOLDER_KEY)
         }
-        clients.redirect_httpx(stack.enter_context(pytest.MonkeyPatch.context()), self._detour)
+        redirect_httpx(stack, self._detour)
 
     @contextmanager
     def playing(self, episode: Episode) -> Iterator[None]:
@@ -95,7 +93,7 @@ class Stage(Hooks):
         if str(request.url).startswith(f"{self.url}/"):
             self._lent |= self._episode is None and threading.current_thread() is threading.main_thread()
             return str(request.url)
-        found = clients.split_provider_url(request, self._providers) if self._episode else None
+        found = split_provider_url(request, self._providers) if self._episode else None
         if found is None:
             return None
         base, rest = found
@@ -104,20 +102,3 @@ class Stage(Hooks):
             name = next(known, f"client-{len(self._routes)}")
             self._routes.setdefault(name, Provider(name, base, route="exact"))
         return f"{self.url}/p/{name}{rest}"
-
-
-@contextmanager
-def environment(changes: dict[str, str]) -> Iterator[None]:
-    """Afterwards, a variable that the user's code has set meanwhile keeps its value."""
-    before = {name: os.environ.get(name) for name in changes}
-    os.environ.update(changes)
-    try:
-        yield
-    finally:
-        for name, old in before.items():
-            if os.environ.get(name) != changes[name]:
-                continue
-            if old is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = old

@@ -44,6 +44,7 @@ from forkmind.regression.results import Check, Report, Trial, Verdict
 from forkmind.regression.shelf import Pins
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.project import Project, open
+from forkmind.sdk.recording import Recorded, record
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
 from forkmind.spaces.models import (
@@ -118,6 +119,7 @@ __all__ = [
     "Pin",
     "Pins",
     "Project",
+    "Recorded",
     "Regressions",
     "Replay",
     "Replica",
@@ -155,4 +157,5 @@ __all__ = [
     "Verification",
     "__version__",
     "open",
+    "record",
 ]

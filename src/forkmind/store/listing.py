@@ -1,6 +1,6 @@
 """Pages of attempts, newest first, and totals. A page costs the same however large the store is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -175,3 +175,17 @@ def sizes(connection: Connection) -> dict[str, int]:
         "tags": select(func.count()).select_from(tags),
     }
     return {name: connection.scalar(query) or 0 for name, query in counted.items()}
+
+
+def leaf_count(connection: Connection) -> int:
+    child = nodes.alias()
+    return (
+        connection.scalar(
+            select(func.count()).select_from(nodes).where(~exists().where(child.c.parent_id == nodes.c.id))
+        )
+        or 0
+    )
+
+
+def all_sendings(connection: Connection) -> Iterator[bytes]:
+    yield from connection.scalars(select(attempts.c.sending))

@@ -1,0 +1,141 @@
+import asyncio
+import os
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import anthropic
+import openai
+import pytest
+
+import forkmind
+from forkmind import AsyncForkMindAnthropic, AsyncForkMindOpenAI, ForkMindAnthropic, ForkMindOpenAI
+from tests.spaces.conftest import echo
+from tests.support import assistant, user
+from tests.support.sandbox import refusing_port
+from tests.support.upstream import Answer, Upstream
+
+
+@pytest.fixture
+def proxy(served):
+    served.upstream.script = echo
+    with mock.patch.dict(os.environ, served.env | {"FORKMIND_PROXY": f"{served.url}/v1"}, clear=True):
+        yield served
+
+
+@pytest.fixture
+def here(box, upstream):
+    upstream.script = echo
+    with refusing_port() as port, mock.patch.dict(os.environ, box.env | {"FORKMIND_PORT": str(port)}, clear=True):
+        yield box
+
+
+def create(client, *messages, **options):
+    resource = client.messages if hasattr(client, "messages") else client.chat.completions
+    return resource.create(model="m", max_tokens=9, messages=list(messages) or [user(secrets.token_hex(4))], **options)
+
+
+def ask(client, *messages, **options):
+    answer = create(client, *messages, **options)
+    if options.get("stream"):
+        list(answer)
+    return client.parent_id
+
+
+@pytest.mark.parametrize("kind", [ForkMindOpenAI, ForkMindAnthropic])
+def test_set_parent_beats_content_which_beats_the_previous_call(proxy, kind):
+    client, word = kind(api_key="k"), secrets.token_hex(4)
+    assert isinstance(client, openai.OpenAI | anthropic.Anthropic) and client.parent_id is None
+    first = ask(client, user(word), stream=True)
+    assert ask(client, user(word)) != first  # Not streamed, so another request.
+    client.reset_parent()
+    root = ask(client, user(f"{word}!"))
+    assert ask(client, user(f"{word}!")) == root
+    second = ask(client.with_options(timeout=9))
+    assert client.parent_id == second
+    history = [user(f"{word}!"), assistant(f"re {word}!"), user("more")]
+    continued = ask(client, *history)
+    client.set_parent(first)
+    chosen, after = ask(client, *history), ask(client)
+    client.set_parent(None)
+    nodes = [root, second, continued, chosen, after, ask(client, *history)]
+    assert [proxy.node(one)["parentId"] for one in nodes] == [None, root, root, first, chosen, None]
+
+
+def test_a_failed_call_is_not_chained_onto(proxy):
+    client = ForkMindOpenAI(api_key="k", max_retries=0)
+    first = ask(client)
+    proxy.upstream.always(Answer([b"{}"], 500))
+    with pytest.raises(openai.InternalServerError):
+        ask(client)
+    assert client.parent_id == first
+
+
+def test_threads_keep_their_own_chains(proxy):
+    client = ForkMindOpenAI(api_key="k")
+    own = ask(client)
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as two:
+        nodes = [pool.submit(ask, client).result() for pool in (one, two, one, two)]
+    assert [proxy.node(node)["parentId"] for node in nodes] == [None, None, *nodes[:2]]
+    assert client.parent_id == own
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("kind", [AsyncForkMindOpenAI, AsyncForkMindAnthropic])
+async def test_tasks_keep_their_own_chains_and_share_a_chosen_parent(proxy, kind):
+    async def two_steps():
+        await create(client)
+        first = client.parent_id
+        await create(client)
+        assert proxy.node(client.parent_id)["parentId"] == first
+        return proxy.node(first)["parentId"]
+
+    async with kind(api_key="k") as client:
+        await create(client)
+        start = client.parent_id
+        assert await asyncio.gather(two_steps(), two_steps()) == [None, None]
+        client.set_parent(start)
+        assert await asyncio.gather(two_steps(), two_steps()) == [start, start]
+        assert await asyncio.gather(two_steps()) == [None]
+
+
+@pytest.mark.parametrize("how", ["upstream", "base_url", "OPENAI_BASE_URL"])
+def test_a_key_goes_only_to_the_provider_that_the_client_names(proxy, how):
+    with Upstream() as other:
+        os.environ.update({how: other.url} if how.isupper() else {})
+        node = ask(ForkMindOpenAI(api_key="k", **({} if how.isupper() else {how: other.url})).copy())
+        assert (len(other.seen), proxy.upstream.seen, proxy.node(node)["meta"]["upstream"]) == (1, [], other.url)
+
+
+@pytest.mark.parametrize(
+    ("kind", "error"), [(ForkMindOpenAI, openai.APIConnectionError), (ForkMindAnthropic, anthropic.APIConnectionError)]
+)
+def test_an_absent_proxy_is_explained(here, kind, error):
+    with pytest.raises(error, match="forkmind start"):
+        ask(kind(api_key="k", max_retries=0))
+
+
+def test_record_takes_in_clients_made_earlier_and_leaves_them_working(here, upstream):
+    plain = openai.OpenAI(api_key="k", base_url=f"{upstream.url}/v1")
+    claude, wrapped = anthropic.Anthropic(api_key="k", base_url=upstream.url), ForkMindOpenAI(api_key="k")
+    before = dict(os.environ)
+    with pytest.raises(ZeroDivisionError), forkmind.record("notebook") as run:
+        create(plain)
+        with forkmind.record("inner") as inner:
+            create(claude)
+        last = ask(wrapped)
+        assert (len(run.nodes), run.nodes[-1], inner.id) == (3, last, run.id)
+        1 / 0  # noqa: B018
+    create(plain)
+    stored = here.open().run("notebook")
+    assert (stored.totals.attempts, stored.exit_code, len(upstream.seen), dict(os.environ)) == (3, 1, 4, before)
+    assert [seen.path for seen in upstream.seen[:2]] == ["/v1/chat/completions", "/v1/messages"]
+
+
+def test_record_gives_a_chosen_provider_only_its_own_key(here, upstream):
+    with Upstream() as other:
+        here.configure_user(f'[providers.mine]\nurl = "{other.url}"\nkey_env = "MINE"')
+        os.environ["MINE"] = "mine-key"
+        with forkmind.record(provider="mine"):
+            create(openai.OpenAI(api_key="openai-key", base_url=upstream.url))
+        assert ([seen.headers["authorization"] for seen in other.seen], upstream.seen) == (["Bearer mine-key"], [])
