@@ -1,5 +1,8 @@
 import json
+import signal
 import threading
+from functools import partial
+from subprocess import PIPE
 
 import pytest
 
@@ -94,3 +97,39 @@ def test_interactive_chat_switches_models_and_outlives_an_error(arch, box):
     done = box.cli("chat", "one", stdin=b"a\x1b[2J\n/model nobody\n/model anthropic\nb\n/quit\nc\n", code=1)
     assert (done.out, "no provider named" in done.err) == ("re a\\x1b[2J\nre b\n", True)
     assert [turn.provider for turn in arch.sessions.turns("one").items] == ["anthropic", "openai"]
+
+
+def test_a_key_outlasts_a_change_of_model_but_not_of_provider(arch, box, upstream):
+    box.cli("chat", "one", "--key", "sk-typed", stdin=b"/model openai big\na\n/model anthropic\nb\n")
+    assert ["sk-typed" in str(seen.headers) for seen in upstream.seen] == [True, False]
+
+
+@pytest.mark.parametrize(("during", "turns", "says"), [("reply", 0, b"was not kept"), ("title", 1, b"was kept")])
+def test_an_interrupt_says_whether_the_turn_was_kept(arch, configure, box, upstream, during, turns, says):
+    configure('background_provider = "anthropic"')
+    waiting = threading.Event()
+
+    def stall(seen):
+        waiting.set()
+        seen.wait_for_hang_up()
+        yield b""
+
+    upstream.script = lambda seen: echo(seen) if during == "title" and seen.json.get("stream") else Answer(stall(seen))
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job inherits it ignored.
+    with box.spawn("chat", "one", stdin=PIPE, stdout=PIPE, stderr=PIPE, preexec_fn=heeding) as process:
+        process.stdin.write(b"hi\n")
+        process.stdin.flush()
+        assert waiting.wait(20)
+        process.send_signal(signal.SIGINT)
+        assert says in process.communicate(timeout=20)[1]
+    assert arch.sessions.get("one").turns == turns
+
+
+def test_what_cannot_be_cut_to_fit_is_reported(arch, configure, upstream):
+    project = configure('context_tokens = {m = 1000}\nbackground_provider = "openai"')
+    assert "may not have read it all" in project.sessions.chat("one", "x" * 8000).notes[0]
+    upstream.script = lambda seen: echo(seen, '{"title": "t"}')
+    assert "may not have read it all" in project.checkpoints.draft(transcript="x" * 8000).notes[0]
+    upstream.always(Answer([encode({"error": {"message": "The prompt is too long."}})], 400))
+    with pytest.raises(NoReplyError, match="Shorten"):
+        project.sessions.chat("one", "x" * 8000)

@@ -1,4 +1,5 @@
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -79,10 +80,62 @@ def test_a_checkpoint_of_another_space_is_refused(arch):
     assert arch.checkpoints.compare(ours, theirs).common_ancestor is None
 
 
+@pytest.mark.parametrize(
+    "act",
+    [
+        lambda project: project.sessions.set("one", scope=True),
+        lambda project: project.checkpoints.create("one", {}, author=7),
+        lambda project: project.sessions.chat("one", "hi", provider="mock", model=7),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_not_stored(arch, act):
+    before = arch.spaces.show("arch")
+    with pytest.raises(InputError, match="wrong type"):
+        act(arch)
+    assert arch.spaces.show("arch") == before
+
+
+def test_a_name_cannot_stand_in_for_an_id(arch):
+    for part, taken in ((arch.spaces, arch.spaces.show("arch")), (arch.sessions, arch.sessions.get("one"))):
+        with pytest.raises(InputError, match="id of another"):
+            part.create(taken.id)
+
+
+def test_a_draft_from_before_a_mount_is_not_saved_onto_it(arch):
+    old, head = save(arch, "one"), save(arch, "one")
+    arch.sessions.mount("one", old)
+    with pytest.raises(HeadMovedError, match=f"has {old} mounted.*Unmount"):
+        save(arch, "one", parent=head)
+
+
+def test_the_tree_draws_each_line_from_the_true_parent(arch, box):
+    arch.sessions.fork(base := save(arch, "one", title="base"), "two")
+    early, late = save(arch, "two", title="early"), save(arch, "two", title="late")
+    arch.sessions.fork(base, "three")
+    merged = arch.checkpoints.merge(save(arch, "one", title="ours"), early, title="merged").id
+    arch.checkpoints.merge(save(arch, "three", title="third"), merged, title="back")
+    lines = box.cli("space", "show", "arch").out.partition("\n\n")[0].splitlines()
+    assert late in lines[2]
+    assert [re.sub("[0-9a-f]{12} ", "", line) for line in lines] == [
+        "●─┬─╮   base",
+        "│ ●─┼─╮ early",
+        "│ ● │ │ late (two)",
+        "●   │ │ ours",
+        "●───┼─╯ merged (main)",
+        "│   ●   third",
+        "╰───●   back (three)",
+    ]
+
+
+def test_yaml_items_with_a_colon_may_wrap_and_have_comments():
+    text = "tasks:\n  - Café: Redis  # for now\n  # later\n  - TTL: one\n      hour\n  - 'Fix #12'\n"
+    assert parse_draft(text, "f").tasks == ["Café: Redis", "TTL: one hour", "Fix #12"]
+
+
 def test_yaml_values_stay_text():
     draft = parse_draft("title: 1.10\nsummary:\ndecisions:\n  - no\n  - Cache: Redis\n  - null\n  - 2026-01-01\n", "f")
     assert draft == Draft(title="1.10", decisions=["no", "Cache: Redis", "null", "2026-01-01"])
-    assert parse_draft(as_yaml(draft), "f") == draft
+    assert parse_draft(as_yaml(draft), "f") == parse_draft(f"```yaml\n{as_yaml(draft)}```\n", "f") == draft
 
 
 @pytest.mark.parametrize(
@@ -93,6 +146,12 @@ def test_yaml_values_stay_text():
         ('{"title": "a", "title": "b"}', "twice"),
         ("tasks: {a: b}", "list of texts"),
         ("a: [", "not usable"),
+        ("tasks:\n  - Fix bug #12\n", "`#12` on line 2"),
+        ("tasks:\n  - Bug: see #12\n", "`#12` on line 2"),
+        ("tasks:\n  - what: a\n    why: b\n", "list of texts"),
+        ("author: Ann", "--author"),
+        ("branch: other", "set when it is saved"),
+        ("notes: Mind the gap", "does not keep"),
         ("a: " + "[" * 99, "too deep"),
     ],
 )

@@ -160,14 +160,22 @@ def chat(
     from forkmind.timetravel.sending import run_blocking
 
     def say(text: str) -> None:
-        on_text = None if as_json else lambda piece: print(printable(piece), end="", flush=True)
-        reply = run_blocking(
-            settings,
-            database,
-            key,
-            partial(chatting.chat, name=name, message=text, provider=provider, model=model, on_text=on_text),
+        shown: list[str] = []
+
+        def show(piece: str) -> None:
+            shown.append(piece)
+            print(printable(piece), end="", flush=True)
+
+        work = partial(
+            chatting.chat, name=name, message=text, provider=provider, model=model, on_text=None if as_json else show
         )
-        terminal.print_json(reply) if as_json else print(flush=True)
+        try:
+            reply = run_blocking(settings, database, key, work)
+        finally:
+            if shown:  # So that an error starts on its own line.
+                print(flush=True)
+        if as_json:
+            terminal.print_json(reply)
         terminal.notes(reply.notes)
 
     with opened(settings := current_settings()) as database:
@@ -176,20 +184,25 @@ def chat(
         terminal.note(f"{_status(get_session(database, name))}. /model PROVIDER [MODEL] switches, /quit ends.")
         failed = False
         for line in _typed_lines():
+            before = get_session(database, name)
             try:
                 command, *words = line.split()
                 if command != "/model":
                     say(line)
                 elif len(words) in (1, 2):
                     chosen = chatting.preview(settings, database, name, None, *words)
-                    provider, model, key = chosen.provider, chosen.model, None  # The key was for the other provider.
+                    if chosen.provider != (provider or before.provider or settings.chat.provider):
+                        key = None  # It was for the other provider.
+                    provider, model = chosen.provider, chosen.model
+                    terminal.note(f"Now talking to {provider}/{model}.")
                 else:
                     raise InputError("Write /model PROVIDER, or /model PROVIDER MODEL.")
             except ForkMindError as error:
                 failed = True
                 terminal.notes([str(error)])
             except KeyboardInterrupt:
-                terminal.note("\nStopped. That turn was not kept.")
+                kept = get_session(database, name).turns > before.turns  # The wait for a title comes after the turn.
+                terminal.note("Stopped. The turn was kept." if kept else "Stopped. That turn was not kept.")
     raise Exit(1 if failed and not sys.stdin.isatty() else 0)
 
 

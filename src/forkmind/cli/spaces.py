@@ -1,6 +1,7 @@
 """`forkmind space`."""
 
 from collections.abc import Callable, Iterator
+from itertools import count, filterfalse
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -42,31 +43,38 @@ def list_(limit: Limit = 1000, cursor: Cursor = None, as_json: AsJson = False) -
     )
 
 
+def _row(marks: dict[int, str]) -> str:
+    """Joins the checkpoint to each corner."""
+    cells = " ".join(marks.get(at, " ") for at in range(max(marks) + 1))
+    joined = [2 * at for at, mark in marks.items() if mark != "│"]
+    start, end = min(joined) + 1, max(*joined, min(joined) + 1)
+    return cells[:start] + cells[start:end].translate(str.maketrans(" │╮╭╯╰", "─┼┬┬┴┴")) + cells[end:]
+
+
 def _tree(space: "SpaceView") -> "Iterator[Text]":
-    """Oldest first, with a lane for each branch."""
-    lanes = list(dict.fromkeys(one.branch for one in space.checkpoints))
-    rows = {one.id: at for at, one in enumerate(space.checkpoints)}
-    spans: dict[str, range] = {}  # From where a branch leaves its parent to its last checkpoint or its merge.
-    links: dict[int, list[tuple[int, str]]] = {}
-    for at, one in enumerate(space.checkpoints):
-        start = spans[one.branch].start if one.branch in spans else rows.get("".join(one.parents[:1]), at)
-        if one.branch not in spans and start != at:
-            links.setdefault(start, []).append((lanes.index(one.branch), "╮"))
-        spans[one.branch] = range(start, at)
-        for other in (space.checkpoints[rows[parent]].branch for parent in one.parents[1:] if parent in rows):
-            spans[other] = range(spans[other].start, at)
-            links.setdefault(at, []).append((lanes.index(other), "╯"))
-    for at, one in enumerate(space.checkpoints):
-        own = lanes.index(one.branch)
-        cells = list(" ".join("│" if at in spans[name] else " " for name in lanes))
-        for lane, corner in sorted(links.get(at, ()), key=lambda link: -abs(link[0] - own)):
-            for between in range(2 * min(lane, own) + 1, 2 * max(lane, own)):
-                cells[between] = "─" if cells[between] in " ─" else "┼"
-            passes = corner == "╯" and at in spans[lanes[lane]]
-            cells[2 * lane] = ("┤" if passes else corner) if lane > own else "├" if passes else "╰"
-        cells[2 * own] = "●"
+    """Oldest first. A lane is the line from a parent to one child, and is free again after that child."""
+    children: dict[str, list[str]] = {one.id: [] for one in space.checkpoints}
+    branches = {one.id: one.branch for one in space.checkpoints}
+    for one in space.checkpoints:
+        for parent in children.keys() & one.parents:
+            children[parent].append(one.id)
+    lanes: dict[int, tuple[str, str]] = {}
+    rows = []
+    for one in space.checkpoints:
+        free = filterfalse(set(lanes).__contains__, count())
+        arriving = {lanes[at][0]: at for at in lanes if lanes[at][1] == one.id}
+        own, *merged = [arriving[parent] for parent in one.parents if parent in arriving] or [next(free)]
+        lanes = {at: line for at, line in lanes.items() if line[1] != one.id}
+        marks = dict.fromkeys(lanes, "│") | {at: "╯" if at > own else "╰" for at in merged} | {own: "●"}
+        for order, child in enumerate(sorted(children[one.id], key=lambda child: branches[child] != one.branch)):
+            at = next(free) if order else own
+            lanes[at] = (one.id, child)
+            marks.setdefault(at, "╮" if at > own else "╭")
+        rows.append(_row(marks))
+    width = max(map(len, rows), default=0)
+    for one, row in zip(space.checkpoints, rows, strict=True):
         heads = ", ".join(name for name, head in space.branches.items() if head == one.id)
-        line = terminal.plain("".join(cells) + " ") + terminal.plain(one.id + " ", "yellow") + inline(one.title)
+        line = terminal.plain(row.ljust(width + 1)) + terminal.plain(one.id + " ", "yellow") + inline(one.title)
         yield line + terminal.plain(f" ({heads})" if heads else "", "bold green")
 
 

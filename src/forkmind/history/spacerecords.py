@@ -101,6 +101,15 @@ def decoded(data: bytes, kind: type[_Record]) -> _Record:
     return msgspec.convert(loads(data), kind)
 
 
+def encoded(record: _Record) -> bytes:
+    """Refuses what could not be read back: one such record would break every list that it is in."""
+    try:
+        decoded(data := dumps(record), type(record))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A value has the wrong type, so nothing was saved: {error}. Correct it.") from error
+    return data
+
+
 def id_of(checkpoint: Checkpoint) -> str:
     """A hash of all but its time. Fields are named one by one, so that a later one cannot change old ids."""
     names = (*PROSE, *LISTS, "space_id", "branch", "parents", "author", "session", "turns", "nodes")
@@ -118,15 +127,16 @@ def valid_name(name: str) -> str:
 
 
 def put_space(connection: Connection, space: Space) -> None:
-    tables.put_named(connection, "spaces", space.id, space.name, dumps(space))
+    tables.put_named(connection, "spaces", space.id, space.name, encoded(space))
 
 
 def put_session(connection: Connection, session: SessionRecord) -> None:
-    tables.put_named(connection, "sessions", session.id, session.name, dumps(session))
+    tables.put_named(connection, "sessions", session.id, session.name, encoded(session))
 
 
 def _named(connection: Connection, kind: tables.Named, name: str) -> bytes:
-    record = tables.find_named(connection, kind, "name", name) or tables.find_named(connection, kind, "id", name)
+    """Ids come first: records refer to each other by id, and no name may stand in for one."""
+    record = tables.find_named(connection, kind, "id", name) or tables.find_named(connection, kind, "name", name)
     if record is None:
         what = kind[:-1]
         raise NotFoundError(

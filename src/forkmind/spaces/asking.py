@@ -71,6 +71,14 @@ class Choice:
         size = listed or context_window(self.provider.name, self.provider.upstream, self.model) or usual
         return size - min(_ROOM_FOR_REPLY, size // 4)
 
+    def overflow_notes(self, tokens: int, budget: int) -> list[str]:
+        """For a request that cannot be cut further. Some providers then cut it themselves, without saying so."""
+        if tokens <= budget:
+            return []
+        return [
+            f"The request is about {tokens:,} tokens, and {self} has room for {budget:,}. It may not have read it all."
+        ]
+
     def request(self, messages: Sequence[Message], stream: bool) -> Json:
         return self.dialect.translator.request(messages, Options(model=self.model, stream=stream), [])
 
@@ -149,11 +157,10 @@ async def ask(
     text = branch.turn.text or branch.turn.refusal
     if branch.turn.state != "complete" or not text.strip():
         cause = (branch.turn.error or "The reply was empty").rstrip(".")
-        remedy = " ".join(remarks[len(notes) :]) or "Try again, or choose another model."
-        too_long = branch.status in (400, 413, 422, 500) and _TOO_LONG.search(cause)
-        raise (TooLongError if too_long else NoReplyError)(
-            f"{choice} gave no reply (node {branch.node_id}): {cause}. {remedy}"
-        )
+        failure = f"{choice} gave no reply (node {branch.node_id}): {cause}."
+        if branch.status in (400, 413, 422, 500) and _TOO_LONG.search(cause):
+            raise TooLongError(f"{failure} Shorten the text or the checkpoint, or choose a model with a larger window.")
+        raise NoReplyError(f"{failure} {' '.join(remarks[len(notes) :]) or 'Try again, or choose another model.'}")
     if listener:
         listener.show(text)
     return text, branch

@@ -13,13 +13,12 @@ from forkmind.history.spacerecords import ChatTurn, SessionRecord
 from forkmind.providers.keys import Keys
 from forkmind.settings import Settings
 from forkmind.spaces.asking import Choice, OnText, TooLongError, ask, background, choose
-from forkmind.spaces.context import Selection, window
+from forkmind.spaces.context import Selection, Window, window
 from forkmind.spaces.models import ChatReply, Session, SessionContext
 from forkmind.spaces.sessions import changed, now, selection_of
 from forkmind.store import spaces as tables
 from forkmind.store.database import Database
 from forkmind.timetravel.sending import Branch, Context
-from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Message, Text
 
 _TITLE_CHARACTERS = 60
@@ -58,18 +57,26 @@ def preview(
         choice = None
     seen = window(selection, message, _budget(settings, session, choice) if choice else 1 << 62)
     return SessionContext(
-        *(
-            selection.mode,
-            selection.checkpoints,
-            seen.system,
-            seen.turns,
-            [one.number for one in seen.dropped],
-            seen.tokens,
-        ),
+        mode=selection.mode,
+        checkpoints=selection.checkpoints,
+        system=seen.system,
+        turns=seen.turns,
+        dropped=[one.number for one in seen.dropped],
+        tokens_estimated=seen.tokens,
         provider=choice.provider.name if choice else None,
         model=choice.model if choice else None,
         request=choice.request(seen.messages, stream=True) if choice else None,
     )
+
+
+def _fit_notes(seen: Window, choice: Choice, budget: int) -> list[str]:
+    notes = []
+    if seen.dropped:
+        notes.append(
+            f"Left out the oldest {len(seen.dropped)} of {len(seen.dropped) + len(seen.turns)} turns, to fit {choice}. "
+            f"A checkpoint would keep what they decided."
+        )
+    return notes + choice.overflow_notes(seen.tokens, budget)
 
 
 async def chat(
@@ -89,10 +96,7 @@ async def chat(
     parent = Parent(last[0].node_id, last[0].attempt_id, "header") if last else Parent(rule="header")
     while True:
         seen = window(selection, message, budget)
-        notes = [
-            f"Left out the oldest {len(seen.dropped)} of {len(selection.turns)} turns, to fit {choice}. "
-            f"A checkpoint would keep what they decided."
-        ] * bool(seen.dropped)
+        notes = _fit_notes(seen, choice, budget)
         try:
             reply, branch = await ask(
                 context, choice, choice.request(seen.messages, stream=True), parent, notes, on_text
@@ -134,10 +138,11 @@ def _append(
     with database.write() as connection:
         session = records.session_named(connection, before.id)
         turn = ChatTurn(number=session.turns + 1, created_at=now(), **fields)
-        tables.add_turn(connection, session.id, turn.number, turn.attempt_id, dumps(turn))
+        tables.add_turn(connection, session.id, turn.number, turn.attempt_id, records.encoded(turn))
         unmoved = (session.space_id, session.branch, session.seen) == (before.space_id, before.branch, before.seen)
         return turn, changed(
-            *(connection, session),
+            connection,
+            session,
             turns=turn.number,
             title=session.title or _shortened(turn.message),
             provider=turn.provider,

@@ -9,7 +9,7 @@ from forkmind.errors import InputError, TooLargeError
 from forkmind.history import spacerecords as records
 from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT
-from forkmind.history.spacerecords import LISTS, PROSE, Checkpoint, Space, State, ancestors
+from forkmind.history.spacerecords import LISTS, PROSE, Checkpoint, SessionRecord, Space, State, ancestors
 from forkmind.settings import Settings
 from forkmind.spaces.combining import base_of, compare_in, three_way
 from forkmind.spaces.forms import MAX_STATE_BYTES, NO_PARENT
@@ -30,9 +30,24 @@ def _commit(connection: Connection, space: Space, state: State, **facts: Any) ->
         raise TooLargeError("A checkpoint holds up to 1 MiB. Shorten it, and keep bulky material in a capsule.")
     checkpoint = Checkpoint(id="", space_id=space.id, created_at=now(), **fields, **facts)
     checkpoint = replace(checkpoint, id=records.id_of(checkpoint))
-    tables.add_checkpoint(connection, checkpoint.id, space.id, dumps(checkpoint))
+    tables.add_checkpoint(connection, checkpoint.id, space.id, records.encoded(checkpoint))
     records.put_space(connection, replace(space, branches={**space.branches, checkpoint.branch: checkpoint.id}))
     return checkpoint
+
+
+def _check_parent(session: SessionRecord, head: str | None, parent: str | None) -> None:
+    builds_on = f"this builds on {parent or 'nothing'}, so it was not saved"
+    if session.mounted and parent != session.mounted:
+        raise HeadMovedError(
+            f"{session.name} has {session.mounted} mounted, and {builds_on}. "
+            f"Unmount, or save with --parent {session.mounted} to start a branch there."
+        )
+    if not session.mounted and parent != head:
+        raise HeadMovedError(
+            f"The head of {session.branch} moved to {head}, and {builds_on}. "
+            f"Take in `forkmind checkpoint show {head}` and save with --parent {head}"
+            + (f", or mount {parent} to start a branch." if parent else ".")
+        )
 
 
 def create(database: Database, name: str, draft: Draft, author: str) -> Checkpoint:
@@ -43,14 +58,7 @@ def create(database: Database, name: str, draft: Draft, author: str) -> Checkpoi
         parent = session.mounted or session.seen
         if draft.parent is not None:
             parent = None if draft.parent == NO_PARENT else checkpoint_in(connection, space, draft.parent).id
-        head = session.mounted or space.branches[branch]
-        if parent != head:
-            where = "The mounted checkpoint" if session.mounted else f"The head of {branch}"
-            raise HeadMovedError(
-                f"{where} moved to {head or 'nothing'}, and this builds on {parent or 'nothing'}, so it was not saved. "
-                f"Take in `forkmind checkpoint show {head}` and save with --parent {head}"
-                + (f", or mount {parent} to start a branch." if parent else ".")
-            )
+        _check_parent(session, space.branches[branch], parent)
         turns = selection_of(connection, session).turns if not draft.nodes else []
         checkpoint = _commit(
             *(connection, space, draft),

@@ -120,10 +120,12 @@ async def draft(
         k: v for k, v in msgspec.to_builtins(material.base).items() if k in State.__struct_encode_fields__
     }
     sizes = list(map(estimate, material.said))
-    room = choice.budget(context.settings) - estimate(_INSTRUCTIONS, dumps(previous).decode())
+    budget, fixed = choice.budget(context.settings), estimate(_INSTRUCTIONS, dumps(previous).decode())
+    room = budget - fixed
     while True:
         kept = max(1, newest_that_fit(sizes, room))
         notes = [f"Drafted from the last {kept} of {len(sizes)} passages, to fit {choice}."] * (kept < len(sizes))
+        notes += choice.overflow_notes(fixed + sum(sizes[-kept:]), budget)
         given = dumps({"previousCheckpoint": previous, "conversation": material.said[-kept:]}).decode()
         request = choice.request([Message("system", (Text(_INSTRUCTIONS),)), Message("user", (Text(given),))], False)
         try:

@@ -36,6 +36,8 @@ def page_of(items: Sequence[_Item], limit: int, cursor: str | None) -> Page[_Ite
 def _new_id(connection: Connection, kind: tables.Named, name: str) -> str:
     if tables.find_named(connection, kind, "name", records.valid_name(name)):
         raise InputError(f"There is already a {kind[:-1]} named {name!r}. Choose another name.")
+    if tables.find_named(connection, kind, "id", name):
+        raise InputError(f"{name!r} is the id of another {kind[:-1]}. Choose another name.")
     return secrets.token_hex(12)
 
 
