@@ -1,5 +1,5 @@
-import { Archive, Columns2, FlaskConical, MessagesSquare, Moon, Sun, Terminal } from "lucide-react";
-import { useEffect, useState } from "react";
+import { Archive, Columns2, FlaskConical, MessagesSquare, Milestone, Moon, Sun, Terminal } from "lucide-react";
+import { lazy, Suspense, useEffect, useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
 import { useDemo, useHealth } from "./api/hooks";
 import { useLive } from "./api/live";
@@ -15,10 +15,14 @@ import { NodeView } from "./views/NodeView";
 import { Runs } from "./views/Runs";
 import { RunView } from "./views/RunView";
 
+const Workspace = lazy(() => import("./spaces/Workspace"));
+const WORKSPACE = /^\/(?:spaces|sessions)(?:\/|$)/;
+
 // A new section also needs a route below, and its path in `_PAGES` of server/dashboard.py.
 const SECTIONS = [
   { href: "/", label: "Conversations", icon: MessagesSquare, matches: /^\/(node\/|$)/ },
   { href: "/runs", label: "Runs", icon: Terminal, matches: /^\/runs/ },
+  { href: "/spaces", label: "Spaces", icon: Milestone, matches: WORKSPACE },
   { href: "/tests", label: "Tests", icon: FlaskConical, matches: /^\/tests/ },
   { href: "/capsules", label: "Capsules", icon: Archive, matches: /^\/capsules/ },
   { href: "/compare", label: "Compare", icon: Columns2, matches: /^\/compare/ },
@@ -52,11 +56,11 @@ export function App() {
     <div className="shell">
       <nav className="sidebar" aria-label="Sections">
         <div className="brand">
-          <img src={logo} alt="" /> ForkMind
+          <img src={logo} alt="" /> <span>ForkMind</span>
         </div>
         {SECTIONS.map(({ href, label, icon: Icon, matches }) => (
           <Link key={href} href={href} aria-current={matches.test(location) ? "page" : undefined}>
-            <Icon /> {label}
+            <Icon /> <span>{label}</span>
           </Link>
         ))}
         <div className="grow" />
@@ -75,7 +79,7 @@ export function App() {
           </p>
         )}
         <Boundary
-          key={location.split("/")[1]}
+          key={WORKSPACE.test(location) ? "spaces" : location.split("/")[1]}
           fallback={
             <Empty title="This view could not be drawn">
               <p>
@@ -88,6 +92,13 @@ export function App() {
             <Route path="/runs" component={Runs} />
             <Route path="/runs/:run">{({ run }) => <RunView key={run} run={lastSegment()} />}</Route>
             <Route path="/node/:ref">{() => <NodeView nodeRef={lastSegment()} />}</Route>
+            <Route path={WORKSPACE}>
+              {() => (
+                <Suspense>
+                  <Workspace kind={location.split("/")[1] === "sessions" ? "session" : "space"} name={lastSegment()} />
+                </Suspense>
+              )}
+            </Route>
             <Route path="/tests" component={Tests} />
             <Route path="/capsules" component={Capsules} />
             <Route path="/capsules/:id">{({ id }) => <CapsuleView key={id} id={lastSegment()} />}</Route>

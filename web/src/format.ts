@@ -47,3 +47,5 @@ export const attemptUrl = (step: Api["Summary"]) =>
 export const runUrl = (run: string) => `/runs/${segment(run)}`;
 export const capsuleUrl = (id: string) => `/capsules/${segment(id)}`;
 export const compareUrl = (a: string, b: string) => `/compare?a=${segment(a)}&b=${segment(b)}`;
+export const spaceUrl = (name: string) => `/spaces/${segment(name)}`;
+export const sessionUrl = (name: string) => `/sessions/${segment(name)}`;

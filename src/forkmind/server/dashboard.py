@@ -7,6 +7,7 @@ from pathlib import Path
 from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from forkmind.capture.beacon import InFlight, calls_in_flight
 from forkmind.history import conversations
@@ -20,7 +21,10 @@ from forkmind.timetravel.inspection import Inspection, as_curl, inspect
 from forkmind.wire.jsontext import dumps
 
 _STATIC = Path(__file__).with_name("static")
-_PAGES = ("/", "/runs", "/runs/{run}", "/node/{ref}", "/tests", "/capsules", "/capsules/{id}", "/compare")
+_PAGES = (
+    *("/", "/runs", "/runs/{run}", "/node/{ref}", "/tests", "/capsules", "/capsules/{id}", "/compare"),
+    *("/spaces", "/spaces/{name}", "/sessions/{name}"),
+)
 # Images in recorded text may be inline, but are never fetched from anywhere.
 _POLICY = "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
 _PAGE_HEADERS = {"content-security-policy": _POLICY, "referrer-policy": "no-referrer", "cache-control": "no-cache"}
@@ -41,6 +45,15 @@ class Pulse(Model, frozen=True):
 
     cursor: int
     in_flight: list[InFlight]
+
+
+class _Assets(StaticFiles):
+    """Their names have no hash, so a browser must ask each time, or it could mix the scripts of two releases."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["cache-control"] = "no-cache"
+        return response
 
 
 async def _pulses(database: Database, stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
@@ -93,4 +106,4 @@ def add_dashboard_routes(
 
     for path in _PAGES:
         app.add_api_route(path, page, include_in_schema=False)
-    app.mount("/assets", StaticFiles(directory=_STATIC / "assets", check_dir=False))
+    app.mount("/assets", _Assets(directory=_STATIC / "assets", check_dir=False))

@@ -8,6 +8,26 @@ export class ApiError extends Error {
   }
 }
 
+type Sending = { body?: unknown; key?: string; headers?: Record<string, string>; signal?: AbortSignal };
+
+async function send(method: string, path: string, { body, key, headers, signal }: Sending) {
+  const response = await fetch(path, {
+    method,
+    signal,
+    body: body === undefined ? undefined : JSON.stringify(body),
+    headers: key ? { ...headers, authorization: `Bearer ${key}` } : headers,
+  }).catch(() => {
+    throw new ApiError("ForkMind is not answering. Start it again with `forkmind start`.");
+  });
+  if (response.ok) return response;
+  const value = await response.json().catch(() => undefined);
+  throw new ApiError(
+    value?.message ?? value?.error?.message ?? `ForkMind answered HTTP ${response.status}. See its log.`,
+    response.status,
+    value,
+  );
+}
+
 export async function request<Result>(
   method: string,
   path: string,
@@ -15,22 +35,20 @@ export async function request<Result>(
   key?: string,
   headers?: Record<string, string>,
 ): Promise<Result> {
-  const response = await fetch(path, {
-    method,
-    body: body === undefined ? undefined : JSON.stringify(body),
-    headers: key ? { ...headers, authorization: `Bearer ${key}` } : headers,
-  }).catch(() => {
-    throw new ApiError("ForkMind is not answering. Start it again with `forkmind start`.");
-  });
-  const value = await response.json().catch(() => undefined);
-  if (!response.ok) {
-    throw new ApiError(
-      value?.message ?? value?.error?.message ?? `ForkMind answered HTTP ${response.status}. See its log.`,
-      response.status,
-      value,
-    );
+  return (await send(method, path, { body, key, headers })).json().catch(() => undefined);
+}
+
+/** Posts, and yields the events of the answer until it ends or breaks. ForkMind writes each on one line. */
+export async function* events<Event>(path: string, sending: Sending): AsyncGenerator<Event> {
+  const reader = (await send("POST", path, sending)).body?.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (;;) {
+    const chunk = await reader?.read().catch(() => undefined);
+    if (!chunk || chunk.done) return;
+    const lines = (rest + chunk.value).split("\n");
+    rest = lines.pop() ?? "";
+    for (const line of lines) if (line.startsWith("data: ")) yield JSON.parse(line.slice("data: ".length));
   }
-  return value;
 }
 
 export const get = <Result>(path: string) => request<Result>("GET", path);

@@ -706,6 +706,307 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/providers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Providers
+         * @description The providers to chat with, and their default models.
+         */
+        get: operations["list_providers"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/spaces": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Spaces */
+        get: operations["list_spaces"];
+        put?: never;
+        /** Create Space */
+        post: operations["create_space"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/spaces/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Show Space
+         * @description Its checkpoints and sessions, and a brief of that branch's state.
+         */
+        get: operations["show_space"];
+        put?: never;
+        post?: never;
+        /**
+         * Remove Space
+         * @description `yes` is needed when it has checkpoints.
+         */
+        delete: operations["remove_space"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Sessions */
+        get: operations["list_sessions"];
+        put?: never;
+        /** Create Session */
+        post: operations["create_session"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Session */
+        get: operations["get_session"];
+        put?: never;
+        post?: never;
+        /**
+         * Remove Session
+         * @description `yes` is needed when it has turns.
+         */
+        delete: operations["remove_session"];
+        options?: never;
+        head?: never;
+        /**
+         * Update Session
+         * @description Attach a space or a branch, or set the memory scope.
+         */
+        patch: operations["update_session"];
+        trace?: never;
+    };
+    "/api/sessions/{name}/turns": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Turns
+         * @description Newest first.
+         */
+        get: operations["list_turns"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{name}/context": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Session Context
+         * @description Exactly what would be sent.
+         */
+        get: operations["get_session_context"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{name}/mount": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Mount */
+        put: operations["mount"];
+        post?: never;
+        /** Unmount */
+        delete: operations["unmount"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{name}/chat": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Chat
+         * @description One turn. The server decides what the model sees.
+         */
+        post: operations["chat"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/checkpoints": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Checkpoints
+         * @description Newest first.
+         */
+        get: operations["list_checkpoints"];
+        put?: never;
+        /**
+         * Create Checkpoint
+         * @description 409 when the branch's head has moved.
+         */
+        post: operations["create_checkpoint"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/checkpoints/draft": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Draft Checkpoint
+         * @description Ask the background model. Nothing is saved.
+         */
+        post: operations["draft_checkpoint"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/checkpoints/compare": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Compare Checkpoints */
+        get: operations["compare_checkpoints"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/checkpoints/merge": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Merge Checkpoints
+         * @description Three-way, onto A's branch. 409 for a conflict that is not settled.
+         */
+        post: operations["merge_checkpoints"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/checkpoints/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Checkpoint */
+        get: operations["get_checkpoint"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/checkpoints/{id}/fork": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Fork Checkpoint
+         * @description A new session, on a new branch.
+         */
+        post: operations["fork_checkpoint"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/demo-status": {
         parameters: {
             query?: never;
@@ -921,7 +1222,7 @@ export interface components {
             durationMs: number | null;
             run: string | null;
             step: number | null;
-            parentRule: ("conversation" | "header" | "origin" | "prefix" | "previous_response_id" | "reply") | null;
+            parentRule: ("conversation" | "header" | "origin" | "prefix" | "previous" | "previous_response_id" | "reply") | null;
             parentAttempt: string | null;
             forkOf: string | null;
             replayOf: string | null;
@@ -983,7 +1284,7 @@ export interface components {
             durationMs: number | null;
             run: string | null;
             step: number | null;
-            parentRule: ("conversation" | "header" | "origin" | "prefix" | "previous_response_id" | "reply") | null;
+            parentRule: ("conversation" | "header" | "origin" | "prefix" | "previous" | "previous_response_id" | "reply") | null;
             parentAttempt: string | null;
             forkOf: string | null;
             replayOf: string | null;
@@ -1744,6 +2045,307 @@ export interface components {
         Confirmation: {
             /** @default null */
             confirm?: string | null;
+        };
+        /**
+         * ChatEvent
+         * @description Any number with `text`, then one with `done` or `problem`.
+         */
+        ChatEvent: {
+            /** @default null */
+            text?: string | null;
+            /** @default null */
+            done?: components["schemas"]["ChatReply"] | null;
+            /** @default null */
+            problem?: components["schemas"]["Problem"] | null;
+        };
+        /** ChatReply */
+        ChatReply: {
+            turn: components["schemas"]["ChatTurn"];
+            session: components["schemas"]["Session"];
+            notes: string[];
+        };
+        /**
+         * ChatTurn
+         * @description A message and its reply. `mount` numbers the mount that it was made in, and `dropped` turns did not fit.
+         */
+        ChatTurn: {
+            number: number;
+            message: string;
+            reply: string;
+            provider: string;
+            model: string;
+            nodeId: string;
+            attemptId: string;
+            createdAt: string;
+            /** @enum {unknown} */
+            mode: "FORKED" | "FRESH" | "HEAD" | "MOUNTED";
+            mount: number | null;
+            checkpoints: string[];
+            dropped: number;
+        };
+        /**
+         * Session
+         * @description `checkpoint` is the one that it works from now.
+         */
+        Session: {
+            id: string;
+            name: string;
+            title: string | null;
+            createdAt: string;
+            updatedAt: string;
+            space: string | null;
+            branch: string | null;
+            scope: number;
+            /** @enum {unknown} */
+            mode: "FORKED" | "FRESH" | "HEAD" | "MOUNTED";
+            checkpoint: string | null;
+            turns: number;
+            provider: string | null;
+            model: string | null;
+        };
+        /** Providers */
+        Providers: {
+            items: components["schemas"]["ProviderChoice"][];
+            default: string | null;
+            background: string | null;
+        };
+        /** ProviderChoice */
+        ProviderChoice: {
+            name: string;
+            model: string | null;
+            needsKey: boolean;
+        };
+        /**
+         * Page[Space]
+         * @description Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end.
+         */
+        Page_Space_: {
+            items: components["schemas"]["Space"][];
+            nextCursor: string | null;
+        };
+        /**
+         * Space
+         * @description `branches` has each branch's latest checkpoint, or null before the first.
+         */
+        Space: {
+            id: string;
+            name: string;
+            createdAt: string;
+            branches: {
+                [key: string]: string | null;
+            };
+        };
+        /** NewSpace */
+        NewSpace: {
+            name: string;
+        };
+        /**
+         * SpaceView
+         * @description `checkpoints` are the newest 1,000, oldest first. `brief` is the state of one branch, for any model.
+         */
+        SpaceView: {
+            id: string;
+            name: string;
+            createdAt: string;
+            branches: {
+                [key: string]: string | null;
+            };
+            checkpoints: components["schemas"]["Checkpoint"][];
+            sessions: components["schemas"]["Session"][];
+            brief: string | null;
+        };
+        /**
+         * Checkpoint
+         * @description `session` saved it, from its `turns`. `nodes` are the recorded calls that it came from.
+         */
+        Checkpoint: {
+            /** @default  */
+            title?: string;
+            /** @default  */
+            objective?: string;
+            /** @default  */
+            summary?: string;
+            /** @default [] */
+            decisions?: string[];
+            /** @default [] */
+            assumptions?: string[];
+            /** @default [] */
+            tasks?: string[];
+            /** @default [] */
+            openQuestions?: string[];
+            /** @default [] */
+            entities?: string[];
+            id: string;
+            spaceId: string;
+            branch: string;
+            parents: string[];
+            author: string;
+            session: string | null;
+            turns: number[];
+            nodes: string[];
+            createdAt: string;
+        };
+        /**
+         * Page[Session]
+         * @description Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end.
+         */
+        Page_Session_: {
+            items: components["schemas"]["Session"][];
+            nextCursor: string | null;
+        };
+        /** NewSession */
+        NewSession: {
+            name: string;
+            /** @default null */
+            space?: string | null;
+        };
+        /** SessionChange */
+        SessionChange: {
+            /** @default null */
+            space?: string | null;
+            /** @default null */
+            branch?: string | null;
+            /** @default null */
+            scope?: number | null;
+        };
+        /**
+         * Page[ChatTurn]
+         * @description Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end.
+         */
+        Page_ChatTurn_: {
+            items: components["schemas"]["ChatTurn"][];
+            nextCursor: string | null;
+        };
+        /**
+         * SessionContext
+         * @description `request` is the exact body, and is null until a provider and a model are known.
+         */
+        SessionContext: {
+            /** @enum {unknown} */
+            mode: "FORKED" | "FRESH" | "HEAD" | "MOUNTED";
+            checkpoints: components["schemas"]["Checkpoint"][];
+            system: string | null;
+            turns: components["schemas"]["ChatTurn"][];
+            dropped: number[];
+            tokensEstimated: number;
+            provider: string | null;
+            model: string | null;
+            request: Record<string, unknown> | null;
+        };
+        /** Mounting */
+        Mounting: {
+            checkpoint: string;
+        };
+        /**
+         * ChatRequest
+         * @description With `stream`, the answer is a `ChatEvent` on each `data:` line.
+         */
+        ChatRequest: {
+            message: string;
+            /** @default null */
+            provider?: string | null;
+            /** @default null */
+            model?: string | null;
+            /** @default false */
+            stream?: boolean;
+        };
+        /**
+         * Page[Checkpoint]
+         * @description Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end.
+         */
+        Page_Checkpoint_: {
+            items: components["schemas"]["Checkpoint"][];
+            nextCursor: string | null;
+        };
+        /**
+         * NewCheckpoint
+         * @description `fields` are those of a `Draft`.
+         */
+        NewCheckpoint: {
+            session: string;
+            fields: Record<string, unknown>;
+            /** @default null */
+            author?: string | null;
+        };
+        /**
+         * Draft
+         * @description A checkpoint that is not saved yet. `parent` is the one that it builds on, `none` on an empty branch.
+         */
+        Draft: {
+            /** @default  */
+            title?: string;
+            /** @default  */
+            objective?: string;
+            /** @default  */
+            summary?: string;
+            /** @default [] */
+            decisions?: string[];
+            /** @default [] */
+            assumptions?: string[];
+            /** @default [] */
+            tasks?: string[];
+            /** @default [] */
+            openQuestions?: string[];
+            /** @default [] */
+            entities?: string[];
+            /** @default null */
+            parent?: string | null;
+            /** @default [] */
+            nodes?: string[];
+            /** @default [] */
+            notes?: string[];
+        };
+        /** DraftRequest */
+        DraftRequest: {
+            /** @default null */
+            session?: string | null;
+            /** @default null */
+            fromNode?: string | null;
+            /** @default null */
+            transcript?: string | null;
+        };
+        /**
+         * CheckpointDiff
+         * @description `conflicts` names the prose that a merge would need settled.
+         */
+        CheckpointDiff: {
+            a: string;
+            b: string;
+            commonAncestor: string | null;
+            title: components["schemas"]["Span"][];
+            objective: components["schemas"]["Span"][];
+            summary: components["schemas"]["Span"][];
+            decisions: components["schemas"]["ListDiff"];
+            assumptions: components["schemas"]["ListDiff"];
+            tasks: components["schemas"]["ListDiff"];
+            openQuestions: components["schemas"]["ListDiff"];
+            entities: components["schemas"]["ListDiff"];
+            conflicts: string[];
+        };
+        /** ListDiff */
+        ListDiff: {
+            onlyA: string[];
+            onlyB: string[];
+            shared: string[];
+        };
+        /** MergeRequest */
+        MergeRequest: {
+            a: string;
+            b: string;
+            /** @default null */
+            title?: string | null;
+            /** @default null */
+            objective?: string | null;
+            /** @default null */
+            summary?: string | null;
+            /** @default null */
+            prefer?: ("a" | "b") | null;
+            /** @default null */
+            author?: string | null;
+        };
+        /** NewFork */
+        NewFork: {
+            name: string;
         };
         /**
          * DemoStatus
@@ -3141,6 +3743,731 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
+    list_providers: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Providers"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_spaces: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Space_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_space: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewSpace"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Space"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    show_space: {
+        parameters: {
+            query?: {
+                branch?: string;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SpaceView"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_space: {
+        parameters: {
+            query?: {
+                yes?: boolean;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Space"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_sessions: {
+        parameters: {
+            query?: {
+                space?: string | null;
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Session_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_session: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewSession"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Session"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_session: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Session"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_session: {
+        parameters: {
+            query?: {
+                yes?: boolean;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Session"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    update_session: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SessionChange"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Session"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_turns: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_ChatTurn_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_session_context: {
+        parameters: {
+            query?: {
+                message?: string | null;
+                provider?: string | null;
+                model?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionContext"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    mount: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Mounting"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Session"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    unmount: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Session"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    chat: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ChatRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChatReply"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_checkpoints: {
+        parameters: {
+            query?: {
+                space?: string | null;
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Checkpoint_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_checkpoint: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewCheckpoint"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Checkpoint"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    draft_checkpoint: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DraftRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Draft"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    compare_checkpoints: {
+        parameters: {
+            query: {
+                a: string;
+                b: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CheckpointDiff"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    merge_checkpoints: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MergeRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Checkpoint"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_checkpoint: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Checkpoint"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    fork_checkpoint: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewFork"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Session"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
                 };
             };
         };

@@ -47,31 +47,33 @@ function htmlAsText() {
 
 const safeUrl = (url: string, key: string) => (key === "src" && isInline(url) ? url : defaultUrlTransform(url));
 
-export const LongText = memo(({ text, markdown }: { text: string; markdown?: boolean }) => {
-  const [whole, setWhole] = useState(false);
-  const plain = useContext(PlainText);
-  const shown = whole ? text : text.slice(0, SHOWN_CHARACTERS);
-  return (
-    <>
-      {markdown && !plain && shown.length <= 10 * SHOWN_CHARACTERS ? (
-        <Boundary fallback={<pre>{shown}</pre>}>
-          <div className="markdown">
-            <ReactMarkdown remarkPlugins={[remarkGfm, htmlAsText]} components={COMPONENTS} urlTransform={safeUrl}>
-              {shown}
-            </ReactMarkdown>
-          </div>
-        </Boundary>
-      ) : (
-        <pre>{shown}</pre>
-      )}
-      {shown.length < text.length && (
-        <button type="button" className="link" onClick={() => setWhole(true)}>
-          Show all {number(text.length)} characters
-        </button>
-      )}
-    </>
-  );
-});
+export const LongText = memo(
+  ({ text, markdown, unfolded = false }: { text: string; markdown?: boolean; unfolded?: boolean }) => {
+    const [whole, setWhole] = useState(unfolded);
+    const plain = useContext(PlainText);
+    const shown = whole ? text : text.slice(0, SHOWN_CHARACTERS);
+    return (
+      <>
+        {markdown && !plain && shown.length <= 10 * SHOWN_CHARACTERS ? (
+          <Boundary fallback={<pre>{shown}</pre>}>
+            <div className="markdown">
+              <ReactMarkdown remarkPlugins={[remarkGfm, htmlAsText]} components={COMPONENTS} urlTransform={safeUrl}>
+                {shown}
+              </ReactMarkdown>
+            </div>
+          </Boundary>
+        ) : (
+          <pre>{shown}</pre>
+        )}
+        {shown.length < text.length && (
+          <button type="button" className="link" onClick={() => setWhole(true)}>
+            Show all {number(text.length)} characters
+          </button>
+        )}
+      </>
+    );
+  },
+);
 
 function Unchanged({ text }: { text: string }) {
   const [whole, setWhole] = useState(text.length < 3 * CONTEXT_CHARACTERS);

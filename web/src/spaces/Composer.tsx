@@ -1,0 +1,131 @@
+import { useQueryClient } from "@tanstack/react-query";
+import { ArrowUp, KeyRound, Square } from "lucide-react";
+import { useEffect, useRef, useState } from "react";
+import { KeyInput } from "../components/Fields";
+import { Notes } from "../components/States";
+import { number } from "../format";
+import { type Choice, change, send, useDesk } from "./desk";
+import { type Session, type Turn, useProviders } from "./hooks";
+
+/** What was picked here, else what the session used last, else the configuration's. */
+export function useChoice(session: Session): Choice {
+  const providers = useProviders().data;
+  const provider = session.provider ?? providers?.default ?? "";
+  const model = session.model ?? providers?.items.find((one) => one.name === provider)?.model ?? "";
+  return useDesk(session).choice ?? { provider, model, key: "" };
+}
+
+type Props = { session: Session; choice: Choice; turns: Turn[]; tokens?: number };
+
+export function Composer({ session, choice, turns, tokens }: Props) {
+  const client = useQueryClient();
+  const providers = useProviders().data?.items ?? [];
+  const { text, sending, problem, notes } = useDesk(session);
+  const [keyAsked, setKeyAsked] = useState(false);
+  const box = useRef<HTMLTextAreaElement>(null);
+  useEffect(() => box.current?.focus(), []);
+
+  const choose = (to: Partial<Choice>) => change(session, { choice: { ...choice, ...to } });
+  function modelsOf(provider: string) {
+    const used = turns.filter((turn) => turn.provider === provider).map((turn) => turn.model);
+    return [...new Set([...used, providers.find((one) => one.name === provider)?.model ?? ""])].filter(Boolean);
+  }
+  const needsKey = providers.some((one) => one.name === choice.provider && one.needsKey);
+  const keyShown = needsKey || keyAsked || Boolean(choice.key);
+
+  return (
+    <>
+      <Notes notes={notes} />
+      {problem && (
+        <p className="notice error" role="alert">
+          {problem}
+        </p>
+      )}
+      <form
+        className="composer"
+        onSubmit={(event) => {
+          event.preventDefault();
+          if (text.trim() && !sending) void send(client, session, choice);
+          box.current?.focus();
+        }}
+      >
+        <textarea
+          ref={box}
+          aria-label="Message"
+          placeholder="Write a message. Enter sends it, and Shift+Enter starts a line."
+          value={text}
+          onChange={(event) => change(session, { text: event.target.value })}
+          onKeyDown={(event) => {
+            if (event.key === "Escape") sending?.stop();
+            if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
+            event.preventDefault();
+            event.currentTarget.form?.requestSubmit();
+          }}
+        />
+        <div className="row wrap">
+          <select
+            aria-label="Provider"
+            required
+            disabled={Boolean(sending)}
+            value={choice.provider}
+            onChange={({ target: { value } }) => choose({ provider: value, model: modelsOf(value)[0] ?? "", key: "" })}
+          >
+            <option value="" disabled>
+              Choose a provider
+            </option>
+            {providers.map(({ name }) => (
+              <option key={name} value={name}>
+                {name === "mock" ? "mock (no real model)" : name}
+              </option>
+            ))}
+          </select>
+          <input
+            aria-label="Model"
+            placeholder="Model"
+            list="models"
+            required
+            spellCheck={false}
+            disabled={Boolean(sending)}
+            value={choice.model}
+            onChange={(event) => choose({ model: event.target.value })}
+          />
+          <datalist id="models">
+            {modelsOf(choice.provider).map((model) => (
+              <option key={model} value={model} />
+            ))}
+          </datalist>
+          {!keyShown && choice.provider !== "mock" && (
+            <button
+              type="button"
+              className="quiet"
+              aria-label="Type a key"
+              title="Type a key"
+              onClick={() => setKeyAsked(true)}
+            >
+              <KeyRound />
+            </button>
+          )}
+          <span className="tokens right muted small line">
+            {tokens ? <span>about {number(tokens)} tokens</span> : null}
+          </span>
+          {sending ? (
+            <button key="stop" type="button" onClick={sending.stop}>
+              <Square /> Stop
+            </button>
+          ) : (
+            <button key="send" type="submit" className="primary" disabled={!text.trim()}>
+              <ArrowUp /> Send
+            </button>
+          )}
+        </div>
+        {keyShown && choice.provider !== "mock" && (
+          <KeyInput
+            {...(needsKey && { placeholder: `The server has none for ${choice.provider}` })}
+            value={choice.key}
+            onChange={(event) => choose({ key: event.target.value })}
+          />
+        )}
+      </form>
+    </>
+  );
+}

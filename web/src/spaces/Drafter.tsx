@@ -1,0 +1,80 @@
+import { Sparkles } from "lucide-react";
+import { useState } from "react";
+import type { Api } from "../api/types";
+import { Input, KeyInput, Select, TextArea } from "../components/Fields";
+import { useDesk } from "./desk";
+import { type Session, type useDrafting, useProviders } from "./hooks";
+
+type Props = { session: Session; drafting: ReturnType<typeof useDrafting>; onDraft: (draft: Api["Draft"]) => void };
+
+export function Drafter({ session, drafting, onDraft }: Props) {
+  const providers = useProviders().data;
+  const { choice } = useDesk(session);
+  const [source, setSource] = useState("session");
+  const [node, setNode] = useState("");
+  const [transcript, setTranscript] = useState("");
+  const [typedKey, setKey] = useState<string>();
+  const background = providers?.background;
+  const key = typedKey ?? (choice && choice.provider === background ? choice.key : "");
+  const material = source === "node" ? { fromNode: node.trim() } : source === "transcript" ? { transcript } : {};
+  const ready = background && Object.values(material).every(Boolean) && !drafting.isPending;
+  const draft = () => ready && drafting.mutate({ session: session.id, key, ...material }, { onSuccess: onDraft });
+  return (
+    <>
+      {providers && !background ? (
+        <p className="notice">
+          No background model is configured, so nothing can be drafted. Set <code>background_provider</code> and{" "}
+          <code>background_model</code> under <code>[chat]</code> in config.toml and restart ForkMind, or write the
+          checkpoint yourself.
+        </p>
+      ) : (
+        <Select label="Draft from" value={source} onChange={(event) => setSource(event.target.value)}>
+          <option value="session">This session's active turns</option>
+          <option value="node">A recorded node's conversation</option>
+          <option value="transcript">A pasted transcript</option>
+        </Select>
+      )}
+      {source === "node" && (
+        <Input
+          label="Node id or tag"
+          value={node}
+          onChange={(event) => setNode(event.target.value)}
+          onKeyDown={(event) => {
+            if (event.key !== "Enter") return;
+            event.preventDefault(); // It would save the checkpoint.
+            draft();
+          }}
+        />
+      )}
+      {source === "transcript" && (
+        <TextArea
+          label="Transcript to draft from"
+          rows={8}
+          value={transcript}
+          onChange={(event) => setTranscript(event.target.value)}
+        />
+      )}
+      {providers?.items.some((one) => one.name === background && one.needsKey) && (
+        <KeyInput
+          placeholder={`The server has none for ${background}`}
+          value={key}
+          onChange={(event) => setKey(event.target.value)}
+        />
+      )}
+      <button type="button" disabled={!ready} onClick={draft}>
+        <Sparkles /> {drafting.isPending ? "Drafting…" : "Draft with AI"}
+      </button>
+      {background && (
+        <p className="muted small">
+          {background === "mock" ? "The mock, which is no real model," : `The background model on ${background}`} fills
+          the form for you to review. Nothing is saved yet.
+        </p>
+      )}
+      {drafting.error && (
+        <p className="notice error" role="alert">
+          {drafting.error.message}
+        </p>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,50 @@
+import { type CSSProperties, useMemo } from "react";
+import { time } from "../format";
+import { titleOf } from "./fields";
+import type { SpaceView } from "./hooks";
+import { layOut, ROW } from "./layout";
+
+type Props = { space: SpaceView; selected?: string; current?: string | null; onSelect: (id: string) => void };
+
+/** `current` is the checkpoint that a session works from. */
+export function Tree({ space, selected, current, onSelect }: Props) {
+  const { dots, edges, width, placeOf } = useMemo(() => layOut(space.checkpoints), [space.checkpoints]);
+  return (
+    <section className="branch-tree" aria-label="Branch tree">
+      <svg width={width} height={dots.length * ROW} aria-hidden="true">
+        {edges.map(({ path, colour }, at) => (
+          <path key={at} d={path} stroke={colour} />
+        ))}
+        {dots.map(({ checkpoint: { id, parents }, x, y, colour }) => (
+          <circle key={id} cx={x} cy={y} r={4} stroke={colour} fill={parents.length > 1 ? "var(--page)" : colour} />
+        ))}
+      </svg>
+      {dots.map(({ checkpoint: one }) => (
+        <button
+          key={one.id}
+          type="button"
+          style={{ height: ROW, paddingLeft: width }}
+          aria-pressed={one.id === selected}
+          onClick={() => onSelect(one.id)}
+        >
+          <span className="row">
+            <span className="line">{titleOf(one)}</span>
+            {Object.entries(space.branches).map(
+              ([branch, head]) =>
+                head === one.id && (
+                  <span key={branch} className="chip" style={{ "--tone": placeOf(branch).colour } as CSSProperties}>
+                    {branch}
+                  </span>
+                ),
+            )}
+            {one.id === current && <span className="chip good">in use</span>}
+          </span>
+          <span className="line muted small">
+            <span className="mono">{one.id}</span> · {one.parents.length > 1 ? "merged into" : "on"} {one.branch} ·{" "}
+            {time(one.createdAt)}
+          </span>
+        </button>
+      ))}
+    </section>
+  );
+}

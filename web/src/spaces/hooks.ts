@@ -1,0 +1,86 @@
+import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
+import { useEffect, useRef } from "react";
+import { get, request, segment } from "../api/client";
+import { useChange, useGet, usePages } from "../api/hooks";
+import type { Api, Page } from "../api/types";
+import { checkKey } from "../components/forms";
+
+export type Session = Api["Session"];
+export type Checkpoint = Api["Checkpoint"];
+export type SpaceView = Api["SpaceView"];
+export type Turn = Api["ChatTurn"];
+
+const POLL_MS = 2000;
+const SPACES = "/api/spaces?limit=1000";
+
+export const sessionPath = (name: string) => `/api/sessions/${segment(name)}`;
+const spacePath = (name: string) => `/api/spaces/${segment(name)}`;
+
+export const useProviders = () => useGet<Api["Providers"]>("/api/providers");
+export const useSpaces = () => useGet<Page<Api["Space"]>>(SPACES);
+export const useSessions = () => usePages<Session>("/api/sessions", "limit=100");
+export const useSession = (name: string) => useGet<Session>(sessionPath(name));
+export const useTurns = (name: string) => usePages<Turn>(`${sessionPath(name)}/turns`, "limit=50");
+export const useSpace = (name: string | null, branch = "main") =>
+  useGet<SpaceView>(`${spacePath(name ?? "")}?branch=${segment(branch)}`, name !== null);
+export const useDiff = (a: string, b: string) =>
+  useGet<Api["CheckpointDiff"]>(`/api/checkpoints/compare?a=${a}&b=${b}`);
+
+export const useSessionContext = (name: string, provider: string, model: string) =>
+  useGet<Api["SessionContext"]>(
+    `${sessionPath(name)}/context?${new URLSearchParams(provider && model ? { provider, model } : {})}`,
+  );
+
+/** Saving, mounting and merging store no attempt, so the pulse misses it when another process does them. */
+export function useOutsideChanges() {
+  const client = useQueryClient();
+  const { data } = useQuery({
+    queryKey: ["outside changes"],
+    queryFn: async () => JSON.stringify(await Promise.all([get(SPACES), get("/api/sessions?limit=20")])),
+    refetchInterval: POLL_MS,
+  });
+  const last = useRef(data);
+  useEffect(() => {
+    if (last.current && last.current !== data) void client.invalidateQueries();
+    last.current = data;
+  }, [client, data]);
+}
+
+export const useNewSpace = () => useChange((name: string) => request<Api["Space"]>("POST", "/api/spaces", { name }));
+export const useNewSession = () =>
+  useChange((asked: Api["NewSession"]) => request<Session>("POST", "/api/sessions", asked));
+export const useDeletion = (kind: "space" | "session") =>
+  useChange((name: string) => request("DELETE", `/api/${kind}s/${segment(name)}?yes=true`));
+export const useAttaching = (name: string) =>
+  useChange((asked: Api["SessionChange"]) => request<Session>("PATCH", sessionPath(name), asked));
+export const useForking = (checkpoint: string) =>
+  useChange((name: string) => request<Session>("POST", `/api/checkpoints/${checkpoint}/fork`, { name }));
+export const useMerging = () =>
+  useChange((asked: Api["MergeRequest"]) => request<Checkpoint>("POST", "/api/checkpoints/merge", asked));
+
+/** Without a checkpoint, it unmounts. */
+const mount = ({ session, checkpoint }: { session: string; checkpoint?: string }) =>
+  request<Session>(checkpoint ? "PUT" : "DELETE", `${sessionPath(session)}/mount`, checkpoint && { checkpoint });
+
+export const useMounting = () => useChange(mount);
+
+export const useDrafting = () =>
+  useMutation({
+    mutationFn: ({ key, ...asked }: Api["DraftRequest"] & { key: string }) => {
+      checkKey(key);
+      return request<Api["Draft"]>("POST", "/api/checkpoints/draft", asked, key);
+    },
+  });
+
+/** `apart` starts a branch at the draft's parent. */
+export const useSaving = (session: string) =>
+  useChange(async ({ fields, apart }: { fields: Api["Draft"]; apart?: boolean }) => {
+    let nodes = fields.nodes;
+    if (apart && fields.parent) {
+      // The mount hides the turns that the checkpoint came from, so their nodes are named.
+      const { turns } = await get<Api["SessionContext"]>(`${sessionPath(session)}/context`);
+      if (!nodes?.length) nodes = turns.map((turn) => turn.nodeId);
+      await mount({ session, checkpoint: fields.parent });
+    }
+    return request<Checkpoint>("POST", "/api/checkpoints", { session, fields: { ...fields, nodes } });
+  });
