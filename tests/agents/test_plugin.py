@@ -53,3 +53,11 @@ def test_every_manifest_starts_this_projects_own_command():
     starts = [read("plugin/.mcp.json")["mcpServers"]["forkmind"], *server["_meta"].values(), json.loads(smithery)]
     assert [(one["command"], one["args"]) for one in starts] == [("forkmind", ["mcp"])] * 3
     assert "packages" not in server and len(server["description"]) <= 100
+
+
+def test_no_command_and_skill_share_a_name():
+    """Claude Code would run the skill for `/NAME`, and show the model only the command."""
+    skills = {path.parent.name for path in ROOT.glob("plugin/skills/*/SKILL.md")}
+    assert not skills & {path.stem for path in ROOT.glob("plugin/commands/*.md")}
+    text = TEXTS["plugin/skills/forkmind/SKILL.md"]
+    assert "$ARGUMENTS" in text and re.findall(r"\*\*(\w+)\.\*\*", text) == ["start", "branch", "test", "mcp"]
