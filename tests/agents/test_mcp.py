@@ -140,3 +140,19 @@ async def test_all_of_a_long_result_can_be_read_within_the_cap(box, project):
         [part] = (await tool("context_restore", id=one, grep="needle"))["items"]
         assert part["part"] == part["parts"]
         assert "--out" in (await tool("context_export", id=one, passphrase=PASSPHRASE, fails="INVALID_INPUT"))["error"]
+
+
+async def test_no_page_skips_items_to_fit_the_cap(box, project):
+    with Recorder(box) as recorder:
+        root = recorder.chat(user("root")).node_id
+        start = [user("root"), project.node(root).response["choices"][0]["message"]]
+        ids = {recorder.chat(*start, user(f"{number} {'word ' * 50}")).node_id for number in range(30)}
+    capsules = {project.capsules.save([user(str(number))], digest="long " * 100).id for number in range(12)}
+    async with connected(box, cap=4000) as tool:
+        for name, field, arguments, expected in [
+            ("recent", "nodes", {"limit": 100}, ids | {root}),
+            ("children", "children", {"id": root}, ids),
+            ("search", "results", {"query": "word", "limit": 50}, ids),
+            ("context_list", "capsules", {}, capsules),
+        ]:
+            assert sorted(one["id"] for one in await tool.pages(name, field, **arguments)) == sorted(expected)

@@ -9,13 +9,11 @@ from forkmind.capsules.content import checked
 from forkmind.capsules.vault import Vault
 from forkmind.errors import InputError, TooLargeError
 from forkmind.mcp.fitting import following, page, text_of
-from forkmind.mcp.tool import Cursor, Kit, LongTool, Ref, Tool
+from forkmind.mcp.tool import Cursor, Kit, ListTool, LongTool, Ref, Tool
 from forkmind.wire.jsontext import Json
 
 CapsuleId = Annotated[str, Meta(description="The 12 hex digits in the capsule's handle.")]
 Passphrase = Annotated[str, Meta(description="At least 8 characters. It comes from the user.")]
-
-_PAGE = 30
 
 
 class Save(Tool, frozen=True, kw_only=True):
@@ -53,15 +51,14 @@ class Save(Tool, frozen=True, kw_only=True):
         return saving.save_node(Vault(kit.settings), kit.database, self.from_node_id, self.title, self.digest)
 
 
-class List(Tool, frozen=True, kw_only=True):
+class List(ListTool, frozen=True, kw_only=True):
     """Capsules, newest first, with their digests. Nothing is restored."""
 
     name = "context_list"
     q: Annotated[str, Meta(description="Text to look for in ids, titles and digests.")] = ""
-    cursor: Cursor = None
 
-    def call(self, kit: Kit) -> Any:
-        found = reading.list_capsules(Vault(kit.settings), self.q, _PAGE, self.cursor)
+    def read(self, kit: Kit, limit: int) -> Json:
+        found = reading.list_capsules(Vault(kit.settings), self.q, limit, self.cursor)
         rows = [
             {"id": one.id, "title": one.title, "digest": one.digest, "bytes": one.bytes, "createdAt": one.created_at}
             | {"segments": len(one.dag.segments), **({"problem": one.problem} if one.problem else {})}

@@ -1,6 +1,6 @@
 """Keeping a result within the cap. Whatever is left out is marked, with the way to get it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -29,6 +29,13 @@ def page(items: Sequence[_Item], cursor: str | None, cap: int) -> tuple[list[_It
     while end < len(items) and ((room := room - len(text_of(items[end])) - 1) >= 0 or end == start):
         end += 1
     return list(items[start:end]), following(f"{end}.0" if end < len(items) else None)
+
+
+def fitting_page(read: Callable[[int], Json], limit: int, cap: int) -> Json:
+    """Reads with a smaller limit until the page fits, since its cursor would skip items that were cut from it."""
+    while len(text_of(result := read(limit))) > cap and limit > 1:
+        limit //= 2
+    return result
 
 
 def following(cursor: str | None) -> Json:

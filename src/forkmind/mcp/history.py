@@ -10,7 +10,7 @@ from forkmind.errors import UpstreamError
 from forkmind.history import listing, nodes, search, stats
 from forkmind.history.models import Summary, Turn
 from forkmind.mcp.fitting import following, page
-from forkmind.mcp.tool import Cursor, Kit, LongTool, Ref, Tool
+from forkmind.mcp.tool import Cursor, Kit, ListTool, LongTool, Ref, Tool
 from forkmind.regression.options import RunOptions
 from forkmind.regression.results import Verdict
 from forkmind.regression.running import run_tests
@@ -22,7 +22,6 @@ from forkmind.timetravel.sending import run_blocking
 from forkmind.timetravel.textdiff import Span
 from forkmind.wire.jsontext import Json
 
-_PAGE = 50
 _CONTEXT_CHARACTERS = 60
 
 
@@ -38,16 +37,15 @@ def _rows(kit: Kit, found: Sequence[Summary]) -> list[Json]:
     ]
 
 
-class Recent(Tool, frozen=True, kw_only=True):
+class Recent(ListTool, frozen=True, kw_only=True):
     """The newest recorded LLM calls, a line each. Start here to recall what was tried."""
 
     name = "recent"
     limit: Annotated[int, Meta(gt=0, le=100)] = 10
     run: Annotated[str | None, Meta(description="Only this run: a name, an id or `last`.")] = None
-    cursor: Cursor = None
 
-    def call(self, kit: Kit) -> Any:
-        found = listing.log(kit.database, listing.Where(self.run), self.limit, self.cursor)
+    def read(self, kit: Kit, limit: int) -> Json:
+        found = listing.log(kit.database, listing.Where(self.run), limit, self.cursor)
         return {"count": len(found.items), "nodes": _rows(kit, found.items), **following(found.next_cursor)}
 
 
@@ -88,19 +86,18 @@ class Lineage(Tool, frozen=True, kw_only=True):
         return {"depth": len(path), "path": shown, **more}
 
 
-class Children(Tool, frozen=True, kw_only=True):
+class Children(ListTool, frozen=True, kw_only=True):
     """The calls that continue a node: its next step, and any forks of that."""
 
     name = "children"
     id: Ref
-    cursor: Cursor = None
 
-    def call(self, kit: Kit) -> Any:
-        found = listing.children(kit.database, self.id, _PAGE, self.cursor)
+    def read(self, kit: Kit, limit: int) -> Json:
+        found = listing.children(kit.database, self.id, limit, self.cursor)
         return {"count": len(found.items), "children": _rows(kit, found.items), **following(found.next_cursor)}
 
 
-class Search(Tool, frozen=True, kw_only=True):
+class Search(ListTool, frozen=True, kw_only=True):
     """Find text, in any case, in prompts, replies, tool calls and results. Each hit is the call that introduced it,
     with the match in context.
     """
@@ -108,10 +105,9 @@ class Search(Tool, frozen=True, kw_only=True):
     name = "search"
     query: str
     limit: Annotated[int, Meta(gt=0, le=50)] = 10
-    cursor: Cursor = None
 
-    def call(self, kit: Kit) -> Any:
-        found = search.search(kit.database, self.query, self.limit, self.cursor)
+    def read(self, kit: Kit, limit: int) -> Json:
+        found = search.search(kit.database, self.query, limit, self.cursor)
         rows = zip(_rows(kit, [hit.node for hit in found.items]), found.items, strict=True)
         results = [row | {"place": hit.place, "snippet": hit.snippet} for row, hit in rows]
         return {"query": self.query, "count": len(results), "results": results, **following(found.next_cursor)}

@@ -1,13 +1,18 @@
 """What a tool is: a struct of its arguments, whose docstring the model reads."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
 from forkmind.history.models import Strict
+from forkmind.mcp.fitting import fitting_page
 from forkmind.settings import Settings
 from forkmind.store.database import Database
+from forkmind.wire.jsontext import Json
+
+_PAGE = 50
 
 # `spends` calls a model, and so reaches outside and may cost money.
 Effect = Literal["reads", "adds", "spends", "destroys"]
@@ -31,6 +36,18 @@ class Tool(Strict, frozen=True, kw_only=True):
 
     def call(self, kit: Kit) -> Any:
         raise NotImplementedError
+
+
+class ListTool(Tool, frozen=True, kw_only=True):
+    """Gives a page that fits, and a cursor for the next."""
+
+    cursor: Cursor = None
+
+    def read(self, kit: Kit, limit: int) -> Json:
+        raise NotImplementedError
+
+    def call(self, kit: Kit) -> Any:
+        return fitting_page(partial(self.read, kit), getattr(self, "limit", _PAGE), kit.cap)
 
 
 class LongTool(Tool, frozen=True, kw_only=True):
