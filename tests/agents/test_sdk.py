@@ -1,6 +1,8 @@
 import asyncio
 import os
 import secrets
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -58,6 +60,7 @@ def test_set_parent_beats_content_which_beats_the_previous_call(proxy, kind):
     client.set_parent(first)
     chosen, after = ask(client, *history), ask(client)
     client.set_parent(None)
+    assert client.parent_id is None
     nodes = [root, second, continued, chosen, after, ask(client, *history)]
     assert [proxy.node(one)["parentId"] for one in nodes] == [None, root, root, first, chosen, None]
 
@@ -139,3 +142,78 @@ def test_record_gives_a_chosen_provider_only_its_own_key(here, upstream):
         with forkmind.record(provider="mine"):
             create(openai.OpenAI(api_key="openai-key", base_url=upstream.url))
         assert ([seen.headers["authorization"] for seen in other.seen], upstream.seen) == (["Bearer mine-key"], [])
+
+
+@pytest.mark.parametrize("kind", [ForkMindOpenAI, ForkMindAnthropic])
+def test_a_copy_keeps_its_provider_until_it_names_another(proxy, kind):
+    with Upstream(echo) as first, Upstream(echo) as second:
+        client = kind(api_key="k", upstream=first.url)
+        for options in ({"set_default_headers": {"x-team": "a"}}, {"api_key": "k2"}, {"base_url": client.base_url}):
+            assert proxy.node(ask(client.copy(**options).copy()))["meta"]["upstream"] == first.url
+        for name in ("base_url", "upstream"):
+            assert proxy.node(ask(client.copy(**{name: second.url}).copy()))["meta"]["upstream"] == second.url
+        assert (len(first.seen), len(second.seen), proxy.upstream.seen) == (3, 2, [])
+
+
+def test_a_host_that_the_sdk_chooses_becomes_the_upstream(proxy):
+    with Upstream(echo) as region, mock.patch.dict("openai._data_residency._DATA_RESIDENCY_BASE_URLS", eu=region.url):
+        for client in (
+            ForkMindOpenAI(api_key="k", data_residency="eu"),
+            ForkMindOpenAI(api_key="k").copy(data_residency="eu"),
+        ):
+            assert proxy.node(ask(client))["meta"]["upstream"] == region.url
+
+
+def test_a_copy_keeps_a_token_provider(proxy):
+    ask(ForkMindAnthropic(credentials=lambda **_: anthropic.AccessToken("token", None)).with_options(timeout=9))
+    assert proxy.upstream.seen[-1].headers["authorization"] == "Bearer token"
+
+
+def test_the_sdks_helpers_work_and_chain(proxy):
+    def asked():
+        return {"model": "m", "max_tokens": 9, "messages": [user(secrets.token_hex(4))]}
+
+    def drain(manager):
+        with manager as stream:
+            return list(stream)
+
+    gpt, claude = ForkMindOpenAI(api_key="k"), ForkMindAnthropic(api_key="k")
+    for client, call in [
+        (gpt, lambda: drain(gpt.chat.completions.stream(**asked()))),
+        (gpt, lambda: gpt.with_raw_response.chat.completions.create(**asked()).parse().choices),
+        (gpt, lambda: gpt.responses.create(model="m", input=secrets.token_hex(4)).output_text),
+        (gpt, lambda: drain(gpt.responses.stream(model="m", input=secrets.token_hex(4)))),
+        (claude, lambda: drain(claude.messages.stream(**asked()))),
+        (claude, lambda: claude.messages.with_raw_response.create(**asked()).parse().content),
+        (claude, lambda: claude.beta.messages.create(**asked()).content),
+    ]:
+        before = client.parent_id
+        assert call()
+        assert proxy.node(client.parent_id)["parentId"] == before
+
+
+def test_record_keeps_a_wrappers_key_for_the_provider_it_was_meant_for(here, upstream):
+    with forkmind.record(provider="openai"):
+        create(ForkMindOpenAI(api_key="mine"))
+        create(ForkMindOpenAI(api_key="theirs", upstream="http://127.0.0.1:9"))
+    assert [seen.headers.get("authorization") for seen in upstream.seen] == ["Bearer mine", None]
+
+
+def test_overlapping_blocks_share_a_run_until_the_last_ends(here, upstream):
+    client, first = openai.OpenAI(api_key="k", base_url=upstream.url), forkmind.record()
+    outer = first.__enter__()
+    with forkmind.record() as run:
+        first.__exit__(None, None, None)
+        create(client)
+    assert (len(run.nodes), run.url, here.open().run(run.id).exit_code) == (1, outer.url, 0)
+
+
+def test_a_subprocess_of_a_block_can_record_too(here, upstream):
+    program = (
+        "import forkmind, httpx, sys\nwith forkmind.record() as run:\n"
+        "    httpx.post(sys.argv[1], json={'model': 'm', 'messages': [{'role': 'user', 'content': 'hi'}]})\n"
+        "print(len(run.nodes))"
+    )
+    with forkmind.record():
+        command = [sys.executable, "-c", program, f"{upstream.url}/v1/chat/completions"]
+        assert subprocess.check_output(command, cwd=here.dir, text=True) == "1\n"

@@ -8,13 +8,17 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from copy import copy as shallow_copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from forkmind.errors import InputError
-from forkmind.providers.urls import check_base_url, same_server
+from forkmind.providers.registry import BUILT_IN
+from forkmind.providers.urls import check_base_url, origin, same_server
 from forkmind.settings import Settings, load_settings
+
+_ROOT = "none"  # As a parent header.
 
 
 def proxy_url(settings: Settings) -> str:
@@ -58,6 +62,8 @@ class Chain:
 
     @property
     def parent_id(self) -> str | None:
+        if self.chosen == _ROOT:
+            return None
         return self.chosen or (last.node_id if (last := self._own_last()) else None)
 
     def choose(self, ref: str | None) -> None:
@@ -88,8 +94,14 @@ def _digest(request: Any) -> bytes:
     return b""
 
 
+class _Route(NamedTuple):
+    proxy: str
+    named: Any  # The base URL as the official client worked it out, from arguments, variables or a profile.
+    upstream: str | None  # None leaves the choice to the proxy.
+
+
 class Chained:
-    """Mixed in before an official client."""
+    """Mixed in before an official client, which chooses a provider as usual and is then pointed at the proxy."""
 
     _url_variable: str
     _url_suffix: str
@@ -98,44 +110,64 @@ class Chained:
 
     def __init__(self, *, upstream: str | None = None, proxy: str | None = None, **options: Any) -> None:
         """`upstream` is the provider's base URL, and `proxy` is ForkMind's. The rest goes to the official client."""
-        self._chain = options.pop("_forkmind_chain", None)
-        if self._chain is None:  # Not a copy, whose URL and headers are already ours.
-            self._chain = Chain()
-            proxy = (
-                check_base_url(proxy, "`proxy`").removesuffix("/v1")
-                if proxy
-                else proxy_url(load_settings(Path.cwd(), os.environ))
-            )
-            given = str(options.get("base_url") or os.environ.get(self._url_variable) or "")
-            at_proxy = bool(given) and same_server(check_base_url(given, "`base_url`"), proxy)
-            if upstream and options.get("base_url") and not at_proxy:
+        original: Chained | None = options.pop("_forkmind_original", None)
+        self._chain: Chain = original._chain if original else Chain()
+        if proxy:
+            proxy = check_base_url(proxy, "`proxy`").removesuffix("/v1")
+        else:
+            proxy = original._route.proxy if original else proxy_url(load_settings(Path.cwd(), os.environ))
+        if options.get("provider"):
+            raise InputError("A `provider` signs requests for its own host. Name one with `upstream` instead.")
+        given = str(options.get("base_url") or os.environ.get(self._url_variable) or "")
+        at_proxy = bool(given) and same_server(check_base_url(given, "`base_url`"), proxy)
+        if upstream:
+            upstream = check_base_url(upstream, "`upstream`")
+            if options.get("base_url") and not at_proxy:
                 raise InputError(
                     "`base_url` and `upstream` both name a provider. Give one, and ForkMind's URL as `proxy`."
                 )
-            options["base_url"] = given if at_proxy else proxy + self._url_suffix
-            if upstream := upstream or (None if at_proxy else given):
-                header = {"x-forkmind-upstream": check_base_url(upstream, "`upstream`")}
-                options["default_headers"] = {**(options.get("default_headers") or {}), **header}
+            options["base_url"] = given if at_proxy else upstream
         super().__init__(**options)
+        named = str(self.base_url)
+        if original and not upstream and (at_proxy or self.base_url == original._route.named):
+            upstream = original._route.upstream
+        elif not (upstream or at_proxy) and (given or all(origin(named) != origin(one.url) for one in BUILT_IN[:2])):
+            upstream = check_base_url(named, "`base_url`")
+        self._route: _Route = _Route(proxy, self.base_url, upstream)
+        if not same_server(named, proxy):
+            self.base_url = proxy + self._url_suffix
 
     def copy(self, **options: Any) -> Self:
         """A copy shares this client's chain."""
-        if url := options.pop("base_url", None):
-            options["default_headers"] = {**(options.get("default_headers") or {}), "x-forkmind-upstream": str(url)}
-        made: Self = super().copy(**options, _extra_kwargs={"_forkmind_chain": self._chain})  # type: ignore[misc]
+        unwrapped = shallow_copy(self)
+        if same_server(str(self.base_url), self._route.proxy):
+            unwrapped.base_url = self._route.named
+        if upstream := options.pop("upstream", None):
+            options["base_url"] = check_base_url(upstream, "`upstream`")
+        more = {**self._kept_by_copy(options), **options.pop("_extra_kwargs", {}), "_forkmind_original": self}
+        made: Self = super(Chained, unwrapped).copy(**options, _extra_kwargs=more)  # type: ignore[misc]
         return made
+
+    def _kept_by_copy(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Arguments that the official `copy` does not pass on to a subclass."""
+        return {}
+
+    def _add_headers(self, request: Any) -> None:
+        # Not among the default headers, which a copy can replace: the key would then go to the default provider.
+        if self._route.upstream:
+            request.headers.setdefault("x-forkmind-upstream", self._route.upstream)
+        self._chain.add_headers(request)
 
     with_options = copy
 
     @property
     def parent_id(self) -> str | None:
         """What `set_parent` chose, or else this thread's or task's last node."""
-        found: str | None = self._chain.parent_id
-        return found
+        return self._chain.parent_id
 
     def set_parent(self, ref: str | None) -> None:
         """Hang the next call under this node, whatever its content. None makes it a root."""
-        self._chain.choose(ref or "none")
+        self._chain.choose(ref or _ROOT)
 
     def reset_parent(self) -> None:
         """Forget the last call, so that only its content decides the next one's parent."""
@@ -159,7 +191,7 @@ class Chained:
 class SyncChained(Chained):
     def _prepare_request(self, request: Any) -> None:
         super()._prepare_request(request)  # type: ignore[misc]
-        self._chain.add_headers(request)
+        self._add_headers(request)
 
     def _process_response(self, **given: Any) -> Any:
         self._chain.note(given["response"])
@@ -173,7 +205,7 @@ class SyncChained(Chained):
 class AsyncChained(Chained):
     async def _prepare_request(self, request: Any) -> None:
         await super()._prepare_request(request)  # type: ignore[misc]
-        self._chain.add_headers(request)
+        self._add_headers(request)
 
     async def _process_response(self, **given: Any) -> Any:
         self._chain.note(given["response"])

@@ -12,6 +12,7 @@ from forkmind.capture.inprocess import environment, provider_addresses, redirect
 from forkmind.capture.private import new_run, private_proxy
 from forkmind.errors import InputError
 from forkmind.history.opening import open_database
+from forkmind.history.records import RunRecord
 from forkmind.history.runs import steps_of
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
 from forkmind.providers.urls import origin, same_server
@@ -65,10 +66,13 @@ class _Routes:
             return None
         (base, rest), whole = found, request.url.raw_path.decode("ascii")
         usual = next((one for one in BUILT_IN[:2] if origin(one.url) == origin(base)), None)
+        at_proxy = same_server(base, self.url) or same_server(base, self._usual_proxy)
         if self.chosen:
-            request.headers.pop("x-forkmind-upstream", None)
-            self._swap_key(request, self.chosen, base)
-        if same_server(base, self.url) or same_server(base, self._usual_proxy):
+            default = self._registry.named("anthropic" if "anthropic-version" in request.headers else "openai").url
+            plain = at_proxy and not whole.startswith("/p/")
+            meant = request.headers.pop("x-forkmind-upstream", None) or (default if plain else base)
+            self._swap_key(request, self.chosen, meant)
+        if at_proxy:
             return f"{self.url}{whole}"
         if usual:
             return f"{self.url}/p/{usual.name}{whole}"
@@ -89,6 +93,36 @@ class _Routes:
 
 
 @contextmanager
+def _own_run(settings: Settings, name: str | None, routes: _Routes) -> Iterator[tuple[Recorded, RunRecord]]:
+    run = new_run(name, [], str(Path.cwd()))
+    with ExitStack() as stack:
+        database = stack.enter_context(closing(open_database(settings)))
+        routes.url = stack.enter_context(private_proxy(settings, database, run, routes.overrides))
+        stack.enter_context(environment(placeholder_keys(os.environ) if routes.chosen else {}))
+        redirect_httpx(stack, routes.detour)
+        yield Recorded(settings, run.id, name, routes.url), run
+        run.exit_code = run.exit_code or 0
+
+
+class _Blocks:
+    """httpx is redirected for the whole process, so blocks that overlap share a run, which ends with the last."""
+
+    def __init__(self) -> None:
+        self.lock, self.count, self.stack = threading.Lock(), 0, ExitStack()
+        self.current: tuple[Recorded, RunRecord] | None = None
+
+    def leave(self) -> None:
+        with self.lock:
+            self.count -= 1
+            if not self.count:
+                self.current = None
+                self.stack.close()
+
+
+_BLOCKS = _Blocks()
+
+
+@contextmanager
 def record(
     name: str | None = None,
     *,
@@ -98,20 +132,26 @@ def record(
 ) -> Iterator[Recorded]:
     """Record this process's model calls as a run. Within a run already, the block is part of that one."""
     settings = load_settings(Path.cwd(), os.environ, store_dir=None if path is None else store_at(Path(path)))
-    if outer := settings.env.get(_ACTIVE):
-        if provider or upstream or path:
+    outer = settings.env.get(_ACTIVE)
+    with _BLOCKS.lock:
+        if (outer or _BLOCKS.current) and (provider or upstream or path):
             raise InputError(
                 "This process is already being recorded, and that run decides where calls go. "
                 "Leave out `provider`, `upstream` and `path`."
             )
+        if not outer:
+            opened = _BLOCKS.current or _BLOCKS.stack.enter_context(
+                _own_run(settings, name, _Routes(settings, provider, upstream))
+            )
+            _BLOCKS.current, _BLOCKS.count = opened, _BLOCKS.count + 1
+    if outer:
         yield Recorded(settings, outer, name, proxy_url(settings))
         return
-    routes, run = _Routes(settings, provider, upstream), new_run(name, [], str(Path.cwd()))
-    with ExitStack() as stack:
-        database = stack.enter_context(closing(open_database(settings)))
-        routes.url = stack.enter_context(private_proxy(settings, database, run, routes.overrides))
-        stack.enter_context(environment({_ACTIVE: run.id, **(placeholder_keys(os.environ) if routes.chosen else {})}))
-        redirect_httpx(stack, routes.detour)
+    recorded, run = opened
+    try:
+        yield recorded
+    except BaseException:
         run.exit_code = 1
-        yield Recorded(settings, run.id, name, routes.url)
-        run.exit_code = 0
+        raise
+    finally:
+        _BLOCKS.leave()
