@@ -2,11 +2,11 @@
 
 import sys
 
-from bench import capsules, dashboard, disk, plugin, queries, rerun, streams, throughput
+from bench import capsules, dashboard, disk, live, plugin, queries, rerun, streams, throughput
 
 BENCHMARKS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (throughput, disk, streams, queries, rerun, plugin, capsules, dashboard)
+    for module in (throughput, disk, streams, queries, rerun, plugin, capsules, live, dashboard)
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -68,6 +68,10 @@ class Settings:
     warnings: tuple[str, ...]
 
     @property
+    def token_file(self) -> Path:
+        return _user_config_path({**self.env, "FORKMIND_CONFIG": ""}).with_name("token")
+
+    @property
     def key_dir(self) -> Path:
         home = Path(self.env.get("HOME") or Path.home())
         return Path(self.env.get("FORKMIND_KEY_DIR") or home / ".forkmind-keys").expanduser().absolute()

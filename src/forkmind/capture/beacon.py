@@ -46,6 +46,9 @@ class Beacon:
     def remove(self, recording: Recording) -> None:
         del self._calls[recording.sending.id]
 
+    def count(self, run_id: str) -> int:
+        return sum(recording.sending.run == run_id for recording in self._calls.values())
+
     def _publish(self) -> None:
         if not self._calls:
             return self.close()

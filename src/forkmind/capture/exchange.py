@@ -47,7 +47,9 @@ class Sender:
         started_us = now_us()
         request = await self._parse(call, call.content)
         original = await self._parse(call, call.original) if call.original else None
-        parent = call.parent or self.recorder.place(original or request, call.parent_ref, self._run_id, call.notes)
+        parent = call.parent or self.recorder.place(
+            original or request, call.parent_ref, call.run or self._run_id, call.notes
+        )
         if call.previous_ref and parent.rule is None:
             parent = self.recorder.place_after(call.previous_ref)
         sending = Sending(

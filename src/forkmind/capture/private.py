@@ -4,9 +4,10 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from copy import copy
 
+from forkmind.capture.asgi import Receive, Scope, Send
 from forkmind.capture.call import Call, Caller, Hooks
 from forkmind.capture.exchange import Sender
 from forkmind.capture.guard import Guard
@@ -27,7 +28,7 @@ AfterSend = Callable[[Call, Recording | None], None]
 
 
 class _TellingSender(Sender):
-    def __init__(self, settings: Settings, database: Database, run_id: str, after_send: AfterSend) -> None:
+    def __init__(self, settings: Settings, database: Database, run_id: str | None, after_send: AfterSend) -> None:
         super().__init__(settings, database, run_id)
         self._after_send = after_send
 
@@ -40,6 +41,27 @@ class _TellingSender(Sender):
             self._after_send(call, recording)
 
 
+class ProxyHost:
+    """A private proxy, which can give further programs a port and hooks of their own."""
+
+    def __init__(self, sender: Sender, router: Router, port: int, hooks: Hooks | None) -> None:
+        self.sender, self._router = sender, router
+        self._proxies = {port: self._proxy(hooks)}
+        self.server = HttpServer(self._dispatch, 1)
+
+    def _proxy(self, hooks: Hooks | None) -> Proxy:
+        return Proxy(self.sender, self._router, Guard(_HOST), hooks=hooks, count_steps=True)
+
+    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._proxies[scope["server"][1]](scope, receive, send)
+
+    async def add_port(self, hooks: Hooks) -> tuple[int, Callable[[], None]]:
+        """The port, and what closes it."""
+        port = (listener := listen(_HOST, 0)).getsockname()[1]
+        self._proxies[port] = self._proxy(hooks)
+        return port, (await self.server.also_on(listener)).close
+
+
 def new_run(name: str | None, command: list[str], cwd: str) -> RunRecord:
     name = None if name is None else check_run_name(name)
     return RunRecord(id=secrets.token_hex(6), started_us=now_us(), name=name, command=command, cwd=cwd)
@@ -49,27 +71,34 @@ def new_run(name: str | None, command: list[str], cwd: str) -> RunRecord:
 def private_proxy(
     settings: Settings,
     database: Database,
-    run: RunRecord,
+    run: RunRecord | None,
     overrides: Mapping[str, Provider],
     hooks: Hooks | None = None,
     after_send: AfterSend = lambda call, recording: None,
+    companion: Callable[[ProxyHost], AbstractAsyncContextManager[None]] = lambda host: nullcontext(),
 ) -> Iterator[str]:
-    """Yields the proxy's URL. The run is stored at the start, and again as it stands at the end."""
+    """Yields the proxy's URL. The run is stored at the start, and again as it stands at the end.
+
+    `companion` is entered on the proxy's event loop, for as long as the proxy serves.
+    """
     registry = Registry(settings)
     listener = listen(_HOST, 0)
     started: Future[HttpServer] = Future()
 
     async def serve() -> None:
-        sender = _TellingSender(settings, database, run.id, after_send)
+        sender = _TellingSender(settings, database, run.id if run else None, after_send)
         try:
-            sender.recorder.save_run(copy(run))
-            router = Router(registry, listener.getsockname()[1], overrides)
-            server = HttpServer(Proxy(sender, router, Guard(_HOST), hooks=hooks, count_steps=True), 1)
-            started.set_result(server)
-            await server.serve_until_stopped(listener)
+            if run:
+                sender.recorder.save_run(copy(run))
+            port = listener.getsockname()[1]
+            host = ProxyHost(sender, Router(registry, port, overrides), port, hooks)
+            async with companion(host):
+                started.set_result(host.server)
+                await host.server.serve_until_stopped(listener)
         finally:
-            run.ended_us = now_us()
-            sender.recorder.save_run(run)
+            if run:
+                run.ended_us = run.ended_us or now_us()
+                sender.recorder.save_run(run)
             await sender.close()
 
     def work() -> None:

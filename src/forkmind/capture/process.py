@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from forkmind.errors import ForkMindError
@@ -33,7 +33,13 @@ def find_program(program: str, env: Mapping[str, str], cwd: Path) -> None:
         raise CannotRunError(program, FileNotFoundError(errno.ENOENT, "there is no such program"))
 
 
-def run_process(command: Sequence[str], env: Mapping[str, str], cwd: Path, stdout_to_stderr: bool = False) -> int:
+def run_process(
+    command: Sequence[str],
+    env: Mapping[str, str],
+    cwd: Path,
+    stdout_to_stderr: bool = False,
+    on_start: Callable[[int], None] = lambda pid: None,
+) -> int:
     """The exit code, or 128 plus the signal that ended the program."""
     child: subprocess.Popen[bytes] | None = None
     early: list[int] = []
@@ -53,6 +59,7 @@ def run_process(command: Sequence[str], env: Mapping[str, str], cwd: Path, stdou
             child = subprocess.Popen(command, env=env, cwd=cwd, close_fds=False, stdout=2 if stdout_to_stderr else None)
         except OSError as error:
             raise CannotRunError(command[0], error) from error
+        on_start(child.pid)
         for number in early:
             child.send_signal(number)
         if handled and sys.platform == "linux":

@@ -1,8 +1,9 @@
 """Recording one execution of a program."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from forkmind.capture.call import Hooks
 from forkmind.capture.codex import codex_flags, is_codex
@@ -19,6 +20,31 @@ from forkmind.store.database import Database
 log = logging.getLogger("forkmind")
 
 
+class Program(NamedTuple):
+    run: RunRecord
+    plan: Redirection
+    command: Callable[[str], list[str]]  # Given the proxy's URL.
+
+    def environment(self, url: str) -> dict[str, str]:
+        return self.plan.environment(url) | {"FORKMIND_RUN": self.run.id}
+
+
+def prepare_program(
+    settings: Settings, command: Sequence[str], cwd: Path, plan: Redirection, name: str | None
+) -> Program:
+    if not command:
+        raise InputError("There is no command to run. Give one after `--`, as in `forkmind run -- python agent.py`.")
+    run = new_run(name, mask_command(command, settings.env), str(cwd))
+    if plan.chosen:
+        by_name = plan.chosen.route == "provider"
+        run.provider, run.upstream = (plan.chosen.name, None) if by_name else (None, plan.chosen.upstream)
+    find_program(command[0], plan.env, cwd)
+    flags = codex_flags(plan, Registry(settings)) if is_codex(command[0]) else lambda url: []
+    for note in plan.notes:
+        log.warning("%s", note)
+    return Program(run, plan, lambda url: [command[0], *flags(url), *command[1:]])
+
+
 def record_program(
     settings: Settings,
     database: Database,
@@ -31,21 +57,11 @@ def record_program(
     rerun_of: str | None = None,
     stdout_to_stderr: bool = False,
 ) -> RunRecord:
-    if not command:
-        raise InputError("There is no command to run. Give one after `--`, as in `forkmind run -- python agent.py`.")
-    run = new_run(name, mask_command(command, settings.env), str(cwd))
-    run.rerun_of = rerun_of
-    if plan.chosen:
-        by_name = plan.chosen.route == "provider"
-        run.provider, run.upstream = (plan.chosen.name, None) if by_name else (None, plan.chosen.upstream)
-    find_program(command[0], plan.env, cwd)
-    flags = codex_flags(plan, Registry(settings)) if is_codex(command[0]) else lambda url: []
-    for note in plan.notes:
-        log.warning("%s", note)
+    program = prepare_program(settings, command, cwd, plan, name)
+    run, run.rerun_of = program.run, rerun_of
     with private_proxy(settings, database, run, plan.overrides, hooks) as url:
-        env = plan.environment(url) | {"FORKMIND_RUN": run.id}
         try:
-            run.exit_code = run_process([command[0], *flags(url), *command[1:]], env, cwd, stdout_to_stderr)
+            run.exit_code = run_process(program.command(url), program.environment(url), cwd, stdout_to_stderr)
         except CannotRunError as error:
             run.exit_code = error.exit_code
             raise

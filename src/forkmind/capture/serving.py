@@ -77,6 +77,17 @@ class HttpServer(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         yield
 
+    async def also_on(self, listener: socket.socket) -> asyncio.Server:
+        """Serve the same application on one more socket, until the result is closed."""
+
+        def protocol() -> Any:
+            kind: Any = self.config.http_protocol_class
+            return kind(config=self.config, server_state=self.server_state, app_state={})
+
+        if not self.config.loaded:
+            self.config.load()
+        return await asyncio.get_running_loop().create_server(protocol, sock=listener, backlog=_BACKLOG)
+
     async def serve_until_stopped(self, listener: socket.socket) -> None:
         await self.serve([listener])
         if unfinished := set(self.server_state.tasks):  # They record how far they got.
@@ -92,3 +103,13 @@ def run_loop(main: Coroutine[Any, Any, _Result]) -> _Result:
     import uvloop
 
     return uvloop.run(main)
+
+
+def allow_many_sockets() -> None:
+    """A stream takes two, and the usual soft limit is 1,024 (256 on macOS)."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10240 if hard == resource.RLIM_INFINITY else min(hard, 10240)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

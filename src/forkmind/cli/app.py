@@ -12,6 +12,7 @@ from forkmind._version import __version__
 from forkmind.cli import (
     capsules,
     checkpoints,
+    live,
     reading,
     recording,
     regression,
@@ -41,6 +42,7 @@ def _named(commands: Iterable[Callable[..., None]]) -> dict[str, Callable[..., N
 _GROUPS: dict[str, tuple[str, str, dict[str, Callable[..., None]]]] = {
     "regression": ("Test", "Pin single answers, and run them as tests.", regression.commands("case")),
     "trajectory": ("Test", "Pin whole routes of tool calls, and run them as tests.", regression.commands("trajectory")),
+    "live": ("Travel in time", "Fork a running agent into steered copies.", _named(live.COMMANDS)),
     "context": ("Keep context", "Offload context into encrypted capsules, and restore it.", _named(capsules.COMMANDS)),
     "space": ("Keep context", "Lines of work, with their branches of checkpoints.", _named(spaces.COMMANDS)),
     "session": ("Keep context", "Chats, and what the model sees in them.", _named(sessions.COMMANDS)),
@@ -81,7 +83,8 @@ def create_app() -> typer.Typer:
     for path, (panel, about, members) in _GROUPS.items():
         groups[path] = group = typer.Typer(help=about, no_args_is_help=True)
         for member, command in members.items():
-            group.command(member)(command)
+            settings = {"allow_interspersed_args": command not in (live.run, live.exec_)}
+            group.command(member, hidden=command is live.supervise, context_settings=settings)(command)
         outer, _, name = path.rpartition(" ")
         groups[outer].add_typer(group, name=name, rich_help_panel=panel)
     return app

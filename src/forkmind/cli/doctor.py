@@ -18,6 +18,7 @@ from forkmind.providers.network import Network
 from forkmind.providers.registry import BUILT_IN, Registry
 from forkmind.providers.urls import is_loopback, without_secrets
 from forkmind.settings import Settings
+from forkmind.snapshots.workspaces import why_not_overlay
 from forkmind.store.database import Database, engine_version
 
 Status = Literal["ok", "warn", "fail"]
@@ -45,6 +46,7 @@ def examine(load: Callable[[], Settings]) -> Iterator[Finding]:
         "port": _port,
         "provider": _providers,
         "network": _network,
+        "live": _live,
     }.items():
         try:
             for status, detail in check(settings):
@@ -101,3 +103,12 @@ def _network(settings: Settings) -> Iterator[tuple[Status, str]]:
         yield "fail", f"{without_secrets(proxy)} is not an HTTP proxy. Set HTTPS_PROXY to one."
     route = f"through {without_secrets(proxy)}" if proxy else "direct"
     yield "ok", f"{route}, trusting {network.tls.cert_store_stats()['x509_ca']} certificate authorities"
+
+
+def _live(settings: Settings) -> Iterator[tuple[Status, str]]:
+    if not hasattr(os, "fork"):
+        yield "warn", "Live branches need fork(2), which this system lacks. Use WSL for them."
+    elif reason := why_not_overlay(settings.env):
+        yield "ok", f"children's workspaces are plain copies at another path ({reason})"
+    else:
+        yield "ok", "children's workspaces are copy-on-write overlays at the same path"

@@ -29,13 +29,14 @@ def run(
 ) -> None:
     """Run a program and record its LLM calls. Needs no server, and no change to the program."""
     from forkmind.capture.environment import plan_redirection
-    from forkmind.capture.runs import record_program
     from forkmind.history.runs import get_run
+    from forkmind.snapshots.running import record_branching_program
 
     settings, cwd = current_settings(), Path.cwd()
     plan = plan_redirection(settings, cwd, provider, upstream)
     with opened(settings) as database:
-        record = record_program(settings, database, command, cwd, plan, name=name)
+        record, results = record_branching_program(settings, database, command, cwd, plan, name)
+        terminal.notes(f"a fan-out's results are in {folder}" for folder in results)
         try:
             terminal.note(summary(get_run(database, record.id)))
         except ForkMindError:
@@ -67,10 +68,10 @@ def start(port: Port = None, host: Host = None) -> None:
 
     settings = current_settings(host, port)
 
-    def announce(url: str) -> None:
+    def announce(url: str, sign_in: str) -> None:
         terminal.note(
             f"ForkMind is listening on {url} and recording into {settings.store_dir}\n"
-            f"  Dashboard: {url}\n"
+            f"  Dashboard: {sign_in}\n"
             f"  export OPENAI_BASE_URL={url}/v1\n"
             f"  export ANTHROPIC_BASE_URL={url}"
         )
@@ -90,12 +91,15 @@ def demo(
 
     settings = current_settings(host, port)
 
-    def announce(url: str) -> None:
-        terminal.note(f"The ForkMind demo is listening on {url}\nIts history is temporary. Ctrl-C ends it.")
+    def announce(url: str, sign_in: str) -> None:
+        terminal.note(
+            f"The ForkMind demo is listening on {url}\n  Dashboard: {sign_in}\nIts history is temporary. "
+            f"Ctrl-C ends it."
+        )
         _warn_off_loopback(settings.host)
         has_screen = sys.platform != "linux" or settings.env.get("DISPLAY") or settings.env.get("WAYLAND_DISPLAY")
         if browser and has_screen and sys.stderr.isatty():
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=(sign_in,), daemon=True).start()
 
     serve_demo(settings, announce)
 

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 from forkmind.cli import edits, terminal
 from forkmind.cli.edits import EditFlags, edit_in_editor
 from forkmind.cli.options import AsJson, current_settings, opened
+from forkmind.errors import InputError
 
 if TYPE_CHECKING:
     from forkmind.store.database import Database
@@ -137,6 +138,9 @@ def rerun(
     removals: edits.Removals = None,
     hints: edits.Hints = None,
     key: Annotated[str | None, Option("--key", "-k", help="Given to the program in place of its own keys.")] = None,
+    workspace: Annotated[
+        Path | None, Option(metavar="DIR", help="Give each hint's rerun its own copy of this.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON, and send the program's output to stderr.")] = False,
 ) -> None:
     """Run a program again against its recorded answers. Its tools are real: their side effects happen again."""
@@ -145,9 +149,19 @@ def rerun(
     from forkmind.timetravel.rerun import RerunOptions
     from forkmind.timetravel.rerun import rerun as make
 
-    edit = EditFlags(system, system_file, models, provider, upstream, assignments, removals, hints).single("rerun")
-    options = RerunOptions(offline, live_from, edit, Masks(ignore or (), ignore_field or ()), name, key, as_json)
+    each = EditFlags(system, system_file, models, provider, upstream, assignments, removals, hints).fanned_out()
+    options = RerunOptions(offline, live_from, each[0], Masks(ignore or (), ignore_field or ()), name, key, as_json)
     with opened(settings := current_settings()) as database:
+        if workspace or each[1:]:
+            from forkmind.cli.live import print_fan_out
+            from forkmind.snapshots.reruns import fan_out
+
+            if offline or name:
+                raise InputError("A fan-out is live, and its runs take their hints' names. Drop --offline and --name.")
+            terminal.notes([] if workspace else ["These reruns share their files. --workspace DIR gives each a copy."])
+            print_fan_out(
+                fan_out(settings, database, run, command or (), Path.cwd(), options, each, workspace), as_json
+            )
         made = make(settings, database, run, command or (), Path.cwd(), options)
     terminal.print_json(made) if as_json else terminal.note(rerun_summary(made))
     raise Exit(1 if made.refused else made.exit_code)

@@ -44,7 +44,7 @@ async def _ollama_model(settings: Settings) -> str | None:
     return next((name for name in names if name and "embed" not in name), None)
 
 
-def serve_demo(settings: Settings, on_listening: Callable[[str], None]) -> None:
+def serve_demo(settings: Settings, on_listening: Callable[[str, str], None]) -> None:
     with tempfile.TemporaryDirectory(prefix="forkmind-demo-") as folder:
         env = {**settings.env, "FORKMIND_KEY_DIR": str(Path(folder) / "keys")}
         settings = replace(settings, store_dir=Path(folder) / "store", env=env, mirror_json=False, chat=ChatConfig())

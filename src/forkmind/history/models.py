@@ -157,6 +157,7 @@ class Run(Model, frozen=True):
     exit_code: int | None
     rerun_of: str | None
     totals: Totals
+    branch_of: str | None = None
 
 
 class ModelTotals(Model, frozen=True):

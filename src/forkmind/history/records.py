@@ -69,6 +69,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     provider: str | None = None  # Its --provider or --upstream.
     upstream: str | None = None
     rerun_of: SafeId | None = None
+    branch_of: SafeId | None = None  # The run whose process this one was forked from.
 
 
 @dataclass

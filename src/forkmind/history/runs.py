@@ -57,6 +57,7 @@ def _with_totals(connection: Connection, records: Sequence[RunRecord]) -> list[R
             ended_at=None if record.ended_us is None else to_iso(record.ended_us),
             exit_code=record.exit_code,
             rerun_of=record.rerun_of,
+            branch_of=record.branch_of,
             totals=Totals(*sums.get(record.id, Sums())),
         )
         for record in records

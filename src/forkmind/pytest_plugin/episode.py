@@ -33,7 +33,7 @@ class Episode(Hooks):
         self.unrecorded: list[str] = []
         self._remedy = f"Record it with: {command}"
         self._problems: list[str] = []
-        self._cassette: Cassette | None = None
+        self.cassette: Cassette | None = None
         self._stand_in: StandIn | None = None
         self._changed = threading.Condition()
         self._open: set[int | None] = set()
@@ -50,13 +50,13 @@ class Episode(Hooks):
         noons = [int(datetime.combine(day, time(12), UTC).timestamp() * 1e6) for day in saved.recorded_on]
         scenes = [Scene("", moment) for moment in (*noons, now_us())] if noons else []
         takes = [take_of(call, step, self.places) for step, call in enumerate(saved.calls, 1)]
-        self._cassette = Cassette(takes, Matcher(masks, scenes, rewrite=self.places.hide))
-        self._stand_in = StandIn(database, self._cassette, offline=True, live_from=None, edit=Edit())
+        self.cassette = Cassette(takes, Matcher(masks, scenes, rewrite=self.places.hide))
+        self._stand_in = StandIn(database, self.cassette, offline=True, live_from=None, edit=Edit())
         self._stand_in.offline_remedy = f"Is the change intended? {self._remedy}"
 
     @property
     def unused(self) -> int:
-        return self._cassette.unused if self._cassette else 0
+        return self.cassette.unused if self.cassette else 0
 
     def before_passing(self, method: str, path: str) -> None:
         if self.offline or self.obstacle:

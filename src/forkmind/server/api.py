@@ -7,6 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from forkmind._version import __version__
+from forkmind.capture.access import Access
 from forkmind.capture.exchange import Sender
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.models import Model
@@ -16,9 +17,11 @@ from forkmind.server.capsules import add_capsule_routes
 from forkmind.server.checkpoints import add_checkpoint_routes
 from forkmind.server.dashboard import DemoStatus, add_dashboard_routes
 from forkmind.server.history import add_history_routes
+from forkmind.server.live import add_live_routes
 from forkmind.server.regression import add_regression_routes
 from forkmind.server.routes import Cause, CodedProblem, Problem, Schemas, json_response
 from forkmind.server.sessions import add_session_routes
+from forkmind.server.signin import add_sign_in_routes
 from forkmind.server.timetravel import add_timetravel_routes
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -49,6 +52,7 @@ def create_api(
     sender: Sender,
     stopping: Callable[[], bool],
     demo: DemoStatus,
+    access: Access,
 ) -> FastAPI:
     # FastAPI's documentation pages load scripts from another host, so only the document is served.
     app = FastAPI(
@@ -74,6 +78,8 @@ def create_api(
     add_capsule_routes(app, schemas, settings, database)
     add_session_routes(app, schemas, settings, database, sender)
     add_checkpoint_routes(app, schemas, settings, database, sender)
+    add_live_routes(app, schemas, settings, database)
+    add_sign_in_routes(app, access)
     add_dashboard_routes(app, schemas, database, stopping, demo)
 
     @app.exception_handler(ForkMindError)

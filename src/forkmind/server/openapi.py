@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from forkmind.capture.access import Access
 from forkmind.capture.exchange import Sender
 from forkmind.providers.registry import Registry
 from forkmind.server.api import create_api
@@ -18,7 +19,11 @@ async def _document(folder: Path) -> bytes:
     settings = load_settings(folder, {"HOME": str(folder)}, store_dir=folder)
     sender = Sender(settings, database := Database(folder))
     await sender.close()
-    return dumps(create_api(settings, database, Registry(settings), sender, lambda: True, DemoStatus()).openapi())
+    return dumps(
+        create_api(
+            settings, database, Registry(settings), sender, lambda: True, DemoStatus(), Access("", required=True)
+        ).openapi()
+    )
 
 
 if __name__ == "__main__":

@@ -1,19 +1,19 @@
 """A rerun: a program executed again, with its real tools, against a run's recorded answers."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from forkmind.capture.commandline import mask_command, unmask_command
-from forkmind.capture.environment import plan_redirection
+from forkmind.capture.environment import Redirection, plan_redirection
 from forkmind.capture.runs import record_program
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us
 from forkmind.history.models import Model
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.records import RunRecord, Sending, decode_record
 from forkmind.history.runs import find_run
 from forkmind.providers.keys import Keys, key_for
 from forkmind.settings import Settings, find_store
@@ -75,9 +75,19 @@ def _live_from(options: RerunOptions, steps: int) -> int | None:
     return 1 if edited and given is None else given
 
 
-def rerun(
+@dataclass(frozen=True)
+class RerunPlan:
+    recorded: RunRecord
+    command: Sequence[str]
+    cwd: Path
+    redirection: Redirection
+    live_from: int | None
+    stand_in: Callable[[Edit, Path], StandIn]  # For one execution, given its edit and its working directory.
+
+
+def plan_rerun(
     settings: Settings, database: Database, run: str, command: Sequence[str], cwd: Path, options: RerunOptions
-) -> Rerun:
+) -> RerunPlan:
     """Without a command, the recorded one runs where it ran before, or in `cwd` if that folder is gone."""
     with database.read() as connection:
         recorded = find_run(connection, run)
@@ -87,10 +97,12 @@ def rerun(
         cwd = Path(recorded.cwd) if same_project else cwd
     masks = Masks([*settings.rerun_ignore, *options.masks.text], [*settings.rerun_ignore_fields, *options.masks.fields])
     takes = takes_of_run(database, recorded.id)
-    cassette = Cassette(takes, Matcher(masks, [Scene.of(recorded), Scene(str(cwd), now_us())]))
-    hooks = StandIn(
-        database, cassette, offline=options.offline, live_from=_live_from(options, len(takes)), edit=options.edit
-    )
+    live_from = _live_from(options, len(takes))
+
+    def stand_in(edit: Edit, folder: Path) -> StandIn:
+        cassette = Cassette(takes, Matcher(masks, [Scene.of(recorded), Scene(str(folder), now_us())]))
+        return StandIn(database, cassette, offline=options.offline, live_from=live_from, edit=edit)
+
     route = (options.edit.provider, options.edit.upstream)
     if options.offline:
         plan = plan_redirection(settings, cwd, None, None, offline=True)
@@ -102,12 +114,20 @@ def rerun(
         plan.give_key(key_for(plan.chosen, Keys(), settings, named_by_edit=True))
     shown = " ".join(shlex.join(mask_command(command, settings.env)).split())
     plan.notes.append(f"Running `{shown[:200]}` again. Its tools are real, so their side effects happen again.")
+    return RerunPlan(recorded, command, cwd, plan, live_from, stand_in)
+
+
+def rerun(
+    settings: Settings, database: Database, run: str, command: Sequence[str], cwd: Path, options: RerunOptions
+) -> Rerun:
+    plan = plan_rerun(settings, database, run, command, cwd, options)
+    recorded, hooks = plan.recorded, plan.stand_in(options.edit, plan.cwd)
     made = record_program(
         settings,
         database,
-        command,
-        cwd,
-        plan,
+        plan.command,
+        plan.cwd,
+        plan.redirection,
         name=options.name,
         hooks=hooks,
         stdout_to_stderr=options.stdout_to_stderr,
@@ -126,7 +146,7 @@ def rerun(
         served=len(hooks.served),
         live=hooks.live,
         refused=hooks.refused,
-        unused=cassette.unused,
+        unused=hooks.cassette.unused,
         input_tokens_saved=sum(row.input_tokens or 0 for row in saved),
         output_tokens_saved=sum(row.output_tokens or 0 for row in saved),
         cost_saved=sum(costs) if costs else None,

@@ -32,7 +32,7 @@ class StandIn(Hooks):
     def __init__(
         self, database: Database, cassette: Cassette, *, offline: bool, live_from: int | None, edit: Edit
     ) -> None:
-        self._database, self._cassette = database, cassette
+        self._database, self.cassette = database, cassette
         self._offline, self._live_from, self._edit = offline, live_from, edit
         self._expander = Expander()
         self._placed: dict[str, Parent] = {}  # Served calls, by the id of the attempt that each repeats.
@@ -43,6 +43,9 @@ class StandIn(Hooks):
         self.misses: list[Miss] = []
         self.live = self.refused = 0
 
+    def steer(self, hint: str | None) -> None:
+        self._edit = replace(self._edit, hint=hint)
+
     def before_passing(self, method: str, path: str) -> None:
         if self._offline:
             raise InputError(f"{method} {path} is not recorded, and this rerun is offline. Leave out --offline.")
@@ -52,9 +55,9 @@ class StandIn(Hooks):
         previous, served_from = self._last_turn(conversation) if conversation else (None, None)
         # In a conversation that the provider holds, a request is the same only after the same turn.
         after_live_turn = previous is not None and served_from is None
-        take = None if after_live_turn else self._cassette.take(call, served_from)
+        take = None if after_live_turn else self.cassette.take(call, served_from)
         if conversation:
-            call.parent = previous or (take and take.parent) or self._cassette.parent_of_first(conversation)
+            call.parent = previous or (take and take.parent) or self.cassette.parent_of_first(conversation)
 
         def remember(placed: Parent) -> None:
             source = take if call.served_from else None
@@ -70,7 +73,7 @@ class StandIn(Hooks):
         if take and not forced_live:
             return self._serve(call, take)
         if not forced_live:
-            said = self._report(self._cassette.explain(call))
+            said = self._report(self.cassette.explain(call))
             if self._offline:
                 return self._refuse(call, f"{said}\n{self.offline_remedy}")
         try:

@@ -1,0 +1,66 @@
+"""The token: where it comes from, and whether a request has it. It is never logged, and never sent upstream."""
+
+import hashlib
+import hmac
+import os
+import re
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+
+from forkmind.errors import ForkMindError, InputError
+from forkmind.settings import Settings
+
+HEADER = "x-forkmind-token"
+COOKIE = "forkmind_session"
+VARIABLE = "FORKMIND_TOKEN"
+
+_SHAPE = re.compile(r"[A-Za-z0-9._~+=-]{1,512}")
+
+
+class NoTokenError(ForkMindError):
+    http_status = 401
+    title = "token required"
+
+    def __init__(self) -> None:
+        super().__init__(
+            f"This needs ForkMind's token. Send it as {HEADER}, use the base URL /t/TOKEN/v1, "
+            "or in a browser open the sign-in link that `forkmind start` printed."
+        )
+
+
+def load_token(settings: Settings) -> str:
+    """FORKMIND_TOKEN, else the user's own, which is made on first use."""
+    if given := settings.env.get(VARIABLE):
+        if not _SHAPE.fullmatch(given.strip()):
+            raise InputError(f"{VARIABLE} must fit in a URL. Use letters, digits and any of . _ ~ + = -")
+        return given.strip()
+    path, made = settings.token_file, secrets.token_urlsafe(32)
+    with suppress(OSError):  # Without a home to keep it in, it lasts as long as this process.
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError), open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(f"{made}\n")
+        path.chmod(0o600)
+        if _SHAPE.fullmatch(kept := path.read_text(errors="replace").strip()):
+            return kept
+    return made
+
+
+class Access:
+    def __init__(self, token: str, *, required: bool) -> None:
+        """Unless it is `required` everywhere, only routes that ask for it need it."""
+        self._token, self.required = token.encode(), required
+        self.session = hmac.new(self._token, b"dashboard", hashlib.sha256).hexdigest()  # The cookie's value.
+
+    def is_token(self, given: str) -> bool:
+        return hmac.compare_digest(given.strip().encode(errors="replace"), self._token)
+
+    def admits(self, headers: Mapping[str, str]) -> bool:
+        if HEADER in headers and self.is_token(headers[HEADER]):
+            return True
+        cookies = re.findall(rf"(?:^|;)\s*{COOKIE}\w*=([0-9a-f]+)", headers.get("cookie", ""))
+        return any(hmac.compare_digest(cookie, self.session) for cookie in cookies)
+
+
+def without_session(cookies: str) -> str:
+    return ";".join(one for one in cookies.split(";") if not one.strip().startswith(COOKIE)).strip()

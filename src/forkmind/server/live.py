@@ -1,0 +1,174 @@
+"""Routes for live branches. All but the reading ones need the token, on loopback too."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from msgspec import Meta
+
+from forkmind.errors import ForkMindError
+from forkmind.history.models import Model, Strict
+from forkmind.server.routes import Schemas, json_response, read_body
+from forkmind.server.signin import require_token
+from forkmind.settings import Settings
+from forkmind.snapshots.control import Control
+from forkmind.snapshots.models import AgentDiff, FanOut, Kept, LiveAgent, LiveFamily, LiveSnapshot
+from forkmind.snapshots.running import live_run
+from forkmind.store.database import Database
+
+Seconds = Annotated[float, Meta(gt=0, le=86400)]
+_MAX_OUTPUT_BYTES = 1 << 20
+
+
+class RunRequest(Strict, frozen=True):
+    """It runs in the project's folder."""
+
+    name: str
+    command: list[str]
+    workspace: str | None = None
+    provider: str | None = None
+
+
+class BranchRequest(Strict, frozen=True):
+    timeout_s: Seconds = 60
+
+
+class SpawnRequest(Strict, frozen=True):
+    hints: dict[str, str | None] = {}
+    count: int | None = None
+
+
+class HintRequest(Strict, frozen=True):
+    text: str
+
+
+class ExecRequest(Strict, frozen=True):
+    command: list[str]
+    timeout_s: Seconds = 60
+
+
+class KeepRequest(Strict, frozen=True):
+    force: bool = False
+
+
+class Executed(Model, frozen=True):
+    """`output` is the last mebibyte of stdout and stderr."""
+
+    exit_code: int
+    output: str
+
+
+class Log(Model, frozen=True):
+    log: str
+
+
+def add_live_routes(app: FastAPI, schemas: Schemas, settings: Settings, database: Database) -> None:
+    control, guarded = Control(database), APIRouter(dependencies=[Depends(require_token)])
+
+    @app.get("/api/live", **schemas.of(list[LiveFamily]))
+    def list_live() -> Response:
+        return json_response(control.families())
+
+    @app.get("/api/live/snapshots", **schemas.of(list[FanOut]))
+    def list_fan_outs() -> Response:
+        """The newest 50, running or ended."""
+        return json_response(control.fan_outs())
+
+    @app.get("/api/live/snapshots/{snapshot}", **schemas.of(FanOut))
+    def get_fan_out(snapshot: str) -> Response:
+        return json_response(control.fan_out(snapshot))
+
+    @guarded.get("/api/live/diff", **schemas.of(AgentDiff))
+    def diff_agents(a: str, b: str) -> Response:
+        return json_response(control.diff(a, b))
+
+    @guarded.get("/api/live/agents/{agent}/log", **schemas.of(Log))
+    def get_agent_log(agent: str) -> Response:
+        return json_response(Log(control.log(agent)))
+
+    def start(one: RunRequest) -> LiveFamily | None:
+        control.check_free(one.name)
+        run, _, _ = live_run(
+            settings,
+            settings.store_dir.parent,
+            one.name,
+            one.command,
+            workspace=one.workspace,
+            provider=one.provider,
+            upstream=None,
+            detach=True,
+        )
+        return next((family for family in control.families() if family.agents[0].id == run), None)
+
+    @guarded.post("/api/live", **schemas.of(LiveFamily, RunRequest))
+    async def run_agent(request: Request) -> Response:
+        """Start an agent in the background."""
+        return json_response(await asyncio.to_thread(start, await read_body(request, RunRequest)))
+
+    @guarded.post("/api/live/agents/{agent}/branch", **schemas.of(LiveSnapshot, BranchRequest))
+    async def branch_agent(agent: str, request: Request) -> Response:
+        """Take a snapshot at its next safe point."""
+        return json_response(
+            await asyncio.to_thread(control.branch, agent, (await read_body(request, BranchRequest)).timeout_s)
+        )
+
+    @guarded.post("/api/live/snapshots/{snapshot}/spawn", **schemas.of(list[LiveAgent], SpawnRequest))
+    async def spawn_children(snapshot: str, request: Request) -> Response:
+        one = await read_body(request, SpawnRequest)
+        return json_response(await asyncio.to_thread(control.spawn, snapshot, one.hints, one.count))
+
+    @guarded.post("/api/live/agents/{agent}/hint", **schemas.of(LiveAgent, HintRequest))
+    async def hint_agent(agent: str, request: Request) -> Response:
+        return json_response(await asyncio.to_thread(control.hint, agent, (await read_body(request, HintRequest)).text))
+
+    @guarded.post("/api/live/agents/{agent}/exec", **schemas.of(Executed, ExecRequest))
+    async def exec_in_workspace(agent: str, request: Request) -> Response:
+        one = await read_body(request, ExecRequest)
+        return json_response(
+            await _execute(await asyncio.to_thread(control.command_in, agent, one.command), one.timeout_s, settings)
+        )
+
+    @guarded.post("/api/live/agents/{agent}/keep", **schemas.of(Kept, KeepRequest))
+    async def keep_changes(agent: str, request: Request) -> Response:
+        """409 on a conflict, having changed nothing."""
+        return json_response(
+            await asyncio.to_thread(control.keep, agent, (await read_body(request, KeepRequest)).force)
+        )
+
+    @guarded.post("/api/live/agents/{agent}/kill", **schemas.of(LiveAgent))
+    def kill_agent(agent: str) -> Response:
+        return json_response(control.kill(agent))
+
+    @guarded.delete("/api/live/{name}", **schemas.of(list[LiveFamily]))
+    def remove_live(name: str) -> Response:
+        """An agent or a snapshot, with all that came of it. Gives what is left."""
+        control.remove(name)
+        return json_response(control.families())
+
+    app.router.routes += guarded.routes
+
+
+async def _execute(words: list[str], timeout_s: float, settings: Settings) -> Executed:
+    process = await asyncio.create_subprocess_exec(
+        *words,
+        env=dict(settings.env),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+    output = b""
+    try:
+        async with asyncio.timeout(timeout_s):
+            while process.stdout and (chunk := await process.stdout.read(1 << 16)):
+                output = (output + chunk)[-_MAX_OUTPUT_BYTES:]
+            return Executed(await process.wait(), output.decode(errors="replace"))
+    except TimeoutError:
+        raise ForkMindError(f"The command was killed after {timeout_s:g} s. Raise `timeoutS`.") from None
+    finally:
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,57 @@
+"""Signing the dashboard in, once, with a cookie that scripts cannot read."""
+
+from urllib.parse import parse_qs
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from forkmind.capture.access import COOKIE, Access, NoTokenError
+
+PATH = "/sign-in"
+
+_MAX_FORM_BYTES = 4096
+_MONTH_S = 30 * 86400
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; "
+    "frame-ancestors 'none'",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta name="color-scheme" content="light dark"><title>Sign in to ForkMind</title>
+<form method="post" action="/sign-in" style="font:15px system-ui;max-width:24em;margin:20vh auto;display:grid;gap:12px">
+<h1 style="margin:0;font-size:22px">Sign in to ForkMind</h1><p role="status" style="margin:0">%s</p>
+<label style="display:grid;gap:4px">Token<input name="token" type="password" autofocus required style="padding:8px">
+</label><button style="padding:8px">Sign in</button></form></html>"""
+_ASKING = "Give the server's token. It is FORKMIND_TOKEN, or is in the link that <code>forkmind start</code> printed."
+
+
+def sign_in_page(status: int = 200, message: str = _ASKING) -> Response:
+    return HTMLResponse(_PAGE % message, status, _HEADERS)
+
+
+async def require_token(request: Request) -> None:
+    if not request.scope.get("forkmind.admitted") and not request.app.state.access.admits(request.headers):
+        raise NoTokenError
+
+
+def add_sign_in_routes(app: FastAPI, access: Access) -> None:
+    app.state.access = access
+
+    @app.api_route(PATH, methods=["GET", "POST"], include_in_schema=False)
+    async def sign_in(request: Request) -> Response:
+        form = b""
+        async for chunk in request.stream():
+            if len(form := form + chunk) > _MAX_FORM_BYTES:
+                break
+        given = parse_qs(form.decode(errors="replace")).get("token") or request.query_params.getlist("token")
+        if not given:
+            return sign_in_page()
+        if not access.is_token(given[0].replace(" ", "+")):
+            return sign_in_page(401, "That is not this server's token. Check how it was copied.")
+        response = RedirectResponse("/", 303, _HEADERS)
+        secure = request.headers.get("x-forwarded-proto") == "https"
+        # Cookies ignore ports, so each token has a name of its own.
+        name = f"{COOKIE}_{access.session[:6]}"
+        response.set_cookie(name, access.session, _MONTH_S, httponly=True, samesite="lax", secure=secure)
+        return response

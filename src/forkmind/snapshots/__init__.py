@@ -1,0 +1,1 @@
+"""Live branches. `agent` runs inside the agent, and the rest in the process that supervises it."""

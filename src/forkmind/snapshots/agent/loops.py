@@ -1,0 +1,40 @@
+"""asyncio event loops across a fork. A child needs a poller and a wake-up pair of its own."""
+
+import signal
+import socket
+import sys
+from typing import Any
+
+from forkmind.snapshots.agent.descriptors import put_at
+from forkmind.snapshots.agent.heap import instances_of
+from forkmind.snapshots.agent.link import BranchError
+
+
+def running_loop() -> Any:
+    asyncio = sys.modules.get("asyncio")
+    loop = asyncio and asyncio._get_running_loop()
+    if asyncio and loop and not isinstance(loop, asyncio.selector_events.BaseSelectorEventLoop):
+        raise BranchError(f"The event loop is {type(loop).__module__}'s, which cannot be forked. Use asyncio's own.")
+    return loop
+
+
+def open_loops(running: Any, pollers: int) -> list[Any]:
+    asyncio = sys.modules.get("asyncio")
+    if asyncio and (pollers > bool(running) or sys.platform != "linux"):
+        return [loop for loop in instances_of(asyncio.selector_events.BaseSelectorEventLoop) if not loop.is_closed()]
+    return [running] if running else []
+
+
+def renew(loops: list[Any], running: Any) -> None:
+    for loop in loops:
+        for new, old in zip(socket.socketpair(), (loop._ssock, loop._csock), strict=True):
+            new.setblocking(False)
+            put_at(new.detach(), old.fileno())
+        # The old one is kept, since closing it would close a number that macOS has since given to another.
+        loop._inherited_selector, loop._selector = loop._selector, type(loop._selector)()
+        for key in loop._inherited_selector.get_map().values():
+            loop._selector.register(key.fileobj, key.events, key.data)
+        if loop._signal_handlers:
+            signal.set_wakeup_fd(loop._csock.fileno())
+    if running:
+        sys.modules["asyncio"]._set_running_loop(running)

@@ -1,0 +1,103 @@
+"""What is reported of live agents, and of a fan-out."""
+
+from typing import Literal
+
+from forkmind.history.models import Model
+from forkmind.timetravel.compare import Comparison
+
+CONTROL = "control"
+
+AgentState = Literal["starting", "running", "finished", "failed", "killed"]
+
+
+class LiveAgent(Model, frozen=True):
+    """`id` is its run's. `snapshot` is the one that it was spawned from."""
+
+    id: str
+    name: str
+    state: AgentState
+    hint: str | None
+    snapshot: str | None
+    pid: int | None
+    exit_code: int | None
+    workspace: str | None
+
+
+class LiveSnapshot(Model, frozen=True):
+    """`node` is the last call before it, and `results` its folder. `pause_ms` leaves out `copy_ms`."""
+
+    id: str
+    source: str
+    node: str | None
+    created_at: str
+    pause_ms: float | None
+    copy_ms: float
+    workspace: str | None
+    results: str
+
+
+class LiveFamily(Model, frozen=True):
+    """An agent and all that came of it. `pid` is their supervisor's."""
+
+    name: str
+    pid: int
+    agents: list[LiveAgent]
+    snapshots: list[LiveSnapshot]
+
+
+class FileChange(Model, frozen=True):
+    """`before` and `after` are fingerprints, and null where there is no such file."""
+
+    path: str
+    op: Literal["added", "changed", "removed"]
+    before: str | None
+    after: str | None
+
+
+class AgentResult(Model, frozen=True):
+    """Counts are from the branch point on."""
+
+    name: str
+    run: str
+    hint: str | None
+    state: AgentState
+    exit_code: int | None
+    answer: str
+    node: str | None
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    changed: list[FileChange]
+    workspace: Literal["overlay", "copy"] | None
+
+
+class FanOut(Model, frozen=True):
+    """A snapshot's agents side by side, the control first. This is `summary.json`. `origin` is the real workspace."""
+
+    format_version: int
+    name: str
+    snapshot: LiveSnapshot
+    origin: str | None
+    agents: list[AgentResult]
+
+
+class FileDiff(Model, frozen=True):
+    """`patch` is a unified diff from A to B, or says why there is none."""
+
+    path: str
+    patch: str
+
+
+class AgentDiff(Model, frozen=True):
+    """`calls` is null unless both have made one."""
+
+    a: str
+    b: str
+    files: list[FileDiff]
+    calls: Comparison | None
+
+
+class Kept(Model, frozen=True):
+    workspace: str
+    changed: list[FileChange]

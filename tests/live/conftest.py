@@ -1,0 +1,62 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from forkmind.snapshots.workspaces import why_not_overlay
+from tests.support import encode, eventually, need
+from tests.support.upstream import Answer, completion
+
+AGENTS = Path(__file__).with_name("agents")
+
+
+def whose(seen):
+    """Answers with the hint that the request has, and its last user message."""
+    messages = seen.json["messages"]
+    hint = next((one["content"] for one in messages if one["role"] == "system"), "none")
+    said = [one["content"] for one in messages if one["role"] == "user"][-1]
+    return Answer([encode(completion(f"{hint}: {said}"))])
+
+
+@pytest.fixture
+def place(box, upstream, tmp_path):
+    """A project with the test agents and a workspace. Afterwards, nothing of any agent may be left."""
+    upstream.script = whose
+    shutil.copytree(AGENTS, box.dir, dirs_exist_ok=True)
+    for folder in (box.dir / "work", box.dir / "out", tmp_path / "tmp"):
+        folder.mkdir()
+    (box.dir / "work/plan.txt").write_text("shared\n")
+    box.env["TMPDIR"] = str(tmp_path / "tmp")
+    box.said = lambda name: json.loads(
+        eventually(lambda: next((box.dir / "out").glob(f"{name}.json"), None)).read_text()
+    )
+    box.agent = lambda name, *args, code=0: box.cli("run", "--", sys.executable, f"{name}.py", *args, code=code)
+    yield box
+    box.kill()
+    try:
+        eventually(lambda: not processes_of(box) and not list((tmp_path / "tmp").glob("forkmind-*")), 15)
+    finally:
+        for process in processes_of(box):
+            process.kill()
+    assert not list(box.store.glob("live/*"))
+
+
+def processes_of(box):
+    """By the temporary folder that this test gave them."""
+    return [
+        one
+        for one in psutil.process_iter(["environ"])
+        if (one.info["environ"] or {}).get("TMPDIR") == box.env["TMPDIR"]
+    ]
+
+
+@pytest.fixture(params=["overlay", "copy"])
+def kind(request, place):
+    if request.param == "copy":
+        place.env["FORKMIND_LIVE_WORKSPACES"] = "copy"
+    elif reason := why_not_overlay({}):
+        need(f"An overlay mount in a user namespace ({reason})")
+    return request.param

@@ -1,0 +1,157 @@
+import hashlib
+import json
+import os
+import random
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import trustme
+
+from forkmind.wire.dialects import dialect_at
+from forkmind.wire.neutral import Text, Usage
+from tests.live.conftest import whose
+from tests.support import encode, eventually, need
+from tests.support.sandbox import COMMAND
+from tests.support.upstream import Answer, Upstream, completion
+
+
+def test_children_inherit_open_files_and_databases_and_then_share_nothing(place, kind):
+    big = random.Random(1).randbytes(50 << 20)
+    (place.dir / "work/big").write_bytes(big)
+    assert "output of a" not in place.agent("files").err
+    for name in ("control", "a", "b"):
+        said = place.said(name)
+        assert (said["big"], said["mapped"], said["scratch"]) == (
+            hashlib.sha256(big[10:]).hexdigest(),
+            name[0],
+            f"kept {name}",
+        )
+        assert said["rows"] == [["OLD", name.upper()]] * 3
+        assert (said["workspace"] == str(place.dir / "work")) == (kind == "overlay" or name == "control")
+    control = place.said("control")
+    assert control["left"] == [True] * 4
+    assert control["outcomes"] == {
+        "a": [True, 0, "HINT-a: second"],
+        "b": [True, 0, "HINT-b: second"],
+        "crash": [False, 134, ""],
+        "three": [False, 3, ""],
+    }
+    assert [(place.dir / name).read_text() for name in ("work/notes", "log", "exits")] == [
+        "before control",
+        "once ",
+        "x",
+    ]
+
+    [folder], project = place.store.glob("results/*"), place.open()
+    assert ((folder / "files/a/notes").read_text(), (folder / "a.log").read_text()) == ("before a", "output of a\n")
+    [line] = map(json.loads, (folder / "a.jsonl").read_text().splitlines())
+    about = json.loads((folder / "branch.json").read_text())
+    assert project.node(line["node"]).parent_id == about["node"] == project.node("HEAD~1").id
+    assert (len(project.node(about["node"]).children), project.run("a").branch_of) == (3, about["source"])
+    assert (
+        about["pauseMs"] > 0
+        and "| none: second | HINT-a: second | HINT-b: second |" in (folder / "summary.md").read_text()
+    )
+    assert kind in place.cli("doctor").out.replace("copies", "copy").replace("copy-on", "")
+
+
+@pytest.mark.parametrize("style", ["threads", "asyncio"])
+def test_warm_connections_never_mix_answers(place, upstream, style):
+    def repeat(seen):
+        dialect = dialect_at(seen.path)
+        text = " ".join(part.text for message in dialect.messages(seen.json) for part in message.parts)
+        return Answer([encode(dialect.renderer.response("r", "m", [Text(text)], Usage(1, 1)))])
+
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(place.dir / "ca.pem")
+    upstream.script = repeat
+    place.env |= {"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k"}
+    with Upstream(repeat, tls) as secure:
+        place.agent("clients", style, f"{secure.url}/v1/chat/completions")
+    assert len({id(seen.connection) for seen in secure.seen}) == 3  # Each process kept one alive.
+    for name, hint in ((None, ""), ("a", " HINT-a"), ("b", " HINT-b")):
+        assert place.said(name or "control") == [
+            [f"{name} {n}{hint}", f"{name} {n}{hint}", f"{name} {n}"] for n in range(5)
+        ]
+
+
+def test_unsafe_forks_are_refused_with_their_reason(place, upstream):
+    def slowly(seen):
+        (place.dir / "arrived").touch()
+        place.said("control")
+        return whose(seen)
+
+    upstream.script = slowly
+    place.agent("unsafe")
+    reasons = {
+        "name": "cannot name",
+        "workspace": "not a folder",
+        "uvloop": "uvloop",
+        "worker": "tool_0",
+        "transaction": "busy.db",
+        "thread": "poller",
+        "call": "in flight",
+    }
+    assert {name: reasons[name] in said for name, said in place.said("control").items()} == dict.fromkeys(reasons, True)
+
+
+def test_without_a_supervisor_it_says_how_to_start(box):
+    program = "from forkmind import live; print(live.branch_point().name); live.branch({'a': 'b'})"
+    done = subprocess.run([sys.executable, "-c", program], env=box.env, capture_output=True, text=True)
+    assert (done.stdout, "forkmind run" in done.stderr) == ("None\n", True)
+
+
+def test_a_langgraph_agent_with_a_sqlite_checkpointer_is_branched_unchanged(place, upstream):
+    upstream.script = lambda seen: (
+        whose(seen) if b"found" in seen.body else Answer([encode(completion("", [("c1", "lookup", {"order": "1"})]))])
+    )
+    place.env["OPENAI_API_KEY"] = "k"
+    with place.spawn("live", "run", "--name", "g", "--", sys.executable, "graph.py", stdout=subprocess.PIPE) as source:
+        eventually((place.dir / "effects").exists, 90)
+        snapshot = place.json("live", "branch", "g")["id"]
+        assert (json.loads(source.stdout.read())[-1], source.wait()) == ("none: Settle it.", 0)
+    place.cli("live", "spawn", snapshot, "--hint", "a=A", "--hint", "b=B", "--wait")
+    for name in "ab":
+        assert json.loads(place.cli("live", "logs", name).out) == [
+            "Settle it.",
+            "",
+            "found",
+            f"{name.upper()}: Settle it.",
+        ]
+    assert ((place.dir / "effects").read_text(), len(upstream.seen)) == ("lookup\n", 4)
+    place.cli("live", "rm", "g")
+
+
+def test_an_unprivileged_user_gets_overlays_and_no_new_rights(place, kind):
+    """Root becomes nobody, in a mount namespace where the folders that lead to Python and to this test are open."""
+    (place.dir / "mine.py").write_text(
+        "import os\nfrom common import *\nfrom forkmind import live\n"
+        "os.chmod('work/plan.txt', 0o444)\n"
+        "me = live.branch(HINTS, 'work')\n(me.workspace / 'own').write_text(str(me.name))\n"
+        "say(me.name, [os.geteuid(), str(me.workspace), os.listdir(me.workspace), "
+        "os.access(me.workspace / 'plan.txt', os.W_OK, effective_ids=True), ask('hi')])\n"
+    )
+    command = [COMMAND, "run", "--", sys.executable, "mine.py"]
+    if os.geteuid() == 0:
+        root = place.dir.parent
+        subprocess.run(["chown", "-R", "65534:65534", root], check=True)
+        needed = [
+            str(one) for one in (Path(sys.base_prefix).resolve(), Path(__file__).parents[2], Path(sys.prefix), root)
+        ]
+        command = [
+            need("unshare", "unshare"),
+            "--mount",
+            sys.executable,
+            Path(__file__).with_name("as_nobody.py"),
+            json.dumps(needed),
+            *command,
+        ]
+    done = subprocess.run(command, cwd=place.dir, env=place.env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    user, workspace, names, writable, reply = place.said("a")
+    assert (user != 0, sorted(names), writable, reply) == (True, ["own", "plan.txt"], False, "HINT-a: hi")
+    assert ((workspace == str(place.dir / "work")), (place.dir / "work/own").read_text()) == (kind == "overlay", "None")
