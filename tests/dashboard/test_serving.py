@@ -33,7 +33,7 @@ def test_the_page_is_linted_and_its_committed_types_and_bundle_are_fresh(tmp_pat
 def test_every_view_is_served_with_its_policy(served):
     for path in ("/", "/runs", "/runs/last", "/node/HEAD~1", "/tests", "/capsules", "/capsules/a", "/compare?a=1"):
         assert "default-src 'self'" in served.http("GET", path).headers["content-security-policy"]
-    for path in ("/spaces", "/spaces/a", "/sessions/a"):
+    for path in ("/spaces", "/spaces/a", "/sessions/a", "/live"):
         assert "default-src 'self'" in served.http("GET", path).headers["content-security-policy"]
     assert served.http("GET", "/assets/app.js").headers["cache-control"] == "no-cache"
     assert served.get("/api/demo-status")["demo"] is False

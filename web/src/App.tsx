@@ -1,4 +1,4 @@
-import { Archive, Columns2, FlaskConical, MessagesSquare, Milestone, Moon, Sun, Terminal } from "lucide-react";
+import { Archive, Columns2, FlaskConical, GitFork, MessagesSquare, Milestone, Moon, Sun, Terminal } from "lucide-react";
 import { lazy, Suspense, useEffect, useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
 import { useDemo, useHealth } from "./api/hooks";
@@ -6,6 +6,7 @@ import { useLive } from "./api/live";
 import { Capsules } from "./capsules/Capsules";
 import { CapsuleView } from "./capsules/CapsuleView";
 import { Boundary } from "./components/Boundary";
+import { SignIn } from "./components/SignIn";
 import { Empty } from "./components/States";
 import logo from "./logo.svg";
 import { Tests } from "./pins/Tests";
@@ -16,12 +17,14 @@ import { Runs } from "./views/Runs";
 import { RunView } from "./views/RunView";
 
 const Workspace = lazy(() => import("./spaces/Workspace"));
+const LivePage = lazy(() => import("./live/LivePage"));
 const WORKSPACE = /^\/(?:spaces|sessions)(?:\/|$)/;
 
 // A new section also needs a route below, and its path in `_PAGES` of server/dashboard.py.
 const SECTIONS = [
   { href: "/", label: "Conversations", icon: MessagesSquare, matches: /^\/(node\/|$)/ },
   { href: "/runs", label: "Runs", icon: Terminal, matches: /^\/runs/ },
+  { href: "/live", label: "Live branches", icon: GitFork, matches: /^\/live/ },
   { href: "/spaces", label: "Spaces", icon: Milestone, matches: WORKSPACE },
   { href: "/tests", label: "Tests", icon: FlaskConical, matches: /^\/tests/ },
   { href: "/capsules", label: "Capsules", icon: Archive, matches: /^\/capsules/ },
@@ -73,6 +76,7 @@ export function App() {
         </div>
       </nav>
       <main>
+        <SignIn />
         {health && !health.ok && (
           <p className="notice error" role="alert">
             Recording is impaired. {health.store.error ?? `${health.store.lost} calls could not be kept.`}
@@ -98,6 +102,11 @@ export function App() {
                   <Workspace kind={location.split("/")[1] === "sessions" ? "session" : "space"} name={lastSegment()} />
                 </Suspense>
               )}
+            </Route>
+            <Route path="/live">
+              <Suspense>
+                <LivePage />
+              </Suspense>
             </Route>
             <Route path="/tests" component={Tests} />
             <Route path="/capsules" component={Capsules} />

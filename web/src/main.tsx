@@ -8,12 +8,14 @@ import "./styles/inspector.css";
 // After the shared styles, so that those of a feature come later and win.
 import { App } from "./App";
 import { LiveProvider } from "./api/live";
+import { watchSignIn } from "./api/signIn";
 
 // The server is on this machine, so being offline is no reason to wait.
 const always = { networkMode: "always" } as const;
 const client = new QueryClient({
   defaultOptions: { queries: { ...always, retry: false, staleTime: 5000, gcTime: 30_000 }, mutations: always },
 });
+watchSignIn(() => void client.invalidateQueries());
 const root = document.getElementById("root");
 
 if (root) {

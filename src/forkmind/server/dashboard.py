@@ -23,7 +23,7 @@ from forkmind.wire.jsontext import dumps
 _STATIC = Path(__file__).with_name("static")
 _PAGES = (
     *("/", "/runs", "/runs/{run}", "/node/{ref}", "/tests", "/capsules", "/capsules/{id}", "/compare"),
-    *("/spaces", "/spaces/{name}", "/sessions/{name}"),
+    *("/spaces", "/spaces/{name}", "/sessions/{name}", "/live"),
 )
 # Images in recorded text may be inline, but are never fetched from anywhere.
 _POLICY = "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; frame-ancestors 'none'"

@@ -1,3 +1,5 @@
+import { noteAnswer } from "./signIn";
+
 export class ApiError extends Error {
   constructor(
     message: string,
@@ -19,7 +21,9 @@ async function send(method: string, path: string, { body, key, headers, signal }
   }).catch(() => {
     throw new ApiError("ForkMind is not answering. Start it again with `forkmind start`.");
   });
+  noteAnswer(`${method} ${path}`, response.status);
   if (response.ok) return response;
+  if (response.status === 401) throw new ApiError("Sign in, then try again.", 401);
   const value = await response.json().catch(() => undefined);
   throw new ApiError(
     value?.message ?? value?.error?.message ?? `ForkMind answered HTTP ${response.status}. See its log.`,

@@ -1007,6 +1007,226 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/live": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Live */
+        get: operations["list_live"];
+        put?: never;
+        /**
+         * Run Agent
+         * @description Start an agent in the background.
+         */
+        post: operations["run_agent_api_live_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/live/snapshots": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Fan Outs
+         * @description The newest 50, running or ended.
+         */
+        get: operations["list_fan_outs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/live/snapshots/{snapshot}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Fan Out */
+        get: operations["get_fan_out"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/live/diff": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Diff Agents */
+        get: operations["diff_agents_api_live_diff_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/live/agents/{agent}/log": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Agent Log */
+        get: operations["get_agent_log_api_live_agents__agent__log_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/live/agents/{agent}/branch": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Branch Agent
+         * @description Take a snapshot at its next safe point.
+         */
+        post: operations["branch_agent_api_live_agents__agent__branch_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/live/snapshots/{snapshot}/spawn": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Spawn Children */
+        post: operations["spawn_children_api_live_snapshots__snapshot__spawn_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/live/agents/{agent}/hint": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Hint Agent */
+        post: operations["hint_agent_api_live_agents__agent__hint_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/live/agents/{agent}/exec": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Exec In Workspace */
+        post: operations["exec_in_workspace_api_live_agents__agent__exec_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/live/agents/{agent}/keep": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Keep Changes
+         * @description 409 on a conflict, having changed nothing.
+         */
+        post: operations["keep_changes_api_live_agents__agent__keep_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/live/agents/{agent}/kill": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Kill Agent */
+        post: operations["kill_agent_api_live_agents__agent__kill_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/live/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Remove Live
+         * @description An agent or a snapshot, with all that came of it. Gives what is left.
+         */
+        delete: operations["remove_live_api_live__name__delete"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/demo-status": {
         parameters: {
             query?: never;
@@ -1377,6 +1597,8 @@ export interface components {
             exitCode: number | null;
             rerunOf: string | null;
             totals: components["schemas"]["Totals"];
+            /** @default null */
+            branchOf?: string | null;
         };
         /**
          * Totals
@@ -2346,6 +2568,163 @@ export interface components {
         /** NewFork */
         NewFork: {
             name: string;
+        };
+        /**
+         * LiveFamily
+         * @description An agent and all that came of it. `pid` is their supervisor's.
+         */
+        LiveFamily: {
+            name: string;
+            pid: number;
+            agents: components["schemas"]["LiveAgent"][];
+            snapshots: components["schemas"]["LiveSnapshot"][];
+        };
+        /**
+         * LiveAgent
+         * @description `id` is its run's. `snapshot` is the one that it was spawned from.
+         */
+        LiveAgent: {
+            id: string;
+            name: string;
+            /** @enum {unknown} */
+            state: "failed" | "finished" | "killed" | "running" | "starting";
+            hint: string | null;
+            snapshot: string | null;
+            pid: number | null;
+            exitCode: number | null;
+            workspace: string | null;
+        };
+        /**
+         * LiveSnapshot
+         * @description `node` is the last call before it, and `results` its folder. `pause_ms` leaves out `copy_ms`.
+         */
+        LiveSnapshot: {
+            id: string;
+            source: string;
+            node: string | null;
+            createdAt: string;
+            pauseMs: number | null;
+            copyMs: number;
+            workspace: string | null;
+            results: string;
+        };
+        /**
+         * FanOut
+         * @description A snapshot's agents side by side, the control first. This is `summary.json`. `origin` is the real workspace.
+         */
+        FanOut: {
+            formatVersion: number;
+            name: string;
+            snapshot: components["schemas"]["LiveSnapshot"];
+            origin: string | null;
+            agents: components["schemas"]["AgentResult"][];
+        };
+        /**
+         * AgentResult
+         * @description Counts are from the branch point on.
+         */
+        AgentResult: {
+            name: string;
+            run: string;
+            hint: string | null;
+            /** @enum {unknown} */
+            state: "failed" | "finished" | "killed" | "running" | "starting";
+            exitCode: number | null;
+            answer: string;
+            node: string | null;
+            calls: number;
+            inputTokens: number;
+            outputTokens: number;
+            cost: number | null;
+            changed: components["schemas"]["FileChange"][];
+            workspace: ("copy" | "overlay") | null;
+        };
+        /**
+         * FileChange
+         * @description `before` and `after` are fingerprints, and null where there is no such file.
+         */
+        FileChange: {
+            path: string;
+            /** @enum {unknown} */
+            op: "added" | "changed" | "removed";
+            before: string | null;
+            after: string | null;
+        };
+        /**
+         * AgentDiff
+         * @description `calls` is null unless both have made one.
+         */
+        AgentDiff: {
+            a: string;
+            b: string;
+            files: components["schemas"]["FileDiff"][];
+            calls: components["schemas"]["Comparison"] | null;
+        };
+        /**
+         * FileDiff
+         * @description `patch` is a unified diff from A to B, or says why there is none.
+         */
+        FileDiff: {
+            path: string;
+            patch: string;
+        };
+        /** Log */
+        Log: {
+            log: string;
+        };
+        /**
+         * RunRequest
+         * @description It runs in the project's folder.
+         */
+        RunRequest: {
+            name: string;
+            command: string[];
+            /** @default null */
+            workspace?: string | null;
+            /** @default null */
+            provider?: string | null;
+        };
+        /** BranchRequest */
+        BranchRequest: {
+            /** @default 60 */
+            timeoutS?: number;
+        };
+        /** SpawnRequest */
+        SpawnRequest: {
+            /** @default {} */
+            hints?: {
+                [key: string]: string | null;
+            };
+            /** @default null */
+            count?: number | null;
+        };
+        /** HintRequest */
+        HintRequest: {
+            text: string;
+        };
+        /**
+         * Executed
+         * @description `output` is the last mebibyte of stdout and stderr.
+         */
+        Executed: {
+            exitCode: number;
+            output: string;
+        };
+        /** ExecRequest */
+        ExecRequest: {
+            command: string[];
+            /** @default 60 */
+            timeoutS?: number;
+        };
+        /** Kept */
+        Kept: {
+            workspace: string;
+            changed: components["schemas"]["FileChange"][];
+        };
+        /** KeepRequest */
+        KeepRequest: {
+            /** @default false */
+            force?: boolean;
         };
         /**
          * DemoStatus
@@ -4459,6 +4838,428 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Session"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_live: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LiveFamily"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    run_agent_api_live_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LiveFamily"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_fan_outs: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FanOut"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_fan_out: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                snapshot: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FanOut"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    diff_agents_api_live_diff_get: {
+        parameters: {
+            query: {
+                a: string;
+                b: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AgentDiff"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_agent_log_api_live_agents__agent__log_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Log"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    branch_agent_api_live_agents__agent__branch_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BranchRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LiveSnapshot"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    spawn_children_api_live_snapshots__snapshot__spawn_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                snapshot: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SpawnRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LiveAgent"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    hint_agent_api_live_agents__agent__hint_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["HintRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LiveAgent"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    exec_in_workspace_api_live_agents__agent__exec_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ExecRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Executed"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    keep_changes_api_live_agents__agent__keep_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["KeepRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Kept"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    kill_agent_api_live_agents__agent__kill_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LiveAgent"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_live_api_live__name__delete: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LiveFamily"][];
                 };
             };
             /** @description Client Error */

@@ -1,5 +1,6 @@
 import { X } from "lucide-react";
 import { type ReactNode, useEffect, useRef } from "react";
+import { SignIn } from "./SignIn";
 import "./dialog.css";
 
 type Props = {
@@ -47,6 +48,7 @@ export function Dialog({ title, subject, purpose, small, focus, mayCancel, onSub
             <X />
           </button>
         </header>
+        <SignIn />
         {children}
       </form>
     </dialog>

@@ -89,7 +89,7 @@ const Steps = ({ steps }: { steps: Api["StepDiff"][] }) => (
   </nav>
 );
 
-function Differences({ found }: { found: Api["Comparison"] }) {
+export function Differences({ found }: { found: Api["Comparison"] }) {
   const same = found.messages.filter((message) => message.op === "same").length;
   const url = found.kind === "runs" ? runUrl : nodeUrl;
   return (

@@ -2,8 +2,25 @@ import { Link } from "wouter";
 import { useRun, useSteps } from "../api/hooks";
 import { CopyButton, Empty, More, Pending, Status } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
-import { attemptUrl, compareUrl, count, dollars, duration, number, tokens, tokensInWords, totalCost } from "../format";
+import {
+  attemptUrl,
+  compareUrl,
+  count,
+  dollars,
+  duration,
+  number,
+  runUrl,
+  tokens,
+  tokensInWords,
+  totalCost,
+} from "../format";
 import { RunStatus } from "./Runs";
+
+const BranchedFrom = ({ source }: { source: string }) => (
+  <span className="muted line">
+    Branched from <Link href={runUrl(source)}>{useRun(source).data?.name ?? source}</Link>
+  </span>
+);
 
 export function RunView({ run: ref }: { run: string }) {
   const query = useRun(ref);
@@ -24,6 +41,7 @@ export function RunView({ run: ref }: { run: string }) {
           {count(run.totals.attempts, "step")} · {tokensInWords(run.totals)}
           {run.totals.cost !== null && ` · ${totalCost(run.totals)}`}
         </span>
+        {run.branchOf && <BranchedFrom source={run.branchOf} />}
         {run.command.length > 0 && <CopyButton label="Copy rerun command" text={() => `forkmind rerun ${run.id}`} />}
         <Link
           className="button"

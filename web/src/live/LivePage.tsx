@@ -1,0 +1,111 @@
+import { useState } from "react";
+import { Link } from "wouter";
+import type { Api } from "../api/types";
+import { Command, Empty, Pending } from "../components/States";
+import { useParam } from "../components/useParam";
+import { count, runUrl, time } from "../format";
+import { ActionDialog } from "./Dialogs";
+import { FanOutView } from "./FanOutView";
+import { useFamilies, useFanOuts } from "./hooks";
+import { type Act, type Action, ActionButton, AgentStatus, isActive } from "./Parts";
+import "./live.css";
+
+const NothingLive = () => (
+  <Empty title="No agent is live">
+    <p>
+      A live branch forks a running agent, with its memory and files, into copies that each follow a hint. Nothing
+      before the branch point runs twice.
+    </p>
+    <p>Start an agent in this project's folder, and branch it here:</p>
+    <Command>forkmind live run --name agent --workspace work -- python agent.py</Command>
+    <p>
+      A LangGraph agent needs no change. Any other Python agent calls <code>live.branch_point()</code> between steps.
+    </p>
+  </Empty>
+);
+
+function Family({ family, act }: { family: Api["LiveFamily"]; act: Act }) {
+  const [agent, ...children] = family.agents;
+  if (!agent) return null;
+  const about = { act, id: agent.id, name: agent.name, hint: agent.hint };
+  return (
+    <li className="row" aria-label={agent.name}>
+      <Link className="agent-name line" href={runUrl(agent.id)}>
+        {agent.name}
+      </Link>
+      <AgentStatus agent={agent} />
+      <span className="muted grow line">
+        {count(family.snapshots.length, "snapshot")}
+        {children.length > 0 && ` · ${children.filter(isActive).length} of ${children.length} spawned are running`}
+        {agent.workspace && ` · ${agent.workspace}`}
+      </span>
+      {isActive(agent) && <ActionButton {...about} verb="Branch" primary />}
+      {isActive(agent) && <ActionButton {...about} verb="Hint" />}
+      <ActionButton {...about} verb="Log" />
+      {isActive(agent) && <ActionButton {...about} verb="Kill" />}
+      <ActionButton {...about} verb="Remove" what="agent" />
+    </li>
+  );
+}
+
+export default function LivePage() {
+  const [families, fanOuts] = [useFamilies(), useFanOuts()];
+  const [chosen, choose] = useParam("snapshot");
+  const [action, act] = useState<Action>();
+  const error = families.error ?? fanOuts.error;
+  const shown = fanOuts.data?.find((one) => one.snapshot.id === chosen) ?? fanOuts.data?.[0];
+  const live = new Set(families.data?.flatMap((one) => [...one.agents, ...one.snapshots].map(({ id }) => id)));
+  return (
+    <div className="page">
+      <title>Live branches · ForkMind</title>
+      <header className="bar">
+        <h1>Live branches</h1>
+        {error && families.data && fanOuts.data && (
+          <span className="failure" role="alert">
+            This may be out of date. {error.message}
+          </span>
+        )}
+      </header>
+      {!families.data || !fanOuts.data ? (
+        <Pending query={families.data ? fanOuts : families} />
+      ) : !shown && families.data.length === 0 ? (
+        <NothingLive />
+      ) : (
+        <>
+          {families.data.length > 0 && (
+            <ul className="families" aria-label="Live agents">
+              {families.data.map((family) => (
+                <Family key={family.pid} family={family} act={act} />
+              ))}
+            </ul>
+          )}
+          {shown ? (
+            <div className="fan-outs">
+              <nav aria-label="Fan-outs">
+                {fanOuts.data.map(({ name, snapshot, agents }) => (
+                  <button
+                    key={snapshot.id}
+                    type="button"
+                    aria-current={snapshot.id === shown.snapshot.id}
+                    onClick={() => choose(snapshot.id)}
+                  >
+                    <span className={`status line ${live.has(snapshot.id) ? "complete" : ""}`}>{name}</span>
+                    <span className="muted small line">
+                      {count(agents.length, "agent")} · {time(snapshot.createdAt)}
+                    </span>
+                  </button>
+                ))}
+              </nav>
+              <FanOutView key={shown.snapshot.id} fanOut={shown} live={live} act={act} />
+            </div>
+          ) : (
+            <Empty title="There is no snapshot yet">
+              <p>Branch takes one at the agent's next safe point. Then spawn children from it, each with a hint.</p>
+            </Empty>
+          )}
+        </>
+      )}
+      {action && <ActionDialog action={action} onSnapshot={choose} onClose={() => act(undefined)} />}
+    </div>
+  );
+}
