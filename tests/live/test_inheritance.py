@@ -95,6 +95,7 @@ def test_unsafe_forks_are_refused_with_their_reason(place, upstream):
         "transaction": "busy.db",
         "thread": "poller",
         "call": "in flight",
+        "aiosqlite": "InMemorySaver",
     }
     assert {name: reasons[name] in said for name, said in place.said("control").items()} == dict.fromkeys(reasons, True)
 

@@ -38,7 +38,10 @@ def test_a_whole_fan_out_from_outside(place, kind):
     assert control.kill("child-1").state == "killed"
     control.remove("child-2")
     assert [one.state for one in control.wait(snapshot).agents] == ["finished", "finished", "finished", "killed"]
-    assert place.cli("live", "exec", "a", "--", "cat", "plan.txt").out == "shared\nby hand\na\n"
+    assert (
+        place.cli("live", "exec", "a", "--", "sh", "-c", 'cat "$FORKMIND_WORKSPACE/plan.txt"').out
+        == "shared\nby hand\na\n"
+    )
     assert control.log("b") == "steered: second\n"
     shown = place.cli("live", "diff", "a", "b").out
     assert all(text in shown for text in ("-by hand\n-a\n+b", "new/a", "[-A-]{+steered+}"))
@@ -118,7 +121,8 @@ def test_an_agent_without_a_safe_point_is_not_waited_for_for_ever(place):
 
 def test_reruns_fan_out_in_any_language(place, upstream, kind):
     curl = need("curl", "curl")
-    ask = f"""{curl} -s $OPENAI_BASE_URL/chat/completions -d '{{"model":"m","messages":[{{"role":"user","content":"%s"}}]}}' """
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "%s"}]})
+    ask = f"{curl} -s $OPENAI_BASE_URL/chat/completions -d '{body}'"
     place.cli("run", "--", "sh", "-c", f'{ask % "one"}; {ask % "two"} > "${{FORKMIND_WORKSPACE:-work}}/answer"')
     found = place.json("rerun", "last", "--live-from", "2", "--hint", "a=A", "--hint", "b=B", "--workspace", "work")
     assert [(one["name"], one["answer"], one["calls"]) for one in found["agents"]] == [

@@ -169,7 +169,10 @@ def logs(
         if as_json or not follow:
             terminal.print_json({"log": control.log(name)}) if as_json else print(printable(control.log(name)), end="")
             return
-        with control.log_file(name).open(errors="replace") as stream:
+        path = control.log_file(name)
+        while not path.exists() and control.is_running(name):  # It is still starting.
+            time.sleep(0.2)
+        with suppress(FileNotFoundError), path.open(errors="replace") as stream:
             while follow:
                 follow = control.is_running(name)
                 print(printable(stream.read()), end="", flush=True)

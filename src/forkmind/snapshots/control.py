@@ -1,6 +1,5 @@
 """Steering live agents from another process, and reading fan-outs that have ended."""
 
-import difflib
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,20 +17,17 @@ from forkmind.snapshots.family import MAX_CHILDREN, cards_folder, check_name
 from forkmind.snapshots.models import (
     CONTROL,
     AgentDiff,
-    AgentResult,
     FanOut,
-    FileDiff,
     Kept,
     LiveAgent,
     LiveFamily,
     LiveSnapshot,
 )
 from forkmind.snapshots.results import not_live, saved_fan_outs
+from forkmind.snapshots.sides import Side, compare_sides
 from forkmind.store.database import Database
-from forkmind.timetravel.compare import compare
 
-_MAX_LOG_BYTES = _MAX_DIFFED_BYTES = 1 << 20
-_MAX_DIFFED_FILES = 200
+_MAX_LOG_BYTES = 1 << 20
 _MAX_FAN_OUTS = 50
 
 
@@ -39,15 +35,6 @@ class _Found(NamedTuple):
     link: Link
     family: LiveFamily
     id: str
-
-
-class _Side(NamedTuple):
-    fan_out: FanOut
-    agent: AgentResult
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.fan_out.snapshot.results)
 
 
 class Control:
@@ -61,8 +48,9 @@ class Control:
                 # After a reboot, the process id and the port may be another program's.
                 if path.stat().st_mtime < psutil.boot_time() - 5 or not psutil.pid_exists(card["pid"]):
                     path.unlink()
-                    continue
-                yield (link := Link.parse(card["link"])), msgspec.convert(link.call("status"), LiveFamily)
+                elif psutil.Process(card["pid"]).status() != psutil.STATUS_STOPPED:  # After Ctrl-Z it cannot answer.
+                    link = Link.parse(card["link"])
+                    yield link, msgspec.convert(link.call("status"), LiveFamily)
 
     def families(self) -> list[LiveFamily]:
         return [family for _, family in self._reachable()]
@@ -123,12 +111,14 @@ class Control:
             link, family, target = self._find(name, snapshots=True)
         except NotFoundError:
             return workspaces.remove_tree(Path(self.fan_out(name).snapshot.results))
-        whole = target == family.agents[0].id
-        with suppress(*[BranchError] * whole):  # It may end before it has answered.
+        if target != family.agents[0].id:
+            link.call("rm", target=target)
+            return None
+        with suppress(BranchError):  # It may end before it has answered.
             link.call("rm", target=target)
         deadline = time.monotonic() + 10
         with suppress(psutil.Error):
-            while whole and psutil.Process(family.pid).status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+            while psutil.Process(family.pid).status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
                 time.sleep(0.02)
         return None
 
@@ -186,10 +176,10 @@ class Control:
                 return saved
         raise not_live(snapshot)
 
-    def _side(self, name: str, save: bool = True, beside: _Side | None = None) -> _Side:
+    def _side(self, name: str, save: bool = True, beside: Side | None = None) -> Side:
         """A live agent, or else the newest that has ended. `control` is that of the fan-out it is `beside`."""
         if beside and name in (CONTROL, beside.fan_out.name, beside.fan_out.snapshot.source):
-            return _Side(beside.fan_out, beside.fan_out.agents[0])
+            return Side(beside.fan_out, beside.fan_out.agents[0])
         try:
             _, family, name = self._find(name)
             own = [one.snapshot for one in family.agents if one.id == name and one.snapshot]
@@ -201,36 +191,14 @@ class Control:
         for fan_out in candidates:
             for agent in fan_out.agents:
                 if name in (agent.run, agent.name, f"{fan_out.snapshot.id}/{agent.name}"):
-                    return _Side(fan_out, agent)
+                    return Side(fan_out, agent)
         raise not_live(name)
 
     def diff(self, a: str, b: str) -> AgentDiff:
         right = self._side(b) if b != CONTROL else None
         left = self._side(a, beside=right)
         right = self._side(b, beside=left) if right is None or right.agent.name == CONTROL else right
-        after = [{one.path: one.after for one in side.agent.changed} for side in (left, right)]
-        paths = sorted(
-            path for path in after[0].keys() | after[1].keys() if after[0].get(path, 0) != after[1].get(path, 0)
-        )
-
-        def file_of(side: _Side, other: _Side, path: str) -> Path:
-            changed = any(one.path == path for one in side.agent.changed)
-            return side.folder / "files" / side.agent.name / path if changed else other.folder / "base" / path
-
-        files = [
-            FileDiff(
-                path,
-                _patch(path, file_of(left, right, path), file_of(right, left, path))
-                if at < _MAX_DIFFED_FILES
-                else "Not shown.",
-            )
-            for at, path in enumerate(paths)
-        ]
-        both_called = left.agent.calls and right.agent.calls
-        calls = compare(self._database, f"run:{left.agent.run}", f"run:{right.agent.run}") if both_called else None
-        if calls and left.agent.node and right.agent.node and CONTROL in (left.agent.name, right.agent.name):
-            calls = compare(self._database, left.agent.node, right.agent.node)  # The control's run began earlier.
-        return AgentDiff(left.agent.name, right.agent.name, files, calls)
+        return compare_sides(self._database, left, right)
 
     def keep(self, name: str, force: bool = False) -> Kept:
         if self.is_running(name) and not force:
@@ -240,25 +208,6 @@ class Control:
         side = self._side(name)
         if side.fan_out.origin is None or not Path(side.fan_out.origin).is_dir():
             raise InputError(f"{name} has no workspace to copy back to. Branch with one, and leave it in place.")
-        files = side.folder / "files" / side.agent.name
-        return Kept(side.fan_out.origin, workspaces.keep(side.agent.changed, files, Path(side.fan_out.origin), force))
-
-
-def _lines(file: Path) -> list[str] | None:
-    if file.is_symlink():
-        return [f"link to {file.readlink()}\n"]
-    if not file.is_file():
-        return []
-    with suppress(UnicodeError):
-        if file.stat().st_size <= _MAX_DIFFED_BYTES and "\0" not in (text := file.read_bytes().decode()):
-            return [line if line.endswith("\n") else f"{line}\n" for line in text.splitlines(keepends=True)]
-    return None
-
-
-def _patch(path: str, a: Path, b: Path) -> str:
-    old, new = _lines(a), _lines(b)
-    if old is None or new is None:
-        return "They differ, and are binary or over 1 MiB."
-    return (
-        "".join(difflib.unified_diff(old, new, f"a/{path}", f"b/{path}")) or "They differ in kind, mode or line ending."
-    )
+        return Kept(
+            side.fan_out.origin, workspaces.keep(side.agent.changed, side.files, Path(side.fan_out.origin), force)
+        )

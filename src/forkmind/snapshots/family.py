@@ -10,7 +10,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from copy import copy
 from pathlib import Path
@@ -63,13 +63,31 @@ class Family:
         self._overlay: asyncio.Task[str | None] | None = None
         self._saving = asyncio.Lock()
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._copies: set[asyncio.Task[None]] = set()
+        self._closing = False
 
     def in_background(self, work: Coroutine[Any, Any, Any]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
 
+    def _check_not_closing(self) -> None:
+        if self._closing:
+            raise BranchError(f"{self.source.name} is being removed. Start it again.")
+
+    async def _copying(self, copy: Callable[..., None], *args: object) -> None:
+        """A thread cannot be stopped, and would make a removed folder again. So a removal waits for these."""
+        self._check_not_closing()
+        self._copies.add(task := asyncio.create_task(asyncio.to_thread(copy, *args)))
+        task.add_done_callback(self._copies.discard)
+        await asyncio.shield(task)
+        self._check_not_closing()
+
+    async def _finish_copies(self) -> None:
+        await asyncio.gather(*self._copies, return_exceptions=True)
+
     def open(self) -> None:
         """From now on there is something to find, and to clean up."""
+        self._check_not_closing()
         if self._janitor is None:
             self._janitor = start_janitor(str(self.link), Path(self.link.folder), self._card)
             Path(self.link.folder).mkdir(mode=0o700)
@@ -85,10 +103,13 @@ class Family:
         )
 
     def _workspace_for(self, agent: Agent, given: str | None) -> Workspace | None:
-        if given is None:
-            return agent.workspace
-        path = Path(given)
-        workspace = (agent.workspace and agent.workspace.within(path)) or Workspace(path, path, path)
+        workspace = agent.workspace
+        if given is not None:
+            path = Path(given)
+            workspace = (workspace and workspace.within(path)) or Workspace(path, path, path)
+        if workspace is None:
+            return None
+        path = workspace.path
         if not workspace.view.is_dir():
             raise InputError(f"The workspace {path} is not a folder. Make it first, or name another.")
         if Path(self.link.folder).is_relative_to(path) or (
@@ -96,7 +117,7 @@ class Family:
         ):
             raise InputError(
                 f"The workspace {path} holds ForkMind's temporary folder, or this child's own workspace. "
-                f"Name a smaller one."
+                "Name a smaller one, or set TMPDIR to a folder outside it."
             )
         return workspace
 
@@ -110,7 +131,7 @@ class Family:
             started = time.perf_counter()
             try:
                 self.open()
-                await asyncio.to_thread(self._copy, snapshot)
+                await self._copying(self._copy, snapshot)
             except OSError as error:
                 workspaces.remove_tree(folder)
                 raise BranchError(
@@ -159,7 +180,7 @@ class Family:
             self._overlay = asyncio.create_task(asyncio.to_thread(workspaces.why_not_overlay, self._settings.env))
         databases = {path: str(child.folder / f"{number}.db") for number, path in enumerate(snapshot.databases)}
         for own in databases.values():
-            await asyncio.to_thread(_copy_database, snapshot.folder / Path(own).name, Path(own))
+            await self._copying(_copy_database, snapshot.folder / Path(own).name, Path(own))
         self._host.sender.recorder.save_run(copy(child.run))
         port, child.close_port = await self._host.add_port(child)
         return {
@@ -176,9 +197,12 @@ class Family:
 
     async def spawn(self, snapshot: Snapshot, children: list[Agent]) -> None:
         await within(_FREEZE_PATIENCE_S, snapshot.paused, snapshot.frozen)
-        for child in children:
+        for child in (one for one in children if not one.ended.is_set()):
             try:
                 order = await self.order_for(child)
+                if child.ended.is_set():
+                    child.close_port()
+                    continue
                 if snapshot.orders is None:
                     raise BranchError("Its snapshot's process has ended. Take another snapshot.")
                 snapshot.orders.write(json.dumps(order).encode() + b"\n")
@@ -189,8 +213,11 @@ class Family:
 
     async def settle(self, child: Agent, pid: int, mounted: bool) -> str | None:
         """The path of the child's workspace."""
-        snapshot, child.pid = child.snapshot, pid
+        snapshot = child.snapshot
         assert snapshot
+        if child.ended.is_set():
+            raise BranchError("This child was killed before it started.")
+        child.pid = pid
         if source := snapshot.workspace:
             if mounted:
                 held = [
@@ -201,7 +228,7 @@ class Family:
                 )
             else:
                 own = child.folder / "copy" / source.path.name
-                await asyncio.to_thread(workspaces.copy_tree, snapshot.base, own, self._settings.store_dir, source.path)
+                await self._copying(workspaces.copy_tree, snapshot.base, own, self._settings.store_dir, source.path)
                 child.workspace = Workspace(own, own, source.origin, snapshot.baseline, "copy")
         if child.killed or child.ended.is_set():
             raise BranchError("This child was killed while it started.")
@@ -240,6 +267,8 @@ class Family:
         """Politely, and then not. A child's own subprocesses go with it."""
         for agent in agents:
             agent.killed |= not agent.ended.is_set()
+            if agent.snapshot and not agent.pid:  # It will not be started, or is refused when it reports.
+                self.end(agent, -signal.SIGKILL)
         for number in (signal.SIGTERM, signal.SIGKILL):
             for agent in agents:
                 if agent.pid and not agent.ended.is_set():
@@ -254,6 +283,7 @@ class Family:
     async def remove_children(self, children: list[Agent], keep_copies: bool) -> None:
         """With the snapshots that were taken of them."""
         await self.kill(children)
+        await self._finish_copies()
         for snapshot in [one for one in self.snapshots.values() if one.source in children]:
             await self.remove_snapshot(snapshot, keep_copies)
         for snapshot in {child.snapshot for child in children if child.snapshot}:
@@ -279,6 +309,8 @@ class Family:
         await asyncio.to_thread(workspaces.remove_tree, snapshot.folder)
 
     async def close(self, keep_copies: bool) -> None:
+        self._closing = True
+        await self._finish_copies()
         for snapshot in [one for one in self.snapshots.values() if one.source is self.source]:
             await self.remove_snapshot(snapshot, keep_copies)
         for task in list(self._tasks):

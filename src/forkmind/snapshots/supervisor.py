@@ -194,7 +194,7 @@ class Supervisor:
                 + (source.refusal or "It needs a `live.branch_point()` call or a LangGraph step; or raise --timeout.")
             )
         made: Snapshot = await wanted
-        if not await within(60, made.paused, made.frozen):
+        if not await within(60, made.paused, made.frozen) or made.gone.is_set():
             raise BranchError(f"{source.name} could not be forked. See its output.")
         return made.describe()
 

@@ -126,8 +126,9 @@ def keep(changed: list[FileChange], files: Path, origin: Path, force: bool) -> l
     pending = [one for one in changed if now[one.path] != one.after]
     conflicts = [one.path for one in pending if now[one.path] != one.before]
     for one in pending:
-        if now[one.path] == "folder":  # It is to go, and may have gained files.
-            conflicts += [path for inner in _entries(origin / one.path) if (path := f"{one.path}/{inner}") not in own]
+        if now[one.path] == "folder":  # It is to go, and may hold what the child never saw, such as a store.
+            inside = (str(inner.relative_to(origin)) for inner in (origin / one.path).rglob("*"))
+            conflicts += [path for path in inside if path not in own]
         if one.after and fingerprint(files, one.path, origin) != one.after:
             raise ForkMindError(f"{files / one.path} is missing or was changed, so nothing was kept. Spawn it again.")
     parents = {str(parent) for one in pending if one.after for parent in Path(one.path).parents[:-1]} - own

@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import aiosqlite
 import uvloop
 from common import HINTS, ask, say
 
@@ -20,6 +21,11 @@ def refusal(hints=HINTS, **options):
 
 async def in_a_loop():
     return refusal()
+
+
+async def with_aiosqlite():
+    async with aiosqlite.connect(":memory:"):
+        return refusal()
 
 
 said, stop = {}, threading.Event()
@@ -40,4 +46,5 @@ while not os.access("arrived", os.F_OK):
     asyncio.run(asyncio.sleep(0.01))
 said["call"] = refusal(ignore_threads=["poller", "call*"])
 stop.set()
+said["aiosqlite"] = asyncio.run(with_aiosqlite())
 say(None, said)

@@ -14,7 +14,7 @@ from forkmind.snapshots.agent.link import RUN, BranchError, Link
 
 if sys.platform != "win32":
     from forkmind.snapshots.agent.freezing import Inventory, freeze
-    from forkmind.snapshots.agent.settling import SELF, WORKSPACE
+    from forkmind.snapshots.agent.settling import SELF, WORKSPACE, own_order
 
 _PATIENCE_S, _SAFE_POINT_PATIENCE_S = 3.0, 0.5
 _FROZEN = "FORKMIND_SNAPSHOT_PIDS"
@@ -62,7 +62,7 @@ class Branch:
 
 def _this_process(snapshot: str | None = None) -> Branch:
     own, workspace = json.loads(os.environ.get(SELF, "{}")), os.environ.get(WORKSPACE)
-    return Branch(own.get("name"), own.get("hint"), Path(workspace) if workspace else None, snapshot)
+    return Branch(own.get("name"), own_order.get("hint"), Path(workspace) if workspace else None, snapshot)
 
 
 def _reap() -> None:
@@ -116,9 +116,8 @@ def branch(
             '`hints` maps each child\'s name to its hint. Give at least one, as in {"brief": "Be brief."}.'
         )
     _reap()
-    return _take(
-        link, dict(hints), None if workspace is None else os.path.realpath(workspace), ignore_threads, _PATIENCE_S
-    )
+    ignored = [ignore_threads] if isinstance(ignore_threads, str) else ignore_threads
+    return _take(link, dict(hints), None if workspace is None else os.path.realpath(workspace), ignored, _PATIENCE_S)
 
 
 def branch_point() -> Branch:

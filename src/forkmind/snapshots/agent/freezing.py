@@ -5,9 +5,10 @@ import json
 import os
 import select
 import signal
+import socket
 import sys
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,10 +45,14 @@ class Inventory:
 def freeze(link: Link, snapshot: str, workspace: str | None, held: Inventory) -> int:
     """Returns the snapshot's process id in the caller, and 0 in each child that is ever spawned from it."""
     copies = {one.number: descriptors.private_copy(one.number) for one in held.open if one.kind == "unlinked"}
-    if pid := os.fork():
+    with ExitStack() as ours:
         for copy in copies.values():
-            os.close(copy)
-        return pid
+            ours.callback(os.close, copy)
+        # Made before the fork, so that the supervisor sees it close however early the snapshot dies.
+        channel = ours.enter_context(link.send("frozen", snapshot=snapshot))
+        if pid := os.fork():
+            return pid
+        ours.pop_all()
     try:
         gc.freeze()  # Collecting would write to every page, and so copy the heap.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -56,7 +61,7 @@ def freeze(link: Link, snapshot: str, workspace: str | None, held: Inventory) ->
         all_loops = loops.open_loops(held.loop, sum(one.kind == "poller" for one in held.open))
         mappings = descriptors.shared_mappings()
         on_child_exit = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        order = _serve(link, snapshot)
+        order = _serve(channel)
         signal.signal(signal.SIGCHLD, on_child_exit)
         _become_child(link, order, held, mappings)
         loops.renew(all_loops, held.loop)
@@ -89,9 +94,9 @@ def _let_go(held: Inventory, workspace: str | None, copies: dict[int, int]) -> N
     gc.freeze()
 
 
-def _serve(link: Link, snapshot: str) -> Order:
+def _serve(channel: socket.socket) -> Order:
     """Returns only in a child. Ends with its supervisor, and takes its children along."""
-    channel, unread, children = link.send("frozen", snapshot=snapshot, pid=os.getpid()), b"", dict[int, str]()
+    unread, children = b"", dict[int, str]()
     poller = select.poll()
     poller.register(channel, select.POLLIN)
 

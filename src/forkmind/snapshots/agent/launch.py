@@ -31,7 +31,7 @@ def main(verb: str, text: str, *command: str) -> None:
         if given["namespaces"]:
             mounts.join(*given["namespaces"])
         os.chdir(given["workspace"])
-        os.environ["PWD"] = given["workspace"]
+        os.environ["PWD"] = os.environ[settling.WORKSPACE] = given["workspace"]
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that is inherited.
         signal.signal(number, signal.SIG_DFL)
     try:

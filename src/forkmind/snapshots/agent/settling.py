@@ -17,6 +17,8 @@ WORKSPACE = "FORKMIND_WORKSPACE"
 
 Order = dict[str, Any]  # What the supervisor says about one child.
 
+own_order: Order = {}  # This process's. A hint stays out of the environment, where a long one would break exec.
+
 
 def proxy_ports() -> list[int]:
     """This process's port, and then its ancestors', which its clients may still name."""
@@ -53,8 +55,9 @@ def take_port(order: Order) -> None:
     for name, value in os.environ.items():
         if (changed := re.sub(rf"(?<=://127\.0\.0\.1:){old[0]}\b", str(new), value)) != value:
             os.environ[name] = changed
+    own_order.update(order)
     os.environ[RUN] = order["id"]
-    os.environ[SELF] = json.dumps({"name": order["name"], "hint": order["hint"], "ports": [new, *old]})
+    os.environ[SELF] = json.dumps({"name": order["name"], "ports": [new, *old]})
 
     def turned(connect: Any) -> Any:
         def to_own_port(self: socket.socket, address: Any) -> Any:

@@ -23,9 +23,13 @@ def _stack(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def _module_of(thread: Any) -> str | None:
+    """That of the code which the thread was started to run."""
+    return getattr(getattr(thread, "_target", None) or type(thread), "__module__", None)
+
+
 def _executor_of(thread: Any) -> Any:
-    target = getattr(thread, "_target", None)
-    return thread._args[0]() if getattr(target, "__module__", "") == "concurrent.futures.thread" else None
+    return thread._args[0]() if _module_of(thread) == "concurrent.futures.thread" else None
 
 
 def _is_anyio(thread: Any) -> bool:
@@ -61,6 +65,18 @@ def _described(thread: threading.Thread, frame: FrameType | None) -> str:
     )
 
 
+def _refusal(busy: list[threading.Thread], frames: dict[int, FrameType]) -> BranchError:
+    named = "; ".join(_described(one, frames.get(one.ident or 0)) for one in busy)
+    remedy = (
+        "Let them finish first. If no child needs them, name them in `ignore_threads` or FORKMIND_LIVE_IGNORE_THREADS."
+    )
+    if any(_module_of(one) == "aiosqlite.core" for one in busy):  # It never finishes, and a child would wait for it.
+        remedy = (
+            "Close aiosqlite's connections. In place of AsyncSqliteSaver, use InMemorySaver or a synchronous graph."
+        )
+    return BranchError(f"These threads are busy, and would not exist in a child: {named}. {remedy}")
+
+
 def idle_workers(ignored: Sequence[str], patience_s: float) -> list[Any]:
     """Waits for pools to finish their work. Raises when any other thread stays."""
     if threading.current_thread() is not threading.main_thread():
@@ -81,13 +97,9 @@ def idle_workers(ignored: Sequence[str], patience_s: float) -> list[Any]:
         busy = [one for one in others if not _is_idle(one, frames.get(one.ident or 0))]
         if not others or (quiet and not busy):  # Twice, since a worker may just have taken its work.
             return [one if _is_anyio(one) else _executor_of(one) for one in others]
-        if (quiet := not busy) is False and time.monotonic() > deadline:
-            raise BranchError(
-                f"These threads are busy, and would not exist in a child: "
-                f"{'; '.join(_described(one, frames.get(one.ident or 0)) for one in busy)}. "
-                "Let them finish first. If no child needs them, "
-                "name them in `ignore_threads` or FORKMIND_LIVE_IGNORE_THREADS."
-            )
+        quiet = not busy
+        if busy and time.monotonic() > deadline:
+            raise _refusal(busy, frames)
         for one in busy:
             _release_stream_waiter(frames.get(one.ident or 0))
         time.sleep(_LOOK_AGAIN_S)
