@@ -107,3 +107,19 @@ def test_the_lease_of_an_exporter_that_hangs_runs_out(box, database, upstream, m
     release.set()
     thread.join()
     assert not stuck.catch_up() and len(upstream.seen) == 2
+
+
+@pytest.mark.both_engines
+def test_workers_export_each_attempt_once_and_give_the_same_counts(box, receiver):
+    box.env["FORKMIND_OTLP_ENDPOINT"] = receiver.url
+    box.start("--workers", "2")
+    ids = [box.chat(user(str(number))).id for number in range(20)]
+    counted = b'forkmind_attempts_total{model="m",provider="openai",state="complete"} 20.0'
+    assert all(counted in box.http("GET", "/metrics").body for _ in range(10))
+    box.stop()
+    assert receiver.nodes == ids
+
+
+def test_a_bad_endpoint_is_refused_before_any_worker_starts(box):
+    box.env["FORKMIND_OTLP_ENDPOINT"] = "collector"
+    assert "FORKMIND_OTLP_ENDPOINT is not an http" in box.cli("start", "--workers", "2", code=2).err

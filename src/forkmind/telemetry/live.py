@@ -2,28 +2,39 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from forkmind.errors import InputError
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 
+if TYPE_CHECKING:
+    from forkmind.telemetry.exporter import Exporter
+
 ENDPOINT = "FORKMIND_OTLP_ENDPOINT"
 CONTENT = "FORKMIND_OTLP_CONTENT"
+
+
+def configured_exporter(settings: Settings, database: Database) -> "Exporter | None":
+    """Refuses a bad setting. It starts no thread and opens no connection."""
+    if not settings.env.get(ENDPOINT):
+        return None
+    from forkmind.telemetry.exporter import Exporter
+
+    content = settings.env.get(CONTENT, "").strip().lower()
+    if content not in ("", "0", "false", "1", "true"):
+        raise InputError(f"{CONTENT} is {content!r}. Set it to 1 to export messages, or to 0.")
+    return Exporter(settings, database, settings.env[ENDPOINT], ENDPOINT, content=content in ("1", "true"))
 
 
 @contextmanager
 def exporting(settings: Settings, database: Database) -> Iterator[None]:
     """Starts a thread, so enter it after any fork."""
-    if not settings.env.get(ENDPOINT):
+    if not (exporter := configured_exporter(settings, database)):
         yield
         return
-    from forkmind.telemetry.exporter import Exporter
     from forkmind.telemetry.follower import Follower
 
-    content = settings.env.get(CONTENT, "").strip().lower()
-    if content not in ("", "0", "false", "1", "true"):
-        raise InputError(f"{CONTENT} is {content!r}. Set it to 1 to export messages, or to 0.")
-    exporter = Exporter(settings, database, settings.env[ENDPOINT], ENDPOINT, content=content in ("1", "true"))
     follower = Follower(database, exporter)
     follower.start()
     try:
