@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo start test lint format bench web
+.PHONY: install demo start test lint format bench web docs
 
 install: .venv/installed
 
@@ -27,6 +27,10 @@ format: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench $(ARGS)
+
+# Rewrites the generated references.
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
 
 # Rebuilds the dashboard's committed types and bundle. Needs Node.js.
 web: .venv/installed

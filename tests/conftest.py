@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from tests.support.postgres import Postgres
 from tests.support.sandbox import Sandbox
 from tests.support.upstream import Upstream
 
@@ -16,10 +17,28 @@ def upstream():
         yield server
 
 
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_engines") and "engine" in metafunc.fixturenames:
+        metafunc.parametrize("engine", ["sqlite", "postgres"])
+
+
 @pytest.fixture
-def box(tmp_path, upstream):
+def engine():
+    return "sqlite"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres("-F") as server:
+        yield server
+
+
+@pytest.fixture
+def box(tmp_path, upstream, engine, request):
     """An empty project whose default providers are the scripted upstream."""
     with Sandbox(tmp_path, upstream.url) as sandbox:
+        if engine == "postgres":
+            sandbox.env["FORKMIND_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
         yield sandbox
 
 

@@ -1,10 +1,12 @@
 import re
+import runpy
 import subprocess
 import sys
 
 import pytest
 
 import forkmind
+from forkmind.configuration import VARIABLES
 from forkmind.providers.registry import BUILT_IN
 from tests.support import ROOT
 
@@ -50,3 +52,14 @@ def test_every_public_name_field_and_route_is_documented(served):
 def test_the_providers_are_as_documented():
     page = PAGES["configuration.md"].read_text()
     assert [one for one in BUILT_IN if f"| `{one.name}` | `{one.url}` |" not in page] == [BUILT_IN[-1]]
+
+
+def test_the_generated_references_are_current():
+    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
+        assert path.read_text() == text, "Run `make docs`."
+
+
+def test_every_variable_is_described_and_every_page_is_listed():
+    used = {name for path in ROOT.glob("src/**/*.py") for name in re.findall(r"FORKMIND_[A-Z_]+", path.read_text())}
+    assert used - set(VARIABLES) == {"FORKMIND_BRANCH", "FORKMIND_LIVE", "FORKMIND_SNAPSHOT_PIDS"}  # Private ones.
+    assert [page for page in PAGES if f"(docs/{page})" not in PAGES["README.md"].read_text()] == ["README.md"]

@@ -46,6 +46,13 @@ class TooLargeError(InputError):
     title = "too large"
 
 
+class ForbiddenError(InputError):
+    """A shared server does not do this."""
+
+    http_status = 403
+    title = "forbidden"
+
+
 class StoreError(ForkMindError):
     """The store cannot be read or written."""
 

@@ -9,47 +9,15 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
+from forkmind.configuration import USER_ONLY, ChatConfig, Config, ProviderConfig
 from forkmind.errors import InputError
 from forkmind.files import read_text
 
 STORE_NAME = ".forkmind"
-
-
-class ProviderConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    url: str | None = None
-    dialect: str | None = None
-    key_env: str | None = None
-
-
-class _RerunConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    ignore: tuple[str, ...] = ()
-    ignore_fields: tuple[str, ...] = ()
-
-
-class ChatConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    provider: str | None = None
-    background_provider: str | None = None
-    background_model: str | None = None
-    models: dict[str, str] = {}  # By provider.
-    context_tokens: dict[str, Annotated[int, msgspec.Meta(gt=0)]] = {}  # By model.
-
-
-class _Config(msgspec.Struct, frozen=True):
-    host: str = "127.0.0.1"
-    port: int = 4500
-    mirror_json: bool = False
-    ca_bundle: str | None = None
-    providers: dict[str, ProviderConfig] = {}
-    rerun: _RerunConfig = _RerunConfig()
-    chat: ChatConfig = msgspec.field(default_factory=ChatConfig)
-
-
-# A project's config.toml arrives with a clone, so it must not decide where keys and prompts go.
-_USER_ONLY = ("providers", "ca_bundle")
 
 
 @dataclass(frozen=True)
@@ -65,7 +33,19 @@ class Settings:
     rerun_ignore: tuple[str, ...]
     rerun_ignore_fields: tuple[str, ...]
     chat: ChatConfig
+    allowed_hosts: tuple[str, ...]
+    shutdown_grace_s: int
+    redact: tuple[str, ...]
     warnings: tuple[str, ...]
+
+    @property
+    def database_url(self) -> str | None:
+        return self.env.get("FORKMIND_DATABASE_URL") or None
+
+    @property
+    def token(self) -> str | None:
+        """One that the user has set."""
+        return self.env.get("FORKMIND_TOKEN", "").strip() or None
 
     @property
     def token_file(self) -> Path:
@@ -113,14 +93,14 @@ def load_settings(
         raise InputError(f"FORKMIND_CONFIG names {user_config}, which is not a file. Correct it or unset it.")
     user_values = _read_config(user_config, warnings)
     project_values = _read_config(project_config, warnings)
-    for name in _USER_ONLY:
+    for name in USER_ONLY:
         if project_values.pop(name, None) is not None:
             warnings.append(f"Ignored `{name}` in {project_config}: only {user_config} may set it.")
     if project_values.get("host", "localhost") not in ("localhost", "127.0.0.1", "::1"):
         del project_values["host"]
         warnings.append(f"Ignored `host` in {project_config}: to listen off loopback, use --host or {user_config}.")
     chat = _merged(user_values.get("chat", {}), project_values.get("chat", {}))
-    config = msgspec.convert(user_values | project_values | {"chat": chat}, _Config)
+    config = msgspec.convert(user_values | project_values | {"chat": chat}, Config)
     return Settings(
         store_dir=store_dir,
         user_config=user_config,
@@ -133,6 +113,9 @@ def load_settings(
         rerun_ignore=config.rerun.ignore,
         rerun_ignore_fields=config.rerun.ignore_fields,
         chat=config.chat,
+        allowed_hosts=(*config.allowed_hosts, *env.get("FORKMIND_ALLOWED_HOSTS", "").replace(",", " ").split()),
+        shutdown_grace_s=config.shutdown_grace_s,
+        redact=config.redact,
         warnings=tuple(warnings),
     )
 
@@ -153,11 +136,11 @@ def _read_config(path: Path, warnings: list[str]) -> dict[str, Any]:
         return {}
     try:
         values = tomllib.loads(read_text(path))
-        msgspec.convert(values, _Config)
+        msgspec.convert(values, Config)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise InputError(f"{path} is not valid: {error}. Correct that setting or remove it.") from error
-    for name in sorted(values.keys() - set(_Config.__struct_fields__)):
-        close = difflib.get_close_matches(name, _Config.__struct_fields__, n=1)
+    for name in sorted(values.keys() - set(Config.__struct_fields__)):
+        close = difflib.get_close_matches(name, Config.__struct_fields__, n=1)
         guess = f" Did you mean `{close[0]}`?" if close else ""
         warnings.append(f"Ignored the unknown setting `{name}` in {path}.{guess}")
     return values

@@ -175,7 +175,7 @@ def test_a_port_in_use_is_explained(box):
 
 def test_binding_off_loopback_warns(box):
     box.start("--host", "0.0.0.0")
-    eventually(lambda: "no authentication" in box.log)
+    eventually(lambda: "nothing is encrypted" in box.log)
     assert box.http("GET", "/health", headers={"host": "192.0.2.1:4500"}).status == 200
     assert box.http("GET", "/health", headers={"host": "rebound.example"}).status == 403
 

@@ -4,6 +4,7 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -159,3 +160,13 @@ def test_a_program_keeps_the_terminal_and_outlives_ctrl_c(box, upstream):
             os.write(ours, keys)
     os.close(ours)
     assert (process.returncode, len(upstream.seen)) == (0, 1) and b"got hello 1" in screen
+
+
+def test_a_run_that_is_suspended_goes_on(box):
+    with box.spawn("run", "--", "sh", "-c", "echo up; read line", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        run.stdout.readline()
+        for number in (signal.SIGSTOP, signal.SIGCONT) * 2:
+            time.sleep(0.3)  # Longer than it waits for a signal at a time.
+            run.send_signal(number)
+        run.communicate(b"\n")
+    assert run.returncode == 0

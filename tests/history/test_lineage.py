@@ -5,6 +5,8 @@ from tests.support import assistant, cases, system, user
 from tests.support.recording import Recorder
 from tests.support.upstream import completion
 
+pytestmark = pytest.mark.both_engines
+
 CLIENTS = cases("clients")
 LONG = "A reply that is long enough to be no coincidence."
 

@@ -10,6 +10,8 @@ from tests.support import assistant, system, user
 from tests.support.recording import Recorder
 from tests.support.upstream import completion
 
+pytestmark = pytest.mark.both_engines
+
 
 @pytest.fixture
 def record(box):

@@ -13,6 +13,8 @@ from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
 from tests.support.upstream import completion
 
+pytestmark = pytest.mark.both_engines
+
 TEXT = st.text(st.characters() | st.sampled_from('\ud83d\0"\\ ,[}'), max_size=12)
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXT
 VALUES = st.recursive(

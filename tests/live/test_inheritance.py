@@ -69,7 +69,7 @@ def test_warm_connections_never_mix_answers(place, upstream, style):
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(place.dir / "ca.pem")
     upstream.script = repeat
-    place.env |= {"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k"}
+    place.env |= {"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k", "FORKMIND_TOKEN": "t" * (style == "asyncio")}
     with Upstream(repeat, tls) as secure:
         place.agent("clients", style, f"{secure.url}/v1/chat/completions")
     assert len({id(seen.connection) for seen in secure.seen}) == 3  # Each process kept one alive.

@@ -120,7 +120,7 @@ def test_an_agent_without_a_safe_point_is_not_waited_for_for_ever(place):
 
 
 def test_reruns_fan_out_in_any_language(place, upstream, kind):
-    curl = need("curl", "curl")
+    curl, place.env["FORKMIND_TOKEN"] = need("curl", "curl"), "a-token-that-the-proxy-supplies"
     body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "%s"}]})
     ask = f"{curl} -s $OPENAI_BASE_URL/chat/completions -d '{body}'"
     place.cli("run", "--", "sh", "-c", f'{ask % "one"}; {ask % "two"} > "${{FORKMIND_WORKSPACE:-work}}/answer"')

@@ -10,6 +10,8 @@ from forkmind.spaces.forms import as_yaml, parse_draft
 from tests.spaces.conftest import echo
 from tests.support.sandbox import Sandbox
 
+pytestmark = pytest.mark.both_engines
+
 BACKGROUND = 'background_provider = "anthropic"\nbackground_model = "small"\n'
 
 

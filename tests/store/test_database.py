@@ -15,8 +15,9 @@ from tests.support import user
 from tests.support.recording import Recorder
 
 
-def test_the_migrations_build_the_declared_schema(tmp_path):
-    with closing(Database(tmp_path)) as database, database.write() as connection:
+@pytest.mark.both_engines
+def test_the_migrations_build_the_declared_schema(box):
+    with closing(Database(box.store, box.settings().database_url)) as database, database.write() as connection:
         options = {"include_name": lambda name, kind, parents: not (name or "").startswith("trigram")}
         context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, schema.metadata) == []
@@ -51,6 +52,7 @@ def test_a_file_that_is_no_database_is_named_and_left(box):
     assert (box.store / "history.db").read_bytes() == b"not a database" * 100
 
 
+@pytest.mark.both_engines
 def test_processes_that_start_together_make_one_store(box):
     starting = [box.spawn("init", stdout=subprocess.DEVNULL) for _ in range(4)]
     assert [process.wait() for process in starting] == [0] * 4

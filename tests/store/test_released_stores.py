@@ -7,6 +7,8 @@ from forkmind.store.folder import FORMAT_VERSION
 from tests.support import ROOT, assistant, user
 from tests.support.recording import Recorder
 
+pytestmark = pytest.mark.both_engines
+
 
 def holds(new, old):
     """Later versions may add fields."""
@@ -19,7 +21,11 @@ def holds(new, old):
 @pytest.mark.parametrize("source", ["store.zip", "export.jsonl"])
 def test_what_a_release_wrote_opens_whole_and_can_be_continued(box, version, source):
     saved = ROOT / f"tests/cases/stores/{version}"
-    shutil.unpack_archive(saved / source, box.store) if source == "store.zip" else box.cli("import", saved / source)
+    if source == "store.zip":
+        box.env.pop("FORKMIND_DATABASE_URL", None)
+        shutil.unpack_archive(saved / source, box.store)
+    else:
+        box.cli("import", saved / source)
     exports = (box.cli("export").stdout, (saved / "export.jsonl").read_bytes())
     assert holds(*([json.loads(line) for line in export.splitlines()] for export in exports))
     project = box.open()

@@ -14,6 +14,7 @@ from forkmind.capsules.sealed import capsule_id_for, naming_key, seal_content
 from forkmind.capsules.sealing import CapsuleKeys, new_key
 from forkmind.capsules.vault import Vault
 from forkmind.errors import ForkMindError, InputError, NotFoundError
+from forkmind.history import retention
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.conversationtext import conversation_at
 from forkmind.store.database import Database
@@ -119,14 +120,25 @@ def _store(vault: Vault, content: Content, provenance: Provenance, notes: list[s
     )
 
 
-def save_node(vault: Vault, database: Database, ref: str, title: str | None = None, digest: str | None = None) -> Saved:
-    """The conversation as the model saw it at that node, and its reply."""
+def save_node(
+    vault: Vault,
+    database: Database,
+    ref: str,
+    title: str | None = None,
+    digest: str | None = None,
+    *,
+    purge: bool = False,
+) -> Saved:
+    """The conversation as the model saw it at that node, and its reply. `purge` then removes its nodes."""
     with database.read() as connection:
         dialect, items, ids, answered = conversation_at(connection, ref)
     title = title or f"lineage {ids[0]}→{ids[-1]} ({len(ids)} turn{'s' * (len(ids) > 1)})"
     saved = save(vault, checked(items, title, digest, ids, dialect.name))
     if not answered:
         saved.notes.append(f"Node {ids[-1]} has no complete reply, so the capsule ends with its request.")
+    if purge:  # `save` has read every segment back.
+        removed = retention.purge(database, ids)
+        saved.notes.extend([f"Removed {removed.nodes} of its {len(ids)} nodes from the history.", *removed.notes])
     return saved
 
 

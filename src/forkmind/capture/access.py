@@ -9,11 +9,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from forkmind.errors import ForkMindError, InputError
+from forkmind.providers.urls import is_loopback, origin
 from forkmind.settings import Settings
 
 HEADER = "x-forkmind-token"
 COOKIE = "forkmind_session"
-VARIABLE = "FORKMIND_TOKEN"
+ADMITTED = "forkmind.admitted"  # In a request's ASGI scope.
+OPEN_PATHS = ("/health", "/sign-in")
 
 _SHAPE = re.compile(r"[A-Za-z0-9._~+=-]{1,512}")
 
@@ -31,10 +33,10 @@ class NoTokenError(ForkMindError):
 
 def load_token(settings: Settings) -> str:
     """FORKMIND_TOKEN, else the user's own, which is made on first use."""
-    if given := settings.env.get(VARIABLE):
-        if not _SHAPE.fullmatch(given.strip()):
-            raise InputError(f"{VARIABLE} must fit in a URL. Use letters, digits and any of . _ ~ + = -")
-        return given.strip()
+    if given := settings.token:
+        if not _SHAPE.fullmatch(given):
+            raise InputError("FORKMIND_TOKEN must fit in a URL. Use letters, digits and any of . _ ~ + = -")
+        return given
     path, made = settings.token_file, secrets.token_urlsafe(32)
     with suppress(OSError):  # Without a home to keep it in, it lasts as long as this process.
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -46,16 +48,27 @@ def load_token(settings: Settings) -> str:
     return made
 
 
+def token_for(settings: Settings, url: str) -> str | None:
+    """What a client sends to the ForkMind at that URL. The user's own file is only for a server on this host."""
+    if settings.token or not is_loopback(origin(url)[1]):
+        return settings.token
+    with suppress(OSError):
+        return settings.token_file.read_text(errors="replace").strip()
+    return None
+
+
 class Access:
-    def __init__(self, token: str, *, required: bool) -> None:
+    def __init__(self, token: str, *also: str, required: bool) -> None:
         """Unless it is `required` everywhere, only routes that ask for it need it."""
-        self._token, self.required = token.encode(), required
-        self.session = hmac.new(self._token, b"dashboard", hashlib.sha256).hexdigest()  # The cookie's value.
+        self._tokens, self.required = [one.encode() for one in (token, *also)], required
+        self.session = hmac.new(token.encode(), b"dashboard", hashlib.sha256).hexdigest()  # The cookie's value.
 
     def is_token(self, given: str) -> bool:
-        return hmac.compare_digest(given.strip().encode(errors="replace"), self._token)
+        return any(hmac.compare_digest(given.strip().encode(errors="replace"), one) for one in self._tokens)
 
-    def admits(self, headers: Mapping[str, str]) -> bool:
+    def admits(self, headers: Mapping[str, str], in_path: str | None = None) -> bool:
+        if in_path is not None and self.is_token(in_path):
+            return True
         if HEADER in headers and self.is_token(headers[HEADER]):
             return True
         cookies = re.findall(rf"(?:^|;)\s*{COOKIE}\w*=([0-9a-f]+)", headers.get("cookie", ""))

@@ -44,14 +44,11 @@ class Sender:
         self._parser = RequestParser()
 
     async def send(self, call: Call, caller: Caller) -> Recording:
+        self.client.check(call.provider)
         started_us = now_us()
         request = await self._parse(call, call.content)
         original = await self._parse(call, call.original) if call.original else None
-        parent = call.parent or self.recorder.place(
-            original or request, call.parent_ref, call.run or self._run_id, call.notes
-        )
-        if call.previous_ref and parent.rule is None:
-            parent = self.recorder.place_after(call.previous_ref)
+        parent = call.parent or await self.recorder.place(original or request, call, call.run or self._run_id)
         sending = Sending(
             id=new_attempt_id(started_us),
             started_us=started_us,

@@ -7,13 +7,14 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from copy import copy
 
+from forkmind.capture.access import Access
 from forkmind.capture.asgi import Receive, Scope, Send
 from forkmind.capture.call import Call, Caller, Hooks
 from forkmind.capture.exchange import Sender
 from forkmind.capture.guard import Guard
 from forkmind.capture.proxy import Proxy
 from forkmind.capture.routing import Router
-from forkmind.capture.serving import HttpServer, listen, run_loop, url_of
+from forkmind.capture.serving import HttpServer, listen, run_loop
 from forkmind.history.clock import now_us
 from forkmind.history.records import Recording, RunRecord
 from forkmind.history.runs import check_run_name
@@ -44,13 +45,19 @@ class _TellingSender(Sender):
 class ProxyHost:
     """A private proxy, which can give further programs a port and hooks of their own."""
 
-    def __init__(self, sender: Sender, router: Router, port: int, hooks: Hooks | None) -> None:
-        self.sender, self._router = sender, router
+    def __init__(self, sender: Sender, router: Router, port: int, hooks: Hooks | None, token: str | None) -> None:
+        """Where the user has set a token, it needs one too. It puts its own in its URLs, where others may see it."""
+        self.sender, self._router, own = sender, router, secrets.token_hex(16)
+        self._access = Access(own, token, required=True) if token else None
+        self._prefix = f"/t/{own}" if token else ""
         self._proxies = {port: self._proxy(hooks)}
         self.server = HttpServer(self._dispatch, 1)
 
     def _proxy(self, hooks: Hooks | None) -> Proxy:
-        return Proxy(self.sender, self._router, Guard(_HOST), hooks=hooks, count_steps=True)
+        return Proxy(self.sender, self._router, Guard(_HOST), access=self._access, hooks=hooks, count_steps=True)
+
+    def url_at(self, port: int) -> str:
+        return f"http://{_HOST}:{port}{self._prefix}"
 
     async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._proxies[scope["server"][1]](scope, receive, send)
@@ -83,17 +90,16 @@ def private_proxy(
     """
     registry = Registry(settings)
     listener = listen(_HOST, 0)
-    started: Future[HttpServer] = Future()
+    started: Future[ProxyHost] = Future()
 
     async def serve() -> None:
         sender = _TellingSender(settings, database, run.id if run else None, after_send)
         try:
             if run:
                 sender.recorder.save_run(copy(run))
-            port = listener.getsockname()[1]
-            host = ProxyHost(sender, Router(registry, port, overrides), port, hooks)
+            host = ProxyHost(sender, Router(registry, port, overrides), port, hooks, settings.token)
             async with companion(host):
-                started.set_result(host.server)
+                started.set_result(host)
                 await host.server.serve_until_stopped(listener)
         finally:
             if run:
@@ -110,12 +116,12 @@ def private_proxy(
             started.set_exception(error)
 
     with listener:
-        url = url_of(listener)
+        port = listener.getsockname()[1]
         thread = threading.Thread(target=work, name="forkmind-proxy", daemon=True)
         thread.start()
-        server = started.result()
+        host = started.result()
         try:
-            yield url
+            yield host.url_at(port)
         finally:
-            server.should_exit = True
+            host.server.should_exit = True
             thread.join()

@@ -78,7 +78,8 @@ def _forward_unless_from_terminal(child: "subprocess.Popen[bytes]", numbers: lis
     try:
         while child.poll() is None:
             sent = signal.sigtimedwait(waited, 0.2)
-            if sent and sent.si_signo != signal.SIGCHLD and (sent.si_code <= 0 or sent.si_signo not in _FROM_KEYBOARD):
+            # After a stop that outlasts the timeout, some Pythons return uninitialised memory and not None.
+            if sent and sent.si_signo in numbers and (sent.si_code <= 0 or sent.si_signo not in _FROM_KEYBOARD):
                 child.send_signal(sent.si_signo)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -3,20 +3,25 @@
 import asyncio
 import itertools
 from contextlib import closing
+from urllib.parse import unquote
 
+from forkmind.capture.access import ADMITTED, COOKIE, OPEN_PATHS, Access, NoTokenError, without_session
 from forkmind.capture.asgi import App, HttpCaller, Receive, Scope, Send
 from forkmind.capture.call import Call, HangUpError, Hooks
 from forkmind.capture.exchange import Sender, pass_on
 from forkmind.capture.guard import Guard
 from forkmind.capture.routing import Router, is_provider_path
 from forkmind.errors import ForkMindError
-from forkmind.providers.answer import Answer, error_answer
+from forkmind.providers.answer import Answer, ReadyAnswer, error_answer, json_answer
 from forkmind.providers.credentials import Headers
+from forkmind.providers.urls import split_token
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_at
 from forkmind.wire.encoding import decode_if_possible
 from forkmind.wire.messages import MESSAGES
+
+_TO_SIGN_IN = b'<!doctype html><meta http-equiv="refresh" content="0;url=/sign-in"><a href="/sign-in">Sign in</a>'
 
 
 class Proxy:
@@ -26,6 +31,7 @@ class Proxy:
         router: Router,
         guard: Guard,
         *,
+        access: Access | None = None,
         behind: App | None = None,
         hooks: Hooks | None = None,
         count_steps: bool = False,
@@ -33,7 +39,7 @@ class Proxy:
         """`behind` gets the requests that are not for a provider. Without it, all are relayed."""
         self._sender = sender
         self._router = router
-        self._guard = guard
+        self._guard, self._access = guard, access
         self._behind = behind
         self._hooks = hooks or Hooks()
         self._steps = itertools.count(1) if count_steps else itertools.repeat(None)
@@ -41,11 +47,15 @@ class Proxy:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = [(name.decode("latin-1"), value.decode(errors="replace")) for name, value in scope["headers"]]
         named, path = dict(headers), scope["raw_path"].decode("latin-1")
-        caller = HttpCaller(receive, send)
+        caller, (token, path) = HttpCaller(receive, send), split_token(path)
+        if token is not None:
+            scope["raw_path"], scope["path"] = path.encode("latin-1"), unquote(path)
         recorded = dialect_at(path) if scope["method"] == "POST" else None
         dialect = recorded or _likely_dialect(path, named)
         if objection := self._guard.objection(named.get("host", ""), named.get("origin")):
             await _answer(error_answer(dialect, 403, "forbidden", objection), caller)
+        elif not self._lets_in(scope, named, token, path):
+            await _answer(_unauthorized(dialect, path, named), caller)
         elif self._behind and not is_provider_path(path):
             await self._behind(scope, receive, send)
         elif named.get("upgrade", "").lower() == "websocket":  # 426 makes Codex fall back at once.
@@ -59,8 +69,18 @@ class Proxy:
             except HangUpError:
                 pass
 
+    def _lets_in(self, scope: Scope, named: dict[str, str], token: str | None, path: str) -> bool:
+        """Notes in the scope whether it has the token, for the routes that always need it."""
+        if self._access is None or (not self._access.required and is_provider_path(path)):
+            return True
+        scope[ADMITTED] = self._access.admits(named, token)
+        return scope[ADMITTED] or not self._access.required or (self._behind is not None and path in OPEN_PATHS)
+
     async def _relay(self, scope: Scope, caller: HttpCaller, headers: Headers, dialect: Dialect, record: bool) -> None:
         named, query = dict(headers), scope["query_string"].decode("latin-1")
+        if COOKIE in named.get("cookie", ""):
+            cleaned = ((name, without_session(value) if name == "cookie" else value) for name, value in headers)
+            headers = [(name, value) for name, value in cleaned if value or name != "cookie"]
         provider, path = self._router.route(scope["raw_path"].decode("latin-1"), named, dialect)
         content = body = await caller.read_body(named.get("content-length", ""))
         if not record:
@@ -76,6 +96,15 @@ class Proxy:
         call.previous_ref = named.get("x-forkmind-previous")
         self._hooks.before_send(call)
         await self._sender.send(call, caller)
+
+
+def _unauthorized(dialect: Dialect, path: str, headers: dict[str, str]) -> Answer:
+    error = NoTokenError()
+    if is_provider_path(path):
+        return error_answer(dialect, 401, "token_required", str(error))
+    if "text/html" in headers.get("accept", ""):
+        return ReadyAnswer(401, [("content-type", "text/html")], [_TO_SIGN_IN])
+    return json_answer(401, {"error": error.title, "message": str(error)})
 
 
 def _likely_dialect(path: str, headers: dict[str, str]) -> Dialect:

@@ -1,7 +1,6 @@
-"""The event loop's side of recording: where a request goes in the graph, and waiting for its commit."""
+"""The event loop's side of recording: what is in flight, and waiting for its commit."""
 
 import asyncio
-import logging
 import time
 from collections import deque
 from collections.abc import Callable
@@ -9,19 +8,17 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from forkmind.capture.call import Call
 from forkmind.capture.commit import price
 from forkmind.capture.helper import Helper
+from forkmind.capture.placing import Placer
 from forkmind.capture.writer import Health, Job, Writer
-from forkmind.errors import InputError, StoreError
-from forkmind.history.lineage import Parent, ParentFinder, Strangers, Unstored, keys_for, may_have_parent
+from forkmind.history.lineage import Parent, Unstored, keys_for
 from forkmind.history.records import Recording, RunRecord
-from forkmind.history.refs import resolve
 from forkmind.history.requests import Request
 from forkmind.store.database import Database
 from forkmind.store.links import Candidate
 from forkmind.wire.neutral import Reply, State
-
-log = logging.getLogger("forkmind")
 
 # A reply's last bytes wait two seconds at most. The writer gives up first; if it is stuck, we spool.
 _WRITER_DEADLINE_S = 1.5
@@ -44,55 +41,24 @@ class Recorder:
     """Belongs to the event loop that it is made on."""
 
     def __init__(self, database: Database, mirror_json: bool, may_use_helper: bool) -> None:
-        self._database = database
+        self._remote = database.is_remote
         self._loop = asyncio.get_running_loop()
         self._unstored = Unstored()
-        self._strangers = Strangers()
         self._sent: dict[str, str] = {}  # Attempt id to node id, from when the id is known until it is stored.
+        self._placer = Placer(database, self._unstored, self._sent)
         self._delayed: deque[str] = deque()
         self._group: _Group | None = None
         self._open_calls = 0
         self._stirred = False  # A call began or ended since the last look.
-        self._helper = Helper(database.folder) if may_use_helper and not mirror_json else None
+        self._helper = Helper(database.folder) if may_use_helper and not (mirror_json or database.is_remote) else None
         self._writer = Writer(database, mirror_json, lambda: self._from_writer(self._forget_delayed))
 
     @property
     def health(self) -> Health:
         return self._writer.health
 
-    def place(self, request: Request, parent_ref: str | None, run_id: str | None, notes: list[str]) -> Parent:
-        if parent_ref and (named := self._named_parent(parent_ref, notes)):
-            return named
-        if not may_have_parent(request):
-            return Parent()
-        try:
-            with self._database.read() as connection:
-                parent = ParentFinder(connection, self._unstored, self._strangers, request, run_id).find()
-        except StoreError:
-            notes.append("The store could not be read, so the parent may be wrong.")
-            parent = ParentFinder(None, self._unstored, self._strangers, request, run_id).find()
-        if request.head.previous_response_id and parent.rule != "previous_response_id":
-            notes.append("previous_response_id names a response that was not recorded.")
-        return parent
-
-    def place_after(self, ref: str) -> Parent:
-        found = self._named_parent(ref, None)
-        return found._replace(rule="previous") if found and found.node_id else Parent()
-
-    def _named_parent(self, ref: str, notes: list[str] | None) -> Parent | None:
-        if ref.lower() == "none":
-            return Parent(rule="header")
-        try:
-            with self._database.read() as connection:
-                found = resolve(connection, ref)
-            return Parent(found.node.id, found.attempt.id, "header")
-        except (InputError, StoreError) as error:
-            if attempt_id := next((attempt for attempt, node in self._sent.items() if node == ref), None):
-                return Parent(ref, attempt_id, "header")
-            if notes is not None:
-                notes.append(f"Ignored x-forkmind-parent {ref[:80]!r}: {error.title}.")
-                log.warning("%s", notes[-1])
-            return None
+    async def place(self, request: Request, call: Call, run_id: str | None) -> Parent:
+        return await self._placer.place(request, call, run_id)
 
     def begin(self, recording: Recording) -> None:
         self._sent[recording.sending.id] = recording.node_id
@@ -160,6 +126,8 @@ class Recorder:
 
     def _settle(self, group: _Group, stored: bool) -> None:
         for recording in group.recordings:
+            if self._remote:
+                self._placer.remember(recording)
             if stored:
                 self._forget(recording.sending.id)
             elif not group.settled.is_set():
@@ -198,4 +166,5 @@ class Recorder:
             self._hand_over(self._group)
         if self._helper:
             await self._helper.close()
+        self._placer.close()
         await asyncio.to_thread(self._writer.close)

@@ -17,8 +17,10 @@ from forkmind.cli import (
     recording,
     regression,
     replicas,
+    retention,
     sessions,
     spaces,
+    telemetry,
     timetravel,
     upkeep,
 )
@@ -30,7 +32,17 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, timetravel.rerun],
     "Keep context": sessions.TOP_LEVEL,
-    "Look after the store": [upkeep.init, upkeep.export, upkeep.import_, upkeep.verify, upkeep.doctor],
+    "Look after the store": [
+        upkeep.init,
+        upkeep.export,
+        upkeep.import_,
+        telemetry.otlp,
+        retention.backup,
+        retention.rm,
+        retention.prune,
+        upkeep.verify,
+        upkeep.doctor,
+    ],
 }
 
 

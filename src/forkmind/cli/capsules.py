@@ -42,19 +42,22 @@ def save(
     from_node: Annotated[
         str | None, Option("--from-node", "-n", metavar="REF", help="Archive this node's conversation.")
     ] = None,
+    purge: Annotated[bool, Option("--purge", help="Then remove those nodes from the history.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Encrypt messages into a capsule, read it back, and print the handle to keep in their place."""
     from forkmind.capsules import saving
     from forkmind.capsules.content import MAX_BYTES, parse_content
 
+    if purge and from_node is None:
+        raise InputError("--purge removes the nodes that were saved. Name them with --from-node.")
     if from_node is None:
         saved = saving.save(current_vault(), parse_content(*read_input(file, MAX_BYTES), title, digest))
     elif file:
         raise InputError("--file and --from-node both say what to save. Give one of them.")
     else:
         with opened() as database:
-            saved = saving.save_node(current_vault(), database, from_node, title, digest)
+            saved = saving.save_node(current_vault(), database, from_node, title, digest, purge=purge)
     _print_saved("Saved", saved, as_json)
 
 

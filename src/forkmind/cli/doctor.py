@@ -57,9 +57,9 @@ def examine(load: Callable[[], Settings]) -> Iterator[Finding]:
 
 def _store(settings: Settings) -> Iterator[tuple[Status, str]]:
     yield "ok", engine_version()
-    with closing(Database(settings.store_dir)) as database:
+    with closing(Database(settings.store_dir, settings.database_url)) as database:
         if database.exists:
-            yield "ok", f"{database.folder} holds {stats(database, Where()).nodes:,} nodes"
+            yield "ok", f"{database.engine.name} holds {stats(database, Where()).nodes:,} nodes"
         else:
             yield "ok", f"{database.folder} gets its database on the first write"
         if waiting := spooled(database):
@@ -79,7 +79,10 @@ def _disk(settings: Settings) -> Iterator[tuple[Status, str]]:
 
 def _port(settings: Settings) -> Iterator[tuple[Status, str]]:
     if not is_loopback(settings.host):
-        yield "warn", f"{settings.host} is not loopback, so others could read the history. Use 127.0.0.1."
+        yield (
+            "warn",
+            f"{settings.host} is not loopback. It needs the token, and has no TLS: put a reverse proxy in front.",
+        )
     try:
         listen(settings.host, settings.port).close()
     except ForkMindError as error:

@@ -222,7 +222,7 @@ def diff(
         terminal.print_json(found)
         return
     out = terminal.console()
-    out.print(plain(f"A {found.a} · B {found.b} · {count(len(found.files), 'file')} differ", "bold"))
+    out.print(plain(f"A {found.a} · B {found.b} · differences in {count(len(found.files), 'file')}", "bold"))
     for file in found.files:
         for line in (f"\n{file.path}", *file.patch.splitlines()):
             out.print(plain(line, {"+": "green", "-": "red", "\n": "bold"}.get(line[:1], "")), soft_wrap=True)

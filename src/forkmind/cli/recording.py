@@ -62,23 +62,31 @@ def summary(run: "Run") -> str:
     return f"forkmind: run {label}: {figures}\nforkmind: see it with `{log}`"
 
 
-def start(port: Port = None, host: Host = None) -> None:
+def start(
+    port: Port = None,
+    host: Host = None,
+    workers: Annotated[int, Option(min=1, max=64, help="How many processes serve.")] = 1,
+) -> None:
     """Serve the recording proxy, the dashboard and the HTTP API until Ctrl-C."""
+    from forkmind.providers.urls import is_loopback
     from forkmind.server.serve import serve
 
     settings = current_settings(host, port)
 
     def announce(url: str, sign_in: str) -> None:
+        where = database.engine.name if database.is_remote else settings.store_dir
+        base = f"{url}/t/$FORKMIND_TOKEN" if settings.token or not is_loopback(settings.host) else url
+        made = f"  export FORKMIND_TOKEN={sign_in.partition('=')[2]}\n" if base != url and not settings.token else ""
         terminal.note(
-            f"ForkMind is listening on {url} and recording into {settings.store_dir}\n"
+            f"ForkMind is listening on {url} and recording into {where}\n"
             f"  Dashboard: {sign_in}\n"
-            f"  export OPENAI_BASE_URL={url}/v1\n"
-            f"  export ANTHROPIC_BASE_URL={url}"
+            f"{made}  export OPENAI_BASE_URL={base}/v1\n"
+            f"  export ANTHROPIC_BASE_URL={base}"
         )
         _warn_off_loopback(settings.host)
 
     with opened(settings) as database:
-        serve(settings, database, announce)
+        serve(settings, database, announce, workers=workers)
 
 
 def demo(
@@ -121,6 +129,6 @@ def _warn_off_loopback(host: str) -> None:
 
     if not is_loopback(host):
         terminal.note(
-            f"Warning: {host} is not loopback, and there is no authentication. Anyone who can reach "
-            "this port can read the whole history and send requests through it. Use --host 127.0.0.1."
+            f"Warning: {host} is not loopback. Every request needs the token, but nothing is encrypted, "
+            "so put a reverse proxy with TLS in front."
         )

@@ -52,21 +52,26 @@ def export(
     layout: Annotated[
         Literal["nodes", "jsonl"] | None, Option("--format", help="Default: by the target's name.")
     ] = None,
+    redact: Annotated[bool, Option("--redact", help="Mask keys and tokens, for sharing. Leaves out spaces.")] = False,
+    patterns: Annotated[list[str] | None, Option("--redact-pattern", metavar="REGEX", help="Mask this too.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the whole history as plain JSON: `nodes/ID.json` files in a folder, or JSONL."""
     from forkmind.history.exporting import export_lines, export_path
+    from forkmind.history.redaction import Redactor
 
     if target == "-" and (as_json or layout == "nodes"):
         raise InputError("Without a target, stdout carries JSONL. Name a folder or a file to export to.")
     if target == "-" and sys.stdout.isatty():
         raise InputError("That would print the whole history. Name a folder or a .jsonl file, or pipe the output.")
-    with opened() as database:
+    settings = current_settings()
+    redactor = Redactor([*settings.redact, *(patterns or ())], settings.env) if redact or patterns else None
+    with opened(settings) as database:
         if target == "-":
-            transfer = export_lines(database, sys.stdout.buffer)
+            transfer = export_lines(database, sys.stdout.buffer, redactor)
             sys.stdout.flush()
         else:
-            transfer = export_path(database, Path(target), None if layout is None else layout == "jsonl")
+            transfer = export_path(database, Path(target), None if layout is None else layout == "jsonl", redactor)
     _report("Exported", transfer, as_json, to_stderr=target == "-")
 
 

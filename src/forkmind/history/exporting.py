@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from forkmind.errors import ForkMindError, InputError, StoreError
 from forkmind.files import atomic_file
@@ -25,15 +25,18 @@ from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import MAX_BODY_BYTES
 from forkmind.wire.jsontext import dumps, indent
 
+if TYPE_CHECKING:
+    from forkmind.history.redaction import Redactor
+
 _NPM_MANIFEST_VERSION = "0.1.0"
 
 
 class _Exporter:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, redactor: "Redactor | None" = None) -> None:
+        self._database, self._redactor = database, redactor
         self._documents = DocumentReader()
         self._parser = RequestParser()
-        self._nodes = self._attempts = self.runs = 0
+        self._nodes = self._attempts = self._runs = 0
         self._others = {"spaces": 0, "sessions": 0}
         self._skipped: list[str] = []
 
@@ -59,6 +62,9 @@ class _Exporter:
                 recordings.append(one)
             children = graph.child_ids(connection, node.id)
             tags = graph.tags_of(connection, [node.seq]).get(node.seq, [])
+        if self._redactor:
+            recordings = list(map(self._redactor.recording, recordings))
+            tags = [tag for tag in tags if self._redactor.text(tag) == tag]
         self._nodes += 1
         self._attempts += len(recordings)
         return encode_node(recordings, recordings[found.attempts.index(found.attempt)], children, tags)
@@ -74,15 +80,20 @@ class _Exporter:
         if data := self.encode(node):
             _write(path, data)
 
+    def all_runs(self) -> Iterator[RunRecord]:
+        for record in all_runs(self._database):
+            self._runs += 1
+            yield self._redactor.record(record) if self._redactor else record
+
     def spaces_and_sessions(self) -> Iterator[tuple[str, bytes]]:
-        """Each with its path in a folder."""
-        for file in space_files(self._database):
+        """Each with its path in a folder. A checkpoint is named by its content, and so cannot be redacted."""
+        for file in () if self._redactor else space_files(self._database):
             kind, owner = ("spaces", file.space) if isinstance(file, SpaceFile) else ("sessions", file.session)
             self._others[kind] += 1
             yield f"{kind}/{owner.id}.json", encode_space_file(file)
 
     def report(self) -> Transfer:
-        return Transfer(self._nodes, self._attempts, self.runs, self._skipped, **self._others)
+        return Transfer(self._nodes, self._attempts, self._runs, self._skipped, **self._others)
 
 
 @contextmanager
@@ -104,11 +115,10 @@ def write_run(folder: Path, record: RunRecord) -> None:
     _write(folder / "runs" / f"{record.id}.json", encode_run(record))
 
 
-def export_lines(database: Database, out: IO[bytes]) -> Transfer:
-    exporter = _Exporter(database)
-    for record in all_runs(database):
+def export_lines(database: Database, out: IO[bytes], redactor: "Redactor | None" = None) -> Transfer:
+    exporter = _Exporter(database, redactor)
+    for record in exporter.all_runs():
         out.write(encode_run(record) + b"\n")
-        exporter.runs += 1
     for node in node_rows(database):
         if line := exporter.encode(node):
             out.write(line + b"\n")
@@ -117,11 +127,12 @@ def export_lines(database: Database, out: IO[bytes]) -> Transfer:
     return exporter.report()
 
 
-def export_folder(database: Database, folder: Path) -> Transfer:
-    exporter, roots = _Exporter(database), []
-    for record in all_runs(database):
+def export_folder(database: Database, folder: Path, redactor: "Redactor | None" = None) -> Transfer:
+    if redactor and folder.is_dir() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty, and what is in it would not be redacted. Name a new folder.")
+    exporter, roots = _Exporter(database, redactor), []
+    for record in exporter.all_runs():
         write_run(folder, record)
-        exporter.runs += 1
     for node in node_rows(database):
         exporter.write_node(folder, node)
         roots += [] if node.parent_id else [node.id]
@@ -142,17 +153,19 @@ def _is_export(path: Path) -> bool:
     )
 
 
-def export_path(database: Database, target: Path, as_lines: bool | None = None) -> Transfer:
+def export_path(
+    database: Database, target: Path, as_lines: bool | None = None, redactor: "Redactor | None" = None
+) -> Transfer:
     if not database.exists:
         raise InputError(f"There is no history in {database.folder}. Run this in the project, or correct FORKMIND_DIR.")
     if as_lines is None:
         as_lines = target.suffix.lower() in (".jsonl", ".ndjson", ".json")
     if not as_lines:
-        return export_folder(database, target)
+        return export_folder(database, target, redactor)
     if target.is_file() and not _is_export(target):
         raise InputError(f"{target} exists and is not an export, so it is left as it is. Choose another name.")
     with _writing(target) as stream:
-        return export_lines(database, stream)
+        return export_lines(database, stream, redactor)
 
 
 def mirror(database: Database, node_ids: Iterable[str]) -> None:

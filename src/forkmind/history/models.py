@@ -199,3 +199,20 @@ class Transfer(Model, frozen=True):
     skipped: list[str]
     spaces: int = 0
     sessions: int = 0
+
+
+class Removal(Model, frozen=True):
+    """What went, or would go. `kept` attempts were chosen, and something needs them."""
+
+    dry_run: bool
+    nodes: int
+    attempts: int
+    runs: int
+    kept: int
+    notes: list[str]
+
+
+class Backup(Model, frozen=True):
+    path: str
+    nodes: int
+    attempts: int

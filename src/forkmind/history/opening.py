@@ -12,7 +12,7 @@ log = logging.getLogger("forkmind")
 
 
 def open_database(settings: Settings) -> Database:
-    database = Database(settings.store_dir)
+    database = Database(settings.store_dir, settings.database_url)
     for warning in settings.warnings:
         log.warning("%s", warning)
     if database.exists:

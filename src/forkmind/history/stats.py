@@ -1,7 +1,5 @@
 """Totals for the whole store, or for the attempts that a filter selects."""
 
-from contextlib import suppress
-
 from forkmind.history.listing import Where
 from forkmind.history.models import ModelTotals, Stats, Totals
 from forkmind.history.records import Sending, decode_record
@@ -12,16 +10,12 @@ _MAX_MODELS = 100
 
 
 def stats(database: Database, where: Where) -> Stats:
-    disk_bytes = 0
-    for path in database.folder.glob(f"{database.path.name}*"):
-        with suppress(FileNotFoundError):  # The log goes when its last writer does.
-            disk_bytes += path.stat().st_size
     with database.read() as connection:
         wanted = where.resolved(connection)
         by_model = listing.sums_by_model(connection, wanted, _MAX_MODELS)
         return Stats(
             **listing.sizes(connection),
-            disk_bytes=disk_bytes,
+            disk_bytes=database.engine.disk_bytes(),
             totals=Totals(*listing.sums(connection, wanted)),
             models=[ModelTotals(model, Totals(*sums)) for model, sums in by_model],
         )

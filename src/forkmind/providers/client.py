@@ -2,18 +2,20 @@
 
 import base64
 import io
+from collections.abc import Iterable
+from contextlib import suppress
 from urllib.parse import unquote
 
 import aiohttp
 from yarl import URL
 
-from forkmind.errors import InputError, UpstreamError
+from forkmind.errors import ForbiddenError, InputError, UpstreamError
 from forkmind.providers import mock
 from forkmind.providers.answer import Answer
 from forkmind.providers.credentials import Headers
 from forkmind.providers.network import Network
 from forkmind.providers.registry import MOCK_URL, Provider
-from forkmind.providers.urls import join_path, without_secrets
+from forkmind.providers.urls import join_path, origin, same_server, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.encoding import decode_if_possible
 
@@ -70,7 +72,19 @@ class UpstreamClient:
     def __init__(self, settings: Settings) -> None:
         self._network = Network(settings)
         self.mock_mind: mock.Mind | None = None
+        self._allowed: set[tuple[str, str, int]] | None = None
+        self._token, self._proxy = settings.token, settings.env.get("FORKMIND_PROXY")
         self._session: aiohttp.ClientSession | None = None
+
+    def allow_only(self, providers: Iterable[Provider]) -> None:
+        self._allowed = {origin(provider.url) for provider in providers}
+
+    def check(self, provider: Provider) -> None:
+        if self._allowed is not None and origin(provider.url) not in self._allowed:
+            raise ForbiddenError(
+                f"This shared server does not call {provider.upstream}. Use one of its providers, or have its "
+                "operator add that one under [providers.NAME] in the server's own configuration."
+            )
 
     def _open_session(self) -> aiohttp.ClientSession:
         self._session = aiohttp.ClientSession(
@@ -88,11 +102,14 @@ class UpstreamClient:
         self, provider: Provider, method: str, path: str, query: str, headers: Headers, body: bytes
     ) -> Answer:
         """Returns once the status has arrived."""
+        self.check(provider)
         if provider.url == MOCK_URL:
             return mock.answer(
                 method, path, decode_if_possible(body, dict(headers).get("content-encoding", "")), self.mock_mind
             )
         base, headers = provider.parts, end_to_end(headers, _SET_ANEW)
+        if self._token and self._proxy and _is_at(provider.url, self._proxy):  # The upstream is the team's ForkMind.
+            headers.append(("x-forkmind-token", self._token))
         user, _, host = base.netloc.rpartition("@")
         if user and "authorization" not in dict(headers):
             headers.append(("authorization", f"Basic {base64.b64encode(unquote(user).encode()).decode()}"))
@@ -111,12 +128,18 @@ class UpstreamClient:
             )
         except (aiohttp.ClientError, OSError, ValueError, InputError) as error:
             through = f" through the proxy {without_secrets(proxy)}" if proxy else ""
-            raise UpstreamError(f"Could not reach {url}{through}: {_explain(error)}") from error
+            raise UpstreamError(f"Could not reach {without_secrets(url)}{through}: {_explain(error)}") from error
         return _HttpAnswer(response)
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
+
+
+def _is_at(url: str, server: str) -> bool:
+    with suppress(ValueError):
+        return same_server(url, server)
+    return False
 
 
 def _explain(error: Exception) -> str:

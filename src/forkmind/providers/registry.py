@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import SplitResult, urlsplit
 
 from forkmind.errors import InputError
-from forkmind.providers.urls import check_base_url, origin, without_secrets
+from forkmind.providers.urls import check_base_url, is_loopback, origin, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.dialects import dialect_named
 
@@ -63,7 +63,7 @@ def override_variable(name: str) -> str:
 
 class Registry:
     def __init__(self, settings: Settings) -> None:
-        self._user_config = settings.user_config
+        self._user_config, self._named = settings.user_config, set(settings.providers)
         self._providers = {provider.name: provider for provider in BUILT_IN}
         for name, config in settings.providers.items():
             source = f"[providers.{name}] in {settings.user_config}"
@@ -85,6 +85,15 @@ class Registry:
     @property
     def providers(self) -> list[Provider]:
         return list(self._providers.values())
+
+    @property
+    def for_sharing(self) -> list[Provider]:
+        """Without built-in ones on loopback that the user has not named: on a server, those ports may be anything."""
+        return [
+            one
+            for one in self.providers
+            if one.name in self._named or one not in BUILT_IN or not is_loopback(origin(one.url)[1])
+        ]
 
     def named(self, name: str) -> Provider:
         if name not in self._providers:

@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from forkmind.errors import InputError
 from forkmind.wire.dialects import DIALECTS
@@ -25,10 +25,18 @@ def check_base_url(url: str, source: str) -> str:
     return parts._replace(path=path, fragment="").geturl()
 
 
+def split_token(path: str) -> tuple[str | None, str]:
+    """The token in a path that starts `/t/TOKEN`, and the rest."""
+    if not path.startswith("/t/"):
+        return None, path
+    token, slash, rest = path[3:].partition("/")
+    return unquote(token), slash + rest
+
+
 def without_secrets(url: str) -> str:
-    """Without the user, password and query, where credentials can be."""
+    """Without the user, the password, the query and another ForkMind's token, where credentials can be."""
     parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{split_token(parts.path)[1]}"
 
 
 def origin(url: str) -> tuple[str, str, int]:

@@ -45,9 +45,9 @@ class Capsules:
         ]
         return saving.save(self._vault, checked(plain, title, digest, [*source_node_ids]))
 
-    def save_node(self, ref: str, title: str | None = None, *, digest: str | None = None) -> Saved:
-        """Archive the conversation at a node, with its system prompt and its reply."""
-        return saving.save_node(self._vault, self._database, ref, title, digest)
+    def save_node(self, ref: str, title: str | None = None, *, digest: str | None = None, purge: bool = False) -> Saved:
+        """Archive the conversation at a node, with its system prompt and its reply. `purge` then removes its nodes."""
+        return saving.save_node(self._vault, self._database, ref, title, digest, purge=purge)
 
     def list(self, query: str = "", *, limit: int = MAX_LIMIT, cursor: str | None = None) -> CapsulePage:
         """Newest first. `query` is looked for in ids, titles and digests."""

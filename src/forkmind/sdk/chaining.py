@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from forkmind.capture.access import HEADER, token_for
 from forkmind.errors import InputError
 from forkmind.providers.registry import BUILT_IN
-from forkmind.providers.urls import check_base_url, origin, same_server
+from forkmind.providers.urls import check_base_url, origin, same_server, without_secrets
 from forkmind.settings import Settings, load_settings
 
 _ROOT = "none"  # As a parent header.
@@ -112,10 +113,13 @@ class Chained:
         """`upstream` is the provider's base URL, and `proxy` is ForkMind's. The rest goes to the official client."""
         original: Chained | None = options.pop("_forkmind_original", None)
         self._chain: Chain = original._chain if original else Chain()
+        settings = original._settings if original else load_settings(Path.cwd(), os.environ)
+        self._settings: Settings = settings
         if proxy:
             proxy = check_base_url(proxy, "`proxy`").removesuffix("/v1")
         else:
-            proxy = original._route.proxy if original else proxy_url(load_settings(Path.cwd(), os.environ))
+            proxy = original._route.proxy if original else proxy_url(settings)
+        self._token: str | None = token_for(settings, proxy)
         if options.get("provider"):
             raise InputError("A `provider` signs requests for its own host. Name one with `upstream` instead.")
         given = str(options.get("base_url") or os.environ.get(self._url_variable) or "")
@@ -154,6 +158,8 @@ class Chained:
 
     def _add_headers(self, request: Any) -> None:
         # Not among the default headers, which a copy can replace: the key would then go to the default provider.
+        if self._token and same_server(str(request.url), self._route.proxy):
+            request.headers.setdefault(HEADER, self._token)
         if self._route.upstream:
             request.headers.setdefault("x-forkmind-upstream", self._route.upstream)
         self._chain.add_headers(request)
@@ -181,7 +187,8 @@ class Chained:
         except self._connection_error as error:
             if type(error.__cause__).__name__ == "ConnectError":
                 error.message = (
-                    f"No ForkMind proxy answers at {self.base_url}. Start one with `forkmind start`, run this program "
+                    f"No ForkMind proxy answers at {without_secrets(str(self.base_url))}. "
+                    f"Start one with `forkmind start`, run this program "
                     "with `forkmind run --`, or use `with forkmind.record():`. FORKMIND_PROXY names another address."
                 )
                 error.args = (error.message,)

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from forkmind.errors import InputError
-from forkmind.history import exporting, importing, listing, nodes, runs, search, stats, tags, verify
-from forkmind.history.models import Hit, Node, Page, Run, Stats, Summary, Tag, Transfer, Verification
+from forkmind.history import exporting, importing, listing, nodes, retention, runs, search, stats, tags, verify
+from forkmind.history.backup import back_up
+from forkmind.history.models import Backup, Hit, Node, Page, Removal, Run, Stats, Summary, Tag, Transfer, Verification
 from forkmind.history.opening import open_database
 from forkmind.history.paging import DEFAULT_LIMIT
+from forkmind.history.redaction import Redactor
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
@@ -210,9 +212,32 @@ class Project:
         options = RerunOptions(offline, live_from, edit or Edit(), Masks(ignore, ignore_fields), name, key)
         return rerun(self._settings, self._database, run, command, Path.cwd(), options)
 
-    def export_to(self, target: str | os.PathLike[str]) -> Transfer:
+    def remove(self, ref: str, *, recursive: bool = False, dry_run: bool = False) -> Removal:
+        """Remove a node for good, or with `@N` one attempt."""
+        return retention.remove_ref(self._database, ref, recursive=recursive, dry_run=dry_run)
+
+    def prune(
+        self,
+        *,
+        older_than: str | datetime | None = None,
+        run: str | None = None,
+        max_size: str | int | None = None,
+        dry_run: bool = False,
+    ) -> Removal:
+        """Remove history by one of these, but for tagged nodes, chats and the ancestors of what is left."""
+        return retention.prune(self._database, older_than, run, max_size, dry_run)
+
+    def backup(self, target: str | os.PathLike[str]) -> Backup:
+        """Copy the store into a new folder, consistently."""
+        return back_up(self._database, Path(target))
+
+    def export_to(
+        self, target: str | os.PathLike[str], *, redact: bool = False, redact_patterns: Sequence[str] = ()
+    ) -> Transfer:
         """Write everything to a `.jsonl` file, or to any other path as a folder of node files."""
-        return exporting.export_path(self._database, Path(target))
+        own = [redact_patterns] if isinstance(redact_patterns, str) else redact_patterns
+        redactor = Redactor([*self._settings.redact, *own], self._settings.env) if redact or own else None
+        return exporting.export_path(self._database, Path(target), None, redactor)
 
     def import_from(self, source: str | os.PathLike[str]) -> Transfer:
         """Add what an export, or a store of npm ForkMind, holds."""

@@ -15,7 +15,7 @@ from forkmind.history.opening import open_database
 from forkmind.history.records import RunRecord
 from forkmind.history.runs import steps_of
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
-from forkmind.providers.urls import origin, same_server
+from forkmind.providers.urls import origin, same_server, split_token
 from forkmind.sdk.chaining import proxy_url
 from forkmind.settings import Settings, load_settings, store_at
 from forkmind.store.database import Database
@@ -34,7 +34,10 @@ class Recorded:
     @property
     def nodes(self) -> list[str]:
         """The id of each call's node so far, in order."""
-        with closing(Database(self._settings.store_dir)) as database, database.read() as connection:
+        with (
+            closing(Database(self._settings.store_dir, self._settings.database_url)) as database,
+            database.read() as connection,
+        ):
             return [node.id for node, _ in steps_of(connection, self.id)]
 
     def __repr__(self) -> str:
@@ -64,7 +67,7 @@ class _Routes:
     def detour(self, request: Any) -> str | None:
         if not (found := split_provider_url(request, self._addresses)):
             return None
-        (base, rest), whole = found, request.url.raw_path.decode("ascii")
+        (base, rest), whole = found, split_token(request.url.raw_path.decode("ascii"))[1]
         usual = next((one for one in BUILT_IN[:2] if origin(one.url) == origin(base)), None)
         at_proxy = same_server(base, self.url) or same_server(base, self._usual_proxy)
         if self.chosen:

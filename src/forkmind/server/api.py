@@ -7,17 +7,19 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from forkmind._version import __version__
-from forkmind.capture.access import Access
+from forkmind.capture.access import ADMITTED, Access
 from forkmind.capture.exchange import Sender
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.models import Model
 from forkmind.history.spool import spooled
 from forkmind.providers.registry import Registry
+from forkmind.providers.urls import is_loopback
 from forkmind.server.capsules import add_capsule_routes
 from forkmind.server.checkpoints import add_checkpoint_routes
 from forkmind.server.dashboard import DemoStatus, add_dashboard_routes
 from forkmind.server.history import add_history_routes
 from forkmind.server.live import add_live_routes
+from forkmind.server.metrics import add_metrics_route
 from forkmind.server.regression import add_regression_routes
 from forkmind.server.routes import Cause, CodedProblem, Problem, Schemas, json_response
 from forkmind.server.sessions import add_session_routes
@@ -53,6 +55,7 @@ def create_api(
     stopping: Callable[[], bool],
     demo: DemoStatus,
     access: Access,
+    since: int,
 ) -> FastAPI:
     # FastAPI's documentation pages load scripts from another host, so only the document is served.
     app = FastAPI(
@@ -62,15 +65,20 @@ def create_api(
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    schemas = Schemas()
+    schemas, app.state.shared = Schemas(), not is_loopback(settings.host)
 
     @app.get("/health", **schemas.of(Health))
-    def get_health() -> Response:
+    def get_health(request: Request) -> Response:
         """Whether calls are being recorded."""
         health = sender.recorder.health
         ok = health.problem is None and not health.lost
-        store = StoreHealth(ok, health.problem, len(spooled(database)) + health.in_memory, health.lost)
-        return json_response(Health(ok, [provider.name for provider in registry.providers], __version__, store))
+        known = request.scope.get(ADMITTED) or not access.required  # Strangers learn no name or path.
+        store = StoreHealth(
+            ok, health.problem if known else None, len(spooled(database)) + health.in_memory, health.lost
+        )
+        return json_response(
+            Health(ok, [provider.name for provider in registry.providers if known], __version__, store)
+        )
 
     add_history_routes(app, schemas, database, stopping)
     add_timetravel_routes(app, schemas, settings, database, sender)
@@ -79,6 +87,7 @@ def create_api(
     add_session_routes(app, schemas, settings, database, sender)
     add_checkpoint_routes(app, schemas, settings, database, sender)
     add_live_routes(app, schemas, settings, database)
+    add_metrics_route(app, database, sender, since)
     add_sign_in_routes(app, access)
     add_dashboard_routes(app, schemas, database, stopping, demo)
 

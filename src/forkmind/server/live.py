@@ -86,7 +86,7 @@ def add_live_routes(app: FastAPI, schemas: Schemas, settings: Settings, database
     def diff_agents(a: str, b: str) -> Response:
         return json_response(control.diff(a, b))
 
-    @guarded.get("/api/live/agents/{agent}/log", **schemas.of(Log))
+    @guarded.get("/api/live/agents/{agent:path}/log", **schemas.of(Log))
     def get_agent_log(agent: str) -> Response:
         return json_response(Log(control.log(agent)))
 
@@ -109,7 +109,7 @@ def add_live_routes(app: FastAPI, schemas: Schemas, settings: Settings, database
         """Start an agent in the background."""
         return json_response(await asyncio.to_thread(start, await read_body(request, RunRequest)))
 
-    @guarded.post("/api/live/agents/{agent}/branch", **schemas.of(LiveSnapshot, BranchRequest))
+    @guarded.post("/api/live/agents/{agent:path}/branch", **schemas.of(LiveSnapshot, BranchRequest))
     async def branch_agent(agent: str, request: Request) -> Response:
         """Take a snapshot at its next safe point."""
         return json_response(
@@ -121,29 +121,29 @@ def add_live_routes(app: FastAPI, schemas: Schemas, settings: Settings, database
         one = await read_body(request, SpawnRequest)
         return json_response(await asyncio.to_thread(control.spawn, snapshot, one.hints, one.count))
 
-    @guarded.post("/api/live/agents/{agent}/hint", **schemas.of(LiveAgent, HintRequest))
+    @guarded.post("/api/live/agents/{agent:path}/hint", **schemas.of(LiveAgent, HintRequest))
     async def hint_agent(agent: str, request: Request) -> Response:
         return json_response(await asyncio.to_thread(control.hint, agent, (await read_body(request, HintRequest)).text))
 
-    @guarded.post("/api/live/agents/{agent}/exec", **schemas.of(Executed, ExecRequest))
+    @guarded.post("/api/live/agents/{agent:path}/exec", **schemas.of(Executed, ExecRequest))
     async def exec_in_workspace(agent: str, request: Request) -> Response:
         one = await read_body(request, ExecRequest)
         return json_response(
             await _execute(await asyncio.to_thread(control.command_in, agent, one.command), one.timeout_s, settings)
         )
 
-    @guarded.post("/api/live/agents/{agent}/keep", **schemas.of(Kept, KeepRequest))
+    @guarded.post("/api/live/agents/{agent:path}/keep", **schemas.of(Kept, KeepRequest))
     async def keep_changes(agent: str, request: Request) -> Response:
         """409 on a conflict, having changed nothing."""
         return json_response(
             await asyncio.to_thread(control.keep, agent, (await read_body(request, KeepRequest)).force)
         )
 
-    @guarded.post("/api/live/agents/{agent}/kill", **schemas.of(LiveAgent))
+    @guarded.post("/api/live/agents/{agent:path}/kill", **schemas.of(LiveAgent))
     def kill_agent(agent: str) -> Response:
         return json_response(control.kill(agent))
 
-    @guarded.delete("/api/live/{name}", **schemas.of(list[LiveFamily]))
+    @guarded.delete("/api/live/{name:path}", **schemas.of(list[LiveFamily]))
     def remove_live(name: str) -> Response:
         """An agent or a snapshot, with all that came of it. Gives what is left."""
         control.remove(name)

@@ -5,6 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from fastapi import FastAPI
+
 from forkmind.capture.access import Access
 from forkmind.capture.exchange import Sender
 from forkmind.providers.registry import Registry
@@ -15,17 +17,20 @@ from forkmind.store.database import Database
 from forkmind.wire.jsontext import dumps, indent
 
 
-async def _document(folder: Path) -> bytes:
+async def _application(folder: Path) -> FastAPI:
     settings = load_settings(folder, {"HOME": str(folder)}, store_dir=folder)
     sender = Sender(settings, database := Database(folder))
     await sender.close()
-    return dumps(
-        create_api(
-            settings, database, Registry(settings), sender, lambda: True, DemoStatus(), Access("", required=True)
-        ).openapi()
+    return create_api(
+        settings, database, Registry(settings), sender, lambda: True, DemoStatus(), Access("", required=True), 0
     )
 
 
-if __name__ == "__main__":
+def application() -> FastAPI:
+    """To describe, and not to serve."""
     with tempfile.TemporaryDirectory() as empty:
-        sys.stdout.buffer.write(indent(asyncio.run(_document(Path(empty)))))
+        return asyncio.run(_application(Path(empty)))
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(indent(dumps(application().openapi())))

@@ -2,23 +2,85 @@
 
 import gc
 import signal
+import socket
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from forkmind.capture.access import VARIABLE, Access, load_token
+from forkmind.capture.access import Access, load_token
 from forkmind.capture.exchange import Sender
 from forkmind.capture.guard import Guard
 from forkmind.capture.proxy import Proxy
 from forkmind.capture.routing import Router
 from forkmind.capture.serving import HttpServer, allow_many_sockets, listen, run_loop, url_of
+from forkmind.history.nodes import newest_cursor
 from forkmind.providers.mock import Mind
+from forkmind.providers.network import Network
 from forkmind.providers.registry import Registry
+from forkmind.providers.urls import is_loopback
 from forkmind.server.api import create_api
 from forkmind.server.dashboard import DemoStatus
+from forkmind.server.workers import run_workers
 from forkmind.settings import Settings
 from forkmind.store.database import Database
+from forkmind.telemetry.live import configured_exporter, exporting
 
-_GRACE_S = 5
+_INTERRUPT_GRACE_S = 5
 _ALLOCATIONS_PER_COLLECTION = 20_000  # At the default of 700, collecting took 8% of a call.
+
+
+@dataclass(frozen=True)
+class _Worker:
+    settings: Settings
+    database: Database
+    listener: socket.socket
+    access: Access
+    since: int  # Where metrics start counting.
+    demo: DemoStatus
+    mock_mind: Mind | None
+
+    def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
+        with exporting(self.settings, self.database):
+            run_loop(self._serve(on_ready))
+
+    async def _serve(self, on_ready: Callable[[], None]) -> None:
+        settings, registry = self.settings, Registry(self.settings)
+        sender = Sender(settings, self.database, server=True)
+        sender.client.mock_mind = self.mock_mind
+        if not is_loopback(settings.host):
+            sender.client.allow_only(registry.for_sharing)
+
+        def stop(number: int, _: object) -> None:
+            """SIGTERM lets calls in flight finish. Ctrl-C gives them a moment, and a second signal none."""
+            if number == signal.SIGTERM:
+                server.config.timeout_graceful_shutdown = settings.shutdown_grace_s
+            server.force_exit, server.should_exit = server.should_exit, True
+
+        try:
+            api = create_api(
+                settings,
+                self.database,
+                registry,
+                sender,
+                lambda: server.should_exit,
+                self.demo,
+                self.access,
+                self.since,
+            )
+            router, guard = (
+                Router(registry, self.listener.getsockname()[1]),
+                Guard(settings.host, settings.allowed_hosts),
+            )
+            server: HttpServer = HttpServer(
+                Proxy(sender, router, guard, access=self.access, behind=api), _INTERRUPT_GRACE_S
+            )
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, stop)
+            gc.freeze()  # What is loaded by now lives on, so the collector need not visit it again.
+            gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+            on_ready()
+            await server.serve_until_stopped(self.listener)
+        finally:
+            await sender.close()
 
 
 def serve(
@@ -27,32 +89,19 @@ def serve(
     on_listening: Callable[[str, str], None],
     demo: DemoStatus | None = None,
     mock_mind: Mind | None = None,
+    workers: int = 1,
 ) -> None:
-    """`on_listening` gets the URL, and the dashboard's sign-in link."""
-    registry, token = Registry(settings), load_token(settings)
-    access = Access(token, required=False)
+    """`on_listening` gets the URL, and the dashboard's sign-in link. That holds the token unless the user set it."""
+    Registry(settings), Network(settings)  # A bad setting is reported once, before anything listens.
+    configured_exporter(settings, database)
+    token = load_token(settings)
+    access = Access(token, required=bool(settings.token) or not is_loopback(settings.host))
     allow_many_sockets()
-
-    async def main() -> None:
-        sender = Sender(settings, database, server=True)
-        sender.client.mock_mind = mock_mind
-        try:
-            api = create_api(
-                settings, database, registry, sender, lambda: server.should_exit, demo or DemoStatus(), access
-            )
-            with listen(settings.host, settings.port) as listener:
-                router = Router(registry, listener.getsockname()[1])
-                server: HttpServer = HttpServer(Proxy(sender, router, Guard(settings.host), behind=api), _GRACE_S)
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    signal.signal(number, server.handle_exit)
-                gc.freeze()  # What is loaded by now lives on, so the collector need not visit it again.
-                gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-                on_listening(
-                    url_of(listener),
-                    f"{url_of(listener)}/sign-in" + f"?token={token}" * (not settings.env.get(VARIABLE)),
-                )
-                await server.serve_until_stopped(listener)
-        finally:
-            await sender.close()
-
-    run_loop(main())
+    with listen(settings.host, settings.port) as listener:
+        url = url_of(listener)
+        link = f"{url}/sign-in" + ("" if settings.token else f"?token={token}")
+        worker = _Worker(settings, database, listener, access, newest_cursor(database), demo or DemoStatus(), mock_mind)
+        if workers == 1:
+            return worker.run(lambda: on_listening(url, link))
+        database.close()
+        return run_workers(workers, worker.run, lambda: on_listening(url, link), listener.close)

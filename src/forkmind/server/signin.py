@@ -5,7 +5,9 @@ from urllib.parse import parse_qs
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from forkmind.capture.access import COOKIE, Access, NoTokenError
+from forkmind.capture.access import ADMITTED, COOKIE, Access, NoTokenError
+from forkmind.errors import ForbiddenError
+from forkmind.providers.urls import is_loopback
 
 PATH = "/sign-in"
 
@@ -23,7 +25,7 @@ _PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="view
 <h1 style="margin:0;font-size:22px">Sign in to ForkMind</h1><p role="status" style="margin:0">%s</p>
 <label style="display:grid;gap:4px">Token<input name="token" type="password" autofocus required style="padding:8px">
 </label><button style="padding:8px">Sign in</button></form></html>"""
-_ASKING = "Give the server's token. It is FORKMIND_TOKEN, or is in the link that <code>forkmind start</code> printed."
+_ASKING = "Give the server's token: its FORKMIND_TOKEN, or else what is in its <code>~/.config/forkmind/token</code>."
 
 
 def sign_in_page(status: int = 200, message: str = _ASKING) -> Response:
@@ -31,13 +33,15 @@ def sign_in_page(status: int = 200, message: str = _ASKING) -> Response:
 
 
 async def require_token(request: Request) -> None:
-    if not request.scope.get("forkmind.admitted") and not request.app.state.access.admits(request.headers):
+    if not request.scope.get(ADMITTED):
         raise NoTokenError
+    if request.app.state.shared and not (request.client and is_loopback(request.client.host)):
+        raise ForbiddenError(
+            "Live branches run commands, so only the server's own host may steer them. Run `forkmind live` there."
+        )
 
 
 def add_sign_in_routes(app: FastAPI, access: Access) -> None:
-    app.state.access = access
-
     @app.api_route(PATH, methods=["GET", "POST"], include_in_schema=False)
     async def sign_in(request: Request) -> Response:
         form = b""

@@ -188,6 +188,7 @@ class Family:
             "name": child.name,
             "hint": child.hint,
             "port": port,
+            "url": self._host.url_at(port),
             "folder": str(child.folder),
             "databases": databases,
             "base": str(snapshot.base),

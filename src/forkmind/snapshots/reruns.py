@@ -35,7 +35,7 @@ async def _run_child(supervisor: Supervisor, child: Agent, edit: Edit, rerun: Re
         else cwd
     )
     child.stand_in = await asyncio.to_thread(rerun.stand_in, edit, own)
-    url = f"http://127.0.0.1:{order['port']}"
+    url = order["url"]
     env = program.environment(url) | {LINK: str(family.link), RUN: child.run.id}
     with (child.folder / "log").open("ab") as log:
         process = await asyncio.create_subprocess_exec(

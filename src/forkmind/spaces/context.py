@@ -25,7 +25,7 @@ def select(
     session: SessionRecord, head: str | None, turns: Sequence[ChatTurn], checkpoint: Callable[[str], Checkpoint]
 ) -> Selection:
     """`head` is the latest checkpoint on the session's branch."""
-    mode = mode_of(session, head)
+    mode, turns = mode_of(session, head), [turn for turn in turns if turn.message]  # Its call may have been removed.
     if session.mounted:
         return Selection(mode, [checkpoint(session.mounted)], [turn for turn in turns if turn.mount == session.mounts])
     unmounted = [turn for turn in turns if turn.mount is None]

@@ -16,7 +16,7 @@ from sqlalchemy import Connection, select
 
 from forkmind.errors import StoreError
 from forkmind.store import schema
-from forkmind.store.direct import Counters, insert, select_in
+from forkmind.store.direct import Counters, insert, paged, select_in
 from forkmind.store.packing import damaged, pack, unpack
 
 _GROUP_END_ODDS = 8
@@ -134,7 +134,7 @@ class DocumentReader:
 
 
 def damaged_blobs(connection: Connection) -> Iterator[int]:
-    for blob_id, digest, is_group, packed in connection.execute(select(schema.blobs)):
+    for blob_id, digest, is_group, packed in paged(connection, select(schema.blobs), schema.blobs.c.id):
         try:
             data = unpack(packed)
         except StoreError:

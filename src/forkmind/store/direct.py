@@ -8,16 +8,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Column, Connection, Select, Table
 
 _MAX_VALUES = 900
+_PAGE = 1000
 
 
-def rows(connection: Connection, sql: str, values: Sequence[object] = ()) -> list[Any]:
-    cursor = connection.connection.cursor()
+def is_sqlite(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def rows(connection: Connection, sql: str, values: Sequence[object] = (), **options: bool) -> list[Any]:
+    """`sql` marks values with `?`."""
+    cursor: Any = connection.connection.cursor()
     try:
-        cursor.execute(sql, values)
-        return list(cursor.fetchall())
+        if is_sqlite(connection):
+            return list(cursor.execute(sql, values).fetchall())
+        return list(cursor) if cursor.execute(sql.replace("?", "%s"), values, **options).description else []
     finally:
         cursor.close()
 
@@ -28,6 +35,9 @@ def _slices(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
 
 def select_in(connection: Connection, sql: str, keys: Iterable[object]) -> list[Any]:
     """Run `sql`, which ends in `IN`, for any number of keys."""
+    if not is_sqlite(connection):
+        listed = list(keys)
+        return rows(connection, f"{sql.rstrip().removesuffix('IN')} = ANY(?)", [listed]) if listed else []
     found = []
     for some in _slices(list(keys), _MAX_VALUES):
         # Padding to a power of two keeps the number of distinct statements within the driver's cache.
@@ -43,10 +53,26 @@ def insert(
     if not new:
         return
     name, one = into if isinstance(into, str) else into.name, f"({','.join('?' * len(new[0]))})"
-    on_conflict = "IGNORE" if keep_existing else "FAIL"  # FAIL keeps no undo log; the caller rolls back anyway.
+    # FAIL keeps no undo log; the caller rolls back anyway.
+    start, end = (
+        ("OR IGNORE" if keep_existing else "OR FAIL", "")
+        if is_sqlite(connection)
+        else ("", "ON CONFLICT DO NOTHING" * keep_existing)
+    )
     for some in _slices(new, 32):
-        sql = f"INSERT OR {on_conflict} INTO {name} VALUES {','.join([one] * len(some))}"
+        sql = f"INSERT {start} INTO {name} VALUES {','.join([one] * len(some))} {end}"
         rows(connection, sql, list(chain.from_iterable(some)))
+
+
+def paged(
+    connection: Connection, query: "Select[*tuple[Any, ...]]", key: Column[Any], descending: bool = False
+) -> Iterator[Any]:
+    """A whole table in bounded memory. `key` is unique, and is the query's first column."""
+    ordered = query.order_by(key.desc() if descending else key).limit(_PAGE)
+    batch = connection.execute(ordered).all()
+    while batch:
+        yield from batch
+        batch = connection.execute(ordered.where(key < batch[-1][0] if descending else key > batch[-1][0])).all()
 
 
 class Counters:

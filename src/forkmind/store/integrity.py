@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection, exists, select
 
+from forkmind.store.direct import is_sqlite
 from forkmind.store.schema import attempts, nodes, tags
 
 
 def structural_problems(connection: Connection) -> Iterator[str]:
-    for (finding,) in connection.exec_driver_sql("PRAGMA integrity_check(20)"):
+    for (finding,) in connection.exec_driver_sql("PRAGMA integrity_check(20)") if is_sqlite(connection) else ():
         if finding != "ok":
             yield f"SQLite reports: {finding}"
     for attempt_id in connection.scalars(
@@ -23,5 +24,9 @@ def structural_problems(connection: Connection) -> Iterator[str]:
 
 def orphans(connection: Connection) -> list[tuple[str, str]]:
     """(node, parent) where the parent is not stored."""
-    query = select(nodes.c.id, nodes.c.parent_id).where(nodes.c.parent_id.not_in(select(nodes.c.id)))
-    return [(row.id, row.parent_id) for row in connection.execute(query) if row.parent_id]
+    parent = nodes.alias()
+    stored = exists().where(
+        parent.c.id == nodes.c.parent_id, parent.c.key >= nodes.c.parent_id, parent.c.key < nodes.c.parent_id + "~"
+    )
+    query = select(nodes.c.id, nodes.c.parent_id).where(nodes.c.parent_id.is_not(None), ~stored)
+    return [(row.id, row.parent_id) for row in connection.execute(query)]

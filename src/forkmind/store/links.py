@@ -7,12 +7,13 @@ import msgspec
 from sqlalchemy import Connection
 
 from forkmind.store import schema
-from forkmind.store.direct import insert, rows
+from forkmind.store.direct import insert, is_sqlite, rows
 
 # Bounds the work per call when a great many attempts gave the same reply to the same history.
 MAX_TIES = 1000
 
 _KNOWN = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM links WHERE links.key = json_each.value)"
+_KNOWN_IN_POSTGRES = "SELECT one FROM unnest(?::bigint[]) AS one WHERE EXISTS (SELECT 1 FROM links WHERE key = one)"
 _BEST = f"""
     SELECT nodes.id, attempts.id, run_id, setup, started_us, min(node_seq) OVER peers = max(node_seq) OVER peers
     FROM (SELECT attempt_seq FROM links WHERE key = ? ORDER BY attempt_seq DESC LIMIT {MAX_TIES}) AS ties
@@ -45,6 +46,8 @@ def add_links(connection: Connection, pairs: Sequence[tuple[int, int]]) -> None:
 
 
 def known_keys(connection: Connection, keys: Sequence[int]) -> set[int]:
+    if not is_sqlite(connection):
+        return {key for (key,) in rows(connection, _KNOWN_IN_POSTGRES, [list(keys)])}
     return {key for (key,) in rows(connection, _KNOWN, [msgspec.json.encode(keys).decode()])}
 
 

@@ -4,9 +4,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, and_, case, exists, func, select, true, tuple_
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    and_,
+    case,
+    cast,
+    exists,
+    func,
+    select,
+    true,
+    tuple_,
+)
 
-from forkmind.store.direct import rows, select_in
+from forkmind.store.direct import paged, rows, select_in
 from forkmind.store.rows import AttemptRow
 from forkmind.store.schema import attempts, nodes, runs, tags, tool_uses
 
@@ -55,7 +69,7 @@ class Sums(NamedTuple):
     unpriced: int = 0
 
 
-def _conditions(table: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
+def conditions_of(table: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
     equal = {"run_id": wanted.run_id, "model": wanted.model, "state": wanted.state, "root_seq": wanted.root_seq}
     conditions = [table.c[name] == value for name, value in equal.items() if value is not None]
     if wanted.since_us is not None:
@@ -80,7 +94,7 @@ def list_attempts(
     *,
     one_per: Literal["node_seq", "root_seq"] | None,
 ) -> list[Listed]:
-    query = _listed().where(*_conditions(attempts, wanted))
+    query = _listed().where(*conditions_of(attempts, wanted))
     order = (attempts.c.started_us, attempts.c.seq)
     if wanted.tool is not None:
         query = query.join(tool_uses, tool_uses.c.attempt_seq == attempts.c.seq).where(tool_uses.c.name == wanted.tool)
@@ -89,7 +103,7 @@ def list_attempts(
         query = query.where(tuple_(*order) < before)
     if one_per:
         # Wrapping the other conditions keeps the planner on the index by node or root.
-        matches = case((and_(true(), *_conditions(_newer, wanted)), 1), else_=0) == 1
+        matches = case((and_(true(), *conditions_of(_newer, wanted)), 1), else_=0) == 1
         later = tuple_(_newer.c.started_us, _newer.c.seq) > tuple_(attempts.c.started_us, attempts.c.seq)
         query = query.where(~exists().where(_newer.c[one_per] == attempts.c[one_per], later, matches))
     query = query.order_by(*(column.desc() for column in order)).limit(limit)
@@ -135,18 +149,18 @@ def _sums() -> list[ColumnElement[Any]]:
         func.count(),
         count(attempts.c.state == "error"),
         count(attempts.c.state == "incomplete"),
-        *(func.coalesce(func.sum(column), 0) for column in tokens),
+        *(cast(func.coalesce(func.sum(column), 0), BigInteger) for column in tokens),
         func.sum(attempts.c.cost),
         count(attempts.c.cost.is_(None) & (attempts.c.state != "error")),
     ]
 
 
 def sums(connection: Connection, wanted: Filter) -> Sums:
-    return Sums(*connection.execute(select(*_sums()).where(*_conditions(attempts, wanted))).one())
+    return Sums(*connection.execute(select(*_sums()).where(*conditions_of(attempts, wanted))).one())
 
 
 def sums_by_model(connection: Connection, wanted: Filter, limit: int) -> list[tuple[str | None, Sums]]:
-    query = select(attempts.c.model, *_sums()).where(*_conditions(attempts, wanted)).group_by(attempts.c.model)
+    query = select(attempts.c.model, *_sums()).where(*conditions_of(attempts, wanted)).group_by(attempts.c.model)
     found = connection.execute(query.order_by(func.count().desc(), attempts.c.model).limit(limit))
     return [(model, Sums(*rest)) for model, *rest in found]
 
@@ -164,7 +178,7 @@ def sums_by_root(connection: Connection, root_seqs: Iterable[int]) -> dict[int, 
 
 
 def any_attempt(connection: Connection, wanted: Filter) -> bool:
-    return bool(connection.scalar(select(exists().select_from(attempts).where(*_conditions(attempts, wanted)))))
+    return bool(connection.scalar(select(exists().select_from(attempts).where(*conditions_of(attempts, wanted)))))
 
 
 def sizes(connection: Connection) -> dict[str, int]:
@@ -188,4 +202,4 @@ def leaf_count(connection: Connection) -> int:
 
 
 def all_sendings(connection: Connection) -> Iterator[bytes]:
-    yield from connection.scalars(select(attempts.c.sending))
+    return (row.sending for row in paged(connection, select(attempts.c.seq, attempts.c.sending), attempts.c.seq))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from forkmind.store.graph import last_attempt_seq
-from forkmind.store.listing import Filter, _conditions
+from forkmind.store.listing import Filter, conditions_of
 from forkmind.store.rows import AttemptRow
 from forkmind.store.schema import attempts
 
@@ -31,7 +31,7 @@ def measured_after(connection: Connection, cursor: int, limit: int) -> list[Meas
 def attempts_after(connection: Connection, cursor: int, wanted: Filter, limit: int) -> tuple[list[AttemptRow], int]:
     """With the next cursor, which is also past what the filter left out."""
     newest = last_attempt_seq(connection)
-    query = select(attempts).where(attempts.c.seq > cursor, attempts.c.seq <= newest, *_conditions(attempts, wanted))
+    query = select(attempts).where(attempts.c.seq > cursor, attempts.c.seq <= newest, *conditions_of(attempts, wanted))
     found = [AttemptRow(*row) for row in connection.execute(query.order_by(attempts.c.seq).limit(limit))]
     return found, found[-1].seq if len(found) == limit else max(cursor, newest)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 OUT = Path("out").absolute()
 HINTS = {"a": "HINT-a", "b": "HINT-b"}
 messages = []
-_connection = http.client.HTTPConnection(os.environ["FORKMIND_PROXY"].removeprefix("http://"))
+_connection = http.client.HTTPConnection(os.environ["FORKMIND_PROXY"].split("/")[2])
 
 
 def ask(text):

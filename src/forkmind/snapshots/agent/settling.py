@@ -7,6 +7,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from forkmind.snapshots.agent.descriptors import Relocation
 from forkmind.snapshots.agent.link import RUN, Link
@@ -22,7 +23,7 @@ own_order: Order = {}  # This process's. A hint stays out of the environment, wh
 
 def proxy_ports() -> list[int]:
     """This process's port, and then its ancestors', which its clients may still name."""
-    return json.loads(os.environ.get(SELF, "{}")).get("ports") or [int(os.environ["FORKMIND_PROXY"].rpartition(":")[2])]
+    return json.loads(os.environ.get(SELF, "{}")).get("ports") or [urlsplit(os.environ["FORKMIND_PROXY"]).port or 0]
 
 
 def take_log(order: Order) -> None:

@@ -109,6 +109,8 @@ def upgrade() -> None:
         Index("tags_node", "node_seq"),
     )
     op.execute("INSERT INTO counters VALUES (0, 0, 0, 0)")
+    if op.get_bind().dialect.name != "sqlite":
+        return
     # Text is folded before it is indexed. Positions would double the store, so hits are checked instead.
     op.execute(
         "CREATE VIRTUAL TABLE trigrams USING fts5"

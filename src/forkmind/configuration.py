@@ -1,0 +1,74 @@
+"""Every setting and variable that users may set, with what docs/configuration.md says of it."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+
+def _means(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class ProviderConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    url: Annotated[str | None, _means("A provider's base URL")] = None
+    dialect: Annotated[str | None, _means("`chat`, `responses` or `messages`")] = None
+    key_env: Annotated[str | None, _means("The variable that holds its key")] = None
+
+
+class RerunConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    ignore: Annotated[
+        tuple[str, ...], _means("Regexes for text that [may differ](time-travel.md#what-may-differ)")
+    ] = ()
+    ignore_fields: Annotated[tuple[str, ...], _means("Fields that may differ")] = ()
+
+
+class ChatConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    provider: Annotated[str | None, _means("The default provider for [chats](spaces.md#models)")] = None
+    background_provider: Annotated[str | None, _means("The provider that drafts checkpoints and titles")] = None
+    background_model: Annotated[str | None, _means("Its model")] = None
+    models: Annotated[dict[str, str], _means("Each provider's default model")] = {}
+    context_tokens: Annotated[dict[str, Annotated[int, Meta(gt=0)]], _means("Each model's window")] = {}
+
+
+class Config(Struct, frozen=True):
+    host: Annotated[str, _means("Where `start` listens. Off loopback it needs a [token](teams.md#access).")] = (
+        "127.0.0.1"
+    )
+    port: Annotated[int, _means("Its port")] = 4500
+    allowed_hosts: Annotated[tuple[str, ...], _means("More names by which it may be reached")] = ()
+    shutdown_grace_s: Annotated[int, Meta(ge=0), _means("How long calls in flight may take after SIGTERM")] = 300
+    mirror_json: Annotated[bool, _means("Also write [node files](plain-json.md#the-mirror)")] = False
+    redact: Annotated[tuple[str, ...], _means("More regexes for [`export --redact`](retention.md#sharing)")] = ()
+    ca_bundle: Annotated[str | None, _means("More certificate authorities to trust")] = None
+    providers: dict[str, ProviderConfig] = {}
+    rerun: RerunConfig = field(default_factory=RerunConfig)
+    chat: ChatConfig = field(default_factory=ChatConfig)
+
+
+# A project's config.toml arrives with a clone, so it must not decide where keys and prompts go.
+USER_ONLY = ("providers", "ca_bundle", "allowed_hosts")
+
+VARIABLES = {
+    "FORKMIND_DIR": "The store's folder. By default, the nearest `.forkmind/`.",
+    "FORKMIND_CONFIG": "Your own configuration file. By default it is under `XDG_CONFIG_HOME`, "
+    "`APPDATA` or `~/.config`.",
+    "FORKMIND_HOST": "`host`",
+    "FORKMIND_PORT": "`port`",
+    "FORKMIND_ALLOWED_HOSTS": "More `allowed_hosts`, with commas",
+    "FORKMIND_TOKEN": "The [token](teams.md#access) that a server requires, and that its clients send",
+    "FORKMIND_DATABASE_URL": "Keeps the history in [PostgreSQL](teams.md#postgresql)",
+    "FORKMIND_OPENAI_UPSTREAM": "The `openai` provider's URL, wherever it is used",
+    "FORKMIND_ANTHROPIC_UPSTREAM": "The same for `anthropic`",
+    "FORKMIND_API_KEY": "A [key](time-travel.md#keys) for forks, replays, tests and chats",
+    "FORKMIND_JUDGE_API_KEY": "A key for the [judge](testing.md#the-judge)",
+    "FORKMIND_KEY_DIR": "Where [capsules' keys](capsules.md#keys-and-backups) are. By default, `~/.forkmind-keys`.",
+    "FORKMIND_AUTHOR": "The author of checkpoints. By default, your user name.",
+    "FORKMIND_PROXY": "Where the [SDK wrappers](python.md) find the proxy. By default, `port` on loopback.",
+    "FORKMIND_MCP_MAX_CHARACTERS": "The cap on an [MCP](agents.md#results) result",
+    "FORKMIND_LIVE_WORKSPACES": "`copy` gives [children](live.md#workspaces) plain copies",
+    "FORKMIND_LIVE_IGNORE_THREADS": "Threads that [no child needs](live.md#what-a-child-inherits), with commas and `*`",
+    "FORKMIND_OTLP_ENDPOINT": "Where a server [exports spans](telemetry.md)",
+    "FORKMIND_OTLP_CONTENT": "`1` adds messages to them",
+    "FORKMIND_RUN": "Set by ForkMind for a program that it runs: the run's id",
+    "FORKMIND_WORKSPACE": "Set by ForkMind for a live agent: its own workspace",
+}

@@ -1,0 +1,147 @@
+"""PostgreSQL, for servers that share a history. Writers take turns on an advisory lock, so ids follow commit order."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, create_engine, select
+from sqlalchemy.exc import DBAPIError
+
+from forkmind.errors import InputError, StoreError
+from forkmind.store import schema
+from forkmind.store.direct import insert, rows
+from forkmind.store.revision import is_current
+from forkmind.store.search import index_texts
+from forkmind.store.sqlite import PATIENCE_S, Sqlite
+
+_LOCK = int.from_bytes(b"ForkMind") >> 1
+_MIGRATION_PATIENCE_S = 600
+_TABLES = (*schema.metadata.tables, "trigrams")
+# A host that has gone is noticed within seconds. The URL may say otherwise.
+_DEFAULTS = {
+    "connect_timeout": 3,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 10,
+    "keepalives_interval": 3,
+    "client_encoding": "UTF8",
+    "application_name": "forkmind",
+}
+_TAKE_TURN = f"""
+    SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = '5min';
+    SELECT pg_advisory_xact_lock({_LOCK}); SET LOCAL lock_timeout = 0
+"""
+
+
+def _options(url: str) -> dict[str, Any]:
+    try:
+        if not (scheme := re.match(r"postgres(ql)?(\+\w+)?://", url.strip())):
+            raise psycopg.ProgrammingError
+        return conninfo_to_dict("postgresql://" + url.strip()[scheme.end() :])
+    except psycopg.ProgrammingError:  # Its message would quote the password.
+        raise InputError(
+            "FORKMIND_DATABASE_URL is not a PostgreSQL URL. Write postgresql://USER:PASSWORD@HOST/DATABASE, "
+            "with any @ or / in the password percent-encoded."
+        ) from None
+
+
+class Postgres:
+    exists = True
+
+    def __init__(self, url: str) -> None:
+        options = _DEFAULTS | _options(url)
+        host = str(options.get("host", "localhost")).rpartition("@")[2]
+        self.name = f"the PostgreSQL database {str(options.get('dbname', '')).rpartition('@')[2]} at {host}"
+        pool: dict[str, Any] = {"pool_pre_ping": True, "pool_use_lifo": True, "pool_size": 4, "max_overflow": -1}
+        pool["creator"] = lambda: psycopg.connect(**options)  # type: ignore[arg-type]
+        self._reading = create_engine("postgresql+psycopg://", isolation_level="AUTOCOMMIT", **pool)
+        self._writing = create_engine("postgresql+psycopg://", isolation_level="READ COMMITTED", **pool)
+        self._migrating, self._migrated = threading.Lock(), False
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._explained(), self._reading.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self, patience_s: float) -> Iterator[Connection]:
+        with self._explained(), self._in_turn(patience_s) as connection:
+            yield connection
+
+    @contextmanager
+    def _in_turn(self, patience_s: float) -> Iterator[Connection]:
+        with self._writing.begin() as connection, connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
+            cursor.execute(_TAKE_TURN % max(100, patience_s * 1000), prepare=False)
+            yield connection
+
+    def _migrate(self) -> None:
+        with self._migrating:
+            with self._reading.connect() as connection:
+                current = self._migrated or is_current(connection, self.name.capitalize())
+                [(encoding,)] = rows(connection, "SHOW server_encoding")
+            if encoding != "UTF8":
+                raise StoreError(f"Cannot use {self.name}: it is in {encoding}. Create it with ENCODING 'UTF8'.")
+            if not current:
+                from forkmind.store.migrations import upgrade
+
+                with self._in_turn(_MIGRATION_PATIENCE_S) as connection:
+                    upgrade(connection)  # Nothing is left to do for whoever comes second.
+            self._migrated = True
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            if not self._migrated:
+                self._migrate()
+            yield
+        except (DBAPIError, psycopg.Error) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            said = str(cause).strip().partition("\n")[0].rstrip(".")
+            raise StoreError(f"Cannot use {self.name}: {said}. {_remedy(cause)}") from None
+
+    def disk_bytes(self) -> int:
+        return self._total("SELECT pg_total_relation_size('{}')")
+
+    def data_bytes(self) -> int:
+        return self._total("SELECT coalesce(sum(pg_column_size(one)), 0) FROM {} AS one")  # Its files never shrink.
+
+    def _total(self, sql: str) -> int:
+        with self.read() as connection:
+            return sum(int(rows(connection, sql.format(table))[0][0]) for table in _TABLES)
+
+    def scrub(self) -> str | None:
+        with self.read() as connection:
+            connection.exec_driver_sql(f"VACUUM {', '.join(_TABLES)}")
+        return "PostgreSQL may keep the text in free pages, its write-ahead log and its backups."
+
+    def copy_to(self, folder: Path) -> None:
+        with (
+            self._explained(),
+            self._writing.connect().execution_options(isolation_level="REPEATABLE READ", yield_per=200) as source,
+            closing(Sqlite(folder)) as copy,
+            copy.write(PATIENCE_S) as target,
+        ):
+            target.execute(schema.counters.delete())
+            for table in schema.metadata.tables.values():
+                for some in source.execute(select(table)).partitions():
+                    insert(target, table, some)
+                    if table is schema.passages:
+                        index_texts(target, [(row.id, row.text) for row in some])
+
+    def close(self) -> None:
+        self._reading.dispose()
+        self._writing.dispose()
+
+
+def _remedy(cause: BaseException | None) -> str:
+    if isinstance(cause, psycopg.errors.LockNotAvailable):
+        return "Another process is holding it; try again when that one has finished."
+    if "pg_trgm" in str(cause):
+        return "Have its administrator run CREATE EXTENSION pg_trgm there."
+    if isinstance(cause, psycopg.errors.InsufficientPrivilege | psycopg.errors.DuplicateTable):
+        return "Give ForkMind an empty database that its user owns."
+    return "Check FORKMIND_DATABASE_URL, and that the server is running."

@@ -1,0 +1,230 @@
+"""SQLite, the default engine. The database is made on first write; until then it reads as empty."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import Connection, Engine, QueuePool, create_engine
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.schema import CreateTable
+
+from forkmind.errors import StoreError
+from forkmind.store import schema
+from forkmind.store.folder import check_format, create_folder
+from forkmind.store.revision import is_current
+
+PATIENCE_S = 30.0
+_SCRUB_PATIENCE_S = 10.0
+
+
+class _Engines(NamedTuple):
+    reading: Engine
+    writing: Engine
+
+
+class Sqlite:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.path = folder / "history.db"
+        self.name = str(self.path)
+        self._lock = threading.Lock()
+        self._engines: _Engines | None = None
+        self._inode: int | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self._current_inode() is not None
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._explained(), self._open(create=False).reading.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self, patience_s: float) -> Iterator[Connection]:
+        with (
+            self._explained(),
+            self._open(create=True).writing.connect() as connection,
+            _exclusive(connection, patience_s),
+        ):
+            yield connection
+
+    def disk_bytes(self) -> int:
+        size = 0
+        for path in self.folder.glob(f"{self.path.name}*"):
+            with suppress(FileNotFoundError):  # The log goes when its last writer does.
+                size += path.stat().st_size
+        return size
+
+    def data_bytes(self) -> int:
+        if not self.exists:
+            return 0
+        with self.read() as connection:
+            return int(
+                connection.exec_driver_sql(
+                    "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+                ).scalar_one()
+            )
+
+    def scrub(self) -> str | None:
+        """Rewrites the file, since free pages and the gaps in used ones hold old text."""
+        with (
+            self._explained(),
+            closing(sqlite3.connect(self.path, timeout=_SCRUB_PATIENCE_S, isolation_level=None)) as raw,
+        ):
+            raw.execute("PRAGMA secure_delete=ON")
+            _retry(raw, "VACUUM", PATIENCE_S)
+            deadline = time.monotonic() + _SCRUB_PATIENCE_S
+            while (
+                busy := raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            ) and time.monotonic() < deadline:
+                time.sleep(0.05)
+        return (
+            f"Another process is reading {self.path}, so the text is still in its files. "
+            f"When that has finished, run `forkmind prune --older-than 1970-01-02` to rewrite them."
+            if busy
+            else None
+        )
+
+    def copy_to(self, folder: Path) -> None:
+        with self.read() as connection, closing(sqlite3.connect(folder / self.path.name)) as target:
+            _driver(connection).backup(target)
+
+    def close(self) -> None:
+        with self._lock:
+            self._dispose()
+
+    def _current_inode(self) -> int | None:
+        try:
+            return self.path.stat().st_ino
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _open(self, create: bool) -> _Engines:
+        """Follows the file, so that calls are not recorded into a store that was deleted meanwhile."""
+        with self._lock:
+            inode = self._current_inode()
+            if self._engines and inode == self._inode and (inode is not None or not create):
+                return self._engines
+            self._dispose()
+            check_format(self.folder)
+            if inode is None and not create:
+                empty = _empty_engine()
+                self._engines, self._inode = _Engines(empty, empty), None
+                return self._engines
+            if create:
+                create_folder(self.folder)
+            # Writers poll for their turn, since SQLite's own back-off starves them under load.
+            self._engines = _Engines(_engine_for(self.path, PATIENCE_S), _engine_for(self.path, 0.004))
+            try:
+                self._migrate(self._engines.reading)
+            except BaseException:
+                self._dispose()
+                raise
+            self._inode = self._current_inode()
+            return self._engines
+
+    def _dispose(self) -> None:
+        for engine in self._engines or ():
+            engine.dispose()
+        self._engines = None
+
+    def _migrate(self, engine: Engine) -> None:
+        with engine.connect() as connection:
+            if is_current(connection, self.path):
+                return
+            from forkmind.store.migrations import upgrade
+
+            _retry(_driver(connection), "PRAGMA journal_mode=WAL", PATIENCE_S)
+            with _exclusive(connection, PATIENCE_S):
+                upgrade(connection)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, sqlite3.Error) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            raise StoreError(f"Cannot use {self.path}: {cause}. {_remedy(str(cause))}") from error
+        except (PermissionError, FileExistsError, NotADirectoryError) as error:
+            raise StoreError(f"Cannot use {self.path}: {error.strerror}. {_remedy('')}") from error
+
+
+def _remedy(cause: str) -> str:
+    if "locked" in cause:
+        return "Another process is holding it; try again when that one has finished."
+    if "malformed" in cause or "not a database" in cause:
+        return "Restore it from a backup, or move it aside to start a new history."
+    if "fts5" in cause or "tokenizer" in cause:
+        return "Use a Python whose SQLite is 3.34 or newer and has FTS5."
+    return "Check the free space and the folder's permissions, or set FORKMIND_DIR to another folder."
+
+
+def _engine_for(path: Path, busy_timeout_s: float) -> Engine:
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            path, timeout=busy_timeout_s, isolation_level=None, check_same_thread=False, cached_statements=512
+        )
+        # NORMAL syncs at checkpoints only: a commit survives kill -9, and a power cut cannot corrupt.
+        _retry(connection, "PRAGMA synchronous=NORMAL", PATIENCE_S)
+        connection.execute("PRAGMA journal_size_limit=33554432")
+        connection.execute("PRAGMA wal_autocheckpoint=6000")
+        connection.execute("PRAGMA cache_size=-8000")
+        connection.execute("PRAGMA temp_store=MEMORY")
+        return connection
+
+    return create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1, pool_use_lifo=True)
+
+
+def _empty_engine() -> Engine:
+    """Each connection is a database of its own, so that no thread closes one that another is reading."""
+
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        for table in schema.metadata.tables.values():
+            connection.execute(str(CreateTable(table).compile(dialect=engine.dialect)))
+        return connection
+
+    engine = create_engine("sqlite://", creator=connect, poolclass=QueuePool, max_overflow=-1)
+    return engine
+
+
+def _retry(driver: sqlite3.Connection, statement: str, patience_s: float) -> None:
+    deadline = time.monotonic() + patience_s
+    while True:
+        try:
+            driver.execute(statement)
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() >= deadline:
+                raise
+            time.sleep(0.002)
+        else:
+            return
+
+
+def _driver(connection: Connection) -> sqlite3.Connection:
+    driver = connection.connection.driver_connection
+    assert isinstance(driver, sqlite3.Connection)
+    return driver
+
+
+@contextmanager
+def _exclusive(connection: Connection, patience_s: float) -> Iterator[None]:
+    connection.rollback()
+    with connection.begin():
+        _retry(_driver(connection), "BEGIN IMMEDIATE", patience_s)
+        yield
+
+
+def engine_version() -> str:
+    """Raises when this Python's SQLite cannot hold the search index."""
+    try:
+        with closing(sqlite3.connect(":memory:")) as probe:
+            probe.execute("CREATE VIRTUAL TABLE probe USING fts5(text, tokenize='trigram')")
+    except sqlite3.Error as error:
+        raise StoreError(f"SQLite {sqlite3.sqlite_version} has no trigram index. {_remedy('fts5')}") from error
+    return f"SQLite {sqlite3.sqlite_version}"

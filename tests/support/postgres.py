@@ -1,0 +1,64 @@
+"""A real PostgreSQL server of the tests' own, on loopback."""
+
+import itertools
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from tests.support import need
+
+PASSWORD = "pg-s3cret-word"
+
+
+class Postgres:
+    def __init__(self, *options):
+        versions = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)
+        self._bin = Path(need("PostgreSQL", *map(str, versions), "initdb")).resolve().parent
+        self._folder, self._numbers = Path(tempfile.mkdtemp(prefix="forkmind-postgres-")), itertools.count()
+        self._user = {}
+        (self._folder / "password").write_text(PASSWORD)
+        if os.geteuid() == 0:  # It refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self._options = " ".join([f"-h 127.0.0.1 -p {self.port} -k ''", *options])
+        # A language's collation, as most real databases have: it orders text unlike SQLite.
+        locale = ("--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en")
+        self._run("initdb", "-N", "-E", "UTF8", *locale, "-U", "forkmind", "-A", "password", "--pwfile=password")
+        self.start()
+
+    def _run(self, program, *args):
+        command = [self._bin / program, "-D", self._folder / "data", *args]
+        done = subprocess.run(command, cwd=self._folder, env={}, capture_output=True, text=True, **self._user)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    def start(self):
+        self._run("pg_ctl", "start", "-w", "-l", "log", "-o", self._options)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "-w", "-m", "fast")
+
+    def url(self, name):
+        return f"postgresql://forkmind:{PASSWORD}@127.0.0.1:{self.port}/{name}"
+
+    def new_database(self):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as admin:
+            admin.execute(f"CREATE DATABASE {(name := f'history{next(self._numbers)}')}")
+        return self.url(name)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        try:
+            self._run("pg_ctl", "stop", "-w", "-m", "immediate")
+        finally:
+            shutil.rmtree(self._folder)

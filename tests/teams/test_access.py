@@ -1,0 +1,139 @@
+import re
+import signal
+import socket
+import threading
+
+import pytest
+from starlette.routing import Mount
+
+from forkmind.server.openapi import application
+from tests.support import eventually, user
+from tests.support.sandbox import CHAT
+from tests.support.upstream import DONE, SSE, Answer, Upstream, delta
+
+TOKEN = "team-token-0123456789"
+SIGNED = {"x-forkmind-token": TOKEN}
+
+
+@pytest.fixture
+def guarded(box):
+    box.env["FORKMIND_TOKEN"] = TOKEN
+    return box
+
+
+def leaks(box, upstream):
+    stored = b"".join(path.read_bytes() for path in box.store.rglob("*") if path.is_file())
+    sent = str([(seen.path, seen.headers) for seen in upstream.seen])
+    return [TOKEN in text or "forkmind_session" in text for text in (box.log, sent, stored.decode("latin-1"))]
+
+
+def test_no_route_is_left_without_the_token_check(guarded, upstream):
+    routes = {
+        (method, route.path + "/app.js" * isinstance(route, Mount))
+        for route in application().routes
+        for method in getattr(route, "methods", ["GET"])
+    }
+    assert {("GET", "/metrics"), ("GET", "/"), ("GET", "/openapi.json"), ("POST", "/api/live")} < routes
+    routes |= {
+        ("POST", CHAT),
+        ("GET", "/v1/models"),
+        ("POST", f"/p/mock{CHAT}"),
+        ("GET", "/health/../api/graph"),
+        ("GET", "/new"),
+    }
+    guarded.start()
+    for wrong, prefix in (({}, ""), ({"x-forkmind-token": "no", "cookie": "forkmind_session_0=00"}, "/t/no")):
+        answered = {
+            path
+            for method, path in routes
+            if guarded.http(method, prefix + re.sub(r"{.*?}", "x", path), None, wrong).status != 401
+        }
+        assert answered == {"/health", "/sign-in"}
+    assert (upstream.seen, guarded.get("/health")["providers"]) == ([], [])
+
+
+def test_each_way_in_works_and_the_token_goes_nowhere(guarded, upstream):
+    guarded.start()
+    assert guarded.http("POST", "/sign-in", b"token=wrong").status == 401
+    cookie = guarded.http("POST", "/sign-in", f"token={TOKEN}".encode()).headers["set-cookie"]
+    assert "HttpOnly" in cookie
+    for path, headers in (
+        (CHAT, SIGNED),
+        (f"/t/{TOKEN}{CHAT}", {}),
+        (CHAT, {"cookie": f"theirs=1; {cookie.partition(';')[0]}"}),
+    ):
+        assert guarded.chat(user("hi"), path=path, headers=headers).status == 200
+    assert (upstream.seen[-1].headers["cookie"], guarded.get(f"/t/{TOKEN}/api/stats")["totals"]["attempts"]) == (
+        "theirs=1",
+        3,
+    )
+    guarded.stop()
+    assert leaks(guarded, upstream) == [False] * 3
+
+
+def test_wrappers_and_private_proxies_supply_the_token(guarded, upstream):
+    ask = ".chat.completions.create(model='m', messages=[{'role': 'user', 'content': 'hi'}])\n"
+    guarded.start().env |= {"FORKMIND_PROXY": guarded.url, "OPENAI_API_KEY": "k"}
+    program = (
+        "import os, urllib.request, forkmind, openai\n"
+        f"openai.OpenAI(){ask}"
+        f"forkmind.ForkMindOpenAI(){ask}"
+        f"forkmind.ForkMindOpenAI(proxy='{guarded.url}', base_url='{guarded.url}/v1'){ask}"
+        "urllib.request.urlopen(os.environ['OPENAI_BASE_URL'].partition('/t/')[0] + '/v1/models')"
+    )
+    assert "HTTP Error 401" in guarded.python(program, "--upstream", guarded.url, code=1).err
+    curl = 'curl -sf $OPENAI_BASE_URL/chat/completions -d \'{"model":"m","messages":[]}\''
+    del guarded.env["FORKMIND_PROXY"]
+    guarded.cli("run", "--upstream", f"{guarded.url}/t/{TOKEN}/v1", "--", "sh", "-c", curl)
+    guarded.stop()
+    assert (len(upstream.seen), leaks(guarded, upstream)) == (4, [False] * 3)
+
+
+def test_off_loopback_a_token_is_made_and_only_configured_upstreams_are_called(box, upstream):
+    box.configure_user('allowed_hosts = ["forkmind.team.example"]')
+    box.start("--host", "0.0.0.0")
+    signed = {"x-forkmind-token": re.search(r"token=(\S+)", box.log)[1]}
+    assert box.chat(user("hi")).status == 401
+    node = box.chat(user("hi"), headers=signed).id
+    hosts = [
+        box.http("GET", "/api/stats", None, {**signed, "host": name}).status
+        for name in ("forkmind.team.example:80", "other.example")
+    ]
+    assert hosts == [200, 403]
+    with Upstream() as other:
+        named = {**signed, "x-forkmind-upstream": other.url}
+        box.http("POST", "/api/regressions", {"ref": node, "name": "n"}, signed)
+        for reply in (
+            box.chat(user("hi"), headers=named),
+            box.http("GET", "/v1/models", None, named),
+            box.http("POST", "/api/fork", {"ref": node, "edits": [{"upstream": other.url}]}, signed),
+            box.http("POST", "/api/replay", {"fromNodeId": node, "upstream": other.url}, signed),
+            box.http("POST", "/api/regressions/run", {"edit": {"upstream": other.url}}, signed),
+        ):
+            assert b"does not call" in reply.body
+        upstream.always(Answer([], 307, {"location": other.url + CHAT}))
+        assert (box.chat(user("hi"), headers=signed).status, other.seen) == (307, [])
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_sigterm_lets_a_stream_finish(box, upstream, workers):
+    go = threading.Event()
+
+    def slowly():
+        yield delta("first ")
+        go.wait(30)
+        yield from (delta("second"), delta(finish="stop"), DONE)
+
+    def refuses():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", box.port))
+
+    upstream.script = lambda seen: Answer(slowly(), headers=SSE)
+    box.start("--workers", workers)
+    response = box.send("POST", CHAT, {"model": "m", "messages": [user("hi")], "stream": True}).getresponse()
+    response.readline()
+    box.process.send_signal(signal.SIGTERM)
+    eventually(refuses)
+    threading.Timer(6 if workers == "1" else 0, go.set).start()  # Longer than Ctrl-C would wait.
+    assert response.read().endswith(DONE) and box.process.wait(30) == 0
+    assert box.open().node("HEAD").turn.text == "first second"

@@ -1,0 +1,116 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import psycopg
+import pytest
+
+from tests.support import assistant, eventually, user
+from tests.support.postgres import PASSWORD
+from tests.support.sandbox import Sandbox
+
+
+@pytest.fixture
+def hosts(tmp_path, upstream, postgres):
+    """Two projects that share nothing but a database."""
+    with Sandbox(tmp_path / "a", upstream.url) as a, Sandbox(tmp_path / "b", upstream.url) as b:
+        a.env["FORKMIND_DATABASE_URL"] = b.env["FORKMIND_DATABASE_URL"] = postgres.new_database()
+        yield a, b
+
+
+def converse(servers, opening, turns, messages=None):
+    messages, ids = messages or [user(opening)], []
+    for turn in range(turns):
+        reply = servers[turn % len(servers)].chat(*messages, stream=turn % 3 == 0)
+        assert reply.status == 200
+        ids.append(reply.id)
+        messages += [assistant("OK"), user(f"{opening} {len(messages)}")]
+    return ids, messages
+
+
+def test_servers_that_start_together_share_everything(hosts):
+    with ThreadPoolExecutor(4) as pool:
+        a, b = pool.map(lambda pair: pair[0].start(*pair[1]), zip(hosts, [(), ("--workers", "2")], strict=True))
+        watching = b.send("GET", "/api/stream").getresponse()
+        chains = [ids for ids, _ in pool.map(lambda number: converse([a, b], f"Zürich \0 {number}", 8), range(4))]
+    for ids in chains:
+        assert [b.node(one)["parentId"] for one in ids] == [None, *ids[:-1]]
+    events = (json.loads(line[6:])["id"] for line in watching if line.startswith(b"data: "))
+    assert {next(events) for _ in range(32)} == {one for ids in chains for one in ids}
+    watching.close()
+    assert len(b.get("/api/search?q=Z%C3%9CRICH")["items"]) == 32
+    a.http("POST", "/api/spaces", {"name": "shared"})
+    a.cli("run", "--name", "there", "--", "true")
+    assert (b.get("/api/spaces/shared")["name"], b.get("/api/runs/there")["exitCode"]) == ("shared", 0)
+    assert not [*a.store.glob("history.db*"), *b.store.glob("history.db*")]
+
+    doomed, _ = psutil.Process(b.process.pid).children()
+    doomed.kill()
+    eventually(lambda: "is replaced" in b.log)
+    workers = eventually(lambda: len(found := psutil.Process(b.process.pid).children()) == 2 and found)
+    assert b.get("/health")["ok"]
+    b.kill()
+    eventually(lambda: all(not one.is_running() or one.status() == "zombie" for one in workers))
+
+
+@pytest.mark.parametrize("fault", ["restart", "freeze"])
+def test_a_database_that_is_away_costs_no_call(hosts, postgres, fault):
+    a = hosts[0].start()
+    before, messages = converse([a], "hello", 2)
+    with psycopg.connect(a.env["FORKMIND_DATABASE_URL"]) as connection:
+        server = psutil.Process(connection.info.backend_pid).parent()
+    frozen = [server, *server.children()] if fault == "freeze" else []
+    try:
+        for process in frozen:
+            process.suspend()
+        if not frozen:
+            postgres.stop()
+        during, messages = converse([a], "hello", 2, messages)
+        assert len(list(a.store.glob("spool/*.json"))) == 2
+    finally:
+        for process in frozen:
+            process.resume()
+        if not frozen:
+            postgres.start()
+    ids = [*before, *during, *converse([a], "hello", 1, messages)[0]]
+    eventually(lambda: a.get("/health")["ok"] and not list(a.store.glob("spool/*.json")))
+    assert [hosts[1].open().node(one).parent_id for one in ids] == [None, *ids[:-1]]
+    assert PASSWORD not in a.log
+
+
+def test_a_store_moves_between_engines_whole(box, project, record, hosts):
+    record("chat")
+    project.tag("kept")
+    project.spaces.create("s")
+    project.sessions.create("one", "s")
+    project.sessions.chat("one", "hi", provider="mock")
+    project.checkpoints.create("one", {"title": "t"})
+    box.cli("run", "--", "true")
+    (there, back), exported = hosts, box.cli("export").stdout
+    there.cli("import", stdin=exported)
+    there.cli("backup", back.store)
+    del back.env["FORKMIND_DATABASE_URL"]
+    assert there.cli("export").stdout == back.cli("export").stdout == exported
+    assert (
+        back.open().search("SETTLED").items
+        == there.open().search("SETTLED").items
+        == project.search("SETTLED").items
+        != []
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "code", "says"),
+    [("mysql://", 2, "not a PostgreSQL URL"), ("postgresql://x", 1, "password authentication")],
+)
+def test_a_bad_url_is_explained_without_its_password(box, postgres, spoil, code, says):
+    box.env["FORKMIND_DATABASE_URL"] = postgres.url("postgres").replace("postgresql://", spoil)
+    said = box.cli("log", code=code).err
+    assert says in said and PASSWORD not in said
+
+
+def test_a_newer_schema_is_refused(hosts):
+    hosts[0].cli("init")
+    with psycopg.connect(hosts[0].env["FORKMIND_DATABASE_URL"]) as connection:
+        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+    assert "Upgrade ForkMind" in hosts[0].cli("log", code=1).err

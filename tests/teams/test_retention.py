@@ -1,0 +1,184 @@
+import json
+import random
+import sqlite3
+import threading
+from contextlib import closing, suppress
+
+import pytest
+
+import forkmind
+from forkmind import InputError, StoreError
+from forkmind.history import clock
+from forkmind.store.packing import unpack
+from tests.support import assistant, system, user
+from tests.support.recording import Recorder
+from tests.support.sandbox import CHAT, Sandbox
+from tests.support.upstream import DONE, delta
+
+CANARY = "zqžx-canary"
+LONG = f"{CANARY} " + "padding that compresses " * 40
+both = pytest.mark.both_engines
+
+
+def traces(box):
+    """Where the canary still is: in any file, any decompressed value, or the index's terms."""
+    found = [path.name for path in box.store.rglob("*") if path.is_file() and "zqž".encode() in path.read_bytes()]
+    with closing(sqlite3.connect(box.store / "history.db")) as raw:
+        for (table,) in raw.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'trigrams'"
+        ).fetchall():
+            for value in (value for row in raw.execute(f"SELECT * FROM {table}") for value in row):
+                with suppress(StoreError):
+                    value = unpack(value) if isinstance(value, bytes) else value
+                found += [table] * ("zqž".encode() in (value if isinstance(value, bytes) else str(value).encode()))
+        return set(found + ["free pages"] * raw.execute("PRAGMA freelist_count").fetchone()[0])
+
+
+def hits(project, text):
+    return [hit.id for hit in project.search(text).items]
+
+
+@pytest.mark.parametrize("how", ["rm", "attempt", "run", "age", "purge", "chat"])
+def test_removed_text_is_really_gone(box, project, how):
+    box.configure_project("mirror_json = true")
+    with Recorder(box, "r1") as record:
+        opening = [user("shared"), *([] if how == "attempt" else [user(LONG)])]
+        doomed = record.chat(*opening, reply=LONG, calls=[("c1", CANARY, {"a": CANARY})]).node_id
+    cutoff = clock.to_datetime(clock.now_us())
+    with Recorder(box) as record:
+        kept = record.chat(user("shared"), reply="fine").node_id
+    if how == "chat":
+        project.remove(doomed)
+        project.sessions.create("s")
+        doomed = project.sessions.chat("s", LONG, provider="mock").turn.node_id
+    (box.store / "nodes/by-hand.json").write_text(
+        json.dumps({"id": doomed, "request": {"a": CANARY}}, ensure_ascii=False)
+    )
+    assert {"passages", "blobs", "trigram_terms"} - {"blobs" if how == "attempt" else ""} < traces(box)
+    {
+        "attempt": lambda: project.remove(f"{doomed}@1"),
+        "run": lambda: project.prune(run="r1"),
+        "age": lambda: project.prune(older_than=cutoff),
+        "purge": lambda: box.cli("context", "save", "--from-node", doomed, "--purge"),
+    }.get(how, lambda: project.remove(doomed))()
+    assert traces(box) == set()
+    assert [node.id for node in box.open().nodes()] == hits(project, "shared") == hits(project, "fine") == [kept]
+    assert project.verify().ok and (box.store / f"nodes/{kept}.json").exists()
+    assert how != "chat" or project.sessions.context("s").turns == []
+
+
+def test_a_node_of_npm_forkmind_does_not_come_back(box):
+    (box.store / "nodes").mkdir(parents=True)
+    node = {"id": "abcdef012345", "timestamp": "2026-01-01T00:00:00Z", "request": {"messages": [user(CANARY)]}}
+    (box.store / "nodes/abcdef012345.json").write_text(json.dumps(node, ensure_ascii=False))
+    assert "Would remove 1 node" in box.cli("rm", "abcdef", code=2).err and traces(box)
+    box.cli("rm", "abcdef", "--yes")
+    assert (list(box.open().nodes()), traces(box)) == ([], set())
+
+
+@both
+def test_what_other_nodes_share_stays_and_can_be_found(box, project):
+    history = [
+        message for number in range(40) for message in (user(f"question {number}"), assistant(f"answer {number}"))
+    ]
+    with Recorder(box) as record:
+        first = record.chat(system("the rules"), *history, user("first")).node_id
+        child = record.chat(system("the rules"), *history, user("first"), assistant("OK"), user("child")).node_id
+        other = record.chat(system("the rules"), *history, user("other")).node_id
+    before = project.node(other)
+    with pytest.raises(InputError, match="--recursive"):
+        project.remove(first)
+    assert (project.remove(first, recursive=True, dry_run=True).nodes, hits(project, "answer 17")) == (2, [first])
+    project.remove(first, recursive=True)
+    assert (project.node(other), hits(project, "answer 17"), hits(project, "child")) == (before, [other], [])
+    assert project.verify().ok and child not in [node.id for node in project.nodes()]
+
+
+@both
+def test_pruning_a_run_spares_what_is_tagged_shared_or_continued(box, project):
+    with Recorder(box, "r1") as record:
+        tagged, shared, continued, alone = (record.chat(user(text)).node_id for text in "abcd")
+    with Recorder(box, "r2") as record:
+        record.chat(user("b"))
+        child = record.chat(user("c"), assistant("OK"), user("more")).node_id
+    project.tag("keep", tagged)
+    done = project.prune(run="r1")
+    assert (done.nodes, done.attempts, done.kept) == (1, 2, 2)
+    assert {node.id: len(node.attempts) for node in project.nodes()} == dict.fromkeys(
+        (tagged, shared, continued, child), 1
+    )
+    assert (project.prune(run="r2").runs, [run.id for run in project.runs().items], hits(project, "d")) == (
+        1,
+        ["r1"],
+        [],
+    )
+    assert project.verify().notes == [] and alone != tagged
+
+
+@both
+def test_a_fork_outlives_the_root_that_it_came_from(box, project, record):
+    root = record("chat")[0]
+    [fork] = project.fork(root, forkmind.Edit(message="Other.")).nodes
+    project.remove(root, recursive=True)
+    assert [one["id"] for one in box.start().get("/api/ui/conversations")["items"]] == [fork]
+
+
+@both
+def test_max_size_removes_the_oldest_and_not_much_more(box, project):
+    with Recorder(box) as record:
+        ids = [record.chat(user(random.Random(number).randbytes(8000).hex())).node_id for number in range(60)]
+    project.tag("keep", ids[0])
+    engine = project._database.engine
+    limit = engine.data_bytes() // 2
+    assert 20 < project.prune(max_size=limit, dry_run=True).nodes < 40 and project.stats().nodes == 60
+    project.prune(max_size=f"{limit / 1000}kB")
+    left = [node.id for node in project.nodes()]
+    assert left == [ids[0], *ids[1 - len(left) :]] and 0.8 * limit < engine.data_bytes() <= limit
+    assert "still takes" in project.prune(max_size=0).notes[-1] and project.stats().nodes == 1
+
+
+def test_a_redacted_export_hides_secrets_however_they_are_split_and_imports(box, project, tmp_path, upstream):
+    key, box.env["MY_API_KEY"] = "sk-proj-" + "A1b2" * 8, "odd-format-value"
+    said = f"{key} postgres://me:hunter22@db odd-format-value ACME-1234 task-list-of-many-things-to-do"
+    with Recorder(box) as record:
+        root = record.chat(user(said), calls=[("c", "set", {"password": "two words here", "env": f"a\n{key}"})]).node_id
+        asked = {"model": "m", "stream": True, "messages": [user("next")]}
+        record.call(CHAT, asked, delta(key[:12]) + delta(key[12:]) + delta(finish="stop") + DONE, parent=root)
+        record.call(CHAT, asked, delta(key[:12]) + delta(key[12:]), parent=root)
+    exported = box.cli("export", "--redact", "--redact-pattern", r"ACME-\d+").stdout
+    assert [one for one in ("A1b2", "hunter22", "odd-format", "ACME", "two words") if one.encode() in exported] == []
+    with Sandbox(tmp_path / "other", upstream.url) as other:
+        other.cli("import", stdin=exported)
+        there = other.open()
+        assert there.node(root).request["messages"] == [
+            user("[redacted] postgres://me:[redacted]@db [redacted] [redacted] task-list-of-many-things-to-do")
+        ]
+        assert [(one.turn.state, one.turn.text) for one in there.node("HEAD").attempts] == [
+            ("complete", "[redacted]"),
+            ("incomplete", ""),
+        ]
+        assert there.verify().ok and there.node("HEAD").parent_id == root
+
+
+@both
+def test_a_backup_of_a_store_in_use_is_whole(box, project):
+    capsule, stop, ids = project.capsules.save([user("kept")]).id, threading.Event(), []
+
+    def write(record):
+        while not stop.is_set():
+            ids.append(record.chat(user(f"call {len(ids)}")).node_id)
+
+    with Recorder(box) as record:
+        first = record.chat(user("first")).node_id
+        (writer := threading.Thread(target=write, args=(record,))).start()
+        try:
+            made = project.backup(box.home / "backup")
+        finally:
+            stop.set()
+            writer.join()
+    with pytest.raises(InputError, match="in use"):
+        project.backup(box.home / "backup")
+    box.env |= {"FORKMIND_DIR": made.path, "FORKMIND_DATABASE_URL": ""}
+    copy = box.open()
+    assert [node.id for node in copy.nodes()] == [first, *ids[: made.nodes - 1]]
+    assert copy.verify().ok and copy.capsules.verify(capsule).ok and hits(copy, "FIRST") == [first]
