@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from typing import get_args
 
 import typer
 from msgspec import inspect
@@ -18,11 +19,15 @@ def _line(text):
     return " ".join((text or "").split()).replace("|", "\\|")
 
 
+def _words(kind):
+    return [word for inner in get_args(kind) for word in (inner, *_words(inner))]
+
+
 def _parameter(one):
     if one.param_type_name == "argument":
         name = (one.metavar or one.name).upper()
     else:
-        choices = "|".join(map(str, getattr(one.type, "choices", ())))
+        choices = "|".join(word for word in _words(one.type_descriptor.annotation) if isinstance(word, str))
         value = "" if one.is_flag else f" {one.metavar or choices or one.name.upper()}"
         name = ", ".join([*one.opts, *one.secondary_opts]) + value
     given = one.default not in (None, "", []) and one.default is not False and not one.required

@@ -1,13 +1,19 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 
-from forkmind.store.folder import FORMAT_VERSION
+from forkmind import ForgottenError
 from tests.support import ROOT, assistant, user
 from tests.support.recording import Recorder
+from tests.support.sandbox import Sandbox
 
 pytestmark = pytest.mark.both_engines
+
+
+STORES = ROOT / "tests/cases/stores"
 
 
 def holds(new, old):
@@ -17,10 +23,10 @@ def holds(new, old):
     return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", sorted(path.name for path in STORES.iterdir()))
 @pytest.mark.parametrize("source", ["store.zip", "export.jsonl"])
 def test_what_a_release_wrote_opens_whole_and_can_be_continued(box, version, source):
-    saved = ROOT / f"tests/cases/stores/{version}"
+    saved = STORES / version
     if source == "store.zip":
         box.env.pop("FORKMIND_DATABASE_URL", None)
         shutil.unpack_archive(saved / source, box.store)
@@ -33,3 +39,27 @@ def test_what_a_release_wrote_opens_whole_and_can_be_continued(box, version, sou
     [hit] = project.search("CONTINUE ME").items
     with Recorder(box) as record:
         assert record.chat(user("continue me"), assistant("go on"), user("now")).parent_id == hit.id
+
+
+def test_every_kind_of_record_of_the_second_store_opens(tmp_path, upstream):
+    """`beside.zip` has what lies outside a store: throwaway keys, a bundle, and a test with its recording."""
+    with Sandbox(tmp_path, upstream.url) as box:
+        shutil.unpack_archive(STORES / "2/store.zip", box.store)
+        shutil.unpack_archive(STORES / "2/beside.zip", box.home)
+        project = box.open()
+        capsules, by_title = project.capsules, {one.title: one.id for one in project.capsules.list().capsules}
+        assert capsules.messages(by_title["private"]).messages == [user("東京 " * 2000)]
+        assert capsules.digest(by_title["public"]).source_node_ids == [project.node("kept").id]
+        with pytest.raises(ForgottenError):
+            capsules.save([user("gone")], "forgotten")
+        bundle = json.loads((box.home / "bundle.json").read_text())
+        assert capsules.import_bundle(bundle, "throwaway passphrase").id == by_title["private"]
+        assert [one.reachable for one in capsules.replicas()] == [False]
+
+        assert project.regressions.run().ok and project.trajectories.run().ok
+        assert project.spaces.show("shop").checkpoints[-1].decisions == ["a", "b"]
+        assert [project.sessions.context(name).mode for name in ("one", "two")] == ["MOUNTED", "HEAD"]
+        assert project.search("was spooled").items and project.run("child").branch_of
+        assert [one["path"] for one in box.json("live", "diff", "control", "child")["files"]] == ["plan.txt"]
+        done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=box.home, env=box.env, capture_output=True)
+        assert b"1 passed" in done.stdout

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from forkmind.configuration import ChatConfig
 from forkmind.demo import architect, script
 from forkmind.demo.capsules import archive_failure
 from forkmind.demo.history import record_history
@@ -17,7 +18,7 @@ from forkmind.providers.client import UpstreamClient
 from forkmind.providers.registry import Registry
 from forkmind.server.dashboard import DemoStatus
 from forkmind.server.serve import serve
-from forkmind.settings import ChatConfig, Settings
+from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, as_object, as_objects, as_text, loads_or_text
