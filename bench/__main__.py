@@ -1,13 +1,31 @@
-"""Usage: python -m bench [NAME ...]. Exits 1 when a figure misses its target."""
+"""Usage: python -m bench [NAME ...]. Exits 1 when a figure misses its target.
+
+BENCH_SCALE=0.02 shrinks gateways, scale, soak and postgres to a smoke run, in which a missed target does not count.
+BENCH_CACHE moves the folder that other gateways are installed in, from .bench_cache.
+"""
 
 import sys
 
-from bench import capsules, dashboard, disk, live, plugin, queries, rerun, streams, throughput
+from bench import (
+    capsules,
+    dashboard,
+    disk,
+    gateways,
+    live,
+    plugin,
+    postgres,
+    queries,
+    rerun,
+    scale,
+    soak,
+    streams,
+    throughput,
+)
+from bench.common import SCALE
 
-BENCHMARKS = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (throughput, disk, streams, queries, rerun, plugin, capsules, live, dashboard)
-}
+QUICK = (throughput, disk, streams, queries, rerun, plugin, capsules, live, dashboard)
+SLOW = (gateways, postgres, scale, soak)
+BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (*QUICK, *SLOW)}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"No benchmark is named {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
@@ -16,5 +34,5 @@ for name in sys.argv[1:] or BENCHMARKS:
     print(f"{name}: {BENCHMARKS[name].__doc__.splitlines()[0]}")
     for figure in BENCHMARKS[name].measure():
         print(f"  {figure}", flush=True)
-        missed |= not figure.met
+        missed |= not figure.met and (SCALE == 1 or BENCHMARKS[name] in QUICK)
 sys.exit(missed)

@@ -1,16 +1,33 @@
 """Figures, text to record, and servers on loopback."""
 
 import itertools
+import math
+import os
 import random
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support import ROOT
 from tests.support.sandbox import Sandbox
+
+
+def _scale():
+    with suppress(ValueError):
+        if 0 < (scale := float(os.environ.get("BENCH_SCALE") or 1)) <= 1:
+            return scale
+    sys.exit("BENCH_SCALE must be above 0 and at most 1. Try 0.02 for a smoke run.")
+
+
+SCALE = _scale()
+
+
+def scaled(amount, least=1):
+    """A count or a number of seconds, made smaller for a smoke run."""
+    return max(least, round(amount * SCALE))
 
 
 @dataclass
@@ -23,11 +40,21 @@ class Figure:
 
     @property
     def met(self):
-        return (self.at_least or 0) <= self.value <= (self.at_most or self.value)
+        return (self.at_least or -math.inf) <= self.value <= (self.at_most or self.value)
 
     def __str__(self):
         target = f"≤ {self.at_most}" if self.at_most else f"≥ {self.at_least}" if self.at_least else ""
         return f"{self.name:<48}{self.value:8.2f}  {target:<7}{'' if self.met else 'MISSED '}{self.detail}"
+
+
+@dataclass
+class Skipped:
+    name: str
+    reason: str
+    met = True
+
+    def __str__(self):
+        return f"{self.name} is skipped. {self.reason}"
 
 
 class Prose:

@@ -1,6 +1,8 @@
 """What ForkMind is measured with: providers that cost nearly nothing, and a relay that records nothing."""
 
 import asyncio
+import itertools
+import re
 import sys
 
 import aiohttp
@@ -12,7 +14,11 @@ from tests.support import encode
 from tests.support.upstream import DONE, completion, delta
 
 BODY = encode(completion("hello"))
-INSTANT = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s" % (len(BODY), BODY)
+WHOLE = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
+INSTANT = WHOLE % (len(BODY), BODY)
+TEXT = "The provider says"
+STREAM = re.compile(rb'"stream": ?true')
+STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 
 
 class Instant(asyncio.Protocol):
@@ -24,6 +30,35 @@ class Instant(asyncio.Protocol):
 
     def on_message_complete(self):
         self.transport.write(INSTANT)
+
+
+class Talking(Instant):
+    """Every reply is new, and starts with TEXT. A stream sends that at once, and five more tokens 5 ms apart."""
+
+    numbers = itertools.count()
+
+    def on_message_begin(self):
+        self.pieces = []
+
+    def on_body(self, piece):
+        self.pieces.append(piece)
+
+    def on_message_complete(self):
+        text = f"{TEXT} {next(self.numbers)}"
+        if STREAM.search(b"".join(self.pieces)):
+            self.transport.write(STREAM_HEAD)
+            self.stream([delta(text, role="assistant"), *[delta(" word")] * 5, delta(finish="stop") + DONE])
+        else:
+            body = encode(completion(text, created=1))
+            self.transport.write(WHOLE % (len(body), body))
+
+    def stream(self, events):
+        if self.transport.is_closing():
+            return
+        first, *rest = events
+        self.transport.write(b"%x\r\n%s\r\n%s" % (len(first), first, b"" if rest else b"0\r\n\r\n"))
+        if rest:
+            asyncio.get_running_loop().call_later(0.005, self.stream, rest)
 
 
 def streaming(together, tokens):
@@ -53,6 +88,12 @@ def bare_relay(upstream):
             pieces.append(message.get("body", b""))
             more = message.get("more_body")
         async with session.post(scope["path"], data=b"".join(pieces)) as answer:
+            if answer.content_length is None:
+                await send({"type": "http.response.start", "status": 200})
+                async for chunk in answer.content.iter_any():
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                await send({"type": "http.response.body"})
+                return
             body = await answer.read()
         await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"%d" % len(body))]})
         await send({"type": "http.response.body", "body": body})
@@ -63,8 +104,8 @@ def bare_relay(upstream):
 async def main(kind, *args):
     listener = listen("127.0.0.1", 0)
     print(listener.getsockname()[1], flush=True)
-    if kind == "instant":
-        await (await asyncio.get_running_loop().create_server(Instant, sock=listener)).serve_forever()
+    if protocol := {"instant": Instant, "talking": Talking}.get(kind):
+        await (await asyncio.get_running_loop().create_server(protocol, sock=listener)).serve_forever()
     await HttpServer(bare_relay(*args) if kind == "relay" else streaming(*map(int, args)), 1).serve([listener])
 
 

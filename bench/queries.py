@@ -1,5 +1,6 @@
 """Time on 100,000 nodes against time on 1,000, in-process."""
 
+import itertools
 import statistics
 import time
 from contextlib import closing
@@ -18,26 +19,34 @@ from tests.support.upstream import completion
 TURNS = 10
 
 
-def fill(box, nodes, turns=TURNS):
-    """Conversations of that many turns. Only the first ten nodes have their model, tool, state and word."""
+def recordings(turns=TURNS):
+    """Endless conversations of that many turns. Only the first ten nodes have their model, tool, state and word."""
     prose, parser, started_us = Prose(), RequestParser(), 1_700_000_000_000_000
+    for number in itertools.count():
+        if number % turns == 0:
+            history, parent = [], None
+        rare, answer, started_us = number < TURNS, prose(30), started_us + 1000
+        history.append(encode(user(prose(30) + " narwhal" * rare)))
+        sent = b'{"model":"%s","messages":[%s]}' % (b"rare" if rare else b"m", b",".join(history))
+        request = parser.parse(CHAT, sent)
+        sending = Sending(id=new_attempt_id(started_us), started_us=started_us, status=500 if rare else 200)
+        body = Tape(encode(completion(answer, [("c", "rare", {})] * rare)))
+        key = request.key_under(parent)
+        yield Recording(key, key[:12], parent, started_us, request, sending, body)
+        history, parent = [*history, encode(assistant(answer))], key[:12]
+
+
+def grow(box, source, nodes, per_commit=50):
+    """Stores that many more of the source's recordings."""
+    wanted = itertools.islice(source, nodes)
     with closing(Database(box.store)) as database:
-        batch = []
-        for number in range(nodes):
-            if number % turns == 0:
-                history, parent = [], None
-            rare, answer, started_us = number < TURNS, prose(30), started_us + 1000
-            history.append(user(prose(30) + " narwhal" * rare))
-            request = parser.parse(CHAT, encode({"model": "rare" if rare else "m", "messages": history}))
-            sending = Sending(id=new_attempt_id(started_us), started_us=started_us, status=500 if rare else 200)
-            body = Tape(encode(completion(answer, [("c", "rare", {})] * rare)))
-            key = request.key_under(parent)
-            batch.append(Recording(key, key[:12], parent, started_us, request, sending, body))
-            history, parent = [*history, assistant(answer)], key[:12]
-            if len(batch) == 50 or number == nodes - 1:
-                with database.write() as connection:
-                    append(connection, batch)
-                batch = []
+        while batch := list(itertools.islice(wanted, per_commit)):
+            with database.write() as connection:
+                append(connection, batch)
+
+
+def fill(box, nodes, turns=TURNS):
+    grow(box, recordings(turns), nodes)
 
 
 def _queries(project):
@@ -68,13 +77,18 @@ def _seconds(query):
     return time.perf_counter() - started
 
 
+def compare(small, large):
+    """Each query's name, and its median seconds on either project. A name ending in * has no target."""
+    few, many = _queries(small), _queries(large)
+    for name in few:
+        pairs = [(_seconds(few[name]), _seconds(many[name])) for _ in range(31)]
+        yield name, *map(statistics.median, zip(*pairs, strict=True))
+
+
 def measure():
     with sandbox() as small, sandbox() as large:
         fill(small, 1_000)
         fill(large, 100_000)
-        few, many = _queries(small.open()), _queries(large.open())
-        for name in few:
-            pairs = [(_seconds(few[name]), _seconds(many[name])) for _ in range(31)]
-            short, long = map(statistics.median, zip(*pairs, strict=True))
+        for name, short, long in compare(small.open(), large.open()):
             target = None if name.endswith("*") else 3
             yield Figure(name.rstrip("*"), long / short, f"{long * 1000:.2f} ms against {short * 1000:.2f}", target)
