@@ -13,7 +13,7 @@ start: .venv/installed
 	$(BIN)/forkmind start
 
 test: lint
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff format --check

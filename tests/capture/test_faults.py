@@ -146,6 +146,7 @@ def test_stopping_records_a_stream_in_flight(box, upstream):
         upstream.seen[0].wait_for_hang_up()
 
     upstream.always(Answer(chunks(), headers=SSE))
+    box.configure_project("shutdown_grace_s = 1")
     response = box.start().send("POST", CHAT, {"messages": [user("a")]}).getresponse()
     response.readline()
     box.stop()

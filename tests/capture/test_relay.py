@@ -1,5 +1,6 @@
 import gzip
 import json
+import secrets
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -129,7 +130,7 @@ def paused_stream(served, before, after):
         yield after
 
     served.upstream.always(Answer(chunks(), headers=SSE))
-    connection = served.send("POST", CHAT, {"model": "m", "stream": True, "messages": [user(str(id(go_on)))]})
+    connection = served.send("POST", CHAT, {"model": "m", "stream": True, "messages": [user(secrets.token_hex(4))]})
     response = connection.getresponse()
     assert response.read(len(before)) == before
     request = served.upstream.seen[-1].json["messages"]

@@ -122,7 +122,7 @@ def test_the_store_is_found_from_below_and_init_makes_a_nearer_one(box):
 def test_version_and_completion(box):
     assert box.cli("--version").out == f"forkmind {forkmind.__version__}\n"
     box.env |= {"_FORKMIND_COMPLETE": "complete_bash", "COMP_WORDS": "forkmind se", "COMP_CWORD": "1"}
-    assert box.cli().out.split() == ["search"]
+    assert box.cli().out.split() == ["search", "session"]
 
 
 def test_help_loads_no_heavy_library(box):

@@ -9,7 +9,8 @@ place = live.place
 
 
 def test_an_agent_is_branched_steered_compared_and_kept(page, place):
-    place.env["FORKMIND_TOKEN"] = "test-token"
+    (place.home / ".config/forkmind").mkdir(parents=True)
+    (place.home / ".config/forkmind/token").write_text("test-token")
     page.goto(f"{place.start().url}/live")
     expect(page.get_by_text("No agent is live")).to_be_visible()
     dialog = page.get_by_role("dialog")

@@ -1,6 +1,3 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -160,7 +157,7 @@ def test_watch_sees_what_is_recorded_afterwards(record, project):
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE blobs SET data = x'0000000000' WHERE id = 1",
+        "UPDATE blobs SET data = digest WHERE id = 1",
         "UPDATE attempts SET body = substr(body, 1, 20) WHERE seq = 1",
         "DELETE FROM blobs WHERE id = 1",
         "UPDATE nodes SET parent_id = 'abc' WHERE seq = 1",
@@ -171,14 +168,14 @@ def test_verify_finds_damage(box, record, project, damage):
     hurt = record.chat(user("precious")).node_id
     record.chat(user("other"))
     assert project.verify().ok
-    with closing(sqlite3.connect(box.store / "history.db")) as raw, raw:
-        raw.execute(damage)
+    with project._database.write() as connection:
+        connection.exec_driver_sql(damage)
     found = project.verify()
     assert not found.ok and hurt in " ".join(found.problems)
 
 
 def test_open_takes_a_project_or_its_store(box, record, monkeypatch):
-    monkeypatch.setattr("os.environ", {"HOME": str(box.home)})
+    monkeypatch.setattr("os.environ", {name: box.env.get(name, "") for name in ("HOME", "FORKMIND_DATABASE_URL")})
     made = record.chat(user("a")).node_id
     (box.dir / "deep/er").mkdir(parents=True)
     monkeypatch.chdir(box.dir / "deep/er")

@@ -117,7 +117,7 @@ def test_a_turn_costs_about_what_it_adds(box, style):
                 history.append(assistant(f"answer {len(history)}"))
         with box.open() as project:
             assert project.node(last.node_id).request["messages"] == sent
-        return (box.store / "history.db").stat().st_size
+            return project._database.engine.data_bytes()
 
     history = []
     early, middle, late = disk_after(10), disk_after(210), disk_after(410)

@@ -6,9 +6,11 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import NullPool, create_engine
 
 from forkmind.store import schema
 from forkmind.store.database import Database
+from forkmind.store.migrations import upgrade
 from forkmind.store.packing import Tape, unpack
 from forkmind.store.rows import AttemptRow, NodeRow
 from tests.support import user
@@ -23,6 +25,21 @@ def test_the_migrations_build_the_declared_schema(box):
         assert compare_metadata(context, schema.metadata) == []
         assert context.get_current_revision() == schema.REVISION
     assert (NodeRow._fields, AttemptRow._fields) == (tuple(schema.nodes.c.keys()), tuple(schema.attempts.c.keys()))
+
+
+def test_a_new_sqlite_store_is_what_the_migrations_would_build(tmp_path):
+    def contents(path):
+        with closing(sqlite3.connect(path)) as raw:
+            made = sorted(
+                "".join(sql.split()) for (sql,) in raw.execute("SELECT sql FROM sqlite_master WHERE sql > ''")
+            )
+            return made, raw.execute("SELECT * FROM counters, alembic_version").fetchall()
+
+    with create_engine(f"sqlite:///{tmp_path}/migrated.db", poolclass=NullPool).begin() as connection:
+        upgrade(connection)
+    with closing(Database(tmp_path)) as database, database.write():
+        pass
+    assert contents(tmp_path / "history.db") == contents(tmp_path / "migrated.db")
 
 
 def newer_folder(store):

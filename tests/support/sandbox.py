@@ -55,6 +55,7 @@ class Sandbox:
             "PATH": f"{COMMAND.parent}{os.pathsep}{os.defpath}",
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
+            "PYTHONPATH": str(Path(__file__).with_name("startup")),
             "FORKMIND_PORT": "0",
             "FORKMIND_DIR": str(self.store),
             "FORKMIND_KEY_DIR": str(self.home / "keys"),

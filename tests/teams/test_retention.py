@@ -20,9 +20,13 @@ LONG = f"{CANARY} " + "padding that compresses " * 40
 both = pytest.mark.both_engines
 
 
+def holds(data):
+    return "zqž".encode() in data or b"zq\\u017e" in data
+
+
 def traces(box):
     """Where the canary still is: in any file, any decompressed value, or the index's terms."""
-    found = [path.name for path in box.store.rglob("*") if path.is_file() and "zqž".encode() in path.read_bytes()]
+    found = [path.name for path in box.store.rglob("*") if path.is_file() and holds(path.read_bytes())]
     with closing(sqlite3.connect(box.store / "history.db")) as raw:
         for (table,) in raw.execute(
             "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'trigrams'"
@@ -30,7 +34,7 @@ def traces(box):
             for value in (value for row in raw.execute(f"SELECT * FROM {table}") for value in row):
                 with suppress(StoreError):
                     value = unpack(value) if isinstance(value, bytes) else value
-                found += [table] * ("zqž".encode() in (value if isinstance(value, bytes) else str(value).encode()))
+                found += [table] * holds(value if isinstance(value, bytes) else str(value).encode())
         return set(found + ["free pages"] * raw.execute("PRAGMA freelist_count").fetchone()[0])
 
 
@@ -54,7 +58,7 @@ def test_removed_text_is_really_gone(box, project, how):
     (box.store / "nodes/by-hand.json").write_text(
         json.dumps({"id": doomed, "request": {"a": CANARY}}, ensure_ascii=False)
     )
-    assert {"passages", "blobs", "trigram_terms"} - {"blobs" if how == "attempt" else ""} < traces(box)
+    assert {"passages", "trigram_terms", "attempts" if how == "attempt" else "blobs"} < traces(box)
     {
         "attempt": lambda: project.remove(f"{doomed}@1"),
         "run": lambda: project.prune(run="r1"),

@@ -1,5 +1,7 @@
 """The `forkmind` command, and the one place where errors become exit codes."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -26,6 +28,8 @@ from forkmind.cli import (
 )
 from forkmind.cli.terminal import printable
 from forkmind.errors import ForkMindError
+
+_ALLOCATIONS_PER_COLLECTION = 50_000  # Imports make many objects and little garbage.
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Record": [recording.run, recording.start, recording.demo, recording.mcp],
@@ -77,7 +81,9 @@ def _options(
     """Version control for what a model sees. Begin with `forkmind run -- python agent.py`."""
 
 
-def create_app() -> typer.Typer:
+def create_app(only: str | None = None) -> typer.Typer:
+    """Building every command takes longer than most of them run. So given one's name, it has just that one."""
+    known = only in (*_GROUPS, *(name for commands in _COMMANDS.values() for name in _named(commands)))
     app = typer.Typer(
         name="forkmind",
         callback=_options,
@@ -87,12 +93,16 @@ def create_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for panel, commands in _COMMANDS.items():
-        for command in commands:
+        for name, command in _named(commands).items():
+            if known and name != only:
+                continue
             # What follows a program's name is that program's, even without `--`.
             settings = {"allow_interspersed_args": command is not recording.run}
-            app.command(command.__name__.rstrip("_"), rich_help_panel=panel, context_settings=settings)(command)
+            app.command(name, rich_help_panel=panel, context_settings=settings)(command)
     groups = {"": app}
     for path, (panel, about, members) in _GROUPS.items():
+        if known and path.partition(" ")[0] != only:
+            continue
         groups[path] = group = typer.Typer(help=about, no_args_is_help=True)
         for member, command in members.items():
             settings = {"allow_interspersed_args": command not in (live.run, live.exec_)}
@@ -108,6 +118,8 @@ class _LogFormat(logging.Formatter):
 
 
 def main(args: list[str] | None = None) -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # The last collection would only free what the exit frees anyway.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -115,7 +127,7 @@ def main(args: list[str] | None = None) -> None:
     handler.setFormatter(_LogFormat())
     logging.basicConfig(handlers=[handler])
     try:
-        create_app()(args, prog_name="forkmind")
+        create_app(next(iter(sys.argv[1:] if args is None else args), None))(args, prog_name="forkmind")
     except ForkMindError as error:
         print(f"forkmind: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)

@@ -137,11 +137,14 @@ class Sqlite:
         with engine.connect() as connection:
             if is_current(connection, self.path):
                 return
-            from forkmind.store.migrations import upgrade
-
             _retry(_driver(connection), "PRAGMA journal_mode=WAL", PATIENCE_S)
             with _exclusive(connection, PATIENCE_S):
-                upgrade(connection)
+                if connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar():
+                    from forkmind.store.migrations import upgrade
+
+                    upgrade(connection)
+                else:
+                    _create(connection)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -152,6 +155,21 @@ class Sqlite:
             raise StoreError(f"Cannot use {self.path}: {cause}. {_remedy(str(cause))}") from error
         except (PermissionError, FileExistsError, NotADirectoryError) as error:
             raise StoreError(f"Cannot use {self.path}: {error.strerror}. {_remedy('')}") from error
+
+
+def _create(connection: Connection) -> None:
+    """What the migrations would build, which a test holds equal. Importing Alembic would delay the first call."""
+    schema.metadata.create_all(connection, checkfirst=False)
+    for statement in (
+        "INSERT INTO counters VALUES (0, 0, 0, 0)",
+        "CREATE VIRTUAL TABLE trigrams USING fts5"
+        "(text, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1')",
+        "CREATE VIRTUAL TABLE trigram_terms USING fts5vocab(trigrams, instance)",
+        "CREATE TABLE alembic_version "
+        "(version_num VARCHAR(32) NOT NULL, CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num))",
+        f"INSERT INTO alembic_version VALUES ('{schema.REVISION}')",
+    ):
+        connection.exec_driver_sql(statement)
 
 
 def _remedy(cause: str) -> str:
