@@ -24,7 +24,7 @@ from forkmind.capsules.places import Place
 from forkmind.capsules.replicas import statuses
 from forkmind.capsules.vault import Vault
 from forkmind.errors import ForkMindError, InputError, NotFoundError
-from forkmind.history.paging import MAX_LIMIT, check_limit, cursor_parts
+from forkmind.history.paging import MAX_LIMIT, page_of
 from forkmind.store.search import fold
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, loads_or_text
@@ -53,15 +53,15 @@ def _all_capsules(vault: Vault) -> Iterator[Capsule]:
 
 def list_capsules(vault: Vault, query: str = "", limit: int = MAX_LIMIT, cursor: str | None = None) -> CapsulePage:
     """Newest first. `query` is looked for in ids, titles and digests."""
-    start = cursor_parts(cursor, "0")[0] if cursor else 0
-    end, needle = start + check_limit(limit), fold(query)
+    needle = fold(query)
     found = [
         one
         for one in _all_capsules(vault)
         if any(needle in fold(text or "") for text in (one.id, *one.aliases, one.title, one.digest))
     ]
     found.sort(key=lambda one: one.created_at, reverse=True)
-    return CapsulePage(found[start:end], f"{end}.0" if len(found) > end else None)
+    page = page_of(found, limit, cursor)
+    return CapsulePage(page.items, page.next_cursor)
 
 
 def stats(vault: Vault) -> CapsuleStats:

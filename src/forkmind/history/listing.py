@@ -8,7 +8,7 @@ from typing import cast, get_args
 from forkmind.errors import InputError
 from forkmind.history.clock import parse_moment, to_iso
 from forkmind.history.models import Page, Summary
-from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts, cut
+from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts, cut, page_of
 from forkmind.history.records import Sending, decode_record
 from forkmind.history.refs import locate, nodes_with_id, path_to, resolve
 from forkmind.history.runs import find_run
@@ -100,12 +100,9 @@ def log(
 
 def lineage(database: Database, ref: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Summary]:
     """The path from the root down to the ref, along the attempts that were continued."""
-    start = cursor_parts(cursor)[0] if cursor else 0
-    end = start + check_limit(limit)
     with database.read() as connection:
-        path = path_to(connection, resolve(connection, ref))
-        items = summaries(connection, [step.attempt for step in path[start:end]])
-    return Page(items, f"{end}.0" if len(path) > end else None)
+        page = page_of(path_to(connection, resolve(connection, ref)), limit, cursor)
+        return Page(summaries(connection, [step.attempt for step in page.items]), page.next_cursor)
 
 
 def whole_lineage(database: Database, ref: str) -> list[Summary]:
@@ -115,9 +112,8 @@ def whole_lineage(database: Database, ref: str) -> list[Summary]:
 
 def children(database: Database, ref: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Summary]:
     """Oldest first."""
-    start = cursor_parts(cursor)[0] if cursor else 0
-    end = start + check_limit(limit)
     with database.read() as connection:
         ids = list(dict.fromkeys(graph.child_ids(connection, resolve(connection, ref).node.id)))
-        found = [locate(connection, node).attempt for one in ids[start:end] for node in nodes_with_id(connection, one)]
-        return Page(summaries(connection, found), f"{end}.0" if len(ids) > end else None)
+        page = page_of(ids, limit, cursor)
+        found = [locate(connection, node).attempt for one in page.items for node in nodes_with_id(connection, one)]
+        return Page(summaries(connection, found), page.next_cursor)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from forkmind.errors import InputError
+from forkmind.history.models import Page
 
 DEFAULT_LIMIT = 50
 MAX_LIMIT = 1000
@@ -27,3 +28,13 @@ def cursor_parts(cursor: str, second: str = "[0-9]{1,18}") -> tuple[int, str]:
 def cut(rows: Sequence[_Row], limit: int, cursor_of: Callable[[_Row], str]) -> tuple[Sequence[_Row], str | None]:
     """Given up to `limit + 1` rows, the page and the cursor that follows it."""
     return rows[:limit], cursor_of(rows[limit - 1]) if len(rows) > limit else None
+
+
+def offset_of(cursor: str | None) -> int:
+    """For a list that is paged by position."""
+    return cursor_parts(cursor)[0] if cursor else 0
+
+
+def page_of(items: Sequence[_Row], limit: int, cursor: str | None) -> Page[_Row]:
+    end = (start := offset_of(cursor)) + check_limit(limit)
+    return Page(list(items[start:end]), f"{end}.0" if len(items) > end else None)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from forkmind.history.paging import cursor_parts
+from forkmind.history.paging import offset_of
 from forkmind.wire.jsontext import Json, dumps
 
 _Item = TypeVar("_Item")
@@ -18,13 +18,9 @@ def text_of(value: object) -> str:
     return dumps(value).decode()
 
 
-def start_of(cursor: str | None) -> int:
-    return cursor_parts(cursor, "0")[0] if cursor else 0
-
-
 def page(items: Sequence[_Item], cursor: str | None, cap: int) -> tuple[list[_Item], Json]:
     """As many whole items as fit, and at least one. The second value has `nextCursor` if there are more."""
-    start = end = start_of(cursor)
+    start = end = offset_of(cursor)
     room = cap - _ENVELOPE
     while end < len(items) and ((room := room - len(text_of(items[end])) - 1) >= 0 or end == start):
         end += 1

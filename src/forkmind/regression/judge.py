@@ -1,7 +1,6 @@
 """A model's score for an answer. Whatever keeps it from giving one fails the check."""
 
 import dataclasses
-import re
 
 from forkmind.capture.call import Call
 from forkmind.history.lineage import Parent
@@ -16,7 +15,7 @@ from forkmind.regression.results import Check
 from forkmind.timetravel.destination import Destination, destination_for
 from forkmind.timetravel.edits import Edit
 from forkmind.timetravel.sending import Context
-from forkmind.wire.jsontext import as_object, as_text, dumps, indent, loads_or_text
+from forkmind.wire.jsontext import as_text, dumps, indent, object_in
 from forkmind.wire.neutral import Message, Options, Text, describe
 
 JUDGE_KEY = "FORKMIND_JUDGE_API_KEY"
@@ -54,9 +53,7 @@ def _in_full(answer: Answer) -> str:
 
 
 def read_verdict(text: str, threshold: float) -> Check:
-    """One JSON object, perhaps in a code fence, after some thinking or among other words."""
-    inner = re.search(r"\{.*\}", text.rpartition("</think>")[2] if text.lstrip().startswith("<think>") else text, re.S)
-    verdict = as_object(loads_or_text(inner[0].encode(errors="replace"))) if inner else {}
+    verdict = object_in(text) or {}
     score = verdict.get("score")
     if isinstance(score, bool) or not isinstance(score, int | float):
         return Check("judge", "fail", f"the judge gave no readable score: {text[:200]!r}")

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from forkmind.errors import InputError, TooLargeError
 from forkmind.history import spacerecords as records
 from forkmind.history.models import Page
-from forkmind.history.paging import DEFAULT_LIMIT
+from forkmind.history.paging import DEFAULT_LIMIT, page_of
 from forkmind.history.spacerecords import LISTS, PROSE, Checkpoint, SessionRecord, Space, State, ancestors
 from forkmind.settings import Settings
 from forkmind.spaces.combining import base_of, compare_in, three_way
 from forkmind.spaces.forms import MAX_STATE_BYTES, NO_PARENT
 from forkmind.spaces.models import CheckpointDiff, Draft, HeadMovedError, MergeConflictError
-from forkmind.spaces.sessions import MAIN, changed, checkpoint_in, free_branch, now, page_of, selection_of, space_of
+from forkmind.spaces.sessions import MAIN, changed, checkpoint_in, free_branch, now, selection_of, space_of
 from forkmind.store import spaces as tables
 from forkmind.store.database import Connection, Database
 from forkmind.wire.jsontext import dumps

@@ -19,7 +19,7 @@ from forkmind.spaces.models import Draft, NoReplyError
 from forkmind.spaces.sessions import selection_of
 from forkmind.store.database import Database
 from forkmind.timetravel.sending import Context
-from forkmind.wire.jsontext import as_list, as_text, dumps, loads_or_text
+from forkmind.wire.jsontext import as_list, as_text, dumps, object_in
 from forkmind.wire.neutral import Message, Reasoning, Text, describe
 
 _INSTRUCTIONS = """\
@@ -71,8 +71,7 @@ def _material(database: Database, name: str | None, ref: str | None, transcript:
 
 
 def _read(text: str, node_id: str) -> tuple[Draft, list[str]]:
-    inner = re.search(r"\{.*\}", text.rpartition("</think>")[2] if text.lstrip().startswith("<think>") else text, re.S)
-    value = loads_or_text(inner[0].encode(errors="replace")) if inner else None
+    value = object_in(text)
     try:
         if not isinstance(value, dict):
             raise InputError("it is not a JSON object")

@@ -1,9 +1,8 @@
 """Making, finding and steering spaces and sessions. No model is called here."""
 
 import secrets
-from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,7 +10,7 @@ from forkmind.errors import InputError, NotFoundError
 from forkmind.history import spacerecords as records
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.models import Page
-from forkmind.history.paging import DEFAULT_LIMIT, MAX_LIMIT, check_limit, cursor_parts
+from forkmind.history.paging import DEFAULT_LIMIT, MAX_LIMIT, check_limit, cursor_parts, page_of
 from forkmind.history.spacerecords import ChatTurn, Checkpoint, SessionRecord, Space
 from forkmind.spaces.context import Selection, brief, mode_of, select
 from forkmind.spaces.models import Session, SpaceView
@@ -20,17 +19,9 @@ from forkmind.store.database import Connection, Database
 
 MAIN = "main"
 
-_Item = TypeVar("_Item")
-
 
 def now() -> str:
     return to_iso(now_us())
-
-
-def page_of(items: Sequence[_Item], limit: int, cursor: str | None) -> Page[_Item]:
-    start = cursor_parts(cursor, "0")[0] if cursor else 0
-    end = start + check_limit(limit)
-    return Page(list(items[start:end]), f"{end}.0" if len(items) > end else None)
 
 
 def _new_id(connection: Connection, kind: tables.Named, name: str) -> str:

@@ -175,3 +175,10 @@ def as_count(value: object) -> int | None:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 2**40:
         return None
     return int(value)
+
+
+def object_in(answer: str) -> Json | None:
+    """The one object in a model's answer, perhaps in a code fence, after some thinking or among other words."""
+    said = answer.rpartition("</think>")[2] if answer.lstrip().startswith("<think>") else answer
+    value = loads_or_text(said[max(0, said.find("{")) : said.rfind("}") + 1].encode(errors="replace"))
+    return value if isinstance(value, dict) else None
