@@ -15,12 +15,22 @@ from forkmind.store.database import Database
 from forkmind.store.folder import create_folder
 from forkmind.store.integrity import structural_problems
 
-_LEFT_OUT = shutil.ignore_patterns("history.db*", "*.lock", "*.partial", "in-flight", "live")
+_LEFT_OUT = ("history.db*", "*.lock", "*.partial", "in-flight", "live")
+_UNFINISHED = shutil.ignore_patterns(".*.partial")
 
 
-def _copy_file(source: str, target: str) -> None:
+def _copy_file(source: str | Path, target: str | Path) -> None:
     with suppress(FileNotFoundError):  # A spooled record that has just reached the database.
         shutil.copy2(source, target)
+
+
+def _copy_files(folder: Path, target: Path) -> None:
+    """Below the top are also a program's own files, whatever their names. Its links stay links."""
+    for path in (path for path in folder.iterdir() if not any(map(path.match, _LEFT_OUT))):
+        if path.is_dir():
+            shutil.copytree(path, target / path.name, symlinks=True, ignore=_UNFINISHED, copy_function=_copy_file)
+        else:
+            _copy_file(path, target / path.name)
 
 
 def back_up(database: Database, target: Path) -> Backup:
@@ -37,9 +47,7 @@ def back_up(database: Database, target: Path) -> Backup:
         partial.mkdir(mode=0o700, parents=True)
         if database.folder.exists():  # Files first: whatever leaves the spool meanwhile is in the database after.
             with FileLock(database.folder / "contexts.lock"):
-                shutil.copytree(
-                    database.folder, partial, ignore=_LEFT_OUT, copy_function=_copy_file, dirs_exist_ok=True
-                )
+                _copy_files(database.folder, partial)
         create_folder(partial)
         if database.exists:
             database.engine.copy_to(partial)

@@ -20,17 +20,39 @@ _Record = TypeVar("_Record", Sending, RunRecord)
 _PATIENCE_S = 10
 _SHORTEST_SECRET = 8
 _START = r"(?<![A-Za-z0-9](?<!\\[nrt]))"  # In a tool's arguments, a line break is a backslash and a letter.
+_NOT_WORDS = r"(?![a-z]{1,12}(?:[-_][a-z]{1,12})+(?![\w-]))"  # As in hf_hub_download_to_cache.
+_PASSWORD = r"(?:passw(?:or)?d|passphrase|(?-i:_PASS))"
+_KEY = r"(?:(?:api|access|account|private|secret)[_-]?key|secret|token)"
+_GETS = r"""\\?["']?[ \t]{0,40}(?:=>|:=|=|:)[ \t]{0,40}"""
+_NOT_CODE = r"(?![A-Za-z_.]{1,200}[(\[]|(?i:none|null|true|false|string)\b)"
+_NOT_PROSE = r"(?!(?<= )[A-Za-z]{1,7} [a-z])"
+_BARE = r"[\w.~+/!@#$%^&*-][\w.~+/=!@#$%^&*?|:-]"
+
+
+def _assigned(name: str, shortest: int) -> str:
+    named = rf"(?:(?i:{name}){_GETS}|--[a-z-]{{0,40}}{name} (?!-))"
+    quoted = rf"""\\?(["'])(?![), ])\K(?:(?!\\?\1)(?:\\.|[^\\\n])){{{shortest},500}}(?=\\?\1)"""
+    return rf"""{named}(?:{quoted}|\\?["']?\K{_NOT_CODE}{_NOT_PROSE}{_BARE}{{{shortest - 1},}})"""
+
+
 _KNOWN = (
-    r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)",
-    _START + r"(?:sk|pk|rk|gsk|xai|pplx|tgp|nvapi|hf|npm|pypi|glpat|whsec|gh[pousr]|github_pat|xox[a-z])[-_][\w-]{16,}",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|\Z)",
+    _START + r"(?:sk|gsk|pplx|tgp|nvapi|glpat|whsec|gh[pousr]|github_pat|xox[a-z])[-_][\w-]{16,}",
+    _START + r"(?:pk|rk|xai|hf|npm|pypi)[-_]" + _NOT_WORDS + r"[\w-]{16,}",
     _START + r"(?:AKIA|ASIA)[0-9A-Z]{16}",
-    _START + r"AIza[\w-]{35}",
+    _START + r"(?:AIza[\w-]{35}|ya29\.[\w-]{20,})",
     _START + r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",
-    r"(?i:bearer|basic) \K[\w.~+/=-]{16,}",
-    r"://[^/\s:@]{0,200}:\K[^/\s@]{1,200}(?=@)",
-    r"""(?i:api[_-]?key|secret(?:[_-]access)?(?:[_-]key)?|token|passw(?:or)?d)\\?["']?\s?[:=]\s?\\?["']?\K[\w.~+/=!@#$%^&*-]{8,}""",
+    rf"""(?i:authorization{_GETS}\\?["']?(?:bearer|basic|token)) \K[\w.~+/=-]{{8,}}""",
+    r"(?i:bearer|basic) \K(?![A-Za-z][a-z]{1,20}(?:-[a-z]{1,20})*\.?(?![\w.~+/=-]))[\w.~+/=-]{16,}",
+    r"""://[^/\s:@]{0,200}:\K(?![0-9]+[?#"',])[^/\s"]{1,200}(?=@)""",
+    r"hooks\.slack\.com/services/\K[\w/]{16,}",
+    r"/t/\K(?:[\w.~+=-]{8,512}(?=/v1|/metrics)|(?:[0-9a-f]{32,}|[\w-]{43})(?![\w-]))",  # ForkMind's own.
+    r"forkmind_session\w{0,8}=\K[0-9a-f]+",
+    _assigned(_PASSWORD, 4),
+    _assigned(_KEY, _SHORTEST_SECRET),
 )
-_SECRET_NAME = regex.compile(r"(?i)(api[_-]?key|secret|secret[_-](access[_-])?key|token|passw(or)?d)$")
+_SECRET_NAME = regex.compile(rf"(?i)(?:{_KEY}|{_PASSWORD})$|api[_-]?keys$")
+_PASSWORD_NAME = regex.compile(r"(?i)(?:passw(?:or)?d|passphrase)$")
 _FIELDS_WITH_TEXT = (
     "upstream",
     "path",
@@ -62,23 +84,34 @@ class Redactor:
                 raise InputError(f"{pattern!r} is not a regular expression: {error}. Correct it.") from error
 
     def text(self, text: str) -> str:
+        """Every pattern sees the whole text, since one mask could hide the rest of a secret from the next."""
+        spans, kept, end = [], [], -1
         for pattern in self._patterns:
             try:
-                text = pattern.sub(lambda found: MASK if found[0] else "", text, timeout=_PATIENCE_S)
+                spans += [found.span() for found in pattern.finditer(text, timeout=_PATIENCE_S) if found[0]]
             except TimeoutError:
                 raise ForkMindError(
                     f"{pattern.pattern!r} took over {_PATIENCE_S} s on one text. Simplify it."
                 ) from None
-        return text
+        for start, stop in sorted(spans):
+            if start > end:
+                kept.append(text[max(end, 0) : start])
+            end = max(end, stop)
+        return MASK.join([*kept, text[max(end, 0) :]])
 
     def value(self, value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
             return {self.text(key): self.value(inner, key) for key, inner in value.items()}
         if isinstance(value, list):
-            return [self.value(inner) for inner in value]
+            if name == "logprobs":  # They spell out a reply that the client sent back.
+                return []
+            names = [name, *(one if isinstance(one, str) and one.startswith("--") else name for one in value)]
+            return list(map(self.value, value, names))  # A command's flag names what follows it.
+        if type(value) in (str, int) and value and _PASSWORD_NAME.search(name):
+            return MASK
         if not isinstance(value, str):
             return value
-        if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name) and name != "token":  # That one is a logprob's.
+        if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name) and not value.startswith("<|"):
             return MASK
         inner = loads_or_text(value.encode(errors="replace")) if value.startswith(("{", "[")) else None
         if isinstance(inner, dict | list) and (masked := self.value(inner)) != inner:  # As a tool's arguments are.

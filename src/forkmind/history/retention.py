@@ -1,9 +1,11 @@
 """What `rm`, `prune` and a purge remove. No node that stays loses its parent."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from datetime import datetime
+from itertools import accumulate
 from typing import NamedTuple
 
 from forkmind.errors import InputError
@@ -11,9 +13,10 @@ from forkmind.history import exporting
 from forkmind.history.clock import parse_moment
 from forkmind.history.erasing import erase
 from forkmind.history.models import Removal
-from forkmind.history.refs import resolve
+from forkmind.history.records import Sending, decode_record
+from forkmind.history.refs import locate, resolve
 from forkmind.history.runs import find_run
-from forkmind.store import removal
+from forkmind.store import graph, removal
 from forkmind.store.database import Connection, Database, get_fact, set_fact
 from forkmind.store.removal import Outline
 
@@ -30,7 +33,7 @@ _UNITS = {
     "ti": 1 << 40,
 }
 _COPIES = ("regressions/*.json", "trajectories/*.json", "results/*/*.jsonl")
-_STEP = 0.7  # Of the estimated excess. Attempts differ in size, so the limit is approached and not overshot.
+_STEP = 0.7  # Of the estimated excess. Sizes are estimates, so the limit is approached and not overshot.
 
 
 class _Plan(NamedTuple):
@@ -42,18 +45,30 @@ class _Plan(NamedTuple):
 _Chooser = Callable[[Connection, list[Outline]], _Plan]
 
 
+def _continued(connection: Connection, child: Outline) -> str | None:
+    """The id of the parent's attempt whose reply it went on from."""
+    row = graph.attempt_with_id(connection, child.id)
+    return decode_record(row.sending, Sending).parent_attempt if row else None
+
+
 def _spared(connection: Connection, everything: list[Outline], chosen: Callable[[Outline], bool]) -> _Plan:
-    """Without what a tag or a chat needs, and with one attempt left on each ancestor of what stays."""
+    """Without what a tag or a chat needs. An ancestor that would be emptied keeps the attempts that were continued."""
     tagged, chatted = removal.tagged(connection), removal.chat_attempts(connection)
     doomed = {one.seq for one in everything if chosen(one) and one.node_seq not in tagged and one.id not in chatted}
-    staying = {one.node_id for one in everything if one.seq not in doomed}
-    newest = {one.node_id: one for one in everything}
-    waiting = list(staying)
+    waiting = [one for one in everything if one.seq not in doomed]
+    staying = {one.node_id for one in waiting}
+    emptied: dict[str | None, dict[str | None, Outline]] = {}
+    for one in (one for one in everything if one.node_id not in staying):
+        emptied.setdefault(one.node_id, {})[one.id] = one
     while waiting:
-        if (parent := newest.get(newest[waiting.pop()].parent_id or "")) and parent.node_id not in staying:
-            staying.add(parent.node_id)
-            waiting.append(parent.node_id)
-            doomed.discard(resolve(connection, parent.node_id).attempt.seq)
+        if choices := emptied.get((child := waiting.pop()).parent_id):
+            needed = next(iter(choices.values()))
+            if len(choices) > 1:
+                node = graph.node_at(connection, needed.node_seq)
+                needed = choices.get(locate(connection, node, _continued(connection, child)).attempt.id, needed)
+            if needed.seq in doomed:
+                doomed.remove(needed.seq)
+                waiting.append(needed)
     return _Plan([one for one in everything if one.seq in doomed], sum(map(chosen, everything)) - len(doomed))
 
 
@@ -99,22 +114,27 @@ def remove_ref(database: Database, ref: str, *, recursive: bool, dry_run: bool) 
 
     def choose(connection: Connection, everything: list[Outline]) -> _Plan:
         found = resolve(connection, ref)
-        if "@" in ref and found.attempts[1:]:
-            return _Plan([one for one in everything if one.seq == found.attempt.seq])
-        children: dict[str | None, set[tuple[int, str]]] = {}
+        children: dict[str | None, list[Outline]] = {}
         for one in everything:
-            children.setdefault(one.parent_id, set()).add((one.node_seq, one.node_id))
-        seqs, waiting = {found.node.seq}, [found.node.id]
+            children.setdefault(one.parent_id, []).append(one)
+        waiting = children.pop(found.node.id, [])
+        if "@" in ref and found.attempts[1:]:
+            named = {found.attempt.seq}
+            shared = {one.node_seq for one in waiting if _continued(connection, one) != found.attempt.id}
+            waiting = [one for one in waiting if one.node_seq not in shared]
+        else:
+            named = {row.seq for row in found.attempts}
+        later = set()
         while waiting:
-            for seq, node_id in children.pop(waiting.pop(), ()):
-                seqs.add(seq)
-                waiting.append(node_id)
-        if len(seqs) > 1 and not recursive:
+            later.add((one := waiting.pop()).node_seq)
+            waiting += children.pop(one.node_id, [])
+        later.discard(found.node.seq)  # Imports can loop.
+        if later and not recursive:
             raise InputError(
-                f"{len(seqs) - 1:,} later calls continue {found.node.id}, and repeat its text. "
+                f"{len(later):,} later calls continue {found.node.id}, and repeat its text. "
                 f"Add --recursive to remove them too."
             )
-        return _Plan([one for one in everything if one.node_seq in seqs])
+        return _Plan([one for one in everything if one.seq in named or one.node_seq in later])
 
     return _carry_out(database, choose, dry_run)
 
@@ -144,7 +164,7 @@ def _of_run(ref: str) -> _Chooser:
 
 
 def _oldest_share(share: float) -> _Chooser:
-    """Whole conversations, by when they last went on, since a call that stays keeps its ancestors."""
+    """That share of the bytes. Whole branches go, by when they last went on, since a call needs its ancestors."""
 
     def choose(connection: Connection, everything: list[Outline]) -> _Plan:
         removable = _spared(connection, everything, lambda one: True).doomed
@@ -152,8 +172,10 @@ def _oldest_share(share: float) -> _Chooser:
         for one in sorted(everything, key=lambda one: -one.node_seq):
             last_used[one.node_id] = max(last_used.get(one.node_id, 0), one.started_us)
             last_used[one.parent_id] = max(last_used.get(one.parent_id, 0), last_used[one.node_id])
-        ages = sorted(last_used[one.node_id] for one in removable)
-        cutoff = ages[min(len(ages) - 1, int(share * len(everything)))] if ages else -1
+        sizes = removal.sizes(connection)
+        oldest = sorted({(last_used[one.node_id], one.node_seq) for one in removable})
+        enough = bisect_left(list(accumulate(sizes[seq] for _, seq in oldest)), share * sizes.total())
+        cutoff = oldest[min(enough, len(oldest) - 1)][0] if oldest else -1
         return _spared(connection, everything, lambda one: last_used[one.node_id] <= cutoff)
 
     return choose
@@ -162,6 +184,10 @@ def _oldest_share(share: float) -> _Chooser:
 def parse_size(given: str | int) -> int:
     if not (parts := re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmgt]i?|)b?", str(given).strip().lower())):
         raise InputError(f"{given!r} is not a size. Write it as in 500MB, 2GB or 1GiB.")
+    if isinstance(given, str) and given.strip()[-1].isdigit() and float(parts[1]):
+        raise InputError(
+            f"{given!r} has no unit. Write it as in {parts[1]}MB or {parts[1]}GB, or {parts[1]}B for bytes."
+        )
     return int(float(parts[1]) * _UNITS[parts[2]])
 
 
@@ -172,7 +198,7 @@ def _down_to(database: Database, limit: int, dry_run: bool) -> Removal:
     while (size := database.engine.data_bytes()) > limit:
         step = _carry_out(database, _oldest_share((1 - limit / size) * (1 if dry_run else _STEP)), dry_run)
         notes = [note for note in (*total.notes, *step.notes) if "chosen calls" not in note]
-        notes += ["This is an estimate, from the average call's size."] * dry_run
+        notes += ["This is an estimate."] * dry_run
         notes += [f"It still takes {size:,} bytes. What is left is tagged, in a chat, or the empty tables."] * (
             not step.attempts
         )
@@ -188,6 +214,8 @@ def prune(
 ) -> Removal:
     if sum(given is not None for given in (older_than, run, max_size)) != 1:
         raise InputError("Say what to prune, with exactly one of --older-than, --run and --max-size.")
+    if isinstance(older_than, str) and re.fullmatch(r"[0-9.]+ ?m", older_than.strip()):
+        raise InputError(f"{older_than!r} could be minutes or months. Give days, hours or seconds, as in 180d or 360s.")
     if max_size is not None:
         return _down_to(database, parse_size(max_size), dry_run)
     return _carry_out(database, _of_run(run or "") if older_than is None else _older(parse_moment(older_than)), dry_run)

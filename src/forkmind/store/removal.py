@@ -1,6 +1,7 @@
 """Deleting rows, and finding what only they used."""
 
 from array import array
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from forkmind.store.packing import unpack
 from forkmind.store.schema import attempts, blobs, counters, links, nodes, runs, tags, tool_uses, turns
 
 _SLICE = 500
+_ROW_BYTES = 500  # About what an attempt's other columns and its index entries take.
 
 
 class Outline(NamedTuple):
@@ -79,6 +81,19 @@ def _first_holders(connection: Connection) -> "array[int]":
         if holders[blob]:
             hold(msgspec.msgpack.decode(unpack(data)), holders[blob])
     return holders
+
+
+def sizes(connection: Connection) -> Counter[int]:
+    """Each node's stored bytes, without the search index. A shared piece counts for its oldest holder."""
+    holders, found = _first_holders(connection), Counter[int]()
+    for blob, size in paged(connection, select(blobs.c.id, func.length(blobs.c.data)), blobs.c.id):
+        found[holders[blob]] += size
+    for seq, size in paged(connection, select(nodes.c.seq, func.length(nodes.c.layout)), nodes.c.seq):
+        found[seq] += size
+    query = select(attempts.c.seq, attempts.c.node_seq, func.length(attempts.c.body) + func.length(attempts.c.sending))
+    for _, seq, size in paged(connection, query, attempts.c.seq):
+        found[seq] += size + _ROW_BYTES
+    return found
 
 
 def remove(connection: Connection, attempt_seqs: Collection[int], node_seqs: Collection[int]) -> dict[int, set[bytes]]:

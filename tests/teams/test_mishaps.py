@@ -1,0 +1,106 @@
+"""Removing more than was meant, and sharing or backing up less."""
+
+import random
+
+import pytest
+
+from forkmind import InputError
+from forkmind.history.redaction import MASK, Redactor
+from tests.support import assistant, user
+from tests.support.recording import Recorder
+
+
+@pytest.fixture
+def retried(box):
+    """A node with two replies in run r1, and a later call that continues the first."""
+    with Recorder(box, "r1") as record:
+        parent, _ = (record.chat(user("a"), reply=reply).node_id for reply in ("first", "second"))
+    with Recorder(box) as record:
+        return parent, record.chat(user("a"), assistant("first"), user("b")).node_id
+
+
+def replies(project):
+    return [attempt.turn.text for node in project.nodes() for attempt in node.attempts]
+
+
+def test_an_ancestor_keeps_the_reply_that_was_continued(project, retried):
+    project.prune(run="r1")
+    assert replies(project) == ["first", "OK"]
+
+
+def test_an_attempt_goes_only_with_the_calls_that_repeat_it(project, retried):
+    with pytest.raises(InputError, match="--recursive"):
+        project.remove(f"{retried[0]}@1")
+    assert project.remove(f"{retried[0]}@2", recursive=True, dry_run=True).attempts == 1
+    project.remove(f"{retried[0]}@1", recursive=True)
+    assert replies(project) == ["second"] and project.verify().ok
+
+
+def test_a_slip_prunes_nothing(project, retried):
+    for slip, says in [({"max_size": "500"}, "no unit"), ({"older_than": "6m"}, "months")]:
+        with pytest.raises(InputError, match=says):
+            project.prune(**slip)
+    assert len(replies(project)) == 3
+
+
+@pytest.mark.both_engines
+def test_max_size_stops_when_one_large_call_was_enough(box, project):
+    with Recorder(box) as record:
+        record.chat(user(random.Random(0).randbytes(300_000).hex()))
+        small = [record.chat(user(f"small {number}")).node_id for number in range(10)]
+    project.prune(max_size=project._database.engine.data_bytes() // 2)
+    assert [node.id for node in project.nodes()] == small
+
+
+def test_a_backup_has_a_result_whatever_its_files_are_called(box, project, retried):
+    (files := box.store / "results/one/files/live").mkdir(parents=True)
+    (files / "uv.lock").write_text("kept")
+    (files / "loop").symlink_to("..")
+    project.backup(box.home / "backup")
+    copied = box.home / "backup/results/one/files/live"
+    assert (copied / "uv.lock").read_text() == "kept" and (copied / "loop").is_symlink()
+
+
+@pytest.mark.parametrize(
+    ("around", "secret"),
+    [
+        ("postgres://me:%s@db/x", "p@ssw0rd"),
+        ("password = '%s' # old", "two words (here)"),
+        (r"{\"password\": \"%s\", \"a\": 1", "two words"),
+        ("password: %s", "hunter2"),
+        ("api_key    = '%s'", "abcdef0123456789"),
+        ("DB_PASS=%s run", "abcdef012345"),
+        ("agent --api-key %s go", "abcdef012345"),
+        ("AccountKey=%s;", "abcdef0123456789=="),
+        ("Authorization: Basic %s", "dXNlcjpwYXNz"),
+        ("https://forkmind.internal/t/%s", "0f" * 24),
+        ("%s", "-----BEGIN PGP PRIVATE KEY BLOCK-----\nabc\n-----END PGP PRIVATE KEY BLOCK-----"),
+        ("use %s", "hf_" + "aB" * 17),
+        ("use %s", "sk-abcdACME-1abcdefghijklmnop"),
+    ],
+)
+def test_a_secret_is_masked_whole(around, secret):
+    assert Redactor([r"ACME-\d"], {}).text(around % secret) == around % MASK
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A basic misunderstanding. Basic responsibilities.",
+        "token = tokenizer.encode(text); api_key = os.environ['KEY']; password=None",
+        "npm_package_version_number, hf_hub_download_to_cache, pk_customer_orders_id",
+        "http://localhost:8080?email=a@example.com",
+        'Forgot your password: click here. ask("Password: ") or fail("no")',
+        "if token == expected_token:",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert Redactor([], {}).text(text) == text
+
+
+def test_a_secret_is_known_by_its_field_or_flag():
+    def fields(secret, pin, logprobs):
+        command = ["agent", "--api-key", secret, "--model", "a-long-name"]
+        return {"token": secret, "api_keys": [secret], "password": pin, "command": command, "logprobs": logprobs}
+
+    assert Redactor([], {}).value(fields("abcdef012345", 1234, [{"token": "sk-"}])) == fields(MASK, MASK, [])
