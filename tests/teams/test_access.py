@@ -59,7 +59,7 @@ def test_each_way_in_works_and_the_token_goes_nowhere(guarded, upstream):
     assert "HttpOnly" in cookie
     for path, headers in (
         (CHAT, SIGNED),
-        (f"/t/{TOKEN}{CHAT}", {}),
+        (f"/t/{TOKEN}{CHAT}", {"x-original-uri": f"/t/{TOKEN}{CHAT}"}),
         (CHAT, {"cookie": f"theirs=1; {cookie.partition(';')[0]}"}),
     ):
         assert guarded.chat(user("hi"), path=path, headers=headers).status == 200

@@ -14,7 +14,7 @@ _TAKES_SECRET = re.compile(rf"--(?:[\w-]*[-_])?{_SECRET}", re.IGNORECASE)
 _VALUE = r"""(?!\{\{|\$)[^\s"'&]{8,}"""  # Not a placeholder of ours, nor a shell's variable.
 _SECRETS = re.compile(
     rf"(?P<label>authorization: *\w+ +|bearer +|(?:{_SECRET}|[?&]key)=|api-key: *){_VALUE}"
-    r"|(?P<user>://[^\s/:@]*:)(?!\{\{|\$)[^\s/@]+(?=@)"
+    r"|(?P<user>://[^\s/:@]*:)(?!\{\{|\$)[^\s/]+(?=@)"
     r"|\b(?:sk-|gsk_|hf_)[\w-]{16,}",
     re.IGNORECASE,
 )

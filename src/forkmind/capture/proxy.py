@@ -50,6 +50,8 @@ class Proxy:
         caller, (token, path) = HttpCaller(receive, send), split_token(path)
         if token is not None:
             scope["raw_path"], scope["path"] = path.encode("latin-1"), unquote(path)
+            # A reverse proxy may repeat the path in a header.
+            headers = [(name, value) for name, value in headers if not token or f"/t/{token}" not in unquote(value)]
         recorded = dialect_at(path) if scope["method"] == "POST" else None
         dialect = recorded or _likely_dialect(path, named)
         if objection := self._guard.objection(named.get("host", ""), named.get("origin")):

@@ -9,6 +9,7 @@ from typing import Literal
 
 from forkmind._version import __version__
 from forkmind.capture.serving import listen
+from forkmind.cli.terminal import count
 from forkmind.errors import ForkMindError
 from forkmind.history.listing import Where
 from forkmind.history.models import Model
@@ -59,7 +60,7 @@ def _store(settings: Settings) -> Iterator[tuple[Status, str]]:
     yield "ok", engine_version()
     with closing(Database(settings.store_dir, settings.database_url)) as database:
         if database.exists:
-            yield "ok", f"{database.engine.name} holds {stats(database, Where()).nodes:,} nodes"
+            yield "ok", f"{database.engine.name} holds {count(stats(database, Where()).nodes, 'node')}"
         else:
             yield "ok", f"{database.folder} gets its database on the first write"
         if waiting := spooled(database):
