@@ -29,6 +29,7 @@ _MAX_DELAYED = 100_000
 # than a small one, and the writer is much faster when it does not contend with the loop for the GIL.
 _QUIET_S = 0.001
 _GATHER_S = 0.02
+_HELPER_GROUP = 8
 
 
 class _Group(NamedTuple):
@@ -81,14 +82,13 @@ class Recorder:
         group = self._group
         if group is None:
             group = self._group = _Group([], time.monotonic(), asyncio.Event())
-            if self._helper and self._helper.takes(recording):
-                self._loop.call_soon(self._hand_over, group)
-            else:
-                self._loop.call_later(_QUIET_S, self._hand_over_when_quiet, group)
+            self._loop.call_later(_QUIET_S, self._hand_over_when_quiet, group)
         group.recordings.append(recording)
         if self._helper:
             self._helper.count_call(self._open_calls)
-        if not self._open_calls:
+        # The helper has a core of its own, so it gets a group while the next one gathers.
+        enough = len(group.recordings) >= _HELPER_GROUP and self._helper and self._helper.takes(recording)
+        if enough or not self._open_calls:
             self._hand_over(group)
         await group.settled.wait()
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from forkmind.errors import InputError
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
-from forkmind.providers.urls import is_loopback, origin
+from forkmind.providers.urls import is_loopback
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import DIALECTS
 
@@ -36,8 +36,8 @@ class Router:
         else:
             provider = self._overrides.get(name) or self._registry.named(name)
             # Codex signed in with ChatGPT has a token for this backend, and none for the API.
-            if provider == BUILT_IN[0] and "chatgpt-account-id" in headers:
+            if "chatgpt-account-id" in headers and provider == BUILT_IN[0]:
                 provider = replace(provider, url=_CHATGPT_URL, key_env=None, route="url")
-        if provider.parts.port == self._port and is_loopback(origin(provider.url)[1]):
+        if provider.origin[2] == self._port and is_loopback(provider.origin[1]):
             raise InputError(f"The upstream {provider.upstream} is this proxy itself. Give the provider's own URL.")
         return provider, path

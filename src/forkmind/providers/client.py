@@ -15,7 +15,7 @@ from forkmind.providers.answer import Answer
 from forkmind.providers.credentials import Headers
 from forkmind.providers.network import Network
 from forkmind.providers.registry import MOCK_URL, Provider
-from forkmind.providers.urls import join_path, origin, same_server, without_secrets
+from forkmind.providers.urls import join_path, same_server, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.encoding import decode_if_possible
 
@@ -77,10 +77,10 @@ class UpstreamClient:
         self._session: aiohttp.ClientSession | None = None
 
     def allow_only(self, providers: Iterable[Provider]) -> None:
-        self._allowed = {origin(provider.url) for provider in providers}
+        self._allowed = {provider.origin for provider in providers}
 
     def check(self, provider: Provider) -> None:
-        if self._allowed is not None and origin(provider.url) not in self._allowed:
+        if self._allowed is not None and provider.origin not in self._allowed:
             raise ForbiddenError(
                 f"This shared server does not call {provider.upstream}. Use one of its providers, or have its "
                 "operator add that one under [providers.NAME] in the server's own configuration."

@@ -32,6 +32,10 @@ class Provider:
         return urlsplit(self.url)
 
     @cached_property
+    def origin(self) -> tuple[str, str, int]:
+        return origin(self.url)
+
+    @cached_property
     def upstream(self) -> str:
         """The URL as it may be stored and shown."""
         return without_secrets(self.url)

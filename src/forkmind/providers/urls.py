@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from forkmind.errors import InputError
@@ -57,6 +58,7 @@ def same_server(one: str, other: str) -> bool:
     return port == other_port and (host == other_host or (is_loopback(host) and is_loopback(other_host)))
 
 
+@lru_cache(maxsize=256)
 def join_path(base_path: str, path: str, *, exact: bool = False) -> str:
     """Exactly one API version ends up in the result, unless `exact` says that the base is whole."""
     below_version = path[3:] if path.startswith("/v1/") else path
