@@ -47,5 +47,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	@# On every core, where pip uses one. As in pip, a package's file that does not compile is passed over.
+	$(BIN)/python -W ignore -m compileall -qq -j0 .venv/lib || true
 	touch .venv/installed $@

@@ -6,7 +6,6 @@ forkmind run --provider mock -- python examples/chat.py [MODEL] [DIALECT ...]
 import os
 import sys
 
-from anthropic import Anthropic
 from openai import OpenAI
 
 QUESTIONS = ["Name one sea animal.", "Where does it live?", "What does it eat?"]
@@ -28,6 +27,8 @@ def responses(model, messages):
 
 
 def messages(model, messages):
+    from anthropic import Anthropic  # Slow to import, and only this dialect needs it.
+
     client = Anthropic(api_key=os.environ.get("ANTHROPIC_API_KEY", "none"))
     with client.messages.stream(model=model, messages=messages, max_tokens=60) as stream:
         yield from stream.text_stream

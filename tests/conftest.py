@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import settings
 
@@ -9,6 +11,12 @@ pytest_plugins = ["tests.support.fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=120)
 settings.load_profile("seeded")
+
+# A background job, or nohup, ignores these, and the programs that tests start would inherit that. A handler is not
+# inherited.
+for _number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+    if signal.getsignal(_number) == signal.SIG_IGN:
+        signal.signal(_number, lambda *_: None)
 
 
 @pytest.fixture

@@ -40,6 +40,7 @@ def test_a_suspended_run_does_not_hang_other_commands(place):
     program = START + "live.branch({'a': None}, 'work')\nprint(flush=True)\ntime.sleep(600)"
     with place.spawn("run", "--", sys.executable, "-c", program, stdout=subprocess.PIPE) as source:
         source.stdout.readline()
+        eventually(lambda: len(place.json("runs")["items"]) == 2)  # So that it does not stop in mid-write.
         source.send_signal(signal.SIGSTOP)
         try:
             listing = place.spawn("live", "ls", "--json", stdout=subprocess.PIPE)

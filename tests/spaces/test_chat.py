@@ -1,7 +1,6 @@
 import json
 import signal
 import threading
-from functools import partial
 from subprocess import PIPE
 
 import pytest
@@ -115,8 +114,7 @@ def test_an_interrupt_says_whether_the_turn_was_kept(arch, configure, box, upstr
         yield b""
 
     upstream.script = lambda seen: echo(seen) if during == "title" and seen.json.get("stream") else Answer(stall(seen))
-    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job inherits it ignored.
-    with box.spawn("chat", "one", stdin=PIPE, stdout=PIPE, stderr=PIPE, preexec_fn=heeding) as process:
+    with box.spawn("chat", "one", stdin=PIPE, stdout=PIPE, stderr=PIPE) as process:
         process.stdin.write(b"hi\n")
         process.stdin.flush()
         assert waiting.wait(20)
