@@ -8,7 +8,7 @@ import pytest
 import forkmind
 from forkmind.configuration import VARIABLES
 from forkmind.providers.registry import BUILT_IN
-from tests.support import ROOT
+from tests.support import ROOT, slow
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
@@ -18,7 +18,10 @@ def blocks(page, language):
     return [block for block in found if "pip install" not in block]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh") or blocks(page, "python")])
+WITH_EXAMPLES = [page for page in PAGES if blocks(page, "sh") or blocks(page, "python")]
+
+
+@pytest.mark.parametrize("page", [page if page == "README.md" else slow(page) for page in WITH_EXAMPLES])
 def test_examples_run(box, page):
     (box.dir / "examples").symlink_to(ROOT / "examples")
     if not blocks(page, "sh"):

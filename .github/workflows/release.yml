@@ -20,6 +20,8 @@ jobs:
         with:
           node-version: 22
       - run: .ci/run
+        env:
+          MARKS: "" # The slow tests too.
       - run: .ci/wheel "${GITHUB_REF_NAME#v}"
       - uses: actions/upload-artifact@v4
         with:
