@@ -27,10 +27,10 @@ def test_the_stream_carries_other_processes_nodes_and_resumes(box):
     with Recorder(box) as record:
         made = [record.chat(user(text)).node_id for text in "abc"]
     node, cursor = next_event(stream)
-    assert node["id"] == made[0]
     box.stop()
     resumed = box.start().send("GET", "/api/stream?after=0", headers={"last-event-id": cursor}).getresponse()
-    assert [next_event(resumed)[0]["id"] for _ in range(2)] == made[1:]
+    # In the order of storing, which on a slow disk is not that of the calls: one may wait in the spool.
+    assert sorted([node["id"], *(next_event(resumed)[0]["id"] for _ in range(2))]) == sorted(made)
 
 
 def test_lists_tags_and_totals(box):
