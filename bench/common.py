@@ -60,11 +60,17 @@ class Skipped:
 class Prose:
     """Made-up words with English letter frequencies, used with Zipf's frequencies."""
 
-    def __init__(self):
+    def __init__(self, seed=None):
+        """Another seed gives other sentences of the same words."""
         self._random = random.Random(7)
-        letters = "e" * 12 + "t" * 9 + "ao" * 8 + "in" * 7 + "shr" * 6 + "dl" * 4 + "cu" * 3 + "mwfgyp" * 2 + "bvk"
-        self.words = ["".join(self._random.choices(letters, k=self._random.randint(3, 9))) for _ in range(20_000)]
+        self.words = [self.new_word(3, 9) for _ in range(20_000)]
         self._weights = list(itertools.accumulate(1 / rank for rank in range(1, len(self.words) + 1)))
+        if seed is not None:
+            self._random.seed(seed)
+
+    def new_word(self, shortest, longest):
+        letters = "e" * 12 + "t" * 9 + "ao" * 8 + "in" * 7 + "shr" * 6 + "dl" * 4 + "cu" * 3 + "mwfgyp" * 2 + "bvk"
+        return "".join(self._random.choices(letters, k=self._random.randint(shortest, longest)))
 
     def __call__(self, words):
         return " ".join(self._random.choices(self.words, cum_weights=self._weights, k=words))

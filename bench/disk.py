@@ -1,6 +1,10 @@
 """Bytes on disk, search index included, per byte of the conversation's text."""
 
+from contextlib import closing
+
 from bench.common import Figure, Prose, sandbox
+from forkmind.history.search import index_all
+from forkmind.store.database import Database
 from tests.support import assistant, encode, system, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
@@ -22,6 +26,8 @@ def _ratios(changing_prompt):
                     assert recorder.call(CHAT, body, completion(answer)).parent_id or len(history) == 1
                     history.append(encode(assistant(answer)))
                     said += len(question) + len(answer)
+            with closing(Database(box.store)) as database:
+                index_all(database)
             yield (sum(path.stat().st_size for path in box.store.glob("history.db*")) - empty) / said
 
 

@@ -13,10 +13,10 @@ from forkmind.capture.serving import HttpServer, listen
 from tests.support import encode
 from tests.support.upstream import DONE, completion, delta
 
-BODY = encode(completion("hello"))
+TEXT = "The provider says"
+BODY = encode(completion(TEXT))
 WHOLE = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
 INSTANT = WHOLE % (len(BODY), BODY)
-TEXT = "The provider says"
 STREAM = re.compile(rb'"stream": ?true')
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 

@@ -1,6 +1,7 @@
 """Time on 100,000 nodes against time on 1,000, in-process."""
 
 import itertools
+import random
 import statistics
 import time
 from contextlib import closing
@@ -10,6 +11,7 @@ from bench.common import Figure, Prose, sandbox
 from forkmind.history.append import append
 from forkmind.history.records import Recording, Sending, new_attempt_id
 from forkmind.history.requests import RequestParser
+from forkmind.history.search import index_all
 from forkmind.store.database import Database
 from forkmind.store.packing import Tape
 from forkmind.wire.chat import CHAT
@@ -17,6 +19,7 @@ from tests.support import assistant, encode, user
 from tests.support.upstream import completion
 
 TURNS = 10
+SAMPLES = 31
 
 
 def recordings(turns=TURNS):
@@ -43,6 +46,7 @@ def grow(box, source, nodes, per_commit=50):
         while batch := list(itertools.islice(wanted, per_commit)):
             with database.write() as connection:
                 append(connection, batch)
+        index_all(database)  # As an idle recorder does.
 
 
 def fill(box, nodes, turns=TURNS):
@@ -62,10 +66,7 @@ def _queries(project):
         "show the oldest, by prefix": partial(project.node, oldest[:9]),
         "search, a common word": partial(project.search, words[0], limit=20),
         "search, a word in the oldest conversation": partial(project.search, "narwhal", limit=20),
-        "search, an absent word": partial(project.search, "xylophone", limit=20),
-        "search, an absent phrase": partial(project.search, "no such needle anywhere", limit=20),
-        "search, an absent word of common trigrams*": partial(project.search, "tenantorientation", limit=20),
-        "search, an absent phrase of common words*": partial(project.search, " ".join(words[5::-1]), limit=20),
+        "search, an absent word with a rare trigram": partial(project.search, "xylophone", limit=20),
         "search, two common characters*": partial(project.search, "te", limit=20),
         "search, two absent characters*": partial(project.search, "zq", limit=20),
     }
@@ -77,12 +78,27 @@ def _seconds(query):
     return time.perf_counter() - started
 
 
+def _absent_texts():
+    """Drawn at random, because the time depends on how common a text's trigrams are."""
+    prose, chance = Prose(seed=1), random.Random(1)
+    return {
+        "search, absent words of 4 to 12 letters": partial(prose.new_word, 4, 12),
+        "search, absent phrases of 2 to 6 words": lambda: prose(chance.randint(2, 6)),
+        "search, absent phrases of 6 of the 8 commonest": lambda: " ".join(chance.sample(prose.words[:8], 6)),
+    }
+
+
 def compare(small, large):
     """Each query's name, and its median seconds on either project. A name ending in * has no target."""
     few, many = _queries(small), _queries(large)
-    for name in few:
-        pairs = [(_seconds(few[name]), _seconds(many[name])) for _ in range(31)]
-        yield name, *map(statistics.median, zip(*pairs, strict=True))
+    pairs = {name: [(few[name], many[name])] * SAMPLES for name in few}
+    for name, draw in _absent_texts().items():
+        absent = (text for text in iter(draw, None) if not large.search(text, limit=1).items)
+        texts = itertools.islice(absent, SAMPLES)
+        pairs[name] = [[partial(project.search, text, limit=20) for project in (small, large)] for text in texts]
+    for name, queries in pairs.items():
+        seconds = [list(map(_seconds, pair)) for pair in queries]
+        yield name, *map(statistics.median, zip(*seconds, strict=True))
 
 
 def measure():

@@ -9,6 +9,7 @@ import pytest
 import forkmind
 from forkmind import InputError, StoreError
 from forkmind.history import clock
+from forkmind.store import shingles
 from forkmind.store.packing import unpack
 from tests.support import assistant, system, user
 from tests.support.recording import Recorder
@@ -29,12 +30,15 @@ def traces(box):
     found = [path.name for path in box.store.rglob("*") if path.is_file() and holds(path.read_bytes())]
     with closing(sqlite3.connect(box.store / "history.db")) as raw:
         for (table,) in raw.execute(
-            "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'trigrams'"
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('trigrams', 'shingles')"
         ).fetchall():
             for value in (value for row in raw.execute(f"SELECT * FROM {table}") for value in row):
                 with suppress(StoreError):
                     value = unpack(value) if isinstance(value, bytes) else value
                 found += [table] * holds(value if isinstance(value, bytes) else str(value).encode())
+        raw.execute("CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, shingles, row)")
+        indexed = {term for (term,) in raw.execute("SELECT term FROM temp.terms")}
+        found += ["shingles"] * bool(indexed & set(shingles.terms(CANARY).split()))
         return set(found + ["free pages"] * raw.execute("PRAGMA freelist_count").fetchone()[0])
 
 
@@ -58,7 +62,7 @@ def test_removed_text_is_really_gone(box, project, how):
     (box.store / "nodes/by-hand.json").write_text(
         json.dumps({"id": doomed, "request": {"a": CANARY}}, ensure_ascii=False)
     )
-    assert {"passages", "trigram_terms", "attempts" if how == "attempt" else "blobs"} < traces(box)
+    assert {"passages", "trigram_terms", "shingles", "attempts" if how == "attempt" else "blobs"} < traces(box)
     {
         "attempt": lambda: project.remove(f"{doomed}@1"),
         "run": lambda: project.prune(run="r1"),

@@ -1,7 +1,7 @@
 """The thread that stores records, many to a commit.
 
 What the database cannot take by its deadline goes to the spool; what the spool cannot take stays in
-memory. Both are retried until they are stored.
+memory. Both are retried until they are stored. While no call ends, it completes the search index.
 """
 
 import logging
@@ -17,6 +17,7 @@ from forkmind.capture.commit import Record, commit, mirror
 from forkmind.errors import StoreError
 from forkmind.history import spool
 from forkmind.history.records import Recording
+from forkmind.history.search import index_more
 from forkmind.providers.prices import load_prices
 from forkmind.store.database import Database
 
@@ -25,6 +26,8 @@ log = logging.getLogger("forkmind")
 
 _MAX_DRAINED = 200
 _RETRY_S = 0.25
+_IDLE_AFTER_S = 1.0
+_BETWEEN_INDEXING_S = 0.02  # For other processes to write in.
 _MEMORY_BYTES = 128 << 20
 
 
@@ -73,9 +76,9 @@ class Writer:
 
     def _work(self) -> None:
         load_prices()
-        closing = False
+        closing = indexing = False
         while not closing:
-            taken = self._take()
+            taken = self._take(_BETWEEN_INDEXING_S if indexing else _IDLE_AFTER_S)
             closing = None in taken
             if jobs := [job for job in taken if job]:
                 stored = self._store(
@@ -86,17 +89,24 @@ class Writer:
                         job.done(stored)
             if self._behind and (closing or time.monotonic() >= self._retry_at):
                 self._catch_up(everything=closing)
+            indexing = (closing or not taken) and not self._behind and self._index_more()
         if missing := len(self._backlog) + self.health.lost:
             log.error("%d calls were relayed but are NOT recorded. %s", missing, self.health.problem or "")
 
-    def _take(self) -> list[Job | None]:
+    def _take(self, patience_s: float) -> list[Job | None]:
         try:
-            jobs = [self._jobs.get(timeout=max(0, self._retry_at - time.monotonic()) if self._behind else 1)]
+            jobs = [self._jobs.get(timeout=max(0, self._retry_at - time.monotonic()) if self._behind else patience_s)]
         except queue.Empty:
             return []
         while not self._jobs.empty():
             jobs.append(self._jobs.get())
         return jobs
+
+    def _index_more(self) -> bool:
+        try:
+            return index_more(self._database, 0)
+        except Exception:  # Search is only slower meanwhile, and a commit reports a failing store.
+            return False
 
     def _commit(self, records: Sequence[Record], patience_s: float) -> None:
         commit(self._database, records, patience_s)

@@ -14,6 +14,7 @@ from forkmind.history.nodefile import NodeFile, decode
 from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.history.runs import save_run
+from forkmind.history.search import index_all
 from forkmind.history.spacefile import SessionFile, SpaceFile, add_session, add_space
 from forkmind.history.tags import check_tag_name
 from forkmind.store import graph
@@ -81,6 +82,8 @@ class _Importer:
 
     def finish(self) -> Transfer:
         self._flush()
+        if self._attempts:
+            index_all(self._database)
         return Transfer(self._nodes, self._attempts, self._runs, self.skipped, self._spaces, self._sessions)
 
 

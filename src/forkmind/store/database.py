@@ -11,7 +11,7 @@ from forkmind.store import schema
 from forkmind.store.folder import check_format
 from forkmind.store.sqlite import PATIENCE_S, Sqlite, engine_version
 
-__all__ = ["Connection", "Database", "engine_version", "get_fact", "set_fact"]
+__all__ = ["PATIENCE_S", "Connection", "Database", "engine_version", "get_fact", "set_fact"]
 
 
 class _Engine(Protocol):

@@ -5,7 +5,7 @@ Times are microseconds since the epoch. Tables and columns marked derived can be
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData()
 

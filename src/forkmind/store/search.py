@@ -1,44 +1,33 @@
-"""Substring search over a trigram index. The index narrows, and the stored text decides."""
+"""Substring search. The indexes narrow, and the stored text decides.
+
+A passage's trigrams are indexed as it is stored. Its shingles follow later, in SQLite, so that no call waits for them.
+"""
 
 import hashlib
-import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from forkmind.store import schema
+from forkmind.store import schema, shingles
+from forkmind.store.candidates import LAST_SHINGLED, candidates, last_shingled
+from forkmind.store.database import set_fact
 from forkmind.store.direct import Counters, insert, is_sqlite, rows, select_in
 from forkmind.store.packing import pack, unpack
 from forkmind.store.removal import delete_in
 from forkmind.store.rows import storable
 
 _END = "\x03\x03"  # Appended, so that every character starts a trigram.
-_LAST_CHARACTER = "\U0010ffff"
-_RARE_TO_COMMON = "zqxjkvbpygfwmucldrhsnioate "
-_MAX_TRIGRAMS = 24
-_PROBES = (1, 2, 4, 8)
-_FEW = 4
-_MAX_EXPANSION = 200
+_SHINGLED_AT_ONCE_BYTES = 32 << 10  # A call that ends meanwhile waits for them.
 _BATCH = 64
 
-_MATCHING = f"""
-    SELECT id, text FROM passages WHERE id IN
-    (SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid <= ? ORDER BY rowid DESC LIMIT {_BATCH})
-    ORDER BY id DESC
-"""
-_LIKE = f"""
-    SELECT id, text FROM passages WHERE id IN
-    (SELECT rowid FROM trigrams WHERE text LIKE ? AND rowid <= ? ORDER BY rowid DESC LIMIT {_BATCH})
-    ORDER BY id DESC
-"""
 _UNMENTIONED = f"""
     SELECT id, text FROM passages WHERE id > ? AND NOT EXISTS (SELECT 1 FROM mentions WHERE passage_id = id)
     ORDER BY id LIMIT {_BATCH}
 """
-_COUNT = f"SELECT count(*) FROM (SELECT 1 FROM trigrams WHERE trigrams MATCH ? LIMIT {_FEW})"
-_ALL = f"SELECT id, text FROM passages WHERE id <= ? ORDER BY id DESC LIMIT {_BATCH}"
+_FOLLOWING = "SELECT id, text FROM passages WHERE id > ? ORDER BY id LIMIT 256"
 _MENTIONS = f"""
     SELECT node_seq, place FROM mentions WHERE passage_id = ? AND node_seq < ?
     ORDER BY node_seq DESC LIMIT {_BATCH}
@@ -60,8 +49,12 @@ def _key(text: bytes) -> int:
     return int.from_bytes(hashlib.sha256(text).digest()[:8], signed=True)
 
 
+def _folded(packed: bytes) -> str:
+    return fold(unpack(packed).decode())
+
+
 def _indexed(packed: Sequence[tuple[int, bytes]]) -> list[tuple[int, str]]:
-    return [(passage_id, fold(unpack(text).decode()) + _END) for passage_id, text in packed]
+    return [(passage_id, _folded(text) + _END) for passage_id, text in packed]
 
 
 def index_texts(connection: Connection, packed: Sequence[tuple[int, bytes]]) -> None:
@@ -74,16 +67,19 @@ def forget_mentions(connection: Connection, node_seqs: Collection[int], passages
     for passage in passages:
         sql = "DELETE FROM mentions WHERE node_seq = ? AND passage_id = (SELECT id FROM passages WHERE key = ?)"
         rows(connection, sql, [passage.node_seq, _key(storable(passage.text).encode())])
-    last = 0
+    last, shingled = 0, last_shingled(connection)
     while batch := rows(connection, _UNMENTIONED, [last]):
         ids, last = [passage_id for passage_id, _ in batch], batch[-1][0]
         if is_sqlite(connection):  # An index without content must be told what it held.
             insert(connection, "trigrams (trigrams, rowid, text)", [("delete", *row) for row in _indexed(batch)])
+            gone = [("delete", one, shingles.terms(_folded(text))) for one, text in batch if one <= shingled]
+            insert(connection, "shingles (shingles, rowid, text)", gone)
         else:
             rows(connection, "DELETE FROM trigrams WHERE rowid = ANY(?)", [ids])
         delete_in(connection, schema.passages, "id", ids)
-    if last and is_sqlite(connection):  # Until it is merged, a deletion is one more list of the text's trigrams.
-        rows(connection, "INSERT INTO trigrams (trigrams) VALUES ('optimize')")
+    if last and is_sqlite(connection):  # Until it is merged, a deletion is one more list of the text's terms.
+        for index in ("trigrams", "shingles"):
+            rows(connection, f"INSERT INTO {index} ({index}) VALUES ('optimize')")
 
 
 def add_passages(connection: Connection, counters: Counters, passages: Sequence[Passage]) -> None:
@@ -108,66 +104,33 @@ def last_passage_id(connection: Connection) -> int:
     return rows(connection, "SELECT max(id) FROM passages")[0][0] or 0
 
 
-def _commonness(trigram: str) -> int:
-    """A guess, which only affects speed."""
-    return sum(_RARE_TO_COMMON.find(character) for character in trigram)
+def has_unshingled(connection: Connection) -> bool:
+    return last_passage_id(connection) > last_shingled(connection)
 
 
-def _quoted(trigram: str) -> str:
-    return '"' + trigram.replace('"', '""') + '"'
-
-
-def _trigrams_starting_with(connection: Connection, start: str) -> list[str] | None:
-    """None when there are so many that the text must be common."""
-    found: list[str] = []
-    while len(found) < _MAX_EXPANSION:
-        bounds = [found[-1] + "\x01" if found else start, start + _LAST_CHARACTER * 2]
-        following = rows(connection, "SELECT term FROM trigram_terms WHERE term >= ? AND term <= ? LIMIT 1", bounds)
-        if not following:
-            return found
-        found.append(following[0][0])
-    return None
-
-
-def _index_query(connection: Connection, needle: str) -> str | None:
-    """An FTS5 query that every match satisfies: empty when none can, None to read every passage."""
-    if len(needle) < 3:
-        trigrams = _trigrams_starting_with(connection, needle)
-        return None if trigrams is None else " OR ".join(map(_quoted, trigrams))
-    distinct = dict.fromkeys(needle[at : at + 3] for at in range(len(needle) - 2))
-    trigrams = [_quoted(trigram) for trigram in sorted(distinct, key=_commonness)[:_MAX_TRIGRAMS]]
-    # Common trigrams have long lists, so they are only opened while the rare ones leave many candidates.
-    for count in (count for count in _PROBES if count < len(trigrams)):
-        match = " AND ".join(trigrams[:count])
-        [(candidates,)] = rows(connection, _COUNT, [match])
-        if candidates < _FEW:
-            return match if candidates else ""
-    return " AND ".join(trigrams)
-
-
-def _candidates(connection: Connection, needle: str) -> Callable[[int], list[tuple[int, bytes]]]:
-    """Gives a batch of texts that may hold the needle, from an id downwards."""
-    if not is_sqlite(connection):  # Planned anew each time: a rare text needs the index, and a common one does not.
-        pattern = "%" + re.sub(r"[\\%_]", r"\\\g<0>", needle) + "%"
-        return lambda newest: rows(connection, _LIKE, [pattern, newest], prepare=False)
-    if (match := _index_query(connection, needle)) is None:
-        return lambda newest: rows(connection, _ALL, [newest])
-    return lambda newest: rows(connection, _MATCHING, [match, newest]) if match else []
+def shingle_some(connection: Connection) -> bool:
+    """Adds the oldest passages that the second index lacks. False when there were none. For SQLite only."""
+    taken, size = [], 0
+    with closing(connection.exec_driver_sql(_FOLLOWING, (last_shingled(connection),))) as following:
+        for passage_id, packed in following:
+            text = _folded(packed)
+            taken.append((passage_id, shingles.terms(text)))
+            if (size := size + len(text)) >= _SHINGLED_AT_ONCE_BYTES:
+                break
+    if taken:
+        insert(connection, "shingles (rowid, text)", taken)
+        set_fact(connection, LAST_SHINGLED, str(taken[-1][0]))
+    return bool(taken)
 
 
 def find_passages(connection: Connection, query: str, newest_id: int) -> Iterator[Passage]:
     """Each introduction of a text that holds `query`, newest text first."""
     needle = fold(query)
-    from_id = _candidates(connection, needle) if newest_id else lambda newest: []
-    while True:
-        batch = from_id(newest_id)
-        for passage_id, packed in batch:
+    for ids in candidates(connection, needle, newest_id):
+        for passage_id, packed in sorted(select_in(connection, "SELECT id, text FROM passages WHERE id IN", ids))[::-1]:
             text = unpack(packed).decode()
             if needle in fold(text):
                 yield from (Passage(seq, place, text, True) for seq, place in _mentions(connection, passage_id))
-        if len(batch) < _BATCH:
-            return
-        newest_id = batch[-1][0] - 1
 
 
 def _mentions(connection: Connection, passage_id: int) -> Iterator[tuple[int, str]]:

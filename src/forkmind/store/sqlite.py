@@ -165,6 +165,7 @@ def _create(connection: Connection) -> None:
         "CREATE VIRTUAL TABLE trigrams USING fts5"
         "(text, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1')",
         "CREATE VIRTUAL TABLE trigram_terms USING fts5vocab(trigrams, instance)",
+        "CREATE VIRTUAL TABLE shingles USING fts5(text, content='', detail=none, columnsize=0, tokenize=ascii)",
         "CREATE TABLE alembic_version "
         "(version_num VARCHAR(32) NOT NULL, CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num))",
         f"INSERT INTO alembic_version VALUES ('{schema.REVISION}')",
