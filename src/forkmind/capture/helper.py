@@ -5,9 +5,9 @@ does not confirm goes to the writer thread, and storing an attempt twice changes
 """
 
 import asyncio
-import gc
 import os
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -16,18 +16,23 @@ from pathlib import Path
 
 import msgspec
 
+from forkmind.capture.collector import settle_collector
 from forkmind.capture.commit import commit
+from forkmind.errors import StoreError
 from forkmind.history.records import Recording, Sending
 from forkmind.history.requests import RequestParser
 from forkmind.providers.prices import load_prices
 from forkmind.store.database import Database
 from forkmind.store.packing import Tape
+from forkmind.store.sqlite import Sqlite
 from forkmind.wire.dialects import dialect_named
 
-_BUSY_CALLS, _BUSY_WINDOW_S = 600, 3.0
+_BUSY_CALLS, _BUSY_WINDOW_S = 200, 1.0
 _MANY_OPEN_CALLS = 100  # Then memory is what is scarce, and commits are large enough without help.
 _WORTH_SHIPPING_BYTES = 32 << 10  # Beyond this, copying and parsing again cost more than they save.
 _PATIENCE_S = 0.2
+_CHECKPOINT_EVERY_S = 0.4
+_READ_BYTES = 100 << 10  # A larger buffer would be mapped and unmapped for every read.
 _STORED, _FAILED = b"1", b"0"
 
 
@@ -119,12 +124,23 @@ def _take_messages(buffer: bytearray) -> list[list[_Shipped]]:
     return messages
 
 
+def _checkpoint_after(committed: threading.Event, engine: Sqlite) -> None:
+    """The commit that fills the log waits for all of it to be synced, and every call with it. This leaves it little."""
+    while committed.wait():
+        time.sleep(_CHECKPOINT_EVERY_S)
+        committed.clear()
+        with suppress(StoreError):
+            engine.checkpoint()
+
+
 def _work(database: Database) -> None:
-    parser, buffer = RequestParser(), bytearray()
+    parser, buffer, committed = RequestParser(), bytearray(), threading.Event()
+    assert isinstance(database.engine, Sqlite)
+    threading.Thread(target=_checkpoint_after, args=(committed, database.engine), daemon=True).start()
     load_prices()
-    gc.freeze()
+    settle_collector()
     os.write(1, _STORED)
-    while chunk := os.read(0, 4 << 20):
+    while chunk := os.read(0, _READ_BYTES):
         buffer += chunk
         if not (messages := _take_messages(buffer)):
             continue
@@ -139,6 +155,7 @@ def _work(database: Database) -> None:
             os.write(1, _FAILED * len(messages))
         else:
             os.write(1, _STORED * len(messages))
+            committed.set()
 
 
 if __name__ == "__main__":

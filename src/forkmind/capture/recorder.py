@@ -120,6 +120,7 @@ class Recorder:
             )
 
         if self._helper and self.health.problem is None and all(map(self._helper.takes, group.recordings)):
+            self._writer.note_call()
             self._helper.submit(group.recordings, write_unless)
         else:
             write_unless(False)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import uvicorn
 
 from forkmind.capture.asgi import App
+from forkmind.capture.packets import JoiningProtocol
 from forkmind.errors import ForkMindError
 
 _Result = TypeVar("_Result")
@@ -59,7 +60,7 @@ class HttpServer(uvicorn.Server):
             uvicorn.Config(
                 app,
                 interface="asgi3",
-                http="httptools",
+                http=JoiningProtocol,
                 ws="none",
                 lifespan="off",
                 log_config=None,

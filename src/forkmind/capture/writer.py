@@ -54,12 +54,17 @@ class Writer:
         self._backlog: deque[tuple[Record, int]] = deque()
         self._backlog_bytes = 0
         self._behind = bool(spool.spooled(database))
-        self._retry_at = 0.0
+        self._retry_at = self._busy_until = 0.0
         self._thread = threading.Thread(target=self._work, name="forkmind-writer", daemon=True)
         self._thread.start()
 
     def submit(self, job: Job) -> None:
+        self.note_call()
         self._jobs.put(job)
+
+    def note_call(self) -> None:
+        """Calls have ended, whether or not this thread will store them."""
+        self._busy_until = time.monotonic() + _IDLE_AFTER_S
 
     def spool_now(self, record: Record) -> bool:
         """From any thread, for a record that cannot wait any longer for this one."""
@@ -89,7 +94,8 @@ class Writer:
                         job.done(stored)
             if self._behind and (closing or time.monotonic() >= self._retry_at):
                 self._catch_up(everything=closing)
-            indexing = (closing or not taken) and not self._behind and self._index_more()
+            idle = closing or time.monotonic() >= self._busy_until
+            indexing = idle and not self._behind and self._index_more()
         if missing := len(self._backlog) + self.health.lost:
             log.error("%d calls were relayed but are NOT recorded. %s", missing, self.health.problem or "")
 

@@ -1,12 +1,12 @@
 """`forkmind start`: the proxy and the API on one port, until a signal."""
 
-import gc
 import signal
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from forkmind.capture.access import Access, load_token
+from forkmind.capture.collector import settle_collector
 from forkmind.capture.exchange import Sender
 from forkmind.capture.guard import Guard
 from forkmind.capture.proxy import Proxy
@@ -25,7 +25,6 @@ from forkmind.store.database import Database
 from forkmind.telemetry.live import configured_exporter, exporting
 
 _INTERRUPT_GRACE_S = 5
-_ALLOCATIONS_PER_COLLECTION = 20_000  # At the default of 700, collecting took 8% of a call.
 
 
 @dataclass(frozen=True)
@@ -75,8 +74,7 @@ class _Worker:
             )
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, stop)
-            gc.freeze()  # What is loaded by now lives on, so the collector need not visit it again.
-            gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+            settle_collector()
             on_ready()
             await server.serve_until_stopped(self.listener)
         finally:

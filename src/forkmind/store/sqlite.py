@@ -90,6 +90,11 @@ class Sqlite:
             else None
         )
 
+    def checkpoint(self) -> None:
+        """Moves what it can of the log into the database, and waits for nobody."""
+        with self.read() as connection:
+            _driver(connection).execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
     def copy_to(self, folder: Path) -> None:
         with self.read() as connection, closing(sqlite3.connect(folder / self.path.name)) as target:
             _driver(connection).backup(target)
