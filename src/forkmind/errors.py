@@ -65,3 +65,7 @@ class UpstreamError(ForkMindError):
 
     http_status = 502
     title = "upstream unreachable"
+
+
+class DatabaseAwayError(StoreError):
+    """A database across the network cannot be reached."""

@@ -4,8 +4,10 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
 import forkmind
+from forkmind.cli.app import create_app
 from tests.support import assistant, cases, system, user
 from tests.support.recording import Recorder
 
@@ -80,7 +82,7 @@ def test_every_report_has_json(box):
     ("command", "said"),
     [
         (["show", "abc"], "forkmind log"),
-        (["log", "--since", "yesterday"], "30m"),
+        (["log", "--since", "yesterday"], "2h, 7d"),
         (["log", "--run", "nope"], "forkmind runs"),
         (["import", "missing.jsonl"], "missing.jsonl"),
         (["import", "."], "no node files"),
@@ -129,3 +131,9 @@ def test_help_loads_no_heavy_library(box):
     program = "import json, sys, forkmind.cli.app as a; a.create_app(); print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", program], env=box.env))
     assert not {"sqlalchemy", "aiohttp", "fastapi", "genai_prices"} & set(loaded)
+
+
+def test_every_group_takes_both_words_for_listing_and_for_removing():
+    groups = [one for one in typer.main.get_command(create_app()).commands.values() if hasattr(one, "commands")]
+    for synonyms in ({"ls", "list"}, {"rm", "remove"}):
+        assert {len(synonyms & set(group.commands)) for group in groups} - {0} == {2}

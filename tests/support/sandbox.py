@@ -16,6 +16,7 @@ from forkmind.settings import load_settings
 from tests.support import encode, eventually
 
 CHAT = "/v1/chat/completions"
+CURL = """curl -sf $OPENAI_BASE_URL/chat/completions -d '{"model":"m","messages":[{"role":"user","content":"hi"}]}'"""
 COMMAND = Path(sys.executable).with_name("forkmind")
 
 

@@ -3,12 +3,14 @@ import signal
 import socket
 import threading
 
+import openai
 import pytest
 from starlette.routing import Mount
 
+import forkmind
 from forkmind.server.openapi import application
 from tests.support import eventually, user
-from tests.support.sandbox import CHAT
+from tests.support.sandbox import CHAT, CURL, Sandbox
 from tests.support.upstream import DONE, SSE, Answer, Upstream, delta
 
 TOKEN = "team-token-0123456789"
@@ -82,9 +84,8 @@ def test_wrappers_and_private_proxies_supply_the_token(guarded, upstream):
         "urllib.request.urlopen(os.environ['OPENAI_BASE_URL'].partition('/t/')[0] + '/v1/models')"
     )
     assert "HTTP Error 401" in guarded.python(program, "--upstream", guarded.url, code=1).err
-    curl = 'curl -sf $OPENAI_BASE_URL/chat/completions -d \'{"model":"m","messages":[]}\''
     del guarded.env["FORKMIND_PROXY"]
-    guarded.cli("run", "--upstream", f"{guarded.url}/t/{TOKEN}/v1", "--", "sh", "-c", curl)
+    guarded.cli("run", "--upstream", f"{guarded.url}/t/{TOKEN}/v1", "--", "sh", "-c", CURL)
     guarded.stop()
     assert (len(upstream.seen), leaks(guarded, upstream)) == (4, [False] * 3)
 
@@ -100,6 +101,7 @@ def test_off_loopback_a_token_is_made_and_only_configured_upstreams_are_called(b
         for name in ("forkmind.team.example:80", "other.example")
     ]
     assert hosts == [200, 403]
+    assert "ollama" not in box.http("GET", "/health", None, signed).json["providers"] != []
     with Upstream() as other:
         named = {**signed, "x-forkmind-upstream": other.url}
         box.http("POST", "/api/regressions", {"ref": node, "name": "n"}, signed)
@@ -137,3 +139,25 @@ def test_sigterm_lets_a_stream_finish(box, upstream, workers):
     threading.Timer(6 if workers == "1" else 0, go.set).start()  # Longer than Ctrl-C would wait.
     assert response.read().endswith(DONE) and box.process.wait(30) == 0
     assert box.open().node("HEAD").turn.text == "first second"
+
+
+def test_a_redirect_does_not_lead_the_token_away(guarded, upstream):
+    with Upstream() as other:
+        upstream.always(Answer([], 307, {"location": other.url + CHAT}))
+        client = forkmind.ForkMindOpenAI(
+            proxy=guarded.start().url, upstream=upstream.url, api_key="k", default_headers=SIGNED, max_retries=0
+        )
+        with client, pytest.raises(openai.APIStatusError) as refused:
+            client.chat.completions.create(model="m", messages=[user("hi")])
+        assert (refused.value.response.headers["x-forkmind-location"], other.seen) == (other.url + CHAT, [])
+        assert guarded.chat(user("hi"), path=f"/t/{TOKEN}{CHAT}").headers["location"] == other.url + CHAT
+
+
+def test_a_call_recorded_through_the_teams_base_url_can_be_forked(guarded, upstream, tmp_path):
+    with Sandbox(tmp_path / "member", upstream.url) as member, Upstream() as other:
+        member.env["OPENAI_BASE_URL"] = f"{guarded.start().url}/t/{TOKEN}/v1"
+        member.cli("run", "--", "sh", "-c", CURL)
+        project = member.open()
+        assert project.fork("HEAD", forkmind.Edit(message="again")).ok
+        assert project.fork("HEAD", forkmind.Edit(upstream=other.url)).ok
+        assert TOKEN not in str([seen.headers for seen in (*other.seen, *upstream.seen)])

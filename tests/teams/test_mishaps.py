@@ -8,6 +8,7 @@ from forkmind import InputError
 from forkmind.history.redaction import MASK, Redactor
 from tests.support import assistant, user
 from tests.support.recording import Recorder
+from tests.support.sandbox import CURL
 
 
 @pytest.fixture
@@ -104,3 +105,20 @@ def test_a_secret_is_known_by_its_field_or_flag():
         return {"token": secret, "api_keys": [secret], "password": pin, "command": command, "logprobs": logprobs}
 
     assert Redactor([], {}).value(fields("abcdef012345", 1234, [{"token": "sk-"}])) == fields(MASK, MASK, [])
+
+
+def test_a_removal_names_the_tags_that_go_with_it(project, retried):
+    project.tag("precious", retried[1])
+    assert project.remove(retried[0], recursive=True, dry_run=True).notes == ["That includes what is tagged precious."]
+
+
+def test_a_removal_names_the_command_line_that_keeps_its_text(box, project):
+    box.cli("run", "sh", "-c", f"{CURL}; {CURL.replace('hi', 'a secret prompt')}", "a secret prompt")
+    [note] = project.remove("HEAD").notes
+    assert f"command line of run {project.run('last').id}" in note
+    assert project.remove("HEAD").notes == []
+
+
+@pytest.mark.parametrize("command", [["export"], ["prune", "--older-than", "30d"]], ids=" ".join)
+def test_a_nightly_job_in_the_wrong_folder_fails(box, command):
+    assert "There is no history" in box.cli(*command, code=2).err

@@ -1,13 +1,18 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psutil
 import psycopg
 import pytest
 
+from forkmind import InputError
+from forkmind.history.backup import back_up
+from forkmind.store.database import Database
 from tests.support import assistant, eventually, user
 from tests.support.postgres import PASSWORD
-from tests.support.sandbox import Sandbox
+from tests.support.recording import Recorder
+from tests.support.sandbox import CURL, Sandbox
 
 
 @pytest.fixture
@@ -114,3 +119,34 @@ def test_a_newer_schema_is_refused(hosts):
     with psycopg.connect(hosts[0].env["FORKMIND_DATABASE_URL"]) as connection:
         connection.execute("UPDATE alembic_version SET version_num = '9999'")
     assert "Upgrade ForkMind" in hosts[0].cli("log", code=1).err
+
+
+def test_a_run_goes_on_while_the_database_is_away_and_only_that_database_gets_its_calls(hosts, postgres):
+    host = hosts[0]
+    with Recorder(host) as record:
+        parent = record.chat(user("stored")).node_id
+    postgres.stop()
+    try:
+        assert "Recording is delayed" in host.cli("run", "sh", "-c", f"{CURL} -H x-forkmind-parent:{parent}").err
+    finally:
+        postgres.start()
+    url = host.env.pop("FORKMIND_DATABASE_URL")
+    assert host.open().stats().nodes == 0
+    host.env["FORKMIND_DATABASE_URL"] = url
+    with closing(Database(host.store, url)) as database:
+        hosts[1].env |= {"FORKMIND_DATABASE_URL": "", "FORKMIND_DIR": back_up(database, hosts[1].store).path}
+    assert [one.open().node("HEAD").parent_id for one in hosts] == [parent] * 2
+
+
+def test_a_folders_own_history_is_neither_shared_nor_mistaken_for_the_teams(box, hosts, caplog):
+    box.configure_project("mirror_json = true")
+    for where, text in ((box, "private"), (hosts[0], "shared")):
+        with Recorder(where) as record:
+            record.chat(user(text))
+    box.env["FORKMIND_DATABASE_URL"] = hosts[0].env["FORKMIND_DATABASE_URL"]
+    project = box.open()
+    assert "history.db is passed over" in caplog.text
+    for removal in (lambda: project.remove("HEAD"), lambda: project.prune(older_than="0s")):
+        with pytest.raises(InputError, match="two histories"):
+            removal()
+    assert [node.request["messages"] for node in hosts[0].open().nodes()] == [[user("shared")]]

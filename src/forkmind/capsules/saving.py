@@ -130,6 +130,8 @@ def save_node(
     purge: bool = False,
 ) -> Saved:
     """The conversation as the model saw it at that node, and its reply. `purge` then removes its nodes."""
+    if purge:
+        retention.check_unambiguous(database)
     with database.read() as connection:
         dialect, items, ids, answered = conversation_at(connection, ref)
     title = title or f"lineage {ids[0]}→{ids[-1]} ({len(ids)} turn{'s' * (len(ids) > 1)})"

@@ -119,6 +119,11 @@ def _keep_base_urls(
             plan.paths[name] = plan.add_route(name.lower(), kept) + sdk.suffix
         if kept.parts.port == settings.port and is_loopback(origin(kept.url)[1]):
             plan.notes.append(f"{name} points at `forkmind start`, which will record these calls again. Unset it.")
+        elif settings.database_url and kept.parts.path.startswith("/t/"):
+            plan.notes.append(
+                f"{name} points at a ForkMind server. If that uses this database too, each call is recorded twice. "
+                f"Unset {name} or FORKMIND_DATABASE_URL."
+            )
 
 
 def _swap_keys(plan: Redirection, sdk: _Sdk, chosen: Provider) -> None:

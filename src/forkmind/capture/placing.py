@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from forkmind.errors import InputError, StoreError
 from forkmind.history.lineage import Parent, ParentFinder, Strangers, Unstored, keys_for, may_have_parent
 from forkmind.history.records import Recording
 from forkmind.history.refs import resolve
-from forkmind.history.requests import Request
+from forkmind.history.requests import ID_LENGTH, Request
 from forkmind.store.database import Connection, Database
 from forkmind.store.links import Candidate
 
@@ -22,6 +23,7 @@ log = logging.getLogger("forkmind")
 _PATIENCE_S = 2.0
 _REST_S = 0.5
 _MAX_RECENT = 5000
+_WHOLE_ID = re.compile(f"[0-9a-f]{{{ID_LENGTH}}}")
 
 
 class Placer:
@@ -92,7 +94,9 @@ class Placer:
             if connection:
                 found = resolve(connection, ref)
                 return Parent(found.node.id, found.attempt.id, "header")
-        return next((Parent(ref, attempt, "header") for attempt, node in unstored if node == ref), None)
+        # A whole id is taken on trust while the store cannot be asked, since a parent cannot be given later.
+        trusted = Parent(ref, None, "header") if connection is None and _WHOLE_ID.fullmatch(ref) else None
+        return next((Parent(ref, attempt, "header") for attempt, node in unstored if node == ref), trusted)
 
     def close(self) -> None:
         if self._threads:

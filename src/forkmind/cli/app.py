@@ -65,6 +65,8 @@ _GROUPS: dict[str, tuple[str, str, dict[str, Callable[..., None]]]] = {
     "checkpoint": ("Keep context", "Save, draft, compare and merge what was decided.", _named(checkpoints.COMMANDS)),
     "context replicas": ("Commands", "Mirror capsules to other folders.", _named(replicas.COMMANDS)),
 }
+# Groups took their words from npm ForkMind or from git, so each answers to the other's too.
+_SYNONYMS = {"rm": "remove", "remove": "rm", "ls": "list", "list": "ls"}
 
 
 def _print_version(asked: bool) -> None:
@@ -107,6 +109,8 @@ def create_app(only: str | None = None) -> typer.Typer:
         for member, command in members.items():
             settings = {"allow_interspersed_args": command not in (live.run, live.exec_)}
             group.command(member, hidden=command is live.supervise, context_settings=settings)(command)
+            if member in _SYNONYMS:
+                group.command(_SYNONYMS[member], hidden=True)(command)
         outer, _, name = path.rpartition(" ")
         groups[outer].add_typer(group, name=name, rich_help_panel=panel)
     return app

@@ -57,12 +57,15 @@ def examine(load: Callable[[], Settings]) -> Iterator[Finding]:
 
 
 def _store(settings: Settings) -> Iterator[tuple[Status, str]]:
-    yield "ok", engine_version()
+    if not settings.database_url:
+        yield "ok", engine_version()
     with closing(Database(settings.store_dir, settings.database_url)) as database:
         if database.exists:
             yield "ok", f"{database.engine.name} holds {count(stats(database, Where()).nodes, 'node')}"
         else:
             yield "ok", f"{database.folder} gets its database on the first write"
+        if database.passed_over:
+            yield "warn", database.passed_over
         if waiting := spooled(database):
             yield ("warn", f"{len(waiting)} records wait in {waiting[0].parent}. Any other command stores them.")
 

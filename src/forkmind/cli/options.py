@@ -31,8 +31,8 @@ def current_settings(host: str | None = None, port: int | None = None) -> "Setti
 
 
 @contextmanager
-def opened(settings: "Settings | None" = None) -> Iterator["Database"]:
+def opened(settings: "Settings | None" = None, *, to_record: bool = False) -> Iterator["Database"]:
     from forkmind.history.opening import open_database
 
-    with closing(open_database(settings or current_settings())) as database:
+    with closing(open_database(settings or current_settings(), to_record=to_record)) as database:
         yield database

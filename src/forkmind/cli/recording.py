@@ -34,7 +34,7 @@ def run(
 
     settings, cwd = current_settings(), Path.cwd()
     plan = plan_redirection(settings, cwd, provider, upstream)
-    with opened(settings) as database:
+    with opened(settings, to_record=True) as database:
         record, results = record_branching_program(settings, database, command, cwd, plan, name)
         terminal.notes(f"a fan-out's results are in {folder}" for folder in results)
         try:

@@ -53,8 +53,10 @@ def prune(
 ) -> None:
     """Remove old history for good. Tagged nodes, chats, and the ancestors of what is left all stay."""
     from forkmind.history import retention
+    from forkmind.history.opening import require_history
 
     with opened() as database:
+        require_history(database)
         _report(retention.prune(database, older_than, run, max_size, dry_run), as_json)
 
 
@@ -64,5 +66,6 @@ def backup(target: Annotated[Path, Argument(help="A new folder.")], as_json: AsJ
 
     with opened() as database:
         made = back_up(database, target)
-    said = f"Backed up {count(made.nodes, 'node')} to {made.path}. FORKMIND_DIR opens it as a store."
+    unset = ", once FORKMIND_DATABASE_URL is unset" * database.is_remote
+    said = f"Backed up {count(made.nodes, 'node')} to {made.path}. FORKMIND_DIR opens it as a store{unset}."
     terminal.print_json(made) if as_json else print(terminal.printable(said))

@@ -28,6 +28,8 @@ def init(as_json: AsJson = False) -> None:
             pass
     if as_json:
         terminal.print_json({"path": str(database.folder), "created": created})
+    elif database.is_remote:
+        print(terminal.printable(f"The history is in {database.engine.name}, which is ready."))
     else:
         print(terminal.printable(f"{'Made' if created else 'There is already'} a store in {database.folder}"))
 
@@ -58,6 +60,7 @@ def export(
 ) -> None:
     """Write the whole history as plain JSON: `nodes/ID.json` files in a folder, or JSONL."""
     from forkmind.history.exporting import export_lines, export_path
+    from forkmind.history.opening import require_history
     from forkmind.history.redaction import Redactor
 
     if target == "-" and (as_json or layout == "nodes"):
@@ -68,6 +71,7 @@ def export(
     redactor = Redactor([*settings.redact, *(patterns or ())], settings.env) if redact or patterns else None
     with opened(settings) as database:
         if target == "-":
+            require_history(database)
             transfer = export_lines(database, sys.stdout.buffer, redactor)
             sys.stdout.flush()
         else:

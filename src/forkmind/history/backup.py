@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from forkmind.errors import ForkMindError, InputError
+from forkmind.history import spool
 from forkmind.history.listing import Where
 from forkmind.history.models import Backup
 from forkmind.history.stats import stats
@@ -49,6 +50,8 @@ def back_up(database: Database, target: Path) -> Backup:
             with FileLock(database.folder / "contexts.lock"):
                 _copy_files(database.folder, partial)
         create_folder(partial)
+        if database.is_remote:
+            spool.make_local(partial)
         if database.exists:
             database.engine.copy_to(partial)
         with closing(Database(partial)) as copy:

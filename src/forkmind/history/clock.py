@@ -34,5 +34,5 @@ def parse_moment(value: str | datetime) -> int:
         return (value.astimezone(UTC) - _EPOCH) // timedelta(microseconds=1)
     except (ValueError, OverflowError) as error:
         raise InputError(
-            f"{given!r} is not a time. Give an age such as 30m, 2h or 7d, or a date such as 2026-03-01T09:30."
+            f"{given!r} is not a time. Give an age such as 2h, 7d or 4w, or a date such as 2026-03-01T09:30."
         ) from error

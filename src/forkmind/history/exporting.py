@@ -11,6 +11,7 @@ from forkmind.history.clock import now_us, to_iso
 from forkmind.history.models import Transfer
 from forkmind.history.nodefile import OWN_FIELD, encode_node, encode_run, encode_space_file
 from forkmind.history.nodes import node_rows
+from forkmind.history.opening import require_history
 from forkmind.history.records import Recording, RunRecord, Sending, decode_record
 from forkmind.history.refs import locate, nodes_with_id
 from forkmind.history.requests import RequestParser
@@ -156,8 +157,7 @@ def _is_export(path: Path) -> bool:
 def export_path(
     database: Database, target: Path, as_lines: bool | None = None, redactor: "Redactor | None" = None
 ) -> Transfer:
-    if not database.exists:
-        raise InputError(f"There is no history in {database.folder}. Run this in the project, or correct FORKMIND_DIR.")
+    require_history(database)
     if as_lines is None:
         as_lines = target.suffix.lower() in (".jsonl", ".ndjson", ".json")
     if not as_lines:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from forkmind.errors import InputError
@@ -19,6 +19,7 @@ from forkmind.history.runs import find_run
 from forkmind.store import graph, removal
 from forkmind.store.database import Connection, Database, get_fact, set_fact
 from forkmind.store.removal import Outline
+from forkmind.store.search import find_passages, last_passage_id
 
 _UNSCRUBBED = "unscrubbed"  # Set until the files have been rewritten, so that the next removal finishes a killed one.
 _UNITS = {
@@ -33,6 +34,7 @@ _UNITS = {
     "ti": 1 << 40,
 }
 _COPIES = ("regressions/*.json", "trajectories/*.json", "results/*/*.jsonl")
+_SHORTEST_PROMPT = 8
 _STEP = 0.7  # Of the estimated excess. Sizes are estimates, so the limit is approached and not overshot.
 
 
@@ -72,7 +74,13 @@ def _spared(connection: Connection, everything: list[Outline], chosen: Callable[
     return _Plan([one for one in everything if one.seq in doomed], sum(map(chosen, everything)) - len(doomed))
 
 
+def check_unambiguous(database: Database) -> None:
+    if database.passed_over:
+        raise InputError(f"There are two histories here, so nothing is removed. {database.passed_over}")
+
+
 def _carry_out(database: Database, choose: _Chooser, dry_run: bool) -> Removal:
+    check_unambiguous(database)
     with database.read() if dry_run or not database.exists else database.write() as connection:
         plan = choose(connection, everything := list(removal.outlines(connection)))
         seqs = {one.seq for one in plan.doomed}
@@ -80,19 +88,38 @@ def _carry_out(database: Database, choose: _Chooser, dry_run: bool) -> Removal:
         emptied = {one.node_seq for one in plan.doomed} - {one.node_seq for one in staying}
         runs = {one.run_id for one in plan.doomed if one.run_id} - {one.run_id for one in staying}
         runs |= {run for run, started_us in removal.empty_runs(connection).items() if plan.empty_runs(run, started_us)}
+        notes = [f"{plan.kept:,} of the chosen calls stay: a tag, a chat or a later call needs them."] * bool(plan.kept)
+        if tags := sorted(chain.from_iterable(graph.tags_of(connection, emptied).values())):
+            notes.append(f"That includes what is tagged {', '.join(tags)}.")
         thinned, scrub = [], not dry_run and bool(seqs or runs or get_fact(connection, _UNSCRUBBED))
         if scrub:
+            quoted = _arguments_said(connection, {one.run_id for one in plan.doomed if one.run_id} - runs)
             thinned = erase(connection, database.folder, plan.doomed, emptied) if seqs else []
+            for run in sorted({run for run, text in quoted if not _is_said(connection, text)}):
+                notes.append(
+                    f"The command line of run {run} still has removed text. `prune --run {run}` removes the run."
+                )
             removal.remove_runs(connection, runs)
             for run in runs:
                 (database.folder / "runs" / f"{run}.json").unlink(missing_ok=True)
             set_fact(connection, _UNSCRUBBED, "1")
-    notes = [f"{plan.kept:,} of the chosen calls stay: a tag, a chat or a later call needs them."] * bool(plan.kept)
     if scrub:
         exporting.mirror(database, thinned)
         notes += _scrub(database)
     gone = {one.node_id for one in plan.doomed if one.node_seq in emptied}
     return Removal(dry_run, len(emptied), len(seqs), len(runs), plan.kept, [*notes, *_other_copies(database, gone)])
+
+
+def _is_said(connection: Connection, text: str) -> bool:
+    return any(find_passages(connection, text, last_passage_id(connection)))
+
+
+def _arguments_said(connection: Connection, runs: set[str]) -> list[tuple[str, str]]:
+    """(run, argument) where a prompt may have been given on the command line."""
+    arguments = [
+        (run, text) for run in runs & removal.run_ids(connection) for text in find_run(connection, run).command[1:]
+    ]
+    return [(run, text) for run, text in arguments if len(text) >= _SHORTEST_PROMPT and _is_said(connection, text)]
 
 
 def _scrub(database: Database) -> list[str]:
@@ -131,7 +158,7 @@ def remove_ref(database: Database, ref: str, *, recursive: bool, dry_run: bool) 
         later.discard(found.node.seq)  # Imports can loop.
         if later and not recursive:
             raise InputError(
-                f"{len(later):,} later calls continue {found.node.id}, and repeat its text. "
+                f"Later calls ({len(later):,}) continue {found.node.id}, and repeat its text. "
                 f"Add --recursive to remove them too."
             )
         return _Plan([one for one in everything if one.seq in named or one.node_seq in later])

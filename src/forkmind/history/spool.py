@@ -12,20 +12,31 @@ from forkmind.history.runs import save_run
 from forkmind.store.database import Database
 from forkmind.store.folder import create_folder
 
+# Marks what waits for PostgreSQL, so that a command which opens the folder's own history leaves it alone.
+_SHARED = ".shared.json"
+
 
 def spooled(database: Database) -> list[Path]:
     """Oldest first."""
-    return sorted((database.folder / "spool").glob("[!.]*.json"))
+    found = (database.folder / "spool").glob("[!.]*.json")
+    return sorted(path for path in found if path.name.endswith(_SHARED) == database.is_remote)
+
+
+def make_local(folder: Path) -> None:
+    """For a copy of a shared history, which is on SQLite."""
+    for path in list((folder / "spool").glob(f"*{_SHARED}")):
+        path.replace(path.with_name(path.name.removesuffix(_SHARED) + ".json"))
 
 
 def put(database: Database, record: Recording | RunRecord) -> None:
     create_folder(database.folder)
     folder = database.folder / "spool"
     folder.mkdir(exist_ok=True)
+    ending = _SHARED if database.is_remote else ".json"
     if isinstance(record, RunRecord):
-        write_atomically(folder / f"run-{record.id}.json", encode_run(record))
+        write_atomically(folder / f"run-{record.id}{ending}", encode_run(record))
     else:
-        write_atomically(folder / f"{record.sending.id}.json", encode_node([record], record))
+        write_atomically(folder / f"{record.sending.id}{ending}", encode_node([record], record))
 
 
 def drain(database: Database, patience_s: float, limit: int | None = None) -> tuple[list[Recording], list[str]]:

@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterable
 from contextlib import suppress
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import aiohttp
 from yarl import URL
@@ -15,13 +15,14 @@ from forkmind.providers.answer import Answer
 from forkmind.providers.credentials import Headers
 from forkmind.providers.network import Network
 from forkmind.providers.registry import MOCK_URL, Provider
-from forkmind.providers.urls import join_path, same_server, without_secrets
+from forkmind.providers.urls import join_path, same_server, split_token, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.encoding import decode_if_possible
 
 _HOP_BY_HOP = frozenset({"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"})
 _SET_ANEW = frozenset({"host", "content-length", "expect"})
 _NEVER_ADDED = ("accept", "accept-encoding", "content-type", "user-agent")
+_TOKEN_HEADER = "x-forkmind-token"
 _CONNECT_TIMEOUT_S = 30
 # Under the five seconds after which many servers close, since a POST on a dead connection is not retried.
 _KEEP_ALIVE_S = 4
@@ -35,11 +36,13 @@ def end_to_end(headers: Headers, also_drop: frozenset[str] = frozenset()) -> Hea
 
 
 class _HttpAnswer:
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, caller_sent_token: bool) -> None:
         self._response = response
         self.status = response.status
         raw = response.raw_headers
         self.headers = end_to_end([(name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in raw])
+        if caller_sent_token and 300 <= self.status < 400:  # A client that follows drops its key, but not our header.
+            self.headers = [("x-forkmind-location" if name == "location" else name, to) for name, to in self.headers]
 
     @property
     def arrived(self) -> bool:
@@ -73,7 +76,7 @@ class UpstreamClient:
         self._network = Network(settings)
         self.mock_mind: mock.Mind | None = None
         self._allowed: set[tuple[str, str, int]] | None = None
-        self._token, self._proxy = settings.token, settings.env.get("FORKMIND_PROXY")
+        self._forkminds = _tokens_by_server(settings)
         self._session: aiohttp.ClientSession | None = None
 
     def allow_only(self, providers: Iterable[Provider]) -> None:
@@ -107,9 +110,10 @@ class UpstreamClient:
             return mock.answer(
                 method, path, decode_if_possible(body, dict(headers).get("content-encoding", "")), self.mock_mind
             )
+        caller_sent_token = _TOKEN_HEADER in dict(headers)
         base, headers = provider.parts, end_to_end(headers, _SET_ANEW)
-        if self._token and self._proxy and _is_at(provider.url, self._proxy):  # The upstream is the team's ForkMind.
-            headers.append(("x-forkmind-token", self._token))
+        if token := next((token for url, token in self._forkminds if _is_at(provider.url, url)), None):
+            headers.append((_TOKEN_HEADER, token))
         user, _, host = base.netloc.rpartition("@")
         if user and "authorization" not in dict(headers):
             headers.append(("authorization", f"Basic {base64.b64encode(unquote(user).encode()).decode()}"))
@@ -129,11 +133,20 @@ class UpstreamClient:
         except (aiohttp.ClientError, OSError, ValueError, InputError) as error:
             through = f" through the proxy {without_secrets(proxy)}" if proxy else ""
             raise UpstreamError(f"Could not reach {without_secrets(url)}{through}: {_explain(error)}") from error
-        return _HttpAnswer(response)
+        return _HttpAnswer(response, caller_sent_token)
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
+
+
+def _tokens_by_server(settings: Settings) -> list[tuple[str, str]]:
+    """The ForkMind servers that the environment names, for when one is the upstream. A node keeps no token."""
+    found = [(settings.env.get("FORKMIND_PROXY", ""), settings.token)]
+    for url in (settings.env.get(name, "") for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")):
+        with suppress(ValueError):
+            found.append((url, split_token(urlsplit(url).path)[0]))
+    return [(url, token) for url, token in found if url and token]
 
 
 def _is_at(url: str, server: str) -> bool:

@@ -99,7 +99,7 @@ class _Routes:
 def _own_run(settings: Settings, name: str | None, routes: _Routes) -> Iterator[tuple[Recorded, RunRecord]]:
     run = new_run(name, [], str(Path.cwd()))
     with ExitStack() as stack:
-        database = stack.enter_context(closing(open_database(settings)))
+        database = stack.enter_context(closing(open_database(settings, to_record=True)))
         routes.url = stack.enter_context(private_proxy(settings, database, run, routes.overrides))
         stack.enter_context(environment(placeholder_keys(os.environ) if routes.chosen else {}))
         redirect_httpx(stack, routes.detour)

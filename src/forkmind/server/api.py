@@ -76,9 +76,8 @@ def create_api(
         store = StoreHealth(
             ok, health.problem if known else None, len(spooled(database)) + health.in_memory, health.lost
         )
-        return json_response(
-            Health(ok, [provider.name for provider in registry.providers if known], __version__, store)
-        )
+        providers = registry.providers if is_loopback(settings.host) else registry.for_sharing
+        return json_response(Health(ok, [provider.name for provider in providers if known], __version__, store))
 
     add_history_routes(app, schemas, database, stopping)
     add_timetravel_routes(app, schemas, settings, database, sender)

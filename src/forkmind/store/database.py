@@ -49,6 +49,16 @@ class Database:
     def exists(self) -> bool:
         return self.engine.exists
 
+    @property
+    def passed_over(self) -> str | None:
+        """Says so if the folder has a history of its own, which is not the one in use."""
+        if not (self.is_remote and (own := Sqlite(self.folder)).exists):
+            return None
+        return (
+            f"FORKMIND_DATABASE_URL names {self.engine.name}, so {own.path} is passed over. "
+            "Unset the variable to use that file, or move the file aside once you have imported it."
+        )
+
     def read(self) -> AbstractContextManager[Connection]:
         return self.engine.read()
 

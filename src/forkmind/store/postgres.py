@@ -12,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, create_engine, select
 from sqlalchemy.exc import DBAPIError
 
-from forkmind.errors import InputError, StoreError
+from forkmind.errors import DatabaseAwayError, InputError, StoreError
 from forkmind.store import schema
 from forkmind.store.direct import insert, rows
 from forkmind.store.revision import is_current
@@ -101,7 +101,10 @@ class Postgres:
         except (DBAPIError, psycopg.Error) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             said = str(cause).strip().partition("\n")[0].rstrip(".")
-            raise StoreError(f"Cannot use {self.name}: {said}. {_remedy(cause)}") from None
+            away = isinstance(cause, psycopg.OperationalError)
+            raise (DatabaseAwayError if away else StoreError)(
+                f"Cannot use {self.name}: {said}. {_remedy(cause)}"
+            ) from None
 
     def disk_bytes(self) -> int:
         return self._total("SELECT pg_total_relation_size('{}')")

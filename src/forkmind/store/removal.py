@@ -45,6 +45,10 @@ def tagged(connection: Connection) -> set[int]:
     return set(connection.scalars(select(tags.c.node_seq)))
 
 
+def run_ids(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(runs.c.id)))
+
+
 def chat_attempts(connection: Connection) -> set[str]:
     return set(connection.scalars(select(turns.c.attempt_id)))
 
