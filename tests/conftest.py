@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -8,6 +9,8 @@ from tests.support.sandbox import Sandbox
 from tests.support.upstream import Upstream
 
 pytest_plugins = ["tests.support.fixtures"]
+
+gc.set_threshold(100_000)  # The SDKs make a large heap, which is slow to visit.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=120)
 settings.load_profile("seeded")
