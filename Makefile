@@ -1,7 +1,6 @@
 # Every target sets up .venv by itself. Choose the interpreter with `make PYTHON=python3.12 ...`.
 PYTHON ?= python3
 BIN := .venv/bin
-MARKS ?= not slow
 
 .PHONY: install demo start test lint format bench web docs
 
@@ -14,7 +13,7 @@ start: .venv/installed
 	$(BIN)/forkmind start
 
 test: lint
-	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal -m "$(MARKS)" $(ARGS)
+	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff format --check

@@ -8,7 +8,7 @@ import pytest
 import forkmind
 from forkmind.configuration import VARIABLES
 from forkmind.providers.registry import BUILT_IN
-from tests.support import ROOT, slow
+from tests.support import ROOT
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
@@ -21,7 +21,7 @@ def blocks(page, language):
 WITH_EXAMPLES = [page for page in PAGES if blocks(page, "sh") or blocks(page, "python")]
 
 
-@pytest.mark.parametrize("page", [page if page == "README.md" else slow(page) for page in WITH_EXAMPLES])
+@pytest.mark.parametrize("page", WITH_EXAMPLES)
 def test_examples_run(box, page):
     (box.dir / "examples").symlink_to(ROOT / "examples")
     if not blocks(page, "sh"):

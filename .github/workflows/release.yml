@@ -20,8 +20,6 @@ jobs:
         with:
           node-version: 22
       - run: .ci/run
-        env:
-          MARKS: "" # The slow tests too.
       - run: .ci/wheel "${GITHUB_REF_NAME#v}"
       - uses: actions/upload-artifact@v4
         with:

@@ -135,7 +135,6 @@ def test_update_accepts_a_route_only_when_every_result_is_real(project, record, 
     assert project.trajectories.run().ok
 
 
-@pytest.mark.slow
 def test_the_example_catches_a_refund_behind_the_same_last_sentence(box):
     program = [sys.executable, ROOT / "examples/support_agent/walkthrough.py"]
     out = subprocess.run(program, cwd=box.dir, env=box.env, capture_output=True, text=True, check=True).stdout

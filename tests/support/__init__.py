@@ -46,8 +46,3 @@ def eventually(condition, patience_s=30):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return value
-
-
-def slow(value):
-    """Marks one case of a parametrized test."""
-    return pytest.param(value, marks=pytest.mark.slow)

@@ -9,7 +9,7 @@ import pytest
 from forkmind import Edit
 from forkmind.timetravel.matching import Masks, Matcher, Scene
 from forkmind.wire.dialects import DIALECTS
-from tests.support import ROOT, cases, encode, slow, system, user
+from tests.support import ROOT, cases, encode, system, user
 from tests.support.strict import Support
 from tests.support.upstream import SSE, Answer, answer_of, completion, delta, says
 
@@ -37,9 +37,7 @@ def summary(done):
     return json.loads(done.out)
 
 
-@pytest.mark.parametrize(
-    "program", [["graph_agent.py"], slow(["sdk_agent.py"]), slow(["sdk_agent.py", "held"])], ids=" ".join
-)
+@pytest.mark.parametrize("program", [["graph_agent.py"], ["sdk_agent.py"], ["sdk_agent.py", "held"]], ids=" ".join)
 def test_a_real_agent_reruns_offline_and_live_from_the_middle(box, upstream, program):
     def effects():
         text, _ = (box.dir / "effects.txt").read_text(), (box.dir / "effects.txt").unlink()
@@ -75,10 +73,10 @@ def test_a_real_agent_reruns_offline_and_live_from_the_middle(box, upstream, pro
     assert [bool(step.served_from) for step in project.lineage("HEAD").items] == [True, False, False]
 
 
-@pytest.mark.parametrize("edit", [slow(Edit(hint="Be bold")), Edit(system="Be bold", model="other")])
+@pytest.mark.parametrize("edit", [Edit(hint="Be bold"), Edit(system="Be bold", model="other")])
 def test_edits_apply_from_their_step_and_the_result_reruns_too(box, upstream, capfd, dialect, edit):
     upstream.script = Support()
-    box.env["PYTHONPATH"] = str(ROOT)
+    box.env["PYTHONPATH"] += f":{ROOT}"
     recorded = box.cli("run", "--name", "base", sys.executable, AGENTS / "loop.py", dialect).out.splitlines()
     project = box.open()
     steered = project.rerun("base", live_from=2, edit=edit)
@@ -181,14 +179,12 @@ def test_a_rerun_remembers_its_provider_folder_and_keys(box, upstream):
     assert "MY_TOKEN is not set" in box.cli("rerun", "last", code=2).err
 
 
-@pytest.mark.parametrize(
-    "flags", [["--offline", "--hint", "x"], ["--live-from", "9"], ["--ignore", "("], ["--ignore-field", "a..b"]]
-)
-def test_bad_options_run_nothing(box, flags):
+def test_bad_options_run_nothing(box):
     box.cli("run", "touch", "ran")
     (box.dir / "ran").unlink()
-    box.cli("rerun", "last", *flags, code=2)
-    assert not (box.dir / "ran").exists()
+    for flags in (["--offline", "--hint", "x"], ["--live-from", "9"], ["--ignore", "("], ["--ignore-field", "a..b"]):
+        box.cli("rerun", "last", *flags, code=2)
+        assert not (box.dir / "ran").exists(), flags
 
 
 @pytest.mark.parametrize("client", ["claude-code", "codex"])
