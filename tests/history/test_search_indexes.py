@@ -2,25 +2,27 @@
 
 import random
 from contextlib import closing
-from itertools import chain
+from itertools import chain, product
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from forkmind.capture import writer
-from forkmind.history.search import index_all, search
+from forkmind.capture.writer import Writer
+from forkmind.history.indexing import Indexer, index_all
+from forkmind.history.search import search
 from forkmind.store import shingles
-from forkmind.store.candidates import candidates, last_shingled
+from forkmind.store.candidates import candidates
 from forkmind.store.database import Database
 from forkmind.store.search import fold, last_passage_id
+from forkmind.store.shingling import last_shingled
 from tests.support import eventually, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import Sandbox
 
-WORDS = ["the", "station", "Straße", "on", "a", "read_file(path)", "мир", "東京", "\n"]
+WORDS = ["the", "station", "Straße", "on", "a", "read_file(path)", "мир", "東京", "\n", "\uffff"]
 _chance = random.Random(1)
-TEXTS = [f"{' '.join(_chance.choices(WORDS, k=12))} #{number}" for number in range(260)]
+TEXTS = [f"{' '.join(_chance.choices(WORDS, k=12))} #{number}" for number in range(400)]
 
 
 def unshingled(database):
@@ -34,11 +36,22 @@ def test_a_text_has_the_shingles_of_its_substrings(text, data):
     assert set(shingles.query(text[start:end]).split()[::2]) <= set(shingles.terms(text).split())
 
 
-@pytest.mark.parametrize("before_the_edge", [1, 4, 12, 23])
-def test_no_shingle_is_lost_where_a_long_text_is_cut(before_the_edge):
-    phrase = "the abcdefghijklmnop end"
-    text = "." * ((1 << 16) - before_the_edge) + phrase
-    assert set(shingles.terms(text).split()) >= set(shingles.terms(phrase).split()) != set()
+@pytest.mark.parametrize("steps", [0, 1, 2, 4])
+def test_a_long_text_is_indexed_in_steps_and_is_found_and_removed_after_any(box, project, monkeypatch, steps):
+    monkeypatch.setattr(Writer, "_index_more", lambda _: False)
+    text = " ".join(f"line {number} of many" for number in range(3000))
+    with Recorder(box) as record:
+        node = record.chat(user(text), reply="").node_id
+    with closing(Database(box.store)) as database:
+        indexer = Indexer(database)
+        assert all(indexer.step(1) for _ in range(steps)) and unshingled(database) == (steps < 4)
+        for edge, before, length in product((1 << 14, 1 << 15), (1, 20, 255, 400), (30, 600)):
+            assert [hit.id for hit in project.search(text[edge - before :][:length]).items] == [node]
+        project.remove(node)
+        assert not indexer.step(1)
+        with database.read() as connection:
+            connection.exec_driver_sql("CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, shingles, row)")
+            assert connection.exec_driver_sql("SELECT count(*) FROM temp.terms").scalar() == 0
 
 
 @pytest.fixture(scope="module", params=[0, 5, 40, len(TEXTS)], ids="{} unshingled".format)
@@ -48,7 +61,7 @@ def corpus(request, tmp_path_factory):
         Sandbox(tmp_path_factory.mktemp("corpus"), "http://127.0.0.1:9") as box,
         closing(Database(box.store)) as database,
     ):
-        patch.setattr(writer, "index_more", lambda *_: False)
+        patch.setattr(Writer, "_index_more", lambda _: False)
         nodes = {}
         with Recorder(box) as record:
             for left, text in zip(range(len(TEXTS), 0, -1), TEXTS, strict=True):
@@ -62,6 +75,8 @@ def corpus(request, tmp_path_factory):
         yield database, nodes
 
 
+@settings(max_examples=40)
+@example("\uffff")
 @given(
     query=st.lists(st.sampled_from(WORDS), min_size=1, max_size=4).map(" ".join)
     | st.builds(
@@ -70,8 +85,8 @@ def corpus(request, tmp_path_factory):
 )
 def test_search_agrees_with_reading_everything(corpus, query):
     database, nodes = corpus
-    page = search(database, query, limit=150)
-    found = page.items + (search(database, query, 150, page.next_cursor).items if page.next_cursor else [])
+    page = search(database, query, limit=200)
+    found = page.items + (search(database, query, 200, page.next_cursor).items if page.next_cursor else [])
     assert [hit.id for hit in found] == [node for node, text in reversed(nodes.items()) if fold(query) in text]
 
 

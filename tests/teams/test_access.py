@@ -155,7 +155,7 @@ def test_a_redirect_does_not_lead_the_token_away(guarded, upstream):
 
 def test_a_call_recorded_through_the_teams_base_url_can_be_forked(guarded, upstream, tmp_path):
     with Sandbox(tmp_path / "member", upstream.url) as member, Upstream() as other:
-        member.env["OPENAI_BASE_URL"] = f"{guarded.start().url}/t/{TOKEN}/v1"
+        member.env |= {"FORKMIND_TOKEN": TOKEN, "OPENAI_BASE_URL": f"{guarded.start().url}/t/{TOKEN}/v1"}
         member.cli("run", "--", "sh", "-c", CURL)
         project = member.open()
         assert project.fork("HEAD", forkmind.Edit(message="again")).ok

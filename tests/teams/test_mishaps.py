@@ -112,10 +112,10 @@ def test_a_removal_names_the_tags_that_go_with_it(project, retried):
     assert project.remove(retried[0], recursive=True, dry_run=True).notes == ["That includes what is tagged precious."]
 
 
-def test_a_removal_names_the_command_line_that_keeps_its_text(box, project):
+def test_a_removal_names_the_command_line_that_stays(box, project):
     box.cli("run", "sh", "-c", f"{CURL}; {CURL.replace('hi', 'a secret prompt')}", "a secret prompt")
     [note] = project.remove("HEAD").notes
-    assert f"command line of run {project.run('last').id}" in note
+    assert f"command lines: {project.run('last').id}" in note
     assert project.remove("HEAD").notes == []
 
 

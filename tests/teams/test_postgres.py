@@ -121,7 +121,7 @@ def test_a_newer_schema_is_refused(hosts):
     assert "Upgrade ForkMind" in hosts[0].cli("log", code=1).err
 
 
-def test_a_run_goes_on_while_the_database_is_away_and_only_that_database_gets_its_calls(hosts, postgres):
+def test_a_run_goes_on_while_the_database_is_away_and_only_that_database_gets_its_calls(hosts, postgres, caplog):
     host = hosts[0]
     with Recorder(host) as record:
         parent = record.chat(user("stored")).node_id
@@ -130,8 +130,11 @@ def test_a_run_goes_on_while_the_database_is_away_and_only_that_database_gets_it
         assert "Recording is delayed" in host.cli("run", "sh", "-c", f"{CURL} -H x-forkmind-parent:{parent}").err
     finally:
         postgres.start()
-    url = host.env.pop("FORKMIND_DATABASE_URL")
-    assert host.open().stats().nodes == 0
+    url = host.env["FORKMIND_DATABASE_URL"]
+    for another in ("", postgres.new_database()):
+        host.env["FORKMIND_DATABASE_URL"] = another
+        assert host.open().stats().nodes == 0
+    assert caplog.text.count("for another database") == 2
     host.env["FORKMIND_DATABASE_URL"] = url
     with closing(Database(host.store, url)) as database:
         hosts[1].env |= {"FORKMIND_DATABASE_URL": "", "FORKMIND_DIR": back_up(database, hosts[1].store).path}

@@ -16,8 +16,8 @@ from typing import NamedTuple
 from forkmind.capture.commit import Record, commit, mirror
 from forkmind.errors import StoreError
 from forkmind.history import spool
+from forkmind.history.indexing import Indexer
 from forkmind.history.records import Recording
-from forkmind.history.search import index_more
 from forkmind.providers.prices import load_prices
 from forkmind.store.database import Database
 
@@ -48,6 +48,7 @@ class Writer:
     def __init__(self, database: Database, mirror_json: bool, on_recovery: Callable[[], None]) -> None:
         self.health = Health()
         self._database = database
+        self._indexer = Indexer(database)
         self._mirror_json = mirror_json
         self._on_recovery = on_recovery
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
@@ -110,7 +111,7 @@ class Writer:
 
     def _index_more(self) -> bool:
         try:
-            return index_more(self._database, 0)
+            return self._indexer.step(0)
         except Exception:  # Search is only slower meanwhile, and a commit reports a failing store.
             return False
 

@@ -13,7 +13,7 @@ from forkmind.cli.terminal import count
 from forkmind.errors import ForkMindError
 from forkmind.history.listing import Where
 from forkmind.history.models import Model
-from forkmind.history.spool import spooled
+from forkmind.history.spool import spooled, waiting_for_another
 from forkmind.history.stats import stats
 from forkmind.providers.network import Network
 from forkmind.providers.registry import BUILT_IN, Registry
@@ -64,8 +64,7 @@ def _store(settings: Settings) -> Iterator[tuple[Status, str]]:
             yield "ok", f"{database.engine.name} holds {count(stats(database, Where()).nodes, 'node')}"
         else:
             yield "ok", f"{database.folder} gets its database on the first write"
-        if database.passed_over:
-            yield "warn", database.passed_over
+        yield from (("warn", said) for said in (database.passed_over, waiting_for_another(database)) if said)
         if waiting := spooled(database):
             yield ("warn", f"{len(waiting)} records wait in {waiting[0].parent}. Any other command stores them.")
 

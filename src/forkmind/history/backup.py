@@ -50,8 +50,7 @@ def back_up(database: Database, target: Path) -> Backup:
             with FileLock(database.folder / "contexts.lock"):
                 _copy_files(database.folder, partial)
         create_folder(partial)
-        if database.is_remote:
-            spool.make_local(partial)
+        spool.hand_to_copy(database, partial)
         if database.exists:
             database.engine.copy_to(partial)
         with closing(Database(partial)) as copy:

@@ -9,12 +9,12 @@ from pathlib import Path
 from forkmind.errors import InputError, TooLargeError
 from forkmind.files import read_text, text_stream
 from forkmind.history.append import append
+from forkmind.history.indexing import index_all
 from forkmind.history.models import Transfer
 from forkmind.history.nodefile import NodeFile, decode
 from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.history.runs import save_run
-from forkmind.history.search import index_all
 from forkmind.history.spacefile import SessionFile, SpaceFile, add_session, add_space
 from forkmind.history.tags import check_tag_name
 from forkmind.store import graph

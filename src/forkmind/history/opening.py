@@ -14,7 +14,7 @@ log = logging.getLogger("forkmind")
 def open_database(settings: Settings, *, to_record: bool = False) -> Database:
     """`to_record` goes on without a database that is away, since attempts wait in the spool."""
     database = Database(settings.store_dir, settings.database_url)
-    for warning in filter(None, (*settings.warnings, database.passed_over)):
+    for warning in filter(None, (*settings.warnings, database.passed_over, spool.waiting_for_another(database))):
         log.warning("%s", warning)
     try:
         if database.exists:

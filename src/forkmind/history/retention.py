@@ -19,7 +19,6 @@ from forkmind.history.runs import find_run
 from forkmind.store import graph, removal
 from forkmind.store.database import Connection, Database, get_fact, set_fact
 from forkmind.store.removal import Outline
-from forkmind.store.search import find_passages, last_passage_id
 
 _UNSCRUBBED = "unscrubbed"  # Set until the files have been rewritten, so that the next removal finishes a killed one.
 _UNITS = {
@@ -34,7 +33,6 @@ _UNITS = {
     "ti": 1 << 40,
 }
 _COPIES = ("regressions/*.json", "trajectories/*.json", "results/*/*.jsonl")
-_SHORTEST_PROMPT = 8
 _STEP = 0.7  # Of the estimated excess. Sizes are estimates, so the limit is approached and not overshot.
 
 
@@ -93,12 +91,9 @@ def _carry_out(database: Database, choose: _Chooser, dry_run: bool) -> Removal:
             notes.append(f"That includes what is tagged {', '.join(tags)}.")
         thinned, scrub = [], not dry_run and bool(seqs or runs or get_fact(connection, _UNSCRUBBED))
         if scrub:
-            quoted = _arguments_said(connection, {one.run_id for one in plan.doomed if one.run_id} - runs)
             thinned = erase(connection, database.folder, plan.doomed, emptied) if seqs else []
-            for run in sorted({run for run, text in quoted if not _is_said(connection, text)}):
-                notes.append(
-                    f"The command line of run {run} still has removed text. `prune --run {run}` removes the run."
-                )
+            if left := sorted({one.run_id for one in plan.doomed if one.run_id} & removal.run_ids(connection) - runs):
+                notes.append(f"Runs with other calls stay, and so do their command lines: {', '.join(left)}.")
             removal.remove_runs(connection, runs)
             for run in runs:
                 (database.folder / "runs" / f"{run}.json").unlink(missing_ok=True)
@@ -108,18 +103,6 @@ def _carry_out(database: Database, choose: _Chooser, dry_run: bool) -> Removal:
         notes += _scrub(database)
     gone = {one.node_id for one in plan.doomed if one.node_seq in emptied}
     return Removal(dry_run, len(emptied), len(seqs), len(runs), plan.kept, [*notes, *_other_copies(database, gone)])
-
-
-def _is_said(connection: Connection, text: str) -> bool:
-    return any(find_passages(connection, text, last_passage_id(connection)))
-
-
-def _arguments_said(connection: Connection, runs: set[str]) -> list[tuple[str, str]]:
-    """(run, argument) where a prompt may have been given on the command line."""
-    arguments = [
-        (run, text) for run in runs & removal.run_ids(connection) for text in find_run(connection, run).command[1:]
-    ]
-    return [(run, text) for run, text in arguments if len(text) >= _SHORTEST_PROMPT and _is_said(connection, text)]
 
 
 def _scrub(database: Database) -> list[str]:

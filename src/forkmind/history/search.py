@@ -1,6 +1,5 @@
 """Search: case-insensitive substrings in any script. A hit is a node that introduced the text."""
 
-import time
 import unicodedata
 from bisect import bisect_left
 
@@ -8,9 +7,9 @@ from forkmind.errors import InputError
 from forkmind.history.listing import summaries
 from forkmind.history.models import Hit, Page, Summary
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts
-from forkmind.store.database import PATIENCE_S, Database
+from forkmind.store.database import Database
 from forkmind.store.listing import newest_attempts
-from forkmind.store.search import Passage, find_passages, fold, has_unshingled, last_passage_id, shingle_some
+from forkmind.store.search import Passage, find_passages, fold, last_passage_id
 
 MAX_QUERY_CHARACTERS = 10_000
 _BEFORE, _AFTER = 40, 80
@@ -33,22 +32,6 @@ def search(database: Database, query: str, limit: int = DEFAULT_LIMIT, cursor: s
         nodes = summaries(connection, [attempts[passage.node_seq] for passage in passages])
     hits = [_hit(passage, fold(query), node) for passage, node in zip(passages, nodes, strict=True)]
     return Page(hits, f"{newest_id}.{end}" if len(found) > end else None)
-
-
-def index_more(database: Database, patience_s: float) -> bool:
-    """One short transaction's worth of the indexing that commits leave for later. False when none was left."""
-    if database.is_remote or not database.exists:
-        return False
-    with database.read() as connection:
-        if not has_unshingled(connection):
-            return False
-    with database.write(patience_s) as connection:
-        return shingle_some(connection)
-
-
-def index_all(database: Database) -> None:
-    while index_more(database, PATIENCE_S):
-        time.sleep(0.005)  # Long enough for another process that waits to write.
 
 
 def _hit(passage: Passage, needle: str, node: Summary) -> Hit:

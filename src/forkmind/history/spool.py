@@ -1,5 +1,6 @@
 """Attempts and runs that the database could not take in time, kept as files until it can."""
 
+import hashlib
 from pathlib import Path
 
 from forkmind.errors import InputError
@@ -12,27 +13,45 @@ from forkmind.history.runs import save_run
 from forkmind.store.database import Database
 from forkmind.store.folder import create_folder
 
-# Marks what waits for PostgreSQL, so that a command which opens the folder's own history leaves it alone.
-_SHARED = ".shared.json"
+
+def _ending(database: Database) -> str:
+    """Says which database a file waits for, since one folder can be opened with several."""
+    return f".{hashlib.sha256(database.engine.name.encode()).hexdigest()[:8]}.json" if database.is_remote else ".json"
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted((folder / "spool").glob("[!.]*.json"))
+
+
+def _is_for(database: Database, path: Path) -> bool:
+    return "".join(path.suffixes) == _ending(database)
 
 
 def spooled(database: Database) -> list[Path]:
     """Oldest first."""
-    found = (database.folder / "spool").glob("[!.]*.json")
-    return sorted(path for path in found if path.name.endswith(_SHARED) == database.is_remote)
+    return [path for path in _files(database.folder) if _is_for(database, path)]
 
 
-def make_local(folder: Path) -> None:
-    """For a copy of a shared history, which is on SQLite."""
-    for path in list((folder / "spool").glob(f"*{_SHARED}")):
-        path.replace(path.with_name(path.name.removesuffix(_SHARED) + ".json"))
+def waiting_for_another(database: Database) -> str | None:
+    if not (count := sum(not _is_for(database, path) for path in _files(database.folder))):
+        return None
+    return (
+        f"Records ({count:,}) wait in {database.folder / 'spool'} for another database. Run any command with the "
+        "FORKMIND_DATABASE_URL that they were recorded with, or `forkmind import` that folder and then remove it."
+    )
+
+
+def hand_to_copy(database: Database, copy: Path) -> None:
+    """What waited for the database now waits for its copy, which is on SQLite."""
+    for path in (path for path in _files(copy) if _is_for(database, path)):
+        path.replace(path.with_name(path.name.partition(".")[0] + ".json"))
 
 
 def put(database: Database, record: Recording | RunRecord) -> None:
     create_folder(database.folder)
     folder = database.folder / "spool"
     folder.mkdir(exist_ok=True)
-    ending = _SHARED if database.is_remote else ".json"
+    ending = _ending(database)
     if isinstance(record, RunRecord):
         write_atomically(folder / f"run-{record.id}{ending}", encode_run(record))
     else:

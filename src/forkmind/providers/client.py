@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterable
 from contextlib import suppress
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import aiohttp
 from yarl import URL
@@ -15,7 +15,7 @@ from forkmind.providers.answer import Answer
 from forkmind.providers.credentials import Headers
 from forkmind.providers.network import Network
 from forkmind.providers.registry import MOCK_URL, Provider
-from forkmind.providers.urls import join_path, same_server, split_token, without_secrets
+from forkmind.providers.urls import join_path, same_server, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.encoding import decode_if_possible
 
@@ -76,7 +76,7 @@ class UpstreamClient:
         self._network = Network(settings)
         self.mock_mind: mock.Mind | None = None
         self._allowed: set[tuple[str, str, int]] | None = None
-        self._forkminds = _tokens_by_server(settings)
+        self._token, self._own_servers = settings.token, _own_servers(settings)
         self._session: aiohttp.ClientSession | None = None
 
     def allow_only(self, providers: Iterable[Provider]) -> None:
@@ -112,8 +112,8 @@ class UpstreamClient:
             )
         caller_sent_token = _TOKEN_HEADER in dict(headers)
         base, headers = provider.parts, end_to_end(headers, _SET_ANEW)
-        if token := next((token for url, token in self._forkminds if _is_at(provider.url, url)), None):
-            headers.append((_TOKEN_HEADER, token))
+        if self._token and any(_is_at(provider.url, server) for server in self._own_servers):
+            headers.append((_TOKEN_HEADER, self._token))
         user, _, host = base.netloc.rpartition("@")
         if user and "authorization" not in dict(headers):
             headers.append(("authorization", f"Basic {base64.b64encode(unquote(user).encode()).decode()}"))
@@ -140,13 +140,13 @@ class UpstreamClient:
             await self._session.close()
 
 
-def _tokens_by_server(settings: Settings) -> list[tuple[str, str]]:
-    """The ForkMind servers that the environment names, for when one is the upstream. A node keeps no token."""
-    found = [(settings.env.get("FORKMIND_PROXY", ""), settings.token)]
-    for url in (settings.env.get(name, "") for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL")):
-        with suppress(ValueError):
-            found.append((url, split_token(urlsplit(url).path)[0]))
-    return [(url, token) for url, token in found if url and token]
+def _own_servers(settings: Settings) -> list[str]:
+    """The ForkMind servers that FORKMIND_TOKEN is for. A node's upstream keeps no token, so a fork must add it."""
+    if not settings.token:
+        return []
+    base_urls = (settings.env.get(name, "") for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"))
+    with_token = [url for url in base_urls if f"/t/{settings.token}/" in f"{url}/"]
+    return list(filter(None, (settings.env.get("FORKMIND_PROXY"), *with_token)))
 
 
 def _is_at(url: str, server: str) -> bool:

@@ -1,73 +1,61 @@
 """Which passages may hold a text, by the indexes. They may name too many, and never too few."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from sqlalchemy import Connection
 
 from forkmind.store import shingles
 from forkmind.store.direct import is_sqlite, rows
-
-LAST_SHINGLED = "last_shingled_passage"
+from forkmind.store.shingling import last_shingled, passage_of
 
 _LAST_CHARACTER = "\U0010ffff"
+_AS_INDEXED = {0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD}  # FTS5 replaces these two.
 _RARE_TO_COMMON = "zqxjkvbpygfwmucldrhsnioate "
 _MAX_TRIGRAMS = 24
 _PROBES = (1, 2, 4, 8)
 _MAX_EXPANSION = 200
 # Reading this many passages is quicker than asking the trigram index for fewer.
-_FEW_BY_TRIGRAMS, _FEW_BY_SHINGLES, _FEW_UNSHINGLED = 8, 128, 16
+_FEW_BY_TRIGRAMS, _FEW_BY_SHINGLES, _FEW_UNSHINGLED = 8, 256, 16
 _BATCH = 64
 
-_BETWEEN = "rowid > ? AND rowid <= ?"
-_ALL = "SELECT id FROM passages WHERE id > ? AND id <= ?"
-_LIKE = f"SELECT rowid FROM trigrams WHERE text LIKE ? AND {_BETWEEN}"
-_BY_TRIGRAMS = f"SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND {_BETWEEN}"
-_BY_SHINGLES = f"SELECT rowid FROM shingles WHERE shingles MATCH ? AND {_BETWEEN}"
+_PAGE = f"ORDER BY 1 DESC LIMIT {_BATCH}"
+_ALL = f"SELECT id FROM passages WHERE id > ? AND id <= ? {_PAGE}"
+_LIKE = f"SELECT rowid FROM trigrams WHERE text LIKE ? AND rowid > ? AND rowid <= ? {_PAGE}"
+_MATCHING = f"SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid > ? AND rowid <= ? {_PAGE}"
 
 Batches = Iterator[list[int]]
-_Condition = tuple[str, Sequence[str]]  # A query for ids, and its values before the two bounds.
-
-
-def last_shingled(connection: Connection) -> int:
-    """Passages up to this id are in both indexes, and later ones only in that of trigrams."""
-    found = rows(connection, "SELECT value FROM facts WHERE name = ?", [LAST_SHINGLED])
-    return int(found[0][0]) if found else 0
 
 
 def candidates(connection: Connection, needle: str, newest: int) -> Batches:
     """Ids from `newest` downwards. The needle is folded."""
     if not is_sqlite(connection):
-        yield from _meeting(connection, [(_LIKE, ["%" + re.sub(r"[\\%_]", r"\\\g<0>", needle) + "%"])], 0, newest)
-        return
+        return _paged(connection, _LIKE, ["%" + re.sub(r"[\\%_]", r"\\\g<0>", needle) + "%"], 0, newest)
     match = shingles.query(needle)
     shingled = min(newest, last_shingled(connection)) if match else 0
+    if not shingled or (few := _few(connection, "shingles", match, _FEW_BY_SHINGLES)) is None:
+        return _by_trigrams(connection, needle, 0, newest)
     if newest - shingled > _FEW_UNSHINGLED:
-        yield from _by_trigrams(connection, needle, [], shingled, newest)
-    elif newest > shingled:
-        yield list(range(newest, shingled, -1))
-    if not shingled:
-        return
-    if (few := _few(connection, "shingles", match, _FEW_BY_SHINGLES)) is None:
-        yield from _by_trigrams(connection, needle, [(_BY_SHINGLES, [match])], 0, shingled)
+        later = _by_trigrams(connection, needle, shingled, newest)
     else:
-        yield from _among(few, 0, shingled)
+        later = _among(range(newest, shingled, -1), shingled, newest)
+    return chain(later, _among(set(map(passage_of, few)), 0, shingled))
 
 
-def _by_trigrams(connection: Connection, needle: str, also: list[_Condition], after: int, newest: int) -> Batches:
+def _by_trigrams(connection: Connection, needle: str, after: int, newest: int) -> Batches:
     if len(needle) < 3:
-        if (starting := _trigrams_starting_with(connection, needle)) is None:
-            return _meeting(connection, [(_ALL, [])], after, newest)
-        if not starting:
-            return iter(())
-        return _meeting(connection, [(_BY_TRIGRAMS, [" OR ".join(map(_quoted, starting))])], after, newest)
+        if (starting := _trigrams_starting_with(connection, needle.translate(_AS_INDEXED))) is None:
+            return _paged(connection, _ALL, [], after, newest)
+        match = " OR ".join(map(_quoted, starting))
+        return _paged(connection, _MATCHING, [match], after, newest) if match else iter(())
     distinct = dict.fromkeys(needle[at : at + 3] for at in range(len(needle) - 2))
     trigrams = [_quoted(trigram) for trigram in sorted(distinct, key=_commonness)[:_MAX_TRIGRAMS]]
     # Common trigrams have long lists, so they are only opened while the rare ones leave many candidates.
     for count in (count for count in _PROBES if count < len(trigrams)):
         if (few := _few(connection, "trigrams", " AND ".join(trigrams[:count]), _FEW_BY_TRIGRAMS)) is not None:
             return _among(few, after, newest)
-    return _meeting(connection, [*also, (_BY_TRIGRAMS, [" AND ".join(trigrams)])], after, newest)
+    return _paged(connection, _MATCHING, [" AND ".join(trigrams)], after, newest)
 
 
 def _few(connection: Connection, index: str, match: str, most: int) -> list[int] | None:
@@ -76,17 +64,15 @@ def _few(connection: Connection, index: str, match: str, most: int) -> list[int]
     return [one for (one,) in found] if len(found) <= most else None
 
 
-def _among(ids: list[int], after: int, newest: int) -> Batches:
+def _among(ids: Iterable[int], after: int, newest: int) -> Batches:
     kept = sorted((one for one in ids if after < one <= newest), reverse=True)
     return (kept[at : at + _BATCH] for at in range(0, len(kept), _BATCH))
 
 
-def _meeting(connection: Connection, conditions: list[_Condition], after: int, newest: int) -> Batches:
-    sql = " INTERSECT ".join(query for query, _ in conditions) + f" ORDER BY 1 DESC LIMIT {_BATCH}"
-    while True:
-        values = [value for _, own in conditions for value in (*own, after, newest)]
+def _paged(connection: Connection, sql: str, values: list[str], after: int, newest: int) -> Batches:
+    while newest > after:
         # PostgreSQL plans it anew each time: a rare text needs the index, and a common one does not.
-        batch = [one for (one,) in rows(connection, sql, values, prepare=False)]
+        batch = [one for (one,) in rows(connection, sql, [*values, after, newest], prepare=False)]
         yield batch
         if len(batch) < _BATCH:
             return

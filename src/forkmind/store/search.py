@@ -1,33 +1,30 @@
 """Substring search. The indexes narrow, and the stored text decides.
 
-A passage's trigrams are indexed as it is stored. Its shingles follow later, in SQLite, so that no call waits for them.
+A passage's trigrams are indexed as it is stored. Its shingles follow later, in SQLite.
 """
 
 import hashlib
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from forkmind.store import schema, shingles
-from forkmind.store.candidates import LAST_SHINGLED, candidates, last_shingled
-from forkmind.store.database import set_fact
+from forkmind.store import schema
+from forkmind.store.candidates import candidates
 from forkmind.store.direct import Counters, insert, is_sqlite, rows, select_in
 from forkmind.store.packing import pack, unpack
 from forkmind.store.removal import delete_in
 from forkmind.store.rows import storable
+from forkmind.store.shingling import last_shingled, unshingle
 
 _END = "\x03\x03"  # Appended, so that every character starts a trigram.
-_SHINGLED_AT_ONCE_BYTES = 32 << 10  # A call that ends meanwhile waits for them.
 _BATCH = 64
 
 _UNMENTIONED = f"""
     SELECT id, text FROM passages WHERE id > ? AND NOT EXISTS (SELECT 1 FROM mentions WHERE passage_id = id)
     ORDER BY id LIMIT {_BATCH}
 """
-_FOLLOWING = "SELECT id, text FROM passages WHERE id > ? ORDER BY id LIMIT 256"
 _MENTIONS = f"""
     SELECT node_seq, place FROM mentions WHERE passage_id = ? AND node_seq < ?
     ORDER BY node_seq DESC LIMIT {_BATCH}
@@ -67,13 +64,12 @@ def forget_mentions(connection: Connection, node_seqs: Collection[int], passages
     for passage in passages:
         sql = "DELETE FROM mentions WHERE node_seq = ? AND passage_id = (SELECT id FROM passages WHERE key = ?)"
         rows(connection, sql, [passage.node_seq, _key(storable(passage.text).encode())])
-    last, shingled = 0, last_shingled(connection)
+    last = 0
     while batch := rows(connection, _UNMENTIONED, [last]):
         ids, last = [passage_id for passage_id, _ in batch], batch[-1][0]
         if is_sqlite(connection):  # An index without content must be told what it held.
             insert(connection, "trigrams (trigrams, rowid, text)", [("delete", *row) for row in _indexed(batch)])
-            gone = [("delete", one, shingles.terms(_folded(text))) for one, text in batch if one <= shingled]
-            insert(connection, "shingles (shingles, rowid, text)", gone)
+            unshingle(connection, ((passage_id, _folded(text)) for passage_id, text in batch))
         else:
             rows(connection, "DELETE FROM trigrams WHERE rowid = ANY(?)", [ids])
         delete_in(connection, schema.passages, "id", ids)
@@ -108,25 +104,14 @@ def has_unshingled(connection: Connection) -> bool:
     return last_passage_id(connection) > last_shingled(connection)
 
 
-def shingle_some(connection: Connection) -> bool:
-    """Adds the oldest passages that the second index lacks. False when there were none. For SQLite only."""
-    taken, size = [], 0
-    with closing(connection.exec_driver_sql(_FOLLOWING, (last_shingled(connection),))) as following:
-        for passage_id, packed in following:
-            text = _folded(packed)
-            taken.append((passage_id, shingles.terms(text)))
-            if (size := size + len(text)) >= _SHINGLED_AT_ONCE_BYTES:
-                break
-    if taken:
-        insert(connection, "shingles (rowid, text)", taken)
-        set_fact(connection, LAST_SHINGLED, str(taken[-1][0]))
-    return bool(taken)
+def folded_passage(connection: Connection, passage_id: int) -> str:
+    return _folded(rows(connection, "SELECT text FROM passages WHERE id = ?", [passage_id])[0][0])
 
 
 def find_passages(connection: Connection, query: str, newest_id: int) -> Iterator[Passage]:
     """Each introduction of a text that holds `query`, newest text first."""
     needle = fold(query)
-    for ids in candidates(connection, needle, newest_id):
+    for ids in candidates(connection, needle, newest_id) if newest_id else ():
         for passage_id, packed in sorted(select_in(connection, "SELECT id, text FROM passages WHERE id IN", ids))[::-1]:
             text = unpack(packed).decode()
             if needle in fold(text):

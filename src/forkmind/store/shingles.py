@@ -19,8 +19,8 @@ _KINDS = [  # The most telling first.
         "[aeiou](?<=([a-z]{3}))(?=([a-z]{2}))",  # Five letters around a vowel.
     )
 ]
-_LONGEST = 24
-_WINDOW = 1 << 16  # Bounds the memory that a very long text takes.
+_WINDOW = 16 << 10
+_OVERLAP = 256  # So that any stretch of this length is whole in some window.
 _MOST_ASKED = 4
 
 
@@ -28,14 +28,17 @@ def _of_kind(kind: re.Pattern[str], folded: str) -> set[int]:
     return {crc32((before + after).encode()) & 0xFFFFFF for before, after in kind.findall(folded)}
 
 
-def terms(folded: str) -> str:
-    """What the index is given for a text."""
-    found: set[int] = set()
-    for start in range(0, len(folded), _WINDOW):
-        found.update(*(_of_kind(kind, folded[start : start + _WINDOW + _LONGEST]) for kind in _KINDS))
-    return " ".join([f"{one:06x}" for one in found])
+def windows(folded: str) -> range:
+    return range(len(folded) // _WINDOW + 1)
+
+
+def terms(folded: str, window: int = 0) -> str:
+    """What the index is given for one window of a text."""
+    part = folded[window * _WINDOW : (window + 1) * _WINDOW + _OVERLAP]
+    return " ".join([f"{one:06x}" for kind in _KINDS for one in _of_kind(kind, part)])
 
 
 def query(needle: str) -> str:
-    """An FTS5 query that every text with the needle satisfies. Empty when the needle has no shingle."""
-    return " AND ".join([f"{one:06x}" for kind in _KINDS for one in sorted(_of_kind(kind, needle))][:_MOST_ASKED])
+    """An FTS5 query that some window of every text with the needle satisfies. Empty when it has no shingle."""
+    hashes = [one for kind in _KINDS for one in sorted(_of_kind(kind, needle[:_OVERLAP]))]
+    return " AND ".join([f"{one:06x}" for one in hashes[:_MOST_ASKED]])
