@@ -32,7 +32,9 @@ def install(name):
         commands = [[sys.executable, "-m", "venv", folder], pip]
     else:
         flags = ["--ignore-scripts", "--no-audit", "--no-fund"]
-        commands = [["npm", "install", "--prefix", folder, *flags, f"@portkey-ai/gateway@{version}"]]
+        # With a later server, every stream gets a 500: https://github.com/Portkey-AI/gateway/issues/1389
+        packages = [f"@portkey-ai/gateway@{version}", "@hono/node-server@1.14.2"]
+        commands = [["npm", "install", "--prefix", folder, *flags, *packages]]
     for command in commands:
         done = subprocess.run(["nice", *command], cwd=folder, capture_output=True, text=True)
         if done.returncode:

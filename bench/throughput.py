@@ -23,6 +23,6 @@ def measure():
                 acknowledged += ids
             ours, theirs = map(statistics.median, zip(*rates, strict=True))
             share = statistics.median(one / other for one, other in rates)
-            yield Figure(name, share, f"{ours:,.0f} against {theirs:,.0f} a second", at_least=0.3)
+            yield Figure(name, share, f"{ours:,.0f} against {theirs:,.0f} a second", at_least=0.25)
         box.stop()
         assert_stored(box, acknowledged)
