@@ -33,7 +33,7 @@ def install(name):
     else:
         flags = ["--ignore-scripts", "--no-audit", "--no-fund"]
         # With a later server, every stream gets a 500: https://github.com/Portkey-AI/gateway/issues/1389
-        packages = [f"@portkey-ai/gateway@{version}", "@hono/node-server@1.14.2"]
+        packages = [f"@portkey-ai/gateway@{version}", "@hono/node-server@1.13.8"]
         commands = [["npm", "install", "--prefix", folder, *flags, *packages]]
     for command in commands:
         done = subprocess.run(["nice", *command], cwd=folder, capture_output=True, text=True)
