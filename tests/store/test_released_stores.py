@@ -1,7 +1,9 @@
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -63,3 +65,15 @@ def test_every_kind_of_record_of_the_second_store_opens(tmp_path, upstream):
         assert [one["path"] for one in box.json("live", "diff", "control", "child")["files"]] == ["plan.txt"]
         done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=box.home, env=box.env, capture_output=True)
         assert b"1 passed" in done.stdout
+
+
+def test_the_third_stores_shingles_are_still_the_ones_that_search_asks_for_and_removal_deletes(tmp_path, upstream):
+    with Sandbox(tmp_path, upstream.url) as box:
+        shutil.unpack_archive(STORES / "3/store.zip", box.store)
+        project = box.open()
+        for phrase in ("the harbour light", "lighthouse", "line 1199 of many", "привет мир"):
+            assert len(project.search(phrase).items) == 1
+        project.prune(older_than="0s")
+        with closing(sqlite3.connect(box.store / "history.db")) as raw:
+            raw.execute("CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, shingles, row)")
+            assert raw.execute("SELECT count(*) FROM temp.terms").fetchone() == (0,)

@@ -2,11 +2,12 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from io import BufferedReader
 from itertools import chain
 from pathlib import Path
 
-from forkmind.errors import InputError, TooLargeError
+from forkmind.errors import InputError, StoreError, TooLargeError
 from forkmind.files import read_text, text_stream
 from forkmind.history.append import append
 from forkmind.history.indexing import index_all
@@ -83,7 +84,8 @@ class _Importer:
     def finish(self) -> Transfer:
         self._flush()
         if self._attempts:
-            index_all(self._database)
+            with suppress(StoreError):  # All is imported, and a recorder will finish this.
+                index_all(self._database)
         return Transfer(self._nodes, self._attempts, self._runs, self.skipped, self._spaces, self._sessions)
 
 
