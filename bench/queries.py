@@ -93,7 +93,8 @@ def compare(small, large):
     few, many = _queries(small), _queries(large)
     pairs = {name: [(few[name], many[name])] * SAMPLES for name in few}
     for name, draw in _absent_texts().items():
-        absent = (text for text in iter(draw, None) if not large.search(text, limit=1).items)
+        # Both are asked, so that neither is timed with a colder cache.
+        absent = (text for text in iter(draw, None) if not (small.search(text).items + large.search(text).items))
         texts = itertools.islice(absent, SAMPLES)
         pairs[name] = [[partial(project.search, text, limit=20) for project in (small, large)] for text in texts]
     for name, queries in pairs.items():
