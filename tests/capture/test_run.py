@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
@@ -137,10 +138,12 @@ def test_signals_reach_the_program(box, number):
 
 
 INTERACTIVE = """
-import os, signal, sys
+import os, signal, sys, time
 interrupts = []
 signal.signal(signal.SIGINT, lambda *_: (interrupts.append(1), os.write(1, b"interrupted\\n")))
 print("ready", os.isatty(0), os.isatty(1), flush=True)
+while not interrupts:  # Python would not handle a signal that came just before a blocking read.
+    time.sleep(0.02)
 typed = input()
 exec(sys.argv.pop(1))
 print("got", typed, len(interrupts))
@@ -156,6 +159,9 @@ def test_a_program_keeps_the_terminal_and_outlives_ctrl_c(box, upstream):
         screen = b""
         for awaited, keys in [(b"ready True True", b"\x03"), (b"interrupted", b"hello\n"), (b"1 call", b"")]:
             while awaited not in screen:
+                if not select.select([ours], [], [], 60)[0]:
+                    os.killpg(process.pid, signal.SIGKILL)
+                    pytest.fail(f"{awaited} did not appear in {screen}")
                 screen += os.read(ours, 1024)
             os.write(ours, keys)
     os.close(ours)
