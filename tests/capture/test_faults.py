@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 import psutil
 import pytest
 
-from tests.support import assistant, encode, eventually, user
+from tests.support import assistant, encode, eventually, has_ended, user
 from tests.support.sandbox import CHAT, Sandbox, refusing_port
 from tests.support.upstream import DONE, SSE, Answer, delta
 
@@ -80,7 +80,7 @@ def test_nothing_is_lost_when_a_busy_server_or_its_helper_is_killed(eager, victi
         eager.kill() if victim == "server" else helper.kill()
         so_far = len(acknowledged)
         eventually(lambda: victim == "server" or len(acknowledged) > so_far + 50)
-    eventually(lambda: not helper.is_running() or helper.status() == psutil.STATUS_ZOMBIE)
+    eventually(lambda: has_ended(helper))
     assert stored_ids(eager) >= set(acknowledged)
 
 

@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -40,7 +41,8 @@ def place(box, upstream, tmp_path):
         eventually(lambda: not processes_of(box) and not list((tmp_path / "tmp").glob("forkmind-*")), 15)
     finally:
         for process in processes_of(box):
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
     assert not list(box.store.glob("live/*"))
 
 
@@ -48,7 +50,7 @@ def processes_of(box):
     """By the temporary folder that this test gave them."""
     return [
         one
-        for one in psutil.process_iter(["environ"])
+        for one in psutil.process_iter(["environ", "name"])
         if (one.info["environ"] or {}).get("TMPDIR") == box.env["TMPDIR"]
     ]
 

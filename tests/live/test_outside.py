@@ -70,7 +70,7 @@ def test_nothing_is_left_behind(place, ending):
     )
     start = ("run", "--name", "n") if ending == "kill forkmind run" else RUN
     with place.spawn(*start, "--", sys.executable, "held.py", stderr=subprocess.DEVNULL) as source:
-        eventually(lambda: "sleep" in [one.name() for one in processes_of(place)])
+        eventually(lambda: "sleep" in [one.info["name"] for one in processes_of(place)])
         control.spawn(control.branch("n").id, {"a": None})
         if ending == "kill the supervisor":
             os.kill(control.families()[0].pid, signal.SIGKILL)

@@ -4,6 +4,7 @@ import shutil
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -46,3 +47,11 @@ def eventually(condition, patience_s=30):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return value
+
+
+def has_ended(process):
+    """A process can be reaped between any two questions about it."""
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

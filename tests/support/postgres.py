@@ -7,11 +7,13 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psutil
 import psycopg
 
-from tests.support import need
+from tests.support import eventually, need
 
 PASSWORD = "pg-s3cret-word"
 
@@ -45,6 +47,30 @@ class Postgres:
 
     def stop(self):
         self._run("pg_ctl", "stop", "-w", "-m", "fast")
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def frozen(self):
+        """Connections stay open and get no answer.
+
+        The server is frozen first and thawed last. Meanwhile it starts no child and reaps none, so the list holds.
+        """
+        server = psutil.Process(int((self._folder / "data/postmaster.pid").read_text().split()[0]))
+        with ExitStack() as thaw:
+            server.suspend()
+            thaw.callback(server.resume)
+            eventually(lambda: server.status() == psutil.STATUS_STOPPED)
+            for child in server.children():
+                child.suspend()
+                thaw.callback(child.resume)
+            yield
 
     def url(self, name):
         return f"postgresql://forkmind:{PASSWORD}@127.0.0.1:{self.port}/{name}"

@@ -9,7 +9,7 @@ import pytest
 from forkmind import InputError
 from forkmind.history.backup import back_up
 from forkmind.store.database import Database
-from tests.support import assistant, eventually, user
+from tests.support import assistant, eventually, has_ended, user
 from tests.support.postgres import PASSWORD
 from tests.support.recording import Recorder
 from tests.support.sandbox import CURL, Sandbox
@@ -55,28 +55,16 @@ def test_servers_that_start_together_share_everything(hosts):
     workers = eventually(lambda: len(found := psutil.Process(b.process.pid).children()) == 2 and found)
     assert b.get("/health")["ok"]
     b.kill()
-    eventually(lambda: all(not one.is_running() or one.status() == "zombie" for one in workers))
+    eventually(lambda: all(map(has_ended, workers)))
 
 
-@pytest.mark.parametrize("fault", ["restart", "freeze"])
+@pytest.mark.parametrize("fault", ["stopped", "frozen"])
 def test_a_database_that_is_away_costs_no_call(hosts, postgres, fault):
     a = hosts[0].start()
     before, messages = converse([a], "hello", 2)
-    with psycopg.connect(a.env["FORKMIND_DATABASE_URL"]) as connection:
-        server = psutil.Process(connection.info.backend_pid).parent()
-    frozen = [server, *server.children()] if fault == "freeze" else []
-    try:
-        for process in frozen:
-            process.suspend()
-        if not frozen:
-            postgres.stop()
+    with getattr(postgres, fault)():
         during, messages = converse([a], "hello", 2, messages)
         assert len(list(a.store.glob("spool/*.json"))) == 2
-    finally:
-        for process in frozen:
-            process.resume()
-        if not frozen:
-            postgres.start()
     ids = [*before, *during, *converse([a], "hello", 1, messages)[0]]
     eventually(lambda: a.get("/health")["ok"] and not list(a.store.glob("spool/*.json")))
     assert [hosts[1].open().node(one).parent_id for one in ids] == [None, *ids[:-1]]
@@ -125,11 +113,8 @@ def test_a_run_goes_on_while_the_database_is_away_and_only_that_database_gets_it
     host = hosts[0]
     with Recorder(host) as record:
         parent = record.chat(user("stored")).node_id
-    postgres.stop()
-    try:
+    with postgres.stopped():
         assert "Recording is delayed" in host.cli("run", "sh", "-c", f"{CURL} -H x-forkmind-parent:{parent}").err
-    finally:
-        postgres.start()
     url = host.env["FORKMIND_DATABASE_URL"]
     for another in ("", postgres.new_database()):
         host.env["FORKMIND_DATABASE_URL"] = another
