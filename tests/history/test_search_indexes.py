@@ -14,7 +14,8 @@ from forkmind.history.search import search
 from forkmind.store import shingles
 from forkmind.store.candidates import candidates
 from forkmind.store.database import Database
-from forkmind.store.search import fold, last_passage_id
+from forkmind.store.folding import fold
+from forkmind.store.search import last_passage_id
 from forkmind.store.shingling import last_shingled
 from tests.support import eventually, user
 from tests.support.recording import Recorder

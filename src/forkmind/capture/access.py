@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from forkmind.errors import ForkMindError, InputError
+from forkmind.providers.credentials import TOKEN_HEADER
 from forkmind.providers.urls import is_loopback, origin
 from forkmind.settings import Settings
 
-HEADER = "x-forkmind-token"
 COOKIE = "forkmind_session"
 ADMITTED = "forkmind.admitted"  # In a request's ASGI scope.
 OPEN_PATHS = ("/health", "/sign-in")
@@ -26,7 +26,7 @@ class NoTokenError(ForkMindError):
 
     def __init__(self) -> None:
         super().__init__(
-            f"This needs ForkMind's token. Send it as {HEADER}, use the base URL /t/TOKEN/v1, "
+            f"This needs ForkMind's token. Send it as {TOKEN_HEADER}, use the base URL /t/TOKEN/v1, "
             "or in a browser open the sign-in link that `forkmind start` printed."
         )
 
@@ -69,7 +69,7 @@ class Access:
     def admits(self, headers: Mapping[str, str], in_path: str | None = None) -> bool:
         if in_path is not None and self.is_token(in_path):
             return True
-        if HEADER in headers and self.is_token(headers[HEADER]):
+        if TOKEN_HEADER in headers and self.is_token(headers[TOKEN_HEADER]):
             return True
         cookies = re.findall(rf"(?:^|;)\s*{COOKIE}\w*=([0-9a-f]+)", headers.get("cookie", ""))
         return any(hmac.compare_digest(cookie, self.session) for cookie in cookies)

@@ -3,13 +3,12 @@
 import time
 
 from forkmind.store.database import PATIENCE_S, Database
-from forkmind.store.search import folded_passage, has_unshingled
-from forkmind.store.shingling import Shingler
+from forkmind.store.shingling import Shingler, has_unshingled
 
 
 class Indexer:
     def __init__(self, database: Database) -> None:
-        self._database, self._shingler = database, Shingler(folded_passage)
+        self._database, self._shingler = database, Shingler()
 
     def step(self, patience_s: float) -> bool:
         """One short transaction. False when nothing was left."""

@@ -8,8 +8,9 @@ from forkmind.history.listing import summaries
 from forkmind.history.models import Hit, Page, Summary
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts
 from forkmind.store.database import Database
+from forkmind.store.folding import fold
 from forkmind.store.listing import newest_attempts
-from forkmind.store.search import Passage, find_passages, fold, last_passage_id
+from forkmind.store.search import Passage, find_passages, last_passage_id
 
 MAX_QUERY_CHARACTERS = 10_000
 _BEFORE, _AFTER = 40, 80

@@ -12,7 +12,7 @@ from yarl import URL
 from forkmind.errors import ForbiddenError, InputError, UpstreamError
 from forkmind.providers import mock
 from forkmind.providers.answer import Answer
-from forkmind.providers.credentials import Headers
+from forkmind.providers.credentials import TOKEN_HEADER, Headers
 from forkmind.providers.network import Network
 from forkmind.providers.registry import MOCK_URL, Provider
 from forkmind.providers.urls import join_path, same_server, without_secrets
@@ -22,7 +22,6 @@ from forkmind.wire.encoding import decode_if_possible
 _HOP_BY_HOP = frozenset({"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"})
 _SET_ANEW = frozenset({"host", "content-length", "expect"})
 _NEVER_ADDED = ("accept", "accept-encoding", "content-type", "user-agent")
-_TOKEN_HEADER = "x-forkmind-token"
 _CONNECT_TIMEOUT_S = 30
 # Under the five seconds after which many servers close, since a POST on a dead connection is not retried.
 _KEEP_ALIVE_S = 4
@@ -82,8 +81,11 @@ class UpstreamClient:
     def allow_only(self, providers: Iterable[Provider]) -> None:
         self._allowed = {provider.origin for provider in providers}
 
+    def allows(self, provider: Provider) -> bool:
+        return self._allowed is None or provider.origin in self._allowed
+
     def check(self, provider: Provider) -> None:
-        if self._allowed is not None and provider.origin not in self._allowed:
+        if not self.allows(provider):
             raise ForbiddenError(
                 f"This shared server does not call {provider.upstream}. Use one of its providers, or have its "
                 "operator add that one under [providers.NAME] in the server's own configuration."
@@ -110,10 +112,10 @@ class UpstreamClient:
             return mock.answer(
                 method, path, decode_if_possible(body, dict(headers).get("content-encoding", "")), self.mock_mind
             )
-        caller_sent_token = _TOKEN_HEADER in dict(headers)
+        caller_sent_token = TOKEN_HEADER in dict(headers)
         base, headers = provider.parts, end_to_end(headers, _SET_ANEW)
         if self._token and any(_is_at(provider.url, server) for server in self._own_servers):
-            headers.append((_TOKEN_HEADER, self._token))
+            headers.append((TOKEN_HEADER, self._token))
         user, _, host = base.netloc.rpartition("@")
         if user and "authorization" not in dict(headers):
             headers.append(("authorization", f"Basic {base64.b64encode(unquote(user).encode()).decode()}"))

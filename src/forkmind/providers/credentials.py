@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl, urlencode
 
 Headers = list[tuple[str, str]]  # Names in lower case.
 
+TOKEN_HEADER = "x-forkmind-token"
 KEPT_REQUEST_HEADERS = frozenset({"anthropic-beta", "anthropic-version", "openai-beta"})
 _KEPT_RESPONSE_HEADERS = frozenset(
     {

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from forkmind.capture.access import HEADER, token_for
+from forkmind.capture.access import token_for
 from forkmind.errors import InputError
+from forkmind.providers.credentials import TOKEN_HEADER
 from forkmind.providers.registry import BUILT_IN
 from forkmind.providers.urls import check_base_url, origin, same_server, without_secrets
 from forkmind.settings import Settings, load_settings
@@ -159,7 +160,7 @@ class Chained:
     def _add_headers(self, request: Any) -> None:
         # Not among the default headers, which a copy can replace: the key would then go to the default provider.
         if self._token and same_server(str(request.url), self._route.proxy):
-            request.headers.setdefault(HEADER, self._token)
+            request.headers.setdefault(TOKEN_HEADER, self._token)
         if self._route.upstream:
             request.headers.setdefault("x-forkmind-upstream", self._route.upstream)
         self._chain.add_headers(request)

@@ -76,7 +76,7 @@ def create_api(
         store = StoreHealth(
             ok, health.problem if known else None, len(spooled(database)) + health.in_memory, health.lost
         )
-        providers = registry.providers if is_loopback(settings.host) else registry.for_sharing
+        providers = filter(sender.client.allows, registry.providers)
         return json_response(Health(ok, [provider.name for provider in providers if known], __version__, store))
 
     add_history_routes(app, schemas, database, stopping)

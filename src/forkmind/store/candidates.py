@@ -1,13 +1,13 @@
 """Which passages may hold a text, by the indexes. They may name too many, and never too few."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from sqlalchemy import Connection
 
 from forkmind.store import shingles
-from forkmind.store.direct import is_sqlite, rows
+from forkmind.store.direct import is_sqlite, rows, slices
 from forkmind.store.shingling import last_shingled, passage_of
 
 _LAST_CHARACTER = "\U0010ffff"
@@ -25,7 +25,7 @@ _ALL = f"SELECT id FROM passages WHERE id > ? AND id <= ? {_PAGE}"
 _LIKE = f"SELECT rowid FROM trigrams WHERE text LIKE ? AND rowid > ? AND rowid <= ? {_PAGE}"
 _MATCHING = f"SELECT rowid FROM trigrams WHERE trigrams MATCH ? AND rowid > ? AND rowid <= ? {_PAGE}"
 
-Batches = Iterator[list[int]]
+Batches = Iterator[Sequence[int]]
 
 
 def candidates(connection: Connection, needle: str, newest: int) -> Batches:
@@ -65,8 +65,7 @@ def _few(connection: Connection, index: str, match: str, most: int) -> list[int]
 
 
 def _among(ids: Iterable[int], after: int, newest: int) -> Batches:
-    kept = sorted((one for one in ids if after < one <= newest), reverse=True)
-    return (kept[at : at + _BATCH] for at in range(0, len(kept), _BATCH))
+    return slices(sorted((one for one in ids if after < one <= newest), reverse=True), _BATCH)
 
 
 def _paged(connection: Connection, sql: str, values: list[str], after: int, newest: int) -> Batches:

@@ -4,10 +4,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from forkmind.errors import InputError
 from forkmind.store import schema
+from forkmind.store.direct import rows
 from forkmind.store.folder import check_format
 from forkmind.store.sqlite import PATIENCE_S, Sqlite, engine_version
 
@@ -81,8 +82,7 @@ def _postgres(url: str) -> _Engine:
 
 
 def get_fact(connection: Connection, name: str) -> str | None:
-    value: str | None = connection.scalar(select(schema.facts.c.value).where(schema.facts.c.name == name))
-    return value
+    return next((value for (value,) in rows(connection, "SELECT value FROM facts WHERE name = ?", [name])), None)
 
 
 def set_fact(connection: Connection, name: str, value: str) -> None:

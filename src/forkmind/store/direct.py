@@ -6,10 +6,11 @@ hands the GIL back and forth with the event loop. So rows go in and come out man
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Column, Connection, Select, Table
 
+_Item = TypeVar("_Item")
 _MAX_VALUES = 900
 _PAGE = 1000
 
@@ -29,7 +30,7 @@ def rows(connection: Connection, sql: str, values: Sequence[object] = (), **opti
         cursor.close()
 
 
-def _slices(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
+def slices(items: Sequence[_Item], size: int) -> Iterator[Sequence[_Item]]:
     return (items[at : at + size] for at in range(0, len(items), size))
 
 
@@ -39,7 +40,7 @@ def select_in(connection: Connection, sql: str, keys: Iterable[object]) -> list[
         listed = list(keys)
         return rows(connection, f"{sql.rstrip().removesuffix('IN')} = ANY(?)", [listed]) if listed else []
     found = []
-    for some in _slices(list(keys), _MAX_VALUES):
+    for some in slices(list(keys), _MAX_VALUES):
         # Padding to a power of two keeps the number of distinct statements within the driver's cache.
         size = min(1 << (len(some) - 1).bit_length(), _MAX_VALUES)
         found += rows(connection, f"{sql} ({','.join('?' * size)})", [*some, *[some[0]] * (size - len(some))])
@@ -59,7 +60,7 @@ def insert(
         if is_sqlite(connection)
         else ("", "ON CONFLICT DO NOTHING" * keep_existing)
     )
-    for some in _slices(new, 32):
+    for some in slices(new, 32):
         sql = f"INSERT {start} INTO {name} VALUES {','.join([one] * len(some))} {end}"
         rows(connection, sql, list(chain.from_iterable(some)))
 

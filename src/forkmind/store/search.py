@@ -4,7 +4,6 @@ A passage's trigrams are indexed as it is stored. Its shingles follow later, in 
 """
 
 import hashlib
-import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,10 +12,11 @@ from sqlalchemy import Connection
 from forkmind.store import schema
 from forkmind.store.candidates import candidates
 from forkmind.store.direct import Counters, insert, is_sqlite, rows, select_in
+from forkmind.store.folding import fold, fold_packed
 from forkmind.store.packing import pack, unpack
 from forkmind.store.removal import delete_in
 from forkmind.store.rows import storable
-from forkmind.store.shingling import last_shingled, unshingle
+from forkmind.store.shingling import unshingle
 
 _END = "\x03\x03"  # Appended, so that every character starts a trigram.
 _BATCH = 64
@@ -38,24 +38,14 @@ class Passage(NamedTuple):
     even_if_known: bool  # Count this node as introducing the text, though another had it before.
 
 
-def fold(text: str) -> str:
-    return unicodedata.normalize("NFC", storable(text)).casefold().replace("i\u0307", "i")  # İ folds to i and a dot.
-
-
 def _key(text: bytes) -> int:
     return int.from_bytes(hashlib.sha256(text).digest()[:8], signed=True)
 
 
-def _folded(packed: bytes) -> str:
-    return fold(unpack(packed).decode())
-
-
-def _indexed(packed: Sequence[tuple[int, bytes]]) -> list[tuple[int, str]]:
-    return [(passage_id, _folded(text) + _END) for passage_id, text in packed]
-
-
 def index_texts(connection: Connection, packed: Sequence[tuple[int, bytes]]) -> None:
-    insert(connection, "trigrams (rowid, text)", _indexed(packed))
+    insert(
+        connection, "trigrams (rowid, text)", [(passage_id, fold_packed(text) + _END) for passage_id, text in packed]
+    )
 
 
 def forget_mentions(connection: Connection, node_seqs: Collection[int], passages: Sequence[Passage]) -> None:
@@ -68,8 +58,9 @@ def forget_mentions(connection: Connection, node_seqs: Collection[int], passages
     while batch := rows(connection, _UNMENTIONED, [last]):
         ids, last = [passage_id for passage_id, _ in batch], batch[-1][0]
         if is_sqlite(connection):  # An index without content must be told what it held.
-            insert(connection, "trigrams (trigrams, rowid, text)", [("delete", *row) for row in _indexed(batch)])
-            unshingle(connection, ((passage_id, _folded(text)) for passage_id, text in batch))
+            folded = [(passage_id, fold_packed(text)) for passage_id, text in batch]
+            insert(connection, "trigrams (trigrams, rowid, text)", [("delete", n, text + _END) for n, text in folded])
+            unshingle(connection, folded)
         else:
             rows(connection, "DELETE FROM trigrams WHERE rowid = ANY(?)", [ids])
         delete_in(connection, schema.passages, "id", ids)
@@ -98,14 +89,6 @@ def add_passages(connection: Connection, counters: Counters, passages: Sequence[
 
 def last_passage_id(connection: Connection) -> int:
     return rows(connection, "SELECT max(id) FROM passages")[0][0] or 0
-
-
-def has_unshingled(connection: Connection) -> bool:
-    return last_passage_id(connection) > last_shingled(connection)
-
-
-def folded_passage(connection: Connection, passage_id: int) -> str:
-    return _folded(rows(connection, "SELECT text FROM passages WHERE id = ?", [passage_id])[0][0])
 
 
 def find_passages(connection: Connection, query: str, newest_id: int) -> Iterator[Passage]:

@@ -3,13 +3,14 @@
 A row is one window of a passage. Its id is the passage's, with the window's number in the high bits.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from sqlalchemy import Connection
 
 from forkmind.store import shingles
-from forkmind.store.database import set_fact
+from forkmind.store.database import get_fact, set_fact
 from forkmind.store.direct import insert, rows
+from forkmind.store.folding import fold_packed
 
 _NEXT = "next_to_shingle"
 _WINDOW_SHIFT = 40
@@ -19,14 +20,21 @@ _FOLLOWING = "SELECT id FROM passages WHERE id >= ? ORDER BY id LIMIT 256"
 
 def _next(connection: Connection) -> tuple[int, int]:
     """The first passage, and window in it, that the index lacks."""
-    found = rows(connection, "SELECT value FROM facts WHERE name = ?", [_NEXT])
-    passage_id, window = found[0][0].split() if found else (1, 0)
+    passage_id, window = (get_fact(connection, _NEXT) or "1 0").split()
     return int(passage_id), int(window)
 
 
 def last_shingled(connection: Connection) -> int:
     """Passages up to this id are in the index whole."""
     return _next(connection)[0] - 1
+
+
+def has_unshingled(connection: Connection) -> bool:
+    return bool(rows(connection, _FOLLOWING, [_next(connection)[0]]))
+
+
+def _folded(connection: Connection, passage_id: int) -> str:
+    return fold_packed(rows(connection, "SELECT text FROM passages WHERE id = ?", [passage_id])[0][0])
 
 
 def passage_of(row_id: int) -> int:
@@ -46,8 +54,7 @@ def unshingle(connection: Connection, folded: Iterable[tuple[int, str]]) -> None
 
 
 class Shingler:
-    def __init__(self, read_folded: Callable[[Connection, int], str]) -> None:
-        self._read_folded = read_folded
+    def __init__(self) -> None:
         self._unfinished: dict[tuple[int, int], str] = {}  # A long passage is read once, and not in every step.
 
     def step(self, connection: Connection) -> bool:
@@ -56,7 +63,7 @@ class Shingler:
         new, size, following = [], 0, start
         for (passage_id,) in rows(connection, _FOLLOWING, [start[0]]):
             window = start[1] if passage_id == start[0] else 0
-            text = unfinished.get((passage_id, window)) or self._read_folded(connection, passage_id)
+            text = unfinished.get((passage_id, window)) or _folded(connection, passage_id)
             new.append(_row(passage_id, window, text))
             if window + 1 in shingles.windows(text):
                 following = (passage_id, window + 1)
