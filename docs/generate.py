@@ -3,12 +3,12 @@
 import json
 import re
 from pathlib import Path
-from typing import get_args
 
 import typer
 from msgspec import inspect
 
 from forkmind.cli.app import create_app
+from forkmind.cli.helptext import value_name
 from forkmind.configuration import USER_ONLY, VARIABLES, Config
 
 DOCS = Path(__file__).parent
@@ -19,17 +19,11 @@ def _line(text):
     return " ".join((text or "").split()).replace("|", "\\|")
 
 
-def _words(kind):
-    return [word for inner in get_args(kind) for word in (inner, *_words(inner))]
-
-
 def _parameter(one):
     if one.param_type_name == "argument":
         name = (one.metavar or one.name).upper()
     else:
-        choices = "|".join(word for word in _words(one.type_descriptor.annotation) if isinstance(word, str))
-        value = "" if one.is_flag else f" {one.metavar or choices or one.name.upper()}"
-        name = ", ".join([*one.opts, *one.secondary_opts]) + value
+        name = f"{', '.join([*one.opts, *one.secondary_opts])} {value_name(one)}"
     given = one.default not in (None, "", []) and one.default is not False and not one.required
     said = [one.help, f"Default: `{one.default}`." if given else "Required." if one.required else None]
     return f"| `{_line(name)}` | {_line(' '.join(filter(None, said)))} |"

@@ -137,3 +137,10 @@ def test_every_group_takes_both_words_for_listing_and_for_removing():
     groups = [one for one in typer.main.get_command(create_app()).commands.values() if hasattr(one, "commands")]
     for synonyms in ({"ls", "list"}, {"rm", "remove"}):
         assert {len(synonyms & set(group.commands)) for group in groups} - {0} == {2}
+
+
+@pytest.mark.parametrize("command", [[], ["prune"], ["context"], ["context", "replicas", "ls"]])
+def test_help_shows_no_value_after_a_switch(box, command):
+    said = box.cli(*command, "--help").out
+    assert "--help" in said and "<bool>" not in said
+    assert command != ["prune"] or re.search(r"--run +RUN +One run", said)

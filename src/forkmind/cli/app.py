@@ -26,6 +26,7 @@ from forkmind.cli import (
     timetravel,
     upkeep,
 )
+from forkmind.cli.helptext import Command, Group
 from forkmind.cli.terminal import printable
 from forkmind.errors import ForkMindError
 
@@ -88,6 +89,7 @@ def create_app(only: str | None = None) -> typer.Typer:
     known = only in (*_GROUPS, *(name for commands in _COMMANDS.values() for name in _named(commands)))
     app = typer.Typer(
         name="forkmind",
+        cls=Group,
         callback=_options,
         no_args_is_help=True,
         pretty_exceptions_enable=False,  # They would print local variables, and so keys.
@@ -100,17 +102,17 @@ def create_app(only: str | None = None) -> typer.Typer:
                 continue
             # What follows a program's name is that program's, even without `--`.
             settings = {"allow_interspersed_args": command is not recording.run}
-            app.command(name, rich_help_panel=panel, context_settings=settings)(command)
+            app.command(name, cls=Command, rich_help_panel=panel, context_settings=settings)(command)
     groups = {"": app}
     for path, (panel, about, members) in _GROUPS.items():
         if known and path.partition(" ")[0] != only:
             continue
-        groups[path] = group = typer.Typer(help=about, no_args_is_help=True)
+        groups[path] = group = typer.Typer(cls=Group, help=about, no_args_is_help=True)
         for member, command in members.items():
             settings = {"allow_interspersed_args": command not in (live.run, live.exec_)}
-            group.command(member, hidden=command is live.supervise, context_settings=settings)(command)
+            group.command(member, cls=Command, hidden=command is live.supervise, context_settings=settings)(command)
             if member in _SYNONYMS:
-                group.command(_SYNONYMS[member], hidden=True)(command)
+                group.command(_SYNONYMS[member], cls=Command, hidden=True)(command)
         outer, _, name = path.rpartition(" ")
         groups[outer].add_typer(group, name=name, rich_help_panel=panel)
     return app
