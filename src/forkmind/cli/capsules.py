@@ -28,10 +28,8 @@ def _print_saved(verb: str, saved: "Saved", as_json: bool) -> None:
         terminal.print_json(saved)
         return
     copies = f", and on {count(len(saved.replication.replicated), 'replica')}" * bool(saved.replication.replicated)
-    print(
-        f"{verb} {count(saved.segments, 'segment')}, verified on disk{copies}. "
-        f"About {count(saved.tokens_estimated, 'token')} freed."
-    )
+    size = f"about {count(saved.tokens_estimated, 'token')} in {count(saved.segments, 'segment')}"
+    print(f"{verb} {size}, verified on disk{copies}.")
     print(printable(saved.handle))
 
 
