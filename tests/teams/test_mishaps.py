@@ -74,6 +74,10 @@ def test_a_backup_has_a_result_whatever_its_files_are_called(box, project, retri
         ("agent --api-key %s go", "abcdef012345"),
         ("AccountKey=%s;", "abcdef0123456789=="),
         ("Authorization: Basic %s", "dXNlcjpwYXNz"),
+        ("Cookie: %s\r\nHost: a", 'sid=abc123; theme="dark"; csrf=0f0f'),
+        ("curl -H 'Set-Cookie: %s' x", "sid=abc123; Path=/"),
+        (r"{\"cookie\": \"%s\"}", "sid=abc123"),
+        ("curl --cookie '%s' x", "sid=abc123"),
         ("https://forkmind.internal/t/%s", "0f" * 24),
         ("%s", "-----BEGIN PGP PRIVATE KEY BLOCK-----\nabc\n-----END PGP PRIVATE KEY BLOCK-----"),
         ("use %s", "hf_" + "aB" * 17),
@@ -92,6 +96,7 @@ def test_a_secret_is_masked_whole(around, secret):
         "npm_package_version_number, hf_hub_download_to_cache, pk_customer_orders_id",
         "http://localhost:8080?email=a@example.com",
         'Forgot your password: click here. ask("Password: ") or fail("no")',
+        "My favourite cookie: chocolate chip. cookies = response.cookies",
         "if token == expected_token:",
     ],
 )

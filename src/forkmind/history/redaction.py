@@ -47,6 +47,7 @@ _KNOWN = (
     r"""://[^/\s:@]{0,200}:\K(?![0-9]+[?#"',])[^/\s"]{1,200}(?=@)""",
     r"hooks\.slack\.com/services/\K[\w/]{16,}",
     r"/t/\K(?:[\w.~+=-]{8,512}(?=/v1|/metrics)|(?:[0-9a-f]{32,}|[\w-]{43})(?![\w-]))",  # ForkMind's own.
+    rf"""(?:(?i:cookies?){_GETS}|--cookie )\\?["']?\K[\w.-]{{1,200}}=(?:(?<==)\\?"[^"\r\n]{{1,500}}"|[^\r\n"'\\])+""",
     r"forkmind_session\w{0,8}=\K[0-9a-f]+",
     _assigned(_PASSWORD, 4),
     _assigned(_KEY, _SHORTEST_SECRET),
@@ -111,6 +112,8 @@ class Redactor:
             return MASK
         if not isinstance(value, str):
             return value
+        if "=" in value and name.lower() in ("cookie", "set-cookie"):
+            return MASK
         if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name) and not value.startswith("<|"):
             return MASK
         inner = loads_or_text(value.encode(errors="replace")) if value.startswith(("{", "[")) else None
