@@ -32,6 +32,13 @@ def test_call_ids_are_not_text(npm_style):
     assert one == other and "pay" in one
 
 
+ONLY_NUMBERED = {
+    "additionalProperties": False,
+    "properties": {"id": {}},
+    "patternProperties": {"^(a|aa)+$": {"type": "number"}},
+}
+
+
 @pytest.mark.parametrize(
     ("assertions", "text", "problem"),
     [
@@ -45,6 +52,11 @@ def test_call_ids_are_not_text(npm_style):
         ({"json_schema": {}}, "```json\n{}\n```", "the answer is not JSON"),
         ({"json_schema": {"$ref": "other.json"}}, "{}", "the schema has a $ref"),
         ({"json_schema": {"pattern": "^(a|aa)+$"}}, f'"{"a" * 99}!"', "a pattern"),
+        ({"json_schema": {"patternProperties": {"^(a|aa)+$": {}}}}, f'{{"{"a" * 99}!": 1}}', "a pattern"),
+        ({"json_schema": ONLY_NUMBERED}, f'{{"{"a" * 99}!": 1}}', "a pattern"),
+        ({"json_schema": ONLY_NUMBERED}, '{"a": 1, "id": null}', ""),
+        ({"json_schema": ONLY_NUMBERED}, '{"a": "one"}', "at $.a"),
+        ({"json_schema": ONLY_NUMBERED}, '{"b": 1}', "at $: Additional"),
     ],
 )
 def test_text_checks(monkeypatch, assertions, text, problem):

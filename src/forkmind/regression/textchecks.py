@@ -51,13 +51,31 @@ def _compiled(pattern: str) -> "regex.Pattern[str]":
         raise InputError(f"The regex {pattern[:80]!r} is not valid: {error}. Correct it.") from error
 
 
+def _matches(pattern: str, text: str) -> bool:
+    return _compiled(pattern).search(text, timeout=REGEX_LIMIT_S, concurrent=True) is not None
+
+
+def _named_by(patterns: Json, value: Any) -> list[tuple[str, str]]:
+    """Each pattern, with each of an object's names that it matches."""
+    return [(one, name) for one in patterns for name in value if _matches(one, name)] if isinstance(value, dict) else []
+
+
 def _validator(schema: Json) -> Any:
     import jsonschema
     import referencing
 
     def pattern(validator: Any, wanted: str, value: Any, parent: Any) -> Iterator[jsonschema.ValidationError]:
-        if isinstance(value, str) and not _compiled(wanted).search(value, timeout=REGEX_LIMIT_S, concurrent=True):
+        if isinstance(value, str) and not _matches(wanted, value):
             yield jsonschema.ValidationError(f"{value[:80]!r} does not match {wanted!r}")
+
+    def by_pattern(validator: Any, wanted: Json, value: Any, parent: Any) -> Iterator[jsonschema.ValidationError]:
+        for one, name in _named_by(wanted, value):
+            yield from validator.descend(value[name], wanted[one], path=name, schema_path=one)
+
+    def additional(validator: Any, wanted: Any, value: Any, parent: Any) -> Any:
+        known = {name: True for _, name in _named_by(parent.get("patternProperties", {}), value)}
+        listed = {"properties": known | parent.get("properties", {})}
+        return draft.VALIDATORS["additionalProperties"](validator, wanted, value, listed)
 
     try:
         draft = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
@@ -65,8 +83,9 @@ def _validator(schema: Json) -> Any:
     except (jsonschema.SchemaError, AttributeError, TypeError) as error:
         raise InputError(f"The JSON schema is not valid: {getattr(error, 'message', error)}. Correct it.") from error
     timed: Any = jsonschema.validators.extend
+    keywords = {"pattern": pattern, "patternProperties": by_pattern, "additionalProperties": additional}
     # An empty registry keeps `$ref` from fetching anything.
-    return timed(draft, {"pattern": pattern})(schema, registry=referencing.Registry())
+    return timed(draft, keywords)(schema, registry=referencing.Registry())
 
 
 def validate(assertions: Assertions) -> None:
@@ -80,10 +99,10 @@ def validate(assertions: Assertions) -> None:
 def _check_regex(pattern: str, text: str) -> Check:
     name = f"matches /{pattern}/"
     try:
-        found = _compiled(pattern).search(text, timeout=REGEX_LIMIT_S, concurrent=True)
+        found = _matches(pattern, text)
     except (TimeoutError, MemoryError):
         return Check(name, "fail", f"gave up after {REGEX_LIMIT_S:g} s; simplify the regex")
-    return checked(name, found is not None, "no match")
+    return checked(name, found, "no match")
 
 
 def _check_schema(schema: Json, text: str) -> Check:
