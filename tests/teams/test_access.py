@@ -161,3 +161,11 @@ def test_a_call_recorded_through_the_teams_base_url_can_be_forked(guarded, upstr
         assert project.fork("HEAD", forkmind.Edit(message="again")).ok
         assert project.fork("HEAD", forkmind.Edit(upstream=other.url)).ok
         assert TOKEN not in str([seen.headers for seen in (*other.seen, *upstream.seen)])
+
+
+def test_a_fork_finds_the_part_of_a_url_that_was_not_stored(box, upstream):
+    box.env["OPENAI_BASE_URL"] = f"{upstream.url}/t/tenant/v1"
+    box.cli("run", "--", "sh", "-c", CURL)
+    assert box.open().fork("HEAD", forkmind.Edit(message="again")).ok
+    assert [seen.path for seen in upstream.seen] == [f"/t/tenant{CHAT}"] * 2
+    assert "tenant" not in box.cli("export").out

@@ -3,11 +3,12 @@
 A key from the environment never goes to an origin that only a node, a header or a project's file named.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from forkmind.errors import InputError
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
-from forkmind.providers.urls import origin
+from forkmind.providers.urls import check_base_url, origin
 from forkmind.settings import Settings
 
 GENERAL_KEY = "FORKMIND_API_KEY"
@@ -27,7 +28,7 @@ def key_for(provider: Provider, keys: Keys, settings: Settings, *, named_by_edit
     there = origin(provider.url)
     owners = [known for known in (*Registry(settings).providers, *BUILT_IN) if origin(known.url) == there]
     owners.sort(key=lambda known: known.name != provider.name)  # One server can stand in for two providers.
-    in_environment = any(_is_at(settings.env.get(name, ""), there) for name in _BASE_URL_VARIABLES)
+    in_environment = any(origin(url) == there for url in base_urls_in(settings))
     trusted = bool(owners) or in_environment or (named_by_edit and keys.names_upstream)
     usual = settings.env.get(owners[0].key_env or "") if owners else None
     key = keys.explicit or (settings.env.get(GENERAL_KEY) if trusted else None) or keys.from_header or usual
@@ -36,8 +37,10 @@ def key_for(provider: Provider, keys: Keys, settings: Settings, *, named_by_edit
     return key.strip() if key else None
 
 
-def _is_at(url: str, there: tuple[str, str, int]) -> bool:
-    try:
-        return origin(url) == there
-    except ValueError:
-        return False
+def base_urls_in(settings: Settings) -> list[str]:
+    """The usable ones that the environment gives to SDKs."""
+    found = []
+    for name in _BASE_URL_VARIABLES:
+        with suppress(InputError):
+            found.append(check_base_url(settings.env.get(name, ""), name))
+    return found

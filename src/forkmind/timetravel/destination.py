@@ -7,9 +7,9 @@ from urllib.parse import quote
 from forkmind.errors import InputError
 from forkmind.history.records import Sending
 from forkmind.providers.credentials import KEPT_REQUEST_HEADERS, Headers
-from forkmind.providers.keys import Keys, key_for
+from forkmind.providers.keys import Keys, base_urls_in, key_for
 from forkmind.providers.registry import Provider, Registry, override_variable
-from forkmind.providers.urls import origin
+from forkmind.providers.urls import origin, without_secrets
 from forkmind.settings import Settings
 from forkmind.timetravel.edits import Edit
 from forkmind.wire.dialect import Dialect
@@ -35,7 +35,10 @@ def _recorded_provider(settings: Settings, registry: Registry, sent: Sending, di
     if not sent.upstream:
         return registry.named(dialect.default_provider)
     default = known.name if known else dialect.default_provider
-    return registry.at(sent.upstream, "The node's upstream", default, exact=sent.route == "exact")
+    # What could be a secret in the URL was not stored, but the user may still have the whole.
+    given = (*base_urls_in(settings), *(one.url for one in registry.providers))
+    url = next((one for one in given if without_secrets(one) == sent.upstream), sent.upstream)
+    return registry.at(url, "The node's upstream", default, exact=sent.route == "exact")
 
 
 def path_for_model(path: str, model: str | None) -> str:
