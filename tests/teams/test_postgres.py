@@ -138,3 +138,21 @@ def test_a_folders_own_history_is_neither_shared_nor_mistaken_for_the_teams(box,
         with pytest.raises(InputError, match="two histories"):
             removal()
     assert [node.request["messages"] for node in hosts[0].open().nodes()] == [[user("shared")]]
+
+
+def test_a_mirror_of_the_database_does_not_become_a_second_history(hosts, caplog):
+    host = hosts[0]
+    host.configure_project("mirror_json = true")
+    with Recorder(host) as record:
+        record.chat(user("shared"))
+    url = host.env.pop("FORKMIND_DATABASE_URL")
+    assert host.open().stats().nodes == 0 and "Set FORKMIND_DATABASE_URL" in caplog.text
+    hosts[1].env["FORKMIND_DATABASE_URL"] = ""
+    assert hosts[1].json("import", host.store / "nodes")["nodes"] == 1
+    host.env["FORKMIND_DATABASE_URL"] = url
+    assert host.open().remove("HEAD").nodes == 1 and not list(host.store.glob("nodes/*.json"))
+
+
+def test_a_run_through_a_server_that_may_share_its_database_is_warned(hosts, upstream):
+    hosts[0].env["OPENAI_BASE_URL"] = f"{upstream.url}/t/token/v1"
+    assert "recorded twice" in hosts[0].cli("run", "--", "true").err

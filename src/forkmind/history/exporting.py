@@ -1,6 +1,6 @@
 """History out to plain JSON: a folder of node files, JSONL, or the mirror beside the database."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -9,7 +9,7 @@ from forkmind.errors import ForkMindError, InputError, StoreError
 from forkmind.files import atomic_file
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.models import Transfer
-from forkmind.history.nodefile import OWN_FIELD, encode_node, encode_run, encode_space_file
+from forkmind.history.nodefile import OWN_FIELD, TEAM_MIRROR_MARK, encode_node, encode_run, encode_space_file
 from forkmind.history.nodes import node_rows
 from forkmind.history.opening import require_history
 from forkmind.history.records import Recording, RunRecord, Sending, decode_record
@@ -168,9 +168,12 @@ def export_path(
         return export_lines(database, stream, redactor)
 
 
-def mirror(database: Database, node_ids: Iterable[str]) -> None:
+def mirror(database: Database, node_ids: Collection[str]) -> None:
     """Bring the files of these nodes, in the store's own folder, up to date."""
-    exporter = _Exporter(database)
+    exporter, mark = _Exporter(database), database.folder / "nodes" / TEAM_MIRROR_MARK
+    if node_ids and database.is_remote and not mark.exists():
+        with _writing(mark):
+            pass
     for node_id in node_ids:
         with database.read() as connection:
             nodes = nodes_with_id(connection, node_id)

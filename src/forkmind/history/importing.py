@@ -12,7 +12,7 @@ from forkmind.files import read_text, text_stream
 from forkmind.history.append import append
 from forkmind.history.indexing import index_all
 from forkmind.history.models import Transfer
-from forkmind.history.nodefile import NodeFile, decode
+from forkmind.history.nodefile import TEAM_MIRROR_MARK, NodeFile, decode
 from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.history.runs import save_run
@@ -26,6 +26,7 @@ MAX_RECORD_CHARACTERS = 512 << 20
 
 _BATCH_RECORDS = 100
 _BATCH_BYTES = 4 << 20  # Small transactions leave gaps for a proxy that records into the same store.
+_TO_USE_TEAM_MIRROR = "Set FORKMIND_DATABASE_URL, or `forkmind import` that folder for a copy of your own."
 _SCANNED = "nodes_folder_mtime_ns"
 
 
@@ -173,10 +174,12 @@ def _records(lines: Iterator[tuple[int, bytes]], name: str) -> Iterator[tuple[st
 
 
 def adopt_node_files(database: Database) -> list[str]:
-    """Take in the store's own nodes/*.json that are not stored yet. Returns those that are damaged."""
+    """Take in the store's own nodes/*.json that are not stored yet. Returns what was skipped, and why."""
     folder = database.folder / "nodes"
     if not folder.is_dir():
         return []
+    if (folder / TEAM_MIRROR_MARK).exists():
+        return [] if database.exists else [f"{folder}: it mirrors a PostgreSQL database. {_TO_USE_TEAM_MIRROR}"]
     changed = str(folder.stat().st_mtime_ns)
     with database.read() as connection:
         if get_fact(connection, _SCANNED) == changed:

@@ -25,6 +25,7 @@ from forkmind.wire.dialects import dialect_named, guess_dialect
 from forkmind.wire.jsontext import Json, NotJsonError, as_count, as_object, as_text, dumps
 
 FORMAT_VERSION = 1
+TEAM_MIRROR_MARK = ".mirrors-postgresql"  # An empty file in nodes/, which keeps them from becoming a second history.
 OWN_FIELD = "forkmind"
 
 _NPM_FIELDS = ("id", "parentId", "timestamp", "request", "response", "meta", "children")
