@@ -190,3 +190,52 @@ def test_a_backup_of_a_store_in_use_is_whole(box, project):
     copy = box.open()
     assert [node.id for node in copy.nodes()] == [first, *ids[: made.nodes - 1]]
     assert copy.verify().ok and copy.capsules.verify(capsule).ok and hits(copy, "FIRST") == [first]
+
+
+ONE, TWO, THREE = ([user(text), assistant("OK")] for text in ("one", "two", "three"))
+
+
+@pytest.mark.parametrize(
+    ("calls", "left_out"),
+    [
+        ([ONE, ONE + TWO, ONE + TWO + THREE], []),
+        ([[system("a"), *ONE], [system("b"), *ONE, *TWO]], []),
+        ([[system("a"), *ONE], [system("b"), *TWO], THREE], [system("a"), *ONE, system("b"), *TWO]),
+        ([ONE, ONE + TWO, TWO + THREE], ONE),
+        ([ONE, ONE + TWO, [user("summary"), *THREE]], ONE + TWO),
+    ],
+    ids=["whole", "new system prompt", "only chained", "sliding window", "compacted"],
+)
+def test_a_purge_saves_what_only_earlier_calls_said(box, project, calls, left_out):
+    with Recorder(box, "r1") as record:
+        last = None
+        for messages in calls:
+            last = record.chat(*messages[:-1], parent=last).node_id
+    saved = project.capsules.save_node("HEAD", purge=True)
+    others = [one.id for one in project.capsules.list().capsules if one.id != saved.id]
+    assert [said_in(project, one) for one in (saved.id, *others)] == [calls[-1], *filter(None, [left_out])]
+    assert project.stats().nodes == 0 and "removed: 1." in saved.notes[-1]
+    assert all(one in saved.notes[0] for one in others)
+
+
+def said_in(project, capsule_id):
+    return [{"role": one["role"], "content": one["content"]} for one in project.capsules.restore(capsule_id).items]
+
+
+def test_a_purge_leaves_a_node_that_no_capsule_can_hold(box, project):
+    with Recorder(box) as record:
+        root = record.call(CHAT, b"not JSON", {}).node_id
+        record.chat(user("next"), parent=root)
+    assert f"Node {root} stays" in project.capsules.save_node("HEAD", purge=True).notes[0]
+    assert [node.id for node in project.nodes()] == [root]
+
+
+def test_a_removal_leaves_no_trace_in_a_killed_servers_file_or_a_parents(box, project):
+    box.configure_project("mirror_json = true")
+    with Recorder(box) as record:
+        root = record.chat(user("root")).node_id
+        child = record.chat(user(CANARY), parent=root).node_id
+    (box.store / "in-flight").mkdir(exist_ok=True)
+    (box.store / "in-flight/killed.json").write_text(json.dumps([{"prompt": CANARY}]))
+    project.remove(child)
+    assert (traces(box), json.loads((box.store / f"nodes/{root}.json").read_text())["children"]) == (set(), [])

@@ -16,7 +16,8 @@ from forkmind.capsules.vault import Vault
 from forkmind.errors import ForkMindError, InputError, NotFoundError
 from forkmind.history import retention
 from forkmind.history.clock import now_us, to_iso
-from forkmind.history.conversationtext import conversation_at
+from forkmind.history.conversationtext import LeftOut, conversation_at, left_out_of
+from forkmind.history.refs import resolve
 from forkmind.store.database import Database
 from forkmind.store.folder import store_id
 
@@ -133,15 +134,29 @@ def save_node(
     if purge:
         retention.check_unambiguous(database)
     with database.read() as connection:
-        dialect, items, ids, answered = conversation_at(connection, ref)
+        dialect, items, ids, answered = conversation_at(connection, found := resolve(connection, ref))
+        left_out = left_out_of(connection, found) if purge else None
     title = title or f"lineage {ids[0]}→{ids[-1]} ({len(ids)} turn{'s' * (len(ids) > 1)})"
     saved = save(vault, checked(items, title, digest, ids, dialect.name))
     if not answered:
         saved.notes.append(f"Node {ids[-1]} has no complete reply, so the capsule ends with its request.")
-    if purge:  # `save` has read every segment back.
-        removed = retention.purge(database, ids)
-        saved.notes.extend([f"Removed {removed.nodes} of its {len(ids)} nodes from the history.", *removed.notes])
+    if left_out is not None:  # `save` has read every segment back.
+        saved.notes.extend(_purge(vault, database, saved.id, ids, left_out))
     return saved
+
+
+def _purge(vault: Vault, database: Database, capsule_id: str, ids: list[str], left_out: LeftOut) -> list[str]:
+    """What the capsule lacks is first saved in a second one, so that the first stays ready to send."""
+    notes = [f"Node {one} stays, since its request cannot be read into a capsule." for one in left_out.unreadable]
+    if left_out.items:
+        rest = save(vault, checked(left_out.items, f"left out of {capsule_id}", None, left_out.node_ids))
+        notes += [
+            f"Earlier calls said things that the last one did not repeat. Those are in {rest.handle}",
+            *rest.notes,
+        ]
+    removed = retention.purge(database, set(ids) - set(left_out.unreadable))
+    also = f"Attempts that went with them: {removed.attempts:,}. Runs left empty, and removed: {removed.runs:,}."
+    return [*notes, f"Removed {removed.nodes} of its {len(ids)} nodes from the history. {also}", *removed.notes]
 
 
 def upgrade(vault: Vault, ids: list[str]) -> Upgrade:

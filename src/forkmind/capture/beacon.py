@@ -13,9 +13,9 @@ from forkmind.files import write_atomically
 from forkmind.history.models import Model
 from forkmind.history.passages import prompt_preview
 from forkmind.history.records import Recording
+from forkmind.store.folder import IN_FLIGHT
 from forkmind.wire.jsontext import dumps, loads
 
-_FOLDER = "in-flight"
 _EVERY_S = 0.25
 _STALE_S = 5
 _MAX_SHOWN = 200
@@ -35,7 +35,7 @@ class Beacon:
     """Belongs to the event loop. It never makes the store's folder, and a failure to write is no matter."""
 
     def __init__(self, store_dir: Path) -> None:
-        self._path = store_dir / _FOLDER / f"{secrets.token_hex(6)}.json"
+        self._path = store_dir / IN_FLIGHT / f"{secrets.token_hex(6)}.json"
         self._calls: dict[str, Recording] = {}
         self._timer: asyncio.TimerHandle | None = None
 
@@ -76,7 +76,7 @@ def _described(call: Recording) -> InFlight:
 def calls_in_flight(store_dir: Path) -> list[InFlight]:
     calls: list[InFlight] = []
     with suppress(OSError):  # The folder comes and goes.
-        for path in sorted((store_dir / _FOLDER).glob("[!.]*.json")):
+        for path in sorted((store_dir / IN_FLIGHT).glob("[!.]*.json")):
             with suppress(OSError, ValueError):
                 if time.time() - path.stat().st_mtime > _STALE_S:  # Its process was killed.
                     path.unlink()

@@ -17,6 +17,7 @@ from forkmind.store import graph, removal, search, spaces
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection
 from forkmind.store.direct import Counters
+from forkmind.store.folder import IN_FLIGHT
 from forkmind.store.packing import Tape
 from forkmind.store.removal import Outline
 from forkmind.store.search import Passage
@@ -25,7 +26,7 @@ from forkmind.wire.jsontext import MAX_DEPTH, as_object, dumps, loads
 
 
 def erase(connection: Connection, folder: Path, doomed: Sequence[Outline], emptied: Collection[int]) -> list[str]:
-    """Returns the nodes that stay with fewer attempts, and whose files must be written again."""
+    """Returns the nodes that stay with fewer attempts or children, and whose files must be written again."""
     attempt_seqs, thinned = {one.seq for one in doomed}, {one.node_seq for one in doomed} - set(emptied)
     unsaid = [passage for seq in thinned for passage in _said_only_by(connection, seq, attempt_seqs)]
     removed_files = _remove_node_files(connection, folder, {one.node_id for one in doomed})
@@ -33,7 +34,12 @@ def erase(connection: Connection, folder: Path, doomed: Sequence[Outline], empti
     search.forget_mentions(connection, emptied, unsaid)
     _index_again(connection, heirs)
     _blank_turns(connection, [one.id for one in doomed])
-    return sorted({one.node_id for one in doomed if one.node_seq in thinned} & removed_files)
+    with suppress(OSError):  # The folder comes and goes.
+        for path in (folder / IN_FLIGHT).glob("[!.]*"):
+            path.unlink(missing_ok=True)
+    parents = {one.parent_id for one in doomed if one.parent_id and one.node_seq not in thinned}
+    bereft = {one for one in parents if (folder / "nodes" / f"{one}.json").exists()}
+    return sorted({one.node_id for one in doomed if one.node_seq in thinned} & removed_files | bereft)
 
 
 def _said_only_by(connection: Connection, node_seq: int, attempt_seqs: Collection[int]) -> list[Passage]:

@@ -32,6 +32,7 @@ _UNITS = {
     "gi": 1 << 30,
     "ti": 1 << 40,
 }
+_SPARED = "Attempts that stay, because a tag, a chat or a later call needs them"
 _COPIES = ("regressions/*.json", "trajectories/*.json", "results/*/*.jsonl")
 _STEP = 0.7  # Of the estimated excess. Sizes are estimates, so the limit is approached and not overshot.
 
@@ -86,12 +87,12 @@ def _carry_out(database: Database, choose: _Chooser, dry_run: bool) -> Removal:
         emptied = {one.node_seq for one in plan.doomed} - {one.node_seq for one in staying}
         runs = {one.run_id for one in plan.doomed if one.run_id} - {one.run_id for one in staying}
         runs |= {run for run, started_us in removal.empty_runs(connection).items() if plan.empty_runs(run, started_us)}
-        notes = [f"{plan.kept:,} of the chosen calls stay: a tag, a chat or a later call needs them."] * bool(plan.kept)
+        notes = [f"{_SPARED}: {plan.kept:,}."] * bool(plan.kept)
         if tags := sorted(chain.from_iterable(graph.tags_of(connection, emptied).values())):
             notes.append(f"That includes what is tagged {', '.join(tags)}.")
-        thinned, scrub = [], not dry_run and bool(seqs or runs or get_fact(connection, _UNSCRUBBED))
+        changed, scrub = [], not dry_run and bool(seqs or runs or get_fact(connection, _UNSCRUBBED))
         if scrub:
-            thinned = erase(connection, database.folder, plan.doomed, emptied) if seqs else []
+            changed = erase(connection, database.folder, plan.doomed, emptied) if seqs else []
             if left := sorted({one.run_id for one in plan.doomed if one.run_id} & removal.run_ids(connection) - runs):
                 notes.append(f"Runs with other calls stay, and so do their command lines: {', '.join(left)}.")
             removal.remove_runs(connection, runs)
@@ -99,7 +100,7 @@ def _carry_out(database: Database, choose: _Chooser, dry_run: bool) -> Removal:
                 (database.folder / "runs" / f"{run}.json").unlink(missing_ok=True)
             set_fact(connection, _UNSCRUBBED, "1")
     if scrub:
-        exporting.mirror(database, thinned)
+        exporting.mirror(database, changed)
         notes += _scrub(database)
     gone = {one.node_id for one in plan.doomed if one.node_seq in emptied}
     return Removal(dry_run, len(emptied), len(seqs), len(runs), plan.kept, [*notes, *_other_copies(database, gone)])
@@ -141,7 +142,7 @@ def remove_ref(database: Database, ref: str, *, recursive: bool, dry_run: bool) 
         later.discard(found.node.seq)  # Imports can loop.
         if later and not recursive:
             raise InputError(
-                f"Later calls ({len(later):,}) continue {found.node.id}, and repeat its text. "
+                f"Later nodes ({len(later):,}) continue {found.node.id}, and repeat its text. "
                 f"Add --recursive to remove them too."
             )
         return _Plan([one for one in everything if one.seq in named or one.node_seq in later])
@@ -207,7 +208,7 @@ def _down_to(database: Database, limit: int, dry_run: bool) -> Removal:
     total = Removal(dry_run, 0, 0, 0, 0, [])
     while (size := database.engine.data_bytes()) > limit:
         step = _carry_out(database, _oldest_share((1 - limit / size) * (1 if dry_run else _STEP)), dry_run)
-        notes = [note for note in (*total.notes, *step.notes) if "chosen calls" not in note]
+        notes = [note for note in (*total.notes, *step.notes) if not note.startswith(_SPARED)]
         notes += ["This is an estimate."] * dry_run
         notes += [f"It still takes {size:,} bytes. What is left is tagged, in a chat, or the empty tables."] * (
             not step.attempts

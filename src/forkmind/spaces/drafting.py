@@ -10,6 +10,7 @@ from forkmind.errors import InputError
 from forkmind.history import spacerecords as records
 from forkmind.history.conversationtext import conversation_at
 from forkmind.history.lineage import Parent
+from forkmind.history.refs import resolve
 from forkmind.history.spacerecords import LISTS, PROSE, State
 from forkmind.spaces.asking import TooLongError, ask, background
 from forkmind.spaces.combining import key_of, keyed
@@ -52,7 +53,7 @@ def _material(database: Database, name: str | None, ref: str | None, transcript:
             said = [f"user: {turn.message}\nassistant: {turn.reply}" for turn in selection.turns]
             found = _Material(base, base.id if base else NO_PARENT, said, [])
         if ref is not None:
-            whole = conversation_at(connection, ref)
+            whole = conversation_at(connection, resolve(connection, ref))
             messages = map(whole.dialect.reader.message, whole.items)
             said = [
                 f"{one.role}: {describe(part)}"

@@ -9,6 +9,7 @@ from forkmind.errors import InputError, StoreError
 from forkmind.files import read_text, write_atomically
 
 FORMAT_VERSION = 1
+IN_FLIGHT = "in-flight"  # Its files quote prompts, and their owners write them anew while they live.
 
 _GITIGNORE = b"""\
 # History holds prompts and stays out of git. Tests and settings are made to be committed.
