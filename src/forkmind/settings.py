@@ -18,6 +18,11 @@ from forkmind.errors import InputError
 from forkmind.files import read_text
 
 STORE_NAME = ".forkmind"
+SHORTEST_SECRET = 8
+
+_SECRET_WORD = r"(?:(?:api|access|account|private|secret)[-_]?keys?|token|secret|passw(?:or)?d|passphrase)"
+_SECRET = re.compile(rf"(?:{_SECRET_WORD}|_pass)$", re.IGNORECASE)
+_SECRET_OR_PATH = re.compile(rf"(?:^|_)(?:key|{_SECRET_WORD})(?:_|$)", re.IGNORECASE)  # As SSH_KEY and TOKEN_FILE.
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,17 @@ class Settings:
     def token(self) -> str | None:
         """One that the user has set."""
         return self.env.get("FORKMIND_TOKEN", "").strip() or None
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """The values in the environment that are keys, tokens or passwords, each with its variable."""
+        keys = {provider.key_env for provider in self.providers.values()}
+        return {
+            value: name
+            for name, value in self.env.items()
+            if len(value) >= SHORTEST_SECRET
+            and (name in keys or _SECRET.search(name) or (_SECRET_OR_PATH.search(name) and not value.startswith("/")))
+        }
 
     @property
     def token_file(self) -> Path:

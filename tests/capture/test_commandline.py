@@ -18,5 +18,6 @@ from forkmind.capture.commandline import mask_command
         (["--key", "customer_name", "--max-tokens", "10000000", "Bearer $OPENAI_API_KEY", "a monkey's name"], None),
     ],
 )
-def test_keys_are_masked_and_the_rest_is_not(command, stored):
-    assert mask_command(command, {"MY_API_KEY_2": "from-the-env", "MONKEY": "a monkey's name"}) == (stored or command)
+def test_keys_are_masked_and_the_rest_is_not(box, command, stored):
+    box.env |= {"MY_API_KEY_2": "from-the-env", "MONKEY": "a monkey's name"}
+    assert mask_command(command, box.settings().secrets) == (stored or command)

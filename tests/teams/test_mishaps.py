@@ -80,6 +80,9 @@ def test_a_backup_has_a_result_whatever_its_files_are_called(box, project, retri
         ("curl --cookie '%s' x", "sid=abc123"),
         ("https://forkmind.internal/t/%s", "0f" * 24),
         ("%s", "-----BEGIN PGP PRIVATE KEY BLOCK-----\nabc\n-----END PGP PRIVATE KEY BLOCK-----"),
+        ("AZURE_OPENAI_KEY=%s", "0f" * 16),
+        ("https://x/?key=%s&a=b", "0f" * 16),
+        *(("use %s", start + "0f" * 20) for start in ("lsv2_pt_", "tvly-", "r8_", "ABSK", "xapp-")),
         ("use %s", "hf_" + "aB" * 17),
         ("use %s", "sk-abcdACME-1abcdefghijklmnop"),
     ],
@@ -127,3 +130,15 @@ def test_a_removal_names_the_command_line_that_stays(box, project):
 @pytest.mark.parametrize("command", [["export"], ["prune", "--older-than", "30d"]], ids=" ".join)
 def test_a_nightly_job_in_the_wrong_folder_fails(box, command):
     assert "There is no history" in box.cli(*command, code=2).err
+
+
+def test_which_variables_are_secret(box):
+    box.configure_user('[providers.corp]\nurl = "http://127.0.0.1:1"\nkey_env = "CORP_LLM"')
+    secret = {
+        "CORP_LLM": "odd-name-1",
+        "AZURE_KEY": "odd-name-2",
+        "AWS_SECRET_ACCESS_KEY": "/0f0f0f0f",
+        "DB_PASS": "x" * 8,
+    }
+    box.env |= secret | {"SSH_KEY": "/a/key/file", "MONKEY": "a monkey's name", "A_TOKEN": "short"}
+    assert box.settings().secrets == {value: name for name, value in secret.items()}

@@ -4,12 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 
 from forkmind.errors import InputError
-from forkmind.providers.credentials import SHORTEST_SECRET
 
 REDACTED = "{{redacted}}"
 
 _SECRET = r"(?:api[-_]?key|token|secret|password|passwd)"
-_SECRET_VARIABLE = re.compile(rf"(?:^|_)(?:key|{_SECRET})(?:_|$)", re.IGNORECASE)
 _TAKES_SECRET = re.compile(rf"--(?:[\w-]*[-_])?{_SECRET}", re.IGNORECASE)
 _VALUE = r"""(?!\{\{|\$)[^\s"'&]{8,}"""  # Not a placeholder of ours, nor a shell's variable.
 _SECRETS = re.compile(
@@ -30,13 +28,8 @@ def unmask_command(command: Sequence[str], env: Mapping[str, str], *, need_keys:
     return [re.sub(r"\{\{(?:env:(\w+)|redacted)\}\}", restored, word) for word in command]
 
 
-def mask_command(command: Sequence[str], env: Mapping[str, str]) -> list[str]:
+def mask_command(command: Sequence[str], secrets: Mapping[str, str]) -> list[str]:
     """A secret variable's value becomes `{{env:NAME}}`; anything else that looks like a key is redacted."""
-    secrets = {
-        value: name
-        for name, value in env.items()
-        if len(value) >= SHORTEST_SECRET and _SECRET_VARIABLE.search(name) and not value.startswith("/")
-    }
     masked: list[str] = []
     for word in command:
         for value in sorted(secrets, key=len, reverse=True):

@@ -34,7 +34,7 @@ def prepare_program(
 ) -> Program:
     if not command:
         raise InputError("There is no command to run. Give one after `--`, as in `forkmind run -- python agent.py`.")
-    run = new_run(name, mask_command(command, settings.env), str(cwd))
+    run = new_run(name, mask_command(command, settings.secrets), str(cwd))
     if plan.chosen:
         by_name = plan.chosen.route == "provider"
         run.provider, run.upstream = (plan.chosen.name, None) if by_name else (None, plan.chosen.upstream)

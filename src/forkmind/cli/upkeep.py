@@ -68,7 +68,7 @@ def export(
     if target == "-" and sys.stdout.isatty():
         raise InputError("That would print the whole history. Name a folder or a .jsonl file, or pipe the output.")
     settings = current_settings()
-    redactor = Redactor([*settings.redact, *(patterns or ())], settings.env) if redact or patterns else None
+    redactor = Redactor([*settings.redact, *(patterns or ())], settings.secrets) if redact or patterns else None
     with opened(settings) as database:
         if target == "-":
             require_history(database)

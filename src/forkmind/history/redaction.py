@@ -1,6 +1,6 @@
 """Masking secrets in an export. It works on decoded text, since a stream or an escape can split a secret."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from forkmind.errors import ForkMindError, InputError
 from forkmind.history.nodefile import key_for
 from forkmind.history.records import Recording, RunRecord, Sending
 from forkmind.history.requests import Request, RequestParser
+from forkmind.settings import SHORTEST_SECRET
 from forkmind.store.packing import Tape
 from forkmind.wire.jsontext import dumps, loads_or_text
 
@@ -18,11 +19,10 @@ MASK = "[redacted]"
 
 _Record = TypeVar("_Record", Sending, RunRecord)
 _PATIENCE_S = 10
-_SHORTEST_SECRET = 8
 _START = r"(?<![A-Za-z0-9](?<!\\[nrt]))"  # In a tool's arguments, a line break is a backslash and a letter.
 _NOT_WORDS = r"(?![a-z]{1,12}(?:[-_][a-z]{1,12})+(?![\w-]))"  # As in hf_hub_download_to_cache.
 _PASSWORD = r"(?:passw(?:or)?d|passphrase|(?-i:_PASS))"
-_KEY = r"(?:(?:api|access|account|private|secret)[_-]?key|secret|token)"
+_KEY = r"(?:(?:api|access|account|private|secret)[_-]?key|secret|token|(?-i:_KEY))"
 _GETS = r"""\\?["']?[ \t]{0,40}(?:=>|:=|=|:)[ \t]{0,40}"""
 _NOT_CODE = r"(?![A-Za-z_.]{1,200}[(\[]|(?i:none|null|true|false|string)\b)"
 _NOT_PROSE = r"(?!(?<= )[A-Za-z]{1,7} [a-z])"
@@ -38,7 +38,10 @@ def _assigned(name: str, shortest: int) -> str:
 _KNOWN = (
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|\Z)",
     _START + r"(?:sk|gsk|pplx|tgp|nvapi|glpat|whsec|gh[pousr]|github_pat|xox[a-z])[-_][\w-]{16,}",
-    _START + r"(?:pk|rk|xai|hf|npm|pypi)[-_]" + _NOT_WORDS + r"[\w-]{16,}",
+    _START + r"(?:lsv2_[ps][tk]|tvly|csk|pcsk|GOCSPX|dop_v1|xapp)[-_][\w-]{16,}",
+    _START + r"(?:ABSK[\w+/=]{40,}|dapi[0-9a-f]{32}|SG\.[\w-]{16,}\.[\w-]{16,})",
+    r"[?&]key=\K[\w.~%-]{16,}",
+    _START + r"(?:pk|rk|xai|hf|npm|pypi|r8|fw)[-_]" + _NOT_WORDS + r"[\w-]{16,}",
     _START + r"(?:AKIA|ASIA)[0-9A-Z]{16}",
     _START + r"(?:AIza[\w-]{35}|ya29\.[\w-]{20,})",
     _START + r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",
@@ -50,7 +53,7 @@ _KNOWN = (
     rf"""(?:(?i:cookies?){_GETS}|--cookie )\\?["']?\K[\w.-]{{1,200}}=(?:(?<==)\\?"[^"\r\n]{{1,500}}"|[^\r\n"'\\])+""",
     r"forkmind_session\w{0,8}=\K[0-9a-f]+",
     _assigned(_PASSWORD, 4),
-    _assigned(_KEY, _SHORTEST_SECRET),
+    _assigned(_KEY, SHORTEST_SECRET),
 )
 _SECRET_NAME = regex.compile(rf"(?i)(?:{_KEY}|{_PASSWORD})$|api[_-]?keys$")
 _PASSWORD_NAME = regex.compile(r"(?i)(?:passw(?:or)?d|passphrase)$")
@@ -70,13 +73,9 @@ _FIELDS_WITH_TEXT = (
 
 
 class Redactor:
-    def __init__(self, patterns: Iterable[str], env: Mapping[str, str]) -> None:
-        """The values of the environment's keys and tokens are masked too, whatever their format."""
-        own = [
-            regex.escape(value)
-            for name, value in env.items()
-            if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
-        ]
+    def __init__(self, patterns: Iterable[str], secrets: Iterable[str]) -> None:
+        """`secrets` are masked too, whatever their format."""
+        own = map(regex.escape, secrets)
         self._patterns, self._parser = [], RequestParser()
         for pattern in (*own, *patterns, *_KNOWN):
             try:
@@ -114,7 +113,7 @@ class Redactor:
             return value
         if "=" in value and name.lower() in ("cookie", "set-cookie"):
             return MASK
-        if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name) and not value.startswith("<|"):
+        if len(value) >= SHORTEST_SECRET and _SECRET_NAME.search(name) and not value.startswith("<|"):
             return MASK
         inner = loads_or_text(value.encode(errors="replace")) if value.startswith(("{", "[")) else None
         if isinstance(inner, dict | list) and (masked := self.value(inner)) != inner:  # As a tool's arguments are.

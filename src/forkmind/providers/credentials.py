@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import parse_qsl, urlencode
 
+from forkmind.settings import SHORTEST_SECRET
+
 Headers = list[tuple[str, str]]  # Names in lower case.
 
 TOKEN_HEADER = "x-forkmind-token"
@@ -21,7 +23,6 @@ _KEPT_RESPONSE_HEADERS = frozenset(
 )
 _KEPT_QUERY = frozenset({"api-version", "beta"})
 _SECRET_NAME = re.compile(r"auth|key|token|secret|password|cookie|^sig$|^code$", re.IGNORECASE)
-SHORTEST_SECRET = 8
 
 
 def _kept(headers: Headers, names: frozenset[str]) -> dict[str, str]:

@@ -236,7 +236,7 @@ class Project:
     ) -> Transfer:
         """Write everything to a `.jsonl` file, or to any other path as a folder of node files."""
         own = [redact_patterns] if isinstance(redact_patterns, str) else redact_patterns
-        redactor = Redactor([*self._settings.redact, *own], self._settings.env) if redact or own else None
+        redactor = Redactor([*self._settings.redact, *own], self._settings.secrets) if redact or own else None
         return exporting.export_path(self._database, Path(target), None, redactor)
 
     def import_from(self, source: str | os.PathLike[str]) -> Transfer:

@@ -112,7 +112,7 @@ def plan_rerun(
         plan.give_key(options.key)
     elif plan.chosen and options.edit.upstream:
         plan.give_key(key_for(plan.chosen, Keys(), settings, named_by_edit=True))
-    shown = " ".join(shlex.join(mask_command(command, settings.env)).split())
+    shown = " ".join(shlex.join(mask_command(command, settings.secrets)).split())
     plan.notes.append(f"Running `{shown[:200]}` again. Its tools are real, so their side effects happen again.")
     return RerunPlan(recorded, command, cwd, plan, live_from, stand_in)
 
