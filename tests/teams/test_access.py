@@ -169,3 +169,41 @@ def test_a_fork_finds_the_part_of_a_url_that_was_not_stored(box, upstream):
     assert box.open().fork("HEAD", forkmind.Edit(message="again")).ok
     assert [seen.path for seen in upstream.seen] == [f"/t/tenant{CHAT}"] * 2
     assert "tenant" not in box.cli("export").out
+
+
+def test_a_shared_server_runs_commands_only_for_a_direct_local_caller(guarded):
+    guarded.configure_user('allowed_hosts = ["team.example"]')
+    guarded.start()
+    path, body = "/api/live", {"name": "n", "command": ["touch", "ran"]}
+    for prefix, more in ((f"/t/{TOKEN}", {}), ("", {"x-forwarded-for": "192.0.2.1"}), ("", {"host": "team.example"})):
+        assert b"own host" in guarded.http("POST", prefix + path, body, SIGNED | more).body
+    assert guarded.http("POST", path, {}, SIGNED).status == 400 and not (guarded.dir / "ran").exists()
+
+
+def test_signing_in_leads_back_to_the_link_and_to_no_other_host(guarded):
+    guarded.start()
+    link, browser = "/node/abc?tab=a%26b", {"accept": "text/html"}
+    sign_in = re.search(r'href="(.*?)"', guarded.http("GET", link, None, browser).body.decode())[1]
+    assert guarded.http("GET", f"/t/{TOKEN}{link}", None, browser).headers["location"] == sign_in
+    action = re.search(r'action="(.*?)"', guarded.http("POST", sign_in, b"token=wrong").body.decode())[1]
+    asked = [
+        action,
+        *(f"/sign-in?next={one}" for one in ("//a.example", "/%5Ca.example", "/%09/a.example", "http://a")),
+    ]
+    assert [guarded.http("POST", one, f"token={TOKEN}".encode()).headers["location"] for one in asked] == [
+        link,
+        *"////",
+    ]
+    assert guarded.http("HEAD", "/health").status == 200
+
+
+def test_a_header_that_quotes_the_token_stays_behind(guarded, upstream):
+    quoting = {"referer": f"http://a/sign-in?token={TOKEN}", "x-came-by": f"%2Ft%2F{TOKEN}/v1", "x-other": "kept"}
+    guarded.start().chat(user("hi"), headers=SIGNED | quoting)
+    assert quoting.keys() & upstream.seen[0].headers.keys() == {"x-other"}
+
+
+def test_other_host_names_without_a_token_are_warned_of(box):
+    box.configure_user('allowed_hosts = ["team.example"]')
+    box.start().stop()
+    assert "needs no token" in box.log

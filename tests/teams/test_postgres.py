@@ -62,13 +62,17 @@ def test_servers_that_start_together_share_everything(hosts):
 def test_a_database_that_is_away_costs_no_call(hosts, postgres, fault):
     a = hosts[0].start()
     before, messages = converse([a], "hello", 2)
+    watching, pulse = (a.send("GET", path).getresponse() for path in ("/api/stream", "/api/ui/pulse"))
     with getattr(postgres, fault)():
         during, messages = converse([a], "hello", 2, messages)
         assert len(list(a.store.glob("spool/*.json"))) == 2
     ids = [*before, *during, *converse([a], "hello", 1, messages)[0]]
     eventually(lambda: a.get("/health")["ok"] and not list(a.store.glob("spool/*.json")))
     assert [hosts[1].open().node(one).parent_id for one in ids] == [None, *ids[:-1]]
-    assert PASSWORD not in a.log
+    with watching, pulse:
+        events = (json.loads(line[6:])["id"] for line in watching if line.startswith(b"data: "))
+        assert {next(events) for _ in range(3)} == set(ids[2:]) and any(b'"cursor":5' in line for line in pulse)
+    assert PASSWORD not in a.log and "Traceback" not in a.log
 
 
 def test_a_store_moves_between_engines_whole(box, project, record, hosts):

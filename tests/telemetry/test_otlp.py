@@ -155,4 +155,4 @@ def test_without_the_extra_the_error_says_how_to_get_it(box, receiver):
     program = "import sys; sys.modules['opentelemetry.sdk'] = None; from forkmind.cli import main; main()"
     command = [sys.executable, "-c", program, "otlp", receiver.url]
     done = subprocess.run(command, cwd=box.dir, env=box.env, capture_output=True, text=True)
-    assert done.returncode == 2 and "[otel]" in done.stderr
+    assert done.returncode == 2 and "pip install opentelemetry-sdk" in done.stderr

@@ -7,6 +7,7 @@ import re
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
+from urllib.parse import quote, unquote_to_bytes
 
 from forkmind.errors import ForkMindError, InputError
 from forkmind.providers.credentials import TOKEN_HEADER
@@ -15,6 +16,7 @@ from forkmind.settings import Settings
 
 COOKIE = "forkmind_session"
 ADMITTED = "forkmind.admitted"  # In a request's ASGI scope.
+BY_BASE_URL = "forkmind.by_base_url"  # Likewise: its path began with a token.
 OPEN_PATHS = ("/health", "/sign-in")
 
 _SHAPE = re.compile(r"[A-Za-z0-9._~+=-]{1,512}")
@@ -66,6 +68,11 @@ class Access:
     def is_token(self, given: str) -> bool:
         return any(hmac.compare_digest(given.strip().encode(errors="replace"), one) for one in self._tokens)
 
+    def is_quoted_in(self, header: str) -> bool:
+        """As in a Referer, or where a reverse proxy repeats the path."""
+        given = unquote_to_bytes(header)
+        return any(b"/t/" + one in given or b"token=" + one in given for one in self._tokens)
+
     def admits(self, headers: Mapping[str, str], in_path: str | None = None) -> bool:
         if in_path is not None and self.is_token(in_path):
             return True
@@ -73,6 +80,12 @@ class Access:
             return True
         cookies = re.findall(rf"(?:^|;)\s*{COOKIE}\w*=([0-9a-f]+)", headers.get("cookie", ""))
         return any(hmac.compare_digest(cookie, self.session) for cookie in cookies)
+
+
+def sign_in_url(path: str, query: str = "") -> str:
+    """It leads back there afterwards, and needs no escaping in HTML."""
+    target = f"{path or '/'}?{query}".removesuffix("?")
+    return "/sign-in" if target == "/" else f"/sign-in?next={quote(target)}"
 
 
 def without_session(cookies: str) -> str:

@@ -5,7 +5,16 @@ import itertools
 from contextlib import closing
 from urllib.parse import unquote
 
-from forkmind.capture.access import ADMITTED, COOKIE, OPEN_PATHS, Access, NoTokenError, without_session
+from forkmind.capture.access import (
+    ADMITTED,
+    BY_BASE_URL,
+    COOKIE,
+    OPEN_PATHS,
+    Access,
+    NoTokenError,
+    sign_in_url,
+    without_session,
+)
 from forkmind.capture.asgi import App, HttpCaller, Receive, Scope, Send
 from forkmind.capture.call import Call, HangUpError, Hooks
 from forkmind.capture.exchange import Sender, pass_on
@@ -21,7 +30,7 @@ from forkmind.wire.dialects import dialect_at
 from forkmind.wire.encoding import decode_if_possible
 from forkmind.wire.messages import MESSAGES
 
-_TO_SIGN_IN = b'<!doctype html><meta http-equiv="refresh" content="0;url=/sign-in"><a href="/sign-in">Sign in</a>'
+_TO_SIGN_IN = '<!doctype html><meta http-equiv="refresh" content="0;url={0}"><a href="{0}">Sign in</a>'
 
 
 class Proxy:
@@ -49,7 +58,7 @@ class Proxy:
         named, path = dict(headers), scope["raw_path"].decode("latin-1")
         caller, (token, path) = HttpCaller(receive, send), split_token(path)
         if token is not None:
-            scope["raw_path"], scope["path"] = path.encode("latin-1"), unquote(path)
+            scope["raw_path"], scope["path"], scope[BY_BASE_URL] = path.encode("latin-1"), unquote(path), True
             # A reverse proxy may repeat the path in a header.
             headers = [(name, value) for name, value in headers if not token or f"/t/{token}" not in unquote(value)]
         recorded = dialect_at(path) if scope["method"] == "POST" else None
@@ -57,7 +66,7 @@ class Proxy:
         if objection := self._guard.objection(named.get("host", ""), named.get("origin")):
             await _answer(error_answer(dialect, 403, "forbidden", objection), caller)
         elif not self._lets_in(scope, named, token, path):
-            await _answer(_unauthorized(dialect, path, named), caller)
+            await _answer(_unauthorized(dialect, path, scope["query_string"].decode("latin-1"), named), caller)
         elif self._behind and not is_provider_path(path):
             await self._behind(scope, receive, send)
         elif named.get("upgrade", "").lower() == "websocket":  # 426 makes Codex fall back at once.
@@ -83,6 +92,8 @@ class Proxy:
         if COOKIE in named.get("cookie", ""):
             cleaned = ((name, without_session(value) if name == "cookie" else value) for name, value in headers)
             headers = [(name, value) for name, value in cleaned if value or name != "cookie"]
+        if self._access and self._access.required:
+            headers = [pair for pair in headers if not self._access.is_quoted_in(pair[1])]
         provider, path = self._router.route(scope["raw_path"].decode("latin-1"), named, dialect)
         content = body = await caller.read_body(named.get("content-length", ""))
         if not record:
@@ -100,12 +111,14 @@ class Proxy:
         await self._sender.send(call, caller)
 
 
-def _unauthorized(dialect: Dialect, path: str, headers: dict[str, str]) -> Answer:
+def _unauthorized(dialect: Dialect, path: str, query: str, headers: dict[str, str]) -> Answer:
     error = NoTokenError()
     if is_provider_path(path):
         return error_answer(dialect, 401, "token_required", str(error))
     if "text/html" in headers.get("accept", ""):
-        return ReadyAnswer(401, [("content-type", "text/html")], [_TO_SIGN_IN])
+        return ReadyAnswer(
+            401, [("content-type", "text/html")], [_TO_SIGN_IN.format(sign_in_url(path, query)).encode()]
+        )
     return json_answer(401, {"error": error.title, "message": str(error)})
 
 

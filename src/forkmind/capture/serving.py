@@ -47,8 +47,10 @@ def url_of(listener: socket.socket) -> str:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    cancelled = record.exc_info and record.exc_info[0] is asyncio.CancelledError
-    return not cancelled and not str(record.msg).startswith(_EXPECTED)
+    error = record.exc_info[1] if record.exc_info else None
+    if error and isinstance(cause := error.__cause__, ForkMindError):  # It was too late for an error reply.
+        record.msg, record.args, record.exc_info = "A reply was cut short. %s", (cause,), None
+    return not isinstance(error, asyncio.CancelledError) and not str(record.msg).startswith(_EXPECTED)
 
 
 class HttpServer(uvicorn.Server):

@@ -84,6 +84,10 @@ def start(
             f"  export ANTHROPIC_BASE_URL={base}"
         )
         _warn_off_loopback(settings.host)
+        if not is_loopback(settings.host):
+            terminal.note("In those URLs, other hosts use this machine's name or address, or one of allowed_hosts.")
+        elif settings.allowed_hosts and not settings.token:
+            terminal.note("Warning: whoever reaches it under allowed_hosts needs no token. Set FORKMIND_TOKEN.")
 
     with opened(settings) as database:
         serve(settings, database, announce, workers=workers)

@@ -23,8 +23,10 @@ from forkmind.settings import Settings, load_settings
 _ROOT = "none"  # As a parent header.
 
 
-def proxy_url(settings: Settings) -> str:
-    given = settings.env.get("FORKMIND_PROXY")
+def proxy_url(settings: Settings, base_url: str = "") -> str:
+    """A base URL that carries the user's token names a team's server."""
+    team, has_token, _ = f"{base_url}/".partition(f"/t/{settings.token}/")
+    given = settings.env.get("FORKMIND_PROXY") or (team if settings.token and has_token else None)
     return check_base_url(given, "FORKMIND_PROXY").removesuffix("/v1") if given else f"http://127.0.0.1:{settings.port}"
 
 
@@ -116,14 +118,14 @@ class Chained:
         self._chain: Chain = original._chain if original else Chain()
         settings = original._settings if original else load_settings(Path.cwd(), os.environ)
         self._settings: Settings = settings
+        given = str(options.get("base_url") or os.environ.get(self._url_variable) or "")
         if proxy:
             proxy = check_base_url(proxy, "`proxy`").removesuffix("/v1")
         else:
-            proxy = original._route.proxy if original else proxy_url(settings)
+            proxy = original._route.proxy if original else proxy_url(settings, given)
         self._token: str | None = token_for(settings, proxy)
         if options.get("provider"):
             raise InputError("A `provider` signs requests for its own host. Name one with `upstream` instead.")
-        given = str(options.get("base_url") or os.environ.get(self._url_variable) or "")
         at_proxy = bool(given) and same_server(check_base_url(given, "`base_url`"), proxy)
         if upstream:
             upstream = check_base_url(upstream, "`upstream`")

@@ -13,7 +13,6 @@ from forkmind.errors import ForkMindError, InputError
 from forkmind.history.models import Model
 from forkmind.history.spool import spooled
 from forkmind.providers.registry import Registry
-from forkmind.providers.urls import is_loopback
 from forkmind.server.capsules import add_capsule_routes
 from forkmind.server.checkpoints import add_checkpoint_routes
 from forkmind.server.dashboard import DemoStatus, add_dashboard_routes
@@ -65,8 +64,9 @@ def create_api(
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    schemas, app.state.shared = Schemas(), not is_loopback(settings.host)
+    schemas, app.state.shared = Schemas(), access.required
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health", **schemas.of(Health))
     def get_health(request: Request) -> Response:
         """Whether calls are being recorded."""

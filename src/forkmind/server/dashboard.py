@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from pathlib import Path
 
-from fastapi import FastAPI, Response
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import FileResponse, RedirectResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from forkmind.capture.access import BY_BASE_URL, sign_in_url
 from forkmind.capture.beacon import InFlight, calls_in_flight
+from forkmind.errors import DatabaseAwayError
 from forkmind.history import conversations
 from forkmind.history.conversations import Conversation, Tree
 from forkmind.history.models import Model, Page, Run
@@ -59,9 +62,10 @@ class _Assets(StaticFiles):
 async def _pulses(database: Database, stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
     last = None
     while not stopping():
-        pulse = await asyncio.to_thread(lambda: Pulse(newest_cursor(database), calls_in_flight(database.folder)))
-        if pulse != last:
-            yield b"retry: 1000\ndata: %s\n\n" % dumps(last := pulse)
+        with suppress(DatabaseAwayError):
+            pulse = await asyncio.to_thread(lambda: Pulse(newest_cursor(database), calls_in_flight(database.folder)))
+            if pulse != last:
+                yield b"retry: 1000\ndata: %s\n\n" % dumps(last := pulse)
         await asyncio.sleep(_POLL_S)
 
 
@@ -101,7 +105,9 @@ def add_dashboard_routes(
     def get_curl(ref: str) -> Response:
         return json_response(as_curl(database, ref))
 
-    def page() -> Response:
+    def page(request: Request) -> Response:
+        if request.scope.get(BY_BASE_URL):  # Its scripts would be asked for without the token.
+            return RedirectResponse(sign_in_url(request.scope["raw_path"].decode("latin-1"), request.url.query), 303)
         return FileResponse(_STATIC / "index.html", headers=_PAGE_HEADERS)
 
     for path in _PAGES:

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Depends, FastAPI, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
 
+from forkmind.errors import DatabaseAwayError
 from forkmind.history import listing, nodes, runs, search, stats, tags, verify
 from forkmind.history.listing import Where
 from forkmind.history.models import Hit, Model, Node, Page, Run, Stats, Summary, Tag, Verification
@@ -57,9 +59,10 @@ def _graph_chunks(database: Database) -> Iterator[bytes]:
 async def _events(database: Database, cursor: int, stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
     quiet_polls = 0
     while not stopping():
-        async for cursor, node in iterate_in_threadpool(nodes.arrivals(database, cursor)):  # noqa: B020
-            yield b"data: %s\nid: %d\n\n" % (dumps(node), cursor)
-            quiet_polls = 0
+        with suppress(DatabaseAwayError):  # It goes on from the cursor when that is back.
+            async for cursor, node in iterate_in_threadpool(nodes.arrivals(database, cursor)):  # noqa: B020
+                yield b"data: %s\nid: %d\n\n" % (dumps(node), cursor)
+                quiet_polls = 0
         quiet_polls += 1
         if quiet_polls % _KEEP_ALIVE_POLLS == 0:
             yield b": waiting\nid: %d\n\n" % cursor

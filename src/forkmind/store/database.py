@@ -76,7 +76,7 @@ def _postgres(url: str) -> _Engine:
         from forkmind.store.postgres import Postgres
     except ImportError as error:
         raise InputError(
-            "FORKMIND_DATABASE_URL needs psycopg. Install ForkMind with its extra, as in `pip install '.[postgres]'`."
+            "FORKMIND_DATABASE_URL needs psycopg. Install it with `pip install 'psycopg[binary]'`."
         ) from error
     return Postgres(url)
 

@@ -17,7 +17,8 @@ try:
     from forkmind.telemetry.spans import Stored, span_of
 except ImportError as error:
     raise InputError(
-        "OTLP export needs OpenTelemetry. Install ForkMind with its extra, as in `pip install '.[otel]'`."
+        "OTLP export needs OpenTelemetry. Install it with "
+        "`pip install opentelemetry-sdk opentelemetry-exporter-otlp-proto-http`."
     ) from error
 
 if TYPE_CHECKING:

@@ -24,6 +24,7 @@ def _named(connection: Connection, ref: str) -> Located | RunRecord:
         try:
             return find_run(connection, ref)
         except NotFoundError:
+            error.args = (f"{error} Nor is it a run, of those that `forkmind runs` lists.",)
             raise error from None
 
 
