@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from forkmind.capture.upgrades import DecliningProtocol
 
 
 class _JoiningTransport:
@@ -34,7 +34,7 @@ class _JoiningTransport:
             self.write(b"")
 
 
-class JoiningProtocol(HttpToolsProtocol):
+class JoiningProtocol(DecliningProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _JoiningTransport(transport))

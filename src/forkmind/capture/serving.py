@@ -18,8 +18,8 @@ from forkmind.errors import ForkMindError
 _Result = TypeVar("_Result")
 
 _BACKLOG = 2048
-# uvicorn's complaints about what the relay does on purpose: pass on a cut, refuse an upgrade, stop.
-_EXPECTED = ("ASGI callable returned without", "Unsupported upgrade", "No supported WebSocket", "Cancel ")
+# uvicorn's complaints about what the relay does on purpose: pass on a cut, and stop.
+_EXPECTED = ("ASGI callable returned without", "Cancel ")
 
 
 def listen(host: str, port: int) -> socket.socket:
