@@ -3,6 +3,7 @@ import pytest
 from forkmind.wire.responses import RESPONSES
 from tests.support import assistant, cases, system, user
 from tests.support.recording import Recorder
+from tests.support.sandbox import CHAT
 from tests.support.upstream import completion
 
 pytestmark = pytest.mark.both_engines
@@ -144,3 +145,39 @@ def test_a_conversation_that_opens_with_long_examples_still_chains(record):
     assert (first.parent_id, stranger.parent_id) == (None, None)
     unrecorded = [user("c"), assistant("unrecorded"), user("d")]
     assert record.chat(*examples, user("a"), assistant("OK"), *unrecorded).parent_id == first.node_id
+
+
+def test_a_paused_turn_is_continued_from_the_providers_own_tool_call(record):
+    history, ids = [user("look it up")], [None]
+    for number in range(3):
+        blocks = [{"type": "server_tool_use", "id": f"srv{number}", "name": "web_search", "input": {}}]
+        made = record.call("/messages", {"messages": history}, {"content": blocks, "stop_reason": "pause_turn"})
+        assert made.parent_id == ids[-1]
+        history, ids = [*history, assistant(blocks)], [*ids, made.node_id]
+
+
+def test_a_spoken_reply_is_followed_by_its_id(record):
+    message = {"role": "assistant", "content": None, "audio": {"id": "audio_1", "transcript": "Hello."}}
+    first = record.call(CHAT, {"messages": [user("hi")]}, {"choices": [{"message": message, "finish_reason": "stop"}]})
+    assert (
+        record.chat(user("hi"), {"role": "assistant", "audio": {"id": "audio_1"}}, user("go")).parent_id
+        == first.node_id
+    )
+
+
+@pytest.mark.parametrize("glue", ["", "\n", "\n\n"])
+def test_blocks_may_come_back_as_one_string(record, glue):
+    history, last = [], None
+    for texts in (["one", "two"], ["three", "four"], ["five"]):
+        made = record.chat(*history, user([{"type": "text", "text": text} for text in texts]))
+        assert made.parent_id == last
+        history, last = [*history, user(glue.join(texts)), assistant("OK")], made.node_id
+
+
+def test_a_retry_keeps_its_parent_though_another_conversation_had_the_same_reply(record):
+    history = [user("hi"), assistant("OK"), user("next")]
+    record.chat(user("hi"), temperature=0)
+    failed = record.chat(*history, temperature=0, status=429)
+    other = record.chat(user("hi"), temperature=1)
+    assert record.chat(*history, temperature=0).node_id == failed.node_id
+    assert record.chat(*history, temperature=1).parent_id == other.node_id

@@ -12,7 +12,7 @@ from forkmind.history.traces import Trail, key_of, roll, trace_of, with_media
 from forkmind.store import links
 from forkmind.store.database import Connection
 from forkmind.store.links import Candidate
-from forkmind.wire.neutral import Message, Part, Reply, State, calls_in
+from forkmind.wire.neutral import Message, Part, Reply, State, Text, calls_in
 
 _POSITION = itemgetter(0)
 _Keyed = TypeVar("_Keyed", tuple[int, int], tuple[int, int, int])
@@ -40,21 +40,37 @@ def keys_for(request: Request, reply: Reply, state: State) -> set[int]:
     return keys
 
 
+def _with_blocks_joined(request: Request) -> Iterator[int]:
+    """The history's key, should the client next send the newest texts of several blocks as one string."""
+    position, key, _ = request.trail.ends[-1] if request.trail.ends else (0, Trail().key, 0)
+    newest = request.history[position:]
+    if any(piece.trace.role == "user" and sum(isinstance(one, Text) for one in piece.parts) > 1 for piece in newest):
+        for glue in ("\n", "\n\n"):
+            traces = (trace_of(Message(piece.trace.role, _glued(piece.parts, glue))) for piece in newest)
+            yield roll(key, (atom for trace in traces for atom in trace.atoms))
+
+
+def _glued(parts: tuple[Part, ...], glue: str) -> tuple[Part, ...]:
+    texts = [part.text for part in parts if isinstance(part, Text)]
+    return (Text(glue.join(texts)), *(part for part in parts if not isinstance(part, Text)))
+
+
 def _keys_for_choice(request: Request, parts: tuple[Part, ...], state: State) -> Iterator[int]:
     trail = request.trail
     whole = trace_of(Message("assistant", parts))
     # A reply of several parts comes back as one message or, in Responses, as one message per part.
     apart = [trace_of(Message("assistant", (part,))) for part in parts] if len(parts) > 1 else [whole]
+    yield from (mark for trace in (whole, *apart) for mark in trace.marks)
     if not whole.atoms and (state != "complete" or trail.ends_in_reply):
         return  # Its key would be the request's own, and a retry would become its child.
     prefixes = {roll(trail.key, whole.atoms), roll(trail.key, (atom for trace in apart for atom in trace.atoms))}
+    prefixes.update(roll(key, whole.atoms) for key in _with_blocks_joined(request))
     if trail.ends_in_reply:  # The request began the answer, and the client will join the two.
         begun = [part for index in trail.last_reply for part in request.history[index].parts]
         prefixes.add(roll(trail.before_last_reply, trace_of(Message("assistant", (*begun, *parts))).atoms))
     yield from prefixes
     if trail.media:
         yield from (with_media(prefix, trail.media) for prefix in prefixes)
-    yield from (mark for trace in (whole, *apart) for mark in trace.marks)
     if any(call.id is None for call in calls_in(parts)):  # The client will make up ids of its own.
         yield key_of("unnamed", trail.key, *whole.tool_names)
 
@@ -174,7 +190,17 @@ class ParentFinder:
                 return Parent(found.node_id, found.attempt_id, "reply")
         # Images only break ties, because clients drop old ones.
         found = (self._best(with_media(key, media)) if media else None) or self._best(key) if position else None
+        if found and not found.sole and (retried := self._parent_of_failure(key)):
+            return retried
         return Parent(found.node_id, found.attempt_id, "prefix") if found else None
+
+    def _parent_of_failure(self, key: int) -> Parent | None:
+        """A retry stays where its failed attempt is, though another conversation has had the same reply since."""
+        if self._connection is None:
+            return None
+        ties = {self._request.key_under(tie[0]): tie for tie in links.newest_ties(self._connection, key, self._run_id)}
+        failed = links.unanswered(self._connection, ties)
+        return Parent(*ties[failed[0]], "prefix") if failed else None
 
     def _best(self, key: int) -> Candidate | None:
         setup, candidates = self._request.setup, self._unstored.candidates(key)

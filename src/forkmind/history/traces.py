@@ -9,9 +9,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from forkmind.wire.jsontext import as_object, as_text
 from forkmind.wire.neutral import (
     Media,
     Message,
+    Opaque,
     Part,
     Reference,
     Refusal,
@@ -69,6 +71,9 @@ def trace_of(message: Message) -> Trace:
             atoms.append(key_of("result", part.call_id, text_of(part.parts).strip()))
         elif isinstance(part, Reference):
             marks.append(key_of("item", part.item_id))
+    if message.role == "assistant":  # A provider's own tool call can be all that a reply holds.
+        ids = (as_text(as_object(part.value).get("id")) for part in message.parts if isinstance(part, Opaque))
+        marks += [key_of("block", block_id) for block_id in ids if block_id]
     media = sum(key_of(part.url) for part in _media_in(message.parts))
     if media and not atoms:
         atoms.append(key_of(message.role, ""))

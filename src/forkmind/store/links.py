@@ -1,13 +1,13 @@
 """The index that finds a request's parent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Connection
 
 from forkmind.store import schema
-from forkmind.store.direct import insert, is_sqlite, rows
+from forkmind.store.direct import insert, is_sqlite, rows, select_in
 
 # Bounds the work per call when a great many attempts gave the same reply to the same history.
 MAX_TIES = 1000
@@ -26,6 +26,15 @@ _NEWEST = """
     FROM links JOIN attempts ON attempts.seq = attempt_seq JOIN nodes ON nodes.seq = node_seq
     WHERE links.key = ? ORDER BY attempt_seq DESC LIMIT 1
 """
+_NEWEST_TIES = """
+    SELECT nodes.id, attempts.id
+    FROM (SELECT attempt_seq FROM links WHERE key = ? ORDER BY attempt_seq DESC LIMIT 32) AS ties
+    JOIN attempts ON attempts.seq = attempt_seq JOIN nodes ON nodes.seq = node_seq
+    WHERE coalesce(run_id, '') = ? ORDER BY attempt_seq
+"""
+_UNANSWERED = """
+    SELECT key FROM nodes
+    WHERE NOT EXISTS (SELECT 1 FROM attempts WHERE node_seq = nodes.seq AND state = 'complete') AND key IN"""
 _EARLIER = f"""
     SELECT id FROM links JOIN attempts ON attempts.seq = attempt_seq WHERE key = ? AND started_us < ?
     ORDER BY attempt_seq DESC LIMIT {MAX_TIES}
@@ -55,6 +64,16 @@ def best_candidate(connection: Connection, key: int, run_id: str | None, setup: 
     """Ties go to the same run, then the same setup, then the newest."""
     found = rows(connection, _BEST, [key, run_id, run_id or "", setup])
     return Candidate(*found[0]) if found else None
+
+
+def newest_ties(connection: Connection, key: int, run_id: str | None) -> list[tuple[str, str]]:
+    """A few of that run's nodes and attempts with this key, oldest first."""
+    return rows(connection, _NEWEST_TIES, [key, run_id or ""])
+
+
+def unanswered(connection: Connection, node_keys: Iterable[str]) -> list[str]:
+    """Those that are stored, without a complete attempt."""
+    return [key for (key,) in select_in(connection, _UNANSWERED, node_keys)]
 
 
 def attempts_with(connection: Connection, key: int, before_us: int) -> list[str]:

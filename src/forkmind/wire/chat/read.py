@@ -8,6 +8,7 @@ from forkmind.wire.neutral import (
     Message,
     Part,
     Reasoning,
+    Reference,
     Refusal,
     Reply,
     Text,
@@ -36,7 +37,8 @@ class ChatReader:
             return Message("user", tuple(read_content(item)))
         role = read_role(item.get("role"))
         if role == "assistant":
-            return Message(role, _assistant_parts(item))
+            heard = _audio_id(item)  # Spoken replies come back by their id alone.
+            return Message(role, _assistant_parts(item) or ((Reference(heard),) if heard else ()))
         content = tuple(read_content(item.get("content")))
         if role == "tool":
             return Message(role, (ToolResult(read_id(item.get("tool_call_id")), content),))
@@ -68,7 +70,12 @@ class ChatReader:
             model=as_text(response.get("model")) or None,
             finish_reason=finish_reason,
             error=error,
+            item_ids=tuple(filter(None, (_audio_id(as_object(choice.get("message"))) for choice in choices))),
         )
+
+
+def _audio_id(message: Json) -> str | None:
+    return read_id(as_object(message.get("audio")).get("id"))
 
 
 def _assistant_parts(message: Json) -> tuple[Part, ...]:
