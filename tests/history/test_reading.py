@@ -184,3 +184,14 @@ def test_open_takes_a_project_or_its_store(box, record, monkeypatch):
             assert isinstance(node := project.node("HEAD"), forkmind.Node) and node.id == made
     with pytest.raises(forkmind.InputError):
         forkmind.open(box.dir / "typo")
+
+
+@pytest.mark.both_engines
+def test_a_system_prompt_that_changes_is_found_where_its_text_began(box):
+    history, ids = [], []
+    with Recorder(box) as record:
+        for turn in range(3):
+            ids.append(record.chat(system(f"You are walrusbot. Time: {turn}"), *history, user("go")).node_id)
+            history += [user("go"), assistant("OK")]
+    found = [[hit.id for hit in box.open().search(text).items] for text in ("walrusbot", "time: 2")]
+    assert found == [ids[:1], ids[2:]]

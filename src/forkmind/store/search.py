@@ -29,6 +29,10 @@ _MENTIONS = f"""
     SELECT node_seq, place FROM mentions WHERE passage_id = ? AND node_seq < ?
     ORDER BY node_seq DESC LIMIT {_BATCH}
 """
+_ROOT_ABOVE = """
+    SELECT root.seq FROM nodes JOIN attempts ON node_seq = nodes.seq JOIN nodes AS root ON root.seq = root_seq
+    WHERE nodes.seq = ? AND nodes.parent_id IS NOT NULL AND root.parent_id IS NULL LIMIT 1
+"""
 
 
 class Passage(NamedTuple):
@@ -99,6 +103,11 @@ def find_passages(connection: Connection, query: str, newest_id: int) -> Iterato
             text = unpack(packed).decode()
             if needle in fold(text):
                 yield from (Passage(seq, place, text, True) for seq, place in _mentions(connection, passage_id))
+
+
+def root_above(connection: Connection, node_seq: int) -> int | None:
+    """None for a root, and where that is not stored."""
+    return next((seq for (seq,) in rows(connection, _ROOT_ABOVE, [node_seq])), None)
 
 
 def _mentions(connection: Connection, passage_id: int) -> Iterator[tuple[int, str]]:
