@@ -1,6 +1,8 @@
 import gzip
+import http.client
 import json
 import secrets
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,7 +12,7 @@ import zstandard
 
 from tests.support import assistant, cases, encode, eventually, user
 from tests.support.sandbox import CHAT, refusing_port
-from tests.support.upstream import DONE, SSE, Answer, answer_of, completion, delta
+from tests.support.upstream import DONE, SSE, Answer, answer_of, completion, delta, event
 
 WIRE = cases("wire")
 LIMIT = 64 << 20
@@ -224,3 +226,40 @@ def test_cost_counts_cached_tokens_and_unknown_is_not_zero(served):
     assert cost("gpt-4o-2024-08-06") == pytest.approx((1000 * 2.5 + 100 * 10) / 1e6)
     assert cost("gpt-4o-2024-08-06", cached=800) == pytest.approx((200 * 2.5 + 800 * 1.25 + 100 * 10) / 1e6)
     assert (cost("my-own-model"), cost("gpt-4o", cached=5000)) == (None, None)
+
+
+@pytest.mark.parametrize("size", [1, 1 << 20])
+@pytest.mark.parametrize("chunked", [False, True])
+def test_an_offer_of_http2_costs_no_body(served, size, chunked):
+    body = encode({"messages": [user("h2c")]})
+    head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\n"
+    framed = b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n" if chunked else b"Content-Length: %d\r\n\r\n%s"
+    request = head.encode() + b"HTTP2-Settings: AAMA\r\n" + framed % (len(body), body)
+    with socket.create_connection(("127.0.0.1", served.port), 30) as client:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for _ in range(2):
+            for at in range(0, len(request), size):
+                client.sendall(request[at : at + size])
+            with http.client.HTTPResponse(client) as response:
+                response.begin()
+                assert response.status == 200 and b"OK" in response.read()
+    assert [(seen.body, "http2-settings" in seen.headers) for seen in served.upstream.seen] == [(body, False)] * 2
+
+
+def test_a_status_that_http_lacks_is_a_502(served):
+    served.upstream.always(Answer([b"{}"], 600))
+    reply = served.chat(user("odd status"))
+    assert reply.status == 502 and b"answered 600" in reply.body
+
+
+def test_one_body_in_two_dialects_is_read_in_each(served):
+    body = {"model": "m", "max_tokens": 9, "messages": [user("twin")]}
+    [node] = {served.http("POST", f"/p/mock{path}", body).id for path in (CHAT, "/v1/messages")}
+    shown = [served.node(f"{node}@{number}") for number in (1, 2)]
+    assert [(one["dialect"], "twin" in one["turn"]["text"]) for one in shown] == [("chat", True), ("messages", True)]
+
+
+def test_streamed_token_ids_are_all_kept(served):
+    chunks = [event({"choices": [{"delta": {"content": "a"}, "token_ids": [n]}]}) for n in (1, 1, 2)]
+    served.upstream.always(Answer([*chunks, delta(finish="stop"), DONE], headers=SSE))
+    assert served.node(served.chat(user("ids"), stream=True).id)["response"]["choices"][0]["token_ids"] == [1, 1, 2]

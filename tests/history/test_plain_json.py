@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import json
+import os
 import sqlite3
 from contextlib import closing
 
@@ -170,3 +171,23 @@ def test_the_mirror_follows_calls_and_restores_a_lost_database(box):
         before = contents(project)
     (box.store / "history.db").unlink()
     assert contents(box.open()) == before
+
+
+def test_an_export_goes_through_a_link_and_into_a_pipe(box, full, tmp_path):
+    (link := tmp_path / "link.jsonl").symlink_to(real := tmp_path / "real.jsonl")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    box.cli("export", link)
+    with box.spawn("export", pipe):
+        assert pipe.read_bytes() == real.read_bytes() != b""
+    assert link.is_symlink() and pipe.is_fifo()
+
+
+def test_a_reply_that_is_too_deep_stays_text(box):
+    (box.store / "nodes").mkdir(parents=True)
+    node = {"id": "abc", "timestamp": "2026-01-01T00:00:00Z", "request": {}, "response": '{"a":' + "[" * 3000}
+    (box.store / "nodes/abc.json").write_text(json.dumps(node))
+    assert box.open().node("abc").response == node["response"]
+
+
+def test_a_store_that_is_not_there_is_not_verified(box):
+    assert "no history" in box.cli("verify", code=2).err

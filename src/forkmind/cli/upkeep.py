@@ -98,9 +98,12 @@ def import_(
 
 def verify(as_json: AsJson = False) -> None:
     """Read the whole store back and check it against its digests. Exits 1 on damage."""
+    from forkmind.history.opening import require_history
     from forkmind.history.verify import verify as check
 
     with opened() as database:
+        if not database.folder.is_dir():
+            require_history(database)
         found = check(database)
     if as_json:
         terminal.print_json(found)

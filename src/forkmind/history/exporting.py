@@ -158,13 +158,16 @@ def export_path(
     database: Database, target: Path, as_lines: bool | None = None, redactor: "Redactor | None" = None
 ) -> Transfer:
     require_history(database)
+    if target.exists() and not (target.is_file() or target.is_dir()) and as_lines is not False:  # A pipe or a device.
+        with target.open("wb") as stream:
+            return export_lines(database, stream, redactor)
     if as_lines is None:
         as_lines = target.suffix.lower() in (".jsonl", ".ndjson", ".json")
     if not as_lines:
         return export_folder(database, target, redactor)
     if target.is_file() and not _is_export(target):
         raise InputError(f"{target} exists and is not an export, so it is left as it is. Choose another name.")
-    with _writing(target) as stream:
+    with _writing(target.resolve()) as stream:
         return export_lines(database, stream, redactor)
 
 

@@ -12,6 +12,7 @@ from forkmind.history.requests import Request
 from forkmind.store.packing import Tape
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
+from forkmind.wire.dialects import dialect_at
 from forkmind.wire.replies import Ending, Outcome, read_outcome
 
 ParentRule = Literal["header", "previous_response_id", "conversation", "prefix", "reply", "previous", "origin"]
@@ -53,9 +54,13 @@ class Sending(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     notes: list[str] = []
     extra: dict[str, Any] = {}  # Fields of an imported file that have no place above.
 
+    def dialect(self, usual: Dialect) -> Dialect:
+        """One body can be a request in two dialects, and is then one node."""
+        return dialect_at(self.path) or usual
+
     def outcome(self, dialect: Dialect, body: bytes) -> Outcome:
         encoding = self.response_headers.get("content-encoding", "")
-        return read_outcome(dialect, body, self.status, self.ending, encoding)
+        return read_outcome(self.dialect(dialect), body, self.status, self.ending, encoding)
 
 
 class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):

@@ -9,6 +9,7 @@ from forkmind.store import graph
 from forkmind.store.database import Connection
 from forkmind.store.listing import attempt_number
 from forkmind.store.rows import AttemptRow, NodeRow, storable
+from forkmind.wire.dialects import dialect_named
 
 _REF = re.compile(r"([^~@]+)((?:~[0-9]{0,9})*)(?:@([0-9]{1,9}))?")
 
@@ -18,6 +19,13 @@ class Located(NamedTuple):
     attempts: list[AttemptRow]  # Oldest first.
     attempt: AttemptRow
 
+    def at(self, attempt: AttemptRow) -> "Located":
+        """With that attempt, and the node as read in its dialect."""
+        if len(self.attempts) == 1:
+            return self._replace(attempt=attempt)
+        dialect = decode_record(attempt.sending, Sending).dialect(dialect_named(self.node.dialect))
+        return Located(self.node._replace(dialect=dialect.name), self.attempts, attempt)
+
 
 def locate(connection: Connection, node: NodeRow, attempt_id: str | None = None) -> Located:
     """With the named attempt, else the newest complete one that is not a test's, else the newest."""
@@ -26,7 +34,7 @@ def locate(connection: Connection, node: NodeRow, attempt_id: str | None = None)
         raise NotFoundError("node", f"Node {node.id} has lost its attempts. Run `forkmind verify`.")
     named = next((row for row in attempts if row.id == attempt_id), None)
     answers = (row for row in reversed(attempts) if row.state == "complete" and not _is_test(row))
-    return Located(node, attempts, named or next(answers, attempts[-1]))
+    return Located(node, attempts, attempts[0]).at(named or next(answers, attempts[-1]))
 
 
 def _is_test(row: AttemptRow) -> bool:
@@ -53,7 +61,7 @@ def resolve(connection: Connection, ref: str) -> Located:
     if not 1 <= int(parts[3]) <= len(found.attempts):
         count = len(found.attempts)
         raise NotFoundError("attempt", f"Node {found.node.id} has no attempt {parts[3]}. Use @1 to @{count}.")
-    return found._replace(attempt=found.attempts[int(parts[3]) - 1])
+    return found.at(found.attempts[int(parts[3]) - 1])
 
 
 def node_named(connection: Connection, name: str) -> NodeRow:
@@ -122,5 +130,6 @@ def newest_leaf(connection: Connection, start: Located, *, pinned: bool = False)
                     options += [(rank, Located(node, attempts, row))] if continues or not pinned else []
         if not options:
             return start
-        start = max(options, key=lambda option: option[0])[1]
+        newest = max(options, key=lambda option: option[0])[1]
+        start = newest.at(newest.attempt)
         seen.add(start.node.seq)

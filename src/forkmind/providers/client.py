@@ -135,6 +135,11 @@ class UpstreamClient:
         except (aiohttp.ClientError, OSError, ValueError, InputError) as error:
             through = f" through the proxy {without_secrets(proxy)}" if proxy else ""
             raise UpstreamError(f"Could not reach {without_secrets(url)}{through}: {_explain(error)}") from error
+        if response.status >= 600:
+            response.close()
+            raise UpstreamError(
+                f"{without_secrets(url)} answered {response.status}, which is no HTTP status. Check it."
+            )
         return _HttpAnswer(response, caller_sent_token)
 
     async def close(self) -> None:

@@ -42,10 +42,10 @@ class Network:
             if not location:
                 continue
             try:
-                if source == "SSL_CERT_DIR" or Path(location).is_dir():
-                    context.load_verify_locations(capath=location)
+                if (path := Path(location).expanduser()).is_dir() or source == "SSL_CERT_DIR":
+                    context.load_verify_locations(capath=path)
                 else:
-                    context.load_verify_locations(Path(location).expanduser())
+                    context.load_verify_locations(path)
             except OSError as error:
                 raise InputError(
                     f"{source} names {location}, which is not a readable PEM bundle. Correct it or unset it."

@@ -183,6 +183,8 @@ def _remedy(cause: str) -> str:
         return "Another process is holding it; try again when that one has finished."
     if "malformed" in cause or "not a database" in cause:
         return "Restore it from a backup, or move it aside to start a new history."
+    if "readonly" in cause:
+        return "SQLite writes beside the file even to read it. Make the folder writable, or use a copy of it."
     if "fts5" in cause or "tokenizer" in cause:
         return "Use a Python whose SQLite is 3.34 or newer and has FTS5."
     return "Check the free space and the folder's permissions, or set FORKMIND_DIR to another folder."

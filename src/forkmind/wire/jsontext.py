@@ -77,7 +77,11 @@ def loads_or_text(text: bytes) -> Any:
 def loads_leniently(text: bytes) -> Any:
     """Reads a reply as Python clients do: broken UTF-8 is replaced, and NaN and the infinities are null."""
     value = loads_or_text(text)
-    if isinstance(value, str) and value.lstrip().startswith("{") and not _too_deep(text, MAX_DEPTH):
+    if (
+        isinstance(value, str)
+        and value.lstrip().startswith("{")
+        and not _too_deep(value.encode(errors="replace"), MAX_DEPTH)
+    ):
         with suppress(ValueError):
             return json.loads(value, parse_constant=lambda name: None, strict=False)
     return value

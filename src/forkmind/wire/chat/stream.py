@@ -64,7 +64,7 @@ class _Choice:
 
     def add(self, update: Json, delta: Json) -> None:
         for name, value in update.items():
-            if name == "logprobs":
+            if name in ("logprobs", "token_ids"):
                 _merge(self.fields, {name: value})
             elif name == "message":  # A few servers stream the finished message instead of deltas.
                 self._whole_message = as_object(value) or self._whole_message
