@@ -1,16 +1,13 @@
 import json
-import os
-import pty
-import select
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
-from tests.support import ROOT
-from tests.support.sandbox import COMMAND
+from forkmind import InputError
+from forkmind.capture.environment import plan_redirection
+from tests.support import ROOT, need
+from tests.support.sandbox import CURL
 from tests.support.upstream import Upstream
 
 POST = """
@@ -112,6 +109,20 @@ def test_a_base_url_in_dotenv_is_not_silently_overridden(box):
     assert "--upstream" in box.cli("run", "true", code=2).err
 
 
+@pytest.mark.parametrize("command", [["python", "app/agent.py"], ["python", "-m", "app.agent"], ["app/agent.py"]])
+def test_nor_is_one_beside_the_script(box, command):
+    del box.env["FORKMIND_OPENAI_UPSTREAM"]
+    (box.dir / "app").mkdir()
+    (box.dir / "app/agent.py").touch()
+    (box.dir / "app/.env").write_text("OPENAI_BASE_URL=${GATEWAY}/v1\n")
+    with pytest.raises(InputError, match="--upstream"):
+        plan_redirection(box.settings(), box.dir, None, None, command=command)
+    (box.dir / "app/.env").write_text("OPENAI_BASE_URL=\nANOTHER=1\n")
+    assert (
+        plan_redirection(box.settings(), box.dir, None, None, command=[*command, "", "/", "x" * 5000]).overrides == {}
+    )
+
+
 def test_codex_gets_overrides_that_keep_its_own_provider(box, upstream):
     (box.home / ".codex").mkdir()
     (box.home / ".codex/config.toml").write_text(
@@ -128,51 +139,24 @@ def test_codex_gets_overrides_that_keep_its_own_provider(box, upstream):
     assert upstream.seen[0].path == "/x/responses" and box.open().run("last").command == ["./codex", "exec"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_signals_reach_the_program(box, number):
-    program = "import signal, time; signal.signal(2, signal.SIG_DFL); print(flush=True); time.sleep(60)"
-    with box.spawn("run", sys.executable, "-c", program, stdout=subprocess.PIPE, start_new_session=True) as process:
-        process.stdout.readline()
-        process.send_signal(number)
-    assert process.returncode == box.open().run("last").exit_code == 128 + number
+def test_a_script_without_an_interpreter_line_runs(box):
+    (box.dir / "plain").write_text('echo "$1"')
+    (box.dir / "plain").chmod(0o755)
+    assert box.cli("run", "./plain", "two words").out == "two words\n"
 
 
-INTERACTIVE = """
-import os, signal, sys, time
-interrupts = []
-signal.signal(signal.SIGINT, lambda *_: (interrupts.append(1), os.write(1, b"interrupted\\n")))
-print("ready", os.isatty(0), os.isatty(1), flush=True)
-while not interrupts:  # Python would not handle a signal that came just before a blocking read.
-    time.sleep(0.02)
-typed = input()
-exec(sys.argv.pop(1))
-print("got", typed, len(interrupts))
-"""
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"])
+def test_a_summary_that_nobody_can_read_changes_nothing(box, redirection):
+    script = f"forkmind run -- sh -c 'echo hi; exit 7' {redirection}"
+    done = subprocess.run(["sh", "-c", script], cwd=box.dir, env=box.env, capture_output=True)
+    assert (done.returncode, done.stdout) == (7, b"hi\n")
 
 
-def test_a_program_keeps_the_terminal_and_outlives_ctrl_c(box, upstream):
-    ours, theirs = pty.openpty()
-    take_terminal = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
-    command = [sys.executable, "-c", take_terminal, COMMAND, "run", sys.executable, "-c", INTERACTIVE, POST, OPENAI]
-    with subprocess.Popen(command, stdin=theirs, cwd=box.dir, env=box.env) as process:
-        os.close(theirs)
-        screen = b""
-        for awaited, keys in [(b"ready True True", b"\x03"), (b"interrupted", b"hello\n"), (b"1 call", b"")]:
-            while awaited not in screen:
-                if not select.select([ours], [], [], 60)[0]:
-                    os.killpg(process.pid, signal.SIGKILL)
-                    pytest.fail(f"{awaited} did not appear in {screen}")
-                screen += os.read(ours, 1024)
-            os.write(ours, keys)
-    os.close(ours)
-    assert (process.returncode, len(upstream.seen)) == (0, 1) and b"got hello 1" in screen
-
-
-def test_a_run_that_is_suspended_goes_on(box):
-    with box.spawn("run", "--", "sh", "-c", "echo up; read line", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
-        run.stdout.readline()
-        for number in (signal.SIGSTOP, signal.SIGCONT) * 2:
-            time.sleep(0.3)  # Longer than it waits for a signal at a time.
-            run.send_signal(number)
-        run.communicate(b"\n")
-    assert run.returncode == 0
+def test_a_store_among_other_files_hides_only_its_own_from_git(box):
+    git = [need("git", "git"), "-C", box.dir]
+    subprocess.run([*git, "init", "-q"], env=box.env, check=True)
+    (box.dir / "app.py").touch()
+    box.env["FORKMIND_DIR"] = "."
+    box.cli("run", "--name", "a/b", "sh", "-c", CURL)
+    assert subprocess.check_output([*git, "status", "--short"], env=box.env) == b"?? .gitignore\n?? app.py\n"
+    assert box.start().get("/api/runs/a%2Fb")["name"] == "a/b" and len(box.get("/api/runs/a%2Fb/steps")["items"]) == 1

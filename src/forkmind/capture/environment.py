@@ -1,13 +1,12 @@
 """Pointing a program's SDKs at a private proxy, without changing where its calls end up."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from forkmind.capture.dotenv import refuse_to_bypass_dotenv
 from forkmind.errors import InputError
-from forkmind.files import read_text
 from forkmind.providers.registry import BUILT_IN, Provider, Registry, override_variable
 from forkmind.providers.urls import is_loopback, origin
 from forkmind.settings import Settings
@@ -72,7 +71,13 @@ def keys_in(env: Mapping[str, str]) -> set[str]:
 
 
 def plan_redirection(
-    settings: Settings, cwd: Path, provider: str | None, upstream: str | None, *, offline: bool = False
+    settings: Settings,
+    cwd: Path,
+    provider: str | None,
+    upstream: str | None,
+    *,
+    command: Sequence[str] = (),
+    offline: bool = False,
 ) -> Redirection:
     if provider is not None and upstream is not None:
         raise InputError("--provider and --upstream both say where calls go. Give one of them.")
@@ -91,7 +96,7 @@ def plan_redirection(
         else:
             _keep_base_urls(plan, settings, registry, sdk, given)
             if not (offline or given or env.get(override_variable(sdk.provider))):
-                _refuse_to_bypass_dotenv(cwd, sdk, registry.named(sdk.provider))
+                refuse_to_bypass_dotenv(cwd, command, sdk.url_variables, registry.named(sdk.provider))
     if provider is not None or upstream is not None:
         plan.chosen = plan.overrides["openai"]
     if env.get(_AZURE):
@@ -137,19 +142,3 @@ def _swap_keys(plan: Redirection, sdk: _Sdk, chosen: Provider) -> None:
     note = f"{chosen.key_env} is not set, so {chosen.name} gets no key from the environment."
     if not key and chosen.key_env and chosen.parts.scheme == "https" and note not in plan.notes:
         plan.notes.append(note)
-
-
-def _refuse_to_bypass_dotenv(cwd: Path, sdk: _Sdk, default: Provider) -> None:
-    """dotenv libraries leave a set variable alone, so the file's key would go to the default provider."""
-    try:
-        path = next(folder / ".env" for folder in (cwd, *cwd.parents) if (folder / ".env").is_file())
-        text = read_text(path)
-    except (StopIteration, InputError, OSError):
-        return
-    pattern = rf"^\s*(?:export\s+)?({'|'.join(sdk.url_variables)})\s*=\s*[\"']?(https?://[^\s\"']+)"
-    for name, url in re.findall(pattern, text, re.MULTILINE):
-        if not url.startswith(default.url):
-            raise InputError(
-                f"{path} sets {name}, but the program would not see it under `forkmind run`, and its key would "
-                f"go to {default.upstream}. Export {name}, or say where calls go with --upstream or --provider."
-            )

@@ -8,8 +8,11 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
+from forkmind.capture.witness import Witness, can_witness
 from forkmind.errors import ForkMindError
 
 _NAMES = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
@@ -42,12 +45,13 @@ def run_process(
 ) -> int:
     """The exit code, or 128 plus the signal that ended the program."""
     child: subprocess.Popen[bytes] | None = None
-    early: list[int] = []
+    received: list[int] = []
+    watched = can_witness()
 
     def forward(number: int, _: object) -> None:
-        if child is None:
-            early.append(number)
-        elif not (number in _FROM_KEYBOARD and _owns_terminal()):  # The terminal told the child too.
+        if child is None or watched:
+            received.append(number)
+        elif not (number in _FROM_KEYBOARD and owns_terminal()):  # The terminal told the child too.
             child.send_signal(number)
 
     on_main_thread = threading.current_thread() is threading.main_thread()
@@ -55,15 +59,12 @@ def run_process(
     handled = [n for n in _FORWARDED if on_main_thread and signal.getsignal(n) != signal.SIG_IGN]
     before = {number: signal.signal(number, forward) for number in handled}
     try:
-        try:
-            child = subprocess.Popen(command, env=env, cwd=cwd, close_fds=False, stdout=2 if stdout_to_stderr else None)
-        except OSError as error:
-            raise CannotRunError(command[0], error) from error
+        child = _start(command, env=env, cwd=cwd, close_fds=False, stdout=2 if stdout_to_stderr else None)
         on_start(child.pid)
-        for number in early:
+        if handled and watched:
+            _watch(child, handled, received)
+        for number in received:
             child.send_signal(number)
-        if handled and sys.platform == "linux":
-            _forward_unless_from_terminal(child, handled)
         code = child.wait()
     finally:
         for number, handler in before.items():
@@ -71,21 +72,44 @@ def run_process(
     return 128 - code if code < 0 else code
 
 
-def _forward_unless_from_terminal(child: "subprocess.Popen[bytes]", numbers: list[int]) -> None:
-    """Linux says who sent a signal, so `kill -INT` is told apart from Ctrl-C."""
-    waited = {*numbers, signal.SIGCHLD}
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, waited)
+def _start(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     try:
-        while child.poll() is None:
-            sent = signal.sigtimedwait(waited, 0.2)
-            # After a stop that outlasts the timeout, some Pythons return uninitialised memory and not None.
-            if sent and sent.si_signo in numbers and (sent.si_code <= 0 or sent.si_signo not in _FROM_KEYBOARD):
-                child.send_signal(sent.si_signo)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        try:
+            return subprocess.Popen(command, **options)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC or sys.platform == "win32":
+                raise
+        return subprocess.Popen(["/bin/sh", "-c", 'exec "$@"', "sh", *command], **options)  # A script without `#!`.
+    except OSError as error:
+        raise CannotRunError(command[0], error) from error
 
 
-def _owns_terminal() -> bool:
+def _watch(child: "subprocess.Popen[bytes]", numbers: list[int], received: list[int]) -> None:
+    """Until it ends, passes on what it did not get itself. `received` has the signals that another thread took."""
+    waited = {*numbers, signal.SIGCHLD}
+    with closing(Witness(numbers)) as witness:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, waited)
+        try:
+            while child.poll() is None:
+                while received:
+                    number = received.pop(0)
+                    if not (witness.went_to_group(number) and _is_in_our_group(child)):
+                        child.send_signal(number)
+                with suppress(ChildProcessError):
+                    if os.waitid(os.P_PID, child.pid, os.WSTOPPED | os.WNOHANG) and owns_terminal():
+                        os.kill(os.getpid(), signal.SIGTSTP)  # It suspended itself, and the shell waits for us.
+                sent = signal.sigtimedwait(waited, 0.2)
+                # After a stop that outlasts the timeout, some Pythons return uninitialised memory and not None.
+                received += [sent.si_signo] if sent and sent.si_signo in numbers else []
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _is_in_our_group(child: "subprocess.Popen[bytes]") -> bool:
+    return child.returncode is None and os.getpgid(child.pid) == os.getpgrp()
+
+
+def owns_terminal() -> bool:
     if sys.platform == "win32":
         return True
     try:

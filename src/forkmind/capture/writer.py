@@ -97,7 +97,7 @@ class Writer:
                 self._catch_up(everything=closing)
             idle = closing or time.monotonic() >= self._busy_until
             indexing = idle and not self._behind and self._index_more()
-        if missing := len(self._backlog) + self.health.lost:
+        if missing := sum(isinstance(record, Recording) for record, _ in self._backlog) + self.health.lost:
             log.error("%d calls were relayed but are NOT recorded. %s", missing, self.health.problem or "")
 
     def _take(self, patience_s: float) -> list[Job | None]:

@@ -89,7 +89,7 @@ def run(
                 f"`forkmind live rm {name}` removes it all."
             ]
         )
-    raise Exit(code)
+    terminal.exit_as_program(code)
 
 
 def supervise() -> None:

@@ -8,7 +8,7 @@ import webbrowser
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from forkmind.cli import terminal
 from forkmind.cli.options import current_settings, opened
@@ -33,7 +33,7 @@ def run(
     from forkmind.snapshots.running import record_branching_program
 
     settings, cwd = current_settings(), Path.cwd()
-    plan = plan_redirection(settings, cwd, provider, upstream)
+    plan = plan_redirection(settings, cwd, provider, upstream, command=command)
     with opened(settings, to_record=True) as database:
         record, results = record_branching_program(settings, database, command, cwd, plan, name)
         terminal.notes(f"a fan-out's results are in {folder}" for folder in results)
@@ -41,7 +41,7 @@ def run(
             terminal.note(summary(get_run(database, record.id)))
         except ForkMindError:
             terminal.note("forkmind: this run is not in the store yet. Run `forkmind doctor`.")
-    raise Exit(record.exit_code or 0)
+    terminal.exit_as_program(record.exit_code or 0)
 
 
 def summary(run: "Run") -> str:

@@ -1,14 +1,17 @@
 """Writing to the terminal. Recorded text is never markup there, and never an escape sequence."""
 
+import os
 import re
+import signal
 import sys
 from collections.abc import Iterable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+from typer import Exit
 
 if TYPE_CHECKING:
     from forkmind.history.models import Page, Totals
@@ -38,7 +41,24 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+    """One that nobody can read is no failure."""
+    if sys.stderr is None:
+        return
+    try:
+        print(printable(text), file=sys.stderr)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Or the flush at exit would fail too.
+
+
+def exit_as_program(code: int) -> NoReturn:
+    """A shell goes on with its loop or script after Ctrl-C, unless the command dies of the signal."""
+    from forkmind.capture.process import owns_terminal
+
+    if code == 128 + signal.SIGINT and sys.platform != "win32" and owns_terminal():
+        sys.stdout.flush()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+    raise Exit(code)
 
 
 def notes(texts: Iterable[str]) -> None:

@@ -111,15 +111,15 @@ def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, stopp
         """Runs, newest first."""
         return json_response(runs.list_runs(database, limit, cursor))
 
-    @app.get("/api/runs/{run}", **schemas.of(Run))
-    def get_run(run: str) -> Response:
-        """The run with this name, id or id prefix, or `last`."""
-        return json_response(runs.get_run(database, run))
-
-    @app.get("/api/runs/{run}/steps", **schemas.of(Page[Summary]))
+    @app.get("/api/runs/{run:path}/steps", **schemas.of(Page[Summary]))
     def list_steps(run: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
         """Every attempt of a run, newest first."""
         return json_response(listing.log(database, Where(run), limit, cursor, steps=True))
+
+    @app.get("/api/runs/{run:path}", **schemas.of(Run))
+    def get_run(run: str) -> Response:
+        """The run with this name, id or id prefix, or `last`."""
+        return json_response(runs.get_run(database, run))
 
     @app.get("/api/tags", **schemas.of(Page[Tag]))
     def list_tags(limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:

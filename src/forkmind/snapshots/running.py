@@ -88,7 +88,7 @@ def supervise(settings: Settings, database: Database, cwd: Path, front: IO[str],
     """The process behind `live run`. It stays while there are snapshots, and ends everything if its front is killed."""
     asked = json.loads(front.readline())
     try:
-        plan = plan_redirection(settings, cwd, asked["provider"], asked["upstream"])
+        plan = plan_redirection(settings, cwd, asked["provider"], asked["upstream"], command=asked["command"])
         program = prepare_program(settings, asked["command"], cwd, plan, asked["name"])
         workspace = asked["workspace"] and workspace_at(cwd / asked["workspace"])
     except ForkMindError as error:

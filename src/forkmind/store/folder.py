@@ -7,6 +7,7 @@ from pathlib import Path
 
 from forkmind.errors import InputError, StoreError
 from forkmind.files import read_text, write_atomically
+from forkmind.settings import STORE_NAME
 
 FORMAT_VERSION = 1
 IN_FLIGHT = "in-flight"  # Its files quote prompts, and their owners write them anew while they live.
@@ -20,6 +21,11 @@ _GITIGNORE = b"""\
 !/trajectories/
 !/recordings/
 """
+# For a folder that holds other things too, which `/*` would hide from git.
+_OWN_ENTRIES = (
+    *("history.db*", "store.json", "spool/", f"{IN_FLIGHT}/", "nodes/", "runs/", "live/", "results/"),
+    *("contexts/", "contexts.lock", "tombstones.json", "replicas.json"),
+)
 
 
 def newer_version(what: object) -> StoreError:
@@ -57,6 +63,9 @@ def create_folder(folder: Path) -> None:
     """Add what is missing. Files that exist, npm ForkMind's among them, stay as they are."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     identity = json.dumps({"formatVersion": FORMAT_VERSION, "id": secrets.token_hex(16)}, indent=2)
-    for name, content in (("store.json", f"{identity}\n".encode()), (".gitignore", _GITIGNORE)):
-        if not (folder / name).exists():
-            write_atomically(folder / name, content, replace=False)
+    if not (folder / ".gitignore").exists():
+        is_ours = folder.name == STORE_NAME or not any(folder.iterdir())
+        ignored = _GITIGNORE if is_ours else "".join(f"/{entry}\n" for entry in _OWN_ENTRIES).encode()
+        write_atomically(folder / ".gitignore", ignored, replace=False)
+    if not (folder / "store.json").exists():
+        write_atomically(folder / "store.json", f"{identity}\n".encode(), replace=False)

@@ -107,7 +107,9 @@ def plan_rerun(
     if options.offline:
         plan = plan_redirection(settings, cwd, None, None, offline=True)
     else:
-        plan = plan_redirection(settings, cwd, *(route if any(route) else (recorded.provider, recorded.upstream)))
+        plan = plan_redirection(
+            settings, cwd, *(route if any(route) else (recorded.provider, recorded.upstream)), command=command
+        )
     if options.key:
         plan.give_key(options.key)
     elif plan.chosen and options.edit.upstream:
