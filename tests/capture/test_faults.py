@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.support import assistant, encode, eventually, has_ended, user
-from tests.support.sandbox import CHAT, Sandbox, refusing_port
+from tests.support.sandbox import CHAT, CURL, Sandbox, refusing_port
 from tests.support.upstream import DONE, SSE, Answer, delta
 
 
@@ -138,6 +138,7 @@ def test_calls_succeed_where_no_store_can_be_made(box):
     assert not box.get("/health")["ok"]
     box.stop()
     assert "NOT recorded" in box.log
+    assert "NOT recorded: 1." in box.cli("run", "sh", "-c", CURL).err
 
 
 def test_stopping_records_a_stream_in_flight(box, upstream):

@@ -108,3 +108,9 @@ def test_https_proxy_no_proxy_and_ca_bundles_are_honoured(box, secure, variable,
         box.env["HTTPS_PROXY"] = f"http://127.0.0.1:{proxy.server_address[1]}"
         assert box.start().chat(user("a")).status == 200
     assert asked == ([] if bypass else [[b"CONNECT", b"127.0.0.1:%d" % secure.server_port]])
+
+
+def test_a_folder_of_authorities_may_be_in_the_home(box):
+    (box.home / "certs").mkdir()
+    box.configure_user('ca_bundle = "~/certs"')
+    assert "PEM" not in box.cli("doctor").out

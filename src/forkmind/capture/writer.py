@@ -98,7 +98,7 @@ class Writer:
             idle = closing or time.monotonic() >= self._busy_until
             indexing = idle and not self._behind and self._index_more()
         if missing := sum(isinstance(record, Recording) for record, _ in self._backlog) + self.health.lost:
-            log.error("%d calls were relayed but are NOT recorded. %s", missing, self.health.problem or "")
+            log.error("Calls that were relayed but are NOT recorded: %d. %s", missing, self.health.problem or "")
 
     def _take(self, patience_s: float) -> list[Job | None]:
         try:
