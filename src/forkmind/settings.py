@@ -21,8 +21,6 @@ STORE_NAME = ".forkmind"
 SHORTEST_SECRET = 8
 
 _SECRET_WORD = r"(?:(?:api|access|account|private|secret)[-_]?keys?|token|secret|passw(?:or)?d|passphrase)"
-_SECRET = re.compile(rf"(?:{_SECRET_WORD}|_pass)$", re.IGNORECASE)
-_SECRET_OR_PATH = re.compile(rf"(?:^|_)(?:key|{_SECRET_WORD})(?:_|$)", re.IGNORECASE)  # As SSH_KEY and TOKEN_FILE.
 
 
 @dataclass(frozen=True)
@@ -56,12 +54,8 @@ class Settings:
     def secrets(self) -> dict[str, str]:
         """The values in the environment that are keys, tokens or passwords, each with its variable."""
         keys = {provider.key_env for provider in self.providers.values()}
-        return {
-            value: name
-            for name, value in self.env.items()
-            if len(value) >= SHORTEST_SECRET
-            and (name in keys or _SECRET.search(name) or (_SECRET_OR_PATH.search(name) and not value.startswith("/")))
-        }
+        long = {name: value for name, value in self.env.items() if len(value) >= SHORTEST_SECRET}
+        return {value: name for name, value in long.items() if name in keys or _is_secret(name, value)}
 
     @property
     def token_file(self) -> Path:
@@ -71,6 +65,15 @@ class Settings:
     def key_dir(self) -> Path:
         home = Path(self.env.get("HOME") or Path.home())
         return Path(self.env.get("FORKMIND_KEY_DIR") or home / ".forkmind-keys").expanduser().absolute()
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if re.search(rf"(?i)(?:{_SECRET_WORD}|_pass)$", name):
+        return True
+    if value.startswith("/"):  # As TOKEN_FILE and SSH_KEY are.
+        return False
+    is_words = re.fullmatch(r"[A-Za-z_.-]{,19}", value)  # As SORT_KEY is.
+    return bool(re.search(rf"(?i)(?:^|_)(?:{_SECRET_WORD}{'' if is_words else '|key'})(?:_|$)", name))
 
 
 def find_store(cwd: Path, env: Mapping[str, str]) -> Path:

@@ -257,9 +257,19 @@ def test_one_body_in_two_dialects_is_read_in_each(served):
     [node] = {served.http("POST", f"/p/mock{path}", body).id for path in (CHAT, "/v1/messages")}
     shown = [served.node(f"{node}@{number}") for number in (1, 2)]
     assert [(one["dialect"], "twin" in one["turn"]["text"]) for one in shown] == [("chat", True), ("messages", True)]
+    served.open().remove(f"{node}@1")
+    assert served.node(node)["dialect"] == "messages"
 
 
 def test_streamed_token_ids_are_all_kept(served):
     chunks = [event({"choices": [{"delta": {"content": "a"}, "token_ids": [n]}]}) for n in (1, 1, 2)]
     served.upstream.always(Answer([*chunks, delta(finish="stop"), DONE], headers=SSE))
     assert served.node(served.chat(user("ids"), stream=True).id)["response"]["choices"][0]["token_ids"] == [1, 1, 2]
+
+
+@pytest.mark.parametrize(("version", "connection"), [("1.0", "upgrade"), ("1.1", "close, upgrade")])
+def test_an_offer_of_http2_on_a_connection_that_closes(served, version, connection):
+    head = f"POST {CHAT} HTTP/{version}\r\nHost: localhost\r\nConnection: {connection}\r\nUpgrade: h2c\r\n"
+    with socket.create_connection(("127.0.0.1", served.port), 30) as client, client.makefile("rb") as reply:
+        client.sendall(f"{head}Content-Length: 2\r\n\r\n{{}}".encode())
+        assert b" 200 " in reply.read() and served.upstream.seen[0].body == b"{}"

@@ -109,7 +109,10 @@ def test_a_base_url_in_dotenv_is_not_silently_overridden(box):
     assert "--upstream" in box.cli("run", "true", code=2).err
 
 
-@pytest.mark.parametrize("command", [["python", "app/agent.py"], ["python", "-m", "app.agent"], ["app/agent.py"]])
+@pytest.mark.parametrize(
+    "command",
+    [["python", "app/agent.py"], ["python", "-m", "app.agent"], ["app/agent.py"], ["sh", "-c", "python app/agent.py"]],
+)
 def test_nor_is_one_beside_the_script(box, command):
     del box.env["FORKMIND_OPENAI_UPSTREAM"]
     (box.dir / "app").mkdir()
@@ -117,6 +120,7 @@ def test_nor_is_one_beside_the_script(box, command):
     (box.dir / "app/.env").write_text("OPENAI_BASE_URL=${GATEWAY}/v1\n")
     with pytest.raises(InputError, match="--upstream"):
         plan_redirection(box.settings(), box.dir, None, None, command=command)
+    assert plan_redirection(box.settings(), box.dir, None, None, command=["python", "a.py", "app/.env"]).overrides == {}
     (box.dir / "app/.env").write_text("OPENAI_BASE_URL=\nANOTHER=1\n")
     assert (
         plan_redirection(box.settings(), box.dir, None, None, command=[*command, "", "/", "x" * 5000]).overrides == {}

@@ -1,17 +1,20 @@
 import os
 import pty
 import select
+import shlex
 import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import psutil
 import pytest
 
+from forkmind.capture.witness import Witness
 from tests.capture.test_run import OPENAI, POST
-from tests.support import eventually, need
-from tests.support.sandbox import COMMAND
+from tests.support import need
+from tests.support.sandbox import COMMAND, CURL
 
 SLEEPER = 'import signal, time; signal.signal(2, signal.SIG_DFL); print("asleep", flush=True); time.sleep(60)'
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux says enough about a signal")
@@ -78,6 +81,18 @@ def test_a_program_that_suspends_itself_gives_the_shell_back(box):
     assert b"back with %d" % (128 + signal.SIGTSTP) in screen
 
 
+def test_at_a_terminal_an_exit_code_of_130_stays_one(box):
+    assert at_a_terminal(box, [COMMAND, "run", "sh", "-c", "exit 130"], (b"no LLM call", b""))[0] == 130
+
+
+def test_a_program_that_is_paused_from_outside_keeps_its_proxy(box):
+    program = shlex.quote(f"(while sleep 0.7 && kill -CONT $$; do :; done) 2>/dev/null & kill -STOP $$; {CURL} -m 30")
+    _, screen = at_a_terminal(
+        box, [need("bash", "bash"), "-mc", f"forkmind run sh -c {program}; echo the end"], (b"the end", b"")
+    )
+    assert b"1 call" in screen and b"Stopped" not in screen
+
+
 COUNTER = """
 import signal
 signal.pthread_sigmask(signal.SIG_BLOCK, waited := {signal.SIGUSR1, signal.SIGTERM})
@@ -92,7 +107,6 @@ def test_a_signal_to_the_group_arrives_once(box):
     with box.spawn("run", sys.executable, "-c", COUNTER, stdout=subprocess.PIPE, start_new_session=True) as process:
         process.stdout.readline()
         run = psutil.Process(process.pid)
-        eventually(lambda: len(run.children()) == 2)  # With the witness.
         run.suspend()  # So that a copy could not merge with the first.
         os.killpg(process.pid, signal.SIGUSR1)
         first = process.stdout.readline()
@@ -109,3 +123,13 @@ def test_a_run_that_is_suspended_goes_on(box):
             run.send_signal(number)
         run.communicate(b"\n")
     assert run.returncode == 0
+
+
+@on_linux
+def test_a_signal_to_the_witness_alone_is_forgotten():
+    with closing(Witness([signal.SIGUSR1])) as witness:
+        for waits, expected in ((0, True), (2, False)):
+            witness._idle.send_signal(signal.SIGUSR1)
+            for _ in range(waits):
+                witness.nothing_came()
+            assert witness.went_to_group(signal.SIGUSR1) is expected

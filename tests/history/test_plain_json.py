@@ -178,7 +178,7 @@ def test_an_export_goes_through_a_link_and_into_a_pipe(box, full, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     box.cli("export", link)
     with box.spawn("export", pipe):
-        assert pipe.read_bytes() == real.read_bytes() != b""
+        assert pipe.read_bytes() == real.read_bytes() == box.cli("export", "/dev/stdout").stdout != b""
     assert link.is_symlink() and pipe.is_fifo()
 
 

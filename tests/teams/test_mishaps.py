@@ -77,6 +77,7 @@ def test_a_backup_has_a_result_whatever_its_files_are_called(box, project, retri
         ("Cookie: %s\r\nHost: a", 'sid=abc123; theme="dark"; csrf=0f0f'),
         ("curl -H 'Set-Cookie: %s' x", "sid=abc123; Path=/"),
         (r"{\"cookie\": \"%s\"}", "sid=abc123"),
+        ("curl -b '%s' x", "sid=abc123"),
         ("curl --cookie '%s' x", "sid=abc123"),
         ("https://forkmind.internal/t/%s", "0f" * 24),
         ("%s", "-----BEGIN PGP PRIVATE KEY BLOCK-----\nabc\n-----END PGP PRIVATE KEY BLOCK-----"),
@@ -110,7 +111,14 @@ def test_ordinary_text_is_left_alone(text):
 def test_a_secret_is_known_by_its_field_or_flag():
     def fields(secret, pin, logprobs):
         command = ["agent", "--api-key", secret, "--model", "a-long-name"]
-        return {"token": secret, "api_keys": [secret], "password": pin, "command": command, "logprobs": logprobs}
+        return {
+            "token": secret,
+            "api_keys": [secret],
+            "password": pin,
+            "command": command,
+            "logprobs": logprobs,
+            "cookies": {"sid": secret},
+        }
 
     assert Redactor([], {}).value(fields("abcdef012345", 1234, [{"token": "sk-"}])) == fields(MASK, MASK, [])
 
@@ -140,5 +148,10 @@ def test_which_variables_are_secret(box):
         "AWS_SECRET_ACCESS_KEY": "/0f0f0f0f",
         "DB_PASS": "x" * 8,
     }
-    box.env |= secret | {"SSH_KEY": "/a/key/file", "MONKEY": "a monkey's name", "A_TOKEN": "short"}
+    box.env |= secret | {
+        "SSH_KEY": "/a/key/file",
+        "MONKEY": "a monkey's name",
+        "A_TOKEN": "short",
+        "SORT_KEY": "created_at",
+    }
     assert box.settings().secrets == {value: name for name, value in secret.items()}

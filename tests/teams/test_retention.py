@@ -14,7 +14,7 @@ from forkmind.store.packing import unpack
 from tests.support import assistant, system, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT, Sandbox
-from tests.support.upstream import DONE, delta
+from tests.support.upstream import DONE, completion, delta
 
 CANARY = "zqžx-canary"
 LONG = f"{CANARY} " + "padding that compresses " * 40
@@ -216,6 +216,22 @@ def test_a_purge_saves_what_only_earlier_calls_said(box, project, calls, left_ou
     assert [said_in(project, one) for one in (saved.id, *others)] == [calls[-1], *filter(None, [left_out])]
     assert project.stats().nodes == 0 and "removed: 1." in saved.notes[-1]
     assert all(one in saved.notes[0] for one in others)
+
+
+def test_a_purge_saves_what_replies_said_and_the_client_did_not_send_back(box, project):
+    with Recorder(box) as record:
+        record.chat(user("write"), reply="another sample")
+        record.chat(user("write"), reply="Done.", calls=[("c1", "write", {"body": "the whole file"})])
+        echo = completion("Done.", [("c1", "write", {"body": "[cleared]"})])["choices"][0]["message"]
+        spoken = {"role": "assistant", "audio": {"id": "a1", "transcript": "spoken words"}}
+        choices = [{"message": one, "finish_reason": "stop"} for one in (spoken, assistant("second choice"))]
+        record.call(CHAT, {"messages": [user("write"), echo, user("say it")]}, {"choices": choices})
+    project.capsules.save_node("HEAD", purge=True)
+    saved = str([project.capsules.restore(one.id).items for one in project.capsules.list().capsules])
+    assert [
+        saved.count(text) for text in ("another sample", "whole file", "spoken words", "second choice", "Done.")
+    ] == [1] * 5
+    assert project.stats().nodes == 0
 
 
 def said_in(project, capsule_id):

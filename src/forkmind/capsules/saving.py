@@ -16,7 +16,8 @@ from forkmind.capsules.vault import Vault
 from forkmind.errors import ForkMindError, InputError, NotFoundError
 from forkmind.history import retention
 from forkmind.history.clock import now_us, to_iso
-from forkmind.history.conversationtext import LeftOut, conversation_at, left_out_of
+from forkmind.history.conversationtext import conversation_at
+from forkmind.history.leftovers import LeftOut, left_out_of
 from forkmind.history.refs import resolve
 from forkmind.store.database import Database
 from forkmind.store.folder import store_id
@@ -149,9 +150,9 @@ def _purge(vault: Vault, database: Database, capsule_id: str, ids: list[str], le
     """What the capsule lacks is first saved in a second one, so that the first stays ready to send."""
     notes = [f"Node {one} stays, since its request cannot be read into a capsule." for one in left_out.unreadable]
     if left_out.items:
-        rest = save(vault, checked(left_out.items, f"left out of {capsule_id}", None, left_out.node_ids))
+        rest = save(vault, checked(left_out.items, f"left out of {capsule_id}", None, ids))
         notes += [
-            f"Earlier calls said things that the last one did not repeat. Those are in {rest.handle}",
+            f"What these nodes said beyond that conversation is in {rest.handle}",
             *rest.notes,
         ]
     removed = retention.purge(database, set(ids) - set(left_out.unreadable))

@@ -13,15 +13,20 @@ from forkmind.providers.urls import origin
 _SETTING = re.compile(r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?([^\s"'#]+)""", re.MULTILINE)
 
 
-def _files(cwd: Path, command: Sequence[str]) -> Iterator[Path]:
-    """The nearest to the working directory, and to each script or module that the command names."""
-    starts = [cwd]
-    for word in (*command[1:], *(one for one in command[:1] if not Path(one).is_absolute())):
-        for path in (cwd / word, cwd / word.partition(":")[0].replace(".", "/").lstrip("/")):
+def _scripts(cwd: Path, command: Sequence[str]) -> Iterator[Path]:
+    """The Python files that it names, by path or as modules, also within a shell's command line."""
+    for word in (*command, *" ".join(command).split()):
+        module = word.partition(":")[0].replace(".", "/")
+        names = [word] if word.endswith(".py") else [] if "/" in word else [f"{module}.py", f"{module}/__main__.py"]
+        for path in (cwd / name for name in names):
             with suppress(OSError, ValueError):  # Most words are no paths.
-                if path.is_file() or path.with_suffix(".py").is_file() or (path / "__main__.py").is_file():
-                    starts.append(path)
-    for start in starts:
+                if path.is_file():
+                    yield path
+
+
+def _files(cwd: Path, command: Sequence[str]) -> Iterator[Path]:
+    """Most libraries look from the working directory, and python-dotenv from the script."""
+    for start in (cwd, *(script.parent for script in _scripts(cwd, command))):
         with suppress(OSError, StopIteration):
             yield next(folder / ".env" for folder in (start, *start.parents) if (folder / ".env").is_file())
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,13 +43,13 @@ def run_process(
     stdout_to_stderr: bool = False,
     on_start: Callable[[int], None] = lambda pid: None,
 ) -> int:
-    """The exit code, or 128 plus the signal that ended the program."""
+    """The exit code, or minus the signal that ended the program."""
     child: subprocess.Popen[bytes] | None = None
+    witness: Witness | None = None
     received: list[int] = []
-    watched = can_witness()
 
     def forward(number: int, _: object) -> None:
-        if child is None or watched:
+        if child is None or witness:
             received.append(number)
         elif not (number in _FROM_KEYBOARD and owns_terminal()):  # The terminal told the child too.
             child.send_signal(number)
@@ -57,19 +57,24 @@ def run_process(
     on_main_thread = threading.current_thread() is threading.main_thread()
     # A signal that we were told to ignore, as by nohup, stays ignored in the child.
     handled = [n for n in _FORWARDED if on_main_thread and signal.getsignal(n) != signal.SIG_IGN]
-    before = {number: signal.signal(number, forward) for number in handled}
-    try:
+    with ExitStack() as undo:
+        for number in handled:
+            undo.callback(signal.signal, number, signal.signal(number, forward))
+        if handled and can_witness():
+            witness = undo.enter_context(closing(Witness(handled)))
+        early, received = received, []
         child = _start(command, env=env, cwd=cwd, close_fds=False, stdout=2 if stdout_to_stderr else None)
         on_start(child.pid)
-        if handled and watched:
-            _watch(child, handled, received)
-        for number in received:
+        for number in early if witness else (*early, *received):
             child.send_signal(number)
-        code = child.wait()
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    return 128 - code if code < 0 else code
+        if witness:
+            _watch(child, handled, witness, received)
+        return child.wait()
+
+
+def shell_code(status: int) -> int:
+    """128 plus the signal, for a program that one ended."""
+    return 128 - status if status < 0 else status
 
 
 def _start(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
@@ -84,25 +89,33 @@ def _start(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         raise CannotRunError(command[0], error) from error
 
 
-def _watch(child: "subprocess.Popen[bytes]", numbers: list[int], received: list[int]) -> None:
-    """Until it ends, passes on what it did not get itself. `received` has the signals that another thread took."""
+def _watch(child: "subprocess.Popen[bytes]", numbers: list[int], witness: Witness, received: list[int]) -> None:
+    """Until it ends, passes on what it did not get itself. `received` has the signals that a handler took."""
     waited = {*numbers, signal.SIGCHLD}
-    with closing(Witness(numbers)) as witness:
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, waited)
-        try:
-            while child.poll() is None:
-                while received:
-                    number = received.pop(0)
-                    if not (witness.went_to_group(number) and _is_in_our_group(child)):
-                        child.send_signal(number)
-                with suppress(ChildProcessError):
-                    if os.waitid(os.P_PID, child.pid, os.WSTOPPED | os.WNOHANG) and owns_terminal():
-                        os.kill(os.getpid(), signal.SIGTSTP)  # It suspended itself, and the shell waits for us.
-                sent = signal.sigtimedwait(waited, 0.2)
-                # After a stop that outlasts the timeout, some Pythons return uninitialised memory and not None.
-                received += [sent.si_signo] if sent and sent.si_signo in numbers else []
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, waited)
+    try:
+        while child.poll() is None:
+            while received:
+                number = received.pop(0)
+                if not (witness.went_to_group(number) and _is_in_our_group(child)):
+                    child.send_signal(number)
+            _follow_suspension(child)
+            sent = signal.sigtimedwait(waited, 0.2)
+            # After a stop that outlasts the timeout, some Pythons return uninitialised memory and not None.
+            if sent and sent.si_signo in numbers:
+                received.append(sent.si_signo)
+            elif sent is None and not received and not signal.sigpending():
+                witness.nothing_came()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _follow_suspension(child: "subprocess.Popen[bytes]") -> None:
+    """A program in raw mode suspends itself on Ctrl-Z, and a shell with job control waits for us to do so."""
+    with suppress(OSError):
+        stop = os.waitid(os.P_PID, child.pid, os.WSTOPPED | os.WNOHANG)
+        if stop and stop.si_status == signal.SIGTSTP and owns_terminal() and os.getpgid(os.getppid()) != os.getpgrp():
+            os.kill(os.getpid(), signal.SIGTSTP)
 
 
 def _is_in_our_group(child: "subprocess.Popen[bytes]") -> bool:

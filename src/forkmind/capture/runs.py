@@ -10,7 +10,7 @@ from forkmind.capture.codex import codex_flags, is_codex
 from forkmind.capture.commandline import mask_command
 from forkmind.capture.environment import Redirection
 from forkmind.capture.private import new_run, private_proxy
-from forkmind.capture.process import CannotRunError, find_program, run_process
+from forkmind.capture.process import CannotRunError, find_program, run_process, shell_code
 from forkmind.errors import InputError
 from forkmind.history.records import RunRecord
 from forkmind.providers.registry import Registry
@@ -61,7 +61,9 @@ def record_program(
     run, run.rerun_of = program.run, rerun_of
     with private_proxy(settings, database, run, plan.overrides, hooks) as url:
         try:
-            run.exit_code = run_process(program.command(url), program.environment(url), cwd, stdout_to_stderr)
+            run.exit_code = shell_code(
+                run_process(program.command(url), program.environment(url), cwd, stdout_to_stderr)
+            )
         except CannotRunError as error:
             run.exit_code = error.exit_code
             raise

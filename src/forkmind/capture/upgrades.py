@@ -22,6 +22,8 @@ class DecliningProtocol(HttpToolsProtocol):
                 return
             except httptools.HttpParserUpgrade as offer:
                 data, self._plain_head = self._plain_head and self._plain_head + data[offer.args[0] :], b""
+                if data:  # The old one is done if that head asked to close the connection.
+                    self.parser = httptools.HttpRequestParser(self)
 
     def on_headers_complete(self) -> None:
         parser = self.parser

@@ -29,17 +29,26 @@ class Witness:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
-    def went_to_group(self, number: int) -> bool:
-        """Ask once for each signal that this process gets."""
+    def _collect(self) -> None:
         mask = int(Path(f"/proc/{self._idle.pid}/status").read_text().partition("ShdPnd:")[2].split()[0], 16)
-        if pending := {one for one in self._numbers if mask >> (one - 1) & 1}:  # Only a new process forgets them.
+        pending = {one for one in self._numbers if mask >> (one - 1) & 1}
+        if pending or self._idle.poll() is not None:  # Only a new process forgets them.
             self._seen |= pending
             following = self._start()
             self.close()
             self._idle = following
+
+    def went_to_group(self, number: int) -> bool:
+        """Ask once for each signal that this process gets."""
+        self._collect()
         seen = number in self._seen
         self._seen.discard(number)
         return seen
+
+    def nothing_came(self) -> None:
+        """What it had seen before that wait was sent to it alone."""
+        self._seen.clear()
+        self._collect()
 
     def close(self) -> None:
         with self._idle:

@@ -35,13 +35,13 @@ def run(
     settings, cwd = current_settings(), Path.cwd()
     plan = plan_redirection(settings, cwd, provider, upstream, command=command)
     with opened(settings, to_record=True) as database:
-        record, results = record_branching_program(settings, database, command, cwd, plan, name)
+        record, status, results = record_branching_program(settings, database, command, cwd, plan, name)
         terminal.notes(f"a fan-out's results are in {folder}" for folder in results)
         try:
             terminal.note(summary(get_run(database, record.id)))
         except ForkMindError:
             terminal.note("forkmind: this run is not in the store yet. Run `forkmind doctor`.")
-    terminal.exit_as_program(record.exit_code or 0)
+    terminal.exit_as_program(status)
 
 
 def summary(run: "Run") -> str:

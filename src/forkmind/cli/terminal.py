@@ -50,15 +50,14 @@ def note(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Or the flush at exit would fail too.
 
 
-def exit_as_program(code: int) -> NoReturn:
+def exit_as_program(status: int) -> NoReturn:
     """A shell goes on with its loop or script after Ctrl-C, unless the command dies of the signal."""
-    from forkmind.capture.process import owns_terminal
+    from forkmind.capture.process import owns_terminal, shell_code
 
-    if code == 128 + signal.SIGINT and sys.platform != "win32" and owns_terminal():
-        sys.stdout.flush()
+    if status == -signal.SIGINT and owns_terminal():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.raise_signal(signal.SIGINT)
-    raise Exit(code)
+    raise Exit(shell_code(status))
 
 
 def notes(texts: Iterable[str]) -> None:

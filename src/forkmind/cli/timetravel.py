@@ -164,4 +164,4 @@ def rerun(
             )
         made = make(settings, database, run, command or (), Path.cwd(), options)
     terminal.print_json(made) if as_json else terminal.note(rerun_summary(made))
-    terminal.exit_as_program(1 if made.refused else made.exit_code)
+    raise Exit(1 if made.refused else made.exit_code)

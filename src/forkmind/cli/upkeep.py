@@ -63,6 +63,7 @@ def export(
     from forkmind.history.opening import require_history
     from forkmind.history.redaction import Redactor
 
+    target = "-" if target in ("/dev/stdout", "/dev/fd/1") else target
     if target == "-" and (as_json or layout == "nodes"):
         raise InputError("Without a target, stdout carries JSONL. Name a folder or a file to export to.")
     if target == "-" and sys.stdout.isatty():

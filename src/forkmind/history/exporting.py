@@ -1,5 +1,6 @@
 """History out to plain JSON: a folder of node files, JSONL, or the mirror beside the database."""
 
+import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -167,7 +168,7 @@ def export_path(
         return export_folder(database, target, redactor)
     if target.is_file() and not _is_export(target):
         raise InputError(f"{target} exists and is not an export, so it is left as it is. Choose another name.")
-    with _writing(target.resolve()) as stream:
+    with _writing(Path(os.path.realpath(target))) as stream:
         return export_lines(database, stream, redactor)
 
 

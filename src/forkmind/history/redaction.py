@@ -50,7 +50,8 @@ _KNOWN = (
     r"""://[^/\s:@]{0,200}:\K(?![0-9]+[?#"',])[^/\s"]{1,200}(?=@)""",
     r"hooks\.slack\.com/services/\K[\w/]{16,}",
     r"/t/\K(?:[\w.~+=-]{8,512}(?=/v1|/metrics)|(?:[0-9a-f]{32,}|[\w-]{43})(?![\w-]))",  # ForkMind's own.
-    rf"""(?:(?i:cookies?){_GETS}|--cookie )\\?["']?\K[\w.-]{{1,200}}=(?:(?<==)\\?"[^"\r\n]{{1,500}}"|[^\r\n"'\\])+""",
+    rf"""(?:(?i:cookies?){_GETS}|--cookie | -b )\\?["']?\K"""
+    rf"""[\w.-]{{1,200}}=(?:(?<==)\\?"[^"\r\n]{{1,500}}"|[^\r\n"'\\])+""",
     r"forkmind_session\w{0,8}=\K[0-9a-f]+",
     _assigned(_PASSWORD, 4),
     _assigned(_KEY, SHORTEST_SECRET),
@@ -100,6 +101,11 @@ class Redactor:
         return MASK.join([*kept, text[max(end, 0) :]])
 
     def value(self, value: Any, name: str = "") -> Any:
+        if isinstance(value, dict) and name == "cookies":  # A jar, by name.
+            value = {
+                key: MASK if isinstance(inner, str) and len(inner) >= SHORTEST_SECRET else inner
+                for key, inner in value.items()
+            }
         if isinstance(value, dict):
             return {self.text(key): self.value(inner, key) for key, inner in value.items()}
         if isinstance(value, list):
@@ -111,7 +117,7 @@ class Redactor:
             return MASK
         if not isinstance(value, str):
             return value
-        if "=" in value and name.lower() in ("cookie", "set-cookie"):
+        if "=" in value and name.lower() in ("cookie", "cookies", "set-cookie"):
             return MASK
         if len(value) >= SHORTEST_SECRET and _SECRET_NAME.search(name) and not value.startswith("<|"):
             return MASK

@@ -21,9 +21,10 @@ class Located(NamedTuple):
 
     def at(self, attempt: AttemptRow) -> "Located":
         """With that attempt, and the node as read in its dialect."""
-        if len(self.attempts) == 1:
+        usual = dialect_named(self.node.dialect)
+        if usual.endpoint.encode() + b'"' in attempt.sending:  # Its path, without decoding it.
             return self._replace(attempt=attempt)
-        dialect = decode_record(attempt.sending, Sending).dialect(dialect_named(self.node.dialect))
+        dialect = decode_record(attempt.sending, Sending).dialect(usual)
         return Located(self.node._replace(dialect=dialect.name), self.attempts, attempt)
 
 

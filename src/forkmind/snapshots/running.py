@@ -14,7 +14,7 @@ from typing import IO
 
 from forkmind.capture.environment import Redirection, plan_redirection
 from forkmind.capture.private import private_proxy
-from forkmind.capture.process import CannotRunError, run_process
+from forkmind.capture.process import CannotRunError, run_process, shell_code
 from forkmind.capture.runs import Program, prepare_program, record_program
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.records import RunRecord
@@ -58,25 +58,26 @@ def _supervised(
 
 def record_branching_program(
     settings: Settings, database: Database, command: Sequence[str], cwd: Path, plan: Redirection, name: str | None
-) -> tuple[RunRecord, list[Path]]:
-    """`forkmind run`. It ends when the program and its children have, and gives their results' folders."""
+) -> tuple[RunRecord, int, list[Path]]:
+    """`forkmind run`. It ends when the program and its children have. Gives its status, and their results."""
     if not hasattr(os, "fork"):
-        return record_program(settings, database, command, cwd, plan, name=name), []
+        run = record_program(settings, database, command, cwd, plan, name=name)
+        return run, run.exit_code or 0, []
     program = prepare_program(settings, command, cwd, plan, name)
     with _supervised(settings, database, program) as (supervisor, words, env):
         try:
-            code = run_process(words, env, cwd, on_start=lambda pid: supervisor.run(supervisor.source_started(pid)))
+            status = run_process(words, env, cwd, on_start=lambda pid: supervisor.run(supervisor.source_started(pid)))
         except CannotRunError as error:
             program.run.exit_code = error.exit_code
             raise
-        supervisor.run(supervisor.source_ended(code))
+        supervisor.run(supervisor.source_ended(code := shell_code(status)))
         if code not in _INTERRUPTED:
             if running := [one.name for one in list(supervisor.family.agents.values()) if not one.ended.is_set()]:
                 log.warning("Waiting for %s. Ctrl-C ends them.", ", ".join(running[:8]) + "…" * bool(running[8:]))
             with suppress(KeyboardInterrupt):
                 supervisor.run(supervisor.wait_for_children())
         folders = [one.results for one in list(supervisor.family.snapshots.values())]
-    return program.run, [folder for folder in folders if folder.exists()]
+    return program.run, status, [folder for folder in folders if folder.exists()]
 
 
 def _tell(stream: IO[str], **fields: object) -> None:
@@ -153,7 +154,7 @@ def live_run(
     upstream: str | None,
     detach: bool,
 ) -> tuple[str, int, bool]:
-    """The run's id, the program's exit code, and whether the supervisor stays."""
+    """The run's id, the program's status as `run_process` gives it, and whether the supervisor stays."""
     require_fork()
     behind = subprocess.Popen(
         [sys.executable, "-P", "-m", "forkmind", "live", "supervise"],
@@ -186,6 +187,6 @@ def live_run(
         code, stays = 0, True
         if not detach:
             code = run_process(told["command"], told["env"], cwd, on_start=lambda pid: _tell(to, pid=pid))
-            _tell(to, code=code)
+            _tell(to, code=shell_code(code))
             stays = bool(back.readline())
     return told["run"], code, stays
