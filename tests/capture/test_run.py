@@ -94,6 +94,37 @@ def test_another_provider_gets_its_own_key_and_not_the_defaults(box, upstream):
     assert json.loads(box.python(ENVIRONMENT).out)["OPENAI_API_KEY"] == "for-openai"
 
 
+@pytest.mark.parametrize(
+    ("own", "sent", "arrives"),
+    [
+        ("for-mine", "a-sign-in", "Bearer for-mine"),
+        ("", "sk-ant-oat01-x", None),
+        ("", "in-its-code", "Bearer in-its-code"),
+    ],
+)
+def test_nor_does_it_get_a_key_from_elsewhere(box, upstream, own, sent, arrives):
+    box.configure_user(f'[providers.mine]\nurl = "{upstream.url}"\nkey_env = "MINE_KEY"')
+    box.env["MINE_KEY"] = own
+    box.cli("run", "--provider", "mine", "sh", "-c", f"{CURL} -H 'authorization: Bearer {sent}'")
+    assert upstream.seen[0].headers.get("authorization") == arrives
+
+
+def test_claude_code_is_asked_about_no_key_and_cannot_pass_the_proxy_by(box):
+    (box.dir / "claude").write_text('echo "$ANTHROPIC_AUTH_TOKEN/$ANTHROPIC_API_KEY"')
+    (box.dir / "claude").chmod(0o755)
+    assert box.cli("run", "--provider", "mock", "./claude").out == "forkmind-no-key/\n"
+    (box.home / ".claude").mkdir()
+    (box.home / ".claude/settings.json").write_text('{"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}}')
+    assert "settings.json sets" in box.cli("run", "./claude", code=2).err
+
+
+def test_codex_is_known_behind_npx(box):
+    (box.dir / "npx").write_text('echo "$@"')
+    (box.dir / "npx").chmod(0o755)
+    said = box.cli("run", "./npx", "-y", "@openai/codex@latest", "exec").out
+    assert said.startswith("-y @openai/codex@latest -c model_provider=") and said.endswith(" exec\n")
+
+
 def test_the_program_reaches_the_proxy_past_an_http_proxy(box, upstream):
     with Upstream() as http_proxy:
         box.env["http_proxy"] = http_proxy.url

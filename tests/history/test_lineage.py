@@ -4,7 +4,7 @@ from forkmind.wire.responses import RESPONSES
 from tests.support import assistant, cases, system, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
-from tests.support.upstream import completion
+from tests.support.upstream import completion, delta
 
 pytestmark = pytest.mark.both_engines
 
@@ -181,3 +181,10 @@ def test_a_retry_keeps_its_parent_though_another_conversation_had_the_same_reply
     other = record.chat(user("hi"), temperature=1)
     assert record.chat(*history, temperature=0).node_id == failed.node_id
     assert record.chat(*history, temperature=1).parent_id == other.node_id
+
+
+def test_a_client_may_keep_less_of_an_interrupted_reply(record):
+    cut = record.call(CHAT, {"messages": [user("count")], "stream": True}, delta("one two") + delta(" three"))
+    assert record.chat(user("count"), assistant("one two"), user("stop")).parent_id == cut.node_id
+    whole = record.chat(user("count"), reply="one")
+    assert record.chat(user("count"), assistant("one"), user("stop")).parent_id == whole.node_id

@@ -12,10 +12,6 @@ from forkmind.providers.registry import Registry
 from forkmind.wire.jsontext import as_object, as_text
 
 
-def is_codex(program: str) -> bool:
-    return Path(program).stem.lower() == "codex"
-
-
 def codex_flags(plan: Redirection, registry: Registry) -> Callable[[str], list[str]]:
     """Adds the route that Codex's own configuration needs. Returns its flags, given the proxy's URL."""
     home = Path(plan.env.get("CODEX_HOME") or Path(plan.env.get("HOME") or Path.home()) / ".codex")

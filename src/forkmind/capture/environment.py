@@ -1,7 +1,7 @@
 """Pointing a program's SDKs at a private proxy, without changing where its calls end up."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,6 +54,10 @@ class Redirection:
             for name in sdk.key_variables:
                 self.env.pop(name, None)
             self.env[sdk.key_variables[0]] = key or PLACEHOLDER_KEY
+        self.overrides |= {
+            name: replace(one, key=key or "") for name, one in self.overrides.items() if one.key is not None
+        }
+        self.chosen = self.chosen and self.overrides["openai"]
 
     def add_route(self, name: str, provider: Provider) -> str:
         """Gives an upstream a path of its own."""
@@ -139,6 +143,8 @@ def _swap_keys(plan: Redirection, sdk: _Sdk, chosen: Provider) -> None:
         if name != chosen.key_env:
             plan.env.pop(name, None)
     plan.env[sdk.key_variables[0]] = key or PLACEHOLDER_KEY
+    if sdk.provider:  # The program may have a key or a sign-in from elsewhere.
+        plan.overrides[sdk.provider] = replace(chosen, key=(key or "").strip())
     note = f"{chosen.key_env} is not set, so {chosen.name} gets no key from the environment."
     if not key and chosen.key_env and chosen.parts.scheme == "https" and note not in plan.notes:
         plan.notes.append(note)

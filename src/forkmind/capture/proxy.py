@@ -22,7 +22,7 @@ from forkmind.capture.guard import Guard
 from forkmind.capture.routing import Router, is_provider_path
 from forkmind.errors import ForkMindError
 from forkmind.providers.answer import Answer, ReadyAnswer, error_answer, json_answer
-from forkmind.providers.credentials import Headers
+from forkmind.providers.credentials import Headers, with_key
 from forkmind.providers.urls import split_token
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
@@ -95,6 +95,8 @@ class Proxy:
         if self._access and self._access.required:
             headers = [pair for pair in headers if not self._access.is_quoted_in(pair[1])]
         provider, path = self._router.route(scope["raw_path"].decode("latin-1"), named, dialect)
+        if provider.key is not None:
+            headers = with_key(headers, provider.key)
         content = body = await caller.read_body(named.get("content-length", ""))
         if not record:
             self._hooks.before_passing(scope["method"], path)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forkmind.capture.call import Hooks
-from forkmind.capture.codex import codex_flags, is_codex
+from forkmind.capture.claude import prepare_claude
+from forkmind.capture.codex import codex_flags
 from forkmind.capture.commandline import mask_command
 from forkmind.capture.environment import Redirection
 from forkmind.capture.private import new_run, private_proxy
@@ -29,6 +30,14 @@ class Program(NamedTuple):
         return self.plan.environment(url) | {"FORKMIND_RUN": self.run.id}
 
 
+def _tool_in(command: Sequence[str]) -> tuple[int, str]:
+    """Where the program's own arguments begin, and its name, also behind npx and its kin."""
+    at = 0
+    if Path(command[0]).stem in ("npx", "bunx", "pnpx"):
+        at = next((at for at, word in enumerate(command) if at and not word.startswith("-")), 0)
+    return at + 1, Path(Path(command[at]).name.partition("@")[0]).stem.lower()
+
+
 def prepare_program(
     settings: Settings, command: Sequence[str], cwd: Path, plan: Redirection, name: str | None
 ) -> Program:
@@ -39,10 +48,13 @@ def prepare_program(
         by_name = plan.chosen.route == "provider"
         run.provider, run.upstream = (plan.chosen.name, None) if by_name else (None, plan.chosen.upstream)
     find_program(command[0], plan.env, cwd)
-    flags = codex_flags(plan, Registry(settings)) if is_codex(command[0]) else lambda url: []
+    end, tool = _tool_in(command)
+    flags = codex_flags(plan, Registry(settings)) if tool == "codex" else lambda url: []
+    if tool in ("claude", "claude-code"):
+        prepare_claude(plan, cwd)
     for note in plan.notes:
         log.warning("%s", note)
-    return Program(run, plan, lambda url: [command[0], *flags(url), *command[1:]])
+    return Program(run, plan, lambda url: [*command[:end], *flags(url), *command[end:]])
 
 
 def record_program(

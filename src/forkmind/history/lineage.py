@@ -71,6 +71,8 @@ def _keys_for_choice(request: Request, parts: tuple[Part, ...], state: State) ->
     yield from prefixes
     if trail.media:
         yield from (with_media(prefix, trail.media) for prefix in prefixes)
+    if state == "incomplete":  # The client may have kept less of it than was relayed.
+        yield key_of("cut", trail.key)
     if any(call.id is None for call in calls_in(parts)):  # The client will make up ids of its own.
         yield key_of("unnamed", trail.key, *whole.tool_names)
 
@@ -166,6 +168,8 @@ class ParentFinder:
         if names := [name for trace in last for name in trace.tool_names]:
             unnamed = (trail.last_reply.stop, key_of("unnamed", trail.before_last_reply, *names), 0)
             bisect.insort_left(ends, unnamed, key=_POSITION)
+        if last:
+            bisect.insort_left(ends, (trail.last_reply.stop, key_of("cut", trail.before_last_reply), 0), key=_POSITION)
         # Nearly always the parent gave the last reply, so look there before looking everywhere.
         if parent := self._latest_match(_after(ends, trail.last_reply.start), _after(marks, trail.last_reply.start)):
             return parent

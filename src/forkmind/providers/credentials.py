@@ -9,6 +9,7 @@ from forkmind.settings import SHORTEST_SECRET
 Headers = list[tuple[str, str]]  # Names in lower case.
 
 TOKEN_HEADER = "x-forkmind-token"
+KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 KEPT_REQUEST_HEADERS = frozenset({"anthropic-beta", "anthropic-version", "openai-beta"})
 _KEPT_RESPONSE_HEADERS = frozenset(
     {
@@ -22,6 +23,7 @@ _KEPT_RESPONSE_HEADERS = frozenset(
     }
 )
 _KEPT_QUERY = frozenset({"api-version", "beta"})
+_OF_A_DEFAULT_PROVIDER = re.compile(r"(?:^| )sk-(?:ant|proj|svcacct|admin)-")
 _SECRET_NAME = re.compile(r"auth|key|token|secret|password|cookie|^sig$|^code$", re.IGNORECASE)
 
 
@@ -49,3 +51,11 @@ def secrets_in(headers: Headers, *queries: str) -> set[str]:
     pairs: Iterable[tuple[str, str]] = (*headers, *(pair for query in queries for pair in parse_qsl(query)))
     values = (value.rpartition(" ")[2] for name, value in pairs if _SECRET_NAME.search(name))
     return {value for value in values if len(value) >= SHORTEST_SECRET}
+
+
+def with_key(headers: Headers, key: str) -> Headers:
+    """In place of the client's. With no key, the client's stays unless it is plainly OpenAI's or Anthropic's."""
+    if key:
+        given = {name: f"Bearer {key}" if name == "authorization" else key for name in KEY_HEADERS}
+        return [(name, given.get(name, value)) for name, value in headers]
+    return [pair for pair in headers if not (pair[0] in KEY_HEADERS and _OF_A_DEFAULT_PROVIDER.search(pair[1]))]

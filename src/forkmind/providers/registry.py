@@ -26,6 +26,7 @@ class Provider:
     key_env: str | None = None
     also: tuple[str, ...] = ()  # Other dialects that it is known to speak.
     route: Route = "provider"
+    key: str | None = None  # Where it stands in for another, its own key. Empty if it has none.
 
     @cached_property
     def parts(self) -> SplitResult:

@@ -14,6 +14,7 @@ from forkmind.errors import InputError
 from forkmind.history.opening import open_database
 from forkmind.history.records import RunRecord
 from forkmind.history.runs import steps_of
+from forkmind.providers.credentials import KEY_HEADERS
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
 from forkmind.providers.urls import origin, same_server, split_token
 from forkmind.sdk.chaining import proxy_url
@@ -22,7 +23,6 @@ from forkmind.store.database import Database
 from forkmind.wire.dialects import dialect_named
 
 _ACTIVE = "FORKMIND_RUN"
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 
 
 class Recorded:
@@ -90,7 +90,7 @@ class _Routes:
         own = [chosen.url, *(one.url for one in BUILT_IN if one.name == chosen.name)]
         if self._swaps_keys and origin(base) not in map(origin, own):
             dialect = dialect_named("messages" if "anthropic-version" in request.headers else "chat")
-            for name in _KEY_HEADERS:
+            for name in KEY_HEADERS:
                 request.headers.pop(name, None)
             request.headers.update(dict(dialect.key_headers(self._settings.env.get(chosen.key_env or "") or None)))
 
