@@ -49,7 +49,10 @@ def run_process(
     received: list[int] = []
 
     def forward(number: int, _: object) -> None:
-        if child is None or witness:
+        if witness:
+            received.append(number)
+            signal.raise_signal(signal.SIGCHLD)  # Ends the wait in `_watch`.
+        elif child is None:
             received.append(number)
         elif not (number in _FROM_KEYBOARD and owns_terminal()):  # The terminal told the child too.
             child.send_signal(number)
@@ -68,7 +71,7 @@ def run_process(
         for number in early if witness else (*early, *received):
             child.send_signal(number)
         if witness:
-            _watch(child, handled, witness, received)
+            _watch(child, witness, received)
         return child.wait()
 
 
@@ -89,9 +92,9 @@ def _start(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         raise CannotRunError(command[0], error) from error
 
 
-def _watch(child: "subprocess.Popen[bytes]", numbers: list[int], witness: Witness, received: list[int]) -> None:
-    """Until it ends, passes on what it did not get itself. `received` has the signals that a handler took."""
-    waited = {*numbers, signal.SIGCHLD}
+def _watch(child: "subprocess.Popen[bytes]", witness: Witness, received: list[int]) -> None:
+    """Until it ends, passes on those of the signals received that it did not get itself."""
+    waited = {signal.SIGCHLD}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, waited)
     try:
         while child.poll() is None:
@@ -100,11 +103,7 @@ def _watch(child: "subprocess.Popen[bytes]", numbers: list[int], witness: Witnes
                 if not (witness.went_to_group(number) and _is_in_our_group(child)):
                     child.send_signal(number)
             _follow_suspension(child)
-            sent = signal.sigtimedwait(waited, 0.2)
-            # After a stop that outlasts the timeout, some Pythons return uninitialised memory and not None.
-            if sent and sent.si_signo in numbers:
-                received.append(sent.si_signo)
-            elif sent is None and not received and not signal.sigpending():
+            if signal.sigtimedwait(waited, 0.2) is None and not received:
                 witness.nothing_came()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
