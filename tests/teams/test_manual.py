@@ -9,12 +9,9 @@ from tests.support import ROOT, eventually, need, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import CURL
 from tests.telemetry.conftest import receiver  # noqa: F401
+from tests.test_docs import blocks
 
 DATABASE = "postgresql://forkmind:PASSWORD@db.internal/forkmind"
-
-
-def blocks(page):
-    return re.findall(r"^```console\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
 
 
 def shell(box, script):
@@ -34,7 +31,9 @@ def start(box, script):
 def teams(postgres):
     need("OpenSSL", "openssl")
     url = postgres.new_database()
-    return [block.replace(DATABASE, url).replace("--workers 4", "--workers 2") for block in blocks("teams.md")]
+    return [
+        block.replace(DATABASE, url).replace("--workers 4", "--workers 2") for block in blocks("teams.md", "console")
+    ]
 
 
 def test_a_teams_server_and_its_agents(box, teams):
@@ -58,7 +57,7 @@ def test_composes_secrets_are_made_once(box, teams):
 
 
 def test_a_local_server_and_its_programs(box):
-    [block] = blocks("recording.md")
+    [block] = blocks("recording.md", "console")
     start(box, block)
     shell(box, block.partition("\n")[2].replace("http://127.0.0.1:4500", box.url) + CURL)
     assert box.open().stats().nodes == 1
@@ -66,7 +65,9 @@ def test_a_local_server_and_its_programs(box):
 
 def test_exporting_spans(box, receiver):  # noqa: F811
     box.cli("run", "--", "sh", "-c", CURL)
-    once, following, server = blocks("telemetry.md")[0].replace("http://localhost:4318", receiver.url).splitlines()
+    once, following, server = (
+        blocks("telemetry.md", "console")[0].replace("http://localhost:4318", receiver.url).splitlines()
+    )
     shell(box, f"{once}\n{following.removesuffix(' --follow')}")
     assert len(receiver.spans) == 2
     start(box, server)

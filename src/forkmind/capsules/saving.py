@@ -135,8 +135,9 @@ def save_node(
     if purge:
         retention.check_unambiguous(database)
     with database.read() as connection:
-        dialect, items, ids, answered = conversation_at(connection, found := resolve(connection, ref))
-        left_out = left_out_of(connection, found) if purge else None
+        conversation = conversation_at(connection, found := resolve(connection, ref))
+        left_out = left_out_of(connection, found, conversation) if purge else None
+    dialect, items, ids, answered = conversation
     title = title or f"lineage {ids[0]}→{ids[-1]} ({len(ids)} turn{'s' * (len(ids) > 1)})"
     saved = save(vault, checked(items, title, digest, ids, dialect.name))
     if not answered:

@@ -28,13 +28,13 @@ def _messages(said: Transcript) -> list[Message]:
 
 
 def _in_full(part: Part) -> str:
-    return (
-        dumps(part.value).decode()
-        if isinstance(part, Opaque)
-        else part.url
-        if isinstance(part, Media)
-        else describe(part)
-    )
+    match part:
+        case Opaque(_, value):
+            return dumps(value).decode()
+        case Media(_, url):
+            return url
+        case _:
+            return describe(part)
 
 
 def _squeezed(text: str) -> str:
@@ -57,10 +57,10 @@ def _unrepeated(step: Located, known: set[str]) -> Iterator[dict[str, str]]:
                 yield {"role": "assistant", "content": "\n".join(missing)}
 
 
-def left_out_of(connection: Connection, last: Located) -> LeftOut:
+def left_out_of(connection: Connection, last: Located, conversation: Transcript) -> LeftOut:
     """Requests are compared as for lineage. A system prompt comes along with other messages, and never alone."""
     expander, left = Expander(), LeftOut([], [])
-    final = _messages(said_at(connection, expander, last))
+    final = _messages(conversation)
     kept, replies, earlier = set(map(trace_of, final)), _replies_in(final), set[Trace]()
     path = path_to(connection, last)
     for step, child in pairwise(path):

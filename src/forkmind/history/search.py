@@ -47,11 +47,12 @@ def search(database: Database, query: str, limit: int = DEFAULT_LIMIT, cursor: s
     """Newest text first, each node once."""
     if not 1 <= len(query) <= MAX_QUERY_CHARACTERS:
         raise InputError(f"Search for 1 to {MAX_QUERY_CHARACTERS:,} characters; this query has {len(query):,}.")
+    needle = fold(query)
     with database.read() as connection:
         newest_id, skipped = cursor_parts(cursor) if cursor else (last_passage_id(connection), "0")
         end = int(skipped) + check_limit(limit)
         found: dict[int, Passage] = {}
-        openings = _Openings(connection, fold(query))
+        openings = _Openings(connection, needle)
         for passage in find_passages(connection, query, newest_id):
             if passage.place == "system" and openings.had_it(passage.node_seq):
                 continue
@@ -61,7 +62,7 @@ def search(database: Database, query: str, limit: int = DEFAULT_LIMIT, cursor: s
         passages = list(found.values())[int(skipped) : end]
         attempts = newest_attempts(connection, [passage.node_seq for passage in passages])
         nodes = summaries(connection, [attempts[passage.node_seq] for passage in passages])
-    hits = [_hit(passage, fold(query), node) for passage, node in zip(passages, nodes, strict=True)]
+    hits = [_hit(passage, needle, node) for passage, node in zip(passages, nodes, strict=True)]
     return Page(hits, f"{newest_id}.{end}" if len(found) > end else None)
 
 
