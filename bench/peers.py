@@ -9,7 +9,7 @@ import aiohttp
 import httptools
 import uvloop
 
-from forkmind.capture.serving import HttpServer, listen
+from forkmind.capture.proxy.serving import HttpServer, listen
 from tests.support import encode
 from tests.support.upstream import DONE, completion, delta
 

@@ -1,6 +1,6 @@
 import pytest
 
-from forkmind.capture.commandline import mask_command
+from forkmind.capture.launch.commandline import mask_command
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,9 @@ def helper_of(box):
     """Libraries start short-lived children too."""
     with suppress(psutil.Error):
         children = psutil.Process(box.process.pid).children()
-        return next((child for child in children if "forkmind.capture.helper" in child.cmdline()), None)
+        return next(
+            (child for child in children if "forkmind.capture.recorder.commit_process" in child.cmdline()), None
+        )
     return None
 
 

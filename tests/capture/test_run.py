@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from forkmind import InputError
-from forkmind.capture.environment import plan_redirection
+from forkmind.capture.launch.environment import plan_redirection
 from tests.support import ROOT, need
 from tests.support.sandbox import CURL
 from tests.support.upstream import Upstream

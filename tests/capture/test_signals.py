@@ -11,7 +11,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from forkmind.capture.witness import Witness
+from forkmind.capture.launch.group_signals import Witness
 from tests.capture.test_run import OPENAI, POST
 from tests.support import need
 from tests.support.sandbox import COMMAND, CURL

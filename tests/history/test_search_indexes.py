@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from forkmind.capture.writer import Writer
+from forkmind.capture.recorder.writer import Writer
 from forkmind.history.indexing import Indexer, index_all
 from forkmind.history.search import search
 from forkmind.store import shingles

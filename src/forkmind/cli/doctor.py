@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import Literal
 
 from forkmind._version import __version__
-from forkmind.capture.serving import listen
+from forkmind.capture.proxy.serving import listen
 from forkmind.cli.terminal import count
 from forkmind.errors import ForkMindError
 from forkmind.history.listing import Where

@@ -28,7 +28,7 @@ def run(
     upstream: Annotated[str | None, Option(help="Send every call to this base URL.")] = None,
 ) -> None:
     """Run a program and record its LLM calls. Needs no server, and no change to the program."""
-    from forkmind.capture.environment import plan_redirection
+    from forkmind.capture.launch.environment import plan_redirection
     from forkmind.history.runs import get_run
     from forkmind.snapshots.running import record_branching_program
 

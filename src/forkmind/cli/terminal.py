@@ -52,7 +52,7 @@ def note(text: str) -> None:
 
 def exit_as_program(status: int) -> NoReturn:
     """A shell goes on with its loop or script after Ctrl-C, unless the command dies of the signal."""
-    from forkmind.capture.process import owns_terminal, shell_code
+    from forkmind.capture.launch.process import owns_terminal, shell_code
 
     if status == -signal.SIGINT and owns_terminal():
         signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 from msgspec.structs import replace
 
 from forkmind.capture.call import Call, NoCaller
-from forkmind.capture.exchange import Sender
-from forkmind.capture.private import new_run
+from forkmind.capture.launch.embedded_proxy import new_run
+from forkmind.capture.recorder.exchange import Sender
 from forkmind.demo import script
 from forkmind.history.clock import now_us
 from forkmind.history.records import Recording

@@ -38,8 +38,8 @@ def pytest_make_collect_report(
     source = _source_of(collector)
     if b"mark.forkmind" not in source or collector.config.getoption("forkmind_record"):
         return (yield)
-    from forkmind.capture.environment import placeholder_keys
-    from forkmind.capture.inprocess import environment
+    from forkmind.capture.launch.environment import placeholder_keys
+    from forkmind.capture.launch.inprocess import environment
 
     # A module that skips its live tests when a key is missing must find that it is.
     keys = placeholder_keys(os.environ).items()

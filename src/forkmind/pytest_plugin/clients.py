@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from forkmind.capture.inprocess import Address
+from forkmind.capture.launch.inprocess import Address
 
 
 def block(patch: pytest.MonkeyPatch, providers: Collection[Address], complain: Callable[[str], None]) -> None:

@@ -7,7 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from forkmind.capture.environment import PLACEHOLDER_KEY
+from forkmind.capture.launch.environment import PLACEHOLDER_KEY
 
 _CREDENTIAL = "‹credential›"
 # Shorter keys are dummies for local servers, such as "anything", and occur in prompts as plain words.

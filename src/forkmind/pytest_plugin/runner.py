@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from forkmind.capture.environment import keys_in
+from forkmind.capture.launch.environment import keys_in
 from forkmind.errors import ForkMindError, InputError
 from forkmind.pytest_plugin.episode import Episode
 from forkmind.pytest_plugin.recording import recording_path

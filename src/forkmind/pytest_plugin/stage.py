@@ -15,9 +15,9 @@ from typing import Any
 import pytest
 
 from forkmind.capture.call import Call, Hooks
-from forkmind.capture.environment import PLACEHOLDER_KEY, placeholder_keys, plan_redirection
-from forkmind.capture.inprocess import environment, provider_addresses, redirect_httpx, split_provider_url
-from forkmind.capture.private import new_run, private_proxy
+from forkmind.capture.launch.embedded_proxy import new_run, private_proxy
+from forkmind.capture.launch.environment import PLACEHOLDER_KEY, placeholder_keys, plan_redirection
+from forkmind.capture.launch.inprocess import environment, provider_addresses, redirect_httpx, split_provider_url
 from forkmind.errors import InputError
 from forkmind.history.records import Recording
 from forkmind.providers.registry import Provider, Registry

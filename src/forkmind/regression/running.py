@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from forkmind.capture.private import new_run
+from forkmind.capture.launch.embedded_proxy import new_run
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.refs import Located, attempt_ref

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from forkmind.capture.access import token_for
+from forkmind.capture.proxy.token_auth import token_for
 from forkmind.errors import InputError
 from forkmind.providers.credentials import TOKEN_HEADER
 from forkmind.providers.registry import BUILT_IN

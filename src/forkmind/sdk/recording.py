@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from forkmind.capture.environment import placeholder_keys
-from forkmind.capture.inprocess import environment, provider_addresses, redirect_httpx, split_provider_url
-from forkmind.capture.private import new_run, private_proxy
+from forkmind.capture.launch.embedded_proxy import new_run, private_proxy
+from forkmind.capture.launch.environment import placeholder_keys
+from forkmind.capture.launch.inprocess import environment, provider_addresses, redirect_httpx, split_provider_url
 from forkmind.errors import InputError
 from forkmind.history.opening import open_database
 from forkmind.history.records import RunRecord

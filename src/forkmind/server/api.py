@@ -7,8 +7,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from forkmind._version import __version__
-from forkmind.capture.access import ADMITTED, Access
-from forkmind.capture.exchange import Sender
+from forkmind.capture.proxy.token_auth import ADMITTED, Access
+from forkmind.capture.recorder.exchange import Sender
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.models import Model
 from forkmind.history.spool import spooled

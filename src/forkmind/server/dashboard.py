@@ -10,8 +10,8 @@ from fastapi.responses import FileResponse, RedirectResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from forkmind.capture.access import BY_BASE_URL, sign_in_url
-from forkmind.capture.beacon import InFlight, calls_in_flight
+from forkmind.capture.proxy.token_auth import BY_BASE_URL, sign_in_url
+from forkmind.capture.recorder.in_flight import InFlight, calls_in_flight
 from forkmind.errors import DatabaseAwayError
 from forkmind.history import conversations
 from forkmind.history.conversations import Conversation, Tree

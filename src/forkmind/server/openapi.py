@@ -7,8 +7,8 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
-from forkmind.capture.access import Access
-from forkmind.capture.exchange import Sender
+from forkmind.capture.proxy.token_auth import Access
+from forkmind.capture.recorder.exchange import Sender
 from forkmind.providers.registry import Registry
 from forkmind.server.api import create_api
 from forkmind.server.dashboard import DemoStatus

@@ -5,13 +5,13 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from forkmind.capture.access import Access, load_token
-from forkmind.capture.collector import settle_collector
-from forkmind.capture.exchange import Sender
-from forkmind.capture.guard import Guard
-from forkmind.capture.proxy import Proxy
-from forkmind.capture.routing import Router
-from forkmind.capture.serving import HttpServer, allow_many_sockets, listen, run_loop, url_of
+from forkmind.capture.gc_tuning import settle_collector
+from forkmind.capture.proxy.origin_check import Guard
+from forkmind.capture.proxy.proxy import Proxy
+from forkmind.capture.proxy.routing import Router
+from forkmind.capture.proxy.serving import HttpServer, allow_many_sockets, listen, run_loop, url_of
+from forkmind.capture.proxy.token_auth import Access, load_token
+from forkmind.capture.recorder.exchange import Sender
 from forkmind.history.nodes import newest_cursor
 from forkmind.providers.mock import Mind
 from forkmind.providers.network import Network

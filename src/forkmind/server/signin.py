@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from forkmind.capture.access import ADMITTED, BY_BASE_URL, COOKIE, Access, NoTokenError, sign_in_url
+from forkmind.capture.proxy.token_auth import ADMITTED, BY_BASE_URL, COOKIE, Access, NoTokenError, sign_in_url
 from forkmind.errors import ForbiddenError
 from forkmind.providers.urls import is_loopback
 

@@ -16,7 +16,7 @@ from copy import copy
 from pathlib import Path
 from typing import Any
 
-from forkmind.capture.private import ProxyHost, new_run
+from forkmind.capture.launch.embedded_proxy import ProxyHost, new_run
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
 from forkmind.settings import Settings

@@ -7,8 +7,8 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
-from forkmind.capture.private import private_proxy
-from forkmind.capture.runs import Program, prepare_program
+from forkmind.capture.launch.embedded_proxy import private_proxy
+from forkmind.capture.launch.runs import Program, prepare_program
 from forkmind.errors import InputError
 from forkmind.history.runs import steps_of
 from forkmind.settings import Settings

@@ -12,10 +12,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from forkmind.capture.environment import Redirection, plan_redirection
-from forkmind.capture.private import private_proxy
-from forkmind.capture.process import CannotRunError, run_process, shell_code
-from forkmind.capture.runs import Program, prepare_program, record_program
+from forkmind.capture.launch.embedded_proxy import private_proxy
+from forkmind.capture.launch.environment import Redirection, plan_redirection
+from forkmind.capture.launch.process import CannotRunError, run_process, shell_code
+from forkmind.capture.launch.runs import Program, prepare_program, record_program
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.records import RunRecord
 from forkmind.settings import Settings

@@ -12,8 +12,8 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from forkmind.capture.private import ProxyHost
-from forkmind.capture.serving import allow_many_sockets
+from forkmind.capture.launch.embedded_proxy import ProxyHost
+from forkmind.capture.proxy.serving import allow_many_sockets
 from forkmind.errors import ForkMindError, InputError
 from forkmind.settings import Settings
 from forkmind.snapshots import results

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from forkmind.capture.commandline import mask_command, unmask_command
-from forkmind.capture.environment import Redirection, plan_redirection
-from forkmind.capture.runs import record_program
+from forkmind.capture.launch.commandline import mask_command, unmask_command
+from forkmind.capture.launch.environment import Redirection, plan_redirection
+from forkmind.capture.launch.runs import record_program
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us
 from forkmind.history.models import Model

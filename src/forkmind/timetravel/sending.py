@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from forkmind.capture.call import Call, Caller, NoCaller
-from forkmind.capture.commit import price
-from forkmind.capture.exchange import Sender
+from forkmind.capture.recorder.commit import price
+from forkmind.capture.recorder.exchange import Sender
 from forkmind.history.models import Model, Turn
 from forkmind.history.nodes import turn_of
 from forkmind.history.records import Recording

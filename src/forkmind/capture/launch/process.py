@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from forkmind.capture.witness import Witness, can_witness
+from forkmind.capture.launch.group_signals import Witness, can_witness
 from forkmind.errors import ForkMindError
 
 _NAMES = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")

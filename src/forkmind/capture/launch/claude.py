@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from forkmind.capture.environment import Redirection
+from forkmind.capture.launch.environment import Redirection
 from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.wire.jsontext import as_object, loads

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from forkmind.capture.dotenv import refuse_to_bypass_dotenv
+from forkmind.capture.launch.dotenv import refuse_to_bypass_dotenv
 from forkmind.errors import InputError
 from forkmind.providers.registry import BUILT_IN, Provider, Registry, override_variable
 from forkmind.providers.urls import is_loopback, origin

@@ -9,10 +9,10 @@ from functools import partial
 from typing import NamedTuple
 
 from forkmind.capture.call import Call
-from forkmind.capture.commit import price
-from forkmind.capture.helper import Helper
-from forkmind.capture.placing import Placer
-from forkmind.capture.writer import Health, Job, Writer
+from forkmind.capture.recorder.commit import price
+from forkmind.capture.recorder.commit_process import Helper
+from forkmind.capture.recorder.parent_lookup import Placer
+from forkmind.capture.recorder.writer import Health, Job, Writer
 from forkmind.history.lineage import Parent, Unstored, keys_for
 from forkmind.history.records import Recording, RunRecord
 from forkmind.history.requests import Request

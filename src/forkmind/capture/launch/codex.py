@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Callable
 from pathlib import Path
 
-from forkmind.capture.environment import Redirection
+from forkmind.capture.launch.environment import Redirection
 from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.providers.registry import Registry

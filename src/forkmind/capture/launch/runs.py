@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forkmind.capture.call import Hooks
-from forkmind.capture.claude import prepare_claude
-from forkmind.capture.codex import codex_flags
-from forkmind.capture.commandline import mask_command
-from forkmind.capture.environment import Redirection
-from forkmind.capture.private import new_run, private_proxy
-from forkmind.capture.process import CannotRunError, find_program, run_process, shell_code
+from forkmind.capture.launch.claude import prepare_claude
+from forkmind.capture.launch.codex import codex_flags
+from forkmind.capture.launch.commandline import mask_command
+from forkmind.capture.launch.embedded_proxy import new_run, private_proxy
+from forkmind.capture.launch.environment import Redirection
+from forkmind.capture.launch.process import CannotRunError, find_program, run_process, shell_code
 from forkmind.errors import InputError
 from forkmind.history.records import RunRecord
 from forkmind.providers.registry import Registry

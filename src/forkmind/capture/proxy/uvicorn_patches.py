@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, cast
 
-from forkmind.capture.upgrades import DecliningProtocol
+from forkmind.capture.proxy.upgrades import DecliningProtocol
 
 
 class _JoiningTransport:

@@ -8,9 +8,9 @@ import time
 from contextlib import suppress
 from urllib.parse import quote
 
-from forkmind.capture.beacon import Beacon
 from forkmind.capture.call import Call, Caller, HangUpError
-from forkmind.capture.recorder import Recorder
+from forkmind.capture.recorder.in_flight import Beacon
+from forkmind.capture.recorder.recorder import Recorder
 from forkmind.errors import TooLargeError, UpstreamError
 from forkmind.history.clock import now_us
 from forkmind.history.lineage import Parent

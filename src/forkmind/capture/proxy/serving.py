@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import uvicorn
 
-from forkmind.capture.asgi import App
-from forkmind.capture.packets import JoiningProtocol
+from forkmind.capture.proxy.asgi import App
+from forkmind.capture.proxy.uvicorn_patches import JoiningProtocol
 from forkmind.errors import ForkMindError
 
 _Result = TypeVar("_Result")

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import msgspec
 
-from forkmind.capture.collector import settle_collector
-from forkmind.capture.commit import commit
+from forkmind.capture.gc_tuning import settle_collector
+from forkmind.capture.recorder.commit import commit
 from forkmind.errors import StoreError
 from forkmind.history.records import Recording, Sending
 from forkmind.history.requests import RequestParser

@@ -5,7 +5,11 @@ import itertools
 from contextlib import closing
 from urllib.parse import unquote
 
-from forkmind.capture.access import (
+from forkmind.capture.call import Call, HangUpError, Hooks
+from forkmind.capture.proxy.asgi import App, HttpCaller, Receive, Scope, Send
+from forkmind.capture.proxy.origin_check import Guard
+from forkmind.capture.proxy.routing import Router, is_provider_path
+from forkmind.capture.proxy.token_auth import (
     ADMITTED,
     BY_BASE_URL,
     COOKIE,
@@ -15,11 +19,7 @@ from forkmind.capture.access import (
     sign_in_url,
     without_session,
 )
-from forkmind.capture.asgi import App, HttpCaller, Receive, Scope, Send
-from forkmind.capture.call import Call, HangUpError, Hooks
-from forkmind.capture.exchange import Sender, pass_on
-from forkmind.capture.guard import Guard
-from forkmind.capture.routing import Router, is_provider_path
+from forkmind.capture.recorder.exchange import Sender, pass_on
 from forkmind.errors import ForkMindError
 from forkmind.providers.answer import Answer, ReadyAnswer, error_answer, json_answer
 from forkmind.providers.credentials import Headers, with_key

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from forkmind.capture.commit import Record, commit, mirror
+from forkmind.capture.recorder.commit import Record, commit, mirror
 from forkmind.errors import StoreError
 from forkmind.history import spool
 from forkmind.history.indexing import Indexer

@@ -7,14 +7,14 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from copy import copy
 
-from forkmind.capture.access import Access
-from forkmind.capture.asgi import Receive, Scope, Send
 from forkmind.capture.call import Call, Caller, Hooks
-from forkmind.capture.exchange import Sender
-from forkmind.capture.guard import Guard
-from forkmind.capture.proxy import Proxy
-from forkmind.capture.routing import Router
-from forkmind.capture.serving import HttpServer, listen, run_loop
+from forkmind.capture.proxy.asgi import Receive, Scope, Send
+from forkmind.capture.proxy.origin_check import Guard
+from forkmind.capture.proxy.proxy import Proxy
+from forkmind.capture.proxy.routing import Router
+from forkmind.capture.proxy.serving import HttpServer, listen, run_loop
+from forkmind.capture.proxy.token_auth import Access
+from forkmind.capture.recorder.exchange import Sender
 from forkmind.history.clock import now_us
 from forkmind.history.records import Recording, RunRecord
 from forkmind.history.runs import check_run_name

@@ -1,0 +1,1 @@
+"""Sending one call upstream, and getting its attempt into the store."""
