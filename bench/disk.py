@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from bench.common import Figure, Prose, sandbox
-from forkmind.history.indexing import index_all
+from forkmind.history.write.indexing import index_all
 from forkmind.store.database import Database
 from tests.support import assistant, encode, system, user
 from tests.support.recording import Recorder

@@ -8,10 +8,10 @@ from contextlib import closing
 from functools import partial
 
 from bench.common import Figure, Prose, sandbox
-from forkmind.history.append import append
-from forkmind.history.indexing import index_all
 from forkmind.history.records import Recording, Sending, new_attempt_id
 from forkmind.history.requests import RequestParser
+from forkmind.history.write.append import append
+from forkmind.history.write.indexing import index_all
 from forkmind.store.database import Database
 from forkmind.store.packing import Tape
 from forkmind.wire.chat import CHAT

@@ -9,8 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from forkmind.capture.recorder.writer import Writer
-from forkmind.history.indexing import Indexer, index_all
-from forkmind.history.search import search
+from forkmind.history.read.search import search
+from forkmind.history.write.indexing import Indexer, index_all
 from forkmind.store import shingles
 from forkmind.store.candidates import candidates
 from forkmind.store.database import Database

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from forkmind.capture.call import Call, NoCaller
 from forkmind.capture.recorder.exchange import Sender
-from forkmind.history.opening import open_database
+from forkmind.history.files.opening import open_database
 from forkmind.history.records import RunRecord
 from forkmind.providers.answer import ReadyAnswer
 from forkmind.providers.registry import Registry

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from forkmind import InputError
-from forkmind.history.redaction import MASK, Redactor
+from forkmind.history.files.redaction import MASK, Redactor
 from tests.support import assistant, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import CURL

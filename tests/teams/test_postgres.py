@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from forkmind import InputError
-from forkmind.history.backup import back_up
+from forkmind.history.maintenance.backup import back_up
 from forkmind.store.database import Database
 from tests.support import assistant, eventually, has_ended, user
 from tests.support.postgres import PASSWORD

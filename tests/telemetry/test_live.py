@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from forkmind.errors import InputError, StoreError
-from forkmind.history.opening import open_database
+from forkmind.history.files.opening import open_database
 from forkmind.telemetry import follower
 from forkmind.telemetry.exporter import Exporter
 from forkmind.telemetry.live import exporting

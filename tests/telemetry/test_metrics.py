@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from forkmind.history.opening import open_database
+from forkmind.history.files.opening import open_database
 from forkmind.telemetry import metrics
 from tests.support import eventually, user
 from tests.support.recording import Recorder

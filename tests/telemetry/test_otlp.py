@@ -12,7 +12,7 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from forkmind.errors import ForkMindError
 from forkmind.history.clock import parse_moment
-from forkmind.history.opening import open_database
+from forkmind.history.files.opening import open_database
 from forkmind.store.listing import Filter
 from forkmind.telemetry.exporter import Exporter
 from tests.support import assistant, eventually, user

@@ -8,7 +8,7 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forkmind.history.nodes import turn_of
+from forkmind.history.read.nodes import turn_of
 from forkmind.wire.dialects import DIALECTS, dialect_at
 from forkmind.wire.neutral import Text, ToolCall, Usage
 from forkmind.wire.replies import ReplyReader, read_outcome

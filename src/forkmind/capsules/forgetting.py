@@ -12,7 +12,7 @@ from forkmind.capsules.places import Place
 from forkmind.capsules.replicas import carry_tombstones
 from forkmind.capsules.vault import Vault, valid_id
 from forkmind.errors import ForkMindError, StoreError
-from forkmind.history.refs import nodes_with_id
+from forkmind.history.read.refs import nodes_with_id
 from forkmind.store.database import Database
 
 _OLD_BACKUPS = (

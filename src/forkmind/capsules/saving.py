@@ -14,11 +14,11 @@ from forkmind.capsules.sealed import capsule_id_for, naming_key, seal_content
 from forkmind.capsules.sealing import CapsuleKeys, new_key
 from forkmind.capsules.vault import Vault
 from forkmind.errors import ForkMindError, InputError, NotFoundError
-from forkmind.history import retention
 from forkmind.history.clock import now_us, to_iso
-from forkmind.history.conversationtext import conversation_at
-from forkmind.history.leftovers import LeftOut, left_out_of
-from forkmind.history.refs import resolve
+from forkmind.history.maintenance import retention
+from forkmind.history.maintenance.purge_remainder import LeftOut, left_out_of
+from forkmind.history.read.refs import resolve
+from forkmind.history.read.transcript import conversation_at
 from forkmind.store.database import Database
 from forkmind.store.folder import store_id
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from forkmind.history.lineage import Parent
+from forkmind.history.write.lineage import Parent
 from forkmind.providers.answer import Answer
 from forkmind.providers.credentials import Headers, storable_query
 from forkmind.providers.registry import Provider

@@ -14,7 +14,7 @@ from forkmind.cli.sessions import CheckpointId
 from forkmind.cli.terminal import plain, printable
 
 if TYPE_CHECKING:
-    from forkmind.history.spacerecords import Checkpoint
+    from forkmind.history.space_records import Checkpoint
 
 Side = Annotated[str, Argument(help="A checkpoint's id, or its start.")]
 Author = Annotated[str | None, Option(help="Default: FORKMIND_AUTHOR, else your user name.")]
@@ -109,7 +109,7 @@ def show(checkpoint: CheckpointId, as_json: AsJson = False) -> None:
 
 def compare(a: Side, b: Side, as_json: AsJson = False) -> None:
     """Show how two checkpoints differ."""
-    from forkmind.history.spacerecords import LISTS, PROSE
+    from forkmind.history.space_records import LISTS, PROSE
     from forkmind.spaces import checkpoints
     from forkmind.spaces.context import label
 

@@ -11,10 +11,10 @@ from forkmind._version import __version__
 from forkmind.capture.proxy.serving import listen
 from forkmind.cli.terminal import count
 from forkmind.errors import ForkMindError
-from forkmind.history.listing import Where
+from forkmind.history.files.spool import spooled, waiting_for_another
 from forkmind.history.models import Model
-from forkmind.history.spool import spooled, waiting_for_another
-from forkmind.history.stats import stats
+from forkmind.history.read.listing import Where
+from forkmind.history.read.stats import stats
 from forkmind.providers.network import Network
 from forkmind.providers.registry import BUILT_IN, Registry
 from forkmind.providers.urls import is_loopback, without_secrets

@@ -32,7 +32,7 @@ def current_settings(host: str | None = None, port: int | None = None) -> "Setti
 
 @contextmanager
 def opened(settings: "Settings | None" = None, *, to_record: bool = False) -> Iterator["Database"]:
-    from forkmind.history.opening import open_database
+    from forkmind.history.files.opening import open_database
 
     with closing(open_database(settings or current_settings(), to_record=to_record)) as database:
         yield database

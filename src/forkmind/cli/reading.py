@@ -31,7 +31,7 @@ def log(
 ) -> None:
     """Show the newest calls as a tree of conversations."""
     from forkmind.cli.tree import tree_lines
-    from forkmind.history import listing
+    from forkmind.history.read import listing
 
     where = listing.Where(run, model, tool, state, since, until)
     with opened() as database:
@@ -53,7 +53,7 @@ def show(
 ) -> None:
     """Show a call: the conversation as the model saw it, and its reply."""
     from forkmind.cli.conversation import conversation_lines
-    from forkmind.history.nodes import get_node
+    from forkmind.history.read.nodes import get_node
 
     with opened() as database:
         node = get_node(database, ref)
@@ -72,7 +72,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find the calls that introduced a text, in prompts, replies, tool calls and results."""
-    from forkmind.history.search import search as find
+    from forkmind.history.read.search import search as find
 
     with opened() as database:
         page = find(database, text, limit, cursor)
@@ -93,7 +93,7 @@ def search(
 
 def runs(limit: Limit = 20, cursor: Cursor = None, as_json: AsJson = False) -> None:
     """List the recorded runs, newest first."""
-    from forkmind.history.runs import list_runs
+    from forkmind.history.read.runs import list_runs
 
     with opened() as database:
         page = list_runs(database, limit, cursor)
@@ -131,8 +131,8 @@ def stats(
     as_json: AsJson = False,
 ) -> None:
     """Show the store's size, and calls, tokens and cost by model."""
-    from forkmind.history.listing import Where
-    from forkmind.history.stats import stats as measure
+    from forkmind.history.read.listing import Where
+    from forkmind.history.read.stats import stats as measure
 
     with opened() as database:
         found = measure(database, Where(run, model, tool, state, since, until))
@@ -162,7 +162,7 @@ def tag(
     as_json: AsJson = False,
 ) -> None:
     """Give a node a name that works wherever an id does."""
-    from forkmind.history import tags
+    from forkmind.history.read import tags
 
     if delete and name is None:
         raise InputError("--delete needs the tag's name, as in `forkmind tag --delete good`.")

@@ -34,7 +34,7 @@ def rm(
     as_json: AsJson = False,
 ) -> None:
     """Remove a node for good. Messages that other nodes share stay."""
-    from forkmind.history.retention import remove_ref
+    from forkmind.history.maintenance.retention import remove_ref
 
     with opened() as database:
         removal = remove_ref(database, ref, recursive=recursive, dry_run=dry_run or not yes)
@@ -52,8 +52,8 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Remove old history for good. Tagged nodes, chats, and the ancestors of what is left all stay."""
-    from forkmind.history import retention
-    from forkmind.history.opening import require_history
+    from forkmind.history.files.opening import require_history
+    from forkmind.history.maintenance import retention
 
     with opened() as database:
         require_history(database)
@@ -62,7 +62,7 @@ def prune(
 
 def backup(target: Annotated[Path, Argument(help="A new folder.")], as_json: AsJson = False) -> None:
     """Copy the store, consistently, while it is in use. Capsules' keys are not in it."""
-    from forkmind.history.backup import back_up
+    from forkmind.history.maintenance.backup import back_up
 
     with opened() as database:
         made = back_up(database, target)

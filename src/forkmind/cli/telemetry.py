@@ -27,7 +27,7 @@ def otlp(
     as_json: AsJson = False,
 ) -> None:
     """Send attempts to an OpenTelemetry receiver, as one span each."""
-    from forkmind.history.listing import Where
+    from forkmind.history.read.listing import Where
     from forkmind.telemetry.exporter import Exporter
 
     settings = current_settings()

@@ -59,9 +59,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the whole history as plain JSON: `nodes/ID.json` files in a folder, or JSONL."""
-    from forkmind.history.exporting import export_lines, export_path
-    from forkmind.history.opening import require_history
-    from forkmind.history.redaction import Redactor
+    from forkmind.history.files.exporting import export_lines, export_path
+    from forkmind.history.files.opening import require_history
+    from forkmind.history.files.redaction import Redactor
 
     target = "-" if target in ("/dev/stdout", "/dev/fd/1") else target
     if target == "-" and (as_json or layout == "nodes"):
@@ -85,7 +85,7 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Add an exported history to this one. What is already here is left as it is."""
-    from forkmind.history.importing import import_path, import_stream
+    from forkmind.history.files.importing import import_path, import_stream
 
     if source == "-" and sys.stdin.isatty():
         raise InputError("There is nothing to import. Name a folder or a file, or pipe JSONL in.")
@@ -99,8 +99,8 @@ def import_(
 
 def verify(as_json: AsJson = False) -> None:
     """Read the whole store back and check it against its digests. Exits 1 on damage."""
-    from forkmind.history.opening import require_history
-    from forkmind.history.verify import verify as check
+    from forkmind.history.files.opening import require_history
+    from forkmind.history.maintenance.verify import verify as check
 
     with opened() as database:
         if not database.folder.is_dir():

@@ -12,8 +12,8 @@ from forkmind.capture.launch.embedded_proxy import new_run
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.demo import script
 from forkmind.history.clock import now_us
+from forkmind.history.read.tags import set_tag
 from forkmind.history.records import Recording
-from forkmind.history.tags import set_tag
 from forkmind.providers.answer import error_answer
 from forkmind.providers.registry import MOCK_URL, Provider
 from forkmind.settings import Settings

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from forkmind.history.traces import Trace, Trail, key_of, trace_of
+from forkmind.history.lineage_keys import Trace, Trail, key_of, trace_of
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from forkmind.errors import UpstreamError
-from forkmind.history import listing, nodes, search, stats
 from forkmind.history.models import Summary, Turn
+from forkmind.history.read import listing, nodes, search, stats
 from forkmind.mcp.fitting import following, page
 from forkmind.mcp.tool import Cursor, Kit, ListTool, LongTool, Ref, Tool
 from forkmind.regression.options import RunOptions

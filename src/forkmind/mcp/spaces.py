@@ -7,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import asdict
 
 from forkmind.errors import InputError, NotFoundError
-from forkmind.history.spacerecords import LISTS, PROSE
+from forkmind.history.space_records import LISTS, PROSE
 from forkmind.mcp.fitting import following
 from forkmind.mcp.history import marked
 from forkmind.mcp.tool import Cursor, Kit, LongTool, Tool

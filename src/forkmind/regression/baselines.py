@@ -7,13 +7,13 @@ otherwise, as on a clean clone, the step is added to the history, once.
 import hashlib
 
 from forkmind.errors import ForkMindError
-from forkmind.history.append import append
 from forkmind.history.clock import now_us
-from forkmind.history.expansion import Expander
-from forkmind.history.nodes import read_attempt, turn_of
+from forkmind.history.read.nodes import read_attempt, turn_of
+from forkmind.history.read.refs import Located, locate, nodes_with_id
+from forkmind.history.read.request_reader import Expander
 from forkmind.history.records import Recording, Sending, decode_record
-from forkmind.history.refs import Located, locate, nodes_with_id
 from forkmind.history.requests import ID_LENGTH, RequestParser
+from forkmind.history.write.append import append
 from forkmind.regression.pinned import Answer, Pinned, Step
 from forkmind.store import graph
 from forkmind.store.database import Connection, Database

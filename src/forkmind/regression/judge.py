@@ -3,8 +3,8 @@
 import dataclasses
 
 from forkmind.capture.call import Call
-from forkmind.history.lineage import Parent
 from forkmind.history.records import Sending
+from forkmind.history.write.lineage import Parent
 from forkmind.providers.keys import GENERAL_KEY
 from forkmind.providers.urls import origin
 from forkmind.regression.asking import Asker, NoAnswerError

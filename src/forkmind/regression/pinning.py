@@ -8,10 +8,10 @@ import msgspec
 from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.history.clock import now_us, to_iso
-from forkmind.history.expansion import Expander
-from forkmind.history.nodes import read_attempt, turn_of
+from forkmind.history.read.nodes import read_attempt, turn_of
+from forkmind.history.read.refs import Located, path_between, resolve
+from forkmind.history.read.request_reader import Expander
 from forkmind.history.records import Sending, decode_record
-from forkmind.history.refs import Located, path_between, resolve
 from forkmind.providers.registry import Registry
 from forkmind.regression import textchecks
 from forkmind.regression.assertions import Assertions, RouteAssertions

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from forkmind.capture.launch.embedded_proxy import new_run
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us, to_iso
-from forkmind.history.refs import Located, attempt_ref
+from forkmind.history.read.refs import Located, attempt_ref
 from forkmind.regression.asking import Asker
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.baselines import anchor

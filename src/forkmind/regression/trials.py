@@ -5,9 +5,9 @@ import copy
 from dataclasses import dataclass, field
 
 from forkmind.capture.call import Call
-from forkmind.history.lineage import Parent
+from forkmind.history.read.refs import Located
 from forkmind.history.records import Recording
-from forkmind.history.refs import Located
+from forkmind.history.write.lineage import Parent
 from forkmind.regression.asking import Asker, NoAnswerError
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.checking import (

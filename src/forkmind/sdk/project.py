@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from forkmind.errors import InputError
-from forkmind.history import exporting, importing, listing, nodes, retention, runs, search, stats, tags, verify
-from forkmind.history.backup import back_up
+from forkmind.history.files import exporting, importing
+from forkmind.history.files.opening import open_database
+from forkmind.history.files.redaction import Redactor
+from forkmind.history.maintenance import retention, verify
+from forkmind.history.maintenance.backup import back_up
 from forkmind.history.models import Backup, Hit, Node, Page, Removal, Run, Stats, Summary, Tag, Transfer, Verification
-from forkmind.history.opening import open_database
 from forkmind.history.paging import DEFAULT_LIMIT
-from forkmind.history.redaction import Redactor
+from forkmind.history.read import listing, nodes, runs, search, stats, tags
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces

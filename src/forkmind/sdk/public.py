@@ -38,7 +38,7 @@ from forkmind.history.models import (
     Turn,
     Verification,
 )
-from forkmind.history.spacerecords import ChatTurn, Checkpoint, Space
+from forkmind.history.space_records import ChatTurn, Checkpoint, Space
 from forkmind.regression.assertions import Assertions, ExpectedCall, Judge, RouteAssertions, ToolAssertions
 from forkmind.regression.options import RunOptions
 from forkmind.regression.pinned import Pin

@@ -11,9 +11,9 @@ from forkmind.capture.launch.embedded_proxy import new_run, private_proxy
 from forkmind.capture.launch.environment import placeholder_keys
 from forkmind.capture.launch.inprocess import environment, provider_addresses, redirect_httpx, split_provider_url
 from forkmind.errors import InputError
-from forkmind.history.opening import open_database
+from forkmind.history.files.opening import open_database
+from forkmind.history.read.runs import steps_of
 from forkmind.history.records import RunRecord
-from forkmind.history.runs import steps_of
 from forkmind.providers.credentials import KEY_HEADERS
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
 from forkmind.providers.urls import origin, same_server, split_token

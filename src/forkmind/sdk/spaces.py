@@ -8,7 +8,7 @@ import msgspec
 
 from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT
-from forkmind.history.spacerecords import ChatTurn, Checkpoint, Space
+from forkmind.history.space_records import ChatTurn, Checkpoint, Space
 from forkmind.settings import Settings
 from forkmind.spaces import chatting, checkpoints, drafting, sessions
 from forkmind.spaces.forms import draft_from

@@ -10,8 +10,8 @@ from forkmind._version import __version__
 from forkmind.capture.proxy.token_auth import ADMITTED, Access
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.errors import ForkMindError, InputError
+from forkmind.history.files.spool import spooled
 from forkmind.history.models import Model
-from forkmind.history.spool import spooled
 from forkmind.providers.registry import Registry
 from forkmind.server.capsules import add_capsule_routes
 from forkmind.server.checkpoints import add_checkpoint_routes

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request, Response
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.history.models import Page, Strict
 from forkmind.history.paging import DEFAULT_LIMIT
-from forkmind.history.spacerecords import Checkpoint
+from forkmind.history.space_records import Checkpoint
 from forkmind.server.routes import Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.spaces import checkpoints, drafting, sessions

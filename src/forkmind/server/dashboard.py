@@ -13,10 +13,10 @@ from starlette.types import Scope
 from forkmind.capture.proxy.token_auth import BY_BASE_URL, sign_in_url
 from forkmind.capture.recorder.in_flight import InFlight, calls_in_flight
 from forkmind.errors import DatabaseAwayError
-from forkmind.history import conversations
-from forkmind.history.conversations import Conversation, Tree
 from forkmind.history.models import Model, Page, Run
-from forkmind.history.nodes import newest_cursor
+from forkmind.history.read import conversations
+from forkmind.history.read.conversations import Conversation, Tree
+from forkmind.history.read.nodes import newest_cursor
 from forkmind.server.history import WhereQuery
 from forkmind.server.routes import Schemas, json_response
 from forkmind.store.database import Database

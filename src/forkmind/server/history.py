@@ -10,10 +10,11 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
 
 from forkmind.errors import DatabaseAwayError
-from forkmind.history import listing, nodes, runs, search, stats, tags, verify
-from forkmind.history.listing import Where
+from forkmind.history.maintenance import verify
 from forkmind.history.models import Hit, Model, Node, Page, Run, Stats, Summary, Tag, Verification
 from forkmind.history.paging import DEFAULT_LIMIT
+from forkmind.history.read import listing, nodes, runs, search, stats, tags
+from forkmind.history.read.listing import Where
 from forkmind.server.routes import Schemas, json_response, read_body
 from forkmind.store.database import Database
 from forkmind.wire.jsontext import dumps

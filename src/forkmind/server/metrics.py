@@ -9,7 +9,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.capture.recorder.in_flight import calls_in_flight
-from forkmind.history.spool import spooled
+from forkmind.history.files.spool import spooled
 from forkmind.store.database import Database
 from forkmind.telemetry.metrics import Tally
 

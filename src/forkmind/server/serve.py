@@ -12,7 +12,7 @@ from forkmind.capture.proxy.routing import Router
 from forkmind.capture.proxy.serving import HttpServer, allow_many_sockets, listen, run_loop, url_of
 from forkmind.capture.proxy.token_auth import Access, load_token
 from forkmind.capture.recorder.exchange import Sender
-from forkmind.history.nodes import newest_cursor
+from forkmind.history.read.nodes import newest_cursor
 from forkmind.providers.mock import Mind
 from forkmind.providers.network import Network
 from forkmind.providers.registry import Registry

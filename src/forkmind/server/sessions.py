@@ -10,7 +10,7 @@ from forkmind.capture.recorder.exchange import Sender
 from forkmind.errors import ForkMindError
 from forkmind.history.models import Model, Page, Strict
 from forkmind.history.paging import DEFAULT_LIMIT
-from forkmind.history.spacerecords import ChatTurn, Space
+from forkmind.history.space_records import ChatTurn, Space
 from forkmind.server.routes import Problem, Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.spaces import asking, chatting, sessions

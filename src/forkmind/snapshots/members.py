@@ -9,8 +9,8 @@ from typing import Literal
 
 from forkmind.capture.call import Call, Hooks
 from forkmind.history.clock import now_us, to_iso
-from forkmind.history.lineage import Parent
 from forkmind.history.records import RunRecord
+from forkmind.history.write.lineage import Parent
 from forkmind.snapshots.models import AgentState, FileChange, LiveAgent, LiveSnapshot
 from forkmind.store.database import Database
 from forkmind.timetravel.cassette import Cassette, conversation_of

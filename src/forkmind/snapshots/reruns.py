@@ -10,7 +10,7 @@ from pathlib import Path
 from forkmind.capture.launch.embedded_proxy import private_proxy
 from forkmind.capture.launch.runs import Program, prepare_program
 from forkmind.errors import InputError
-from forkmind.history.runs import steps_of
+from forkmind.history.read.runs import steps_of
 from forkmind.settings import Settings
 from forkmind.snapshots.agent.launch import command_line
 from forkmind.snapshots.agent.link import LINK, RUN

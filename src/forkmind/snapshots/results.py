@@ -10,10 +10,10 @@ import msgspec
 from forkmind.errors import NotFoundError
 from forkmind.files import atomic_file, write_atomically
 from forkmind.history.clock import to_iso
-from forkmind.history.expansion import Expander
-from forkmind.history.nodes import read_attempt, turn_of
+from forkmind.history.read.nodes import read_attempt, turn_of
+from forkmind.history.read.request_reader import Expander
+from forkmind.history.read.runs import steps_of
 from forkmind.history.records import Sending, decode_record
-from forkmind.history.runs import steps_of
 from forkmind.snapshots import workspaces
 from forkmind.snapshots.members import Agent, Snapshot, Workspace
 from forkmind.snapshots.models import CONTROL, AgentResult, FanOut, FileChange

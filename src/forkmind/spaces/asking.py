@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from forkmind.capture.call import Call, NoCaller
 from forkmind.errors import InputError
-from forkmind.history.lineage import Parent
 from forkmind.history.models import Model
 from forkmind.history.records import Sending
-from forkmind.history.spacerecords import SessionRecord
+from forkmind.history.space_records import SessionRecord
+from forkmind.history.write.lineage import Parent
 from forkmind.providers import mock
 from forkmind.providers.credentials import Headers
 from forkmind.providers.keys import GENERAL_KEY

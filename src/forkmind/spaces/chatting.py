@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from forkmind.errors import ForkMindError, InputError
-from forkmind.history import spacerecords as records
-from forkmind.history.lineage import Parent
-from forkmind.history.passages import one_line
-from forkmind.history.spacerecords import ChatTurn, SessionRecord
+from forkmind.history import space_records as records
+from forkmind.history.space_records import ChatTurn, SessionRecord
+from forkmind.history.write.lineage import Parent
+from forkmind.history.write.passages import one_line
 from forkmind.providers.keys import Keys
 from forkmind.settings import Settings
 from forkmind.spaces.asking import Choice, OnText, TooLongError, ask, background, choose

@@ -6,10 +6,10 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from forkmind.errors import InputError, TooLargeError
-from forkmind.history import spacerecords as records
+from forkmind.history import space_records as records
 from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT, page_of
-from forkmind.history.spacerecords import LISTS, PROSE, Checkpoint, SessionRecord, Space, State, ancestors
+from forkmind.history.space_records import LISTS, PROSE, Checkpoint, SessionRecord, Space, State, ancestors
 from forkmind.settings import Settings
 from forkmind.spaces.combining import base_of, compare_in, three_way
 from forkmind.spaces.forms import MAX_STATE_BYTES, NO_PARENT

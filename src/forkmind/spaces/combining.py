@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Any
 
-from forkmind.history.spacerecords import LISTS, PROSE, Checkpoint, State, ancestors
+from forkmind.history.space_records import LISTS, PROSE, Checkpoint, State, ancestors
 from forkmind.spaces.models import CheckpointDiff, ListDiff
 from forkmind.timetravel.textdiff import diff_text
 

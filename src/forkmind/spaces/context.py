@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from forkmind.history.spacerecords import LISTS, ChatTurn, Checkpoint, Mode, SessionRecord
+from forkmind.history.space_records import LISTS, ChatTurn, Checkpoint, Mode, SessionRecord
 from forkmind.wire.neutral import Message, Text
 
 _INTRODUCTION = "This work continues from saved state. Treat it as already discussed, and go on from there."

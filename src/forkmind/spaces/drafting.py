@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from forkmind.errors import InputError
-from forkmind.history import spacerecords as records
-from forkmind.history.conversationtext import conversation_at
-from forkmind.history.lineage import Parent
-from forkmind.history.refs import resolve
-from forkmind.history.spacerecords import LISTS, PROSE, State
+from forkmind.history import space_records as records
+from forkmind.history.read.refs import resolve
+from forkmind.history.read.transcript import conversation_at
+from forkmind.history.space_records import LISTS, PROSE, State
+from forkmind.history.write.lineage import Parent
 from forkmind.spaces.asking import TooLongError, ask, background
 from forkmind.spaces.combining import key_of, keyed
 from forkmind.spaces.context import estimate, newest_that_fit

@@ -11,7 +11,7 @@ import msgspec
 import yaml
 
 from forkmind.errors import InputError
-from forkmind.history.spacerecords import PROSE, Checkpoint, State
+from forkmind.history.space_records import PROSE, Checkpoint, State
 from forkmind.spaces.models import Draft
 
 MAX_STATE_BYTES = 1 << 20

@@ -4,7 +4,7 @@ from typing import Any
 
 from forkmind.errors import ForkMindError
 from forkmind.history.models import Model
-from forkmind.history.spacerecords import ChatTurn, Checkpoint, Mode, Space, State
+from forkmind.history.space_records import ChatTurn, Checkpoint, Mode, Space, State
 from forkmind.timetravel.textdiff import Span
 
 

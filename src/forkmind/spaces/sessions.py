@@ -7,11 +7,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from forkmind.errors import InputError, NotFoundError
-from forkmind.history import spacerecords as records
+from forkmind.history import space_records as records
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT, MAX_LIMIT, check_limit, cursor_parts, page_of
-from forkmind.history.spacerecords import ChatTurn, Checkpoint, SessionRecord, Space
+from forkmind.history.space_records import ChatTurn, Checkpoint, SessionRecord, Space
 from forkmind.spaces.context import Selection, brief, mode_of, select
 from forkmind.spaces.models import Session, SpaceView
 from forkmind.store import spaces as tables

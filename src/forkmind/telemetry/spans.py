@@ -10,7 +10,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from forkmind._version import __version__
-from forkmind.history.nodes import read_attempt
+from forkmind.history.read.nodes import read_attempt
 from forkmind.history.records import Sending
 from forkmind.providers.urls import origin
 from forkmind.store.rows import AttemptRow, NodeRow, storable

@@ -8,11 +8,11 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from forkmind.capture.call import Call
-from forkmind.history.expansion import Expander
-from forkmind.history.lineage import Parent
 from forkmind.history.models import Model
+from forkmind.history.read.request_reader import Expander
+from forkmind.history.read.runs import steps_of
 from forkmind.history.records import Sending, decode_record
-from forkmind.history.runs import steps_of
+from forkmind.history.write.lineage import Parent
 from forkmind.providers import credentials
 from forkmind.providers.answer import ReadyAnswer
 from forkmind.store.database import Database

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from forkmind.history.traces import trace_of
+from forkmind.history.lineage_keys import trace_of
 from forkmind.wire.dialect import Dialect, Slot
 from forkmind.wire.neutral import Message, Part, ToolCall, calls_in
 

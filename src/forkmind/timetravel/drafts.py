@@ -6,10 +6,10 @@ from typing import Any
 
 from forkmind.capture.call import Call
 from forkmind.errors import InputError
-from forkmind.history.expansion import Expander, MissingHistoryError, Origin
-from forkmind.history.lineage import Parent
+from forkmind.history.read.refs import Located, resolve
+from forkmind.history.read.request_reader import Expander, MissingHistoryError, Origin
 from forkmind.history.records import Sending, decode_record
-from forkmind.history.refs import Located, resolve
+from forkmind.history.write.lineage import Parent
 from forkmind.providers.keys import Keys
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Sequence
 
 from forkmind.errors import InputError
-from forkmind.history.expansion import Expander
 from forkmind.history.models import Model
-from forkmind.history.refs import resolve
+from forkmind.history.read.refs import resolve
+from forkmind.history.read.request_reader import Expander
 from forkmind.timetravel.drafts import Draft, draft, load_edited
 from forkmind.timetravel.edits import Edit
 from forkmind.timetravel.sending import Branch, Context

@@ -8,10 +8,10 @@ from typing import Any, Literal, assert_never
 from msgspec.structs import replace
 
 from forkmind.errors import InputError
-from forkmind.history.expansion import Expander, MissingHistoryError, Origin
 from forkmind.history.models import Model, Node
-from forkmind.history.nodes import read_attempt, read_node
-from forkmind.history.refs import Located, parent_of, resolve
+from forkmind.history.read.nodes import read_attempt, read_node
+from forkmind.history.read.refs import Located, parent_of, resolve
+from forkmind.history.read.request_reader import Expander, MissingHistoryError, Origin
 from forkmind.providers.registry import BUILT_IN
 from forkmind.providers.urls import join_path
 from forkmind.store.database import Connection, Database

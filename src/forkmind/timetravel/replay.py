@@ -6,10 +6,10 @@ A recorded result is only ever given to the same call. Where the model does some
 import asyncio
 from collections.abc import Callable
 
-from forkmind.history.lineage import Parent
 from forkmind.history.models import Model
-from forkmind.history.nodes import read_attempt
-from forkmind.history.refs import Located, newest_leaf, path_between, resolve
+from forkmind.history.read.nodes import read_attempt
+from forkmind.history.read.refs import Located, newest_leaf, path_between, resolve
+from forkmind.history.write.lineage import Parent
 from forkmind.timetravel.edits import Edit
 from forkmind.timetravel.pairing import pair_calls
 from forkmind.timetravel.sending import Branch, Context

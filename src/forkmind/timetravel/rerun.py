@@ -13,8 +13,8 @@ from forkmind.capture.launch.runs import record_program
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us
 from forkmind.history.models import Model
+from forkmind.history.read.runs import find_run
 from forkmind.history.records import RunRecord, Sending, decode_record
-from forkmind.history.runs import find_run
 from forkmind.providers.keys import Keys, key_for
 from forkmind.settings import Settings, find_store
 from forkmind.store import graph

@@ -10,7 +10,7 @@ from forkmind.capture.call import Call, Caller, NoCaller
 from forkmind.capture.recorder.commit import price
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.history.models import Model, Turn
-from forkmind.history.nodes import turn_of
+from forkmind.history.read.nodes import turn_of
 from forkmind.history.records import Recording
 from forkmind.providers.keys import GENERAL_KEY, Keys
 from forkmind.settings import Settings

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from forkmind.capture.call import Call, Hooks
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
-from forkmind.history.expansion import Expander, MissingHistoryError, Origin, listed
-from forkmind.history.lineage import Parent
-from forkmind.history.traces import trace_of
+from forkmind.history.lineage_keys import trace_of
+from forkmind.history.read.request_reader import Expander, MissingHistoryError, Origin, listed
+from forkmind.history.write.lineage import Parent
 from forkmind.providers.answer import error_answer
 from forkmind.store import graph
 from forkmind.store.database import Database

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from forkmind.history.expansion import Expander
-from forkmind.history.nodes import read_attempt
+from forkmind.history.read.nodes import read_attempt
+from forkmind.history.read.refs import Located
+from forkmind.history.read.request_reader import Expander
 from forkmind.history.records import Recording
-from forkmind.history.refs import Located
 from forkmind.timetravel.continuation import added_after, answer_new_calls
 from forkmind.timetravel.drafts import Draft, Source, draft, drop_stale_reasoning, load_edited
 from forkmind.timetravel.edits import Edit

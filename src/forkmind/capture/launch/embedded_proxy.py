@@ -16,8 +16,8 @@ from forkmind.capture.proxy.serving import HttpServer, listen, run_loop
 from forkmind.capture.proxy.token_auth import Access
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.history.clock import now_us
+from forkmind.history.read.runs import check_run_name
 from forkmind.history.records import Recording, RunRecord
-from forkmind.history.runs import check_run_name
 from forkmind.providers.registry import Provider, Registry
 from forkmind.settings import Settings
 from forkmind.store.database import Database

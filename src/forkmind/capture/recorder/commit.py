@@ -4,11 +4,11 @@ import logging
 from collections.abc import Sequence
 
 from forkmind.errors import ForkMindError
-from forkmind.history import exporting
-from forkmind.history.append import append
 from forkmind.history.clock import to_datetime
+from forkmind.history.files import exporting
+from forkmind.history.read.runs import save_run
 from forkmind.history.records import Recording, RunRecord
-from forkmind.history.runs import save_run
+from forkmind.history.write.append import append
 from forkmind.providers.prices import cost_of
 from forkmind.store.database import Database
 

@@ -13,10 +13,10 @@ from forkmind.capture.recorder.in_flight import Beacon
 from forkmind.capture.recorder.recorder import Recorder
 from forkmind.errors import TooLargeError, UpstreamError
 from forkmind.history.clock import now_us
-from forkmind.history.lineage import Parent
-from forkmind.history.nodefile import key_for
+from forkmind.history.files.nodefile import key_for
 from forkmind.history.records import Recording, Sending, new_attempt_id
 from forkmind.history.requests import ID_LENGTH, Request, RequestParser
+from forkmind.history.write.lineage import Parent
 from forkmind.providers import credentials
 from forkmind.providers.answer import Answer, error_answer
 from forkmind.providers.client import UpstreamClient

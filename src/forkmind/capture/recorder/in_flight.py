@@ -11,8 +11,8 @@ import msgspec
 
 from forkmind.files import write_atomically
 from forkmind.history.models import Model
-from forkmind.history.passages import prompt_preview
 from forkmind.history.records import Recording
+from forkmind.history.write.passages import prompt_preview
 from forkmind.store.folder import IN_FLIGHT
 from forkmind.wire.jsontext import dumps, loads
 

@@ -11,10 +11,10 @@ from contextlib import suppress
 
 from forkmind.capture.call import Call
 from forkmind.errors import InputError, StoreError
-from forkmind.history.lineage import Parent, ParentFinder, Strangers, Unstored, keys_for, may_have_parent
+from forkmind.history.read.refs import resolve
 from forkmind.history.records import Recording
-from forkmind.history.refs import resolve
 from forkmind.history.requests import ID_LENGTH, Request
+from forkmind.history.write.lineage import Parent, ParentFinder, Strangers, Unstored, keys_for, may_have_parent
 from forkmind.store.database import Connection, Database
 from forkmind.store.links import Candidate
 

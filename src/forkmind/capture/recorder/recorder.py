@@ -13,9 +13,9 @@ from forkmind.capture.recorder.commit import price
 from forkmind.capture.recorder.commit_process import Helper
 from forkmind.capture.recorder.parent_lookup import Placer
 from forkmind.capture.recorder.writer import Health, Job, Writer
-from forkmind.history.lineage import Parent, Unstored, keys_for
 from forkmind.history.records import Recording, RunRecord
 from forkmind.history.requests import Request
+from forkmind.history.write.lineage import Parent, Unstored, keys_for
 from forkmind.store.database import Database
 from forkmind.store.links import Candidate
 from forkmind.wire.neutral import Reply, State

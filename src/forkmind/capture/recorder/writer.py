@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from forkmind.capture.recorder.commit import Record, commit, mirror
 from forkmind.errors import StoreError
-from forkmind.history import spool
-from forkmind.history.indexing import Indexer
+from forkmind.history.files import spool
 from forkmind.history.records import Recording
+from forkmind.history.write.indexing import Indexer
 from forkmind.providers.prices import load_prices
 from forkmind.store.database import Database
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import astuple
 
-from forkmind.history.expansion import Expander, MissingHistoryError, Origin
+from forkmind.history.lineage_keys import key_of
 from forkmind.history.models import Turn
-from forkmind.history.nodes import read_attempt, turn_of
+from forkmind.history.read.nodes import read_attempt, turn_of
+from forkmind.history.read.refs import Located, path_to
+from forkmind.history.read.request_reader import Expander, MissingHistoryError, Origin
 from forkmind.history.records import Sending
-from forkmind.history.refs import Located, path_to
-from forkmind.history.traces import key_of
 from forkmind.store.database import Connection
 from forkmind.timetravel.compare.models import CallDiff, Comparison, Figures, MessageDiff
 from forkmind.timetravel.jsondiff import changes

@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from forkmind.errors import InputError, NotFoundError
-from forkmind.history.expansion import Expander
+from forkmind.history.read.refs import Located, resolve
+from forkmind.history.read.request_reader import Expander
+from forkmind.history.read.runs import find_run
 from forkmind.history.records import RunRecord
-from forkmind.history.refs import Located, resolve
-from forkmind.history.runs import find_run
 from forkmind.store.database import Connection, Database
 from forkmind.timetravel.compare.models import Comparison
 from forkmind.timetravel.compare.nodes import compare_nodes

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from forkmind.history.expansion import Expander
 from forkmind.history.models import Turn
-from forkmind.history.nodes import read_attempt, turn_of
+from forkmind.history.read.nodes import read_attempt, turn_of
+from forkmind.history.read.refs import locate
+from forkmind.history.read.request_reader import Expander
+from forkmind.history.read.runs import steps_of
 from forkmind.history.records import RunRecord, Sending
-from forkmind.history.refs import locate
-from forkmind.history.runs import steps_of
 from forkmind.store.database import Connection
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.timetravel.compare.models import Comparison, StepDiff

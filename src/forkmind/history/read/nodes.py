@@ -6,8 +6,8 @@ from msgspec.structs import asdict
 
 from forkmind.history.clock import to_iso
 from forkmind.history.models import Attempt, Meta, Node, Turn
+from forkmind.history.read.refs import Located, locate, resolve
 from forkmind.history.records import Sending, decode_record
-from forkmind.history.refs import Located, locate, resolve
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection, Database

@@ -16,9 +16,9 @@ from msgspec import Struct
 
 from forkmind.errors import InputError
 from forkmind.history.clock import parse_moment, to_iso
+from forkmind.history.files.spacefile import SessionFile, SpaceFile
 from forkmind.history.records import Moment, Recording, RunRecord, SafeId, Sending
 from forkmind.history.requests import Request, RequestParser
-from forkmind.history.spacefile import SessionFile, SpaceFile
 from forkmind.store.packing import Tape
 from forkmind.wire import jsontext
 from forkmind.wire.dialects import dialect_named, guess_dialect

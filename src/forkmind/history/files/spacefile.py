@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from forkmind.errors import InputError
 from forkmind.history.models import Model
-from forkmind.history.spacerecords import (
+from forkmind.history.space_records import (
     ChatTurn,
     Checkpoint,
     SessionRecord,

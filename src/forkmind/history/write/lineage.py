@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
+from forkmind.history.lineage_keys import Trail, key_of, roll, trace_of, with_media
 from forkmind.history.records import ParentRule
 from forkmind.history.requests import Request
-from forkmind.history.traces import Trail, key_of, roll, trace_of, with_media
 from forkmind.store import links
 from forkmind.store.database import Connection
 from forkmind.store.links import Candidate

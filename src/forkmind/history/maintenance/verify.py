@@ -3,10 +3,10 @@
 import hashlib
 
 from forkmind.errors import StoreError
-from forkmind.history.importing import adopt_node_files
+from forkmind.history.files.importing import adopt_node_files
+from forkmind.history.files.nodefile import key_for
 from forkmind.history.models import Verification
-from forkmind.history.nodefile import key_for
-from forkmind.history.nodes import node_rows, read_attempt
+from forkmind.history.read.nodes import node_rows, read_attempt
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader, damaged_blobs
 from forkmind.store.database import Database

@@ -9,9 +9,9 @@ from forkmind.errors import InputError
 from forkmind.history.clock import parse_moment, to_iso
 from forkmind.history.models import Page, Summary
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts, cut, page_of
+from forkmind.history.read.refs import locate, nodes_with_id, path_to, resolve
+from forkmind.history.read.runs import find_run
 from forkmind.history.records import Sending, decode_record
-from forkmind.history.refs import locate, nodes_with_id, path_to, resolve
-from forkmind.history.runs import find_run
 from forkmind.store import graph, listing
 from forkmind.store.database import Connection, Database
 from forkmind.store.listing import Filter, Listed

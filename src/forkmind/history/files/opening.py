@@ -3,8 +3,8 @@
 import logging
 
 from forkmind.errors import DatabaseAwayError, InputError, StoreError
-from forkmind.history import spool
-from forkmind.history.importing import adopt_node_files
+from forkmind.history.files import spool
+from forkmind.history.files.importing import adopt_node_files
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 

@@ -9,13 +9,13 @@ from itertools import accumulate, chain
 from typing import NamedTuple
 
 from forkmind.errors import InputError
-from forkmind.history import exporting
 from forkmind.history.clock import parse_moment
-from forkmind.history.erasing import erase
+from forkmind.history.files import exporting
+from forkmind.history.maintenance.erasing import erase
 from forkmind.history.models import Removal
+from forkmind.history.read.refs import locate, resolve
+from forkmind.history.read.runs import find_run
 from forkmind.history.records import Sending, decode_record
-from forkmind.history.refs import locate, resolve
-from forkmind.history.runs import find_run
 from forkmind.store import graph, removal
 from forkmind.store.database import Connection, Database, get_fact, set_fact
 from forkmind.store.removal import Outline

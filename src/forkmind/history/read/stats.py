@@ -1,7 +1,7 @@
 """Totals for the whole store, or for the attempts that a filter selects."""
 
-from forkmind.history.listing import Where
 from forkmind.history.models import ModelTotals, Stats, Totals
+from forkmind.history.read.listing import Where
 from forkmind.history.records import Sending, decode_record
 from forkmind.store import listing
 from forkmind.store.database import Database

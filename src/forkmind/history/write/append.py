@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from forkmind.history.lineage import keys_for
-from forkmind.history.passages import prompt_preview, reply_passages, reply_preview, request_passages
 from forkmind.history.records import Recording
+from forkmind.history.write.lineage import keys_for
+from forkmind.history.write.passages import prompt_preview, reply_passages, reply_preview, request_passages
 from forkmind.store import graph
 from forkmind.store.blobs import put_documents
 from forkmind.store.database import Connection

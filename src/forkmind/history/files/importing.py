@@ -9,15 +9,15 @@ from pathlib import Path
 
 from forkmind.errors import InputError, StoreError, TooLargeError
 from forkmind.files import read_text, text_stream
-from forkmind.history.append import append
-from forkmind.history.indexing import index_all
+from forkmind.history.files.nodefile import TEAM_MIRROR_MARK, NodeFile, decode
+from forkmind.history.files.spacefile import SessionFile, SpaceFile, add_session, add_space
 from forkmind.history.models import Transfer
-from forkmind.history.nodefile import TEAM_MIRROR_MARK, NodeFile, decode
+from forkmind.history.read.runs import save_run
+from forkmind.history.read.tags import check_tag_name
 from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
-from forkmind.history.runs import save_run
-from forkmind.history.spacefile import SessionFile, SpaceFile, add_session, add_space
-from forkmind.history.tags import check_tag_name
+from forkmind.history.write.append import append
+from forkmind.history.write.indexing import index_all
 from forkmind.store import graph
 from forkmind.store.database import Database, get_fact, set_fact
 from forkmind.wire import jsontext

@@ -8,10 +8,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from forkmind.errors import ForkMindError, InputError
-from forkmind.history import spool
-from forkmind.history.listing import Where
+from forkmind.history.files import spool
 from forkmind.history.models import Backup
-from forkmind.history.stats import stats
+from forkmind.history.read.listing import Where
+from forkmind.history.read.stats import stats
 from forkmind.store.database import Database
 from forkmind.store.folder import create_folder
 from forkmind.store.integrity import structural_problems

@@ -9,15 +9,15 @@ from typing import IO, TYPE_CHECKING
 from forkmind.errors import ForkMindError, InputError, StoreError
 from forkmind.files import atomic_file
 from forkmind.history.clock import now_us, to_iso
+from forkmind.history.files.nodefile import OWN_FIELD, TEAM_MIRROR_MARK, encode_node, encode_run, encode_space_file
+from forkmind.history.files.opening import require_history
+from forkmind.history.files.spacefile import SpaceFile, space_files
 from forkmind.history.models import Transfer
-from forkmind.history.nodefile import OWN_FIELD, TEAM_MIRROR_MARK, encode_node, encode_run, encode_space_file
-from forkmind.history.nodes import node_rows
-from forkmind.history.opening import require_history
+from forkmind.history.read.nodes import node_rows
+from forkmind.history.read.refs import locate, nodes_with_id
+from forkmind.history.read.runs import all_runs
 from forkmind.history.records import Recording, RunRecord, Sending, decode_record
-from forkmind.history.refs import locate, nodes_with_id
 from forkmind.history.requests import RequestParser
-from forkmind.history.runs import all_runs
-from forkmind.history.spacefile import SpaceFile, space_files
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Database
@@ -28,7 +28,7 @@ from forkmind.wire.encoding import MAX_BODY_BYTES
 from forkmind.wire.jsontext import dumps, indent
 
 if TYPE_CHECKING:
-    from forkmind.history.redaction import Redactor
+    from forkmind.history.files.redaction import Redactor
 
 _NPM_MANIFEST_VERSION = "0.1.0"
 

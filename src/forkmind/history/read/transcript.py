@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from forkmind.history.expansion import Expander, Origin
-from forkmind.history.nodes import read_attempt
-from forkmind.history.refs import Located, path_to
+from forkmind.history.read.nodes import read_attempt
+from forkmind.history.read.refs import Located, path_to
+from forkmind.history.read.request_reader import Expander, Origin
 from forkmind.store.database import Connection
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named

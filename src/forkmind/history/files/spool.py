@@ -5,11 +5,11 @@ from pathlib import Path
 
 from forkmind.errors import InputError
 from forkmind.files import write_atomically
-from forkmind.history.append import append
-from forkmind.history.nodefile import NodeFile, decode, encode_node, encode_run
+from forkmind.history.files.nodefile import NodeFile, decode, encode_node, encode_run
+from forkmind.history.read.runs import save_run
 from forkmind.history.records import Recording, RunRecord
 from forkmind.history.requests import RequestParser
-from forkmind.history.runs import save_run
+from forkmind.history.write.append import append
 from forkmind.store.database import Database
 from forkmind.store.folder import create_folder
 

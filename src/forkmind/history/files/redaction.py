@@ -8,7 +8,7 @@ import msgspec
 import regex
 
 from forkmind.errors import ForkMindError, InputError
-from forkmind.history.nodefile import key_for
+from forkmind.history.files.nodefile import key_for
 from forkmind.history.records import Recording, RunRecord, Sending
 from forkmind.history.requests import Request, RequestParser
 from forkmind.settings import SHORTEST_SECRET

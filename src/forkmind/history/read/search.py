@@ -4,9 +4,9 @@ import unicodedata
 from bisect import bisect_left
 
 from forkmind.errors import InputError
-from forkmind.history.listing import summaries
 from forkmind.history.models import Hit, Page, Summary
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts
+from forkmind.history.read.listing import summaries
 from forkmind.history.requests import RequestParser
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader

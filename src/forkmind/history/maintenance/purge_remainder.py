@@ -5,12 +5,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from forkmind.errors import InputError
-from forkmind.history.conversationtext import Transcript, said_at
-from forkmind.history.expansion import Expander, MissingHistoryError
-from forkmind.history.nodes import read_attempt
+from forkmind.history.lineage_keys import Trace, trace_of
+from forkmind.history.read.nodes import read_attempt
+from forkmind.history.read.refs import Located, path_to
+from forkmind.history.read.request_reader import Expander, MissingHistoryError
+from forkmind.history.read.transcript import Transcript, said_at
 from forkmind.history.records import Sending, decode_record
-from forkmind.history.refs import Located, path_to
-from forkmind.history.traces import Trace, trace_of
 from forkmind.store.database import Connection
 from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Media, Message, Opaque, Part, Text, describe, text_of

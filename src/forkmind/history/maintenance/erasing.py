@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from forkmind.errors import InputError
 from forkmind.files import read_text
-from forkmind.history import spacerecords
-from forkmind.history.nodes import read_attempt
-from forkmind.history.passages import reply_passages, request_passages
+from forkmind.history import space_records
+from forkmind.history.read.nodes import read_attempt
 from forkmind.history.records import Recording, Sending
 from forkmind.history.requests import RequestParser
+from forkmind.history.write.passages import reply_passages, request_passages
 from forkmind.store import graph, removal, search, spaces
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection
@@ -66,11 +66,11 @@ def _index_again(connection: Connection, heirs: dict[int, set[bytes]]) -> None:
 def _blank_turns(connection: Connection, attempt_ids: list[str]) -> None:
     """A session keeps its numbering. An empty turn is never sent."""
     for session_id, record in removal.turns_from(connection, attempt_ids):
-        turn = replace(spacerecords.decoded(record, spacerecords.ChatTurn), message="", reply="")
+        turn = replace(space_records.decoded(record, space_records.ChatTurn), message="", reply="")
         spaces.add_turn(connection, session_id, turn.number, turn.attempt_id, dumps(turn))
         if turn.number == 1:
-            spacerecords.put_session(
-                connection, replace(spacerecords.session_named(connection, session_id), title=None)
+            space_records.put_session(
+                connection, replace(space_records.session_named(connection, session_id), title=None)
             )
 
 

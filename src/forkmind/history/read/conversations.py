@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from forkmind.errors import InputError
-from forkmind.history import runs, search
-from forkmind.history.listing import Where, summaries
 from forkmind.history.models import Hit, Model, Page, Run, Summary, Totals
 from forkmind.history.paging import check_limit, cursor_parts, cut
-from forkmind.history.refs import resolve
+from forkmind.history.read import runs, search
+from forkmind.history.read.listing import Where, summaries
+from forkmind.history.read.refs import resolve
 from forkmind.store import graph, listing
 from forkmind.store.database import Connection, Database
 from forkmind.store.listing import Filter, Listed

@@ -5,7 +5,7 @@ import re
 from forkmind.errors import InputError, NotFoundError
 from forkmind.history.models import Page, Tag
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cut
-from forkmind.history.refs import resolve
+from forkmind.history.read.refs import resolve
 from forkmind.store import graph
 from forkmind.store.database import Database
 from forkmind.store.rows import storable

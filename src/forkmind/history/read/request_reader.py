@@ -8,9 +8,9 @@ import copy
 from typing import Any, NamedTuple
 
 from forkmind.errors import ForkMindError, InputError
-from forkmind.history.nodes import read_attempt
+from forkmind.history.lineage_keys import key_of
+from forkmind.history.read.nodes import read_attempt
 from forkmind.history.records import Sending, decode_record
-from forkmind.history.traces import key_of
 from forkmind.store import graph, links
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection

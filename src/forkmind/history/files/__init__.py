@@ -1,0 +1,1 @@
+"""History as files: exports, imports and the spool."""

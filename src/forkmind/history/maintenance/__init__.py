@@ -1,0 +1,1 @@
+"""Looking after a store: removing history, backing it up and verifying it."""

@@ -1,0 +1,1 @@
+"""Reading the graph back: refs, nodes, lists, runs and search."""

@@ -1,0 +1,1 @@
+"""Adding attempts to the graph, and choosing each one's parent."""
