@@ -8,10 +8,10 @@ from rich.text import Text
 
 from forkmind.cli import terminal
 from forkmind.cli.terminal import STATE_STYLES, count, inline, plain
-from forkmind.timetravel.fork import Fork
-from forkmind.timetravel.replay import Replay
-from forkmind.timetravel.rerun import Rerun
-from forkmind.timetravel.sending import Branch
+from forkmind.timetravel.edit.dispatch import Branch
+from forkmind.timetravel.rerun.rerun import Rerun
+from forkmind.timetravel.resend.fork import Fork
+from forkmind.timetravel.resend.replay import Replay
 from forkmind.wire.neutral import ToolCall, describe
 
 _COLUMN = 38

@@ -67,7 +67,7 @@ def draft(
     """Have the background model fill a checkpoint, as YAML to review and give to `create`."""
     from forkmind.spaces import drafting
     from forkmind.spaces.forms import as_yaml
-    from forkmind.timetravel.sending import run_blocking
+    from forkmind.timetravel.edit.dispatch import run_blocking
 
     text = None if transcript is None else read_input(transcript, 64 << 20)[0]
     with opened(settings := current_settings()) as database:

@@ -17,7 +17,7 @@ from forkmind.errors import InputError
 from forkmind.files import read_text
 
 if TYPE_CHECKING:
-    from forkmind.timetravel.edits import Edit
+    from forkmind.timetravel.edit.edits import Edit
 
 _PANEL = "Edits"
 System = Annotated[str | None, Option(help="A new system prompt.", rich_help_panel=_PANEL)]
@@ -67,7 +67,7 @@ class EditFlags:
 
     def fanned_out(self) -> list["Edit"]:
         """One edit for each hint with each model."""
-        from forkmind.timetravel.edits import Edit
+        from forkmind.timetravel.edit.edits import Edit
 
         if self.system is not None and self.system_file:
             raise InputError("--system and --system-file both give the system prompt. Give one of them.")

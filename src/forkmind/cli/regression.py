@@ -87,7 +87,7 @@ def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., Non
         from forkmind.regression.junit import as_junit
         from forkmind.regression.options import RunOptions
         from forkmind.regression.running import run_tests
-        from forkmind.timetravel.sending import run_blocking
+        from forkmind.timetravel.edit.dispatch import run_blocking
 
         flags = EditFlags(system, system_file, models, provider, upstream, assignments, removals, dialect=dialect)
         options = RunOptions(

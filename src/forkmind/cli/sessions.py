@@ -157,7 +157,7 @@ def chat(
     from forkmind.cli.inputs import read_input
     from forkmind.spaces import chatting
     from forkmind.spaces.sessions import get_session
-    from forkmind.timetravel.sending import run_blocking
+    from forkmind.timetravel.edit.dispatch import run_blocking
 
     def say(text: str) -> None:
         shown: list[str] = []

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _with_editor(flags: EditFlags, database: "Database", ref: str, wanted: bool) -> EditFlags:
-    from forkmind.timetravel.drafts import editable_request
+    from forkmind.timetravel.edit.prepare import editable_request
 
     if wanted:
         flags.fanned_out()  # A mistyped flag must not cost the user an edit.
@@ -45,8 +45,8 @@ def fork(
 ) -> None:
     """Send one call again with a change. Repeat `--hint` or `--model` to try several side by side."""
     from forkmind.cli.branches import print_fork
-    from forkmind.timetravel.fork import fork as make
-    from forkmind.timetravel.sending import run_blocking
+    from forkmind.timetravel.edit.dispatch import run_blocking
+    from forkmind.timetravel.resend.fork import fork as make
 
     flags = EditFlags(
         system, system_file, models, provider, upstream, assignments, removals, hints, message, at, results, dialect
@@ -82,8 +82,8 @@ def replay(
 ) -> None:
     """Send a whole path again after a change, with its recorded user turns and tool results. No tool runs."""
     from forkmind.cli.branches import print_replay, print_step
-    from forkmind.timetravel.replay import replay as make
-    from forkmind.timetravel.sending import run_blocking
+    from forkmind.timetravel.edit.dispatch import run_blocking
+    from forkmind.timetravel.resend.replay import replay as make
 
     flags = EditFlags(
         system, system_file, models, provider, upstream, assignments, removals, hints, message, at, results, dialect
@@ -146,8 +146,8 @@ def rerun(
     """Run a program again against its recorded answers. Its tools are real: their side effects happen again."""
     from forkmind.cli.branches import rerun_summary
     from forkmind.timetravel.matching import Masks
-    from forkmind.timetravel.rerun import RerunOptions
-    from forkmind.timetravel.rerun import rerun as make
+    from forkmind.timetravel.rerun.rerun import RerunOptions
+    from forkmind.timetravel.rerun.rerun import rerun as make
 
     each = EditFlags(system, system_file, models, provider, upstream, assignments, removals, hints).fanned_out()
     options = RerunOptions(offline, live_from, each[0], Masks(ignore or (), ignore_field or ()), name, key, as_json)

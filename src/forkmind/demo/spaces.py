@@ -9,7 +9,7 @@ from forkmind.settings import Settings
 from forkmind.spaces import chatting, checkpoints, sessions
 from forkmind.spaces.models import Draft
 from forkmind.store.database import Database
-from forkmind.timetravel.sending import Context
+from forkmind.timetravel.edit.dispatch import Context
 
 _AUTHOR = "demo"
 _TABLE = Draft(

@@ -16,9 +16,9 @@ from forkmind.regression.results import Verdict
 from forkmind.regression.running import run_tests
 from forkmind.store import graph
 from forkmind.timetravel.compare import compare
-from forkmind.timetravel.edits import Edit
-from forkmind.timetravel.fork import fork
-from forkmind.timetravel.sending import run_blocking
+from forkmind.timetravel.edit.dispatch import run_blocking
+from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.resend.fork import fork
 from forkmind.timetravel.textdiff import Span
 from forkmind.wire.jsontext import Json
 

@@ -13,11 +13,11 @@ from forkmind.providers.credentials import secrets_in
 from forkmind.pytest_plugin.places import Places
 from forkmind.pytest_plugin.recording import read_recording, take_of
 from forkmind.store.database import Database
-from forkmind.timetravel.cassette import Cassette
-from forkmind.timetravel.edits import Edit
+from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.matching import Masks, Matcher, Scene
-from forkmind.timetravel.misses import describe_miss
-from forkmind.timetravel.standin import StandIn
+from forkmind.timetravel.rerun.cassette import Cassette
+from forkmind.timetravel.rerun.misses import describe_miss
+from forkmind.timetravel.rerun.playback import StandIn
 
 _PATIENCE_S = 60
 

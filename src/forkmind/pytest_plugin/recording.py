@@ -19,7 +19,7 @@ from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.history.records import Sending
 from forkmind.pytest_plugin.places import Places, map_text
-from forkmind.timetravel.cassette import Take
+from forkmind.timetravel.rerun.cassette import Take
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError, as_list, as_object, dumps, loads
 from forkmind.wire.replies import read_outcome

@@ -12,8 +12,8 @@ from forkmind.capture.call import Call
 from forkmind.errors import ForkMindError
 from forkmind.history.records import Recording, Sending
 from forkmind.regression.options import RunOptions
-from forkmind.timetravel.destination import Destination
-from forkmind.timetravel.sending import Branch, Context
+from forkmind.timetravel.edit.destination import Destination
+from forkmind.timetravel.edit.dispatch import Branch, Context
 
 _MAX_WAIT_S = 300
 _FIRST_WAIT_S = 0.5

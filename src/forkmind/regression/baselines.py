@@ -18,7 +18,7 @@ from forkmind.regression.pinned import Answer, Pinned, Step
 from forkmind.store import graph
 from forkmind.store.database import Connection, Database
 from forkmind.store.packing import Tape
-from forkmind.timetravel.drafts import Source
+from forkmind.timetravel.edit.prepare import Source
 from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Part, Text, Usage
 

@@ -12,9 +12,9 @@ from forkmind.regression.assertions import Judge
 from forkmind.regression.options import RunOptions
 from forkmind.regression.pinned import Answer, Pinned
 from forkmind.regression.results import Check
-from forkmind.timetravel.destination import Destination, destination_for
-from forkmind.timetravel.edits import Edit
-from forkmind.timetravel.sending import Context
+from forkmind.timetravel.edit.destination import Destination, destination_for
+from forkmind.timetravel.edit.dispatch import Context
+from forkmind.timetravel.edit.edits import Edit
 from forkmind.wire.jsontext import as_text, dumps, indent, object_in
 from forkmind.wire.neutral import Message, Options, Text, describe
 

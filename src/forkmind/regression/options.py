@@ -8,7 +8,7 @@ from msgspec import Meta, field
 from forkmind.errors import InputError
 from forkmind.history.models import Strict
 from forkmind.regression.assertions import Share
-from forkmind.timetravel.edits import Edit, check_edit
+from forkmind.timetravel.edit.edits import Edit, check_edit
 
 
 class RunOptions(Strict, frozen=True, kw_only=True):

@@ -20,7 +20,7 @@ from forkmind.regression.pinned import Answer, Pin, Pinned, Step, Target
 from forkmind.regression.shelf import Shelf, id_for
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
-from forkmind.timetravel.drafts import Source
+from forkmind.timetravel.edit.prepare import Source
 
 _Wanted = TypeVar("_Wanted", Assertions, RouteAssertions)
 

@@ -22,10 +22,10 @@ from forkmind.regression.pinned import Answer, Pinned
 from forkmind.regression.results import Check, Kind, Report, Trial, Verdict, wilson_interval
 from forkmind.regression.shelf import COMMANDS, Shelf
 from forkmind.regression.trials import Walked, Walker
-from forkmind.timetravel.destination import Destination
-from forkmind.timetravel.edits import Edit
-from forkmind.timetravel.sending import Branch, Context
-from forkmind.timetravel.walk import Walk
+from forkmind.timetravel.edit.destination import Destination
+from forkmind.timetravel.edit.dispatch import Branch, Context
+from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.resend.cursor import Walk
 
 
 @dataclass

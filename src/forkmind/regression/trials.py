@@ -22,9 +22,9 @@ from forkmind.regression.pinned import Answer, Pinned, Step, Target
 from forkmind.regression.recorded_results import RecordedResults
 from forkmind.regression.results import Check
 from forkmind.regression.toolchecks import listed
+from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.pairing import pair_calls
-from forkmind.timetravel.sending import Branch
-from forkmind.timetravel.walk import Walk
+from forkmind.timetravel.resend.cursor import Walk
 from forkmind.wire.neutral import Text, ToolCall, ToolResult
 
 _STUB = "Error: this tool call was not run, because the test has no recorded result for it."

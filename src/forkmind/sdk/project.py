@@ -22,13 +22,13 @@ from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
 from forkmind.settings import Settings, load_settings, store_at
 from forkmind.timetravel.compare import Comparison, compare
-from forkmind.timetravel.drafts import editable_request
-from forkmind.timetravel.edits import Edit
-from forkmind.timetravel.fork import Fork, fork
+from forkmind.timetravel.edit.dispatch import run_blocking
+from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.edit.prepare import editable_request
 from forkmind.timetravel.matching import Masks
-from forkmind.timetravel.replay import Replay, replay
-from forkmind.timetravel.rerun import Rerun, RerunOptions, rerun
-from forkmind.timetravel.sending import run_blocking
+from forkmind.timetravel.rerun.rerun import Rerun, RerunOptions, rerun
+from forkmind.timetravel.resend.fork import Fork, fork
+from forkmind.timetravel.resend.replay import Replay, replay
 from forkmind.wire.neutral import State
 
 _POLL_S = 0.1

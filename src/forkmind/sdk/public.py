@@ -61,14 +61,14 @@ from forkmind.spaces.models import (
     SessionContext,
     SpaceView,
 )
-from forkmind.timetravel.cassette import Miss
 from forkmind.timetravel.compare import CallDiff, Comparison, Figures, MessageDiff, StepDiff
-from forkmind.timetravel.edits import Edit
-from forkmind.timetravel.fork import Fork
+from forkmind.timetravel.edit.dispatch import Branch
+from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.jsondiff import Change
-from forkmind.timetravel.replay import Replay
-from forkmind.timetravel.rerun import Rerun
-from forkmind.timetravel.sending import Branch
+from forkmind.timetravel.rerun.cassette import Miss
+from forkmind.timetravel.rerun.rerun import Rerun
+from forkmind.timetravel.resend.fork import Fork
+from forkmind.timetravel.resend.replay import Replay
 from forkmind.timetravel.textdiff import Span
 from forkmind.wire.neutral import ToolCall
 

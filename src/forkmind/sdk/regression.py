@@ -11,7 +11,7 @@ from forkmind.regression.running import run_tests
 from forkmind.regression.shelf import Pins, Shelf
 from forkmind.settings import Settings
 from forkmind.store.database import Database
-from forkmind.timetravel.sending import run_blocking
+from forkmind.timetravel.edit.dispatch import run_blocking
 
 
 class _Pinned:

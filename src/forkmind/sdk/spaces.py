@@ -14,7 +14,7 @@ from forkmind.spaces import chatting, checkpoints, drafting, sessions
 from forkmind.spaces.forms import draft_from
 from forkmind.spaces.models import ChatReply, CheckpointDiff, Draft, Session, SessionContext, SpaceView
 from forkmind.store.database import Database
-from forkmind.timetravel.sending import run_blocking
+from forkmind.timetravel.edit.dispatch import run_blocking
 
 
 class _Part:

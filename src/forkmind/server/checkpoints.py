@@ -16,7 +16,7 @@ from forkmind.spaces.checkpoints import author_of
 from forkmind.spaces.forms import draft_from
 from forkmind.spaces.models import CheckpointDiff, Draft, Session
 from forkmind.store.database import Database
-from forkmind.timetravel.sending import Context
+from forkmind.timetravel.edit.dispatch import Context
 
 
 class NewCheckpoint(Strict, frozen=True):

@@ -20,7 +20,7 @@ from forkmind.history.read.nodes import newest_cursor
 from forkmind.server.history import WhereQuery
 from forkmind.server.routes import Schemas, json_response
 from forkmind.store.database import Database
-from forkmind.timetravel.inspection import Inspection, as_curl, inspect
+from forkmind.timetravel.compare.inspection import Inspection, as_curl, inspect
 from forkmind.wire.jsontext import dumps
 
 _STATIC = Path(__file__).with_name("static")

@@ -17,7 +17,7 @@ from forkmind.regression.shelf import Pins, Shelf
 from forkmind.server.routes import Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.store.database import Database
-from forkmind.timetravel.sending import Context
+from forkmind.timetravel.edit.dispatch import Context
 
 
 class CaseRequest(Strict, frozen=True):

@@ -17,7 +17,7 @@ from forkmind.spaces import asking, chatting, sessions
 from forkmind.spaces.asking import Providers
 from forkmind.spaces.models import ChatReply, Session, SessionContext, SpaceView
 from forkmind.store.database import Database
-from forkmind.timetravel.sending import Context
+from forkmind.timetravel.edit.dispatch import Context
 from forkmind.wire.jsontext import dumps
 
 

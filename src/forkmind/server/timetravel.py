@@ -10,11 +10,11 @@ from forkmind.server.routes import Problem, Schemas, caller_keys, json_response,
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.compare import Comparison, compare
-from forkmind.timetravel.drafts import editable_request
-from forkmind.timetravel.edits import Edit
-from forkmind.timetravel.fork import Fork, fork
-from forkmind.timetravel.replay import Replay, replay
-from forkmind.timetravel.sending import Context
+from forkmind.timetravel.edit.dispatch import Context
+from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.edit.prepare import editable_request
+from forkmind.timetravel.resend.fork import Fork, fork
+from forkmind.timetravel.resend.replay import Replay, replay
 from forkmind.wire.jsontext import Json
 
 _NPM_REPLAY_ERROR = "fromNodeId (existing) and request are required"

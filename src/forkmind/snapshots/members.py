@@ -13,10 +13,10 @@ from forkmind.history.records import RunRecord
 from forkmind.history.write.lineage import Parent
 from forkmind.snapshots.models import AgentState, FileChange, LiveAgent, LiveSnapshot
 from forkmind.store.database import Database
-from forkmind.timetravel.cassette import Cassette, conversation_of
-from forkmind.timetravel.edits import Edit
+from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.matching import Masks, Matcher
-from forkmind.timetravel.standin import StandIn
+from forkmind.timetravel.rerun.cassette import Cassette, conversation_of
+from forkmind.timetravel.rerun.playback import StandIn
 
 
 @dataclass

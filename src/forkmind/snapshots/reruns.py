@@ -20,8 +20,8 @@ from forkmind.snapshots.models import FanOut
 from forkmind.snapshots.running import require_fork, workspace_at
 from forkmind.snapshots.supervisor import Supervisor
 from forkmind.store.database import Database
-from forkmind.timetravel.edits import Edit
-from forkmind.timetravel.rerun import RerunOptions, RerunPlan, plan_rerun
+from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.rerun.rerun import RerunOptions, RerunPlan, plan_rerun
 
 
 async def _run_child(supervisor: Supervisor, child: Agent, edit: Edit, rerun: RerunPlan, program: Program) -> None:

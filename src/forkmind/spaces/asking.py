@@ -17,9 +17,9 @@ from forkmind.providers.prices import context_window
 from forkmind.providers.registry import Provider, Registry
 from forkmind.settings import Settings
 from forkmind.spaces.models import NoReplyError
-from forkmind.timetravel.destination import destination_for
-from forkmind.timetravel.edits import Edit
-from forkmind.timetravel.sending import Branch, Context
+from forkmind.timetravel.edit.destination import destination_for
+from forkmind.timetravel.edit.dispatch import Branch, Context
+from forkmind.timetravel.edit.edits import Edit
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, dumps

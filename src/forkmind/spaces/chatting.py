@@ -18,7 +18,7 @@ from forkmind.spaces.models import ChatReply, Session, SessionContext
 from forkmind.spaces.sessions import changed, now, selection_of
 from forkmind.store import spaces as tables
 from forkmind.store.database import Database
-from forkmind.timetravel.sending import Branch, Context
+from forkmind.timetravel.edit.dispatch import Branch, Context
 from forkmind.wire.neutral import Message, Text
 
 _TITLE_CHARACTERS = 60

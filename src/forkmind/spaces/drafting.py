@@ -19,7 +19,7 @@ from forkmind.spaces.forms import NO_PARENT, draft_from
 from forkmind.spaces.models import Draft, NoReplyError
 from forkmind.spaces.sessions import selection_of
 from forkmind.store.database import Database
-from forkmind.timetravel.sending import Context
+from forkmind.timetravel.edit.dispatch import Context
 from forkmind.wire.jsontext import as_list, as_text, dumps, object_in
 from forkmind.wire.neutral import Message, Reasoning, Text, describe
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from forkmind.errors import InputError
 from forkmind.history.clock import to_datetime
 from forkmind.history.records import RunRecord
-from forkmind.timetravel.paths import Steps, keys_for, remove_steps, steps_of
+from forkmind.timetravel.jsonpath import Steps, keys_for, remove_steps, steps_of
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.editing import without_cache_markers

@@ -15,11 +15,11 @@ from forkmind.history.write.lineage import Parent
 from forkmind.providers.answer import error_answer
 from forkmind.store import graph
 from forkmind.store.database import Database
-from forkmind.timetravel.cassette import Cassette, Miss, Take, conversation_of
-from forkmind.timetravel.destination import path_for_model
-from forkmind.timetravel.drafts import drop_stale_reasoning
-from forkmind.timetravel.edits import Edit, edit_settings
-from forkmind.timetravel.misses import describe_miss
+from forkmind.timetravel.edit.destination import path_for_model
+from forkmind.timetravel.edit.edits import Edit, edit_settings
+from forkmind.timetravel.edit.prepare import drop_stale_reasoning
+from forkmind.timetravel.rerun.cassette import Cassette, Miss, Take, conversation_of
+from forkmind.timetravel.rerun.misses import describe_miss
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import dumps, loads_or_text
 

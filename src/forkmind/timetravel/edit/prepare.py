@@ -13,8 +13,8 @@ from forkmind.history.write.lineage import Parent
 from forkmind.providers.keys import Keys
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
-from forkmind.timetravel.destination import Destination, destination_for
-from forkmind.timetravel.edits import Edit, edit_history, edit_settings
+from forkmind.timetravel.edit.destination import Destination, destination_for
+from forkmind.timetravel.edit.edits import Edit, edit_history, edit_settings
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.editing import without_cache_markers

@@ -7,9 +7,9 @@ from forkmind.errors import InputError
 from forkmind.history.models import Model
 from forkmind.history.read.refs import resolve
 from forkmind.history.read.request_reader import Expander
-from forkmind.timetravel.drafts import Draft, draft, load_edited
-from forkmind.timetravel.edits import Edit
-from forkmind.timetravel.sending import Branch, Context
+from forkmind.timetravel.edit.dispatch import Branch, Context
+from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.edit.prepare import Draft, draft, load_edited
 
 MAX_BRANCHES = 100
 _AT_ONCE = 16

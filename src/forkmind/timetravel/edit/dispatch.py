@@ -15,7 +15,7 @@ from forkmind.history.records import Recording
 from forkmind.providers.keys import GENERAL_KEY, Keys
 from forkmind.settings import Settings
 from forkmind.store.database import Database
-from forkmind.timetravel.destination import Destination
+from forkmind.timetravel.edit.destination import Destination
 
 _Result = TypeVar("_Result")
 

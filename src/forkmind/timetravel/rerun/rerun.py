@@ -20,10 +20,10 @@ from forkmind.settings import Settings, find_store
 from forkmind.store import graph
 from forkmind.store.database import Database
 from forkmind.store.rows import AttemptRow
-from forkmind.timetravel.cassette import Cassette, Miss, takes_of_run
-from forkmind.timetravel.edits import Edit, check_edit, history_paths
+from forkmind.timetravel.edit.edits import Edit, check_edit, history_paths
 from forkmind.timetravel.matching import Masks, Matcher, Scene
-from forkmind.timetravel.standin import StandIn
+from forkmind.timetravel.rerun.cassette import Cassette, Miss, takes_of_run
+from forkmind.timetravel.rerun.playback import StandIn
 
 
 class Rerun(Model, frozen=True):

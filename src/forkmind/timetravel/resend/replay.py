@@ -10,10 +10,10 @@ from forkmind.history.models import Model
 from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import Located, newest_leaf, path_between, resolve
 from forkmind.history.write.lineage import Parent
-from forkmind.timetravel.edits import Edit
+from forkmind.timetravel.edit.dispatch import Branch, Context
+from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.pairing import pair_calls
-from forkmind.timetravel.sending import Branch, Context
-from forkmind.timetravel.walk import Walk
+from forkmind.timetravel.resend.cursor import Walk
 from forkmind.wire.neutral import ToolCall, calls_in
 
 

@@ -10,11 +10,11 @@ from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import Located
 from forkmind.history.read.request_reader import Expander
 from forkmind.history.records import Recording
-from forkmind.timetravel.continuation import added_after, answer_new_calls
-from forkmind.timetravel.drafts import Draft, Source, draft, drop_stale_reasoning, load_edited
-from forkmind.timetravel.edits import Edit
+from forkmind.timetravel.edit.dispatch import Context
+from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.edit.prepare import Draft, Source, draft, drop_stale_reasoning, load_edited
 from forkmind.timetravel.pairing import same_json
-from forkmind.timetravel.sending import Context
+from forkmind.timetravel.resend.continuation import added_after, answer_new_calls
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.editing import opening_system_messages

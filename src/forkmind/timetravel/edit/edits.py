@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from forkmind.errors import InputError
-from forkmind.timetravel.paths import remove_path, set_path, steps_of
+from forkmind.timetravel.jsonpath import remove_path, set_path, steps_of
 from forkmind.wire.dialect import Dialect, Slot
 from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.editing import with_text

@@ -11,7 +11,7 @@ from forkmind.providers.keys import Keys, base_urls_in, key_for
 from forkmind.providers.registry import Provider, Registry, override_variable
 from forkmind.providers.urls import origin, without_secrets
 from forkmind.settings import Settings
-from forkmind.timetravel.edits import Edit
+from forkmind.timetravel.edit.edits import Edit
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 

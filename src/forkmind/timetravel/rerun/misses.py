@@ -3,7 +3,7 @@
 import os.path
 from typing import Any
 
-from forkmind.timetravel.cassette import Miss
+from forkmind.timetravel.rerun.cassette import Miss
 from forkmind.wire.jsontext import dumps
 
 _BEFORE, _AFTER = 60, 160

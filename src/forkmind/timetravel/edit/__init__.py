@@ -1,0 +1,1 @@
+"""Editing a recorded request, choosing where it goes, and sending it."""

@@ -1,0 +1,1 @@
+"""Running a program again against the answers that it got before."""

@@ -1,0 +1,1 @@
+"""Sending recorded requests again: one as a fork, or a whole path as a replay."""
