@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from forkmind.capture.recorder.writer import Writer
 from forkmind.history.read.search import search
 from forkmind.history.write.indexing import Indexer, index_all
-from forkmind.store import shingles
-from forkmind.store.candidates import candidates
 from forkmind.store.database import Database
-from forkmind.store.folding import fold
-from forkmind.store.search import last_passage_id
-from forkmind.store.shingling import last_shingled
+from forkmind.store.search import shingles
+from forkmind.store.search.candidates import candidates
+from forkmind.store.search.folding import fold
+from forkmind.store.search.passages import last_passage_id
+from forkmind.store.search.shingling import last_shingled
 from tests.support import eventually, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import Sandbox

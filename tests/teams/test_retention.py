@@ -9,8 +9,8 @@ import pytest
 import forkmind
 from forkmind import InputError, StoreError
 from forkmind.history import clock
-from forkmind.store import shingles
 from forkmind.store.packing import unpack
+from forkmind.store.search import shingles
 from tests.support import assistant, system, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT, Sandbox

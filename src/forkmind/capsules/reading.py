@@ -25,7 +25,7 @@ from forkmind.capsules.replicas import statuses
 from forkmind.capsules.vault import Vault
 from forkmind.errors import ForkMindError, InputError, NotFoundError
 from forkmind.history.paging import MAX_LIMIT, page_of
-from forkmind.store.folding import fold
+from forkmind.store.search.folding import fold
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, loads_or_text
 from forkmind.wire.transcripts import dialect_of, sendable, unknown_roles

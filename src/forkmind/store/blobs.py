@@ -16,8 +16,8 @@ from sqlalchemy import Connection, select
 
 from forkmind.errors import StoreError
 from forkmind.store import schema
-from forkmind.store.direct import Counters, insert, paged, select_in
 from forkmind.store.packing import damaged, pack, unpack
+from forkmind.store.raw_sql import Counters, insert, paged, select_in
 
 _GROUP_END_ODDS = 8
 _MIN_GROUP, _MAX_GROUP = 4, 32

@@ -8,9 +8,9 @@ from sqlalchemy import Connection
 
 from forkmind.errors import InputError
 from forkmind.store import schema
-from forkmind.store.direct import rows
+from forkmind.store.engines.sqlite import PATIENCE_S, Sqlite, engine_version
 from forkmind.store.folder import check_format
-from forkmind.store.sqlite import PATIENCE_S, Sqlite, engine_version
+from forkmind.store.raw_sql import rows
 
 __all__ = ["PATIENCE_S", "Connection", "Database", "engine_version", "get_fact", "set_fact"]
 
@@ -73,7 +73,7 @@ class Database:
 
 def _postgres(url: str) -> _Engine:
     try:
-        from forkmind.store.postgres import Postgres
+        from forkmind.store.engines.postgres import Postgres
     except ImportError as error:
         raise InputError(
             "FORKMIND_DATABASE_URL needs psycopg. Install it with `pip install 'psycopg[binary]'`."

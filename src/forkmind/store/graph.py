@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection, func, select
 
-from forkmind.store.direct import insert, rows, select_in
+from forkmind.store.raw_sql import insert, rows, select_in
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.store.schema import attempts, nodes, tags, tool_uses
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection, exists, select
 
-from forkmind.store.direct import is_sqlite
+from forkmind.store.raw_sql import is_sqlite
 from forkmind.store.schema import attempts, nodes, tags
 
 

@@ -7,7 +7,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from forkmind.store import schema
-from forkmind.store.direct import insert, is_sqlite, rows, select_in
+from forkmind.store.raw_sql import insert, is_sqlite, rows, select_in
 
 # Bounds the work per call when a great many attempts gave the same reply to the same history.
 MAX_TIES = 1000

@@ -20,7 +20,7 @@ from sqlalchemy import (
     tuple_,
 )
 
-from forkmind.store.direct import paged, rows, select_in
+from forkmind.store.raw_sql import paged, rows, select_in
 from forkmind.store.rows import AttemptRow
 from forkmind.store.schema import attempts, nodes, runs, tags, tool_uses
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection, Table, exists, func, select
 
-from forkmind.store.direct import paged, select_in
 from forkmind.store.packing import unpack
+from forkmind.store.raw_sql import paged, select_in
 from forkmind.store.schema import attempts, blobs, counters, links, nodes, runs, tags, tool_uses, turns
 
 _SLICE = 500

@@ -23,8 +23,8 @@ from forkmind.history.records import Recording, Sending
 from forkmind.history.requests import RequestParser
 from forkmind.providers.prices import load_prices
 from forkmind.store.database import Database
+from forkmind.store.engines.sqlite import Sqlite
 from forkmind.store.packing import Tape
-from forkmind.store.sqlite import Sqlite
 from forkmind.wire.dialects import dialect_named
 
 _BUSY_CALLS, _BUSY_WINDOW_S = 200, 1.0

@@ -13,14 +13,15 @@ from forkmind.history.read.nodes import read_attempt
 from forkmind.history.records import Recording, Sending
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.passages import reply_passages, request_passages
-from forkmind.store import graph, removal, search, spaces
+from forkmind.store import graph, removal, spaces
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection
-from forkmind.store.direct import Counters
 from forkmind.store.folder import IN_FLIGHT
 from forkmind.store.packing import Tape
+from forkmind.store.raw_sql import Counters
 from forkmind.store.removal import Outline
-from forkmind.store.search import Passage
+from forkmind.store.search import passages
+from forkmind.store.search.passages import Passage
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import MAX_DEPTH, as_object, dumps, loads
 
@@ -31,7 +32,7 @@ def erase(connection: Connection, folder: Path, doomed: Sequence[Outline], empti
     unsaid = [passage for seq in thinned for passage in _said_only_by(connection, seq, attempt_seqs)]
     removed_files = _remove_node_files(connection, folder, {one.node_id for one in doomed})
     heirs = removal.remove(connection, attempt_seqs, emptied)
-    search.forget_mentions(connection, emptied, unsaid)
+    passages.forget_mentions(connection, emptied, unsaid)
     _index_again(connection, heirs)
     _blank_turns(connection, [one.id for one in doomed])
     with suppress(OSError):  # The folder comes and goes.
@@ -59,7 +60,7 @@ def _index_again(connection: Connection, heirs: dict[int, set[bytes]]) -> None:
         one = Recording(
             node.key, node.id, node.parent_id, node.created_us, request, Sending(id="-", started_us=0), Tape()
         )
-        search.add_passages(connection, counters, list(request_passages(one, seq, digests)))
+        passages.add_passages(connection, counters, list(request_passages(one, seq, digests)))
     counters.save()
 
 

@@ -11,9 +11,9 @@ from forkmind.history.requests import RequestParser
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection, Database
-from forkmind.store.folding import fold
 from forkmind.store.listing import newest_attempts
-from forkmind.store.search import Passage, find_passages, last_passage_id, root_above
+from forkmind.store.search.folding import fold
+from forkmind.store.search.passages import Passage, find_passages, last_passage_id, root_above
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.neutral import Text
 

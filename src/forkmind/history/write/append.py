@@ -8,10 +8,10 @@ from forkmind.history.write.passages import prompt_preview, reply_passages, repl
 from forkmind.store import graph
 from forkmind.store.blobs import put_documents
 from forkmind.store.database import Connection
-from forkmind.store.direct import Counters
 from forkmind.store.links import add_links
+from forkmind.store.raw_sql import Counters
 from forkmind.store.rows import AttemptRow, NodeRow, storable
-from forkmind.store.search import Passage, add_passages
+from forkmind.store.search.passages import Passage, add_passages
 from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Usage, calls_in
 

@@ -3,7 +3,7 @@
 import time
 
 from forkmind.store.database import PATIENCE_S, Database
-from forkmind.store.shingling import Shingler, has_unshingled
+from forkmind.store.search.shingling import Shingler, has_unshingled
 
 
 class Indexer:

@@ -6,7 +6,7 @@ from typing import assert_never
 from forkmind.history.records import Recording
 from forkmind.history.requests import Piece, Request
 from forkmind.store.rows import storable
-from forkmind.store.search import Passage
+from forkmind.store.search.passages import Passage
 from forkmind.wire import jsontext
 from forkmind.wire.neutral import (
     Media,

@@ -6,9 +6,9 @@ from itertools import chain
 
 from sqlalchemy import Connection
 
-from forkmind.store import shingles
-from forkmind.store.direct import is_sqlite, rows, slices
-from forkmind.store.shingling import last_shingled, passage_of
+from forkmind.store.raw_sql import is_sqlite, rows, slices
+from forkmind.store.search import shingles
+from forkmind.store.search.shingling import last_shingled, passage_of
 
 _LAST_CHARACTER = "\U0010ffff"
 _AS_INDEXED = {0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD}  # FTS5 replaces these two.

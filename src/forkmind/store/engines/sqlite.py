@@ -14,8 +14,8 @@ from sqlalchemy.schema import CreateTable
 
 from forkmind.errors import StoreError
 from forkmind.store import schema
+from forkmind.store.engines.revision import is_current
 from forkmind.store.folder import check_format, create_folder
-from forkmind.store.revision import is_current
 
 PATIENCE_S = 30.0
 _SCRUB_PATIENCE_S = 10.0

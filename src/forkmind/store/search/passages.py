@@ -10,13 +10,13 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from forkmind.store import schema
-from forkmind.store.candidates import candidates
-from forkmind.store.direct import Counters, insert, is_sqlite, rows, select_in
-from forkmind.store.folding import fold, fold_packed
 from forkmind.store.packing import pack, unpack
+from forkmind.store.raw_sql import Counters, insert, is_sqlite, rows, select_in
 from forkmind.store.removal import delete_in
 from forkmind.store.rows import storable
-from forkmind.store.shingling import unshingle
+from forkmind.store.search.candidates import candidates
+from forkmind.store.search.folding import fold, fold_packed
+from forkmind.store.search.shingling import unshingle
 
 _END = "\x03\x03"  # Appended, so that every character starts a trigram.
 _BATCH = 64

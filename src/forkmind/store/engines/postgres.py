@@ -14,10 +14,10 @@ from sqlalchemy.exc import DBAPIError
 
 from forkmind.errors import DatabaseAwayError, InputError, StoreError
 from forkmind.store import schema
-from forkmind.store.direct import insert, rows
-from forkmind.store.revision import is_current
-from forkmind.store.search import index_texts
-from forkmind.store.sqlite import PATIENCE_S, Sqlite
+from forkmind.store.engines.revision import is_current
+from forkmind.store.engines.sqlite import PATIENCE_S, Sqlite
+from forkmind.store.raw_sql import insert, rows
+from forkmind.store.search.passages import index_texts
 
 _LOCK = int.from_bytes(b"ForkMind") >> 1
 _MIGRATION_PATIENCE_S = 600

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection
 
-from forkmind.store import shingles
 from forkmind.store.database import get_fact, set_fact
-from forkmind.store.direct import insert, rows
-from forkmind.store.folding import fold_packed
+from forkmind.store.raw_sql import insert, rows
+from forkmind.store.search import shingles
+from forkmind.store.search.folding import fold_packed
 
 _NEXT = "next_to_shingle"
 _WINDOW_SHIFT = 40
