@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from forkmind._version import __version__
-from forkmind.cli import (
+from forkmind.cli.commands import (
     capsules,
     checkpoints,
     live,
@@ -22,12 +22,12 @@ from forkmind.cli import (
     retention,
     sessions,
     spaces,
+    store,
     telemetry,
     timetravel,
-    upkeep,
 )
 from forkmind.cli.helptext import Command, Group
-from forkmind.cli.terminal import printable
+from forkmind.cli.render.terminal import printable
 from forkmind.errors import ForkMindError
 
 _ALLOCATIONS_PER_COLLECTION = 50_000  # Imports make many objects and little garbage.
@@ -38,15 +38,15 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, timetravel.rerun],
     "Keep context": sessions.TOP_LEVEL,
     "Look after the store": [
-        upkeep.init,
-        upkeep.export,
-        upkeep.import_,
+        store.init,
+        store.export,
+        store.import_,
         telemetry.otlp,
         retention.backup,
         retention.rm,
         retention.prune,
-        upkeep.verify,
-        upkeep.doctor,
+        store.verify,
+        store.doctor,
     ],
 }
 

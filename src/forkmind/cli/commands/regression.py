@@ -7,10 +7,12 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from forkmind.cli import edits, pinning, terminal
-from forkmind.cli.edits import EditFlags
+from forkmind.cli import edit_flags
+from forkmind.cli.commands import pinning
+from forkmind.cli.edit_flags import EditFlags
 from forkmind.cli.options import AsJson, current_settings, opened
-from forkmind.cli.terminal import inline
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import inline
 from forkmind.errors import InputError
 from forkmind.files import write_atomically
 
@@ -55,17 +57,17 @@ def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., Non
             bool, Option("--update", help="Accept the new answers, and the edits, as baselines.")
         ] = False,
         junit: Annotated[Path | None, Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")] = None,
-        system: edits.System = None,
-        system_file: edits.SystemFile = None,
-        models: edits.Models = None,
-        provider: edits.Provider = None,
+        system: edit_flags.System = None,
+        system_file: edit_flags.SystemFile = None,
+        models: edit_flags.Models = None,
+        provider: edit_flags.Provider = None,
         upstream: Annotated[
             str | None, Option("--upstream", "-u", help="Another base URL.", rich_help_panel="Edits")
         ] = None,
-        dialect: edits.Dialect = None,
-        assignments: edits.Assignments = None,
-        removals: edits.Removals = None,
-        key: edits.Key = None,
+        dialect: edit_flags.Dialect = None,
+        assignments: edit_flags.Assignments = None,
+        removals: edit_flags.Removals = None,
+        key: edit_flags.Key = None,
         no_judge: Annotated[bool, Option("--no-judge", help="Skip judges.", rich_help_panel="Judge")] = False,
         judge_key: Annotated[
             str | None, Option(help="Default: FORKMIND_JUDGE_API_KEY.", rich_help_panel="Judge")
@@ -83,7 +85,7 @@ def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., Non
         as_json: AsJson = False,
     ) -> None:
         """Send the pinned requests again and check the answers. Exits 1 if a test fails."""
-        from forkmind.cli.verdicts import print_report, progress_bar
+        from forkmind.cli.render.verdicts import print_report, progress_bar
         from forkmind.regression.junit import as_junit
         from forkmind.regression.options import RunOptions
         from forkmind.regression.running import run_tests

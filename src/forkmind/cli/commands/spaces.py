@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from forkmind.cli import terminal
 from forkmind.cli.options import AsJson, Cursor, Limit, Yes, opened
-from forkmind.cli.terminal import inline, printable
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import inline, printable
 
 if TYPE_CHECKING:
     from rich.text import Text

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from forkmind.cli import terminal
 from forkmind.cli.options import AsJson, InRun, InState, OfModel, Since, Until, WithTool, current_settings, opened
+from forkmind.cli.render import terminal
 from forkmind.errors import ForkMindError
 
 _POLL_S = 0.5

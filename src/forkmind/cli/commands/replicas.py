@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from forkmind.cli import terminal
 from forkmind.cli.options import AsJson, current_settings
-from forkmind.cli.terminal import count, printable
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import count, printable
 
 if TYPE_CHECKING:
     from forkmind.capsules.models import Replica, Synced

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from forkmind.cli import terminal
-from forkmind.cli.terminal import STATE_STYLES, inline, plain
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import STATE_STYLES, inline, plain
 from forkmind.history.models import Meta, Node
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import as_object, dumps

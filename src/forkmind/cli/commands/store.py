@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from typer import Argument, Exit, Option
 
-from forkmind.cli import terminal
 from forkmind.cli.options import AsJson, current_settings, opened
-from forkmind.cli.terminal import count, plain
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import count, plain
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def verify(as_json: AsJson = False) -> None:
 
 def doctor(as_json: AsJson = False) -> None:
     """Check the settings, the store and the port. Contacts no provider. Exits 1 on a failure."""
-    from forkmind.cli.doctor import examine
+    from forkmind.cli.commands.doctor import examine
 
     findings = list(examine(current_settings))
     ok = all(finding.status != "fail" for finding in findings)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from forkmind.cli import edits, terminal
-from forkmind.cli.edits import EditFlags, edit_in_editor
+from forkmind.cli import edit_flags
+from forkmind.cli.edit_flags import EditFlags, edit_in_editor
 from forkmind.cli.options import AsJson, current_settings, opened
+from forkmind.cli.render import terminal
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,24 +28,24 @@ def _with_editor(flags: EditFlags, database: "Database", ref: str, wanted: bool)
 def fork(
     ref: Annotated[str, Argument(help="The node whose request is sent again.")],
     samples: Annotated[int, Option("--samples", "-n", help="How many times to send each branch.")] = 1,
-    system: edits.System = None,
-    system_file: edits.SystemFile = None,
-    message: edits.LastMessage = None,
-    at: edits.At = None,
-    results: edits.Results = None,
-    models: edits.Models = None,
-    provider: edits.Provider = None,
-    upstream: edits.Upstream = None,
-    dialect: edits.Dialect = None,
-    assignments: edits.Assignments = None,
-    removals: edits.Removals = None,
-    hints: edits.Hints = None,
-    in_editor: edits.InEditor = False,
-    key: edits.Key = None,
+    system: edit_flags.System = None,
+    system_file: edit_flags.SystemFile = None,
+    message: edit_flags.LastMessage = None,
+    at: edit_flags.At = None,
+    results: edit_flags.Results = None,
+    models: edit_flags.Models = None,
+    provider: edit_flags.Provider = None,
+    upstream: edit_flags.Upstream = None,
+    dialect: edit_flags.Dialect = None,
+    assignments: edit_flags.Assignments = None,
+    removals: edit_flags.Removals = None,
+    hints: edit_flags.Hints = None,
+    in_editor: edit_flags.InEditor = False,
+    key: edit_flags.Key = None,
     as_json: AsJson = False,
 ) -> None:
     """Send one call again with a change. Repeat `--hint` or `--model` to try several side by side."""
-    from forkmind.cli.branches import print_fork
+    from forkmind.cli.render.branches import print_fork
     from forkmind.timetravel.edit.dispatch import run_blocking
     from forkmind.timetravel.resend.fork import fork as make
 
@@ -64,24 +65,24 @@ def replay(
     start: Annotated[str, Argument(metavar="FROM", help="The first node to send again.")],
     to: Annotated[str | None, Option(metavar="LEAF", help="The last. Default: the newest that a program sent.")] = None,
     ignore_args: Annotated[bool, Option("--ignore-args", help="Pair tool calls by name alone.")] = False,
-    system: edits.System = None,
-    system_file: edits.SystemFile = None,
-    message: edits.LastMessage = None,
-    at: edits.At = None,
-    results: edits.Results = None,
-    models: edits.Models = None,
-    provider: edits.Provider = None,
-    upstream: edits.Upstream = None,
-    dialect: edits.Dialect = None,
-    assignments: edits.Assignments = None,
-    removals: edits.Removals = None,
-    hints: edits.Hints = None,
-    in_editor: edits.InEditor = False,
-    key: edits.Key = None,
+    system: edit_flags.System = None,
+    system_file: edit_flags.SystemFile = None,
+    message: edit_flags.LastMessage = None,
+    at: edit_flags.At = None,
+    results: edit_flags.Results = None,
+    models: edit_flags.Models = None,
+    provider: edit_flags.Provider = None,
+    upstream: edit_flags.Upstream = None,
+    dialect: edit_flags.Dialect = None,
+    assignments: edit_flags.Assignments = None,
+    removals: edit_flags.Removals = None,
+    hints: edit_flags.Hints = None,
+    in_editor: edit_flags.InEditor = False,
+    key: edit_flags.Key = None,
     as_json: AsJson = False,
 ) -> None:
     """Send a whole path again after a change, with its recorded user turns and tool results. No tool runs."""
-    from forkmind.cli.branches import print_replay, print_step
+    from forkmind.cli.render.branches import print_replay, print_step
     from forkmind.timetravel.edit.dispatch import run_blocking
     from forkmind.timetravel.resend.replay import replay as make
 
@@ -111,7 +112,7 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Compare two nodes, two attempts or two runs."""
-    from forkmind.cli.comparison import print_comparison
+    from forkmind.cli.render.comparison import print_comparison
     from forkmind.timetravel.compare import compare
 
     with opened() as database:
@@ -129,14 +130,14 @@ def rerun(
     ignore: Annotated[list[str] | None, Option(metavar="REGEX", help="Text that may differ.")] = None,
     ignore_field: Annotated[list[str] | None, Option(metavar="PATH", help="A field that may differ.")] = None,
     name: Annotated[str | None, Option(help="A name for the new run.")] = None,
-    system: edits.System = None,
-    system_file: edits.SystemFile = None,
-    models: edits.Models = None,
-    provider: edits.Provider = None,
-    upstream: edits.Upstream = None,
-    assignments: edits.Assignments = None,
-    removals: edits.Removals = None,
-    hints: edits.Hints = None,
+    system: edit_flags.System = None,
+    system_file: edit_flags.SystemFile = None,
+    models: edit_flags.Models = None,
+    provider: edit_flags.Provider = None,
+    upstream: edit_flags.Upstream = None,
+    assignments: edit_flags.Assignments = None,
+    removals: edit_flags.Removals = None,
+    hints: edit_flags.Hints = None,
     key: Annotated[str | None, Option("--key", "-k", help="Given to the program in place of its own keys.")] = None,
     workspace: Annotated[
         Path | None, Option(metavar="DIR", help="Give each hint's rerun its own copy of this.")
@@ -144,7 +145,7 @@ def rerun(
     as_json: Annotated[bool, Option("--json", help="Print JSON, and send the program's output to stderr.")] = False,
 ) -> None:
     """Run a program again against its recorded answers. Its tools are real: their side effects happen again."""
-    from forkmind.cli.branches import rerun_summary
+    from forkmind.cli.render.branches import rerun_summary
     from forkmind.timetravel.matching import Masks
     from forkmind.timetravel.rerun.rerun import RerunOptions
     from forkmind.timetravel.rerun.rerun import rerun as make
@@ -153,7 +154,7 @@ def rerun(
     options = RerunOptions(offline, live_from, each[0], Masks(ignore or (), ignore_field or ()), name, key, as_json)
     with opened(settings := current_settings()) as database:
         if workspace or each[1:]:
-            from forkmind.cli.live import print_fan_out
+            from forkmind.cli.commands.live import print_fan_out
             from forkmind.snapshots.reruns import fan_out
 
             if offline or name:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from forkmind._version import __version__
 from forkmind.capture.proxy.serving import listen
-from forkmind.cli.terminal import count
+from forkmind.cli.render.terminal import count
 from forkmind.errors import ForkMindError
 from forkmind.history.files.spool import spooled, waiting_for_another
 from forkmind.history.models import Model

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from rich.text import Text
 from typer import Argument, Option
 
-from forkmind.cli import edits, terminal
+from forkmind.cli import edit_flags
+from forkmind.cli.commands.sessions import CheckpointId
 from forkmind.cli.inputs import read_input
 from forkmind.cli.options import AsJson, Cursor, Limit, current_settings, opened
-from forkmind.cli.sessions import CheckpointId
-from forkmind.cli.terminal import plain, printable
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import plain, printable
 
 if TYPE_CHECKING:
     from forkmind.history.space_records import Checkpoint
@@ -61,7 +62,7 @@ def draft(
         str | None, Option("--from-node", "-n", metavar="REF", help="Or from this node's lineage.")
     ] = None,
     transcript: Annotated[str | None, Option(metavar="FILE", help="Or from this text; `-` is stdin.")] = None,
-    key: edits.Key = None,
+    key: edit_flags.Key = None,
     as_json: AsJson = False,
 ) -> None:
     """Have the background model fill a checkpoint, as YAML to review and give to `create`."""

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.text import Text
 
-from forkmind.cli import terminal
-from forkmind.cli.terminal import inline, plain
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import inline, plain
 from forkmind.regression.junit import rate_in_words
 from forkmind.regression.results import Report, Verdict
 from forkmind.wire.neutral import describe

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from forkmind.cli import terminal
 from forkmind.cli.options import AsJson, current_settings, opened
+from forkmind.cli.render import terminal
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:

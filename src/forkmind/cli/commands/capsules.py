@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, prompt
 
-from forkmind.cli import terminal
+from forkmind.cli.commands.replicas import current_vault, print_replicas
 from forkmind.cli.inputs import read_input
 from forkmind.cli.options import AsJson, Cursor, Limit, current_settings, opened
-from forkmind.cli.replicas import current_vault, print_replicas
-from forkmind.cli.terminal import count, inline, plain, printable
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import count, inline, plain, printable
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from forkmind.cli import edits, terminal
+from forkmind.cli import edit_flags
 from forkmind.cli.options import AsJson, Cursor, Limit, Yes, current_settings, opened
-from forkmind.cli.terminal import count, printable
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import count, printable
 from forkmind.errors import ForkMindError, InputError
 
 if TYPE_CHECKING:
@@ -150,7 +151,7 @@ def chat(
     message: Annotated[str | None, Option("--message", "-m", help="Send this and exit. `-` reads stdin.")] = None,
     provider: Provider = None,
     model: ModelName = None,
-    key: edits.Key = None,
+    key: edit_flags.Key = None,
     as_json: AsJson = False,
 ) -> None:
     """Chat in a session. Without a message it is interactive: `/model PROVIDER [MODEL]` switches, `/quit` ends."""

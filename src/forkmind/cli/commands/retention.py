@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from forkmind.cli import terminal
 from forkmind.cli.options import AsJson, Yes, opened
-from forkmind.cli.terminal import count
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import count
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:

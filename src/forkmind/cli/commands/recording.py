@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from forkmind.cli import terminal
 from forkmind.cli.options import current_settings, opened
+from forkmind.cli.render import terminal
 from forkmind.errors import ForkMindError
 
 if TYPE_CHECKING:

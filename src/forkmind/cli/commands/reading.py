@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from forkmind.cli import terminal
 from forkmind.cli.options import AsJson, Cursor, InRun, InState, Limit, OfModel, Since, Until, WithTool, opened
-from forkmind.cli.terminal import inline, plain
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import inline, plain
 from forkmind.errors import InputError
 
 _NOTHING_YET = "Record a program with `forkmind run -- python agent.py`."
@@ -30,7 +30,7 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """Show the newest calls as a tree of conversations."""
-    from forkmind.cli.tree import tree_lines
+    from forkmind.cli.render.tree import tree_lines
     from forkmind.history.read import listing
 
     where = listing.Where(run, model, tool, state, since, until)
@@ -52,7 +52,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a call: the conversation as the model saw it, and its reply."""
-    from forkmind.cli.conversation import conversation_lines
+    from forkmind.cli.render.conversation import conversation_lines
     from forkmind.history.read.nodes import get_node
 
     with opened() as database:

@@ -7,8 +7,8 @@ from msgspec.structs import astuple
 from rich.table import Table
 from rich.text import Text
 
-from forkmind.cli import terminal
-from forkmind.cli.terminal import inline, plain
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import inline, plain
 from forkmind.timetravel.compare import Comparison
 from forkmind.timetravel.jsondiff import Change
 from forkmind.timetravel.textdiff import Span, diff_text

@@ -6,8 +6,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from forkmind.cli import terminal
-from forkmind.cli.terminal import STATE_STYLES, count, inline, plain
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import STATE_STYLES, count, inline, plain
 from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.rerun.rerun import Rerun
 from forkmind.timetravel.resend.fork import Fork

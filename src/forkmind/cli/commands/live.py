@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from forkmind.cli import terminal
 from forkmind.cli.options import AsJson, current_settings, opened
-from forkmind.cli.terminal import count, inline, plain, printable
+from forkmind.cli.render import terminal
+from forkmind.cli.render.terminal import count, inline, plain, printable
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
@@ -214,7 +214,7 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Compare two agents' files and calls. `control` is the one that they were branched from."""
-    from forkmind.cli.comparison import print_comparison
+    from forkmind.cli.render.comparison import print_comparison
 
     with _control() as control:
         found = control.diff(a, b)
