@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from forkmind import ForgottenError, MissingKeyError, StoreError
-from forkmind.capsules import lists, places
+from forkmind.capsules import folders, lists
 from tests.capsules.support import PASSPHRASE, npm_bundle, write_npm_capsule
 from tests.support import assistant, encode, user
 from tests.support.sandbox import Sandbox
@@ -93,12 +93,12 @@ def test_a_replica_that_cannot_be_listed_fails_nothing(capsules, replica, monkey
 
 
 def test_a_replica_that_vanishes_during_a_save_is_not_made_again(capsules, replica, monkeypatch):
-    def write(place, whole, real=places.Place.write):
+    def write(place, whole, real=folders.Place.write):
         if place.folder == replica:
             shutil.rmtree(replica)
         return real(place, whole)
 
-    monkeypatch.setattr(places.Place, "write", write)
+    monkeypatch.setattr(folders.Place, "write", write)
     assert capsules.save(ITEMS).replication.failed == [str(replica)]
     assert not replica.exists()
 

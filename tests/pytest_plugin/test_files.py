@@ -8,9 +8,9 @@ import pytest
 from forkmind.errors import InputError
 from forkmind.history.records import Recording, Sending
 from forkmind.history.requests import RequestParser
-from forkmind.pytest_plugin.places import Places
 from forkmind.pytest_plugin.recording import read_recording, recording_path, take_of
 from forkmind.pytest_plugin.saving import save
+from forkmind.pytest_plugin.scrubber import Places
 from forkmind.store.packing import Tape
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialects import dialect_at

@@ -2,7 +2,7 @@ import pytest
 
 from forkmind import Assertions, InputError, ToolCall
 from forkmind.regression import textchecks
-from forkmind.regression.pinned import Answer
+from forkmind.regression.model import Answer
 from forkmind.regression.textchecks import check_text, similarity
 from forkmind.regression.toolchecks import check_called, check_order, parse_expected
 

@@ -9,13 +9,13 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from msgspec.structs import replace
 
 from forkmind.capsules.content import Content, checked
+from forkmind.capsules.crypto import KEY_BYTES, CapsuleKeys, new_key, seal, unseal
 from forkmind.capsules.errors import BundleError, DamagedError, ShortPassphraseError
+from forkmind.capsules.format import ALGORITHM, Sealed, capsule_id_for, seal_content
 from forkmind.capsules.manifest import NPM_VERSION, VERSION, Crypto, Manifest, Unlocked, Whole, check_shape
 from forkmind.capsules.models import Dag, Id, Saved
 from forkmind.capsules.npmformat import NpmCapsule, npm_id
 from forkmind.capsules.saving import Provenance, save
-from forkmind.capsules.sealed import ALGORITHM, Sealed, capsule_id_for, seal_content
-from forkmind.capsules.sealing import KEY_BYTES, CapsuleKeys, new_key, seal, unseal
 from forkmind.capsules.vault import Vault
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us, to_iso

@@ -5,10 +5,10 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from forkmind.capsules.errors import ConfirmationError, no_such_capsule
+from forkmind.capsules.folders import Place
 from forkmind.capsules.lists import add_tombstones
 from forkmind.capsules.manifest import NPM_VERSION, Manifest
 from forkmind.capsules.models import Forgotten
-from forkmind.capsules.places import Place
 from forkmind.capsules.replicas import carry_tombstones
 from forkmind.capsules.vault import Vault, valid_id
 from forkmind.errors import ForkMindError, StoreError

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
+from forkmind.capsules.crypto import CapsuleKeys, mac, new_key, seal, unseal
 from forkmind.capsules.durable import make_folder, replace_private, sync_folder
 from forkmind.capsules.models import Id
-from forkmind.capsules.sealing import CapsuleKeys, mac, new_key, seal, unseal
 from forkmind.history.models import Model
 from forkmind.wire.jsontext import dumps
 

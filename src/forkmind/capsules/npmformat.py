@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forkmind.capsules.content import Content
+from forkmind.capsules.crypto import unseal
 from forkmind.capsules.errors import DamagedError, missing_key
 from forkmind.capsules.manifest import Manifest, check_shape, cut
 from forkmind.capsules.models import Segment
-from forkmind.capsules.sealing import unseal
 from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.wire.jsontext import Json, as_object, as_text, dumps, loads_or_text

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from forkmind.capsules.errors import DamagedError, ForgottenError, MissingKeyError, no_such_capsule
+from forkmind.capsules.folders import Place
 from forkmind.capsules.manifest import Whole, is_acyclic, parents_resolve
 from forkmind.capsules.models import (
     Capsule,
@@ -20,7 +21,6 @@ from forkmind.capsules.models import (
     Restored,
     tokens_in,
 )
-from forkmind.capsules.places import Place
 from forkmind.capsules.replicas import statuses
 from forkmind.capsules.vault import Vault
 from forkmind.errors import ForkMindError, InputError, NotFoundError

@@ -4,10 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from forkmind.capsules.errors import DamagedError, ForgottenError
+from forkmind.capsules.folders import Place
 from forkmind.capsules.lists import add_tombstones, replica_targets, set_replica_targets, tombstones_in
 from forkmind.capsules.manifest import Whole
 from forkmind.capsules.models import Replica, Replication, Synced
-from forkmind.capsules.places import Place
 from forkmind.capsules.vault import Vault
 from forkmind.errors import ForkMindError, InputError, NotFoundError, StoreError
 

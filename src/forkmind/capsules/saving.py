@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from forkmind.capsules.content import Content, checked
+from forkmind.capsules.crypto import CapsuleKeys, new_key
 from forkmind.capsules.errors import DamagedError, ForgottenError, MissingKeyError, missing_key
+from forkmind.capsules.format import capsule_id_for, naming_key, seal_content
 from forkmind.capsules.manifest import NPM_VERSION, Whole
 from forkmind.capsules.models import Replication, Saved, Upgrade, tokens_in
 from forkmind.capsules.npmformat import npm_id
 from forkmind.capsules.replicas import mirror
-from forkmind.capsules.sealed import capsule_id_for, naming_key, seal_content
-from forkmind.capsules.sealing import CapsuleKeys, new_key
 from forkmind.capsules.vault import Vault
 from forkmind.errors import ForkMindError, InputError, NotFoundError
 from forkmind.history.clock import now_us, to_iso

@@ -17,13 +17,13 @@ from forkmind.capsules.errors import (
     missing_key,
     no_such_capsule,
 )
+from forkmind.capsules.folders import Place
+from forkmind.capsules.format import Sealed
 from forkmind.capsules.keyring import KeyShelf
 from forkmind.capsules.lists import replica_targets, tombstones_in
 from forkmind.capsules.manifest import NPM_VERSION, Manifest, Unlocked, Whole
 from forkmind.capsules.models import ID_PATTERN
 from forkmind.capsules.npmformat import project_name, unlock_npm
-from forkmind.capsules.places import Place
-from forkmind.capsules.sealed import Sealed
 from forkmind.errors import InputError, StoreError
 from forkmind.settings import Settings
 from forkmind.store.folder import check_format, create_folder, store_id

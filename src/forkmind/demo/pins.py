@@ -1,7 +1,7 @@
 """The demo's tests, pinned from its winning branch. A prompt that asks for speed fails both."""
 
 from forkmind.regression.assertions import Assertions, ExpectedCall, RouteAssertions, ToolAssertions
-from forkmind.regression.pinning import pin_case, pin_trajectory
+from forkmind.regression.pin import pin_case, pin_trajectory
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 

@@ -8,8 +8,8 @@ from forkmind.capsules import bundles, forgetting, reading, replicas, saving
 from forkmind.capsules.content import checked
 from forkmind.capsules.vault import Vault
 from forkmind.errors import InputError, TooLargeError
-from forkmind.mcp.fitting import following, page, text_of
 from forkmind.mcp.tool import Cursor, Kit, ListTool, LongTool, Ref, Tool
+from forkmind.mcp.truncate import following, page, text_of
 from forkmind.wire.jsontext import Json
 
 CapsuleId = Annotated[str, Meta(description="The 12 hex digits in the capsule's handle.")]

@@ -9,8 +9,8 @@ from msgspec import Meta
 from forkmind.errors import UpstreamError
 from forkmind.history.models import Summary, Turn
 from forkmind.history.read import listing, nodes, search, stats
-from forkmind.mcp.fitting import following, page
 from forkmind.mcp.tool import Cursor, Kit, ListTool, LongTool, Ref, Tool
+from forkmind.mcp.truncate import following, page
 from forkmind.regression.options import RunOptions
 from forkmind.regression.results import Verdict
 from forkmind.regression.running import run_tests

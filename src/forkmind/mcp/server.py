@@ -12,8 +12,8 @@ from mcp.server.stdio import stdio_server
 from forkmind._version import __version__
 from forkmind.errors import ForkMindError, InputError
 from forkmind.mcp import capsules, history, spaces
-from forkmind.mcp.fitting import fitted, piece
 from forkmind.mcp.tool import Kit, LongTool, Tool
+from forkmind.mcp.truncate import fitted, piece
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 

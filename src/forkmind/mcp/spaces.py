@@ -8,9 +8,9 @@ from msgspec.structs import asdict
 
 from forkmind.errors import InputError, NotFoundError
 from forkmind.history.space_records import LISTS, PROSE
-from forkmind.mcp.fitting import following
 from forkmind.mcp.history import marked
 from forkmind.mcp.tool import Cursor, Kit, LongTool, Tool
+from forkmind.mcp.truncate import following
 from forkmind.spaces import checkpoints, sessions
 from forkmind.spaces.context import brief
 from forkmind.spaces.forms import NO_PARENT, draft_from

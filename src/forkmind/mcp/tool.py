@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 
 from forkmind.history.models import Strict
-from forkmind.mcp.fitting import fitting_page
+from forkmind.mcp.truncate import fitting_page
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.wire.jsontext import Json

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from forkmind.history.records import Recording
-from forkmind.pytest_plugin.episode import Episode
+from forkmind.pytest_plugin.marked_test import Episode
 from forkmind.regression import toolchecks
 from forkmind.regression.results import Check
 from forkmind.wire.jsontext import loads_or_text

@@ -18,7 +18,7 @@ from msgspec import Meta, Struct
 from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.history.records import Sending
-from forkmind.pytest_plugin.places import Places, map_text
+from forkmind.pytest_plugin.scrubber import Places, map_text
 from forkmind.timetravel.rerun.cassette import Take
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError, as_list, as_object, dumps, loads

@@ -12,10 +12,10 @@ import pytest
 
 from forkmind.capture.launch.environment import keys_in
 from forkmind.errors import ForkMindError, InputError
-from forkmind.pytest_plugin.episode import Episode
+from forkmind.pytest_plugin.marked_test import Episode
 from forkmind.pytest_plugin.recording import recording_path
 from forkmind.pytest_plugin.saving import save
-from forkmind.pytest_plugin.stage import Stage
+from forkmind.pytest_plugin.session_proxy import Stage
 from forkmind.settings import Settings
 from forkmind.timetravel.matching import Masks
 

@@ -9,8 +9,8 @@ from forkmind.errors import ForkMindError, InputError
 from forkmind.files import write_atomically
 from forkmind.history.clock import to_datetime
 from forkmind.history.records import Recording
-from forkmind.pytest_plugin.places import Places, map_text
 from forkmind.pytest_plugin.recording import Base, Event, Saved, SavedCall, read_recording, render
+from forkmind.pytest_plugin.scrubber import Places, map_text
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
 from forkmind.wire.jsontext import as_list, as_object, dumps, loads_or_text

@@ -14,7 +14,7 @@ from forkmind.history.read.request_reader import Expander
 from forkmind.history.records import Recording, Sending, decode_record
 from forkmind.history.requests import ID_LENGTH, RequestParser
 from forkmind.history.write.append import append
-from forkmind.regression.pinned import Answer, Pinned, Step
+from forkmind.regression.model import Answer, Pinned, Step
 from forkmind.store import graph
 from forkmind.store.database import Connection, Database
 from forkmind.store.packing import Tape

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from forkmind.regression.assertions import Assertions, RouteAssertions
-from forkmind.regression.pinned import Answer, Pinned
+from forkmind.regression.model import Answer, Pinned
 from forkmind.regression.results import Check
 from forkmind.regression.textchecks import check_similarity, check_text
 from forkmind.regression.toolchecks import check_called, check_not_called, check_order, check_well_formed, listed

@@ -14,7 +14,7 @@ from forkmind.providers.registry import MOCK_URL
 from forkmind.providers.urls import check_base_url
 from forkmind.regression import npmfiles, textchecks
 from forkmind.regression.assertions import Assertions, Filled, RouteAssertions
-from forkmind.regression.pinned import Answer, Pinned, Step, Target
+from forkmind.regression.model import Answer, Pinned, Step, Target
 from forkmind.regression.results import Kind
 from forkmind.regression.toolchecks import require_names
 from forkmind.wire.dialects import dialect_at, guess_dialect

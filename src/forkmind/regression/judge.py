@@ -7,11 +7,11 @@ from forkmind.history.records import Sending
 from forkmind.history.write.lineage import Parent
 from forkmind.providers.keys import GENERAL_KEY
 from forkmind.providers.urls import origin
-from forkmind.regression.asking import Asker, NoAnswerError
 from forkmind.regression.assertions import Judge
+from forkmind.regression.model import Answer, Pinned
 from forkmind.regression.options import RunOptions
-from forkmind.regression.pinned import Answer, Pinned
 from forkmind.regression.results import Check
+from forkmind.regression.retry import Asker, NoAnswerError
 from forkmind.timetravel.edit.destination import Destination, destination_for
 from forkmind.timetravel.edit.dispatch import Context
 from forkmind.timetravel.edit.edits import Edit

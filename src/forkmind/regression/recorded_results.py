@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from forkmind.regression.checking import is_same_call
-from forkmind.regression.pinned import Step
+from forkmind.regression.model import Step
 from forkmind.timetravel.pairing import same_json
 from forkmind.wire.neutral import ToolCall, ToolResult
 

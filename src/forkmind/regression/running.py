@@ -13,14 +13,14 @@ from forkmind.capture.launch.embedded_proxy import new_run
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.read.refs import Located, attempt_ref
-from forkmind.regression.asking import Asker
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.baselines import anchor
+from forkmind.regression.case_files import COMMANDS, Shelf
 from forkmind.regression.judge import ask_judge, judge_destination
+from forkmind.regression.model import Answer, Pinned
 from forkmind.regression.options import RunOptions, check_options
-from forkmind.regression.pinned import Answer, Pinned
 from forkmind.regression.results import Check, Kind, Report, Trial, Verdict, wilson_interval
-from forkmind.regression.shelf import COMMANDS, Shelf
+from forkmind.regression.retry import Asker
 from forkmind.regression.trials import Walked, Walker
 from forkmind.timetravel.edit.destination import Destination
 from forkmind.timetravel.edit.dispatch import Branch, Context

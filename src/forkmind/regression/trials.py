@@ -8,7 +8,6 @@ from forkmind.capture.call import Call
 from forkmind.history.read.refs import Located
 from forkmind.history.records import Recording
 from forkmind.history.write.lineage import Parent
-from forkmind.regression.asking import Asker, NoAnswerError
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.checking import (
     check_answer,
@@ -18,9 +17,10 @@ from forkmind.regression.checking import (
     divergence,
     is_same_call,
 )
-from forkmind.regression.pinned import Answer, Pinned, Step, Target
+from forkmind.regression.model import Answer, Pinned, Step, Target
 from forkmind.regression.recorded_results import RecordedResults
 from forkmind.regression.results import Check
+from forkmind.regression.retry import Asker, NoAnswerError
 from forkmind.regression.toolchecks import listed
 from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.pairing import pair_calls

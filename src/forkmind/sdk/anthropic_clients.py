@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from forkmind.sdk.chaining import AsyncChained, Chained, SyncChained
+from forkmind.sdk.client_wrappers import AsyncChained, Chained, SyncChained
 
 try:
     from anthropic import Anthropic, APIConnectionError, AsyncAnthropic

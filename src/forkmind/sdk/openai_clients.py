@@ -1,6 +1,6 @@
 """The official OpenAI clients, sent through ForkMind."""
 
-from forkmind.sdk.chaining import AsyncChained, SyncChained
+from forkmind.sdk.client_wrappers import AsyncChained, SyncChained
 
 try:
     from openai import APIConnectionError, AsyncOpenAI, OpenAI

@@ -40,10 +40,10 @@ from forkmind.history.models import (
 )
 from forkmind.history.space_records import ChatTurn, Checkpoint, Space
 from forkmind.regression.assertions import Assertions, ExpectedCall, Judge, RouteAssertions, ToolAssertions
+from forkmind.regression.case_files import Pins
+from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
-from forkmind.regression.pinned import Pin
 from forkmind.regression.results import Check, Report, Trial, Verdict
-from forkmind.regression.shelf import Pins
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.project import Project, open
 from forkmind.sdk.recording import Recorded, record

@@ -17,7 +17,7 @@ from forkmind.history.records import RunRecord
 from forkmind.providers.credentials import KEY_HEADERS
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
 from forkmind.providers.urls import origin, same_server, split_token
-from forkmind.sdk.chaining import proxy_url
+from forkmind.sdk.client_wrappers import proxy_url
 from forkmind.settings import Settings, load_settings, store_at
 from forkmind.store.database import Database
 from forkmind.wire.dialects import dialect_named

@@ -3,12 +3,12 @@
 from functools import partial
 
 from forkmind.regression.assertions import Assertions, RouteAssertions
+from forkmind.regression.case_files import Pins, Shelf
+from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
-from forkmind.regression.pinned import Pin
-from forkmind.regression.pinning import pin_case, pin_trajectory
+from forkmind.regression.pin import pin_case, pin_trajectory
 from forkmind.regression.results import Kind, Report
 from forkmind.regression.running import run_tests
-from forkmind.regression.shelf import Pins, Shelf
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import run_blocking

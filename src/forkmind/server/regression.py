@@ -8,12 +8,12 @@ from msgspec import field
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.history.models import Strict
 from forkmind.regression.assertions import Assertions, RouteAssertions
+from forkmind.regression.case_files import Pins, Shelf
+from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
-from forkmind.regression.pinned import Pin
-from forkmind.regression.pinning import pin_case, pin_trajectory
+from forkmind.regression.pin import pin_case, pin_trajectory
 from forkmind.regression.results import Kind, Report
 from forkmind.regression.running import run_tests
-from forkmind.regression.shelf import Pins, Shelf
 from forkmind.server.routes import Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.store.database import Database

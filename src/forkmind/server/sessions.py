@@ -13,8 +13,8 @@ from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.space_records import ChatTurn, Space
 from forkmind.server.routes import Problem, Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
-from forkmind.spaces import asking, chatting, sessions
-from forkmind.spaces.asking import Providers
+from forkmind.spaces import chatting, model_choice, sessions
+from forkmind.spaces.model_choice import Providers
 from forkmind.spaces.models import ChatReply, Session, SessionContext, SpaceView
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Context
@@ -77,7 +77,7 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
     @app.get("/api/providers", **schemas.of(Providers))
     def list_providers() -> Response:
         """The providers to chat with, and their default models."""
-        return json_response(asking.providers(settings))
+        return json_response(model_choice.providers(settings))
 
     @app.get("/api/spaces", **schemas.of(Page[Space]))
     def list_spaces(limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:

@@ -13,7 +13,7 @@ import psutil
 from forkmind.errors import AmbiguousRefError, InputError, NotFoundError
 from forkmind.snapshots import workspaces
 from forkmind.snapshots.agent.link import BranchError, Link
-from forkmind.snapshots.family import MAX_CHILDREN, cards_folder, check_name
+from forkmind.snapshots.diff import Side, compare_sides
 from forkmind.snapshots.models import (
     CONTROL,
     AgentDiff,
@@ -23,8 +23,8 @@ from forkmind.snapshots.models import (
     LiveFamily,
     LiveSnapshot,
 )
+from forkmind.snapshots.process_tree import MAX_CHILDREN, cards_folder, check_name
 from forkmind.snapshots.results import not_live, saved_fan_outs
-from forkmind.snapshots.sides import Side, compare_sides
 from forkmind.store.database import Database
 
 _MAX_LOG_BYTES = 1 << 20

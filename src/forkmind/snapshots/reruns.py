@@ -14,9 +14,9 @@ from forkmind.history.read.runs import steps_of
 from forkmind.settings import Settings
 from forkmind.snapshots.agent.launch import command_line
 from forkmind.snapshots.agent.link import LINK, RUN
-from forkmind.snapshots.family import check_hints
 from forkmind.snapshots.members import Agent, Snapshot
 from forkmind.snapshots.models import FanOut
+from forkmind.snapshots.process_tree import check_hints
 from forkmind.snapshots.running import require_fork, workspace_at
 from forkmind.snapshots.supervisor import Supervisor
 from forkmind.store.database import Database

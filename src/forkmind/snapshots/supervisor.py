@@ -18,9 +18,9 @@ from forkmind.errors import ForkMindError, InputError
 from forkmind.settings import Settings
 from forkmind.snapshots import results
 from forkmind.snapshots.agent.link import LINK, BranchError, Link
-from forkmind.snapshots.family import Family, check_hints, within
-from forkmind.snapshots.janitor import kill_marked
+from forkmind.snapshots.cleanup_process import kill_marked
 from forkmind.snapshots.members import Agent, Snapshot
+from forkmind.snapshots.process_tree import Family, check_hints, within
 from forkmind.wire.jsontext import dumps
 
 _Result = TypeVar("_Result")

@@ -12,8 +12,8 @@ from forkmind.history.write.lineage import Parent
 from forkmind.history.write.passages import one_line
 from forkmind.providers.keys import Keys
 from forkmind.settings import Settings
-from forkmind.spaces.asking import Choice, OnText, TooLongError, ask, background, choose
 from forkmind.spaces.context import Selection, Window, window
+from forkmind.spaces.model_choice import Choice, OnText, TooLongError, ask, background, choose
 from forkmind.spaces.models import ChatReply, Session, SessionContext
 from forkmind.spaces.sessions import changed, now, selection_of
 from forkmind.store import spaces as tables

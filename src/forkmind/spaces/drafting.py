@@ -12,10 +12,10 @@ from forkmind.history.read.refs import resolve
 from forkmind.history.read.transcript import conversation_at
 from forkmind.history.space_records import LISTS, PROSE, State
 from forkmind.history.write.lineage import Parent
-from forkmind.spaces.asking import TooLongError, ask, background
 from forkmind.spaces.combining import key_of, keyed
 from forkmind.spaces.context import estimate, newest_that_fit
 from forkmind.spaces.forms import NO_PARENT, draft_from
+from forkmind.spaces.model_choice import TooLongError, ask, background
 from forkmind.spaces.models import Draft, NoReplyError
 from forkmind.spaces.sessions import selection_of
 from forkmind.store.database import Database

@@ -4,7 +4,7 @@ import { Dialog, Problem } from "../components/Dialog";
 import { Input, TextArea } from "../components/Fields";
 import { Notes } from "../components/States";
 import { Drafter } from "./Drafter";
-import { change, useDesk } from "./desk";
+import { change, useDesk } from "./chatState";
 import { draftOf, type Field, type Form, formOf, formOn, LISTS, labelOf, NO_PARENT, takenIn, titleOf } from "./fields";
 import { type Checkpoint, type Session, type SpaceView, useDrafting, useSaving } from "./hooks";
 

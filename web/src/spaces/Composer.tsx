@@ -4,7 +4,7 @@ import { useEffect, useRef, useState } from "react";
 import { KeyInput } from "../components/Fields";
 import { Notes } from "../components/States";
 import { number } from "../format";
-import { type Choice, change, send, useDesk } from "./desk";
+import { type Choice, change, send, useDesk } from "./chatState";
 import { type Session, type Turn, useProviders } from "./hooks";
 
 /** What was picked here, else what the session used last, else the configuration's. */

@@ -2,7 +2,7 @@ import { Sparkles } from "lucide-react";
 import { useState } from "react";
 import type { Api } from "../api/types";
 import { Input, KeyInput, Select, TextArea } from "../components/Fields";
-import { useDesk } from "./desk";
+import { useDesk } from "./chatState";
 import { type Session, type useDrafting, useProviders } from "./hooks";
 
 type Props = { session: Session; drafting: ReturnType<typeof useDrafting>; onDraft: (draft: Api["Draft"]) => void };

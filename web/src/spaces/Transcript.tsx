@@ -5,7 +5,7 @@ import type { Api } from "../api/types";
 import { CopyButton, Empty, More, Pending } from "../components/States";
 import { LongText } from "../components/Text";
 import { count, nodeUrl, spaceUrl } from "../format";
-import { type Choice, isStoredAs, useDesk } from "./desk";
+import { type Choice, isStoredAs, useDesk } from "./chatState";
 import { titleOf } from "./fields";
 import type { Session, SpaceView, useTurns } from "./hooks";
 import { MODES, Mode } from "./Parts";

@@ -11,7 +11,7 @@ from forkmind.errors import InputError
 
 if TYPE_CHECKING:
     from forkmind.regression.assertions import Judge
-    from forkmind.regression.pinned import Pin
+    from forkmind.regression.model import Pin
 
 Name = Annotated[str, Option("--name", "-n", help="Pinning a name again updates it.")]
 NotTools = Annotated[list[str] | None, Option("--not-tool", metavar="NAME", help="A tool that must not be called.")]
@@ -41,7 +41,7 @@ def _judge(rubric: str | None, threshold: float | None, model: str | None, provi
 
 
 def _schema(path: Path) -> dict[str, Any]:
-    from forkmind.regression.shelf import read_json
+    from forkmind.regression.case_files import read_json
 
     try:
         if not isinstance(schema := read_json(path), dict):
@@ -86,7 +86,7 @@ def pin_case(
     as_json: AsJson = False,
 ) -> None:
     """Pin one call's answer as a test."""
-    from forkmind.regression import pinning
+    from forkmind.regression import pin
     from forkmind.regression.assertions import Assertions, ToolAssertions
     from forkmind.regression.toolchecks import parse_expected
 
@@ -102,7 +102,7 @@ def pin_case(
     )
     with opened(settings := current_settings()) as database:
         prompt = str(system_file.absolute()) if system_file else None
-        _report(pinning.pin_case(settings, database, ref, name, wanted, prompt), settings.store_dir, as_json)
+        _report(pin.pin_case(settings, database, ref, name, wanted, prompt), settings.store_dir, as_json)
 
 
 def pin_trajectory(
@@ -124,7 +124,7 @@ def pin_trajectory(
     as_json: AsJson = False,
 ) -> None:
     """Pin a path's tool calls as a test. Its wording stays free."""
-    from forkmind.regression import pinning
+    from forkmind.regression import pin
     from forkmind.regression.assertions import RouteAssertions
 
     pairs = [[tool.strip() for tool in pair.split(",")] for pair in tool_order or []]
@@ -140,5 +140,5 @@ def pin_trajectory(
     )
     with opened(settings := current_settings()) as database:
         prompt = str(system_file.absolute()) if system_file else None
-        pin = pinning.pin_trajectory(settings, database, leaf, name, wanted, start, prompt)
+        pin = pin.pin_trajectory(settings, database, leaf, name, wanted, start, prompt)
     _report(pin, settings.store_dir, as_json)

@@ -22,7 +22,7 @@ def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., Non
 
     def list_(as_json: AsJson = False) -> None:
         """List what is pinned."""
-        from forkmind.regression.shelf import COMMANDS, Shelf
+        from forkmind.regression.case_files import COMMANDS, Shelf
 
         found = Shelf(current_settings().store_dir, kind).summaries()
         if as_json:
@@ -41,7 +41,7 @@ def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., Non
 
     def remove(name: Annotated[str, Argument(help="Its name or id.")], as_json: AsJson = False) -> None:
         """Delete a pinned test's file."""
-        from forkmind.regression.shelf import Shelf
+        from forkmind.regression.case_files import Shelf
 
         pin = Shelf(current_settings().store_dir, kind).remove(name)
         terminal.print_json(pin) if as_json else print(terminal.printable(f"Removed {pin.name} ({pin.file})."))

@@ -9,7 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
-from forkmind.snapshots.agent import mounts, settling
+from forkmind.snapshots.agent import child_setup, mounts
 from forkmind.snapshots.agent.link import LINK, Link
 
 
@@ -26,12 +26,12 @@ def main(verb: str, text: str, *command: str) -> None:
         Path(given, "target", "written").touch()
         return
     if verb == "new":
-        settling.take_workspace(Link.parse(os.environ[LINK]), given, str(Path.cwd()))
+        child_setup.take_workspace(Link.parse(os.environ[LINK]), given, str(Path.cwd()))
     else:
         if given["namespaces"]:
             mounts.join(*given["namespaces"])
         os.chdir(given["workspace"])
-        os.environ["PWD"] = os.environ[settling.WORKSPACE] = given["workspace"]
+        os.environ["PWD"] = os.environ[child_setup.WORKSPACE] = given["workspace"]
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that is inherited.
         signal.signal(number, signal.SIG_DFL)
     try:

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from forkmind.snapshots.agent import databases, descriptors, heap, loops, settling, threads
+from forkmind.snapshots.agent import child_setup, databases, descriptors, heap, loops, threads
+from forkmind.snapshots.agent.child_setup import Order
 from forkmind.snapshots.agent.databases import Connected
 from forkmind.snapshots.agent.descriptors import Descriptor
 from forkmind.snapshots.agent.link import Link
-from forkmind.snapshots.agent.settling import Order
 
 _REAP_EVERY_S = 0.02
 
@@ -38,7 +38,7 @@ class Inventory:
         """Raises BranchError where forking is unsafe."""
         loop, pools = loops.running_loop(), threads.idle_workers(ignored, patience_s)
         heap.flush((sys.stdout, sys.stderr))
-        found = descriptors.survey(settling.proxy_ports())
+        found = descriptors.survey(child_setup.proxy_ports())
         return Inventory(pools, loop, found, *databases.survey(found), os.getcwd())  # noqa: PTH109
 
 
@@ -132,13 +132,13 @@ def _serve(channel: socket.socket) -> Order:
 
 def _become_child(link: Link, order: Order, held: Inventory, mappings: list[list[str]]) -> None:
     os.setsid()
-    settling.take_log(order)
+    child_setup.take_log(order)
     with suppress(AttributeError, ValueError):
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    relocated = settling.take_workspace(link, order, held.cwd)
+    relocated = child_setup.take_workspace(link, order, held.cwd)
     descriptors.reopen([one for one in held.open if one.number not in held.database_numbers], relocated)
     descriptors.remap(mappings, relocated)
     databases.reconnect(
         held.connected, lambda path: relocated(real := os.path.realpath(path)) or order["databases"][real]
     )
-    settling.take_port(order)
+    child_setup.take_port(order)

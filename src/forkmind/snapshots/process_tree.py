@@ -22,7 +22,7 @@ from forkmind.history.clock import now_us
 from forkmind.settings import Settings
 from forkmind.snapshots import results, workspaces
 from forkmind.snapshots.agent.link import RUN, BranchError, Link
-from forkmind.snapshots.janitor import kill_marked, start_janitor
+from forkmind.snapshots.cleanup_process import kill_marked, start_janitor
 from forkmind.snapshots.members import Agent, Snapshot, Workspace
 from forkmind.snapshots.models import CONTROL, FanOut, LiveFamily
 from forkmind.store.folder import create_folder

@@ -10,7 +10,7 @@ from forkmind.errors import InputError, NotFoundError
 from forkmind.files import read_text, write_atomically
 from forkmind.history.models import Model
 from forkmind.regression import fileformat
-from forkmind.regression.pinned import Pin, Pinned
+from forkmind.regression.model import Pin, Pinned
 from forkmind.regression.results import Kind
 from forkmind.store.folder import create_folder
 from forkmind.wire.jsontext import MAX_DEPTH, NotJsonError, loads

@@ -22,7 +22,7 @@ from forkmind.errors import InputError
 from forkmind.history.records import Recording
 from forkmind.providers.registry import Provider, Registry
 from forkmind.pytest_plugin import clients
-from forkmind.pytest_plugin.episode import Episode
+from forkmind.pytest_plugin.marked_test import Episode
 from forkmind.settings import load_settings
 from forkmind.store.database import Database
 

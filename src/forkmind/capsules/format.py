@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from forkmind.capsules.content import Content
+from forkmind.capsules.crypto import CapsuleKeys, mac, seal, unseal
 from forkmind.capsules.errors import DamagedError
 from forkmind.capsules.manifest import (
     SEGMENT_BYTES,
@@ -23,7 +24,6 @@ from forkmind.capsules.manifest import (
     encode_manifest,
 )
 from forkmind.capsules.models import Dag, Segment
-from forkmind.capsules.sealing import CapsuleKeys, mac, seal, unseal
 from forkmind.wire.jsontext import Json, dumps, loads
 from forkmind.wire.transcripts import role_of
 

@@ -15,7 +15,7 @@ from forkmind.snapshots.agent.link import LINK
 
 
 def start_janitor(link: str, *leftovers: Path) -> "subprocess.Popen[bytes]":
-    command = [sys.executable, "-P", "-m", "forkmind.snapshots.janitor", *map(str, leftovers)]
+    command = [sys.executable, "-P", "-m", "forkmind.snapshots.cleanup_process", *map(str, leftovers)]
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True, bufsize=0

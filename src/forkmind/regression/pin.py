@@ -15,9 +15,9 @@ from forkmind.history.records import Sending, decode_record
 from forkmind.providers.registry import Registry
 from forkmind.regression import textchecks
 from forkmind.regression.assertions import Assertions, RouteAssertions
+from forkmind.regression.case_files import Shelf, id_for
 from forkmind.regression.checking import check_answer, check_route
-from forkmind.regression.pinned import Answer, Pin, Pinned, Step, Target
-from forkmind.regression.shelf import Shelf, id_for
+from forkmind.regression.model import Answer, Pin, Pinned, Step, Target
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
 from forkmind.timetravel.edit.prepare import Source

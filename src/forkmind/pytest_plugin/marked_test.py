@@ -10,8 +10,8 @@ from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
 from forkmind.history.records import Recording
 from forkmind.providers.credentials import secrets_in
-from forkmind.pytest_plugin.places import Places
 from forkmind.pytest_plugin.recording import read_recording, take_of
+from forkmind.pytest_plugin.scrubber import Places
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.matching import Masks, Matcher, Scene
