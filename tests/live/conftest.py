@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from forkmind.snapshots.workspaces import why_not_overlay
+from forkmind.livebranch.workspaces import why_not_overlay
 from tests.support import encode, eventually, need
 from tests.support.upstream import Answer, completion
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from forkmind.snapshots.control import Control
-from forkmind.snapshots.workspaces import KeepConflictError, changes, copy_tree, keep
+from forkmind.livebranch.control import Control
+from forkmind.livebranch.workspaces import KeepConflictError, changes, copy_tree, keep
 from forkmind.store.database import Database
 from tests.support import eventually
 

@@ -12,12 +12,12 @@ from msgspec import Meta
 
 from forkmind.errors import ForkMindError
 from forkmind.history.models import Model, Strict
+from forkmind.livebranch.control import Control
+from forkmind.livebranch.models import AgentDiff, FanOut, Kept, LiveAgent, LiveFamily, LiveSnapshot
+from forkmind.livebranch.running import live_run
 from forkmind.server.routes import Schemas, json_response, read_body
 from forkmind.server.signin import require_token
 from forkmind.settings import Settings
-from forkmind.snapshots.control import Control
-from forkmind.snapshots.models import AgentDiff, FanOut, Kept, LiveAgent, LiveFamily, LiveSnapshot
-from forkmind.snapshots.running import live_run
 from forkmind.store.database import Database
 
 Seconds = Annotated[float, Meta(gt=0, le=86400)]

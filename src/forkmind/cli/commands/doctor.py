@@ -15,11 +15,11 @@ from forkmind.history.files.spool import spooled, waiting_for_another
 from forkmind.history.models import Model
 from forkmind.history.read.listing import Where
 from forkmind.history.read.stats import stats
+from forkmind.livebranch.workspaces import why_not_overlay
 from forkmind.providers.network import Network
 from forkmind.providers.registry import BUILT_IN, Registry
 from forkmind.providers.urls import is_loopback, without_secrets
 from forkmind.settings import Settings
-from forkmind.snapshots.workspaces import why_not_overlay
 from forkmind.store.database import Database, engine_version
 
 Status = Literal["ok", "warn", "fail"]

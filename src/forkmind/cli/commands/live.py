@@ -16,8 +16,8 @@ from forkmind.cli.render.terminal import count, inline, plain, printable
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
-    from forkmind.snapshots.control import Control
-    from forkmind.snapshots.models import FanOut, LiveAgent
+    from forkmind.livebranch.control import Control
+    from forkmind.livebranch.models import FanOut, LiveAgent
 
 Name = Annotated[str, Argument(metavar="AGENT", help="Its name, its id, or SNAPSHOT/NAME.")]
 Command = Annotated[list[str], Argument(help="The program and its arguments, after `--`.")]
@@ -25,7 +25,7 @@ Command = Annotated[list[str], Argument(help="The program and its arguments, aft
 
 @contextmanager
 def _control() -> Iterator["Control"]:
-    from forkmind.snapshots.control import Control
+    from forkmind.livebranch.control import Control
 
     with opened() as database:
         yield Control(database)
@@ -68,7 +68,7 @@ def run(
     detach: Annotated[bool, Option("--detach", "-d", help="Run it in the background, with a log.")] = False,
 ) -> None:
     """Run an agent that can be branched at its next safe point."""
-    from forkmind.snapshots.running import live_run
+    from forkmind.livebranch.running import live_run
 
     with _control() as control:
         control.check_free(name)
@@ -94,7 +94,7 @@ def run(
 
 def supervise() -> None:
     """The process behind `live run`."""
-    from forkmind.snapshots import running
+    from forkmind.livebranch import running
 
     with opened(settings := current_settings()) as database, open(os.dup(0), closefd=False) as front:
         running.supervise(settings, database, Path.cwd(), front, sys.stdout)

@@ -30,7 +30,7 @@ def run(
     """Run a program and record its LLM calls. Needs no server, and no change to the program."""
     from forkmind.capture.launch.environment import plan_redirection
     from forkmind.history.read.runs import get_run
-    from forkmind.snapshots.running import record_branching_program
+    from forkmind.livebranch.running import record_branching_program
 
     settings, cwd = current_settings(), Path.cwd()
     plan = plan_redirection(settings, cwd, provider, upstream, command=command)

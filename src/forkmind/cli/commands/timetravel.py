@@ -155,7 +155,7 @@ def rerun(
     with opened(settings := current_settings()) as database:
         if workspace or each[1:]:
             from forkmind.cli.commands.live import print_fan_out
-            from forkmind.snapshots.reruns import fan_out
+            from forkmind.livebranch.reruns import fan_out
 
             if offline or name:
                 raise InputError("A fan-out is live, and its runs take their hints' names. Drop --offline and --name.")

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from forkmind.errors import ForkMindError, InputError
+from forkmind.livebranch.models import FileChange
 from forkmind.settings import STORE_NAME
-from forkmind.snapshots.models import FileChange
 
 _MODE_VARIABLE = "FORKMIND_LIVE_WORKSPACES"
 
@@ -29,7 +29,7 @@ def why_not_overlay(env: Mapping[str, str]) -> str | None:
         raise InputError(f"{_MODE_VARIABLE} is {mode!r}. Set it to `auto` or `copy`.")
     if mode == "copy" or sys.platform != "linux":
         return f"{_MODE_VARIABLE} is copy" if mode == "copy" else "only Linux has overlay mounts"
-    from forkmind.snapshots.agent.launch import command_line
+    from forkmind.livebranch.agent.launch import command_line
 
     folder = tempfile.mkdtemp(prefix="forkmind-probe-")
     try:

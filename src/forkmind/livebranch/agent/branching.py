@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from forkmind.errors import InputError
-from forkmind.snapshots.agent.link import RUN, BranchError, Link
+from forkmind.livebranch.agent.link import RUN, BranchError, Link
 
 if sys.platform != "win32":
-    from forkmind.snapshots.agent.child_setup import SELF, WORKSPACE, own_order
-    from forkmind.snapshots.agent.forking import Inventory, freeze
+    from forkmind.livebranch.agent.child_setup import SELF, WORKSPACE, own_order
+    from forkmind.livebranch.agent.forking import Inventory, freeze
 
 _PATIENCE_S, _SAFE_POINT_PATIENCE_S = 3.0, 0.5
 _FROZEN = "FORKMIND_SNAPSHOT_PIDS"

@@ -11,10 +11,10 @@ import msgspec
 import psutil
 
 from forkmind.errors import AmbiguousRefError, InputError, NotFoundError
-from forkmind.snapshots import workspaces
-from forkmind.snapshots.agent.link import BranchError, Link
-from forkmind.snapshots.diff import Side, compare_sides
-from forkmind.snapshots.models import (
+from forkmind.livebranch import workspaces
+from forkmind.livebranch.agent.link import BranchError, Link
+from forkmind.livebranch.diff import Side, compare_sides
+from forkmind.livebranch.models import (
     CONTROL,
     AgentDiff,
     FanOut,
@@ -23,8 +23,8 @@ from forkmind.snapshots.models import (
     LiveFamily,
     LiveSnapshot,
 )
-from forkmind.snapshots.process_tree import MAX_CHILDREN, cards_folder, check_name
-from forkmind.snapshots.results import not_live, saved_fan_outs
+from forkmind.livebranch.process_tree import MAX_CHILDREN, cards_folder, check_name
+from forkmind.livebranch.results import not_live, saved_fan_outs
 from forkmind.store.database import Database
 
 _MAX_LOG_BYTES = 1 << 20
@@ -148,7 +148,7 @@ class Control:
 
     def command_in(self, name: str, command: Sequence[str]) -> list[str]:
         """What to execute for a command to run in that agent's workspace."""
-        from forkmind.snapshots.agent.launch import command_line
+        from forkmind.livebranch.agent.launch import command_line
 
         link, _, agent = self._find(name)
         if not (place := link.call("place", agent=agent))["workspace"]:

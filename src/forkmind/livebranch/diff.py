@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from forkmind.snapshots.models import CONTROL, AgentDiff, AgentResult, FanOut, FileDiff
+from forkmind.livebranch.models import CONTROL, AgentDiff, AgentResult, FanOut, FileDiff
 from forkmind.store.database import Database
 from forkmind.timetravel.compare import Comparison, compare
 

@@ -5,9 +5,9 @@ import socket
 import sys
 from typing import Any
 
-from forkmind.snapshots.agent.descriptors import put_at
-from forkmind.snapshots.agent.heap import instances_of
-from forkmind.snapshots.agent.link import BranchError
+from forkmind.livebranch.agent.descriptors import put_at
+from forkmind.livebranch.agent.heap import instances_of
+from forkmind.livebranch.agent.link import BranchError
 
 
 def running_loop() -> Any:

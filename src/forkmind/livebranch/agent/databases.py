@@ -10,9 +10,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from forkmind.snapshots.agent.descriptors import Descriptor
-from forkmind.snapshots.agent.heap import instances_of
-from forkmind.snapshots.agent.link import BranchError
+from forkmind.livebranch.agent.descriptors import Descriptor
+from forkmind.livebranch.agent.heap import instances_of
+from forkmind.livebranch.agent.link import BranchError
 
 _MAGIC = b"SQLite format 3\0"
 _PRAGMAS = ("busy_timeout", "cache_size", "foreign_keys", "recursive_triggers", "synchronous", "query_only")

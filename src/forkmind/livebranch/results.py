@@ -14,9 +14,9 @@ from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.request_reader import Expander
 from forkmind.history.read.runs import steps_of
 from forkmind.history.records import Sending, decode_record
-from forkmind.snapshots import workspaces
-from forkmind.snapshots.members import Agent, Snapshot, Workspace
-from forkmind.snapshots.models import CONTROL, AgentResult, FanOut, FileChange
+from forkmind.livebranch import workspaces
+from forkmind.livebranch.members import Agent, Snapshot, Workspace
+from forkmind.livebranch.models import CONTROL, AgentResult, FanOut, FileChange
 from forkmind.store.database import Database
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.wire.dialects import dialect_named

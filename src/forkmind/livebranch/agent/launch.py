@@ -1,6 +1,6 @@
 """Starts a command in a workspace. Namespaces can only be entered by a process with one thread, such as this.
 
-Usage: python -m forkmind.snapshots.agent.launch probe|new|join JSON [COMMAND ...]
+Usage: python -m forkmind.livebranch.agent.launch probe|new|join JSON [COMMAND ...]
 """
 
 import json
@@ -9,12 +9,12 @@ import signal
 import sys
 from pathlib import Path
 
-from forkmind.snapshots.agent import child_setup, mounts
-from forkmind.snapshots.agent.link import LINK, Link
+from forkmind.livebranch.agent import child_setup, mounts
+from forkmind.livebranch.agent.link import LINK, Link
 
 
 def command_line(verb: str, given: object, *command: str) -> list[str]:
-    return [sys.executable, "-P", "-m", "forkmind.snapshots.agent.launch", verb, json.dumps(given), *command]
+    return [sys.executable, "-P", "-m", "forkmind.livebranch.agent.launch", verb, json.dumps(given), *command]
 
 
 def main(verb: str, text: str, *command: str) -> None:

@@ -15,12 +15,12 @@ from typing import Any, TypeVar
 from forkmind.capture.launch.embedded_proxy import ProxyHost
 from forkmind.capture.proxy.serving import allow_many_sockets
 from forkmind.errors import ForkMindError, InputError
+from forkmind.livebranch import results
+from forkmind.livebranch.agent.link import LINK, BranchError, Link
+from forkmind.livebranch.cleanup_process import kill_marked
+from forkmind.livebranch.members import Agent, Snapshot
+from forkmind.livebranch.process_tree import Family, check_hints, within
 from forkmind.settings import Settings
-from forkmind.snapshots import results
-from forkmind.snapshots.agent.link import LINK, BranchError, Link
-from forkmind.snapshots.cleanup_process import kill_marked
-from forkmind.snapshots.members import Agent, Snapshot
-from forkmind.snapshots.process_tree import Family, check_hints, within
 from forkmind.wire.jsontext import dumps
 
 _Result = TypeVar("_Result")

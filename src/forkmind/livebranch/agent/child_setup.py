@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from forkmind.snapshots.agent.descriptors import Relocation
-from forkmind.snapshots.agent.link import RUN, Link
-from forkmind.snapshots.agent.mounts import mount_overlay
+from forkmind.livebranch.agent.descriptors import Relocation
+from forkmind.livebranch.agent.link import RUN, Link
+from forkmind.livebranch.agent.mounts import mount_overlay
 
 SELF = "FORKMIND_BRANCH"
 WORKSPACE = "FORKMIND_WORKSPACE"

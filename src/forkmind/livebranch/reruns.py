@@ -11,14 +11,14 @@ from forkmind.capture.launch.embedded_proxy import private_proxy
 from forkmind.capture.launch.runs import Program, prepare_program
 from forkmind.errors import InputError
 from forkmind.history.read.runs import steps_of
+from forkmind.livebranch.agent.launch import command_line
+from forkmind.livebranch.agent.link import LINK, RUN
+from forkmind.livebranch.members import Agent, Snapshot
+from forkmind.livebranch.models import FanOut
+from forkmind.livebranch.process_tree import check_hints
+from forkmind.livebranch.running import require_fork, workspace_at
+from forkmind.livebranch.supervisor import Supervisor
 from forkmind.settings import Settings
-from forkmind.snapshots.agent.launch import command_line
-from forkmind.snapshots.agent.link import LINK, RUN
-from forkmind.snapshots.members import Agent, Snapshot
-from forkmind.snapshots.models import FanOut
-from forkmind.snapshots.process_tree import check_hints
-from forkmind.snapshots.running import require_fork, workspace_at
-from forkmind.snapshots.supervisor import Supervisor
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.rerun.rerun import RerunOptions, RerunPlan, plan_rerun

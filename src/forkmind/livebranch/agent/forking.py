@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from forkmind.snapshots.agent import child_setup, databases, descriptors, heap, loops, threads
-from forkmind.snapshots.agent.child_setup import Order
-from forkmind.snapshots.agent.databases import Connected
-from forkmind.snapshots.agent.descriptors import Descriptor
-from forkmind.snapshots.agent.link import Link
+from forkmind.livebranch.agent import child_setup, databases, descriptors, heap, loops, threads
+from forkmind.livebranch.agent.child_setup import Order
+from forkmind.livebranch.agent.databases import Connected
+from forkmind.livebranch.agent.descriptors import Descriptor
+from forkmind.livebranch.agent.link import Link
 
 _REAP_EVERY_S = 0.02
 

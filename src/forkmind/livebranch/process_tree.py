@@ -19,12 +19,12 @@ from typing import Any
 from forkmind.capture.launch.embedded_proxy import ProxyHost, new_run
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
+from forkmind.livebranch import results, workspaces
+from forkmind.livebranch.agent.link import RUN, BranchError, Link
+from forkmind.livebranch.cleanup_process import kill_marked, start_janitor
+from forkmind.livebranch.members import Agent, Snapshot, Workspace
+from forkmind.livebranch.models import CONTROL, FanOut, LiveFamily
 from forkmind.settings import Settings
-from forkmind.snapshots import results, workspaces
-from forkmind.snapshots.agent.link import RUN, BranchError, Link
-from forkmind.snapshots.cleanup_process import kill_marked, start_janitor
-from forkmind.snapshots.members import Agent, Snapshot, Workspace
-from forkmind.snapshots.models import CONTROL, FanOut, LiveFamily
 from forkmind.store.folder import create_folder
 
 log = logging.getLogger("forkmind")

@@ -11,7 +11,7 @@ from forkmind.capture.call import Call, Hooks
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.records import RunRecord
 from forkmind.history.write.lineage import Parent
-from forkmind.snapshots.models import AgentState, FileChange, LiveAgent, LiveSnapshot
+from forkmind.livebranch.models import AgentState, FileChange, LiveAgent, LiveSnapshot
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.matching import Masks, Matcher

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from forkmind.snapshots.agent.link import BranchError
+from forkmind.livebranch.agent.link import BranchError
 
 # Threads that nothing waits for, or that start again by themselves after a fork.
 _HARMLESS = ("TMonitor", "Otel*")

@@ -11,11 +11,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from forkmind.snapshots.agent.link import LINK
+from forkmind.livebranch.agent.link import LINK
 
 
 def start_janitor(link: str, *leftovers: Path) -> "subprocess.Popen[bytes]":
-    command = [sys.executable, "-P", "-m", "forkmind.snapshots.cleanup_process", *map(str, leftovers)]
+    command = [sys.executable, "-P", "-m", "forkmind.livebranch.cleanup_process", *map(str, leftovers)]
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True, bufsize=0
@@ -47,7 +47,7 @@ def kill_marked(variable: str, *values: str) -> None:
 def main(*leftovers: str) -> None:
     link = sys.stdin.readline().strip()
     if link and not sys.stdin.readline():
-        from forkmind.snapshots.workspaces import remove_tree
+        from forkmind.livebranch.workspaces import remove_tree
 
         kill_marked(LINK, link)
         for path in map(Path, leftovers):

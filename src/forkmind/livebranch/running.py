@@ -18,10 +18,10 @@ from forkmind.capture.launch.process import CannotRunError, run_process, shell_c
 from forkmind.capture.launch.runs import Program, prepare_program, record_program
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.records import RunRecord
+from forkmind.livebranch.agent.link import LINK
+from forkmind.livebranch.members import Agent, Workspace
+from forkmind.livebranch.supervisor import Supervisor
 from forkmind.settings import Settings
-from forkmind.snapshots.agent.link import LINK
-from forkmind.snapshots.members import Agent, Workspace
-from forkmind.snapshots.supervisor import Supervisor
 from forkmind.store.database import Database
 
 log = logging.getLogger("forkmind")

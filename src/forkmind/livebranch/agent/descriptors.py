@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from forkmind.snapshots.agent.link import BranchError
+from forkmind.livebranch.agent.link import BranchError
 
 Kind = Literal["file", "unlinked", "channel", "listener", "poller"]
 Relocation = Callable[[str], str | None]  # A workspace path to the child's own. None for any other.
