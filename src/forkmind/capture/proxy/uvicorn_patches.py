@@ -1,9 +1,47 @@
-"""A reply's head and its first bytes in one packet. uvicorn writes each by itself, which wakes the client twice."""
+"""Two changes to uvicorn's HTTP protocol that a relay needs."""
 
 import asyncio
 from typing import Any, cast
 
-from forkmind.capture.proxy.upgrades import DecliningProtocol
+import httptools
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+
+class DecliningProtocol(HttpToolsProtocol):
+    """Declines `Upgrade: h2c`, which Java's and curl's HTTP/2 clients offer along with an ordinary request.
+
+    httptools takes whatever follows such a head for the new protocol, and uvicorn drops it. So the head is parsed again
+    without the offer, and the body then counts.
+    """
+
+    _plain_head = b""
+
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        while data:
+            try:
+                self.parser.feed_data(data)
+                return
+            except httptools.HttpParserError:
+                self.send_400_response("Invalid HTTP request received.")
+                return
+            except httptools.HttpParserUpgrade as offer:
+                data, self._plain_head = self._plain_head and self._plain_head + data[offer.args[0] :], b""
+                if data:  # The old one is done if that head asked to close the connection.
+                    self.parser = httptools.HttpRequestParser(self)
+
+    def on_headers_complete(self) -> None:
+        parser = self.parser
+        if parser.should_upgrade() and dict(self.headers).get(b"upgrade", b"websocket").lower() != b"websocket":
+            start = b"%s %s HTTP/%s" % (parser.get_method(), self.url, parser.get_http_version().encode())
+            lines = (b"%s: %s" % pair for pair in self.headers if pair[0] != b"upgrade")
+            self._plain_head = b"\r\n".join([start, *lines, b"", b""])
+        else:
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self._plain_head:
+            super().on_message_complete()
 
 
 class _JoiningTransport:
@@ -35,6 +73,8 @@ class _JoiningTransport:
 
 
 class JoiningProtocol(DecliningProtocol):
+    """Sends a reply's head and its first bytes in one packet. uvicorn writes each alone, and wakes the client twice."""
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _JoiningTransport(transport))

@@ -86,8 +86,8 @@ def pin_case(
     as_json: AsJson = False,
 ) -> None:
     """Pin one call's answer as a test."""
-    from forkmind.regression import pin
     from forkmind.regression.assertions import Assertions, ToolAssertions
+    from forkmind.regression.pin import pin_case
     from forkmind.regression.toolchecks import parse_expected
 
     calls = ToolAssertions(called=list(map(parse_expected, tools or [])), not_called=not_tools or [], exact=tools_exact)
@@ -102,7 +102,7 @@ def pin_case(
     )
     with opened(settings := current_settings()) as database:
         prompt = str(system_file.absolute()) if system_file else None
-        _report(pin.pin_case(settings, database, ref, name, wanted, prompt), settings.store_dir, as_json)
+        _report(pin_case(settings, database, ref, name, wanted, prompt), settings.store_dir, as_json)
 
 
 def pin_trajectory(
@@ -124,8 +124,8 @@ def pin_trajectory(
     as_json: AsJson = False,
 ) -> None:
     """Pin a path's tool calls as a test. Its wording stays free."""
-    from forkmind.regression import pin
     from forkmind.regression.assertions import RouteAssertions
+    from forkmind.regression.pin import pin_trajectory
 
     pairs = [[tool.strip() for tool in pair.split(",")] for pair in tool_order or []]
     if any(len(pair) != 2 or not all(pair) or pair[0] == pair[1] for pair in pairs):
@@ -140,5 +140,5 @@ def pin_trajectory(
     )
     with opened(settings := current_settings()) as database:
         prompt = str(system_file.absolute()) if system_file else None
-        pin = pin.pin_trajectory(settings, database, leaf, name, wanted, start, prompt)
+        pin = pin_trajectory(settings, database, leaf, name, wanted, start, prompt)
     _report(pin, settings.store_dir, as_json)
