@@ -8,12 +8,12 @@ from contextlib import closing
 from functools import partial
 
 from bench.common import Figure, Prose, sandbox
-from forkmind.history.records import Recording, Sending, new_attempt_id
+from forkmind.history.records import AttemptMeta, NewAttempt, new_attempt_id
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.append import append
 from forkmind.history.write.indexing import index_all
 from forkmind.store.database import Database
-from forkmind.store.packing import Tape
+from forkmind.store.packing import CompressedBody
 from forkmind.wire.chat import CHAT
 from tests.support import assistant, encode, user
 from tests.support.upstream import completion
@@ -32,10 +32,10 @@ def recordings(turns=TURNS):
         history.append(encode(user(prose(30) + " narwhal" * rare)))
         sent = b'{"model":"%s","messages":[%s]}' % (b"rare" if rare else b"m", b",".join(history))
         request = parser.parse(CHAT, sent)
-        sending = Sending(id=new_attempt_id(started_us), started_us=started_us, status=500 if rare else 200)
-        body = Tape(encode(completion(answer, [("c", "rare", {})] * rare)))
+        meta = AttemptMeta(id=new_attempt_id(started_us), started_us=started_us, status=500 if rare else 200)
+        body = CompressedBody(encode(completion(answer, [("c", "rare", {})] * rare)))
         key = request.key_under(parent)
-        yield Recording(key, key[:12], parent, started_us, request, sending, body)
+        yield NewAttempt(key, key[:12], parent, started_us, request, meta, body)
         history, parent = [*history, encode(assistant(answer))], key[:12]
 
 

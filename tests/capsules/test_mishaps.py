@@ -93,12 +93,12 @@ def test_a_replica_that_cannot_be_listed_fails_nothing(capsules, replica, monkey
 
 
 def test_a_replica_that_vanishes_during_a_save_is_not_made_again(capsules, replica, monkeypatch):
-    def write(place, whole, real=folders.Place.write):
+    def write(place, whole, real=folders.CapsuleFolder.write):
         if place.folder == replica:
             shutil.rmtree(replica)
         return real(place, whole)
 
-    monkeypatch.setattr(folders.Place, "write", write)
+    monkeypatch.setattr(folders.CapsuleFolder, "write", write)
     assert capsules.save(ITEMS).replication.failed == [str(replica)]
     assert not replica.exists()
 

@@ -11,7 +11,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from forkmind.capture.launch.group_signals import Witness
+from forkmind.capture.launch.group_signals import GroupSignalDetector
 from tests.capture.test_run import OPENAI, POST
 from tests.support import need
 from tests.support.sandbox import COMMAND, CURL
@@ -127,7 +127,7 @@ def test_a_run_that_is_suspended_goes_on(box):
 
 @on_linux
 def test_a_signal_to_the_witness_alone_is_forgotten():
-    with closing(Witness([signal.SIGUSR1])) as witness:
+    with closing(GroupSignalDetector([signal.SIGUSR1])) as witness:
         for waits, expected in ((0, True), (2, False)):
             witness._idle.send_signal(signal.SIGUSR1)
             for _ in range(waits):

@@ -19,7 +19,7 @@ def record(box):
 
 
 def placed(recording):
-    return recording.parent_id, recording.sending.parent_rule
+    return recording.parent_id, recording.meta.parent_rule
 
 
 @pytest.mark.parametrize("name", CLIENTS)
@@ -36,7 +36,7 @@ def test_the_longest_prefix_wins_and_names_the_attempt(record):
     heads = record.chat(user("flip"), reply="heads")
     record.chat(user("flip"), reply="tails")
     second = record.chat(user("flip"), assistant("heads"), user("again"), reply="edge")
-    assert (placed(second), second.sending.parent_attempt) == ((heads.node_id, "prefix"), heads.sending.id)
+    assert (placed(second), second.meta.parent_attempt) == ((heads.node_id, "prefix"), heads.meta.id)
     history = [user("flip"), assistant("heads"), user("again"), assistant("edge"), user("x"), assistant("unseen")]
     assert record.chat(*history, user("y")).parent_id == second.node_id
 
@@ -126,7 +126,7 @@ def test_history_held_by_the_provider(record):
     assert (failed.node_id, failed.parent_id) == (retried.node_id, second.node_id)
     assert placed(respond("r5", previous_response_id="r1")) == (first.node_id, "previous_response_id")
     unknown = respond("r6", previous_response_id="elsewhere")
-    assert unknown.parent_id is None and "not recorded" in unknown.sending.notes[0]
+    assert unknown.parent_id is None and "not recorded" in unknown.meta.notes[0]
     assert record.chat(user("go"), assistant("OK"), user("more")).parent_id is None
 
 
@@ -136,7 +136,7 @@ def test_the_header_overrides_and_an_unknown_one_is_noted(record):
     assert placed(record.chat(*history, parent=other.node_id[:8])) == (other.node_id, "header")
     assert placed(record.chat(*history, parent="none")) == (None, "header")
     ignored = record.chat(*history, parent="feedfacefeed")
-    assert ignored.parent_id == first.node_id and "feedfacefeed" in ignored.sending.notes[0]
+    assert ignored.parent_id == first.node_id and "feedfacefeed" in ignored.meta.notes[0]
 
 
 def test_a_conversation_that_opens_with_long_examples_still_chains(record):

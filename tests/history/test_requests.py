@@ -92,7 +92,7 @@ def test_what_was_parsed_before_never_changes_the_result(edits, spaced):
         request = {"tools": ["t" * 300], "messages": history, **tail}
         body = json.dumps(request).encode() if spaced else encode(request)
         seen, fresh = warm.parse(chat, body), RequestParser().parse(chat, body)
-        assert (seen.document, seen.head, seen.trail) == (fresh.document, fresh.head, fresh.trail)
+        assert (seen.document, seen.head, seen.prefix_keys) == (fresh.document, fresh.head, fresh.prefix_keys)
         assert seen.key_under(None) == hashlib.sha256(encode(request)).hexdigest()
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from forkmind.errors import InputError
-from forkmind.history.records import Recording, Sending
+from forkmind.history.records import AttemptMeta, NewAttempt
 from forkmind.history.requests import RequestParser
-from forkmind.pytest_plugin.recording import read_recording, recording_path, take_of
+from forkmind.pytest_plugin.recording import read_recording, recorded_call_of, recording_path
 from forkmind.pytest_plugin.saving import save
-from forkmind.pytest_plugin.scrubber import Places
-from forkmind.store.packing import Tape
+from forkmind.pytest_plugin.scrubber import Scrubber
+from forkmind.store.packing import CompressedBody
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialects import dialect_at
 from tests.support import assistant, cases, encode, user
@@ -21,9 +21,9 @@ TOOLS = [{"type": "function", "function": {"name": "f", "description": "long " *
 
 
 def made(request, body=None, dialect=CHAT, **fields):
-    sending = Sending(**{"id": "a", "started_us": 0, "path": dialect.endpoint, "status": 200, **fields})
+    meta = AttemptMeta(**{"id": "a", "started_us": 0, "path": dialect.endpoint, "status": 200, **fields})
     parsed = RequestParser().parse(dialect, encode(request))
-    return Recording("k", "n", None, 0, parsed, sending, Tape(encode(completion()) if body is None else body))
+    return NewAttempt("k", "n", None, 0, parsed, meta, CompressedBody(encode(completion()) if body is None else body))
 
 
 def conversation(steps):
@@ -32,20 +32,20 @@ def conversation(steps):
 
 
 def replayed(path, places):
-    take = take_of(read_recording(path).calls[0], 1, places)
-    return take.sending.outcome(take.dialect, take.response())
+    take = recorded_call_of(read_recording(path).calls[0], 1, places)
+    return take.meta.outcome(take.dialect, take.response())
 
 
 @pytest.fixture
 def path(tmp_path):
-    save(tmp_path / "r.json", list(map(made, conversation(2))), Places())
+    save(tmp_path / "r.json", list(map(made, conversation(2))), Scrubber())
     return tmp_path / "r.json"
 
 
 def test_a_file_grows_with_the_conversation_and_not_its_square(path):
     sizes = []
     for steps in (10, 40):
-        save(path, list(map(made, conversation(steps))), Places())
+        save(path, list(map(made, conversation(steps))), Scrubber())
         assert [call.request for call in read_recording(path).calls] == conversation(steps)
         sizes.append(path.stat().st_size)
     assert sizes[1] < 4.2 * sizes[0] and path.read_text().count("long " * 50) == 1
@@ -62,14 +62,14 @@ def test_every_known_reply_reads_the_same_from_its_file(tmp_path, name):
         ending="cut" if case.get("cut") else "clean",
         response_headers={"content-encoding": "gzip"},
     )
-    save(tmp_path / "r.json", [recording], Places())
-    outcome = replayed(tmp_path / "r.json", Places())
+    save(tmp_path / "r.json", [recording], Scrubber())
+    outcome = replayed(tmp_path / "r.json", Scrubber())
     assert (outcome.state, outcome.reply) == (recording.outcome.state, recording.outcome.reply)
 
 
 @pytest.mark.parametrize("size", [1, 5, 100])
 def test_a_path_that_is_streamed_in_pieces_follows_the_machine(path, size):
-    here, there, text = Places(), Places(), "Read /app/a.txt, /app/b and https://x.test/app or /apple."
+    here, there, text = Scrubber(), Scrubber(), "Read /app/a.txt, /app/b and https://x.test/app or /apple."
     here.add_folder("root", Path("/app"))
     there.add_folder("root", Path("/srv/ci"))
     pieces = [delta(text[at : at + size]) for at in range(0, len(text), size)]
@@ -116,4 +116,4 @@ def test_names_are_safe_and_never_shared():
 def test_the_first_format_is_still_read(tmp_path):
     call = {"dialect": "chat", "path": "/chat/completions", "request": {}, "response": completion("kept")}
     (tmp_path / "r.json").write_text(json.dumps({"formatVersion": 1, "calls": [call]}))
-    assert replayed(tmp_path / "r.json", Places()).reply.parts[0].text == "kept"
+    assert replayed(tmp_path / "r.json", Scrubber()).reply.parts[0].text == "kept"

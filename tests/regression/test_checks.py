@@ -2,7 +2,7 @@ import pytest
 
 from forkmind import Assertions, InputError, ToolCall
 from forkmind.regression import textchecks
-from forkmind.regression.model import Answer
+from forkmind.regression.model import BaselineAnswer
 from forkmind.regression.textchecks import check_text, similarity
 from forkmind.regression.toolchecks import check_called, check_order, parse_expected
 
@@ -28,7 +28,9 @@ def test_similarity_reads_any_script(one, other, share):
 
 @pytest.mark.parametrize("npm_style", [False, True])
 def test_call_ids_are_not_text(npm_style):
-    one, other = (Answer("", [ToolCall(call_id, "pay", {"n": 1})]).as_text(npm_style) for call_id in ("a_1", "b_2"))
+    one, other = (
+        BaselineAnswer("", [ToolCall(call_id, "pay", {"n": 1})]).as_text(npm_style) for call_id in ("a_1", "b_2")
+    )
     assert one == other and "pay" in one
 
 

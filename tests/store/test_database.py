@@ -11,7 +11,7 @@ from sqlalchemy import NullPool, create_engine
 from forkmind.store import schema
 from forkmind.store.database import Database
 from forkmind.store.migrations import upgrade
-from forkmind.store.packing import Tape, unpack
+from forkmind.store.packing import CompressedBody, unpack
 from forkmind.store.rows import AttemptRow, NodeRow
 from tests.support import user
 from tests.support.recording import Recorder
@@ -105,7 +105,7 @@ def test_git_sees_only_what_is_made_to_be_committed(box):
 
 @pytest.mark.parametrize("size", [0, 10, 300, 500_000])
 def test_a_tape_plays_back_what_it_was_given(size):
-    data, tape = bytes(n * n % 251 for n in range(size)), Tape()
+    data, tape = bytes(n * n % 251 for n in range(size)), CompressedBody()
     for at in range(0, size, 999):
         tape.add(data[at : at + 999])
     assert unpack(tape.packed()) == bytes(tape) == data

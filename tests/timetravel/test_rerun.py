@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from forkmind import Edit
-from forkmind.timetravel.matching import Masks, Matcher, Scene
+from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
 from forkmind.wire.dialects import DIALECTS
 from tests.support import ROOT, cases, encode, system, user
 from tests.support.strict import Support
@@ -239,7 +239,7 @@ def said(text, role=user):
 )
 def test_only_what_is_volatile_is_masked(old, new, same):
     days = [1_768_046_400_000_000, 1_768_910_400_000_000]  # Noon on 10 and 20 January 2026
-    matcher = Matcher(Masks(), [Scene("/old/place", days[0]), Scene("/new", days[1])])
+    matcher = Matcher(Masks(), [RunEnvironment("/old/place", days[0]), RunEnvironment("/new", days[1])])
     envelope = SimpleNamespace(path="/v1/chat/completions", query="", headers={})
     keys = [matcher.fingerprint(DIALECTS["chat"], encode(one), envelope).key for one in (old, new)]
     assert (keys[0] == keys[1]) == same

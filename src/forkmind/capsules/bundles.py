@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from forkmind.capsules.content import Content, checked
 from forkmind.capsules.crypto import KEY_BYTES, CapsuleKeys, new_key, seal, unseal
 from forkmind.capsules.errors import BundleError, DamagedError, ShortPassphraseError
-from forkmind.capsules.format import ALGORITHM, Sealed, capsule_id_for, seal_content
+from forkmind.capsules.format import ALGORITHM, NativeCapsule, capsule_id_for, seal_content
 from forkmind.capsules.manifest import NPM_VERSION, VERSION, Crypto, Manifest, Unlocked, Whole, check_shape
 from forkmind.capsules.models import Dag, Id, Saved
 from forkmind.capsules.npmformat import NpmCapsule, npm_id
@@ -75,7 +75,7 @@ def export_bundle(vault: Vault, capsule_id: str, passphrase: str) -> Json:
     whole = vault.load(capsule_id)
     if (old := whole.manifest).capsule_version == NPM_VERSION:
         whole = seal_content(whole.content, old.id, CapsuleKeys(new_key(), new_key()), "", old.created_at, [old.id])
-    assert isinstance(whole.unlocked, Sealed)
+    assert isinstance(whole.unlocked, NativeCapsule)
     manifest, kdf = whole.manifest, Kdf("scrypt", os.urandom(16).hex(), _COST, 8, 1)
     bundle = Bundle(
         format="forkmind-capsule-export",
@@ -111,7 +111,7 @@ def _open(bundle: Bundle, passphrase: str) -> tuple[Content, Provenance]:
         key = _passphrase_key(unicodedata.normalize("NFC", passphrase), bundle.kdf)
         if (joined := unseal(key, bundle.keys or b"", bundle.header)) is None:
             raise BundleError(_REFUSED)
-        unlocked = Sealed(manifest, keys := CapsuleKeys.of(joined))
+        unlocked = NativeCapsule(manifest, keys := CapsuleKeys.of(joined))
     whole = Whole(unlocked, b"", {}, {})
     for segment in bundle.dag.segments:
         if (plain := unlocked.open(segment, bundle.segments.get(segment.id, b""))) is None:

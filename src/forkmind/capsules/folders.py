@@ -21,7 +21,7 @@ def _segment_file(segment_id: str) -> str:
     return f"seg-{segment_id}.enc"
 
 
-class Place:
+class CapsuleFolder:
     def __init__(self, folder: Path, name: str) -> None:
         self.folder, self.name = folder, name
 

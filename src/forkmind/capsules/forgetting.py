@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from forkmind.capsules.errors import ConfirmationError, no_such_capsule
-from forkmind.capsules.folders import Place
+from forkmind.capsules.folders import CapsuleFolder
 from forkmind.capsules.lists import add_tombstones
 from forkmind.capsules.manifest import NPM_VERSION, Manifest
 from forkmind.capsules.models import Forgotten
@@ -70,7 +70,7 @@ def _clear_locally(vault: Vault, ids: set[str], notes: list[str]) -> None:
         notes.append(f"Its key is destroyed, but {vault.store} was not fully updated: {error}. Forget it again.")
 
 
-def _cleared(replica: Place, ids: set[str]) -> bool:
+def _cleared(replica: CapsuleFolder, ids: set[str]) -> bool:
     with suppress(OSError, StoreError):
         if replica.reachable:
             carry_tombstones(replica, ids)

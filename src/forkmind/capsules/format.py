@@ -66,11 +66,11 @@ def _pieces(item: Json) -> Iterator[tuple[Json, int]]:
 
 
 @dataclass(frozen=True, repr=False)
-class Sealed:
+class NativeCapsule:
     manifest: Manifest
     keys: CapsuleKeys
 
-    def check(self) -> "Sealed":
+    def check(self) -> "NativeCapsule":
         given = (self.manifest.crypto.mac or "").encode(errors="replace")
         if not hmac.compare_digest(given, _manifest_mac(self.keys, self.manifest).encode()):
             raise DamagedError("its manifest was changed")
@@ -121,4 +121,4 @@ def seal_content(
     )
     key = mac(keys.data, "segments")
     blobs = {segment.id: seal(key, plains[segment.id], segment.sha256.encode()) for segment in segments}
-    return Whole(Sealed(manifest, keys), encode_manifest(manifest), blobs, plains)
+    return Whole(NativeCapsule(manifest, keys), encode_manifest(manifest), blobs, plains)

@@ -30,7 +30,7 @@ class _Entry(Model, frozen=True):
     wrapped: bytes | None
 
 
-class KeyShelf:
+class StoreKeys:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from forkmind.capsules.errors import DamagedError, ForgottenError, MissingKeyError, no_such_capsule
-from forkmind.capsules.folders import Place
+from forkmind.capsules.folders import CapsuleFolder
 from forkmind.capsules.manifest import Whole, is_acyclic, parents_resolve
 from forkmind.capsules.models import (
     Capsule,
@@ -141,7 +141,7 @@ def messages(vault: Vault, capsule_id: str, dialect: str | None = None) -> Messa
     return Messages(whole.manifest.id, content.title, history, system, notes)
 
 
-def _copy_state(vault: Vault, capsule_id: str, replica: Place) -> CopyState:
+def _copy_state(vault: Vault, capsule_id: str, replica: CapsuleFolder) -> CopyState:
     if not replica.has(capsule_id):
         return "absent" if replica.reachable else "offline"
     try:

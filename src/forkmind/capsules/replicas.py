@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from forkmind.capsules.errors import DamagedError, ForgottenError
-from forkmind.capsules.folders import Place
+from forkmind.capsules.folders import CapsuleFolder
 from forkmind.capsules.lists import add_tombstones, replica_targets, set_replica_targets, tombstones_in
 from forkmind.capsules.manifest import Whole
 from forkmind.capsules.models import Replica, Replication, Synced
@@ -29,7 +29,7 @@ def mirror(vault: Vault, whole: Whole, notes: list[str] | None = None) -> Replic
     return result
 
 
-def _copy(vault: Vault, whole: Whole, place: Place) -> bool:
+def _copy(vault: Vault, whole: Whole, place: CapsuleFolder) -> bool:
     if written := place.write(whole):
         vault.gather(whole.manifest.id, [place])
     return written
@@ -54,7 +54,7 @@ def add_replica(vault: Vault, folder: Path) -> Synced:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder.")
     with vault.writing():
-        Place(folder, str(folder)).mark_as_replica()
+        CapsuleFolder(folder, str(folder)).mark_as_replica()
         if all(replica.folder.resolve() != folder for replica in vault.replicas()):
             set_replica_targets(vault.store, [*replica_targets(vault.store), str(folder)])
         return sync(vault)
@@ -70,7 +70,7 @@ def remove_replica(vault: Vault, folder: Path) -> str:
     raise NotFoundError("replica", f"{folder} is not a replica. `forkmind context replicas list` lists them.")
 
 
-def carry_tombstones(replica: Place, ids: set[str]) -> int:
+def carry_tombstones(replica: CapsuleFolder, ids: set[str]) -> int:
     """Tombstones only travel outwards: a replica's cannot be authenticated, so they never destroy a key."""
     try:
         add_tombstones(replica.folder, ids, mend=True)

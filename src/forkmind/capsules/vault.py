@@ -17,9 +17,9 @@ from forkmind.capsules.errors import (
     missing_key,
     no_such_capsule,
 )
-from forkmind.capsules.folders import Place
-from forkmind.capsules.format import Sealed
-from forkmind.capsules.keyring import KeyShelf
+from forkmind.capsules.folders import CapsuleFolder
+from forkmind.capsules.format import NativeCapsule
+from forkmind.capsules.keyring import StoreKeys
 from forkmind.capsules.lists import replica_targets, tombstones_in
 from forkmind.capsules.manifest import NPM_VERSION, Manifest, Unlocked, Whole
 from forkmind.capsules.models import ID_PATTERN
@@ -43,7 +43,7 @@ class Vault:
     def __init__(self, settings: Settings) -> None:
         self.store, self.key_dir = settings.store_dir, settings.key_dir
         check_format(self.store)
-        self.local = Place(self.store / "contexts", "this project")
+        self.local = CapsuleFolder(self.store / "contexts", "this project")
         self._lock = FileLock(self.store / "contexts.lock", timeout=_PATIENCE_S)
 
     @contextmanager
@@ -61,13 +61,13 @@ class Vault:
         except OSError as error:
             raise StoreError(f"Cannot write capsules: {error}. Check the free space and the permissions.") from error
 
-    def replica(self, target: str) -> Place:
-        return Place(self.store.parent / Path(target).expanduser(), target)
+    def replica(self, target: str) -> CapsuleFolder:
+        return CapsuleFolder(self.store.parent / Path(target).expanduser(), target)
 
-    def replicas(self) -> list[Place]:
+    def replicas(self) -> list[CapsuleFolder]:
         return list(map(self.replica, replica_targets(self.store)))
 
-    def known_replicas(self, notes: list[str] | None = None) -> list[Place]:
+    def known_replicas(self, notes: list[str] | None = None) -> list[CapsuleFolder]:
         """For what must work without replicas. A damaged list names none, and `notes` is told why."""
         try:
             return self.replicas()
@@ -76,29 +76,29 @@ class Vault:
                 notes.append(f"No replica was reached: {error}")
             return []
 
-    def places_in_reach(self) -> list[Place]:
+    def places_in_reach(self) -> list[CapsuleFolder]:
         return [self.local, *(replica for replica in self.known_replicas() if replica.reachable)]
 
     @property
-    def shelf(self) -> KeyShelf:
-        return KeyShelf(self.key_dir / (store_id(self.store) or "none"))
+    def shelf(self) -> StoreKeys:
+        return StoreKeys(self.key_dir / (store_id(self.store) or "none"))
 
     @property
-    def npm_shelf(self) -> KeyShelf:
+    def npm_shelf(self) -> StoreKeys:
         """Tombstones for npm ForkMind's capsules, whose backups have no store id."""
-        return KeyShelf(self.key_dir / f"npm-{project_name(self.store.parent)}")
+        return StoreKeys(self.key_dir / f"npm-{project_name(self.store.parent)}")
 
-    def shelf_of(self, manifest: Manifest) -> KeyShelf:
+    def shelf_of(self, manifest: Manifest) -> StoreKeys:
         """This store's, unless the capsule comes from a store that had another id."""
         if manifest.capsule_version == NPM_VERSION:
             return self.npm_shelf
         own, named = self.shelf, manifest.crypto.store_id
         ours = not named or own.knows(manifest.id) or own.is_forgotten(manifest.id)
-        return own if ours else KeyShelf(self.key_dir / str(named))
+        return own if ours else StoreKeys(self.key_dir / str(named))
 
-    def shelves_that_forgot(self, ids: Collection[str]) -> list[KeyShelf]:
+    def shelves_that_forgot(self, ids: Collection[str]) -> list[StoreKeys]:
         """An adopted capsule's tombstone is on the shelf of the store that saved it."""
-        return list(map(KeyShelf, {path.parent for path in self.key_dir.glob("*/*.forgotten") if path.stem in ids}))
+        return list(map(StoreKeys, {path.parent for path in self.key_dir.glob("*/*.forgotten") if path.stem in ids}))
 
     def tombstones(self) -> set[str]:
         return tombstones_in(self.store) | self.shelf.tombstones().keys() | self.npm_shelf.tombstones().keys()
@@ -130,10 +130,13 @@ class Vault:
             raise DamagedError("its manifest is of an older format than its key")
         if (keys := shelf.keys(manifest.id)) is None:
             raise missing_key(f"The key of capsule {manifest.id}", self.key_dir)
-        return Sealed(manifest, keys).check()
+        return NativeCapsule(manifest, keys).check()
 
     def gather(
-        self, capsule_id: str, places: Sequence[Place], wanted: Callable[[Manifest], Collection[str]] | None = None
+        self,
+        capsule_id: str,
+        places: Sequence[CapsuleFolder],
+        wanted: Callable[[Manifest], Collection[str]] | None = None,
     ) -> Whole:
         """Each file from the first place where it verifies. Writes nothing. `wanted` chooses the segments."""
         places = [place for place in places if place.has(capsule_id)]
@@ -160,7 +163,7 @@ class Vault:
         faults.sort(key=lambda fault: isinstance(fault, DamagedError))  # A copy that lacks only its key may be sound.
         raise next(iter(faults), no_such_capsule(capsule_id))
 
-    def sources(self, capsule_id: str) -> list[Place]:
+    def sources(self, capsule_id: str) -> list[CapsuleFolder]:
         found = [self.local]
         for replica in self.known_replicas():
             with suppress(OSError, StoreError):

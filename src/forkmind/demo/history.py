@@ -13,7 +13,7 @@ from forkmind.capture.recorder.exchange import Sender
 from forkmind.demo import script
 from forkmind.history.clock import now_us
 from forkmind.history.read.tags import set_tag
-from forkmind.history.records import Recording
+from forkmind.history.records import NewAttempt
 from forkmind.providers.answer import error_answer
 from forkmind.providers.registry import MOCK_URL, Provider
 from forkmind.settings import Settings
@@ -40,7 +40,7 @@ class _Agent:
         *,
         busy: bool = False,
         fork_of: str | None = None,
-    ) -> Recording:
+    ) -> NewAttempt:
         dialect = dialect_named(provider.dialect)
         body = dumps(dialect.translator.request(messages, options, []))
         call = Call(
@@ -69,7 +69,7 @@ class _Agent:
 async def _run(settings: Settings, database: Database, name: str, exit_code: int) -> AsyncIterator[_Agent]:
     run = new_run(name, [], "")
     sender = Sender(settings, database, run.id)
-    sender.client.mock_mind = script.mind
+    sender.client.mock_script = script.mind
     try:
         yield _Agent(sender)
     finally:

@@ -9,7 +9,7 @@ from forkmind.settings import Settings
 from forkmind.spaces import chatting, checkpoints, sessions
 from forkmind.spaces.models import Draft
 from forkmind.store.database import Database
-from forkmind.timetravel.edit.dispatch import Context
+from forkmind.timetravel.edit.dispatch import Dispatcher
 
 _AUTHOR = "demo"
 _TABLE = Draft(
@@ -49,8 +49,8 @@ _BROKER = replace(
 
 async def record_shop(settings: Settings, database: Database) -> None:
     sender = Sender(settings, database)
-    sender.client.mock_mind = architect.mind
-    context = Context(settings, database, sender, Keys())
+    sender.client.mock_script = architect.mind
+    context = Dispatcher(settings, database, sender, Keys())
 
     async def decide(session: str, model: str, messages: list[str], state: Draft) -> str:
         for message in messages:

@@ -36,24 +36,24 @@ def key_of(*fields: str | int | None) -> int:
     return int.from_bytes(hashlib.sha256(data).digest()[:8]) % _PRIME
 
 
-class Trace(NamedTuple):
+class MessageKeys(NamedTuple):
     """One message's part in lineage."""
 
     role: Role
-    atoms: tuple[int, ...] = ()
+    part_keys: tuple[int, ...] = ()
     marks: tuple[int, ...] = ()  # Keys of a reply's parts that are unlikely to occur by chance.
     media: int = 0
     tool_names: tuple[str, ...] = ()
     instructions: int = 0  # For a system message.
 
 
-def trace_of(message: Message) -> Trace:
+def message_keys(message: Message) -> MessageKeys:
     if message.role == "system":
         text = text_of(message.parts)
-        return Trace("system", instructions=key_of("system", text) if text else 0)
+        return MessageKeys("system", instructions=key_of("system", text) if text else 0)
     if message.role == "user" and len(message.parts) == 1 and isinstance(only := message.parts[0], Text):
         text = only.text.strip()  # The commonest message, by a shorter way to the same result.
-        return Trace("user", (key_of("user", text),) if text else ())
+        return MessageKeys("user", (key_of("user", text),) if text else ())
     atoms, marks = [], []
     for part in _with_texts_joined(message.parts):
         if isinstance(part, str) and message.role == "assistant":
@@ -78,7 +78,7 @@ def trace_of(message: Message) -> Trace:
     if media and not atoms:
         atoms.append(key_of(message.role, ""))
     names = tuple(call.name for call in calls_in(message.parts))
-    return Trace(message.role, tuple(atoms), tuple(marks), media, names)
+    return MessageKeys(message.role, tuple(atoms), tuple(marks), media, names)
 
 
 def _with_texts_joined(parts: Sequence[Part]) -> Iterator[str | Part]:
@@ -108,7 +108,7 @@ def with_media(key: int, media: int) -> int:
     return (key + media) % _PRIME
 
 
-class Trail(NamedTuple):
+class PrefixKeys(NamedTuple):
     """A history's keys, each with its position: the number of messages up to and including it."""
 
     key: int = 1
@@ -123,7 +123,7 @@ class Trail(NamedTuple):
     replying: bool = False  # No input has followed that run.
     ends_in_reply: bool = False  # The last atom is the model's.
 
-    def extended(self, traces: Sequence[Trace]) -> "Trail":
+    def extended(self, traces: Sequence[MessageKeys]) -> "PrefixKeys":
         key, media, instructions, length, position, _, _, last_reply, before_last_reply, replying, ends_in_reply = self
         ends, marks = [], []
         for index, trace in enumerate(traces, length):
@@ -136,15 +136,15 @@ class Trail(NamedTuple):
                 last_reply = range(last_reply.start if replying else index, index + 1)
                 marks += [(index + 1, mark) for mark in trace.marks]
             replying = is_reply
-            if not trace.atoms:
+            if not trace.part_keys:
                 continue
             if position and not (ends_in_reply or is_reply):  # The client may have dropped an empty reply here.
                 ends.append((position, key, media))
-            key, media, position, ends_in_reply = roll(key, trace.atoms), media + trace.media, index + 1, is_reply
+            key, media, position, ends_in_reply = roll(key, trace.part_keys), media + trace.media, index + 1, is_reply
             if is_reply:
                 ends.append((position, key, media))
         length, all_ends, all_marks = length + len(traces), self.ends + tuple(ends), self.marks + tuple(marks)
-        return Trail(
+        return PrefixKeys(
             key,
             media,
             instructions,

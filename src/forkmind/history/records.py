@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from forkmind.history.requests import Request
-from forkmind.store.packing import Tape
+from forkmind.store.packing import CompressedBody
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_at
-from forkmind.wire.replies import Ending, Outcome, read_outcome
+from forkmind.wire.replies import Ending, ReplyOutcome, read_outcome
 
 ParentRule = Literal["header", "previous_response_id", "conversation", "prefix", "reply", "previous", "origin"]
 
@@ -24,7 +24,7 @@ Moment = Annotated[int, Meta(ge=0, lt=250_000_000_000_000_000)]
 _RANDOM = random.Random()  # Apart from the global generator, which a program may have seeded.
 
 
-class Sending(Struct, kw_only=True, omit_defaults=True, rename="camel"):
+class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """Everything about one attempt but its response body. Never holds a credential."""
 
     id: SafeId
@@ -58,7 +58,7 @@ class Sending(Struct, kw_only=True, omit_defaults=True, rename="camel"):
         """One body can be a request in two dialects, and is then one node."""
         return dialect_at(self.path) or usual
 
-    def outcome(self, dialect: Dialect, body: bytes) -> Outcome:
+    def outcome(self, dialect: Dialect, body: bytes) -> ReplyOutcome:
         encoding = self.response_headers.get("content-encoding", "")
         return read_outcome(self.dialect(dialect), body, self.status, self.ending, encoding)
 
@@ -78,7 +78,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
 
 
 @dataclass
-class Recording:
+class NewAttempt:
     """One attempt with its node, on its way into the store."""
 
     key: str
@@ -86,13 +86,13 @@ class Recording:
     parent_id: str | None
     created_us: int
     request: Request
-    sending: Sending
-    body: Tape
+    meta: AttemptMeta
+    body: CompressedBody
     original: Request | None = None  # What the client sent, if ForkMind edited it.
 
     @cached_property
-    def outcome(self) -> Outcome:
-        return self.sending.outcome(self.request.dialect, bytes(self.body))
+    def outcome(self) -> ReplyOutcome:
+        return self.meta.outcome(self.request.dialect, bytes(self.body))
 
 
 def new_attempt_id(started_us: int) -> str:
@@ -100,7 +100,7 @@ def new_attempt_id(started_us: int) -> str:
     return f"{started_us:014x}{_RANDOM.getrandbits(40):010x}"
 
 
-_Record = TypeVar("_Record", Sending, RunRecord)
+_Record = TypeVar("_Record", AttemptMeta, RunRecord)
 
 
 def decode_record(data: bytes, kind: type[_Record]) -> _Record:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from forkmind.history.lineage_keys import Trace, Trail, key_of, trace_of
+from forkmind.history.lineage_keys import MessageKeys, PrefixKeys, key_of, message_keys
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError
@@ -30,7 +30,7 @@ _UNSETTLED_MESSAGES = 4  # Clients move cache markers about among the last few.
 class Piece(NamedTuple):
     data: bytes
     digest: bytes
-    trace: Trace = Trace("system")
+    keys: MessageKeys = MessageKeys("system")
     parts: tuple[Part, ...] = ()  # For a message or a system prompt.
 
 
@@ -45,7 +45,7 @@ class Request:
     head: Head
     history: list[Piece]
     system: list[Piece]
-    trail: Trail
+    prefix_keys: PrefixKeys
     hasher: "hashlib._Hash"
     size: int
 
@@ -62,7 +62,9 @@ class Request:
     @property
     def setup(self) -> int:
         """Equal for requests with the same system prompt and model."""
-        return key_of(self.head.model, self.trail.instructions + sum(piece.trace.instructions for piece in self.system))
+        return key_of(
+            self.head.model, self.prefix_keys.instructions + sum(piece.keys.instructions for piece in self.system)
+        )
 
 
 class _Parsed(NamedTuple):
@@ -79,7 +81,7 @@ class _Bookmark(NamedTuple):
     dialect: Dialect
     text: bytes
     parsed: _Parsed
-    trail: Trail
+    prefix_keys: PrefixKeys
     hasher: "hashlib._Hash"
 
 
@@ -103,7 +105,7 @@ class RequestParser:
             return self._read_whole(dialect, text)
         except NotJsonError:
             hasher = hashlib.sha256(body)
-            return Request(dialect, [[Piece(body, hasher.digest())]], Head(), [], [], Trail(), hasher, len(body))
+            return Request(dialect, [[Piece(body, hasher.digest())]], Head(), [], [], PrefixKeys(), hasher, len(body))
 
     def _bookmark_for(self, dialect: Dialect, text: bytes) -> _Bookmark | None:
         return next((one for one in self._bookmarks if one.dialect is dialect and text.startswith(one.text)), None)
@@ -131,19 +133,19 @@ class RequestParser:
         head, history = dialect.reader.head(parsed.fields), parsed.lists.get(dialect.history_field, [])
         held = head.previous_response_id or head.conversation_id
         # What follows history held by the provider must not be mistaken for a conversation's start.
-        trail = Trail(key_of(held)) if held else bookmark.trail if bookmark else Trail()
+        trail = PrefixKeys(key_of(held)) if held else bookmark.prefix_keys if bookmark else PrefixKeys()
         hasher = bookmark.hasher.copy() if bookmark else hashlib.sha256()
         settled = len(history) - _UNSETTLED_MESSAGES
         if not held and settled >= trail.length + _BOOKMARK_EVERY:
-            trail = trail.extended([piece.trace for piece in history[trail.length : settled]])
+            trail = trail.extended([piece.keys for piece in history[trail.length : settled]])
             self._add_bookmark(dialect, parsed, trail, bookmark)
         hasher.update(unhashed)
-        trail = trail.extended([piece.trace for piece in history[trail.length :]])
+        trail = trail.extended([piece.keys for piece in history[trail.length :]])
         system = parsed.lists.get(dialect.system_field, [])
         size = len(unhashed) + (len(bookmark.text) if bookmark else 0)
         return Request(dialect, parsed.document, head, history, system, trail, hasher, size)
 
-    def _add_bookmark(self, dialect: Dialect, parsed: _Parsed, trail: Trail, replaced: _Bookmark | None) -> None:
+    def _add_bookmark(self, dialect: Dialect, parsed: _Parsed, trail: PrefixKeys, replaced: _Bookmark | None) -> None:
         history = parsed.lists[dialect.history_field]
         before = parsed.document[: next(at for at, part in enumerate(parsed.document) if part is history)]
         text = _joined([*before, history[: trail.length], b","])
@@ -183,7 +185,7 @@ class RequestParser:
         digest = hashlib.sha256(data).digest()
         if field:
             message = dialect.reader.message(value) if field == dialect.history_field else dialect.reader.system(value)
-            piece = Piece(data, digest, trace_of(message), message.parts)
+            piece = Piece(data, digest, message_keys(message), message.parts)
         else:
             piece = Piece(data, digest)
         if len(data) < _CACHE_BYTES // 8:

@@ -16,7 +16,7 @@ from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.matching import Masks, Matcher
 from forkmind.timetravel.rerun.cassette import Cassette, conversation_of
-from forkmind.timetravel.rerun.playback import StandIn
+from forkmind.timetravel.rerun.playback import Playback
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Agent(Hooks):
     hint: str | None = None
     snapshot: "Snapshot | None" = None
     workspace: Workspace | None = None
-    stand_in: StandIn | None = None
+    stand_in: Playback | None = None
     state: AgentState = "starting"
     pid: int | None = None
     steps: int = 0
@@ -70,7 +70,7 @@ class Agent(Hooks):
         # Children must not all add to one conversation that the provider holds.
         if self.stand_in or self.hint or (self.snapshot and conversation_of(call.dialect, call.content)):
             nothing = Cassette([], Matcher(Masks(), []))
-            self.stand_in = self.stand_in or StandIn(self.database, nothing, offline=False, live_from=0, edit=Edit())
+            self.stand_in = self.stand_in or Playback(self.database, nothing, offline=False, live_from=0, edit=Edit())
             self.stand_in.steer(self.hint)
             self.stand_in.before_send(call)
         told = call.on_placed

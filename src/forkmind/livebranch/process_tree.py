@@ -16,7 +16,7 @@ from copy import copy
 from pathlib import Path
 from typing import Any
 
-from forkmind.capture.launch.embedded_proxy import ProxyHost, new_run
+from forkmind.capture.launch.embedded_proxy import EmbeddedProxy, new_run
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
 from forkmind.livebranch import results, workspaces
@@ -53,8 +53,8 @@ async def within(seconds: float | None, *events: asyncio.Event) -> bool:
     return all(event.is_set() for event in events)
 
 
-class Family:
-    def __init__(self, settings: Settings, link: Link, source: Agent, host: ProxyHost) -> None:
+class ProcessTree:
+    def __init__(self, settings: Settings, link: Link, source: Agent, host: EmbeddedProxy) -> None:
         self._settings, self.link, self.source, self._host = settings, link, source, host
         self.agents = {source.run.id: source}
         self.snapshots: dict[str, Snapshot] = {}

@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
-from forkmind.capture.launch.embedded_proxy import private_proxy
+from forkmind.capture.launch.embedded_proxy import embedded_proxy
 from forkmind.capture.launch.runs import Program, prepare_program
 from forkmind.errors import InputError
 from forkmind.history.read.runs import steps_of
@@ -94,5 +94,5 @@ def fan_out(
             (node.id for node, _ in steps_of(connection, recorded.id)[: control.steps][::-1]), None
         )
     supervisor = Supervisor(settings, control)
-    with private_proxy(settings, database, None, rerun.redirection.overrides, companion=supervisor.attend):
+    with embedded_proxy(settings, database, None, rerun.redirection.overrides, companion=supervisor.attend):
         return supervisor.run(supervisor.family.save(supervisor.run(_fan_out(supervisor, named, rerun, program))))

@@ -11,9 +11,9 @@ from forkmind.errors import NotFoundError
 from forkmind.files import atomic_file, write_atomically
 from forkmind.history.clock import to_iso
 from forkmind.history.read.nodes import read_attempt, turn_of
-from forkmind.history.read.request_reader import Expander
+from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.read.runs import steps_of
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.livebranch import workspaces
 from forkmind.livebranch.members import Agent, Snapshot, Workspace
 from forkmind.livebranch.models import CONTROL, AgentResult, FanOut, FileChange
@@ -37,7 +37,7 @@ def _steps(snapshot: Snapshot, agent: Agent) -> list[tuple[NodeRow, AttemptRow]]
     with agent.database.read() as connection:
         found = steps_of(connection, agent.run.id)
     skipped = snapshot.steps if agent is snapshot.source or agent.run.rerun_of else 0
-    return [step for step in found if (decode_record(step[1].sending, Sending).step or 0) > skipped]
+    return [step for step in found if (decode_record(step[1].sending, AttemptMeta).step or 0) > skipped]
 
 
 def _workspace(snapshot: Snapshot, agent: Agent) -> Workspace | None:
@@ -89,15 +89,15 @@ def summarise(snapshot: Snapshot, afresh: bool = False) -> FanOut:
 
 def _transcript(snapshot: Snapshot, agent: Agent) -> Iterator[bytes]:
     """A line for each call. The first has the whole conversation, and later ones what followed the last reply."""
-    expander = Expander()
+    expander = RequestReader()
     for number, (node, row) in enumerate(_steps(snapshot, agent)):
-        dialect, (sending, outcome) = dialect_named(node.dialect), read_attempt(node, row)
+        dialect, (meta, outcome) = dialect_named(node.dialect), read_attempt(node, row)
         with agent.database.read() as connection:
             items = items_of(dialect, as_object(loads_or_text(expander.body(connection, node))))
         replies = (at for at in reversed(range(len(items))) if dialect.reader.message(items[at]).role == "assistant")
         line = {
             "formatVersion": FORMAT_VERSION,
-            "step": sending.step,
+            "step": meta.step,
             "node": node.id,
             "timestamp": to_iso(row.started_us),
         }

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from forkmind.capture.launch.embedded_proxy import private_proxy
+from forkmind.capture.launch.embedded_proxy import embedded_proxy
 from forkmind.capture.launch.environment import Redirection, plan_redirection
 from forkmind.capture.launch.process import CannotRunError, run_process, shell_code
 from forkmind.capture.launch.runs import Program, prepare_program, record_program
@@ -49,7 +49,7 @@ def _supervised(
     """Yields the command and the environment to start it with."""
     run = program.run
     supervisor = Supervisor(settings, source := Agent(run, run.name or run.id, database, Path(), workspace=workspace))
-    with private_proxy(settings, database, run, program.plan.overrides, source, companion=supervisor.attend) as url:
+    with embedded_proxy(settings, database, run, program.plan.overrides, source, companion=supervisor.attend) as url:
         source.folder = Path(supervisor.family.link.folder)
         env = {name: value for name, value in program.environment(url).items() if name not in _OF_ANOTHER_FAMILY}
         env |= {LINK: str(supervisor.family.link), **({"FORKMIND_WORKSPACE": str(workspace.path)} if workspace else {})}

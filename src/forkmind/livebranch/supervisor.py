@@ -12,14 +12,14 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from forkmind.capture.launch.embedded_proxy import ProxyHost
+from forkmind.capture.launch.embedded_proxy import EmbeddedProxy
 from forkmind.capture.proxy.serving import allow_many_sockets
 from forkmind.errors import ForkMindError, InputError
 from forkmind.livebranch import results
 from forkmind.livebranch.agent.link import LINK, BranchError, Link
 from forkmind.livebranch.cleanup_process import kill_marked
 from forkmind.livebranch.members import Agent, Snapshot
-from forkmind.livebranch.process_tree import Family, check_hints, within
+from forkmind.livebranch.process_tree import ProcessTree, check_hints, within
 from forkmind.settings import Settings
 from forkmind.wire.jsontext import dumps
 
@@ -32,19 +32,19 @@ _CALLS_SETTLE_S = 0.3
 class Supervisor:
     """Each `on_*` method answers the request of that name."""
 
-    family: Family
+    family: ProcessTree
 
     def __init__(self, settings: Settings, source: Agent) -> None:
         self._settings, self.source = settings, source
         self.dismissed = threading.Event()  # `live rm` has removed the whole family.
 
     @asynccontextmanager
-    async def attend(self, host: ProxyHost) -> AsyncIterator[None]:
+    async def attend(self, host: EmbeddedProxy) -> AsyncIterator[None]:
         self._host, self._loop = host, asyncio.get_running_loop()
         server = await asyncio.start_server(self._answer, "127.0.0.1", 0, limit=_MAX_LINE_BYTES, backlog=1024)
         folder = Path(tempfile.gettempdir()).resolve() / f"forkmind-live-{secrets.token_hex(8)}"
         link = Link(server.sockets[0].getsockname()[1], secrets.token_hex(16), str(folder))
-        self.family = Family(self._settings, link, self.source, host)
+        self.family = ProcessTree(self._settings, link, self.source, host)
         try:
             yield
         finally:
@@ -113,7 +113,7 @@ class Supervisor:
         source, deadline = self._agent(agent), self._loop.time() + _CALLS_SETTLE_S
         if hints is not None:
             check_hints(hints, [])
-        while self._host.sender.beacon.count(agent):
+        while self._host.sender.in_flight.count(agent):
             if self._loop.time() > deadline:
                 raise BranchError("A model call is in flight, and no child would get its answer. Await it first.")
             await asyncio.sleep(0.001)

@@ -8,7 +8,7 @@ from forkmind.capsules import bundles, forgetting, reading, replicas, saving
 from forkmind.capsules.content import checked
 from forkmind.capsules.vault import Vault
 from forkmind.errors import InputError, TooLargeError
-from forkmind.mcp.tool import Cursor, Kit, ListTool, LongTool, Ref, Tool
+from forkmind.mcp.tool import Cursor, ListTool, LongTool, McpTool, Ref, ToolContext
 from forkmind.mcp.truncate import following, page, text_of
 from forkmind.wire.jsontext import Json
 
@@ -16,7 +16,7 @@ CapsuleId = Annotated[str, Meta(description="The 12 hex digits in the capsule's 
 Passphrase = Annotated[str, Meta(description="At least 8 characters. It comes from the user.")]
 
 
-class Save(Tool, frozen=True, kw_only=True):
+class Save(McpTool, frozen=True, kw_only=True):
     """Move context into an encrypted capsule, to free your window. Give `items`, or `fromNodeId` for a recorded
     conversation. Confirm with forkmind_context_digest before you drop anything, and keep the result's `handle` in its
     place.
@@ -43,7 +43,7 @@ class Save(Tool, frozen=True, kw_only=True):
     source_node_ids: list[str] = []
     from_node_id: Ref | None = None
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         if self.from_node_id is None:
             return saving.save(Vault(kit.settings), checked(self.items, self.title, self.digest, self.source_node_ids))
         if self.items:
@@ -57,7 +57,7 @@ class List(ListTool, frozen=True, kw_only=True):
     name = "context_list"
     q: Annotated[str, Meta(description="Text to look for in ids, titles and digests.")] = ""
 
-    def read(self, kit: Kit, limit: int) -> Json:
+    def read(self, kit: ToolContext, limit: int) -> Json:
         found = reading.list_capsules(Vault(kit.settings), self.q, limit, self.cursor)
         rows = [
             {"id": one.id, "title": one.title, "digest": one.digest, "bytes": one.bytes, "createdAt": one.created_at}
@@ -75,7 +75,7 @@ class Digest(LongTool, frozen=True, kw_only=True):
     name = "context_digest"
     id: CapsuleId
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         return reading.describe(Vault(kit.settings), self.id)
 
 
@@ -91,7 +91,7 @@ class Restore(LongTool, frozen=True, kw_only=True):
     as_messages: Annotated[bool, Meta(description="As messages that are ready to send.")] = False
     cursor: Cursor = None
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         vault = Vault(kit.settings)
         if bool(self.segment_ids) + (self.grep is not None) + self.as_messages > 1:
             raise InputError("`segmentIds`, `grep` and `asMessages` each choose what to restore. Give one of them.")
@@ -116,7 +116,7 @@ class Restore(LongTool, frozen=True, kw_only=True):
         return [part for part in parts if wanted in part["content"].casefold()] or parts  # It may span two.
 
 
-class Forget(Tool, frozen=True, kw_only=True):
+class Forget(McpTool, frozen=True, kw_only=True):
     """Destroy a capsule for good: no backup brings it back. Use it only when the user asks."""
 
     name = "context_forget"
@@ -125,11 +125,11 @@ class Forget(Tool, frozen=True, kw_only=True):
     id: CapsuleId
     confirm: Annotated[str, Meta(description="The id again.")]
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         return forgetting.forget(Vault(kit.settings), kit.database, self.id, self.confirm)
 
 
-class Replicas(Tool, frozen=True, kw_only=True):
+class Replicas(McpTool, frozen=True, kw_only=True):
     """The state of the folders that capsules are mirrored to. `sync` repairs them first."""
 
     name = "context_replicas"
@@ -137,29 +137,29 @@ class Replicas(Tool, frozen=True, kw_only=True):
     recalls = False
     sync: bool = False
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         vault = Vault(kit.settings)
         return {**({"sync": replicas.sync(vault)} if self.sync else {}), "replicas": replicas.statuses(vault)}
 
 
-class Stats(Tool, frozen=True, kw_only=True):
+class Stats(McpTool, frozen=True, kw_only=True):
     """How many capsules there are, and about how many tokens they hold."""
 
     name = "context_stats"
     recalls = False
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         return reading.stats(Vault(kit.settings))
 
 
-class Export(Tool, frozen=True, kw_only=True):
+class Export(McpTool, frozen=True, kw_only=True):
     """A capsule as a bundle under a passphrase, for another machine."""
 
     name = "context_export"
     id: CapsuleId
     passphrase: Passphrase
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         bundle = bundles.export_bundle(Vault(kit.settings), self.id, self.passphrase)
         if (size := len(text_of(bundle))) > kit.cap:
             raise TooLargeError(
@@ -169,7 +169,7 @@ class Export(Tool, frozen=True, kw_only=True):
         return bundle
 
 
-class Import(Tool, frozen=True, kw_only=True):
+class Import(McpTool, frozen=True, kw_only=True):
     """Verify a bundle, and add its capsule under the same id."""
 
     name = "context_import"
@@ -177,8 +177,8 @@ class Import(Tool, frozen=True, kw_only=True):
     bundle: dict[str, Any]
     passphrase: Passphrase
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         return bundles.import_bundle(Vault(kit.settings), self.bundle, self.passphrase)
 
 
-TOOLS: list[type[Tool]] = [Save, List, Digest, Restore, Forget, Replicas, Stats, Export, Import]
+TOOLS: list[type[McpTool]] = [Save, List, Digest, Restore, Forget, Replicas, Stats, Export, Import]

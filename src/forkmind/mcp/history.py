@@ -9,7 +9,7 @@ from msgspec import Meta
 from forkmind.errors import UpstreamError
 from forkmind.history.models import Summary, Turn
 from forkmind.history.read import listing, nodes, search, stats
-from forkmind.mcp.tool import Cursor, Kit, ListTool, LongTool, Ref, Tool
+from forkmind.mcp.tool import Cursor, ListTool, LongTool, McpTool, Ref, ToolContext
 from forkmind.mcp.truncate import following, page
 from forkmind.regression.options import RunOptions
 from forkmind.regression.results import Verdict
@@ -25,7 +25,7 @@ from forkmind.wire.jsontext import Json
 _CONTEXT_CHARACTERS = 60
 
 
-def _rows(kit: Kit, found: Sequence[Summary]) -> list[Json]:
+def _rows(kit: ToolContext, found: Sequence[Summary]) -> list[Json]:
     with kit.database.read() as connection:
         parents = [parent for _, parent in graph.children_of(connection, {one.id for one in found})]
     return [
@@ -44,7 +44,7 @@ class Recent(ListTool, frozen=True, kw_only=True):
     limit: Annotated[int, Meta(gt=0, le=100)] = 10
     run: Annotated[str | None, Meta(description="Only this run: a name, an id or `last`.")] = None
 
-    def read(self, kit: Kit, limit: int) -> Json:
+    def read(self, kit: ToolContext, limit: int) -> Json:
         found = listing.log(kit.database, listing.Where(self.run), limit, self.cursor)
         return {"count": len(found.items), "nodes": _rows(kit, found.items), **following(found.next_cursor)}
 
@@ -55,7 +55,7 @@ class GetNode(LongTool, frozen=True, kw_only=True):
     name = "get_node"
     id: Ref
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         node = nodes.get_node(kit.database, self.id)
         sent = node.meta
         meta = {"provider": sent.provider, "upstream": sent.upstream, "stream": sent.stream, "status": sent.status}
@@ -73,14 +73,14 @@ class GetNode(LongTool, frozen=True, kw_only=True):
         }
 
 
-class Lineage(Tool, frozen=True, kw_only=True):
+class Lineage(McpTool, frozen=True, kw_only=True):
     """The calls that led to a node, from the first, a line each."""
 
     name = "lineage"
     id: Ref
     cursor: Cursor = None
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         path = listing.whole_lineage(kit.database, self.id)
         shown, more = page(_rows(kit, path), self.cursor, kit.cap)
         return {"depth": len(path), "path": shown, **more}
@@ -92,7 +92,7 @@ class Children(ListTool, frozen=True, kw_only=True):
     name = "children"
     id: Ref
 
-    def read(self, kit: Kit, limit: int) -> Json:
+    def read(self, kit: ToolContext, limit: int) -> Json:
         found = listing.children(kit.database, self.id, limit, self.cursor)
         return {"count": len(found.items), "children": _rows(kit, found.items), **following(found.next_cursor)}
 
@@ -106,20 +106,20 @@ class Search(ListTool, frozen=True, kw_only=True):
     query: str
     limit: Annotated[int, Meta(gt=0, le=50)] = 10
 
-    def read(self, kit: Kit, limit: int) -> Json:
+    def read(self, kit: ToolContext, limit: int) -> Json:
         found = search.search(kit.database, self.query, limit, self.cursor)
         rows = zip(_rows(kit, [hit.node for hit in found.items]), found.items, strict=True)
         results = [row | {"place": hit.place, "snippet": hit.snippet} for row, hit in rows]
         return {"query": self.query, "count": len(results), "results": results, **following(found.next_cursor)}
 
 
-class Stats(Tool, frozen=True, kw_only=True):
+class Stats(McpTool, frozen=True, kw_only=True):
     """How much is recorded, with tokens and cost."""
 
     name = "stats"
     recalls = False
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         found, (leaves, providers) = (
             stats.stats(kit.database, listing.Where()),
             stats.leaves_and_providers(kit.database),
@@ -154,7 +154,7 @@ class Diff(LongTool, frozen=True, kw_only=True):
     a: Annotated[str, Meta(description="A node, or a run's name or id.")]
     b: str
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         found = compare(kit.database, self.a, self.b)
         changed = [one for one in found.messages if one.op != "same"]
         return {
@@ -171,7 +171,7 @@ class Diff(LongTool, frozen=True, kw_only=True):
         }
 
 
-class _Editing(Tool, frozen=True, kw_only=True):
+class _Editing(McpTool, frozen=True, kw_only=True):
     """No upstream can be named, so recalled text cannot talk an agent into sending a prompt or a key elsewhere."""
 
     effect = "spends"
@@ -196,7 +196,7 @@ class Fork(_Editing, frozen=True, kw_only=True):
     hint: Annotated[str | None, Meta(description="An instruction to add at the end.")] = None
     samples: Annotated[int, Meta(ge=1, le=10)] = 1
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         edit = Edit(system=self.system, message=self.message, model=self.model, provider=self.provider, hint=self.hint)
         made = run_blocking(
             kit.settings, kit.database, None, partial(fork, ref=self.id, edits=[edit], samples=self.samples)
@@ -228,7 +228,7 @@ class RunTests(_Editing, frozen=True, kw_only=True):
     only: Annotated[list[str], Meta(description="Names. Default: all.")] = []
     repeat: Annotated[int, Meta(ge=1, le=20)] = 1
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         edit = Edit(system=self.system, model=self.model, provider=self.provider)
         work = partial(
             run_tests, kind=self.kind, options=RunOptions(only=self.only, edit=edit, repeat=self.repeat), judge_key=None
@@ -245,4 +245,4 @@ class RunTests(_Editing, frozen=True, kw_only=True):
         }
 
 
-TOOLS: list[type[Tool]] = [Recent, GetNode, Lineage, Children, Search, Stats, Diff, Fork, RunTests]
+TOOLS: list[type[McpTool]] = [Recent, GetNode, Lineage, Children, Search, Stats, Diff, Fork, RunTests]

@@ -12,7 +12,7 @@ from mcp.server.stdio import stdio_server
 from forkmind._version import __version__
 from forkmind.errors import ForkMindError, InputError
 from forkmind.mcp import capsules, history, spaces
-from forkmind.mcp.tool import Kit, LongTool, Tool
+from forkmind.mcp.tool import LongTool, McpTool, ToolContext
 from forkmind.mcp.truncate import fitted, piece
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -38,7 +38,7 @@ def _plain(schema: Any) -> Any:
     return {name: value for name, value in schema.items() if name != "default" or value}
 
 
-def _described(name: str, tool: type[Tool]) -> types.Tool:
+def _described(name: str, tool: type[McpTool]) -> types.Tool:
     schema = msgspec.json.schema(tool)["$defs"][tool.__name__]
     arguments = {argument: _plain(one) for argument, one in schema["properties"].items()}
     return types.Tool(
@@ -58,7 +58,7 @@ def _described(name: str, tool: type[Tool]) -> types.Tool:
     )
 
 
-def _call(kit: Kit, name: str, arguments: dict[str, Any]) -> str:
+def _call(kit: ToolContext, name: str, arguments: dict[str, Any]) -> str:
     if name not in TOOLS:
         raise InputError(f"There is no tool named {name[:100]!r}. Use one of: {', '.join(TOOLS)}.")
     try:
@@ -85,7 +85,7 @@ def _cap(settings: Settings) -> int:
 
 
 def serve_stdio(settings: Settings, database: Database) -> None:
-    kit = Kit(settings, database, _cap(settings))
+    kit = ToolContext(settings, database, _cap(settings))
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_described(*pair) for pair in TOOLS.items()])

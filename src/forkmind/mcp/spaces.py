@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from forkmind.errors import InputError, NotFoundError
 from forkmind.history.space_records import LISTS, PROSE
 from forkmind.mcp.history import marked
-from forkmind.mcp.tool import Cursor, Kit, LongTool, Tool
+from forkmind.mcp.tool import Cursor, LongTool, McpTool, ToolContext
 from forkmind.mcp.truncate import following
 from forkmind.spaces import checkpoints, sessions
 from forkmind.spaces.context import brief
@@ -29,7 +29,7 @@ class ShowSpace(LongTool, frozen=True, kw_only=True):
     branch: str = sessions.MAIN
     cursor: Cursor = None
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         if self.space is None:
             found = sessions.list_spaces(kit.database, cursor=self.cursor)
             return {
@@ -49,7 +49,7 @@ class ShowSpace(LongTool, frozen=True, kw_only=True):
         }
 
 
-class SaveCheckpoint(Tool, frozen=True, kw_only=True):
+class SaveCheckpoint(McpTool, frozen=True, kw_only=True):
     """Save the whole current state of a line of work; an omitted field is empty. Read forkmind_space first, and carry
     forward what still holds. List only decisions that were stated. A new space is made if need be.
     """
@@ -71,7 +71,7 @@ class SaveCheckpoint(Tool, frozen=True, kw_only=True):
     open_questions: list[str] = []
     entities: list[str] = []
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         if (self.space is None) == (self.session is None):
             raise InputError("Say where to save: give either `space` or `session`.")
         session, parent = self.session or "", self.parent
@@ -93,7 +93,7 @@ class SaveCheckpoint(Tool, frozen=True, kw_only=True):
         return {"id": saved.id, "branch": saved.branch, "parents": saved.parents, "session": session}
 
 
-def _agent_session(kit: Kit, name: str) -> tuple[str, str]:
+def _agent_session(kit: ToolContext, name: str) -> tuple[str, str]:
     """The session that agents share on a space's main branch, and the space's id."""
     try:
         space_id = sessions.show_space(kit.database, name).id
@@ -112,13 +112,13 @@ class CompareCheckpoints(LongTool, frozen=True, kw_only=True):
     a: str
     b: str
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         found = checkpoints.compare(kit.database, self.a, self.b)
         fields = zip(found.__struct_encode_fields__, asdict(found).values(), strict=True)
         return {name: marked(value) if name in PROSE else value for name, value in fields}
 
 
-class ForkCheckpoint(Tool, frozen=True, kw_only=True):
+class ForkCheckpoint(McpTool, frozen=True, kw_only=True):
     """Start a branch from a checkpoint, to explore an alternative. Save on it by giving its `session` to
     forkmind_checkpoint_save.
     """
@@ -128,7 +128,7 @@ class ForkCheckpoint(Tool, frozen=True, kw_only=True):
     id: Annotated[str, Meta(description="The checkpoint.")]
     session: Annotated[str, Meta(description="A new name, for the session and its branch.")]
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         made = sessions.fork_session(kit.database, self.id, self.session)
         state = brief(checkpoints.get(kit.database, self.id))
         return {
@@ -140,4 +140,4 @@ class ForkCheckpoint(Tool, frozen=True, kw_only=True):
         }
 
 
-TOOLS: list[type[Tool]] = [ShowSpace, SaveCheckpoint, CompareCheckpoints, ForkCheckpoint]
+TOOLS: list[type[McpTool]] = [ShowSpace, SaveCheckpoint, CompareCheckpoints, ForkCheckpoint]

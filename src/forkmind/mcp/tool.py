@@ -22,35 +22,35 @@ Cursor = Annotated[str | None, Meta(description="The previous result's nextCurso
 
 
 @dataclass
-class Kit:
+class ToolContext:
     settings: Settings
     database: Database
     cap: int  # Characters in a result.
     heads: dict[str, str | None] = field(default_factory=dict)  # By space: main's head, as this client last saw it.
 
 
-class Tool(Strict, frozen=True, kw_only=True):
+class McpTool(Strict, frozen=True, kw_only=True):
     name: ClassVar[str]
     effect: ClassVar[Effect] = "reads"
     recalls: ClassVar[bool] = True  # Its result can hold recorded text.
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         raise NotImplementedError
 
 
-class ListTool(Tool, frozen=True, kw_only=True):
+class ListTool(McpTool, frozen=True, kw_only=True):
     """Gives a page that fits, and a cursor for the next."""
 
     cursor: Cursor = None
 
-    def read(self, kit: Kit, limit: int) -> Json:
+    def read(self, kit: ToolContext, limit: int) -> Json:
         raise NotImplementedError
 
-    def call(self, kit: Kit) -> Any:
+    def call(self, kit: ToolContext) -> Any:
         return fitting_page(partial(self.read, kit), getattr(self, "limit", _PAGE), kit.cap)
 
 
-class LongTool(Tool, frozen=True, kw_only=True):
+class LongTool(McpTool, frozen=True, kw_only=True):
     """Gives the same result each time, so a long one can be read in pieces."""
 
     offset: (

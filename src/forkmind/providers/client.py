@@ -73,7 +73,7 @@ class UpstreamClient:
 
     def __init__(self, settings: Settings) -> None:
         self._network = Network(settings)
-        self.mock_mind: mock.Mind | None = None
+        self.mock_script: mock.MockScript | None = None
         self._allowed: set[tuple[str, str, int]] | None = None
         self._token, self._own_servers = settings.token, _own_servers(settings)
         self._session: aiohttp.ClientSession | None = None
@@ -110,7 +110,7 @@ class UpstreamClient:
         self.check(provider)
         if provider.url == MOCK_URL:
             return mock.answer(
-                method, path, decode_if_possible(body, dict(headers).get("content-encoding", "")), self.mock_mind
+                method, path, decode_if_possible(body, dict(headers).get("content-encoding", "")), self.mock_script
             )
         caller_sent_token = TOKEN_HEADER in dict(headers)
         base, headers = provider.parts, end_to_end(headers, _SET_ANEW)

@@ -19,10 +19,10 @@ MODEL = "mock"
 _QUOTED_CHARACTERS = 200
 
 # A script for the mock: given a request and an id for its reply, what to say. Nothing leaves it to the mock.
-Mind = Callable[[Dialect, Json, str], list[Part]]
+MockScript = Callable[[Dialect, Json, str], list[Part]]
 
 
-def answer(method: str, path: str, body: bytes, mind: Mind | None = None) -> ReadyAnswer:
+def answer(method: str, path: str, body: bytes, mind: MockScript | None = None) -> ReadyAnswer:
     dialect = dialect_at(path) if method == "POST" else None
     if path.endswith("/models"):
         return json_answer(200, {"object": "list", "data": [{"id": MODEL, "object": "model", "owned_by": "forkmind"}]})

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from forkmind.history.records import Recording
-from forkmind.pytest_plugin.marked_test import Episode
+from forkmind.history.records import NewAttempt
+from forkmind.pytest_plugin.marked_test import MarkedTest
 from forkmind.regression import toolchecks
 from forkmind.regression.results import Check
 from forkmind.wire.jsontext import loads_or_text
@@ -26,7 +26,7 @@ class Turn:
     tool_calls: list[ToolCall]
 
 
-def _turn(recording: Recording) -> Turn:
+def _turn(recording: NewAttempt) -> Turn:
     request, outcome = recording.request, recording.outcome
     parts = outcome.reply.parts
     asked = loads_or_text(request.body())
@@ -36,7 +36,7 @@ def _turn(recording: Recording) -> Turn:
 class Calls:
     """The calls that this test has made so far, whether they were recorded or answered from the recording."""
 
-    def __init__(self, episode: Episode, url: str) -> None:
+    def __init__(self, episode: MarkedTest, url: str) -> None:
         self._episode = episode
         self.openai_base_url = f"{url}/v1"
         self.anthropic_base_url = url

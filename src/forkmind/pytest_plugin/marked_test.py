@@ -8,36 +8,36 @@ from pathlib import Path
 from forkmind.capture.call import Call, Hooks
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
-from forkmind.history.records import Recording
+from forkmind.history.records import NewAttempt
 from forkmind.providers.credentials import secrets_in
-from forkmind.pytest_plugin.recording import read_recording, take_of
-from forkmind.pytest_plugin.scrubber import Places
+from forkmind.pytest_plugin.recording import read_recording, recorded_call_of
+from forkmind.pytest_plugin.scrubber import Scrubber
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit
-from forkmind.timetravel.matching import Masks, Matcher, Scene
+from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
 from forkmind.timetravel.rerun.cassette import Cassette
 from forkmind.timetravel.rerun.misses import describe_miss
-from forkmind.timetravel.rerun.playback import StandIn
+from forkmind.timetravel.rerun.playback import Playback
 
 _PATIENCE_S = 60
 
 
-class Episode(Hooks):
+class MarkedTest(Hooks):
     """Hooks run on the proxy's thread, and the rest on the test's."""
 
     def __init__(self, path: Path, command: str, *, offline: bool) -> None:
         """`command` is the one that records this test."""
         self.path, self.offline = path, offline
-        self.places = Places()
+        self.places = Scrubber()
         self.obstacle: str | None = None  # Why the test cannot run at all.
         self.unrecorded: list[str] = []
         self._remedy = f"Record it with: {command}"
         self._problems: list[str] = []
         self.cassette: Cassette | None = None
-        self._stand_in: StandIn | None = None
+        self._stand_in: Playback | None = None
         self._changed = threading.Condition()
         self._open: set[int | None] = set()
-        self._recordings: list[Recording] = []
+        self._recordings: list[NewAttempt] = []
         self.steps = 0
 
     def load(self, database: Database, masks: Masks) -> None:
@@ -48,10 +48,10 @@ class Episode(Hooks):
             raise InputError(f"This test has no recording at {self.path}\n{self._remedy}")
         saved = read_recording(self.path)
         noons = [int(datetime.combine(day, time(12), UTC).timestamp() * 1e6) for day in saved.recorded_on]
-        scenes = [Scene("", moment) for moment in (*noons, now_us())] if noons else []
-        takes = [take_of(call, step, self.places) for step, call in enumerate(saved.calls, 1)]
+        scenes = [RunEnvironment("", moment) for moment in (*noons, now_us())] if noons else []
+        takes = [recorded_call_of(call, step, self.places) for step, call in enumerate(saved.calls, 1)]
         self.cassette = Cassette(takes, Matcher(masks, scenes, rewrite=self.places.hide))
-        self._stand_in = StandIn(database, self.cassette, offline=True, live_from=None, edit=Edit())
+        self._stand_in = Playback(database, self.cassette, offline=True, live_from=None, edit=Edit())
         self._stand_in.offline_remedy = f"Is the change intended? {self._remedy}"
 
     @property
@@ -78,18 +78,18 @@ class Episode(Hooks):
         with self._changed:
             self._open.add(call.step)
 
-    def after_send(self, call: Call, recording: Recording | None) -> None:
+    def after_send(self, call: Call, recording: NewAttempt | None) -> None:
         with self._changed:
             self._recordings += [recording] if recording else []
             self._open.discard(call.step)
             self._changed.notify_all()
 
-    def recordings(self) -> Sequence[Recording]:
+    def recordings(self) -> Sequence[NewAttempt]:
         """In the order that the calls arrived, once those in flight have ended."""
         with self._changed:
             if not self._changed.wait_for(lambda: not self._open, _PATIENCE_S):
                 raise ForkMindError(f"A call is still open after {_PATIENCE_S} s. Read each stream or close it.")
-            return sorted(self._recordings, key=lambda one: one.sending.step or 0)
+            return sorted(self._recordings, key=lambda one: one.meta.step or 0)
 
     def complain(self, problem: str) -> None:
         with self._changed:

@@ -17,9 +17,9 @@ from msgspec import Meta, Struct
 
 from forkmind.errors import InputError
 from forkmind.files import read_text
-from forkmind.history.records import Sending
-from forkmind.pytest_plugin.scrubber import Places, map_text
-from forkmind.timetravel.rerun.cassette import Take
+from forkmind.history.records import AttemptMeta
+from forkmind.pytest_plugin.scrubber import Scrubber, map_text
+from forkmind.timetravel.rerun.cassette import RecordedCall
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError, as_list, as_object, dumps, loads
 from forkmind.wire.replies import read_outcome
@@ -43,7 +43,7 @@ class Base(_Part):
     fields: list[str] = []
 
 
-class Event(_Part, kw_only=True):
+class SavedEvent(_Part, kw_only=True):
     event: str = ""
     data: Any
 
@@ -59,9 +59,9 @@ class SavedCall(_Part, kw_only=True):
     response_headers: dict[_HeaderName, _HeaderValue] = {}
     cut: bool = False
     response: Json | list[Any] | str | None = None
-    events: list[Event] | None = None
+    events: list[SavedEvent] | None = None
 
-    def body(self, places: Places) -> bytes:
+    def body(self, places: Scrubber) -> bytes:
         def encoded(value: Any) -> bytes:
             value = map_text(value, places.restore)
             return value.encode(errors="replace") if isinstance(value, str) else dumps(value)
@@ -75,7 +75,7 @@ class SavedCall(_Part, kw_only=True):
         )
 
 
-class Saved(_Part, kw_only=True):
+class RecordingFile(_Part, kw_only=True):
     format_version: Literal[1]
     recorded_on: list[date] = []  # Only if a request mentions it, so that it can be masked on another day.
     calls: list[SavedCall]
@@ -92,7 +92,7 @@ def recording_path(test_file: Path, names: Sequence[str]) -> Path:
     return test_file.parent / "recordings" / test_file.stem / f"{safe}.json"
 
 
-def read_recording(path: Path) -> Saved:
+def read_recording(path: Path) -> RecordingFile:
     """With every request whole."""
     text = read_text(path)
     try:
@@ -100,7 +100,7 @@ def read_recording(path: Path) -> Saved:
         version = as_object(value).get("formatVersion")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer ForkMind. Upgrade ForkMind to use it.")
-        saved = msgspec.convert(value, Saved)
+        saved = msgspec.convert(value, RecordingFile)
         for index, call in enumerate(saved.calls):
             if (call.response is None) == (call.events is None):
                 raise ValueError(f"Expected either `response` or `events` - at `$.calls[{index}]`")
@@ -140,12 +140,12 @@ def _make_whole(call: SavedCall, earlier: Sequence[SavedCall]) -> None:
     call.extends = None
 
 
-def take_of(call: SavedCall, step: int, places: Places) -> Take:
+def recorded_call_of(call: SavedCall, step: int, places: Scrubber) -> RecordedCall:
     dialect = dialect_named(call.dialect)
     content_type = "application/json" if call.events is None else "text/event-stream"
     framing = ("content-length", "content-encoding", "transfer-encoding")  # They would not fit an edited body.
     headers = {name: value for name, value in call.response_headers.items() if name not in framing}
-    sending = Sending(
+    meta = AttemptMeta(
         id=f"recorded-{step}",
         started_us=0,
         step=step,
@@ -156,22 +156,22 @@ def take_of(call: SavedCall, step: int, places: Places) -> Take:
         response_headers={"content-type": content_type} | headers,
         ending="cut" if call.cut else "clean",
     )
-    complete = read_outcome(dialect, call.body(places), call.status, sending.ending).state == "complete"
+    complete = read_outcome(dialect, call.body(places), call.status, meta.ending).state == "complete"
 
     def request() -> bytes:
         return call.request.encode(errors="replace") if isinstance(call.request, str) else dumps(call.request)
 
-    return Take(dialect, sending, complete, request, partial(call.body, places))
+    return RecordedCall(dialect, meta, complete, request, partial(call.body, places))
 
 
-def render(saved: Saved) -> bytes:
+def render(saved: RecordingFile) -> bytes:
     """Indented, but with one line for each event of a stream."""
 
     def lay_out(value: Any, depth: int, flat: bool = False) -> str:
         if isinstance(value, _Part):
             fields = msgspec.to_builtins(value)
             nested = {name: getattr(value, name) for name in ("calls", "events", "extends") if name in fields}
-            return lay_out(fields | nested, depth, flat=isinstance(value, Event | Base))
+            return lay_out(fields | nested, depth, flat=isinstance(value, SavedEvent | Base))
         if flat or not value or not isinstance(value, dict | list):
             return json.dumps(value, ensure_ascii=False)
         if isinstance(value, dict):

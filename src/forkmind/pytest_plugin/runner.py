@@ -12,10 +12,10 @@ import pytest
 
 from forkmind.capture.launch.environment import keys_in
 from forkmind.errors import ForkMindError, InputError
-from forkmind.pytest_plugin.marked_test import Episode
+from forkmind.pytest_plugin.marked_test import MarkedTest
 from forkmind.pytest_plugin.recording import recording_path
 from forkmind.pytest_plugin.saving import save
-from forkmind.pytest_plugin.session_proxy import Stage
+from forkmind.pytest_plugin.session_proxy import SessionProxy
 from forkmind.settings import Settings
 from forkmind.timetravel.matching import Masks
 
@@ -33,26 +33,26 @@ class Runner:
         self._config = config
         self._offline = not config.getoption("forkmind_record")
         self._session, self._test = ExitStack(), ExitStack()
-        self._stage: Stage | None = None
-        self._episode: Episode | None = None
+        self._stage: SessionProxy | None = None
+        self._episode: MarkedTest | None = None
         self._temporary: Path | None = None
         self._sound = False  # No phase of this test has failed or been skipped.
         self._refusal = ""  # Why the stage could not be set up.
         config.add_cleanup(self._session.close)
         config.add_cleanup(self._test.close)
 
-    def current(self) -> tuple[Episode, str] | None:
+    def current(self) -> tuple[MarkedTest, str] | None:
         """The marked test that is running, and the proxy's URL."""
         return (self._episode, self._stage.url) if self._episode and self._stage else None
 
     def _begin(self, item: pytest.Item) -> None:
         root, cwd = self._config.rootpath, self._config.invocation_params.dir
         if self._stage is None:
-            self._stage = Stage(root, self._session, offline=self._offline)
+            self._stage = SessionProxy(root, self._session, offline=self._offline)
         names = [node.name for node in item.listchain() if isinstance(node, pytest.Class | pytest.Item)]
         test = "::".join([str(item.path.relative_to(cwd) if item.path.is_relative_to(cwd) else item.path), *names])
         command = f"pytest --forkmind-record {shlex.quote(test)}"
-        episode = Episode(recording_path(item.path, names), command, offline=self._offline)
+        episode = MarkedTest(recording_path(item.path, names), command, offline=self._offline)
         for name, folder in (("root", root), ("home", Path.home()), ("basetemp", self._temporary)):
             if folder:
                 episode.places.add_folder(name, folder)
@@ -114,7 +114,7 @@ class Runner:
             self._episode = None
             self._test.close()
 
-    def _conclude(self, episode: Episode, item: pytest.Item) -> None:
+    def _conclude(self, episode: MarkedTest, item: pytest.Item) -> None:
         said = None
         if episode.offline and episode.unused:
             said = f"The test did not make {episode.unused} of the calls in {episode.path}."

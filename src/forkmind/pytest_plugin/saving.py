@@ -8,9 +8,9 @@ from typing import Any
 from forkmind.errors import ForkMindError, InputError
 from forkmind.files import write_atomically
 from forkmind.history.clock import to_datetime
-from forkmind.history.records import Recording
-from forkmind.pytest_plugin.recording import Base, Event, Saved, SavedCall, read_recording, render
-from forkmind.pytest_plugin.scrubber import Places, map_text
+from forkmind.history.records import NewAttempt
+from forkmind.pytest_plugin.recording import Base, RecordingFile, SavedCall, SavedEvent, read_recording, render
+from forkmind.pytest_plugin.scrubber import Scrubber, map_text
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
 from forkmind.wire.jsontext import as_list, as_object, dumps, loads_or_text
@@ -20,23 +20,23 @@ _WORTH_SHARING_BYTES = 80  # A shorter field reads better in place.
 _USUAL_TYPES = ("application/json", "text/event-stream")
 
 
-def save(path: Path, recordings: Sequence[Recording], places: Places) -> None:
-    for sending, outcome in ((one.sending, one.outcome) for one in recordings):
-        if sending.ending in ("unreachable", "oversize"):
-            raise ForkMindError(f"{path} was not written, because step {sending.step} failed: {outcome.problem}")
-    answered = [one for one in recordings if one.sending.status is not None]
+def save(path: Path, recordings: Sequence[NewAttempt], places: Scrubber) -> None:
+    for meta, outcome in ((one.meta, one.outcome) for one in recordings):
+        if meta.ending in ("unreachable", "oversize"):
+            raise ForkMindError(f"{path} was not written, because step {meta.step} failed: {outcome.problem}")
+    answered = [one for one in recordings if one.meta.status is not None]
     calls = [_saved_call(one, places) for one in answered]
     if not _ends_well(calls) and _holds_good_recording(path):
         why = f"the last call failed: {answered[-1].outcome.problem}" if calls else "no call was answered"
         raise ForkMindError(f"{path} was kept, because {why}\nIf that is intended, delete the file and record again.")
-    moments = [to_datetime(one.sending.started_us) for one in answered]
+    moments = [to_datetime(one.meta.started_us) for one in answered]
     days = {moment.astimezone(zone).date() for moment in moments for zone in (None, moment.tzinfo)}
     _share(calls)
     asked = dumps([call.request for call in calls])
     mentioned = sorted(day for day in days if day.isoformat().encode() in asked)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, render(Saved(format_version=1, recorded_on=mentioned, calls=calls)))
+        write_atomically(path, render(RecordingFile(format_version=1, recorded_on=mentioned, calls=calls)))
     except OSError as error:
         raise ForkMindError(f"Cannot write {path}: {error.strerror}. Check the folder and its permissions.") from error
 
@@ -57,21 +57,21 @@ def _document(data: bytes) -> Any:
     return value if isinstance(value, dict) else data.decode(errors="replace")
 
 
-def _saved_call(recording: Recording, places: Places) -> SavedCall:
-    sending, outcome = recording.sending, recording.outcome
-    headers = {name: value for name, value in sending.response_headers.items() if not name.endswith("request-id")}
+def _saved_call(recording: NewAttempt, places: Scrubber) -> SavedCall:
+    meta, outcome = recording.meta, recording.outcome
+    headers = {name: value for name, value in meta.response_headers.items() if not name.endswith("request-id")}
     body = decode_if_possible(bytes(recording.body), headers.pop("content-encoding", ""))
     if headers.get("content-type", "").startswith(_USUAL_TYPES):
         del headers["content-type"]
     call = SavedCall(
         dialect=recording.request.dialect.name,  # type: ignore[arg-type]
-        path=sending.path,
-        query=sending.query,
-        headers=sending.headers,
+        path=meta.path,
+        query=meta.query,
+        headers=meta.headers,
         request=map_text(_document(recording.request.body()), places.hide),
-        status=sending.status or 200,
+        status=meta.status or 200,
         response_headers=headers,
-        cut=sending.ending in ("cut", "hangup") and outcome.state != "complete",
+        cut=meta.ending in ("cut", "hangup") and outcome.state != "complete",
     )
     if not outcome.streamed:
         call.response = map_text(_document(body), places.hide)
@@ -81,7 +81,7 @@ def _saved_call(recording: Recording, places: Places) -> SavedCall:
     payloads = [_document(event.data) for event in events]
     places.join_fragments(payloads)
     call.events = [
-        Event(event=event.name, data=map_text(payload, places.hide))
+        SavedEvent(event=event.name, data=map_text(payload, places.hide))
         for event, payload in zip(events, payloads, strict=True)
     ]
     return call

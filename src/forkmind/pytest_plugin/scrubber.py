@@ -15,7 +15,7 @@ _SHORTEST_KEY = 16
 _NAME = re.compile(r"‹\w+(?::json)?›")
 
 
-class Places:
+class Scrubber:
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
         self._folders: dict[str, str] = {}

@@ -15,25 +15,25 @@ from typing import Any
 import pytest
 
 from forkmind.capture.call import Call, Hooks
-from forkmind.capture.launch.embedded_proxy import new_run, private_proxy
+from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.capture.launch.environment import PLACEHOLDER_KEY, placeholder_keys, plan_redirection
 from forkmind.capture.launch.inprocess import environment, provider_addresses, redirect_httpx, split_provider_url
 from forkmind.errors import InputError
-from forkmind.history.records import Recording
+from forkmind.history.records import NewAttempt
 from forkmind.providers.registry import Provider, Registry
 from forkmind.pytest_plugin import clients
-from forkmind.pytest_plugin.marked_test import Episode
+from forkmind.pytest_plugin.marked_test import MarkedTest
 from forkmind.settings import load_settings
 from forkmind.store.database import Database
 
 
-class Stage(Hooks):
+class SessionProxy(Hooks):
     def __init__(self, root: Path, stack: ExitStack, *, offline: bool) -> None:
         """It runs until `stack` is closed."""
         self.settings = load_settings(root, os.environ)
         self._offline = offline
-        self._episode: Episode | None = None
-        self._owners: dict[int, Episode] = {}
+        self._episode: MarkedTest | None = None
+        self._owners: dict[int, MarkedTest] = {}
         self._lent = False  # An unmarked test is using a client that a marked one made.
         plan, registry = plan_redirection(self.settings, root, None, None, offline=offline), Registry(self.settings)
         self._routes = plan.overrides = {"openai": registry.named("openai")} | plan.overrides
@@ -45,7 +45,7 @@ class Stage(Hooks):
         with self.database.write():  # Made now, so that no call waits for it.
             pass
         settings, run = replace(self.settings, store_dir=folder, mirror_json=False), new_run(None, [], str(root))
-        self.url = stack.enter_context(private_proxy(settings, self.database, run, self._routes, self, self._after))
+        self.url = stack.enter_context(embedded_proxy(settings, self.database, run, self._routes, self, self._after))
         self._env = {
             name: value
             for name, value in plan.environment(self.url).items()
@@ -54,7 +54,7 @@ class Stage(Hooks):
         redirect_httpx(stack, self._detour)
 
     @contextmanager
-    def playing(self, episode: Episode) -> Iterator[None]:
+    def playing(self, episode: MarkedTest) -> Iterator[None]:
         changes = self._env | (placeholder_keys(os.environ) if self._offline else {})
         with environment(changes), pytest.MonkeyPatch.context() as patch:
             if self._offline:
@@ -85,7 +85,7 @@ class Stage(Hooks):
                 "@pytest.mark.forkmind too, or give it a client of its own."
             )
 
-    def _after(self, call: Call, recording: Recording | None) -> None:
+    def _after(self, call: Call, recording: NewAttempt | None) -> None:
         if episode := self._owners.pop(id(call), None):
             episode.after_send(call, recording)
 

@@ -10,20 +10,20 @@ from forkmind.errors import ForkMindError
 from forkmind.history.clock import now_us
 from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.refs import Located, locate, nodes_with_id
-from forkmind.history.read.request_reader import Expander
-from forkmind.history.records import Recording, Sending, decode_record
+from forkmind.history.read.request_reader import RequestReader
+from forkmind.history.records import AttemptMeta, NewAttempt, decode_record
 from forkmind.history.requests import ID_LENGTH, RequestParser
 from forkmind.history.write.append import append
-from forkmind.regression.model import Answer, Pinned, Step
+from forkmind.regression.model import BaselineAnswer, Pinned, Step
 from forkmind.store import graph
 from forkmind.store.database import Connection, Database
-from forkmind.store.packing import Tape
+from forkmind.store.packing import CompressedBody
 from forkmind.timetravel.edit.prepare import Source
 from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Part, Text, Usage
 
 
-def _recorded(connection: Connection, expander: Expander, step: Step) -> Located | None:
+def _recorded(connection: Connection, expander: RequestReader, step: Step) -> Located | None:
     for node in nodes_with_id(connection, step.node_id) if step.node_id and step.node_id.isascii() else []:
         try:
             found = locate(connection, node, step.attempt_id)
@@ -32,7 +32,7 @@ def _recorded(connection: Connection, expander: Expander, step: Step) -> Located
             continue
         turn = turn_of(read_attempt(node, found.attempt)[1])
         same_request = node.dialect == step.dialect.name and dumps(request) == dumps(step.request)
-        if same_request and turn.state == "complete" and Answer.of(turn) == step.answer:
+        if same_request and turn.state == "complete" and BaselineAnswer.of(turn) == step.answer:
             return found
     return None
 
@@ -44,7 +44,7 @@ def _from_file(database: Database, test: Pinned, step: Step, parent: Located | N
     attempt_id = hashlib.sha256(dumps([key, parent_attempt, step.answer.text, step.answer.calls])).hexdigest()[:24]
     parts: list[Part] = [*([Text(step.answer.text)] if step.answer.text else []), *step.answer.calls]
     body = dumps(step.dialect.renderer.response(attempt_id, request.head.model or "", parts, Usage()))
-    sending = Sending(
+    meta = AttemptMeta(
         id=attempt_id,
         started_us=now_us(),
         status=200,
@@ -54,8 +54,8 @@ def _from_file(database: Database, test: Pinned, step: Step, parent: Located | N
         served_from=step.attempt_id or attempt_id,
         notes=[f"The baseline of the {test.kind} {test.name}, rebuilt from its file."],
     )
-    made = Recording(
-        key, key[:ID_LENGTH], parent_id, sending.started_us, request, step.target.applied_to(sending), Tape(body)
+    made = NewAttempt(
+        key, key[:ID_LENGTH], parent_id, meta.started_us, request, step.target.applied_to(meta), CompressedBody(body)
     )
     with database.write() as connection:
         append(connection, [made])
@@ -65,12 +65,12 @@ def _from_file(database: Database, test: Pinned, step: Step, parent: Located | N
 def anchor(database: Database, test: Pinned) -> list[Located]:
     """Each step's node and attempt, to be sent where the file says."""
     path: list[Located] = []
-    expander = Expander()
+    expander = RequestReader()
     for step in test.steps:
         with database.read() as connection:
             found = _recorded(connection, expander, step)
         found = found or _from_file(database, test, step, path[-1] if path else None)
-        sending = step.target.applied_to(decode_record(found.attempt.sending, Sending))
-        attempt = found.attempt._replace(sending=dumps(sending))
+        meta = step.target.applied_to(decode_record(found.attempt.sending, AttemptMeta))
+        attempt = found.attempt._replace(sending=dumps(meta))
         path.append(Located(found.node, [attempt], attempt))
     return path

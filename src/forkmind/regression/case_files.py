@@ -47,7 +47,7 @@ def read_json(path: Path) -> object:
     return value
 
 
-class Shelf:
+class CaseFolder:
     def __init__(self, store: Path, kind: Kind) -> None:
         self.kind, self.project = kind, store.parent
         self._folder = store / _FOLDERS[kind]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from forkmind.regression.assertions import Assertions, RouteAssertions
-from forkmind.regression.model import Answer, Pinned
+from forkmind.regression.model import BaselineAnswer, Pinned
 from forkmind.regression.results import Check
 from forkmind.regression.textchecks import check_similarity, check_text
 from forkmind.regression.toolchecks import check_called, check_not_called, check_order, check_well_formed, listed
@@ -22,7 +22,7 @@ def _check_arguments(test: Pinned, calls: Sequence[ToolCall]) -> list[Check]:
     return [] if test.from_npm else check_well_formed([call for call in calls if call.name not in free_form])
 
 
-def check_answer(test: Pinned, wanted: Assertions, answer: Answer) -> list[Check]:
+def check_answer(test: Pinned, wanted: Assertions, answer: BaselineAnswer) -> list[Check]:
     checks = check_text(wanted, answer.as_text(test.from_npm))
     texts = (one.as_text(test.from_npm) for one in (test.steps[0].answer, answer))
     checks += check_similarity(wanted.min_similarity, *texts)

@@ -14,7 +14,7 @@ from forkmind.providers.registry import MOCK_URL
 from forkmind.providers.urls import check_base_url
 from forkmind.regression import npmfiles, textchecks
 from forkmind.regression.assertions import Assertions, Filled, RouteAssertions
-from forkmind.regression.model import Answer, Pinned, Step, Target
+from forkmind.regression.model import BaselineAnswer, Pinned, Step, Target
 from forkmind.regression.results import Kind
 from forkmind.regression.toolchecks import require_names
 from forkmind.wire.dialects import dialect_at, guess_dialect
@@ -72,7 +72,7 @@ class _TrajectoryFile(_File, frozen=True, kw_only=True):
 
 def _checked_target(target: Target, request: Json, where: str) -> Target:
     target = replace(target, dialect=target.dialect or guess_dialect(request, {}, target.provider or "").name)
-    step = Step(target, request, Answer("", []), None, None)
+    step = Step(target, request, BaselineAnswer("", []), None, None)
     if not step.dialect.history(request):
         raise InputError(f"`{where}` has no `{step.dialect.history_field}`")
     # The path is joined to a host that may be trusted with a key.
@@ -87,8 +87,8 @@ def _checked_target(target: Target, request: Json, where: str) -> Target:
     return target
 
 
-def _answer(baseline: _Baseline) -> Answer:
-    return Answer(baseline.text, [ToolCall(call.id, call.name, call.args) for call in baseline.tool_calls])
+def _answer(baseline: _Baseline) -> BaselineAnswer:
+    return BaselineAnswer(baseline.text, [ToolCall(call.id, call.name, call.args) for call in baseline.tool_calls])
 
 
 def _steps(file: _TrajectoryFile, shared: Target) -> list[Step]:
@@ -130,7 +130,7 @@ def decode(kind: Kind, path: Path, value: Json) -> Pinned:
     return test
 
 
-def _answer_fields(answer: Answer) -> Json:
+def _answer_fields(answer: BaselineAnswer) -> Json:
     return {"text": answer.text, "toolCalls": [_Call(**asdict(call)) for call in answer.calls]}
 
 

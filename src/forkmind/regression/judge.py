@@ -3,17 +3,17 @@
 import dataclasses
 
 from forkmind.capture.call import Call
-from forkmind.history.records import Sending
+from forkmind.history.records import AttemptMeta
 from forkmind.history.write.lineage import Parent
 from forkmind.providers.keys import GENERAL_KEY
 from forkmind.providers.urls import origin
 from forkmind.regression.assertions import Judge
-from forkmind.regression.model import Answer, Pinned
+from forkmind.regression.model import BaselineAnswer, Pinned
 from forkmind.regression.options import RunOptions
 from forkmind.regression.results import Check
-from forkmind.regression.retry import Asker, NoAnswerError
+from forkmind.regression.retry import NoAnswerError, RetryingSender
 from forkmind.timetravel.edit.destination import Destination, destination_for
-from forkmind.timetravel.edit.dispatch import Context
+from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.wire.jsontext import as_text, dumps, indent, object_in
 from forkmind.wire.neutral import Message, Options, Text, describe
@@ -28,11 +28,11 @@ Reply with only this JSON: {"score": <number from 0 to 1>, "reason": "<one sente
 
 
 def judge_destination(
-    context: Context, test: Pinned, judge: Judge, options: RunOptions, key: str | None
+    context: Dispatcher, test: Pinned, judge: Judge, options: RunOptions, key: str | None
 ) -> Destination:
     """The key meant for the model under test goes to the judge only when both are at one origin."""
     last, settings = test.steps[-1], context.settings
-    sent = last.target.applied_to(Sending(id="judge", started_us=0))
+    sent = last.target.applied_to(AttemptMeta(id="judge", started_us=0))
     moved = Edit(provider=options.edit.provider, upstream=options.edit.upstream)
     tested = destination_for(settings, context.keys, sent, last.dialect, moved)
     upstream = options.judge_upstream or judge.upstream or (None if judge.provider else options.edit.upstream)
@@ -48,7 +48,7 @@ def judge_destination(
     return destination_for(dataclasses.replace(settings, env=env), keys, sent, last.dialect, edit)
 
 
-def _in_full(answer: Answer) -> str:
+def _in_full(answer: BaselineAnswer) -> str:
     return "\n".join(filter(None, [answer.text, *(f"Calls {describe(call)}" for call in answer.calls)]))
 
 
@@ -63,7 +63,9 @@ def read_verdict(text: str, threshold: float) -> Check:
     return Check("judge", "pass" if score >= threshold else "fail", detail)
 
 
-async def ask_judge(asker: Asker, to: Destination, test: Pinned, judge: Judge, candidate: Answer) -> Check:
+async def ask_judge(
+    asker: RetryingSender, to: Destination, test: Pinned, judge: Judge, candidate: BaselineAnswer
+) -> Check:
     case = {"rubric": judge.rubric, "baseline": _in_full(test.steps[-1].answer), "candidate": _in_full(candidate)}
     messages = [Message("system", (Text(_INSTRUCTIONS),)), Message("user", (Text(indent(dumps(case)).decode()),))]
     body = dumps(to.dialect.translator.request(messages, Options(model=judge.model or test.model), []))

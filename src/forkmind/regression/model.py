@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from forkmind.history.models import Model, Strict, Turn
-from forkmind.history.records import Sending
+from forkmind.history.records import AttemptMeta
 from forkmind.providers.credentials import storable_query, storable_request_headers
 from forkmind.providers.urls import without_secrets
 from forkmind.regression.assertions import Assertions, RouteAssertions
@@ -30,21 +30,21 @@ class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
     headers: dict[str, str] = {}
 
     @staticmethod
-    def of(sending: Sending, dialect: Dialect) -> "Target":
+    def of(meta: AttemptMeta, dialect: Dialect) -> "Target":
         return Target(
-            provider=sending.provider or None,
-            upstream=sending.upstream or None,
+            provider=meta.provider or None,
+            upstream=meta.upstream or None,
             dialect=dialect.name,  # type: ignore[arg-type]
-            route=sending.route,
-            path="" if sending.path == f"/v1{dialect.endpoint}" else sending.path,
-            query=sending.query,
-            headers=sending.headers,
+            route=meta.route,
+            path="" if meta.path == f"/v1{dialect.endpoint}" else meta.path,
+            query=meta.query,
+            headers=meta.headers,
         )
 
-    def applied_to(self, sending: Sending) -> Sending:
+    def applied_to(self, meta: AttemptMeta) -> AttemptMeta:
         """A file is written by hand, so it gets through no more than a recording would."""
         return replace(
-            sending,
+            meta,
             provider=self.provider or "",
             upstream=without_secrets(self.upstream) if self.upstream else "",
             route=self.route,
@@ -55,13 +55,13 @@ class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
 
 
 @dataclass(frozen=True)
-class Answer:
+class BaselineAnswer:
     text: str
     calls: list[ToolCall]
 
     @staticmethod
-    def of(turn: Turn) -> "Answer":
-        return Answer(turn.text or turn.refusal, turn.tool_calls)
+    def of(turn: Turn) -> "BaselineAnswer":
+        return BaselineAnswer(turn.text or turn.refusal, turn.tool_calls)
 
     def as_text(self, npm_style: bool = False) -> str:
         """What text checks read: the text or, where there is none, the calls without their ids."""
@@ -79,7 +79,7 @@ class Step:
 
     target: Target
     request: Json
-    answer: Answer
+    answer: BaselineAnswer
     node_id: str | None
     attempt_id: str | None
 

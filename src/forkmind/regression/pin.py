@@ -10,14 +10,14 @@ from forkmind.files import read_text
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.refs import Located, path_between, resolve
-from forkmind.history.read.request_reader import Expander
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.read.request_reader import RequestReader
+from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.providers.registry import Registry
 from forkmind.regression import textchecks
 from forkmind.regression.assertions import Assertions, RouteAssertions
-from forkmind.regression.case_files import Shelf, id_for
+from forkmind.regression.case_files import CaseFolder, id_for
 from forkmind.regression.checking import check_answer, check_route
-from forkmind.regression.model import Answer, Pin, Pinned, Step, Target
+from forkmind.regression.model import BaselineAnswer, Pin, Pinned, Step, Target
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
 from forkmind.timetravel.edit.prepare import Source
@@ -25,20 +25,22 @@ from forkmind.timetravel.edit.prepare import Source
 _Wanted = TypeVar("_Wanted", Assertions, RouteAssertions)
 
 
-def _step(connection: Connection, expander: Expander, found: Located) -> Step:
+def _step(connection: Connection, expander: RequestReader, found: Located) -> Step:
     turn = turn_of(read_attempt(found.node, found.attempt)[1])
     if turn.state != "complete":
         raise InputError(f"Node {found.node.id} has no complete answer to pin ({turn.error}). Choose another node.")
     source = Source.load(connection, expander, found)
     # A fork to another provider is pinned there. A served answer is pinned where it first came from.
-    sending = source.route if source.sending.served_from else source.sending
-    return Step(Target.of(sending, source.dialect), source.request, Answer.of(turn), found.node.id, found.attempt.id)
+    meta = source.route if source.meta.served_from else source.meta
+    return Step(
+        Target.of(meta, source.dialect), source.request, BaselineAnswer.of(turn), found.node.id, found.attempt.id
+    )
 
 
 def _resolve(connection: Connection, ref: str) -> Located:
     """After a test run, HEAD is whichever of its calls came last, and may be a judge's."""
     found = resolve(connection, ref)
-    test = decode_record(found.attempt.sending, Sending).test
+    test = decode_record(found.attempt.sending, AttemptMeta).test
     if test and re.match(r"HEAD(?![^~@])", ref):
         raise InputError(
             f"{ref} is now a call that the test {test!r} made. Name the node by its id, which `forkmind log` shows."
@@ -58,7 +60,7 @@ def _checked(wanted: _Wanted, kind: type[_Wanted], settings: Settings) -> _Wante
 
 
 def _pin(
-    shelf: Shelf, name: str, steps: list[Step], wanted: Assertions | RouteAssertions, system_file: str | None
+    shelf: CaseFolder, name: str, steps: list[Step], wanted: Assertions | RouteAssertions, system_file: str | None
 ) -> Pin:
     if not name.strip() or len(name) > 100 or not name.isprintable():
         raise InputError(f"{name!r} cannot name a {shelf.kind}. Use 1 to 100 printable characters.")
@@ -88,8 +90,8 @@ def pin_case(
 ) -> Pin:
     textchecks.validate(wanted := _checked(wanted, Assertions, settings))
     with database.read() as connection:
-        step = _step(connection, Expander(), _resolve(connection, ref))
-    return _pin(Shelf(settings.store_dir, "case"), name, [step], wanted, system_file)
+        step = _step(connection, RequestReader(), _resolve(connection, ref))
+    return _pin(CaseFolder(settings.store_dir, "case"), name, [step], wanted, system_file)
 
 
 def pin_trajectory(
@@ -101,8 +103,8 @@ def pin_trajectory(
     start: str | None = None,
     system_file: str | None = None,
 ) -> Pin:
-    wanted, expander = _checked(wanted, RouteAssertions, settings), Expander()
+    wanted, expander = _checked(wanted, RouteAssertions, settings), RequestReader()
     with database.read() as connection:
         path = path_between(connection, _resolve(connection, start) if start else None, _resolve(connection, leaf))
         steps = [_step(connection, expander, found) for found in path]
-    return _pin(Shelf(settings.store_dir, "trajectory"), name, steps, wanted, system_file)
+    return _pin(CaseFolder(settings.store_dir, "trajectory"), name, steps, wanted, system_file)

@@ -10,10 +10,10 @@ from email.utils import parsedate_to_datetime
 
 from forkmind.capture.call import Call
 from forkmind.errors import ForkMindError
-from forkmind.history.records import Recording, Sending
+from forkmind.history.records import AttemptMeta, NewAttempt
 from forkmind.regression.options import RunOptions
 from forkmind.timetravel.edit.destination import Destination
-from forkmind.timetravel.edit.dispatch import Branch, Context
+from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 
 _MAX_WAIT_S = 300
 _FIRST_WAIT_S = 0.5
@@ -33,22 +33,22 @@ def _asked_wait_s(headers: dict[str, str]) -> float | None:
     return None
 
 
-def _wait_s(sending: Sending, retried: int) -> float | None:
+def _wait_s(meta: AttemptMeta, retried: int) -> float | None:
     """None when trying again is of no use."""
-    status, advice = sending.status or 0, sending.response_headers.get("x-should-retry")
+    status, advice = meta.status or 0, meta.response_headers.get("x-should-retry")
     passing = status in (408, 409, 429) or status >= 500 or status < 300  # A 200 can be cut, or hold an error.
     if advice == "false" or not (passing or advice == "true"):
         return None
-    asked = _asked_wait_s(sending.response_headers)
+    asked = _asked_wait_s(meta.response_headers)
     wait_s = min(_FIRST_WAIT_S * 2**retried, 30) if asked is None else asked
     return max(wait_s, 0) if wait_s <= _MAX_WAIT_S else None
 
 
 @dataclass
-class Asker:
+class RetryingSender:
     """Belongs to one trial. `sent` holds each of its calls, retries and the judge's included."""
 
-    context: Context
+    context: Dispatcher
     options: RunOptions
     test: str
     run: str
@@ -56,7 +56,7 @@ class Asker:
     notes: list[str]
     sent: list[Branch] = field(default_factory=list)
 
-    async def ask(self, to: Destination, make: Callable[[], Call]) -> tuple[Recording, Branch]:
+    async def ask(self, to: Destination, make: Callable[[], Call]) -> tuple[NewAttempt, Branch]:
         for retried in itertools.count():
             call = make()
             call.test, call.run, call.step = self.test, self.run, next(self.steps)
@@ -68,7 +68,7 @@ class Asker:
             self.sent.append(branch)
             if branch.turn.state == "complete":
                 break
-            if retried == self.options.retries or (wait_s := _wait_s(made.sending, retried)) is None:
+            if retried == self.options.retries or (wait_s := _wait_s(made.meta, retried)) is None:
                 status = f"HTTP {branch.status}: " if (branch.status or 0) >= 300 else ""
                 raise NoAnswerError(f"{status}{branch.turn.error}")
             await asyncio.sleep(wait_s)

@@ -15,22 +15,22 @@ from forkmind.history.clock import now_us, to_iso
 from forkmind.history.read.refs import Located, attempt_ref
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.baselines import anchor
-from forkmind.regression.case_files import COMMANDS, Shelf
+from forkmind.regression.case_files import COMMANDS, CaseFolder
 from forkmind.regression.judge import ask_judge, judge_destination
-from forkmind.regression.model import Answer, Pinned
+from forkmind.regression.model import BaselineAnswer, Pinned
 from forkmind.regression.options import RunOptions, check_options
 from forkmind.regression.results import Check, Kind, Report, Trial, Verdict, wilson_interval
-from forkmind.regression.retry import Asker
-from forkmind.regression.trials import Walked, Walker
+from forkmind.regression.retry import RetryingSender
+from forkmind.regression.trials import TrialOutcome, TrialRunner
 from forkmind.timetravel.edit.destination import Destination
-from forkmind.timetravel.edit.dispatch import Branch, Context
+from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 from forkmind.timetravel.edit.edits import Edit
-from forkmind.timetravel.resend.cursor import Walk
+from forkmind.timetravel.resend.cursor import ReplayCursor
 
 
 @dataclass
 class _Done:
-    walked: Walked
+    walked: TrialOutcome
     sent: list[Branch]
     duration_ms: float
 
@@ -62,7 +62,7 @@ def _demands(test: Pinned, options: RunOptions) -> Assertions | RouteAssertions:
     )
 
 
-def _plans(context: Context, shelf: Shelf, options: RunOptions, judge_key: str | None) -> list[_Plan]:
+def _plans(context: Dispatcher, shelf: CaseFolder, options: RunOptions, judge_key: str | None) -> list[_Plan]:
     check_options(options)
     tests, problems = shelf.read()
     if problems:
@@ -78,7 +78,7 @@ def _plans(context: Context, shelf: Shelf, options: RunOptions, judge_key: str |
         judge = None if options.no_judge else test.assertions.judge
         try:
             to = judge_destination(context, test, judge, options, judge_key) if judge else None
-            Walk(context, path := anchor(context.database, test), edit)
+            ReplayCursor(context, path := anchor(context.database, test), edit)
         except InputError as error:
             raise InputError(f"{test.path} cannot be run. {error}") from error
         notes = ["The system prompt is empty, so none was sent."] if edit.system == "" else []
@@ -86,13 +86,13 @@ def _plans(context: Context, shelf: Shelf, options: RunOptions, judge_key: str |
     return plans
 
 
-async def _trial(asker: Asker, plan: _Plan) -> _Done:
+async def _trial(asker: RetryingSender, plan: _Plan) -> _Done:
     started = time.perf_counter()
-    walk = await asyncio.to_thread(Walk, asker.context, plan.path, plan.edit)
-    walked = await Walker(asker, plan.test, plan.path, walk).run(plan.wanted)
+    walk = await asyncio.to_thread(ReplayCursor, asker.context, plan.path, plan.edit)
+    walked = await TrialRunner(asker, plan.test, plan.path, walk).run(plan.wanted)
     if judge := plan.wanted.judge:
         if plan.judge and walked.finished:
-            answer = Answer.of(walked.branches[-1].turn)
+            answer = BaselineAnswer.of(walked.branches[-1].turn)
             walked.checks.append(await ask_judge(asker, plan.judge, plan.test, judge, answer))
         else:
             walked.checks.append(Check("judge", "skipped", "there is no final answer" if plan.judge else "--no-judge"))
@@ -104,7 +104,7 @@ def _cost(sent: list[Branch]) -> float | None:
     return sum(known) if known else None
 
 
-def _shown(context: Context, done: _Done) -> Trial:
+def _shown(context: Dispatcher, done: _Done) -> Trial:
     walked, baseline, candidate = done.walked, None, None
     if walked.parting:
         recorded, branch = walked.parting
@@ -118,7 +118,7 @@ def _shown(context: Context, done: _Done) -> Trial:
     )
 
 
-def _verdict(context: Context, shelf: Shelf, options: RunOptions, plan: _Plan, trials: list[_Done]) -> Verdict:
+def _verdict(context: Dispatcher, shelf: CaseFolder, options: RunOptions, plan: _Plan, trials: list[_Done]) -> Verdict:
     passed = [done for done in trials if done.ok]
     rate = len(passed) / len(trials)
     ok = bool(passed) and rate >= options.min_pass_rate
@@ -135,20 +135,20 @@ def _verdict(context: Context, shelf: Shelf, options: RunOptions, plan: _Plan, t
 
 
 async def run_tests(
-    context: Context,
+    context: Dispatcher,
     kind: Kind,
     options: RunOptions,
     judge_key: str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Report:
-    shelf = Shelf(context.settings.store_dir, kind)
+    shelf = CaseFolder(context.settings.store_dir, kind)
     plans = await asyncio.to_thread(_plans, context, shelf, options, judge_key)
     run, room = new_run(COMMANDS[kind], [], str(shelf.project)), asyncio.Semaphore(options.jobs)
     steps, finished, total = itertools.count(1), itertools.count(1), len(plans) * options.repeat
 
     async def one(plan: _Plan) -> _Done:
         async with room:
-            done = await _trial(Asker(context, options, plan.test.name, run.id, steps, plan.notes), plan)
+            done = await _trial(RetryingSender(context, options, plan.test.name, run.id, steps, plan.notes), plan)
         on_progress(next(finished), total)
         return done
 

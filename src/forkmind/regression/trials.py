@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from forkmind.capture.call import Call
 from forkmind.history.read.refs import Located
-from forkmind.history.records import Recording
+from forkmind.history.records import NewAttempt
 from forkmind.history.write.lineage import Parent
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.checking import (
@@ -17,14 +17,14 @@ from forkmind.regression.checking import (
     divergence,
     is_same_call,
 )
-from forkmind.regression.model import Answer, Pinned, Step, Target
+from forkmind.regression.model import BaselineAnswer, Pinned, Step, Target
 from forkmind.regression.recorded_results import RecordedResults
 from forkmind.regression.results import Check
-from forkmind.regression.retry import Asker, NoAnswerError
+from forkmind.regression.retry import NoAnswerError, RetryingSender
 from forkmind.regression.toolchecks import listed
 from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.pairing import pair_calls
-from forkmind.timetravel.resend.cursor import Walk
+from forkmind.timetravel.resend.cursor import ReplayCursor
 from forkmind.wire.neutral import Text, ToolCall, ToolResult
 
 _STUB = "Error: this tool call was not run, because the test has no recorded result for it."
@@ -36,7 +36,7 @@ class _StopError(Exception):
 
 
 @dataclass
-class Walked:
+class TrialOutcome:
     """`parting` is the first step that left the baseline's route, or else the last: its baseline and its answer."""
 
     checks: list[Check] = field(default_factory=list)
@@ -47,19 +47,19 @@ class Walked:
     finished: bool = False
 
 
-class Walker:
-    def __init__(self, asker: Asker, test: Pinned, path: list[Located], walk: Walk) -> None:
+class TrialRunner:
+    def __init__(self, asker: RetryingSender, test: Pinned, path: list[Located], walk: ReplayCursor) -> None:
         self._asker, self._test, self._path, self._walk = asker, test, path, walk
         self._parent = walk.current.source.parent
         self._calls: list[ToolCall] = []
         self._on_route = True
-        self._walked = Walked()
+        self._walked = TrialOutcome()
 
-    async def run(self, wanted: Assertions | RouteAssertions) -> Walked:
+    async def run(self, wanted: Assertions | RouteAssertions) -> TrialOutcome:
         walked = self._walked
         try:
             if isinstance(wanted, Assertions):
-                answer = Answer.of((await self._send(0))[1].turn)
+                answer = BaselineAnswer.of((await self._send(0))[1].turn)
                 walked.checks += await asyncio.to_thread(check_answer, self._test, wanted, answer)
             elif wanted.sequence == "exact":
                 await self._follow_exactly(wanted)
@@ -80,7 +80,7 @@ class Walker:
         number = f"step {len(self._walked.branches)}: " if self._test.kind == "trajectory" else ""
         return _StopError(Check(name, "fail", number + detail))
 
-    async def _send(self, index: int) -> tuple[Recording, Branch]:
+    async def _send(self, index: int) -> tuple[NewAttempt, Branch]:
         """`index` is the baseline's step that this one stands in for."""
         draft, walked, recorded = self._walk.current, self._walked, self._path[index]
 
@@ -102,15 +102,13 @@ class Walker:
         if self._on_route:
             walked.parting = (recorded, branch)
         if self._asker.options.update:
-            target, answer = Target.of(made.sending, draft.destination.dialect), Answer.of(branch.turn)
-            walked.new_baseline.append(
-                Step(target, copy.deepcopy(draft.request), answer, made.node_id, made.sending.id)
-            )
+            target, answer = Target.of(made.meta, draft.destination.dialect), BaselineAnswer.of(branch.turn)
+            walked.new_baseline.append(Step(target, copy.deepcopy(draft.request), answer, made.node_id, made.meta.id))
         self._calls += branch.turn.tool_calls
-        self._parent = Parent(made.node_id, made.sending.id, "origin")
+        self._parent = Parent(made.node_id, made.meta.id, "origin")
         return made, branch
 
-    async def _advance(self, index: int, made: Recording, twins: list[int]) -> None:
+    async def _advance(self, index: int, made: NewAttempt, twins: list[int]) -> None:
         """Go on with what the client added after the baseline's step `index`."""
         if not await asyncio.to_thread(self._walk.advance, index, made, twins):
             raise self._stop("unverifiable", "the next request quotes the old answer; test this with `forkmind rerun`")
@@ -160,7 +158,7 @@ class Walker:
         self,
         wanted: RouteAssertions,
         results: RecordedResults,
-        made: Recording,
+        made: NewAttempt,
         calls: list[ToolCall],
         turn: range,
         at: int,

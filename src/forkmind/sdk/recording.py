@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from forkmind.capture.launch.embedded_proxy import new_run, private_proxy
+from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.capture.launch.environment import placeholder_keys
 from forkmind.capture.launch.inprocess import environment, provider_addresses, redirect_httpx, split_provider_url
 from forkmind.errors import InputError
@@ -100,7 +100,7 @@ def _own_run(settings: Settings, name: str | None, routes: _Routes) -> Iterator[
     run = new_run(name, [], str(Path.cwd()))
     with ExitStack() as stack:
         database = stack.enter_context(closing(open_database(settings, to_record=True)))
-        routes.url = stack.enter_context(private_proxy(settings, database, run, routes.overrides))
+        routes.url = stack.enter_context(embedded_proxy(settings, database, run, routes.overrides))
         stack.enter_context(environment(placeholder_keys(os.environ) if routes.chosen else {}))
         redirect_httpx(stack, routes.detour)
         yield Recorded(settings, run.id, name, routes.url), run

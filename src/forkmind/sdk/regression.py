@@ -3,7 +3,7 @@
 from functools import partial
 
 from forkmind.regression.assertions import Assertions, RouteAssertions
-from forkmind.regression.case_files import Pins, Shelf
+from forkmind.regression.case_files import CaseFolder, Pins
 from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
 from forkmind.regression.pin import pin_case, pin_trajectory
@@ -19,7 +19,7 @@ class _Pinned:
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self._database = settings, database
-        self._shelf = Shelf(settings.store_dir, self._kind)
+        self._shelf = CaseFolder(settings.store_dir, self._kind)
 
     def list(self) -> Pins:
         """What is pinned, by name, and the files that cannot be read."""

@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from forkmind._version import __version__
-from forkmind.capture.proxy.token_auth import ADMITTED, Access
+from forkmind.capture.proxy.token_auth import ADMITTED, TokenAuth
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.files.spool import spooled
@@ -53,7 +53,7 @@ def create_api(
     sender: Sender,
     stopping: Callable[[], bool],
     demo: DemoStatus,
-    access: Access,
+    access: TokenAuth,
     since: int,
 ) -> FastAPI:
     # FastAPI's documentation pages load scripts from another host, so only the document is served.

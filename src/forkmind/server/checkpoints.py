@@ -16,7 +16,7 @@ from forkmind.spaces.checkpoints import author_of
 from forkmind.spaces.forms import draft_from
 from forkmind.spaces.models import CheckpointDiff, Draft, Session
 from forkmind.store.database import Database
-from forkmind.timetravel.edit.dispatch import Context
+from forkmind.timetravel.edit.dispatch import Dispatcher
 
 
 class NewCheckpoint(Strict, frozen=True):
@@ -65,7 +65,10 @@ def add_checkpoint_routes(
     @app.post("/api/checkpoints/draft", **schemas.of(Draft, DraftRequest))
     async def draft_checkpoint(request: Request) -> Response:
         """Ask the background model. Nothing is saved."""
-        one, context = await read_body(request, DraftRequest), Context(settings, database, sender, caller_keys(request))
+        one, context = (
+            await read_body(request, DraftRequest),
+            Dispatcher(settings, database, sender, caller_keys(request)),
+        )
         return json_response(await drafting.draft(context, one.session, one.from_node, one.transcript))
 
     @app.get("/api/checkpoints/compare", **schemas.of(CheckpointDiff))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
-from forkmind.capture.proxy.token_auth import Access
+from forkmind.capture.proxy.token_auth import TokenAuth
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.providers.registry import Registry
 from forkmind.server.api import create_api
@@ -22,7 +22,7 @@ async def _application(folder: Path) -> FastAPI:
     sender = Sender(settings, database := Database(folder))
     await sender.close()
     return create_api(
-        settings, database, Registry(settings), sender, lambda: True, DemoStatus(), Access("", required=True), 0
+        settings, database, Registry(settings), sender, lambda: True, DemoStatus(), TokenAuth("", required=True), 0
     )
 
 

@@ -8,7 +8,7 @@ from msgspec import field
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.history.models import Strict
 from forkmind.regression.assertions import Assertions, RouteAssertions
-from forkmind.regression.case_files import Pins, Shelf
+from forkmind.regression.case_files import CaseFolder, Pins
 from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
 from forkmind.regression.pin import pin_case, pin_trajectory
@@ -17,7 +17,7 @@ from forkmind.regression.running import run_tests
 from forkmind.server.routes import Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.store.database import Database
-from forkmind.timetravel.edit.dispatch import Context
+from forkmind.timetravel.edit.dispatch import Dispatcher
 
 
 class CaseRequest(Strict, frozen=True):
@@ -55,7 +55,7 @@ def add_regression_routes(
         return json_response(await asyncio.to_thread(pin_trajectory, settings, database, *given))
 
     def add_shared(kind: Kind, plural: str) -> None:
-        shelf = Shelf(settings.store_dir, kind)
+        shelf = CaseFolder(settings.store_dir, kind)
 
         @app.get(f"/api/{plural}", name=f"list_{plural}", **schemas.of(Pins))
         def list_pinned() -> Response:
@@ -70,7 +70,7 @@ def add_regression_routes(
         @app.post(f"/api/{plural}/run", name=f"run_{plural}", **schemas.of(Report, RunOptions))
         async def run_pinned(request: Request) -> Response:
             """Run them. A failed test makes `ok` false. `x-forkmind-judge-key` holds a key for the judge."""
-            context = Context(settings, database, sender, caller_keys(request))
+            context = Dispatcher(settings, database, sender, caller_keys(request))
             options, judge_key = await read_body(request, RunOptions), request.headers.get("x-forkmind-judge-key")
             return json_response(await run_tests(context, kind, options, judge_key))
 

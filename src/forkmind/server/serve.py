@@ -5,15 +5,15 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from forkmind.capture.gc_tuning import settle_collector
-from forkmind.capture.proxy.origin_check import Guard
+from forkmind.capture.gc_tuning import tune_garbage_collector
+from forkmind.capture.proxy.origin_check import OriginCheck
 from forkmind.capture.proxy.proxy import Proxy
 from forkmind.capture.proxy.routing import Router
 from forkmind.capture.proxy.serving import HttpServer, allow_many_sockets, listen, run_loop, url_of
-from forkmind.capture.proxy.token_auth import Access, load_token
+from forkmind.capture.proxy.token_auth import TokenAuth, load_token
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.history.read.nodes import newest_cursor
-from forkmind.providers.mock import Mind
+from forkmind.providers.mock import MockScript
 from forkmind.providers.network import Network
 from forkmind.providers.registry import Registry
 from forkmind.providers.urls import is_loopback
@@ -32,10 +32,10 @@ class _Worker:
     settings: Settings
     database: Database
     listener: socket.socket
-    access: Access
+    access: TokenAuth
     since: int  # Where metrics start counting.
     demo: DemoStatus
-    mock_mind: Mind | None
+    mock_script: MockScript | None
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         with exporting(self.settings, self.database):
@@ -44,7 +44,7 @@ class _Worker:
     async def _serve(self, on_ready: Callable[[], None]) -> None:
         settings, registry = self.settings, Registry(self.settings)
         sender = Sender(settings, self.database, server=True)
-        sender.client.mock_mind = self.mock_mind
+        sender.client.mock_script = self.mock_script
         if not is_loopback(settings.host):
             sender.client.allow_only(registry.for_sharing)
 
@@ -67,14 +67,14 @@ class _Worker:
             )
             router, guard = (
                 Router(registry, self.listener.getsockname()[1]),
-                Guard(settings.host, settings.allowed_hosts),
+                OriginCheck(settings.host, settings.allowed_hosts),
             )
             server: HttpServer = HttpServer(
                 Proxy(sender, router, guard, access=self.access, behind=api), _INTERRUPT_GRACE_S
             )
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, stop)
-            settle_collector()
+            tune_garbage_collector()
             on_ready()
             await server.serve_until_stopped(self.listener)
         finally:
@@ -86,19 +86,21 @@ def serve(
     database: Database,
     on_listening: Callable[[str, str], None],
     demo: DemoStatus | None = None,
-    mock_mind: Mind | None = None,
+    mock_script: MockScript | None = None,
     workers: int = 1,
 ) -> None:
     """`on_listening` gets the URL, and the dashboard's sign-in link. That holds the token unless the user set it."""
     Registry(settings), Network(settings)  # A bad setting is reported once, before anything listens.
     configured_exporter(settings, database)
     token = load_token(settings)
-    access = Access(token, required=bool(settings.token) or not is_loopback(settings.host))
+    access = TokenAuth(token, required=bool(settings.token) or not is_loopback(settings.host))
     allow_many_sockets()
     with listen(settings.host, settings.port) as listener:
         url = url_of(listener)
         link = f"{url}/sign-in" + ("" if settings.token else f"?token={token}")
-        worker = _Worker(settings, database, listener, access, newest_cursor(database), demo or DemoStatus(), mock_mind)
+        worker = _Worker(
+            settings, database, listener, access, newest_cursor(database), demo or DemoStatus(), mock_script
+        )
         if workers == 1:
             return worker.run(lambda: on_listening(url, link))
         database.close()

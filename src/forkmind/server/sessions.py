@@ -17,7 +17,7 @@ from forkmind.spaces import chatting, model_choice, sessions
 from forkmind.spaces.model_choice import Providers
 from forkmind.spaces.models import ChatReply, Session, SessionContext, SpaceView
 from forkmind.store.database import Database
-from forkmind.timetravel.edit.dispatch import Context
+from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.wire.jsontext import dumps
 
 
@@ -57,7 +57,7 @@ class ChatEvent(Model, frozen=True, omit_defaults=True):
     problem: Problem | None = None
 
 
-async def _chat_events(context: Context, name: str, one: ChatRequest) -> AsyncIterator[bytes]:
+async def _chat_events(context: Dispatcher, name: str, one: ChatRequest) -> AsyncIterator[bytes]:
     pieces: asyncio.Queue[str | None] = asyncio.Queue()
     turn = asyncio.create_task(chatting.chat(context, name, one.message, one.provider, one.model, pieces.put_nowait))
     turn.add_done_callback(lambda _: pieces.put_nowait(None))
@@ -148,7 +148,10 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
     @app.post("/api/sessions/{name}/chat", **schemas.of(ChatReply, ChatRequest))
     async def chat(name: str, request: Request) -> Response:
         """One turn. The server decides what the model sees."""
-        one, context = await read_body(request, ChatRequest), Context(settings, database, sender, caller_keys(request))
+        one, context = (
+            await read_body(request, ChatRequest),
+            Dispatcher(settings, database, sender, caller_keys(request)),
+        )
         if one.stream:
             return StreamingResponse(_chat_events(context, name, one), media_type="text/event-stream")
         return json_response(await chatting.chat(context, name, one.message, one.provider, one.model))

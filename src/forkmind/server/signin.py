@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from forkmind.capture.proxy.token_auth import ADMITTED, BY_BASE_URL, COOKIE, Access, NoTokenError, sign_in_url
+from forkmind.capture.proxy.token_auth import ADMITTED, BY_BASE_URL, COOKIE, NoTokenError, TokenAuth, sign_in_url
 from forkmind.errors import ForbiddenError
 from forkmind.providers.urls import is_loopback
 
@@ -51,7 +51,7 @@ async def require_token(request: Request) -> None:
         )
 
 
-def add_sign_in_routes(app: FastAPI, access: Access) -> None:
+def add_sign_in_routes(app: FastAPI, access: TokenAuth) -> None:
     @app.api_route(PATH, methods=["GET", "POST"], include_in_schema=False)
     async def sign_in(request: Request) -> Response:
         form = b""

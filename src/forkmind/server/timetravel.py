@@ -10,7 +10,7 @@ from forkmind.server.routes import Problem, Schemas, caller_keys, json_response,
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.compare import Comparison, compare
-from forkmind.timetravel.edit.dispatch import Context
+from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.edit.prepare import editable_request
 from forkmind.timetravel.resend.fork import Fork, fork
@@ -39,8 +39,8 @@ class ReplayRequest(Edit, frozen=True, kw_only=True):
 def add_timetravel_routes(
     app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
 ) -> None:
-    def context_for(request: Request) -> Context:
-        return Context(settings, database, sender, caller_keys(request))
+    def context_for(request: Request) -> Dispatcher:
+        return Dispatcher(settings, database, sender, caller_keys(request))
 
     @app.get("/api/node/{ref}/request", **schemas.of(Json))
     def get_editable_request(ref: str) -> Response:

@@ -18,7 +18,7 @@ from forkmind.spaces.models import ChatReply, Session, SessionContext
 from forkmind.spaces.sessions import changed, now, selection_of
 from forkmind.store import spaces as tables
 from forkmind.store.database import Database
-from forkmind.timetravel.edit.dispatch import Branch, Context
+from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 from forkmind.wire.neutral import Message, Text
 
 _TITLE_CHARACTERS = 60
@@ -80,7 +80,7 @@ def _fit_notes(seen: Window, choice: Choice, budget: int) -> list[str]:
 
 
 async def chat(
-    context: Context,
+    context: Dispatcher,
     name: str,
     message: str,
     provider: str | None = None,
@@ -162,7 +162,7 @@ def _retitle(database: Database, session_id: str, title: str) -> Session:
         return changed(connection, records.session_named(connection, session_id), title=title)
 
 
-async def _model_title(context: Context, chatting: Choice, message: str, notes: list[str]) -> str | None:
+async def _model_title(context: Dispatcher, chatting: Choice, message: str, notes: list[str]) -> str | None:
     with suppress(ForkMindError, TimeoutError):
         if (choice := background(context.settings)) is None:
             return None

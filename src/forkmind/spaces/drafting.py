@@ -19,7 +19,7 @@ from forkmind.spaces.model_choice import TooLongError, ask, background
 from forkmind.spaces.models import Draft, NoReplyError
 from forkmind.spaces.sessions import selection_of
 from forkmind.store.database import Database
-from forkmind.timetravel.edit.dispatch import Context
+from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.wire.jsontext import as_list, as_text, dumps, object_in
 from forkmind.wire.neutral import Message, Reasoning, Text, describe
 
@@ -107,7 +107,7 @@ def _carried(material: _Material, drafted: Draft, removed: list[str], notes: lis
 
 
 async def draft(
-    context: Context, session: str | None = None, ref: str | None = None, transcript: str | None = None
+    context: Dispatcher, session: str | None = None, ref: str | None = None, transcript: str | None = None
 ) -> Draft:
     """From a session's active context. A node or a transcript takes the place of its turns."""
     if (choice := background(context.settings)) is None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from forkmind.capture.call import Call, NoCaller
 from forkmind.errors import InputError
 from forkmind.history.models import Model
-from forkmind.history.records import Sending
+from forkmind.history.records import AttemptMeta
 from forkmind.history.space_records import SessionRecord
 from forkmind.history.write.lineage import Parent
 from forkmind.providers import mock
@@ -18,7 +18,7 @@ from forkmind.providers.registry import Provider, Registry
 from forkmind.settings import Settings
 from forkmind.spaces.models import NoReplyError
 from forkmind.timetravel.edit.destination import destination_for
-from forkmind.timetravel.edit.dispatch import Branch, Context
+from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
@@ -146,10 +146,10 @@ class _Listener(NoCaller):
 
 
 async def ask(
-    context: Context, choice: Choice, request: Json, parent: Parent, notes: list[str], on_text: OnText | None = None
+    context: Dispatcher, choice: Choice, request: Json, parent: Parent, notes: list[str], on_text: OnText | None = None
 ) -> tuple[str, Branch]:
     """The text of a complete reply."""
-    sent = Sending(id="chat", started_us=0, provider=choice.provider.name)
+    sent = AttemptMeta(id="chat", started_us=0, provider=choice.provider.name)
     to, body = destination_for(context.settings, context.keys, sent, choice.dialect, Edit()), dumps(request)
     call = Call(to.dialect, to.provider, to.path, to.query, to.headers, body, body, parent=parent, notes=list(notes))
     listener, remarks = _Listener(to.dialect, on_text) if on_text else None, list[str]()

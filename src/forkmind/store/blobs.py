@@ -24,7 +24,7 @@ _MIN_GROUP, _MAX_GROUP = 4, 32
 _CACHE_BYTES = 16 << 20
 
 
-class Piece(Protocol):
+class SharedPiece(Protocol):
     @property
     def data(self) -> bytes: ...
 
@@ -33,15 +33,15 @@ class Piece(Protocol):
         """SHA-256 of the data."""
 
 
-Document = Sequence[bytes | Sequence[Piece]]
+Document = Sequence[bytes | Sequence[SharedPiece]]
 
 
 class _Group(NamedTuple):
     digest: bytes
-    members: "Sequence[Piece | _Group]"
+    members: "Sequence[SharedPiece | _Group]"
 
 
-class Stored(NamedTuple):
+class StoredDocument(NamedTuple):
     layout: bytes
     new_digests: set[bytes]  # Of the pieces that this document was the first to hold.
 
@@ -50,14 +50,14 @@ def _group_digest(digests: Sequence[bytes]) -> bytes:
     return hashlib.sha256(b"\xff" + b"".join(digests)).digest()  # No piece starts so: pieces are UTF-8.
 
 
-def _group_at(level: Sequence[Piece | _Group], start: int) -> _Group | None:
+def _group_at(level: Sequence[SharedPiece | _Group], start: int) -> _Group | None:
     for end in range(start + _MIN_GROUP, len(level) + 1):
         if level[end - 1].digest[0] % _GROUP_END_ODDS == 0 or end - start == _MAX_GROUP:
             return _Group(_group_digest([member.digest for member in level[start:end]]), level[start:end])
     return None
 
 
-def _fold(level: Sequence[Piece | _Group], made: dict[bytes, _Group]) -> list[Piece | _Group]:
+def _fold(level: Sequence[SharedPiece | _Group], made: dict[bytes, _Group]) -> list[SharedPiece | _Group]:
     """`made` has the groups made so far, by their first member, since documents repeat each other."""
     groups, start = [], 0
     while len(level) - start >= _MIN_GROUP:
@@ -71,7 +71,7 @@ def _fold(level: Sequence[Piece | _Group], made: dict[bytes, _Group]) -> list[Pi
     return [*_fold(groups, made), *level[start:]] if groups else list(level)
 
 
-def put_documents(connection: Connection, counters: Counters, documents: Sequence[Document]) -> list[Stored]:
+def put_documents(connection: Connection, counters: Counters, documents: Sequence[Document]) -> list[StoredDocument]:
     made: dict[bytes, _Group] = {}
     folded = [[part if isinstance(part, bytes) else _fold(part, made) for part in document] for document in documents]
     ids: dict[bytes, int] = {}
@@ -82,7 +82,7 @@ def put_documents(connection: Connection, counters: Counters, documents: Sequenc
         asking = {ref.digest: ref for group in missing for ref in group.members if ref.digest not in ids}
     new_rows = []
 
-    def id_of(ref: Piece | _Group, new_digests: set[bytes]) -> int:
+    def id_of(ref: SharedPiece | _Group, new_digests: set[bytes]) -> int:
         if ref.digest not in ids:
             if isinstance(ref, _Group):
                 data = msgspec.msgpack.encode([id_of(member, new_digests) for member in ref.members])
@@ -97,7 +97,7 @@ def put_documents(connection: Connection, counters: Counters, documents: Sequenc
     for parts in folded:
         new: set[bytes] = set()
         layout = [part if isinstance(part, bytes) else [id_of(ref, new) for ref in part] for part in parts]
-        stored.append(Stored(pack(msgspec.msgpack.encode(layout)), new))
+        stored.append(StoredDocument(pack(msgspec.msgpack.encode(layout)), new))
     insert(connection, schema.blobs, new_rows)
     return stored
 

@@ -44,7 +44,7 @@ def damaged() -> StoreError:
     return StoreError("Stored data is damaged. Run `forkmind verify` to see how much, and restore from a backup.")
 
 
-class Tape:
+class CompressedBody:
     """A response body, compressed as it arrives so that long streams take little memory."""
 
     def __init__(self, data: bytes = b"") -> None:

@@ -16,7 +16,7 @@ from forkmind.wire.neutral import (
     ToolResult,
     describe,
 )
-from forkmind.wire.replies import Outcome
+from forkmind.wire.replies import ReplyOutcome
 
 _FINISH_REASONS = {
     **dict.fromkeys(("end_turn", "stop_sequence", "completed"), "stop"),
@@ -41,7 +41,7 @@ def _part(part: Part) -> Json:
             assert_never(part)
 
 
-def content_attributes(dialect: Dialect, request: Json, outcome: Outcome) -> dict[str, str]:
+def content_attributes(dialect: Dialect, request: Json, outcome: ReplyOutcome) -> dict[str, str]:
     system = request.get(dialect.system_field) if dialect.system_field else None
     given = outcome.reply.finish_reason or "stop"
     finish = _FINISH_REASONS.get(given, given) if outcome.state == "complete" else "error"

@@ -14,7 +14,7 @@ from forkmind.store.telemetry import attempts_after
 
 try:
     from forkmind.telemetry.receiver import Receiver, ReceiverError, resource_of
-    from forkmind.telemetry.spans import Stored, span_of
+    from forkmind.telemetry.spans import StoredAttempt, span_of
 except ImportError as error:
     raise InputError(
         "OTLP export needs OpenTelemetry. Install it with "
@@ -51,7 +51,7 @@ class Exporter:
             self._deliver([span_of(stored, self._resource, content=self._content) for stored in batch])
         return cursor
 
-    def _read(self, cursor: int, wanted: Filter) -> tuple[list[Stored], int]:
+    def _read(self, cursor: int, wanted: Filter) -> tuple[list[StoredAttempt], int]:
         batch, size, documents = [], 0, DocumentReader()
         with self._database.read() as connection:
             attempts, cursor = attempts_after(connection, cursor, wanted, _BATCH)
@@ -59,7 +59,7 @@ class Exporter:
             for attempt in attempts:
                 if node := nodes.get(attempt.node_seq):  # Else it was removed just now.
                     request = documents.read(connection, node.layout)
-                    batch.append(Stored(attempt, node, nodes.get(attempt.root_seq, node), request))
+                    batch.append(StoredAttempt(attempt, node, nodes.get(attempt.root_seq, node), request))
                     size += len(request) + len(attempt.body)
                 if size > _BATCH_BYTES:
                     return batch, attempt.seq

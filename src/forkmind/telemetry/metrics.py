@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.metrics_core import Metric
 
 from forkmind.errors import StoreError
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store.database import Database
 from forkmind.store.rows import storable
 from forkmind.store.telemetry import Measured, measured_after
@@ -73,11 +73,11 @@ class Tally:
 
     def _count(self, attempt: Measured) -> None:
         try:
-            sending = decode_record(attempt.sending, Sending)
+            meta = decode_record(attempt.sending, AttemptMeta)
         except (ValueError, msgspec.ValidationError):
             log.warning("The metrics leave out a damaged attempt. Run `forkmind verify`.")
             return
-        pair = (storable(sending.provider[:_MAX_LABEL]), (attempt.model or "")[:_MAX_LABEL])
+        pair = (storable(meta.provider[:_MAX_LABEL]), (attempt.model or "")[:_MAX_LABEL])
         if len(self._pairs) < MAX_PAIRS:
             self._pairs.add(pair)
         pair = pair if pair in self._pairs else _OTHER
@@ -88,6 +88,6 @@ class Tally:
                 self._tokens.labels(*pair, kind).inc(max(number, 0))
         if attempt.cost is not None:
             self._cost.labels(*pair).inc(max(attempt.cost, 0))
-        for histogram, milliseconds in ((self._duration, sending.duration_ms), (self._first_token, sending.ttft_ms)):
+        for histogram, milliseconds in ((self._duration, meta.duration_ms), (self._first_token, meta.ttft_ms)):
             if milliseconds is not None:
                 histogram.labels(*pair).observe(max(milliseconds, 0) / 1000)

@@ -11,20 +11,20 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from forkmind._version import __version__
 from forkmind.history.read.nodes import read_attempt
-from forkmind.history.records import Sending
+from forkmind.history.records import AttemptMeta
 from forkmind.providers.urls import origin
 from forkmind.store.rows import AttemptRow, NodeRow, storable
 from forkmind.telemetry.content import content_attributes
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import as_object, as_text, loads_or_text
 from forkmind.wire.neutral import Options
-from forkmind.wire.replies import Outcome
+from forkmind.wire.replies import ReplyOutcome
 
 _SCOPE = InstrumentationScope("forkmind", __version__)
 _INT64 = 2**63
 
 
-class Stored(NamedTuple):
+class StoredAttempt(NamedTuple):
     """`root` is the first node of its conversation."""
 
     attempt: AttemptRow
@@ -33,36 +33,36 @@ class Stored(NamedTuple):
     request: bytes
 
 
-def span_of(stored: Stored, resource: Resource, *, content: bool) -> ReadableSpan:
+def span_of(stored: StoredAttempt, resource: Resource, *, content: bool) -> ReadableSpan:
     attempt, node, root = stored.attempt, stored.node, stored.root
     dialect, request = dialect_named(node.dialect), as_object(loads_or_text(stored.request))
-    sending, outcome = read_attempt(node, attempt)
+    meta, outcome = read_attempt(node, attempt)
     attributes = {
         "gen_ai.operation.name": "chat",
         "gen_ai.conversation.id": root.id,
         "forkmind.node.id": node.id,
         "forkmind.node.parent_id": node.parent_id,
         **_asked(dialect.translator.options(request, [])),
-        **_sent(sending),
+        **_sent(meta),
         **_answered(outcome),
         **(content_attributes(dialect, request, outcome) if content else {}),
     }
     status = Status()
     if outcome.state != "complete":
-        attributes["error.type"] = _error_type(sending, outcome)
+        attributes["error.type"] = _error_type(meta, outcome)
         # A provider's error may quote the prompt.
         status = Status(StatusCode.ERROR, storable(outcome.problem or "") if content else None)
-    trace = f"run {sending.run}" if sending.run else f"conversation {root.key}"
-    start_ns = sending.started_us * 1000
+    trace = f"run {meta.run}" if meta.run else f"conversation {root.key}"
+    start_ns = meta.started_us * 1000
     return ReadableSpan(
         name=f"chat {attempt.model or ''}".strip(),
-        context=SpanContext(_id(trace, 16), _id(sending.id, 8), False, TraceFlags(TraceFlags.SAMPLED)),
+        context=SpanContext(_id(trace, 16), _id(meta.id, 8), False, TraceFlags(TraceFlags.SAMPLED)),
         resource=resource,
         attributes={name: fit for name, value in attributes.items() if (fit := _encodable(value)) is not None},
         kind=SpanKind.CLIENT,
         status=status,
         start_time=min(start_ns, _INT64),
-        end_time=min(start_ns + round(max(sending.duration_ms or 0, 0) * 1e6), _INT64),
+        end_time=min(start_ns + round(max(meta.duration_ms or 0, 0) * 1e6), _INT64),
         instrumentation_scope=_SCOPE,
     )
 
@@ -96,29 +96,29 @@ def _asked(options: Options) -> dict[str, Any]:
     }
 
 
-def _sent(sending: Sending) -> dict[str, Any]:
+def _sent(meta: AttemptMeta) -> dict[str, Any]:
     host = port = None
-    if sending.upstream.startswith("http"):
+    if meta.upstream.startswith("http"):
         with suppress(ValueError):  # An imported file may hold anything.
-            _, host, port = origin(sending.upstream)
-    first_ms = sending.ttft_ms if sending.stream else None
+            _, host, port = origin(meta.upstream)
+    first_ms = meta.ttft_ms if meta.stream else None
     return {
-        "gen_ai.provider.name": sending.provider or "unknown",
+        "gen_ai.provider.name": meta.provider or "unknown",
         "gen_ai.response.time_to_first_chunk": None if first_ms is None else first_ms / 1000,
         "server.address": host,
         "server.port": port,
-        "http.response.status_code": sending.status,
-        "forkmind.attempt.id": sending.id,
-        "forkmind.run.id": sending.run,
-        "forkmind.run.step": sending.step,
-        "forkmind.cost.usd": _real(sending.cost),
-        "forkmind.fork_of": sending.fork_of,
-        "forkmind.replay_of": sending.replay_of,
-        "forkmind.served_from": sending.served_from,
+        "http.response.status_code": meta.status,
+        "forkmind.attempt.id": meta.id,
+        "forkmind.run.id": meta.run,
+        "forkmind.run.step": meta.step,
+        "forkmind.cost.usd": _real(meta.cost),
+        "forkmind.fork_of": meta.fork_of,
+        "forkmind.replay_of": meta.replay_of,
+        "forkmind.served_from": meta.served_from,
     }
 
 
-def _answered(outcome: Outcome) -> dict[str, Any]:
+def _answered(outcome: ReplyOutcome) -> dict[str, Any]:
     reply, usage = outcome.reply, outcome.reply.usage
     return {
         "forkmind.attempt.state": outcome.state,
@@ -133,9 +133,9 @@ def _answered(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _error_type(sending: Sending, outcome: Outcome) -> str:
-    if sending.ending != "clean":
-        return sending.ending
-    if sending.status and sending.status >= 300:
-        return str(sending.status)
+def _error_type(meta: AttemptMeta, outcome: ReplyOutcome) -> str:
+    if meta.ending != "clean":
+        return meta.ending
+    if meta.status and meta.status >= 300:
+        return str(meta.status)
     return "incomplete" if outcome.state == "incomplete" else "_OTHER"

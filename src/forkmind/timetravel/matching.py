@@ -42,15 +42,15 @@ class Masks:
     fields: Sequence[str] = ()
 
 
-class Scene(NamedTuple):
+class RunEnvironment(NamedTuple):
     """Where and when a program ran, which its prompts tend to mention."""
 
     cwd: str
     started_us: int
 
     @staticmethod
-    def of(run: RunRecord) -> "Scene":
-        return Scene(run.cwd, run.started_us)
+    def of(run: RunRecord) -> "RunEnvironment":
+        return RunEnvironment(run.cwd, run.started_us)
 
 
 class Envelope(Protocol):
@@ -73,7 +73,12 @@ class Fingerprint(NamedTuple):
 
 class Matcher:
     def __init__(
-        self, masks: Masks, scenes: Sequence[Scene], *, call_ids: bool = True, rewrite: Callable[[str], str] = str
+        self,
+        masks: Masks,
+        scenes: Sequence[RunEnvironment],
+        *,
+        call_ids: bool = True,
+        rewrite: Callable[[str], str] = str,
     ) -> None:
         """`rewrite` is applied to every text before the masks are."""
         self._rewrite = rewrite

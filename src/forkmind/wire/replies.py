@@ -25,7 +25,7 @@ _WHY_INCOMPLETE: dict[Ending, str] = {
 }
 
 
-class Outcome(Struct, frozen=True):
+class ReplyOutcome(Struct, frozen=True):
     state: State
     response: Any  # In the dialect's non-streamed shape; text when it cannot be parsed.
     reply: Reply
@@ -114,7 +114,7 @@ class ReplyReader:
     def reply_so_far(self) -> Reply:
         return self._dialect.reader.reply(self._assembler.response())
 
-    def finish(self, status: int | None, ending: Ending) -> Outcome:
+    def finish(self, status: int | None, ending: Ending) -> ReplyOutcome:
         if self._is_document and b"}\n{" in self._text.replace(b"\r", b""):
             for line in bytes(self._text).splitlines():  # One event a line, without the SSE framing.
                 self._add(Event("", line, 0))
@@ -132,7 +132,7 @@ class ReplyReader:
         # Gemini wraps its errors in a list.
         reply = self._dialect.reader.reply(as_object(response) or next(iter(as_objects(response)), {}))
         state, problem = self._judge(status, ending, whole, response, reply)
-        return Outcome(state, response, reply, self._streamed, problem)
+        return ReplyOutcome(state, response, reply, self._streamed, problem)
 
     def _judge(
         self, status: int | None, ending: Ending, whole: bool, response: Any, reply: Reply
@@ -156,7 +156,7 @@ class ReplyReader:
 
 def read_outcome(
     dialect: Dialect, body: bytes, status: int | None, ending: Ending = "clean", content_encoding: str = ""
-) -> Outcome:
+) -> ReplyOutcome:
     reader = ReplyReader(dialect, content_encoding)
     reader.feed(body)
     return reader.finish(status, ending)

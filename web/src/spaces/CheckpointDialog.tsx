@@ -4,7 +4,7 @@ import { Dialog, Problem } from "../components/Dialog";
 import { Input, TextArea } from "../components/Fields";
 import { Notes } from "../components/States";
 import { Drafter } from "./Drafter";
-import { change, useDesk } from "./chatState";
+import { change, useChatState } from "./chatState";
 import { draftOf, type Field, type Form, formOf, formOn, LISTS, labelOf, NO_PARENT, takenIn, titleOf } from "./fields";
 import { type Checkpoint, type Session, type SpaceView, useDrafting, useSaving } from "./hooks";
 
@@ -13,7 +13,7 @@ type Props = { session: Session; space: SpaceView; base?: Checkpoint; onClose: (
 /** The form keeps the parent that it was opened on, wherever the head goes, and keeps its input when closed. */
 export function CheckpointDialog({ session, space, base, onClose }: Props) {
   const [opened, setOpened] = useState(() => formOn(base));
-  const edited = useDesk(session).form;
+  const edited = useChatState(session).form;
   const form = edited ?? opened;
   const [undo, setUndo] = useState<Form>();
   const saving = useSaving(session.id);

@@ -4,7 +4,7 @@ import { useEffect, useRef, useState } from "react";
 import { KeyInput } from "../components/Fields";
 import { Notes } from "../components/States";
 import { number } from "../format";
-import { type Choice, change, send, useDesk } from "./chatState";
+import { type Choice, change, send, useChatState } from "./chatState";
 import { type Session, type Turn, useProviders } from "./hooks";
 
 /** What was picked here, else what the session used last, else the configuration's. */
@@ -12,7 +12,7 @@ export function useChoice(session: Session): Choice {
   const providers = useProviders().data;
   const provider = session.provider ?? providers?.default ?? "";
   const model = session.model ?? providers?.items.find((one) => one.name === provider)?.model ?? "";
-  return useDesk(session).choice ?? { provider, model, key: "" };
+  return useChatState(session).choice ?? { provider, model, key: "" };
 }
 
 type Props = { session: Session; choice: Choice; turns: Turn[]; tokens?: number };
@@ -20,7 +20,7 @@ type Props = { session: Session; choice: Choice; turns: Turn[]; tokens?: number 
 export function Composer({ session, choice, turns, tokens }: Props) {
   const client = useQueryClient();
   const providers = useProviders().data?.items ?? [];
-  const { text, sending, problem, notes } = useDesk(session);
+  const { text, sending, problem, notes } = useChatState(session);
   const [keyAsked, setKeyAsked] = useState(false);
   const box = useRef<HTMLTextAreaElement>(null);
   useEffect(() => box.current?.focus(), []);

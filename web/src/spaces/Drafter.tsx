@@ -2,14 +2,14 @@ import { Sparkles } from "lucide-react";
 import { useState } from "react";
 import type { Api } from "../api/types";
 import { Input, KeyInput, Select, TextArea } from "../components/Fields";
-import { useDesk } from "./chatState";
+import { useChatState } from "./chatState";
 import { type Session, type useDrafting, useProviders } from "./hooks";
 
 type Props = { session: Session; drafting: ReturnType<typeof useDrafting>; onDraft: (draft: Api["Draft"]) => void };
 
 export function Drafter({ session, drafting, onDraft }: Props) {
   const providers = useProviders().data;
-  const { choice } = useDesk(session);
+  const { choice } = useChatState(session);
   const [source, setSource] = useState("session");
   const [node, setNode] = useState("");
   const [transcript, setTranscript] = useState("");

@@ -5,7 +5,7 @@ import type { Api } from "../api/types";
 import { CopyButton, Empty, More, Pending } from "../components/States";
 import { LongText } from "../components/Text";
 import { count, nodeUrl, spaceUrl } from "../format";
-import { type Choice, isStoredAs, useDesk } from "./chatState";
+import { type Choice, isStoredAs, useChatState } from "./chatState";
 import { titleOf } from "./fields";
 import type { Session, SpaceView, useTurns } from "./hooks";
 import { MODES, Mode } from "./Parts";
@@ -33,7 +33,7 @@ type Props = {
 };
 
 export function Transcript({ session, turns, context, space, choice }: Props) {
-  const { sending } = useDesk(session);
+  const { sending } = useChatState(session);
   const scroller = useRef<HTMLDivElement>(null);
   const busy = Boolean(sending);
   // The box is laid out from its end, so it follows a reply by itself until the user scrolls away.

@@ -11,22 +11,22 @@ import { type Session, sessionPath, type Turn } from "./hooks";
 /** The key is held with its provider, so that it can reach no other. */
 export type Choice = { provider: string; model: string; key: string };
 export type Sending = { message: string; reply: string; after: number; stop: () => void };
-type Desk = { text: string; notes: string[]; problem?: string; choice?: Choice; sending?: Sending; form?: Form };
+type ChatState = { text: string; notes: string[]; problem?: string; choice?: Choice; sending?: Sending; form?: Form };
 
-const EMPTY: Desk = { text: "", notes: [] };
-const desks = new Map<string, Desk>();
+const EMPTY: ChatState = { text: "", notes: [] };
+const states = new Map<string, ChatState>();
 const listeners = new Set<() => void>();
-const deskOf = ({ id }: Session) => desks.get(id) ?? EMPTY;
+const stateOf = ({ id }: Session) => states.get(id) ?? EMPTY;
 
 function subscribe(listener: () => void) {
   listeners.add(listener);
   return () => void listeners.delete(listener);
 }
 
-export const useDesk = (session: Session) => useSyncExternalStore(subscribe, () => deskOf(session));
+export const useChatState = (session: Session) => useSyncExternalStore(subscribe, () => stateOf(session));
 
-export function change(session: Session, to: Partial<Desk>) {
-  desks.set(session.id, { ...deskOf(session), ...to });
+export function change(session: Session, to: Partial<ChatState>) {
+  states.set(session.id, { ...stateOf(session), ...to });
   for (const listener of listeners) listener();
 }
 
@@ -49,7 +49,7 @@ async function stream(session: Session, sending: Sending, { key, provider, model
 /** A message that does not become a turn goes back into the box, ahead of anything typed since. */
 export async function send(client: QueryClient, session: Session, choice: Choice) {
   const stopping = new AbortController();
-  const sending = { message: deskOf(session).text, reply: "", after: session.turns, stop: () => stopping.abort() };
+  const sending = { message: stateOf(session).text, reply: "", after: session.turns, stop: () => stopping.abort() };
   change(session, { text: "", notes: [], problem: undefined, sending });
   try {
     change(session, { notes: (await stream(session, sending, choice, stopping.signal)).notes });
@@ -57,7 +57,7 @@ export async function send(client: QueryClient, session: Session, choice: Choice
     // A turn is stored before its session is titled, and Stop may come in between.
     const newest = await get<Page<Turn>>(`${sessionPath(session.id)}/turns?limit=1`).catch(() => undefined);
     if (!isStoredAs(sending, newest?.items[0])) {
-      const text = [sending.message, deskOf(session).text].filter(Boolean).join("\n\n");
+      const text = [sending.message, stateOf(session).text].filter(Boolean).join("\n\n");
       const why = stopping.signal.aborted
         ? { notes: ["Stopped. No turn was added, and your message is back in the box."] }
         : { problem: (error as Error).message };

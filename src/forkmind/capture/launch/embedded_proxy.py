@@ -9,15 +9,15 @@ from copy import copy
 
 from forkmind.capture.call import Call, Caller, Hooks
 from forkmind.capture.proxy.asgi import Receive, Scope, Send
-from forkmind.capture.proxy.origin_check import Guard
+from forkmind.capture.proxy.origin_check import OriginCheck
 from forkmind.capture.proxy.proxy import Proxy
 from forkmind.capture.proxy.routing import Router
 from forkmind.capture.proxy.serving import HttpServer, listen, run_loop
-from forkmind.capture.proxy.token_auth import Access
+from forkmind.capture.proxy.token_auth import TokenAuth
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.history.clock import now_us
 from forkmind.history.read.runs import check_run_name
-from forkmind.history.records import Recording, RunRecord
+from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.providers.registry import Provider, Registry
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -25,7 +25,7 @@ from forkmind.store.database import Database
 _HOST = "127.0.0.1"
 
 # Told on the proxy's thread that a call is over. It has no recording if it was interrupted.
-AfterSend = Callable[[Call, Recording | None], None]
+AfterSend = Callable[[Call, NewAttempt | None], None]
 
 
 class _TellingSender(Sender):
@@ -33,7 +33,7 @@ class _TellingSender(Sender):
         super().__init__(settings, database, run_id)
         self._after_send = after_send
 
-    async def send(self, call: Call, caller: Caller) -> Recording:
+    async def send(self, call: Call, caller: Caller) -> NewAttempt:
         recording = None
         try:
             recording = await super().send(call, caller)
@@ -42,19 +42,19 @@ class _TellingSender(Sender):
             self._after_send(call, recording)
 
 
-class ProxyHost:
+class EmbeddedProxy:
     """A private proxy, which can give further programs a port and hooks of their own."""
 
     def __init__(self, sender: Sender, router: Router, port: int, hooks: Hooks | None, token: str | None) -> None:
         """Where the user has set a token, it needs one too. It puts its own in its URLs, where others may see it."""
         self.sender, self._router, own = sender, router, secrets.token_hex(16)
-        self._access = Access(own, token, required=True) if token else None
+        self._access = TokenAuth(own, token, required=True) if token else None
         self._prefix = f"/t/{own}" if token else ""
         self._proxies = {port: self._proxy(hooks)}
         self.server = HttpServer(self._dispatch, 1)
 
     def _proxy(self, hooks: Hooks | None) -> Proxy:
-        return Proxy(self.sender, self._router, Guard(_HOST), access=self._access, hooks=hooks, count_steps=True)
+        return Proxy(self.sender, self._router, OriginCheck(_HOST), access=self._access, hooks=hooks, count_steps=True)
 
     def url_at(self, port: int) -> str:
         return f"http://{_HOST}:{port}{self._prefix}"
@@ -75,14 +75,14 @@ def new_run(name: str | None, command: list[str], cwd: str) -> RunRecord:
 
 
 @contextmanager
-def private_proxy(
+def embedded_proxy(
     settings: Settings,
     database: Database,
     run: RunRecord | None,
     overrides: Mapping[str, Provider],
     hooks: Hooks | None = None,
     after_send: AfterSend = lambda call, recording: None,
-    companion: Callable[[ProxyHost], AbstractAsyncContextManager[None]] = lambda host: nullcontext(),
+    companion: Callable[[EmbeddedProxy], AbstractAsyncContextManager[None]] = lambda host: nullcontext(),
 ) -> Iterator[str]:
     """Yields the proxy's URL. The run is stored at the start, and again as it stands at the end.
 
@@ -90,14 +90,14 @@ def private_proxy(
     """
     registry = Registry(settings)
     listener = listen(_HOST, 0)
-    started: Future[ProxyHost] = Future()
+    started: Future[EmbeddedProxy] = Future()
 
     async def serve() -> None:
         sender = _TellingSender(settings, database, run.id if run else None, after_send)
         try:
             if run:
                 sender.recorder.save_run(copy(run))
-            host = ProxyHost(sender, Router(registry, port, overrides), port, hooks, settings.token)
+            host = EmbeddedProxy(sender, Router(registry, port, overrides), port, hooks, settings.token)
             async with companion(host):
                 started.set_result(host)
                 await host.server.serve_until_stopped(listener)

@@ -17,7 +17,7 @@ def can_witness() -> bool:
     return sys.platform == "linux" and Path("/proc/self/status").exists() and bool(shutil.which("cat", path=os.defpath))
 
 
-class Witness:
+class GroupSignalDetector:
     def __init__(self, numbers: Collection[int]) -> None:
         self._numbers, self._seen = numbers, set[int]()
         self._idle = self._start()

@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from forkmind.capture.launch.group_signals import Witness, can_witness
+from forkmind.capture.launch.group_signals import GroupSignalDetector, can_witness
 from forkmind.errors import ForkMindError
 
 _NAMES = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
@@ -45,7 +45,7 @@ def run_process(
 ) -> int:
     """The exit code, or minus the signal that ended the program."""
     child: subprocess.Popen[bytes] | None = None
-    witness: Witness | None = None
+    witness: GroupSignalDetector | None = None
     received: list[int] = []
 
     def forward(number: int, _: object) -> None:
@@ -64,7 +64,7 @@ def run_process(
         for number in handled:
             undo.callback(signal.signal, number, signal.signal(number, forward))
         if handled and can_witness():
-            witness = undo.enter_context(closing(Witness(handled)))
+            witness = undo.enter_context(closing(GroupSignalDetector(handled)))
         early, received = received, []
         child = _start(command, env=env, cwd=cwd, close_fds=False, stdout=2 if stdout_to_stderr else None)
         on_start(child.pid)
@@ -92,7 +92,7 @@ def _start(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         raise CannotRunError(command[0], error) from error
 
 
-def _watch(child: "subprocess.Popen[bytes]", witness: Witness, received: list[int]) -> None:
+def _watch(child: "subprocess.Popen[bytes]", witness: GroupSignalDetector, received: list[int]) -> None:
     """Until it ends, passes on those of the signals received that it did not get itself."""
     waited = {signal.SIGCHLD}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, waited)

@@ -9,7 +9,7 @@ from forkmind.capture.call import Hooks
 from forkmind.capture.launch.claude import prepare_claude
 from forkmind.capture.launch.codex import codex_flags
 from forkmind.capture.launch.commandline import mask_command
-from forkmind.capture.launch.embedded_proxy import new_run, private_proxy
+from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.capture.launch.environment import Redirection
 from forkmind.capture.launch.process import CannotRunError, find_program, run_process, shell_code
 from forkmind.errors import InputError
@@ -71,7 +71,7 @@ def record_program(
 ) -> RunRecord:
     program = prepare_program(settings, command, cwd, plan, name)
     run, run.rerun_of = program.run, rerun_of
-    with private_proxy(settings, database, run, plan.overrides, hooks) as url:
+    with embedded_proxy(settings, database, run, plan.overrides, hooks) as url:
         try:
             run.exit_code = shell_code(
                 run_process(program.command(url), program.environment(url), cwd, stdout_to_stderr)

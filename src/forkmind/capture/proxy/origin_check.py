@@ -11,7 +11,7 @@ def _name_of(host: str) -> str:
     return (host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]).lower()
 
 
-class Guard:
+class OriginCheck:
     def __init__(self, bound_host: str, allowed: Iterable[str] = ()) -> None:
         self._open_to_network = not is_loopback(bound_host)
         self._names = {"localhost", "127.0.0.1", bound_host.lower(), *map(_name_of, allowed)}

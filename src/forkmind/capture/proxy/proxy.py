@@ -7,15 +7,15 @@ from urllib.parse import unquote
 
 from forkmind.capture.call import Call, HangUpError, Hooks
 from forkmind.capture.proxy.asgi import App, HttpCaller, Receive, Scope, Send
-from forkmind.capture.proxy.origin_check import Guard
+from forkmind.capture.proxy.origin_check import OriginCheck
 from forkmind.capture.proxy.routing import Router, is_provider_path
 from forkmind.capture.proxy.token_auth import (
     ADMITTED,
     BY_BASE_URL,
     COOKIE,
     OPEN_PATHS,
-    Access,
     NoTokenError,
+    TokenAuth,
     sign_in_url,
     without_session,
 )
@@ -38,9 +38,9 @@ class Proxy:
         self,
         sender: Sender,
         router: Router,
-        guard: Guard,
+        guard: OriginCheck,
         *,
-        access: Access | None = None,
+        access: TokenAuth | None = None,
         behind: App | None = None,
         hooks: Hooks | None = None,
         count_steps: bool = False,

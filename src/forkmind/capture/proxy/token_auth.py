@@ -59,7 +59,7 @@ def token_for(settings: Settings, url: str) -> str | None:
     return None
 
 
-class Access:
+class TokenAuth:
     def __init__(self, token: str, *also: str, required: bool) -> None:
         """Unless it is `required` everywhere, only routes that ask for it need it."""
         self._tokens, self.required = [one.encode() for one in (token, *also)], required

@@ -16,15 +16,15 @@ from pathlib import Path
 
 import msgspec
 
-from forkmind.capture.gc_tuning import settle_collector
+from forkmind.capture.gc_tuning import tune_garbage_collector
 from forkmind.capture.recorder.commit import commit
 from forkmind.errors import StoreError
-from forkmind.history.records import Recording, Sending
+from forkmind.history.records import AttemptMeta, NewAttempt
 from forkmind.history.requests import RequestParser
 from forkmind.providers.prices import load_prices
 from forkmind.store.database import Database
 from forkmind.store.engines.sqlite import Sqlite
-from forkmind.store.packing import Tape
+from forkmind.store.packing import CompressedBody
 from forkmind.wire.dialects import dialect_named
 
 _BUSY_CALLS, _BUSY_WINDOW_S = 200, 1.0
@@ -42,11 +42,11 @@ class _Shipped(msgspec.Struct, array_like=True):
     parent_id: str | None
     dialect: str
     request: bytes
-    sending: Sending
+    meta: AttemptMeta
     body: bytes
 
 
-class Helper:
+class CommitProcess:
     """The server's side. Belongs to the event loop."""
 
     def __init__(self, folder: Path) -> None:
@@ -57,7 +57,7 @@ class Helper:
         self._window_end = 0.0
         self._calls = 0
 
-    def takes(self, recording: Recording) -> bool:
+    def takes(self, recording: NewAttempt) -> bool:
         small = recording.request.size + recording.body.size <= _WORTH_SHIPPING_BYTES
         return self._jobs is not None and small and recording.original is None
 
@@ -70,13 +70,13 @@ class Helper:
         if self._calls >= _BUSY_CALLS:
             self._task = asyncio.create_task(self._supervise())
 
-    def submit(self, recordings: Sequence[Recording], done: Callable[[bool], None]) -> None:
+    def submit(self, recordings: Sequence[NewAttempt], done: Callable[[bool], None]) -> None:
         if self._jobs is None or self._jobs.is_closing():
             return done(False)
         shipped = [
             _Shipped(
                 *(one.key, one.node_id, one.parent_id, one.request.dialect.name),
-                *(one.request.body(), one.sending, bytes(one.body)),
+                *(one.request.body(), one.meta, bytes(one.body)),
             )
             for one in recordings
         ]
@@ -138,7 +138,7 @@ def _work(database: Database) -> None:
     assert isinstance(database.engine, Sqlite)
     threading.Thread(target=_checkpoint_after, args=(committed, database.engine), daemon=True).start()
     load_prices()
-    settle_collector()
+    tune_garbage_collector()
     os.write(1, _STORED)
     while chunk := os.read(0, _READ_BYTES):
         buffer += chunk
@@ -147,8 +147,8 @@ def _work(database: Database) -> None:
         recordings = []
         for one in (one for message in messages for one in message):
             request = parser.parse(dialect_named(one.dialect), one.request)
-            identity = (one.key, one.node_id, one.parent_id, one.sending.started_us)
-            recordings.append(Recording(*identity, request, one.sending, Tape(one.body)))
+            identity = (one.key, one.node_id, one.parent_id, one.meta.started_us)
+            recordings.append(NewAttempt(*identity, request, one.meta, CompressedBody(one.body)))
         try:
             commit(database, recordings, _PATIENCE_S)
         except Exception:  # The writer thread meets the same fault, and reports it.

@@ -9,12 +9,12 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from forkmind.capture.call import Call, Caller, HangUpError
-from forkmind.capture.recorder.in_flight import Beacon
+from forkmind.capture.recorder.in_flight import InFlightCalls
 from forkmind.capture.recorder.recorder import Recorder
 from forkmind.errors import TooLargeError, UpstreamError
 from forkmind.history.clock import now_us
 from forkmind.history.files.nodefile import key_for
-from forkmind.history.records import Recording, Sending, new_attempt_id
+from forkmind.history.records import AttemptMeta, NewAttempt, new_attempt_id
 from forkmind.history.requests import ID_LENGTH, Request, RequestParser
 from forkmind.history.write.lineage import Parent
 from forkmind.providers import credentials
@@ -22,7 +22,7 @@ from forkmind.providers.answer import Answer, error_answer
 from forkmind.providers.client import UpstreamClient
 from forkmind.settings import Settings
 from forkmind.store.database import Database
-from forkmind.store.packing import Tape
+from forkmind.store.packing import CompressedBody
 from forkmind.wire.encoding import MAX_BODY_BYTES, Decoder, UndecodableError
 from forkmind.wire.replies import ReplyReader
 
@@ -39,17 +39,17 @@ class Sender:
     ) -> None:
         self.client = UpstreamClient(settings)
         self.recorder = Recorder(database, settings.mirror_json, may_use_helper=server)
-        self.beacon = Beacon(database.folder)
+        self.in_flight = InFlightCalls(database.folder)
         self._run_id = run_id
         self._parser = RequestParser()
 
-    async def send(self, call: Call, caller: Caller) -> Recording:
+    async def send(self, call: Call, caller: Caller) -> NewAttempt:
         self.client.check(call.provider)
         started_us = now_us()
         request = await self._parse(call, call.content)
         original = await self._parse(call, call.original) if call.original else None
         parent = call.parent or await self.recorder.place(original or request, call, call.run or self._run_id)
-        sending = Sending(
+        meta = AttemptMeta(
             id=new_attempt_id(started_us),
             started_us=started_us,
             provider=call.provider.name,
@@ -76,13 +76,13 @@ class Sender:
         if call.imported_id and call.imported_id[1] == key_for(call.imported_id[0], key):
             node_id, key = call.imported_id
         if call.on_placed:
-            call.on_placed(Parent(node_id, sending.id))
-        recording = Recording(key, node_id, parent.node_id, started_us, request, sending, Tape(), original)
-        self.beacon.add(recording)
+            call.on_placed(Parent(node_id, meta.id))
+        recording = NewAttempt(key, node_id, parent.node_id, started_us, request, meta, CompressedBody(), original)
+        self.in_flight.add(recording)
         try:
             await _Exchange(self, call, caller, recording).run()
         finally:
-            self.beacon.remove(recording)
+            self.in_flight.remove(recording)
         return recording
 
     async def _parse(self, call: Call, content: bytes) -> Request:
@@ -91,7 +91,7 @@ class Sender:
         return self._parser.parse(call.dialect, content)
 
     async def close(self) -> None:
-        self.beacon.close()
+        self.in_flight.close()
         await self.client.close()
         await self.recorder.close()
 
@@ -106,10 +106,10 @@ async def pass_on(answer: Answer, caller: Caller) -> None:
 
 
 class _Exchange:
-    def __init__(self, sender: Sender, call: Call, caller: Caller, recording: Recording) -> None:
+    def __init__(self, sender: Sender, call: Call, caller: Caller, recording: NewAttempt) -> None:
         self._client, self._recorder = sender.client, sender.recorder
         self._call, self._caller = call, caller
-        self._recording, self._sending = recording, recording.sending
+        self._recording, self._meta = recording, recording.meta
         self._reader = ReplyReader(call.dialect)
         self._answer: Answer | None = None
         self._held = b""
@@ -122,9 +122,9 @@ class _Exchange:
         self._recorder.begin(self._recording)
         try:
             await self._receive_and_commit()
-            if self._answer is None or self._sending.ending == "hangup":
+            if self._answer is None or self._meta.ending == "hangup":
                 return
-            cut = self._sending.ending == "cut"
+            cut = self._meta.ending == "cut"
             await self._send(self._answer, self._held, last=self._answer.exhausted and not cut)
             if not (cut or self._answer.exhausted):
                 await pass_on(self._answer, self._caller)
@@ -137,14 +137,14 @@ class _Exchange:
             with self._caller.watching():
                 await self._receive()
         except HangUpError:
-            self._sending.ending = "hangup"
+            self._meta.ending = "hangup"
             if self._answer:
                 self._answer.close()  # At once, so that the provider stops generating.
         except UpstreamError:
-            self._sending.ending = "cut"
+            self._meta.ending = "cut"
         except asyncio.CancelledError:
-            self._sending.ending = "hangup"
-            self._sending.notes.append("ForkMind was stopped during the call.")
+            self._meta.ending = "hangup"
+            self._meta.notes.append("ForkMind was stopped during the call.")
             raise
         finally:
             self._conclude()
@@ -157,7 +157,7 @@ class _Exchange:
                 call.provider, "POST", call.path, call.query, call.headers, call.body
             )
         except UpstreamError as error:
-            self._sending.ending = "unreachable"
+            self._meta.ending = "unreachable"
             return error_answer(call.dialect, 502, "upstream_unreachable", str(error))
 
     async def _send(self, answer: Answer, chunk: bytes, last: bool = False) -> None:
@@ -170,9 +170,9 @@ class _Exchange:
     async def _receive(self) -> None:
         """Relay all but the last bytes, which are left in `_held`."""
         answer = self._answer = await self._open()
-        self._sending.status = answer.status
-        self._sending.response_headers = credentials.storable_response_headers(answer.headers)
-        if encoding := self._sending.response_headers.get("content-encoding"):
+        self._meta.status = answer.status
+        self._meta.response_headers = credentials.storable_response_headers(answer.headers)
+        if encoding := self._meta.response_headers.get("content-encoding"):
             self._reader = ReplyReader(self._call.dialect, encoding)
         if not answer.arrived:  # Otherwise the head may be among the last bytes.
             await self._send(answer, b"")
@@ -205,46 +205,46 @@ class _Exchange:
     def _take(self, chunk: bytes) -> bool:
         """Record a chunk, unless the body has outgrown the limit."""
         if self._recording.body.size + len(chunk) > MAX_BODY_BYTES:
-            self._sending.ending = "oversize"
+            self._meta.ending = "oversize"
             return False
         self._recording.body.add(chunk)
         self._reader.feed(chunk)
         self._last_byte = time.perf_counter()
-        if self._sending.ttft_ms is None and self._reader.started:
-            self._sending.ttft_ms = self._since_start_ms(self._last_byte)
+        if self._meta.ttft_ms is None and self._reader.started:
+            self._meta.ttft_ms = self._since_start_ms(self._last_byte)
         return True
 
     def _since_start_ms(self, moment: float) -> float:
         return round((moment - self._started) * 1000, 1)
 
     def _conclude(self) -> None:
-        recording, sending = self._recording, self._sending
-        if sending.status == 200 and sending.ending == "clean" and self._reader.is_plain_document:
+        recording, meta = self._recording, self._meta
+        if meta.status == 200 and meta.ending == "clean" and self._reader.is_plain_document:
             # Nothing below applies, so reading it is left to the writer.
-            sending.stream, sending.duration_ms = False, self._since_start_ms(time.perf_counter())
+            meta.stream, meta.duration_ms = False, self._since_start_ms(time.perf_counter())
             return
-        outcome = recording.outcome = self._reader.finish(sending.status, sending.ending)
+        outcome = recording.outcome = self._reader.finish(meta.status, meta.ending)
         ended = self._last_byte if outcome.state == "complete" else None
-        sending.duration_ms = self._since_start_ms(ended or time.perf_counter())
+        meta.duration_ms = self._since_start_ms(ended or time.perf_counter())
         if outcome.response is not None and outcome.state != "error":
-            sending.stream = outcome.streamed
+            meta.stream = outcome.streamed
         if outcome.state == "error":
-            sending.ttft_ms = sending.ttft_ms if outcome.streamed else None
+            meta.ttft_ms = meta.ttft_ms if outcome.streamed else None
             self._mask_echoed_credentials()
-        if sending.ending == "hangup":  # Its next call does not wait for this commit.
+        if meta.ending == "hangup":  # Its next call does not wait for this commit.
             self._recorder.announce(recording, outcome.reply, outcome.state)
 
     def _mask_echoed_credentials(self) -> None:
         """Some providers quote the key that they refuse. The client still gets their bytes."""
-        call, recording, sending = self._call, self._recording, self._sending
+        call, recording, meta = self._call, self._recording, self._meta
         try:
-            text = masked = Decoder(sending.response_headers.get("content-encoding", "")).feed(bytes(recording.body))
+            text = masked = Decoder(meta.response_headers.get("content-encoding", "")).feed(bytes(recording.body))
         except (UndecodableError, TooLargeError):
             return
         for secret in credentials.secrets_in(call.headers, call.query, call.provider.parts.query):
             for spelling in (secret, secret.replace("/", "\\/"), quote(secret, safe="")):
                 masked = masked.replace(spelling.encode(), b"[credential]")
         if masked != text:
-            sending.response_headers.pop("content-encoding", None)
-            sending.notes.append("A credential that the reply quoted is masked.")
-            recording.body, recording.outcome = Tape(masked), sending.outcome(call.dialect, masked)
+            meta.response_headers.pop("content-encoding", None)
+            meta.notes.append("A credential that the reply quoted is masked.")
+            recording.body, recording.outcome = CompressedBody(masked), meta.outcome(call.dialect, masked)

@@ -11,7 +11,7 @@ import msgspec
 
 from forkmind.files import write_atomically
 from forkmind.history.models import Model
-from forkmind.history.records import Recording
+from forkmind.history.records import NewAttempt
 from forkmind.history.write.passages import prompt_preview
 from forkmind.store.folder import IN_FLIGHT
 from forkmind.wire.jsontext import dumps, loads
@@ -31,23 +31,23 @@ class InFlight(Model, frozen=True):
     prompt: str
 
 
-class Beacon:
+class InFlightCalls:
     """Belongs to the event loop. It never makes the store's folder, and a failure to write is no matter."""
 
     def __init__(self, store_dir: Path) -> None:
         self._path = store_dir / IN_FLIGHT / f"{secrets.token_hex(6)}.json"
-        self._calls: dict[str, Recording] = {}
+        self._calls: dict[str, NewAttempt] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    def add(self, recording: Recording) -> None:
-        self._calls[recording.sending.id] = recording
+    def add(self, recording: NewAttempt) -> None:
+        self._calls[recording.meta.id] = recording
         self._timer = self._timer or asyncio.get_running_loop().call_later(_EVERY_S, self._publish)
 
-    def remove(self, recording: Recording) -> None:
-        del self._calls[recording.sending.id]
+    def remove(self, recording: NewAttempt) -> None:
+        del self._calls[recording.meta.id]
 
     def count(self, run_id: str) -> int:
-        return sum(recording.sending.run == run_id for recording in self._calls.values())
+        return sum(recording.meta.run == run_id for recording in self._calls.values())
 
     def _publish(self) -> None:
         if not self._calls:
@@ -68,8 +68,8 @@ class Beacon:
             self._path.parent.rmdir()
 
 
-def _described(call: Recording) -> InFlight:
-    origin = call.sending.fork_of or call.sending.replay_of
+def _described(call: NewAttempt) -> InFlight:
+    origin = call.meta.fork_of or call.meta.replay_of
     return InFlight(call.node_id, call.parent_id, origin, call.request.head.model, prompt_preview(call))
 
 

@@ -12,9 +12,16 @@ from contextlib import suppress
 from forkmind.capture.call import Call
 from forkmind.errors import InputError, StoreError
 from forkmind.history.read.refs import resolve
-from forkmind.history.records import Recording
+from forkmind.history.records import NewAttempt
 from forkmind.history.requests import ID_LENGTH, Request
-from forkmind.history.write.lineage import Parent, ParentFinder, Strangers, Unstored, keys_for, may_have_parent
+from forkmind.history.write.lineage import (
+    NoParentCache,
+    Parent,
+    ParentFinder,
+    PendingReplies,
+    keys_for,
+    may_have_parent,
+)
 from forkmind.store.database import Connection, Database
 from forkmind.store.links import Candidate
 
@@ -26,23 +33,23 @@ _MAX_RECENT = 5000
 _WHOLE_ID = re.compile(f"[0-9a-f]{{{ID_LENGTH}}}")
 
 
-class Placer:
+class ParentLookup:
     """Belongs to the event loop. It reads SQLite there, and a database across the network from threads."""
 
-    def __init__(self, database: Database, unstored: Unstored, sent: Mapping[str, str]) -> None:
+    def __init__(self, database: Database, unstored: PendingReplies, sent: Mapping[str, str]) -> None:
         """`sent` has the node of each attempt that is not stored yet."""
         self._database, self._unstored, self._sent = database, unstored, sent
-        self._strangers = Strangers()
+        self._strangers = NoParentCache()
         self._threads = ThreadPoolExecutor(4, "forkmind-lineage") if database.is_remote else None
         self._resting_until = 0.0
-        self._recent = Unstored()  # What this process recorded last, for when the database is away.
+        self._recent = PendingReplies()  # What this process recorded last, for when the database is away.
         self._recent_nodes: deque[tuple[str, str]] = deque()
 
-    def remember(self, recording: Recording) -> None:
-        sending, request, outcome = recording.sending, recording.original or recording.request, recording.outcome
-        candidate = Candidate(recording.node_id, sending.id, sending.run, request.setup, sending.started_us)
+    def remember(self, recording: NewAttempt) -> None:
+        meta, request, outcome = recording.meta, recording.original or recording.request, recording.outcome
+        candidate = Candidate(recording.node_id, meta.id, meta.run, request.setup, meta.started_us)
         self._recent.add(candidate, keys_for(request, outcome.reply, outcome.state))
-        self._recent_nodes.append((sending.id, recording.node_id))
+        self._recent_nodes.append((meta.id, recording.node_id))
         if len(self._recent_nodes) > _MAX_RECENT:
             self._recent.remove(self._recent_nodes.popleft()[0])
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from forkmind.capture.call import Call
 from forkmind.capture.recorder.commit import price
-from forkmind.capture.recorder.commit_process import Helper
-from forkmind.capture.recorder.parent_lookup import Placer
-from forkmind.capture.recorder.writer import Health, Job, Writer
-from forkmind.history.records import Recording, RunRecord
+from forkmind.capture.recorder.commit_process import CommitProcess
+from forkmind.capture.recorder.parent_lookup import ParentLookup
+from forkmind.capture.recorder.writer import Job, Writer, WriterHealth
+from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.history.requests import Request
-from forkmind.history.write.lineage import Parent, Unstored, keys_for
+from forkmind.history.write.lineage import Parent, PendingReplies, keys_for
 from forkmind.store.database import Database
 from forkmind.store.links import Candidate
 from forkmind.wire.neutral import Reply, State
@@ -33,7 +33,7 @@ _HELPER_GROUP = 8
 
 
 class _Group(NamedTuple):
-    recordings: list[Recording]
+    recordings: list[NewAttempt]
     started: float
     settled: asyncio.Event
 
@@ -44,38 +44,40 @@ class Recorder:
     def __init__(self, database: Database, mirror_json: bool, may_use_helper: bool) -> None:
         self._remote = database.is_remote
         self._loop = asyncio.get_running_loop()
-        self._unstored = Unstored()
+        self._unstored = PendingReplies()
         self._sent: dict[str, str] = {}  # Attempt id to node id, from when the id is known until it is stored.
-        self._placer = Placer(database, self._unstored, self._sent)
+        self._placer = ParentLookup(database, self._unstored, self._sent)
         self._delayed: deque[str] = deque()
         self._group: _Group | None = None
         self._open_calls = 0
         self._stirred = False  # A call began or ended since the last look.
-        self._helper = Helper(database.folder) if may_use_helper and not (mirror_json or database.is_remote) else None
+        self._helper = (
+            CommitProcess(database.folder) if may_use_helper and not (mirror_json or database.is_remote) else None
+        )
         self._writer = Writer(database, mirror_json, lambda: self._from_writer(self._forget_delayed))
 
     @property
-    def health(self) -> Health:
+    def health(self) -> WriterHealth:
         return self._writer.health
 
     async def place(self, request: Request, call: Call, run_id: str | None) -> Parent:
         return await self._placer.place(request, call, run_id)
 
-    def begin(self, recording: Recording) -> None:
-        self._sent[recording.sending.id] = recording.node_id
+    def begin(self, recording: NewAttempt) -> None:
+        self._sent[recording.meta.id] = recording.node_id
         self._open_calls += 1
         self._stirred = True
 
-    def announce(self, recording: Recording, reply: Reply, state: State) -> None:
+    def announce(self, recording: NewAttempt, reply: Reply, state: State) -> None:
         """Let later requests find this reply before it is stored."""
-        sending, request = recording.sending, recording.original or recording.request
-        candidate = Candidate(recording.node_id, sending.id, sending.run, request.setup, sending.started_us)
+        meta, request = recording.meta, recording.original or recording.request
+        candidate = Candidate(recording.node_id, meta.id, meta.run, request.setup, meta.started_us)
         self._unstored.add(candidate, keys_for(request, reply, state))
 
     def save_run(self, record: RunRecord) -> None:
         self._writer.submit(Job([record], time.monotonic() + _WRITER_DEADLINE_S))
 
-    async def commit(self, recording: Recording) -> None:
+    async def commit(self, recording: NewAttempt) -> None:
         """Returns when the attempt is stored, or within two seconds when it is kept for later."""
         self._open_calls -= 1
         self._stirred = True
@@ -130,7 +132,7 @@ class Recorder:
             if self._remote:
                 self._placer.remember(recording)
             if stored:
-                self._forget(recording.sending.id)
+                self._forget(recording.meta.id)
             elif not group.settled.is_set():
                 self._delay(recording)
         group.settled.set()
@@ -148,9 +150,9 @@ class Recorder:
         self._loop.run_in_executor(None, spool).add_done_callback(lambda _: self._settle(group, False))
         self._loop.call_later(_SPOOL_WAIT_S, self._settle, group, False)
 
-    def _delay(self, recording: Recording) -> None:
+    def _delay(self, recording: NewAttempt) -> None:
         self.announce(recording, recording.outcome.reply, recording.outcome.state)
-        self._delayed.append(recording.sending.id)
+        self._delayed.append(recording.meta.id)
         if len(self._delayed) > _MAX_DELAYED:
             self._forget(self._delayed.popleft())
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from forkmind.capture.recorder.commit import Record, commit, mirror
 from forkmind.errors import StoreError
 from forkmind.history.files import spool
-from forkmind.history.records import Recording
+from forkmind.history.records import NewAttempt
 from forkmind.history.write.indexing import Indexer
 from forkmind.providers.prices import load_prices
 from forkmind.store.database import Database
@@ -38,7 +38,7 @@ class Job(NamedTuple):
 
 
 @dataclass
-class Health:
+class WriterHealth:
     problem: str | None = None
     in_memory: int = 0
     lost: int = 0
@@ -46,7 +46,7 @@ class Health:
 
 class Writer:
     def __init__(self, database: Database, mirror_json: bool, on_recovery: Callable[[], None]) -> None:
-        self.health = Health()
+        self.health = WriterHealth()
         self._database = database
         self._indexer = Indexer(database)
         self._mirror_json = mirror_json
@@ -97,7 +97,7 @@ class Writer:
                 self._catch_up(everything=closing)
             idle = closing or time.monotonic() >= self._busy_until
             indexing = idle and not self._behind and self._index_more()
-        if missing := sum(isinstance(record, Recording) for record, _ in self._backlog) + self.health.lost:
+        if missing := sum(isinstance(record, NewAttempt) for record, _ in self._backlog) + self.health.lost:
             log.error("Calls that were relayed but are NOT recorded: %d. %s", missing, self.health.problem or "")
 
     def _take(self, patience_s: float) -> list[Job | None]:
@@ -140,7 +140,7 @@ class Writer:
     def _keep(self, record: Record) -> None:
         if self.spool_now(record):
             return
-        size = record.body.size + len(record.request.body()) if isinstance(record, Recording) else 0
+        size = record.body.size + len(record.request.body()) if isinstance(record, NewAttempt) else 0
         if self._backlog_bytes + size > _MEMORY_BYTES:
             self.health.lost += 1
             log.error("A call is NOT recorded: the disk takes nothing and the memory for waiting calls is full.")

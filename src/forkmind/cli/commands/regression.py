@@ -22,9 +22,9 @@ def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., Non
 
     def list_(as_json: AsJson = False) -> None:
         """List what is pinned."""
-        from forkmind.regression.case_files import COMMANDS, Shelf
+        from forkmind.regression.case_files import COMMANDS, CaseFolder
 
-        found = Shelf(current_settings().store_dir, kind).summaries()
+        found = CaseFolder(current_settings().store_dir, kind).summaries()
         if as_json:
             terminal.print_json(found)
         elif found.items:
@@ -41,9 +41,9 @@ def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., Non
 
     def remove(name: Annotated[str, Argument(help="Its name or id.")], as_json: AsJson = False) -> None:
         """Delete a pinned test's file."""
-        from forkmind.regression.case_files import Shelf
+        from forkmind.regression.case_files import CaseFolder
 
-        pin = Shelf(current_settings().store_dir, kind).remove(name)
+        pin = CaseFolder(current_settings().store_dir, kind).remove(name)
         terminal.print_json(pin) if as_json else print(terminal.printable(f"Removed {pin.name} ({pin.file})."))
 
     def run(

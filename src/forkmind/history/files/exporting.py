@@ -16,12 +16,12 @@ from forkmind.history.models import Transfer
 from forkmind.history.read.nodes import node_rows
 from forkmind.history.read.refs import locate, nodes_with_id
 from forkmind.history.read.runs import all_runs
-from forkmind.history.records import Recording, RunRecord, Sending, decode_record
+from forkmind.history.records import AttemptMeta, NewAttempt, RunRecord, decode_record
 from forkmind.history.requests import RequestParser
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Database
-from forkmind.store.packing import Tape, unpack
+from forkmind.store.packing import CompressedBody, unpack
 from forkmind.store.rows import NodeRow
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import MAX_BODY_BYTES
@@ -57,8 +57,8 @@ class _Exporter:
             request = self._parser.parse(dialect, self._documents.read(connection, node.layout))
             recordings = []
             for row in found.attempts:
-                sending, body = decode_record(row.sending, Sending), Tape(unpack(row.body))
-                one = Recording(node.key, node.id, node.parent_id, node.created_us, request, sending, body)
+                meta, body = decode_record(row.sending, AttemptMeta), CompressedBody(unpack(row.body))
+                one = NewAttempt(node.key, node.id, node.parent_id, node.created_us, request, meta, body)
                 if row.original_layout:
                     one.original = self._parser.parse(dialect, self._documents.read(connection, row.original_layout))
                 recordings.append(one)

@@ -17,9 +17,9 @@ from msgspec import Struct
 from forkmind.errors import InputError
 from forkmind.history.clock import parse_moment, to_iso
 from forkmind.history.files.spacefile import SessionFile, SpaceFile
-from forkmind.history.records import Moment, Recording, RunRecord, SafeId, Sending
+from forkmind.history.records import AttemptMeta, Moment, NewAttempt, RunRecord, SafeId
 from forkmind.history.requests import Request, RequestParser
-from forkmind.store.packing import Tape
+from forkmind.store.packing import CompressedBody
 from forkmind.wire import jsontext
 from forkmind.wire.dialects import dialect_named, guess_dialect
 from forkmind.wire.jsontext import Json, NotJsonError, as_count, as_object, as_text, dumps
@@ -55,7 +55,7 @@ class _Bytes(Struct, omit_defaults=True):
 
 
 class _Attempt(Struct, omit_defaults=True, rename="camel"):
-    sending: Sending
+    sending: AttemptMeta
     body: _Bytes
     original_request: _Bytes | None = None
 
@@ -76,7 +76,7 @@ class _Identity(Struct, rename="camel"):
 
 
 class NodeFile(NamedTuple):
-    recordings: list[Recording]
+    recordings: list[NewAttempt]
     tags: list[str]
 
 
@@ -86,10 +86,10 @@ def key_for(node_id: str, digest: str) -> str:
 
 
 def encode_node(
-    recordings: Sequence[Recording], shown: Recording, children: Sequence[str] = (), tags: Sequence[str] = ()
+    recordings: Sequence[NewAttempt], shown: NewAttempt, children: Sequence[str] = (), tags: Sequence[str] = ()
 ) -> bytes:
     """`recordings` are the attempts of one node, and `shown` is the one that fills npm's fields."""
-    request, sending = shown.request.body(), shown.sending
+    request, attempt_meta = shown.request.body(), shown.meta
     readable = isinstance(jsontext.loads_or_text(request), dict)
     own = _Own(
         format_version=FORMAT_VERSION,
@@ -99,23 +99,25 @@ def encode_node(
         tags=list(tags),
         unreadable_request=None if readable else _Bytes.of(request),
         attempts=[
-            _Attempt(one.sending, _Bytes.of(bytes(one.body)), _Bytes.of(one.original.body()) if one.original else None)
+            _Attempt(one.meta, _Bytes.of(bytes(one.body)), _Bytes.of(one.original.body()) if one.original else None)
             for one in recordings
         ],
     )
     meta = {
-        "provider": sending.provider,
-        "upstream": sending.upstream,
-        "stream": sending.stream,
-        "status": sending.status,
+        "provider": attempt_meta.provider,
+        "upstream": attempt_meta.upstream,
+        "stream": attempt_meta.stream,
+        "status": attempt_meta.status,
     }
-    origins = {name: value for name, value in (("forkOf", sending.fork_of), ("replayOf", sending.replay_of)) if value}
+    origins = {
+        name: value for name, value in (("forkOf", attempt_meta.fork_of), ("replayOf", attempt_meta.replay_of)) if value
+    }
     before = {"id": shown.node_id, "parentId": shown.parent_id, "timestamp": to_iso(shown.created_us)}
     after = {
         "response": shown.outcome.response,
-        "meta": meta | origins | as_object(sending.extra.get("meta")),
+        "meta": meta | origins | as_object(attempt_meta.extra.get("meta")),
         "children": list(children),
-        **{name: value for name, value in sending.extra.items() if name not in _NPM_FIELDS},
+        **{name: value for name, value in attempt_meta.extra.items() if name not in _NPM_FIELDS},
         OWN_FIELD: own,
     }
     return b'%s,"request":%s,%s' % (dumps(before)[:-1], request if readable else b"null", dumps(after)[1:])
@@ -155,9 +157,11 @@ def decode(text: bytes, parser: RequestParser) -> NodeFile | RunRecord | SpaceFi
         raise InputError(f"it is not a node ({error})") from error
 
 
-def _recording(identity: _Identity, created_us: int, request: Request, sending: Sending, body: bytes) -> Recording:
+def _recording(
+    identity: _Identity, created_us: int, request: Request, attempt_meta: AttemptMeta, body: bytes
+) -> NewAttempt:
     key = key_for(identity.id, request.key_under(identity.parent_id))
-    return Recording(key, identity.id, identity.parent_id, created_us, request, sending, Tape(body))
+    return NewAttempt(key, identity.id, identity.parent_id, created_us, request, attempt_meta, CompressedBody(body))
 
 
 def _decode_own(identity: _Identity, body: bytes, own: _Own, parser: RequestParser) -> NodeFile:
@@ -187,7 +191,7 @@ def _decode_npm(identity: _Identity, fields: dict[str, bytes], parser: RequestPa
         created_us = msgspec.convert(parse_moment(datetime.fromisoformat(values.get("timestamp", ""))), Moment)
     except (TypeError, ValueError) as error:
         raise InputError("its `timestamp` is not an ISO 8601 time") from error
-    sending = Sending(
+    attempt_meta = AttemptMeta(
         id=f"{created_us:014x}{hashlib.sha256(identity.id.encode() + body).hexdigest()[:10]}",
         started_us=created_us,
         provider=provider,
@@ -199,4 +203,6 @@ def _decode_npm(identity: _Identity, fields: dict[str, bytes], parser: RequestPa
         replay_of=as_text(meta.get("replayOf")) or None,
         extra=extra,
     )
-    return NodeFile([_recording(identity, created_us, parser.parse(dialect, fields["request"]), sending, body)], [])
+    return NodeFile(
+        [_recording(identity, created_us, parser.parse(dialect, fields["request"]), attempt_meta, body)], []
+    )

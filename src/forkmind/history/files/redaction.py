@@ -9,15 +9,15 @@ import regex
 
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.files.nodefile import key_for
-from forkmind.history.records import Recording, RunRecord, Sending
+from forkmind.history.records import AttemptMeta, NewAttempt, RunRecord
 from forkmind.history.requests import Request, RequestParser
 from forkmind.settings import SHORTEST_SECRET
-from forkmind.store.packing import Tape
+from forkmind.store.packing import CompressedBody
 from forkmind.wire.jsontext import dumps, loads_or_text
 
 MASK = "[redacted]"
 
-_Record = TypeVar("_Record", Sending, RunRecord)
+_Record = TypeVar("_Record", AttemptMeta, RunRecord)
 _PATIENCE_S = 10
 _START = r"(?<![A-Za-z0-9](?<!\\[nrt]))"  # In a tool's arguments, a line break is a backslash and a letter.
 _NOT_WORDS = r"(?![a-z]{1,12}(?:[-_][a-z]{1,12})+(?![\w-]))"  # As in hf_hub_download_to_cache.
@@ -138,12 +138,12 @@ class Redactor:
         body = self._bytes(value := loads_or_text(request.body()))
         return request if body == dumps(value) else self._parser.parse(request.dialect, body)
 
-    def recording(self, one: Recording) -> Recording:
+    def recording(self, one: NewAttempt) -> NewAttempt:
         """It keeps its id. Its reply becomes one document, without the log probabilities that spell it out."""
-        request, outcome, sending = self._request(one.request), one.outcome, self.record(one.sending)
-        sending.response_headers.pop("content-encoding", None)
+        request, outcome, meta = self._request(one.request), one.outcome, self.record(one.meta)
+        meta.response_headers.pop("content-encoding", None)
         if outcome.streamed:
-            sending.response_headers["content-type"] = "application/json"
+            meta.response_headers["content-type"] = "application/json"
         body = b"" if outcome.response is None else self._bytes(_without_logprobs(outcome.response))
         cut_short = outcome.state == "incomplete" and outcome.streamed  # A whole document would read as complete.
         key = key_for(one.node_id, request.key_under(one.parent_id))
@@ -152,8 +152,8 @@ class Redactor:
             one,
             key=key,
             request=request,
-            sending=sending,
-            body=Tape(body[:-1] if cut_short else body),
+            meta=meta,
+            body=CompressedBody(body[:-1] if cut_short else body),
             original=original,
         )
 

@@ -7,7 +7,7 @@ from forkmind.errors import InputError
 from forkmind.files import write_atomically
 from forkmind.history.files.nodefile import NodeFile, decode, encode_node, encode_run
 from forkmind.history.read.runs import save_run
-from forkmind.history.records import Recording, RunRecord
+from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.append import append
 from forkmind.store.database import Database
@@ -47,7 +47,7 @@ def hand_to_copy(database: Database, copy: Path) -> None:
         path.replace(path.with_name(path.name.partition(".")[0] + ".json"))
 
 
-def put(database: Database, record: Recording | RunRecord) -> None:
+def put(database: Database, record: NewAttempt | RunRecord) -> None:
     create_folder(database.folder)
     folder = database.folder / "spool"
     folder.mkdir(exist_ok=True)
@@ -55,10 +55,10 @@ def put(database: Database, record: Recording | RunRecord) -> None:
     if isinstance(record, RunRecord):
         write_atomically(folder / f"run-{record.id}{ending}", encode_run(record))
     else:
-        write_atomically(folder / f"{record.sending.id}{ending}", encode_node([record], record))
+        write_atomically(folder / f"{record.meta.id}{ending}", encode_node([record], record))
 
 
-def drain(database: Database, patience_s: float, limit: int | None = None) -> tuple[list[Recording], list[str]]:
+def drain(database: Database, patience_s: float, limit: int | None = None) -> tuple[list[NewAttempt], list[str]]:
     """Store what is spooled. Returns the attempts stored, and the files set aside as damaged."""
     parser, stored, damaged = RequestParser(), [], []
     for path in spooled(database)[:limit]:

@@ -10,14 +10,14 @@ from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.history import space_records
 from forkmind.history.read.nodes import read_attempt
-from forkmind.history.records import Recording, Sending
+from forkmind.history.records import AttemptMeta, NewAttempt
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.passages import reply_passages, request_passages
 from forkmind.store import graph, removal, spaces
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection
 from forkmind.store.folder import IN_FLIGHT
-from forkmind.store.packing import Tape
+from forkmind.store.packing import CompressedBody
 from forkmind.store.raw_sql import Counters
 from forkmind.store.removal import Outline
 from forkmind.store.search import passages
@@ -57,8 +57,14 @@ def _index_again(connection: Connection, heirs: dict[int, set[bytes]]) -> None:
     for seq, digests in sorted(heirs.items()):
         node = graph.node_at(connection, seq)
         request = parser.parse(dialect_named(node.dialect), documents.read(connection, node.layout))
-        one = Recording(
-            node.key, node.id, node.parent_id, node.created_us, request, Sending(id="-", started_us=0), Tape()
+        one = NewAttempt(
+            node.key,
+            node.id,
+            node.parent_id,
+            node.created_us,
+            request,
+            AttemptMeta(id="-", started_us=0),
+            CompressedBody(),
         )
         passages.add_passages(connection, counters, list(request_passages(one, seq, digests)))
     counters.save()

@@ -5,12 +5,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from forkmind.errors import InputError
-from forkmind.history.lineage_keys import Trace, trace_of
+from forkmind.history.lineage_keys import MessageKeys, message_keys
 from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import Located, path_to
-from forkmind.history.read.request_reader import Expander, MissingHistoryError
+from forkmind.history.read.request_reader import MissingHistoryError, RequestReader
 from forkmind.history.read.transcript import Transcript, said_at
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store.database import Connection
 from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Media, Message, Opaque, Part, Text, describe, text_of
@@ -59,21 +59,21 @@ def _unrepeated(step: Located, known: set[str]) -> Iterator[dict[str, str]]:
 
 def left_out_of(connection: Connection, last: Located, conversation: Transcript) -> LeftOut:
     """Requests are compared as for lineage. A system prompt comes along with other messages, and never alone."""
-    expander, left = Expander(), LeftOut([], [])
+    expander, left = RequestReader(), LeftOut([], [])
     final = _messages(conversation)
-    kept, replies, earlier = set(map(trace_of, final)), _replies_in(final), set[Trace]()
+    kept, replies, earlier = set(map(message_keys, final)), _replies_in(final), set[MessageKeys]()
     path = path_to(connection, last)
     for step, child in pairwise(path):
-        if decode_record(child.attempt.sending, Sending).parent_rule in _REPEATS_ITS_PARENT:
+        if decode_record(child.attempt.sending, AttemptMeta).parent_rule in _REPEATS_ITS_PARENT:
             continue
         try:
             said = said_at(connection, expander, step)
         except (InputError, MissingHistoryError):
             left.unreadable.append(step.node.id)
             continue
-        traces = list(map(trace_of, messages := _messages(said)))
-        start = next((at for at, trace in enumerate(traces) if trace.atoms and trace not in earlier), len(traces))
-        if any(trace.atoms and trace not in kept for trace in traces[start:]):
+        traces = list(map(message_keys, messages := _messages(said)))
+        start = next((at for at, trace in enumerate(traces) if trace.part_keys and trace not in earlier), len(traces))
+        if any(trace.part_keys and trace not in kept for trace in traces[start:]):
             prompts = (at for at in range(start) if traces[at].role == "system" and traces[at] not in earlier)
             left.items.extend([*(said.items[at] for at in prompts), *said.items[start:]])
             earlier = set(traces)

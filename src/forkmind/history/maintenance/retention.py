@@ -15,7 +15,7 @@ from forkmind.history.maintenance.erasing import erase
 from forkmind.history.models import Removal
 from forkmind.history.read.refs import locate, resolve
 from forkmind.history.read.runs import find_run
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import graph, removal
 from forkmind.store.database import Connection, Database, get_fact, set_fact
 from forkmind.store.removal import Outline
@@ -49,7 +49,7 @@ _Chooser = Callable[[Connection, list[Outline]], _Plan]
 def _continued(connection: Connection, child: Outline) -> str | None:
     """The id of the parent's attempt whose reply it went on from."""
     row = graph.attempt_with_id(connection, child.id)
-    return decode_record(row.sending, Sending).parent_attempt if row else None
+    return decode_record(row.sending, AttemptMeta).parent_attempt if row else None
 
 
 def _spared(connection: Connection, everything: list[Outline], chosen: Callable[[Outline], bool]) -> _Plan:

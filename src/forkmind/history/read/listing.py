@@ -11,7 +11,7 @@ from forkmind.history.models import Page, Summary
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts, cut, page_of
 from forkmind.history.read.refs import locate, nodes_with_id, path_to, resolve
 from forkmind.history.read.runs import find_run
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import graph, listing
 from forkmind.store.database import Connection, Database
 from forkmind.store.listing import Filter, Listed
@@ -50,15 +50,15 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
     counts = listing.attempt_counts(connection, seqs)
     result = []
     for attempt in attempts:
-        node, sending = nodes[attempt.node_seq], decode_record(attempt.sending, Sending)
+        node, meta = nodes[attempt.node_seq], decode_record(attempt.sending, AttemptMeta)
         result.append(
             Summary(
                 id=node.id,
                 parent_id=node.parent_id,
                 timestamp=to_iso(attempt.started_us),
                 state=cast(State, attempt.state),
-                status=sending.status,
-                provider=sending.provider,
+                status=meta.status,
+                provider=meta.provider,
                 model=attempt.model,
                 prompt=node.prompt,
                 reply=attempt.reply,
@@ -66,13 +66,13 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
                 input_tokens=attempt.input_tokens,
                 output_tokens=attempt.output_tokens,
                 cached_tokens=attempt.cached_tokens,
-                cost=sending.cost,
-                duration_ms=sending.duration_ms,
-                run=sending.run,
-                step=sending.step,
-                fork_of=sending.fork_of,
-                replay_of=sending.replay_of,
-                served_from=sending.served_from,
+                cost=meta.cost,
+                duration_ms=meta.duration_ms,
+                run=meta.run,
+                step=meta.step,
+                fork_of=meta.fork_of,
+                replay_of=meta.replay_of,
+                served_from=meta.served_from,
                 attempt_number=listing.attempt_number(connection, attempt) if counts[node.seq] > 1 else 1,
                 attempt_count=counts[node.seq],
                 tags=tags.get(node.seq, []),

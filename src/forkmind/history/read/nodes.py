@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from forkmind.history.clock import to_iso
 from forkmind.history.models import Attempt, Meta, Node, Turn
 from forkmind.history.read.refs import Located, locate, resolve
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection, Database
@@ -16,12 +16,12 @@ from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import loads_or_text
 from forkmind.wire.neutral import Reasoning, Refusal, calls_in, text_of
-from forkmind.wire.replies import Outcome
+from forkmind.wire.replies import ReplyOutcome
 
 _BATCH = 50
 
 
-def turn_of(outcome: Outcome) -> Turn:
+def turn_of(outcome: ReplyOutcome) -> Turn:
     parts, usage = outcome.reply.parts, outcome.reply.usage
     return Turn(
         state=outcome.state,
@@ -38,21 +38,21 @@ def turn_of(outcome: Outcome) -> Turn:
     )
 
 
-def read_attempt(node: NodeRow, row: AttemptRow) -> tuple[Sending, Outcome]:
-    sending = decode_record(row.sending, Sending)
-    return sending, sending.outcome(dialect_named(node.dialect), unpack(row.body))
+def read_attempt(node: NodeRow, row: AttemptRow) -> tuple[AttemptMeta, ReplyOutcome]:
+    attempt_meta = decode_record(row.sending, AttemptMeta)
+    return attempt_meta, attempt_meta.outcome(dialect_named(node.dialect), unpack(row.body))
 
 
-def _meta(sending: Sending, row: AttemptRow, number: int) -> Meta:
-    shared = {name: value for name, value in asdict(sending).items() if name in Meta.__struct_fields__}
-    return Meta(**shared, number=number, timestamp=to_iso(sending.started_us), model=row.model)
+def _meta(attempt_meta: AttemptMeta, row: AttemptRow, number: int) -> Meta:
+    shared = {name: value for name, value in asdict(attempt_meta).items() if name in Meta.__struct_fields__}
+    return Meta(**shared, number=number, timestamp=to_iso(attempt_meta.started_us), model=row.model)
 
 
 def read_node(connection: Connection, found: Located, documents: DocumentReader | None = None) -> Node:
     node, attempts = found.node, []
     for number, row in enumerate(found.attempts, 1):
-        sending, outcome = read_attempt(node, row)
-        meta, turn = _meta(sending, row, number), turn_of(outcome)
+        attempt_meta, outcome = read_attempt(node, row)
+        meta, turn = _meta(attempt_meta, row, number), turn_of(outcome)
         attempts.append(Attempt(**asdict(meta), turn=turn))
         if row.seq == found.attempt.seq:
             shown_meta, shown_turn, response = meta, turn, outcome.response

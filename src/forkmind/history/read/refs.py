@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from forkmind.errors import AmbiguousRefError, InputError, NotFoundError
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import graph
 from forkmind.store.database import Connection
 from forkmind.store.listing import attempt_number
@@ -24,7 +24,7 @@ class Located(NamedTuple):
         usual = dialect_named(self.node.dialect)
         if usual.endpoint.encode() + b'"' in attempt.sending:  # Its path, without decoding it.
             return self._replace(attempt=attempt)
-        dialect = decode_record(attempt.sending, Sending).dialect(usual)
+        dialect = decode_record(attempt.sending, AttemptMeta).dialect(usual)
         return Located(self.node._replace(dialect=dialect.name), self.attempts, attempt)
 
 
@@ -39,7 +39,7 @@ def locate(connection: Connection, node: NodeRow, attempt_id: str | None = None)
 
 
 def _is_test(row: AttemptRow) -> bool:
-    return b'"test":' in row.sending and decode_record(row.sending, Sending).test is not None
+    return b'"test":' in row.sending and decode_record(row.sending, AttemptMeta).test is not None
 
 
 def attempt_ref(connection: Connection, node_id: str, attempt_id: str) -> str:
@@ -92,7 +92,7 @@ def parent_of(connection: Connection, child: Located) -> Located | None:
     """The parent, with the attempt that the child's attempt continued."""
     if child.node.parent_id is None:
         return None
-    continued = decode_record(child.attempt.sending, Sending).parent_attempt
+    continued = decode_record(child.attempt.sending, AttemptMeta).parent_attempt
     choices = [locate(connection, node, continued) for node in nodes_with_id(connection, child.node.parent_id)]
     return max(choices, key=lambda choice: choice.attempt.id == continued, default=None)
 
@@ -123,11 +123,11 @@ def newest_leaf(connection: Connection, start: Located, *, pinned: bool = False)
         for child_id in graph.child_ids(connection, start.node.id):
             for node in (node for node in nodes_with_id(connection, child_id) if node.seq not in seen):
                 attempts = graph.attempts_of(connection, node.seq)
-                sent = [decode_record(row.sending, Sending) for row in attempts]
-                for row, sending in zip(attempts, sent, strict=True):
-                    continues = sending.parent_attempt in (None, start.attempt.id)
+                sent = [decode_record(row.sending, AttemptMeta) for row in attempts]
+                for row, meta in zip(attempts, sent, strict=True):
+                    continues = meta.parent_attempt in (None, start.attempt.id)
                     original = not (sent[0].fork_of or sent[0].replay_of)
-                    rank = (original, not sending.test, continues, row.state == "complete", row.started_us)
+                    rank = (original, not meta.test, continues, row.state == "complete", row.started_us)
                     options += [(rank, Located(node, attempts, row))] if continues or not pinned else []
         if not options:
             return start

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.lineage_keys import key_of
 from forkmind.history.read.nodes import read_attempt
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import graph, links
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection
@@ -41,8 +41,8 @@ class Origin(NamedTuple):
 
     @staticmethod
     def of(attempt: AttemptRow) -> "Origin":
-        sending = decode_record(attempt.sending, Sending)
-        return Origin(sending.started_us, sending.parent_attempt, sending.parent_rule not in ("header", "previous"))
+        meta = decode_record(attempt.sending, AttemptMeta)
+        return Origin(meta.started_us, meta.parent_attempt, meta.parent_rule not in ("header", "previous"))
 
 
 class _Earlier(NamedTuple):
@@ -50,7 +50,7 @@ class _Earlier(NamedTuple):
     attempt: AttemptRow
 
 
-class Expander:
+class RequestReader:
     """Keep one while expanding several requests of a conversation."""
 
     def __init__(self) -> None:

@@ -37,7 +37,7 @@ class _Openings:
             request = self._parser.parse(
                 dialect_named(root.dialect), self._documents.read(self._connection, root.layout)
             )
-            prompts = (*request.system, *(piece for piece in request.history if piece.trace.role == "system"))
+            prompts = (*request.system, *(piece for piece in request.history if piece.keys.role == "system"))
             texts = (part.text for piece in prompts for part in piece.parts if isinstance(part, Text))
             self._known[root_seq] = any(self._needle in fold(text) for text in texts)
         return self._known[root_seq]

@@ -2,7 +2,7 @@
 
 from forkmind.history.models import ModelTotals, Stats, Totals
 from forkmind.history.read.listing import Where
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import listing
 from forkmind.store.database import Database
 
@@ -23,5 +23,5 @@ def stats(database: Database, where: Where) -> Stats:
 
 def leaves_and_providers(database: Database) -> tuple[int, list[str]]:
     with database.read() as connection:
-        names = {decode_record(sending, Sending).provider for sending in listing.all_sendings(connection)}
+        names = {decode_record(meta, AttemptMeta).provider for meta in listing.all_sendings(connection)}
         return listing.leaf_count(connection), sorted(names - {""})

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import Located, path_to
-from forkmind.history.read.request_reader import Expander, Origin
+from forkmind.history.read.request_reader import Origin, RequestReader
 from forkmind.store.database import Connection
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
@@ -19,7 +19,7 @@ class Transcript(NamedTuple):
     answered: bool
 
 
-def said_at(connection: Connection, expander: Expander, found: Located) -> Transcript:
+def said_at(connection: Connection, expander: RequestReader, found: Located) -> Transcript:
     """Without the ids of its ancestors."""
     dialect, outcome = dialect_named(found.node.dialect), read_attempt(found.node, found.attempt)[1]
     request = expander.expand(connection, dialect, expander.request(connection, found.node), Origin.of(found.attempt))
@@ -30,4 +30,4 @@ def said_at(connection: Connection, expander: Expander, found: Located) -> Trans
 
 def conversation_at(connection: Connection, found: Located) -> Transcript:
     ids = [step.node.id for step in path_to(connection, found)]
-    return said_at(connection, Expander(), found)._replace(node_ids=ids)
+    return said_at(connection, RequestReader(), found)._replace(node_ids=ids)

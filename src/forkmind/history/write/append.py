@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from forkmind.history.records import Recording
+from forkmind.history.records import NewAttempt
 from forkmind.history.write.lineage import keys_for
 from forkmind.history.write.passages import prompt_preview, reply_passages, reply_preview, request_passages
 from forkmind.store import graph
@@ -18,13 +18,13 @@ from forkmind.wire.neutral import Usage, calls_in
 _MAX_NAME_CHARACTERS = 200
 
 
-def append(connection: Connection, recordings: Sequence[Recording]) -> tuple[int, int]:
+def append(connection: Connection, recordings: Sequence[NewAttempt]) -> tuple[int, int]:
     """Returns how many nodes and attempts were new."""
-    stored = graph.stored_attempt_ids(connection, [one.sending.id for one in recordings])
-    recordings = list({one.sending.id: one for one in recordings if one.sending.id not in stored}.values())
+    stored = graph.stored_attempt_ids(connection, [one.meta.id for one in recordings])
+    recordings = list({one.meta.id: one for one in recordings if one.meta.id not in stored}.values())
     counters = Counters(connection)
     seqs = graph.node_seqs(connection, {one.key for one in recordings})
-    firsts: dict[str, Recording] = {}
+    firsts: dict[str, NewAttempt] = {}
     for one in recordings:
         if one.key not in seqs:
             firsts.setdefault(one.key, one)
@@ -48,7 +48,7 @@ def append(connection: Connection, recordings: Sequence[Recording]) -> tuple[int
     for one in recordings:
         outcome, node_seq = one.outcome, seqs[one.key]
         # A fork of a root has no parent, but belongs with the node that it came from.
-        kin = one.parent_id or one.sending.fork_of or one.sending.replay_of if one.key in firsts else one.node_id
+        kin = one.parent_id or one.meta.fork_of or one.meta.replay_of if one.key in firsts else one.node_id
         if one.node_id not in roots:
             roots[one.node_id] = (kin and (roots.get(kin) or graph.root_of(connection, kin))) or node_seq
         early += [(node_seq, one.parent_id)] if one.parent_id and roots[one.node_id] == node_seq else []
@@ -72,17 +72,17 @@ def _name(text: str) -> str:
 
 
 def _attempt_row(
-    connection: Connection, counters: Counters, one: Recording, node_seq: int, root_seq: int
+    connection: Connection, counters: Counters, one: NewAttempt, node_seq: int, root_seq: int
 ) -> AttemptRow:
-    sending, reply = one.sending, one.outcome.reply
-    usage = Usage() if sending.served_from else reply.usage  # Serving a recording spends no tokens.
+    meta, reply = one.meta, one.outcome.reply
+    usage = Usage() if meta.served_from else reply.usage  # Serving a recording spends no tokens.
     model = one.request.head.model or reply.model
     return AttemptRow(
         seq=counters.next("attempt"),
-        id=sending.id,
+        id=meta.id,
         node_seq=node_seq,
-        started_us=sending.started_us,
-        run_id=sending.run,
+        started_us=meta.started_us,
+        run_id=meta.run,
         root_seq=root_seq,
         state=one.outcome.state,
         model=_name(model) if model else None,
@@ -90,10 +90,10 @@ def _attempt_row(
         input_tokens=usage.input,
         output_tokens=usage.output,
         cached_tokens=usage.cached,
-        cost=sending.cost,
+        cost=meta.cost,
         tools=dumps([_name(call.name) for call in calls_in(reply.parts)]),
         reply=reply_preview(one.outcome),
-        sending=dumps(sending),
+        sending=dumps(meta),
         original_layout=put_documents(connection, counters, [one.original.document])[0].layout
         if one.original
         else None,

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
-from forkmind.history.lineage_keys import Trail, key_of, roll, trace_of, with_media
+from forkmind.history.lineage_keys import PrefixKeys, key_of, message_keys, roll, with_media
 from forkmind.history.records import ParentRule
 from forkmind.history.requests import Request
 from forkmind.store import links
@@ -42,12 +42,12 @@ def keys_for(request: Request, reply: Reply, state: State) -> set[int]:
 
 def _with_blocks_joined(request: Request) -> Iterator[int]:
     """The history's key, should the client next send the newest texts of several blocks as one string."""
-    position, key, _ = request.trail.ends[-1] if request.trail.ends else (0, Trail().key, 0)
+    position, key, _ = request.prefix_keys.ends[-1] if request.prefix_keys.ends else (0, PrefixKeys().key, 0)
     newest = request.history[position:]
-    if any(piece.trace.role == "user" and sum(isinstance(one, Text) for one in piece.parts) > 1 for piece in newest):
+    if any(piece.keys.role == "user" and sum(isinstance(one, Text) for one in piece.parts) > 1 for piece in newest):
         for glue in ("\n", "\n\n"):
-            traces = (trace_of(Message(piece.trace.role, _glued(piece.parts, glue))) for piece in newest)
-            yield roll(key, (atom for trace in traces for atom in trace.atoms))
+            traces = (message_keys(Message(piece.keys.role, _glued(piece.parts, glue))) for piece in newest)
+            yield roll(key, (atom for trace in traces for atom in trace.part_keys))
 
 
 def _glued(parts: tuple[Part, ...], glue: str) -> tuple[Part, ...]:
@@ -56,18 +56,21 @@ def _glued(parts: tuple[Part, ...], glue: str) -> tuple[Part, ...]:
 
 
 def _keys_for_choice(request: Request, parts: tuple[Part, ...], state: State) -> Iterator[int]:
-    trail = request.trail
-    whole = trace_of(Message("assistant", parts))
+    trail = request.prefix_keys
+    whole = message_keys(Message("assistant", parts))
     # A reply of several parts comes back as one message or, in Responses, as one message per part.
-    apart = [trace_of(Message("assistant", (part,))) for part in parts] if len(parts) > 1 else [whole]
+    apart = [message_keys(Message("assistant", (part,))) for part in parts] if len(parts) > 1 else [whole]
     yield from (mark for trace in (whole, *apart) for mark in trace.marks)
-    if not whole.atoms and (state != "complete" or trail.ends_in_reply):
+    if not whole.part_keys and (state != "complete" or trail.ends_in_reply):
         return  # Its key would be the request's own, and a retry would become its child.
-    prefixes = {roll(trail.key, whole.atoms), roll(trail.key, (atom for trace in apart for atom in trace.atoms))}
-    prefixes.update(roll(key, whole.atoms) for key in _with_blocks_joined(request))
+    prefixes = {
+        roll(trail.key, whole.part_keys),
+        roll(trail.key, (atom for trace in apart for atom in trace.part_keys)),
+    }
+    prefixes.update(roll(key, whole.part_keys) for key in _with_blocks_joined(request))
     if trail.ends_in_reply:  # The request began the answer, and the client will join the two.
         begun = [part for index in trail.last_reply for part in request.history[index].parts]
-        prefixes.add(roll(trail.before_last_reply, trace_of(Message("assistant", (*begun, *parts))).atoms))
+        prefixes.add(roll(trail.before_last_reply, message_keys(Message("assistant", (*begun, *parts))).part_keys))
     yield from prefixes
     if trail.media:
         yield from (with_media(prefix, trail.media) for prefix in prefixes)
@@ -77,7 +80,7 @@ def _keys_for_choice(request: Request, parts: tuple[Part, ...], state: State) ->
         yield key_of("unnamed", trail.key, *whole.tool_names)
 
 
-class Unstored:
+class PendingReplies:
     """Replies that a client may already be continuing, though they are not in the store yet."""
 
     def __init__(self) -> None:
@@ -103,25 +106,25 @@ class Unstored:
         return list(self._by_key.get(key, {}).values())
 
 
-class Strangers:
+class NoParentCache:
     """Long histories in which no reply was known a moment ago, such as examples sent with every call."""
 
     def __init__(self) -> None:
         self._keys: set[int] = set()
         self._expires = 0.0
 
-    def add(self, trail: Trail) -> None:
+    def add(self, trail: PrefixKeys) -> None:
         if len(trail.ends) >= _LONG_HISTORY_REPLIES:
             self._keys.add(trail.ends[-1][1])
 
-    def searched_up_to(self, trail: Trail) -> int:
+    def searched_up_to(self, trail: PrefixKeys) -> int:
         if (now := time.monotonic()) > self._expires:
             self._keys, self._expires = set(), now + _VAIN_SEARCH_S
         return next((position for position, key, _ in trail.ends[:-4:-1] if key in self._keys), 0)
 
 
 def may_have_parent(request: Request) -> bool:
-    head, trail = request.head, request.trail
+    head, trail = request.head, request.prefix_keys
     return bool(trail.ends or trail.marks or head.previous_response_id or head.conversation_id)
 
 
@@ -135,8 +138,8 @@ class ParentFinder:
     def __init__(
         self,
         connection: Connection | None,
-        unstored: Unstored,
-        strangers: Strangers,
+        unstored: PendingReplies,
+        strangers: NoParentCache,
         request: Request,
         run_id: str | None,
     ):
@@ -162,9 +165,9 @@ class ParentFinder:
         return None
 
     def _from_content(self) -> Parent | None:
-        trail = self._request.trail
+        trail = self._request.prefix_keys
         ends, marks = list(trail.ends), trail.marks
-        last = [self._request.history[index].trace for index in trail.last_reply]
+        last = [self._request.history[index].keys for index in trail.last_reply]
         if names := [name for trace in last for name in trace.tool_names]:
             unnamed = (trail.last_reply.stop, key_of("unnamed", trail.before_last_reply, *names), 0)
             bisect.insort_left(ends, unnamed, key=_POSITION)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import assert_never
 
-from forkmind.history.records import Recording
+from forkmind.history.records import NewAttempt
 from forkmind.history.requests import Piece, Request
 from forkmind.store.rows import storable
 from forkmind.store.search.passages import Passage
@@ -21,7 +21,7 @@ from forkmind.wire.neutral import (
     describe,
     text_of,
 )
-from forkmind.wire.replies import Outcome
+from forkmind.wire.replies import ReplyOutcome
 
 PREVIEW_CHARACTERS = 120
 _MAX_NEWEST_INPUTS = 64
@@ -35,45 +35,45 @@ def one_line(text: str) -> str:
 
 def _newest_inputs(request: Request) -> list[Piece]:
     """What the client added after the model last spoke."""
-    return request.history[request.trail.last_reply.stop :][-_MAX_NEWEST_INPUTS:]
+    return request.history[request.prefix_keys.last_reply.stop :][-_MAX_NEWEST_INPUTS:]
 
 
-def prompt_preview(recording: Recording) -> str:
+def prompt_preview(recording: NewAttempt) -> str:
     """The newest input. A closing system message counts only where it may be ForkMind's hint."""
-    request, sent = recording.request, recording.sending
+    request, sent = recording.request, recording.meta
     steered = bool(sent.fork_of or sent.replay_of or recording.original)
     for piece in reversed(_newest_inputs(request) or request.history[-1:]):
-        if (steered or piece.trace.role != "system") and (parts := piece.parts):
+        if (steered or piece.keys.role != "system") and (parts := piece.parts):
             texts = [part for part in parts if isinstance(part, Text)]
             return one_line(describe((texts or parts)[-1]))
     return ""
 
 
-def reply_preview(outcome: Outcome) -> str:
+def reply_preview(outcome: ReplyOutcome) -> str:
     parts = outcome.reply.parts
     said = text_of(parts) or "".join(part.text for part in parts if isinstance(part, Refusal))
     return one_line((outcome.problem or "") if outcome.state == "error" else said)
 
 
-def request_passages(recording: Recording, node_seq: int, new_digests: set[bytes]) -> Iterator[Passage]:
+def request_passages(recording: NewAttempt, node_seq: int, new_digests: set[bytes]) -> Iterator[Passage]:
     """A new node's newest inputs, and whatever else in it the store has not seen."""
     request, is_root = recording.request, recording.parent_id is None
     for piece in request.system:
         if is_root or piece.digest in new_digests:
             for part in piece.parts:
                 yield from _passages(part, node_seq, "system", is_root)
-    newest = {piece.digest for piece in _newest_inputs(request) if is_root or piece.trace.role != "system"}
+    newest = {piece.digest for piece in _newest_inputs(request) if is_root or piece.keys.role != "system"}
     # The parent's reply comes back reworded (arguments, joined blocks), but is still the parent's.
-    echoed = request.trail.last_reply if recording.sending.parent_rule in ("prefix", "reply") else ()
+    echoed = request.prefix_keys.last_reply if recording.meta.parent_rule in ("prefix", "reply") else ()
     wanted = newest | new_digests
-    start = 0 if new_digests - newest else request.trail.last_reply.stop
+    start = 0 if new_digests - newest else request.prefix_keys.last_reply.stop
     for index, piece in enumerate(request.history[start:], start):
         if piece.digest in wanted and index not in echoed:
             for part in piece.parts:
-                yield from _passages(part, node_seq, piece.trace.role, piece.digest in newest)
+                yield from _passages(part, node_seq, piece.keys.role, piece.digest in newest)
 
 
-def reply_passages(outcome: Outcome, node_seq: int) -> Iterator[Passage]:
+def reply_passages(outcome: ReplyOutcome, node_seq: int) -> Iterator[Passage]:
     for parts in outcome.reply.choices:
         if text := text_of(parts):  # Citations cut a sentence into blocks.
             yield Passage(node_seq, "reply", text, True)

@@ -11,7 +11,7 @@ from forkmind.errors import InputError
 from forkmind.history.models import Model, Node
 from forkmind.history.read.nodes import read_attempt, read_node
 from forkmind.history.read.refs import Located, parent_of, resolve
-from forkmind.history.read.request_reader import Expander, MissingHistoryError, Origin
+from forkmind.history.read.request_reader import MissingHistoryError, Origin, RequestReader
 from forkmind.providers.registry import BUILT_IN
 from forkmind.providers.urls import join_path
 from forkmind.store.database import Connection, Database
@@ -97,7 +97,7 @@ def _block(part: Part) -> Block:
             assert_never(part)
 
 
-def _request_of(connection: Connection, expander: Expander, found: Located) -> tuple[Dialect, Json, bool]:
+def _request_of(connection: Connection, expander: RequestReader, found: Located) -> tuple[Dialect, Json, bool]:
     dialect, request = dialect_named(found.node.dialect), dict[str, Any]()
     with suppress(InputError, MissingHistoryError):
         request = expander.request(connection, found.node)
@@ -115,7 +115,7 @@ def _comparable(messages: Numbered) -> Numbered:
     return [(number, Message(message.role, parts)) for number, message in messages if (parts := kept(message))]
 
 
-def _parent_saw(connection: Connection, expander: Expander, found: Located) -> Numbered:
+def _parent_saw(connection: Connection, expander: RequestReader, found: Located) -> Numbered:
     if (parent := parent_of(connection, found)) is None:
         return []
     dialect, request, _ = _request_of(connection, expander, parent)
@@ -146,7 +146,7 @@ def _context(request: Json, messages: list[Seen]) -> dict[str, int]:
 
 
 def inspect(database: Database, ref: str) -> Inspection:
-    expander = Expander()
+    expander = RequestReader()
     with database.read() as connection:
         found = resolve(connection, ref)
         node, before = read_node(connection, found), _parent_saw(connection, expander, found)
@@ -183,7 +183,7 @@ def as_curl(database: Database, ref: str) -> str:
     """The recorded call. Its key is left as a variable, which is a provider's own only for that provider."""
     with database.read() as connection:
         found = resolve(connection, ref)
-        body = Expander().body(connection, found.node).decode(errors="replace")
+        body = RequestReader().body(connection, found.node).decode(errors="replace")
     sent, dialect = read_attempt(found.node, found.attempt)[0], dialect_named(found.node.dialect)
     base = sent.upstream if sent.upstream.startswith("http") else "http://127.0.0.1:4500/p/mock"
     url = join_path(base, sent.path, exact=sent.route == "exact") + (f"?{sent.query}" if sent.query else "")

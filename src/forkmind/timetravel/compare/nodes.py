@@ -11,8 +11,8 @@ from forkmind.history.lineage_keys import key_of
 from forkmind.history.models import Turn
 from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.refs import Located, path_to
-from forkmind.history.read.request_reader import Expander, MissingHistoryError, Origin
-from forkmind.history.records import Sending
+from forkmind.history.read.request_reader import MissingHistoryError, Origin, RequestReader
+from forkmind.history.records import AttemptMeta
 from forkmind.store.database import Connection
 from forkmind.timetravel.compare.models import CallDiff, Comparison, Figures, MessageDiff
 from forkmind.timetravel.jsondiff import changes
@@ -30,7 +30,7 @@ class _Side(NamedTuple):
     found: Located
     dialect: Dialect
     request: Json
-    sending: Sending
+    meta: AttemptMeta
     turn: Turn
 
     @property
@@ -39,13 +39,13 @@ class _Side(NamedTuple):
         return node.id if len(attempts) == 1 else f"{node.id}@{attempts.index(attempt) + 1}"
 
 
-def _side(connection: Connection, expander: Expander, found: Located) -> _Side:
+def _side(connection: Connection, expander: RequestReader, found: Located) -> _Side:
     dialect, body = dialect_named(found.node.dialect), loads_or_text(expander.body(connection, found.node))
     request = body if isinstance(body, dict) else {"body": body}
     with suppress(MissingHistoryError):
         request = expander.expand(connection, dialect, request, Origin.of(found.attempt))
-    sending, outcome = read_attempt(found.node, found.attempt)
-    return _Side(found, dialect, request, sending, turn_of(outcome))
+    meta, outcome = read_attempt(found.node, found.attempt)
+    return _Side(found, dialect, request, meta, turn_of(outcome))
 
 
 def _parameters(side: _Side) -> Json:
@@ -55,7 +55,7 @@ def _parameters(side: _Side) -> Json:
     names = [as_text(as_object(as_object(tool).get("function") or tool).get("name")) for tool in tools]
     if tools and all(names) and len(set(names)) == len(names):
         fields["tools"] = dict(zip(names, tools, strict=True))
-    sent = side.sending
+    sent = side.meta
     about = {"dialect": dialect.name, "provider": sent.provider, "upstream": sent.upstream, "path": sent.path}
     return fields | {f"({name})": value for name, value in {**about, **sent.headers, "state": side.turn.state}.items()}
 
@@ -101,7 +101,7 @@ def _calls(old: list[ToolCall], new: list[ToolCall]) -> Iterator[CallDiff]:
         yield CallDiff("added" if index not in pairs else "changed" if found else "same", call.name, found)
 
 
-def figures_of(attempts: list[tuple[Sending, Turn]]) -> Figures:
+def figures_of(attempts: list[tuple[AttemptMeta, Turn]]) -> Figures:
     """Served and refused calls spent nothing. Otherwise one unknown makes the sum unknown."""
 
     def total(values: list[Any]) -> Any:
@@ -127,7 +127,7 @@ def said(turn: Turn) -> str:
     return turn.text or turn.refusal or turn.error or ""
 
 
-def compare_nodes(connection: Connection, expander: Expander, first: Located, second: Located) -> Comparison:
+def compare_nodes(connection: Connection, expander: RequestReader, first: Located, second: Located) -> Comparison:
     a, b = _side(connection, expander, first), _side(connection, expander, second)
     paths = [[step.node.id for step in path_to(connection, found)] for found in (first, second)]
     shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*paths, strict=False)))
@@ -135,7 +135,7 @@ def compare_nodes(connection: Connection, expander: Expander, first: Located, se
     messages = list(diff_messages(*(numbered(one.dialect, one.request) for one in (a, b))))
     reasoning, reply = diff_text(a.turn.reasoning, b.turn.reasoning), diff_text(said(a.turn), said(b.turn))
     calls = list(_calls(a.turn.tool_calls, b.turn.tool_calls))
-    figures = [figures_of([(one.sending, one.turn)]) for one in (a, b)]
+    figures = [figures_of([(one.meta, one.turn)]) for one in (a, b)]
     differences = chain(
         (f"parameter {change.path}" for change in parameters if change.path != "(state)"),
         (

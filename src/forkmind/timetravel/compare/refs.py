@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from forkmind.errors import InputError, NotFoundError
 from forkmind.history.read.refs import Located, resolve
-from forkmind.history.read.request_reader import Expander
+from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.read.runs import find_run
 from forkmind.history.records import RunRecord
 from forkmind.store.database import Connection, Database
@@ -36,7 +36,7 @@ def compare(database: Database, a: str, b: str) -> Comparison:
             with suppress(NotFoundError):  # A short run name can also be the start of a node's id.
                 first, second = (find_run(connection, ref.removeprefix(RUN_PREFIX)) for ref in (a, b))
         if isinstance(first, RunRecord) and isinstance(second, RunRecord):
-            return compare_runs(connection, Expander(), first, second)
+            return compare_runs(connection, RequestReader(), first, second)
         if isinstance(first, Located) and isinstance(second, Located):
-            return compare_nodes(connection, Expander(), first, second)
+            return compare_nodes(connection, RequestReader(), first, second)
     raise InputError(f"One of {a!r} and {b!r} is a run and the other a node. Give two runs, or two nodes.")

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from forkmind.history.models import Turn
 from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.refs import locate
-from forkmind.history.read.request_reader import Expander
+from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.read.runs import steps_of
-from forkmind.history.records import RunRecord, Sending
+from forkmind.history.records import AttemptMeta, RunRecord
 from forkmind.store.database import Connection
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.timetravel.compare.models import Comparison, StepDiff
 from forkmind.timetravel.compare.nodes import compare_nodes, deltas_of, figures_of, said
-from forkmind.timetravel.matching import Masks, Matcher, Scene
+from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
 from forkmind.timetravel.pairing import pair_calls
 from forkmind.wire.dialects import dialect_named
 
@@ -26,16 +26,16 @@ class _Step(NamedTuple):
     node: NodeRow
     attempt: AttemptRow
     request_key: bytes
-    sending: Sending
+    meta: AttemptMeta
     turn: Turn
 
 
-def _run_steps(connection: Connection, expander: Expander, matcher: Matcher, run: RunRecord) -> list[_Step]:
+def _run_steps(connection: Connection, expander: RequestReader, matcher: Matcher, run: RunRecord) -> list[_Step]:
     steps = []
     for node, attempt in steps_of(connection, run.id):
-        sending, outcome = read_attempt(node, attempt)
-        taken = matcher.fingerprint(dialect_named(node.dialect), expander.body(connection, node), sending)
-        steps.append(_Step(node, attempt, taken.key, sending, turn_of(outcome)))
+        meta, outcome = read_attempt(node, attempt)
+        taken = matcher.fingerprint(dialect_named(node.dialect), expander.body(connection, node), meta)
+        steps.append(_Step(node, attempt, taken.key, meta, turn_of(outcome)))
     return steps
 
 
@@ -59,13 +59,13 @@ def _step_diff(number: int, a: _Step | None, b: _Step | None) -> StepDiff:
     )
 
 
-def compare_runs(connection: Connection, expander: Expander, first: RunRecord, second: RunRecord) -> Comparison:
-    matcher = Matcher(Masks(), [Scene.of(first), Scene.of(second)], call_ids=False)
+def compare_runs(connection: Connection, expander: RequestReader, first: RunRecord, second: RunRecord) -> Comparison:
+    matcher = Matcher(Masks(), [RunEnvironment.of(first), RunEnvironment.of(second)], call_ids=False)
     a, b = (_run_steps(connection, expander, matcher, run) for run in (first, second))
     pairs = _paired(a, b)
     steps = [_step_diff(number, *pair) for number, pair in enumerate(pairs, 1)]
     parted = next((step for step in steps if not (step.same_request and step.same_reply)), None)
-    figures = [figures_of([(step.sending, step.turn) for step in side]) for side in (a, b)]
+    figures = [figures_of([(step.meta, step.turn) for step in side]) for side in (a, b)]
     shared = [step.a for step in takewhile(lambda step: step.a == step.b, steps)]
     detail: dict[str, Any] = {name: [] for name in _DETAIL}
     whole = Comparison(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from forkmind.errors import InputError
-from forkmind.history.records import Sending
+from forkmind.history.records import AttemptMeta
 from forkmind.providers.credentials import KEPT_REQUEST_HEADERS, Headers
 from forkmind.providers.keys import Keys, base_urls_in, key_for
 from forkmind.providers.registry import Provider, Registry, override_variable
@@ -27,7 +27,7 @@ class Destination:
     foreign: bool  # Not the provider that the history came from.
 
 
-def _recorded_provider(settings: Settings, registry: Registry, sent: Sending, dialect: Dialect) -> Provider:
+def _recorded_provider(settings: Settings, registry: Registry, sent: AttemptMeta, dialect: Dialect) -> Provider:
     known = next((one for one in registry.providers if one.name == sent.provider), None)
     overridden = sent.provider in ("openai", "anthropic") and settings.env.get(override_variable(sent.provider))
     if sent.route == "provider" and known and (overridden or known.upstream == sent.upstream or not sent.upstream):
@@ -46,7 +46,7 @@ def path_for_model(path: str, model: str | None) -> str:
     return re.sub(r"(?<=/deployments/)[^/]+", quote(model, safe=""), path) if model else path
 
 
-def destination_for(settings: Settings, keys: Keys, sent: Sending, source: Dialect, edit: Edit) -> Destination:
+def destination_for(settings: Settings, keys: Keys, sent: AttemptMeta, source: Dialect, edit: Edit) -> Destination:
     if edit.provider is not None and edit.upstream is not None:
         raise InputError("--provider and --upstream both say where the call goes. Give one of them.")
     registry = Registry(settings)

@@ -11,7 +11,7 @@ from forkmind.capture.recorder.commit import price
 from forkmind.capture.recorder.exchange import Sender
 from forkmind.history.models import Model, Turn
 from forkmind.history.read.nodes import turn_of
-from forkmind.history.records import Recording
+from forkmind.history.records import NewAttempt
 from forkmind.providers.keys import GENERAL_KEY, Keys
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -35,7 +35,7 @@ class Branch(Model, frozen=True):
 
 
 @dataclass(frozen=True)
-class Context:
+class Dispatcher:
     settings: Settings
     database: Database
     sender: Sender
@@ -43,22 +43,22 @@ class Context:
 
     async def send(
         self, to: Destination, call: Call, name: str | None, notes: list[str], caller: Caller | None = None
-    ) -> tuple[Recording, Branch]:
+    ) -> tuple[NewAttempt, Branch]:
         made = await self.sender.send(call, caller or NoCaller())
         price(made)
-        sending = made.sending
+        meta = made.meta
         notes += call.notes
-        if sending.status in (401, 403) and not to.has_key:
+        if meta.status in (401, 403) and not to.has_key:
             variable = to.provider.key_env
             remedy = f"Give --key, or set {variable}." if variable else f"Give --key, or {GENERAL_KEY} with --upstream."
             notes.append(f"No key was sent to {to.provider.upstream}. {remedy}")
         model, turn = made.request.head.model, turn_of(made.outcome)
-        facts = (sending.provider, model, sending.status, sending.cost, sending.duration_ms)
-        return made, Branch(name, made.node_id, sending.id, *facts, turn)
+        facts = (meta.provider, model, meta.status, meta.cost, meta.duration_ms)
+        return made, Branch(name, made.node_id, meta.id, *facts, turn)
 
 
 def run_blocking(
-    settings: Settings, database: Database, key: str | None, work: Callable[[Context], Awaitable[_Result]]
+    settings: Settings, database: Database, key: str | None, work: Callable[[Dispatcher], Awaitable[_Result]]
 ) -> _Result:
     """Works inside a running event loop too, as in a notebook."""
     results: list[_Result] = []  # Not returned through asyncio.run, which may take its repr.
@@ -66,7 +66,7 @@ def run_blocking(
     async def main() -> None:
         sender = Sender(settings, database)
         try:
-            results.append(await work(Context(settings, database, sender, Keys(key))))
+            results.append(await work(Dispatcher(settings, database, sender, Keys(key))))
         finally:
             await sender.close()
 

@@ -7,8 +7,8 @@ from typing import Any
 from forkmind.capture.call import Call
 from forkmind.errors import InputError
 from forkmind.history.read.refs import Located, resolve
-from forkmind.history.read.request_reader import Expander, MissingHistoryError, Origin
-from forkmind.history.records import Sending, decode_record
+from forkmind.history.read.request_reader import MissingHistoryError, Origin, RequestReader
+from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.history.write.lineage import Parent
 from forkmind.providers.keys import Keys
 from forkmind.settings import Settings
@@ -27,39 +27,39 @@ class Source:
     """A recorded attempt, with a request that stands on its own."""
 
     found: Located
-    sending: Sending
+    meta: AttemptMeta
     dialect: Dialect
     body: bytes
     recorded: Json  # As it was sent.
     request: Json  # Expanded. Treated as read-only.
 
     @staticmethod
-    def load(connection: Connection, expander: Expander, found: Located, instead: Json | None = None) -> "Source":
+    def load(connection: Connection, expander: RequestReader, found: Located, instead: Json | None = None) -> "Source":
         """`instead` stands in for a request whose history may be missing."""
         dialect = dialect_named(found.node.dialect)
         recorded = expander.request(connection, found.node)
         request = expander.expand(
             connection, dialect, recorded if instead is None else instead, Origin.of(found.attempt)
         )
-        sending, body = decode_record(found.attempt.sending, Sending), expander.body(connection, found.node)
-        return Source(found, sending, dialect, body, recorded, request)
+        meta, body = decode_record(found.attempt.sending, AttemptMeta), expander.body(connection, found.node)
+        return Source(found, meta, dialect, body, recorded, request)
 
     @property
     def parent(self) -> Parent:
-        return Parent(self.found.node.parent_id, self.sending.parent_attempt, "origin")
+        return Parent(self.found.node.parent_id, self.meta.parent_attempt, "origin")
 
     @property
-    def route(self) -> Sending:
+    def route(self) -> AttemptMeta:
         """Says where the node's upstream is. An earlier fork to another provider does not move it."""
-        if self.sending.parent_rule != "origin" and not self.sending.served_from:
-            return self.sending
-        sendings = [decode_record(row.sending, Sending) for row in self.found.attempts]
-        own = [one for one in sendings if one.parent_rule != "origin" and not (one.served_from or one.unsent)]
-        return own[-1] if own else sendings[0]
+        if self.meta.parent_rule != "origin" and not self.meta.served_from:
+            return self.meta
+        metas = [decode_record(row.sending, AttemptMeta) for row in self.found.attempts]
+        own = [one for one in metas if one.parent_rule != "origin" and not (one.served_from or one.unsent)]
+        return own[-1] if own else metas[0]
 
 
 @dataclass(repr=False)
-class Draft:
+class PreparedRequest:
     source: Source
     destination: Destination
     request: Json
@@ -125,7 +125,7 @@ def drop_stale_reasoning(dialect: Dialect, before: Json, request: Json, foreign:
     return dialect.editor.drop_bound_reasoning(items, first_change(dialect, before, request))
 
 
-def draft(settings: Settings, keys: Keys, source: Source, request: Json, edit: Edit) -> Draft:
+def draft(settings: Settings, keys: Keys, source: Source, request: Json, edit: Edit) -> PreparedRequest:
     """`request` is the source's, perhaps with its history changed. It is consumed."""
     to, notes = destination_for(settings, keys, source.route, source.dialect, edit), []
     if to.dialect is not source.dialect:
@@ -140,15 +140,15 @@ def draft(settings: Settings, keys: Keys, source: Source, request: Json, edit: E
         notes.append(
             "The conversation was rebuilt from its recorded calls; items added to it in other ways are absent."
         )
-    return Draft(source, to, request, notes)
+    return PreparedRequest(source, to, request, notes)
 
 
 def editable_request(database: Database, ref: str) -> Json:
     with database.read() as connection:
-        return Source.load(connection, Expander(), resolve(connection, ref)).request
+        return Source.load(connection, RequestReader(), resolve(connection, ref)).request
 
 
-def load_edited(connection: Connection, expander: Expander, found: Located, edit: Edit) -> tuple[Source, Json]:
+def load_edited(connection: Connection, expander: RequestReader, found: Located, edit: Edit) -> tuple[Source, Json]:
     """The source, and a copy of its request with the edit's changes to the history."""
     try:
         source = Source.load(connection, expander, found)

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from forkmind.capture.call import Call, Hooks
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
-from forkmind.history.lineage_keys import trace_of
-from forkmind.history.read.request_reader import Expander, MissingHistoryError, Origin, listed
+from forkmind.history.lineage_keys import message_keys
+from forkmind.history.read.request_reader import MissingHistoryError, Origin, RequestReader, listed
 from forkmind.history.write.lineage import Parent
 from forkmind.providers.answer import error_answer
 from forkmind.store import graph
@@ -18,7 +18,7 @@ from forkmind.store.database import Database
 from forkmind.timetravel.edit.destination import path_for_model
 from forkmind.timetravel.edit.edits import Edit, edit_settings
 from forkmind.timetravel.edit.prepare import drop_stale_reasoning
-from forkmind.timetravel.rerun.cassette import Cassette, Miss, Take, conversation_of
+from forkmind.timetravel.rerun.cassette import Cassette, Miss, RecordedCall, conversation_of
 from forkmind.timetravel.rerun.misses import describe_miss
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import dumps, loads_or_text
@@ -26,7 +26,7 @@ from forkmind.wire.jsontext import dumps, loads_or_text
 log = logging.getLogger("forkmind")
 
 
-class StandIn(Hooks):
+class Playback(Hooks):
     offline_remedy = "This rerun is offline. If the change is intended, record again."
 
     def __init__(
@@ -34,12 +34,12 @@ class StandIn(Hooks):
     ) -> None:
         self._database, self.cassette = database, cassette
         self._offline, self._live_from, self._edit = offline, live_from, edit
-        self._expander = Expander()
+        self._expander = RequestReader()
         self._placed: dict[str, Parent] = {}  # Served calls, by the id of the attempt that each repeats.
-        self._turns: dict[str, list[tuple[Parent, Take | None]]] = {}  # This run's calls in each conversation.
+        self._turns: dict[str, list[tuple[Parent, RecordedCall | None]]] = {}  # This run's calls in each conversation.
         self._live_ends: set[tuple[int, tuple[int, ...]]] = set()
         self._reported: set[bytes] = set()
-        self.served: list[Take] = []
+        self.served: list[RecordedCall] = []
         self.misses: list[Miss] = []
         self.live = self.refused = 0
 
@@ -62,13 +62,13 @@ class StandIn(Hooks):
         def remember(placed: Parent) -> None:
             source = take if call.served_from else None
             if source:
-                self._placed[source.sending.id] = placed
+                self._placed[source.meta.id] = placed
             if conversation:
                 self._turns.setdefault(conversation, []).append((placed._replace(rule="conversation"), source))
 
         call.on_placed = remember
         # Concurrent calls can arrive in another order, so a known request keeps its recorded step.
-        step = (take.sending.step if take else call.step) or 0
+        step = (take.meta.step if take else call.step) or 0
         forced_live = self._live_from is not None and step >= self._live_from
         if take and not forced_live:
             return self._serve(call, take)
@@ -84,7 +84,7 @@ class StandIn(Hooks):
         self.live += 1
         return None
 
-    def _last_turn(self, conversation: str) -> tuple[Parent | None, Take | None]:
+    def _last_turn(self, conversation: str) -> tuple[Parent | None, RecordedCall | None]:
         """This run's newest complete call in the conversation, and the recording that it was served from."""
         with self._database.read() as connection:
             for placed, source in reversed(self._turns.get(conversation, [])):
@@ -93,16 +93,16 @@ class StandIn(Hooks):
                     return placed, source
         return None, None
 
-    def _serve(self, call: Call, take: Take) -> None:
+    def _serve(self, call: Call, take: RecordedCall) -> None:
         self.served.append(take)
         if take.edited_request:  # The answer is to the edited request, so that is the node.
             call.edit(take.edited_request())
         call.answer = take.answer(dict(call.headers).get("accept-encoding", ""))
-        call.served_from = take.sending.id
+        call.served_from = take.meta.id
         if take.parent_node is None:
             call.parent = Parent()
-        elif parent := self._placed.get(take.sending.parent_attempt or ""):
-            call.parent = parent._replace(rule=take.sending.parent_rule)
+        elif parent := self._placed.get(take.meta.parent_attempt or ""):
+            call.parent = parent._replace(rule=take.meta.parent_rule)
 
     def _report(self, miss: Miss) -> str:
         self.misses.append(miss)
@@ -167,7 +167,7 @@ class StandIn(Hooks):
         """The length of the shortest start of this history that was sent live."""
 
         def end(length: int) -> tuple[int, tuple[int, ...]]:
-            return length, trace_of(dialect.reader.message(items[length - 1])).atoms
+            return length, message_keys(dialect.reader.message(items[length - 1])).part_keys
 
         self._live_ends.add(end(len(items)))
         lengths = sorted({length for length, _ in self._live_ends if length <= len(items)})

@@ -14,16 +14,16 @@ from forkmind.errors import InputError
 from forkmind.history.clock import now_us
 from forkmind.history.models import Model
 from forkmind.history.read.runs import find_run
-from forkmind.history.records import RunRecord, Sending, decode_record
+from forkmind.history.records import AttemptMeta, RunRecord, decode_record
 from forkmind.providers.keys import Keys, key_for
 from forkmind.settings import Settings, find_store
 from forkmind.store import graph
 from forkmind.store.database import Database
 from forkmind.store.rows import AttemptRow
 from forkmind.timetravel.edit.edits import Edit, check_edit, history_paths
-from forkmind.timetravel.matching import Masks, Matcher, Scene
+from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
 from forkmind.timetravel.rerun.cassette import Cassette, Miss, takes_of_run
-from forkmind.timetravel.rerun.playback import StandIn
+from forkmind.timetravel.rerun.playback import Playback
 
 
 class Rerun(Model, frozen=True):
@@ -82,7 +82,7 @@ class RerunPlan:
     cwd: Path
     redirection: Redirection
     live_from: int | None
-    stand_in: Callable[[Edit, Path], StandIn]  # For one execution, given its edit and its working directory.
+    stand_in: Callable[[Edit, Path], Playback]  # For one execution, given its edit and its working directory.
 
 
 def plan_rerun(
@@ -99,9 +99,9 @@ def plan_rerun(
     takes = takes_of_run(database, recorded.id)
     live_from = _live_from(options, len(takes))
 
-    def stand_in(edit: Edit, folder: Path) -> StandIn:
-        cassette = Cassette(takes, Matcher(masks, [Scene.of(recorded), Scene(str(folder), now_us())]))
-        return StandIn(database, cassette, offline=options.offline, live_from=live_from, edit=edit)
+    def stand_in(edit: Edit, folder: Path) -> Playback:
+        cassette = Cassette(takes, Matcher(masks, [RunEnvironment.of(recorded), RunEnvironment(str(folder), now_us())]))
+        return Playback(database, cassette, offline=options.offline, live_from=live_from, edit=edit)
 
     route = (options.edit.provider, options.edit.upstream)
     if options.offline:
@@ -137,7 +137,7 @@ def rerun(
     )
 
     with database.read() as connection:
-        served = [graph.attempt_with_id(connection, take.sending.id) for take in hooks.served]
+        served = [graph.attempt_with_id(connection, take.meta.id) for take in hooks.served]
     saved = [_first_sending(database, attempt) for attempt in served if attempt]
     costs = [row.cost for row in saved if row.cost is not None]
     return Rerun(
@@ -163,7 +163,7 @@ def _store_serves(settings: Settings, folder: Path) -> bool:
 
 def _first_sending(database: Database, attempt: AttemptRow) -> AttemptRow:
     """The attempt that paid for an answer that may since have been served many times."""
-    while source := decode_record(attempt.sending, Sending).served_from:
+    while source := decode_record(attempt.sending, AttemptMeta).served_from:
         with database.read() as connection:
             earlier = graph.attempt_with_id(connection, source)
         if earlier is None or earlier.started_us >= attempt.started_us:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from forkmind.history.lineage_keys import trace_of
+from forkmind.history.lineage_keys import message_keys
 from forkmind.wire.dialect import Dialect, Slot
 from forkmind.wire.neutral import Message, Part, ToolCall, calls_in
 
@@ -17,17 +17,17 @@ class Added(NamedTuple):
 def added_after(dialect: Dialect, before: list[Any], reply: Sequence[Part], after: list[Any]) -> Added | None:
     """None when the next request does not go on from this one at all."""
     messages = [dialect.reader.message(item) for item in after]
-    traces = [trace_of(message) for message in messages]
-    asked = [atom for item in before for atom in trace_of(dialect.reader.message(item)).atoms]
+    traces = [message_keys(message) for message in messages]
+    asked = [atom for item in before for atom in message_keys(dialect.reader.message(item)).part_keys]
     covered: list[int] = []
     start = 0
     while start < len(after) and len(covered) < len(asked):
-        covered += traces[start].atoms
+        covered += traces[start].part_keys
         start += 1
     rewrote = covered != asked
     if rewrote:
         own = {atom for parts in (reply, *([part] for part in reply)) for atom in _atoms(parts)}
-        start = next((at for at in range(len(after))[::-1] if own.intersection(traces[at].atoms)), -1)
+        start = next((at for at in range(len(after))[::-1] if own.intersection(traces[at].part_keys)), -1)
         if start < 0:
             return None
         while start and messages[start - 1].role == "assistant":
@@ -44,7 +44,7 @@ def added_after(dialect: Dialect, before: list[Any], reply: Sequence[Part], afte
 
 
 def _atoms(parts: Sequence[Part]) -> tuple[int, ...]:
-    return trace_of(Message("assistant", tuple(parts))).atoms
+    return message_keys(Message("assistant", tuple(parts))).part_keys
 
 
 def answer_new_calls(

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import Located
-from forkmind.history.read.request_reader import Expander
-from forkmind.history.records import Recording
-from forkmind.timetravel.edit.dispatch import Context
+from forkmind.history.read.request_reader import RequestReader
+from forkmind.history.records import NewAttempt
+from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.timetravel.edit.edits import Edit
-from forkmind.timetravel.edit.prepare import Draft, Source, draft, drop_stale_reasoning, load_edited
+from forkmind.timetravel.edit.prepare import PreparedRequest, Source, draft, drop_stale_reasoning, load_edited
 from forkmind.timetravel.pairing import same_json
 from forkmind.timetravel.resend.continuation import added_after, answer_new_calls
 from forkmind.wire.dialect import Dialect
@@ -23,11 +23,11 @@ from forkmind.wire.neutral import Message, Options, ToolCall, ToolResult, calls_
 from forkmind.wire.translation import translate
 
 
-class Walk:
+class ReplayCursor:
     """`current` is the request to send next."""
 
-    def __init__(self, context: Context, path: Sequence[Located], edit: Edit) -> None:
-        self._context, self._path, self._edit, self._expander = context, path, edit, Expander()
+    def __init__(self, context: Dispatcher, path: Sequence[Located], edit: Edit) -> None:
+        self._context, self._path, self._edit, self._expander = context, path, edit, RequestReader()
         with context.database.read() as connection:
             for step in path[1:]:  # Refuse missing history before anything is paid for.
                 if dialect_named(step.node.dialect).held_fields:
@@ -36,7 +36,7 @@ class Walk:
         self.current = self._draft(self._first, copy.deepcopy(self._edited))
         self._last_recorded = 0, self._draft(self._first, copy.deepcopy(self._first.request))
 
-    def _draft(self, source: Source, request: Json) -> Draft:
+    def _draft(self, source: Source, request: Json) -> PreparedRequest:
         return draft(self._context.settings, self._context.keys, source, request, self._edit)
 
     def _with_first_changes(self, source: Source) -> Json:
@@ -54,7 +54,7 @@ class Walk:
             request[field][: len(_opening(request[field]))] = _opening(after[field])
         return request
 
-    def _recorded(self, index: int) -> Draft:
+    def _recorded(self, index: int) -> PreparedRequest:
         """A step as it was recorded, with the edits that hold for every step."""
         if self._last_recorded[0] != index:
             with self._context.database.read() as connection:
@@ -62,18 +62,20 @@ class Walk:
             self._last_recorded = index, self._draft(source, self._with_first_changes(source))
         return self._last_recorded[1]
 
-    def _copy_of(self, index: int) -> Draft:
+    def _copy_of(self, index: int) -> PreparedRequest:
         recorded = self._recorded(index)
-        return Draft(recorded.source, recorded.destination, copy.deepcopy(recorded.request), list(recorded.notes))
+        return PreparedRequest(
+            recorded.source, recorded.destination, copy.deepcopy(recorded.request), list(recorded.notes)
+        )
 
-    def _so_far(self, made: Recording, dialect: Dialect) -> tuple[list[Any], list[Any]]:
+    def _so_far(self, made: NewAttempt, dialect: Dialect) -> tuple[list[Any], list[Any]]:
         """The history that was just sent, and the reply to it."""
         sent, history = self.current.destination.dialect, self.current.history
         reply = sent.editor.reply_items(as_object(made.outcome.response))
         before = _in_dialect(history, sent, dialect)
         return before, _in_dialect([*history, *reply], sent, dialect)[len(before) :]
 
-    def detour(self, index: int, made: Recording, results: Sequence[ToolResult]) -> None:
+    def detour(self, index: int, made: NewAttempt, results: Sequence[ToolResult]) -> None:
         """Answer the reply's calls with these results, in order, under the prompt and tools of step `index`."""
         following = self._copy_of(index)
         dialect = following.destination.dialect
@@ -85,7 +87,7 @@ class Walk:
         self._continue_with(following, history, [*reply, *added])
         self.current = following
 
-    def advance(self, index: int, made: Recording, twins: list[int]) -> bool:
+    def advance(self, index: int, made: NewAttempt, twins: list[int]) -> bool:
         """Go on as the client did after step `index`, whose calls the reply made.
 
         False when the next request was built from the old reply in a way that cannot be redone.
@@ -115,7 +117,7 @@ class Walk:
         self.current = following
         return True
 
-    def _continue_with(self, following: Draft, history: list[Any], added: list[Any]) -> None:
+    def _continue_with(self, following: PreparedRequest, history: list[Any], added: list[Any]) -> None:
         following.history[:] = [*_opening(following.history), *history[len(_opening(history)) :], *added]
         to, sent = following.destination, self.current
         drop_stale_reasoning(to.dialect, sent.request, following.request, to.provider != sent.destination.provider)

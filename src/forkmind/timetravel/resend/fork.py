@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from forkmind.errors import InputError
 from forkmind.history.models import Model
 from forkmind.history.read.refs import resolve
-from forkmind.history.read.request_reader import Expander
-from forkmind.timetravel.edit.dispatch import Branch, Context
+from forkmind.history.read.request_reader import RequestReader
+from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 from forkmind.timetravel.edit.edits import Edit
-from forkmind.timetravel.edit.prepare import Draft, draft, load_edited
+from forkmind.timetravel.edit.prepare import PreparedRequest, draft, load_edited
 
 MAX_BRANCHES = 100
 _AT_ONCE = 16
@@ -25,15 +25,15 @@ class Fork(Model, frozen=True):
     notes: list[str]
 
 
-def _drafts(context: Context, ref: str, edits: Sequence[Edit]) -> list[Draft]:
-    expander = Expander()
+def _drafts(context: Dispatcher, ref: str, edits: Sequence[Edit]) -> list[PreparedRequest]:
+    expander = RequestReader()
     with context.database.read() as connection:
         found = resolve(connection, ref)
         edited = [load_edited(connection, expander, found, edit) for edit in edits]
     return [draft(context.settings, context.keys, *pair, edit) for pair, edit in zip(edited, edits, strict=True)]
 
 
-async def fork(context: Context, ref: str, edits: Sequence[Edit], samples: int = 1) -> Fork:
+async def fork(context: Dispatcher, ref: str, edits: Sequence[Edit], samples: int = 1) -> Fork:
     """Every edit is checked before anything is sent."""
     edits = edits or [Edit()]
     if not 1 <= samples * len(edits) <= MAX_BRANCHES:
@@ -42,7 +42,7 @@ async def fork(context: Context, ref: str, edits: Sequence[Edit], samples: int =
     notes: list[str] = []
     room = asyncio.Semaphore(_AT_ONCE)
 
-    async def send(one: Draft, edit: Edit) -> Branch:
+    async def send(one: PreparedRequest, edit: Edit) -> Branch:
         async with room:
             call = one.call(one.source.parent, edit.hint)
             call.fork_of = None if one.repeats_its_node(call) else one.source.found.node.id

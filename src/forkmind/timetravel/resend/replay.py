@@ -10,10 +10,10 @@ from forkmind.history.models import Model
 from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import Located, newest_leaf, path_between, resolve
 from forkmind.history.write.lineage import Parent
-from forkmind.timetravel.edit.dispatch import Branch, Context
+from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.pairing import pair_calls
-from forkmind.timetravel.resend.cursor import Walk
+from forkmind.timetravel.resend.cursor import ReplayCursor
 from forkmind.wire.neutral import ToolCall, calls_in
 
 
@@ -29,7 +29,7 @@ class Replay(Model, frozen=True):
     notes: list[str]
 
 
-def _path(context: Context, start: str, leaf: str | None) -> list[Located]:
+def _path(context: Dispatcher, start: str, leaf: str | None) -> list[Located]:
     with context.database.read() as connection:
         first = resolve(connection, start)
         last = resolve(connection, leaf) if leaf else newest_leaf(connection, first, pinned="@" in start)
@@ -37,7 +37,7 @@ def _path(context: Context, start: str, leaf: str | None) -> list[Located]:
 
 
 async def replay(
-    context: Context,
+    context: Dispatcher,
     start: str,
     leaf: str | None,
     edit: Edit,
@@ -46,7 +46,7 @@ async def replay(
     on_step: Callable[[int, int, Branch], None] = lambda number, total, branch: None,
 ) -> Replay:
     path = await asyncio.to_thread(_path, context, start, leaf)
-    walk = await asyncio.to_thread(Walk, context, path, edit)
+    walk = await asyncio.to_thread(ReplayCursor, context, path, edit)
     parent = walk.current.source.parent
     steps: list[Branch] = []
     notes: list[str] = []
@@ -74,7 +74,7 @@ async def replay(
                     f"{path[number].node.id} quotes the old reply in its prompt. Use `forkmind rerun` to go on."
                 )
                 break
-            parent = Parent(made.node_id, made.sending.id, "origin")
+            parent = Parent(made.node_id, made.meta.id, "origin")
     diverged_at = None if expected is None else len(steps)
     ids = [step.node.id for step in path]
     return Replay(
