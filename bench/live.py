@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from bench.common import Figure, sandbox
-from tests.live.conftest import whose
+from tests.livebranch.conftest import whose
 from tests.support.upstream import Upstream
 
 

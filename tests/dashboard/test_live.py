@@ -3,7 +3,7 @@ import sys
 from playwright.sync_api import expect
 
 from tests.dashboard.test_pins import button
-from tests.live import conftest as live
+from tests.livebranch import conftest as live
 
 place = live.place
 

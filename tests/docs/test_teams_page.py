@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
+from tests.docs.test_pages import blocks
 from tests.support import ROOT, eventually, need, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import CURL
 from tests.telemetry.conftest import receiver  # noqa: F401
-from tests.test_docs import blocks
 
 DATABASE = "postgresql://forkmind:PASSWORD@db.internal/forkmind"
 

@@ -12,7 +12,7 @@ import trustme
 
 from forkmind.wire.dialects import dialect_at
 from forkmind.wire.neutral import Text, Usage
-from tests.live.conftest import whose
+from tests.livebranch.conftest import whose
 from tests.support import encode, eventually, need
 from tests.support.sandbox import COMMAND
 from tests.support.upstream import Answer, Upstream, completion

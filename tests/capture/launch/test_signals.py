@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from forkmind.capture.launch.group_signals import GroupSignalDetector
-from tests.capture.test_run import OPENAI, POST
+from tests.capture.launch.test_run import OPENAI, POST
 from tests.support import need
 from tests.support.sandbox import COMMAND, CURL
 

@@ -11,7 +11,7 @@ import pytest
 from forkmind.livebranch.control import Control
 from forkmind.livebranch.workspaces import KeepConflictError, changes, copy_tree, keep
 from forkmind.store.database import Database
-from tests.live.conftest import processes_of
+from tests.livebranch.conftest import processes_of
 from tests.support import eventually, need
 
 RUN = ("live", "run", "--name", "n", "--workspace", "work")
