@@ -1,16 +1,26 @@
 """Errors that users see. Each message names its cause and its remedy.
 
-The core raises these; each surface translates them once, into an exit code or an HTTP status.
+The core raises these; each surface translates them once, into an exit code or an HTTP status. A message from the core
+reads the same in Python, the dashboard and the terminal, so it gives its remedy in words and never names a flag.
 """
+
+from collections.abc import Sequence
 
 
 class ForkMindError(Exception):
-    """An operation failed."""
+    """An operation failed.
+
+    `options` names the options that the remedy speaks of, such as `live_from`. The command line adds their flags.
+    """
 
     exit_code = 1
     http_status = 500
     title = "operation failed"
     code = "INTERNAL"  # For the capsule routes and MCP.
+
+    def __init__(self, *args: object, options: Sequence[str] = ()) -> None:
+        super().__init__(*args)
+        self.options = tuple(options)
 
 
 class InputError(ForkMindError):

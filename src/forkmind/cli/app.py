@@ -123,6 +123,14 @@ class _LogFormat(logging.Formatter):
         return f"forkmind: {printable(super().format(record))}"
 
 
+def _with_flags(error: ForkMindError) -> str:
+    """The error's message, and the flags for the options that it speaks of."""
+    flags = ["--" + option.replace("_", "-") for option in error.options]
+    if not flags:
+        return str(error)
+    return f"{error} See {', '.join(flags)}."
+
+
 def main(args: list[str] | None = None) -> None:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)  # The last collection would only free what the exit frees anyway.
@@ -135,7 +143,7 @@ def main(args: list[str] | None = None) -> None:
     try:
         create_app(next(iter(sys.argv[1:] if args is None else args), None))(args, prog_name="forkmind")
     except ForkMindError as error:
-        print(f"forkmind: {printable(str(error))}", file=sys.stderr)
+        print(f"forkmind: {printable(_with_flags(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
     except OSError as error:
         print(
