@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from forkmind.capture.call import Call, NoCaller
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.history.files.opening import open_database
 from forkmind.history.records import RunRecord
 from forkmind.providers.answer import ReadyAnswer

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from forkmind.capture.call import Call, NoCaller
 from forkmind.capture.launch.embedded_proxy import new_run
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.demo import script
 from forkmind.history.clock import now_us
 from forkmind.history.read.tags import set_tag

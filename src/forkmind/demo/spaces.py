@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.demo import architect
 from forkmind.providers.keys import Keys
 from forkmind.settings import Settings

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from forkmind._version import __version__
 from forkmind.capture.proxy.token_auth import ADMITTED, TokenAuth
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.files.spool import spooled
 from forkmind.history.models import Model

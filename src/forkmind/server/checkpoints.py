@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response
 
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.history.models import Page, Strict
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.space_records import Checkpoint

@@ -7,8 +7,8 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 
-from forkmind.capture.recorder.exchange import Sender
 from forkmind.capture.recorder.in_flight import calls_in_flight
+from forkmind.capture.recorder.sender import Sender
 from forkmind.history.files.spool import spooled
 from forkmind.store.database import Database
 from forkmind.telemetry.metrics import Tally

@@ -8,7 +8,7 @@ from pathlib import Path
 from fastapi import FastAPI
 
 from forkmind.capture.proxy.token_auth import TokenAuth
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.providers.registry import Registry
 from forkmind.server.api import create_api
 from forkmind.server.dashboard import DemoStatus

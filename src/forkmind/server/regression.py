@@ -5,7 +5,7 @@ import asyncio
 from fastapi import FastAPI, Request, Response
 from msgspec import field
 
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.history.models import Strict
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.case_files import CaseFolder, Pins

@@ -11,7 +11,7 @@ from forkmind.capture.proxy.proxy import Proxy
 from forkmind.capture.proxy.routing import Router
 from forkmind.capture.proxy.serving import HttpServer, allow_many_sockets, listen, run_loop, url_of
 from forkmind.capture.proxy.token_auth import TokenAuth, load_token
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.history.read.nodes import newest_cursor
 from forkmind.providers.mock import MockScript
 from forkmind.providers.network import Network

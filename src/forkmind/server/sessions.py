@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import StreamingResponse
 
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import ForkMindError
 from forkmind.history.models import Model, Page, Strict
 from forkmind.history.paging import DEFAULT_LIMIT

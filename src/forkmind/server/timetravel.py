@@ -3,7 +3,7 @@
 from fastapi import FastAPI, Request, Response
 from msgspec.structs import asdict
 
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import NotFoundError
 from forkmind.history.models import Model
 from forkmind.server.routes import Problem, Schemas, caller_keys, json_response, read_body

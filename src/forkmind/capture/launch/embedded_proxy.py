@@ -14,7 +14,7 @@ from forkmind.capture.proxy.proxy import Proxy
 from forkmind.capture.proxy.routing import Router
 from forkmind.capture.proxy.serving import HttpServer, listen, run_loop
 from forkmind.capture.proxy.token_auth import TokenAuth
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.history.clock import now_us
 from forkmind.history.read.runs import check_run_name
 from forkmind.history.records import NewAttempt, RunRecord

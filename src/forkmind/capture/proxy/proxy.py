@@ -19,7 +19,7 @@ from forkmind.capture.proxy.token_auth import (
     sign_in_url,
     without_session,
 )
-from forkmind.capture.recorder.exchange import Sender, pass_on
+from forkmind.capture.recorder.sender import Sender, pass_on
 from forkmind.errors import ForkMindError
 from forkmind.providers.answer import Answer, ReadyAnswer, error_answer, json_answer
 from forkmind.providers.credentials import Headers, with_key

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from forkmind.capture.call import Call, Caller, NoCaller
 from forkmind.capture.recorder.commit import price
-from forkmind.capture.recorder.exchange import Sender
+from forkmind.capture.recorder.sender import Sender
 from forkmind.history.models import Model, Turn
 from forkmind.history.read.nodes import turn_of
 from forkmind.history.records import NewAttempt
