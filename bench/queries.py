@@ -31,7 +31,7 @@ def recordings(turns=TURNS):
         rare, answer, started_us = number < TURNS, prose(30), started_us + 1000
         history.append(encode(user(prose(30) + " narwhal" * rare)))
         sent = b'{"model":"%s","messages":[%s]}' % (b"rare" if rare else b"m", b",".join(history))
-        request = parser.parse(CHAT, sent)
+        request = parser.parse(CHAT, sent, "")
         meta = AttemptMeta(id=new_attempt_id(started_us), started_us=started_us, status=500 if rare else 200)
         body = CompressedBody(encode(completion(answer, [("c", "rare", {})] * rare)))
         key = request.key_under(parent)

@@ -41,7 +41,7 @@ def project(box):
 @settings(suppress_health_check=list(HealthCheck))
 @given(sent=REQUESTS, dialect=st.sampled_from(list(DIALECTS.values())), indent=st.sampled_from([None, 1, "\t"]))
 def test_any_request_reads_back_equal_and_in_order(recorder, project, sent, dialect, indent):
-    made = recorder.call(dialect.endpoint, json.dumps(sent, indent=indent).encode(), completion(), parent="none")
+    made = recorder.call(dialect.paths.endpoint, json.dumps(sent, indent=indent).encode(), completion(), parent="none")
     assert json.dumps(project.node(made.node_id).request) == json.dumps(sent)
     assert made.node_id == hashlib.sha256(encode(sent)).hexdigest()[:12]
 
@@ -64,7 +64,7 @@ def test_any_bytes_are_recorded(recorder, project, body):
     ],
 )
 def test_tokens_are_kept_as_they_came(body):
-    assert RequestParser().parse(DIALECTS["chat"], body).body() == body
+    assert RequestParser().parse(DIALECTS["chat"], body, "").body() == body
 
 
 @pytest.mark.parametrize(("depth", "parsed"), [(200, True), (201, False), (50_000, False)])
@@ -91,7 +91,7 @@ def test_what_was_parsed_before_never_changes_the_result(edits, spaced):
             tail = {} if tail else {"stream": True, "model": f"m{at}"}
         request = {"tools": ["t" * 300], "messages": history, **tail}
         body = json.dumps(request).encode() if spaced else encode(request)
-        seen, fresh = warm.parse(chat, body), RequestParser().parse(chat, body)
+        seen, fresh = warm.parse(chat, body, ""), RequestParser().parse(chat, body, "")
         assert (seen.document, seen.head, seen.prefix_keys) == (fresh.document, fresh.head, fresh.prefix_keys)
         assert seen.key_under(None) == hashlib.sha256(encode(request)).hexdigest()
 
@@ -100,9 +100,9 @@ def test_what_was_parsed_before_never_changes_the_result(edits, spaced):
 def test_a_body_that_strays_after_a_known_start_is_kept_whole(ending):
     parser, chat = RequestParser(), DIALECTS["chat"]
     known = encode({"messages": [user(str(n)) for n in range(20)]})
-    parser.parse(chat, known)
+    parser.parse(chat, known, "")
     body = re.sub(rb'\{"role":"user","content":"16".*', ending, known)
-    assert parser.parse(chat, body).body() == body
+    assert parser.parse(chat, body, "").body() == body
 
 
 @pytest.mark.parametrize("style", ["growing", "changing system prompt", "sliding window"])

@@ -21,8 +21,8 @@ TOOLS = [{"type": "function", "function": {"name": "f", "description": "long " *
 
 
 def made(request, body=None, dialect=CHAT, **fields):
-    meta = AttemptMeta(**{"id": "a", "started_us": 0, "path": dialect.endpoint, "status": 200, **fields})
-    parsed = RequestParser().parse(dialect, encode(request))
+    meta = AttemptMeta(**{"id": "a", "started_us": 0, "path": dialect.paths.endpoint, "status": 200, **fields})
+    parsed = RequestParser().parse(dialect, encode(request), meta.path)
     return NewAttempt("k", "n", None, 0, parsed, meta, CompressedBody(encode(completion()) if body is None else body))
 
 

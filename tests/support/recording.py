@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from forkmind.capture.call import Call, NoCaller
+from forkmind.capture.call import Call, NoCaller, Placement
 from forkmind.capture.recorder.sender import Sender
 from forkmind.history.files.opening import open_database
 from forkmind.history.records import RunRecord
@@ -45,7 +45,8 @@ class Recorder:
         dialect, body = dialect_at(path.partition("?")[0]), encode(request)
         provider = Registry(self._settings).named(dialect.default_provider)
         answer = ReadyAnswer(status, list(headers), [encode(response)])
-        call = Call(dialect, provider, path, "", [], body, body, parent, answer=answer)
+        placement = Placement(parent_ref=parent)
+        call = Call(dialect=dialect, provider=provider, path=path, body=body, placement=placement, answer=answer)
         return self._run(self._sender.send(call, NoCaller()))
 
     def chat(self, *messages, reply="OK", calls=(), status=200, parent=None, **fields):

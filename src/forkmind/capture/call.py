@@ -1,9 +1,8 @@
 """A call on its way upstream, and whoever waits for its answer."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from forkmind.history.write.lineage import Parent
 from forkmind.providers.answer import Answer
@@ -12,50 +11,69 @@ from forkmind.providers.registry import Provider
 from forkmind.wire.dialect import Dialect
 
 
-@dataclass
-class Call:
-    dialect: Dialect
-    provider: Provider
-    path: str
-    query: str = field(repr=False)
-    headers: Headers = field(repr=False)
-    body: bytes  # As sent, in its content encoding.
-    content: bytes  # The same, decoded.
-    parent_ref: str | None = None
-    previous_ref: str | None = None  # The parent, if the content names none.
-    parent: Parent | None = None  # When it is known rather than inferred.
-    run: str | None = None  # In place of the sender's.
+class NodeIdentity(NamedTuple):
+    """A stored node's id and key. An imported node's do not follow from its request."""
+
+    id: str
+    key: str
+
+
+@dataclass(kw_only=True, slots=True)
+class Placement:
+    """What is known, before it is sent, of a call's place in the graph."""
+
+    parent: Parent | None = None  # Set when the parent is known. Otherwise it is looked up.
+    parent_ref: str | None = None  # The node that the client named as the parent.
+    previous_ref: str | None = None  # The parent, if the request's content names none.
+    made_from: NodeIdentity | None = None  # The node that this call may be another attempt of.
+
+
+@dataclass(kw_only=True, slots=True)
+class Labels:
+    """Why a call is made. These are stored with its attempt, and `AttemptMeta` explains them."""
+
+    run: str | None = None  # In place of the sender's own run.
     step: int | None = None
     test: str | None = None
-    original: bytes | None = None  # The client's content, once edited.
-    answer: Answer | None = None  # Given in place of the upstream's.
     fork_of: str | None = None
     replay_of: str | None = None
     served_from: str | None = None
     unsent: bool = False
-    imported_id: tuple[str, str] | None = None  # The id and key of a node that this may be another attempt of.
-    on_placed: Callable[[Parent], None] | None = None  # Told the call's own node and attempt.
+
+
+@dataclass(kw_only=True, eq=False)
+class Call:
+    """A request for a model's turn, with where it goes. Hooks may change it until it is sent."""
+
+    dialect: Dialect
+    provider: Provider
+    path: str
+    query: str = field(default="", repr=False)
+    headers: Headers = field(default_factory=list, repr=False)
+    body: bytes  # As it is sent, in its content encoding.
+    decoded: bytes | None = None  # The body without its content encoding, if it has one.
+    original: bytes | None = None  # What the client wrote, once the call has been edited.
+    answer: Answer | None = None  # If set, the client gets this and the provider is not asked.
+    placement: Placement = field(default_factory=Placement)
+    labels: Labels = field(default_factory=Labels)
     notes: list[str] = field(default_factory=list)
 
     @property
+    def content(self) -> bytes:
+        """The request as JSON text."""
+        return self.body if self.decoded is None else self.decoded
+
+    @property
     def stored_query(self) -> str:
+        """The part of the query that may be stored."""
         return storable_query(self.query or self.provider.parts.query)
 
     def edit(self, content: bytes) -> None:
         """Send this instead. The node is what was sent, and the attempt keeps what the client wrote."""
         self.original = self.original or self.content
-        self.body = self.content = content
-        self.headers = [pair for pair in self.headers if pair[0] != "content-encoding"]
-
-
-class Hooks:
-    """Lets the owner of a proxy step in. These let everything pass."""
-
-    def before_send(self, call: Call) -> None:
-        """May edit the call, send it elsewhere, or answer it."""
-
-    def before_passing(self, method: str, path: str) -> None:
-        """For a request that is no model's turn. May refuse it with a ForkMindError."""
+        self.body = content
+        self.decoded = None
+        self.headers = [(name, value) for name, value in self.headers if name != "content-encoding"]
 
 
 class HangUpError(Exception):
@@ -63,17 +81,20 @@ class HangUpError(Exception):
 
 
 class Caller(Protocol):
+    """Whoever made a call, and gets its answer piece by piece."""
+
     def watching(self) -> AbstractContextManager[None]:
         """Interrupts its block with HangUpError when the caller goes away."""
 
-    async def start(self, status: int, headers: Headers) -> None: ...
+    async def start(self, status: int, headers: Headers) -> None:
+        """Take the answer's head."""
 
     async def send(self, chunk: bytes, *, last: bool = False) -> None:
-        """An answer that stops without its last chunk is seen as cut."""
+        """Take more of the body. An answer that stops without its last chunk is seen as cut."""
 
 
 class NoCaller:
-    """For calls that ForkMind makes itself and reads back from the recording."""
+    """The caller of a call that ForkMind makes itself, and reads back from the recording."""
 
     def watching(self) -> AbstractContextManager[None]:
         return nullcontext()

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
-from forkmind.capture.call import Call, NoCaller
+from forkmind.capture.call import Call, Labels, NoCaller
 from forkmind.capture.launch.embedded_proxy import new_run
 from forkmind.capture.recorder.sender import Sender
 from forkmind.demo import script
@@ -21,7 +21,7 @@ from forkmind.store.database import Database
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, dumps
-from forkmind.wire.neutral import Message, Options, Text, ToolResult, calls_in
+from forkmind.wire.neutral import Head, Message, Options, Text, ToolResult, calls_in
 
 _MOCK = Provider("mock", MOCK_URL)
 _SECOND = Provider("mock-anthropic", MOCK_URL, "messages")
@@ -43,9 +43,9 @@ class _Agent:
     ) -> NewAttempt:
         dialect = dialect_named(provider.dialect)
         body = dumps(dialect.translator.request(messages, options, []))
-        call = Call(
-            dialect, provider, f"/v1{dialect.endpoint}", "", [], body, body, step=next(self._steps), fork_of=fork_of
-        )
+        path = dialect.paths.make(Head(model=options.model))
+        labels = Labels(step=next(self._steps), fork_of=fork_of)
+        call = Call(dialect=dialect, provider=provider, path=path, body=body, labels=labels)
         if busy:
             call.answer = error_answer(CHAT, 429, "rate_limit", "The mock is pretending to be rate limited.")
         return await self._sender.send(call, NoCaller())

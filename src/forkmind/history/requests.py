@@ -91,8 +91,14 @@ class RequestParser:
         self._size = 0
         self._bookmarks: list[_Bookmark] = []
 
-    def parse(self, dialect: Dialect, body: bytes) -> Request:
-        """Never fails: a body that cannot be read is kept as one piece."""
+    def parse(self, dialect: Dialect, body: bytes, path: str) -> Request:
+        """Never fails: a body that cannot be read is kept as one piece. Some dialects name the model in `path`."""
+        request = self._parse_body(dialect, body)
+        request.head = dialect.paths.read(path, request.head)
+        request.hasher.update(dialect.paths.identity(path).encode())
+        return request
+
+    def _parse_body(self, dialect: Dialect, body: bytes) -> Request:
         if self._size > _CACHE_BYTES:
             self._seen, self._size = {}, 0
         try:

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from forkmind.capture.call import Call, Hooks
+from forkmind.capture.call import Call
+from forkmind.capture.hooks import Hook
 from forkmind.history.clock import now_us, to_iso
-from forkmind.history.records import RunRecord
-from forkmind.history.write.lineage import Parent
+from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.livebranch.models import AgentState, FileChange, LiveAgent, LiveSnapshot
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit
-from forkmind.timetravel.matching import Masks, Matcher
-from forkmind.timetravel.rerun.cassette import Cassette, conversation_of
-from forkmind.timetravel.rerun.playback import Playback
+from forkmind.timetravel.rerun.conversation_turns import conversation_of
+from forkmind.timetravel.rerun.live_editor import LiveEditor
+from forkmind.timetravel.rerun.rerun import RerunHooks
 
 
 @dataclass
@@ -40,8 +40,8 @@ class Workspace:
 
 
 @dataclass(eq=False)
-class Agent(Hooks):
-    """Its calls pass through it, to become its run's and to get its hint."""
+class Agent:
+    """One running program: the source of a fan-out, or a child."""
 
     run: RunRecord
     name: str
@@ -50,7 +50,8 @@ class Agent(Hooks):
     hint: str | None = None
     snapshot: "Snapshot | None" = None
     workspace: Workspace | None = None
-    stand_in: Playback | None = None
+    hooks: list[Hook] = field(default_factory=list)  # Those of its port on the proxy, in order.
+    editor: LiveEditor | None = None  # Made when its calls first need an edit.
     state: AgentState = "starting"
     pid: int | None = None
     steps: int = 0
@@ -63,24 +64,13 @@ class Agent(Hooks):
     started: asyncio.Event = field(default_factory=asyncio.Event)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
-    def before_send(self, call: Call) -> None:
-        call.run, self.steps = self.run.id, call.step or 0
-        if self.snapshot and self.last_node == self.snapshot.node:
-            call.previous_ref = call.previous_ref or self.last_node
-        # Children must not all add to one conversation that the provider holds.
-        if self.stand_in or self.hint or (self.snapshot and conversation_of(call.dialect, call.content)):
-            nothing = Cassette([], Matcher(Masks(), []))
-            self.stand_in = self.stand_in or Playback(self.database, nothing, offline=False, live_from=0, edit=Edit())
-            self.stand_in.steer(self.hint)
-            self.stand_in.before_send(call)
-        told = call.on_placed
+    def __post_init__(self) -> None:
+        self.hooks += [_Tracking(self), _Steering(self)]
 
-        def remember(placed: Parent) -> None:
-            self.last_node = placed.node_id
-            if told:
-                told(placed)
-
-        call.on_placed = remember
+    def play_back(self, rerun: RerunHooks) -> None:
+        """Answer the agent from a recording where that is possible, and steer only the other calls."""
+        self.hooks.insert(-1, rerun.playback)
+        self.editor = rerun.editor
 
     def describe(self) -> LiveAgent:
         place, snapshot = (
@@ -88,6 +78,44 @@ class Agent(Hooks):
             self.snapshot.id if self.snapshot else None,
         )
         return LiveAgent(self.run.id, self.name, self.state, self.hint, snapshot, self.pid, self.run.exit_code, place)
+
+
+class _Tracking(Hook):
+    """Makes an agent's calls part of its run, and notes how far it has come."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+
+    async def before_send(self, call: Call) -> None:
+        agent = self._agent
+        call.labels.run = agent.run.id
+        agent.steps = call.labels.step or 0
+        if agent.snapshot and agent.last_node == agent.snapshot.node:
+            call.placement.previous_ref = call.placement.previous_ref or agent.last_node
+
+    async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
+        if attempt:
+            self._agent.last_node = attempt.node_id
+
+
+class _Steering(Hook):
+    """Adds an agent's current hint to its calls. Until one needs an edit, they pass untouched."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+
+    async def before_send(self, call: Call) -> None:
+        agent = self._agent
+        # Children must not all add to one conversation that the provider holds.
+        if agent.editor is None and (agent.hint or (agent.snapshot and conversation_of(call.dialect, call.content))):
+            agent.editor = LiveEditor(agent.database, Edit())
+        if agent.editor:
+            agent.editor.set_hint(agent.hint)
+            await agent.editor.before_send(call)
+
+    async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
+        if self._agent.editor:
+            await self._agent.editor.after_commit(call, attempt)
 
 
 @dataclass(eq=False)

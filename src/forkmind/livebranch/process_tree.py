@@ -182,13 +182,14 @@ class ProcessTree:
         for own in databases.values():
             await self._copying(_copy_database, snapshot.folder / Path(own).name, Path(own))
         self._host.sender.recorder.save_run(copy(child.run))
-        port, child.close_port = await self._host.add_port(child)
+        port = await self._host.add_port(child.hooks)
+        child.close_port = port.close
         return {
             "id": child.run.id,
             "name": child.name,
             "hint": child.hint,
-            "port": port,
-            "url": self._host.url_at(port),
+            "port": port.number,
+            "url": port.url,
             "folder": str(child.folder),
             "databases": databases,
             "base": str(snapshot.base),

@@ -34,7 +34,8 @@ async def _run_child(supervisor: Supervisor, child: Agent, edit: Edit, rerun: Re
         if workspace and copied
         else cwd
     )
-    child.stand_in = await asyncio.to_thread(rerun.stand_in, edit, own)
+    hooks = await asyncio.to_thread(rerun.hooks_for, edit, own)
+    child.play_back(hooks)
     url = order["url"]
     env = program.environment(url) | {LINK: str(family.link), RUN: child.run.id}
     with (child.folder / "log").open("ab") as log:
@@ -47,7 +48,7 @@ async def _run_child(supervisor: Supervisor, child: Agent, edit: Edit, rerun: Re
             stderr=log,
             start_new_session=True,
         )
-    family.end(child, await process.wait() or int(bool(child.stand_in.refused)))
+    family.end(child, await process.wait() or int(bool(hooks.refused)))
 
 
 async def _fan_out(supervisor: Supervisor, edits: dict[str, Edit], rerun: RerunPlan, program: Program) -> Snapshot:
@@ -94,5 +95,5 @@ def fan_out(
             (node.id for node, _ in steps_of(connection, recorded.id)[: control.steps][::-1]), None
         )
     supervisor = Supervisor(settings, control)
-    with embedded_proxy(settings, database, None, rerun.redirection.overrides, companion=supervisor.attend):
+    with embedded_proxy(settings, database, None, rerun.redirection.overrides) as proxy, supervisor.attending(proxy):
         return supervisor.run(supervisor.family.save(supervisor.run(_fan_out(supervisor, named, rerun, program))))

@@ -49,11 +49,14 @@ def _supervised(
     """Yields the command and the environment to start it with."""
     run = program.run
     supervisor = Supervisor(settings, source := Agent(run, run.name or run.id, database, Path(), workspace=workspace))
-    with embedded_proxy(settings, database, run, program.plan.overrides, source, companion=supervisor.attend) as url:
+    with (
+        embedded_proxy(settings, database, run, program.plan.overrides, source.hooks) as proxy,
+        supervisor.attending(proxy),
+    ):
         source.folder = Path(supervisor.family.link.folder)
-        env = {name: value for name, value in program.environment(url).items() if name not in _OF_ANOTHER_FAMILY}
+        env = {name: value for name, value in program.environment(proxy.url).items() if name not in _OF_ANOTHER_FAMILY}
         env |= {LINK: str(supervisor.family.link), **({"FORKMIND_WORKSPACE": str(workspace.path)} if workspace else {})}
-        yield supervisor, program.command(url), env
+        yield supervisor, program.command(proxy.url), env
 
 
 def record_branching_program(

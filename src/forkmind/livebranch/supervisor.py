@@ -7,8 +7,8 @@ import os
 import secrets
 import tempfile
 import threading
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,22 +38,31 @@ class Supervisor:
         self._settings, self.source = settings, source
         self.dismissed = threading.Event()  # `live rm` has removed the whole family.
 
-    @asynccontextmanager
-    async def attend(self, host: EmbeddedProxy) -> AsyncIterator[None]:
-        self._host, self._loop = host, asyncio.get_running_loop()
-        server = await asyncio.start_server(self._answer, "127.0.0.1", 0, limit=_MAX_LINE_BYTES, backlog=1024)
-        folder = Path(tempfile.gettempdir()).resolve() / f"forkmind-live-{secrets.token_hex(8)}"
-        link = Link(server.sockets[0].getsockname()[1], secrets.token_hex(16), str(folder))
-        self.family = ProcessTree(self._settings, link, self.source, host)
+    @contextmanager
+    def attending(self, proxy: EmbeddedProxy) -> Iterator[None]:
+        """Answer requests during the block, on the proxy's event loop."""
+        self._host = proxy
+        server = proxy.run(self._listen())
         try:
             yield
         finally:
-            await self.family.close(keep_copies=True)
-            server.close()
+            proxy.run(self._close(server))
+
+    async def _listen(self) -> asyncio.Server:
+        self._loop = asyncio.get_running_loop()
+        server = await asyncio.start_server(self._answer, "127.0.0.1", 0, limit=_MAX_LINE_BYTES, backlog=1024)
+        folder = Path(tempfile.gettempdir()).resolve() / f"forkmind-live-{secrets.token_hex(8)}"
+        link = Link(server.sockets[0].getsockname()[1], secrets.token_hex(16), str(folder))
+        self.family = ProcessTree(self._settings, link, self.source, self._host)
+        return server
+
+    async def _close(self, server: asyncio.Server) -> None:
+        await self.family.close(keep_copies=True)
+        server.close()
 
     def run(self, work: Coroutine[Any, Any, _Result]) -> _Result:
-        """From another thread."""
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        """From another thread: run this on the supervisor's event loop, and wait for its result."""
+        return self._host.run(work)
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(ValueError, LookupError, TypeError, AttributeError, ConnectionError, asyncio.CancelledError):

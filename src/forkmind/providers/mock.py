@@ -34,7 +34,7 @@ def answer(method: str, path: str, body: bytes, mind: MockScript | None = None) 
     if not dialect.history(request):
         message = f"The mock provider needs a JSON request with `{dialect.history_field}`."
         return error_answer(dialect, 400, "invalid_request", message)
-    head = dialect.reader.head(request)
+    head = dialect.head(path, request)
     reply_id = "mock" + hashlib.sha256(dumps(request)).hexdigest()[:16]
     parts = (mind and mind(dialect, request, reply_id)) or [_reply(dialect, request, reply_id)]
     usage = Usage(_tokens(dumps(request)), _tokens(dumps(list(map(describe, parts)))))

@@ -1,14 +1,11 @@
 """Base URLs, and how a client's path is joined to one."""
 
 import ipaddress
-import re
 from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from forkmind.errors import InputError
-from forkmind.wire.dialects import DIALECTS
-
-_VERSION = re.compile(r"v[0-9]+[a-z0-9]*")
+from forkmind.wire.dialects import DIALECTS, likely_dialect
 
 
 def check_base_url(url: str, source: str) -> str:
@@ -22,7 +19,7 @@ def check_base_url(url: str, source: str) -> str:
         raise InputError(f"{source} is not an http or https URL. Give one such as http://127.0.0.1:11434/v1.")
     path = parts.path.rstrip("/")
     for dialect in DIALECTS.values():  # People paste the whole endpoint.
-        path = path.removesuffix(dialect.endpoint)
+        path = dialect.paths.without_endpoint(path)
     return parts._replace(path=path, fragment="").geturl()
 
 
@@ -61,16 +58,4 @@ def same_server(one: str, other: str) -> bool:
 @lru_cache(maxsize=256)
 def join_path(base_path: str, path: str, *, exact: bool = False) -> str:
     """Exactly one API version ends up in the result, unless `exact` says that the base is whole."""
-    below_version = path[3:] if path.startswith("/v1/") else path
-    segments = base_path.split("/")
-    if path.startswith("/openai/"):  # Azure's paths are whole as they are.
-        return re.sub(r"(/openai)?(/v1)?$", "", base_path, count=1) + path
-    if below_version.startswith("/messages"):  # Anthropic's SDKs always add the version to the base.
-        whole = bool(_VERSION.fullmatch(segments[-1]))
-    else:
-        versioned = any(_VERSION.fullmatch(segment) for segment in segments)
-        whole = exact or versioned or "deployments" in segments or base_path.endswith("/backend-api/codex")
-    if whole:
-        return base_path + below_version
-    is_api_path = path != below_version or any(path.startswith(dialect.endpoint) for dialect in DIALECTS.values())
-    return base_path + ("/v1" if is_api_path or path.startswith(("/models", "/embeddings")) else "") + below_version
+    return likely_dialect(path).paths.join(base_path, path, exact=exact)

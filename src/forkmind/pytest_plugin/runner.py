@@ -58,7 +58,7 @@ class Runner:
                 episode.places.add_folder(name, folder)
         episode.places.add_secrets(keys_in(os.environ))
         try:
-            episode.load(self._stage.database, _masks(item, self._stage.settings))
+            episode.load(_masks(item, self._stage.settings))
         except ForkMindError as error:
             episode.obstacle = str(error)  # Told later, since the test may yet be skipped.
         self._test.enter_context(self._stage.playing(episode))

@@ -14,7 +14,8 @@ from typing import Any
 
 import pytest
 
-from forkmind.capture.call import Call, Hooks
+from forkmind.capture.call import Call
+from forkmind.capture.hooks import Hook
 from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.capture.launch.environment import PLACEHOLDER_KEY, placeholder_keys, plan_redirection
 from forkmind.capture.launch.inprocess import environment, provider_addresses, redirect_httpx, split_provider_url
@@ -27,13 +28,13 @@ from forkmind.settings import load_settings
 from forkmind.store.database import Database
 
 
-class SessionProxy(Hooks):
+class SessionProxy(Hook):
     def __init__(self, root: Path, stack: ExitStack, *, offline: bool) -> None:
         """It runs until `stack` is closed."""
         self.settings = load_settings(root, os.environ)
         self._offline = offline
         self._episode: MarkedTest | None = None
-        self._owners: dict[int, MarkedTest] = {}
+        self._owners: dict[Call, MarkedTest] = {}
         self._lent = False  # An unmarked test is using a client that a marked one made.
         plan, registry = plan_redirection(self.settings, root, None, None, offline=offline), Registry(self.settings)
         self._routes = plan.overrides = {"openai": registry.named("openai")} | plan.overrides
@@ -45,7 +46,7 @@ class SessionProxy(Hooks):
         with self.database.write():  # Made now, so that no call waits for it.
             pass
         settings, run = replace(self.settings, store_dir=folder, mirror_json=False), new_run(None, [], str(root))
-        self.url = stack.enter_context(embedded_proxy(settings, self.database, run, self._routes, self, self._after))
+        self.url = stack.enter_context(embedded_proxy(settings, self.database, run, self._routes, [self])).url
         self._env = {
             name: value
             for name, value in plan.environment(self.url).items()
@@ -65,16 +66,16 @@ class SessionProxy(Hooks):
             finally:
                 self._episode = None
 
-    def before_send(self, call: Call) -> None:
+    async def before_send(self, call: Call) -> None:
         if episode := self._episode:
-            episode.before_send(call)
-            self._owners[id(call)] = episode
+            self._owners[call] = episode
+            await episode.before_send(call)
         else:
             self._refuse_stragglers()
 
-    def before_passing(self, method: str, path: str) -> None:
+    async def before_passing(self, method: str, path: str) -> None:
         if episode := self._episode:
-            episode.before_passing(method, path)
+            await episode.before_passing(method, path)
         else:
             self._refuse_stragglers()
 
@@ -85,9 +86,9 @@ class SessionProxy(Hooks):
                 "@pytest.mark.forkmind too, or give it a client of its own."
             )
 
-    def _after(self, call: Call, recording: NewAttempt | None) -> None:
-        if episode := self._owners.pop(id(call), None):
-            episode.after_send(call, recording)
+    async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
+        if episode := self._owners.pop(call, None):
+            await episode.after_commit(call, attempt)
 
     def _detour(self, request: Any) -> str | None:
         if str(request.url).startswith(f"{self.url}/"):

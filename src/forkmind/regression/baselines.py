@@ -39,7 +39,7 @@ def _recorded(connection: Connection, expander: RequestReader, step: Step) -> Lo
 
 def _from_file(database: Database, test: Pinned, step: Step, parent: Located | None) -> Located:
     parent_id, parent_attempt = (parent.node.id, parent.attempt.id) if parent else (None, None)
-    request = RequestParser().parse(step.dialect, dumps(step.request))
+    request = RequestParser().parse(step.dialect, dumps(step.request), step.target.path)
     key = request.key_under(parent_id)
     attempt_id = hashlib.sha256(dumps([key, parent_attempt, step.answer.text, step.answer.calls])).hexdigest()[:24]
     parts: list[Part] = [*([Text(step.answer.text)] if step.answer.text else []), *step.answer.calls]

@@ -79,7 +79,8 @@ def _checked_target(target: Target, request: Json, where: str) -> Target:
     if target.path and not (
         re.fullmatch(r"(/[\w%:@+=~-][\w%:@+=~.-]*)+/?", target.path, re.ASCII) and dialect_at(target.path)
     ):
-        raise InputError(f"`path` is not that of a model call, such as /v1{step.dialect.endpoint}")
+        usual_path = step.dialect.paths.make(step.dialect.head(target.path, request))
+        raise InputError(f"`path` is not that of a model call, such as {usual_path}")
     if not all(value.isascii() and value.isprintable() for value in target.headers.values()):
         raise InputError("`headers` holds a character that no header has")
     if target.upstream and target.upstream != MOCK_URL:

@@ -71,7 +71,7 @@ async def ask_judge(
     body = dumps(to.dialect.translator.request(messages, Options(model=judge.model or test.model), []))
 
     def call() -> Call:
-        return Call(to.dialect, to.provider, to.path, to.query, to.headers, body, body, parent=Parent(rule="origin"))
+        return to.call(body, Parent(rule="origin"))
 
     try:
         _, branch = await asker.ask(to, call)

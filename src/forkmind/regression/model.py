@@ -15,7 +15,7 @@ from forkmind.regression.results import Kind
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, dumps
-from forkmind.wire.neutral import ToolCall, describe
+from forkmind.wire.neutral import Head, ToolCall, describe
 
 
 class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
@@ -36,7 +36,7 @@ class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
             upstream=meta.upstream or None,
             dialect=dialect.name,  # type: ignore[arg-type]
             route=meta.route,
-            path="" if meta.path == f"/v1{dialect.endpoint}" else meta.path,
+            path="" if meta.path == dialect.paths.make(Head()) else meta.path,
             query=meta.query,
             headers=meta.headers,
         )
@@ -132,7 +132,7 @@ class Pinned:
     @property
     def model(self) -> str | None:
         last = self.steps[-1]
-        return last.dialect.reader.head(last.request).model
+        return last.dialect.head(last.target.path, last.request).model
 
     def summary(self, notes: list[str]) -> Pin:
         last = self.steps[-1]

@@ -59,7 +59,9 @@ class RetryingSender:
     async def ask(self, to: Destination, make: Callable[[], Call]) -> tuple[NewAttempt, Branch]:
         for retried in itertools.count():
             call = make()
-            call.test, call.run, call.step = self.test, self.run, next(self.steps)
+            call.labels.test = self.test
+            call.labels.run = self.run
+            call.labels.step = next(self.steps)
             try:
                 async with asyncio.timeout(self.options.timeout_s):
                     made, branch = await self.context.send(to, call, None, self.notes)

@@ -87,7 +87,10 @@ class TrialRunner:
         def call() -> Call:
             made = draft.call(self._parent, self._asker.options.edit.hint)
             origin = None if draft.repeats_its_node(made) else recorded.node.id
-            made.fork_of, made.replay_of = (origin, None) if self._test.kind == "case" else (None, origin)
+            if self._test.kind == "case":
+                made.labels.fork_of = origin
+            else:
+                made.labels.replay_of = origin
             return made
 
         sent_before = len(self._asker.sent)

@@ -92,7 +92,9 @@ class _Routes:
             dialect = dialect_named("messages" if "anthropic-version" in request.headers else "chat")
             for name in KEY_HEADERS:
                 request.headers.pop(name, None)
-            request.headers.update(dict(dialect.key_headers(self._settings.env.get(chosen.key_env or "") or None)))
+            request.headers.update(
+                dict(dialect.key_headers(self._settings.env.get(chosen.key_env or ""), chosen.url, ""))
+            )
 
 
 @contextmanager
@@ -100,7 +102,7 @@ def _own_run(settings: Settings, name: str | None, routes: _Routes) -> Iterator[
     run = new_run(name, [], str(Path.cwd()))
     with ExitStack() as stack:
         database = stack.enter_context(closing(open_database(settings, to_record=True)))
-        routes.url = stack.enter_context(embedded_proxy(settings, database, run, routes.overrides))
+        routes.url = stack.enter_context(embedded_proxy(settings, database, run, routes.overrides)).url
         stack.enter_context(environment(placeholder_keys(os.environ) if routes.chosen else {}))
         redirect_httpx(stack, routes.detour)
         yield Recorded(settings, run.id, name, routes.url), run

@@ -70,7 +70,7 @@ class _Worker:
                 OriginCheck(settings.host, settings.allowed_hosts),
             )
             server: HttpServer = HttpServer(
-                Proxy(sender, router, guard, access=self.access, behind=api), _INTERRUPT_GRACE_S
+                Proxy(sender, router, guard, auth=self.access, behind=api), _INTERRUPT_GRACE_S
             )
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, stop)

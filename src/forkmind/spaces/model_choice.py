@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from forkmind.capture.call import Call, NoCaller
+from forkmind.capture.call import NoCaller
 from forkmind.errors import InputError
 from forkmind.history.models import Model
 from forkmind.history.records import AttemptMeta
@@ -151,7 +151,7 @@ async def ask(
     """The text of a complete reply."""
     sent = AttemptMeta(id="chat", started_us=0, provider=choice.provider.name)
     to, body = destination_for(context.settings, context.keys, sent, choice.dialect, Edit()), dumps(request)
-    call = Call(to.dialect, to.provider, to.path, to.query, to.headers, body, body, parent=parent, notes=list(notes))
+    call = to.call(body, parent, notes)
     listener, remarks = _Listener(to.dialect, on_text) if on_text else None, list[str]()
     _, branch = await context.send(to, call, None, remarks, listener)
     text = branch.turn.text or branch.turn.refusal

@@ -95,21 +95,74 @@ class Translator(Protocol):
         """Adds to `lost` what this dialect cannot say."""
 
 
-@dataclass(frozen=True, eq=False)
+class Paths(Protocol):
+    """The URL paths of a dialect's API. Some APIs name the model there, and whether the reply is a stream."""
+
+    @property
+    def distinctive(self) -> bool:
+        """Whether a path that `is_turn` is surely a model's. Many an API that is no model's has a /messages."""
+
+    def is_turn(self, path: str) -> bool:
+        """Whether a POST to this path asks for a model's turn. Any base may come before it."""
+
+    def claims(self, path: str) -> bool:
+        """Whether a path with no base before it belongs to this API. It need not be a turn."""
+
+    def make(self, head: Head) -> str:
+        """The usual path for a turn with this model and streaming."""
+
+    def read(self, path: str, head: Head) -> Head:
+        """The head that was read from a request's body, with what its path says."""
+
+    def with_model(self, path: str, model: str) -> str:
+        """The path of the same turn for another model."""
+
+    def identity(self, path: str) -> str:
+        """What of the path counts in a node's key. Keys are stored, so a released dialect never changes this."""
+
+    def without_endpoint(self, path: str) -> str:
+        """A base URL's path, when someone has pasted the whole URL of a turn."""
+
+    def split(self, path: str) -> tuple[str, str]:
+        """A whole URL's path, as that of the base URL and that of the call."""
+
+    def join(self, base_path: str, path: str, *, exact: bool) -> str:
+        """The whole path, with one API version in it. An `exact` base is one that a client already used as it is."""
+
+
+class KeyHeaders(Protocol):
+    """Gives the headers that a call to this address needs, with its key if it has one."""
+
+    def __call__(self, key: str | None, base_url: str, path: str) -> list[tuple[str, str]]: ...
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Dialect:
+    """One wire format: where its calls go, and how its requests and replies are read, written and edited."""
+
     name: str
-    endpoint: str  # The path below the API version.
+    paths: Paths
     default_provider: str
     history_field: str
     system_field: str | None
+    model_field: str | None = "model"  # None where only the path names the model.
     reader: Reader
     assembler: Callable[[], Assembler]
     renderer: Renderer
     editor: Editor
     translator: Translator
-    key_headers: Callable[[str | None], list[tuple[str, str]]]  # What a call needs, given its key if any.
+    key_headers: KeyHeaders
     held_fields: tuple[str, ...] = ()  # Those that make the provider supply, or keep, history.
     volatile_fields: tuple[str, ...] = ()  # Dotted paths that differ between identical runs.
+
+    def head(self, path: str, request: Json) -> Head:
+        """What a call says apart from its messages, in its body or in its path."""
+        return self.paths.read(path, self.reader.head(request))
+
+    def set_model(self, request: Json, model: str) -> None:
+        """Name the model in the body. `paths.with_model` does the same for the path."""
+        if self.model_field:
+            request[self.model_field] = model
 
     def history(self, request: Json) -> list[Any]:
         items = request.get(self.history_field)

@@ -1,5 +1,6 @@
 """The dialects that ForkMind speaks. A new one is a package beside this file and a line in it."""
 
+from collections.abc import Container
 from types import MappingProxyType
 
 from forkmind.errors import InputError
@@ -20,10 +21,19 @@ def dialect_named(name: str) -> Dialect:
 
 def dialect_at(path: str) -> Dialect | None:
     """The dialect of a POST to this path, or None when that is not a model's turn."""
-    path = path.rstrip("/")
-    if "/threads/" in path:  # The Assistants API has a /messages of its own.
-        return None
-    return next((dialect for dialect in DIALECTS.values() if path.endswith(dialect.endpoint)), None)
+    return next((dialect for dialect in DIALECTS.values() if dialect.paths.is_turn(path)), None)
+
+
+def dialect_claiming(path: str) -> Dialect | None:
+    """The dialect whose API has this path, be it a turn or not."""
+    return next((dialect for dialect in DIALECTS.values() if dialect.paths.claims(path)), None)
+
+
+def likely_dialect(path: str, headers: Container[str] = ()) -> Dialect:
+    """For a request that is no model's turn: whose provider gets it, and whose errors its client understands."""
+    if "anthropic-version" in headers:
+        return MESSAGES
+    return dialect_claiming(path) or CHAT
 
 
 def guess_dialect(request: Json, response: Json, provider: str) -> Dialect:

@@ -1,4 +1,4 @@
-"""Content parts, keys and errors, which OpenAI's two dialects nearly share."""
+"""Content parts and errors, which OpenAI's two dialects nearly share."""
 
 from typing import Any
 
@@ -34,10 +34,6 @@ def _read_part(part: Any) -> Part:
             return Media("audio", f"data:audio/{audio.get('format')};base64,{audio.get('data')}")
         case _:
             return Opaque(wire_type or "unknown", part)
-
-
-def bearer(key: str | None) -> list[tuple[str, str]]:
-    return [("authorization", f"Bearer {key}")] if key else []
 
 
 def render_error(status: int, code: str, message: str) -> Json:

@@ -67,7 +67,9 @@ def helper_of(box):
 @pytest.fixture
 def eager(box):
     """A server that starts its helper process at once, rather than under load."""
-    (box.home / "sitecustomize.py").write_text("from forkmind.capture import helper\nhelper._BUSY_CALLS = 1")
+    (box.home / "sitecustomize.py").write_text(
+        "from forkmind.capture.recorder import commit_process\ncommit_process._BUSY_CALLS = 1"
+    )
     box.env["PYTHONPATH"] = str(box.home)
     return box.start()
 

@@ -117,7 +117,9 @@ def test_a_conversation_is_followed_across_dialects(record):
 def test_history_held_by_the_provider(record):
     def respond(response_id, status=200, **fields):
         output = [{"type": "message", "role": "assistant", "content": "OK"}]
-        return record.call(RESPONSES.endpoint, {"input": "go", **fields}, {"id": response_id, "output": output}, status)
+        return record.call(
+            RESPONSES.paths.endpoint, {"input": "go", **fields}, {"id": response_id, "output": output}, status
+        )
 
     first = respond("r1", conversation="c")
     second = respond("r2", conversation={"id": "c"})

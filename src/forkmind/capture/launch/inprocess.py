@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
 from forkmind.providers.urls import is_loopback, origin
-from forkmind.wire.dialects import dialect_at
+from forkmind.wire.dialects import dialect_at, likely_dialect
 
 _SDK_AGENT = re.compile("OpenAI|Anthropic")
 
@@ -37,11 +37,10 @@ def split_provider_url(request: Any, providers: Collection[Address]) -> tuple[st
     known = (url.host, url.port or (443 if url.scheme == "https" else 80)) in providers
     from_sdk = _SDK_AGENT.search(request.headers.get("user-agent", "")) or "anthropic-version" in request.headers
     # Many an API that is no model's has a /messages or a /responses.
-    if not (known or from_sdk or (dialect and (dialect.name == "chat" or "x-stainless-lang" in request.headers))):
+    if not (known or from_sdk or (dialect and (dialect.paths.distinctive or "x-stainless-lang" in request.headers))):
         return None
-    azure = path.find("/openai/deployments/")  # There the path names the model, so it is part of the request.
-    at = azure if azure >= 0 else path.rfind(dialect.endpoint if dialect else "/")
-    return f"{url.scheme}://{url.netloc.decode('ascii')}{path[:at]}", path[at:] + mark + query
+    base_path, call_path = (dialect or likely_dialect(path)).paths.split(path)
+    return f"{url.scheme}://{url.netloc.decode('ascii')}{base_path}", call_path + mark + query
 
 
 def redirect_httpx(stack: ExitStack, detour: Detour) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from forkmind.capture.call import Hooks
+from forkmind.capture.hooks import Hook
 from forkmind.capture.launch.claude import prepare_claude
 from forkmind.capture.launch.codex import codex_flags
 from forkmind.capture.launch.commandline import mask_command
@@ -65,16 +65,16 @@ def record_program(
     plan: Redirection,
     *,
     name: str | None = None,
-    hooks: Hooks | None = None,
+    hooks: Sequence[Hook] = (),
     rerun_of: str | None = None,
     stdout_to_stderr: bool = False,
 ) -> RunRecord:
     program = prepare_program(settings, command, cwd, plan, name)
     run, run.rerun_of = program.run, rerun_of
-    with embedded_proxy(settings, database, run, plan.overrides, hooks) as url:
+    with embedded_proxy(settings, database, run, plan.overrides, hooks) as proxy:
         try:
             run.exit_code = shell_code(
-                run_process(program.command(url), program.environment(url), cwd, stdout_to_stderr)
+                run_process(program.command(proxy.url), program.environment(proxy.url), cwd, stdout_to_stderr)
             )
         except CannotRunError as error:
             run.exit_code = error.exit_code

@@ -2,10 +2,12 @@
 
 import asyncio
 import itertools
+from collections.abc import Sequence
 from contextlib import closing
 from urllib.parse import unquote
 
-from forkmind.capture.call import Call, HangUpError, Hooks
+from forkmind.capture.call import Call, HangUpError, Labels, Placement
+from forkmind.capture.hooks import Hook
 from forkmind.capture.proxy.asgi import App, HttpCaller, Receive, Scope, Send
 from forkmind.capture.proxy.origin_check import OriginCheck
 from forkmind.capture.proxy.routing import Router, is_provider_path
@@ -19,16 +21,15 @@ from forkmind.capture.proxy.token_auth import (
     sign_in_url,
     without_session,
 )
-from forkmind.capture.recorder.sender import Sender, pass_on
+from forkmind.capture.recorder.relay import pass_on
+from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import ForkMindError
 from forkmind.providers.answer import Answer, ReadyAnswer, error_answer, json_answer
 from forkmind.providers.credentials import Headers, with_key
 from forkmind.providers.urls import split_token
-from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.dialects import dialect_at
+from forkmind.wire.dialects import dialect_at, likely_dialect
 from forkmind.wire.encoding import decode_if_possible
-from forkmind.wire.messages import MESSAGES
 
 _TO_SIGN_IN = '<!doctype html><meta http-equiv="refresh" content="0;url={0}"><a href="{0}">Sign in</a>'
 
@@ -40,17 +41,17 @@ class Proxy:
         router: Router,
         guard: OriginCheck,
         *,
-        access: TokenAuth | None = None,
+        auth: TokenAuth | None = None,
         behind: App | None = None,
-        hooks: Hooks | None = None,
+        hooks: Sequence[Hook] = (),
         count_steps: bool = False,
     ) -> None:
         """`behind` gets the requests that are not for a provider. Without it, all are relayed."""
         self._sender = sender
         self._router = router
-        self._guard, self._access = guard, access
+        self._guard, self._auth = guard, auth
         self._behind = behind
-        self._hooks = hooks or Hooks()
+        self._hooks = hooks
         self._steps = itertools.count(1) if count_steps else itertools.repeat(None)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -62,7 +63,7 @@ class Proxy:
             # A reverse proxy may repeat the path in a header.
             headers = [(name, value) for name, value in headers if not token or f"/t/{token}" not in unquote(value)]
         recorded = dialect_at(path) if scope["method"] == "POST" else None
-        dialect = recorded or _likely_dialect(path, named)
+        dialect = recorded or likely_dialect(path, named)
         if objection := self._guard.objection(named.get("host", ""), named.get("origin")):
             await _answer(error_answer(dialect, 403, "forbidden", objection), caller)
         elif not self._lets_in(scope, named, token, path):
@@ -82,35 +83,46 @@ class Proxy:
 
     def _lets_in(self, scope: Scope, named: dict[str, str], token: str | None, path: str) -> bool:
         """Notes in the scope whether it has the token, for the routes that always need it."""
-        if self._access is None or (not self._access.required and is_provider_path(path)):
+        if self._auth is None or (not self._auth.required and is_provider_path(path)):
             return True
-        scope[ADMITTED] = self._access.admits(named, token)
-        return scope[ADMITTED] or not self._access.required or (self._behind is not None and path in OPEN_PATHS)
+        scope[ADMITTED] = self._auth.admits(named, token)
+        return scope[ADMITTED] or not self._auth.required or (self._behind is not None and path in OPEN_PATHS)
 
     async def _relay(self, scope: Scope, caller: HttpCaller, headers: Headers, dialect: Dialect, record: bool) -> None:
         named, query = dict(headers), scope["query_string"].decode("latin-1")
         if COOKIE in named.get("cookie", ""):
             cleaned = ((name, without_session(value) if name == "cookie" else value) for name, value in headers)
             headers = [(name, value) for name, value in cleaned if value or name != "cookie"]
-        if self._access and self._access.required:
-            headers = [pair for pair in headers if not self._access.is_quoted_in(pair[1])]
+        if self._auth and self._auth.required:
+            headers = [pair for pair in headers if not self._auth.is_quoted_in(pair[1])]
         provider, path = self._router.route(scope["raw_path"].decode("latin-1"), named, dialect)
         if provider.key is not None:
             headers = with_key(headers, provider.key)
-        content = body = await caller.read_body(named.get("content-length", ""))
+        body = await caller.read_body(named.get("content-length", ""))
         if not record:
-            self._hooks.before_passing(scope["method"], path)
+            for hook in self._hooks:
+                await hook.before_passing(scope["method"], path)
             with caller.watching():
                 answer = await self._sender.client.send(provider, scope["method"], path, query, headers, body)
             await _answer(answer, caller)
             return
+        decoded = None
         if encoding := named.get("content-encoding"):
-            content = await asyncio.to_thread(decode_if_possible, body, encoding)
-        parent_ref = named.get("x-forkmind-parent")
-        call = Call(dialect, provider, path, query, headers, body, content, parent_ref, step=next(self._steps))
-        call.previous_ref = named.get("x-forkmind-previous")
-        self._hooks.before_send(call)
-        await self._sender.send(call, caller)
+            decoded = await asyncio.to_thread(decode_if_possible, body, encoding)
+        call = Call(
+            dialect=dialect,
+            provider=provider,
+            path=path,
+            query=query,
+            headers=headers,
+            body=body,
+            decoded=decoded,
+            placement=Placement(
+                parent_ref=named.get("x-forkmind-parent"), previous_ref=named.get("x-forkmind-previous")
+            ),
+            labels=Labels(step=next(self._steps)),
+        )
+        await self._sender.send(call, caller, self._hooks)
 
 
 def _unauthorized(dialect: Dialect, path: str, query: str, headers: dict[str, str]) -> Answer:
@@ -122,12 +134,6 @@ def _unauthorized(dialect: Dialect, path: str, query: str, headers: dict[str, st
             401, [("content-type", "text/html")], [_TO_SIGN_IN.format(sign_in_url(path, query)).encode()]
         )
     return json_answer(401, {"error": error.title, "message": str(error)})
-
-
-def _likely_dialect(path: str, headers: dict[str, str]) -> Dialect:
-    """For a request that is no model's turn: whose provider gets it, and whose errors it understands."""
-    is_anthropic = "anthropic-version" in headers or path.removeprefix("/v1").startswith(MESSAGES.endpoint)
-    return MESSAGES if is_anthropic else CHAT
 
 
 async def _answer(answer: Answer, caller: HttpCaller) -> None:

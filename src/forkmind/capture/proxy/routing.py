@@ -7,15 +7,15 @@ from forkmind.errors import InputError
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
 from forkmind.providers.urls import is_loopback
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.dialects import DIALECTS
+from forkmind.wire.dialects import dialect_claiming
 
 _UPSTREAM_HEADER = "x-forkmind-upstream"
-_PREFIXES = ("/v1/", "/p/", "/openai/", "/models", "/embeddings", *(d.endpoint for d in DIALECTS.values()))
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
 
 
 def is_provider_path(path: str) -> bool:
-    return path.startswith(_PREFIXES)
+    """Whether a request to this path is relayed. Any other is for ForkMind's own API."""
+    return path.startswith(("/v1/", "/p/")) or dialect_claiming(path) is not None
 
 
 class Router:

@@ -17,29 +17,41 @@ log = logging.getLogger("forkmind")
 Record = NewAttempt | RunRecord
 
 
-def price(record: Record) -> None:
-    if isinstance(record, NewAttempt) and record.meta.cost is None:
-        meta, reply = record.meta, record.outcome.reply
-        models = (reply.model, record.request.head.model)
-        meta.cost = cost_of(reply.usage, models, meta.provider, meta.upstream, to_datetime(meta.started_us))
+def price(attempt: NewAttempt) -> None:
+    """Fill in what the attempt cost, unless that is known already."""
+    meta = attempt.meta
+    if meta.cost is not None:
+        return
+    reply = attempt.outcome.reply
+    models = (reply.model, attempt.request.head.model)
+    meta.cost = cost_of(reply.usage, models, meta.provider, meta.upstream, to_datetime(meta.started_us))
 
 
 def commit(database: Database, records: Sequence[Record], patience_s: float) -> None:
-    for record in records:
-        price(record)
+    """Store the records in one transaction, waiting at most `patience_s` for another writer."""
+    attempts, runs = _by_kind(records)
+    for attempt in attempts:
+        price(attempt)
     with database.write(patience_s) as connection:
-        append(connection, [record for record in records if isinstance(record, NewAttempt)])
-        for record in records:
-            if isinstance(record, RunRecord):
-                save_run(connection, record)
+        append(connection, attempts)
+        for run in runs:
+            save_run(connection, run)
 
 
 def mirror(database: Database, records: Sequence[Record]) -> None:
-    recordings = [record for record in records if isinstance(record, NewAttempt)]
+    """Bring the JSON files beside the database up to date. A parent's file lists its children, so it changes too."""
+    attempts, runs = _by_kind(records)
+    nodes = {attempt.node_id for attempt in attempts}
+    parents = {attempt.parent_id for attempt in attempts if attempt.parent_id}
     try:
-        exporting.mirror(database, {node for one in recordings for node in (one.node_id, one.parent_id) if node})
-        for record in records:
-            if isinstance(record, RunRecord):
-                exporting.write_run(database.folder, record)
+        exporting.mirror(database, nodes | parents)
+        for run in runs:
+            exporting.write_run(database.folder, run)
     except (ForkMindError, OSError) as error:
         log.error("The JSON mirror is behind, though the calls are recorded. %s", error)
+
+
+def _by_kind(records: Sequence[Record]) -> tuple[list[NewAttempt], list[RunRecord]]:
+    attempts = [record for record in records if isinstance(record, NewAttempt)]
+    runs = [record for record in records if isinstance(record, RunRecord)]
+    return attempts, runs

@@ -2,6 +2,9 @@
 
 It costs 60 MB, so it starts only under sustained load. It is a shortcut and nothing more: whatever it
 does not confirm goes to the writer thread, and storing an attempt twice changes nothing.
+
+The server writes each group to the process's input, behind its length. The process answers with one byte when it is
+ready, and then with one byte for each group.
 """
 
 import asyncio
@@ -10,7 +13,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -27,16 +30,21 @@ from forkmind.store.engines.sqlite import Sqlite
 from forkmind.store.packing import CompressedBody
 from forkmind.wire.dialects import dialect_named
 
-_BUSY_CALLS, _BUSY_WINDOW_S = 200, 1.0
+_BUSY_CALLS = 200
+_BUSY_WINDOW_S = 1.0
 _MANY_OPEN_CALLS = 100  # Then memory is what is scarce, and commits are large enough without help.
 _WORTH_SHIPPING_BYTES = 32 << 10  # Beyond this, copying and parsing again cost more than they save.
 _PATIENCE_S = 0.2
 _CHECKPOINT_EVERY_S = 0.4
 _READ_BYTES = 100 << 10  # A larger buffer would be mapped and unmapped for every read.
-_STORED, _FAILED = b"1", b"0"
+_LENGTH_BYTES = 8
+_READY = _STORED = b"1"
+_FAILED = b"0"
 
 
-class _Shipped(msgspec.Struct, array_like=True):
+class _ShippedAttempt(msgspec.Struct, array_like=True, kw_only=True):
+    """An attempt as it travels to the commit process."""
+
     key: str
     node_id: str
     parent_id: str | None
@@ -45,87 +53,141 @@ class _Shipped(msgspec.Struct, array_like=True):
     meta: AttemptMeta
     body: bytes
 
+    @staticmethod
+    def of(attempt: NewAttempt) -> "_ShippedAttempt":
+        return _ShippedAttempt(
+            key=attempt.key,
+            node_id=attempt.node_id,
+            parent_id=attempt.parent_id,
+            dialect=attempt.request.dialect.name,
+            request=attempt.request.body(),
+            meta=attempt.meta,
+            body=bytes(attempt.body),
+        )
+
+    def unpacked(self, parser: RequestParser) -> NewAttempt:
+        return NewAttempt(
+            key=self.key,
+            node_id=self.node_id,
+            parent_id=self.parent_id,
+            created_us=self.meta.started_us,
+            request=parser.parse(dialect_named(self.dialect), self.request, self.meta.path),
+            meta=self.meta,
+            body=CompressedBody(self.body),
+        )
+
 
 class CommitProcess:
-    """The server's side. Belongs to the event loop."""
+    """The server's handle on its commit process. It belongs to the event loop."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._task: asyncio.Task[None] | None = None
-        self._jobs: asyncio.StreamWriter | None = None
-        self._waiting: deque[Callable[[bool], None]] = deque()
+        self._supervising: asyncio.Task[None] | None = None
+        self._input: asyncio.StreamWriter | None = None  # Set while the process is ready.
+        self._unanswered: deque[asyncio.Future[bool]] = deque()
         self._window_end = 0.0
-        self._calls = 0
+        self._calls_in_window = 0
 
-    def takes(self, recording: NewAttempt) -> bool:
-        small = recording.request.size + recording.body.size <= _WORTH_SHIPPING_BYTES
-        return self._jobs is not None and small and recording.original is None
-
-    def count_call(self, open_calls: int) -> None:
-        if self._task or open_calls > _MANY_OPEN_CALLS:
+    def start_if_busy(self, open_calls: int) -> None:
+        """Count a call that has ended, and start the process if many do. It is started once at most."""
+        if self._supervising or open_calls > _MANY_OPEN_CALLS:
             return
-        if (now := time.monotonic()) > self._window_end:
-            self._calls, self._window_end = 0, now + _BUSY_WINDOW_S
-        self._calls += 1
-        if self._calls >= _BUSY_CALLS:
-            self._task = asyncio.create_task(self._supervise())
+        now = time.monotonic()
+        if now > self._window_end:
+            self._calls_in_window = 0
+            self._window_end = now + _BUSY_WINDOW_S
+        self._calls_in_window += 1
+        if self._calls_in_window >= _BUSY_CALLS:
+            self._supervising = asyncio.create_task(self._supervise())
 
-    def submit(self, recordings: Sequence[NewAttempt], done: Callable[[bool], None]) -> None:
-        if self._jobs is None or self._jobs.is_closing():
-            return done(False)
-        shipped = [
-            _Shipped(
-                *(one.key, one.node_id, one.parent_id, one.request.dialect.name),
-                *(one.request.body(), one.meta, bytes(one.body)),
-            )
-            for one in recordings
-        ]
-        message = msgspec.msgpack.encode(shipped)
-        self._waiting.append(done)
-        return self._jobs.writelines([len(message).to_bytes(8), message])
+    def takes(self, attempt: NewAttempt) -> bool:
+        """Whether the process is running, and the attempt is small and unedited."""
+        is_small = attempt.request.size + attempt.body.size <= _WORTH_SHIPPING_BYTES
+        return self._input is not None and is_small and attempt.original is None
+
+    async def commit(self, attempts: Sequence[NewAttempt]) -> bool:
+        """Whether the process confirms that it has stored them."""
+        if self._input is None or self._input.is_closing():
+            return False
+        message = msgspec.msgpack.encode([_ShippedAttempt.of(attempt) for attempt in attempts])
+        stored = asyncio.Future[bool]()
+        self._unanswered.append(stored)
+        self._input.writelines([len(message).to_bytes(_LENGTH_BYTES), message])
+        return await stored
 
     async def _supervise(self) -> None:
         try:
             # Its own session keeps Ctrl-C from it. It ends when its input does, also after kill -9.
+            command = [sys.executable, "-P", "-m", __name__, str(self._folder)]
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", __name__, str(self._folder)),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                start_new_session=True,
+                *command, stdin=asyncio.subprocess.PIPE, stdout=asyncio.subprocess.PIPE, start_new_session=True
             )
         except OSError:
             return
-        assert process.stdin and process.stdout
+        assert process.stdout
         try:
-            if await process.stdout.read(1) == _STORED:
-                self._jobs = process.stdin
+            if await process.stdout.read(1) == _READY:
+                self._input = process.stdin
             while answers := await process.stdout.read(4096):
                 for answer in answers:
-                    self._waiting.popleft()(answer == _STORED[0])
+                    self._answer_oldest(stored=answer == _STORED[0])
         finally:
-            self._jobs = None
-            while self._waiting:
-                self._waiting.popleft()(False)
+            self._input = None
+            while self._unanswered:
+                self._answer_oldest(stored=False)
             with suppress(ProcessLookupError):
                 process.kill()
             await process.wait()
 
+    def _answer_oldest(self, *, stored: bool) -> None:
+        oldest = self._unanswered.popleft()
+        if not oldest.cancelled():
+            oldest.set_result(stored)
+
     async def close(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        if self._supervising:
+            self._supervising.cancel()
+            await asyncio.wait([self._supervising])
 
 
-def _take_messages(buffer: bytearray) -> list[list[_Shipped]]:
-    messages = []
-    while len(buffer) >= 8 and len(buffer) >= (end := 8 + int.from_bytes(buffer[:8])):
-        messages.append(msgspec.msgpack.decode(memoryview(buffer)[8:end], type=list[_Shipped]))
-        del buffer[:end]
-    return messages
+def _serve_commits(database: Database) -> None:
+    """The process's own side. It commits all the groups that have arrived as one."""
+    assert isinstance(database.engine, Sqlite)
+    committed = threading.Event()
+    threading.Thread(target=_checkpoint_after, args=(committed, database.engine), daemon=True).start()
+    load_prices()
+    tune_garbage_collector()
+    parser = RequestParser()
+    received = bytearray()
+    os.write(1, _READY)
+    while chunk := os.read(0, _READ_BYTES):
+        received += chunk
+        groups = _take_whole_groups(received)
+        if not groups:
+            continue
+        attempts = [shipped.unpacked(parser) for group in groups for shipped in group]
+        try:
+            commit(database, attempts, _PATIENCE_S)
+        except Exception:  # The writer thread meets the same fault, and reports it.
+            os.write(1, _FAILED * len(groups))
+        else:
+            os.write(1, _STORED * len(groups))
+            committed.set()
+
+
+def _take_whole_groups(received: bytearray) -> list[list[_ShippedAttempt]]:
+    groups = []
+    while len(received) >= _LENGTH_BYTES:
+        end = _LENGTH_BYTES + int.from_bytes(received[:_LENGTH_BYTES])
+        if len(received) < end:
+            break
+        groups.append(msgspec.msgpack.decode(memoryview(received)[_LENGTH_BYTES:end], type=list[_ShippedAttempt]))
+        del received[:end]
+    return groups
 
 
 def _checkpoint_after(committed: threading.Event, engine: Sqlite) -> None:
-    """The commit that fills the log waits for all of it to be synced, and every call with it. This leaves it little."""
+    """Keep SQLite's log short. The commit that fills it waits for all of it to be synced, and every call with it."""
     while committed.wait():
         time.sleep(_CHECKPOINT_EVERY_S)
         committed.clear()
@@ -133,31 +195,6 @@ def _checkpoint_after(committed: threading.Event, engine: Sqlite) -> None:
             engine.checkpoint()
 
 
-def _work(database: Database) -> None:
-    parser, buffer, committed = RequestParser(), bytearray(), threading.Event()
-    assert isinstance(database.engine, Sqlite)
-    threading.Thread(target=_checkpoint_after, args=(committed, database.engine), daemon=True).start()
-    load_prices()
-    tune_garbage_collector()
-    os.write(1, _STORED)
-    while chunk := os.read(0, _READ_BYTES):
-        buffer += chunk
-        if not (messages := _take_messages(buffer)):
-            continue
-        recordings = []
-        for one in (one for message in messages for one in message):
-            request = parser.parse(dialect_named(one.dialect), one.request)
-            identity = (one.key, one.node_id, one.parent_id, one.meta.started_us)
-            recordings.append(NewAttempt(*identity, request, one.meta, CompressedBody(one.body)))
-        try:
-            commit(database, recordings, _PATIENCE_S)
-        except Exception:  # The writer thread meets the same fault, and reports it.
-            os.write(1, _FAILED * len(messages))
-        else:
-            os.write(1, _STORED * len(messages))
-            committed.set()
-
-
 if __name__ == "__main__":
     with suppress(BrokenPipeError), closing(Database(Path(sys.argv[1]))) as opened:
-        _work(opened)
+        _serve_commits(opened)

@@ -3,7 +3,8 @@
 import asyncio
 import secrets
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -22,7 +23,7 @@ _MAX_SHOWN = 200
 
 
 class InFlight(Model, frozen=True):
-    """`origin` is the node that it forks or replays."""
+    """A call whose answer is still arriving. `origin` is the node that it forks or replays."""
 
     id: str
     parent_id: str | None
@@ -32,32 +33,39 @@ class InFlight(Model, frozen=True):
 
 
 class InFlightCalls:
-    """Belongs to the event loop. It never makes the store's folder, and a failure to write is no matter."""
+    """One event loop's calls in flight. It never makes the store's folder, and a failure to write is no matter."""
 
     def __init__(self, store_dir: Path) -> None:
         self._path = store_dir / IN_FLIGHT / f"{secrets.token_hex(6)}.json"
-        self._calls: dict[str, NewAttempt] = {}
+        self._attempts: dict[str, NewAttempt] = {}
         self._timer: asyncio.TimerHandle | None = None
 
-    def add(self, recording: NewAttempt) -> None:
-        self._calls[recording.meta.id] = recording
-        self._timer = self._timer or asyncio.get_running_loop().call_later(_EVERY_S, self._publish)
-
-    def remove(self, recording: NewAttempt) -> None:
-        del self._calls[recording.meta.id]
+    @contextmanager
+    def showing(self, attempt: NewAttempt) -> Iterator[None]:
+        """The attempt is in flight during the block."""
+        self._attempts[attempt.meta.id] = attempt
+        if self._timer is None:
+            self._publish_soon()
+        try:
+            yield
+        finally:
+            del self._attempts[attempt.meta.id]
 
     def count(self, run_id: str) -> int:
-        return sum(recording.meta.run == run_id for recording in self._calls.values())
+        return sum(attempt.meta.run == run_id for attempt in self._attempts.values())
+
+    def _publish_soon(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_EVERY_S, self._publish)
 
     def _publish(self) -> None:
-        if not self._calls:
-            return self.close()
-        self._timer = asyncio.get_running_loop().call_later(_EVERY_S, self._publish)
-        calls = list(map(_described, islice(self._calls.values(), _MAX_SHOWN)))
+        if not self._attempts:
+            self.close()
+            return
+        self._publish_soon()
+        calls = [_described(attempt) for attempt in islice(self._attempts.values(), _MAX_SHOWN)]
         with suppress(OSError):
             self._path.parent.mkdir(exist_ok=True)
             write_atomically(self._path, dumps(calls))
-        return None
 
     def close(self) -> None:
         if self._timer:
@@ -68,12 +76,18 @@ class InFlightCalls:
             self._path.parent.rmdir()
 
 
-def _described(call: NewAttempt) -> InFlight:
-    origin = call.meta.fork_of or call.meta.replay_of
-    return InFlight(call.node_id, call.parent_id, origin, call.request.head.model, prompt_preview(call))
+def _described(attempt: NewAttempt) -> InFlight:
+    return InFlight(
+        id=attempt.node_id,
+        parent_id=attempt.parent_id,
+        origin=attempt.meta.fork_of or attempt.meta.replay_of,
+        model=attempt.request.head.model,
+        prompt=prompt_preview(attempt),
+    )
 
 
 def calls_in_flight(store_dir: Path) -> list[InFlight]:
+    """The calls of every process that records into this store."""
     calls: list[InFlight] = []
     with suppress(OSError):  # The folder comes and goes.
         for path in sorted((store_dir / IN_FLIGHT).glob("[!.]*.json")):

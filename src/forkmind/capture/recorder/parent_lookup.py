@@ -1,15 +1,20 @@
-"""Where a request goes in the graph. A store that is failing or slow makes that a guess, and never holds a call up."""
+"""Finding a call's parent while it waits. The rules themselves are in `history/write/lineage.py`.
+
+This adds the parent that a client names in a header, and the replies that the store does not have yet. A store that
+is failing or slow makes the parent a guess, and never holds a call up.
+"""
 
 import asyncio
 import logging
 import re
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import NamedTuple
 
-from forkmind.capture.call import Call
+from forkmind.capture.call import Call, Placement
 from forkmind.errors import InputError, StoreError
 from forkmind.history.read.refs import resolve
 from forkmind.history.records import NewAttempt
@@ -24,87 +29,171 @@ from forkmind.history.write.lineage import (
 )
 from forkmind.store.database import Connection, Database
 from forkmind.store.links import Candidate
+from forkmind.wire.neutral import Reply, State
 
 log = logging.getLogger("forkmind")
 
-_PATIENCE_S = 2.0
-_REST_S = 0.5
+_PATIENCE_S = 2.0  # For a database across the network.
+_REST_S = 0.5  # After that has run out, it is not asked for this long.
+_MAX_DELAYED = 100_000
 _MAX_RECENT = 5000
 _WHOLE_ID = re.compile(f"[0-9a-f]{{{ID_LENGTH}}}")
 
 
-class ParentLookup:
-    """Belongs to the event loop. It reads SQLite there, and a database across the network from threads."""
+class _Found(NamedTuple):
+    """A parent, and what the attempt should say about how it was found."""
 
-    def __init__(self, database: Database, unstored: PendingReplies, sent: Mapping[str, str]) -> None:
-        """`sent` has the node of each attempt that is not stored yet."""
-        self._database, self._unstored, self._sent = database, unstored, sent
-        self._strangers = NoParentCache()
+    parent: Parent
+    notes: list[str]
+
+
+class ParentLookup:
+    """Finds parents for one event loop. It reads SQLite on the loop, and a database across the network from threads."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._no_parent = NoParentCache()
         self._threads = ThreadPoolExecutor(4, "forkmind-lineage") if database.is_remote else None
         self._resting_until = 0.0
-        self._recent = PendingReplies()  # What this process recorded last, for when the database is away.
-        self._recent_nodes: deque[tuple[str, str]] = deque()
 
-    def remember(self, recording: NewAttempt) -> None:
-        meta, request, outcome = recording.meta, recording.original or recording.request, recording.outcome
-        candidate = Candidate(recording.node_id, meta.id, meta.run, request.setup, meta.started_us)
-        self._recent.add(candidate, keys_for(request, outcome.reply, outcome.state))
-        self._recent_nodes.append((meta.id, recording.node_id))
-        if len(self._recent_nodes) > _MAX_RECENT:
-            self._recent.remove(self._recent_nodes.popleft()[0])
+        # Attempts that are not in the store yet, because they are in flight or delayed.
+        self._pending_replies = PendingReplies()
+        self._pending_nodes: dict[str, str] = {}  # Each attempt's node.
+        self._delayed_attempts: deque[str] = deque()
 
-    async def place(self, request: Request, call: Call, run_id: str | None) -> Parent:
-        if not (call.parent_ref or call.previous_ref or may_have_parent(request)):
+        # The newest attempts, stored or not, for when a database across the network is away.
+        self._recent_replies = PendingReplies()
+        self._recent_nodes: deque[tuple[str, str]] = deque()  # (attempt, node)
+
+    async def find(self, request: Request, call: Call, run_id: str | None) -> Parent:
+        """The call's parent. Any doubt about it is added to the call's notes."""
+        placement = call.placement
+        if not (placement.parent_ref or placement.previous_ref or may_have_parent(request)):
             return Parent()
-        found = None
-        with suppress(StoreError):
-            if self._threads is None:
-                found = self._read(request, call, run_id)
-            elif time.monotonic() >= self._resting_until:
-                reading = asyncio.get_running_loop().run_in_executor(self._threads, self._read, request, call, run_id)
-                try:
-                    found = await asyncio.wait_for(reading, _PATIENCE_S)
-                except TimeoutError:
-                    self._resting_until = time.monotonic() + _REST_S
+        found = await self._ask_store(request, placement, run_id)
         if found is None:
             call.notes.append("The store could not be read, so the parent may be wrong.")
-            found = self._find(None, request, call, run_id)
-        call.notes += found[1]
-        return found[0]
+            found = self._choose(None, request, placement, run_id)
+        call.notes += found.notes
+        return found.parent
 
-    def _read(self, request: Request, call: Call, run_id: str | None) -> tuple[Parent, list[str]]:
-        with self._database.read() as connection:
-            return self._find(connection, request, call, run_id)
+    async def _ask_store(self, request: Request, placement: Placement, run_id: str | None) -> _Found | None:
+        """None if the store fails or is too slow."""
 
-    def _find(
-        self, connection: Connection | None, request: Request, call: Call, run_id: str | None
-    ) -> tuple[Parent, list[str]]:
+        def read() -> _Found:
+            with self._database.read() as connection:
+                return self._choose(connection, request, placement, run_id)
+
+        try:
+            if self._threads is None:
+                return read()
+            if time.monotonic() < self._resting_until:
+                return None
+            reading = asyncio.get_running_loop().run_in_executor(self._threads, read)
+            return await asyncio.wait_for(reading, _PATIENCE_S)
+        except TimeoutError:
+            self._resting_until = time.monotonic() + _REST_S
+            return None
+        except StoreError:
+            return None
+
+    def _choose(
+        self, connection: Connection | None, request: Request, placement: Placement, run_id: str | None
+    ) -> _Found:
+        """The parent that the client names, else the one that the content shows, else the client's previous call."""
         notes: list[str] = []
-        if call.parent_ref:
-            if named := self._named(connection, call.parent_ref):
-                return named, notes
-            notes.append(f"Ignored x-forkmind-parent {call.parent_ref[:80]!r}: node not found.")
+        if placement.parent_ref:
+            if named := self._named(connection, placement.parent_ref):
+                return _Found(named, notes)
+            notes.append(f"Ignored x-forkmind-parent {placement.parent_ref[:80]!r}: node not found.")
             log.warning("%s", notes[-1])
-        parent = Parent()
-        for known in (self._unstored, *([] if connection else [self._recent])) if may_have_parent(request) else ():
-            parent = parent if parent.rule else ParentFinder(connection, known, self._strangers, request, run_id).find()
+
+        parent = self._by_content(connection, request, run_id)
         if request.head.previous_response_id and parent.rule != "previous_response_id":
             notes.append("previous_response_id names a response that was not recorded.")
-        previous = self._named(connection, call.previous_ref) if call.previous_ref and not parent.rule else None
-        return previous._replace(rule="previous") if previous and previous.node_id else parent, notes
+
+        if placement.previous_ref and not parent.rule:
+            previous = self._named(connection, placement.previous_ref)
+            if previous and previous.node_id:
+                parent = previous._replace(rule="previous")
+        return _Found(parent, notes)
+
+    def _by_content(self, connection: Connection | None, request: Request, run_id: str | None) -> Parent:
+        if not may_have_parent(request):
+            return Parent()
+        parent = ParentFinder(connection, self._pending_replies, self._no_parent, request, run_id).find()
+        if parent.rule or connection:
+            return parent
+        return ParentFinder(None, self._recent_replies, self._no_parent, request, run_id).find()
 
     def _named(self, connection: Connection | None, ref: str) -> Parent | None:
+        """The node that a header names, if there is one."""
         if ref.lower() == "none":
             return Parent(rule="header")
-        unstored = [*list(self._sent.items()), *([] if connection else reversed(self._recent_nodes))]
-        with suppress(InputError):
-            if connection:
+        in_memory = list(self._pending_nodes.items())  # Taken first, since they may be stored meanwhile.
+        if connection:
+            with suppress(InputError):
                 found = resolve(connection, ref)
                 return Parent(found.node.id, found.attempt.id, "header")
+        else:
+            in_memory += reversed(self._recent_nodes)
+        for attempt_id, node_id in in_memory:
+            if node_id == ref:
+                return Parent(node_id, attempt_id, "header")
         # A whole id is taken on trust while the store cannot be asked, since a parent cannot be given later.
-        trusted = Parent(ref, None, "header") if connection is None and _WHOLE_ID.fullmatch(ref) else None
-        return next((Parent(ref, attempt, "header") for attempt, node in unstored if node == ref), trusted)
+        if connection is None and _WHOLE_ID.fullmatch(ref):
+            return Parent(ref, None, "header")
+        return None
+
+    def note_sent(self, attempt: NewAttempt) -> None:
+        """From now on a client may know the attempt's node, and name it in a header."""
+        self._pending_nodes[attempt.meta.id] = attempt.node_id
+
+    def announce(self, attempt: NewAttempt, reply: Reply, state: State) -> None:
+        """Let later requests find this reply before it is stored."""
+        _add_reply(self._pending_replies, attempt, reply, state)
+
+    def note_finished(self, attempts: Sequence[NewAttempt], *, stored: bool) -> None:
+        """Attempts that are stored will be found there. The others are kept here until the writer has caught up."""
+        for attempt in attempts:
+            if self._database.is_remote:
+                self._add_recent(attempt)
+            if stored:
+                self._drop_pending(attempt.meta.id)
+                continue
+            self.announce(attempt, attempt.outcome.reply, attempt.outcome.state)
+            self._delayed_attempts.append(attempt.meta.id)
+            if len(self._delayed_attempts) > _MAX_DELAYED:
+                self._drop_pending(self._delayed_attempts.popleft())
+
+    def note_caught_up(self) -> None:
+        """Every delayed attempt is in the store now."""
+        while self._delayed_attempts:
+            self._drop_pending(self._delayed_attempts.popleft())
+
+    def _drop_pending(self, attempt_id: str) -> None:
+        self._pending_nodes.pop(attempt_id, None)
+        self._pending_replies.remove(attempt_id)
+
+    def _add_recent(self, attempt: NewAttempt) -> None:
+        _add_reply(self._recent_replies, attempt, attempt.outcome.reply, attempt.outcome.state)
+        self._recent_nodes.append((attempt.meta.id, attempt.node_id))
+        if len(self._recent_nodes) > _MAX_RECENT:
+            oldest_attempt, _ = self._recent_nodes.popleft()
+            self._recent_replies.remove(oldest_attempt)
 
     def close(self) -> None:
         if self._threads:
             self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _add_reply(replies: PendingReplies, attempt: NewAttempt, reply: Reply, state: State) -> None:
+    request = attempt.original or attempt.request
+    candidate = Candidate(
+        node_id=attempt.node_id,
+        attempt_id=attempt.meta.id,
+        run_id=attempt.meta.run,
+        setup=request.setup,
+        started_us=attempt.meta.started_us,
+    )
+    replies.add(candidate, keys_for(request, reply, state))

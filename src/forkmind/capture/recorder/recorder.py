@@ -1,173 +1,143 @@
-"""The event loop's side of recording: what is in flight, and waiting for its commit."""
+"""Getting finished attempts into the store, while their clients wait for the last bytes of the reply.
+
+`Recorder._store` tells what happens to an attempt, in order. A client waits two seconds at most.
+"""
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
-from forkmind.capture.call import Call
 from forkmind.capture.recorder.commit import price
 from forkmind.capture.recorder.commit_process import CommitProcess
 from forkmind.capture.recorder.parent_lookup import ParentLookup
-from forkmind.capture.recorder.writer import Job, Writer, WriterHealth
+from forkmind.capture.recorder.writer import Writer, WriterHealth
 from forkmind.history.records import NewAttempt, RunRecord
-from forkmind.history.requests import Request
-from forkmind.history.write.lineage import Parent, PendingReplies, keys_for
 from forkmind.store.database import Database
-from forkmind.store.links import Candidate
-from forkmind.wire.neutral import Reply, State
 
-# A reply's last bytes wait two seconds at most. The writer gives up first; if it is stuck, we spool.
-_WRITER_DEADLINE_S = 1.5
-_STUCK_AFTER_S = 1.75
+_QUIET_S = 0.001  # A group is closed once no call has begun or ended for this long,
+_GATHER_S = 0.02  # or once it is this old.
+_ENOUGH_FOR_COMMIT_PROCESS = 8  # That has a core of its own, so it gets a group while the next one gathers.
+
+_WRITER_DEADLINE_S = 1.5  # By then the writer has given up on the database, and spooled the group.
+_STUCK_AFTER_S = 1.75  # If it has not even done that, it is stuck.
 _SPOOL_WAIT_S = 0.15
-_MAX_DELAYED = 100_000
-# While other calls keep ending, a commit waits a moment for them. One large commit costs little more
-# than a small one, and the writer is much faster when it does not contend with the loop for the GIL.
-_QUIET_S = 0.001
-_GATHER_S = 0.02
-_HELPER_GROUP = 8
 
 
-class _Group(NamedTuple):
-    recordings: list[NewAttempt]
-    started: float
-    settled: asyncio.Event
+@dataclass(eq=False)
+class _CommitGroup:
+    """Attempts that are committed together."""
+
+    attempts: list[NewAttempt] = field(default_factory=list)
+    started_at: float = field(default_factory=time.monotonic)
+    closed: asyncio.Future[None] = field(default_factory=asyncio.Future)  # It takes no more attempts.
+    released: asyncio.Event = field(default_factory=asyncio.Event)  # Its clients may have their last bytes.
 
 
 class Recorder:
-    """Belongs to the event loop that it is made on."""
+    """Stores finished attempts in groups. It belongs to the event loop that it is made on."""
 
-    def __init__(self, database: Database, mirror_json: bool, may_use_helper: bool) -> None:
-        self._remote = database.is_remote
-        self._loop = asyncio.get_running_loop()
-        self._unstored = PendingReplies()
-        self._sent: dict[str, str] = {}  # Attempt id to node id, from when the id is known until it is stored.
-        self._placer = ParentLookup(database, self._unstored, self._sent)
-        self._delayed: deque[str] = deque()
-        self._group: _Group | None = None
+    def __init__(self, database: Database, parents: ParentLookup, *, mirror_json: bool, server: bool) -> None:
+        loop = asyncio.get_running_loop()
+        self._parents = parents
+        self._writer = Writer(database, mirror_json, lambda: loop.call_soon_threadsafe(parents.note_caught_up))
+        self._commit_process: CommitProcess | None = None
+        if server and not mirror_json and not database.is_remote:
+            self._commit_process = CommitProcess(database.folder)
+        self._open_group: _CommitGroup | None = None
+        self._tasks: set[asyncio.Task[None]] = set()  # One for each group that is not stored yet.
         self._open_calls = 0
-        self._stirred = False  # A call began or ended since the last look.
-        self._helper = (
-            CommitProcess(database.folder) if may_use_helper and not (mirror_json or database.is_remote) else None
-        )
-        self._writer = Writer(database, mirror_json, lambda: self._from_writer(self._forget_delayed))
+        self._call_events = 0  # Counts each beginning and each end of a call.
 
     @property
     def health(self) -> WriterHealth:
         return self._writer.health
 
-    async def place(self, request: Request, call: Call, run_id: str | None) -> Parent:
-        return await self._placer.place(request, call, run_id)
+    def save_run(self, run: RunRecord) -> None:
+        """Store a run's record soon. Nobody waits for it."""
+        self._writer.submit([run], time.monotonic() + _WRITER_DEADLINE_S)
 
-    def begin(self, recording: NewAttempt) -> None:
-        self._sent[recording.meta.id] = recording.node_id
+    def begin(self, attempt: NewAttempt) -> None:
+        """The attempt is being sent. `commit` must follow."""
+        self._parents.note_sent(attempt)
         self._open_calls += 1
-        self._stirred = True
+        self._call_events += 1
 
-    def announce(self, recording: NewAttempt, reply: Reply, state: State) -> None:
-        """Let later requests find this reply before it is stored."""
-        meta, request = recording.meta, recording.original or recording.request
-        candidate = Candidate(recording.node_id, meta.id, meta.run, request.setup, meta.started_us)
-        self._unstored.add(candidate, keys_for(request, reply, state))
-
-    def save_run(self, record: RunRecord) -> None:
-        self._writer.submit(Job([record], time.monotonic() + _WRITER_DEADLINE_S))
-
-    async def commit(self, recording: NewAttempt) -> None:
+    async def commit(self, attempt: NewAttempt) -> None:
         """Returns when the attempt is stored, or within two seconds when it is kept for later."""
         self._open_calls -= 1
-        self._stirred = True
-        group = self._group
-        if group is None:
-            group = self._group = _Group([], time.monotonic(), asyncio.Event())
-            self._loop.call_later(_QUIET_S, self._hand_over_when_quiet, group)
-        group.recordings.append(recording)
-        if self._helper:
-            self._helper.count_call(self._open_calls)
-        # The helper has a core of its own, so it gets a group while the next one gathers.
-        enough = len(group.recordings) >= _HELPER_GROUP and self._helper and self._helper.takes(recording)
-        if enough or not self._open_calls:
-            self._hand_over(group)
-        await group.settled.wait()
+        self._call_events += 1
+        if self._commit_process:
+            self._commit_process.start_if_busy(self._open_calls)
+        group = self._open_group or self._start_group()
+        group.attempts.append(attempt)
+        is_enough = len(group.attempts) >= _ENOUGH_FOR_COMMIT_PROCESS and self._suits_commit_process(attempt)
+        if is_enough or not self._open_calls:
+            self._close_group(group)
+        await group.released.wait()
 
-    def _hand_over_when_quiet(self, group: _Group) -> None:
-        if group is not self._group:
-            return
-        if self._stirred and time.monotonic() - group.started < _GATHER_S:
-            self._stirred = False
-            self._loop.call_later(_QUIET_S, self._hand_over_when_quiet, group)
-        else:
-            self._hand_over(group)
+    async def _store(self, group: _CommitGroup) -> None:
+        # 1. Wait a moment for other calls that are about to end.
+        await self._gather(group)
 
-    def _hand_over(self, group: _Group) -> None:
-        if group is not self._group:
-            return
-        self._group = None
-        timer = self._loop.call_later(group.started + _STUCK_AFTER_S - time.monotonic(), self._give_up, group)
+        # 2. Commit. If the database takes nothing, the writer spools the group and tries again later.
+        committing = asyncio.create_task(self._commit_group(group))
+        await asyncio.wait([committing], timeout=group.started_at + _STUCK_AFTER_S - time.monotonic())
 
-        def settle(stored: bool) -> None:
-            timer.cancel()
-            self._settle(group, stored)
+        # 3. If the writer is stuck, spool the group from another thread.
+        if not committing.done():
+            spooling = asyncio.create_task(asyncio.to_thread(self._spool, group))
+            await asyncio.wait([spooling], timeout=_SPOOL_WAIT_S)
 
-        def write_unless(stored: bool) -> None:
-            if stored:
-                return settle(True)
-            deadline = group.started + _WRITER_DEADLINE_S
-            return self._writer.submit(
-                Job(group.recordings, deadline, lambda ok: self._from_writer(partial(settle, ok)))
-            )
+        # 4. Release the clients. Their next calls must find these replies, whether or not they are stored.
+        stored = committing.done() and committing.result()
+        self._parents.note_finished(group.attempts, stored=stored)
+        group.released.set()
 
-        if self._helper and self.health.problem is None and all(map(self._helper.takes, group.recordings)):
-            self._writer.note_call()
-            self._helper.submit(group.recordings, write_unless)
-        else:
-            write_unless(False)
+        # 5. A stuck commit still ends some time, and `close` waits for that.
+        await committing
 
-    def _settle(self, group: _Group, stored: bool) -> None:
-        for recording in group.recordings:
-            if self._remote:
-                self._placer.remember(recording)
-            if stored:
-                self._forget(recording.meta.id)
-            elif not group.settled.is_set():
-                self._delay(recording)
-        group.settled.set()
+    async def _gather(self, group: _CommitGroup) -> None:
+        """One large commit costs little more than a small one, and contends less with the event loop for the GIL."""
+        while not group.closed.done():
+            events_before = self._call_events
+            await asyncio.wait([group.closed], timeout=_QUIET_S)
+            is_quiet = self._call_events == events_before
+            is_old = time.monotonic() - group.started_at >= _GATHER_S
+            if is_quiet or is_old:
+                self._close_group(group)
 
-    def _from_writer(self, callback: Callable[[], None]) -> None:
-        with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(callback)
+    async def _commit_group(self, group: _CommitGroup) -> bool:
+        """Whether the group reached the database. What the commit process does not confirm goes to the writer."""
+        is_healthy = self.health.problem is None
+        if self._commit_process and is_healthy and all(map(self._suits_commit_process, group.attempts)):  # noqa: SIM102
+            if await self._commit_process.commit(group.attempts):
+                return True
+        return await asyncio.wrap_future(self._writer.submit(group.attempts, group.started_at + _WRITER_DEADLINE_S))
 
-    def _give_up(self, group: _Group) -> None:
-        def spool() -> None:
-            for recording in group.recordings:
-                price(recording)
-                self._writer.spool_now(recording)
+    def _spool(self, group: _CommitGroup) -> None:
+        for attempt in group.attempts:
+            price(attempt)
+            self._writer.spool_now(attempt)
 
-        self._loop.run_in_executor(None, spool).add_done_callback(lambda _: self._settle(group, False))
-        self._loop.call_later(_SPOOL_WAIT_S, self._settle, group, False)
+    def _suits_commit_process(self, attempt: NewAttempt) -> bool:
+        return self._commit_process is not None and self._commit_process.takes(attempt)
 
-    def _delay(self, recording: NewAttempt) -> None:
-        self.announce(recording, recording.outcome.reply, recording.outcome.state)
-        self._delayed.append(recording.meta.id)
-        if len(self._delayed) > _MAX_DELAYED:
-            self._forget(self._delayed.popleft())
+    def _start_group(self) -> _CommitGroup:
+        self._open_group = _CommitGroup()
+        task = asyncio.create_task(self._store(self._open_group))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return self._open_group
 
-    def _forget(self, attempt_id: str) -> None:
-        self._sent.pop(attempt_id, None)
-        self._unstored.remove(attempt_id)
-
-    def _forget_delayed(self) -> None:
-        while self._delayed:
-            self._forget(self._delayed.popleft())
+    def _close_group(self, group: _CommitGroup) -> None:
+        if group is self._open_group:
+            self._open_group = None
+            group.closed.set_result(None)
 
     async def close(self) -> None:
-        if self._group:
-            self._hand_over(self._group)
-        if self._helper:
-            await self._helper.close()
-        self._placer.close()
+        """Returns when every group is stored or spooled."""
+        if self._commit_process:
+            await self._commit_process.close()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
         await asyncio.to_thread(self._writer.close)

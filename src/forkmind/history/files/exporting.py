@@ -54,13 +54,16 @@ class _Exporter:
         dialect = dialect_named(node.dialect)
         with self._database.read() as connection:
             found = locate(connection, node)
-            request = self._parser.parse(dialect, self._documents.read(connection, node.layout))
+            path = decode_record(found.attempt.sending, AttemptMeta).path
+            request = self._parser.parse(dialect, self._documents.read(connection, node.layout), path)
             recordings = []
             for row in found.attempts:
                 meta, body = decode_record(row.sending, AttemptMeta), CompressedBody(unpack(row.body))
                 one = NewAttempt(node.key, node.id, node.parent_id, node.created_us, request, meta, body)
                 if row.original_layout:
-                    one.original = self._parser.parse(dialect, self._documents.read(connection, row.original_layout))
+                    one.original = self._parser.parse(
+                        dialect, self._documents.read(connection, row.original_layout), meta.path
+                    )
                 recordings.append(one)
             children = graph.child_ids(connection, node.id)
             tags = graph.tags_of(connection, [node.seq]).get(node.seq, [])

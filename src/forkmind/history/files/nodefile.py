@@ -23,6 +23,7 @@ from forkmind.store.packing import CompressedBody
 from forkmind.wire import jsontext
 from forkmind.wire.dialects import dialect_named, guess_dialect
 from forkmind.wire.jsontext import Json, NotJsonError, as_count, as_object, as_text, dumps
+from forkmind.wire.neutral import Head
 
 FORMAT_VERSION = 1
 TEAM_MIRROR_MARK = ".mirrors-postgresql"  # An empty file in nodes/, which keeps them from becoming a second history.
@@ -166,7 +167,9 @@ def _recording(
 
 def _decode_own(identity: _Identity, body: bytes, own: _Own, parser: RequestParser) -> NodeFile:
     dialect = dialect_named(own.dialect)
-    request = parser.parse(dialect, own.unreadable_request.data() if own.unreadable_request else body)
+    request = parser.parse(
+        dialect, own.unreadable_request.data() if own.unreadable_request else body, own.attempts[0].sending.path
+    )
     if own.key != key_for(identity.id, request.key_under(identity.parent_id)):
         raise InputError(
             "its request or parent no longer matches its key; remove its `forkmind` field to import it anew"
@@ -175,7 +178,7 @@ def _decode_own(identity: _Identity, body: bytes, own: _Own, parser: RequestPars
     for attempt in own.attempts:
         recordings.append(one := _recording(identity, own.created_us, request, attempt.sending, attempt.body.data()))
         if attempt.original_request:
-            one.original = parser.parse(dialect, attempt.original_request.data())
+            one.original = parser.parse(dialect, attempt.original_request.data(), attempt.sending.path)
     return NodeFile(recordings, own.tags)
 
 
@@ -196,7 +199,7 @@ def _decode_npm(identity: _Identity, fields: dict[str, bytes], parser: RequestPa
         started_us=created_us,
         provider=provider,
         upstream=re.sub(r"(?<=://)[^/]*@|\?.*", "", as_text(meta.get("upstream"))),
-        path=f"/v1{dialect.endpoint}",
+        path=dialect.paths.make(Head()),
         status=as_count(meta.get("status")),
         stream=meta.get("stream") is True,
         fork_of=as_text(meta.get("forkOf")) or None,
@@ -204,5 +207,10 @@ def _decode_npm(identity: _Identity, fields: dict[str, bytes], parser: RequestPa
         extra=extra,
     )
     return NodeFile(
-        [_recording(identity, created_us, parser.parse(dialect, fields["request"]), attempt_meta, body)], []
+        [
+            _recording(
+                identity, created_us, parser.parse(dialect, fields["request"], attempt_meta.path), attempt_meta, body
+            )
+        ],
+        [],
     )

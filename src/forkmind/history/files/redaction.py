@@ -134,20 +134,20 @@ class Redactor:
     def _bytes(self, value: Any) -> bytes:
         return self.text(value).encode(errors="replace") if isinstance(value, str) else dumps(self.value(value))
 
-    def _request(self, request: Request) -> Request:
+    def _request(self, request: Request, path: str) -> Request:
         body = self._bytes(value := loads_or_text(request.body()))
-        return request if body == dumps(value) else self._parser.parse(request.dialect, body)
+        return request if body == dumps(value) else self._parser.parse(request.dialect, body, path)
 
     def recording(self, one: NewAttempt) -> NewAttempt:
         """It keeps its id. Its reply becomes one document, without the log probabilities that spell it out."""
-        request, outcome, meta = self._request(one.request), one.outcome, self.record(one.meta)
+        request, outcome, meta = self._request(one.request, one.meta.path), one.outcome, self.record(one.meta)
         meta.response_headers.pop("content-encoding", None)
         if outcome.streamed:
             meta.response_headers["content-type"] = "application/json"
         body = b"" if outcome.response is None else self._bytes(_without_logprobs(outcome.response))
         cut_short = outcome.state == "incomplete" and outcome.streamed  # A whole document would read as complete.
         key = key_for(one.node_id, request.key_under(one.parent_id))
-        original = self._request(one.original) if one.original else None
+        original = self._request(one.original, one.meta.path) if one.original else None
         return replace(
             one,
             key=key,

@@ -56,7 +56,7 @@ def _index_again(connection: Connection, heirs: dict[int, set[bytes]]) -> None:
     parser, documents, counters = RequestParser(), DocumentReader(), Counters(connection)
     for seq, digests in sorted(heirs.items()):
         node = graph.node_at(connection, seq)
-        request = parser.parse(dialect_named(node.dialect), documents.read(connection, node.layout))
+        request = parser.parse(dialect_named(node.dialect), documents.read(connection, node.layout), path="")
         one = NewAttempt(
             node.key,
             node.id,

@@ -10,6 +10,7 @@ from forkmind.store.database import Connection
 from forkmind.store.listing import attempt_number
 from forkmind.store.rows import AttemptRow, NodeRow, storable
 from forkmind.wire.dialects import dialect_named
+from forkmind.wire.neutral import Head
 
 _REF = re.compile(r"([^~@]+)((?:~[0-9]{0,9})*)(?:@([0-9]{1,9}))?")
 
@@ -22,7 +23,7 @@ class Located(NamedTuple):
     def at(self, attempt: AttemptRow) -> "Located":
         """With that attempt, and the node as read in its dialect."""
         usual = dialect_named(self.node.dialect)
-        if usual.endpoint.encode() + b'"' in attempt.sending:  # Its path, without decoding it.
+        if usual.paths.make(Head()).encode() + b'"' in attempt.sending:  # Its path, without decoding it.
             return self._replace(attempt=attempt)
         dialect = decode_record(attempt.sending, AttemptMeta).dialect(usual)
         return Located(self.node._replace(dialect=dialect.name), self.attempts, attempt)

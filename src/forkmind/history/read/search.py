@@ -35,7 +35,7 @@ class _Openings:
         if root_seq not in self._known:
             root = graph.node_at(self._connection, root_seq)
             request = self._parser.parse(
-                dialect_named(root.dialect), self._documents.read(self._connection, root.layout)
+                dialect_named(root.dialect), self._documents.read(self._connection, root.layout), path=""
             )
             prompts = (*request.system, *(piece for piece in request.history if piece.keys.role == "system"))
             texts = (part.text for piece in prompts for part in piece.parts if isinstance(part, Text))

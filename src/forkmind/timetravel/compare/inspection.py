@@ -188,7 +188,7 @@ def as_curl(database: Database, ref: str) -> str:
     base = sent.upstream if sent.upstream.startswith("http") else "http://127.0.0.1:4500/p/mock"
     url = join_path(base, sent.path, exact=sent.route == "exact") + (f"?{sent.query}" if sent.query else "")
     variable = next((one.key_env for one in BUILT_IN if one.url == sent.upstream and one.key_env), "API_KEY")
-    headers = {"content-type": "application/json", **dict(dialect.key_headers("\0")), **sent.headers}
+    headers = {"content-type": "application/json", **dict(dialect.key_headers("\0", base, sent.path)), **sent.headers}
     flags = (shlex.quote(f"{name}: {value}").replace("\0", f"'\"${variable}\"'") for name, value in headers.items())
     return " \\\n  ".join(
         [f"curl {shlex.quote(url)}", *(f"-H {flag}" for flag in flags), f"--data-raw {shlex.quote(body)}"]

@@ -1,11 +1,12 @@
 """Where a recorded request is sent again: its own upstream, or the one that an edit names."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from urllib.parse import quote
 
+from forkmind.capture.call import Call, Placement
 from forkmind.errors import InputError
 from forkmind.history.records import AttemptMeta
+from forkmind.history.write.lineage import Parent
 from forkmind.providers.credentials import KEPT_REQUEST_HEADERS, Headers
 from forkmind.providers.keys import Keys, base_urls_in, key_for
 from forkmind.providers.registry import Provider, Registry, override_variable
@@ -14,6 +15,7 @@ from forkmind.settings import Settings
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
+from forkmind.wire.neutral import Head
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +27,19 @@ class Destination:
     headers: Headers
     has_key: bool
     foreign: bool  # Not the provider that the history came from.
+
+    def call(self, body: bytes, parent: Parent, notes: Sequence[str] = ()) -> Call:
+        """A call that takes this body there."""
+        return Call(
+            dialect=self.dialect,
+            provider=self.provider,
+            path=self.path,
+            query=self.query,
+            headers=self.headers,
+            body=body,
+            placement=Placement(parent=parent),
+            notes=list(notes),
+        )
 
 
 def _recorded_provider(settings: Settings, registry: Registry, sent: AttemptMeta, dialect: Dialect) -> Provider:
@@ -41,11 +56,6 @@ def _recorded_provider(settings: Settings, registry: Registry, sent: AttemptMeta
     return registry.at(url, "The node's upstream", default, exact=sent.route == "exact")
 
 
-def path_for_model(path: str, model: str | None) -> str:
-    """Azure names the model in the path."""
-    return re.sub(r"(?<=/deployments/)[^/]+", quote(model, safe=""), path) if model else path
-
-
 def destination_for(settings: Settings, keys: Keys, sent: AttemptMeta, source: Dialect, edit: Edit) -> Destination:
     if edit.provider is not None and edit.upstream is not None:
         raise InputError("--provider and --upstream both say where the call goes. Give one of them.")
@@ -60,13 +70,17 @@ def destination_for(settings: Settings, keys: Keys, sent: AttemptMeta, source: D
     speaks = stays or provider.speaks(source.name)
     dialect = dialect_named(edit.dialect or (source.name if speaks else provider.dialect))
 
-    path, query, headers = f"/v1{dialect.endpoint}", "", {"content-type": "application/json"}
+    path, query, headers = (
+        dialect.paths.make(source.paths.read(sent.path, Head())),
+        "",
+        {"content-type": "application/json"},
+    )
     if stays and dialect is source:
         path, query, headers = sent.path or path, sent.query, headers | sent.headers
         provider = replace(provider, route=recorded.route) if provider.url == recorded.url else provider
-    path = path_for_model(path, edit.model)
+    if edit.model:
+        path = dialect.paths.with_model(path, edit.model)
     key = key_for(provider, keys, settings, named_by_edit=edit.upstream is not None)
-    is_azure = path.startswith("/openai/") or "/deployments/" in provider.url
-    auth = dict([("api-key", key)] if key and is_azure else dialect.key_headers(key))
+    auth = dict(dialect.key_headers(key, provider.url, path))
     safe = {name: value for name, value in headers.items() if name == "content-type" or name in KEPT_REQUEST_HEADERS}
     return Destination(provider, dialect, path, query, list((auth | safe).items()), key is not None, not stays)

@@ -115,5 +115,5 @@ def edit_settings(dialect: Dialect, request: Json, edit: Edit) -> None:
     if edit.system is not None:
         dialect.editor.set_system(request, edit.system)
     if edit.model is not None:
-        request["model"] = edit.model
+        dialect.set_model(request, edit.model)
     _edit_paths(dialect, request, edit, in_history=False)

@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass, field
 from typing import Any
 
-from forkmind.capture.call import Call
+from forkmind.capture.call import Call, NodeIdentity
 from forkmind.errors import InputError
 from forkmind.history.read.refs import Located, resolve
 from forkmind.history.read.request_reader import MissingHistoryError, Origin, RequestReader
@@ -79,19 +79,14 @@ class PreparedRequest:
         self_contained = _same(source.request, source.recorded) or _only_listed(source)
         body = source.body if self_contained and _same(request, source.request) else dumps(request)
         node = source.found.node
-        return Call(
-            *(to.dialect, to.provider, to.path, to.query, to.headers, body, body),
-            parent=parent,
-            imported_id=(node.id, node.key),
-            notes=list(self.notes),
-        )
+        call = to.call(body, parent, self.notes)
+        call.placement.made_from = NodeIdentity(node.id, node.key)
+        return call
 
     def repeats_its_node(self, call: Call) -> bool:
-        return (
-            call.body == self.source.body
-            and call.parent is not None
-            and call.parent.node_id == self.source.found.node.parent_id
-        )
+        parent = call.placement.parent
+        same_parent = parent is not None and parent.node_id == self.source.found.node.parent_id
+        return same_parent and call.body == self.source.body
 
 
 def _same(one: Any, other: Any) -> bool:

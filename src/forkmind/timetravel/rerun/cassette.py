@@ -20,10 +20,10 @@ from forkmind.store.packing import unpack
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.timetravel.jsondiff import Change, changes
 from forkmind.timetravel.matching import Fingerprint, Matcher
+from forkmind.timetravel.rerun.conversation_turns import conversation_of
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
-from forkmind.wire.jsontext import as_object, loads_or_text
 
 
 class Miss(Model, frozen=True):
@@ -85,12 +85,6 @@ def takes_of_run(database: Database, run_id: str) -> list[RecordedCall]:
         ]
 
 
-def conversation_of(dialect: Dialect, body: bytes) -> str | None:
-    if not dialect.held_fields:
-        return None
-    return dialect.reader.head(as_object(loads_or_text(body))).conversation_id
-
-
 class _Envelope(NamedTuple):
     path: str
     query: str
@@ -141,7 +135,7 @@ class Cassette:
         return self._openings[conversation].parent if conversation in self._openings else Parent()
 
     def explain(self, call: Call) -> Miss:
-        step, envelope = call.step or 0, _Envelope.of(call)
+        step, envelope = call.labels.step or 0, _Envelope.of(call)
         asked = self._matcher.fingerprint(call.dialect, call.content, envelope)
 
         def nearness(take: RecordedCall) -> tuple[bool, bool, int, int, int]:

@@ -23,6 +23,7 @@ from forkmind.store.rows import AttemptRow
 from forkmind.timetravel.edit.edits import Edit, check_edit, history_paths
 from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
 from forkmind.timetravel.rerun.cassette import Cassette, Miss, takes_of_run
+from forkmind.timetravel.rerun.live_editor import LiveEditor
 from forkmind.timetravel.rerun.playback import Playback
 
 
@@ -75,6 +76,18 @@ def _live_from(options: RerunOptions, steps: int) -> int | None:
     return 1 if edited and given is None else given
 
 
+@dataclass(frozen=True, kw_only=True)
+class RerunHooks:
+    """The two hooks of one execution: what the playback does not answer goes on to the editor."""
+
+    playback: Playback
+    editor: LiveEditor
+
+    @property
+    def refused(self) -> int:
+        return self.playback.refused + self.editor.refused
+
+
 @dataclass(frozen=True)
 class RerunPlan:
     recorded: RunRecord
@@ -82,7 +95,7 @@ class RerunPlan:
     cwd: Path
     redirection: Redirection
     live_from: int | None
-    stand_in: Callable[[Edit, Path], Playback]  # For one execution, given its edit and its working directory.
+    hooks_for: Callable[[Edit, Path], RerunHooks]  # For one execution, given its edit and its working directory.
 
 
 def plan_rerun(
@@ -99,9 +112,10 @@ def plan_rerun(
     takes = takes_of_run(database, recorded.id)
     live_from = _live_from(options, len(takes))
 
-    def stand_in(edit: Edit, folder: Path) -> Playback:
+    def hooks_for(edit: Edit, folder: Path) -> RerunHooks:
         cassette = Cassette(takes, Matcher(masks, [RunEnvironment.of(recorded), RunEnvironment(str(folder), now_us())]))
-        return Playback(database, cassette, offline=options.offline, live_from=live_from, edit=edit)
+        playback = Playback(cassette, offline=options.offline, live_from=live_from)
+        return RerunHooks(playback=playback, editor=LiveEditor(database, edit, unedited=playback.missed_calls))
 
     route = (options.edit.provider, options.edit.upstream)
     if options.offline:
@@ -116,14 +130,14 @@ def plan_rerun(
         plan.give_key(key_for(plan.chosen, Keys(), settings, named_by_edit=True))
     shown = " ".join(shlex.join(mask_command(command, settings.secrets)).split())
     plan.notes.append(f"Running `{shown[:200]}` again. Its tools are real, so their side effects happen again.")
-    return RerunPlan(recorded, command, cwd, plan, live_from, stand_in)
+    return RerunPlan(recorded, command, cwd, plan, live_from, hooks_for)
 
 
 def rerun(
     settings: Settings, database: Database, run: str, command: Sequence[str], cwd: Path, options: RerunOptions
 ) -> Rerun:
     plan = plan_rerun(settings, database, run, command, cwd, options)
-    recorded, hooks = plan.recorded, plan.stand_in(options.edit, plan.cwd)
+    recorded, hooks = plan.recorded, plan.hooks_for(options.edit, plan.cwd)
     made = record_program(
         settings,
         database,
@@ -131,13 +145,13 @@ def rerun(
         plan.cwd,
         plan.redirection,
         name=options.name,
-        hooks=hooks,
+        hooks=[hooks.playback, hooks.editor],
         stdout_to_stderr=options.stdout_to_stderr,
         rerun_of=recorded.id,
     )
 
     with database.read() as connection:
-        served = [graph.attempt_with_id(connection, take.meta.id) for take in hooks.served]
+        served = [graph.attempt_with_id(connection, take.meta.id) for take in hooks.playback.served]
     saved = [_first_sending(database, attempt) for attempt in served if attempt]
     costs = [row.cost for row in saved if row.cost is not None]
     return Rerun(
@@ -145,14 +159,14 @@ def rerun(
         rerun_of=recorded.id,
         ok=not made.exit_code and not hooks.refused,
         exit_code=made.exit_code or 0,
-        served=len(hooks.served),
-        live=hooks.live,
+        served=len(hooks.playback.served),
+        live=hooks.editor.sent,
         refused=hooks.refused,
-        unused=hooks.cassette.unused,
+        unused=hooks.playback.cassette.unused,
         input_tokens_saved=sum(row.input_tokens or 0 for row in saved),
         output_tokens_saved=sum(row.output_tokens or 0 for row in saved),
         cost_saved=sum(costs) if costs else None,
-        misses=hooks.misses,
+        misses=hooks.playback.misses,
     )
 
 

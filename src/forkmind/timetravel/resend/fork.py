@@ -45,7 +45,7 @@ async def fork(context: Dispatcher, ref: str, edits: Sequence[Edit], samples: in
     async def send(one: PreparedRequest, edit: Edit) -> Branch:
         async with room:
             call = one.call(one.source.parent, edit.hint)
-            call.fork_of = None if one.repeats_its_node(call) else one.source.found.node.id
+            call.labels.fork_of = None if one.repeats_its_node(call) else one.source.found.node.id
             return (await context.send(one.destination, call, edit.name, notes))[1]
 
     pairs = [pair for pair in zip(drafts, edits, strict=True) for _ in range(samples)]

@@ -53,7 +53,7 @@ async def replay(
     expected = error = None
     for number, step in enumerate(path, 1):
         call = walk.current.call(parent, edit.hint)
-        call.replay_of = None if walk.current.repeats_its_node(call) else step.node.id
+        call.labels.replay_of = None if walk.current.repeats_its_node(call) else step.node.id
         made, branch = await context.send(walk.current.destination, call, edit.name, notes)
         steps.append(branch)
         on_step(number, len(path), branch)

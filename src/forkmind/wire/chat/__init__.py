@@ -6,11 +6,11 @@ from forkmind.wire.chat.render import ChatRenderer
 from forkmind.wire.chat.stream import ChatAssembler
 from forkmind.wire.chat.translate import ChatTranslator
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.openai_parts import bearer
+from forkmind.wire.endpoints import OpenAIPaths, openai_key_headers
 
 CHAT = Dialect(
     name="chat",
-    endpoint="/chat/completions",
+    paths=OpenAIPaths(endpoint="/chat/completions", distinctive=True),
     default_provider="openai",
     history_field="messages",
     system_field=None,
@@ -19,6 +19,6 @@ CHAT = Dialect(
     renderer=ChatRenderer(),
     editor=ChatEditor(),
     translator=ChatTranslator(),
-    key_headers=bearer,
+    key_headers=openai_key_headers,
     volatile_fields=("prompt_cache_key",),
 )

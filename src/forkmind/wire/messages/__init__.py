@@ -1,6 +1,7 @@
 """Anthropic messages."""
 
 from forkmind.wire.dialect import Dialect
+from forkmind.wire.endpoints import EndpointPaths
 from forkmind.wire.messages.edit import MessagesEditor
 from forkmind.wire.messages.read import MessagesReader
 from forkmind.wire.messages.render import MessagesRenderer
@@ -8,14 +9,14 @@ from forkmind.wire.messages.stream import MessagesAssembler
 from forkmind.wire.messages.translate import MessagesTranslator
 
 
-def _key_headers(key: str | None) -> list[tuple[str, str]]:
+def _key_headers(key: str | None, base_url: str, path: str) -> list[tuple[str, str]]:
     version = ("anthropic-version", "2023-06-01")
     return [version, ("x-api-key", key)] if key else [version]
 
 
 MESSAGES = Dialect(
     name="messages",
-    endpoint="/messages",
+    paths=EndpointPaths(endpoint="/messages"),
     default_provider="anthropic",
     history_field="messages",
     system_field="system",

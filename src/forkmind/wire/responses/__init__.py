@@ -1,7 +1,7 @@
 """OpenAI Responses."""
 
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.openai_parts import bearer
+from forkmind.wire.endpoints import OpenAIPaths, openai_key_headers
 from forkmind.wire.responses.edit import ResponsesEditor
 from forkmind.wire.responses.read import ResponsesReader
 from forkmind.wire.responses.render import ResponsesRenderer
@@ -10,7 +10,7 @@ from forkmind.wire.responses.translate import ResponsesTranslator
 
 RESPONSES = Dialect(
     name="responses",
-    endpoint="/responses",
+    paths=OpenAIPaths(endpoint="/responses"),
     default_provider="openai",
     history_field="input",
     system_field="instructions",
@@ -19,7 +19,7 @@ RESPONSES = Dialect(
     renderer=ResponsesRenderer(),
     editor=ResponsesEditor(),
     translator=ResponsesTranslator(),
-    key_headers=bearer,
+    key_headers=openai_key_headers,
     held_fields=("previous_response_id", "conversation"),
     volatile_fields=("prompt_cache_key", "client_metadata"),
 )

@@ -1,0 +1,27 @@
+"""Hooks: how a rerun, a hint or a test steps into the calls that pass a proxy.
+
+A proxy has a list of hooks. Each step runs on the proxy's event loop, through the list in order, so a hook sees
+what those before it did to the call.
+"""
+
+from forkmind.capture.call import Call
+from forkmind.history.records import NewAttempt
+
+
+class Hook:
+    """A hook that does nothing. Subclasses override the steps that they need."""
+
+    async def before_send(self, call: Call) -> None:
+        """Edit the call, send it elsewhere or answer it. A ForkMindError refuses it, and nothing is recorded.
+
+        If `call.answer` is set already, an earlier hook has answered and the call will not go upstream.
+        """
+
+    async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
+        """Learn how the call ended. The client gets the reply's last bytes only afterwards.
+
+        Every hook hears this once for every call. `attempt` is None if the call was refused before it had one.
+        """
+
+    async def before_passing(self, method: str, path: str) -> None:
+        """See a request that is no model's turn, and so is relayed unrecorded. A ForkMindError refuses it."""
