@@ -2,12 +2,11 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from io import BufferedReader
 from itertools import chain
 from pathlib import Path
 
-from forkmind.errors import InputError, StoreError, TooLargeError
+from forkmind.errors import InputError, TooLargeError
 from forkmind.files import read_text, text_stream
 from forkmind.history.files.nodefile import TEAM_MIRROR_MARK, NodeFile, decode
 from forkmind.history.files.spacefile import SessionFile, SpaceFile, add_session, add_space
@@ -17,7 +16,6 @@ from forkmind.history.read.tags import check_tag_name
 from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.append import append
-from forkmind.history.write.indexing import index_all
 from forkmind.store import graph
 from forkmind.store.database import Database, get_fact, set_fact
 from forkmind.wire import jsontext
@@ -84,9 +82,6 @@ class _Importer:
 
     def finish(self) -> Transfer:
         self._flush()
-        if self._attempts:
-            with suppress(StoreError):  # All is imported, and a recorder will finish this.
-                index_all(self._database)
         return Transfer(self._nodes, self._attempts, self._runs, self.skipped, self._spaces, self._sessions)
 
 
