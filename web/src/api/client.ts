@@ -10,9 +10,9 @@ export class ApiError extends Error {
   }
 }
 
-type Sending = { body?: unknown; key?: string; headers?: Record<string, string>; signal?: AbortSignal };
+type RequestOptions = { body?: unknown; key?: string; headers?: Record<string, string>; signal?: AbortSignal };
 
-async function send(method: string, path: string, { body, key, headers, signal }: Sending) {
+async function send(method: string, path: string, { body, key, headers, signal }: RequestOptions) {
   const response = await fetch(path, {
     method,
     signal,
@@ -43,8 +43,8 @@ export async function request<Result>(
 }
 
 /** Posts, and yields the events of the answer until it ends or breaks. ForkMind writes each on one line. */
-export async function* events<Event>(path: string, sending: Sending): AsyncGenerator<Event> {
-  const reader = (await send("POST", path, sending)).body?.pipeThrough(new TextDecoderStream()).getReader();
+export async function* events<Event>(path: string, options: RequestOptions): AsyncGenerator<Event> {
+  const reader = (await send("POST", path, options)).body?.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (;;) {
     const chunk = await reader?.read().catch(() => undefined);

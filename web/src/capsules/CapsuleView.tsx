@@ -110,7 +110,7 @@ export function CapsuleView({ id }: { id: string }) {
   const { query, capsule } = useCapsule(id);
   // Kept here, because the capsule leaves the list before its notes have been read.
   const forgetting = useForgetting();
-  const [doomed, setDoomed] = useState<string>();
+  const [toForget, setToForget] = useState<string>();
   const back = <Link href="/capsules">See all capsules</Link>;
   if (forgetting.data) {
     return (
@@ -126,7 +126,7 @@ export function CapsuleView({ id }: { id: string }) {
   }
   function ask(about: Capsule) {
     forgetting.reset();
-    setDoomed(about.id);
+    setToForget(about.id);
   }
   return (
     <>
@@ -140,7 +140,7 @@ export function CapsuleView({ id }: { id: string }) {
       ) : (
         <Pending query={query} />
       )}
-      {doomed && <ForgetDialog id={doomed} forgetting={forgetting} onClose={() => setDoomed(undefined)} />}
+      {toForget && <ForgetDialog id={toForget} forgetting={forgetting} onClose={() => setToForget(undefined)} />}
     </>
   );
 }

@@ -4,7 +4,7 @@ import type { Capsule } from "./hooks";
 export const titleOf = (capsule: Capsule) => capsule.title ?? `Capsule ${capsule.id}`;
 
 /** In order, without the root, which holds no item. */
-export const segmentsOf = ({ dag }: Capsule) => dag.segments.filter((one) => one.id !== dag.root);
+export const segmentsOf = ({ dag }: Capsule) => dag.segments.filter((segment) => segment.id !== dag.root);
 
 /** The line that `context save` prints. */
 export const handleOf = ({ id, title }: Capsule) =>

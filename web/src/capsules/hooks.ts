@@ -26,8 +26,11 @@ export function useCapsules(text: string) {
 /** From the list, since `/digest` would decrypt every segment, and refuses a locked or damaged capsule. */
 export function useCapsule(id: string) {
   const query = useGet<Api["CapsulePage"]>(`${ROOT}?q=${segment(id)}`);
-  const found = query.data?.capsules ?? [];
-  return { query, capsule: found.find((one) => one.id === id) ?? found.find((one) => one.aliases.includes(id)) };
+  const matches = query.data?.capsules ?? [];
+  return {
+    query,
+    capsule: matches.find((capsule) => capsule.id === id) ?? matches.find((capsule) => capsule.aliases.includes(id)),
+  };
 }
 
 /** A segment never changes, and its plaintext is kept only while it is shown. */

@@ -7,17 +7,17 @@ export type Tile = Api["Segment"] & { at: number; item: number; part: number; pa
 
 const TILES_IN_A_ROW = 50;
 
-function runsOf<One>(all: One[], keyOf: (one: One) => unknown) {
-  const runs = new Map<unknown, One[]>();
-  for (const one of all) runs.get(keyOf(one))?.push(one) ?? runs.set(keyOf(one), [one]);
+function runsOf<Member>(all: Member[], keyOf: (member: Member) => unknown) {
+  const runs = new Map<unknown, Member[]>();
+  for (const member of all) runs.get(keyOf(member))?.push(member) ?? runs.set(keyOf(member), [member]);
   return [...runs.values()];
 }
 
 /** In npm ForkMind's capsules, each segment is an item. */
 export function tilesOf(segments: Api["Segment"][]): Tile[] {
   let at = 0;
-  return runsOf(segments, (one) => one.item ?? one.id).flatMap((run, item) =>
-    run.map((one, part) => ({ ...one, at: at++, item: item + 1, part: part + 1, parts: run.length })),
+  return runsOf(segments, (segment) => segment.item ?? segment.id).flatMap((run, item) =>
+    run.map((segment, part) => ({ ...segment, at: at++, item: item + 1, part: part + 1, parts: run.length })),
   );
 }
 
@@ -32,7 +32,11 @@ export const rolesOf = (tiles: Tile[]) =>
 
 /** The share of a row that one byte takes. More tiles get more rows, and none is wider than one. */
 export function scaleOf(tiles: Tile[]) {
-  const row = Math.max(1, bytesIn(tiles) / Math.ceil(tiles.length / TILES_IN_A_ROW), ...tiles.map((one) => one.bytes));
+  const row = Math.max(
+    1,
+    bytesIn(tiles) / Math.ceil(tiles.length / TILES_IN_A_ROW),
+    ...tiles.map((tile) => tile.bytes),
+  );
   return 0.9 / row;
 }
 

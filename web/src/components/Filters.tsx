@@ -35,8 +35,8 @@ function TextFilter({ name, label, autoKey }: { name: string; label: string; aut
         onChange={(event) => setTyped(event.target.value)}
       />
       <datalist id={`${name}-names`}>
-        {suggestions.map((one) => (
-          <option key={one} value={one} />
+        {suggestions.map((suggestion) => (
+          <option key={suggestion} value={suggestion} />
         ))}
       </datalist>
     </>

@@ -48,7 +48,7 @@ export function UsageChart({ steps: all }: { steps: Summary[] }) {
           <Bars
             title="Cost per step"
             steps={steps}
-            sizes={steps.map((one) => ({ cost: one.cost ?? 0 }))}
+            sizes={steps.map((step) => ({ cost: step.cost ?? 0 }))}
             show={dollars}
           />
         )}

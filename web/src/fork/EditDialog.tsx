@@ -60,7 +60,7 @@ export function EditDialog({ mode, seen, nodes, onClose }: Props) {
   const [problem, setProblem] = useState<string>();
   const [nodesBefore, setNodesBefore] = useState(0);
   const [fork, replay] = [useFork(key), useReplay(key)];
-  const sending = mode === "fork" ? fork : replay;
+  const mutation = mode === "fork" ? fork : replay;
   const { inFlight } = useLive();
 
   function chooseProvider(name: string) {
@@ -105,18 +105,18 @@ export function EditDialog({ mode, seen, nodes, onClose }: Props) {
         mode === "fork" ? "Send this call again, changed." : "Send this call and those after it again. No tool runs."
       }
       focus="hints"
-      mayCancel={() => Boolean(sending.data) || mayDiscard()}
+      mayCancel={() => Boolean(mutation.data) || mayDiscard()}
       onSubmit={send}
       onClose={onClose}
     >
-      {sending.data && (
+      {mutation.data && (
         <div className="scroll stack" aria-live="polite">
           {mode === "fork"
-            ? fork.data && <ForkOutcome made={fork.data} source={ref} />
-            : replay.data && <ReplayOutcome made={replay.data} />}
+            ? fork.data && <ForkOutcome fork={fork.data} source={ref} />
+            : replay.data && <ReplayOutcome replay={replay.data} />}
         </div>
       )}
-      <div className="fields" hidden={Boolean(sending.data)}>
+      <div className="fields" hidden={Boolean(mutation.data)}>
         <div
           className="scroll stack"
           onInput={() => {
@@ -171,8 +171,8 @@ export function EditDialog({ mode, seen, nodes, onClose }: Props) {
         </div>
       </div>
       <footer className="bar">
-        {sending.data ? (
-          <button type="button" onClick={() => sending.reset()}>
+        {mutation.data ? (
+          <button type="button" onClick={() => mutation.reset()}>
             Change and send again
           </button>
         ) : (
@@ -180,14 +180,14 @@ export function EditDialog({ mode, seen, nodes, onClose }: Props) {
             {raw === undefined ? "Edit as JSON" : "Back to the form"}
           </button>
         )}
-        <Problem>{problem ?? sending.error?.message}</Problem>
-        {sending.isPending && (
+        <Problem>{problem ?? mutation.error?.message}</Problem>
+        {mutation.isPending && (
           <span className="status streaming" role="status">
             {count(nodes.length - nodesBefore, "call")} done, {inFlight.length} streaming
           </span>
         )}
-        {!sending.data && (
-          <button type="submit" className="primary" disabled={sending.isPending}>
+        {!mutation.data && (
+          <button type="submit" className="primary" disabled={mutation.isPending}>
             Send
           </button>
         )}

@@ -29,40 +29,40 @@ function Branch({ branch, title, source }: { branch: Api["Branch"]; title: strin
   );
 }
 
-export const ForkOutcome = ({ made, source }: { made: Api["Fork"]; source: string }) => (
+export const ForkOutcome = ({ fork, source }: { fork: Api["Fork"]; source: string }) => (
   <>
-    <Notes notes={made.notes} />
+    <Notes notes={fork.notes} />
     <div className="branches">
-      {made.branches.map((branch, at) => (
+      {fork.branches.map((branch, at) => (
         <Branch key={branch.attemptId} branch={branch} title={branch.name ?? `Branch ${at + 1}`} source={source} />
       ))}
     </div>
   </>
 );
 
-export const ReplayOutcome = ({ made }: { made: Api["Replay"] }) => (
+export const ReplayOutcome = ({ replay }: { replay: Api["Replay"] }) => (
   <>
-    {made.divergedAt ? (
+    {replay.divergedAt ? (
       <div className="notice">
         <strong>
-          Diverged at step {made.divergedAt} of {made.path.length}.
+          Diverged at step {replay.divergedAt} of {replay.path.length}.
         </strong>{" "}
         The model did something else, so the recorded results no longer apply.
         <dl className="mono">
           <dt>Recorded</dt>
-          <dd>{describeCalls(made.expected ?? [])}</dd>
+          <dd>{describeCalls(replay.expected ?? [])}</dd>
           <dt>Now</dt>
-          <dd>{describeCalls(made.steps.at(-1)?.turn.toolCalls ?? [])}</dd>
+          <dd>{describeCalls(replay.steps.at(-1)?.turn.toolCalls ?? [])}</dd>
         </dl>
       </div>
     ) : (
-      <p className={made.error ? "notice error" : "notice good"}>
-        {made.error ?? `Replayed ${count(made.steps.length, "step")} with the same tool calls.`}
+      <p className={replay.error ? "notice error" : "notice good"}>
+        {replay.error ?? `Replayed ${count(replay.steps.length, "step")} with the same tool calls.`}
       </p>
     )}
-    <Notes notes={made.notes} />
-    {made.steps.map((step, at) => (
-      <Branch key={step.attemptId} branch={step} title={`Step ${at + 1}`} source={made.path[at] ?? ""} />
+    <Notes notes={replay.notes} />
+    {replay.steps.map((step, at) => (
+      <Branch key={step.attemptId} branch={step} title={`Step ${at + 1}`} source={replay.path[at] ?? ""} />
     ))}
   </>
 );

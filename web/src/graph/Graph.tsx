@@ -83,7 +83,7 @@ export function Graph({ nodes, selected, lineage }: { nodes: Summary[]; selected
   const reveal = useEffectEvent((id: string) => {
     const item = placed.get(id);
     if (!item) return;
-    const lanes = Math.max(...[...placed.values()].map((one) => one.lane));
+    const lanes = Math.max(...[...placed.values()].map((item) => item.lane));
     const fitting = (width - 2 * MARGIN) / (lanes * LANE + WIDTH);
     const zoom = opened.current ? flow.getZoom() : Math.min(1, Math.max(0.8, fitting));
     const centred = Math.max(MARGIN, (width - (lanes * LANE + WIDTH) * zoom) / 2);

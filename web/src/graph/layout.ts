@@ -54,7 +54,7 @@ function itemsOf(nodes: Summary[], inFlight: Api["InFlight"][], folds: string[][
   }
   const known = new Set<string | null>(nodes.map((node) => node.id));
   for (const call of inFlight.filter(
-    (one) => !known.has(one.id) && (known.has(one.parentId) || known.has(one.origin)),
+    (call) => !known.has(call.id) && (known.has(call.parentId) || known.has(call.origin)),
   )) {
     items.set(call.id, { kind: "flight", id: call.id, parentId: shownAs(call.parentId), call });
   }

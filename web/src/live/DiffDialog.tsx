@@ -38,7 +38,11 @@ function Diff({ snapshot, a, b }: { snapshot: string; a: string; b: string }) {
       ))}
       {files.length === 0 && <p className="muted">Their files are the same.</p>}
       <h2>Calls</h2>
-      {calls ? <Differences found={calls} /> : <p className="muted">One has made no call since the branch point.</p>}
+      {calls ? (
+        <Differences comparison={calls} />
+      ) : (
+        <p className="muted">One has made no call since the branch point.</p>
+      )}
     </>
   );
 }
@@ -55,7 +59,7 @@ export function DiffDialog({ name, fanOut, onClose }: { name: string; fanOut: Fa
     >
       <div className="scroll stack agent-diff">
         <Select label="Compare with" value={other} onChange={(event) => setOther(event.target.value)}>
-          {fanOut.agents.map((one) => one.name !== name && <option key={one.run}>{one.name}</option>)}
+          {fanOut.agents.map((agent) => agent.name !== name && <option key={agent.run}>{agent.name}</option>)}
         </Select>
         <Diff snapshot={fanOut.snapshot.id} a={other} b={name} />
       </div>

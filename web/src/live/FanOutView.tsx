@@ -68,10 +68,10 @@ export function FanOutView(props: Props) {
   const [limit, setLimit] = useState(CARDS_AT_A_TIME);
   const held = live.has(snapshot.id);
   const about = { act, id: snapshot.id, name: snapshot.id };
-  const matching = agents.filter((one) =>
-    [one.name, one.state, one.hint, one.answer].join("\n").toLowerCase().includes(filter.toLowerCase()),
+  const matching = agents.filter((agent) =>
+    [agent.name, agent.state, agent.hint, agent.answer].join("\n").toLowerCase().includes(filter.toLowerCase()),
   );
-  const tally = STATES.map((state) => [agents.filter((one) => one.state === state).length, state])
+  const tally = STATES.map((state) => [agents.filter((agent) => agent.state === state).length, state])
     .filter(([many]) => many)
     .map((words) => words.join(" "));
   return (

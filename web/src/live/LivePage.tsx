@@ -6,7 +6,7 @@ import { useParam } from "../components/useParam";
 import { count, runUrl, time } from "../format";
 import { ActionDialog } from "./Dialogs";
 import { FanOutView } from "./FanOutView";
-import { useFamilies, useFanOuts } from "./hooks";
+import { useAgentTrees, useFanOuts } from "./hooks";
 import { type Act, type Action, ActionButton, AgentStatus, isActive } from "./Parts";
 import "./live.css";
 
@@ -24,8 +24,8 @@ const NothingLive = () => (
   </Empty>
 );
 
-function Family({ family, act }: { family: Api["LiveFamily"]; act: Act }) {
-  const [agent, ...children] = family.agents;
+function AgentTree({ tree, act }: { tree: Api["LiveFamily"]; act: Act }) {
+  const [agent, ...children] = tree.agents;
   if (!agent) return null;
   const about = { act, id: agent.id, name: agent.name, hint: agent.hint };
   return (
@@ -35,7 +35,7 @@ function Family({ family, act }: { family: Api["LiveFamily"]; act: Act }) {
       </Link>
       <AgentStatus agent={agent} />
       <span className="muted grow line">
-        {count(family.snapshots.length, "snapshot")}
+        {count(tree.snapshots.length, "snapshot")}
         {children.length > 0 && ` · ${children.filter(isActive).length} of ${children.length} spawned are running`}
         {agent.workspace && ` · ${agent.workspace}`}
       </span>
@@ -49,33 +49,33 @@ function Family({ family, act }: { family: Api["LiveFamily"]; act: Act }) {
 }
 
 export default function LivePage() {
-  const [families, fanOuts] = [useFamilies(), useFanOuts()];
+  const [trees, fanOuts] = [useAgentTrees(), useFanOuts()];
   const [chosen, choose] = useParam("snapshot");
   const [action, act] = useState<Action>();
-  const error = families.error ?? fanOuts.error;
-  const shown = fanOuts.data?.find((one) => one.snapshot.id === chosen) ?? fanOuts.data?.[0];
-  const live = new Set(families.data?.flatMap((one) => [...one.agents, ...one.snapshots].map(({ id }) => id)));
+  const error = trees.error ?? fanOuts.error;
+  const shown = fanOuts.data?.find((fanOut) => fanOut.snapshot.id === chosen) ?? fanOuts.data?.[0];
+  const live = new Set(trees.data?.flatMap((tree) => [...tree.agents, ...tree.snapshots].map(({ id }) => id)));
   return (
     <div className="page">
       <title>Live branches · ForkMind</title>
       <header className="bar">
         <h1>Live branches</h1>
-        {error && families.data && fanOuts.data && (
+        {error && trees.data && fanOuts.data && (
           <span className="failure" role="alert">
             This may be out of date. {error.message}
           </span>
         )}
       </header>
-      {!families.data || !fanOuts.data ? (
-        <Pending query={families.data ? fanOuts : families} />
-      ) : !shown && families.data.length === 0 ? (
+      {!trees.data || !fanOuts.data ? (
+        <Pending query={trees.data ? fanOuts : trees} />
+      ) : !shown && trees.data.length === 0 ? (
         <NothingLive />
       ) : (
         <>
-          {families.data.length > 0 && (
-            <ul className="families" aria-label="Live agents">
-              {families.data.map((family) => (
-                <Family key={family.pid} family={family} act={act} />
+          {trees.data.length > 0 && (
+            <ul className="agent-trees" aria-label="Live agents">
+              {trees.data.map((tree) => (
+                <AgentTree key={tree.pid} tree={tree} act={act} />
               ))}
             </ul>
           )}

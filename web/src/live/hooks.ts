@@ -14,7 +14,7 @@ const pathOf = (agent: string) => `${ROOT}/agents/${segment(agent)}`;
 const usePolled = <Value>(path: string) =>
   useQuery({ queryKey: [path], queryFn: () => get<Value>(path), refetchInterval: POLL_MS });
 
-export const useFamilies = () => usePolled<Api["LiveFamily"][]>(ROOT);
+export const useAgentTrees = () => usePolled<Api["LiveFamily"][]>(ROOT);
 export const useFanOuts = () => usePolled<FanOut[]>(`${ROOT}/snapshots`);
 export const useLog = (agent: string) => usePolled<Api["Log"]>(`${pathOf(agent)}/log`);
 

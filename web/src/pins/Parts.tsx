@@ -16,7 +16,7 @@ export const Route = ({ route }: { route: string[][] }) => (
   </div>
 );
 
-export const Demands = ({ pin }: { pin: Pin }) => (
+export const Assertions = ({ pin }: { pin: Pin }) => (
   <div className="row wrap">
     {pin.checks.map((check, at) => (
       <span key={at} className="chip wrap">

@@ -7,7 +7,7 @@ import { Notes } from "../components/States";
 import { LongText } from "../components/Text";
 import { callAsLine, pinningOf } from "./assertions";
 import { KINDS, type Kind, usePinning, usePins } from "./hooks";
-import { Demands, Route } from "./Parts";
+import { Assertions, Route } from "./Parts";
 import "./pins.css";
 
 const PURPOSES = {
@@ -91,45 +91,45 @@ export function PinDialog({ node: shown, lineage, onClose }: Props) {
     }
   }
 
-  const made = pinning.data;
+  const pinned = pinning.data;
   return (
     <Dialog
       title="Pin"
       subject={node.id}
       purpose={PURPOSES[kind]}
       focus="name"
-      mayCancel={() => Boolean(made) || !edited.current || window.confirm("Discard this test?")}
+      mayCancel={() => Boolean(pinned) || !edited.current || window.confirm("Discard this test?")}
       onSubmit={pin}
       onClose={onClose}
     >
-      {made && (
+      {pinned && (
         <div className="scroll stack" aria-live="polite">
           <p className="notice good">
-            Pinned the {made.kind} <strong>{made.name}</strong> as <code>{made.file}</code> in the store. Commit that
-            file.
+            Pinned the {pinned.kind} <strong>{pinned.name}</strong> as <code>{pinned.file}</code> in the store. Commit
+            that file.
           </p>
-          <Notes notes={made.notes} />
-          <Demands pin={made} />
+          <Notes notes={pinned.notes} />
+          <Assertions pin={pinned} />
         </div>
       )}
       <div
         className="fields"
-        hidden={Boolean(made)}
+        hidden={Boolean(pinned)}
         onInput={() => {
           edited.current = true;
         }}
       >
         <div className="scroll stack">
           <nav className="tabs" aria-label="Kind of test">
-            {KINDS.map((one) => (
-              <button key={one} type="button" aria-pressed={kind === one} onClick={() => setKind(one)}>
-                As a {one}
+            {KINDS.map((choice) => (
+              <button key={choice} type="button" aria-pressed={kind === choice} onClick={() => setKind(choice)}>
+                As a {choice}
               </button>
             ))}
           </nav>
-          {KINDS.map((one) => (
-            <fieldset key={one} className="stack" hidden={kind !== one} disabled={kind !== one}>
-              {one === "case" ? (
+          {KINDS.map((choice) => (
+            <fieldset key={choice} className="stack" hidden={kind !== choice} disabled={kind !== choice}>
+              {choice === "case" ? (
                 <CaseFields turn={node.turn} />
               ) : (
                 <TrajectoryFields path={[...lineage.slice(0, -1), last]} />
@@ -148,13 +148,13 @@ export function PinDialog({ node: shown, lineage, onClose }: Props) {
         </div>
       </div>
       <footer className="bar">
-        {made && (
+        {pinned && (
           <button type="button" onClick={() => pinning.reset()}>
             Change and pin again
           </button>
         )}
         <Problem>{problem ?? pinning.error?.message}</Problem>
-        {made ? (
+        {pinned ? (
           <Link className="button" href="/tests">
             Open the tests
           </Link>

@@ -5,7 +5,7 @@ import { Confirm } from "../components/Dialog";
 import { Command, Empty, Pending, Status } from "../components/States";
 import { count, dollars, runUrl } from "../format";
 import { type Outcome, type Pin, type Result, usePins, useRemoval, useTestRuns } from "./hooks";
-import { Demands, Route } from "./Parts";
+import { Assertions, Route } from "./Parts";
 import { RunSettings, runningOf, useSettings } from "./RunSettings";
 import { Verdict } from "./Verdict";
 import "./pins.css";
@@ -96,7 +96,7 @@ function TestRow({ pin, result, onRun, onRemove }: RowProps) {
       </div>
       {pin.description && <p>{pin.description}</p>}
       {pin.kind === "trajectory" ? <Route route={pin.route} /> : !open && <p className="line muted">{pin.baseline}</p>}
-      {open ? <Verdict pin={pin} verdict={verdict} edit={result.edit} /> : <Demands pin={pin} />}
+      {open ? <Verdict pin={pin} verdict={verdict} edit={result.edit} /> : <Assertions pin={pin} />}
     </article>
   );
 }
@@ -108,9 +108,9 @@ export function Tests() {
   const [problem, setProblem] = useState<string>();
   const [removing, setRemoving] = useState<Pin>();
   const form = useRef<HTMLFormElement>(null);
-  const shelves = { Cases: cases.data, Trajectories: trajectories.data };
-  const all = Object.values(shelves).flatMap((shelf) => shelf?.items ?? []);
-  const unreadable = Object.values(shelves).some((shelf) => shelf?.problems.length);
+  const listings = { Cases: cases.data, Trajectories: trajectories.data };
+  const all = Object.values(listings).flatMap((listing) => listing?.items ?? []);
+  const unreadable = Object.values(listings).some((listing) => listing?.problems.length);
 
   function run(pins: Pin[]) {
     if (!form.current?.reportValidity()) return;
@@ -146,25 +146,25 @@ export function Tests() {
       ) : (
         <form ref={form} className="fields tests" onSubmit={(event) => event.preventDefault()}>
           <div className="scroll">
-            {Object.entries(shelves).map(
-              ([title, shelf]) =>
-                shelf &&
-                shelf.items.length + shelf.problems.length > 0 && (
+            {Object.entries(listings).map(
+              ([title, listing]) =>
+                listing &&
+                listing.items.length + listing.problems.length > 0 && (
                   <section key={title} aria-label={title}>
                     <h2>
-                      {title} <span className="muted">{shelf.items.length}</span>
+                      {title} <span className="muted">{listing.items.length}</span>
                     </h2>
-                    {shelf.problems.length > 0 && (
+                    {listing.problems.length > 0 && (
                       <div className="notice error refusal">
                         <strong>
-                          {title} cannot run while {count(shelf.problems.length, "file")} cannot be read.
+                          {title} cannot run while {count(listing.problems.length, "file")} cannot be read.
                         </strong>
-                        {shelf.problems.map((one) => (
-                          <p key={one}>{one}</p>
+                        {listing.problems.map((reason) => (
+                          <p key={reason}>{reason}</p>
                         ))}
                       </div>
                     )}
-                    {shelf.items.map((pin) => (
+                    {listing.items.map((pin) => (
                       <TestRow
                         key={pin.name}
                         pin={pin}

@@ -12,7 +12,7 @@ const MARKS = { pass: Check, fail: X, skipped: Minus };
 
 const percent = (share: number) => `${Math.round(100 * share)}%`;
 
-const Said = ({ turn }: { turn: Api["Turn"] }) => (
+const TurnContent = ({ turn }: { turn: Api["Turn"] }) => (
   <>
     {(turn.text || turn.refusal) && <LongText text={turn.text || turn.refusal} />}
     {turn.toolCalls.length > 0 && <LongText text={describeCalls(turn.toolCalls)} />}
@@ -22,7 +22,7 @@ const Said = ({ turn }: { turn: Api["Turn"] }) => (
 
 function Recorded({ nodeRef }: { nodeRef: string }) {
   const { data, error } = useInspection(nodeRef);
-  return data ? <Said turn={data.node.turn} /> : <p className="muted">{error?.message ?? "Loading…"}</p>;
+  return data ? <TurnContent turn={data.node.turn} /> : <p className="muted">{error?.message ?? "Loading…"}</p>;
 }
 
 /** A trial that got no answer has no step to compare, so the file's own text stands in. */
@@ -80,7 +80,7 @@ const Trial = ({ pin, trial }: { pin: Pin; trial: Api["Trial"] }) => (
 export function Verdict({ pin, verdict, edit }: { pin: Pin; verdict: Api["Verdict"]; edit?: Api["Edit"] }) {
   const { trials, passRate, interval } = verdict;
   const [chosen, setChosen] = useState<number>();
-  const trial = trials[chosen ?? trials.findIndex((one) => !one.ok)] ?? trials[0];
+  const trial = trials[chosen ?? trials.findIndex((candidate) => !candidate.ok)] ?? trials[0];
   const edits = [edit?.system && "another system prompt", edit?.model, edit?.provider].filter(Boolean);
   return (
     <div className="verdict stack">
@@ -92,13 +92,13 @@ export function Verdict({ pin, verdict, edit }: { pin: Pin; verdict: Api["Verdic
             Pass rate <strong>{percent(passRate)}</strong>{" "}
             <span className="muted">(95% interval {interval.map(percent).join(" to ")})</span>
           </span>
-          {trials.map((one, at) => (
+          {trials.map((candidate, at) => (
             <button
               key={at}
               type="button"
-              className={`status ${one.ok ? "complete" : "error"}`}
-              aria-label={`Trial ${at + 1}, ${one.ok ? "passed" : "failed"}`}
-              aria-pressed={one === trial}
+              className={`status ${candidate.ok ? "complete" : "error"}`}
+              aria-label={`Trial ${at + 1}, ${candidate.ok ? "passed" : "failed"}`}
+              aria-pressed={candidate === trial}
               onClick={() => setChosen(at)}
             >
               {at + 1}

@@ -47,12 +47,12 @@ export function useTestRuns() {
     select: ({ state }) => ({ asked: state.variables as Running, outcome: state.data as Outcome | undefined }),
   });
   function resultOf(pin: Pin) {
-    const last = runs.filter(({ asked }) => asked.pins.some((one) => isSame(one, pin))).at(-1);
+    const last = runs.filter(({ asked }) => asked.pins.some((other) => isSame(other, pin))).at(-1);
     const verdicts = last?.outcome?.reports.flatMap((report) => report.results);
     return {
       running: Boolean(last && !last.outcome),
       edit: last?.asked.options.edit,
-      verdict: verdicts?.find((one) => one.kind === pin.kind && one.name === pin.name),
+      verdict: verdicts?.find((verdict) => verdict.kind === pin.kind && verdict.name === pin.name),
     };
   }
   return { start: mutate, resultOf, latest: runs.at(-1)?.outcome, busy: runs.some(({ outcome }) => !outcome) };

@@ -31,7 +31,7 @@ function Opened({ session }: { session: Session }) {
   const loaded = useSpace(session.space).data;
   const space = loaded?.name === session.space ? loaded : undefined;
   const mounting = useMounting();
-  const base = space?.checkpoints.find((one) => one.id === session.checkpoint);
+  const base = space?.checkpoints.find((checkpoint) => checkpoint.id === session.checkpoint);
   const toggle = (name: string) => setPanel(panel === name ? "" : name);
   const close = () => setDialog(undefined);
   return (

@@ -3,8 +3,8 @@ import { ApiError } from "../api/client";
 import { Dialog, Problem } from "../components/Dialog";
 import { Input, TextArea } from "../components/Fields";
 import { Notes } from "../components/States";
-import { Drafter } from "./Drafter";
 import { change, useChatState } from "./chatState";
+import { Drafter } from "./Drafter";
 import { draftOf, type Field, type Form, formOf, formOn, LISTS, labelOf, NO_PARENT, takenIn, titleOf } from "./fields";
 import { type Checkpoint, type Session, type SpaceView, useDrafting, useSaving } from "./hooks";
 
@@ -19,7 +19,7 @@ export function CheckpointDialog({ session, space, base, onClose }: Props) {
   const saving = useSaving(session.id);
   const drafting = useDrafting();
 
-  const find = (id?: string | null) => space.checkpoints.find((one) => one.id === id);
+  const find = (id?: string | null) => space.checkpoints.find((checkpoint) => checkpoint.id === id);
   const mounted = session.mode === "MOUNTED";
   const [parent, head] = [
     find(form.parent),

@@ -24,7 +24,7 @@ export function CompareDialog({ space, from, onMerged, onClose }: Props) {
   const query = useDiff(a, b);
   const merging = useMerging();
   const diff = query.data;
-  const find = (id: string | null) => space.checkpoints.find((one) => one.id === id);
+  const find = (id: string | null) => space.checkpoints.find((checkpoint) => checkpoint.id === id);
   const [ours, theirs, ancestor] = [find(a), find(b), find(diff?.commonAncestor ?? null)];
   const head = ours && space.branches[ours.branch];
   const held = holds(space.checkpoints, a, b);
@@ -44,9 +44,9 @@ export function CompareDialog({ space, from, onMerged, onClose }: Props) {
     };
     if (ready) merging.mutate({ a, b, ...prose }, { onSuccess });
   }
-  const choices = [...space.checkpoints].reverse().map((one) => (
-    <option key={one.id} value={one.id}>
-      {one.branch}: {titleOf(one).slice(0, 60)} ({one.id})
+  const choices = [...space.checkpoints].reverse().map((checkpoint) => (
+    <option key={checkpoint.id} value={checkpoint.id}>
+      {checkpoint.branch}: {titleOf(checkpoint).slice(0, 60)} ({checkpoint.id})
     </option>
   ));
   const settle = (field: Prose, text = "") => setSettled({ ...settled, [field]: text });

@@ -11,7 +11,7 @@ import { type Session, type Turn, useProviders } from "./hooks";
 export function useChoice(session: Session): Choice {
   const providers = useProviders().data;
   const provider = session.provider ?? providers?.default ?? "";
-  const model = session.model ?? providers?.items.find((one) => one.name === provider)?.model ?? "";
+  const model = session.model ?? providers?.items.find((offered) => offered.name === provider)?.model ?? "";
   return useChatState(session).choice ?? { provider, model, key: "" };
 }
 
@@ -20,7 +20,7 @@ type Props = { session: Session; choice: Choice; turns: Turn[]; tokens?: number 
 export function Composer({ session, choice, turns, tokens }: Props) {
   const client = useQueryClient();
   const providers = useProviders().data?.items ?? [];
-  const { text, sending, problem, notes } = useChatState(session);
+  const { text, pending, problem, notes } = useChatState(session);
   const [keyAsked, setKeyAsked] = useState(false);
   const box = useRef<HTMLTextAreaElement>(null);
   useEffect(() => box.current?.focus(), []);
@@ -28,9 +28,9 @@ export function Composer({ session, choice, turns, tokens }: Props) {
   const choose = (to: Partial<Choice>) => change(session, { choice: { ...choice, ...to } });
   function modelsOf(provider: string) {
     const used = turns.filter((turn) => turn.provider === provider).map((turn) => turn.model);
-    return [...new Set([...used, providers.find((one) => one.name === provider)?.model ?? ""])].filter(Boolean);
+    return [...new Set([...used, providers.find((offered) => offered.name === provider)?.model ?? ""])].filter(Boolean);
   }
-  const needsKey = providers.some((one) => one.name === choice.provider && one.needsKey);
+  const needsKey = providers.some((offered) => offered.name === choice.provider && offered.needsKey);
   const keyShown = needsKey || keyAsked || Boolean(choice.key);
 
   return (
@@ -45,7 +45,7 @@ export function Composer({ session, choice, turns, tokens }: Props) {
         className="composer"
         onSubmit={(event) => {
           event.preventDefault();
-          if (text.trim() && !sending) void send(client, session, choice);
+          if (text.trim() && !pending) void send(client, session, choice);
           box.current?.focus();
         }}
       >
@@ -56,7 +56,7 @@ export function Composer({ session, choice, turns, tokens }: Props) {
           value={text}
           onChange={(event) => change(session, { text: event.target.value })}
           onKeyDown={(event) => {
-            if (event.key === "Escape") sending?.stop();
+            if (event.key === "Escape") pending?.stop();
             if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
             event.preventDefault();
             event.currentTarget.form?.requestSubmit();
@@ -66,7 +66,7 @@ export function Composer({ session, choice, turns, tokens }: Props) {
           <select
             aria-label="Provider"
             required
-            disabled={Boolean(sending)}
+            disabled={Boolean(pending)}
             value={choice.provider}
             onChange={({ target: { value } }) => choose({ provider: value, model: modelsOf(value)[0] ?? "", key: "" })}
           >
@@ -85,7 +85,7 @@ export function Composer({ session, choice, turns, tokens }: Props) {
             list="models"
             required
             spellCheck={false}
-            disabled={Boolean(sending)}
+            disabled={Boolean(pending)}
             value={choice.model}
             onChange={(event) => choose({ model: event.target.value })}
           />
@@ -108,8 +108,8 @@ export function Composer({ session, choice, turns, tokens }: Props) {
           <span className="tokens right muted small line">
             {tokens ? <span>about {number(tokens)} tokens</span> : null}
           </span>
-          {sending ? (
-            <button key="stop" type="button" onClick={sending.stop}>
+          {pending ? (
+            <button key="stop" type="button" onClick={pending.stop}>
               <Square /> Stop
             </button>
           ) : (

@@ -85,7 +85,7 @@ export function NewSessionDialog({ space, onClose }: Closing & { space: string }
   const opening = useOpening(sessionUrl, onClose);
   const spaces = useSpaces().data?.items ?? [];
   const [chosen, setChosen] = useState(space);
-  const taken = new Set(useSessions().items.map((one) => one.name));
+  const taken = new Set(useSessions().items.map((existing) => existing.name));
   let free = taken.size + 1;
   while (taken.has(`chat-${free}`)) free += 1;
   const unnamed = `chat-${free}`;
@@ -100,7 +100,7 @@ export function NewSessionDialog({ space, onClose }: Closing & { space: string }
       <Input label="Name" name="name" placeholder={unnamed} maxLength={100} />
       <Select label="Space" value={chosen} onChange={(event) => setChosen(event.target.value)}>
         <option value="">None, for now</option>
-        {options(spaces.map((one) => one.name))}
+        {options(spaces.map((space) => space.name))}
       </Select>
     </Ask>
   );
@@ -138,7 +138,7 @@ export function MountDialog({ checkpoint, sessions, onClose }: Closing & { check
     >
       <p className="muted">Until it is unmounted, the session sees only this checkpoint and the turns from now on.</p>
       <Select label="Session" name="name" required>
-        {options(sessions.map((one) => one.name))}
+        {options(sessions.map((session) => session.name))}
       </Select>
     </Ask>
   );
@@ -154,7 +154,7 @@ export function AttachDialog({
   const spaces = useSpaces().data?.items ?? [];
   const [chosen, setChosen] = useState(session.space);
   const space = chosen ?? spaces[0]?.name ?? "";
-  const branches = Object.keys(spaces.find((one) => one.name === space)?.branches ?? { main: null });
+  const branches = Object.keys(spaces.find((candidate) => candidate.name === space)?.branches ?? { main: null });
   function attach(read: (name: string) => string) {
     const to = (name: string) =>
       attaching.mutate(
@@ -175,7 +175,7 @@ export function AttachDialog({
     >
       <div className="columns">
         <Select label="Space" value={space} onChange={(event) => setChosen(event.target.value)}>
-          {options(spaces.map((one) => one.name))}
+          {options(spaces.map((candidate) => candidate.name))}
           <option value="">A new space…</option>
         </Select>
         <Select

@@ -54,7 +54,7 @@ export function Drafter({ session, drafting, onDraft }: Props) {
           onChange={(event) => setTranscript(event.target.value)}
         />
       )}
-      {providers?.items.some((one) => one.name === background && one.needsKey) && (
+      {providers?.items.some((provider) => provider.name === background && provider.needsKey) && (
         <KeyInput
           placeholder={`The server has none for ${background}`}
           value={key}

@@ -25,7 +25,7 @@ export const Panel = ({ title, onClose, children }: { title: string; onClose: ()
 
 export function History({ session, space }: { session: Session; space?: SpaceView }) {
   const [chosen, choose] = useState<string>();
-  const find = (id?: string | null) => space?.checkpoints.find((one) => one.id === id);
+  const find = (id?: string | null) => space?.checkpoints.find((checkpoint) => checkpoint.id === id);
   const selected = find(chosen) ?? find(session.checkpoint) ?? space?.checkpoints.at(-1);
   if (!space || !selected) {
     return (
@@ -45,7 +45,7 @@ export function History({ session, space }: { session: Session; space?: SpaceVie
   );
 }
 
-const Said = ({ by, text }: { by: string; text: string }) => (
+const ContextMessage = ({ by, text }: { by: string; text: string }) => (
   <div>
     <h3 className="muted">{by}</h3>
     <div className="verbatim">
@@ -70,10 +70,10 @@ export function Seen({ query }: { query: ReturnType<typeof useSessionContext> })
         {provider && `, for ${provider}/${model}`}. Your next message comes after them.
       </p>
       {dropped.length > 0 && <p className="notice">Dropped for length: the oldest {count(dropped.length, "turn")}.</p>}
-      {system && <Said by="System" text={system} />}
+      {system && <ContextMessage by="System" text={system} />}
       {turns.flatMap((turn) => [
-        <Said key={`user ${turn.number}`} by={`User, turn ${turn.number}`} text={turn.message} />,
-        <Said key={`assistant ${turn.number}`} by={`Assistant, turn ${turn.number}`} text={turn.reply} />,
+        <ContextMessage key={`user ${turn.number}`} by={`User, turn ${turn.number}`} text={turn.message} />,
+        <ContextMessage key={`assistant ${turn.number}`} by={`Assistant, turn ${turn.number}`} text={turn.reply} />,
       ])}
       {request && (
         <details>

@@ -21,7 +21,7 @@ export function SpacePage({ name, onNewSession }: { name: string; onNewSession: 
         <Pending query={query} />
       </div>
     );
-  const selected = space.checkpoints.find((one) => one.id === chosen) ?? space.checkpoints.at(-1);
+  const selected = space.checkpoints.find((checkpoint) => checkpoint.id === chosen) ?? space.checkpoints.at(-1);
   return (
     <div className="page">
       <header className="bar">
@@ -42,15 +42,15 @@ export function SpacePage({ name, onNewSession }: { name: string; onNewSession: 
           )}
           {space.sessions.length > 0 && <h2>Sessions</h2>}
           <div>
-            {space.sessions.map((one) => (
-              <p key={one.id} className="row space-session">
-                <Link className="line" href={sessionUrl(one.name)}>
-                  {one.name}
+            {space.sessions.map((session) => (
+              <p key={session.id} className="row space-session">
+                <Link className="line" href={sessionUrl(session.name)}>
+                  {session.name}
                 </Link>
                 <span className="muted grow line">
-                  on {one.branch} · {count(one.turns, "turn")}
+                  on {session.branch} · {count(session.turns, "turn")}
                 </span>
-                <Mode mode={one.mode} />
+                <Mode mode={session.mode} />
               </p>
             ))}
           </div>
@@ -64,9 +64,9 @@ export function SpacePage({ name, onNewSession }: { name: string; onNewSession: 
                   value={branch}
                   onChange={(event) => setBranch(event.target.value)}
                 >
-                  {Object.keys(space.branches).map((one) => (
-                    <option key={one} value={one}>
-                      {one}
+                  {Object.keys(space.branches).map((branchName) => (
+                    <option key={branchName} value={branchName}>
+                      {branchName}
                     </option>
                   ))}
                 </select>

@@ -33,22 +33,22 @@ type Props = {
 };
 
 export function Transcript({ session, turns, context, space, choice }: Props) {
-  const { sending } = useChatState(session);
+  const { pending } = useChatState(session);
   const scroller = useRef<HTMLDivElement>(null);
-  const busy = Boolean(sending);
+  const busy = Boolean(pending);
   // The box is laid out from its end, so it follows a reply by itself until the user scrolls away.
   useEffect(() => {
     if (busy) scroller.current?.scrollTo({ top: 0 });
   }, [busy]);
   const seen = new Set(context?.turns.map((turn) => turn.number));
   const dropped = new Set(context?.dropped);
-  const saved = space?.checkpoints.filter((one) => one.session === session.name) ?? [];
+  const saved = space?.checkpoints.filter((checkpoint) => checkpoint.session === session.name) ?? [];
   const base = context?.checkpoints.at(-1);
   return (
     <div ref={scroller} className="transcript">
       <div>
         {!turns.query.data && <Pending query={turns.query} />}
-        {turns.query.data && turns.items.length === 0 && !sending && (
+        {turns.query.data && turns.items.length === 0 && !pending && (
           <Empty title={base ? `Go on from “${titleOf(base)}”` : "What are you working on?"}>
             <p>
               {base
@@ -60,7 +60,7 @@ export function Transcript({ session, turns, context, space, choice }: Props) {
         <More query={turns.query} />
         {[...turns.items].reverse().map((turn) => {
           // The newest turn can arrive a moment before the context that holds it.
-          const unseen = context && !seen.has(turn.number) && !(sending && turn.number > sending.after);
+          const unseen = context && !seen.has(turn.number) && !(pending && turn.number > pending.after);
           return (
             <Fragment key={turn.number}>
               <Exchange label={`Turn ${turn.number}`} message={turn.message} reply={turn.reply} unseen={unseen}>
@@ -80,24 +80,26 @@ export function Transcript({ session, turns, context, space, choice }: Props) {
                 <CopyButton label="Copy" text={() => turn.reply} />
               </Exchange>
               {saved
-                .filter((one) => one.turns.at(-1) === turn.number && one.createdAt >= session.createdAt)
-                .map((one) => (
+                .filter(
+                  (checkpoint) => checkpoint.turns.at(-1) === turn.number && checkpoint.createdAt >= session.createdAt,
+                )
+                .map((checkpoint) => (
                   <Link
-                    key={one.id}
+                    key={checkpoint.id}
                     className="saved-mark small"
-                    href={`${spaceUrl(session.space ?? "")}?checkpoint=${one.id}`}
+                    href={`${spaceUrl(session.space ?? "")}?checkpoint=${checkpoint.id}`}
                   >
                     <Milestone />{" "}
                     <span className="line">
-                      Saved “{titleOf(one)}” on {one.branch}
+                      Saved “{titleOf(checkpoint)}” on {checkpoint.branch}
                     </span>
                   </Link>
                 ))}
             </Fragment>
           );
         })}
-        {sending && !isStoredAs(sending, turns.items[0]) && (
-          <Exchange label="Reply in progress" message={sending.message} reply={sending.reply}>
+        {pending && !isStoredAs(pending, turns.items[0]) && (
+          <Exchange label="Reply in progress" message={pending.message} reply={pending.reply}>
             <span className="status streaming">
               {choice.provider} · {choice.model}
             </span>

@@ -19,29 +19,29 @@ export function Tree({ space, selected, current, onSelect }: Props) {
           <circle key={id} cx={x} cy={y} r={4} stroke={colour} fill={parents.length > 1 ? "var(--page)" : colour} />
         ))}
       </svg>
-      {dots.map(({ checkpoint: one }) => (
+      {dots.map(({ checkpoint }) => (
         <button
-          key={one.id}
+          key={checkpoint.id}
           type="button"
           style={{ height: ROW, paddingLeft: width }}
-          aria-pressed={one.id === selected}
-          onClick={() => onSelect(one.id)}
+          aria-pressed={checkpoint.id === selected}
+          onClick={() => onSelect(checkpoint.id)}
         >
           <span className="row">
-            <span className="line">{titleOf(one)}</span>
+            <span className="line">{titleOf(checkpoint)}</span>
             {Object.entries(space.branches).map(
               ([branch, head]) =>
-                head === one.id && (
+                head === checkpoint.id && (
                   <span key={branch} className="chip" style={{ "--tone": placeOf(branch).colour } as CSSProperties}>
                     {branch}
                   </span>
                 ),
             )}
-            {one.id === current && <span className="chip good">in use</span>}
+            {checkpoint.id === current && <span className="chip good">in use</span>}
           </span>
           <span className="line muted small">
-            <span className="mono">{one.id}</span> · {one.parents.length > 1 ? "merged into" : "on"} {one.branch} ·{" "}
-            {time(one.createdAt)}
+            <span className="mono">{checkpoint.id}</span> · {checkpoint.parents.length > 1 ? "merged into" : "on"}{" "}
+            {checkpoint.branch} · {time(checkpoint.createdAt)}
           </span>
         </button>
       ))}

@@ -14,11 +14,11 @@ export default function Workspace({ kind, name }: Named) {
   const spaces = useSpaces().data?.items ?? [];
   const sessions = useSessions();
   const [making, setMaking] = useState<Named["kind"]>();
-  const [doomed, setDoomed] = useState<Named>();
+  const [toDelete, setToDelete] = useState<Named>();
   // In a narrow window the list covers the view, until another one is opened.
   const [listedOver, setListedOver] = useState<string>();
   const view = `${kind}/${name}`;
-  const isOpen = (one: Named) => one.kind === kind && one.name === name;
+  const isOpen = (item: Named) => item.kind === kind && item.name === name;
 
   const heading = (title: string, what: Named["kind"]) => (
     <div className="row rail-heading">
@@ -34,17 +34,17 @@ export default function Workspace({ kind, name }: Named) {
       </button>
     </div>
   );
-  const entry = (one: Named, href: string, detail: ReactNode) => (
-    <li key={one.name}>
-      <Link href={href} aria-current={isOpen(one) ? "page" : undefined} onClick={() => setListedOver(undefined)}>
-        <strong className="line">{one.name}</strong>
+  const entry = (item: Named, href: string, detail: ReactNode) => (
+    <li key={item.name}>
+      <Link href={href} aria-current={isOpen(item) ? "page" : undefined} onClick={() => setListedOver(undefined)}>
+        <strong className="line">{item.name}</strong>
         <span className="line muted small">{detail}</span>
       </Link>
       <button
         type="button"
         className="quiet"
-        aria-label={`Delete ${one.kind} ${one.name}`}
-        onClick={() => setDoomed(one)}
+        aria-label={`Delete ${item.kind} ${item.name}`}
+        onClick={() => setToDelete(item)}
       >
         <Trash2 />
       </button>
@@ -65,17 +65,17 @@ export default function Workspace({ kind, name }: Named) {
       <nav className="rail" aria-label="Spaces and sessions">
         {heading("Spaces", "space")}
         <ul>
-          {spaces.map((one) =>
-            entry({ kind: "space", name: one.name }, spaceUrl(one.name), Object.keys(one.branches).join(" · ")),
+          {spaces.map((space) =>
+            entry({ kind: "space", name: space.name }, spaceUrl(space.name), Object.keys(space.branches).join(" · ")),
           )}
         </ul>
         {heading("Sessions", "session")}
         <ul>
-          {sessions.items.map((one) =>
+          {sessions.items.map((session) =>
             entry(
-              { kind: "session", name: one.name },
-              sessionUrl(one.name),
-              [one.space, one.title ?? count(one.turns, "turn")].filter(Boolean).join(" · "),
+              { kind: "session", name: session.name },
+              sessionUrl(session.name),
+              [session.space, session.title ?? count(session.turns, "turn")].filter(Boolean).join(" · "),
             ),
           )}
         </ul>
@@ -111,11 +111,11 @@ export default function Workspace({ kind, name }: Named) {
       {making === "space" && <NewSpaceDialog onClose={() => setMaking(undefined)} />}
       {making === "session" && (
         <NewSessionDialog
-          space={kind === "space" ? name : (sessions.items.find((one) => one.name === name)?.space ?? "")}
+          space={kind === "space" ? name : (sessions.items.find((session) => session.name === name)?.space ?? "")}
           onClose={() => setMaking(undefined)}
         />
       )}
-      {doomed && <DeleteDialog {...doomed} open={isOpen(doomed)} onClose={() => setDoomed(undefined)} />}
+      {toDelete && <DeleteDialog {...toDelete} open={isOpen(toDelete)} onClose={() => setToDelete(undefined)} />}
     </div>
   );
 }

@@ -10,8 +10,15 @@ import { type Session, sessionPath, type Turn } from "./hooks";
 
 /** The key is held with its provider, so that it can reach no other. */
 export type Choice = { provider: string; model: string; key: string };
-export type Sending = { message: string; reply: string; after: number; stop: () => void };
-type ChatState = { text: string; notes: string[]; problem?: string; choice?: Choice; sending?: Sending; form?: Form };
+export type PendingTurn = { message: string; reply: string; after: number; stop: () => void };
+type ChatState = {
+  text: string;
+  notes: string[];
+  problem?: string;
+  choice?: Choice;
+  pending?: PendingTurn;
+  form?: Form;
+};
 
 const EMPTY: ChatState = { text: "", notes: [] };
 const states = new Map<string, ChatState>();
@@ -30,18 +37,18 @@ export function change(session: Session, to: Partial<ChatState>) {
   for (const listener of listeners) listener();
 }
 
-export const isStoredAs = (sending: Sending, turn?: Turn) =>
-  Boolean(turn && turn.number > sending.after && turn.message === sending.message);
+export const isStoredAs = (pending: PendingTurn, turn?: Turn) =>
+  Boolean(turn && turn.number > pending.after && turn.message === pending.message);
 
-async function stream(session: Session, sending: Sending, { key, provider, model }: Choice, signal: AbortSignal) {
+async function stream(session: Session, pending: PendingTurn, { key, provider, model }: Choice, signal: AbortSignal) {
   checkKey(key);
-  const body = { message: sending.message, provider, model: model.trim(), stream: true };
+  const body = { message: pending.message, provider, model: model.trim(), stream: true };
   let reply = "";
   for await (const event of events<Api["ChatEvent"]>(`${sessionPath(session.id)}/chat`, { body, key, signal })) {
     if (event.problem) throw new Error(event.problem.message);
     if (event.done) return event.done;
     reply += event.text ?? "";
-    change(session, { sending: { ...sending, reply } });
+    change(session, { pending: { ...pending, reply } });
   }
   throw new Error("The connection to ForkMind broke. Check that it is running, and send the message again.");
 }
@@ -49,21 +56,21 @@ async function stream(session: Session, sending: Sending, { key, provider, model
 /** A message that does not become a turn goes back into the box, ahead of anything typed since. */
 export async function send(client: QueryClient, session: Session, choice: Choice) {
   const stopping = new AbortController();
-  const sending = { message: stateOf(session).text, reply: "", after: session.turns, stop: () => stopping.abort() };
-  change(session, { text: "", notes: [], problem: undefined, sending });
+  const pending = { message: stateOf(session).text, reply: "", after: session.turns, stop: () => stopping.abort() };
+  change(session, { text: "", notes: [], problem: undefined, pending });
   try {
-    change(session, { notes: (await stream(session, sending, choice, stopping.signal)).notes });
+    change(session, { notes: (await stream(session, pending, choice, stopping.signal)).notes });
   } catch (error) {
     // A turn is stored before its session is titled, and Stop may come in between.
     const newest = await get<Page<Turn>>(`${sessionPath(session.id)}/turns?limit=1`).catch(() => undefined);
-    if (!isStoredAs(sending, newest?.items[0])) {
-      const text = [sending.message, stateOf(session).text].filter(Boolean).join("\n\n");
+    if (!isStoredAs(pending, newest?.items[0])) {
+      const text = [pending.message, stateOf(session).text].filter(Boolean).join("\n\n");
       const why = stopping.signal.aborted
         ? { notes: ["Stopped. No turn was added, and your message is back in the box."] }
         : { problem: (error as Error).message };
-      return change(session, { text, ...why, sending: undefined });
+      return change(session, { text, ...why, pending: undefined });
     }
   }
   await client.invalidateQueries();
-  change(session, { sending: undefined });
+  change(session, { pending: undefined });
 }

@@ -10,19 +10,19 @@ type Span = { top: number; bottom: number };
 
 /** `checkpoints` have parents before their children. Branches that do not overlap share a lane. */
 export function layOut(checkpoints: Checkpoint[]) {
-  const rows = new Map([...checkpoints].reverse().map((one, row) => [one.id, { one, row }]));
+  const rows = new Map([...checkpoints].reverse().map((checkpoint, row) => [checkpoint.id, { checkpoint, row }]));
   const spans = new Map<string, Span>();
   function reach(branch: string, row: number) {
     const span = spans.get(branch) ?? { top: row, bottom: row };
     spans.set(branch, { top: Math.min(span.top, row), bottom: Math.max(span.bottom, row) });
   }
   const links = [...rows.values()].reverse().flatMap((child) => {
-    reach(child.one.branch, child.row);
-    return child.one.parents.flatMap((id, at) => {
+    reach(child.checkpoint.branch, child.row);
+    return child.checkpoint.parents.flatMap((id, at) => {
       const parent = rows.get(id);
       if (!parent) return [];
       // A merge runs down the lane of what was merged, and any other link down the child's.
-      const branch = (at ? parent : child).one.branch;
+      const branch = (at ? parent : child).checkpoint.branch;
       reach(branch, at ? child.row : parent.row);
       return [{ child, parent, branch }];
     });
@@ -37,8 +37,8 @@ export function layOut(checkpoints: Checkpoint[]) {
     places.set(branch, { x: (lane + 1) * LANE, colour: `var(${COLOURS[places.size % COLOURS.length]})` });
   }
   const placeOf = (branch: string) => places.get(branch) ?? { x: LANE, colour: "var(--muted)" };
-  const pointOf = ({ one, row }: { one: Checkpoint; row: number }) => ({
-    ...placeOf(one.branch),
+  const pointOf = ({ checkpoint, row }: { checkpoint: Checkpoint; row: number }) => ({
+    ...placeOf(checkpoint.branch),
     y: (row + 0.5) * ROW,
   });
 
@@ -47,14 +47,14 @@ export function layOut(checkpoints: Checkpoint[]) {
     const leave = `Q${x} ${from.y} ${x} ${from.y + ROW / 2}`;
     return { colour, path: `M${from.x} ${from.y}${leave}V${to.y - ROW / 2}Q${x} ${to.y} ${to.x} ${to.y}` };
   });
-  const dots = [...rows.values()].map((row) => ({ checkpoint: row.one, ...pointOf(row) }));
+  const dots = [...rows.values()].map((row) => ({ checkpoint: row.checkpoint, ...pointOf(row) }));
   return { dots, edges, width: (lanes.length + 1) * LANE, placeOf };
 }
 
 /** Whether `id` is that checkpoint or one of its ancestors. */
 export function holds(checkpoints: Checkpoint[], holder: string, id: string) {
   const held = new Set([holder]);
-  for (const one of [...checkpoints].reverse())
-    if (held.has(one.id)) for (const parent of one.parents) held.add(parent);
+  for (const checkpoint of [...checkpoints].reverse())
+    if (held.has(checkpoint.id)) for (const parent of checkpoint.parents) held.add(parent);
   return held.has(id);
 }

@@ -18,7 +18,7 @@ const FIGURES = [
   ["durationMs", "Time", duration],
 ] as const;
 
-const Deltas = ({ found }: { found: Api["Comparison"] }) => (
+const Deltas = ({ comparison }: { comparison: Api["Comparison"] }) => (
   <table className="deltas" aria-label="Deltas">
     <thead>
       <tr>
@@ -29,7 +29,7 @@ const Deltas = ({ found }: { found: Api["Comparison"] }) => (
       </tr>
     </thead>
     <tbody>
-      {found.figures.map((figures, side) => (
+      {comparison.figures.map((figures, side) => (
         <tr key={side}>
           <th>{"AB"[side]}</th>
           {FIGURES.map(([name, , show]) => (
@@ -40,7 +40,7 @@ const Deltas = ({ found }: { found: Api["Comparison"] }) => (
       <tr className="total">
         <th>B − A</th>
         {FIGURES.map(([name, , show]) => {
-          const delta = found.deltas[name];
+          const delta = comparison.deltas[name];
           const sign = !delta ? "" : delta > 0 ? "+" : "−";
           return <td key={name}>{delta === null ? UNKNOWN : sign + show(Math.abs(delta))}</td>;
         })}
@@ -89,24 +89,24 @@ const Steps = ({ steps }: { steps: Api["StepDiff"][] }) => (
   </nav>
 );
 
-export function Differences({ found }: { found: Api["Comparison"] }) {
-  const same = found.messages.filter((message) => message.op === "same").length;
-  const url = found.kind === "runs" ? runUrl : nodeUrl;
+export function Differences({ comparison }: { comparison: Api["Comparison"] }) {
+  const same = comparison.messages.filter((message) => message.op === "same").length;
+  const url = comparison.kind === "runs" ? runUrl : nodeUrl;
   return (
     <div className="comparison">
       <p>
-        {found.firstDifference ? (
+        {comparison.firstDifference ? (
           <>
-            They first differ at <strong>{found.firstDifference}</strong>.
+            They first differ at <strong>{comparison.firstDifference}</strong>.
           </>
         ) : (
           "Their content is the same."
         )}{" "}
-        {found.commonAncestor ? (
+        {comparison.commonAncestor ? (
           <>
             Their common ancestor is{" "}
-            <Link className="mono" href={nodeUrl(found.commonAncestor)}>
-              {found.commonAncestor}
+            <Link className="mono" href={nodeUrl(comparison.commonAncestor)}>
+              {comparison.commonAncestor}
             </Link>
             .
           </>
@@ -114,10 +114,10 @@ export function Differences({ found }: { found: Api["Comparison"] }) {
           "They have no common ancestor."
         )}
       </p>
-      <Deltas found={found} />
-      {found.steps.length > 0 && <Steps steps={found.steps} />}
+      <Deltas comparison={comparison} />
+      {comparison.steps.length > 0 && <Steps steps={comparison.steps} />}
       <div className="pair sides">
-        {[found.a, found.b].map((ref, side) => (
+        {[comparison.a, comparison.b].map((ref, side) => (
           <strong key={side}>
             {"AB"[side]}{" "}
             <Link className="mono" href={url(ref)}>
@@ -126,18 +126,18 @@ export function Differences({ found }: { found: Api["Comparison"] }) {
           </strong>
         ))}
       </div>
-      {found.parameters.length > 0 && <ChangePair title="Parameters and state" changes={found.parameters} />}
+      {comparison.parameters.length > 0 && <ChangePair title="Parameters and state" changes={comparison.parameters} />}
       {same > 0 && <p className="muted">{count(same, "message")} the same on both sides.</p>}
-      {found.messages.map((message, at) => (
+      {comparison.messages.map((message, at) => (
         <TextPair
           key={at}
           title={`${message.role} ${message.a || message.b || ""} · ${message.op}`}
           spans={message.spans}
         />
       ))}
-      <TextPair title="Reasoning" spans={found.reasoning} />
-      <TextPair title="Reply" spans={found.reply} />
-      {found.toolCalls.map((call, at) => (
+      <TextPair title="Reasoning" spans={comparison.reasoning} />
+      <TextPair title="Reply" spans={comparison.reply} />
+      {comparison.toolCalls.map((call, at) => (
         <ChangePair key={at} title={`Call of ${call.name} · ${CALL_OPS[call.op]}`} changes={call.arguments} />
       ))}
     </div>
@@ -177,7 +177,7 @@ export function Compare() {
             </p>
           </Empty>
         ) : query.data ? (
-          <Differences found={query.data} />
+          <Differences comparison={query.data} />
         ) : (
           <Pending query={query} />
         )}
