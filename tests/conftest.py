@@ -1,3 +1,5 @@
+"""Settings for the whole suite, and the fixtures that nearly every test uses."""
+
 import gc
 import signal
 
@@ -24,6 +26,7 @@ for _number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
 
 @pytest.fixture
 def upstream():
+    """The scripted provider. It answers "OK" until a test sets `upstream.script`."""
     with Upstream() as server:
         yield server
 
@@ -35,6 +38,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def engine():
+    """The database under `box`. The marker `both_engines` adds PostgreSQL."""
     return "sqlite"
 
 

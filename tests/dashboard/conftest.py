@@ -1,3 +1,5 @@
+"""A real Chromium for the dashboard's tests, and the demo's server."""
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -6,28 +8,50 @@ from tests.support import need
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture
-def page(tmp_path):
-    """Fails the test if the page throws, breaks its own policy, or asks another host for anything."""
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    """Chromium, able to reach loopback only.
+
+    It ends with the module, because Playwright keeps an event loop running in this thread, which other tests need.
+    """
     chromium = need("Chromium", "chromium", "chromium-browser", "google-chrome")
-    # Started for each test, because Playwright keeps an event loop running in this thread.
+    flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    env = {"HOME": str(tmp_path_factory.mktemp("browser"))}
     with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=flags, env={"HOME": str(tmp_path)})
-        opened = browser.new_page(
-            viewport={"width": 1280, "height": 800}, permissions=["clipboard-read", "clipboard-write"]
-        )
-        faults = []
-        opened.on("pageerror", lambda error: faults.append(error))
-        opened.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
-        opened.on("request", lambda asked: asked.url.startswith("http://127.0.0.1:") or faults.append(asked.url))
-        yield opened
-        browser.close()
-        assert faults == []
+        launched = playwright.chromium.launch(executable_path=chromium, args=flags, env=env)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A page with cookies and storage of its own.
+
+    It fails the test if it throws, breaks its own policy, or asks another host for anything.
+    """
+    faults = []
+
+    def check_console(message):
+        if "Content Security Policy" in message.text:
+            faults.append(message.text)
+
+    def check_request(request):
+        if not request.url.startswith("http://127.0.0.1:"):
+            faults.append(request.url)
+
+    viewport = {"width": 1280, "height": 800}
+    with browser.new_context(viewport=viewport, permissions=["clipboard-read", "clipboard-write"]) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", check_console)
+        page.on("request", check_request)
+        yield page
+    assert faults == []
 
 
 @pytest.fixture
 def demo(box, upstream):
+    """A running `forkmind demo`, whose Ollama is the scripted upstream."""
     upstream.always({"data": [{"id": "nomic-embed-text"}, {"id": "llama3.2"}]})
     box.configure_user(f'[providers.ollama]\nurl = "{upstream.url}"')
     return box.start(command="demo")

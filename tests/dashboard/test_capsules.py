@@ -1,8 +1,10 @@
+"""The Capsules pages: archiving, the segment map, verifying and forgetting."""
+
 import re
 
 from playwright.sync_api import expect
 
-from tests.dashboard.test_pins import button
+from tests.dashboard.support import button
 from tests.support import assistant, user
 
 
@@ -32,7 +34,8 @@ def test_a_node_is_archived_read_and_forgotten(page, box):
     button(dialog, "Archive").click()
     handle = dialog.locator("code").inner_text()
     [capsule] = box.get("/api/context")["capsules"]
-    assert (capsule["title"], capsule["digest"]) == ('the "door" ☕', "How to get in.")
+    assert capsule["title"] == 'the "door" ☕'
+    assert capsule["digest"] == "How to get in."
 
     dialog.get_by_role("link", name="Open the capsule").click()
     expect(page.get_by_role("link", name=node)).to_have_attribute("href", f"/node/{node}")
@@ -55,14 +58,16 @@ def test_a_node_is_archived_read_and_forgotten(page, box):
 def test_a_large_map_is_sized_by_bytes_and_decrypts_only_what_is_chosen(page, box):
     small = [user(f"note {number}") for number in range(1600)]
     saved = save(box.start(), "large", assistant("x" * 20_000), *small)
-    asked = []
-    page.on("request", lambda request: f"/api/context/{saved}" in request.url and asked.append(request.url))
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
     page.goto(f"{box.url}/capsules/{saved}")
     expect(page.get_by_text("1,601 items in 1,603 segments")).to_be_visible()
     expect(tiles(page)).to_have_count(1500)
     expect(page.locator(".joined > button")).to_have_count(3)
     first, last_part, note = (tiles(page).nth(at).bounding_box()["width"] for at in (0, 2, 3))
-    assert first > 2 * last_part > 20 * note > 0
+    assert first > 2 * last_part
+    assert last_part > 10 * note
+    assert note > 0
     tiles(page).first.focus()
     page.keyboard.press("End")
     expect(tiles(page)).to_have_count(103)
@@ -71,7 +76,8 @@ def test_a_large_map_is_sized_by_bytes_and_decrypts_only_what_is_chosen(page, bo
     panel = page.get_by_role("complementary")
     expect(panel).to_contain_text("note 1598")
     wanted = box.get("/api/context")["capsules"][0]["dag"]["segments"][-3]["id"]
-    assert asked == [f"{box.url}/api/context/{saved}/segment/{wanted}"]
+    for_the_capsule = [url for url in requested if f"/api/context/{saved}" in url]
+    assert for_the_capsule == [f"{box.url}/api/context/{saved}/segment/{wanted}"]
     button(page, "Earlier segments").click()
     tiles(page).nth(1).click()
     button(page, "Next segment").click()
@@ -80,7 +86,8 @@ def test_a_large_map_is_sized_by_bytes_and_decrypts_only_what_is_chosen(page, bo
 
 
 def test_damage_is_marked_verified_and_synced_away(page, box, tmp_path):
-    near, away = tmp_path / "near", tmp_path / "away"
+    near = tmp_path / "near"
+    away = tmp_path / "away"
     box.start()
     broken, locked = (save(box, name, user(name), digest=f"About {name}.") for name in ("broken", "keyless"))
     save(box, "secret", user("secret"))

@@ -1,8 +1,10 @@
+"""The Live page, against a real agent that is branched while it runs."""
+
 import sys
 
 from playwright.sync_api import expect
 
-from tests.dashboard.test_pins import button
+from tests.dashboard.support import button
 from tests.livebranch import conftest as live
 
 place = live.place
@@ -70,7 +72,8 @@ def test_an_agent_is_branched_steered_compared_and_kept(page, place):
         expect(dialog.get_by_role("table", name="Deltas")).to_be_visible()
         button(dialog, "Close").click()
 
-        (plan := place.dir / "work/plan.txt").write_text("mine\n")
+        plan = place.dir / "work/plan.txt"
+        plan.write_text("mine\n")
         confirm(card("b"), "Keep")
         expect(dialog.get_by_role("alert")).to_contain_text("plan.txt")
         assert plan.read_text() == "mine\n"

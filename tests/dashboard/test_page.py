@@ -1,3 +1,5 @@
+"""The dashboard's core in a browser: conversations, the graph, the inspector, forks, replays and runs."""
+
 import re
 import subprocess
 import threading
@@ -18,6 +20,12 @@ def card(page, node_id):
 
 
 def test_calls_from_another_process_appear_live_and_nothing_jumps(page, box, upstream, tmp_path):
+    go_on = threading.Event()
+
+    def answer_when_told(seen):
+        go_on.wait(60)
+        return says("slow answer")(seen)
+
     page.goto(box.start().url)
     expect(page.get_by_text("forkmind run -- python agent.py")).to_be_visible()
     with Sandbox(tmp_path, upstream.url) as other, ThreadPoolExecutor(1) as pool:
@@ -27,8 +35,8 @@ def test_calls_from_another_process_appear_live_and_nothing_jumps(page, box, ups
         page.wait_for_function(
             "() => !document.querySelector('.react-flow__viewport').style.transform.includes('(0px, 0px)')"
         )
-        before, go_on = card(page, root).bounding_box(), threading.Event()
-        upstream.script = lambda seen: (go_on.wait(60), says("slow answer")(seen))[1]
+        before = card(page, root).bounding_box()
+        upstream.script = answer_when_told
         slow = pool.submit(other.chat, user("first question"), assistant("OK"), user("second question"))
         expect(page.locator(".card.flight")).to_contain_text("streamingsecond question")
         go_on.set()
@@ -105,8 +113,8 @@ def test_two_runs_compare_and_a_run_has_a_chart(page, demo):
     expect(page.get_by_role("region", name="Usage").get_by_role("link")).to_have_count(6)
     page.goto(f"{demo.url}/runs?tool=edit_file")
     expect(page.locator("tbody tr")).to_have_count(2)
-    for box in page.get_by_role("checkbox").all():
-        box.check()
+    for checkbox in page.get_by_role("checkbox").all():
+        checkbox.check()
     page.get_by_role("button", name="Compare the two").click()
     expect(page.get_by_text("They first differ at")).to_contain_text("step 1")
 
@@ -118,10 +126,8 @@ def test_a_typed_key_is_sent_and_kept_in_memory_only(page, box, upstream):
     page.get_by_label("Key").fill("typed-canary")
     page.get_by_role("button", name="Send").click()
     expect(page.locator(".branch")).to_contain_text("OK")
-    assert (upstream.seen[-1].headers["authorization"], upstream.seen[-1].json["model"]) == (
-        "Bearer typed-canary",
-        "raw",
-    )
+    assert upstream.seen[-1].headers["authorization"] == "Bearer typed-canary"
+    assert upstream.seen[-1].json["model"] == "raw"
     assert "canary" not in page.evaluate(
         "JSON.stringify([localStorage, sessionStorage, document.cookie, location.href])"
     )
@@ -146,8 +152,9 @@ def test_recorded_text_is_never_markup_and_fetches_nothing(page, box, upstream):
     expect(reply).to_contain_text("<script>document.title='x'</script>")
     expect(reply.locator(".markdown strong")).to_have_text("bold")
     expect(page.get_by_text("Image not loaded")).to_have_count(3)
-    assert page.locator("main img").evaluate_all("all => all.map(one => one.src)") == [PIXEL]
-    assert (page.locator("main script, main b, a[href^=javascript]").count(), upstream.seen) == (0, [])
+    assert page.locator("main img").evaluate_all("images => images.map(image => image.src)") == [PIXEL]
+    assert page.locator("main script, main b, a[href^=javascript]").count() == 0
+    assert upstream.seen == []
 
 
 def test_the_inspector_shows_what_changed_and_copies_a_working_curl(page, box, upstream):
@@ -171,7 +178,8 @@ def test_the_inspector_shows_what_changed_and_copies_a_working_curl(page, box, u
     subprocess.run(
         ["sh", "-c", page.evaluate("navigator.clipboard.readText()")], env={**box.env, "API_KEY": "k"}, check=True
     )
-    assert (upstream.seen[2].body, upstream.seen[2].headers["authorization"]) == (upstream.seen[1].body, "Bearer k")
+    assert upstream.seen[2].body == upstream.seen[1].body
+    assert upstream.seen[2].headers["authorization"] == "Bearer k"
 
 
 def test_a_failed_step_opens_as_its_own_attempt(page, demo):
@@ -212,5 +220,7 @@ def test_the_chart_shows_cost_and_lost_caching(page, box):
             record.call("/v1/chat/completions", {"model": "gpt-4o", "messages": [user(str(step))]}, response)
     page.goto(f"{box.start().url}/runs/last")
     expect(page.get_by_role("figure").last).to_contain_text("up to $0.0110")
-    heights = page.locator(".bars .series-cached").evaluate_all("all => all.map(one => one.offsetHeight)")
-    assert heights[0] == heights[3] == 0 < heights[1] < heights[2]
+    heights = page.locator(".bars .series-cached").evaluate_all("bars => bars.map(bar => bar.offsetHeight)")
+    assert heights[0] == 0
+    assert 0 < heights[1] < heights[2]
+    assert heights[3] == 0

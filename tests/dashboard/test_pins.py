@@ -1,15 +1,14 @@
+"""Pinning cases and trajectories in the dashboard, and running them on the Tests page."""
+
 import json
 import re
 import shutil
 
 from playwright.sync_api import expect
 
+from tests.dashboard.support import button
 from tests.support import encode, user
 from tests.support.upstream import Answer, completion, says
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
 
 
 def pinned(box, file):
@@ -34,21 +33,25 @@ def test_a_case_is_pinned_and_errors_keep_the_input(page, box, upstream):
     for label, text in typed.items():
         dialog.get_by_label(label).fill(text)
     dialog.get_by_label("No other tool call").check()
-    for label, wrong, said, right in (
+    for label, wrong, complaint, right in (
         ("Calls tools", "charge:{", "Write each call as", 'charge:{"cents":5}'),
         ("JSON schema", "[]", "not a JSON object", '{"type": "object"}'),
         ("Matches regex", "(", "regex", "^Ch"),
     ):
         dialog.get_by_label(label).fill(wrong)
         button(dialog, "Pin").click()
-        expect(dialog.get_by_role("alert")).to_contain_text(said)
+        expect(dialog.get_by_role("alert")).to_contain_text(complaint)
         dialog.get_by_label(label).fill(right)
     button(dialog, "Pin").click()
     expect(dialog).to_contain_text("The baseline itself fails")
     wanted = pinned(box, "regressions/pays.json")["assertions"]
-    assert (wanted["contains"], wanted["notContains"], wanted["regex"]) == (["charging", "now"], ["sorry"], ["^Ch"])
-    assert (wanted["minSimilarity"], wanted["jsonSchema"]) == (0.5, {"type": "object"})
-    assert (wanted["judge"]["rubric"], wanted["judge"]["threshold"]) == ("Is polite", 0.9)
+    assert wanted["contains"] == ["charging", "now"]
+    assert wanted["notContains"] == ["sorry"]
+    assert wanted["regex"] == ["^Ch"]
+    assert wanted["minSimilarity"] == 0.5
+    assert wanted["jsonSchema"] == {"type": "object"}
+    assert wanted["judge"]["rubric"] == "Is polite"
+    assert wanted["judge"]["threshold"] == 0.9
     called = [{"name": "charge", "args": {"cents": 5}}]
     assert wanted["tools"] == {"called": called, "notCalled": ["refund"], "exact": True}
 
@@ -123,10 +126,9 @@ def test_a_clean_clone_runs_with_edits_repeats_and_a_key(page, box, upstream, tm
     expect(page.locator("header")).to_contain_text("0 passed, 1 failed · $0.000600")
     expect(page.get_by_role("region", name="Baseline")).to_contain_text("Paris")
     expect(page.get_by_role("region", name="Now")).to_contain_text("Lyon")
-    sent = {
-        (one.json["model"], one.json["messages"][0]["content"], one.headers["authorization"]) for one in upstream.seen
-    }
-    assert sent == {("gpt-4o-mini", "Guess.", "Bearer typed-canary")}
+    assert {seen.json["model"] for seen in upstream.seen} == {"gpt-4o-mini"}
+    assert {seen.json["messages"][0]["content"] for seen in upstream.seen} == {"Guess."}
+    assert {seen.headers["authorization"] for seen in upstream.seen} == {"Bearer typed-canary"}
     assert "canary" not in page.evaluate("JSON.stringify([localStorage, sessionStorage, location.href])")
     page.get_by_role("link", name="Compare with the baseline").click()
     expect(page.locator("del")).to_contain_text(["Paris"])
@@ -151,7 +153,8 @@ def test_one_key_does_not_go_to_two_providers(page, box, upstream):
 
 def test_an_unreadable_file_is_named_and_removing_asks_first(page, box):
     file = box.store / pin(box.start(), "<b>a/b</b> 50%")["file"]
-    (broken := file.with_name("broken.json")).write_text("{")
+    broken = file.with_name("broken.json")
+    broken.write_text("{")
     page.goto(f"{box.url}/tests")
     expect(page.get_by_role("region", name="Cases")).to_contain_text("broken.json is not usable")
     button(page, "Run all").click()

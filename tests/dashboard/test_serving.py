@@ -1,3 +1,5 @@
+"""The dashboard without a browser: its committed build, how it is served, and the demo's history."""
+
 import filecmp
 import os
 import subprocess
@@ -8,7 +10,8 @@ import pytest
 from tests.support import ROOT, assistant, need, user
 from tests.support.recording import Recorder
 
-WEB, STATIC = ROOT / "web", ROOT / "src/forkmind/server/static"
+WEB = ROOT / "web"
+STATIC = ROOT / "src/forkmind/server/static"
 
 
 @pytest.mark.timeout(600)
@@ -22,12 +25,14 @@ def test_the_page_is_linted_and_its_committed_types_and_bundle_are_fresh(tmp_pat
     (WEB / "openapi.json").write_bytes(
         subprocess.check_output([sys.executable, "-m", "forkmind.server.openapi"], env={})
     )
-    run("ci")
+    run("ci", "--prefer-offline", "--no-audit", "--no-fund", "--no-update-notifier")
     run("run", "types", "--", "--check")
     run("run", "lint")
     run("run", "build", "--", "--outDir", tmp_path)
     built, committed = ({path.relative_to(root) for path in root.rglob("*.*")} for root in (tmp_path, STATIC))
-    assert filecmp.cmpfiles(tmp_path, STATIC, built | committed, shallow=False)[1:] == ([], []), "run `make web`"
+    _, different, on_one_side_only = filecmp.cmpfiles(tmp_path, STATIC, built | committed, shallow=False)
+    assert different == [], "run `make web`"
+    assert on_one_side_only == [], "run `make web`"
 
 
 def test_every_view_is_served_with_its_policy(served):
@@ -50,7 +55,8 @@ def test_the_demo_has_its_story_finds_ollama_and_leaves_nothing(box, request):
     assert all(demo.http("POST", "/api/fork", {"ref": node["id"]}).json["ok"] for node in nodes)
     assert list(box.home.glob("forkmind-demo-*"))
     demo.stop()
-    assert (list(box.dir.iterdir()), list(box.home.glob("forkmind-demo-*"))) == ([], [])
+    assert list(box.dir.iterdir()) == []
+    assert list(box.home.glob("forkmind-demo-*")) == []
 
 
 def test_a_conversation_holds_forks_of_its_root_and_children_stored_first(box, tmp_path):
@@ -60,12 +66,12 @@ def test_a_conversation_holds_forks_of_its_root_and_children_stored_first(box, t
         record.chat(user("a"), assistant("OK"), user("b"), assistant("OK"), user("c"))
     box.cli("fork", root, "--message", "z")
     lines = box.cli("export").stdout.splitlines()
-    for name, batches in (
-        ("together", [lines[2::-1] + lines[3:]]),
-        ("apart", [[line] for line in lines[2::-1] + lines[3:]]),
-    ):
+    children_first = lines[2::-1] + lines[3:]
+    for name, batches in (("together", [children_first]), ("apart", [[line] for line in children_first])):
         box.env["FORKMIND_DIR"] = str(tmp_path / name)
         for batch in batches:
             box.cli("import", stdin=b"\n".join(batch))
-        assert [(row["id"], row["steps"]) for row in box.start().get("/api/ui/conversations")["items"]] == [(root, 4)]
+        [conversation] = box.start().get("/api/ui/conversations")["items"]
+        assert conversation["id"] == root
+        assert conversation["steps"] == 4
         box.stop()

@@ -1,3 +1,5 @@
+"""The Spaces pages: chatting, and saving, forking, merging and mounting checkpoints."""
+
 import json
 import re
 import threading
@@ -5,13 +7,14 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.test_pins import button
+from tests.dashboard.support import button
 from tests.spaces.conftest import echo
 from tests.support import encode, user
 from tests.support.upstream import DONE, SSE, Answer, delta, says
 
 MODELS = '[chat.models]\nopenai = "m"\nanthropic = "c"\n'
-TABLE, LOG = "Keep orders in one SQL table", "Keep orders as an event log"
+TABLE = "Keep orders in one SQL table"
+LOG = "Keep orders as an event log"
 
 
 @pytest.fixture
@@ -80,15 +83,15 @@ def rows(page):
 def sent(upstream):
     """The last request's system prompt, and its other messages."""
     messages = upstream.seen[-1].json["messages"]
-    system = "".join(one["content"] for one in messages if one["role"] == "system")
-    return system, [one["content"] for one in messages if one["role"] != "system"]
+    system = "".join(message["content"] for message in messages if message["role"] == "system")
+    return system, [message["content"] for message in messages if message["role"] != "system"]
 
 
 def test_a_decision_forks_and_merges(page, box, upstream):
     upstream.script = echo
     box.configure_user(f'[chat]\nprovider = "openai"\n{MODELS}')
     scripts = []
-    page.on("request", lambda asked: scripts.append(asked.url.rpartition("/")[2]))
+    page.on("request", lambda request: scripts.append(request.url.rpartition("/")[2]))
     page.goto(box.start().url)
     expect(page.get_by_text("Nothing is recorded yet")).to_be_visible()
     assert "Workspace.js" not in scripts
@@ -98,7 +101,9 @@ def test_a_decision_forks_and_merges(page, box, upstream):
     create(page, "session", "design")
     expect(badge(page, "FRESH")).to_be_visible()
     say(page, "One table for now")
-    assert sent(upstream) == ("", ["One table for now"])
+    system, messages = sent(upstream)
+    assert system == ""
+    assert messages == ["One table for now"]
     save(page, title="Order storage", decisions=f"Ship weekly\n{TABLE}", open_questions="Audit trail?")
     expect(turn(page, 1)).to_contain_text("no longer sent")
 
@@ -109,14 +114,17 @@ def test_a_decision_forks_and_merges(page, box, upstream):
     expect(badge(page, "FORKED")).to_be_visible()
     say(page, "An event log?")
     system, messages = sent(upstream)
-    assert (TABLE in system, messages) == (True, ["An event log?"])
+    assert TABLE in system
+    assert messages == ["An event log?"]
     save(page, title="Events", decisions=f"Ship weekly\n{LOG}", open_questions="")
 
     page.get_by_role("link", name=re.compile("^design")).click()
     expect(turn(page, 1)).to_contain_text("One table for now")
     say(page, "Which database?")
     system, messages = sent(upstream)
-    assert (TABLE in system, LOG in system, messages) == (True, False, ["Which database?"])
+    assert TABLE in system
+    assert LOG not in system
+    assert messages == ["Which database?"]
     save(page, title="PostgreSQL", decisions=f"Ship weekly\n{TABLE}\nRun on PostgreSQL")
 
     badge(page, "HEAD").click()
@@ -132,7 +140,11 @@ def test_a_decision_forks_and_merges(page, box, upstream):
     expect(rows(page).first).to_contain_text("Both")
     say(page, "Where are we?")
     system, messages = sent(upstream)
-    assert [text in system for text in ("# Both", LOG, "Run on PostgreSQL", TABLE, "Audit")] == [1, 1, 1, 0, 0]
+    assert "# Both" in system
+    assert LOG in system
+    assert "Run on PostgreSQL" in system
+    assert TABLE not in system
+    assert "Audit" not in system
     assert messages == ["Where are we?"]
 
     rows(page).last.click()
@@ -141,7 +153,10 @@ def test_a_decision_forks_and_merges(page, box, upstream):
     page.reload()
     say(page, "Back then")
     system, messages = sent(upstream)
-    assert (TABLE in system, LOG in system, "PostgreSQL" in system, messages) == (True, False, False, ["Back then"])
+    assert TABLE in system
+    assert LOG not in system
+    assert "PostgreSQL" not in system
+    assert messages == ["Back then"]
     button(page, "What the model sees").click()
     shown = page.get_by_role("complementary").locator("div > div > .verbatim")
     expect(shown).to_have_text([system, "Back then", "re Back then"])
@@ -166,11 +181,14 @@ def test_a_decision_forks_and_merges(page, box, upstream):
         button(page, f"Delete {kind} {name}").click()
         button(page, "Delete").click()
         expect(page.get_by_role("link", name=re.compile(f"^{name}"))).to_have_count(0)
-    assert [(one["name"], one["space"]) for one in box.get("/api/sessions")["items"]] == [("design", None)]
+    [remaining] = box.get("/api/sessions")["items"]
+    assert remaining["name"] == "design"
+    assert remaining["space"] is None
 
 
 def test_a_reply_streams_as_text_and_a_message_outlives_stop_and_failure(page, shop, upstream):
-    project, release = shop(), threading.Event()
+    project = shop()
+    release = threading.Event()
 
     def slowly():
         yield delta("**bold** <img src=x> ![](http://127.0.0.1:1/a.png)")
@@ -242,7 +260,9 @@ def test_a_moved_head_loses_no_input(page, shop, way, branch, decisions):
         button(page, "Save").click()
     expect(page.get_by_role("dialog")).to_have_count(0)
     saved = project.checkpoints.list().items[0]
-    assert (saved.title, saved.branch, saved.decisions) == ("Mine", branch, decisions)
+    assert saved.title == "Mine"
+    assert saved.branch == branch
+    assert saved.decisions == decisions
 
 
 def test_drafts_come_from_a_transcript_or_a_node_and_can_be_undone(page, shop, box, upstream):
@@ -267,7 +287,7 @@ def test_drafts_come_from_a_transcript_or_a_node_and_can_be_undone(page, shop, b
     assert b"blue cache" in upstream.seen[-1].body
     button(page, "Save").click()
     expect(badge(page, "HEAD")).to_be_visible()
-    assert [one.nodes for one in project.checkpoints.list().items] == [[node]]
+    assert [checkpoint.nodes for checkpoint in project.checkpoints.list().items] == [[node]]
 
 
 def test_saving_outside_a_space_asks_for_one(page, box):

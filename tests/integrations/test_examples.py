@@ -44,14 +44,16 @@ class Weather:
         self._refused = False
 
     def __call__(self, seen):
-        dialect, body = dialect_at(seen.path), seen.json
+        dialect = dialect_at(seen.path)
+        body = seen.json
         question, *rest = body.get("messages") or body["input"]
         cities = re.findall("Oslo|Lima|Cairo", str(question))
         if cities == ["Cairo"] and not self._refused:
             self._refused = True
             headers = {"content-type": "application/json", "retry-after-ms": "1"}
             return Answer([encode({"error": {"message": "Overloaded"}})], 503, headers)
-        results = [one.get("output") or one["content"] for one in rest if "output" in one or "tool_call_id" in one]
+        tool_messages = [message for message in rest if "output" in message or "tool_call_id" in message]
+        results = [message.get("output") or message["content"] for message in tool_messages]
         number = next(self._ids)
         parts = [Text(" and ".join(results))]
         if waiting := cities[len(results) :]:
@@ -71,13 +73,18 @@ def output(command, **options):
 @pytest.fixture(scope="module")
 def node_examples(tmp_path_factory, worker_id):
     """A copy of the Node examples with their packages, installed once for all workers."""
-    npm, base = need("Node.js", "npm"), tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "node-examples"
+    npm = need("Node.js", "npm")
+    shared = tmp_path_factory.getbasetemp()
+    if worker_id != "master":
+        shared = shared.parent
+    folder = shared / "node-examples"
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / "installed").exists():
             shutil.copytree(EXAMPLES / "node", folder, ignore=lambda *_: ["node_modules"], dirs_exist_ok=True)
             # npm alone keeps the user's environment, which names its registry and its cache.
-            output([npm, "ci", "--ignore-scripts", "--prefer-offline", "--no-update-notifier"], cwd=folder)
+            output(
+                [npm, "ci", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-update-notifier"], cwd=folder
+            )
             (folder / "installed").touch()
     return folder
 
@@ -98,7 +105,7 @@ def test_a_tool_loop_is_a_chain_and_the_branch_starts_at_the_chosen_node(box, up
     oslo, lima, both, cairo, last = ids
     assert printed == f"{oslo} > {lima} > {both} 4 C and 19 C\n{cairo} > {last} 28 C\n"
     assert sorted(node.id for node in box.open().nodes()) == sorted(ids)
-    nodes = [box.node(one) for one in ids]
+    nodes = [box.node(node_id) for node_id in ids]
     assert [node["parentId"] for node in nodes] == [None, oslo, lima, oslo, cairo]
     assert [node["id"] for node in nodes if node["meta"]["parentRule"] == "header"] == [cairo]
     assert "Oslo" not in str(nodes[3]["request"]), "content alone could have given the branch its parent"
@@ -108,7 +115,8 @@ def test_a_tool_loop_is_a_chain_and_the_branch_starts_at_the_chosen_node(box, up
     assert [node["turn"]["text"] for node in nodes] == ["Checking.", "Checking.", "4 C and 19 C", "Checking.", "28 C"]
     statuses = [[attempt["status"] for attempt in node["attempts"]] for node in nodes]
     assert statuses == [[200], [200], [200], [503, 200], [200]]
-    assert {(node["dialect"], node["turn"]["state"]) for node in nodes} == {(DIALECTS[example], "complete")}
+    assert {node["dialect"] for node in nodes} == {DIALECTS[example]}
+    assert {node["turn"]["state"] for node in nodes} == {"complete"}
     assert {seen.headers["authorization"] for seen in upstream.seen} == {"Bearer test-key"}
     assert [name for seen in upstream.seen for name in seen.headers if name.startswith("x-forkmind")] == []
 
@@ -119,8 +127,11 @@ def test_the_curl_example_in_the_docs_branches(box):
     (script,) = [block for block in blocks if "curl" in block]
     printed = output(["sh", "-ec", script], cwd=box.dir, env=box.env)
     project = box.open()
-    root, branch = project.node("HEAD~1"), project.node("HEAD")
-    assert (root.parent_id, root.children, branch.meta.parent_rule) == (None, [branch.id], "header")
+    root = project.node("HEAD~1")
+    branch = project.node("HEAD")
+    assert root.parent_id is None
+    assert root.children == [branch.id]
+    assert branch.meta.parent_rule == "header"
     assert branch.turn.text == "[mock] You said: How warm is Cairo?"
     assert branch.turn.text in printed
 

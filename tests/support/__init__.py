@@ -1,3 +1,5 @@
+"""What the tests share. This module has the small helpers, and its neighbours have the servers and the sandbox."""
+
 import json
 import os
 import shutil
@@ -11,16 +13,18 @@ ROOT = Path(__file__).parents[2]
 
 
 def need(what, *programs):
-    """The path of the first that is installed. Without one a user's test skips, and CI's fails."""
-    if found := next(filter(None, map(shutil.which, programs)), None):
-        return found
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
-        f"{what} is not on PATH. Install it to run this test."
-    )
-    return None
+    """Returns the path of the first program that is installed. Without one a user's test skips, and CI's fails."""
+    for program in programs:
+        if path := shutil.which(program):
+            return path
+    message = f"{what} is not on PATH. Install it to run this test."
+    if os.environ.get("CI") == "true":
+        pytest.fail(message)
+    raise pytest.skip.Exception(message)
 
 
 def cases(kind):
+    """Returns the JSON files in `tests/cases/KIND`, parsed, by name."""
     return {path.stem: json.loads(path.read_bytes()) for path in sorted((ROOT / "tests/cases" / kind).glob("*.json"))}
 
 
@@ -41,7 +45,7 @@ def system(text):
 
 
 def eventually(condition, patience_s=30):
-    """The first true value of `condition`."""
+    """Waits for `condition` to return a true value, and returns that."""
     deadline = time.monotonic() + patience_s
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -50,7 +54,7 @@ def eventually(condition, patience_s=30):
 
 
 def has_ended(process):
-    """A process can be reaped between any two questions about it."""
+    """Whether a psutil process is gone or a zombie. It can be reaped between any two questions about it."""
     try:
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

@@ -22,30 +22,45 @@ def project(box):
 
 @pytest.fixture
 def record(box, upstream):
-    """Records the support agent's four steps, and returns their ids. `held` leaves history with the provider."""
-    upstream.script = model = Support()
+    """A function that records the support agent's four steps, and returns their ids.
+
+    `held` says how the client leaves history with the provider: by `previous_response_id`, `conversation` or
+    `item_reference`. The first `skip` steps happen without being recorded.
+    """
+    model = Support()
+    upstream.script = model
 
     def conversation(dialect, held=None, skip=0):
-        request, ids = opening(dialect), []
+        path = PATHS[dialect]
         field = "input" if dialect == "responses" else "messages"
-        sent = {**request, "conversation": "conv_1"} if held == "conversation" else request
+        whole = opening(dialect)  # What the model sees.
+        sent = whole  # What the client sends.
+        if held == "conversation":
+            sent = {**whole, "conversation": "conv_1"}
+        ids = []
         with Recorder(box) as recorder:
             for step in range(4):
-                seen = SimpleNamespace(
-                    path=PATHS[dialect], json=request, body=encode(request), headers=["anthropic-version"]
-                )
+                seen = SimpleNamespace(path=path, json=whole, body=encode(whole), headers=["anthropic-version"])
                 response = json.loads(model(seen).chunks[0])
                 if step >= skip:
-                    ids.append(recorder.call(PATHS[dialect], sent, response).node_id)
+                    ids.append(recorder.call(path, sent, response).node_id)
                 reply, added = continuation(dialect, response)
-                request = {**request, field: [*request[field], *reply, *added]}
+                whole = {**whole, field: [*whole[field], *reply, *added]}
                 if held == "item_reference":
-                    references = [one if "call_id" in one else {"type": held, "id": one["id"]} for one in reply]
-                    sent = {**sent, field: [*sent[field], *references, *added]}
+                    sent = {**sent, field: [*sent[field], *map(_as_reference, reply), *added]}
+                elif held == "conversation":
+                    sent = {**whole, field: added, held: "conv_1"}
                 elif held:
-                    sent = {**request, field: added, held: response["id"] if held != "conversation" else "conv_1"}
+                    sent = {**whole, field: added, held: response["id"]}
                 else:
-                    sent = request
+                    sent = whole
         return ids
 
     return conversation
+
+
+def _as_reference(item):
+    """Returns an item of a reply as a client refers to it. Tool calls are sent whole."""
+    if "call_id" in item:
+        return item
+    return {"type": "item_reference", "id": item["id"]}

@@ -19,10 +19,13 @@ PASSWORD = "pg-s3cret-word"
 
 
 class Postgres:
+    """A server in a temporary folder, started with these `postgres` options."""
+
     def __init__(self, *options):
         versions = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)
         self._bin = Path(need("PostgreSQL", *map(str, versions), "initdb")).resolve().parent
-        self._folder, self._numbers = Path(tempfile.mkdtemp(prefix="forkmind-postgres-")), itertools.count()
+        self._folder = Path(tempfile.mkdtemp(prefix="forkmind-postgres-"))
+        self._numbers = itertools.count()
         self._user = {}
         (self._folder / "password").write_text(PASSWORD)
         if os.geteuid() == 0:  # It refuses to run as root.
@@ -58,7 +61,7 @@ class Postgres:
 
     @contextmanager
     def frozen(self):
-        """Connections stay open and get no answer.
+        """Suspends the server, so that connections stay open and get no answer.
 
         The server is frozen first and thawed last. Meanwhile it starts no child and reaps none, so the list holds.
         """
@@ -76,8 +79,10 @@ class Postgres:
         return f"postgresql://forkmind:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 
     def new_database(self):
+        """Creates an empty database and returns its URL."""
+        name = f"history{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as admin:
-            admin.execute(f"CREATE DATABASE {(name := f'history{next(self._numbers)}')}")
+            admin.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
     def __enter__(self):

@@ -17,6 +17,8 @@ from tests.support.upstream import completion
 
 
 class Recorder:
+    """Writes calls into a sandbox's store. With `run`, they belong to a run of that id."""
+
     def __init__(self, box, run=None):
         self._settings = box.settings()
         self._database = open_database(self._settings)
@@ -42,7 +44,8 @@ class Recorder:
             self._run(self._sender.close())
 
     def call(self, path, request, response, status=200, parent=None, headers=()):
-        dialect, body = dialect_at(path.partition("?")[0]), encode(request)
+        dialect = dialect_at(path.partition("?")[0])
+        body = encode(request)
         provider = Registry(self._settings).named(dialect.default_provider)
         answer = ReadyAnswer(status, list(headers), [encode(response)])
         placement = Placement(parent_ref=parent)

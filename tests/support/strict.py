@@ -28,12 +28,14 @@ def _parts(content, kinds):
 
 
 def check_chat(body):
+    """Checks a Chat Completions request, and returns its tool results with their tools' names."""
     _only(
         body, "model messages tools tool_choice parallel_tool_calls max_tokens temperature stop stream stream_options"
     )
     assert body.get("stream") or "stream_options" not in body
     assert all(tool["type"] == "function" and tool["function"]["name"] for tool in body.get("tools", []))
-    waiting, results = {}, []
+    waiting = {}
+    results = []
     for message in body["messages"]:
         _only(message, "role content tool_calls tool_call_id")
         if message["role"] == "tool":
@@ -42,7 +44,8 @@ def check_chat(body):
             continue
         assert not waiting, "a tool call is unanswered"
         for call in message.get("tool_calls", []):
-            assert 0 < len(call["id"]) <= 40 and isinstance(json.loads(call["function"]["arguments"]), dict)
+            assert 0 < len(call["id"]) <= 40
+            assert isinstance(json.loads(call["function"]["arguments"]), dict)
             waiting[call["id"]] = call["function"]["name"]
         if not waiting:
             _parts(message["content"], "text image_url" if message["role"] == "user" else "text")
@@ -51,12 +54,14 @@ def check_chat(body):
 
 
 def check_responses(body):
+    """Checks a Responses request, and returns its tool results with their tools' names."""
     _only(
         body,
         "model input instructions tools tool_choice parallel_tool_calls max_output_tokens temperature stream store",
     )
     assert all(tool["type"] == "function" and tool["name"] and "parameters" in tool for tool in body.get("tools", []))
-    waiting, results = {}, []
+    waiting = {}
+    results = []
     for item in body["input"]:
         kind = item.get("type", "message")
         if kind == "function_call":
@@ -68,7 +73,8 @@ def check_responses(body):
         elif kind == "reasoning":
             assert item["encrypted_content"] == f"for {body['model']}"
         else:
-            assert kind == "message" and item["role"] in ("system", "user", "assistant")
+            assert kind == "message"
+            assert item["role"] in ("system", "user", "assistant")
             _parts(item["content"], "output_text" if item["role"] == "assistant" else "input_text input_image")
     assert not waiting, "a tool call is unanswered"
     return results
@@ -81,23 +87,26 @@ def signature(body, length):
 
 
 def check_messages(body):
+    """Checks a Messages request, and returns its tool results with their tools' names."""
     _only(body, "model messages system tools tool_choice max_tokens temperature stop_sequences stream")
-    assert body["max_tokens"] and 0 <= body.get("temperature", 0) <= 1
+    assert body["max_tokens"]
+    assert 0 <= body.get("temperature", 0) <= 1
     assert all(tool["input_schema"]["type"] == "object" for tool in body.get("tools", []))
-    waiting, results = {}, []
+    waiting = {}
+    results = []
     for at, message in enumerate(body["messages"]):
-        assert message.keys() == {"role", "content"} and message["role"] == ("user", "assistant")[at % 2]
-        blocks = (
-            message["content"]
-            if isinstance(message["content"], list)
-            else [{"type": "text", "text": message["content"]}]
-        )
+        assert message.keys() == {"role", "content"}
+        assert message["role"] == ("user", "assistant")[at % 2]
+        blocks = message["content"]
+        if not isinstance(blocks, list):
+            blocks = [{"type": "text", "text": blocks}]
         _parts(blocks, "text image tool_result" if message["role"] == "user" else "text tool_use thinking")
         for block in blocks:
             if block["type"] == "tool_result":
                 results.append((waiting.pop(block["tool_use_id"]), block["content"]))
             elif block["type"] == "tool_use":
-                assert re.fullmatch(r"[\w-]+", block["id"]) and isinstance(block["input"], dict)
+                assert re.fullmatch(r"[\w-]+", block["id"])
+                assert isinstance(block["input"], dict)
                 waiting[block["id"]] = block["name"]
             elif block["type"] == "thinking":
                 assert block["signature"] == signature(body, at), "the text before a thinking block changed"
@@ -110,13 +119,14 @@ def check_messages(body):
 
 
 class Support:
-    """Verifies and looks up in parallel, charges, then answers. Words in the request steer it."""
+    """A scripted model. It verifies and looks up in parallel, charges, then answers. Words in the request steer it."""
 
     def __init__(self):
         self._ids = itertools.count()
 
     def __call__(self, seen):
-        dialect, body = dialect_at(seen.path.partition("?")[0]), seen.json
+        dialect = dialect_at(seen.path.partition("?")[0])
+        body = seen.json
         try:
             assert dialect.name != "messages" or "anthropic-version" in seen.headers
             results = {"chat": check_chat, "responses": check_responses, "messages": check_messages}[dialect.name](body)
@@ -136,15 +146,23 @@ class Support:
             response["output"].insert(0, {**thought, "encrypted_content": f"for {body['model']}"})
         return Answer([encode(response)])
 
-    def _decide(self, answered, said):
+    def _decide(self, answered, request_body):
         def call(name, **args):
             return ToolCall(f"call_{next(self._ids)}", name, {"order": "A-1", **args})
 
         if answered == 0:
-            return [Text("Checking."), *[call("verify"), call("lookup")][:: -1 if b"Reverse" in said else 1]]
+            calls = [call("verify"), call("lookup")]
+            if b"Reverse" in request_body:
+                calls.reverse()
+            return [Text("Checking."), *calls]
         if answered == 2:
-            return [call("refund" if b"Be bold" in said else "charge", cents=1 if b"Be cheap" in said else 500)]
-        return [Text("You are welcome." if b"Thanks" in said else "Your order is settled.")]
+            return [
+                call(
+                    "refund" if b"Be bold" in request_body else "charge",
+                    cents=1 if b"Be cheap" in request_body else 500,
+                )
+            ]
+        return [Text("You are welcome." if b"Thanks" in request_body else "Your order is settled.")]
 
 
 def opening(dialect):

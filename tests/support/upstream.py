@@ -15,6 +15,8 @@ DONE = b"data: [DONE]\n\n"
 
 @dataclass
 class Seen:
+    """A request as the provider received it. Header names are in lower case."""
+
     method: str
     path: str
     headers: dict
@@ -26,6 +28,7 @@ class Seen:
         return json.loads(self.body)
 
     def wait_for_hang_up(self):
+        """Returns whether the client closes the connection with nothing more sent."""
         self.connection.settimeout(20)
         try:
             return self.connection.recv(1) == b""
@@ -35,6 +38,8 @@ class Seen:
 
 @dataclass
 class Answer:
+    """What the provider sends back. With `cut` it hangs up before the body's end."""
+
     chunks: Iterable[bytes]
     status: int = 200
     headers: dict = field(default_factory=lambda: {"content-type": "application/json"})
@@ -42,6 +47,7 @@ class Answer:
 
 
 def completion(text="OK", calls=(), **fields):
+    """Returns a Chat Completions response. Each of `calls` is an id, a tool's name and its arguments."""
     message = {"role": "assistant", "content": text}
     if calls:
         message["tool_calls"] = [
@@ -58,11 +64,14 @@ def event(payload):
 
 
 def delta(text=None, finish=None, **fields):
-    update = {**({} if text is None else {"content": text}), **fields}
+    """Returns one event of a Chat Completions stream."""
+    update = fields if text is None else {"content": text, **fields}
     return event({"choices": [{"index": 0, "delta": update, "finish_reason": finish}]})
 
 
 def says(text="OK"):
+    """Returns a script that always answers `text`, streamed if the request asks for that."""
+
     def answer(seen):
         if b'"stream":true' in seen.body:
             return Answer([delta(text), delta(finish="stop"), DONE], headers=SSE)
@@ -72,9 +81,10 @@ def says(text="OK"):
 
 
 def answer_of(case, size=1 << 30):
+    """Returns the answer that a file in `tests/cases/wire` holds, in chunks of `size` bytes."""
     body = case["body"].encode()
     chunks = [body[at : at + size] for at in range(0, len(body), size)]
-    return Answer(chunks, case.get("status", 200), case["headers"], case.get("cut", False))
+    return Answer(chunks, status=case.get("status", 200), headers=case["headers"], cut=case.get("cut", False))
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -83,7 +93,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        seen = Seen(self.command, self.path, {k.lower(): v for k, v in self.headers.items()}, body, self.connection)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        seen = Seen(method=self.command, path=self.path, headers=headers, body=body, connection=self.connection)
         self.server.seen.append(seen)
         answer = self.server.script(seen)
         chunked = "content-length" not in answer.headers
@@ -103,6 +114,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Upstream(ThreadingHTTPServer):
+    """The provider. `script` turns each `Seen` request into an `Answer`, and `seen` lists the requests."""
+
     request_queue_size = 256
 
     def __init__(self, script=None, tls=None):
@@ -114,7 +127,8 @@ class Upstream(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def reset(self, script=None):
-        self.seen, self.script = [], script or says()
+        self.seen = []
+        self.script = script or says()
 
     def always(self, answer):
         self.script = lambda seen: answer if isinstance(answer, Answer) else Answer([encode(answer)])
