@@ -1,4 +1,4 @@
-"""Differences between two JSON values, place by place."""
+"""Differences between two JSON values, each with its path."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -8,6 +8,8 @@ from forkmind.timetravel.pairing import same_json
 
 
 class Change(Model, frozen=True):
+    """One difference between two JSON values, at a dotted path."""
+
     path: str
     op: Literal["added", "removed", "changed"]
     old: Any
@@ -15,17 +17,19 @@ class Change(Model, frozen=True):
 
 
 def changes(old: Any, new: Any, path: str = "") -> Iterator[Change]:
+    """Every difference, as deep as it lies. Lists are compared index by index."""
     if isinstance(old, list) and isinstance(new, list):
-        old, new = dict(enumerate(old)), dict(enumerate(new))
+        old = dict(enumerate(old))
+        new = dict(enumerate(new))
     if not (isinstance(old, dict) and isinstance(new, dict)):
         if not same_json(old, new):
-            yield Change(path, "changed", old, new)
+            yield Change(path=path, op="changed", old=old, new=new)
         return
     for key in {**old, **new}:
-        place = f"{path}.{key}" if path else str(key)
+        inner_path = f"{path}.{key}" if path else str(key)
         if key not in new:
-            yield Change(place, "removed", old[key], None)
+            yield Change(path=inner_path, op="removed", old=old[key], new=None)
         elif key not in old:
-            yield Change(place, "added", None, new[key])
+            yield Change(path=inner_path, op="added", old=None, new=new[key])
         else:
-            yield from changes(old[key], new[key], place)
+            yield from changes(old[key], new[key], inner_path)

@@ -1,4 +1,4 @@
-"""Which recorded tool result answers which new tool call. None does unless the call is the same."""
+"""Pairing new tool calls with recorded ones, so that a recorded result answers only the same call."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,36 +6,52 @@ from typing import Any
 from forkmind.wire.neutral import ToolCall
 
 
-def same_json(one: Any, other: Any) -> bool:
-    """Key order does not count and 1 is 1.0, but true is not 1."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(same_json(value, other[name]) for name, value in one.items())
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(same_json, one, other))
-    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
+def same_json(left: Any, right: Any) -> bool:
+    """Whether two JSON values are equal. Key order does not count and 1 is 1.0, but true is not 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same_json(value, right[name]) for name, value in left.items())
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same_json, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def shared_start(left: Sequence[object], right: Sequence[object]) -> int:
+    """How many elements two sequences have in common before they first differ."""
+    for index, (left_element, right_element) in enumerate(zip(left, right, strict=False)):
+        if left_element != right_element:
+            return index
+    return min(len(left), len(right))
+
+
+def _distance(recorded: ToolCall, new: ToolCall) -> tuple[bool, int]:
+    """Sorts calls with equal arguments first, and then those that share the most arguments."""
+    differs = not same_json(new.args, recorded.args)
+    shared = sum(name in recorded.args and same_json(value, recorded.args[name]) for name, value in new.args.items())
+    return differs, -shared
 
 
 def closest_pairs(recorded: Sequence[ToolCall], new: Sequence[ToolCall]) -> dict[int, int]:
-    """Indexes of new calls to those of recorded calls of the same tool, the most alike first."""
-
-    def unlikeness(pair: tuple[int, int]) -> tuple[bool, int]:
-        mine, theirs = new[pair[0]].args, recorded[pair[1]].args
-        shared = sum(name in theirs and same_json(value, theirs[name]) for name, value in mine.items())
-        return not same_json(mine, theirs), -shared
-
-    options = [(i, j) for i, one in enumerate(new) for j, other in enumerate(recorded) if one.name == other.name]
+    """Maps indexes of new calls to those of recorded calls of the same tool. The most alike are paired first."""
+    candidates = [
+        (_distance(recorded_call, new_call), new_index, recorded_index)
+        for new_index, new_call in enumerate(new)
+        for recorded_index, recorded_call in enumerate(recorded)
+        if new_call.name == recorded_call.name
+    ]
     pairs: dict[int, int] = {}
-    for i, j in sorted(options, key=unlikeness):
-        if i not in pairs and j not in pairs.values():
-            pairs[i] = j
+    for _, new_index, recorded_index in sorted(candidates):
+        if new_index not in pairs and recorded_index not in pairs.values():
+            pairs[new_index] = recorded_index
     return pairs
 
 
 def pair_calls(recorded: Sequence[ToolCall], new: Sequence[ToolCall], ignore_args: bool) -> list[int] | None:
-    """For each new call, the index of its recorded twin. None when the model did something else."""
+    """For each new call, the index of the same call in the recording. None when the model did something else."""
     pairs = closest_pairs(recorded, new)
-    if not len(pairs) == len(recorded) == len(new):
+    if len(pairs) != len(recorded) or len(pairs) != len(new):
         return None
-    if not ignore_args and not all(same_json(new[i].args, recorded[j].args) for i, j in pairs.items()):
-        return None
-    return [pairs[i] for i in range(len(new))]
+    if not ignore_args:
+        for new_index, recorded_index in pairs.items():
+            if not same_json(new[new_index].args, recorded[recorded_index].args):
+                return None
+    return [pairs[new_index] for new_index in range(len(new))]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
@@ -19,47 +19,80 @@ _MAX_COMPARISONS = 10_000_000_000  # About a second. A larger stretch shows as r
 
 
 class Span(Model, frozen=True):
+    """A piece of text that is on both sides, or on only one."""
+
     op: Op
     text: str
 
 
+class _Stretch(NamedTuple):
+    """Neighbouring pieces of the two texts that are all equal, or all changed."""
+
+    equal: bool
+    old_pieces: list[str]
+    new_pieces: list[str]
+
+
 def aligned(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[bool, slice, slice]]:
-    """Alternating stretches that are equal and that are not."""
+    """Cut two sequences into stretches: whether each is equal, where it is in `old`, and where in `new`."""
     numbers: dict[Hashable, int] = {}
-    left, right = ([numbers.setdefault(item, len(numbers)) for item in side] for side in (old, new))
-    i = j = 0
-    for block in Levenshtein.editops(left, right, score_hint=64).as_matching_blocks():
-        if block.a > i or block.b > j:
-            yield False, slice(i, block.a), slice(j, block.b)
-        i, j = block.a + block.size, block.b + block.size
+    old_numbers = [numbers.setdefault(item, len(numbers)) for item in old]
+    new_numbers = [numbers.setdefault(item, len(numbers)) for item in new]
+    old_at = 0
+    new_at = 0
+    for block in Levenshtein.editops(old_numbers, new_numbers, score_hint=64).as_matching_blocks():
+        if block.a > old_at or block.b > new_at:
+            yield False, slice(old_at, block.a), slice(new_at, block.b)
+        old_at = block.a + block.size
+        new_at = block.b + block.size
         if block.size:
-            yield True, slice(block.a, i), slice(block.b, j)
+            yield True, slice(block.a, old_at), slice(block.b, new_at)
 
 
-def _stretches(old: str, new: str, splitters: Sequence[re.Pattern[str]]) -> Iterator[tuple[str, str]]:
-    left, right = (splitters[0].findall(side) if splitters else [] for side in (old, new))
-    if not left or not right or len(left) * len(right) > _MAX_COMPARISONS:
+def _paired_pieces(old: str, new: str, splitters: Sequence[re.Pattern[str]]) -> Iterator[tuple[str, str]]:
+    """Both texts, in pieces that correspond. The first splitter cuts them, and the next cuts what differs."""
+    if not splitters or old == new:
         yield old, new
         return
-    for equal, here, there in aligned(left, right):
-        pair = "".join(left[here]), "".join(right[there])
-        yield from [pair] if equal else _stretches(*pair, splitters[1:])
+    old_units = splitters[0].findall(old)
+    new_units = splitters[0].findall(new)
+    if not old_units or not new_units or len(old_units) * len(new_units) > _MAX_COMPARISONS:
+        yield old, new
+        return
+    for equal, in_old, in_new in aligned(old_units, new_units):
+        old_piece = "".join(old_units[in_old])
+        new_piece = "".join(new_units[in_new])
+        if equal:
+            yield old_piece, new_piece
+        else:
+            yield from _paired_pieces(old_piece, new_piece, splitters[1:])
+
+
+def _stretches(old: str, new: str) -> list[_Stretch]:
+    """Equal and changed stretches, in turn. Two changes with only a space between them are one."""
+    stretches: list[_Stretch] = []
+    for old_piece, new_piece in _paired_pieces(old, new, (_SENTENCE, _WORD)):
+        equal = old_piece == new_piece
+        follows_lone_space = len(stretches) > 1 and stretches[-1].equal and stretches[-1].old_pieces == [" "]
+        if follows_lone_space and not equal:
+            stretches.pop()
+            old_piece = f" {old_piece}"
+            new_piece = f" {new_piece}"
+        if not stretches or stretches[-1].equal != equal:
+            stretches.append(_Stretch(equal, [], []))
+        stretches[-1].old_pieces.append(old_piece)
+        stretches[-1].new_pieces.append(new_piece)
+    return stretches
 
 
 def diff_text(old: str, new: str) -> list[Span]:
-    """The spans but for `added` join to `old`, and those but for `removed` to `new`."""
-    runs: list[tuple[bool, list[str], list[str]]] = []
-    for left, right in [(old, new)] if old == new else _stretches(old, new, (_SENTENCE, _WORD)):
-        equal = left == right
-        if not equal and len(runs) > 1 and runs[-1][0] and runs[-1][1] == [" "]:  # One change, not two.
-            runs.pop()
-            left, right = f" {left}", f" {right}"
-        if not runs or runs[-1][0] != equal:
-            runs.append((equal, [], []))
-        runs[-1][1].append(left)
-        runs[-1][2].append(right)
+    """The differences, as spans. Those that are not `added` join to `old`, and those not `removed` to `new`."""
     spans = []
-    for equal, lefts, rights in runs:
-        before, after = "".join(lefts), "".join(rights)
-        spans += [Span("same", before)] if equal else [Span("removed", before), Span("added", after)]
+    for stretch in _stretches(old, new):
+        old_text = "".join(stretch.old_pieces)
+        if stretch.equal:
+            spans.append(Span("same", old_text))
+        else:
+            spans.append(Span("removed", old_text))
+            spans.append(Span("added", "".join(stretch.new_pieces)))
     return [span for span in spans if span.text]

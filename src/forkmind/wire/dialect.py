@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from forkmind.wire.jsontext import Json
 from forkmind.wire.neutral import Head, Message, Options, Part, Reply, Tool, Usage
@@ -49,14 +49,27 @@ class Renderer(Protocol):
     def error(self, status: int, code: str, message: str) -> Json: ...
 
 
-class Slot(NamedTuple):
-    """Where a tool result lies: `holder[index]`, an object with these two fields."""
+@dataclass(frozen=True, kw_only=True)
+class ResultSlot:
+    """Where one tool result lies in a request, and what its dialect calls the result's fields."""
 
-    holder: list[Any]
-    at: int
+    holder: list[Any]  # The list that the result is in: the history, or a message's content.
+    index: int
     id_field: str
     content_field: str
-    text_type: str = "text"
+    text_type: str = "text"  # The `type` of a text, where the content is a list of parts.
+
+    @property
+    def result(self) -> Json:
+        result: Json = self.holder[self.index]
+        return result
+
+    @property
+    def call_id(self) -> Any:
+        return self.result.get(self.id_field)
+
+    def put(self, result: Json) -> None:
+        self.holder[self.index] = result
 
 
 class Editor(Protocol):
@@ -69,7 +82,8 @@ class Editor(Protocol):
 
     def add_hint(self, request: Json, text: str) -> None: ...
 
-    def results(self, items: list[Any]) -> list[Slot]: ...
+    def results(self, items: list[Any]) -> list[ResultSlot]:
+        """Every tool result in the history, in order."""
 
     def reply_items(self, response: Json) -> list[Json]:
         """The reply as history, the way a faithful client sends it back. Blank call ids are filled in."""

@@ -1,7 +1,6 @@
 """The dialects that ForkMind speaks. A new one is a package beside this file and a line in it."""
 
-from collections.abc import Container
-from types import MappingProxyType
+from collections.abc import Container, Mapping
 
 from forkmind.errors import InputError
 from forkmind.wire.chat import CHAT
@@ -10,7 +9,7 @@ from forkmind.wire.jsontext import Json
 from forkmind.wire.messages import MESSAGES
 from forkmind.wire.responses import RESPONSES
 
-DIALECTS = MappingProxyType({dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES)})
+DIALECTS: Mapping[str, Dialect] = {dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES)}
 
 
 def dialect_named(name: str) -> Dialect:
@@ -21,25 +20,33 @@ def dialect_named(name: str) -> Dialect:
 
 def dialect_at(path: str) -> Dialect | None:
     """The dialect of a POST to this path, or None when that is not a model's turn."""
-    return next((dialect for dialect in DIALECTS.values() if dialect.paths.is_turn(path)), None)
+    for dialect in DIALECTS.values():
+        if dialect.paths.is_turn(path):
+            return dialect
+    return None
 
 
 def dialect_claiming(path: str) -> Dialect | None:
     """The dialect whose API has this path, be it a turn or not."""
-    return next((dialect for dialect in DIALECTS.values() if dialect.paths.claims(path)), None)
+    for dialect in DIALECTS.values():
+        if dialect.paths.claims(path):
+            return dialect
+    return None
 
 
 def likely_dialect(path: str, headers: Container[str] = ()) -> Dialect:
-    """For a request that is no model's turn: whose provider gets it, and whose errors its client understands."""
+    """The dialect for a request that is no model's turn. It decides the provider, and the shape of errors."""
     if "anthropic-version" in headers:
         return MESSAGES
     return dialect_claiming(path) or CHAT
 
 
 def guess_dialect(request: Json, response: Json, provider: str) -> Dialect:
-    """For recordings that do not say."""
+    """The dialect of an imported call whose file does not name one."""
     if RESPONSES.history_field in request and CHAT.history_field not in request:
         return RESPONSES
     if "choices" in response:
         return CHAT
-    return MESSAGES if response.get("type") == "message" or provider == "anthropic" else CHAT
+    if response.get("type") == "message" or provider == "anthropic":
+        return MESSAGES
+    return CHAT

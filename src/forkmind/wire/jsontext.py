@@ -96,6 +96,11 @@ def dumps(value: object) -> bytes:
         return plain.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
 
 
+def same_text(left: object, right: object) -> bool:
+    """Whether two values are written alike. Unlike with `==`, the order of fields counts, and 1 is not 1.0."""
+    return dumps(left) == dumps(right)
+
+
 def indent(text: bytes) -> bytes:
     """The same tokens, laid out for reading where that is possible."""
     try:

@@ -1,28 +1,40 @@
-"""A request from one dialect into another."""
+"""Translating a request from one dialect into another, by way of neutral messages and options."""
 
 import re
 from collections import Counter
 
+from msgspec.structs import replace
+
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.editing import portable
 from forkmind.wire.jsontext import Json, as_objects, dumps
+from forkmind.wire.neutral import Options
 
 # Settings inside tools and parts that have no neutral form. A quote inside a string is escaped, so text cannot match.
 _DETAILS = {"strict schemas": re.compile(rb'"strict":true'), "image detail": re.compile(rb'"detail":"(?:low|high)"')}
 
 
-def translate(request: Json, source: Dialect, target: Dialect) -> tuple[Json, list[str]]:
-    """The new request, and what could not be carried."""
+def translate(request: Json, source: Dialect, target: Dialect, *, path: str = "") -> tuple[Json, list[str]]:
+    """The new request, and what could not be carried.
+
+    `path` is where the request was sent, since that may name its model and streaming. If the target names them in
+    its path, they are not in the new request, and `target.paths.make` carries them.
+    """
     lost: list[str] = []
-    options = source.translator.options(request, lost)
+    head = source.head(path, request)
+    options = replace(source.translator.options(request, lost), model=head.model, stream=head.stream)
+    lost.extend(_lost_details(request, source, options))
+    messages = portable(source.messages(request), lost)
+    translated = target.translator.request(messages, options, lost)
+    return translated, [loss if count == 1 else f"{loss} ({count} times)" for loss, count in Counter(lost).items()]
+
+
+def _lost_details(request: Json, source: Dialect, options: Options) -> list[str]:
+    """What the neutral form drops from inside the fields that it does read."""
     text = dumps(request)
-    lost += (what for what, found in _DETAILS.items() if found.search(text))
-    lost += (
-        ["message names"]
-        if any("name" in item for item in as_objects(source.history(request)) if "role" in item)
-        else []
-    )
+    lost = [detail for detail, pattern in _DETAILS.items() if pattern.search(text)]
+    if any("role" in item and "name" in item for item in as_objects(source.history(request))):
+        lost.append("message names")
     if request.get("tool_choice") and not (options.tool_choice or options.forced_tool):
         lost.append("the field `tool_choice`")
-    translated = target.translator.request(portable(source.messages(request), lost), options, lost)
-    return translated, [what if count == 1 else f"{what} ({count} times)" for what, count in Counter(lost).items()]
+    return lost

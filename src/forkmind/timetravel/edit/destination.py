@@ -18,8 +18,10 @@ from forkmind.wire.dialects import dialect_named
 from forkmind.wire.neutral import Head
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Destination:
+    """Everything about a call but its body. The headers hold the key."""
+
     provider: Provider
     dialect: Dialect
     path: str
@@ -42,45 +44,87 @@ class Destination:
         )
 
 
-def _recorded_provider(settings: Settings, registry: Registry, sent: AttemptMeta, dialect: Dialect) -> Provider:
-    known = next((one for one in registry.providers if one.name == sent.provider), None)
-    overridden = sent.provider in ("openai", "anthropic") and settings.env.get(override_variable(sent.provider))
-    if sent.route == "provider" and known and (overridden or known.upstream == sent.upstream or not sent.upstream):
-        return known
-    if not sent.upstream:
-        return registry.named(dialect.default_provider)
-    default = known.name if known else dialect.default_provider
-    # What could be a secret in the URL was not stored, but the user may still have the whole.
-    given = (*base_urls_in(settings), *(one.url for one in registry.providers))
-    url = next((one for one in given if without_secrets(one) == sent.upstream), sent.upstream)
-    return registry.at(url, "The node's upstream", default, exact=sent.route == "exact")
+def destination_for(
+    settings: Settings, keys: Keys, meta: AttemptMeta, source: Dialect, edit: Edit, *, head: Head | None = None
+) -> Destination:
+    """Where a request in the dialect `source` goes under this edit. `meta` says where it went before.
 
-
-def destination_for(settings: Settings, keys: Keys, sent: AttemptMeta, source: Dialect, edit: Edit) -> Destination:
+    `head` gives the request's model and streaming, which a new path may need. Without it, the old path gives them.
+    """
     if edit.provider is not None and edit.upstream is not None:
-        raise InputError("--provider and --upstream both say where the call goes. Give one of them.")
+        raise InputError(
+            "A provider and an upstream both say where the call goes. Give one of them.",
+            options=("provider", "upstream"),
+        )
     registry = Registry(settings)
-    provider = recorded = _recorded_provider(settings, registry, sent, source)
-    if edit.provider is not None:
-        provider = registry.named(edit.provider)
-    elif edit.upstream is not None:
-        default = dialect_named(edit.dialect or source.name).default_provider
-        provider = registry.at(edit.upstream, "--upstream", default)
+    recorded = _recorded_provider(settings, registry, meta, source)
+    provider = _provider_named_by(edit, registry, source) or recorded
     stays = provider.name == recorded.name and origin(provider.url) == origin(recorded.url)
-    speaks = stays or provider.speaks(source.name)
-    dialect = dialect_named(edit.dialect or (source.name if speaks else provider.dialect))
 
-    path, query, headers = (
-        dialect.paths.make(source.paths.read(sent.path, Head())),
-        "",
-        {"content-type": "application/json"},
-    )
+    if edit.dialect:
+        dialect = dialect_named(edit.dialect)
+    elif stays or provider.speaks(source.name):
+        dialect = source
+    else:
+        dialect = dialect_named(provider.dialect)
+
+    path = dialect.paths.make(head or source.paths.read(meta.path, Head()))
+    query = ""
+    headers = {"content-type": "application/json"}
     if stays and dialect is source:
-        path, query, headers = sent.path or path, sent.query, headers | sent.headers
-        provider = replace(provider, route=recorded.route) if provider.url == recorded.url else provider
+        path = meta.path or path
+        query = meta.query
+        headers |= _safe_to_send(meta.headers)
+        if provider.url == recorded.url:
+            provider = replace(provider, route=recorded.route)
     if edit.model:
         path = dialect.paths.with_model(path, edit.model)
+
     key = key_for(provider, keys, settings, named_by_edit=edit.upstream is not None)
-    auth = dict(dialect.key_headers(key, provider.url, path))
-    safe = {name: value for name, value in headers.items() if name == "content-type" or name in KEPT_REQUEST_HEADERS}
-    return Destination(provider, dialect, path, query, list((auth | safe).items()), key is not None, not stays)
+    key_headers = dict(dialect.key_headers(key, provider.url, path))
+    return Destination(
+        provider=provider,
+        dialect=dialect,
+        path=path,
+        query=query,
+        headers=list((key_headers | headers).items()),
+        has_key=key is not None,
+        foreign=not stays,
+    )
+
+
+def _safe_to_send(headers: dict[str, str]) -> dict[str, str]:
+    """Only the headers that ForkMind would have stored itself. An imported attempt can have any."""
+    return {name: value for name, value in headers.items() if name == "content-type" or name in KEPT_REQUEST_HEADERS}
+
+
+def _provider_named_by(edit: Edit, registry: Registry, source: Dialect) -> Provider | None:
+    if edit.provider is not None:
+        return registry.named(edit.provider)
+    if edit.upstream is not None:
+        default_name = dialect_named(edit.dialect or source.name).default_provider
+        return registry.at(edit.upstream, "The upstream", default_name)
+    return None
+
+
+def _recorded_provider(settings: Settings, registry: Registry, meta: AttemptMeta, dialect: Dialect) -> Provider:
+    """The provider that the attempt went to, as today's settings have it."""
+    known = {provider.name: provider for provider in registry.providers}.get(meta.provider)
+    if known and meta.route == "provider":
+        is_overridden = meta.provider in ("openai", "anthropic") and settings.env.get(override_variable(meta.provider))
+        if is_overridden or known.upstream == meta.upstream or not meta.upstream:
+            return known
+    if not meta.upstream:
+        return registry.named(dialect.default_provider)
+    default_name = known.name if known else dialect.default_provider
+    url = _whole_url(settings, registry, meta.upstream)
+    return registry.at(url, "The node's upstream", default_name, exact=meta.route == "exact")
+
+
+def _whole_url(settings: Settings, registry: Registry, stored_url: str) -> str:
+    """What could be a secret in a URL was not stored, but the user's settings may still have the whole."""
+    provider_urls = [provider.url for provider in registry.providers]
+    for url in (*base_urls_in(settings), *provider_urls):
+        if without_secrets(url) == stored_url:
+            return url
+    return stored_url

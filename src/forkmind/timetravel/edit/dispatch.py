@@ -1,4 +1,4 @@
-"""Sending drafts, from a server's event loop or from code that has none."""
+"""Sending prepared requests, from a server's event loop or from code that has none."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,6 +13,7 @@ from forkmind.history.models import Model, Turn
 from forkmind.history.read.nodes import turn_of
 from forkmind.history.records import NewAttempt
 from forkmind.providers.keys import GENERAL_KEY, Keys
+from forkmind.providers.registry import Provider
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.destination import Destination
@@ -36,37 +37,56 @@ class Branch(Model, frozen=True):
 
 @dataclass(frozen=True)
 class Dispatcher:
+    """Sends the calls that ForkMind makes itself, with one user's settings and keys, and records them."""
+
     settings: Settings
     database: Database
     sender: Sender
     keys: Keys
 
     async def send(
-        self, to: Destination, call: Call, name: str | None, notes: list[str], caller: Caller | None = None
+        self, destination: Destination, call: Call, name: str | None, notes: list[str], caller: Caller | None = None
     ) -> tuple[NewAttempt, Branch]:
-        made = await self.sender.send(call, caller or NoCaller())
-        price(made)
-        meta = made.meta
-        notes += call.notes
-        if meta.status in (401, 403) and not to.has_key:
-            variable = to.provider.key_env
-            remedy = f"Give --key, or set {variable}." if variable else f"Give --key, or {GENERAL_KEY} with --upstream."
-            notes.append(f"No key was sent to {to.provider.upstream}. {remedy}")
-        model, turn = made.request.head.model, turn_of(made.outcome)
-        facts = (meta.provider, model, meta.status, meta.cost, meta.duration_ms)
-        return made, Branch(name, made.node_id, meta.id, *facts, turn)
+        """Send a call as the branch `name`. What the user should be told is added to `notes`."""
+        attempt = await self.sender.send(call, caller or NoCaller())
+        price(attempt)
+        meta = attempt.meta
+        notes.extend(call.notes)
+        if meta.status in (401, 403) and not destination.has_key:
+            notes.append(_missing_key_note(destination.provider))
+        branch = Branch(
+            name=name,
+            node_id=attempt.node_id,
+            attempt_id=meta.id,
+            provider=meta.provider,
+            model=attempt.request.head.model,
+            status=meta.status,
+            cost=meta.cost,
+            duration_ms=meta.duration_ms,
+            turn=turn_of(attempt.outcome),
+        )
+        return attempt, branch
+
+
+def _missing_key_note(provider: Provider) -> str:
+    if provider.key_env:
+        remedy = f"Give a key, or set {provider.key_env}."
+    else:
+        remedy = f"Give a key, or set {GENERAL_KEY} and name the upstream."
+    return f"No key was sent to {provider.upstream}. {remedy}"
 
 
 def run_blocking(
     settings: Settings, database: Database, key: str | None, work: Callable[[Dispatcher], Awaitable[_Result]]
 ) -> _Result:
-    """Works inside a running event loop too, as in a notebook."""
+    """Run `work` with a dispatcher of its own, and wait for it. A loop may be running, as in a notebook."""
     results: list[_Result] = []  # Not returned through asyncio.run, which may take its repr.
 
     async def main() -> None:
         sender = Sender(settings, database)
+        dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=Keys(key))
         try:
-            results.append(await work(Dispatcher(settings, database, sender, Keys(key))))
+            results.append(await work(dispatcher))
         finally:
             await sender.close()
 

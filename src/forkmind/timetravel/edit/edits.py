@@ -1,14 +1,16 @@
-"""An edit: what to change in a recorded request, and the changing of it."""
+"""An edit: what the user wants changed in a request, and the functions that make those changes."""
 
 import re
+from collections.abc import Container
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from forkmind.errors import InputError
 from forkmind.timetravel.jsonpath import remove_path, set_path, steps_of
-from forkmind.wire.dialect import Dialect, Slot
+from forkmind.wire.dialect import Dialect, ResultSlot
 from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.editing import with_text
 from forkmind.wire.jsontext import Json, as_list, as_object
@@ -34,86 +36,114 @@ class Edit(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fie
 
 
 def check_edit(edit: Edit) -> Edit:
-    """Python callers' types are not checked when an edit is made."""
+    """Returns the edit, or refuses it. Nothing checks the types when a Python caller makes one."""
     try:
         msgspec.convert(msgspec.to_builtins(edit), Edit)
     except (TypeError, ValueError) as error:
         raise InputError(f"The edit is not usable: {error}. See the fields of Edit in docs/time-travel.md.") from error
     if "" in (edit.model, edit.message, *edit.messages.values()):
-        raise InputError("A model or a message cannot be empty. Give a text, or remove the message with --edit.")
+        raise InputError(
+            "A model or a message cannot be empty. Give a text, or remove the message by editing the whole request.",
+            options=("edit",),
+        )
     return edit
+
+
+def has_changes(edit: Edit) -> bool:
+    """Whether the edit does more than name a branch."""
+    return replace(edit, name=None) != Edit()
 
 
 def history_paths(edit: Edit) -> set[str]:
     """The paths in `set` and `unset` that lead into the messages."""
-    fields = {dialect.history_field for dialect in DIALECTS.values()}
-    return {path for path in (*edit.set, *edit.unset) if steps_of(path)[0] in fields}
-
-
-def _edit_paths(dialect: Dialect, request: Json, edit: Edit, *, in_history: bool) -> None:
-    inside = history_paths(edit)
-    for path in (path for path in edit.unset if (path in inside) == in_history):
-        remove_path(request, path)
-    for path in (path for path in edit.set if (path in inside) == in_history):
-        set_path(request, path, edit.set[path])
-    if not isinstance(request.get(dialect.history_field), list):
-        raise InputError(
-            f"The edit leaves no list in `{dialect.history_field}`. Change messages with --message or --at."
-        )
-
-
-def edit_history(dialect: Dialect, request: Json, edit: Edit) -> None:
-    """The changes to particular messages, which are made once and then are part of the history."""
-    _edit_paths(dialect, request, check_edit(edit), in_history=True)
-    items = request[dialect.history_field]
-    texts = dict(edit.messages)
-    if edit.message is not None:
-        texts[_last_user_message(dialect, items)] = edit.message
-    for number, text in texts.items():
-        if not 1 <= abs(number) <= len(items):
-            raise InputError(
-                f"There is no message {number}: this request has {len(items)}. `forkmind show` numbers them."
-            )
-        if not dialect.editor.set_text(as_object(items[number - 1 if number > 0 else number]), text):
-            raise InputError(f"Message {number} has no single text to replace. Use --result CALL_ID=TEXT, or --edit.")
-    results = dialect.editor.results(items) if edit.results else []
-    for name, text in edit.results.items():
-        slot = _result_named(results, name)
-        result = slot.holder[slot.at]
-        has_media = any(
-            as_object(part).get("type") != slot.text_type for part in as_list(result.get(slot.content_field))
-        )
-        result[slot.content_field] = with_text(result[slot.content_field], text, slot.text_type) if has_media else text
-
-
-def _result_named(results: list[Slot], name: str) -> Slot:
-    """By its call's id or, since ids can repeat, as `@N`: the request's Nth result."""
-    if re.fullmatch(r"@[0-9]{1,9}", name) and 1 <= int(name[1:]) <= len(results):
-        return results[int(name[1:]) - 1]
-    ids = [str(slot.holder[slot.at].get(slot.id_field)) for slot in results]
-    if name not in ids:
-        known = ", ".join(ids[-5:]) or "none"
-        raise InputError(f"This request has no result for the tool call {name!r}. Its latest are: {known}.")
-    if ids.count(name) > 1:
-        choices = " or ".join(f"@{number}" for number, one in enumerate(ids, 1) if one == name)
-        raise InputError(f"Several results have the id {name!r}. Name one by its place: {choices}.")
-    return results[ids.index(name)]
-
-
-def _last_user_message(dialect: Dialect, items: list[Any]) -> int:
-    """Its number. Anthropic's tool results travel in user messages, and those do not count."""
-    for number in range(len(items), 0, -1):
-        message = dialect.reader.message(items[number - 1])
-        has_text = any(isinstance(part, Text) for part in message.parts)
-        if message.role == "user" and (has_text or not any(isinstance(part, ToolResult) for part in message.parts)):
-            return number
-    raise InputError("This request has no user message. Use --at NUMBER=TEXT, or --edit.")
+    history_fields = {dialect.history_field for dialect in DIALECTS.values()}
+    return {path for path in (*edit.set, *edit.unset) if steps_of(path)[0] in history_fields}
 
 
 def edit_settings(dialect: Dialect, request: Json, edit: Edit) -> None:
-    """The changes that hold for every request of a replay or rerun, but for the hint."""
+    """Make the changes that hold for every request of a replay or rerun, but for the hint."""
     if edit.system is not None:
         dialect.editor.set_system(request, edit.system)
     if edit.model is not None:
         dialect.set_model(request, edit.model)
-    _edit_paths(dialect, request, edit, in_history=False)
+    other_paths = {*edit.set, *edit.unset} - history_paths(edit)
+    _edit_paths(dialect, request, edit, other_paths)
+
+
+def edit_history(dialect: Dialect, request: Json, edit: Edit) -> None:
+    """Make the changes to particular messages. They are made once, and then are part of the history."""
+    check_edit(edit)
+    _edit_paths(dialect, request, edit, history_paths(edit))
+    items = request[dialect.history_field]
+
+    texts = dict(edit.messages)
+    if edit.message is not None:
+        texts[_last_user_message(dialect, items)] = edit.message
+    for number, text in texts.items():
+        _set_message(dialect, items, number, text)
+
+    if edit.results:
+        results = dialect.editor.results(items)
+        for name, text in edit.results.items():
+            _set_result(_result_named(results, name), text)
+
+
+def _edit_paths(dialect: Dialect, request: Json, edit: Edit, paths: Container[str]) -> None:
+    """Apply those of the edit's `unset` and `set` that are in `paths`."""
+    for path in edit.unset:
+        if path in paths:
+            remove_path(request, path)
+    for path, value in edit.set.items():
+        if path in paths:
+            set_path(request, path, value)
+    if not isinstance(request.get(dialect.history_field), list):
+        raise InputError(
+            f"The edit leaves no list in `{dialect.history_field}`. Change the messages one by one instead.",
+            options=("message", "at"),
+        )
+
+
+def _set_message(dialect: Dialect, items: list[Any], number: int, text: str) -> None:
+    if not 1 <= abs(number) <= len(items):
+        raise InputError(f"There is no message {number}: this request has {len(items)}. `forkmind show` numbers them.")
+    index = number - 1 if number > 0 else number
+    if not dialect.editor.set_text(as_object(items[index]), text):
+        raise InputError(
+            f"Message {number} has no single text to replace. Name a result by its call, or edit the whole request.",
+            options=("result", "edit"),
+        )
+
+
+def _set_result(slot: ResultSlot, text: str) -> None:
+    """Replace a tool result's text. Its images stay."""
+    content = slot.result.get(slot.content_field)
+    has_media = any(as_object(part).get("type") != slot.text_type for part in as_list(content))
+    slot.result[slot.content_field] = with_text(content, text, slot.text_type) if has_media else text
+
+
+def _result_named(results: list[ResultSlot], name: str) -> ResultSlot:
+    """The result that has this call id. Ids can repeat, so `@N` names the request's Nth result."""
+    if re.fullmatch(r"@[0-9]{1,9}", name) and 1 <= int(name[1:]) <= len(results):
+        return results[int(name[1:]) - 1]
+    call_ids = [str(slot.call_id) for slot in results]
+    if name not in call_ids:
+        latest = ", ".join(call_ids[-5:]) or "none"
+        raise InputError(f"This request has no result for the tool call {name!r}. Its latest are: {latest}.")
+    if call_ids.count(name) > 1:
+        choices = " or ".join(f"@{number}" for number, call_id in enumerate(call_ids, 1) if call_id == name)
+        raise InputError(f"Several results have the id {name!r}. Name one by its place: {choices}.")
+    return results[call_ids.index(name)]
+
+
+def _last_user_message(dialect: Dialect, items: list[Any]) -> int:
+    """The number of the last user message. Anthropic's tool results travel in user messages, which do not count."""
+    for number in range(len(items), 0, -1):
+        message = dialect.reader.message(items[number - 1])
+        has_text = any(isinstance(part, Text) for part in message.parts)
+        has_results = any(isinstance(part, ToolResult) for part in message.parts)
+        if message.role == "user" and (has_text or not has_results):
+            return number
+    raise InputError(
+        "This request has no user message. Name a message by its number, or edit the whole request.",
+        options=("at", "edit"),
+    )

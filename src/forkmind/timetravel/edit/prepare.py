@@ -1,7 +1,10 @@
-"""From a recorded attempt and an edit to a call that is ready to send."""
+"""From a recorded attempt and an edit to a call that is ready to send.
+
+`load_edited` reads the request and changes its messages. `prepare` chooses where it goes, and has it rewritten.
+"""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 from forkmind.capture.call import Call, NodeIdentity
@@ -14,15 +17,18 @@ from forkmind.providers.keys import Keys
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
 from forkmind.timetravel.edit.destination import Destination, destination_for
-from forkmind.timetravel.edit.edits import Edit, edit_history, edit_settings
+from forkmind.timetravel.edit.edits import Edit, edit_history
+from forkmind.timetravel.edit.rewrite import HistorySource, RequestRewriter
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
-from forkmind.wire.editing import without_cache_markers
-from forkmind.wire.jsontext import Json, dumps
+from forkmind.wire.jsontext import Json, dumps, same_text
+from forkmind.wire.neutral import Head
 from forkmind.wire.translation import translate
 
+_CONVERSATION_NOTE = "The conversation was rebuilt from its recorded calls; items added to it in other ways are absent."
 
-@dataclass(repr=False)
+
+@dataclass(kw_only=True, repr=False)
 class Source:
     """A recorded attempt, with a request that stands on its own."""
 
@@ -30,132 +36,149 @@ class Source:
     meta: AttemptMeta
     dialect: Dialect
     body: bytes
-    recorded: Json  # As it was sent.
-    request: Json  # Expanded. Treated as read-only.
+    recorded: Json  # The request as it was sent.
+    request: Json  # The same, with any history that the provider held written out. Nothing may change it.
 
     @staticmethod
-    def load(connection: Connection, expander: RequestReader, found: Located, instead: Json | None = None) -> "Source":
-        """`instead` stands in for a request whose history may be missing."""
-        dialect = dialect_named(found.node.dialect)
-        recorded = expander.request(connection, found.node)
-        request = expander.expand(
-            connection, dialect, recorded if instead is None else instead, Origin.of(found.attempt)
+    def load(connection: Connection, reader: RequestReader, located: Located, instead: Json | None = None) -> "Source":
+        """Read an attempt. `instead` takes the place of a request whose history may be missing."""
+        dialect = dialect_named(located.node.dialect)
+        recorded = reader.request(connection, located.node)
+        unexpanded = recorded if instead is None else instead
+        request = reader.expand(connection, dialect, unexpanded, Origin.of(located.attempt))
+        return Source(
+            found=located,
+            meta=decode_record(located.attempt.sending, AttemptMeta),
+            dialect=dialect,
+            body=reader.body(connection, located.node),
+            recorded=recorded,
+            request=request,
         )
-        meta, body = decode_record(found.attempt.sending, AttemptMeta), expander.body(connection, found.node)
-        return Source(found, meta, dialect, body, recorded, request)
+
+    @property
+    def head(self) -> Head:
+        """What the recorded call said apart from its messages."""
+        return self.dialect.head(self.meta.path, self.request)
 
     @property
     def parent(self) -> Parent:
+        """The parent of a fork of this attempt."""
         return Parent(self.found.node.parent_id, self.meta.parent_attempt, "origin")
 
     @property
     def route(self) -> AttemptMeta:
-        """Says where the node's upstream is. An earlier fork to another provider does not move it."""
-        if self.meta.parent_rule != "origin" and not self.meta.served_from:
+        """The attempt that says where the node's upstream is. An earlier fork to another provider does not move it."""
+        if _went_as_client_chose(self.meta):
             return self.meta
         metas = [decode_record(row.sending, AttemptMeta) for row in self.found.attempts]
-        own = [one for one in metas if one.parent_rule != "origin" and not (one.served_from or one.unsent)]
-        return own[-1] if own else metas[0]
+        sent_by_client = [meta for meta in metas if _went_as_client_chose(meta) and not meta.unsent]
+        return sent_by_client[-1] if sent_by_client else metas[0]
+
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether the recorded bytes say all that `request` does. A bare string may have become a message."""
+        if same_text(self.request, self.recorded):
+            return True
+        field = self.dialect.history_field
+        with_one_message = {**self.recorded, field: [{"role": "user", "content": self.recorded.get(field)}]}
+        return same_text(self.request, with_one_message)
 
 
-@dataclass(repr=False)
+def _went_as_client_chose(meta: AttemptMeta) -> bool:
+    """False for a fork, a replay, and an answer that was served from a recording."""
+    return meta.parent_rule != "origin" and not meta.served_from
+
+
+@dataclass(kw_only=True, repr=False)
 class PreparedRequest:
+    """An edited request, with where it came from and where it goes. It lacks only a parent and the hint."""
+
     source: Source
     destination: Destination
     request: Json
-    notes: list[str] = field(default_factory=list)
+    rewriter: RequestRewriter
+
+    @property
+    def notes(self) -> list[str]:
+        return self.rewriter.notes
 
     @property
     def history(self) -> list[Any]:
         items: list[Any] = self.request[self.destination.dialect.history_field]
         return items
 
+    def copy(self) -> "PreparedRequest":
+        """A copy whose request and notes can be changed."""
+        rewriter = replace(self.rewriter, notes=list(self.notes))
+        return replace(self, request=copy.deepcopy(self.request), rewriter=rewriter)
+
     def call(self, parent: Parent, hint: str | None) -> Call:
-        """Keeps the recorded bytes when nothing changed, so that the call is another attempt of its node."""
-        to, source, request = self.destination, self.source, self.request
+        """The call to send. If nothing changed it has the recorded bytes, and so is another attempt of its node."""
+        request = self.request
         if hint:
             request = copy.deepcopy(request)
-            to.dialect.editor.add_hint(request, hint)
-        self_contained = _same(source.request, source.recorded) or _only_listed(source)
-        body = source.body if self_contained and _same(request, source.request) else dumps(request)
-        node = source.found.node
-        call = to.call(body, parent, self.notes)
+            self.rewriter.add_hint(request, hint)
+        is_unchanged = self.source.is_self_contained and same_text(request, self.source.request)
+        body = self.source.body if is_unchanged else dumps(request)
+        call = self.destination.call(body, parent, self.notes)
+        node = self.source.found.node
         call.placement.made_from = NodeIdentity(node.id, node.key)
         return call
 
     def repeats_its_node(self, call: Call) -> bool:
+        """Whether the call is another attempt of the source's node, rather than a new node."""
+        source = self.source
         parent = call.placement.parent
-        same_parent = parent is not None and parent.node_id == self.source.found.node.parent_id
-        return same_parent and call.body == self.source.body
+        same_parent = parent is not None and parent.node_id == source.found.node.parent_id
+        same_path = call.dialect.paths.identity(call.path) == source.dialect.paths.identity(source.meta.path)
+        return same_parent and same_path and call.body == source.body
 
 
-def _same(one: Any, other: Any) -> bool:
-    return dumps(one) == dumps(other)
+def prepare(settings: Settings, keys: Keys, source: Source, request: Json, edit: Edit) -> PreparedRequest:
+    """Make a request ready for its destination. It is a copy of the source's, perhaps edited, and is consumed."""
+    head = source.dialect.head(source.meta.path, request)
+    destination = destination_for(settings, keys, source.route, source.dialect, edit, head=head)
+    dialect = destination.dialect
+    notes = []
 
+    is_translated = dialect is not source.dialect
+    if is_translated:
+        request, lost = translate(request, source.dialect, dialect, path=source.meta.path)
+        if lost:
+            notes.append(f"Not carried into the {dialect.name} dialect: {', '.join(lost)}.")
 
-def _only_listed(source: Source) -> bool:
-    """Expansion did no more than turn a bare string into a message."""
-    field, recorded = source.dialect.history_field, source.recorded
-    as_list = {**recorded, field: [{"role": "user", "content": recorded.get(field)}]}
-    return _same(source.request, as_list)
-
-
-def first_change(dialect: Dialect, before: Json, after: Json) -> int:
-    """The index of the first message that follows different text. What a model reads first is its tools."""
-    if any(before.get(name) != after.get(name) for name in ("tools", dialect.system_field or "tools")):
-        return 0
-    pairs = zip(dialect.history(before), dialect.history(after), strict=False)
-    differing = (
-        at
-        for at, (old, new) in enumerate(pairs)
-        if old != new and without_cache_markers([old]) != without_cache_markers([new])
+    rewriter = RequestRewriter(
+        dialect=dialect, provider=destination.provider, path=destination.path, edit=edit, notes=notes
     )
-    return next(differing, len(dialect.history(after)))
+    history_source = HistorySource(
+        request=None if is_translated else source.request, model=source.head.model, foreign=destination.foreign
+    )
+    rewriter.rewrite(request, history_source, recorded=source.recorded, note_reasoning=True)
 
-
-def drop_stale_reasoning(dialect: Dialect, before: Json, request: Json, foreign: bool) -> int:
-    items = request[dialect.history_field]
-    if foreign or request.get("model") != before.get("model"):
-        return dialect.editor.drop_signed_reasoning(items)
-    return dialect.editor.drop_bound_reasoning(items, first_change(dialect, before, request))
-
-
-def draft(settings: Settings, keys: Keys, source: Source, request: Json, edit: Edit) -> PreparedRequest:
-    """`request` is the source's, perhaps with its history changed. It is consumed."""
-    to, notes = destination_for(settings, keys, source.route, source.dialect, edit), []
-    if to.dialect is not source.dialect:
-        request, lost = translate(request, source.dialect, to.dialect)
-        notes += [f"Not carried into the {to.dialect.name} dialect: {', '.join(lost)}."] if lost else []
-    edit_settings(to.dialect, request, edit)
-    if to.dialect is source.dialect and drop_stale_reasoning(to.dialect, source.request, request, to.foreign):
-        notes.append("Earlier reasoning was left out, because the provider would refuse it after this edit.")
-    if to.foreign or not _same(request, source.recorded):
-        to.dialect.editor.fit(request, to.provider.parts.hostname or "", to.foreign)
     if source.dialect.reader.head(source.recorded).conversation_id:
-        notes.append(
-            "The conversation was rebuilt from its recorded calls; items added to it in other ways are absent."
-        )
-    return PreparedRequest(source, to, request, notes)
+        notes.append(_CONVERSATION_NOTE)
+    return PreparedRequest(source=source, destination=destination, request=request, rewriter=rewriter)
 
 
 def editable_request(database: Database, ref: str) -> Json:
+    """A node's request, standing on its own, for the user to change and give back as `Edit.request`."""
     with database.read() as connection:
         return Source.load(connection, RequestReader(), resolve(connection, ref)).request
 
 
-def load_edited(connection: Connection, expander: RequestReader, found: Located, edit: Edit) -> tuple[Source, Json]:
+def load_edited(connection: Connection, reader: RequestReader, located: Located, edit: Edit) -> tuple[Source, Json]:
     """The source, and a copy of its request with the edit's changes to the history."""
     try:
-        source = Source.load(connection, expander, found)
+        source = Source.load(connection, reader, located)
     except MissingHistoryError:
         if edit.request is None:
             raise
-        source = Source.load(connection, expander, found, edit.request)
+        source = Source.load(connection, reader, located, edit.request)
     request = source.request
     if edit.request is not None:
         if not source.dialect.history(edit.request):
             raise InputError(f"The new request has no `{source.dialect.history_field}`. Start from the node's own.")
-        request = expander.expand(connection, source.dialect, edit.request, Origin.of(found.attempt))
+        request = reader.expand(connection, source.dialect, edit.request, Origin.of(located.attempt))
     request = copy.deepcopy(request)
     edit_history(source.dialect, request, edit)
     return source, request

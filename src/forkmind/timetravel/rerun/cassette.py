@@ -1,10 +1,12 @@
-"""Recorded answers, from a run or a file, each to be given once, to the request that it answered."""
+"""The recorded answers of a rerun, from a run or a file. Each is given once, to the request that it answered.
+
+`Cassette.claim` finds the answer for a call. `matching.py` decides which requests are the same.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
 from typing import NamedTuple
 
 from forkmind.capture.call import Call
@@ -20,6 +22,7 @@ from forkmind.store.packing import unpack
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.timetravel.jsondiff import Change, changes
 from forkmind.timetravel.matching import Fingerprint, Matcher
+from forkmind.timetravel.pairing import shared_start
 from forkmind.timetravel.rerun.conversation_turns import conversation_of
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
@@ -52,113 +55,148 @@ class RecordedCall:
     def parent(self) -> Parent:
         return Parent(self.parent_node, self.meta.parent_attempt, self.meta.parent_rule)
 
+    @property
+    def has_answer(self) -> bool:
+        """False if no provider answered, or if the answer was too large to record."""
+        return self.meta.status is not None and not self.meta.unsent and self.meta.ending != "oversize"
+
     def answer(self, accept_encoding: str) -> ReadyAnswer:
-        body, headers = self.response(), dict(self.meta.response_headers)
+        """The recorded bytes. They are decoded for a client that does not accept their encoding."""
+        body = self.response()
+        headers = dict(self.meta.response_headers)
         if headers.get("content-encoding", "identity") not in f"{accept_encoding} identity":
             body = decode_if_possible(body, headers.pop("content-encoding"))
-        if (self.meta.status or 0) >= 400:  # The client's retry is answered at once too.
+        status = self.meta.status or 200
+        if status >= 400:  # The client's retry is answered at once too.
             headers.pop("retry-after", None)
             headers["retry-after-ms"] = "1"
         cut = self.meta.ending in ("cut", "hangup") and not self.complete
-        return ReadyAnswer(self.meta.status or 200, list(headers.items()), [body], cut=cut)
+        return ReadyAnswer(status, list(headers.items()), [body], cut=cut)
 
 
-def takes_of_run(database: Database, run_id: str) -> list[RecordedCall]:
-    expander = RequestReader()
+def recorded_calls_of(database: Database, run_id: str) -> list[RecordedCall]:
+    """The calls of a stored run, in order."""
+    reader = RequestReader()
 
-    def body(node: NodeRow, attempt: AttemptRow | None) -> bytes:
+    def read_body(node: NodeRow, attempt: AttemptRow | None) -> bytes:
         with database.read() as connection:
-            return expander.body(connection, node, attempt)
+            return reader.body(connection, node, attempt)
 
     with database.read() as connection:
         return [
             RecordedCall(
-                dialect_named(node.dialect),
-                decode_record(attempt.sending, AttemptMeta),
+                dialect=dialect_named(node.dialect),
+                meta=decode_record(attempt.sending, AttemptMeta),
                 complete=attempt.state == "complete",
-                request=partial(body, node, attempt),
+                request=partial(read_body, node, attempt),
                 response=partial(unpack, attempt.body),
-                edited_request=partial(body, node, None) if attempt.original_layout else None,
+                edited_request=partial(read_body, node, None) if attempt.original_layout else None,
                 parent_node=node.parent_id,
             )
             for node, attempt in steps_of(connection, run_id)
         ]
 
 
-class _Envelope(NamedTuple):
+class _CallEnvelope(NamedTuple):
+    """A new call's path, query and headers, as they would be stored."""
+
     path: str
     query: str
     headers: dict[str, str]
 
     @staticmethod
-    def of(call: Call) -> "_Envelope":
-        return _Envelope(call.path, call.stored_query, credentials.storable_request_headers(call.headers))
+    def of(call: Call) -> "_CallEnvelope":
+        return _CallEnvelope(call.path, call.stored_query, credentials.storable_request_headers(call.headers))
+
+
+class _Nearness(NamedTuple):
+    """How near a recorded call is to one that missed. Greater is nearer, and earlier fields count more."""
+
+    same_request: bool
+    unused: bool
+    equal_messages: int  # Less one for each message that only one side has.
+    equal_opening_messages: int
+    closeness_of_step: int
 
 
 class Cassette:
-    def __init__(self, takes: Iterable[RecordedCall], matcher: Matcher) -> None:
+    """The recorded calls that one execution of a program can be answered from."""
+
+    def __init__(self, recorded_calls: Iterable[RecordedCall], matcher: Matcher) -> None:
         self._matcher = matcher
-        self._takes: dict[RecordedCall, Fingerprint] = {}
-        self._waiting: dict[bytes, deque[RecordedCall]] = {}
-        self._openings: dict[str, RecordedCall] = {}
-        latest: dict[str, RecordedCall] = {}
-        for take in takes:
-            meta = take.meta
-            if meta.status is None or meta.unsent or meta.ending == "oversize":
-                continue  # It has no answer to give.
-            body = take.request()
-            if conversation := conversation_of(take.dialect, body):
-                take.follows = latest.get(conversation)
-                self._openings.setdefault(conversation, take)
-                latest |= {conversation: take} if take.complete else {}
-            self._takes[take] = matcher.fingerprint(take.dialect, body, meta)
-            self._waiting.setdefault(self._takes[take].key, deque()).append(take)
+        self._fingerprints: dict[RecordedCall, Fingerprint] = {}
+        self._unused_by_key: dict[bytes, deque[RecordedCall]] = {}
+        self._first_turns: dict[str, RecordedCall] = {}  # By the id of a conversation that the provider holds.
+        last_turns: dict[str, RecordedCall] = {}
+        for recorded in recorded_calls:
+            if not recorded.has_answer:
+                continue
+            body = recorded.request()
+            if conversation := conversation_of(recorded.dialect, body):
+                recorded.follows = last_turns.get(conversation)
+                self._first_turns.setdefault(conversation, recorded)
+                if recorded.complete:
+                    last_turns[conversation] = recorded
+            fingerprint = matcher.fingerprint(recorded.dialect, body, recorded.meta)
+            self._fingerprints[recorded] = fingerprint
+            self._unused_by_key.setdefault(fingerprint.key, deque()).append(recorded)
 
     @property
     def unused(self) -> int:
-        return sum(not take.used for take in self._takes)
+        """How many recorded answers have not been given."""
+        return sum(not recorded.used for recorded in self._fingerprints)
 
-    def take(self, call: Call, after: RecordedCall | None) -> RecordedCall | None:
-        """Identical requests get their attempts in order, those of their own upstream first."""
-        waiting = self._waiting.get(
-            self._matcher.fingerprint(call.dialect, call.content, _Envelope.of(call)).key, deque()
-        )
-        fitting = (one for one in waiting if one.follows is after)
-        take = min(fitting, key=lambda one: one.meta.upstream != call.provider.upstream, default=None)
-        if take:
-            take.used = True
-            waiting.remove(take)
-        return take
+    def claim(self, call: Call, after: RecordedCall | None) -> RecordedCall | None:
+        """Find the recorded call that asked the same, after the same turn of a conversation, and mark it as used.
+
+        Identical requests get their attempts in order, those of their own upstream first.
+        """
+        unused = self._unused_by_key.get(self._fingerprint(call).key, deque())
+        candidates = (recorded for recorded in unused if recorded.follows is after)
+        chosen = min(candidates, key=lambda recorded: recorded.meta.upstream != call.provider.upstream, default=None)
+        if chosen:
+            chosen.used = True
+            unused.remove(chosen)
+        return chosen
 
     def parent_of_first(self, conversation: str) -> Parent:
         """Where a conversation stood when the recorded run took it up."""
-        return self._openings[conversation].parent if conversation in self._openings else Parent()
+        first_turn = self._first_turns.get(conversation)
+        return first_turn.parent if first_turn else Parent()
 
     def explain(self, call: Call) -> Miss:
-        step, envelope = call.labels.step or 0, _Envelope.of(call)
-        asked = self._matcher.fingerprint(call.dialect, call.content, envelope)
+        """Find the recorded call that is nearest to one that missed, and where the two first differ."""
+        step = call.labels.step or 0
+        if not self._fingerprints:
+            return Miss(step=step, nearest_step=None, difference=None)
+        fingerprint = self._fingerprint(call)
+        nearest = max(self._fingerprints, key=lambda recorded: self._nearness(recorded, fingerprint, step))
+        difference = self._first_difference(nearest, call, fingerprint)
+        return Miss(step=step, nearest_step=nearest.meta.step, difference=difference)
 
-        def nearness(take: RecordedCall) -> tuple[bool, bool, int, int, int]:
-            recorded = self._takes[take]
-            pairs = list(zip(recorded.items, asked.items, strict=False))
-            opening = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-            alike = sum(old == new for old, new in pairs) - abs(len(recorded.items) - len(asked.items))
-            return (
-                recorded.key == asked.key,
-                not take.used,
-                alike,
-                opening,
-                -abs((take.meta.step or 0) - step),
-            )
+    def _fingerprint(self, call: Call) -> Fingerprint:
+        return self._matcher.fingerprint(call.dialect, call.content, _CallEnvelope.of(call))
 
-        nearest = max(self._takes, key=nearness, default=None)
-        if nearest is None:
-            return Miss(step, None, None)
-        old = self._matcher.masked(nearest.dialect, nearest.request(), nearest.meta)
-        new = self._matcher.masked(call.dialect, call.content, envelope)
-        first = next(changes(old, new), None)
-        if first is None and not nearest.used and self._takes[nearest].key == asked.key:
-            first = Change("conversation", "changed", "after the recorded turns", "after other turns")
-        if first is None and self._takes[nearest].key != asked.key:
-            first = Change("a number", "changed", "written one way (1)", "written another (1.0)")
-        return Miss(step, nearest.meta.step, first)
+    def _nearness(self, recorded: RecordedCall, fingerprint: Fingerprint, step: int) -> _Nearness:
+        old_key, old_digests = self._fingerprints[recorded]
+        new_key, new_digests = fingerprint
+        equal_count = sum(old == new for old, new in zip(old_digests, new_digests, strict=False))
+        return _Nearness(
+            same_request=old_key == new_key,
+            unused=not recorded.used,
+            equal_messages=equal_count - abs(len(old_digests) - len(new_digests)),
+            equal_opening_messages=shared_start(old_digests, new_digests),
+            closeness_of_step=-abs((recorded.meta.step or 0) - step),
+        )
+
+    def _first_difference(self, recorded: RecordedCall, call: Call, fingerprint: Fingerprint) -> Change | None:
+        """None if the call repeats one whose answer has been given already."""
+        old = self._matcher.masked(recorded.dialect, recorded.request(), recorded.meta)
+        new = self._matcher.masked(call.dialect, call.content, _CallEnvelope.of(call))
+        if first_change := next(changes(old, new), None):
+            return first_change
+        if self._fingerprints[recorded].key != fingerprint.key:
+            return Change(path="a number", op="changed", old="written one way (1)", new="written another (1.0)")
+        if not recorded.used:
+            return Change(path="conversation", op="changed", old="after the recorded turns", new="after other turns")
+        return None

@@ -3,7 +3,7 @@
 import copy
 import logging
 from collections.abc import Container
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,14 +16,26 @@ from forkmind.history.read.request_reader import MissingHistoryError, Origin, Re
 from forkmind.history.records import NewAttempt
 from forkmind.history.write.lineage import Parent
 from forkmind.store.database import Database
-from forkmind.timetravel.edit.edits import Edit, edit_settings
-from forkmind.timetravel.edit.prepare import drop_stale_reasoning
+from forkmind.timetravel.edit.edits import Edit, has_changes
+from forkmind.timetravel.edit.rewrite import HistorySource, RequestRewriter
 from forkmind.timetravel.rerun.conversation_turns import ConversationTurns, conversation_of
 from forkmind.timetravel.rerun.playback import refuse
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, dumps, loads_or_text
 
 log = logging.getLogger("forkmind")
+
+
+class _HistoryKey(NamedTuple):
+    """Enough of a history to know it again at the start of a later one."""
+
+    length: int
+    last_part_keys: tuple[int, ...]
+
+
+def _history_key(dialect: Dialect, items: list[Any], length: int) -> _HistoryKey:
+    last_message = dialect.reader.message(items[length - 1])
+    return _HistoryKey(length, message_keys(last_message).part_keys)
 
 
 class LiveEditor(Hook):
@@ -40,9 +52,9 @@ class LiveEditor(Hook):
         self._database = database
         self._edit = edit
         self._unedited = unedited
-        self._requests = RequestReader()
+        self._reader = RequestReader()
         self._turns = ConversationTurns()
-        self._live_ends: set[tuple[int, tuple[int, ...]]] = set()
+        self._live_histories: set[_HistoryKey] = set()
         self._warnings: set[str] = set()
 
     def set_hint(self, hint: str | None) -> None:
@@ -51,9 +63,8 @@ class LiveEditor(Hook):
     async def before_send(self, call: Call) -> None:
         if call.answer:
             return
-        if call.placement.parent is None and (conversation := conversation_of(call.dialect, call.content)):
-            last_turn = self._turns.last(conversation)
-            call.placement.parent = last_turn.as_parent if last_turn else Parent()
+        if call.placement.parent is None:
+            self._place_in_conversation(call)
         try:
             self._apply(call, Edit() if call in self._unedited else self._edit)
         except ForkMindError as error:
@@ -67,63 +78,64 @@ class LiveEditor(Hook):
         if attempt:
             self._turns.add(call, attempt)
 
+    def _place_in_conversation(self, call: Call) -> None:
+        """A call in a conversation that the provider holds follows this run's last turn in it."""
+        if conversation := conversation_of(call.dialect, call.content):
+            last_turn = self._turns.last(conversation)
+            call.placement.parent = last_turn.as_parent if last_turn else Parent()
+
     def _apply(self, call: Call, edit: Edit) -> None:
+        """Rewrite the call, unless there is nothing to change or to write out."""
         dialect = call.dialect
-        asked = loads_or_text(call.content)
-        has_changes = replace(edit, name=None) != Edit()
-        if not isinstance(asked, dict) or not dialect.history(asked):
-            if has_changes:
+        original = loads_or_text(call.content)
+        is_edited = has_changes(edit)
+        if not isinstance(original, dict) or not dialect.history(original):
+            if is_edited:
                 raise InputError("Its body is not a request that can be edited. Rerun without edits.")
             return
         if edit.provider and not call.provider.speaks(dialect.name):
             self._warn_once(
                 f"{edit.provider} is not known to speak the {dialect.name} dialect, and a rerun does not translate."
             )
-        as_asked = {**asked, dialect.history_field: listed(dialect, asked)}
-        whole = self._with_held_history(call, asked) or as_asked
-        if not has_changes and whole == as_asked:
+        as_written = {**original, dialect.history_field: listed(dialect, original)}
+        whole = self._with_held_history(call, original) or as_written
+        if not is_edited and whole == as_written:
             return
-        request, field = copy.deepcopy(whole), dialect.history_field
-        foreign = edit.provider is not None or edit.upstream is not None
-        # Reasoning from this run's live steps was made under the edit, so only what precedes them is stale.
-        served = self._first_live_end(dialect, whole[field])
-        live = request[field][served:]
-        del request[field][served:]
-        edit_settings(dialect, request, edit)
-        drop_stale_reasoning(dialect, whole, request, foreign)
-        if foreign:
-            dialect.editor.fit(request, call.provider.parts.hostname or "", foreign=True)
-        if edit.hint:  # But it followed a hint, which has since moved to the end.
-            dialect.editor.drop_bound_reasoning(live, 0)
-        request[field] += live
+
+        source = HistorySource(
+            request=whole,
+            model=dialect.head(call.path, whole).model,
+            foreign=edit.provider is not None or edit.upstream is not None,
+        )
+        path = dialect.paths.with_model(call.path, edit.model) if edit.model else call.path
+        rewriter = RequestRewriter(dialect=dialect, provider=call.provider, path=path, edit=edit, notes=call.notes)
+        request = copy.deepcopy(whole)
+        rewriter.rewrite(request, source, live_from=self._first_live_length(dialect, whole[dialect.history_field]))
         if edit.hint:
-            dialect.editor.add_hint(request, edit.hint)
-        dialect.editor.fit(request, call.provider.parts.hostname or "", foreign=False)
-        if edit.model:
-            call.path = dialect.paths.with_model(call.path, edit.model)
+            rewriter.add_hint(request, edit.hint)
+        call.path = path
         call.edit(dumps(request))
 
-    def _with_held_history(self, call: Call, asked: Json) -> Json | None:
+    def _with_held_history(self, call: Call, request: Json) -> Json | None:
         """The request, standing on its own. None if the provider has held its history since before the run."""
         parent = call.placement.parent
         origin = Origin(now_us(), parent.attempt_id, inferred=True) if parent else Origin(now_us())
         try:
             with self._database.read() as connection:
-                return self._requests.expand(connection, call.dialect, asked, origin)
+                return self._reader.expand(connection, call.dialect, request, origin)
         except MissingHistoryError:
-            if call.dialect.reader.head(asked).conversation_id:
+            if call.dialect.reader.head(request).conversation_id:
                 raise
             return None
 
-    def _first_live_end(self, dialect: Dialect, items: list[Any]) -> int:
-        """The length of the shortest start of this history that was sent live."""
-
-        def end(length: int) -> tuple[int, tuple[int, ...]]:
-            return length, message_keys(dialect.reader.message(items[length - 1])).part_keys
-
-        self._live_ends.add(end(len(items)))
-        lengths = sorted({length for length, _ in self._live_ends if length <= len(items)})
-        return next(length for length in lengths if end(length) in self._live_ends)
+    def _first_live_length(self, dialect: Dialect, items: list[Any]) -> int:
+        """Note that this history is sent live, and return the length of its shortest start that has been."""
+        self._live_histories.add(_history_key(dialect, items, len(items)))
+        shorter_lengths = {key.length for key in self._live_histories if key.length < len(items)}
+        for length in sorted(shorter_lengths):
+            if _history_key(dialect, items, length) in self._live_histories:
+                return length
+        return len(items)
 
     def _warn_once(self, text: str) -> None:
         if text not in self._warnings:

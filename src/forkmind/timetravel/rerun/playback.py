@@ -85,19 +85,19 @@ class Playback(Hook):
             served.committed.set()
 
     def _match(self, call: Call) -> RecordedCall | None:
-        """Take the recorded call that asked the same question. A call in a conversation also gets its parent."""
+        """Claim the recorded call that asked the same question. A call in a conversation also gets its parent."""
         conversation = conversation_of(call.dialect, call.content)
         if not conversation:
-            return self.cassette.take(call, after=None)
+            return self.cassette.claim(call, after=None)
         last_turn = self._turns.last(conversation)
         if last_turn is None:
-            recorded = self.cassette.take(call, after=None)
+            recorded = self.cassette.claim(call, after=None)
             call.placement.parent = recorded.parent if recorded else self.cassette.parent_of_first(conversation)
             return recorded
         # In a conversation that the provider holds, a request is the same only after the same turn.
         call.placement.parent = last_turn.as_parent
         if served := self._served.get(last_turn.served_from or ""):
-            return self.cassette.take(call, after=served.recorded)
+            return self.cassette.claim(call, after=served.recorded)
         return None
 
     async def _serve(self, call: Call, recorded: RecordedCall) -> None:

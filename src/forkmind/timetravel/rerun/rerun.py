@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from forkmind.capture.launch.commandline import mask_command, unmask_command
 from forkmind.capture.launch.environment import Redirection, plan_redirection
 from forkmind.capture.launch.runs import record_program
@@ -20,15 +18,15 @@ from forkmind.settings import Settings, find_store
 from forkmind.store import graph
 from forkmind.store.database import Database
 from forkmind.store.rows import AttemptRow
-from forkmind.timetravel.edit.edits import Edit, check_edit, history_paths
+from forkmind.timetravel.edit.edits import Edit, check_edit, has_changes, history_paths
 from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
-from forkmind.timetravel.rerun.cassette import Cassette, Miss, takes_of_run
+from forkmind.timetravel.rerun.cassette import Cassette, Miss, recorded_calls_of
 from forkmind.timetravel.rerun.live_editor import LiveEditor
 from forkmind.timetravel.rerun.playback import Playback
 
 
 class Rerun(Model, frozen=True):
-    """`run` is the new run. `cost_saved` is null when no served step had a known price."""
+    """How a rerun went. `run` is the new run. `cost_saved` is null when no served step had a known price."""
 
     run: str
     rerun_of: str
@@ -46,6 +44,8 @@ class Rerun(Model, frozen=True):
 
 @dataclass(frozen=True)
 class RerunOptions:
+    """What the user asks of a rerun."""
+
     offline: bool = False
     live_from: int | None = None
     edit: Edit = field(default_factory=Edit)
@@ -53,27 +53,6 @@ class RerunOptions:
     name: str | None = None
     key: str | None = field(default=None, repr=False)
     stdout_to_stderr: bool = False
-
-
-def _live_from(options: RerunOptions, steps: int) -> int | None:
-    edit, given = check_edit(options.edit), options.live_from
-    if (
-        history_paths(edit)
-        or edit.request is not None
-        or edit.message is not None
-        or edit.messages
-        or edit.results
-        or edit.dialect
-    ):
-        raise InputError(
-            "A rerun's messages and dialect are the program's. Use `forkmind fork` or `replay` to edit them."
-        )
-    edited = replace(edit, name=None) != Edit()
-    if options.offline and (edited or given is not None):
-        raise InputError("--offline calls no provider, so it goes with neither --live-from nor an edit. Drop one.")
-    if given is not None and not 1 <= given <= steps + 1:
-        raise InputError(f"The run has {steps} steps, so --live-from takes 1 to {steps + 1}.")
-    return 1 if edited and given is None else given
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,8 +67,10 @@ class RerunHooks:
         return self.playback.refused + self.editor.refused
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RerunPlan:
+    """A rerun whose options are checked, ready to be executed once or several times."""
+
     recorded: RunRecord
     command: Sequence[str]
     cwd: Path
@@ -98,47 +79,13 @@ class RerunPlan:
     hooks_for: Callable[[Edit, Path], RerunHooks]  # For one execution, given its edit and its working directory.
 
 
-def plan_rerun(
-    settings: Settings, database: Database, run: str, command: Sequence[str], cwd: Path, options: RerunOptions
-) -> RerunPlan:
-    """Without a command, the recorded one runs where it ran before, or in `cwd` if that folder is gone."""
-    with database.read() as connection:
-        recorded = find_run(connection, run)
-    if not command:
-        command = unmask_command(recorded.command, settings.env, need_keys=not options.offline)
-        same_project = Path(recorded.cwd).is_dir() and _store_serves(settings, Path(recorded.cwd))
-        cwd = Path(recorded.cwd) if same_project else cwd
-    masks = Masks([*settings.rerun_ignore, *options.masks.text], [*settings.rerun_ignore_fields, *options.masks.fields])
-    takes = takes_of_run(database, recorded.id)
-    live_from = _live_from(options, len(takes))
-
-    def hooks_for(edit: Edit, folder: Path) -> RerunHooks:
-        cassette = Cassette(takes, Matcher(masks, [RunEnvironment.of(recorded), RunEnvironment(str(folder), now_us())]))
-        playback = Playback(cassette, offline=options.offline, live_from=live_from)
-        return RerunHooks(playback=playback, editor=LiveEditor(database, edit, unedited=playback.missed_calls))
-
-    route = (options.edit.provider, options.edit.upstream)
-    if options.offline:
-        plan = plan_redirection(settings, cwd, None, None, offline=True)
-    else:
-        plan = plan_redirection(
-            settings, cwd, *(route if any(route) else (recorded.provider, recorded.upstream)), command=command
-        )
-    if options.key:
-        plan.give_key(options.key)
-    elif plan.chosen and options.edit.upstream:
-        plan.give_key(key_for(plan.chosen, Keys(), settings, named_by_edit=True))
-    shown = " ".join(shlex.join(mask_command(command, settings.secrets)).split())
-    plan.notes.append(f"Running `{shown[:200]}` again. Its tools are real, so their side effects happen again.")
-    return RerunPlan(recorded, command, cwd, plan, live_from, hooks_for)
-
-
 def rerun(
     settings: Settings, database: Database, run: str, command: Sequence[str], cwd: Path, options: RerunOptions
 ) -> Rerun:
+    """Execute a program against the answers of the run `run`, and record that as a new run."""
     plan = plan_rerun(settings, database, run, command, cwd, options)
-    recorded, hooks = plan.recorded, plan.hooks_for(options.edit, plan.cwd)
-    made = record_program(
+    hooks = plan.hooks_for(options.edit, plan.cwd)
+    new_run = record_program(
         settings,
         database,
         plan.command,
@@ -147,35 +94,119 @@ def rerun(
         name=options.name,
         hooks=[hooks.playback, hooks.editor],
         stdout_to_stderr=options.stdout_to_stderr,
-        rerun_of=recorded.id,
+        rerun_of=plan.recorded.id,
     )
 
     with database.read() as connection:
-        served = [graph.attempt_with_id(connection, take.meta.id) for take in hooks.playback.served]
-    saved = [_first_sending(database, attempt) for attempt in served if attempt]
-    costs = [row.cost for row in saved if row.cost is not None]
+        served = [graph.attempt_with_id(connection, recorded.meta.id) for recorded in hooks.playback.served]
+    paid_attempts = [_attempt_that_paid(database, attempt) for attempt in served if attempt]
+    costs = [attempt.cost for attempt in paid_attempts if attempt.cost is not None]
     return Rerun(
-        run=made.id,
-        rerun_of=recorded.id,
-        ok=not made.exit_code and not hooks.refused,
-        exit_code=made.exit_code or 0,
+        run=new_run.id,
+        rerun_of=plan.recorded.id,
+        ok=not new_run.exit_code and not hooks.refused,
+        exit_code=new_run.exit_code or 0,
         served=len(hooks.playback.served),
         live=hooks.editor.sent,
         refused=hooks.refused,
         unused=hooks.playback.cassette.unused,
-        input_tokens_saved=sum(row.input_tokens or 0 for row in saved),
-        output_tokens_saved=sum(row.output_tokens or 0 for row in saved),
+        input_tokens_saved=sum(attempt.input_tokens or 0 for attempt in paid_attempts),
+        output_tokens_saved=sum(attempt.output_tokens or 0 for attempt in paid_attempts),
         cost_saved=sum(costs) if costs else None,
         misses=hooks.playback.misses,
     )
 
 
+def plan_rerun(
+    settings: Settings, database: Database, run: str, command: Sequence[str], cwd: Path, options: RerunOptions
+) -> RerunPlan:
+    """Check the options, and decide what runs where.
+
+    Without a command, the recorded one runs where it ran before, or in `cwd` if that folder is gone.
+    """
+    with database.read() as connection:
+        recorded = find_run(connection, run)
+    if not command:
+        command = unmask_command(recorded.command, settings.env, need_keys=not options.offline)
+        recorded_cwd = Path(recorded.cwd)
+        if recorded_cwd.is_dir() and _store_serves(settings, recorded_cwd):
+            cwd = recorded_cwd
+    masks = Masks(
+        text=[*settings.rerun_ignore, *options.masks.text],
+        fields=[*settings.rerun_ignore_fields, *options.masks.fields],
+    )
+    recorded_calls = recorded_calls_of(database, recorded.id)
+    _check_rerun_edit(options.edit)
+    live_from = _first_live_step(options, len(recorded_calls))
+
+    def hooks_for(edit: Edit, folder: Path) -> RerunHooks:
+        environments = [RunEnvironment.of(recorded), RunEnvironment(str(folder), now_us())]
+        cassette = Cassette(recorded_calls, Matcher(masks, environments))
+        playback = Playback(cassette, offline=options.offline, live_from=live_from)
+        return RerunHooks(playback=playback, editor=LiveEditor(database, edit, unedited=playback.missed_calls))
+
+    redirection = _redirection_for(settings, recorded, command, cwd, options)
+    masked_command = shlex.join(mask_command(command, settings.secrets))
+    on_one_line = " ".join(masked_command.split())
+    redirection.notes.append(
+        f"Running `{on_one_line[:200]}` again. Its tools are real, so their side effects happen again."
+    )
+    return RerunPlan(
+        recorded=recorded, command=command, cwd=cwd, redirection=redirection, live_from=live_from, hooks_for=hooks_for
+    )
+
+
+def _check_rerun_edit(edit: Edit) -> None:
+    """Refuse the changes that only a fork or a replay can make."""
+    check_edit(edit)
+    replaces_text = edit.request is not None or edit.message is not None or edit.messages or edit.results
+    if history_paths(edit) or replaces_text or edit.dialect:
+        raise InputError(
+            "A rerun's messages and dialect are the program's. Use `forkmind fork` or `replay` to edit them."
+        )
+
+
+def _first_live_step(options: RerunOptions, steps: int) -> int | None:
+    """The step from which calls go upstream, whatever is recorded. An edit applies from step 1 unless told."""
+    is_edited = has_changes(options.edit)
+    if options.offline and (is_edited or options.live_from is not None):
+        raise InputError(
+            "An offline rerun calls no provider, so it can neither go live from a step nor take an edit. Drop one.",
+            options=("offline", "live_from"),
+        )
+    if options.live_from is None:
+        return 1 if is_edited else None
+    if not 1 <= options.live_from <= steps + 1:
+        raise InputError(
+            f"The run has {steps} steps, so it can go live from step 1 to {steps + 1}.", options=("live_from",)
+        )
+    return options.live_from
+
+
+def _redirection_for(
+    settings: Settings, recorded: RunRecord, command: Sequence[str], cwd: Path, options: RerunOptions
+) -> Redirection:
+    """Where the program's live calls go, and with which key: as the edit says, or else as the recorded run's did."""
+    edit = options.edit
+    if options.offline:
+        redirection = plan_redirection(settings, cwd, None, None, offline=True)
+    elif edit.provider or edit.upstream:
+        redirection = plan_redirection(settings, cwd, edit.provider, edit.upstream, command=command)
+    else:
+        redirection = plan_redirection(settings, cwd, recorded.provider, recorded.upstream, command=command)
+    if options.key:
+        redirection.give_key(options.key)
+    elif redirection.chosen and edit.upstream:
+        redirection.give_key(key_for(redirection.chosen, Keys(), settings, named_by_edit=True))
+    return redirection
+
+
 def _store_serves(settings: Settings, folder: Path) -> bool:
-    """False for a copy of the project, whose runs still name the original's folder."""
+    """Whether the folder uses this store. A copy of a project has runs that still name the original's folder."""
     return find_store(folder, settings.env).resolve() == settings.store_dir.resolve()
 
 
-def _first_sending(database: Database, attempt: AttemptRow) -> AttemptRow:
+def _attempt_that_paid(database: Database, attempt: AttemptRow) -> AttemptRow:
     """The attempt that paid for an answer that may since have been served many times."""
     while source := decode_record(attempt.sending, AttemptMeta).served_from:
         with database.read() as connection:

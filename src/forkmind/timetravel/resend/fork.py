@@ -9,14 +9,14 @@ from forkmind.history.read.refs import resolve
 from forkmind.history.read.request_reader import RequestReader
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 from forkmind.timetravel.edit.edits import Edit
-from forkmind.timetravel.edit.prepare import PreparedRequest, draft, load_edited
+from forkmind.timetravel.edit.prepare import PreparedRequest, load_edited, prepare
 
 MAX_BRANCHES = 100
 _AT_ONCE = 16
 
 
 class Fork(Model, frozen=True):
-    """`nodes` and `branches` are in the order asked. `ok` is false when any branch failed."""
+    """What a fork made. `nodes` and `branches` are in the order asked. `ok` is false when any branch failed."""
 
     nodes: list[str]
     ok: bool
@@ -25,31 +25,47 @@ class Fork(Model, frozen=True):
     notes: list[str]
 
 
-def _drafts(context: Dispatcher, ref: str, edits: Sequence[Edit]) -> list[PreparedRequest]:
-    expander = RequestReader()
-    with context.database.read() as connection:
-        found = resolve(connection, ref)
-        edited = [load_edited(connection, expander, found, edit) for edit in edits]
-    return [draft(context.settings, context.keys, *pair, edit) for pair, edit in zip(edited, edits, strict=True)]
-
-
-async def fork(context: Dispatcher, ref: str, edits: Sequence[Edit], samples: int = 1) -> Fork:
-    """Every edit is checked before anything is sent."""
+async def fork(dispatcher: Dispatcher, ref: str, edits: Sequence[Edit], samples: int = 1) -> Fork:
+    """Send a node's request `samples` times under each edit. Every edit is checked before anything is sent."""
     edits = edits or [Edit()]
-    if not 1 <= samples * len(edits) <= MAX_BRANCHES:
-        raise InputError(f"A fork makes 1 to {MAX_BRANCHES} calls, not {samples * len(edits)}. Change -n or the edits.")
-    drafts = await asyncio.to_thread(_drafts, context, ref, edits)
+    count = samples * len(edits)
+    if not 1 <= count <= MAX_BRANCHES:
+        raise InputError(
+            f"A fork makes 1 to {MAX_BRANCHES} calls, not {count}. Change the number of samples, or the edits.",
+            options=("samples",),
+        )
+    prepared_requests = await asyncio.to_thread(_prepare_each, dispatcher, ref, edits)
+    source_id = prepared_requests[0].source.found.node.id
     notes: list[str] = []
-    room = asyncio.Semaphore(_AT_ONCE)
+    limit = asyncio.Semaphore(_AT_ONCE)
 
-    async def send(one: PreparedRequest, edit: Edit) -> Branch:
-        async with room:
-            call = one.call(one.source.parent, edit.hint)
-            call.labels.fork_of = None if one.repeats_its_node(call) else one.source.found.node.id
-            return (await context.send(one.destination, call, edit.name, notes))[1]
+    async def send(prepared: PreparedRequest, edit: Edit) -> Branch:
+        async with limit:
+            call = prepared.call(prepared.source.parent, edit.hint)
+            if not prepared.repeats_its_node(call):
+                call.labels.fork_of = source_id
+            _, branch = await dispatcher.send(prepared.destination, call, edit.name, notes)
+            return branch
 
-    pairs = [pair for pair in zip(drafts, edits, strict=True) for _ in range(samples)]
-    branches = await asyncio.gather(*(send(*pair) for pair in pairs))
-    ok = all(branch.turn.state == "complete" for branch in branches)
-    source = drafts[0].source.found.node.id
-    return Fork([branch.node_id for branch in branches], ok, source, branches, list(dict.fromkeys(notes)))
+    sends = [
+        send(prepared, edit) for prepared, edit in zip(prepared_requests, edits, strict=True) for _ in range(samples)
+    ]
+    branches = await asyncio.gather(*sends)
+    return Fork(
+        nodes=[branch.node_id for branch in branches],
+        ok=all(branch.turn.state == "complete" for branch in branches),
+        source=source_id,
+        branches=branches,
+        notes=list(dict.fromkeys(notes)),
+    )
+
+
+def _prepare_each(dispatcher: Dispatcher, ref: str, edits: Sequence[Edit]) -> list[PreparedRequest]:
+    reader = RequestReader()
+    with dispatcher.database.read() as connection:
+        located = resolve(connection, ref)
+        loaded = [load_edited(connection, reader, located, edit) for edit in edits]
+    return [
+        prepare(dispatcher.settings, dispatcher.keys, source, request, edit)
+        for (source, request), edit in zip(loaded, edits, strict=True)
+    ]

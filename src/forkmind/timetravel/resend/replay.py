@@ -18,7 +18,10 @@ from forkmind.wire.neutral import ToolCall, calls_in
 
 
 class Replay(Model, frozen=True):
-    """Steps count from 1. At `diverged_at` the model did not make the `expected` calls; `error` is a failed call."""
+    """What a replay made.
+
+    Steps count from 1. At `diverged_at` the model did not make the `expected` calls; `error` is a failed call.
+    """
 
     nodes: list[str]
     diverged_at: int | None
@@ -29,15 +32,8 @@ class Replay(Model, frozen=True):
     notes: list[str]
 
 
-def _path(context: Dispatcher, start: str, leaf: str | None) -> list[Located]:
-    with context.database.read() as connection:
-        first = resolve(connection, start)
-        last = resolve(connection, leaf) if leaf else newest_leaf(connection, first, pinned="@" in start)
-        return path_between(connection, first, last)
-
-
 async def replay(
-    context: Dispatcher,
+    dispatcher: Dispatcher,
     start: str,
     leaf: str | None,
     edit: Edit,
@@ -45,38 +41,60 @@ async def replay(
     ignore_args: bool = False,
     on_step: Callable[[int, int, Branch], None] = lambda number, total, branch: None,
 ) -> Replay:
-    path = await asyncio.to_thread(_path, context, start, leaf)
-    walk = await asyncio.to_thread(ReplayCursor, context, path, edit)
-    parent = walk.current.source.parent
-    steps: list[Branch] = []
+    """Send the path from `start` to `leaf` again, under the edit. Without a leaf, it goes to the newest one."""
+    path = await asyncio.to_thread(_recorded_path, dispatcher, start, leaf)
+    cursor = await asyncio.to_thread(ReplayCursor, dispatcher, path, edit)
+    parent = cursor.current.source.parent
+    branches: list[Branch] = []
     notes: list[str] = []
-    expected = error = None
+    expected = None
+    error = None
     for number, step in enumerate(path, 1):
-        call = walk.current.call(parent, edit.hint)
-        call.labels.replay_of = None if walk.current.repeats_its_node(call) else step.node.id
-        made, branch = await context.send(walk.current.destination, call, edit.name, notes)
-        steps.append(branch)
+        # 1. Send the step.
+        prepared = cursor.current
+        call = prepared.call(parent, edit.hint)
+        if not prepared.repeats_its_node(call):
+            call.labels.replay_of = step.node.id
+        attempt, branch = await dispatcher.send(prepared.destination, call, edit.name, notes)
+        branches.append(branch)
         on_step(number, len(path), branch)
         if branch.turn.state != "complete":
             error = f"Step {number} failed: {branch.turn.error}"
             break
-        outcome = read_attempt(step.node, step.attempt)[1]
-        if number == len(path) and outcome.state != "complete":
+
+        # 2. Check that the model made the recorded calls.
+        is_last = number == len(path)
+        _, recorded_outcome = read_attempt(step.node, step.attempt)
+        if is_last and recorded_outcome.state != "complete":
             break  # The recording has no answer here to differ from.
-        twins = pair_calls(calls_in(outcome.reply.parts), branch.turn.tool_calls, ignore_args)
+        recorded_calls = calls_in(recorded_outcome.reply.parts)
+        twins = pair_calls(recorded_calls, branch.turn.tool_calls, ignore_args)
         if twins is None:
-            expected = calls_in(outcome.reply.parts)
+            expected = recorded_calls
             break
-        if number < len(path):
-            if not await asyncio.to_thread(walk.advance, number - 1, made, twins):
-                expected = calls_in(outcome.reply.parts)
-                notes.append(
-                    f"{path[number].node.id} quotes the old reply in its prompt. Use `forkmind rerun` to go on."
-                )
-                break
-            parent = Parent(made.node_id, made.meta.id, "origin")
-    diverged_at = None if expected is None else len(steps)
-    ids = [step.node.id for step in path]
+        if is_last:
+            break
+
+        # 3. Build the next request on the new reply.
+        if not await asyncio.to_thread(cursor.advance, number - 1, attempt, twins):
+            expected = recorded_calls
+            notes.append(f"{path[number].node.id} quotes the old reply in its prompt. Use `forkmind rerun` to go on.")
+            break
+        parent = Parent(attempt.node_id, attempt.meta.id, "origin")
+
     return Replay(
-        [step.node_id for step in steps], diverged_at, expected, error, ids, steps, list(dict.fromkeys(notes))
+        nodes=[branch.node_id for branch in branches],
+        diverged_at=None if expected is None else len(branches),
+        expected=expected,
+        error=error,
+        path=[step.node.id for step in path],
+        steps=branches,
+        notes=list(dict.fromkeys(notes)),
     )
+
+
+def _recorded_path(dispatcher: Dispatcher, start: str, leaf: str | None) -> list[Located]:
+    with dispatcher.database.read() as connection:
+        first = resolve(connection, start)
+        last = resolve(connection, leaf) if leaf else newest_leaf(connection, first, pinned="@" in start)
+        return path_between(connection, first, last)

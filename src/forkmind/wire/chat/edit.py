@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from forkmind.wire.chat.read import REASONING_FIELDS
-from forkmind.wire.dialect import Slot
+from forkmind.wire.dialect import ResultSlot
 from forkmind.wire.editing import opening_system_messages, portable_id, with_text
 from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
 
@@ -26,9 +26,12 @@ class ChatEditor:
     def add_hint(self, request: Json, text: str) -> None:
         request["messages"].append({"role": "system", "content": text})
 
-    def results(self, items: list[Any]) -> list[Slot]:
-        roles = (as_object(item).get("role") for item in items)
-        return [Slot(items, at, "tool_call_id", "content") for at, role in enumerate(roles) if role == "tool"]
+    def results(self, items: list[Any]) -> list[ResultSlot]:
+        return [
+            ResultSlot(holder=items, index=index, id_field="tool_call_id", content_field="content")
+            for index, item in enumerate(items)
+            if as_object(item).get("role") == "tool"
+        ]
 
     def reply_items(self, response: Json) -> list[Json]:
         message = as_object(next(iter(as_objects(response.get("choices"))), {}).get("message"))

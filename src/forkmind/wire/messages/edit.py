@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-from forkmind.wire.dialect import Slot
+from forkmind.wire.dialect import ResultSlot
 from forkmind.wire.editing import portable_id, with_text
 from forkmind.wire.jsontext import Json, as_list, as_object, as_objects, as_text
 from forkmind.wire.messages.read import is_billing
@@ -49,11 +49,11 @@ class MessagesEditor:
         blocks = [{"type": "text", "text": content}] if as_text(content) else as_list(content)
         users[-1]["content"] = [*blocks, {"type": "text", "text": text}]
 
-    def results(self, items: list[Any]) -> list[Slot]:
+    def results(self, items: list[Any]) -> list[ResultSlot]:
         return [
-            Slot(item["content"], at, "tool_use_id", "content")
+            ResultSlot(holder=item["content"], index=index, id_field="tool_use_id", content_field="content")
             for item in as_objects(items)
-            for at, block in enumerate(as_list(item.get("content")))
+            for index, block in enumerate(as_list(item.get("content")))
             if _type_of(block) == "tool_result"
         ]
 
@@ -89,7 +89,7 @@ class MessagesEditor:
         if len(slots) < 2:
             return item
         blocks = list(item["content"])  # Claude Code lists parallel results as they finish.
-        ordered = sorted((blocks[slot.at] for slot in slots), key=lambda block: as_text(block.get("tool_use_id")))
+        ordered = sorted((blocks[slot.index] for slot in slots), key=lambda block: as_text(block.get("tool_use_id")))
         for slot, block in zip(slots, ordered, strict=True):
-            blocks[slot.at] = block
+            blocks[slot.index] = block
         return {**item, "content": blocks}

@@ -4,7 +4,7 @@ import copy
 import re
 from typing import Any
 
-from forkmind.wire.dialect import Slot
+from forkmind.wire.dialect import ResultSlot
 from forkmind.wire.editing import opening_system_messages, portable_id, with_text
 from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
 
@@ -42,8 +42,12 @@ class ResponsesEditor:
     def add_hint(self, request: Json, text: str) -> None:
         request["input"].append({"type": "message", "role": "system", "content": text})
 
-    def results(self, items: list[Any]) -> list[Slot]:
-        return [Slot(items, at, "call_id", "output", "input_text") for at, item in enumerate(items) if _is_result(item)]
+    def results(self, items: list[Any]) -> list[ResultSlot]:
+        return [
+            ResultSlot(holder=items, index=index, id_field="call_id", content_field="output", text_type="input_text")
+            for index, item in enumerate(items)
+            if _is_result(item)
+        ]
 
     def reply_items(self, response: Json) -> list[Json]:
         items = copy.deepcopy(as_objects(response.get("output")))
