@@ -1,9 +1,8 @@
-"""A node as the model saw it, set against what its parent had already seen."""
+"""One node for the dashboard: what the model saw, what of that is new, and the call as a curl command."""
 
 import shlex
-from collections import Counter
 from contextlib import suppress
-from typing import Any, Literal, assert_never
+from typing import Any, Literal, NamedTuple, assert_never
 
 from msgspec.structs import replace
 
@@ -15,8 +14,8 @@ from forkmind.history.read.request_reader import MissingHistoryError, Origin, Re
 from forkmind.providers.registry import BUILT_IN
 from forkmind.providers.urls import join_path
 from forkmind.store.database import Connection, Database
-from forkmind.timetravel.compare import MessageDiff
-from forkmind.timetravel.compare.nodes import Numbered, diff_messages, numbered
+from forkmind.timetravel.compare.models import MessageDiff
+from forkmind.timetravel.compare.nodes import NumberedMessages, diff_messages, numbered
 from forkmind.timetravel.textdiff import Span
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
@@ -30,6 +29,7 @@ from forkmind.wire.neutral import (
     Reference,
     Refusal,
     Text,
+    Tool,
     ToolCall,
     ToolResult,
     describe,
@@ -38,9 +38,12 @@ from forkmind.wire.neutral import (
 Kind = Literal["text", "reasoning", "refusal", "image", "call", "result", "other"]
 Novelty = Literal["inherited", "new", "rewritten"]
 
+_NOVELTY_BY_STATUS: dict[str, Novelty] = {"same": "inherited", "changed": "rewritten", "added": "new"}
+_KEY_PLACEHOLDER = "\0"  # No header holds it.
 
-class Block(Model, frozen=True):
-    """`text` is an image's URL, or a call's arguments. `name` is a call's or a result's tool."""
+
+class Block(Model, frozen=True, kw_only=True):
+    """One part of a message. `text` is an image's URL, or a call's arguments. `name` is a call's or a result's tool."""
 
     kind: Kind
     text: str
@@ -50,7 +53,7 @@ class Block(Model, frozen=True):
     images: tuple[str, ...] = ()
 
 
-class Seen(Model, frozen=True):
+class Seen(Model, frozen=True, kw_only=True):
     """A message. `number` is for edits, 0 being a system field; `changes` are from the parent's version."""
 
     number: int
@@ -60,8 +63,11 @@ class Seen(Model, frozen=True):
     changes: list[Span]
 
 
-class Inspection(Model, frozen=True):
-    """`context` is in characters, without images. `whole` is false when the provider holds unrecorded history."""
+class Inspection(Model, frozen=True, kw_only=True):
+    """A node as the model saw it.
+
+    `context` is in characters, without images. `whole` is false when the provider holds unrecorded history.
+    """
 
     node: Node
     whole: bool
@@ -73,123 +79,194 @@ class Inspection(Model, frozen=True):
     tools: list[Block]
 
 
-def _block(part: Part) -> Block:
-    match part:
-        case Text(text):
-            return Block("text", text)
-        case Reasoning(text):
-            return Block("reasoning", text)
-        case Refusal(text):
-            return Block("refusal", text)
-        case Media("image", url):
-            return Block("image", url)
-        case ToolCall(call_id, name, args):
-            return Block("call", indent(dumps(args)).decode(), name, call_id)
-        case ToolResult(call_id, parts, is_error):
-            images = tuple(one.url for one in parts if isinstance(one, Media) and one.kind == "image")
-            text = "\n".join(describe(one) for one in parts if not (isinstance(one, Media) and one.kind == "image"))
-            return Block("result", text, "", call_id, is_error, images)
-        case Opaque(wire_type, value):
-            return Block("other", indent(dumps(value)).decode(), wire_type)
-        case Media() | Reference():
-            return Block("other", "", describe(part))
-        case _:
-            assert_never(part)
+class _ReadRequest(NamedTuple):
+    """As much of a node's request as can be read."""
 
-
-def _request_of(connection: Connection, expander: RequestReader, found: Located) -> tuple[Dialect, Json, bool]:
-    dialect, request = dialect_named(found.node.dialect), dict[str, Any]()
-    with suppress(InputError, MissingHistoryError):
-        request = expander.request(connection, found.node)
-        return dialect, expander.expand(connection, dialect, request, Origin.of(found.attempt)), True
-    return dialect, request, False
-
-
-def _comparable(messages: Numbered) -> Numbered:
-    """Reasoning and arguments are left out, as in lineage: nearly every client touches them."""
-
-    def kept(message: Message) -> tuple[Part, ...]:
-        parts = (part for part in message.parts if not isinstance(part, Reasoning))
-        return tuple(ToolCall(None, part.name, {}) if isinstance(part, ToolCall) else part for part in parts)
-
-    return [(number, Message(message.role, parts)) for number, message in messages if (parts := kept(message))]
-
-
-def _parent_saw(connection: Connection, expander: RequestReader, found: Located) -> Numbered:
-    if (parent := parent_of(connection, found)) is None:
-        return []
-    dialect, request, _ = _request_of(connection, expander, parent)
-    reply = dialect.editor.reply_items(as_object(read_attempt(parent.node, parent.attempt)[1].response))
-    return numbered(dialect, {**request, dialect.history_field: [*dialect.history(request), *reply]})
-
-
-def _name_results(messages: list[Seen]) -> None:
-    """Each result gets the tool of the latest call with its id, since ids can repeat."""
-    tools: dict[str | None, str] = {}
-    for message in messages:
-        for at, block in enumerate(message.blocks):
-            if block.kind == "call":
-                tools[block.call_id] = block.name
-            elif block.kind == "result":
-                message.blocks[at] = replace(block, name=tools.get(block.call_id, ""))
-
-
-def _context(request: Json, messages: list[Seen]) -> dict[str, int]:
-    sizes = Counter({"system": 0, "tools": len(dumps(request["tools"])) if request.get("tools") else 0})
-    sizes.update({"messages": 0, "tool results": 0})
-    for message in messages:
-        for block in (block for block in message.blocks if block.kind != "image"):
-            place = "tool results" if block.kind == "result" else "system" if message.role == "system" else "messages"
-            place = "tools" if block.kind == "other" and block.name.endswith("tools") else place  # Codex's
-            sizes[place] += len(block.text) + len(block.name)
-    return dict(sizes)
+    dialect: Dialect
+    request: Json
+    whole: bool
 
 
 def inspect(database: Database, ref: str) -> Inspection:
-    expander = RequestReader()
+    """Lay out a node's request and reply, and mark each message as inherited, new or rewritten."""
+    reader = RequestReader()
     with database.read() as connection:
-        found = resolve(connection, ref)
-        node, before = read_node(connection, found), _parent_saw(connection, expander, found)
-        dialect, request, whole = _request_of(connection, expander, found)
-    now = numbered(dialect, request)
-    differences = list(diff_messages(_comparable(before), _comparable(now)))
-    by_number = {one.b: one for one in differences}
-    novelties: dict[str, Novelty] = {"same": "inherited", "changed": "rewritten", "added": "new"}
-    messages: list[Seen] = []
-    for number, message in reversed(now):  # Bare reasoning goes with the reply that follows it.
-        difference = by_number.get(number)
-        novelty = novelties[difference.op] if difference else messages[-1].novelty if messages else "new"
-        changes = difference.spans if difference and novelty == "rewritten" else []
-        messages.append(Seen(number, message.role, novelty, list(map(_block, message.parts)), changes))
-    messages.reverse()
+        located = resolve(connection, ref)
+        node = read_node(connection, located)
+        parent_messages = _parent_conversation(connection, reader, located)
+        dialect, request, whole = _read_request(connection, reader, located)
+    own_messages = numbered(dialect, request)
+    diffs = list(diff_messages(_comparable(parent_messages), _comparable(own_messages)))
+    messages = _with_novelty(own_messages, diffs)
     _name_results(messages)
-    held = (dialect.history_field, dialect.system_field, "tools")
+    reply = dialect.reader.reply(as_object(node.response))
+    shown_apart = (dialect.history_field, dialect.system_field, "tools")
     return Inspection(
         node=node,
         whole=whole,
         messages=messages,
-        dropped=[one for one in differences if one.op == "removed" and whole],
-        choices=[list(map(_block, parts)) for parts in dialect.reader.reply(as_object(node.response)).choices],
-        tools=[
-            Block("other", f"{one.description}\n{indent(dumps(one.schema)).decode()}".strip(), one.name)
-            for one in dialect.reader.tools(request)
-        ],
-        context=_context(request, messages),
-        parameters={name: value for name, value in request.items() if name not in held},
+        dropped=[diff for diff in diffs if diff.op == "removed" and whole],
+        choices=[list(map(_block, parts)) for parts in reply.choices],
+        tools=list(map(_tool_block, dialect.reader.tools(request))),
+        context=_context_sizes(request, messages),
+        parameters={name: value for name, value in request.items() if name not in shown_apart},
     )
+
+
+def _read_request(connection: Connection, reader: RequestReader, located: Located) -> _ReadRequest:
+    dialect = dialect_named(located.node.dialect)
+    request: Json = {}
+    whole = False
+    with suppress(InputError, MissingHistoryError):
+        request = reader.request(connection, located.node)
+        request = reader.expand(connection, dialect, request, Origin.of(located.attempt))
+        whole = True
+    return _ReadRequest(dialect, request, whole)
+
+
+def _parent_conversation(connection: Connection, reader: RequestReader, located: Located) -> NumberedMessages:
+    """The parent's messages, followed by its reply."""
+    parent = parent_of(connection, located)
+    if parent is None:
+        return []
+    dialect, request, _ = _read_request(connection, reader, parent)
+    _, outcome = read_attempt(parent.node, parent.attempt)
+    reply = dialect.editor.reply_items(as_object(outcome.response))
+    return numbered(dialect, {**request, dialect.history_field: [*dialect.history(request), *reply]})
+
+
+def _comparable(messages: NumberedMessages) -> NumberedMessages:
+    """The messages without reasoning and tool arguments, as in lineage: nearly every client touches those."""
+    comparable = []
+    for number, message in messages:
+        parts: list[Part] = []
+        for part in message.parts:
+            if isinstance(part, ToolCall):
+                parts.append(ToolCall(None, part.name, {}))
+            elif not isinstance(part, Reasoning):
+                parts.append(part)
+        if parts:
+            comparable.append((number, Message(message.role, tuple(parts))))
+    return comparable
+
+
+def _with_novelty(messages: NumberedMessages, diffs: list[MessageDiff]) -> list[Seen]:
+    """A message of bare reasoning has no diff, and goes with the reply that follows it."""
+    diff_by_number = {diff.b: diff for diff in diffs}
+    last_first = []
+    novelty: Novelty = "new"
+    for number, message in reversed(messages):
+        changes: list[Span] = []
+        if diff := diff_by_number.get(number):
+            novelty = _NOVELTY_BY_STATUS[diff.op]
+            if novelty == "rewritten":
+                changes = diff.spans
+        blocks = list(map(_block, message.parts))
+        last_first.append(Seen(number=number, role=message.role, novelty=novelty, blocks=blocks, changes=changes))
+    return last_first[::-1]
+
+
+def _name_results(messages: list[Seen]) -> None:
+    """Give each result the tool of the latest call with its id, since ids can repeat."""
+    tool_by_call_id: dict[str | None, str] = {}
+    for message in messages:
+        for index, block in enumerate(message.blocks):
+            if block.kind == "call":
+                tool_by_call_id[block.call_id] = block.name
+            elif block.kind == "result":
+                message.blocks[index] = replace(block, name=tool_by_call_id.get(block.call_id, ""))
+
+
+def _block(part: Part) -> Block:
+    match part:
+        case Text(text):
+            return Block(kind="text", text=text)
+        case Reasoning(text):
+            return Block(kind="reasoning", text=text)
+        case Refusal(text):
+            return Block(kind="refusal", text=text)
+        case Media("image", url):
+            return Block(kind="image", text=url)
+        case ToolCall(call_id, name, args):
+            return Block(kind="call", text=_indented(args), name=name, call_id=call_id)
+        case ToolResult():
+            return _result_block(part)
+        case Opaque(wire_type, value):
+            return Block(kind="other", text=_indented(value), name=wire_type)
+        case Media() | Reference():
+            return Block(kind="other", text="", name=describe(part))
+        case _:
+            assert_never(part)
+
+
+def _result_block(result: ToolResult) -> Block:
+    images = []
+    texts = []
+    for part in result.parts:
+        if isinstance(part, Media) and part.kind == "image":
+            images.append(part.url)
+        else:
+            texts.append(describe(part))
+    return Block(
+        kind="result", text="\n".join(texts), call_id=result.call_id, is_error=result.is_error, images=tuple(images)
+    )
+
+
+def _tool_block(tool: Tool) -> Block:
+    return Block(kind="other", text=f"{tool.description}\n{_indented(tool.schema)}".strip(), name=tool.name)
+
+
+def _indented(value: Any) -> str:
+    return indent(dumps(value)).decode()
+
+
+def _context_sizes(request: Json, messages: list[Seen]) -> dict[str, int]:
+    """How many characters of the request each kind of content takes."""
+    sizes = {"system": 0, "tools": 0, "messages": 0, "tool results": 0}
+    if request.get("tools"):
+        sizes["tools"] = len(dumps(request["tools"]))
+    for message in messages:
+        for block in message.blocks:
+            if block.kind != "image":
+                sizes[_kind_of_content(message, block)] += len(block.text) + len(block.name)
+    return sizes
+
+
+def _kind_of_content(message: Seen, block: Block) -> str:
+    if block.kind == "other" and block.name.endswith("tools"):  # Codex lists its tools among the messages.
+        return "tools"
+    if block.kind == "result":
+        return "tool results"
+    return "system" if message.role == "system" else "messages"
 
 
 def as_curl(database: Database, ref: str) -> str:
-    """The recorded call. Its key is left as a variable, which is a provider's own only for that provider."""
+    """The recorded call as a shell command, with a variable in place of its key."""
     with database.read() as connection:
-        found = resolve(connection, ref)
-        body = RequestReader().body(connection, found.node).decode(errors="replace")
-    sent, dialect = read_attempt(found.node, found.attempt)[0], dialect_named(found.node.dialect)
-    base = sent.upstream if sent.upstream.startswith("http") else "http://127.0.0.1:4500/p/mock"
-    url = join_path(base, sent.path, exact=sent.route == "exact") + (f"?{sent.query}" if sent.query else "")
-    variable = next((one.key_env for one in BUILT_IN if one.url == sent.upstream and one.key_env), "API_KEY")
-    headers = {"content-type": "application/json", **dict(dialect.key_headers("\0", base, sent.path)), **sent.headers}
-    flags = (shlex.quote(f"{name}: {value}").replace("\0", f"'\"${variable}\"'") for name, value in headers.items())
-    return " \\\n  ".join(
-        [f"curl {shlex.quote(url)}", *(f"-H {flag}" for flag in flags), f"--data-raw {shlex.quote(body)}"]
-    )
+        located = resolve(connection, ref)
+        body = RequestReader().body(connection, located.node).decode(errors="replace")
+    meta, _ = read_attempt(located.node, located.attempt)
+    dialect = dialect_named(located.node.dialect)
+
+    base_url = meta.upstream if meta.upstream.startswith("http") else "http://127.0.0.1:4500/p/mock"
+    url = join_path(base_url, meta.path, exact=meta.route == "exact")
+    if meta.query:
+        url += f"?{meta.query}"
+    key_headers = dict(dialect.key_headers(_KEY_PLACEHOLDER, base_url, meta.path))
+    headers = {"content-type": "application/json", **key_headers, **meta.headers}
+    key_outside_quotes = f"'\"${_key_variable(meta.upstream)}\"'"  # The shell expands nothing in single quotes.
+
+    lines = [f"curl {shlex.quote(url)}"]
+    for name, value in headers.items():
+        header = shlex.quote(f"{name}: {value}").replace(_KEY_PLACEHOLDER, key_outside_quotes)
+        lines.append(f"-H {header}")
+    lines.append(f"--data-raw {shlex.quote(body)}")
+    return " \\\n  ".join(lines)
+
+
+def _key_variable(upstream: str) -> str:
+    """A provider's own variable is named only for that provider's URL, so that its key goes nowhere else."""
+    for provider in BUILT_IN:
+        if provider.url == upstream and provider.key_env:
+            return provider.key_env
+    return "API_KEY"

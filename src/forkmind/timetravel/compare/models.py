@@ -10,7 +10,7 @@ Status = Literal["same", "changed", "added", "removed"]
 
 
 class Figures(Model, frozen=True):
-    """Null where either side is unknown."""
+    """What one side of a comparison spent, or the difference between the sides. What is unknown is null."""
 
     input_tokens: int | None
     output_tokens: int | None
@@ -20,7 +20,10 @@ class Figures(Model, frozen=True):
 
 
 class MessageDiff(Model, frozen=True):
-    """`a` and `b` are its numbers on each side, 0 for a system field. A message that is the same has no spans."""
+    """How one message differs between the sides.
+
+    `a` and `b` are its numbers on each side, 0 for a system field. A message that is the same has no spans.
+    """
 
     op: Status
     role: str
@@ -30,12 +33,16 @@ class MessageDiff(Model, frozen=True):
 
 
 class CallDiff(Model, frozen=True):
+    """How one tool call differs between the two replies."""
+
     op: Status
     name: str
     arguments: list[Change]
 
 
 class StepDiff(Model, frozen=True):
+    """One step of two runs. `a` and `b` are its nodes, and null where a run lacks the step."""
+
     number: int
     a: str | None
     b: str | None
@@ -44,7 +51,10 @@ class StepDiff(Model, frozen=True):
 
 
 class Comparison(Model, frozen=True):
-    """Deltas are B less A. For runs they cover every step, and the detail is that of the first step that differs."""
+    """How two nodes, or two runs, differ.
+
+    Deltas are B less A. For runs they cover every step, and the detail is that of the first step that differs.
+    """
 
     kind: Literal["nodes", "runs"]
     a: str

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, takewhile
+from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-from msgspec.structs import astuple
 
 from forkmind.history.lineage_keys import key_of
 from forkmind.history.models import Turn
@@ -15,19 +13,22 @@ from forkmind.history.read.request_reader import MissingHistoryError, Origin, Re
 from forkmind.history.records import AttemptMeta
 from forkmind.store.database import Connection
 from forkmind.timetravel.compare.models import CallDiff, Comparison, Figures, MessageDiff
-from forkmind.timetravel.jsondiff import changes
-from forkmind.timetravel.pairing import closest_pairs
-from forkmind.timetravel.textdiff import aligned, diff_text
+from forkmind.timetravel.jsondiff import Change, changes
+from forkmind.timetravel.pairing import closest_pairs, shared_start
+from forkmind.timetravel.textdiff import Span, aligned, diff_text
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, as_list, as_object, as_text, loads_or_text
 from forkmind.wire.neutral import Media, Message, Part, ToolCall, ToolResult, describe
 
-Numbered = list[tuple[int, Message]]
+NumberedMessages = list[tuple[int, Message]]
 
 
-class _Side(NamedTuple):
-    found: Located
+@dataclass(frozen=True, kw_only=True)
+class _Side:
+    """One of the two attempts that are compared."""
+
+    located: Located
     dialect: Dialect
     request: Json
     meta: AttemptMeta
@@ -35,130 +36,213 @@ class _Side(NamedTuple):
 
     @property
     def ref(self) -> str:
-        node, attempts, attempt = self.found
-        return node.id if len(attempts) == 1 else f"{node.id}@{attempts.index(attempt) + 1}"
+        """The node's id, with the attempt's number if it has several."""
+        located = self.located
+        if len(located.attempts) == 1:
+            return located.node.id
+        return f"{located.node.id}@{located.attempts.index(located.attempt) + 1}"
 
 
-def _side(connection: Connection, expander: RequestReader, found: Located) -> _Side:
-    dialect, body = dialect_named(found.node.dialect), loads_or_text(expander.body(connection, found.node))
-    request = body if isinstance(body, dict) else {"body": body}
-    with suppress(MissingHistoryError):
-        request = expander.expand(connection, dialect, request, Origin.of(found.attempt))
-    meta, outcome = read_attempt(found.node, found.attempt)
-    return _Side(found, dialect, request, meta, turn_of(outcome))
+class _ShownMessage(NamedTuple):
+    """A message as the text that is compared."""
+
+    number: int
+    role: str
+    text: str
 
 
-def _parameters(side: _Side) -> Json:
-    dialect = side.dialect
-    fields = {k: v for k, v in side.request.items() if k not in (dialect.history_field, dialect.system_field)}
-    tools = as_list(fields.get("tools"))
-    names = [as_text(as_object(as_object(tool).get("function") or tool).get("name")) for tool in tools]
-    if tools and all(names) and len(set(names)) == len(names):
-        fields["tools"] = dict(zip(names, tools, strict=True))
-    sent = side.meta
-    about = {"dialect": dialect.name, "provider": sent.provider, "upstream": sent.upstream, "path": sent.path}
-    return fields | {f"({name})": value for name, value in {**about, **sent.headers, "state": side.turn.state}.items()}
+def compare_nodes(connection: Connection, reader: RequestReader, first: Located, second: Located) -> Comparison:
+    """Compare the requests, replies and costs of two attempts."""
+    a = _load_side(connection, reader, first)
+    b = _load_side(connection, reader, second)
+    path_a = [step.node.id for step in path_to(connection, first)]
+    path_b = [step.node.id for step in path_to(connection, second)]
+    shared = shared_start(path_a, path_b)
 
-
-def _shown(part: Part) -> str:
-    """Without call ids, which differ between any two branches."""
-    if isinstance(part, Media):
-        return f"{describe(part)} #{key_of(part.url) % 16**6:06x}"
-    if isinstance(part, ToolResult):
-        return ("(error) " if part.is_error else "") + "\n".join(map(_shown, part.parts))
-    return describe(part)
-
-
-def numbered(dialect: Dialect, request: Json) -> Numbered:
-    messages = dialect.messages(request)
-    return list(enumerate(messages, len(dialect.history(request)) - len(messages) + 1))
-
-
-def diff_messages(a: Numbered, b: Numbered) -> Iterator[MessageDiff]:
-    old, new = ([(n, m.role, "\n".join(map(_shown, m.parts))) for n, m in side] for side in (a, b))
-    for equal, here, there in aligned([one[1:] for one in old], [one[1:] for one in new]):
-        lefts, rights = old[here], new[there]
-        for alike, some, others in aligned([one[1] for one in lefts], [one[1] for one in rights]):
-            if alike:
-                for (i, role, before), (j, _, after) in zip(lefts[some], rights[others], strict=True):
-                    yield MessageDiff(
-                        "same" if equal else "changed", role, i, j, [] if equal else diff_text(before, after)
-                    )
-            else:
-                yield from (MessageDiff("removed", role, i, None, diff_text(text, "")) for i, role, text in lefts[some])
-                yield from (
-                    MessageDiff("added", role, None, j, diff_text("", text)) for j, role, text in rights[others]
-                )
-
-
-def _calls(old: list[ToolCall], new: list[ToolCall]) -> Iterator[CallDiff]:
-    pairs = closest_pairs(old, new)
-    for index, call in enumerate(old):
-        if index not in pairs.values():
-            yield CallDiff("removed", call.name, list(changes(call.args, {})))
-    for index, call in enumerate(new):
-        found = list(changes(old[pairs[index]].args if index in pairs else {}, call.args))
-        yield CallDiff("added" if index not in pairs else "changed" if found else "same", call.name, found)
-
-
-def figures_of(attempts: list[tuple[AttemptMeta, Turn]]) -> Figures:
-    """Served and refused calls spent nothing. Otherwise one unknown makes the sum unknown."""
-
-    def total(values: list[Any]) -> Any:
-        return None if None in values else sum(values)
-
-    spent = [(sent, turn) for sent, turn in attempts if not sent.served_from and turn.state != "error"]
-    return Figures(
-        total([turn.input_tokens for _, turn in spent]),
-        total([turn.output_tokens for _, turn in spent]),
-        total([turn.cached_tokens for _, turn in spent]),
-        total([sent.cost for sent, _ in spent]),
-        total([sent.duration_ms for sent, _ in attempts]),
-    )
-
-
-def deltas_of(a: Figures, b: Figures) -> Figures:
-    pairs = zip(astuple(a), astuple(b), strict=True)
-    values: list[Any] = [None if old is None or new is None else round(new - old, 10) for old, new in pairs]
-    return Figures(*values)
-
-
-def said(turn: Turn) -> str:
-    return turn.text or turn.refusal or turn.error or ""
-
-
-def compare_nodes(connection: Connection, expander: RequestReader, first: Located, second: Located) -> Comparison:
-    a, b = _side(connection, expander, first), _side(connection, expander, second)
-    paths = [[step.node.id for step in path_to(connection, found)] for found in (first, second)]
-    shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(*paths, strict=False)))
     parameters = list(changes(_parameters(a), _parameters(b)))
-    messages = list(diff_messages(*(numbered(one.dialect, one.request) for one in (a, b))))
-    reasoning, reply = diff_text(a.turn.reasoning, b.turn.reasoning), diff_text(said(a.turn), said(b.turn))
-    calls = list(_calls(a.turn.tool_calls, b.turn.tool_calls))
-    figures = [figures_of([(one.meta, one.turn)]) for one in (a, b)]
-    differences = chain(
-        (f"parameter {change.path}" for change in parameters if change.path != "(state)"),
-        (
-            f"message {n} ({one.role})" if (n := one.a or one.b) else "the system prompt"
-            for one in messages
-            if one.op != "same"
-        ),
-        (name for name, spans in (("the reasoning", reasoning), ("the reply", reply)) for s in spans if s.op != "same"),
-        (f"the call of {call.name}" for call in calls if call.op != "same"),
-    )
+    messages = list(diff_messages(numbered(a.dialect, a.request), numbered(b.dialect, b.request)))
+    reasoning = diff_text(a.turn.reasoning, b.turn.reasoning)
+    reply = diff_text(reply_text(a.turn), reply_text(b.turn))
+    calls = list(_diff_calls(a.turn.tool_calls, b.turn.tool_calls))
+    figures_a = figures_of([(a.meta, a.turn)])
+    figures_b = figures_of([(b.meta, b.turn)])
     return Comparison(
         kind="nodes",
         a=a.ref,
         b=b.ref,
-        common_ancestor=paths[0][shared - 1] if shared else None,
-        first_difference=next(differences, None),
-        parted_at=[path[shared] if shared < len(path) else None for path in paths],
+        common_ancestor=path_a[shared - 1] if shared else None,
+        first_difference=_request_difference(parameters, messages) or _reply_difference(reasoning, reply, calls),
+        parted_at=[path[shared] if shared < len(path) else None for path in (path_a, path_b)],
         parameters=parameters,
         messages=messages,
         reasoning=reasoning,
         reply=reply,
         tool_calls=calls,
-        figures=figures,
-        deltas=deltas_of(*figures),
+        figures=[figures_a, figures_b],
+        deltas=deltas_of(figures_a, figures_b),
         steps=[],
     )
+
+
+def _load_side(connection: Connection, reader: RequestReader, located: Located) -> _Side:
+    dialect = dialect_named(located.node.dialect)
+    body = loads_or_text(reader.body(connection, located.node))
+    request = body if isinstance(body, dict) else {"body": body}
+    with suppress(MissingHistoryError):
+        request = reader.expand(connection, dialect, request, Origin.of(located.attempt))
+    meta, outcome = read_attempt(located.node, located.attempt)
+    return _Side(located=located, dialect=dialect, request=request, meta=meta, turn=turn_of(outcome))
+
+
+def _request_difference(parameters: list[Change], messages: list[MessageDiff]) -> str | None:
+    """Names the first thing that differs between the requests."""
+    for change in parameters:
+        if change.path != "(state)":
+            return f"parameter {change.path}"
+    for message in messages:
+        if message.op != "same":
+            number = message.a or message.b
+            return f"message {number} ({message.role})" if number else "the system prompt"
+    return None
+
+
+def _reply_difference(reasoning: list[Span], reply: list[Span], calls: list[CallDiff]) -> str | None:
+    """Names the first thing that differs between the replies."""
+    if any(span.op != "same" for span in reasoning):
+        return "the reasoning"
+    if any(span.op != "same" for span in reply):
+        return "the reply"
+    for call in calls:
+        if call.op != "same":
+            return f"the call of {call.name}"
+    return None
+
+
+def _parameters(side: _Side) -> Json:
+    """The request without its messages. What is outside the body is named in brackets, such as `(provider)`."""
+    message_fields = (side.dialect.history_field, side.dialect.system_field)
+    parameters = {name: value for name, value in side.request.items() if name not in message_fields}
+
+    tools = as_list(parameters.get("tools"))
+    names = [_tool_name(tool) for tool in tools]
+    if tools and all(names) and len(set(names)) == len(names):  # Then tools are compared by name, in any order.
+        parameters["tools"] = dict(zip(names, tools, strict=True))
+
+    outside_body = {
+        "dialect": side.dialect.name,
+        "provider": side.meta.provider,
+        "upstream": side.meta.upstream,
+        "path": side.meta.path,
+        **side.meta.headers,
+        "state": side.turn.state,
+    }
+    return parameters | {f"({name})": value for name, value in outside_body.items()}
+
+
+def _tool_name(tool: Any) -> str:
+    definition = as_object(tool).get("function") or tool  # Chat nests the definition.
+    return as_text(as_object(definition).get("name"))
+
+
+def numbered(dialect: Dialect, request: Json) -> NumberedMessages:
+    """The request's messages, with the numbers that edits use. A system field is number 0."""
+    messages = dialect.messages(request)
+    has_system_field = len(messages) > len(dialect.history(request))
+    return list(enumerate(messages, 0 if has_system_field else 1))
+
+
+def diff_messages(a: NumberedMessages, b: NumberedMessages) -> Iterator[MessageDiff]:
+    """Every message of either side, in order, and how it differs."""
+    old = [_show_message(number, message) for number, message in a]
+    new = [_show_message(number, message) for number, message in b]
+    old_contents = [(message.role, message.text) for message in old]
+    new_contents = [(message.role, message.text) for message in new]
+    for equal, in_old, in_new in aligned(old_contents, new_contents):
+        if equal:
+            for before, after in zip(old[in_old], new[in_new], strict=True):
+                yield MessageDiff(op="same", role=before.role, a=before.number, b=after.number, spans=[])
+        else:
+            yield from _diff_unequal_messages(old[in_old], new[in_new])
+
+
+def _diff_unequal_messages(old: list[_ShownMessage], new: list[_ShownMessage]) -> Iterator[MessageDiff]:
+    """Where the roles line up, a message counts as changed. Any other was removed or added."""
+    old_roles = [message.role for message in old]
+    new_roles = [message.role for message in new]
+    for same_roles, in_old, in_new in aligned(old_roles, new_roles):
+        if same_roles:
+            for before, after in zip(old[in_old], new[in_new], strict=True):
+                spans = diff_text(before.text, after.text)
+                yield MessageDiff(op="changed", role=before.role, a=before.number, b=after.number, spans=spans)
+            continue
+        for before in old[in_old]:
+            yield MessageDiff(op="removed", role=before.role, a=before.number, b=None, spans=diff_text(before.text, ""))
+        for after in new[in_new]:
+            yield MessageDiff(op="added", role=after.role, a=None, b=after.number, spans=diff_text("", after.text))
+
+
+def _show_message(number: int, message: Message) -> _ShownMessage:
+    return _ShownMessage(number, message.role, "\n".join(map(_show_part, message.parts)))
+
+
+def _show_part(part: Part) -> str:
+    """A part as text, without call ids, which differ between any two branches."""
+    if isinstance(part, Media):
+        short_hash = key_of(part.url) % 16**6  # Tells apart two images of one size.
+        return f"{describe(part)} #{short_hash:06x}"
+    if isinstance(part, ToolResult):
+        text = "\n".join(map(_show_part, part.parts))
+        return f"(error) {text}" if part.is_error else text
+    return describe(part)
+
+
+def _diff_calls(old: list[ToolCall], new: list[ToolCall]) -> Iterator[CallDiff]:
+    old_index_of = closest_pairs(old, new)
+    for index, call in enumerate(old):
+        if index not in old_index_of.values():
+            yield CallDiff(op="removed", name=call.name, arguments=list(changes(call.args, {})))
+    for index, call in enumerate(new):
+        if index in old_index_of:
+            arguments = list(changes(old[old_index_of[index]].args, call.args))
+            yield CallDiff(op="changed" if arguments else "same", name=call.name, arguments=arguments)
+        else:
+            yield CallDiff(op="added", name=call.name, arguments=list(changes({}, call.args)))
+
+
+def reply_text(turn: Turn) -> str:
+    """What is compared as the reply: its text, or else its refusal or its error."""
+    return turn.text or turn.refusal or turn.error or ""
+
+
+def figures_of(attempts: list[tuple[AttemptMeta, Turn]]) -> Figures:
+    """What the attempts spent together. Served and refused calls spent nothing."""
+    paid = [(meta, turn) for meta, turn in attempts if not meta.served_from and turn.state != "error"]
+    return Figures(
+        input_tokens=_total([turn.input_tokens for _, turn in paid]),
+        output_tokens=_total([turn.output_tokens for _, turn in paid]),
+        cached_tokens=_total([turn.cached_tokens for _, turn in paid]),
+        cost=_total([meta.cost for meta, _ in paid]),
+        duration_ms=_total([meta.duration_ms for meta, _ in attempts]),
+    )
+
+
+def deltas_of(a: Figures, b: Figures) -> Figures:
+    """B less A."""
+    return Figures(
+        input_tokens=_delta(a.input_tokens, b.input_tokens),
+        output_tokens=_delta(a.output_tokens, b.output_tokens),
+        cached_tokens=_delta(a.cached_tokens, b.cached_tokens),
+        cost=_delta(a.cost, b.cost),
+        duration_ms=_delta(a.duration_ms, b.duration_ms),
+    )
+
+
+def _total(values: list[Any]) -> Any:
+    """One unknown makes the sum unknown."""
+    return None if None in values else sum(values)
+
+
+def _delta(old: Any, new: Any) -> Any:
+    if old is None or new is None:
+        return None
+    return round(new - old, 10)

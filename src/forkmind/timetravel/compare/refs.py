@@ -15,7 +15,7 @@ from forkmind.timetravel.compare.runs import compare_runs
 RUN_PREFIX = "run:"
 
 
-def _named(connection: Connection, ref: str) -> Located | RunRecord:
+def _node_or_run(connection: Connection, ref: str) -> Located | RunRecord:
     if ref.startswith(RUN_PREFIX):
         return find_run(connection, ref.removeprefix(RUN_PREFIX))
     try:
@@ -29,12 +29,13 @@ def _named(connection: Connection, ref: str) -> Located | RunRecord:
 
 
 def compare(database: Database, a: str, b: str) -> Comparison:
-    """Each is a ref or a run. A name that could be both is a ref, unless it is written `run:NAME`."""
+    """Compare two nodes or two runs. A name that could be both is a node's, unless it is written `run:NAME`."""
     with database.read() as connection:
-        first, second = _named(connection, a), _named(connection, b)
+        first = _node_or_run(connection, a)
+        second = _node_or_run(connection, b)
         if isinstance(first, RunRecord) != isinstance(second, RunRecord):
             with suppress(NotFoundError):  # A short run name can also be the start of a node's id.
-                first, second = (find_run(connection, ref.removeprefix(RUN_PREFIX)) for ref in (a, b))
+                first, second = [find_run(connection, ref.removeprefix(RUN_PREFIX)) for ref in (a, b)]
         if isinstance(first, RunRecord) and isinstance(second, RunRecord):
             return compare_runs(connection, RequestReader(), first, second)
         if isinstance(first, Located) and isinstance(second, Located):
