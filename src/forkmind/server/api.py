@@ -20,7 +20,7 @@ from forkmind.server.history import add_history_routes
 from forkmind.server.live import add_live_routes
 from forkmind.server.metrics import add_metrics_route
 from forkmind.server.regression import add_regression_routes
-from forkmind.server.routes import Cause, CodedProblem, Problem, Schemas, json_response
+from forkmind.server.route_support import Cause, CodedProblem, Problem, Schemas, json_response
 from forkmind.server.sessions import add_session_routes
 from forkmind.server.signin import add_sign_in_routes
 from forkmind.server.timetravel import add_timetravel_routes

@@ -24,7 +24,7 @@ from forkmind.capsules.vault import Vault
 from forkmind.errors import InputError
 from forkmind.history.models import Model
 from forkmind.history.paging import MAX_LIMIT
-from forkmind.server.routes import CodedProblem, Schemas, json_response, read_body
+from forkmind.server.route_support import CodedProblem, Schemas, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 

@@ -9,7 +9,7 @@ from forkmind.capture.recorder.sender import Sender
 from forkmind.history.models import Page, Strict
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.space_records import Checkpoint
-from forkmind.server.routes import Schemas, caller_keys, json_response, read_body
+from forkmind.server.route_support import Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.spaces import checkpoints, drafting, sessions
 from forkmind.spaces.checkpoints import author_of

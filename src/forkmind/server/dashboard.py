@@ -18,7 +18,7 @@ from forkmind.history.read import conversations
 from forkmind.history.read.conversations import Conversation, Tree
 from forkmind.history.read.nodes import newest_cursor
 from forkmind.server.history import WhereQuery
-from forkmind.server.routes import Schemas, json_response
+from forkmind.server.route_support import Schemas, json_response
 from forkmind.store.database import Database
 from forkmind.timetravel.compare.inspection import Inspection, as_curl, inspect
 from forkmind.wire.jsontext import dumps

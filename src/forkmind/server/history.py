@@ -15,7 +15,7 @@ from forkmind.history.models import Hit, Model, Node, Page, Run, Stats, Summary,
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.read import listing, nodes, runs, search, stats, tags
 from forkmind.history.read.listing import Where
-from forkmind.server.routes import Schemas, json_response, read_body
+from forkmind.server.route_support import Schemas, json_response, read_body
 from forkmind.store.database import Database
 from forkmind.wire.jsontext import dumps
 

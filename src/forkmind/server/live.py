@@ -15,7 +15,7 @@ from forkmind.history.models import Model, Strict
 from forkmind.livebranch.control import Control
 from forkmind.livebranch.models import AgentDiff, FanOut, Kept, LiveAgent, LiveFamily, LiveSnapshot
 from forkmind.livebranch.running import live_run
-from forkmind.server.routes import Schemas, json_response, read_body
+from forkmind.server.route_support import Schemas, json_response, read_body
 from forkmind.server.signin import require_token
 from forkmind.settings import Settings
 from forkmind.store.database import Database

@@ -14,7 +14,7 @@ from forkmind.regression.options import RunOptions
 from forkmind.regression.pin import pin_case, pin_trajectory
 from forkmind.regression.results import Kind, Report
 from forkmind.regression.running import run_tests
-from forkmind.server.routes import Schemas, caller_keys, json_response, read_body
+from forkmind.server.route_support import Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Dispatcher

@@ -11,7 +11,7 @@ from forkmind.errors import ForkMindError
 from forkmind.history.models import Model, Page, Strict
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.space_records import ChatTurn, Space
-from forkmind.server.routes import Problem, Schemas, caller_keys, json_response, read_body
+from forkmind.server.route_support import Problem, Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.spaces import chatting, model_choice, sessions
 from forkmind.spaces.model_choice import Providers

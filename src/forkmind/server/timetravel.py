@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import NotFoundError
 from forkmind.history.models import Model
-from forkmind.server.routes import Problem, Schemas, caller_keys, json_response, read_body
+from forkmind.server.route_support import Problem, Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.compare import Comparison, compare

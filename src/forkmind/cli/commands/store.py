@@ -119,7 +119,7 @@ def verify(as_json: AsJson = False) -> None:
 
 def doctor(as_json: AsJson = False) -> None:
     """Check the settings, the store and the port. Contacts no provider. Exits 1 on a failure."""
-    from forkmind.cli.commands.doctor import examine
+    from forkmind.cli.commands.doctor_checks import examine
 
     findings = list(examine(current_settings))
     ok = all(finding.status != "fail" for finding in findings)
