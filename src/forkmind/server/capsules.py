@@ -1,4 +1,4 @@
-"""The `/api/context` routes, with npm ForkMind's shapes."""
+"""The routes for capsules, under `/api/context`. They keep npm ForkMind's shapes."""
 
 import asyncio
 from typing import Any
@@ -30,7 +30,7 @@ from forkmind.store.database import Database
 
 
 class SaveRequest(Model, frozen=True):
-    """Give `items` or `fromNodeId`. Without a `digest` the capsule is private."""
+    """What to save in a capsule. Give `items` or `fromNodeId`. Without a `digest` the capsule is private."""
 
     title: str | None = None
     items: list[dict[str, Any]] | None = None
@@ -40,93 +40,106 @@ class SaveRequest(Model, frozen=True):
 
 
 class ExportRequest(Model, frozen=True):
+    """The passphrase to encrypt a bundle with."""
+
     passphrase: str = ""
 
 
 class ImportRequest(Model, frozen=True):
+    """An exported bundle, and its passphrase."""
+
     bundle: Any = None
     passphrase: str = ""
 
 
 class Confirmation(Model, frozen=True):
+    """The capsule's id again, to confirm that it is to be forgotten."""
+
     confirm: str | None = None
 
 
 class Replicas(Model, frozen=True):
+    """The folders that capsules are mirrored to."""
+
     replicas: list[Replica]
 
 
 def add_capsule_routes(app: FastAPI, schemas: Schemas, settings: Settings, database: Database) -> None:
     vault = Vault(settings)
 
-    def described(returns: Any, takes: Any = None, status: int = 200) -> dict[str, Any]:
+    def documented(returns: Any, takes: Any = None, status: int = 200) -> dict[str, Any]:
+        """`schemas.of`, with these routes' shape of an error."""
         return schemas.of(returns, takes, status=status, problem=CodedProblem)
 
-    def save(one: SaveRequest) -> Saved:
-        if one.from_node_id is None:
-            return saving.save(vault, checked(one.items, one.title, one.digest, one.source_node_ids))
-        if one.items:
+    def save(body: SaveRequest) -> Saved:
+        if body.from_node_id is None:
+            content = checked(body.items, body.title, body.digest, body.source_node_ids)
+            return saving.save(vault, content)
+        if body.items:
             raise InputError("The body has both `items` and `fromNodeId`. Give one of them.")
-        return saving.save_node(vault, database, one.from_node_id, one.title, one.digest)
+        return saving.save_node(vault, database, body.from_node_id, body.title, body.digest)
 
-    @app.post("/api/context", **described(Saved, SaveRequest, 201))
+    @app.post("/api/context", **documented(Saved, SaveRequest, 201))
     async def save_capsule(request: Request) -> Response:
         """Save messages, or a node's conversation. It answers once the capsule has been read back."""
-        return json_response(await asyncio.to_thread(save, await read_body(request, SaveRequest)), 201)
+        body = await read_body(request, SaveRequest)
+        saved = await asyncio.to_thread(save, body)
+        return json_response(saved, 201)
 
-    @app.get("/api/context", **described(CapsulePage))
+    @app.get("/api/context", **documented(CapsulePage))
     def list_capsules(q: str = "", limit: int = MAX_LIMIT, cursor: str | None = None) -> Response:
         """Newest first."""
         return json_response(reading.list_capsules(vault, q, limit, cursor))
 
-    @app.get("/api/context/stats", **described(CapsuleStats))
+    @app.get("/api/context/stats", **documented(CapsuleStats))
     def get_capsule_stats() -> Response:
         return json_response(reading.stats(vault))
 
-    @app.get("/api/context/replicas", **described(Replicas))
+    @app.get("/api/context/replicas", **documented(Replicas))
     def list_replicas() -> Response:
         return json_response(Replicas(replicas.statuses(vault)))
 
-    @app.post("/api/context/replicas/sync", **described(Synced))
+    @app.post("/api/context/replicas/sync", **documented(Synced))
     def sync_replicas() -> Response:
         """Repair every copy in reach, and carry tombstones to the replicas."""
         return json_response(replicas.sync(vault))
 
-    @app.post("/api/context/import", **described(Saved, ImportRequest, 201))
+    @app.post("/api/context/import", **documented(Saved, ImportRequest, 201))
     async def import_capsule(request: Request) -> Response:
-        one = await read_body(request, ImportRequest, MAX_BUNDLE_BYTES)
-        return json_response(await asyncio.to_thread(bundles.import_bundle, vault, one.bundle, one.passphrase), 201)
+        body = await read_body(request, ImportRequest, MAX_BUNDLE_BYTES)
+        saved = await asyncio.to_thread(bundles.import_bundle, vault, body.bundle, body.passphrase)
+        return json_response(saved, 201)
 
-    @app.get("/api/context/{id}", **described(Restored))
+    @app.get("/api/context/{id}", **documented(Restored))
     def restore_capsule(id: str, grep: str | None = None) -> Response:
         """Its items, or those that hold `grep`."""
         return json_response(reading.restore(vault, id, grep))
 
-    @app.get("/api/context/{id}/digest", **described(Capsule))
+    @app.get("/api/context/{id}/digest", **documented(Capsule))
     def get_capsule_digest(id: str) -> Response:
         """Its digest and segment map, once every segment has verified."""
         return json_response(reading.describe(vault, id))
 
-    @app.get("/api/context/{id}/segment/{segment}", **described(dict[str, Any]))
+    @app.get("/api/context/{id}/segment/{segment}", **documented(dict[str, Any]))
     def get_capsule_segment(id: str, segment: str) -> Response:
         return json_response(reading.segments(vault, id, [segment])[0])
 
-    @app.get("/api/context/{id}/messages", **described(Messages))
+    @app.get("/api/context/{id}/messages", **documented(Messages))
     def get_capsule_messages(id: str, dialect: str | None = None) -> Response:
         """Ready to send."""
         return json_response(reading.messages(vault, id, dialect))
 
-    @app.post("/api/context/{id}/verify", **described(CapsuleCheck))
+    @app.post("/api/context/{id}/verify", **documented(CapsuleCheck))
     def verify_capsule(id: str) -> Response:
         return json_response(reading.verify(vault, id))
 
-    @app.post("/api/context/{id}/export", **described(dict[str, Any], ExportRequest))
+    @app.post("/api/context/{id}/export", **documented(dict[str, Any], ExportRequest))
     async def export_capsule(id: str, request: Request) -> Response:
-        passphrase = (await read_body(request, ExportRequest)).passphrase
-        return json_response(await asyncio.to_thread(bundles.export_bundle, vault, id, passphrase))
+        body = await read_body(request, ExportRequest)
+        return json_response(await asyncio.to_thread(bundles.export_bundle, vault, id, body.passphrase))
 
-    @app.delete("/api/context/{id}", **described(Forgotten, Confirmation))
+    @app.delete("/api/context/{id}", **documented(Forgotten, Confirmation))
     async def forget_capsule(id: str, request: Request) -> Response:
         """Destroy it for good. `confirm` repeats the id."""
-        confirm = (await read_body(request, Confirmation)).confirm
-        return json_response(await asyncio.to_thread(forgetting.forget, vault, database, id, confirm))
+        body = await read_body(request, Confirmation)
+        return json_response(await asyncio.to_thread(forgetting.forget, vault, database, id, body.confirm))

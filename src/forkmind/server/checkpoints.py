@@ -1,4 +1,4 @@
-"""Routes for checkpoints."""
+"""The routes for checkpoints, under `/api/checkpoints`."""
 
 import asyncio
 from typing import Any, Literal
@@ -20,7 +20,7 @@ from forkmind.timetravel.edit.dispatch import Dispatcher
 
 
 class NewCheckpoint(Strict, frozen=True):
-    """`fields` are those of a `Draft`."""
+    """A checkpoint to save in a session. `fields` are those of a `Draft`."""
 
     session: str
     fields: dict[str, Any]
@@ -28,12 +28,16 @@ class NewCheckpoint(Strict, frozen=True):
 
 
 class DraftRequest(Strict, frozen=True):
+    """What to draft a checkpoint from: a session, a node's lineage or a transcript."""
+
     session: str | None = None
     from_node: str | None = None
     transcript: str | None = None
 
 
 class MergeRequest(Strict, frozen=True):
+    """Two checkpoints to merge. A text, or else `prefer`, settles a field that both sides changed."""
+
     a: str
     b: str
     title: str | None = None
@@ -44,6 +48,8 @@ class MergeRequest(Strict, frozen=True):
 
 
 class NewFork(Strict, frozen=True):
+    """The name of a new session and its branch."""
+
     name: str
 
 
@@ -58,18 +64,17 @@ def add_checkpoint_routes(
     @app.post("/api/checkpoints", **schemas.of(Checkpoint, NewCheckpoint))
     async def create_checkpoint(request: Request) -> Response:
         """409 when the branch's head has moved."""
-        one = await read_body(request, NewCheckpoint)
-        given = (one.session, draft_from(one.fields, "`fields`"), author_of(settings, one.author))
-        return json_response(await asyncio.to_thread(checkpoints.create, database, *given))
+        body = await read_body(request, NewCheckpoint)
+        draft = draft_from(body.fields, "`fields`")
+        author = author_of(settings, body.author)
+        return json_response(await asyncio.to_thread(checkpoints.create, database, body.session, draft, author))
 
     @app.post("/api/checkpoints/draft", **schemas.of(Draft, DraftRequest))
     async def draft_checkpoint(request: Request) -> Response:
         """Ask the background model. Nothing is saved."""
-        one, context = (
-            await read_body(request, DraftRequest),
-            Dispatcher(settings, database, sender, caller_keys(request)),
-        )
-        return json_response(await drafting.draft(context, one.session, one.from_node, one.transcript))
+        body = await read_body(request, DraftRequest)
+        dispatcher = Dispatcher(settings, database, sender, caller_keys(request))
+        return json_response(await drafting.draft(dispatcher, body.session, body.from_node, body.transcript))
 
     @app.get("/api/checkpoints/compare", **schemas.of(CheckpointDiff))
     def compare_checkpoints(a: str, b: str) -> Response:
@@ -78,10 +83,13 @@ def add_checkpoint_routes(
     @app.post("/api/checkpoints/merge", **schemas.of(Checkpoint, MergeRequest))
     async def merge_checkpoints(request: Request) -> Response:
         """Three-way, onto A's branch. 409 for a conflict that is not settled."""
-        one = await read_body(request, MergeRequest)
-        settled = {"title": one.title, "objective": one.objective, "summary": one.summary}
-        given = (one.a, one.b, author_of(settings, one.author), settled, one.prefer)
-        return json_response(await asyncio.to_thread(checkpoints.merge, database, *given))
+        body = await read_body(request, MergeRequest)
+        settled_texts = {"title": body.title, "objective": body.objective, "summary": body.summary}
+        author = author_of(settings, body.author)
+        merged = await asyncio.to_thread(
+            checkpoints.merge, database, body.a, body.b, author, settled_texts, body.prefer
+        )
+        return json_response(merged)
 
     @app.get("/api/checkpoints/{id}", **schemas.of(Checkpoint))
     def get_checkpoint(id: str) -> Response:
@@ -90,5 +98,5 @@ def add_checkpoint_routes(
     @app.post("/api/checkpoints/{id}/fork", **schemas.of(Session, NewFork))
     async def fork_checkpoint(id: str, request: Request) -> Response:
         """A new session, on a new branch."""
-        one = await read_body(request, NewFork)
-        return json_response(await asyncio.to_thread(sessions.fork_session, database, id, one.name))
+        body = await read_body(request, NewFork)
+        return json_response(await asyncio.to_thread(sessions.fork_session, database, id, body.name))

@@ -24,19 +24,33 @@ from forkmind.timetravel.compare.inspection import Inspection, as_curl, inspect
 from forkmind.wire.jsontext import dumps
 
 _STATIC = Path(__file__).with_name("static")
+# The paths of the dashboard's screens. Each is answered with the one page, whose script then draws that screen.
 _PAGES = (
-    *("/", "/runs", "/runs/{run}", "/node/{ref}", "/tests", "/capsules", "/capsules/{id}", "/compare"),
-    *("/spaces", "/spaces/{name}", "/sessions/{name}", "/live"),
+    "/",
+    "/runs",
+    "/runs/{run}",
+    "/node/{ref}",
+    "/tests",
+    "/capsules",
+    "/capsules/{id}",
+    "/compare",
+    "/spaces",
+    "/spaces/{name}",
+    "/sessions/{name}",
+    "/live",
 )
 # Images in recorded text may be inline, but are never fetched from anywhere.
 _POLICY = "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
 _PAGE_HEADERS = {"content-security-policy": _POLICY, "referrer-policy": "no-referrer", "cache-control": "no-cache"}
 _POLL_S = 0.25
-_ROWS = 30
+_ROWS_PER_PAGE = 30
 
 
 class DemoStatus(Model, frozen=True):
-    """In the demo, the store is temporary and the project is untouched. `ollama_model` is one that answered."""
+    """Whether this server is the demo.
+
+    In the demo, the store is temporary and the project is untouched. `ollama_model` is one that answered.
+    """
 
     demo: bool = False
     live_forking: bool = True
@@ -44,14 +58,17 @@ class DemoStatus(Model, frozen=True):
 
 
 class Pulse(Model, frozen=True):
-    """`cursor` grows with every attempt that is stored."""
+    """What the dashboard watches, to know when to refresh. `cursor` grows with every attempt that is stored."""
 
     cursor: int
     in_flight: list[InFlight]
 
 
 class _Assets(StaticFiles):
-    """Their names have no hash, so a browser must ask each time, or it could mix the scripts of two releases."""
+    """The page's scripts and styles.
+
+    Their names have no hash, so a browser must ask each time, or it could mix the scripts of two releases.
+    """
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
@@ -59,18 +76,24 @@ class _Assets(StaticFiles):
         return response
 
 
-async def _pulses(database: Database, stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
-    last = None
-    while not stopping():
+def _read_pulse(database: Database) -> Pulse:
+    return Pulse(cursor=newest_cursor(database), in_flight=calls_in_flight(database.folder))
+
+
+async def _pulse_events(database: Database, is_stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
+    """Yield a server-sent event with the pulse, at once and then whenever it changes."""
+    last_sent = None
+    while not is_stopping():
         with suppress(DatabaseAwayError):
-            pulse = await asyncio.to_thread(lambda: Pulse(newest_cursor(database), calls_in_flight(database.folder)))
-            if pulse != last:
-                yield b"retry: 1000\ndata: %s\n\n" % dumps(last := pulse)
+            pulse = await asyncio.to_thread(_read_pulse, database)
+            if pulse != last_sent:
+                last_sent = pulse
+                yield b"retry: 1000\ndata: %s\n\n" % dumps(pulse)
         await asyncio.sleep(_POLL_S)
 
 
 def add_dashboard_routes(
-    app: FastAPI, schemas: Schemas, database: Database, stopping: Callable[[], bool], demo: DemoStatus
+    app: FastAPI, schemas: Schemas, database: Database, is_stopping: Callable[[], bool], demo: DemoStatus
 ) -> None:
     @app.get("/api/demo-status", **schemas.of(DemoStatus))
     def get_demo_status() -> Response:
@@ -79,15 +102,15 @@ def add_dashboard_routes(
 
     @app.get("/api/ui/pulse", **schemas.of(Pulse, media_type="text/event-stream"))
     def get_pulse() -> Response:
-        return StreamingResponse(_pulses(database, stopping), media_type="text/event-stream")
+        return StreamingResponse(_pulse_events(database, is_stopping), media_type="text/event-stream")
 
     @app.get("/api/ui/conversations", **schemas.of(Page[Conversation]))
     def list_conversations(where: WhereQuery, q: str = "", cursor: str | None = None) -> Response:
-        return json_response(conversations.list_conversations(database, where, q, _ROWS, cursor))
+        return json_response(conversations.list_conversations(database, where, q, _ROWS_PER_PAGE, cursor))
 
     @app.get("/api/ui/runs", **schemas.of(Page[Run]))
     def filter_runs(where: WhereQuery, q: str = "", cursor: str | None = None) -> Response:
-        return json_response(conversations.filter_runs(database, where, q, _ROWS, cursor))
+        return json_response(conversations.filter_runs(database, where, q, _ROWS_PER_PAGE, cursor))
 
     @app.get("/api/ui/names", **schemas.of(dict[str, list[str]]))
     def list_names() -> Response:
@@ -107,7 +130,8 @@ def add_dashboard_routes(
 
     def page(request: Request) -> Response:
         if request.scope.get(BY_BASE_URL):  # Its scripts would be asked for without the token.
-            return RedirectResponse(sign_in_url(request.scope["raw_path"].decode("latin-1"), request.url.query), 303)
+            path = request.scope["raw_path"].decode("latin-1")
+            return RedirectResponse(sign_in_url(path, request.url.query), 303)
         return FileResponse(_STATIC / "index.html", headers=_PAGE_HEADERS)
 
     for path in _PAGES:

@@ -1,4 +1,4 @@
-"""Routes that read the history, and tags."""
+"""The routes that read the history (nodes, runs, search and totals), and those that tag its nodes."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -25,10 +25,14 @@ _CHUNK_BYTES = 64 << 10
 
 
 class Graph(Model, frozen=True):
+    """Every node in the store."""
+
     nodes: list[Node]
 
 
 class TagTarget(Model, frozen=True):
+    """The node to name. `force` moves a tag that is in use."""
+
     ref: str
     force: bool = False
 
@@ -41,27 +45,33 @@ async def _where(
     since: str | None = None,
     until: str | None = None,
 ) -> Where:
-    return Where(run, model, tool, state, since, until)
+    """Gather the query parameters that filter attempts. It is `async` so that FastAPI needs no thread for it."""
+    return Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
 
 
 WhereQuery = Annotated[Where, Depends(_where)]
 
 
 def _graph_chunks(database: Database) -> Iterator[bytes]:
+    """Yield the JSON of a `Graph` in pieces, so that the store need not fit in memory."""
     chunk = bytearray(b'{"nodes":[')
     for number, node in enumerate(nodes.all_nodes(database)):
-        chunk += b"," * (number > 0) + dumps(node)
+        if number > 0:
+            chunk += b","
+        chunk += dumps(node)
         if len(chunk) >= _CHUNK_BYTES:
             yield bytes(chunk)
             chunk.clear()
     yield bytes(chunk + b"]}")
 
 
-async def _events(database: Database, cursor: int, stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
+async def _node_events(database: Database, cursor: int, is_stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
+    """Yield a server-sent event for each attempt after the cursor, and now and then a comment as a keep-alive."""
     quiet_polls = 0
-    while not stopping():
+    while not is_stopping():
         with suppress(DatabaseAwayError):  # It goes on from the cursor when that is back.
-            async for cursor, node in iterate_in_threadpool(nodes.arrivals(database, cursor)):  # noqa: B020
+            arrivals = iterate_in_threadpool(nodes.arrivals(database, cursor))
+            async for cursor, node in arrivals:
                 yield b"data: %s\nid: %d\n\n" % (dumps(node), cursor)
                 quiet_polls = 0
         quiet_polls += 1
@@ -70,7 +80,7 @@ async def _events(database: Database, cursor: int, stopping: Callable[[], bool])
         await asyncio.sleep(_POLL_S)
 
 
-def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, stopping: Callable[[], bool]) -> None:
+def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, is_stopping: Callable[[], bool]) -> None:
     @app.get("/api/node/{ref}", **schemas.of(Node))
     def get_node(ref: str) -> Response:
         """A node, with its request, its response and every attempt."""
@@ -93,9 +103,12 @@ def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, stopp
     ) -> Response:
         """The node of each new attempt, from any process. Resume with Last-Event-ID or `after`."""
         newest = nodes.newest_cursor(database)
-        cursor = min(next(given for given in (last_event_id, after, newest) if given is not None), newest)
+        resume_after = after if last_event_id is None else last_event_id
+        cursor = newest if resume_after is None else min(resume_after, newest)
         headers = {"cache-control": "no-cache", "x-forkmind-cursor": str(cursor)}
-        return StreamingResponse(_events(database, cursor, stopping), headers=headers, media_type="text/event-stream")
+        return StreamingResponse(
+            _node_events(database, cursor, is_stopping), headers=headers, media_type="text/event-stream"
+        )
 
     @app.get("/api/nodes", **schemas.of(Page[Summary]))
     def list_nodes(where: WhereQuery, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
@@ -115,7 +128,7 @@ def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, stopp
     @app.get("/api/runs/{run:path}/steps", **schemas.of(Page[Summary]))
     def list_steps(run: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
         """Every attempt of a run, newest first."""
-        return json_response(listing.log(database, Where(run), limit, cursor, steps=True))
+        return json_response(listing.log(database, Where(run=run), limit, cursor, steps=True))
 
     @app.get("/api/runs/{run:path}", **schemas.of(Run))
     def get_run(run: str) -> Response:

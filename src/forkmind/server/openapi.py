@@ -19,18 +19,27 @@ from forkmind.wire.jsontext import dumps, indent
 
 async def _application(folder: Path) -> FastAPI:
     settings = load_settings(folder, {"HOME": str(folder)}, store_dir=folder)
-    sender = Sender(settings, database := Database(folder))
+    database = Database(folder)
+    sender = Sender(settings, database)
     await sender.close()
     return create_api(
-        settings, database, Registry(settings), sender, lambda: True, DemoStatus(), TokenAuth("", required=True), 0
+        settings=settings,
+        database=database,
+        registry=Registry(settings),
+        sender=sender,
+        is_stopping=lambda: True,
+        demo=DemoStatus(),
+        auth=TokenAuth("", required=True),
+        metrics_cursor=0,
     )
 
 
 def application() -> FastAPI:
-    """To describe, and not to serve."""
-    with tempfile.TemporaryDirectory() as empty:
-        return asyncio.run(_application(Path(empty)))
+    """Build the API over an empty store. It can be described, but not served."""
+    with tempfile.TemporaryDirectory() as folder:
+        return asyncio.run(_application(Path(folder)))
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(indent(dumps(application().openapi())))
+    document = application().openapi()
+    sys.stdout.buffer.write(indent(dumps(document)))

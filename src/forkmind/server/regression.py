@@ -1,4 +1,4 @@
-"""Routes that pin, list, remove and run cases and trajectories."""
+"""The routes that pin, list, remove and run tests: `/api/regressions` for cases, and `/api/trajectories`."""
 
 import asyncio
 
@@ -21,6 +21,8 @@ from forkmind.timetravel.edit.dispatch import Dispatcher
 
 
 class CaseRequest(Strict, frozen=True):
+    """A node to pin as a case, and what its answer must satisfy."""
+
     ref: str
     name: str
     assertions: Assertions = field(default_factory=Assertions)
@@ -28,7 +30,7 @@ class CaseRequest(Strict, frozen=True):
 
 
 class TrajectoryRequest(Strict, frozen=True):
-    """The path runs from `start`, or else from the root, to `ref`."""
+    """A path to pin as a trajectory. The path runs from `start`, or else from the root, to `ref`."""
 
     ref: str
     name: str
@@ -43,36 +45,42 @@ def add_regression_routes(
     @app.post("/api/regressions", **schemas.of(Pin, CaseRequest))
     async def add_case(request: Request) -> Response:
         """Pin a node as a case. A name that is in use is updated."""
-        one = await read_body(request, CaseRequest)
-        given = (one.ref, one.name, one.assertions, one.system_file)
-        return json_response(await asyncio.to_thread(pin_case, settings, database, *given))
+        body = await read_body(request, CaseRequest)
+        pin = await asyncio.to_thread(
+            pin_case, settings, database, body.ref, body.name, body.assertions, body.system_file
+        )
+        return json_response(pin)
 
     @app.post("/api/trajectories", **schemas.of(Pin, TrajectoryRequest))
     async def add_trajectory(request: Request) -> Response:
         """Pin a path as a trajectory. A name that is in use is updated."""
-        one = await read_body(request, TrajectoryRequest)
-        given = (one.ref, one.name, one.assertions, one.start, one.system_file)
-        return json_response(await asyncio.to_thread(pin_trajectory, settings, database, *given))
+        body = await read_body(request, TrajectoryRequest)
+        pin = await asyncio.to_thread(
+            pin_trajectory, settings, database, body.ref, body.name, body.assertions, body.start, body.system_file
+        )
+        return json_response(pin)
 
-    def add_shared(kind: Kind, plural: str) -> None:
-        shelf = CaseFolder(settings.store_dir, kind)
+    def add_routes_for(kind: Kind, plural: str) -> None:
+        """Add the routes that both kinds of test have."""
+        folder = CaseFolder(settings.store_dir, kind)
 
         @app.get(f"/api/{plural}", name=f"list_{plural}", **schemas.of(Pins))
         def list_pinned() -> Response:
             """What is pinned, by name, and the files that cannot be read."""
-            return json_response(shelf.summaries())
+            return json_response(folder.summaries())
 
         @app.delete(f"/api/{plural}/{{name:path}}", name=f"remove_{kind}", **schemas.of(Pin))
         def remove_pinned(name: str) -> Response:
             """Delete its file."""
-            return json_response(shelf.remove(name))
+            return json_response(folder.remove(name))
 
         @app.post(f"/api/{plural}/run", name=f"run_{plural}", **schemas.of(Report, RunOptions))
         async def run_pinned(request: Request) -> Response:
             """Run them. A failed test makes `ok` false. `x-forkmind-judge-key` holds a key for the judge."""
-            context = Dispatcher(settings, database, sender, caller_keys(request))
-            options, judge_key = await read_body(request, RunOptions), request.headers.get("x-forkmind-judge-key")
-            return json_response(await run_tests(context, kind, options, judge_key))
+            dispatcher = Dispatcher(settings, database, sender, caller_keys(request))
+            options = await read_body(request, RunOptions)
+            judge_key = request.headers.get("x-forkmind-judge-key")
+            return json_response(await run_tests(dispatcher, kind, options, judge_key))
 
-    add_shared("case", "regressions")
-    add_shared("trajectory", "trajectories")
+    add_routes_for("case", "regressions")
+    add_routes_for("trajectory", "trajectories")

@@ -1,4 +1,4 @@
-"""What every route shares: JSON from msgspec structs, their schemas, and the shape of an error."""
+"""What every route needs: reading and writing JSON as msgspec structs, their schemas, and the shapes of an error."""
 
 from typing import Any, TypeVar
 
@@ -13,17 +13,20 @@ from forkmind.wire.jsontext import dumps, loads
 
 _Body = TypeVar("_Body")
 
-TYPE_KEY = "x-python-type"  # Replaced by the type's schema when the OpenAPI document is made.
+# A placeholder in the OpenAPI document: `{_TYPE_KEY: n}` stands for the schema of the nth type that was noted.
+_TYPE_KEY = "x-python-type"
 
 
 class Problem(Model, frozen=True):
-    """`error` is a short fixed phrase, and `message` gives the cause and the remedy."""
+    """An error. `error` is a short fixed phrase, and `message` gives the cause and the remedy."""
 
     error: str
     message: str
 
 
 class Cause(Model, frozen=True):
+    """An error's fixed code, and a message with its cause and its remedy."""
+
     code: str
     message: str
 
@@ -35,18 +38,23 @@ class CodedProblem(Model, frozen=True):
 
 
 def json_response(value: object, status: int = 200) -> Response:
-    return Response(dumps(value), status, {"x-content-type-options": "nosniff"}, "application/json")
+    headers = {"x-content-type-options": "nosniff"}
+    return Response(dumps(value), status_code=status, headers=headers, media_type="application/json")
 
 
 class Schemas:
-    """FastAPI describes pydantic models only, so routes note their msgspec types here."""
+    """Puts the routes' msgspec types into the OpenAPI document, since FastAPI describes only pydantic models.
+
+    A route notes its types with `of`, which leaves placeholders. `fill_in` then replaces those with schemas.
+    """
 
     def __init__(self) -> None:
         self._types: list[Any] = []
 
     def _content(self, kind: Any, media_type: str = "application/json") -> dict[str, Any]:
+        placeholder = {_TYPE_KEY: len(self._types)}
         self._types.append(kind)
-        return {"content": {media_type: {"schema": {TYPE_KEY: len(self._types) - 1}}}}
+        return {"content": {media_type: {"schema": placeholder}}}
 
     def of(
         self,
@@ -57,36 +65,42 @@ class Schemas:
         status: int = 200,
         problem: Any = Problem,
     ) -> dict[str, Any]:
-        """Keyword arguments for a route's decorator."""
+        """Note what a route returns and the body that it takes. Returns keyword arguments for its decorator."""
         responses = {status: self._content(returns, media_type), "4XX": self._content(problem)}
         body = {"requestBody": {"required": True, **self._content(takes)}} if takes else None
         return {"response_class": Response, "status_code": status, "responses": responses, "openapi_extra": body}
 
     def fill_in(self, document: dict[str, Any]) -> dict[str, Any]:
+        """Return the document with a schema in place of each placeholder."""
         schemas, components = msgspec.json.schema_components(self._types, ref_template="#/components/schemas/{name}")
 
         def filled(value: Any) -> Any:
             if not isinstance(value, dict):
                 return value
-            return schemas[value[TYPE_KEY]] if TYPE_KEY in value else {k: filled(v) for k, v in value.items()}
+            if _TYPE_KEY in value:
+                return schemas[value[_TYPE_KEY]]
+            return {name: filled(member) for name, member in value.items()}
 
         return {**filled(document), "components": {"schemas": components}}
 
 
 def caller_keys(request: Request) -> Keys:
-    """The key in a request to the API, for the calls that it causes."""
+    """Return the provider's key that a request to the API carries, for the calls that it causes."""
     headers = request.headers
-    key = headers.get("x-api-key") or headers.get("api-key") or headers.get("authorization", "").rpartition(" ")[2]
+    _, _, bearer_key = headers.get("authorization", "").rpartition(" ")
+    key = headers.get("x-api-key") or headers.get("api-key") or bearer_key
     return Keys(from_header=key or None, names_upstream=False)
 
 
 async def read_body(request: Request, kind: type[_Body], limit_bytes: int = MAX_BODY_BYTES) -> _Body:
+    """Read a request's JSON body as a `kind`. An empty body counts as `{}`."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit_bytes:
             raise body_too_large()
     try:
-        return msgspec.convert(loads(bytes(body) or b"{}"), kind, str_keys=True)
+        value = loads(bytes(body) or b"{}")
+        return msgspec.convert(value, kind, str_keys=True)
     except ValueError as error:
         raise InputError(f"The body is not usable: {error}. See /openapi.json for its shape.") from error

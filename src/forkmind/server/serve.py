@@ -1,9 +1,10 @@
-"""`forkmind start`: the proxy and the API on one port, until a signal."""
+"""Runs the server of `forkmind start`: the proxy and the API on one port, until a signal."""
 
 import signal
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from forkmind.capture.gc_tuning import tune_garbage_collector
 from forkmind.capture.proxy.origin_check import OriginCheck
@@ -27,58 +28,78 @@ from forkmind.telemetry.live import configured_exporter, exporting
 _INTERRUPT_GRACE_S = 5
 
 
-@dataclass(frozen=True)
-class _Worker:
+@dataclass(frozen=True, kw_only=True)
+class _ServerWorker:
+    """What one process needs to serve. With several workers, each is forked with a copy of it."""
+
     settings: Settings
     database: Database
     listener: socket.socket
-    access: TokenAuth
-    since: int  # Where metrics start counting.
+    auth: TokenAuth
+    metrics_cursor: int  # Metrics count the attempts after it.
     demo: DemoStatus
     mock_script: MockScript | None
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
+        """Serve until a signal."""
         with exporting(self.settings, self.database):
             run_loop(self._serve(on_ready))
 
     async def _serve(self, on_ready: Callable[[], None]) -> None:
-        settings, registry = self.settings, Registry(self.settings)
+        settings = self.settings
+        registry = Registry(settings)
         sender = Sender(settings, self.database, server=True)
         sender.client.mock_script = self.mock_script
         if not is_loopback(settings.host):
             sender.client.allow_only(registry.for_sharing)
-
-        def stop(number: int, _: object) -> None:
-            """SIGTERM lets calls in flight finish. Ctrl-C gives them a moment, and a second signal none."""
-            if number == signal.SIGTERM:
-                server.config.timeout_graceful_shutdown = settings.shutdown_grace_s
-            server.force_exit, server.should_exit = server.should_exit, True
-
         try:
-            api = create_api(
-                settings,
-                self.database,
-                registry,
-                sender,
-                lambda: server.should_exit,
-                self.demo,
-                self.access,
-                self.since,
-            )
-            router, guard = (
-                Router(registry, self.listener.getsockname()[1]),
-                OriginCheck(settings.host, settings.allowed_hosts),
-            )
-            server: HttpServer = HttpServer(
-                Proxy(sender, router, guard, auth=self.access, behind=api), _INTERRUPT_GRACE_S
-            )
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, stop)
+            server = self._build_server(registry, sender)
+            _stop_on_signals(server, settings)
             tune_garbage_collector()
             on_ready()
             await server.serve_until_stopped(self.listener)
         finally:
             await sender.close()
+
+    def _build_server(self, registry: Registry, sender: Sender) -> HttpServer:
+        """Put the proxy in front of the API. It takes the model calls, and passes the other requests on."""
+        api = create_api(
+            settings=self.settings,
+            database=self.database,
+            registry=registry,
+            sender=sender,
+            is_stopping=lambda: server.should_exit,
+            demo=self.demo,
+            auth=self.auth,
+            metrics_cursor=self.metrics_cursor,
+        )
+        own_port = self.listener.getsockname()[1]
+        router = Router(registry, own_port)
+        origin_check = OriginCheck(self.settings.host, self.settings.allowed_hosts)
+        proxy = Proxy(sender, router, origin_check, auth=self.auth, behind=api)
+        server: HttpServer = HttpServer(proxy, _INTERRUPT_GRACE_S)
+        return server
+
+
+def _stop_on_signals(server: HttpServer, settings: Settings) -> None:
+    """Handle the signals. SIGTERM lets calls in flight finish, Ctrl-C gives them a moment, and a second signal none."""
+
+    def stop(signal_number: int, _frame: object) -> None:
+        if signal_number == signal.SIGTERM:
+            server.config.timeout_graceful_shutdown = settings.shutdown_grace_s
+        is_second_signal = server.should_exit
+        server.force_exit = is_second_signal
+        server.should_exit = True
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+
+
+def _check_settings(settings: Settings, database: Database) -> None:
+    """Build what each worker will build, so that a bad setting is reported once, before anything listens."""
+    Registry(settings)
+    Network(settings)
+    configured_exporter(settings, database)
 
 
 def serve(
@@ -89,19 +110,29 @@ def serve(
     mock_script: MockScript | None = None,
     workers: int = 1,
 ) -> None:
-    """`on_listening` gets the URL, and the dashboard's sign-in link. That holds the token unless the user set it."""
-    Registry(settings), Network(settings)  # A bad setting is reported once, before anything listens.
-    configured_exporter(settings, database)
+    """Listen, and serve until a signal.
+
+    `on_listening` gets the URL and the dashboard's sign-in link. The link holds the token, unless the user set that.
+    """
+    _check_settings(settings, database)
     token = load_token(settings)
-    access = TokenAuth(token, required=bool(settings.token) or not is_loopback(settings.host))
+    token_is_required = bool(settings.token) or not is_loopback(settings.host)
     allow_many_sockets()
     with listen(settings.host, settings.port) as listener:
         url = url_of(listener)
-        link = f"{url}/sign-in" + ("" if settings.token else f"?token={token}")
-        worker = _Worker(
-            settings, database, listener, access, newest_cursor(database), demo or DemoStatus(), mock_script
+        sign_in_link = f"{url}/sign-in" if settings.token else f"{url}/sign-in?token={token}"
+        announce = partial(on_listening, url, sign_in_link)
+        worker = _ServerWorker(
+            settings=settings,
+            database=database,
+            listener=listener,
+            auth=TokenAuth(token, required=token_is_required),
+            metrics_cursor=newest_cursor(database),
+            demo=demo or DemoStatus(),
+            mock_script=mock_script,
         )
         if workers == 1:
-            return worker.run(lambda: on_listening(url, link))
-        database.close()
-        return run_workers(workers, worker.run, lambda: on_listening(url, link), listener.close)
+            worker.run(on_ready=announce)
+        else:
+            database.close()  # A connection must not be shared across a fork.
+            run_workers(workers, worker.run, on_started=announce, on_stop=listener.close)

@@ -1,4 +1,4 @@
-"""Routes for spaces and sessions, and chat."""
+"""The routes for spaces, for sessions, and for chatting in a session."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -22,26 +22,34 @@ from forkmind.wire.jsontext import dumps
 
 
 class NewSpace(Strict, frozen=True):
+    """A space to make."""
+
     name: str
 
 
 class NewSession(Strict, frozen=True):
+    """A session to start, in a space or on its own."""
+
     name: str
     space: str | None = None
 
 
 class SessionChange(Strict, frozen=True):
+    """What to change in a session. A field that is left out stays as it is."""
+
     space: str | None = None
     branch: str | None = None
     scope: int | None = None
 
 
 class Mounting(Strict, frozen=True):
+    """The checkpoint that a session is to continue from."""
+
     checkpoint: str
 
 
 class ChatRequest(Strict, frozen=True):
-    """With `stream`, the answer is a `ChatEvent` on each `data:` line."""
+    """A message to send. With `stream`, the answer is a `ChatEvent` on each `data:` line."""
 
     message: str
     provider: str | None = None
@@ -50,29 +58,39 @@ class ChatRequest(Strict, frozen=True):
 
 
 class ChatEvent(Model, frozen=True, omit_defaults=True):
-    """Any number with `text`, then one with `done` or `problem`."""
+    """One event of a streamed reply. Any number have `text`, and the last has `done` or `problem`."""
 
     text: str | None = None
     done: ChatReply | None = None
     problem: Problem | None = None
 
 
-async def _chat_events(context: Dispatcher, name: str, one: ChatRequest) -> AsyncIterator[bytes]:
-    pieces: asyncio.Queue[str | None] = asyncio.Queue()
-    turn = asyncio.create_task(chatting.chat(context, name, one.message, one.provider, one.model, pieces.put_nowait))
+def _encoded(event: ChatEvent) -> bytes:
+    return b"data: %s\n\n" % dumps(event)
+
+
+async def _chat_events(dispatcher: Dispatcher, name: str, body: ChatRequest) -> AsyncIterator[bytes]:
+    """Make one turn of a chat, and yield its reply as server-sent events."""
+    pieces: asyncio.Queue[str | None] = asyncio.Queue()  # None marks the end.
+    turn = asyncio.create_task(
+        chatting.chat(dispatcher, name, body.message, body.provider, body.model, on_text=pieces.put_nowait)
+    )
     turn.add_done_callback(lambda _: pieces.put_nowait(None))
     try:
-        while (text := await pieces.get()) is not None:
-            yield b"data: %s\n\n" % dumps(ChatEvent(text))
-        yield b"data: %s\n\n" % dumps(ChatEvent(done=turn.result()))
+        while True:
+            text = await pieces.get()
+            if text is None:
+                break
+            yield _encoded(ChatEvent(text=text))
+        yield _encoded(ChatEvent(done=turn.result()))
     except ForkMindError as error:
-        yield b"data: %s\n\n" % dumps(ChatEvent(problem=Problem(error.title, str(error))))
+        yield _encoded(ChatEvent(problem=Problem(error.title, str(error))))
     finally:
-        turn.cancel()  # The client has gone, so the provider should stop too.
+        turn.cancel()  # If the client has gone, the provider should stop too.
 
 
 def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender) -> None:
-    schemas.of(ChatEvent)
+    schemas.of(ChatEvent)  # No route names it, but the dashboard needs its type.
 
     @app.get("/api/providers", **schemas.of(Providers))
     def list_providers() -> Response:
@@ -85,8 +103,8 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
 
     @app.post("/api/spaces", **schemas.of(Space, NewSpace))
     async def create_space(request: Request) -> Response:
-        one = await read_body(request, NewSpace)
-        return json_response(await asyncio.to_thread(sessions.create_space, database, one.name))
+        body = await read_body(request, NewSpace)
+        return json_response(await asyncio.to_thread(sessions.create_space, database, body.name))
 
     @app.get("/api/spaces/{name}", **schemas.of(SpaceView))
     def show_space(name: str, branch: str = sessions.MAIN) -> Response:
@@ -104,8 +122,8 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
 
     @app.post("/api/sessions", **schemas.of(Session, NewSession))
     async def create_session(request: Request) -> Response:
-        one = await read_body(request, NewSession)
-        return json_response(await asyncio.to_thread(sessions.create_session, database, one.name, one.space))
+        body = await read_body(request, NewSession)
+        return json_response(await asyncio.to_thread(sessions.create_session, database, body.name, body.space))
 
     @app.get("/api/sessions/{name}", **schemas.of(Session))
     def get_session(name: str) -> Response:
@@ -114,9 +132,9 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
     @app.patch("/api/sessions/{name}", **schemas.of(Session, SessionChange))
     async def update_session(name: str, request: Request) -> Response:
         """Attach a space or a branch, or set the memory scope."""
-        one = await read_body(request, SessionChange)
+        body = await read_body(request, SessionChange)
         return json_response(
-            await asyncio.to_thread(sessions.update_session, database, name, one.space, one.branch, one.scope)
+            await asyncio.to_thread(sessions.update_session, database, name, body.space, body.branch, body.scope)
         )
 
     @app.delete("/api/sessions/{name}", **schemas.of(Session))
@@ -138,8 +156,8 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
 
     @app.put("/api/sessions/{name}/mount", **schemas.of(Session, Mounting))
     async def mount(name: str, request: Request) -> Response:
-        one = await read_body(request, Mounting)
-        return json_response(await asyncio.to_thread(sessions.mount, database, name, one.checkpoint))
+        body = await read_body(request, Mounting)
+        return json_response(await asyncio.to_thread(sessions.mount, database, name, body.checkpoint))
 
     @app.delete("/api/sessions/{name}/mount", **schemas.of(Session))
     def unmount(name: str) -> Response:
@@ -148,10 +166,8 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
     @app.post("/api/sessions/{name}/chat", **schemas.of(ChatReply, ChatRequest))
     async def chat(name: str, request: Request) -> Response:
         """One turn. The server decides what the model sees."""
-        one, context = (
-            await read_body(request, ChatRequest),
-            Dispatcher(settings, database, sender, caller_keys(request)),
-        )
-        if one.stream:
-            return StreamingResponse(_chat_events(context, name, one), media_type="text/event-stream")
-        return json_response(await chatting.chat(context, name, one.message, one.provider, one.model))
+        body = await read_body(request, ChatRequest)
+        dispatcher = Dispatcher(settings, database, sender, caller_keys(request))
+        if body.stream:
+            return StreamingResponse(_chat_events(dispatcher, name, body), media_type="text/event-stream")
+        return json_response(await chatting.chat(dispatcher, name, body.message, body.provider, body.model))

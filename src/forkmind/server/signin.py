@@ -1,4 +1,7 @@
-"""Signing the dashboard in, once, with a cookie that scripts cannot read."""
+"""The sign-in page, and the check for routes that always need the token.
+
+The dashboard signs in once, and gets a cookie that scripts cannot read.
+"""
 
 import re
 from urllib.parse import parse_qs, urlsplit
@@ -10,11 +13,10 @@ from forkmind.capture.proxy.token_auth import ADMITTED, BY_BASE_URL, COOKIE, NoT
 from forkmind.errors import ForbiddenError
 from forkmind.providers.urls import is_loopback
 
-PATH = "/sign-in"
-
 _OWN_PATH = re.compile(r"/[a-z][!-\[\]-~]*")  # Nothing that a browser could take for another host.
 _MAX_FORM_BYTES = 4096
-_MONTH_S = 30 * 86400
+_COOKIE_AGE_S = 30 * 86400
+_REVERSE_PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")  # What their names start with.
 _HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; "
     "frame-ancestors 'none'",
@@ -27,21 +29,31 @@ _PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="view
 <h1 style="margin:0;font-size:22px">Sign in to ForkMind</h1><p role="status" style="margin:0">%s</p>
 <label style="display:grid;gap:4px">Token<input name="token" type="password" autofocus required style="padding:8px">
 </label><button style="padding:8px">Sign in</button></form></html>"""
-_ASKING = "Give the server's token: its FORKMIND_TOKEN, or else what is in its <code>~/.config/forkmind/token</code>."
+_PROMPT = "Give the server's token: its FORKMIND_TOKEN, or else what is in its <code>~/.config/forkmind/token</code>."
 
 
-def _page(target: str, status: int = 200, message: str = _ASKING) -> Response:
+def _form_page(target: str, status: int = 200, message: str = _PROMPT) -> Response:
+    """The form that asks for the token. Signing in with it leads to `target`."""
     return HTMLResponse(_PAGE % (sign_in_url(target), message), status, _HEADERS)
 
 
 def _is_local(request: Request) -> bool:
-    """A reverse proxy on this host is a local peer, so any sign of one counts against it. So does an agent's URL."""
-    relayed = any(name.startswith(("forwarded", "x-forwarded-", "x-real-ip", "via")) for name in request.headers)
-    hosts = (request.client.host if request.client else "", urlsplit(f"//{request.headers.get('host')}").hostname or "")
-    return all(map(is_loopback, hosts)) and not relayed and not request.scope.get(BY_BASE_URL)
+    """Whether a request came straight from the server's own host.
+
+    A reverse proxy on this host is a local peer too, so any sign of one counts against a request. So does a token that
+    came in the base URL, which is how agents are given it.
+    """
+    if any(name.startswith(_REVERSE_PROXY_HEADERS) for name in request.headers):
+        return False
+    if request.scope.get(BY_BASE_URL):
+        return False
+    peer = request.client.host if request.client else ""
+    named_host = urlsplit(f"//{request.headers.get('host')}").hostname or ""
+    return is_loopback(peer) and is_loopback(named_host)
 
 
 async def require_token(request: Request) -> None:
+    """Refuse a request without the token. On a shared server, also refuse one that is not from its own host."""
     if not request.scope.get(ADMITTED):
         raise NoTokenError
     if request.app.state.shared and not _is_local(request):
@@ -51,23 +63,35 @@ async def require_token(request: Request) -> None:
         )
 
 
-def add_sign_in_routes(app: FastAPI, access: TokenAuth) -> None:
-    @app.api_route(PATH, methods=["GET", "POST"], include_in_schema=False)
+async def _offered_token(request: Request) -> str | None:
+    """The token in the posted form, or else in the sign-in link."""
+    form = b""
+    async for chunk in request.stream():
+        form += chunk
+        if len(form) > _MAX_FORM_BYTES:
+            break
+    tokens = parse_qs(form.decode(errors="replace")).get("token") or request.query_params.getlist("token")
+    if not tokens:
+        return None
+    return tokens[0].replace(" ", "+")  # In a link, a plus that was not escaped reads as a space.
+
+
+def add_sign_in_routes(app: FastAPI, auth: TokenAuth) -> None:
+    @app.api_route("/sign-in", methods=["GET", "POST"], include_in_schema=False)
     async def sign_in(request: Request) -> Response:
-        form = b""
-        async for chunk in request.stream():
-            if len(form := form + chunk) > _MAX_FORM_BYTES:
-                break
-        given = parse_qs(form.decode(errors="replace")).get("token") or request.query_params.getlist("token")
-        wanted = request.query_params.get("next", "")
-        target = wanted if _OWN_PATH.fullmatch(wanted) else "/"
-        if not given:
-            return _page(target)
-        if not access.is_token(given[0].replace(" ", "+")):
-            return _page(target, 401, "That is not this server's token. Check how it was copied.")
+        token = await _offered_token(request)
+        next_path = request.query_params.get("next", "")
+        target = next_path if _OWN_PATH.fullmatch(next_path) else "/"
+        if token is None:
+            return _form_page(target)
+        if not auth.is_token(token):
+            return _form_page(target, 401, "That is not this server's token. Check how it was copied.")
+
         response = RedirectResponse(target, 303, _HEADERS)
-        secure = request.headers.get("x-forwarded-proto") == "https"
+        is_https = request.headers.get("x-forwarded-proto") == "https"
         # Cookies ignore ports, so each token has a name of its own.
-        name = f"{COOKIE}_{access.session[:6]}"
-        response.set_cookie(name, access.session, _MONTH_S, httponly=True, samesite="lax", secure=secure)
+        cookie_name = f"{COOKIE}_{auth.session[:6]}"
+        response.set_cookie(
+            cookie_name, auth.session, max_age=_COOKIE_AGE_S, httponly=True, samesite="lax", secure=is_https
+        )
         return response

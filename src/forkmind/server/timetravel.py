@@ -1,7 +1,6 @@
-"""Routes that fork, replay and compare."""
+"""The routes that fork a node, replay a path and compare the results."""
 
 from fastapi import FastAPI, Request, Response
-from msgspec.structs import asdict
 
 from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import NotFoundError
@@ -17,11 +16,12 @@ from forkmind.timetravel.resend.fork import Fork, fork
 from forkmind.timetravel.resend.replay import Replay, replay
 from forkmind.wire.jsontext import Json
 
+# npm ForkMind's words for a replay that has no node to start from.
 _NPM_REPLAY_ERROR = "fromNodeId (existing) and request are required"
 
 
 class ForkRequest(Model, frozen=True, forbid_unknown_fields=True):
-    """With no edits, the request is sent again as it is."""
+    """A node to fork, and an edit for each branch. With no edits, the request is sent again as it is."""
 
     ref: str
     edits: tuple[Edit, ...] = ()
@@ -39,7 +39,7 @@ class ReplayRequest(Edit, frozen=True, kw_only=True):
 def add_timetravel_routes(
     app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
 ) -> None:
-    def context_for(request: Request) -> Dispatcher:
+    def dispatcher_for(request: Request) -> Dispatcher:
         return Dispatcher(settings, database, sender, caller_keys(request))
 
     @app.get("/api/node/{ref}/request", **schemas.of(Json))
@@ -50,23 +50,24 @@ def add_timetravel_routes(
     @app.post("/api/fork", **schemas.of(Fork, ForkRequest))
     async def fork_node(request: Request) -> Response:
         """Send a node's request again, `samples` times for each edit. A failed branch makes `ok` false."""
-        asked = await read_body(request, ForkRequest)
-        return json_response(await fork(context_for(request), asked.ref, asked.edits, asked.samples))
+        body = await read_body(request, ForkRequest)
+        return json_response(await fork(dispatcher_for(request), body.ref, body.edits, body.samples))
 
     @app.post("/api/replay", **schemas.of(Replay, ReplayRequest))
     async def replay_path(request: Request) -> Response:
         """Send a path again after an edit. A failed call gives 502, with the nodes made so far."""
-        asked = await read_body(request, ReplayRequest)
-        if not asked.from_node_id:
+        body = await read_body(request, ReplayRequest)
+        if not body.from_node_id:
             return json_response(Problem(_NPM_REPLAY_ERROR, "Name the first node to replay in `fromNodeId`."), 400)
-        edit = Edit(**{name: value for name, value in asdict(asked).items() if name in Edit.__struct_fields__})
+        edit_fields = {name: getattr(body, name) for name in Edit.__struct_fields__}
+        edit = Edit(**edit_fields)
         try:
-            made = await replay(
-                context_for(request), asked.from_node_id, asked.leaf_id, edit, ignore_args=asked.ignore_args
+            result = await replay(
+                dispatcher_for(request), body.from_node_id, body.leaf_id, edit, ignore_args=body.ignore_args
             )
         except NotFoundError as error:
             return json_response(Problem(_NPM_REPLAY_ERROR, str(error)), 400)
-        return json_response(made, 502 if made.error else 200)
+        return json_response(result, 502 if result.error else 200)
 
     @app.get("/api/diff", **schemas.of(Comparison))
     def diff(a: str, b: str) -> Response:
