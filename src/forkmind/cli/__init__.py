@@ -1,4 +1,7 @@
-"""The command line: parse, call, present. Heavy libraries are imported by the commands that use them."""
+"""The `forkmind` command line. A command parses its flags, calls the core and prints the result.
+
+Every run imports all the command modules, so each command imports the heavy libraries that it needs in its own body.
+"""
 
 from forkmind.cli.app import main
 

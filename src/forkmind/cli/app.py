@@ -1,4 +1,4 @@
-"""The `forkmind` command, and the one place where errors become exit codes."""
+"""The `forkmind` command: the list of its commands, and the one place where errors become exit codes."""
 
 import atexit
 import gc
@@ -6,6 +6,7 @@ import io
 import logging
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Annotated
 
 import typer
@@ -13,6 +14,7 @@ import typer
 from forkmind._version import __version__
 from forkmind.cli.commands import (
     capsules,
+    chat,
     checkpoints,
     live,
     reading,
@@ -25,22 +27,41 @@ from forkmind.cli.commands import (
     store,
     telemetry,
     timetravel,
+    transfer,
 )
-from forkmind.cli.helptext import Command, Group
+from forkmind.cli.helptext import CommandWithValueNames, GroupWithValueNames
+from forkmind.cli.render.remedies import with_flags
 from forkmind.cli.render.terminal import printable
 from forkmind.errors import ForkMindError
 
+CommandFunction = Callable[..., None]
+
 _ALLOCATIONS_PER_COLLECTION = 50_000  # Imports make many objects and little garbage.
 
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
+
+def _by_name(commands: Iterable[CommandFunction]) -> dict[str, CommandFunction]:
+    """Name each command after its function. A function such as `import_` loses its underscore."""
+    return {command.__name__.rstrip("_"): command for command in commands}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CommandGroup:
+    """A command that has commands of its own, such as `forkmind live`."""
+
+    panel: str  # The heading that it is listed under in `--help`.
+    help: str
+    commands: dict[str, CommandFunction]
+
+
+_COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Record": [recording.run, recording.start, recording.demo, recording.mcp],
     "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, timetravel.rerun],
-    "Keep context": sessions.TOP_LEVEL,
+    "Keep context": chat.COMMANDS,
     "Look after the store": [
         store.init,
-        store.export,
-        store.import_,
+        transfer.export,
+        transfer.import_,
         telemetry.otlp,
         retention.backup,
         retention.rm,
@@ -50,24 +71,47 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     ],
 }
 
-
-def _named(commands: Iterable[Callable[..., None]]) -> dict[str, Callable[..., None]]:
-    return {command.__name__.rstrip("_"): command for command in commands}
-
-
-# Commands with commands of their own: their panel, their help, and those by name.
-_GROUPS: dict[str, tuple[str, str, dict[str, Callable[..., None]]]] = {
-    "regression": ("Test", "Pin single answers, and run them as tests.", regression.commands("case")),
-    "trajectory": ("Test", "Pin whole routes of tool calls, and run them as tests.", regression.commands("trajectory")),
-    "live": ("Travel in time", "Fork a running agent into steered copies.", _named(live.COMMANDS)),
-    "context": ("Keep context", "Offload context into encrypted capsules, and restore it.", _named(capsules.COMMANDS)),
-    "space": ("Keep context", "Lines of work, with their branches of checkpoints.", _named(spaces.COMMANDS)),
-    "session": ("Keep context", "Chats, and what the model sees in them.", _named(sessions.COMMANDS)),
-    "checkpoint": ("Keep context", "Save, draft, compare and merge what was decided.", _named(checkpoints.COMMANDS)),
-    "context replicas": ("Commands", "Mirror capsules to other folders.", _named(replicas.COMMANDS)),
+# By the words that follow `forkmind`. A group comes after the group that it is in.
+_GROUPS = {
+    "regression": _CommandGroup(
+        panel="Test", help="Pin single answers, and run them as tests.", commands=regression.commands("case")
+    ),
+    "trajectory": _CommandGroup(
+        panel="Test",
+        help="Pin whole routes of tool calls, and run them as tests.",
+        commands=regression.commands("trajectory"),
+    ),
+    "live": _CommandGroup(
+        panel="Travel in time", help="Fork a running agent into steered copies.", commands=_by_name(live.COMMANDS)
+    ),
+    "context": _CommandGroup(
+        panel="Keep context",
+        help="Offload context into encrypted capsules, and restore it.",
+        commands=_by_name(capsules.COMMANDS),
+    ),
+    "space": _CommandGroup(
+        panel="Keep context",
+        help="Lines of work, with their branches of checkpoints.",
+        commands=_by_name(spaces.COMMANDS),
+    ),
+    "session": _CommandGroup(
+        panel="Keep context", help="Chats, and what the model sees in them.", commands=_by_name(sessions.COMMANDS)
+    ),
+    "checkpoint": _CommandGroup(
+        panel="Keep context",
+        help="Save, draft, compare and merge what was decided.",
+        commands=_by_name(checkpoints.COMMANDS),
+    ),
+    "context replicas": _CommandGroup(
+        panel="Commands", help="Mirror capsules to other folders.", commands=_by_name(replicas.COMMANDS)
+    ),
 }
+
 # Groups took their words from npm ForkMind or from git, so each answers to the other's too.
 _SYNONYMS = {"rm": "remove", "remove": "rm", "ls": "list", "list": "ls"}
+
+# In these commands, what follows the program's name belongs to the program, even without `--`.
+_RUN_A_PROGRAM = (recording.run, live.run, live.exec_)
 
 
 def _print_version(asked: bool) -> None:
@@ -76,7 +120,7 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _options(
+def _global_options(
     version: Annotated[
         bool, typer.Option("--version", "-V", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
@@ -85,53 +129,63 @@ def _options(
 
 
 def create_app(only: str | None = None) -> typer.Typer:
-    """Building every command takes longer than most of them run. So given one's name, it has just that one."""
-    known = only in (*_GROUPS, *(name for commands in _COMMANDS.values() for name in _named(commands)))
+    """Build the Typer application.
+
+    Building every command takes longer than most of them run. So if `only` names a command, the rest are left out.
+    """
+    names = set(_GROUPS)
+    for commands in _COMMANDS_BY_PANEL.values():
+        names.update(_by_name(commands))
+    if only in names:
+        names = {only}
+
     app = typer.Typer(
         name="forkmind",
-        cls=Group,
-        callback=_options,
+        cls=GroupWithValueNames,
+        callback=_global_options,
         no_args_is_help=True,
         pretty_exceptions_enable=False,  # They would print local variables, and so keys.
         rich_markup_mode="markdown",
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for panel, commands in _COMMANDS.items():
-        for name, command in _named(commands).items():
-            if known and name != only:
-                continue
-            # What follows a program's name is that program's, even without `--`.
-            settings = {"allow_interspersed_args": command is not recording.run}
-            app.command(name, cls=Command, rich_help_panel=panel, context_settings=settings)(command)
-    groups = {"": app}
-    for path, (panel, about, members) in _GROUPS.items():
-        if known and path.partition(" ")[0] != only:
-            continue
-        groups[path] = group = typer.Typer(cls=Group, help=about, no_args_is_help=True)
-        for member, command in members.items():
-            settings = {"allow_interspersed_args": command not in (live.run, live.exec_)}
-            group.command(member, cls=Command, hidden=command is live.supervise, context_settings=settings)(command)
-            if member in _SYNONYMS:
-                group.command(_SYNONYMS[member], cls=Command, hidden=True)(command)
-        outer, _, name = path.rpartition(" ")
-        groups[outer].add_typer(group, name=name, rich_help_panel=panel)
+    for panel, commands in _COMMANDS_BY_PANEL.items():
+        for name, command in _by_name(commands).items():
+            if name in names:
+                parsing = _parser_settings(command)
+                app.command(name, cls=CommandWithValueNames, rich_help_panel=panel, context_settings=parsing)(command)
+
+    apps_by_path = {"": app}
+    for path, group in _GROUPS.items():
+        if path.split()[0] in names:
+            apps_by_path[path] = _group_app(group)
+            parent_path, _, name = path.rpartition(" ")
+            apps_by_path[parent_path].add_typer(apps_by_path[path], name=name, rich_help_panel=group.panel)
     return app
 
 
+def _group_app(group: _CommandGroup) -> typer.Typer:
+    app = typer.Typer(cls=GroupWithValueNames, help=group.help, no_args_is_help=True)
+    for name, command in group.commands.items():
+        hidden = command is live.supervise
+        app.command(name, cls=CommandWithValueNames, hidden=hidden, context_settings=_parser_settings(command))(command)
+        if name in _SYNONYMS:
+            app.command(_SYNONYMS[name], cls=CommandWithValueNames, hidden=True)(command)
+    return app
+
+
+def _parser_settings(command: CommandFunction) -> dict[str, bool]:
+    return {"allow_interspersed_args": command not in _RUN_A_PROGRAM}
+
+
 class _LogFormat(logging.Formatter):
+    """Writes a log record as a line from `forkmind`, with its control characters escaped."""
+
     def format(self, record: logging.LogRecord) -> str:
         return f"forkmind: {printable(super().format(record))}"
 
 
-def _with_flags(error: ForkMindError) -> str:
-    """The error's message, and the flags for the options that it speaks of."""
-    flags = ["--" + option.replace("_", "-") for option in error.options]
-    if not flags:
-        return str(error)
-    return f"{error} See {', '.join(flags)}."
-
-
-def main(args: list[str] | None = None) -> None:
+def _set_up_process() -> None:
+    """Tune the garbage collector, and prepare the standard streams and the log."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)  # The last collection would only free what the exit frees anyway.
     for stream in (sys.stdout, sys.stderr):
@@ -140,17 +194,27 @@ def main(args: list[str] | None = None) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_LogFormat())
     logging.basicConfig(handlers=[handler])
+
+
+def main(args: list[str] | None = None) -> None:
+    """Run one command, by default the one in `sys.argv`, and raise SystemExit with its exit code.
+
+    It may be called again in the same process.
+    """
+    _set_up_process()
+    words = sys.argv[1:] if args is None else args
     try:
-        create_app(next(iter(sys.argv[1:] if args is None else args), None))(args, prog_name="forkmind")
+        app = create_app(only=words[0] if words else None)
+        app(args, prog_name="forkmind")
     except ForkMindError as error:
-        print(f"forkmind: {printable(_with_flags(error))}", file=sys.stderr)
+        print(f"forkmind: {printable(with_flags(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
     except OSError as error:
-        print(
-            f"forkmind: {printable(str(error))}. Check the path, its permissions and the free space.", file=sys.stderr
-        )
+        remedy = "Check the path, its permissions and the free space."
+        print(f"forkmind: {printable(str(error))}. {remedy}", file=sys.stderr)
         sys.exit(1)
 
 
 def main_mcp() -> None:
+    """Run `forkmind mcp`. This is the `forkmind-mcp` command."""
     main(["mcp", *sys.argv[1:]])

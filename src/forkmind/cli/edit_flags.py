@@ -1,4 +1,7 @@
-"""The flags that make an edit."""
+"""The flags that edit a request before it is sent again, and how they become `Edit`s.
+
+`fork`, `replay`, `rerun` and the test runs share them.
+"""
 
 import json
 import os
@@ -49,8 +52,10 @@ InEditor = Annotated[bool, Option("--edit", "-e", help="Edit the whole request i
 Key = Annotated[str | None, Option("--key", "-k", help="Default: FORKMIND_API_KEY, else the provider's variable.")]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class EditFlags:
+    """The values of one command's edit flags, as they were typed."""
+
     system: str | None = None
     system_file: Path | None = None
     models: list[str] | None = None
@@ -63,80 +68,108 @@ class EditFlags:
     at: list[str] | None = None
     results: list[str] | None = None
     dialect: str | None = None
-    request: dict[str, Any] | None = None
+    request: dict[str, Any] | None = None  # The whole request, as it came back from the user's editor.
 
-    def fanned_out(self) -> list["Edit"]:
-        """One edit for each hint with each model."""
+    def edits(self) -> list["Edit"]:
+        """Make one edit for each hint with each model."""
         from forkmind.timetravel.edit.edits import Edit
 
+        shared_fields = self._shared_fields()
+        named_hints: Sequence[tuple[str | None, str | None]] = [(None, None)]
+        if self.hints:
+            named_hints = [_split_hint(hint) for hint in self.hints]
+        models: Sequence[str | None] = self.models or (None,)
+
+        edits = []
+        for hint_name, hint in named_hints:
+            for model in models:
+                name = ", ".join(part for part in (hint_name, model) if part)
+                edits.append(Edit(**shared_fields, hint=hint, model=model, name=name or None))
+        return edits
+
+    def single_edit(self, command: str) -> "Edit":
+        """Make the edit for a command that cannot try several side by side."""
+        edits = self.edits()
+        if len(edits) > 1:
+            raise InputError(f"`{command}` takes one --hint and one --model. Run it once for each, or use `fork`.")
+        return edits[0]
+
+    def _shared_fields(self) -> dict[str, Any]:
+        """The fields of `Edit` that are the same for every hint and model."""
         if self.system is not None and self.system_file:
             raise InputError("--system and --system-file both give the system prompt. Give one of them.")
-        numbered = _pairs(self.at, "--at", "NUMBER=TEXT", "-?[0-9]{1,9}")
-        shared: dict[str, Any] = {
+        texts_by_number = _parse_pairs(self.at, "--at", "NUMBER=TEXT", name_pattern="-?[0-9]{1,9}")
+        system = read_text(self.system_file) if self.system_file else self.system
+        results = _parse_pairs(self.results, "--result", "CALL_ID=TEXT")
+        assignments = _parse_pairs(self.assignments, "--set", "PATH=VALUE")
+        return {
             "request": self.request,
-            "system": read_text(self.system_file) if self.system_file else self.system,
+            "system": system,
             "message": self.message,
-            "messages": {int(number): text for number, text in numbered.items()},
-            "results": _pairs(self.results, "--result", "CALL_ID=TEXT"),
+            "messages": {int(number): text for number, text in texts_by_number.items()},
+            "results": results,
             "provider": self.provider,
             "upstream": self.upstream,
             "dialect": self.dialect,
-            "set": {path: _value(text) for path, text in _pairs(self.assignments, "--set", "PATH=VALUE").items()},
+            "set": {path: _json_or_string(text) for path, text in assignments.items()},
             "unset": self.removals or [],
         }
-        hints = [_named_hint(hint) for hint in self.hints or []] or [(None, None)]
-        models: Sequence[str | None] = self.models or (None,)
-        return [
-            Edit(**shared, hint=hint, model=model, name=", ".join(filter(None, (name, model))) or None)
-            for name, hint in hints
-            for model in models
-        ]
-
-    def single(self, command: str) -> "Edit":
-        first, *others = self.fanned_out()
-        if others:
-            raise InputError(f"`{command}` takes one --hint and one --model. Run it once for each, or use `fork`.")
-        return first
 
 
-def _pairs(given: list[str] | None, flag: str, shape: str, name: str = "[^=]+") -> dict[str, str]:
+def _parse_pairs(values: list[str] | None, flag: str, shape: str, name_pattern: str = "[^=]+") -> dict[str, str]:
+    """Split each value of a repeated flag at its `=`. `flag` and `shape` are for the error."""
     pairs = {}
-    for text in given or []:
-        if not (parts := re.fullmatch(f"({name})=(.*)", text, re.DOTALL)):
-            raise InputError(f"{flag} takes {shape}, not {text[:60]!r}.")
-        pairs[parts[1]] = parts[2]
+    for value in values or []:
+        match = re.fullmatch(f"({name_pattern})=(.*)", value, re.DOTALL)
+        if not match:
+            raise InputError(f"{flag} takes {shape}, not {value[:60]!r}.")
+        pairs[match[1]] = match[2]
     return pairs
 
 
-def _named_hint(text: str) -> tuple[str | None, str | None]:
-    parts = re.fullmatch(r"([\w-]{0,40})=(.*)", text, re.DOTALL)
-    return (parts[1] or None, parts[2]) if parts else (None, text)
+def _split_hint(value: str) -> tuple[str | None, str]:
+    """Split `[NAME=]TEXT` into the name, if it has one, and the text."""
+    match = re.fullmatch(r"([\w-]{0,40})=(.*)", value, re.DOTALL)
+    if not match:
+        return None, value
+    return match[1] or None, match[2]
 
 
-def _value(text: str) -> Any:
-    """JSON where it is that, else a string."""
+def _json_or_string(text: str) -> Any:
     from forkmind.wire.jsontext import loads_or_text
 
     return loads_or_text(text.encode(errors="replace"))
 
 
+def _editor_command() -> str:
+    for variable in ("VISUAL", "EDITOR"):
+        if os.environ.get(variable):
+            return os.environ[variable]
+    return "notepad" if os.name == "nt" else "vi"
+
+
 def edit_in_editor(request: dict[str, Any]) -> dict[str, Any]:
+    """Open a request in the user's editor, and return what they saved. If that is not usable, its file is kept."""
     from forkmind.wire.jsontext import dumps, indent
 
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
     descriptor, name = tempfile.mkstemp(prefix="forkmind-request-", suffix=".json")
+    path = Path(name)
     with os.fdopen(descriptor, "wb") as file:
         file.write(indent(dumps(request)) + b"\n")
+
+    editor = _editor_command()
     try:
-        code = subprocess.call([*shlex.split(editor, posix=os.name != "nt"), name])
+        editor_words = shlex.split(editor, posix=os.name != "nt")
+        exit_code = subprocess.call([*editor_words, name])
     except (OSError, ValueError) as error:
-        Path(name).unlink()
+        path.unlink()
         raise InputError(f"Cannot start the editor {editor!r}. Set EDITOR to one that is installed.") from error
+
     try:
-        edited = None if code else json.loads(read_text(Path(name)))
+        edited = json.loads(read_text(path)) if exit_code == 0 else None
     except (ValueError, RecursionError) as error:
         raise InputError(f"That is not valid JSON ({error}), so nothing was sent. Your edit is in {name}.") from error
     if not isinstance(edited, dict):
         raise InputError(f"The editor failed or left no JSON object, so nothing was sent. Your edit is in {name}.")
-    Path(name).unlink()
+    path.unlink()
     return edited

@@ -1,35 +1,54 @@
-"""What `--help` and the command reference show after an option: a name for its value, and nothing for a switch."""
+"""What `--help` and the command reference show after an option: a name for its value, and nothing for a switch.
+
+Typer would show the Python type there, so that a switch would seem to take a `<bool>`.
+"""
 
 from typing import Any, get_args
 
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 
-def _words(kind: Any) -> list[str]:
-    return [word for inner in get_args(kind) for word in ([inner] if isinstance(inner, str) else _words(inner))]
-
-
 def value_name(option: TyperOption) -> str:
+    """Name an option's value: by its metavar, else by its choices, else by the last word of its flag."""
     if option.is_flag:
         return ""
-    choices = "|".join(_words(option.type_descriptor.annotation))
-    return option.metavar or choices or max(option.opts, key=len).rpartition("-")[2].upper()
+    if option.metavar:
+        return option.metavar
+    choices = _literal_choices(option.type_descriptor.annotation)
+    if choices:
+        return "|".join(choices)
+    longest_flag = max(option.opts, key=len)
+    return longest_flag.split("-")[-1].upper()
+
+
+def _literal_choices(annotation: Any) -> list[str]:
+    """The strings of the `Literal`s in a type, such as `Literal["a", "b"] | None`."""
+    choices = []
+    for argument in get_args(annotation):
+        if isinstance(argument, str):
+            choices.append(argument)
+        else:
+            choices += _literal_choices(argument)
+    return choices
 
 
 def _name_values(parameters: list[Any]) -> None:
-    """Typer would show the Python type, so that a switch seems to take a `<bool>`."""
-    for option in parameters:
-        if isinstance(option, TyperOption):
-            option.metavar = value_name(option)
+    for parameter in parameters:
+        if isinstance(parameter, TyperOption):
+            parameter.metavar = value_name(parameter)
 
 
-class Command(TyperCommand):
+class CommandWithValueNames(TyperCommand):
+    """A command whose help shows `value_name` after each option."""
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         _name_values(self.get_params(ctx))
         super().format_help(ctx, formatter)
 
 
-class Group(TyperGroup):
+class GroupWithValueNames(TyperGroup):
+    """A group of commands whose help shows `value_name` after each option."""
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         _name_values(self.get_params(ctx))
         super().format_help(ctx, formatter)

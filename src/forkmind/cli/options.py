@@ -1,4 +1,4 @@
-"""Options that several commands share, and the store that they all open."""
+"""The options that several commands share, and how a command gets its settings and its store."""
 
 import os
 from collections.abc import Iterator
@@ -25,13 +25,15 @@ Until = Annotated[str | None, Option(help="Up to this age or date.")]
 
 
 def current_settings(host: str | None = None, port: int | None = None) -> "Settings":
+    """Load the settings for the working directory and the environment. `host` and `port` override them."""
     from forkmind.settings import load_settings
 
     return load_settings(Path.cwd(), os.environ, host=host, port=port)
 
 
 @contextmanager
-def opened(settings: "Settings | None" = None, *, to_record: bool = False) -> Iterator["Database"]:
+def open_store(settings: "Settings | None" = None, *, to_record: bool = False) -> Iterator["Database"]:
+    """Open the project's database for the length of a `with` block."""
     from forkmind.history.files.opening import open_database
 
     with closing(open_database(settings or current_settings(), to_record=to_record)) as database:

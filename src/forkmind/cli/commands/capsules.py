@@ -1,36 +1,23 @@
-"""`forkmind context`: capsules."""
+"""`forkmind context`: save messages into encrypted capsules, and read, move and forget those."""
 
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option, prompt
 
-from forkmind.cli.commands.replicas import current_vault, print_replicas
+from forkmind.cli.commands.replicas import current_vault
 from forkmind.cli.inputs import read_input
-from forkmind.cli.options import AsJson, Cursor, Limit, current_settings, opened
-from forkmind.cli.render import terminal
-from forkmind.cli.render.terminal import count, inline, plain, printable
+from forkmind.cli.options import AsJson, Cursor, Limit, open_store
+from forkmind.cli.render import terminal, wording
+from forkmind.cli.render.capsules import print_capsule_page, print_digest, print_items, print_replicas, print_saved
+from forkmind.cli.render.terminal import printable
+from forkmind.cli.render.wording import count
 from forkmind.errors import InputError
-
-if TYPE_CHECKING:
-    from forkmind.capsules.models import Capsule, Saved
-    from forkmind.wire.jsontext import Json
 
 CapsuleId = Annotated[str, Argument(metavar="ID", help="The 12 hex digits in its handle.")]
 Passphrase = Annotated[str | None, Option("--passphrase", "-p", help="Asked for when left out.")]
-
-
-def _print_saved(verb: str, saved: "Saved", as_json: bool) -> None:
-    terminal.notes(saved.notes)
-    if as_json:
-        terminal.print_json(saved)
-        return
-    copies = f", and on {count(len(saved.replication.replicated), 'replica')}" * bool(saved.replication.replicated)
-    size = f"about {count(saved.tokens_estimated, 'token')} in {count(saved.segments, 'segment')}"
-    print(f"{verb} {size}, verified on disk{copies}.")
-    print(printable(saved.handle))
 
 
 def save(
@@ -49,14 +36,16 @@ def save(
 
     if purge and from_node is None:
         raise InputError("--purge removes the nodes that were saved. Name them with --from-node.")
-    if from_node is None:
-        saved = saving.save(current_vault(), parse_content(*read_input(file, MAX_BYTES), title, digest))
-    elif file:
+    if file and from_node is not None:
         raise InputError("--file and --from-node both say what to save. Give one of them.")
+    vault = current_vault()
+    if from_node is None:
+        text, source_name = read_input(file, MAX_BYTES)
+        saved = saving.save(vault, parse_content(text, source_name, title, digest))
     else:
-        with opened() as database:
-            saved = saving.save_node(current_vault(), database, from_node, title, digest, purge=purge)
-    _print_saved("Saved", saved, as_json)
+        with open_store() as database:
+            saved = saving.save_node(vault, database, from_node, title, digest, purge=purge)
+    print_saved("Saved", saved, as_json)
 
 
 def list_(
@@ -66,62 +55,36 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List capsules, newest first."""
-    from forkmind.capsules.models import tokens_in
     from forkmind.capsules.reading import list_capsules
 
     page = list_capsules(current_vault(), query, limit, cursor)
     if as_json:
         terminal.print_json(page)
     elif page.capsules:
-        table = terminal.table("id", "saved", "tokens", "title", "digest", numeric=("tokens",))
-        for one in page.capsules:
-            about = (one.digest or "(private)") if one.state == "ok" else f"({one.state})"
-            cells = (one.id, one.created_at[:10], f"~{tokens_in(one.bytes):,}", one.title or "", about)
-            table.add_row(*map(inline, cells))
-        terminal.console().print(table)
-        terminal.notes([one.problem for one in page.capsules if one.problem][:5])
-        terminal.notes([f"There are more. Add --cursor {page.next_cursor}"] if page.next_cursor else [])
+        print_capsule_page(page)
+    elif query:
+        terminal.note("No capsule matches.")
     else:
-        terminal.note(
-            "No capsule matches."
-            if query
-            else "There are no capsules. Begin with `forkmind context save --from-node HEAD`."
-        )
+        terminal.note("There are no capsules. Begin with `forkmind context save --from-node HEAD`.")
 
 
 def stats(as_json: AsJson = False) -> None:
     """Count capsules and tokens, and show the replicas."""
     from forkmind.capsules import reading
 
-    found = reading.stats(current_vault())
+    totals = reading.stats(current_vault())
     if as_json:
-        terminal.print_json(found)
+        terminal.print_json(totals)
         return
-    sizes = (
-        count(found.total, "capsule"),
-        count(found.bytes, "byte"),
-        f"about {count(found.tokens_estimated, 'token')}",
+    line = wording.joined(
+        count(totals.total, "capsule"),
+        count(totals.bytes, "byte"),
+        f"about {count(totals.tokens_estimated, 'token')}",
+        f"{totals.with_digest} with a digest",
+        f"{totals.forgotten} forgotten",
     )
-    print(terminal.joined(*sizes, f"{found.with_digest} with a digest", f"{found.forgotten} forgotten"))
-    print_replicas(found.replicas)
-
-
-def _print_map(capsule: "Capsule") -> None:
-    print(printable(f"{capsule.id}  {capsule.title}\n{capsule.digest or '(private: it has no digest)'}\n"))
-    table = terminal.table("segment", "role", "bytes", numeric=("bytes",))
-    for segment in capsule.dag.segments[:-1]:
-        table.add_row(segment.id, inline(segment.role), f"{segment.bytes:,}")
-    terminal.console().print(table)
-
-
-def _print_items(items: "list[Json]") -> None:
-    from forkmind.wire.transcripts import dialect_of, readable, role_of
-
-    dialect, out = dialect_of(items), terminal.console()
-    for item in items:
-        part = f", part {item['part']} of {item['parts']}" if {"part", "parts"} <= item.keys() else ""
-        out.print(inline(role_of(item), "bold") + plain(f" [{item['segmentId']}{part}]", "not bold dim"))
-        print(printable(readable(dialect, item)), end="\n\n")
+    print(line)
+    print_replicas(totals.replicas)
 
 
 def show(
@@ -134,46 +97,74 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Verify a capsule, healing it from a replica if need be, and print it."""
+    as_messages = messages or dialect is not None
+    views_asked_for = [digest_only, segment is not None, as_messages, grep is not None]
+    if views_asked_for.count(True) > 1:
+        raise InputError("--digest-only, --segment, --messages and --grep each choose what to show. Give one of them.")
+    if digest_only:
+        _show_digest(capsule_id, as_json)
+    elif segment is not None:
+        _show_segment(capsule_id, segment, as_json)
+    elif as_messages:
+        _show_messages(capsule_id, dialect)
+    else:
+        _show_items(capsule_id, grep, as_json)
+
+
+def _show_digest(capsule_id: str, as_json: bool) -> None:
     from forkmind.capsules import reading
 
-    if digest_only + (segment is not None) + (messages or dialect is not None) + (grep is not None) > 1:
-        raise InputError("--digest-only, --segment, --messages and --grep each choose what to show. Give one of them.")
-    vault = current_vault()
-    if digest_only:
-        (terminal.print_json if as_json else _print_map)(reading.describe(vault, capsule_id))
-    elif segment is not None:
-        found = reading.segments(vault, capsule_id, [segment])
-        terminal.print_json(found[0]) if as_json else _print_items(found)
-    elif messages or dialect is not None:
-        ready = reading.messages(vault, capsule_id, dialect)
-        terminal.notes(ready.notes)
-        terminal.print_json(ready)
+    capsule = reading.describe(current_vault(), capsule_id)
+    if as_json:
+        terminal.print_json(capsule)
     else:
-        restored = reading.restore(vault, capsule_id, grep)
-        if as_json:
-            terminal.print_json(restored)
-        elif restored.items:
-            print(printable(f"{restored.id}  {restored.title}\n"))
-            _print_items(restored.items)
-        else:
-            terminal.note("No item holds that text.")
+        print_digest(capsule)
+
+
+def _show_segment(capsule_id: str, segment_id: str, as_json: bool) -> None:
+    from forkmind.capsules import reading
+
+    items = reading.segments(current_vault(), capsule_id, [segment_id])
+    if as_json:
+        terminal.print_json(items[0])
+    else:
+        print_items(items)
+
+
+def _show_messages(capsule_id: str, dialect: str | None) -> None:
+    from forkmind.capsules import reading
+
+    messages = reading.messages(current_vault(), capsule_id, dialect)
+    terminal.notes(messages.notes)
+    terminal.print_json(messages)
+
+
+def _show_items(capsule_id: str, grep: str | None, as_json: bool) -> None:
+    from forkmind.capsules import reading
+
+    restored = reading.restore(current_vault(), capsule_id, grep)
+    if as_json:
+        terminal.print_json(restored)
+    elif restored.items:
+        print(printable(f"{restored.id}  {restored.title}\n"))
+        print_items(restored.items)
+    else:
+        terminal.note("No item holds that text.")
 
 
 def verify(capsule_id: CapsuleId, as_json: AsJson = False) -> None:
     """Check that parents resolve, that there is no cycle and that every hash holds. Exits 1 on damage."""
     from forkmind.capsules import reading
 
-    found = reading.verify(current_vault(), capsule_id)
-    if as_json:
-        terminal.print_json(found)
-    else:
-        sound = ["The capsule is whole: its parents resolve, it has no cycle and its hashes hold."]
-        print(
-            printable(
-                "\n".join([*(found.problems or sound), *(f"{one.target}: {one.state}" for one in found.replicas)])
-            )
-        )
-    raise Exit(0 if found.ok else 1)
+    check = reading.verify(current_vault(), capsule_id)
+    lines = list(check.problems)
+    if not lines:
+        lines.append("The capsule is whole: its parents resolve, it has no cycle and its hashes hold.")
+    for replica in check.replicas:
+        lines.append(f"{replica.target}: {replica.state}")
+    terminal.print_result(check, as_json, "\n".join(lines))
+    if not check.ok:
+        raise Exit(1)
 
 
 def forget(
@@ -184,20 +175,22 @@ def forget(
     """Destroy a capsule's key, then its ciphertext. No backup or replica brings it back."""
     from forkmind.capsules import forgetting
 
-    with opened(current_settings()) as database:
-        result = forgetting.forget(current_vault(), database, capsule_id, confirm)
-    terminal.print_json(result) if as_json else print(f"Forgot capsule {result.id}.")
-    terminal.notes(result.notes)
+    with open_store() as database:
+        forgotten = forgetting.forget(current_vault(), database, capsule_id, confirm)
+    terminal.print_result(forgotten, as_json, f"Forgot capsule {forgotten.id}.")
+    terminal.notes(forgotten.notes)
 
 
-def _passphrase(given: str | None, twice: bool) -> str:
-    if given is not None:
-        return given
+def _get_passphrase(from_flag: str | None, *, ask_twice: bool) -> str:
+    """Take the passphrase from the flag, else ask for it on the terminal, else read a line of stdin."""
+    if from_flag is not None:
+        return from_flag
     if sys.stdin.isatty():
-        return str(prompt("Passphrase", hide_input=True, confirmation_prompt=twice, err=True))
-    if line := sys.stdin.readline().rstrip("\r\n"):
-        return line
-    raise InputError("There is no terminal to ask for the passphrase on. Give --passphrase, or pipe it in.")
+        return str(prompt("Passphrase", hide_input=True, confirmation_prompt=ask_twice, err=True))
+    line = sys.stdin.readline().rstrip("\r\n")
+    if not line:
+        raise InputError("There is no terminal to ask for the passphrase on. Give --passphrase, or pipe it in.")
+    return line
 
 
 def export(
@@ -212,8 +205,9 @@ def export(
     from forkmind.wire.jsontext import dumps, indent
 
     vault = current_vault()
-    vault.load(capsule_id)  # Before the prompt.
-    bundle = export_bundle(vault, capsule_id, _passphrase(passphrase, twice=True))
+    vault.load(capsule_id)  # So that a wrong id fails before the passphrase is asked for.
+    passphrase = _get_passphrase(passphrase, ask_twice=True)
+    bundle = export_bundle(vault, capsule_id, passphrase)
     out = out or Path(f"capsule-{bundle['id']}.json")
     try:
         replace_private(out, indent(dumps(bundle)) + b"\n")  # Synced, since it may soon be the only copy.
@@ -221,7 +215,7 @@ def export(
         raise InputError(
             f"Cannot write {out}. Give --out a file in a folder that you can write to ({error})."
         ) from error
-    terminal.print_json({"id": bundle["id"], "file": str(out)}) if as_json else print(printable(f"Exported to {out}."))
+    terminal.print_result({"id": bundle["id"], "file": str(out)}, as_json, f"Exported to {out}.")
 
 
 def import_(
@@ -238,7 +232,10 @@ def import_(
         bundle = loads(text.encode())
     except NotJsonError as error:
         raise InputError(f"{name} is not JSON ({error}). Copy the bundle again, or export a new one.") from error
-    _print_saved("Imported", import_bundle(current_vault(), bundle, _passphrase(passphrase, twice=False)), as_json)
+    vault = current_vault()
+    passphrase = _get_passphrase(passphrase, ask_twice=False)
+    saved = import_bundle(vault, bundle, passphrase)
+    print_saved("Imported", saved, as_json)
 
 
 def upgrade(
@@ -250,15 +247,11 @@ def upgrade(
 
     result = saving.upgrade(current_vault(), ids or [])
     terminal.notes(result.problems)
-    if as_json:
-        terminal.print_json(result)
-    else:
-        print(
-            *(f"{old} → {new}" for old, new in result.upgraded.items()),
-            f"Upgraded {count(len(result.upgraded), 'capsule')}.",
-            sep="\n",
-        )
-    raise Exit(1 if result.problems else 0)
+    lines = [f"{old_id} → {new_id}" for old_id, new_id in result.upgraded.items()]
+    lines.append(f"Upgraded {count(len(result.upgraded), 'capsule')}.")
+    terminal.print_result(result, as_json, "\n".join(lines))
+    if result.problems:
+        raise Exit(1)
 
 
 COMMANDS: list[Callable[..., None]] = [save, list_, show, verify, stats, forget, export, import_, upgrade]

@@ -1,4 +1,7 @@
-"""What `forkmind doctor` looks at. It changes nothing and contacts no provider."""
+"""The checks that `forkmind doctor` makes. They change nothing and contact no provider.
+
+The command itself is in `store.py`. It imports this module when it runs, because the checks need heavy libraries.
+"""
 
 import os
 import platform
@@ -9,7 +12,8 @@ from typing import Literal
 
 from forkmind._version import __version__
 from forkmind.capture.proxy.serving import listen
-from forkmind.cli.render.terminal import count
+from forkmind.cli.render.remedies import with_flags
+from forkmind.cli.render.wording import count
 from forkmind.errors import ForkMindError
 from forkmind.history.files.spool import spooled, waiting_for_another
 from forkmind.history.models import Model
@@ -23,95 +27,115 @@ from forkmind.settings import Settings
 from forkmind.store.database import Database, engine_version
 
 Status = Literal["ok", "warn", "fail"]
+_CheckResults = Iterator[tuple[Status, str]]  # Each with its detail.
 
 _LOW_SPACE_BYTES = 200 << 20
 
 
 class Finding(Model, frozen=True):
+    """One line of the doctor's report."""
+
     name: str
     status: Status
     detail: str
 
 
-def examine(load: Callable[[], Settings]) -> Iterator[Finding]:
+def run_checks(load_settings: Callable[[], Settings]) -> Iterator[Finding]:
+    """Make every check. One that fails does not stop the others, but they all need the settings."""
     yield Finding("version", "ok", f"forkmind {__version__}, Python {platform.python_version()}")
     try:
-        settings = load()
+        settings = load_settings()
     except ForkMindError as error:
-        yield Finding("settings", "fail", str(error))
+        yield Finding("settings", "fail", with_flags(error))
         return
-    yield from (Finding("settings", "warn", warning) for warning in settings.warnings)
-    for name, check in {
-        "store": _store,
-        "disk": _disk,
-        "port": _port,
-        "provider": _providers,
-        "network": _network,
-        "live": _live,
-    }.items():
+    for warning in settings.warnings:
+        yield Finding("settings", "warn", warning)
+
+    checks = {
+        "store": _check_store,
+        "disk": _check_disk,
+        "port": _check_port,
+        "provider": _check_providers,
+        "network": _check_network,
+        "live": _check_live_branches,
+    }
+    for name, check in checks.items():
         try:
             for status, detail in check(settings):
                 yield Finding(name, status, detail)
         except ForkMindError as error:
-            yield Finding(name, "fail", str(error))
+            yield Finding(name, "fail", with_flags(error))
 
 
-def _store(settings: Settings) -> Iterator[tuple[Status, str]]:
+def _check_store(settings: Settings) -> _CheckResults:
     if not settings.database_url:
         yield "ok", engine_version()
     with closing(Database(settings.store_dir, settings.database_url)) as database:
         if database.exists:
-            yield "ok", f"{database.engine.name} holds {count(stats(database, Where()).nodes, 'node')}"
+            nodes = stats(database, Where()).nodes
+            yield "ok", f"{database.engine.name} holds {count(nodes, 'node')}"
         else:
             yield "ok", f"{database.folder} gets its database on the first write"
-        yield from (("warn", said) for said in (database.passed_over, waiting_for_another(database)) if said)
-        if waiting := spooled(database):
-            yield ("warn", f"{len(waiting)} records wait in {waiting[0].parent}. Any other command stores them.")
+        for warning in (database.passed_over, waiting_for_another(database)):
+            if warning:
+                yield "warn", warning
+        spool_files = spooled(database)
+        if spool_files:
+            folder = spool_files[0].parent
+            yield "warn", f"{len(spool_files)} records wait in {folder}. Any other command stores them."
 
 
-def _disk(settings: Settings) -> Iterator[tuple[Status, str]]:
-    folder = next(path for path in (settings.store_dir, *settings.store_dir.parents) if path.exists())
-    free = shutil.disk_usage(folder).free
+def _check_disk(settings: Settings) -> _CheckResults:
+    """Look at the store's folder or, until that exists, at the nearest one above it."""
+    folder = settings.store_dir
+    while not folder.exists() and folder != folder.parent:
+        folder = folder.parent
+    free_bytes = shutil.disk_usage(folder).free
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         yield "fail", f"{folder} is not a writable folder. Change its permissions, or set FORKMIND_DIR."
-    elif free < _LOW_SPACE_BYTES:
-        yield ("warn" if free else "fail", f"Only {free / 1e6:,.0f} MB are free. Make room, or set FORKMIND_DIR.")
+    elif free_bytes < _LOW_SPACE_BYTES:
+        status: Status = "warn" if free_bytes else "fail"
+        yield status, f"Only {free_bytes / 1e6:,.0f} MB are free. Make room, or set FORKMIND_DIR."
     else:
-        yield "ok", f"{free / 1e9:,.1f} GB free"
+        yield "ok", f"{free_bytes / 1e9:,.1f} GB free"
 
 
-def _port(settings: Settings) -> Iterator[tuple[Status, str]]:
-    if not is_loopback(settings.host):
-        yield (
-            "warn",
-            f"{settings.host} is not loopback. It needs the token, and has no TLS: put a reverse proxy in front.",
-        )
+def _check_port(settings: Settings) -> _CheckResults:
+    host = settings.host
+    if not is_loopback(host):
+        yield "warn", f"{host} is not loopback. It needs the token, and has no TLS: put a reverse proxy in front."
     try:
-        listen(settings.host, settings.port).close()
+        listen(host, settings.port).close()
     except ForkMindError as error:
-        yield "warn", str(error)
+        yield "warn", with_flags(error)
     else:
-        yield "ok", f"{settings.host}:{settings.port} is free for `forkmind start`"
+        yield "ok", f"{host}:{settings.port} is free for `forkmind start`"
 
 
-def _providers(settings: Settings) -> Iterator[tuple[Status, str]]:
+def _check_providers(settings: Settings) -> _CheckResults:
+    """List OpenAI, Anthropic, the providers that the user has configured, and any other that has a key."""
+    other_built_ins = BUILT_IN[2:]
     for provider in Registry(settings).providers:
         has_key = bool(settings.env.get(provider.key_env or ""))
-        if has_key or provider not in BUILT_IN[2:]:
-            key = f", {provider.key_env} is {'set' if has_key else 'not set'}" if provider.key_env else ""
-            yield "ok", f"{provider.name} is {provider.upstream}{key}"
+        if provider in other_built_ins and not has_key:
+            continue
+        detail = f"{provider.name} is {provider.upstream}"
+        if provider.key_env:
+            detail += f", {provider.key_env} is {'set' if has_key else 'not set'}"
+        yield "ok", detail
 
 
-def _network(settings: Settings) -> Iterator[tuple[Status, str]]:
+def _check_network(settings: Settings) -> _CheckResults:
     network = Network(settings)
     proxy = network.proxy_for(Registry(settings).named("openai"))
     if proxy and not proxy.startswith(("http://", "https://")):
         yield "fail", f"{without_secrets(proxy)} is not an HTTP proxy. Set HTTPS_PROXY to one."
     route = f"through {without_secrets(proxy)}" if proxy else "direct"
-    yield "ok", f"{route}, trusting {network.tls.cert_store_stats()['x509_ca']} certificate authorities"
+    authorities = network.tls.cert_store_stats()["x509_ca"]
+    yield "ok", f"{route}, trusting {authorities} certificate authorities"
 
 
-def _live(settings: Settings) -> Iterator[tuple[Status, str]]:
+def _check_live_branches(settings: Settings) -> _CheckResults:
     if not hasattr(os, "fork"):
         yield "warn", "Live branches need fork(2), which this system lacks. Use WSL for them."
     elif reason := why_not_overlay(settings.env):

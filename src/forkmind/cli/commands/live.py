@@ -1,60 +1,45 @@
-"""`forkmind live`."""
+"""`forkmind live`: run an agent, take snapshots of it, and spawn and steer copies from those."""
 
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from forkmind.cli.options import AsJson, current_settings, opened
+from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal
-from forkmind.cli.render.terminal import count, inline, plain, printable
+from forkmind.cli.render.live import (
+    fan_out_exit_code,
+    print_agent,
+    print_agent_diff,
+    print_agents,
+    print_family,
+    print_fan_out,
+)
+from forkmind.cli.render.terminal import printable
+from forkmind.cli.render.wording import count
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
     from forkmind.livebranch.control import Control
-    from forkmind.livebranch.models import FanOut, LiveAgent
 
 Name = Annotated[str, Argument(metavar="AGENT", help="Its name, its id, or SNAPSHOT/NAME.")]
 Command = Annotated[list[str], Argument(help="The program and its arguments, after `--`.")]
 
+_POLL_S = 0.2
+
 
 @contextmanager
-def _control() -> Iterator["Control"]:
+def _open_control() -> Iterator["Control"]:
+    """Open the store, and yield what reaches its live agents."""
     from forkmind.livebranch.control import Control
 
-    with opened() as database:
+    with open_store() as database:
         yield Control(database)
-
-
-def _print_agents(agents: "Sequence[LiveAgent]") -> None:
-    table = terminal.table("agent", "id", "state", "snapshot", "pid", "hint")
-    for one in agents:
-        state = one.state + (f" ({one.exit_code})" if one.exit_code else "")
-        table.add_row(
-            *map(inline, (one.name, one.id, state, one.snapshot or "", str(one.pid or ""), (one.hint or "")[:60]))
-        )
-    terminal.console().print(table)
-
-
-def print_fan_out(fan_out: "FanOut", as_json: bool) -> None:
-    """Exits 1 if a child failed."""
-    if as_json:
-        terminal.print_json(fan_out)
-    else:
-        table = terminal.table("agent", "state", "calls", "tokens", "files", "answer", numeric=("calls", "files"))
-        for one in fan_out.agents:
-            tokens = terminal.tokens(one.input_tokens, one.output_tokens)
-            table.add_row(
-                *map(inline, (one.name, one.state, str(one.calls), tokens, str(len(one.changed)), one.answer[:80]))
-            )
-        terminal.console().print(table)
-        terminal.notes([f"The results are in {fan_out.snapshot.results}"])
-    raise Exit(int(any(one.state in ("failed", "killed") for one in fan_out.agents[1:])))
 
 
 def run(
@@ -70,9 +55,9 @@ def run(
     """Run an agent that can be branched at its next safe point."""
     from forkmind.livebranch.running import live_run
 
-    with _control() as control:
+    with _open_control() as control:
         control.check_free(name)
-    _, code, stays = live_run(
+    _, status, supervisor_stays = live_run(
         current_settings(),
         Path.cwd(),
         name,
@@ -82,24 +67,21 @@ def run(
         upstream=upstream,
         detach=detach,
     )
-    if stays:
-        terminal.notes(
-            [
-                f"{name} {'is running' if detach else 'has ended, and its snapshots stay'}. "
-                f"`forkmind live rm {name}` removes it all."
-            ]
-        )
-    terminal.exit_as_program(code)
+    if supervisor_stays:
+        state = "is running" if detach else "has ended, and its snapshots stay"
+        terminal.note(f"forkmind: {name} {state}. `forkmind live rm {name}` removes it all.")
+    terminal.exit_as_program(status)
 
 
 def supervise() -> None:
     """The process behind `live run`."""
     from forkmind.livebranch import running
 
-    with opened(settings := current_settings()) as database, open(os.dup(0), closefd=False) as front:
-        running.supervise(settings, database, Path.cwd(), front, sys.stdout)
+    settings = current_settings()
+    with open_store(settings) as database, open(os.dup(0), closefd=False) as from_live_run:
+        running.supervise(settings, database, Path.cwd(), from_live_run, sys.stdout)
         database.close()
-        os._exit(0)  # A thread may still be reading from the front.
+        os._exit(0)  # A thread may still be reading from `live run`.
 
 
 def branch(
@@ -108,15 +90,12 @@ def branch(
     as_json: AsJson = False,
 ) -> None:
     """Take a snapshot, and print its id. The agent goes on."""
-    with _control() as control:
-        made = control.branch(name, timeout)
-    if as_json:
-        terminal.print_json(made)
-    else:
-        print(
-            f"{made.id}  paused {made.pause_ms:.1f} ms"
-            + f", and {made.copy_ms:.1f} ms to copy files" * bool(made.copy_ms)
-        )
+    with _open_control() as control:
+        snapshot = control.branch(name, timeout)
+    line = f"{snapshot.id}  paused {snapshot.pause_ms:.1f} ms"
+    if snapshot.copy_ms:
+        line += f", and {snapshot.copy_ms:.1f} ms to copy files"
+    terminal.print_result(snapshot, as_json, line)
 
 
 def spawn(
@@ -127,14 +106,27 @@ def spawn(
     as_json: AsJson = False,
 ) -> None:
     """Start children from a snapshot, even after its source has ended."""
-    pairs = [hint.partition("=") for hint in hints or []]
-    if not all(sign for _, sign, _ in pairs) or len({name for name, _, _ in pairs}) < len(pairs):
-        raise InputError("--hint takes NAME=TEXT, with a name of its own for each child. Correct it.")
-    with _control() as control:
-        children = control.spawn(snapshot, {name: text for name, _, text in pairs}, number)
+    hints_by_name = _parse_hints(hints or [])
+    with _open_control() as control:
+        children = control.spawn(snapshot, hints_by_name, number)
         if wait:
-            print_fan_out(control.wait(snapshot), as_json)
-    terminal.print_json(children) if as_json else _print_agents(children)
+            fan_out = control.wait(snapshot)
+            print_fan_out(fan_out, as_json)
+            raise Exit(fan_out_exit_code(fan_out))
+    if as_json:
+        terminal.print_json(children)
+    else:
+        print_agents(children)
+
+
+def _parse_hints(values: list[str]) -> dict[str, str | None]:
+    hints_by_name: dict[str, str | None] = {}
+    for value in values:
+        name, equals_sign, text = value.partition("=")
+        if not equals_sign or name in hints_by_name:
+            raise InputError("--hint takes NAME=TEXT, with a name of its own for each child. Correct it.")
+        hints_by_name[name] = text
+    return hints_by_name
 
 
 def ls(
@@ -142,21 +134,18 @@ def ls(
     as_json: AsJson = False,
 ) -> None:
     """List live agents and their snapshots."""
-    with _control() as control:
+    with _open_control() as control:
         if snapshot:
-            with suppress(Exit):
-                print_fan_out(control.fan_out(snapshot, save=True), as_json)
+            print_fan_out(control.fan_out(snapshot, save=True), as_json)
             return
         families = control.families()
     if as_json:
         terminal.print_json(families)
-    elif not families:
+    elif families:
+        for family in families:
+            print_family(family)
+    else:
         terminal.note("No agent is live. Start one with `forkmind live run --name NAME -- COMMAND`.")
-    for family in [] if as_json else families:
-        _print_agents(family.agents)
-        names = {one.id: one.name for one in family.agents}
-        for one in family.snapshots:
-            print(printable(f"snapshot {one.id} of {names[one.source]}, at {terminal.local_time(one.created_at)}"))
 
 
 def logs(
@@ -165,46 +154,56 @@ def logs(
     as_json: AsJson = False,
 ) -> None:
     """Print what an agent wrote to stdout and stderr."""
-    with _control() as control:
-        if as_json or not follow:
-            terminal.print_json({"log": control.log(name)}) if as_json else print(printable(control.log(name)), end="")
-            return
-        path = control.log_file(name)
-        while not path.exists() and control.is_running(name):  # It is still starting.
-            time.sleep(0.2)
-        with suppress(FileNotFoundError), path.open(errors="replace") as stream:
-            while follow:
-                follow = control.is_running(name)
-                print(printable(stream.read()), end="", flush=True)
-                time.sleep(0.2 * follow)
+    with _open_control() as control:
+        if as_json:
+            terminal.print_json({"log": control.log(name)})
+        elif follow:
+            _follow_log(control, name)
+        else:
+            print(printable(control.log(name)), end="")
+
+
+def _follow_log(control: "Control", name: str) -> None:
+    path = control.log_file(name)
+    while not path.exists() and control.is_running(name):  # It is still starting.
+        time.sleep(_POLL_S)
+    with suppress(FileNotFoundError), path.open(errors="replace") as stream:
+        while True:
+            was_running = control.is_running(name)  # Asked before the read, so that its last lines are not missed.
+            print(printable(stream.read()), end="", flush=True)
+            if not was_running:
+                return
+            time.sleep(_POLL_S)
 
 
 def hint(name: Name, text: Annotated[str, Argument(help="Empty for none.")], as_json: AsJson = False) -> None:
     """Steer a running agent: its later calls get this hint in place of the last."""
-    with _control() as control:
+    with _open_control() as control:
         agent = control.hint(name, text)
-    terminal.print_json(agent) if as_json else _print_agents([agent])
+    print_agent(agent, as_json)
 
 
 def exec_(name: Name, command: Command) -> None:
     """Run a command in an agent's workspace."""
-    with _control() as control:
-        words = control.command_in(name, command[1:] if command[0] == "--" else command)
+    if command[0] == "--":  # The parser leaves it in, since it stops reading flags at the agent's name.
+        command = command[1:]
+    with _open_control() as control:
+        words = control.command_in(name, command)
     os.execv(words[0], words)
 
 
 def kill(name: Name, as_json: AsJson = False) -> None:
     """Stop an agent. Its workspace and its snapshots stay."""
-    with _control() as control:
+    with _open_control() as control:
         agent = control.kill(name)
-    terminal.print_json(agent) if as_json else _print_agents([agent])
+    print_agent(agent, as_json)
 
 
 def rm(name: Annotated[str, Argument(help="An agent or a snapshot.")], as_json: AsJson = False) -> None:
     """Remove an agent or a snapshot, with all that came of it. Recorded calls stay."""
-    with _control() as control:
+    with _open_control() as control:
         control.remove(name)
-    terminal.print_json({"removed": name}) if as_json else print(printable(f"Removed {name}."))
+    terminal.print_result({"removed": name}, as_json, f"Removed {name}.")
 
 
 def diff(
@@ -214,21 +213,12 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Compare two agents' files and calls. `control` is the one that they were branched from."""
-    from forkmind.cli.render.comparison import print_comparison
-
-    with _control() as control:
-        found = control.diff(a, b)
+    with _open_control() as control:
+        differences = control.diff(a, b)
     if as_json:
-        terminal.print_json(found)
-        return
-    out = terminal.console()
-    out.print(plain(f"A {found.a} · B {found.b} · differences in {count(len(found.files), 'file')}", "bold"))
-    for file in found.files:
-        for line in (f"\n{file.path}", *file.patch.splitlines()):
-            out.print(plain(line, {"+": "green", "-": "red", "\n": "bold"}.get(line[:1], "")), soft_wrap=True)
-    if found.calls:
-        print()
-        print_comparison(found.calls, full)
+        terminal.print_json(differences)
+    else:
+        print_agent_diff(differences, full)
 
 
 def keep(
@@ -237,13 +227,11 @@ def keep(
     as_json: AsJson = False,
 ) -> None:
     """Copy a child's changes back into the real workspace. Exits 1 on a conflict, having changed nothing."""
-    with _control() as control:
+    with _open_control() as control:
         kept = control.keep(name, force)
-    if as_json:
-        terminal.print_json(kept)
-    else:
-        lines = (f"{one.op:<8} {one.path}" for one in kept.changed)
-        print(printable("\n".join([*lines, f"Kept {count(len(kept.changed), 'change')} in {kept.workspace}."])))
+    lines = [f"{change.op:<8} {change.path}" for change in kept.changed]
+    lines.append(f"Kept {count(len(kept.changed), 'change')} in {kept.workspace}.")
+    terminal.print_result(kept, as_json, "\n".join(lines))
 
 
 COMMANDS: list[Callable[..., None]] = [run, branch, spawn, ls, logs, hint, exec_, diff, keep, kill, rm, supervise]

@@ -1,12 +1,15 @@
-"""Commands that pin cases and trajectories."""
+"""`forkmind regression pin` and `forkmind trajectory pin`: make a recorded call or path into a test.
+
+The other commands of both groups are in `regression.py`.
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from forkmind.cli.options import AsJson, current_settings, opened
-from forkmind.cli.render import terminal
+from forkmind.cli.options import AsJson, current_settings, open_store
+from forkmind.cli.render import terminal, wording
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,37 +33,49 @@ IgnoreArgs = Annotated[bool, Option("--ignore-args", help="Tell tool calls apart
 StubMissing = Annotated[bool, Option("--stub-missing", help="Answer a call without a recorded result with an error.")]
 
 
-def _judge(rubric: str | None, threshold: float | None, model: str | None, provider: str | None) -> "Judge | None":
+def _judge_from_flags(
+    *, rubric: str | None, threshold: float | None, model: str | None, provider: str | None
+) -> "Judge | None":
     from forkmind.regression.assertions import Judge
 
-    given: dict[str, Any] = {"threshold": threshold, "model": model, "provider": provider}
-    given = {name: value for name, value in given.items() if value is not None}
-    if rubric is None and given:
-        raise InputError(f"--judge-{next(iter(given))} needs a judge. Give its rubric with --judge.")
-    return None if rubric is None else Judge(rubric, **given)
+    flag_values = {"threshold": threshold, "model": model, "provider": provider}
+    overrides: dict[str, Any] = {name: value for name, value in flag_values.items() if value is not None}
+    if rubric is not None:
+        return Judge(rubric, **overrides)
+    if overrides:
+        first_name, *_ = overrides
+        raise InputError(f"--judge-{first_name} needs a judge. Give its rubric with --judge.")
+    return None
 
 
-def _schema(path: Path) -> dict[str, Any]:
+def _read_schema(path: Path) -> dict[str, Any]:
     from forkmind.regression.case_files import read_json
 
+    def unusable(cause: str) -> InputError:
+        return InputError(f"--json-schema {path} is not usable: {cause}. Give a JSON schema.")
+
     try:
-        if not isinstance(schema := read_json(path), dict):
-            raise InputError("it is not a JSON object")
+        schema = read_json(path)
     except InputError as error:
-        raise InputError(
-            f"--json-schema {path} is not usable: {str(error).rstrip('.')}. Give a JSON schema."
-        ) from error
+        raise unusable(str(error).rstrip(".")) from error
+    if not isinstance(schema, dict):
+        raise unusable("it is not a JSON object")
     return schema
 
 
-def _report(pin: "Pin", store: Path, as_json: bool) -> None:
-    for text in pin.notes:
-        terminal.note(f"forkmind: {text}")
-    if as_json:
-        return terminal.print_json(pin)
-    steps = f" ({terminal.count(len(pin.route), 'step')})" if pin.kind == "trajectory" else ""
+def _parse_tool_order(value: str) -> list[str]:
+    """Split a `BEFORE,AFTER` into its two tools."""
+    tools = [tool.strip() for tool in value.split(",")]
+    if len(tools) != 2 or not all(tools) or tools[0] == tools[1]:
+        raise InputError("--tool-order takes two different tools, as in verify,charge. Repeat it for more pairs.")
+    return tools
+
+
+def _print_pin(pin: "Pin", store_dir: Path, as_json: bool) -> None:
+    terminal.notes(pin.notes)
+    steps = f" ({wording.count(len(pin.route), 'step')})" if pin.kind == "trajectory" else ""
     checks = ", ".join(pin.checks) or "any answer"
-    return print(terminal.printable(f"Pinned {pin.name}{steps}: {checks}\nCommit {store / pin.file}"))
+    terminal.print_result(pin, as_json, f"Pinned {pin.name}{steps}: {checks}\nCommit {store_dir / pin.file}")
 
 
 def pin_case(
@@ -90,19 +105,22 @@ def pin_case(
     from forkmind.regression.pin import pin_case
     from forkmind.regression.toolchecks import parse_expected
 
-    calls = ToolAssertions(called=list(map(parse_expected, tools or [])), not_called=not_tools or [], exact=tools_exact)
-    wanted = Assertions(
+    expected_calls = [parse_expected(tool) for tool in tools or []]
+    tool_assertions = ToolAssertions(called=expected_calls, not_called=not_tools or [], exact=tools_exact)
+    assertions = Assertions(
         contains=contains or [],
         not_contains=not_contains or [],
         regex=regex or [],
         min_similarity=min_similarity,
-        json_schema=_schema(json_schema) if json_schema else None,
-        tools=None if calls == ToolAssertions() else calls,
-        judge=_judge(judge, judge_threshold, judge_model, judge_provider),
+        json_schema=_read_schema(json_schema) if json_schema else None,
+        tools=None if tool_assertions == ToolAssertions() else tool_assertions,
+        judge=_judge_from_flags(rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider),
     )
-    with opened(settings := current_settings()) as database:
-        prompt = str(system_file.absolute()) if system_file else None
-        _report(pin_case(settings, database, ref, name, wanted, prompt), settings.store_dir, as_json)
+    prompt_path = str(system_file.absolute()) if system_file else None
+    settings = current_settings()
+    with open_store(settings) as database:
+        pin = pin_case(settings, database, ref, name, assertions, prompt_path)
+    _print_pin(pin, settings.store_dir, as_json)
 
 
 def pin_trajectory(
@@ -127,18 +145,16 @@ def pin_trajectory(
     from forkmind.regression.assertions import RouteAssertions
     from forkmind.regression.pin import pin_trajectory
 
-    pairs = [[tool.strip() for tool in pair.split(",")] for pair in tool_order or []]
-    if any(len(pair) != 2 or not all(pair) or pair[0] == pair[1] for pair in pairs):
-        raise InputError("--tool-order takes two different tools, as in verify,charge. Repeat it for more pairs.")
-    wanted = RouteAssertions(
+    assertions = RouteAssertions(
         sequence=sequence,
         ignore_args=ignore_args,
         stub_missing=stub_missing,
         not_called=not_tools or [],
-        before=pairs,
-        judge=_judge(judge, judge_threshold, judge_model, judge_provider),
+        before=[_parse_tool_order(pair) for pair in tool_order or []],
+        judge=_judge_from_flags(rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider),
     )
-    with opened(settings := current_settings()) as database:
-        prompt = str(system_file.absolute()) if system_file else None
-        pin = pin_trajectory(settings, database, leaf, name, wanted, start, prompt)
-    _report(pin, settings.store_dir, as_json)
+    prompt_path = str(system_file.absolute()) if system_file else None
+    settings = current_settings()
+    with open_store(settings) as database:
+        pin = pin_trajectory(settings, database, leaf, name, assertions, start, prompt_path)
+    _print_pin(pin, settings.store_dir, as_json)

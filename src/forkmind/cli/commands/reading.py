@@ -1,19 +1,25 @@
-"""Commands that read the history."""
+"""`forkmind log`, `show`, `search`, `runs`, `stats` and `tag`: read the history, and name its nodes."""
 
 import shlex
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
+from rich.table import Table
+from rich.text import Text
 from typer import Argument, Option
 
-from forkmind.cli.options import AsJson, Cursor, InRun, InState, Limit, OfModel, Since, Until, WithTool, opened
-from forkmind.cli.render import terminal
+from forkmind.cli.options import AsJson, Cursor, InRun, InState, Limit, OfModel, Since, Until, WithTool, open_store
+from forkmind.cli.render import terminal, wording
 from forkmind.cli.render.terminal import inline, plain
 from forkmind.errors import InputError
 
-_NOTHING_YET = "Record a program with `forkmind run -- python agent.py`."
+if TYPE_CHECKING:
+    from forkmind.history.models import Hit, Run, Stats
+
+_COMMAND_CHARACTERS = 60
+_HOW_TO_RECORD = "Record a program with `forkmind run -- python agent.py`."
 
 
-def _more(cursor: str | None) -> None:
+def _note_more(cursor: str | None) -> None:
     if cursor:
         terminal.note(f"There is more: add --cursor {shlex.quote(cursor)}, or raise --limit.")
 
@@ -33,17 +39,18 @@ def log(
     from forkmind.cli.render.tree import tree_lines
     from forkmind.history.read import listing
 
-    where = listing.Where(run, model, tool, state, since, until)
-    with opened() as database:
+    where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+    with open_store() as database:
         page = listing.log(database, where, limit, cursor)
     if as_json:
-        return terminal.print_json(page)
+        terminal.print_json(page)
+        return
     if not page.items:
-        terminal.note(f"Nothing is recorded yet. {_NOTHING_YET}" if where == listing.Where() else "No call matches.")
-    out = terminal.console()
+        terminal.note(f"Nothing is recorded yet. {_HOW_TO_RECORD}" if where == listing.Where() else "No call matches.")
+    console = terminal.console()
     for line in tree_lines(page.items):
-        out.print(line, no_wrap=True, overflow="ellipsis")
-    return _more(page.next_cursor)
+        console.print(line, no_wrap=True, overflow="ellipsis")
+    _note_more(page.next_cursor)
 
 
 def show(
@@ -55,14 +62,14 @@ def show(
     from forkmind.cli.render.conversation import conversation_lines
     from forkmind.history.read.nodes import get_node
 
-    with opened() as database:
+    with open_store() as database:
         node = get_node(database, ref)
     if as_json:
-        return terminal.print_json(node)
-    out = terminal.console()
+        terminal.print_json(node)
+        return
+    console = terminal.console()
     for line in conversation_lines(node, full):
-        out.print(line, soft_wrap=True)
-    return None
+        console.print(line, soft_wrap=True)
 
 
 def search(
@@ -72,53 +79,69 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find the calls that introduced a text, in prompts, replies, tool calls and results."""
-    from forkmind.history.read.search import search as find
+    from forkmind.history.read.search import search as search_history
 
-    with opened() as database:
-        page = find(database, text, limit, cursor)
+    with open_store() as database:
+        page = search_history(database, text, limit, cursor)
     if as_json:
-        return terminal.print_json(page)
+        terminal.print_json(page)
+        return
     if not page.items:
         terminal.note("No call holds that text.")
-    out = terminal.console()
+    console = terminal.console()
     for hit in page.items:
-        snippet = hit.snippet.replace("\r", " ").replace("\n", " ")
-        line = plain(hit.id, "yellow") + plain(f"  {terminal.local_time(hit.node.timestamp)}  {hit.place:<9} ", "dim")
-        line += (
-            plain(snippet[: hit.start]) + plain(snippet[hit.start : hit.end], "bold red") + plain(snippet[hit.end :])
-        )
-        out.print(line, soft_wrap=True)
-    return _more(page.next_cursor)
+        console.print(_hit_line(hit), soft_wrap=True)
+    _note_more(page.next_cursor)
+
+
+def _hit_line(hit: "Hit") -> Text:
+    """The node, when and where in it the text stands, and a snippet with the match picked out."""
+    snippet = hit.snippet.replace("\r", " ").replace("\n", " ")
+    line = plain(hit.id, "yellow")
+    line += plain(f"  {wording.local_time(hit.node.timestamp)}  {hit.place:<9} ", "dim")
+    line += plain(snippet[: hit.start])
+    line += plain(snippet[hit.start : hit.end], "bold red")
+    line += plain(snippet[hit.end :])
+    return line
 
 
 def runs(limit: Limit = 20, cursor: Cursor = None, as_json: AsJson = False) -> None:
     """List the recorded runs, newest first."""
     from forkmind.history.read.runs import list_runs
 
-    with opened() as database:
+    with open_store() as database:
         page = list_runs(database, limit, cursor)
     if as_json:
-        return terminal.print_json(page)
+        terminal.print_json(page)
+        return
     if not page.items:
-        return terminal.note(f"There are no runs yet. {_NOTHING_YET}")
+        terminal.note(f"There are no runs yet. {_HOW_TO_RECORD}")
+        return
+    terminal.console().print(_runs_table(page.items))
+    _note_more(page.next_cursor)
+
+
+def _runs_table(runs: "list[Run]") -> Table:
     numeric = ("Calls", "Failed", "Tokens", "Cost", "Exit")
     table = terminal.table("Run", "Name", "Started", *numeric, "Command", numeric=numeric)
     table.columns[0].no_wrap = True
-    for run in page.items:
-        totals, command = run.totals, shlex.join(run.command)
+    for run in runs:
+        totals = run.totals
+        command = shlex.join(run.command)
+        if len(command) > _COMMAND_CHARACTERS:
+            command = command[: _COMMAND_CHARACTERS - 1] + "…"
         table.add_row(
             plain(run.id, "yellow"),
             inline(run.name or ""),
-            terminal.local_time(run.started_at),
+            wording.local_time(run.started_at),
             f"{totals.attempts:,}",
             f"{totals.errors + totals.incomplete:,}",
             f"{totals.input_tokens + totals.output_tokens:,}",
-            terminal.total_cost(totals),
+            wording.total_cost(totals),
             "" if run.exit_code is None else str(run.exit_code),
-            inline(command if len(command) <= 60 else command[:59] + "…"),
+            inline(command),
         )
-    terminal.console().print(table)
-    return _more(page.next_cursor)
+    return table
 
 
 def stats(
@@ -132,24 +155,43 @@ def stats(
 ) -> None:
     """Show the store's size, and calls, tokens and cost by model."""
     from forkmind.history.read.listing import Where
-    from forkmind.history.read.stats import stats as measure
+    from forkmind.history.read.stats import stats as read_stats
 
-    with opened() as database:
-        found = measure(database, Where(run, model, tool, state, since, until))
+    where = Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+    with open_store() as database:
+        store_stats = read_stats(database, where)
     if as_json:
-        return terminal.print_json(found)
-    sizes = {"node": found.nodes, "conversation": found.roots, "run": found.runs, "tag": found.tags}
-    out = terminal.console()
-    out.print(
-        terminal.joined(*(terminal.count(n, noun) for noun, n in sizes.items()), f"{found.disk_bytes / 1e6:,.1f} MB")
+        terminal.print_json(store_stats)
+        return
+    sizes = wording.joined(
+        wording.count(store_stats.nodes, "node"),
+        wording.count(store_stats.roots, "conversation"),
+        wording.count(store_stats.runs, "run"),
+        wording.count(store_stats.tags, "tag"),
+        f"{store_stats.disk_bytes / 1e6:,.1f} MB",
     )
+    console = terminal.console()
+    console.print(sizes)
+    console.print(_models_table(store_stats))
+
+
+def _models_table(store_stats: "Stats") -> Table:
     numeric = ("Calls", "Errors", "Incomplete", "Input", "Cached", "Output", "Cost")
     table = terminal.table("Model", *numeric, numeric=numeric)
-    for label, totals in [*((one.model or "(none)", one.totals) for one in found.models), ("All", found.totals)]:
-        calls = (totals.attempts, totals.errors, totals.incomplete)
-        numbers = (*calls, totals.input_tokens, totals.cached_tokens, totals.output_tokens)
-        table.add_row(inline(label), *(f"{number:,}" for number in numbers), terminal.total_cost(totals))
-    return out.print(table)
+    rows = [(entry.model or "(none)", entry.totals) for entry in store_stats.models]
+    rows.append(("All", store_stats.totals))
+    for label, totals in rows:
+        table.add_row(
+            inline(label),
+            f"{totals.attempts:,}",
+            f"{totals.errors:,}",
+            f"{totals.incomplete:,}",
+            f"{totals.input_tokens:,}",
+            f"{totals.cached_tokens:,}",
+            f"{totals.output_tokens:,}",
+            wording.total_cost(totals),
+        )
+    return table
 
 
 def tag(
@@ -166,16 +208,28 @@ def tag(
 
     if delete and name is None:
         raise InputError("--delete needs the tag's name, as in `forkmind tag --delete good`.")
-    with opened() as database:
-        if name is not None:
-            done = tags.remove_tag(database, name) if delete else tags.set_tag(database, name, ref, force=force)
-            verb = "no longer names" if delete else "names"
-            return terminal.print_json(done) if as_json else print(f"{done.name} {verb} {done.node_id}")
-        page = tags.list_tags(database, limit, cursor)
+    if name is None:
+        _list_tags(limit, cursor, as_json)
+        return
+    with open_store() as database:
+        if delete:
+            removed = tags.remove_tag(database, name)
+            terminal.print_result(removed, as_json, f"{removed.name} no longer names {removed.node_id}")
+        else:
+            added = tags.set_tag(database, name, ref, force=force)
+            terminal.print_result(added, as_json, f"{added.name} names {added.node_id}")
+
+
+def _list_tags(limit: int, cursor: str | None, as_json: bool) -> None:
+    from forkmind.history.read.tags import list_tags
+
+    with open_store() as database:
+        page = list_tags(database, limit, cursor)
     if as_json:
-        return terminal.print_json(page)
+        terminal.print_json(page)
+        return
     if not page.items:
         terminal.note("There are no tags. Add one with `forkmind tag NAME [REF]`.")
-    for one in page.items:
-        print(f"{one.node_id}  {one.name}")
-    return _more(page.next_cursor)
+    for tag in page.items:
+        print(f"{tag.node_id}  {tag.name}")
+    _note_more(page.next_cursor)

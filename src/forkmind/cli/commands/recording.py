@@ -1,21 +1,23 @@
-"""Commands that record."""
+"""`forkmind run`, `start`, `demo` and `mcp`: record a program, or start one of the servers."""
 
 import os
 import shlex
 import sys
 import threading
 import webbrowser
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from forkmind.cli.options import current_settings, opened
-from forkmind.cli.render import terminal
+from forkmind.cli.options import current_settings, open_store
+from forkmind.cli.render import terminal, wording
 from forkmind.errors import ForkMindError
 
 if TYPE_CHECKING:
     from forkmind.history.models import Run
+    from forkmind.settings import Settings
 
 Port = Annotated[int | None, Option("--port", "-p", help="Default: FORKMIND_PORT, else 4500.")]
 Host = Annotated[str | None, Option(help="Default: FORKMIND_HOST, else 127.0.0.1.")]
@@ -32,34 +34,36 @@ def run(
     from forkmind.history.read.runs import get_run
     from forkmind.livebranch.running import record_branching_program
 
-    settings, cwd = current_settings(), Path.cwd()
+    settings = current_settings()
+    cwd = Path.cwd()
     plan = plan_redirection(settings, cwd, provider, upstream, command=command)
-    with opened(settings, to_record=True) as database:
-        record, status, results = record_branching_program(settings, database, command, cwd, plan, name)
-        terminal.notes(f"a fan-out's results are in {folder}" for folder in results)
+    with open_store(settings, to_record=True) as database:
+        record, status, result_folders = record_branching_program(settings, database, command, cwd, plan, name)
+        terminal.notes(f"a fan-out's results are in {folder}" for folder in result_folders)
         try:
-            terminal.note(summary(get_run(database, record.id)))
+            terminal.note(_run_summary(get_run(database, record.id)))
         except ForkMindError:
             terminal.note("forkmind: this run is not in the store yet. Run `forkmind doctor`.")
     terminal.exit_as_program(status)
 
 
-def summary(run: "Run") -> str:
-    totals, label = run.totals, f"{run.name} ({run.id})" if run.name else run.id
+def _run_summary(run: "Run") -> str:
+    totals = run.totals
+    label = f"{run.name} ({run.id})" if run.name else run.id
     if not totals.attempts:
         return (
             f"forkmind: run {label} made no LLM call through ForkMind. "
             "If it should have, look for a base URL written in its code, which wins over the environment."
         )
-    figures = terminal.joined(
-        terminal.count(totals.attempts, "call"),
+    figures = wording.joined(
+        wording.count(totals.attempts, "call"),
         f"{totals.errors} failed" if totals.errors else None,
         f"{totals.incomplete} incomplete" if totals.incomplete else None,
-        terminal.tokens(totals.input_tokens or None, totals.output_tokens or None),
-        f"cost {terminal.total_cost(totals)}",
+        wording.tokens(totals.input_tokens or None, totals.output_tokens or None),
+        f"cost {wording.total_cost(totals)}",
     )
-    log = f"forkmind log --run {shlex.quote(run.name or run.id)}"
-    return f"forkmind: run {label}: {figures}\nforkmind: see it with `{log}`"
+    log_command = f"forkmind log --run {shlex.quote(run.name or run.id)}"
+    return f"forkmind: run {label}: {figures}\nforkmind: see it with `{log_command}`"
 
 
 def start(
@@ -68,29 +72,34 @@ def start(
     workers: Annotated[int, Option(min=1, max=64, help="How many processes serve.")] = 1,
 ) -> None:
     """Serve the recording proxy, the dashboard and the HTTP API until Ctrl-C."""
-    from forkmind.providers.urls import is_loopback
     from forkmind.server.serve import serve
 
     settings = current_settings(host, port)
+    with open_store(settings) as database:
+        store_name = database.engine.name if database.is_remote else str(settings.store_dir)
+        serve(settings, database, partial(_announce_server, settings, store_name), workers=workers)
 
-    def announce(url: str, sign_in: str) -> None:
-        where = database.engine.name if database.is_remote else settings.store_dir
-        base = f"{url}/t/$FORKMIND_TOKEN" if settings.token or not is_loopback(settings.host) else url
-        made = f"  export FORKMIND_TOKEN={sign_in.partition('=')[2]}\n" if base != url and not settings.token else ""
-        terminal.note(
-            f"ForkMind is listening on {url} and recording into {where}\n"
-            f"  Dashboard: {sign_in}\n"
-            f"{made}  export OPENAI_BASE_URL={base}/v1\n"
-            f"  export ANTHROPIC_BASE_URL={base}"
-        )
-        _warn_off_loopback(settings.host)
-        if not is_loopback(settings.host):
-            terminal.note("In those URLs, other hosts use this machine's name or address, or one of allowed_hosts.")
-        elif settings.allowed_hosts and not settings.token:
-            terminal.note("Warning: whoever reaches it under allowed_hosts needs no token. Set FORKMIND_TOKEN.")
 
-    with opened(settings) as database:
-        serve(settings, database, announce, workers=workers)
+def _announce_server(settings: "Settings", store_name: str, url: str, sign_in_link: str) -> None:
+    """Say where the server listens, and how to point a program at it."""
+    from forkmind.providers.urls import is_loopback
+
+    on_loopback = is_loopback(settings.host)
+    needs_token = bool(settings.token) or not on_loopback
+    base_url = f"{url}/t/$FORKMIND_TOKEN" if needs_token else url
+    lines = [f"ForkMind is listening on {url} and recording into {store_name}", f"  Dashboard: {sign_in_link}"]
+    if needs_token and not settings.token:  # ForkMind made the token, so the link ends with it.
+        _, _, token = sign_in_link.partition("=")
+        lines.append(f"  export FORKMIND_TOKEN={token}")
+    lines.append(f"  export OPENAI_BASE_URL={base_url}/v1")
+    lines.append(f"  export ANTHROPIC_BASE_URL={base_url}")
+    terminal.note("\n".join(lines))
+
+    _warn_off_loopback(settings.host)
+    if not on_loopback:
+        terminal.note("In those URLs, other hosts use this machine's name or address, or one of allowed_hosts.")
+    elif settings.allowed_hosts and not settings.token:
+        terminal.note("Warning: whoever reaches it under allowed_hosts needs no token. Set FORKMIND_TOKEN.")
 
 
 def demo(
@@ -103,17 +112,23 @@ def demo(
 
     settings = current_settings(host, port)
 
-    def announce(url: str, sign_in: str) -> None:
+    def announce(url: str, sign_in_link: str) -> None:
         terminal.note(
-            f"The ForkMind demo is listening on {url}\n  Dashboard: {sign_in}\nIts history is temporary. "
-            f"Ctrl-C ends it."
+            f"The ForkMind demo is listening on {url}\n"
+            f"  Dashboard: {sign_in_link}\n"
+            "Its history is temporary. Ctrl-C ends it."
         )
         _warn_off_loopback(settings.host)
-        has_screen = sys.platform != "linux" or settings.env.get("DISPLAY") or settings.env.get("WAYLAND_DISPLAY")
-        if browser and has_screen and sys.stderr.isatty():
-            threading.Thread(target=webbrowser.open, args=(sign_in,), daemon=True).start()
+        if browser and _has_screen(settings) and sys.stderr.isatty():
+            threading.Thread(target=webbrowser.open, args=(sign_in_link,), daemon=True).start()
 
     serve_demo(settings, announce)
+
+
+def _has_screen(settings: "Settings") -> bool:
+    if sys.platform != "linux":
+        return True
+    return bool(settings.env.get("DISPLAY") or settings.env.get("WAYLAND_DISPLAY"))
 
 
 def mcp(
@@ -123,8 +138,9 @@ def mcp(
     from forkmind.mcp.server import serve_stdio
     from forkmind.settings import load_settings, store_at
 
-    settings = load_settings(Path.cwd(), os.environ, store_dir=project and store_at(project))
-    with opened(settings) as database:
+    store_dir = store_at(project) if project else None
+    settings = load_settings(Path.cwd(), os.environ, store_dir=store_dir)
+    with open_store(settings) as database:
         serve_stdio(settings, database)
 
 

@@ -1,50 +1,82 @@
-"""`forkmind regression` and `forkmind trajectory`, which list, remove and run alike."""
+"""`forkmind regression` and `forkmind trajectory`: list, remove and run pinned tests.
+
+The two groups differ only in the kind of test, so one function makes the commands of both. `pin` is in `pinning.py`.
+"""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from forkmind.cli import edit_flags
 from forkmind.cli.commands import pinning
 from forkmind.cli.edit_flags import EditFlags
-from forkmind.cli.options import AsJson, current_settings, opened
+from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal
-from forkmind.cli.render.terminal import inline
 from forkmind.errors import InputError
 from forkmind.files import write_atomically
 
+if TYPE_CHECKING:
+    from forkmind.regression.model import Pin
 
-def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., None]]:
-    for_paths = {"hidden": kind == "case", "rich_help_panel": "Route"}
+TestKind = Literal["case", "trajectory"]
 
+_BASELINE_CHARACTERS = 60
+
+
+def commands(kind: TestKind) -> dict[str, Callable[..., None]]:
+    """Make the commands for one kind of test, by name."""
+    return {
+        "pin": pinning.pin_case if kind == "case" else pinning.pin_trajectory,
+        "list": _list_command(kind),
+        "remove": _remove_command(kind),
+        "run": _run_command(kind),
+    }
+
+
+def _list_command(kind: TestKind) -> Callable[..., None]:
     def list_(as_json: AsJson = False) -> None:
         """List what is pinned."""
         from forkmind.regression.case_files import COMMANDS, CaseFolder
 
-        found = CaseFolder(current_settings().store_dir, kind).summaries()
+        pins = CaseFolder(current_settings().store_dir, kind).summaries()
         if as_json:
-            terminal.print_json(found)
-        elif found.items:
-            table = terminal.table("name", "model", "route" if kind == "trajectory" else "baseline", "checks")
-            for pin in found.items:
-                route = " → ".join("+".join(names) or "answer" for names in pin.route)
-                baseline = route if kind == "trajectory" else pin.baseline[:60]
-                table.add_row(*map(inline, (pin.name, pin.model or "", baseline, ", ".join(pin.checks))))
-            terminal.console().print(table)
-        elif not found.problems:
+            terminal.print_json(pins)
+        elif pins.items:
+            headings = ("name", "model", "route" if kind == "trajectory" else "baseline", "checks")
+            rows = [(pin.name, pin.model, _baseline_cell(pin), ", ".join(pin.checks)) for pin in pins.items]
+            terminal.print_table(headings, rows)
+        elif not pins.problems:
             terminal.note(f"Nothing is pinned. Begin with `forkmind {COMMANDS[kind]} pin HEAD --name NAME`.")
-        if found.problems:
-            raise InputError("\n".join(found.problems))
+        if pins.problems:
+            raise InputError("\n".join(pins.problems))
 
+    return list_
+
+
+def _baseline_cell(pin: "Pin") -> str:
+    """The start of a case's answer, or a trajectory's route, as in `search+fetch → answer`."""
+    if pin.kind == "case":
+        return pin.baseline[:_BASELINE_CHARACTERS]
+    steps = ["+".join(tool_names) or "answer" for tool_names in pin.route]
+    return " → ".join(steps)
+
+
+def _remove_command(kind: TestKind) -> Callable[..., None]:
     def remove(name: Annotated[str, Argument(help="Its name or id.")], as_json: AsJson = False) -> None:
         """Delete a pinned test's file."""
         from forkmind.regression.case_files import CaseFolder
 
         pin = CaseFolder(current_settings().store_dir, kind).remove(name)
-        terminal.print_json(pin) if as_json else print(terminal.printable(f"Removed {pin.name} ({pin.file})."))
+        terminal.print_result(pin, as_json, f"Removed {pin.name} ({pin.file}).")
+
+    return remove
+
+
+def _run_command(kind: TestKind) -> Callable[..., None]:
+    trajectories_only = {"hidden": kind == "case", "rich_help_panel": "Route"}
 
     def run(
         only: Annotated[list[str] | None, Option(metavar="NAME", help="Run only this test. Repeatable.")] = None,
@@ -74,13 +106,13 @@ def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., Non
         ] = None,
         judge_upstream: Annotated[str | None, Option(help="The judge's base URL.", rich_help_panel="Judge")] = None,
         ignore_args: Annotated[
-            bool, Option("--ignore-args", help="Tell calls apart by name alone.", **for_paths)
+            bool, Option("--ignore-args", help="Tell calls apart by name alone.", **trajectories_only)
         ] = False,
         stub_missing: Annotated[
-            bool, Option("--stub-missing", help="Answer unrecorded calls with an error.", **for_paths)
+            bool, Option("--stub-missing", help="Answer unrecorded calls with an error.", **trajectories_only)
         ] = False,
         max_steps: Annotated[
-            int | None, Option(min=1, help="Default: twice the baseline's, and five.", **for_paths)
+            int | None, Option(min=1, help="Default: twice the baseline's, and five.", **trajectories_only)
         ] = None,
         as_json: AsJson = False,
     ) -> None:
@@ -91,10 +123,19 @@ def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., Non
         from forkmind.regression.running import run_tests
         from forkmind.timetravel.edit.dispatch import run_blocking
 
-        flags = EditFlags(system, system_file, models, provider, upstream, assignments, removals, dialect=dialect)
+        flags = EditFlags(
+            system=system,
+            system_file=system_file,
+            models=models,
+            provider=provider,
+            upstream=upstream,
+            dialect=dialect,
+            assignments=assignments,
+            removals=removals,
+        )
         options = RunOptions(
             only=only or [],
-            edit=flags.single("run"),
+            edit=flags.single_edit("run"),
             repeat=repeat,
             min_pass_rate=min_pass_rate,
             jobs=jobs,
@@ -109,13 +150,17 @@ def commands(kind: Literal["case", "trajectory"]) -> dict[str, Callable[..., Non
         )
         if junit:
             junit.parent.mkdir(parents=True, exist_ok=True)
-        with opened(settings := current_settings()) as database, progress_bar() as on_progress:
+        settings = current_settings()
+        with open_store(settings) as database, progress_bar() as on_progress:
             work = partial(run_tests, kind=kind, options=options, judge_key=judge_key, on_progress=on_progress)
             report = run_blocking(settings, database, key, work)
-        terminal.print_json(report) if as_json else print_report(report)
+        if as_json:
+            terminal.print_json(report)
+        else:
+            print_report(report)
         if junit:
             write_atomically(junit, as_junit(report))
-        raise Exit(0 if report.ok else 1)
+        if not report.ok:
+            raise Exit(1)
 
-    pin = pinning.pin_case if kind == "case" else pinning.pin_trajectory
-    return {"pin": pin, "list": list_, "remove": remove, "run": run}
+    return run

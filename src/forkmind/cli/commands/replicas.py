@@ -1,4 +1,4 @@
-"""`forkmind context replicas`."""
+"""`forkmind context replicas`: the folders that capsules are mirrored to."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,41 +8,27 @@ from typer import Argument, Exit, Option
 
 from forkmind.cli.options import AsJson, current_settings
 from forkmind.cli.render import terminal
-from forkmind.cli.render.terminal import count, printable
+from forkmind.cli.render.capsules import print_replicas, print_synced
 
 if TYPE_CHECKING:
-    from forkmind.capsules.models import Replica, Synced
     from forkmind.capsules.vault import Vault
 
 Folder = Annotated[Path, Argument(help="A folder, best on another disk.")]
 
 
 def current_vault() -> "Vault":
+    """Open the capsules of the project in the working directory."""
     from forkmind.capsules.vault import Vault
 
     return Vault(current_settings())
-
-
-def print_replicas(replicas: "list[Replica]") -> None:
-    for one in replicas:
-        state = f"{count(one.capsules, 'capsule')}, {one.missing} missing" if one.reachable else "offline"
-        print(printable(f"{one.target}: {state}"))
-
-
-def _print_synced(result: "Synced", as_json: bool) -> None:
-    terminal.notes([*result.problems, *result.notes])
-    if as_json:
-        terminal.print_json(result)
-    else:
-        sizes = f"{count(result.capsules, 'capsule')} on {count(result.targets, 'replica')}"
-        print(f"{sizes}: {result.copied} copied or repaired, {result.shredded} shredded, {result.failed} failed.")
 
 
 def add(folder: Folder, as_json: AsJson = False) -> None:
     """Mirror capsules to a folder, now and at every save. It never gets a key."""
     from forkmind.capsules.replicas import add_replica
 
-    _print_synced(add_replica(current_vault(), folder.expanduser()), as_json)
+    synced = add_replica(current_vault(), folder.expanduser())
+    print_synced(synced, as_json)
 
 
 def remove(folder: Folder, as_json: AsJson = False) -> None:
@@ -50,18 +36,18 @@ def remove(folder: Folder, as_json: AsJson = False) -> None:
     from forkmind.capsules.replicas import remove_replica
 
     name = remove_replica(current_vault(), folder.expanduser())
-    terminal.print_json({"removed": name}) if as_json else print(printable(f"Removed {name}. Its files stay."))
+    terminal.print_result({"removed": name}, as_json, f"Removed {name}. Its files stay.")
 
 
 def list_(as_json: AsJson = False) -> None:
     """Show which replicas are in reach, and what they lack."""
     from forkmind.capsules.replicas import statuses
 
-    found = statuses(current_vault())
+    replicas = statuses(current_vault())
     if as_json:
-        terminal.print_json({"replicas": found})
-    elif found:
-        print_replicas(found)
+        terminal.print_json({"replicas": replicas})
+    elif replicas:
+        print_replicas(replicas)
     else:
         terminal.note("There are no replicas. Add one with `forkmind context replicas add FOLDER`.")
 
@@ -73,8 +59,10 @@ def sync(
     """Repair every copy in reach, and remove forgotten capsules. Exits 1 if anything is left to do."""
     from forkmind.capsules import replicas
 
-    _print_synced(result := replicas.sync(current_vault(), adopt), as_json)
-    raise Exit(1 if result.failed else 0)
+    synced = replicas.sync(current_vault(), adopt)
+    print_synced(synced, as_json)
+    if synced.failed:
+        raise Exit(1)
 
 
 COMMANDS: list[Callable[..., None]] = [add, remove, list_, sync]

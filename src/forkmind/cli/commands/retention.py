@@ -1,13 +1,13 @@
-"""Commands that remove history, and that back it up."""
+"""`forkmind rm`, `prune` and `backup`: remove history for good, or copy it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from forkmind.cli.options import AsJson, Yes, opened
+from forkmind.cli.options import AsJson, Yes, open_store
 from forkmind.cli.render import terminal
-from forkmind.cli.render.terminal import count
+from forkmind.cli.render.wording import count
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what would go.")]
 
 
-def described(removal: "Removal") -> str:
+def _describe_removal(removal: "Removal") -> str:
     counts = f"{count(removal.nodes, 'node')}, {count(removal.attempts, 'attempt')} and {count(removal.runs, 'run')}"
-    return f"{'Would remove' if removal.dry_run else 'Removed'} {counts}."
+    verb = "Would remove" if removal.dry_run else "Removed"
+    return f"{verb} {counts}."
 
 
-def _report(removal: "Removal", as_json: bool) -> None:
-    terminal.print_json(removal) if as_json else print(described(removal))
+def _print_removal(removal: "Removal", as_json: bool) -> None:
+    terminal.print_result(removal, as_json, _describe_removal(removal))
     terminal.notes(removal.notes)
 
 
@@ -36,11 +37,12 @@ def rm(
     """Remove a node for good. Messages that other nodes share stay."""
     from forkmind.history.maintenance.retention import remove_ref
 
-    with opened() as database:
+    # Without --yes it is a dry run, so that the refusal can say what would go.
+    with open_store() as database:
         removal = remove_ref(database, ref, recursive=recursive, dry_run=dry_run or not yes)
-    if not (yes or dry_run):
-        raise InputError(f"{described(removal)} That cannot be undone. Confirm it with --yes.")
-    _report(removal, as_json)
+    if not yes and not dry_run:
+        raise InputError(f"{_describe_removal(removal)} That cannot be undone. Confirm it with --yes.")
+    _print_removal(removal, as_json)
 
 
 def prune(
@@ -55,17 +57,18 @@ def prune(
     from forkmind.history.files.opening import require_history
     from forkmind.history.maintenance import retention
 
-    with opened() as database:
+    with open_store() as database:
         require_history(database)
-        _report(retention.prune(database, older_than, run, max_size, dry_run), as_json)
+        removal = retention.prune(database, older_than, run, max_size, dry_run)
+    _print_removal(removal, as_json)
 
 
 def backup(target: Annotated[Path, Argument(help="A new folder.")], as_json: AsJson = False) -> None:
     """Copy the store, consistently, while it is in use. Capsules' keys are not in it."""
     from forkmind.history.maintenance.backup import back_up
 
-    with opened() as database:
-        made = back_up(database, target)
-    unset = ", once FORKMIND_DATABASE_URL is unset" * database.is_remote
-    said = f"Backed up {count(made.nodes, 'node')} to {made.path}. FORKMIND_DIR opens it as a store{unset}."
-    terminal.print_json(made) if as_json else print(terminal.printable(said))
+    with open_store() as database:
+        copy = back_up(database, target)
+    condition = ", once FORKMIND_DATABASE_URL is unset" if database.is_remote else ""
+    text = f"Backed up {count(copy.nodes, 'node')} to {copy.path}. FORKMIND_DIR opens it as a store{condition}."
+    terminal.print_result(copy, as_json, text)

@@ -1,134 +1,69 @@
-"""Commands that look after the store."""
+"""`forkmind init`, `verify` and `doctor`: make a store, and check it and its surroundings."""
 
 import os
-import sys
-from io import BufferedReader
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, cast
 
-from typer import Argument, Exit, Option
+from typer import Exit
 
-from forkmind.cli.options import AsJson, current_settings, opened
+from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal
-from forkmind.cli.render.terminal import count, plain
-from forkmind.errors import InputError
+from forkmind.cli.render.terminal import plain
+from forkmind.cli.render.wording import count
 
-if TYPE_CHECKING:
-    from forkmind.history.models import Transfer
+_FINDING_STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 
 def init(as_json: AsJson = False) -> None:
     """Make a store in this folder. Recording makes one by itself; this keeps it apart from one above."""
     from forkmind.settings import STORE_NAME, load_settings
 
-    here = None if os.environ.get("FORKMIND_DIR") else Path.cwd() / STORE_NAME
-    with opened(load_settings(Path.cwd(), os.environ, store_dir=here)) as database:
+    store_dir = None if os.environ.get("FORKMIND_DIR") else Path.cwd() / STORE_NAME
+    settings = load_settings(Path.cwd(), os.environ, store_dir=store_dir)
+    with open_store(settings) as database:
         created = not database.exists
-        with database.write():
+        with database.write():  # The first write makes the store.
             pass
-    if as_json:
-        terminal.print_json({"path": str(database.folder), "created": created})
-    elif database.is_remote:
-        print(terminal.printable(f"The history is in {database.engine.name}, which is ready."))
+    if database.is_remote:
+        text = f"The history is in {database.engine.name}, which is ready."
+    elif created:
+        text = f"Made a store in {database.folder}"
     else:
-        print(terminal.printable(f"{'Made' if created else 'There is already'} a store in {database.folder}"))
-
-
-def _report(verb: str, transfer: "Transfer", as_json: bool, to_stderr: bool = False) -> None:
-    for problem in transfer.skipped:
-        terminal.note(f"forkmind: Skipped {problem}")
-    if as_json:
-        terminal.print_json(transfer)
-    else:
-        counts = f"{count(transfer.nodes, 'node')}, {count(transfer.attempts, 'attempt')}"
-        if transfer.spaces or transfer.sessions:
-            counts += f", {count(transfer.spaces, 'space')}, {count(transfer.sessions, 'session')}"
-        counts += f" and {count(transfer.runs, 'run')}"
-        print(f"{verb} {counts}.", file=sys.stderr if to_stderr else sys.stdout)
-    if transfer.skipped:
-        raise Exit(1)
-
-
-def export(
-    target: Annotated[str, Argument(help="A folder, a `.jsonl` file, or `-` for JSONL on stdout.")] = "-",
-    layout: Annotated[
-        Literal["nodes", "jsonl"] | None, Option("--format", help="Default: by the target's name.")
-    ] = None,
-    redact: Annotated[bool, Option("--redact", help="Mask keys and tokens, for sharing. Leaves out spaces.")] = False,
-    patterns: Annotated[list[str] | None, Option("--redact-pattern", metavar="REGEX", help="Mask this too.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Write the whole history as plain JSON: `nodes/ID.json` files in a folder, or JSONL."""
-    from forkmind.history.files.exporting import export_lines, export_path
-    from forkmind.history.files.opening import require_history
-    from forkmind.history.files.redaction import Redactor
-
-    target = "-" if target in ("/dev/stdout", "/dev/fd/1") else target
-    if target == "-" and (as_json or layout == "nodes"):
-        raise InputError("Without a target, stdout carries JSONL. Name a folder or a file to export to.")
-    if target == "-" and sys.stdout.isatty():
-        raise InputError("That would print the whole history. Name a folder or a .jsonl file, or pipe the output.")
-    settings = current_settings()
-    redactor = Redactor([*settings.redact, *(patterns or ())], settings.secrets) if redact or patterns else None
-    with opened(settings) as database:
-        if target == "-":
-            require_history(database)
-            transfer = export_lines(database, sys.stdout.buffer, redactor)
-            sys.stdout.flush()
-        else:
-            transfer = export_path(database, Path(target), None if layout is None else layout == "jsonl", redactor)
-    _report("Exported", transfer, as_json, to_stderr=target == "-")
-
-
-def import_(
-    source: Annotated[str, Argument(help="An export, a store of npm ForkMind, or `-` for stdin.")] = "-",
-    as_json: AsJson = False,
-) -> None:
-    """Add an exported history to this one. What is already here is left as it is."""
-    from forkmind.history.files.importing import import_path, import_stream
-
-    if source == "-" and sys.stdin.isatty():
-        raise InputError("There is nothing to import. Name a folder or a file, or pipe JSONL in.")
-    with opened() as database:
-        if source == "-":
-            transfer = import_stream(database, cast(BufferedReader, sys.stdin.buffer), "standard input")
-        else:
-            transfer = import_path(database, Path(source))
-    _report("Imported", transfer, as_json)
+        text = f"There is already a store in {database.folder}"
+    terminal.print_result({"path": str(database.folder), "created": created}, as_json, text)
 
 
 def verify(as_json: AsJson = False) -> None:
     """Read the whole store back and check it against its digests. Exits 1 on damage."""
     from forkmind.history.files.opening import require_history
-    from forkmind.history.maintenance.verify import verify as check
+    from forkmind.history.maintenance.verify import verify as verify_store
 
-    with opened() as database:
+    with open_store() as database:
         if not database.folder.is_dir():
             require_history(database)
-        found = check(database)
-    if as_json:
-        terminal.print_json(found)
-    else:
-        for line in (*found.problems, *(f"Note: {text}" for text in found.notes)):
-            print(terminal.printable(line))
-        verdict = "no damage" if found.ok else "DAMAGED. `forkmind export` saves what can still be read"
-        print(f"Checked {count(found.nodes, 'node')} and {count(found.attempts, 'attempt')}: {verdict}.")
-    if not found.ok:
+        verification = verify_store(database)
+    lines = list(verification.problems)
+    for note in verification.notes:
+        lines.append(f"Note: {note}")
+    checked = f"{count(verification.nodes, 'node')} and {count(verification.attempts, 'attempt')}"
+    verdict = "no damage" if verification.ok else "DAMAGED. `forkmind export` saves what can still be read"
+    lines.append(f"Checked {checked}: {verdict}.")
+    terminal.print_result(verification, as_json, "\n".join(lines))
+    if not verification.ok:
         raise Exit(1)
 
 
 def doctor(as_json: AsJson = False) -> None:
     """Check the settings, the store and the port. Contacts no provider. Exits 1 on a failure."""
-    from forkmind.cli.commands.doctor_checks import examine
+    from forkmind.cli.commands.doctor_checks import run_checks
 
-    findings = list(examine(current_settings))
+    findings = list(run_checks(current_settings))
     ok = all(finding.status != "fail" for finding in findings)
     if as_json:
         terminal.print_json({"ok": ok, "checks": findings})
     else:
-        styles, out = {"ok": "green", "warn": "yellow", "fail": "bold red"}, terminal.console()
+        console = terminal.console()
         for finding in findings:
-            line = plain(f"{finding.status:<5}", styles[finding.status]) + plain(f"{finding.name:<10} {finding.detail}")
-            out.print(line, soft_wrap=True)
+            status = plain(f"{finding.status:<5}", _FINDING_STYLES[finding.status])
+            console.print(status + plain(f"{finding.name:<10} {finding.detail}"), soft_wrap=True)
     if not ok:
         raise Exit(1)

@@ -1,15 +1,20 @@
-"""`forkmind otlp`: attempts to an OpenTelemetry receiver."""
+"""`forkmind otlp`: send recorded attempts to an OpenTelemetry receiver."""
 
 import signal
 import time
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from forkmind.cli.options import AsJson, InRun, InState, OfModel, Since, Until, WithTool, current_settings, opened
+from forkmind.cli.options import AsJson, InRun, InState, OfModel, Since, Until, WithTool, current_settings, open_store
 from forkmind.cli.render import terminal
+from forkmind.cli.render.wording import count
 from forkmind.errors import ForkMindError
+
+if TYPE_CHECKING:
+    from forkmind.store.listing import Filter
+    from forkmind.telemetry.exporter import Exporter
 
 _POLL_S = 0.5
 
@@ -31,27 +36,32 @@ def otlp(
     from forkmind.telemetry.exporter import Exporter
 
     settings = current_settings()
-    with opened(settings) as database:
+    with open_store(settings) as database:
         exporter = Exporter(settings, database, endpoint, "ENDPOINT", content=content)
         with database.read() as connection:
-            wanted = Where(run, model, tool, state, since, until).resolved(connection)
+            where = Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+            attempt_filter = where.resolved(connection)
         try:
-            if not follow:
-                exporter.send_all(0, wanted)
+            if follow:
+                _send_until_interrupted(exporter, attempt_filter)
             else:
-                cursor = 0
-                signal.signal(signal.SIGTERM, signal.default_int_handler)
-                terminal.note(f"Sending attempts to {exporter.url}, until Ctrl-C.")
-                with suppress(KeyboardInterrupt):
-                    while True:
-                        cursor = exporter.send_all(cursor, wanted)
-                        time.sleep(_POLL_S)
+                exporter.send_all(0, attempt_filter)
         except ForkMindError:
-            terminal.notes([f"Sent {terminal.count(exporter.sent, 'span')} before this."] if exporter.sent else [])
+            if exporter.sent:
+                terminal.note(f"forkmind: Sent {count(exporter.sent, 'span')} before this.")
             raise
-    if as_json:
-        terminal.print_json({"endpoint": exporter.url, "spans": exporter.sent, "rejected": exporter.rejected})
-    else:
-        print(terminal.printable(f"Sent {terminal.count(exporter.sent, 'span')} to {exporter.url}"))
+    result = {"endpoint": exporter.url, "spans": exporter.sent, "rejected": exporter.rejected}
+    terminal.print_result(result, as_json, f"Sent {count(exporter.sent, 'span')} to {exporter.url}")
     if exporter.rejected:
-        raise ForkMindError(f"{terminal.count(exporter.rejected, 'span')} did not arrive, for the reasons above.")
+        raise ForkMindError(f"{count(exporter.rejected, 'span')} did not arrive, for the reasons above.")
+
+
+def _send_until_interrupted(exporter: "Exporter", attempt_filter: "Filter") -> None:
+    """Send what is stored, and then each new attempt, until Ctrl-C or SIGTERM."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    terminal.note(f"Sending attempts to {exporter.url}, until Ctrl-C.")
+    cursor = 0
+    with suppress(KeyboardInterrupt):
+        while True:
+            cursor = exporter.send_all(cursor, attempt_filter)
+            time.sleep(_POLL_S)

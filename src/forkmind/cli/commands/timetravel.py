@@ -1,28 +1,27 @@
-"""Commands that fork, replay, compare and rerun."""
+"""`forkmind fork`, `replay`, `diff` and `rerun`: send recorded calls again with a change, and compare the results."""
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from forkmind.cli import edit_flags
 from forkmind.cli.edit_flags import EditFlags, edit_in_editor
-from forkmind.cli.options import AsJson, current_settings, opened
+from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal
+from forkmind.cli.render.live import fan_out_exit_code, print_fan_out
+from forkmind.cli.render.remedies import branch_remedies
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
     from forkmind.store.database import Database
 
 
-def _with_editor(flags: EditFlags, database: "Database", ref: str, wanted: bool) -> EditFlags:
+def _request_from_editor(database: "Database", ref: str) -> dict[str, Any]:
     from forkmind.timetravel.edit.prepare import editable_request
 
-    if wanted:
-        flags.fanned_out()  # A mistyped flag must not cost the user an edit.
-        flags.request = edit_in_editor(editable_request(database, ref))
-    return flags
+    return edit_in_editor(editable_request(database, ref))
 
 
 def fork(
@@ -47,18 +46,37 @@ def fork(
     """Send one call again with a change. Repeat `--hint` or `--model` to try several side by side."""
     from forkmind.cli.render.branches import print_fork
     from forkmind.timetravel.edit.dispatch import run_blocking
-    from forkmind.timetravel.resend.fork import fork as make
+    from forkmind.timetravel.resend.fork import fork as fork_node
 
     flags = EditFlags(
-        system, system_file, models, provider, upstream, assignments, removals, hints, message, at, results, dialect
+        system=system,
+        system_file=system_file,
+        message=message,
+        at=at,
+        results=results,
+        models=models,
+        provider=provider,
+        upstream=upstream,
+        dialect=dialect,
+        assignments=assignments,
+        removals=removals,
+        hints=hints,
     )
-    with opened(settings := current_settings()) as database:
-        wanted = _with_editor(flags, database, ref, in_editor).fanned_out()
-        made = run_blocking(settings, database, key, partial(make, ref=ref, edits=wanted, samples=samples))
-    for text in made.notes:
-        terminal.note(f"forkmind: {text}")
-    terminal.print_json(made) if as_json else print_fork(made)
-    raise Exit(0 if made.ok else 1)
+    settings = current_settings()
+    with open_store(settings) as database:
+        if in_editor:
+            flags.edits()  # A mistyped flag must fail now, before it can cost the user an edit.
+            flags.request = _request_from_editor(database, ref)
+        work = partial(fork_node, ref=ref, edits=flags.edits(), samples=samples)
+        result = run_blocking(settings, database, key, work)
+    terminal.notes(result.notes)
+    terminal.notes(branch_remedies(result.branches))
+    if as_json:
+        terminal.print_json(result)
+    else:
+        print_fork(result)
+    if not result.ok:
+        raise Exit(1)
 
 
 def replay(
@@ -84,25 +102,44 @@ def replay(
     """Send a whole path again after a change, with its recorded user turns and tool results. No tool runs."""
     from forkmind.cli.render.branches import print_replay, print_step
     from forkmind.timetravel.edit.dispatch import run_blocking
-    from forkmind.timetravel.resend.replay import replay as make
+    from forkmind.timetravel.resend.replay import replay as replay_path
 
     flags = EditFlags(
-        system, system_file, models, provider, upstream, assignments, removals, hints, message, at, results, dialect
+        system=system,
+        system_file=system_file,
+        message=message,
+        at=at,
+        results=results,
+        models=models,
+        provider=provider,
+        upstream=upstream,
+        dialect=dialect,
+        assignments=assignments,
+        removals=removals,
+        hints=hints,
     )
-    flags.single("replay")
-    with opened(settings := current_settings()) as database:
-        edit = _with_editor(flags, database, start, in_editor).single("replay")
-        on_step = partial(print_step, to_stderr=as_json)
-        made = run_blocking(
-            settings,
-            database,
-            key,
-            partial(make, start=start, leaf=to, edit=edit, ignore_args=ignore_args, on_step=on_step),
+    flags.single_edit("replay")  # A mistyped flag must fail now, before it can cost the user an edit.
+    settings = current_settings()
+    with open_store(settings) as database:
+        if in_editor:
+            flags.request = _request_from_editor(database, start)
+        work = partial(
+            replay_path,
+            start=start,
+            leaf=to,
+            edit=flags.single_edit("replay"),
+            ignore_args=ignore_args,
+            on_step=partial(print_step, to_stderr=as_json),
         )
-    for text in made.notes:
-        terminal.note(f"forkmind: {text}")
-    terminal.print_json(made) if as_json else print_replay(made)
-    raise Exit(1 if made.error else 0)
+        result = run_blocking(settings, database, key, work)
+    terminal.notes(result.notes)
+    terminal.notes(branch_remedies(result.steps))
+    if as_json:
+        terminal.print_json(result)
+    else:
+        print_replay(result)
+    if result.error:
+        raise Exit(1)
 
 
 def diff(
@@ -115,9 +152,12 @@ def diff(
     from forkmind.cli.render.comparison import print_comparison
     from forkmind.timetravel.compare import compare
 
-    with opened() as database:
-        found = compare(database, a, b)
-    terminal.print_json(found) if as_json else print_comparison(found, full)
+    with open_store() as database:
+        comparison = compare(database, a, b)
+    if as_json:
+        terminal.print_json(comparison)
+    else:
+        print_comparison(comparison, full)
 
 
 def rerun(
@@ -148,21 +188,44 @@ def rerun(
     from forkmind.cli.render.branches import rerun_summary
     from forkmind.timetravel.matching import Masks
     from forkmind.timetravel.rerun.rerun import RerunOptions
-    from forkmind.timetravel.rerun.rerun import rerun as make
+    from forkmind.timetravel.rerun.rerun import rerun as rerun_program
 
-    each = EditFlags(system, system_file, models, provider, upstream, assignments, removals, hints).fanned_out()
-    options = RerunOptions(offline, live_from, each[0], Masks(ignore or (), ignore_field or ()), name, key, as_json)
-    with opened(settings := current_settings()) as database:
-        if workspace or each[1:]:
-            from forkmind.cli.commands.live import print_fan_out
+    flags = EditFlags(
+        system=system,
+        system_file=system_file,
+        models=models,
+        provider=provider,
+        upstream=upstream,
+        assignments=assignments,
+        removals=removals,
+        hints=hints,
+    )
+    edits = flags.edits()
+    options = RerunOptions(
+        offline=offline,
+        live_from=live_from,
+        edit=edits[0],
+        masks=Masks(text=ignore or (), fields=ignore_field or ()),
+        name=name,
+        key=key,
+        stdout_to_stderr=as_json,
+    )
+    is_fan_out = workspace is not None or len(edits) > 1
+    settings = current_settings()
+    with open_store(settings) as database:
+        if is_fan_out:
             from forkmind.livebranch.reruns import fan_out
 
             if offline or name:
                 raise InputError("A fan-out is live, and its runs take their hints' names. Drop --offline and --name.")
-            terminal.notes([] if workspace else ["These reruns share their files. --workspace DIR gives each a copy."])
-            print_fan_out(
-                fan_out(settings, database, run, command or (), Path.cwd(), options, each, workspace), as_json
-            )
-        made = make(settings, database, run, command or (), Path.cwd(), options)
-    terminal.print_json(made) if as_json else terminal.note(rerun_summary(made))
-    raise Exit(1 if made.refused else made.exit_code)
+            if not workspace:
+                terminal.note("forkmind: These reruns share their files. --workspace DIR gives each a copy.")
+            reruns = fan_out(settings, database, run, command or (), Path.cwd(), options, edits, workspace)
+            print_fan_out(reruns, as_json)
+            raise Exit(fan_out_exit_code(reruns))
+        result = rerun_program(settings, database, run, command or (), Path.cwd(), options)
+    if as_json:
+        terminal.print_json(result)
+    else:
+        terminal.note(rerun_summary(result))
+    raise Exit(1 if result.refused else result.exit_code)

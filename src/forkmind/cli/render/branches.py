@@ -1,4 +1,4 @@
-"""What a fork, a replay or a rerun made, for the terminal."""
+"""Prints what a fork, a replay or a rerun made."""
 
 from collections.abc import Sequence
 
@@ -6,90 +6,112 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from forkmind.cli.render import terminal
-from forkmind.cli.render.terminal import STATE_STYLES, count, inline, plain
+from forkmind.cli.render import terminal, wording
+from forkmind.cli.render.terminal import STATE_STYLES, inline, plain
+from forkmind.cli.render.wording import count
 from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.rerun.rerun import Rerun
 from forkmind.timetravel.resend.fork import Fork
 from forkmind.timetravel.resend.replay import Replay
 from forkmind.wire.neutral import ToolCall, describe
 
-_COLUMN = 38
+_MIN_COLUMN_WIDTH = 38
 _PIPE_WIDTH = 120
 
 
-def _outcome(branch: Branch) -> Text:
+def print_fork(fork: Fork) -> None:
+    """Print a fork's branches side by side, as many to a row as fit."""
+    console = terminal.console()
+    console.width = console.width if console.is_terminal else _PIPE_WIDTH
+    per_row = max(1, console.width // _MIN_COLUMN_WIDTH)
+    for start in range(0, len(fork.branches), per_row):
+        row = fork.branches[start : start + per_row]
+        console.print(_side_by_side(row, expand=len(fork.branches) > 1), "")
+
+    new_nodes = [node_id for node_id in fork.nodes if node_id != fork.source]
+    if new_nodes:
+        terminal.note(f"Compare with `forkmind diff {fork.source} {new_nodes[0]}`.")
+    else:
+        terminal.note(f"The request is unchanged, so {fork.source} gained {count(len(fork.nodes), 'attempt')}.")
+
+
+def print_step(number: int, total: int, branch: Branch, to_stderr: bool) -> None:
+    """Print one step of a replay, as soon as it has been answered."""
+    console = terminal.console(stderr=to_stderr)
+    heading = plain(f"step {number}/{total}  ") + plain(branch.node_id, "yellow")
+    console.print(heading + plain(f"  {_figures(branch)}", "dim"))
+    indented = [Text("  ") + line for line in _reply(branch).split("\n")]
+    console.print(*indented, sep="\n", soft_wrap=True)
+
+
+def print_replay(replay: Replay) -> None:
+    """Print how a replay ended."""
+    if replay.error:
+        ending = f"{replay.error}\nThe steps before it are kept."
+    elif replay.diverged_at:
+        ending = (
+            f"Diverged at step {replay.diverged_at}/{len(replay.path)}, so the recorded results no longer apply.\n"
+            f"  recorded: {_tool_calls(replay.expected or [])}\n"
+            f"  now:      {_tool_calls(replay.steps[-1].turn.tool_calls)}"
+        )
+    else:
+        ending = f"Replayed {count(len(replay.nodes), 'step')} with the same tool calls."
+    print(terminal.printable(ending))
+
+    recorded_node = replay.path[len(replay.nodes) - 1]
+    new_node = replay.nodes[-1]
+    if recorded_node != new_node:
+        terminal.note(f"Compare with `forkmind diff {recorded_node} {new_node}`.")
+
+
+def rerun_summary(rerun: Rerun) -> str:
+    """Say how many of a rerun's steps were served from the recording, and what that saved."""
+    figures = [f"{count(rerun.served, 'step')} served", f"{rerun.live} live"]
+    if rerun.refused:
+        figures.append(f"{rerun.refused} refused")
+    if rerun.unused and not rerun.live and not rerun.refused:
+        figures.append(f"{rerun.unused} recorded but not asked for")
+    if rerun.served:
+        tokens_saved = rerun.input_tokens_saved + rerun.output_tokens_saved
+        cost_saved = "an unknown cost" if rerun.cost_saved is None else wording.dollars(rerun.cost_saved)
+        figures.append(f"saved {count(tokens_saved, 'token')} and {cost_saved}")
+    return (
+        f"forkmind: rerun {rerun.run}: {wording.joined(*figures)}\n"
+        f"forkmind: compare with `forkmind diff {rerun.rerun_of} {rerun.run}`"
+    )
+
+
+def _side_by_side(branches: Sequence[Branch], *, expand: bool) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, expand=expand)
+    for branch in branches:
+        heading = plain(branch.node_id, "yellow") + plain(f"  {branch.name or ''}")
+        table.add_column(heading, ratio=1, overflow="fold")
+    table.add_row(*[_reply(branch) for branch in branches])
+    table.add_row(*[inline(_figures(branch), "dim") for branch in branches])
+    return table
+
+
+def _reply(branch: Branch) -> Text:
+    """A branch's text, tool calls and error, each on its own line."""
     turn = branch.turn
-    lines = [plain(turn.text or turn.refusal), *(plain(describe(call), "magenta") for call in turn.tool_calls)]
-    lines.append(plain(f"{turn.state}: {turn.error}" if turn.error else "", STATE_STYLES[turn.state]))
+    lines = [plain(turn.text or turn.refusal)]
+    for call in turn.tool_calls:
+        lines.append(plain(describe(call), "magenta"))
+    if turn.error:
+        lines.append(plain(f"{turn.state}: {turn.error}", STATE_STYLES[turn.state]))
     return Text("\n").join(line for line in lines if line)
 
 
 def _figures(branch: Branch) -> str:
-    return terminal.joined(
-        f"{branch.model or '?'}{' (mock)' if branch.provider == 'mock' else ''}",
-        terminal.tokens(branch.turn.input_tokens, branch.turn.output_tokens),
-        None if branch.cost is None else terminal.dollars(branch.cost),
-        None if branch.duration_ms is None else terminal.duration(branch.duration_ms),
+    return wording.joined(
+        wording.model_label(branch.model, branch.provider),
+        wording.tokens(branch.turn.input_tokens, branch.turn.output_tokens),
+        None if branch.cost is None else wording.dollars(branch.cost),
+        None if branch.duration_ms is None else wording.duration(branch.duration_ms),
     )
 
 
-def print_fork(made: Fork) -> None:
-    out = terminal.console()
-    out.width = out.width if out.is_terminal else _PIPE_WIDTH
-    across = max(1, out.width // _COLUMN)
-    for start in range(0, len(made.branches), across):
-        row = made.branches[start : start + across]
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, expand=len(made.branches) > 1)
-        for branch in row:
-            table.add_column(
-                plain(branch.node_id, "yellow") + plain(f"  {branch.name or ''}"), ratio=1, overflow="fold"
-            )
-        table.add_row(*map(_outcome, row))
-        table.add_row(*(inline(_figures(branch), "dim") for branch in row))
-        out.print(table, "")
-    if other := next((node for node in made.nodes if node != made.source), None):
-        terminal.note(f"Compare with `forkmind diff {made.source} {other}`.")
-    else:
-        terminal.note(f"The request is unchanged, so {made.source} gained {count(len(made.nodes), 'attempt')}.")
-
-
-def print_step(number: int, total: int, branch: Branch, to_stderr: bool) -> None:
-    out = terminal.console(stderr=to_stderr)
-    out.print(
-        plain(f"step {number}/{total}  ") + plain(branch.node_id, "yellow") + plain(f"  {_figures(branch)}", "dim")
-    )
-    out.print(*(Text("  ") + line for line in _outcome(branch).split("\n")), sep="\n", soft_wrap=True)
-
-
-def _calls(calls: Sequence[ToolCall]) -> str:
-    return ", ".join(map(describe, calls)) or "no tool call"
-
-
-def print_replay(made: Replay) -> None:
-    if made.error:
-        said = f"{made.error}\nThe steps before it are kept."
-    elif made.diverged_at:
-        said = (
-            f"Diverged at step {made.diverged_at}/{len(made.path)}, so the recorded results no longer apply.\n"
-            f"  recorded: {_calls(made.expected or [])}\n  now:      {_calls(made.steps[-1].turn.tool_calls)}"
-        )
-    else:
-        said = f"Replayed {count(len(made.nodes), 'step')} with the same tool calls."
-    print(terminal.printable(said))
-    recorded, new = made.path[len(made.nodes) - 1], made.nodes[-1]
-    if recorded != new:
-        terminal.note(f"Compare with `forkmind diff {recorded} {new}`.")
-
-
-def rerun_summary(made: Rerun) -> str:
-    saved = made.input_tokens_saved + made.output_tokens_saved
-    cost = "an unknown cost" if made.cost_saved is None else terminal.dollars(made.cost_saved)
-    figures = terminal.joined(
-        f"{count(made.served, 'step')} served",
-        f"{made.live} live",
-        f"{made.refused} refused" if made.refused else None,
-        f"{made.unused} recorded but not asked for" if made.unused and not (made.live or made.refused) else None,
-        f"saved {count(saved, 'token')} and {cost}" if made.served else None,
-    )
-    return f"forkmind: rerun {made.run}: {figures}\nforkmind: compare with `forkmind diff {made.rerun_of} {made.run}`"
+def _tool_calls(calls: Sequence[ToolCall]) -> str:
+    if not calls:
+        return "no tool call"
+    return ", ".join(describe(call) for call in calls)

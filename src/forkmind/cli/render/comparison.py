@@ -1,93 +1,165 @@
-"""A comparison, for the terminal. Changes are marked [-so-] and {+so+}, and coloured where there is colour."""
+"""Prints a comparison of two nodes or two runs.
+
+Text is marked as [-removed-] or {+added+}, and is coloured too where there is colour.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from msgspec.structs import astuple
 from rich.table import Table
 from rich.text import Text
 
-from forkmind.cli.render import terminal
+from forkmind.cli.render import terminal, wording
 from forkmind.cli.render.terminal import inline, plain
 from forkmind.timetravel.compare import Comparison
 from forkmind.timetravel.jsondiff import Change
 from forkmind.timetravel.textdiff import Span, diff_text
 from forkmind.wire.jsontext import dumps
 
-_CONTEXT = 80
-_SIGNS = {"same": (" ", "dim"), "changed": ("~", "yellow"), "added": ("+", "green"), "removed": ("-", "red")}
+_CONTEXT_CHARACTERS = 80  # What is kept at each end of a long unchanged text.
 _MAX_STEPS = 20
+_SIGNS_AND_STYLES = {
+    "same": (" ", "dim"),
+    "changed": ("~", "yellow"),
+    "added": ("+", "green"),
+    "removed": ("-", "red"),
+}
+
+# The rows of the table at the end: a label, the field of `Figures`, and how its value is worded.
+_FIGURE_ROWS: list[tuple[str, str, Callable[[Any], str]]] = [
+    ("input tokens", "input_tokens", "{:,}".format),
+    ("output tokens", "output_tokens", "{:,}".format),
+    ("cached tokens", "cached_tokens", "{:,}".format),
+    ("cost", "cost", wording.dollars),
+    ("time", "duration_ms", wording.duration),
+]
 
 
-def _marked(spans: Sequence[Span], full: bool, indent: str = "  ") -> Text:
+def print_comparison(comparison: Comparison, full: bool) -> None:
+    """Print what differs. Unless `full`, long unchanged text and a long list of steps are shortened."""
+    lines = [
+        *_header(comparison),
+        *_steps(comparison, full),
+        *_requests(comparison, full),
+        *_replies(comparison, full),
+    ]
+    console = terminal.console()
+    for line in lines:
+        console.print(line, soft_wrap=True)
+    console.print("", _figures(comparison))
+
+
+def _header(comparison: Comparison) -> Iterator[Text]:
+    noun = "run " if comparison.kind == "runs" else ""
+    yield Text.assemble("A ", (noun + comparison.a, "yellow"), "   B ", (noun + comparison.b, "yellow"))
+    yield plain(f"Common ancestor: {comparison.common_ancestor or 'none'}")
+    parted_at = comparison.parted_at
+    if all(parted_at) and parted_at[0] != parted_at[1]:
+        yield plain(f"The paths part at {parted_at[0]} and {parted_at[1]}.")
+    if comparison.first_difference:
+        yield plain(f"First difference: {comparison.first_difference}")
+    else:
+        yield plain("No difference in content.")
+
+
+def _steps(comparison: Comparison, full: bool) -> Iterator[Text]:
+    """The steps at which two runs differ."""
+    differing = [step for step in comparison.steps if not (step.same_request and step.same_reply)]
+    if not differing:
+        return
+    total = len(comparison.steps)
+    yield plain(f"\nsteps ({total - len(differing)} of {total} the same)", "bold")
+    shown = differing if full else differing[:_MAX_STEPS]
+    for step in shown:
+        differences = []
+        if step.a and step.b:
+            if not step.same_request:
+                differences.append("request")
+            if not step.same_reply:
+                differences.append("reply")
+        yield plain(f"  {step.number:>3}  {step.a or '-':<12}  {step.b or '-':<12}  {' and '.join(differences)}")
+
+
+def _requests(comparison: Comparison, full: bool) -> Iterator[Text]:
+    """The parameters and messages that differ."""
+    if comparison.parameters:
+        yield plain("\nparameters", "bold")
+    for change in comparison.parameters:
+        yield Text("  ") + _changed_value(change, full)
+
+    for message in comparison.messages:
+        if message.op == "same":
+            continue
+        number = message.a or message.b
+        label = f"{message.role} [{number}]" if number else message.role
+        yield plain(f"\n{label}", "bold") + plain(f" {message.op}", "dim")
+        yield Text("  ") + _marked_text(message.spans, full)
+
+
+def _replies(comparison: Comparison, full: bool) -> Iterator[Text]:
+    """The reasoning and the text where they differ, and the tool calls."""
+    for name, spans in (("reasoning", comparison.reasoning), ("reply", comparison.reply)):
+        if any(span.op != "same" for span in spans):
+            yield plain(f"\n{name}", "bold")
+            yield Text("  ") + _marked_text(spans, full)
+
+    if comparison.tool_calls:
+        yield plain("\ntool calls", "bold")
+    for call in comparison.tool_calls:
+        sign, style = _SIGNS_AND_STYLES[call.op]
+        yield plain(f"  {sign} {call.name}", style)
+        for change in call.arguments:
+            yield Text("      ") + _changed_value(change, full)
+
+
+def _marked_text(spans: Sequence[Span], full: bool) -> Text:
     line = Text()
     for span in spans:
-        text = span.text.replace("\n", f"\n{indent}")
-        if span.op != "same":
-            line.append_text(plain(f"[-{text}-]", "red") if span.op == "removed" else plain(f"{{+{text}+}}", "green"))
-        elif full or len(text) <= 3 * _CONTEXT:
+        text = span.text.replace("\n", "\n  ")
+        if span.op == "removed":
+            line.append_text(plain(f"[-{text}-]", "red"))
+        elif span.op == "added":
+            line.append_text(plain(f"{{+{text}+}}", "green"))
+        elif full or len(text) <= 3 * _CONTEXT_CHARACTERS:
             line.append_text(plain(text))
         else:
-            line.append_text(plain(text[:_CONTEXT]) + plain(" … ", "dim") + plain(text[-_CONTEXT:]))
+            start = plain(text[:_CONTEXT_CHARACTERS])
+            end = plain(text[-_CONTEXT_CHARACTERS:])
+            line.append_text(start + plain(" … ", "dim") + end)
     return line
 
 
-def _change(change: Change, full: bool) -> Text:
+def _changed_value(change: Change, full: bool) -> Text:
+    """A changed JSON value. Prose is compared word by word, and anything else is shown whole."""
     old = "" if change.op == "added" else dumps(change.old).decode()
     new = "" if change.op == "removed" else dumps(change.new).decode()
-    spans = diff_text(old, new) if " " in old and " " in new else [Span("removed", old), Span("added", new)]
-    return inline(change.path) + Text(": ") + _marked([span for span in spans if span.text], full)
+    is_prose = " " in old and " " in new
+    spans = diff_text(old, new) if is_prose else [Span("removed", old), Span("added", new)]
+    spans = [span for span in spans if span.text]
+    return inline(change.path) + Text(": ") + _marked_text(spans, full)
 
 
-def _lines(found: Comparison, full: bool) -> Iterator[Text]:
-    noun = "run " if found.kind == "runs" else ""
-    yield Text.assemble("A ", (noun + found.a, "yellow"), "   B ", (noun + found.b, "yellow"))
-    yield plain(f"Common ancestor: {found.common_ancestor or 'none'}")
-    if all(found.parted_at) and found.parted_at[0] != found.parted_at[1]:
-        yield plain(f"The paths part at {found.parted_at[0]} and {found.parted_at[1]}.")
-    yield plain(
-        f"First difference: {found.first_difference}" if found.first_difference else "No difference in content."
-    )
-    if differing := [step for step in found.steps if not (step.same_request and step.same_reply)]:
-        yield plain(f"\nsteps ({len(found.steps) - len(differing)} of {len(found.steps)} the same)", "bold")
-        for step in differing if full else differing[:_MAX_STEPS]:
-            what = " and ".join(["request"] * (not step.same_request) + ["reply"] * (not step.same_reply))
-            yield plain(
-                f"  {step.number:>3}  {step.a or '-':<12}  {step.b or '-':<12}  {what if step.a and step.b else ''}"
-            )
-    if found.parameters:
-        yield plain("\nparameters", "bold")
-        yield from (Text("  ") + _change(change, full) for change in found.parameters)
-    for message in (message for message in found.messages if message.op != "same"):
-        number = message.a or message.b
-        yield plain(f"\n{message.role}{f' [{number}]' if number else ''}", "bold") + plain(f" {message.op}", "dim")
-        yield Text("  ") + _marked(message.spans, full)
-    for name, spans in (("reasoning", found.reasoning), ("reply", found.reply)):
-        if any(span.op != "same" for span in spans):
-            yield plain(f"\n{name}", "bold")
-            yield Text("  ") + _marked(spans, full)
-    if found.tool_calls:
-        yield plain("\ntool calls", "bold")
-    for call in found.tool_calls:
-        yield plain(f"  {_SIGNS[call.op][0]} {call.name}", _SIGNS[call.op][1])
-        yield from (Text("      ") + _change(change, full) for change in call.arguments)
-
-
-def _figures(found: Comparison) -> Table:
-    whole = "{:,}".format
-    formats: dict[str, Callable[[Any], str]] = {"input tokens": whole, "output tokens": whole, "cached tokens": whole}
-    formats |= {"cost": terminal.dollars, "time": terminal.duration}
+def _figures(comparison: Comparison) -> Table:
     table = terminal.table("", "A", "B", "B − A", numeric=("A", "B", "B − A"))
-    for (name, show), *values in zip(formats.items(), *map(astuple, (*found.figures, found.deltas)), strict=True):
-        a, b, delta = values
-        if a is not None or b is not None:
-            signed = "" if delta is None else ("+" if delta > 0 else "-" if delta < 0 else "") + show(abs(delta))
-            table.add_row(name, *("unknown" if value is None else show(value) for value in (a, b)), signed)
+    figures_a, figures_b = comparison.figures
+    for label, field, in_words in _FIGURE_ROWS:
+        a = getattr(figures_a, field)
+        b = getattr(figures_b, field)
+        delta = getattr(comparison.deltas, field)
+        if a is None and b is None:
+            continue
+        table.add_row(
+            label,
+            "unknown" if a is None else in_words(a),
+            "unknown" if b is None else in_words(b),
+            "" if delta is None else _sign(delta) + in_words(abs(delta)),
+        )
     return table
 
 
-def print_comparison(found: Comparison, full: bool) -> None:
-    out = terminal.console()
-    for line in _lines(found, full):
-        out.print(line, soft_wrap=True)
-    out.print("", _figures(found))
+def _sign(number: float) -> str:
+    if number > 0:
+        return "+"
+    if number < 0:
+        return "-"
+    return ""

@@ -1,12 +1,12 @@
-"""A node, written out as a conversation."""
+"""Draws one node as a conversation, for `forkmind show`: its facts, the messages of its request, and its reply."""
 
 from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from forkmind.cli.render import terminal
+from forkmind.cli.render import wording
 from forkmind.cli.render.terminal import STATE_STYLES, inline, plain
-from forkmind.history.models import Meta, Node
+from forkmind.history.models import Node
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import as_object, dumps
 from forkmind.wire.neutral import Part, Reasoning, Refusal, ToolCall, ToolResult, describe
@@ -14,80 +14,107 @@ from forkmind.wire.neutral import Text as TextPart
 
 _ROLE_STYLES = {"system": "bold", "user": "bold blue", "assistant": "bold green", "tool": "bold magenta"}
 _SHORTENED_CHARACTERS = 2000
+_SHOWN_ATTEMPTS = 8
 
 
 def conversation_lines(node: Node, full: bool) -> Iterator[Text]:
-    dialect, request = dialect_named(node.dialect), as_object(node.request)
+    """Yield the lines to print. Unless `full`, long messages before the last are shortened."""
     yield from _header(node)
-    if tools := dialect.reader.tools(request):
+    yield from _request(node, full)
+    yield from _reply(node)
+
+
+def _header(node: Node) -> Iterator[Text]:
+    meta = node.meta
+    state = node.turn.state
+    yield Text.assemble((f"node {node.id}", "bold yellow"), "  ", (state, STATE_STYLES[state]))
+    if node.parent_id:
+        rule = f" (by {meta.parent_rule})" if meta.parent_rule else ""
+        yield _fact("parent", node.parent_id + rule)
+    if node.children:
+        yield _fact("children", ", ".join(node.children))
+    if node.tags:
+        yield _fact("tags", ", ".join(node.tags))
+    if meta.fork_of:
+        yield _fact("fork of", meta.fork_of)
+    if meta.replay_of:
+        yield _fact("replays", meta.replay_of)
+    if meta.served_from:
+        yield _fact("served", f"from the recording, attempt {meta.served_from}")
+    if meta.run:
+        yield _fact("run", f"{meta.run}, step {meta.step}")
+    yield _fact("sent", wording.joined(wording.local_time(meta.timestamp), meta.model, meta.provider, meta.upstream))
+    yield _fact("usage", _usage(node))
+    if len(node.attempts) > 1:
+        states = [f"@{attempt.number} {attempt.turn.state}" for attempt in node.attempts[-_SHOWN_ATTEMPTS:]]
+        yield _fact("attempts", f"{', '.join(states)}; showing @{meta.number}")
+    for note in meta.notes:
+        yield _fact("note", note)
+
+
+def _usage(node: Node) -> str:
+    meta = node.meta
+    turn = node.turn
+    figures = [wording.tokens(turn.input_tokens, turn.output_tokens) or "tokens unreported"]
+    if turn.cached_tokens:
+        figures.append(f"{turn.cached_tokens:,} cached")
+    figures.append("cost unknown" if meta.cost is None else wording.dollars(meta.cost))
+    if meta.duration_ms is not None:
+        figures.append(wording.duration(meta.duration_ms))
+    if meta.stream and meta.ttft_ms is not None:
+        figures.append(f"first token {wording.duration(meta.ttft_ms)}")
+    return wording.joined(*figures)
+
+
+def _request(node: Node, full: bool) -> Iterator[Text]:
+    dialect = dialect_named(node.dialect)
+    request = as_object(node.request)
+    tools = dialect.reader.tools(request)
+    if tools:
         yield _fact("tools", ", ".join(tool.name for tool in tools))
     head = dialect.reader.head(request)
-    if held := head.previous_response_id or head.conversation_id:
-        yield _fact("earlier", f"held by the provider as {held}; see `forkmind show {node.id}~1`")
+    held_as = head.previous_response_id or head.conversation_id
+    if held_as:
+        yield _fact("earlier", f"held by the provider as {held_as}; see `forkmind show {node.id}~1`")
+
     messages = dialect.messages(request)
     if not messages:
-        yield from _block(plain("request", "bold"), [_as_text(node.request)], full)
-    count = len(dialect.history(request))
-    for number, message in enumerate(messages, count - len(messages) + 1):
-        # Numbers are for --at. Where the provider holds earlier messages, they count from the end.
+        raw_request = node.request if isinstance(node.request, str) else dumps(node.request).decode()
+        yield from _block(plain("request", "bold"), [TextPart(raw_request)], full=full)
+
+    # The numbers are for --at. A system prompt in a field of its own comes out as 0, and shows no number.
+    last_number = len(dialect.history(request))
+    first_number = last_number - len(messages) + 1
+    for number, message in enumerate(messages, first_number):
         label = plain(message.role, _ROLE_STYLES[message.role])
-        label += plain(f" [{number - count - 1 if held else number}]" if number else "", "not bold dim")
-        yield from _block(label, message.parts, full or number == count)
-    choices = dialect.reader.reply(as_object(node.response)).choices
+        if number:
+            # Where the provider holds earlier messages, the numbers count from the end.
+            shown_number = number - last_number - 1 if held_as else number
+            label += plain(f" [{shown_number}]", "not bold dim")
+        yield from _block(label, message.parts, full=full or number == last_number)
+
+
+def _reply(node: Node) -> Iterator[Text]:
+    choices = dialect_named(node.dialect).reader.reply(as_object(node.response)).choices
     for number, parts in enumerate(choices, 1):
         title = "reply" if len(choices) == 1 else f"reply, choice {number}"
-        yield from _block(plain(title, "bold reverse green"), parts, True)
-    if node.turn.error:
-        yield from _block(
-            plain(node.turn.state, f"bold {STATE_STYLES[node.turn.state]}"), [TextPart(node.turn.error)], True
-        )
-
-
-def _as_text(value: object) -> Part:
-    return TextPart(value if isinstance(value, str) else dumps(value).decode())
+        yield from _block(plain(title, "bold reverse green"), parts, full=True)
+    turn = node.turn
+    if turn.error:
+        label = plain(turn.state, f"bold {STATE_STYLES[turn.state]}")
+        yield from _block(label, [TextPart(turn.error)], full=True)
 
 
 def _fact(name: str, value: str) -> Text:
     return plain(f"{name:<9}", "dim") + inline(value)
 
 
-def _timing(meta: Meta) -> str:
-    first = f"first token {terminal.duration(meta.ttft_ms)}" if meta.stream and meta.ttft_ms is not None else None
-    return terminal.joined(None if meta.duration_ms is None else terminal.duration(meta.duration_ms), first)
-
-
-def _header(node: Node) -> Iterator[Text]:
-    meta, turn = node.meta, node.turn
-    yield Text.assemble((f"node {node.id}", "bold yellow"), "  ", (turn.state, STATE_STYLES[turn.state]))
-    rule = f" (by {meta.parent_rule})" if meta.parent_rule else ""
-    facts = {
-        "parent": f"{node.parent_id}{rule}" if node.parent_id else "",
-        "children": ", ".join(node.children),
-        "tags": ", ".join(node.tags),
-        "fork of": meta.fork_of,
-        "replays": meta.replay_of,
-        "served": meta.served_from and f"from the recording, attempt {meta.served_from}",
-        "run": f"{meta.run}, step {meta.step}" if meta.run else "",
-        "sent": terminal.joined(terminal.local_time(meta.timestamp), meta.model, meta.provider, meta.upstream),
-        "usage": terminal.joined(
-            terminal.tokens(turn.input_tokens, turn.output_tokens) or "tokens unreported",
-            f"{turn.cached_tokens:,} cached" if turn.cached_tokens else None,
-            "cost unknown" if meta.cost is None else terminal.dollars(meta.cost),
-            _timing(meta),
-        ),
-    }
-    yield from (_fact(name, value) for name, value in facts.items() if value)
-    if len(node.attempts) > 1:
-        states = (f"@{one.number} {one.turn.state}" for one in node.attempts[-8:])
-        yield _fact("attempts", f"{', '.join(states)}; showing @{meta.number}")
-    yield from (_fact("note", text) for text in meta.notes)
-
-
-def _block(label: Text, parts: Sequence[Part], full: bool) -> Iterator[Text]:
+def _block(label: Text, parts: Sequence[Part], *, full: bool) -> Iterator[Text]:
+    """An empty line, a label, and a message's parts indented below it."""
     yield Text()
     yield label
     for part in _with_texts_joined(parts):
-        prefix, style = _lead(part)
+        prefix, style = _prefix_and_style(part)
         text = describe(part)
         if not full and len(text) > _SHORTENED_CHARACTERS:
             text = f"{text[:_SHORTENED_CHARACTERS]}\n… {len(text):,} characters in all; add --full"
@@ -95,30 +122,28 @@ def _block(label: Text, parts: Sequence[Part], full: bool) -> Iterator[Text]:
 
 
 def _with_texts_joined(parts: Sequence[Part]) -> list[Part]:
-    """Citations cut a sentence into blocks, which end in mid-line with a space."""
-    result: list[Part] = []
+    """Join each text that ends in a space to the next. Citations cut a sentence into such blocks."""
+    joined: list[Part] = []
     for part in parts:
-        if (
-            isinstance(part, TextPart)
-            and result
-            and isinstance(last := result[-1], TextPart)
-            and last.text.endswith(" ")
-        ):
-            result[-1] = TextPart(last.text + part.text)
+        previous = joined[-1] if joined else None
+        if isinstance(part, TextPart) and isinstance(previous, TextPart) and previous.text.endswith(" "):
+            joined[-1] = TextPart(previous.text + part.text)
         else:
-            result.append(part)
-    return result
+            joined.append(part)
+    return joined
 
 
-def _lead(part: Part) -> tuple[str, str]:
+def _prefix_and_style(part: Part) -> tuple[str, str]:
     match part:
-        case Reasoning(text):
-            return "(thinking) " if text else "(thinking, encrypted)", "dim italic"
+        case Reasoning(text=text):
+            prefix = "(thinking) " if text else "(thinking, encrypted)"
+            return prefix, "dim italic"
         case Refusal():
             return "(refusal) ", "red"
         case ToolCall(call_id):
             return f"call {call_id or '(no id)'}: ", "magenta"
-        case ToolResult(call_id, _, is_error):
-            return f"{'error from' if is_error else 'result of'} {call_id or '(no id)'}: ", ""
+        case ToolResult(call_id, is_error=is_error):
+            kind = "error from" if is_error else "result of"
+            return f"{kind} {call_id or '(no id)'}: ", ""
         case _:
             return "", ""

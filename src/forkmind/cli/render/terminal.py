@@ -1,11 +1,13 @@
-"""Writing to the terminal. Recorded text is never markup there, and never an escape sequence."""
+"""Writing to the terminal. Recorded text is never markup there, and never an escape sequence.
+
+Results go to stdout, and notes go to stderr.
+"""
 
 import os
 import re
 import signal
 import sys
 from collections.abc import Iterable
-from datetime import datetime
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from rich.console import Console
@@ -14,34 +16,40 @@ from rich.text import Text
 from typer import Exit
 
 if TYPE_CHECKING:
-    from forkmind.history.models import Page, Totals
-    from forkmind.regression.results import Report
+    from forkmind.history.models import Page
 
-# Control characters but for tab and newline, and those that reorder text.
+# Control characters but for tab and newline, those that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PIPE_WIDTH = 400
 
 STATE_STYLES = {"complete": "green", "error": "red", "incomplete": "yellow"}
 
 
 def printable(text: str) -> str:
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+    """Escape the characters that could steer a terminal."""
+    text = text.replace("\r\n", "\n")
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def plain(text: str, style: str = "") -> Text:
+    """Make styled text that is safe to print."""
     return Text(printable(text), style)
 
 
 def inline(text: str, style: str = "") -> Text:
+    """Make styled text that is safe to print, on one line."""
     return plain(" ".join(text.split()), style)
 
 
 def console(*, stderr: bool = False) -> Console:
+    """Make a Rich console that reads nothing in a text as markup."""
     stream = sys.stderr if stderr else sys.stdout
-    return Console(file=stream, highlight=False, markup=False, emoji=False, width=None if stream.isatty() else 400)
+    width = None if stream.isatty() else _PIPE_WIDTH
+    return Console(file=stream, highlight=False, markup=False, emoji=False, width=width)
 
 
 def note(text: str) -> None:
-    """One that nobody can read is no failure."""
+    """Print a line to stderr. If nobody can read it there, the command still succeeds."""
     if sys.stderr is None:
         return
     try:
@@ -50,79 +58,76 @@ def note(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Or the flush at exit would fail too.
 
 
-def exit_as_program(status: int) -> NoReturn:
-    """A shell goes on with its loop or script after Ctrl-C, unless the command dies of the signal."""
-    from forkmind.capture.launch.process import owns_terminal, shell_code
-
-    if status == -signal.SIGINT and owns_terminal():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGINT)
-    raise Exit(shell_code(status))
-
-
 def notes(texts: Iterable[str]) -> None:
+    """Print each text to stderr, after `forkmind: `."""
     for text in texts:
         note(f"forkmind: {text}")
 
 
+def note_next_page(cursor: str | None) -> None:
+    """Say how to get the next page of a list, if there is one."""
+    if cursor:
+        note(f"forkmind: There are more. Add --cursor {cursor}")
+
+
 def print_json(value: object) -> None:
+    """Print a value as indented JSON, in UTF-8, with the characters that could steer a terminal escaped."""
     from forkmind.wire.jsontext import dumps, indent
 
     text = indent(dumps(value)).decode()
-    sys.stdout.buffer.write(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode() + b"\n")
+    text = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    sys.stdout.buffer.write(text.encode() + b"\n")
     sys.stdout.flush()
 
 
+def print_result(value: object, as_json: bool, text: str) -> None:
+    """Print a command's result: `value` as JSON if that was asked for, and otherwise `text`."""
+    if as_json:
+        print_json(value)
+    else:
+        print(printable(text))
+
+
 def table(*headings: str, numeric: tuple[str, ...] = ()) -> Table:
+    """Make a table without borders. The columns named in `numeric` are aligned to the right."""
     result = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
         result.add_column(heading, justify="right" if heading in numeric else "left", overflow="fold")
     return result
 
 
-def print_page(
-    page: "Page[Any]", as_json: bool, headings: tuple[str, ...], rows: Iterable[Iterable[str | None]], if_empty: str
+def print_table(
+    headings: tuple[str, ...], rows: Iterable[Iterable[str | None]], *, numeric: tuple[str, ...] = ()
 ) -> None:
+    """Print rows of plain cells. A cell that is None is left empty."""
+    result = table(*headings, numeric=numeric)
+    for row in rows:
+        cells = [inline(cell or "") for cell in row]
+        result.add_row(*cells)
+    console().print(result)
+
+
+def print_page(
+    page: "Page[Any]", as_json: bool, *, headings: tuple[str, ...], rows: Iterable[Iterable[str | None]], if_empty: str
+) -> None:
+    """Print one page of a list, as JSON or as a table."""
     if as_json:
         print_json(page)
     elif page.items:
-        listed = table(*headings)
-        for row in rows:
-            listed.add_row(*(inline(cell or "") for cell in row))
-        console().print(listed)
-        notes([f"There are more. Add --cursor {page.next_cursor}"] if page.next_cursor else [])
+        print_table(headings, rows)
+        note_next_page(page.next_cursor)
     else:
         note(if_empty)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def exit_as_program(status: int) -> NoReturn:
+    """End as the program that ForkMind ran has ended.
 
+    After Ctrl-C a shell goes on with its loop or script, unless the command dies of the signal.
+    """
+    from forkmind.capture.launch.process import owns_terminal, shell_code
 
-def tokens(sent: int | None, received: int | None) -> str:
-    if sent is None and received is None:
-        return ""
-    return "→".join("?" if number is None else f"{number:,}" for number in (sent, received)) + " tokens"
-
-
-def dollars(cost: float) -> str:
-    return f"${cost:,.2f}" if cost >= 1 or cost == 0 else f"${cost:.4f}" if cost >= 0.001 else f"${cost:.6f}"
-
-
-def total_cost(totals: "Totals | Report") -> str:
-    if totals.cost is None:
-        return "unknown"
-    return dollars(totals.cost) + (f" + {totals.unpriced:,} unpriced" if totals.unpriced else "")
-
-
-def duration(milliseconds: float) -> str:
-    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.1f} s"
-
-
-def local_time(timestamp: str) -> str:
-    moment = datetime.fromisoformat(timestamp).astimezone()
-    return moment.strftime("%H:%M:%S" if moment.date() == datetime.now().astimezone().date() else "%Y-%m-%d %H:%M")
-
-
-def joined(*pieces: str | None) -> str:
-    return " · ".join(filter(None, pieces))
+    if status == -signal.SIGINT and owns_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+    raise Exit(shell_code(status))

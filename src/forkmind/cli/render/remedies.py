@@ -1,0 +1,47 @@
+"""Names the flags that can mend a failure.
+
+The core gives a remedy in words, because Python, MCP and the dashboard show it too. The command line adds the flags.
+They are chosen by the facts of a failure, and never by its text, which may quote what a model or a provider wrote.
+"""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from forkmind.errors import ForkMindError
+
+if TYPE_CHECKING:
+    from forkmind.regression.results import Verdict
+    from forkmind.timetravel.edit.dispatch import Branch
+
+_KEY_REFUSED_STATUSES = (401, 403)
+
+# By the name of the check that failed. Most of these checks can fail for other reasons too, hence the "if".
+_CHECK_REMEDIES = {
+    "answers": "If the call needs a key or more time, see --key and --timeout.",
+    "judge": "If the judge needs a key or more time, see --judge-key and --timeout.",
+    "step budget": "If the route needs more steps, raise --max-steps.",
+    "unverifiable": "If a tool's result is missing, --stub-missing answers that call with an error.",
+}
+
+
+def with_flags(error: ForkMindError) -> str:
+    """Return an error's message, followed by the flags of the options that it speaks of."""
+    flags = ["--" + option.replace("_", "-") for option in error.options]
+    if not flags:
+        return str(error)
+    return f"{error} See {', '.join(flags)}."
+
+
+def branch_remedies(branches: "Iterable[Branch]") -> list[str]:
+    """Return the lines that name flags for the failed calls of a fork or a replay."""
+    if any(branch.status in _KEY_REFUSED_STATUSES for branch in branches):
+        return ["If the call needs a key, or another one, give --key."]
+    return []
+
+
+def verdict_remedies(verdict: "Verdict") -> list[str]:
+    """Return the lines that name flags for the failed checks of a pinned test, each once."""
+    failed_checks: set[str] = set()
+    for trial in verdict.trials:
+        failed_checks.update(check.name for check in trial.checks if check.status == "fail")
+    return [remedy for name, remedy in _CHECK_REMEDIES.items() if name in failed_checks]
