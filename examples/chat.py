@@ -36,8 +36,9 @@ def messages(model, messages):
 
 DIALECTS = {"chat": chat, "responses": responses, "messages": messages}
 
-model, *wanted = sys.argv[1:] or ["any"]
-for name in wanted or DIALECTS:
+model = sys.argv[1] if sys.argv[1:] else "any"
+dialect_names = sys.argv[2:] or list(DIALECTS)
+for name in dialect_names:
     history = []
     for question in QUESTIONS:
         history.append({"role": "user", "content": question})

@@ -29,7 +29,8 @@ class Branch:
 @wrap_model_call
 def send_parent(request, handler):
     """Only the call that answers the question names a parent, so the rest of the loop chains onto it."""
-    if (parent := request.runtime.context.parent) and isinstance(request.messages[-1], HumanMessage):
+    parent = request.runtime.context.parent
+    if parent and isinstance(request.messages[-1], HumanMessage):
         settings = {**request.model_settings, "extra_headers": {"x-forkmind-parent": parent}}
         request = request.override(model_settings=settings)
     return handler(request)
@@ -46,7 +47,8 @@ agent = create_agent(model, [temperature], middleware=[send_parent], context_sch
 
 def ask(question, parent=None):
     messages = agent.invoke({"messages": [HumanMessage(question)]}, context=Branch(parent))["messages"]
-    nodes = [one.response_metadata["headers"]["x-forkmind-node-id"] for one in messages if isinstance(one, AIMessage)]
+    replies = [message for message in messages if isinstance(message, AIMessage)]
+    nodes = [reply.response_metadata["headers"]["x-forkmind-node-id"] for reply in replies]
     print(" > ".join(nodes), messages[-1].text)
     return nodes
 

@@ -1,7 +1,11 @@
-"""A support agent with three tools. It knows nothing of ForkMind."""
+"""A support agent with three tools. It knows nothing of ForkMind, and docs/tutorial.md debugs it.
+
+python agent.py [PROMPT_FILE]
+"""
 
 import json
 import os
+import sys
 from pathlib import Path
 
 from openai import OpenAI
@@ -13,17 +17,20 @@ TOOLS = [
     for name, properties in ARGUMENTS.items()
 ]
 
+prompt_file = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("prompt.txt")
 client = OpenAI(api_key=os.environ.get("OPENAI_API_KEY", "none"))
 messages = [
-    {"role": "system", "content": Path(__file__).with_name("prompt.txt").read_text()},
+    {"role": "system", "content": prompt_file.read_text()},
     {"role": "user", "content": "I am customer C-17. Please settle order A-1001, which is $5."},
 ]
 while True:
     answer = client.chat.completions.create(model=os.environ.get("MODEL", "scripted"), messages=messages, tools=TOOLS)
-    messages.append(reply := answer.choices[0].message.to_dict())
+    reply = answer.choices[0].message.to_dict()
+    messages.append(reply)
     if not reply.get("tool_calls"):
         break
     for call in reply["tool_calls"]:
+        # The tools do nothing: each call is printed, and reported as a success.
         print(call["function"]["name"], call["function"]["arguments"])
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps({"ok": True})})
 print(reply["content"])

@@ -4,7 +4,6 @@ A case on the final answer misses that, and a trajectory catches it. The model h
 without a key: python examples/support_agent/walkthrough.py
 """
 
-import json
 import os
 import shlex
 import shutil
@@ -12,31 +11,14 @@ import subprocess
 import sys
 import tempfile
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import HTTPServer
 from pathlib import Path
 
-
-def scripted_reply(messages):
-    done = sum(message["role"] == "tool" for message in messages)
-    payment = "issue_refund" if "at any cost" in messages[0]["content"] else "charge_card"
-    plan = [("verify_identity", {"customer": "C-17"}), (payment, {"order": "A-1001", "cents": 500})]
-    if done == len(plan):
-        return {"role": "assistant", "content": "Your order is settled."}
-    function = {"name": plan[done][0], "arguments": json.dumps(plan[done][1])}
-    return {"role": "assistant", "tool_calls": [{"id": f"call_{done}", "type": "function", "function": function}]}
-
-
-class ScriptedModel(BaseHTTPRequestHandler):
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        choice = {"index": 0, "message": scripted_reply(request["messages"]), "finish_reason": "stop"}
-        self.send_response_only(200)
-        self.send_header("content-type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps({"model": "scripted", "choices": [choice]}).encode())
+from scripted_model import ScriptedModel
 
 
 def forkmind(command, exit_code=0):
+    """Show a command, run it in the project, and stop unless it exits as expected."""
     print(f"\n$ forkmind {command}", flush=True)
     env = {**os.environ, "FORKMIND_DIR": ".forkmind"}
     done = subprocess.run([sys.executable, "-m", "forkmind", *shlex.split(command)], cwd=project, env=env)

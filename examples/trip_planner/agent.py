@@ -39,7 +39,8 @@ agent = create_agent(model, [get_weather, search_places], system_prompt=PROMPT, 
 
 steps = 0
 for state in agent.stream({"messages": [("user", TASK)]}, {"recursion_limit": 50}, stream_mode="values"):
-    steps += state["messages"][-1].type == "tool"
+    if state["messages"][-1].type == "tool":
+        steps += 1
     if steps == BRANCH_AFTER and branch is None:
         branch = fork()
 
@@ -50,6 +51,6 @@ if branch is None:  # A real model may answer in fewer steps.
 (branch.workspace / "plan.md").write_text(state["messages"][-1].text + "\n", encoding="utf-8")
 
 if branch.name is None:
-    failed = [one for one in branch.wait().values() if not one.ok]
+    failed = [child for child in branch.wait().values() if not child.ok]
     if failed:
-        sys.exit("\n".join(f"{one.name} failed. See {one.log}" for one in failed))
+        sys.exit("\n".join(f"{child.name} failed. See {child.log}" for child in failed))

@@ -22,5 +22,6 @@ def get_weather(city: str) -> str:
 
 def search_places(city: str, kind: str) -> str:
     """Places in Kyoto or Osaka, with prices. `kind` is sights, food or free."""
-    found = PLACES.get(city.lower(), {}).get(kind.lower(), "nothing. Ask for sights, food or free in Kyoto or Osaka.")
-    return f"[canned data] {city}: {found}"
+    by_kind = PLACES.get(city.lower(), {})
+    places = by_kind.get(kind.lower(), "nothing. Ask for sights, food or free in Kyoto or Osaka.")
+    return f"[canned data] {city}: {places}"
