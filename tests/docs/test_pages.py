@@ -1,3 +1,5 @@
+"""The manual's pages: their examples run, their links lead somewhere, and they name everything that is public."""
+
 import re
 import runpy
 import subprocess
@@ -14,8 +16,13 @@ PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("doc
 
 
 def blocks(page, language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
-    return [block for block in found if "pip install" not in block]
+    """Return the page's fenced code blocks in that language. Commands that must not run here are marked `text`."""
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
+
+
+def anchors_in(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 WITH_EXAMPLES = [page for page in PAGES if blocks(page, "sh") or blocks(page, "python")]
@@ -24,12 +31,13 @@ WITH_EXAMPLES = [page for page in PAGES if blocks(page, "sh") or blocks(page, "p
 @pytest.mark.parametrize("page", WITH_EXAMPLES)
 def test_examples_run(box, page):
     (box.dir / "examples").symlink_to(ROOT / "examples")
-    if not blocks(page, "sh"):
+    if page == "api.md":  # Its example reads a history that it does not record.
         box.cli("run", "--provider", "mock", "python", "examples/chat.py", "any", "chat")
     for command, language in ((["sh", "-ec"], "sh"), ([sys.executable, "-c"], "python")):
         for block in blocks(page, language):
             done = subprocess.run([*command, block], cwd=box.dir, env=box.env, capture_output=True, text=True)
-            assert done.returncode == 0 and done.stdout, done.stderr
+            assert done.returncode == 0, done.stderr
+            assert done.stdout, block
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -38,8 +46,7 @@ def test_links_lead_somewhere(page):
         path = PAGES[page].parent / (target or page)
         assert path.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+            assert anchor in anchors_in(path)
 
 
 def test_every_public_name_field_and_route_is_documented(served):
@@ -47,14 +54,14 @@ def test_every_public_name_field_and_route_is_documented(served):
     methods = [name for name in vars(forkmind.Project) if not name.startswith("_")]
     fields = [field for name in forkmind.__all__ for field in getattr(getattr(forkmind, name), "__struct_fields__", ())]
     assert [name for name in (*forkmind.__all__, *methods, *fields) if not re.search(rf"`{name}\b", page)] == []
-    assert [
-        path for path in served.get("/openapi.json")["paths"] if f" {path}" not in page and "/ui/" not in path
-    ] == []
+    public_paths = [path for path in served.get("/openapi.json")["paths"] if "/ui/" not in path]
+    assert [path for path in public_paths if f" {path}" not in page] == []
 
 
 def test_the_providers_are_as_documented():
     page = PAGES["configuration.md"].read_text()
-    assert [one for one in BUILT_IN if f"| `{one.name}` | `{one.url}` |" not in page] == [BUILT_IN[-1]]
+    without_a_url = [provider.name for provider in BUILT_IN if f"| `{provider.name}` | `{provider.url}` |" not in page]
+    assert without_a_url == ["mock"]
 
 
 def test_the_generated_references_are_current():
@@ -62,7 +69,10 @@ def test_the_generated_references_are_current():
         assert path.read_text() == text, "Run `make docs`."
 
 
-def test_every_variable_is_described_and_every_page_is_listed():
+def test_every_variable_is_described():
     used = {name for path in ROOT.glob("src/**/*.py") for name in re.findall(r"FORKMIND_[A-Z_]+", path.read_text())}
     assert used - set(VARIABLES) == {"FORKMIND_BRANCH", "FORKMIND_LIVE", "FORKMIND_SNAPSHOT_PIDS"}  # Private ones.
+
+
+def test_the_readme_lists_every_page():
     assert [page for page in PAGES if f"(docs/{page})" not in PAGES["README.md"].read_text()] == ["README.md"]

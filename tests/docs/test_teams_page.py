@@ -21,7 +21,7 @@ def shell(box, script):
 
 
 def start(box, script):
-    """Its last line starts a server, in the environment that the others make."""
+    """Start the server on the script's `forkmind start` line, in the environment that the lines before it make."""
     before, _, flags = script.partition("forkmind start")
     box.env = dict(line.split("=", 1) for line in shell(box, f"{before} env").splitlines())
     box.start(*flags.partition("\n")[0].split())
@@ -51,9 +51,11 @@ def test_moving_a_history(box, teams):
 
 
 def test_composes_secrets_are_made_once(box, teams):
-    made = [shell(box, teams[3].replace("docker compose up", "cat .env")) for _ in range(2)]
+    script = teams[3].replace("docker compose up", "cat .env")
+    first_env = shell(box, script)
+    assert shell(box, script) == first_env
     needed = set(re.findall(r"\$\{(\w+):\?", (ROOT / "compose.yaml").read_text()))
-    assert made[0] == made[1] and set(re.findall(r"^(\w+)=\w{48}$", made[0], re.M)) == needed
+    assert set(re.findall(r"^(\w+)=\w{48}$", first_env, re.M)) == needed
 
 
 def test_a_local_server_and_its_programs(box):
