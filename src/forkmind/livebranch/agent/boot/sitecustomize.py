@@ -10,7 +10,7 @@ _HERE = Path(__file__).parent
 
 
 def _with_safe_point(tick: Any) -> Any:
-    from forkmind.livebranch.agent.branching import branch_point
+    from forkmind.livebranch.agent.api import branch_point
 
     def tick_after_safe_point(loop: Any, *args: Any, **options: Any) -> Any:
         branch_point()
