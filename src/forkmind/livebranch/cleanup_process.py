@@ -1,6 +1,7 @@
-"""Outlives a supervisor, and removes its processes and folders if it is killed.
+"""A process that outlives a supervisor, and removes its agents and folders if the supervisor is killed.
 
-It reads one line. The supervisor sends it on ending in good order, and otherwise the pipe just closes.
+It reads the supervisor's link from standard input, and then waits for a second line. A supervisor that ends in good
+order sends one. If it is killed, the pipe just closes.
 """
 
 import os
@@ -14,44 +15,70 @@ from pathlib import Path
 from forkmind.livebranch.agent.link import LINK
 
 
-def start_janitor(link: str, *leftovers: Path) -> "subprocess.Popen[bytes]":
-    command = [sys.executable, "-P", "-m", "forkmind.livebranch.cleanup_process", *map(str, leftovers)]
-    quiet = subprocess.DEVNULL
+def start_cleanup_process(link: str, *leftovers: Path) -> "subprocess.Popen[bytes]":
+    """Start the process. `leftovers` are the files and folders that it removes if the supervisor is killed."""
     process = subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True, bufsize=0
+        [sys.executable, "-P", "-m", "forkmind.livebranch.cleanup_process", *map(str, leftovers)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        bufsize=0,
     )
     assert process.stdin
     process.stdin.write(f"{link}\n".encode())  # Not an argument, which every user could read.
     return process
 
 
+def dismiss_cleanup_process(process: "subprocess.Popen[bytes]") -> None:
+    """Tell the process that there is nothing to clean up, and wait for it to end."""
+    process.communicate(b"done\n")
+
+
 def kill_marked(variable: str, *values: str) -> None:
-    """Every process that was started with one of these values, so also those that left their process group."""
+    """Kill every process that was started with one of these values in an environment variable.
+
+    That reaches those too that left their process group. It looks again, since they may be starting others.
+    """
+    for _ in range(50):
+        pids = _marked_pids(variable, values)
+        if not pids:
+            return
+        for pid in pids:
+            with suppress(OSError):
+                if os.getsid(pid) == pid:
+                    os.killpg(pid, signal.SIGKILL)
+                else:
+                    os.kill(pid, signal.SIGKILL)
+        time.sleep(0.02)
+
+
+def _marked_pids(variable: str, values: tuple[str, ...]) -> list[int]:
     import psutil
 
-    for _ in range(50):
-        found = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                found += (
-                    [process.pid] if process.environ().get(variable) in values and process.pid != os.getpid() else []
-                )
-        if not found:
-            return
-        for pid in found:
-            with suppress(OSError):
-                (os.killpg if os.getsid(pid) == pid else os.kill)(pid, signal.SIGKILL)
-        time.sleep(0.02)
+    pids = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get(variable) in values and process.pid != os.getpid():
+                pids.append(process.pid)
+    return pids
 
 
 def main(*leftovers: str) -> None:
     link = sys.stdin.readline().strip()
-    if link and not sys.stdin.readline():
-        from forkmind.livebranch.workspaces import remove_tree
+    if not link:
+        return
+    dismissed = sys.stdin.readline()
+    if dismissed:
+        return
+    from forkmind.livebranch.workspaces import remove_tree
 
-        kill_marked(LINK, link)
-        for path in map(Path, leftovers):
-            remove_tree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    kill_marked(LINK, link)
+    for path in map(Path, leftovers):
+        if path.is_dir():
+            remove_tree(path)
+        else:
+            path.unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a supervisor knows of each agent and snapshot."""
+"""The members of a process tree: agents, snapshots and their workspaces, as a supervisor knows them."""
 
 import asyncio
 import os
@@ -19,47 +19,59 @@ from forkmind.timetravel.rerun.live_editor import LiveEditor
 from forkmind.timetravel.rerun.rerun import RerunHooks
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Workspace:
-    path: Path  # As its agent sees it.
-    view: Path  # As the supervisor reaches it.
+    """The folder that an agent works in, and of which each child gets its own copy."""
+
+    path: Path  # Where its agent sees it.
+    view: Path  # Where the supervisor reaches it.
     origin: Path  # The user's real folder.
     baseline: Path | None = None  # The origin as it was when it was first copied.
-    kind: Literal["overlay", "copy"] | None = None
-    held: list[int] = field(default_factory=list)  # Its mount and its namespaces, which these keep alive.
+    kind: Literal["overlay", "copy"] | None = None  # None for the user's real folder.
+    descriptors: list[int] = field(default_factory=list)  # They keep alive its mount, and then its two namespaces.
 
-    def within(self, path: Path) -> "Workspace | None":
-        if not path.is_relative_to(self.path):
-            return None
+    @staticmethod
+    def real_folder(path: Path) -> "Workspace":
+        """Describe a folder of the user's that is no copy."""
+        return Workspace(path=path, view=path, origin=path)
+
+    def subfolder(self, path: Path) -> "Workspace":
+        """Describe a folder within this one, as a workspace of its own."""
         inner = path.relative_to(self.path)
-        return Workspace(path, self.view / inner, self.origin / inner, self.baseline and self.baseline / inner)
+        baseline = self.baseline / inner if self.baseline else None
+        return Workspace(path=path, view=self.view / inner, origin=self.origin / inner, baseline=baseline)
+
+    def namespace_paths(self) -> list[str]:
+        """Return the paths through which another process can enter an overlay's namespaces."""
+        return [f"/proc/{os.getpid()}/fd/{descriptor}" for descriptor in self.descriptors[1:]]
 
     def release(self) -> None:
-        while self.held:
-            os.close(self.held.pop())
+        """Stop keeping the overlay alive."""
+        while self.descriptors:
+            os.close(self.descriptors.pop())
 
 
-@dataclass(eq=False)
+@dataclass(kw_only=True, eq=False)
 class Agent:
     """One running program: the source of a fan-out, or a child."""
 
     run: RunRecord
     name: str
     database: Database
-    folder: Path
+    folder: Path  # Its part of the supervisor's temporary folder.
     hint: str | None = None
-    snapshot: "Snapshot | None" = None
+    snapshot: "Snapshot | None" = None  # The one that it was spawned from.
     workspace: Workspace | None = None
     hooks: list[Hook] = field(default_factory=list)  # Those of its port on the proxy, in order.
     editor: LiveEditor | None = None  # Made when its calls first need an edit.
     state: AgentState = "starting"
     pid: int | None = None
-    steps: int = 0
+    steps: int = 0  # The step number of its latest call.
     last_node: str | None = None
     killed: bool = False
-    refusal: str | None = None
-    wanted: "asyncio.Future[Snapshot] | None" = None
-    changed: list[FileChange] | None = None  # Kept once it has ended.
+    refusal: str | None = None  # Why it could not be forked at its last safe point.
+    wanted_snapshot: "asyncio.Future[Snapshot] | None" = None  # Set while `live branch` waits for a safe point.
+    final_changes: list[FileChange] | None = None  # Kept once it has ended.
     close_port: Callable[[], None] = lambda: None
     started: asyncio.Event = field(default_factory=asyncio.Event)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
@@ -67,17 +79,34 @@ class Agent:
     def __post_init__(self) -> None:
         self.hooks += [_Tracking(self), _Steering(self)]
 
+    @property
+    def is_child(self) -> bool:
+        return self.snapshot is not None
+
+    @property
+    def log_file(self) -> Path:
+        return self.folder / "log"
+
+    def path_for_copy_of(self, workspace: Workspace) -> Path:
+        """Return where this child's plain copy of a workspace goes."""
+        return self.folder / "copy" / workspace.path.name
+
     def play_back(self, rerun: RerunHooks) -> None:
-        """Answer the agent from a recording where that is possible, and steer only the other calls."""
+        """Answer the agent from a recorded run where that is possible, and steer only the other calls."""
         self.hooks.insert(-1, rerun.playback)
         self.editor = rerun.editor
 
     def describe(self) -> LiveAgent:
-        place, snapshot = (
-            str(self.workspace.path) if self.workspace else None,
-            self.snapshot.id if self.snapshot else None,
+        return LiveAgent(
+            id=self.run.id,
+            name=self.name,
+            state=self.state,
+            hint=self.hint,
+            snapshot=self.snapshot.id if self.snapshot else None,
+            pid=self.pid,
+            exit_code=self.run.exit_code,
+            workspace=str(self.workspace.path) if self.workspace else None,
         )
-        return LiveAgent(self.run.id, self.name, self.state, self.hint, snapshot, self.pid, self.run.exit_code, place)
 
 
 class _Tracking(Hook):
@@ -90,7 +119,7 @@ class _Tracking(Hook):
         agent = self._agent
         call.labels.run = agent.run.id
         agent.steps = call.labels.step or 0
-        if agent.snapshot and agent.last_node == agent.snapshot.node:
+        if agent.snapshot and agent.last_node == agent.snapshot.node:  # A child's first call follows the snapshot.
             call.placement.previous_ref = call.placement.previous_ref or agent.last_node
 
     async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
@@ -106,8 +135,7 @@ class _Steering(Hook):
 
     async def before_send(self, call: Call) -> None:
         agent = self._agent
-        # Children must not all add to one conversation that the provider holds.
-        if agent.editor is None and (agent.hint or (agent.snapshot and conversation_of(call.dialect, call.content))):
+        if agent.editor is None and self._needs_edit(call):
             agent.editor = LiveEditor(agent.database, Edit())
         if agent.editor:
             agent.editor.set_hint(agent.hint)
@@ -117,14 +145,22 @@ class _Steering(Hook):
         if self._agent.editor:
             await self._agent.editor.after_commit(call, attempt)
 
+    def _needs_edit(self, call: Call) -> bool:
+        if self._agent.hint:
+            return True
+        # Children must not all add to one conversation that the provider holds.
+        return self._agent.is_child and bool(conversation_of(call.dialect, call.content))
 
-@dataclass(eq=False)
+
+@dataclass(kw_only=True, eq=False)
 class Snapshot:
+    """A frozen fork of an agent, from which children are spawned, with the files that were copied for it."""
+
     id: str
     source: Agent
-    node: str | None
-    steps: int  # The source's, before it.
-    folder: Path
+    node: str | None  # The source's last call before it.
+    steps: int  # How many calls the source had made.
+    folder: Path  # Its part of the supervisor's temporary folder.
     results: Path
     workspace: Workspace | None  # The source's.
     databases: list[str] = field(default_factory=list)  # Those outside the workspace, which are copied too.
@@ -132,28 +168,34 @@ class Snapshot:
     pause_ms: float | None = None
     copy_ms: float = 0.0
     children: list[Agent] = field(default_factory=list)
-    orders: asyncio.StreamWriter | None = None
-    frozen: asyncio.Event = field(default_factory=asyncio.Event)
-    paused: asyncio.Event = field(default_factory=asyncio.Event)
-    gone: asyncio.Event = field(default_factory=asyncio.Event)
+    orders: asyncio.StreamWriter | None = None  # The connection on which its process is told to fork a child.
+    frozen: asyncio.Event = field(default_factory=asyncio.Event)  # That connection has been made.
+    paused: asyncio.Event = field(default_factory=asyncio.Event)  # The source has forked, and reported its pause.
+    gone: asyncio.Event = field(default_factory=asyncio.Event)  # Its process has ended.
 
     @property
     def base(self) -> Path:
+        """The copy of the workspace that its children start from."""
         return self.folder / "base"
 
     @property
     def baseline(self) -> Path:
-        return (self.workspace and self.workspace.baseline) or self.base
+        """What changes are measured against. For a snapshot of a child, that is the first copy of the user's folder."""
+        if self.workspace and self.workspace.baseline:
+            return self.workspace.baseline
+        return self.base
+
+    def unfinished_children(self) -> list[Agent]:
+        return [child for child in self.children if not child.ended.is_set()]
 
     def describe(self) -> LiveSnapshot:
-        place = str(self.workspace.path) if self.workspace else None
         return LiveSnapshot(
-            self.id,
-            self.source.run.id,
-            self.node,
-            to_iso(self.created_us),
-            self.pause_ms,
-            self.copy_ms,
-            place,
-            str(self.results),
+            id=self.id,
+            source=self.source.run.id,
+            node=self.node,
+            created_at=to_iso(self.created_us),
+            pause_ms=self.pause_ms,
+            copy_ms=self.copy_ms,
+            workspace=str(self.workspace.path) if self.workspace else None,
+            results=str(self.results),
         )

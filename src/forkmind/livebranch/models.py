@@ -11,7 +11,7 @@ AgentState = Literal["starting", "running", "finished", "failed", "killed"]
 
 
 class LiveAgent(Model, frozen=True):
-    """`id` is its run's. `snapshot` is the one that it was spawned from."""
+    """An agent that a supervisor looks after. `id` is its run's. `snapshot` is the one that it was spawned from."""
 
     id: str
     name: str
@@ -24,7 +24,10 @@ class LiveAgent(Model, frozen=True):
 
 
 class LiveSnapshot(Model, frozen=True):
-    """`node` is the last call before it, and `results` its folder. `pause_ms` leaves out `copy_ms`."""
+    """A frozen fork of an agent, from which children are spawned.
+
+    `node` is the last call before it, and `results` its folder. `pause_ms` leaves out `copy_ms`.
+    """
 
     id: str
     source: str
@@ -46,7 +49,7 @@ class LiveFamily(Model, frozen=True):
 
 
 class FileChange(Model, frozen=True):
-    """`before` and `after` are fingerprints, and null where there is no such file."""
+    """A change in a workspace. `before` and `after` are fingerprints, and null where there is no such file."""
 
     path: str
     op: Literal["added", "changed", "removed"]
@@ -55,7 +58,7 @@ class FileChange(Model, frozen=True):
 
 
 class AgentResult(Model, frozen=True):
-    """Counts are from the branch point on."""
+    """What one agent of a fan-out did. Counts are from the branch point on."""
 
     name: str
     run: str
@@ -83,14 +86,14 @@ class FanOut(Model, frozen=True):
 
 
 class FileDiff(Model, frozen=True):
-    """`patch` is a unified diff from A to B, or says why there is none."""
+    """A file that differs between two agents. `patch` is a unified diff from A to B, or says why there is none."""
 
     path: str
     patch: str
 
 
 class AgentDiff(Model, frozen=True):
-    """`calls` is null unless both have made one."""
+    """How two agents' files and calls differ. `calls` is null unless both have made one."""
 
     a: str
     b: str
@@ -99,5 +102,7 @@ class AgentDiff(Model, frozen=True):
 
 
 class Kept(Model, frozen=True):
+    """The changes that were copied back into the real workspace."""
+
     workspace: str
     changed: list[FileChange]

@@ -1,4 +1,7 @@
-"""A fan-out for programs in any language: reruns at once, each with its hint and its own copy of the workspace."""
+"""A fan-out without a fork, for programs in any language.
+
+It is several reruns at once, each with its own hint and its own copy of the workspace.
+"""
 
 import asyncio
 import subprocess
@@ -12,51 +15,19 @@ from forkmind.capture.launch.runs import Program, prepare_program
 from forkmind.errors import InputError
 from forkmind.history.read.runs import steps_of
 from forkmind.livebranch.agent.launch import command_line
-from forkmind.livebranch.agent.link import LINK, RUN
+from forkmind.livebranch.agent.link import LINK, RUN, Order
+from forkmind.livebranch.child_orders import add_children, prepare_order
 from forkmind.livebranch.members import Agent, Snapshot
 from forkmind.livebranch.models import FanOut
-from forkmind.livebranch.process_tree import check_hints
+from forkmind.livebranch.names import check_child_names
+from forkmind.livebranch.process_tree import ProcessTree
 from forkmind.livebranch.running import require_fork, workspace_at
 from forkmind.livebranch.supervisor import Supervisor
+from forkmind.livebranch.taking_snapshots import add_snapshot
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.rerun.rerun import RerunOptions, RerunPlan, plan_rerun
-
-
-async def _run_child(supervisor: Supervisor, child: Agent, edit: Edit, rerun: RerunPlan, program: Program) -> None:
-    family, cwd, workspace = supervisor.family, rerun.cwd, child.snapshot and child.snapshot.workspace
-    child.run.rerun_of, child.run.branch_of, child.run.command = rerun.recorded.id, None, program.run.command
-    order = await family.order_for(child)
-    copied = workspace and not order["overlay"] and cwd.resolve().is_relative_to(workspace.path)
-    own = (
-        child.folder / "copy" / workspace.path.name / cwd.resolve().relative_to(workspace.path)
-        if workspace and copied
-        else cwd
-    )
-    hooks = await asyncio.to_thread(rerun.hooks_for, edit, own)
-    child.play_back(hooks)
-    url = order["url"]
-    env = program.environment(url) | {LINK: str(family.link), RUN: child.run.id}
-    with (child.folder / "log").open("ab") as log:
-        process = await asyncio.create_subprocess_exec(
-            *command_line("new", order, *program.command(url)),
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    family.end(child, await process.wait() or int(bool(hooks.refused)))
-
-
-async def _fan_out(supervisor: Supervisor, edits: dict[str, Edit], rerun: RerunPlan, program: Program) -> Snapshot:
-    family = supervisor.family
-    snapshot = await family.take(supervisor.source, None, [])
-    children = family.enrol(snapshot, {name: edit.hint for name, edit in edits.items()})
-    await asyncio.gather(*(_run_child(supervisor, child, edits[child.name], rerun, program) for child in children))
-    return snapshot
 
 
 def fan_out(
@@ -69,31 +40,86 @@ def fan_out(
     edits: Sequence[Edit],
     workspace: Path | None,
 ) -> FanOut:
-    """The recorded run is the control. The workspace is copied as it is now."""
+    """Rerun a program once for each edit. The recorded run is the control. The workspace is copied as it is now."""
     require_fork()
-    names = [
-        "".join(one if one.isalnum() else "-" for one in (edit.name or "").replace(", ", "-")).strip("-")[:60]
-        for edit in edits
-    ]
-    named = {name or str(number): edit for number, (name, edit) in enumerate(zip(names, edits, strict=True), 1)}
-    if len(named) < len(edits):
-        raise InputError("Two hints have one name. Give each its own, as in --hint a=… --hint b=….")
-    check_hints(dict.fromkeys(named), [])
+    edits_by_name = _name_edits(edits)
     rerun = plan_rerun(settings, database, run, command, cwd, replace(options, edit=edits[0]))
-    program, recorded = prepare_program(settings, rerun.command, rerun.cwd, rerun.redirection, None), rerun.recorded
+    program = prepare_program(settings, rerun.command, rerun.cwd, rerun.redirection, None)
+    supervisor = Supervisor(settings, _recorded_control(database, rerun, workspace))
+    with embedded_proxy(settings, database, None, rerun.redirection.overrides) as proxy, supervisor.serving(proxy):
+        snapshot = supervisor.run(_run_children(supervisor.tree, edits_by_name, rerun, program))
+        return supervisor.run(supervisor.tree.save_results(snapshot))
+
+
+def _name_edits(edits: Sequence[Edit]) -> dict[str, Edit]:
+    """Give each edit a name that a child can have. One without a name gets its number."""
+    edits_by_name = {}
+    for number, edit in enumerate(edits, 1):
+        label = (edit.name or "").replace(", ", "-")
+        dashed = "".join(character if character.isalnum() else "-" for character in label)
+        name = dashed.strip("-")[:60]
+        edits_by_name[name or str(number)] = edit
+    if len(edits_by_name) < len(edits):
+        raise InputError("Two hints have one name. Give each its own, as in a=… and b=….", options=("hint",))
+    check_child_names(edits_by_name)
+    return edits_by_name
+
+
+def _recorded_control(database: Database, rerun: RerunPlan, workspace: Path | None) -> Agent:
+    """Describe the recorded run as an agent that has ended, and that was branched just before the first live step."""
+    recorded = rerun.recorded
     control = Agent(
-        copy(recorded),
-        recorded.name or recorded.id,
-        database,
-        Path("/nonexistent"),
+        run=copy(recorded),
+        name=recorded.name or recorded.id,
+        database=database,
+        folder=Path("/nonexistent"),
         workspace=workspace_at(workspace) if workspace else None,
+        state="failed" if recorded.exit_code else "finished",
+        steps=(rerun.live_from or 1) - 1,
     )
-    control.state, control.steps = "failed" if recorded.exit_code else "finished", (rerun.live_from or 1) - 1
     control.ended.set()
     with database.read() as connection:
-        control.last_node = next(
-            (node.id for node, _ in steps_of(connection, recorded.id)[: control.steps][::-1]), None
+        shared_steps = steps_of(connection, recorded.id)[: control.steps]
+    if shared_steps:
+        node, _ = shared_steps[-1]
+        control.last_node = node.id
+    return control
+
+
+async def _run_children(tree: ProcessTree, edits: dict[str, Edit], rerun: RerunPlan, program: Program) -> Snapshot:
+    snapshot = await add_snapshot(tree, tree.source, workspace_path=None, databases=[])
+    children = add_children(tree, snapshot, {name: edit.hint for name, edit in edits.items()})
+    await asyncio.gather(*(_run_child(tree, child, edits[child.name], rerun, program) for child in children))
+    return snapshot
+
+
+async def _run_child(tree: ProcessTree, child: Agent, edit: Edit, rerun: RerunPlan, program: Program) -> None:
+    child.run.rerun_of = rerun.recorded.id
+    child.run.branch_of = None
+    child.run.command = program.run.command
+    order = await prepare_order(tree, child)
+    hooks = await asyncio.to_thread(rerun.hooks_for, edit, _working_folder(child, order, rerun.cwd))
+    child.play_back(hooks)
+    env = program.environment(order["url"]) | {LINK: str(tree.link), RUN: child.run.id}
+    with child.log_file.open("ab") as log:
+        process = await asyncio.create_subprocess_exec(
+            *command_line("new", order, *program.command(order["url"])),
+            cwd=rerun.cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
         )
-    supervisor = Supervisor(settings, control)
-    with embedded_proxy(settings, database, None, rerun.redirection.overrides) as proxy, supervisor.attending(proxy):
-        return supervisor.run(supervisor.family.save(supervisor.run(_fan_out(supervisor, named, rerun, program))))
+    status = await process.wait()
+    if status == 0 and hooks.refused:
+        status = 1
+    tree.mark_ended(child, status)
+
+
+def _working_folder(child: Agent, order: Order, cwd: Path) -> Path:
+    """Return the folder that a child will run in. It differs from `cwd` only within a plain copy of the workspace."""
+    workspace = child.snapshot.workspace if child.snapshot else None
+    if workspace is None or order["overlay"] or not cwd.resolve().is_relative_to(workspace.path):
+        return cwd
+    return child.path_for_copy_of(workspace) / cwd.resolve().relative_to(workspace.path)

@@ -1,4 +1,8 @@
-"""Running a program that can be branched: within `forkmind run`, or under a supervisor that outlives it."""
+"""Running a program that can be branched.
+
+`forkmind run` has the supervisor in its own process, which ends with the program and its children. `forkmind live run`
+starts the supervisor as a background process, which can outlive the program. The two talk in lines of JSON.
+"""
 
 import json
 import logging
@@ -9,8 +13,9 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 from forkmind.capture.launch.embedded_proxy import embedded_proxy
 from forkmind.capture.launch.environment import Redirection, plan_redirection
@@ -18,7 +23,7 @@ from forkmind.capture.launch.process import CannotRunError, run_process, shell_c
 from forkmind.capture.launch.runs import Program, prepare_program, record_program
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.records import RunRecord
-from forkmind.livebranch.agent.link import LINK
+from forkmind.livebranch.agent.link import LINK, OWN_BRANCH, WORKSPACE
 from forkmind.livebranch.members import Agent, Workspace
 from forkmind.livebranch.supervisor import Supervisor
 from forkmind.settings import Settings
@@ -27,8 +32,9 @@ from forkmind.store.database import Database
 log = logging.getLogger("forkmind")
 
 _BOOT = Path(__file__).parent / "agent" / "boot"
-_INTERRUPTED = (129, 130, 131, 137, 143)  # Ended by SIGHUP, SIGINT, SIGQUIT, SIGKILL or SIGTERM.
-_OF_ANOTHER_FAMILY = ("FORKMIND_BRANCH", "FORKMIND_WORKSPACE")
+_ENDED_FROM_TERMINAL = (129, 130, 131)  # The exit codes for SIGHUP, SIGINT and SIGQUIT.
+_INTERRUPTED = (*_ENDED_FROM_TERMINAL, 137, 143)  # And those for SIGKILL and SIGTERM.
+_LISTED_AGENTS = 8
 
 
 def require_fork() -> None:
@@ -37,113 +43,99 @@ def require_fork() -> None:
 
 
 def workspace_at(path: Path) -> Workspace:
-    if not (real := path.resolve()).is_dir():
+    """Describe the folder that a user named as the workspace."""
+    real_path = path.resolve()
+    if not real_path.is_dir():
         raise InputError(f"The workspace {path} is not a folder. Make it first, or name another.")
-    return Workspace(real, real, real)
+    return Workspace.real_folder(real_path)
+
+
+class _SupervisedProgram(NamedTuple):
+    """A supervisor that is ready, with the command and the environment to start its agent with."""
+
+    supervisor: Supervisor
+    command: list[str]
+    env: dict[str, str]
 
 
 @contextmanager
 def _supervised(
     settings: Settings, database: Database, program: Program, workspace: Workspace | None = None
-) -> Iterator[tuple[Supervisor, list[str], dict[str, str]]]:
-    """Yields the command and the environment to start it with."""
+) -> Iterator[_SupervisedProgram]:
+    """Run a proxy and a supervisor for a program during the block."""
     run = program.run
-    supervisor = Supervisor(settings, source := Agent(run, run.name or run.id, database, Path(), workspace=workspace))
+    source = Agent(run=run, name=run.name or run.id, database=database, folder=Path(), workspace=workspace)
+    supervisor = Supervisor(settings, source)
     with (
         embedded_proxy(settings, database, run, program.plan.overrides, source.hooks) as proxy,
-        supervisor.attending(proxy),
+        supervisor.serving(proxy),
     ):
-        source.folder = Path(supervisor.family.link.folder)
-        env = {name: value for name, value in program.environment(proxy.url).items() if name not in _OF_ANOTHER_FAMILY}
-        env |= {LINK: str(supervisor.family.link), **({"FORKMIND_WORKSPACE": str(workspace.path)} if workspace else {})}
-        yield supervisor, program.command(proxy.url), env
+        source.folder = supervisor.tree.temp_folder.path
+        env = dict(program.environment(proxy.url))
+        for variable in (OWN_BRANCH, WORKSPACE):  # They are set if this was started by another supervisor's agent.
+            env.pop(variable, None)
+        env[LINK] = str(supervisor.tree.link)
+        if workspace:
+            env[WORKSPACE] = str(workspace.path)
+        yield _SupervisedProgram(supervisor, program.command(proxy.url), env)
+
+
+# `forkmind run`
 
 
 def record_branching_program(
     settings: Settings, database: Database, command: Sequence[str], cwd: Path, plan: Redirection, name: str | None
 ) -> tuple[RunRecord, int, list[Path]]:
-    """`forkmind run`. It ends when the program and its children have. Gives its status, and their results."""
+    """Record a program until it and its children have ended. Return its run, its status and the results folders."""
     if not hasattr(os, "fork"):
         run = record_program(settings, database, command, cwd, plan, name=name)
         return run, run.exit_code or 0, []
     program = prepare_program(settings, command, cwd, plan, name)
-    with _supervised(settings, database, program) as (supervisor, words, env):
+    with _supervised(settings, database, program) as supervised:
+        supervisor = supervised.supervisor
+
+        def on_start(pid: int) -> None:
+            supervisor.run(supervisor.source_started(pid))
+
         try:
-            status = run_process(words, env, cwd, on_start=lambda pid: supervisor.run(supervisor.source_started(pid)))
+            status = run_process(supervised.command, supervised.env, cwd, on_start=on_start)
         except CannotRunError as error:
             program.run.exit_code = error.exit_code
             raise
-        supervisor.run(supervisor.source_ended(code := shell_code(status)))
-        if code not in _INTERRUPTED:
-            if running := [one.name for one in list(supervisor.family.agents.values()) if not one.ended.is_set()]:
-                log.warning("Waiting for %s. Ctrl-C ends them.", ", ".join(running[:8]) + "…" * bool(running[8:]))
-            with suppress(KeyboardInterrupt):
-                supervisor.run(supervisor.wait_for_children())
-        folders = [one.results for one in list(supervisor.family.snapshots.values())]
-    return program.run, status, [folder for folder in folders if folder.exists()]
+        exit_code = shell_code(status)
+        supervisor.run(supervisor.source_ended(exit_code))
+        if exit_code not in _INTERRUPTED:
+            _wait_for_children(supervisor)
+        snapshots = list(supervisor.tree.snapshots.values())
+    return program.run, status, [snapshot.results for snapshot in snapshots if snapshot.results.exists()]
 
 
-def _tell(stream: IO[str], **fields: object) -> None:
+def _wait_for_children(supervisor: Supervisor) -> None:
+    agents = list(supervisor.tree.agents.values())  # A copy, since the event loop's thread may add to them.
+    names = [agent.name for agent in agents if not agent.ended.is_set()]
+    if names:
+        ellipsis = "…" if len(names) > _LISTED_AGENTS else ""
+        log.warning("Waiting for %s. Ctrl-C ends them.", ", ".join(names[:_LISTED_AGENTS]) + ellipsis)
+    with suppress(KeyboardInterrupt):
+        supervisor.run(supervisor.wait_for_children())
+
+
+# `forkmind live run`: the foreground process
+
+
+def _send(stream: IO[str], **fields: object) -> None:
+    """Send a line of JSON to the other process, if it is still there."""
     with suppress(OSError):
         print(json.dumps(fields), file=stream, flush=True)
 
 
-def supervise(settings: Settings, database: Database, cwd: Path, front: IO[str], back: IO[str]) -> None:
-    """The process behind `live run`. It stays while there are snapshots, and ends everything if its front is killed."""
-    asked = json.loads(front.readline())
-    try:
-        plan = plan_redirection(settings, cwd, asked["provider"], asked["upstream"], command=asked["command"])
-        program = prepare_program(settings, asked["command"], cwd, plan, asked["name"])
-        workspace = asked["workspace"] and workspace_at(cwd / asked["workspace"])
-    except ForkMindError as error:
-        return _tell(back, error=str(error), code=error.exit_code)
-    with _supervised(settings, database, program, workspace) as (supervisor, words, env):
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, (str(_BOOT), env.get("PYTHONPATH"))))
-        supervisor.run(supervisor.open())
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        follow = _run_detached if asked["detach"] else _follow_front
-        threading.Thread(target=follow, args=(supervisor, words, env, front, back), daemon=True).start()
-        try:
-            supervisor.dismissed.wait()
-        except KeyboardInterrupt:
-            supervisor.run(supervisor.dismiss(keep_copies=True))
-    return None
-
-
-def _run_detached(supervisor: Supervisor, words: list[str], env: dict[str, str], front: IO[str], back: IO[str]) -> None:
-    try:
-        with (supervisor.source.folder / "log").open("ab") as output:
-            process = subprocess.Popen(
-                words, env={"PYTHONUNBUFFERED": "1", **env}, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-            )
-    except OSError as error:
-        _tell(back, error=str(CannotRunError(words[0], error)), code=126)
-        return supervisor.dismissed.set()
-    supervisor.run(supervisor.source_started(process.pid))
-    _tell(back, run=supervisor.source.run.id)
-    return supervisor.run(supervisor.source_ended(process.wait()))
-
-
-def _follow_front(supervisor: Supervisor, words: list[str], env: dict[str, str], front: IO[str], back: IO[str]) -> None:
-    _tell(back, run=supervisor.source.run.id, command=words, env=env)
-    for said in map(json.loads, front):
-        if "pid" in said:
-            supervisor.run(supervisor.source_started(said["pid"]))
-            continue
-        asked_for = supervisor.source.killed
-        supervisor.run(supervisor.source_ended(said["code"]))
-        if supervisor.family.snapshots and (asked_for or said["code"] not in _INTERRUPTED[:3]):
-            return _tell(back, stays=True)
-        if said["code"] not in _INTERRUPTED:
-            return supervisor.dismissed.set()
-        break
-    return supervisor.run(supervisor.dismiss(keep_copies=True))
-
-
 class _SupervisorError(ForkMindError):
-    def __init__(self, message: str, code: int) -> None:
-        super().__init__(message)
-        self.exit_code, self.http_status = code, 500 if code == 1 else 400
+    """An error from the supervisor's process, raised again in the foreground."""
+
+    def __init__(self, message: str, exit_code: int, options: Sequence[str] = ()) -> None:
+        super().__init__(message, options=options)
+        self.exit_code = exit_code
+        self.http_status = 500 if exit_code == 1 else 400
 
 
 def live_run(
@@ -157,9 +149,12 @@ def live_run(
     upstream: str | None,
     detach: bool,
 ) -> tuple[str, int, bool]:
-    """The run's id, the program's status as `run_process` gives it, and whether the supervisor stays."""
+    """Start a supervisor in the background, and run a program under it.
+
+    Return the run's id, the program's status as `run_process` gives it, and whether the supervisor stays.
+    """
     require_fork()
-    behind = subprocess.Popen(
+    process = subprocess.Popen(
         [sys.executable, "-P", "-m", "forkmind", "live", "supervise"],
         cwd=cwd,
         env={**settings.env, "FORKMIND_DIR": str(settings.store_dir)},
@@ -169,12 +164,16 @@ def live_run(
         text=True,
         start_new_session=True,
     )
-    to, back = behind.stdin, behind.stdout
-    assert to and back
-    threading.Thread(target=behind.wait, daemon=True).start()
-    with suppress(BrokenPipeError), back, to:
-        _tell(
-            to,
+    to_supervisor = process.stdin
+    from_supervisor = process.stdout
+    assert to_supervisor
+    assert from_supervisor
+    threading.Thread(target=process.wait, daemon=True).start()  # So that it leaves no zombie.
+    status = 0
+    stays = True
+    with suppress(BrokenPipeError), from_supervisor, to_supervisor:
+        _send(
+            to_supervisor,
             name=name,
             command=list(command),
             workspace=workspace,
@@ -182,14 +181,111 @@ def live_run(
             upstream=upstream,
             detach=detach,
         )
-        told = json.loads(
-            back.readline() or '{"error": "The supervisor did not start. Run `forkmind doctor`.", "code": 1}'
-        )
-        if "error" in told:
-            raise _SupervisorError(told["error"], told["code"])
-        code, stays = 0, True
+        answer = _read_answer(from_supervisor)
         if not detach:
-            code = run_process(told["command"], told["env"], cwd, on_start=lambda pid: _tell(to, pid=pid))
-            _tell(to, code=shell_code(code))
-            stays = bool(back.readline())
-    return told["run"], code, stays
+            status = run_process(
+                answer["command"], answer["env"], cwd, on_start=lambda pid: _send(to_supervisor, pid=pid)
+            )
+            _send(to_supervisor, code=shell_code(status))
+            stays = bool(from_supervisor.readline())
+    return answer["run"], status, stays
+
+
+def _read_answer(from_supervisor: IO[str]) -> Any:
+    line = from_supervisor.readline()
+    if not line:
+        raise _SupervisorError("The supervisor did not start. Run `forkmind doctor`.", exit_code=1)
+    answer = json.loads(line)
+    if "error" in answer:
+        raise _SupervisorError(answer["error"], answer["code"], answer.get("options", ()))
+    return answer
+
+
+# `forkmind live run`: the supervisor's process
+
+
+def supervise(
+    settings: Settings, database: Database, cwd: Path, from_foreground: IO[str], to_foreground: IO[str]
+) -> None:
+    """Supervise the program that `live_run` asks for.
+
+    This stays while there are snapshots, and ends everything if the foreground process is killed.
+    """
+    request = json.loads(from_foreground.readline())
+    try:
+        plan = plan_redirection(settings, cwd, request["provider"], request["upstream"], command=request["command"])
+        program = prepare_program(settings, request["command"], cwd, plan, request["name"])
+        workspace = workspace_at(cwd / request["workspace"]) if request["workspace"] else None
+    except ForkMindError as error:
+        _send(to_foreground, error=str(error), code=error.exit_code, options=error.options)
+        return
+    with _supervised(settings, database, program, workspace) as supervised:
+        supervisor = supervised.supervisor
+        _add_boot_folder(supervised.env)
+        supervisor.run(supervisor.announce())
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if request["detach"]:
+            follow = partial(_run_detached, supervised, to_foreground)
+        else:
+            follow = partial(_follow_foreground, supervised, from_foreground, to_foreground)
+        threading.Thread(target=follow, daemon=True).start()
+        try:
+            supervisor.dismissed.wait()
+        except KeyboardInterrupt:
+            supervisor.run(supervisor.dismiss(keep_copies=True))
+
+
+def _add_boot_folder(env: dict[str, str]) -> None:
+    """Make a Python agent run `agent/boot/sitecustomize.py` at start-up."""
+    folders = [str(_BOOT)]
+    if env.get("PYTHONPATH"):
+        folders.append(env["PYTHONPATH"])
+    env["PYTHONPATH"] = os.pathsep.join(folders)
+
+
+def _run_detached(supervised: _SupervisedProgram, to_foreground: IO[str]) -> None:
+    """Run the program from this process, with its output in a log."""
+    supervisor = supervised.supervisor
+    env = {"PYTHONUNBUFFERED": "1", **supervised.env}
+    try:
+        with supervisor.source.log_file.open("ab") as output:
+            process = subprocess.Popen(
+                supervised.command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+    except OSError as error:
+        _send(to_foreground, error=str(CannotRunError(supervised.command[0], error)), code=126)
+        supervisor.dismissed.set()
+        return
+    supervisor.run(supervisor.source_started(process.pid))
+    _send(to_foreground, run=supervisor.source.run.id)
+    status = process.wait()
+    supervisor.run(supervisor.source_ended(status))
+
+
+def _follow_foreground(supervised: _SupervisedProgram, from_foreground: IO[str], to_foreground: IO[str]) -> None:
+    """Have the foreground process run the program, and decide at its end whether the supervisor stays."""
+    supervisor = supervised.supervisor
+    _send(to_foreground, run=supervisor.source.run.id, command=supervised.command, env=supervised.env)
+    exit_code = _wait_for_exit_code(supervisor, from_foreground)
+    if exit_code is None:
+        supervisor.run(supervisor.dismiss(keep_copies=True))
+        return
+    killed_on_request = supervisor.source.killed
+    supervisor.run(supervisor.source_ended(exit_code))
+    user_gave_up = exit_code in _ENDED_FROM_TERMINAL and not killed_on_request
+    if supervisor.tree.snapshots and not user_gave_up:
+        _send(to_foreground, stays=True)
+    elif exit_code in _INTERRUPTED:
+        supervisor.run(supervisor.dismiss(keep_copies=True))
+    else:
+        supervisor.dismissed.set()
+
+
+def _wait_for_exit_code(supervisor: Supervisor, from_foreground: IO[str]) -> int | None:
+    """Note the program's start, and return its exit code. Return None if the foreground process goes away first."""
+    for line in from_foreground:
+        report = json.loads(line)
+        if "pid" not in report:
+            return int(report["code"])
+        supervisor.run(supervisor.source_started(report["pid"]))
+    return None

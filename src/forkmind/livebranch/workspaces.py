@@ -1,4 +1,8 @@
-"""Copying a workspace, finding what changed in it, and copying that back. Links are never followed."""
+"""Copying a workspace, finding what changed in it, and copying that back.
+
+Links are never followed. `seen_at` is the path at which the agent sees the workspace, and so the one that its
+absolute links name.
+"""
 
 import hashlib
 import os
@@ -10,61 +14,84 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from forkmind.errors import ForkMindError, InputError
 from forkmind.livebranch.models import FileChange
 from forkmind.settings import STORE_NAME
 
 _MODE_VARIABLE = "FORKMIND_LIVE_WORKSPACES"
+_COPIED_KINDS = (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK)
+_FOLDER = "folder"  # The fingerprint of every folder.
+_LISTED_CONFLICTS = 20
 
 
 class KeepConflictError(ForkMindError):
+    """The real workspace has changed where a child's changes would go. Nothing was copied."""
+
     http_status = 409
     title = "conflict"
 
 
 def why_not_overlay(env: Mapping[str, str]) -> str | None:
-    """None when a child can have the workspace at its own path. It is tried in a process of its own."""
-    if (mode := env.get(_MODE_VARIABLE) or "auto") not in ("auto", "copy"):
+    """Return why a child cannot have the workspace at its own path, or None if it can.
+
+    It is found out by a trial mount, in a process of its own.
+    """
+    mode = env.get(_MODE_VARIABLE) or "auto"
+    if mode not in ("auto", "copy"):
         raise InputError(f"{_MODE_VARIABLE} is {mode!r}. Set it to `auto` or `copy`.")
-    if mode == "copy" or sys.platform != "linux":
-        return f"{_MODE_VARIABLE} is copy" if mode == "copy" else "only Linux has overlay mounts"
+    if mode == "copy":
+        return f"{_MODE_VARIABLE} is copy"
+    if sys.platform != "linux":
+        return "only Linux has overlay mounts"
     from forkmind.livebranch.agent.launch import command_line
 
     folder = tempfile.mkdtemp(prefix="forkmind-probe-")
     try:
-        done = subprocess.run(command_line("probe", folder), capture_output=True, text=True, check=False)
+        probe = subprocess.run(command_line("probe", folder), capture_output=True, text=True, check=False)
     finally:
         remove_tree(Path(folder))
-    return (done.stderr.strip().rpartition("\n")[2] or "the trial mount failed") if done.returncode else None
+    if probe.returncode == 0:
+        return None
+    last_line = probe.stderr.strip().rpartition("\n")[2]
+    return last_line or "the trial mount failed"
 
 
 def remove_tree(folder: Path) -> None:
-    """Overlays and agents leave folders that their owner may not read."""
-    for parent, folders, _ in os.walk(folder):
-        for inner in (Path(parent, name) for name in folders):
+    """Remove a folder, even if overlays or agents have left folders in it that their owner may not read."""
+    for parent, names, _ in os.walk(folder):
+        for name in names:
+            subfolder = Path(parent, name)
             with suppress(OSError):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
+                if not subfolder.is_symlink():
+                    subfolder.chmod(0o700)
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _entries(root: Path, left_out: Path | None = None) -> dict[str, os.stat_result]:
-    """Folders, files and links, parents first. Sockets, devices and ForkMind's store are left out."""
-    found, waiting = {}, [""]
-    while waiting:
-        prefix = waiting.pop()
+def _entries(root: Path, store: Path | None = None) -> dict[str, os.stat_result]:
+    """List folders, files and links by relative path, parents first. Sockets, devices and stores are left out."""
+    entries = {}
+    unlisted_folders = [""]
+    while unlisted_folders:
+        prefix = unlisted_folders.pop()
         with suppress(FileNotFoundError), os.scandir(root / prefix) as listing:
-            for entry in (one for one in listing if one.name != STORE_NAME and one.path != str(left_out)):
-                with suppress(FileNotFoundError):
+            for entry in listing:
+                if entry.name == STORE_NAME or entry.path == str(store):
+                    continue
+                try:
                     status = entry.stat(follow_symlinks=False)
-                    if stat.S_IFMT(status.st_mode) in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
-                        found[prefix + entry.name] = status
-                        waiting += [f"{prefix}{entry.name}/"] if stat.S_ISDIR(status.st_mode) else []
-    return found
+                except FileNotFoundError:
+                    continue
+                if stat.S_IFMT(status.st_mode) in _COPIED_KINDS:
+                    entries[prefix + entry.name] = status
+                if stat.S_ISDIR(status.st_mode):
+                    unlisted_folders.append(f"{prefix}{entry.name}/")
+    return entries
 
 
 def copy_entry(source: Path, target: Path) -> None:
+    """Copy a file, a link, or a folder without its contents."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if source.is_dir() and not source.is_symlink():
         target.mkdir(exist_ok=True)
@@ -72,80 +99,138 @@ def copy_entry(source: Path, target: Path) -> None:
         shutil.copy2(source, target, follow_symlinks=False)
 
 
-def copy_tree(source: Path, target: Path, store: Path, named: Path) -> None:
-    """A link into the workspace, which is `named`, is made relative, so that it leads into the copy."""
+def copy_database(source: Path, target: Path) -> None:
+    """Copy a SQLite database, with its write-ahead log if it has one."""
+    shutil.copyfile(source, target)
+    with suppress(FileNotFoundError):
+        shutil.copyfile(f"{source}-wal", f"{target}-wal")
+
+
+def _relative_link(root: Path, path: str, seen_at: Path) -> str | None:
+    """Return a link's destination as a relative path, if it is an absolute one within the workspace."""
+    destination = (root / path).readlink()
+    if not destination.is_relative_to(seen_at):
+        return None
+    return os.path.relpath(destination, (seen_at / path).parent)
+
+
+def copy_tree(source: Path, target: Path, store: Path, seen_at: Path) -> None:
+    """Copy a workspace. A link into the workspace is made relative, so that it leads into the copy."""
     target.mkdir(parents=True)
-    found = _entries(source, store)
-    for path, status in found.items():
+    entries = _entries(source, store)
+    for path, status in entries.items():
         with suppress(FileNotFoundError):
-            if stat.S_ISLNK(status.st_mode) and (goal := (source / path).readlink()).is_relative_to(named):
-                (target / path).symlink_to(os.path.relpath(goal, (named / path).parent))
+            relative_link = _relative_link(source, path, seen_at) if stat.S_ISLNK(status.st_mode) else None
+            if relative_link:
+                (target / path).symlink_to(relative_link)
             else:
                 copy_entry(source / path, target / path)
-    for path, status in reversed(found.items()):
+    for path, status in reversed(entries.items()):  # Last, since a folder may be read-only.
         if stat.S_ISDIR(status.st_mode):
             (target / path).chmod(status.st_mode)
 
 
-def fingerprint(root: Path, path: str, named: Path | None = None) -> str | None:
-    file = root / path
-    if any((root / parent).is_symlink() for parent in Path(path).parents[:-1]):
+def _parents(path: str) -> list[str]:
+    """Return the folders that lead to a relative path, without the root."""
+    return [str(parent) for parent in Path(path).parents[:-1]]
+
+
+def fingerprint(root: Path, path: str, seen_at: Path | None = None) -> str | None:
+    """Return a text that changes when the entry does, or None if there is none or it lies behind a link."""
+    entry = root / path
+    if any((root / parent).is_symlink() for parent in _parents(path)):
         return None
-    if file.is_symlink():
-        inside = named and (goal := file.readlink()).is_relative_to(named)
-        return f"link:{os.path.relpath(goal, (named / path).parent) if named and inside else file.readlink()}"
-    if not file.is_file():
-        return "folder" if file.is_dir() else None
-    with file.open("rb") as stream:
-        return ("executable:" if file.stat().st_mode & stat.S_IXUSR else "file:") + hashlib.file_digest(
-            stream, "sha256"
-        ).hexdigest()
+    if entry.is_symlink():
+        relative_link = _relative_link(root, path, seen_at) if seen_at else None
+        return f"link:{relative_link or entry.readlink()}"
+    if not entry.is_file():
+        return _FOLDER if entry.is_dir() else None
+    with entry.open("rb") as stream:
+        kind = "executable" if entry.stat().st_mode & stat.S_IXUSR else "file"
+        return f"{kind}:{hashlib.file_digest(stream, 'sha256').hexdigest()}"
 
 
-def changes(base: Path, view: Path, store: Path, named: Path) -> list[FileChange]:
-    """A file with the same size, time and mode is not read. A folder is listed only where no entry implies it."""
-    old, new, found = _entries(base), _entries(view, store), []
-    for path in sorted(old.keys() | new.keys()):
-        marks = [
-            (one.st_size, one.st_mtime_ns, one.st_mode) if (one := side.get(path)) else None for side in (old, new)
-        ]
+def changes(base: Path, view: Path, store: Path, seen_at: Path) -> list[FileChange]:
+    """List how the workspace at `view` differs from its copy at `base`.
+
+    A file with the same size, time and mode is not read. A new folder is listed only where no other change implies it.
+    """
+    old_entries = _entries(base)
+    new_entries = _entries(view, store)
+    changed = []
+    for path in sorted(old_entries.keys() | new_entries.keys()):
+        if _looks_unchanged(old_entries.get(path), new_entries.get(path)):
+            continue
         with suppress(FileNotFoundError):
-            if marks[0] != marks[1] and (before := fingerprint(base, path)) != (
-                after := fingerprint(view, path, named)
-            ):
-                found.append(
-                    FileChange(path, "added" if before is None else "changed" if after else "removed", before, after)
-                )
-    implied = {str(parent) for one in found for parent in Path(one.path).parents}
-    return [one for one in found if not (one.path in implied and (one.before, one.after) == (None, "folder"))]
+            before = fingerprint(base, path)
+            after = fingerprint(view, path, seen_at)
+            if before != after:
+                changed.append(FileChange(path=path, op=_operation(before, after), before=before, after=after))
+    implied_folders = {parent for change in changed for parent in _parents(change.path)}
+
+    def is_implied(change: FileChange) -> bool:
+        return change.op == "added" and change.after == _FOLDER and change.path in implied_folders
+
+    return [change for change in changed if not is_implied(change)]
+
+
+def _looks_unchanged(old: os.stat_result | None, new: os.stat_result | None) -> bool:
+    if old is None or new is None:
+        return False
+    return old.st_size == new.st_size and old.st_mtime_ns == new.st_mtime_ns and old.st_mode == new.st_mode
+
+
+def _operation(before: str | None, after: str | None) -> Literal["added", "changed", "removed"]:
+    if before is None:
+        return "added"
+    if after is None:
+        return "removed"
+    return "changed"
 
 
 def keep(changed: list[FileChange], files: Path, origin: Path, force: bool) -> list[FileChange]:
-    """Applies all the changes, or none if the workspace has since changed at one of their paths."""
-    now, own = {one.path: fingerprint(origin, one.path, origin) for one in changed}, {one.path for one in changed}
-    pending = [one for one in changed if now[one.path] != one.after]
-    conflicts = [one.path for one in pending if now[one.path] != one.before]
-    for one in pending:
-        if now[one.path] == "folder":  # It is to go, and may hold what the child never saw, such as a store.
-            inside = (str(inner.relative_to(origin)) for inner in (origin / one.path).rglob("*"))
-            conflicts += [path for path in inside if path not in own]
-        if one.after and fingerprint(files, one.path, origin) != one.after:
-            raise ForkMindError(f"{files / one.path} is missing or was changed, so nothing was kept. Spawn it again.")
-    parents = {str(parent) for one in pending if one.after for parent in Path(one.path).parents[:-1]} - own
-    blocked = [parent for parent in parents if fingerprint(origin, parent) not in (None, "folder")]
-    if blocked or (conflicts and not force):
-        remedy = "Move those aside." if blocked else "Settle them by hand, or overwrite them with --force."
-        raise KeepConflictError(
-            f"Nothing was kept, because {origin} has changed since the snapshot at: "
-            f"{', '.join(sorted({*conflicts, *blocked})[:20])}. {remedy}"
-        )
-    for one in reversed(pending):
-        if now[one.path] == "folder":
-            shutil.rmtree(origin / one.path)
-        elif now[one.path] and one.after in (None, "folder"):
-            (origin / one.path).unlink()
-    for one in (one for one in pending if one.after):
-        partial = (origin / one.path).with_name(f".forkmind-{os.getpid()}.partial")
-        copy_entry(files / one.path, partial)
-        partial.replace(origin / one.path)
+    """Apply a child's changes to the real workspace, and return those that it did not have yet.
+
+    `files` holds the child's saved files. If the workspace has since changed at one of the paths, nothing is applied.
+    """
+    current = {change.path: fingerprint(origin, change.path, origin) for change in changed}
+    pending = [change for change in changed if current[change.path] != change.after]
+    _check_saved_files(pending, files, origin)
+    _check_conflicts(pending, current, origin, force)
+    for change in reversed(pending):
+        if current[change.path] == _FOLDER:
+            shutil.rmtree(origin / change.path)
+        elif current[change.path] and change.after in (None, _FOLDER):
+            (origin / change.path).unlink()
+    for change in pending:
+        if change.after:
+            partial = (origin / change.path).with_name(f".forkmind-{os.getpid()}.partial")
+            copy_entry(files / change.path, partial)
+            partial.replace(origin / change.path)
     return pending
+
+
+def _check_saved_files(pending: list[FileChange], files: Path, origin: Path) -> None:
+    for change in pending:
+        if change.after and fingerprint(files, change.path, origin) != change.after:
+            raise ForkMindError(
+                f"{files / change.path} is missing or was changed, so nothing was kept. Spawn it again."
+            )
+
+
+def _check_conflicts(pending: list[FileChange], current: dict[str, str | None], origin: Path, force: bool) -> None:
+    """Refuse to overwrite the user's own changes. `current` has a fingerprint for each path that the child changed."""
+    conflicts = {change.path for change in pending if current[change.path] != change.before}
+    for change in pending:
+        if current[change.path] == _FOLDER:  # It is to go, and may hold what the child never saw, such as a store.
+            contents = {str(entry.relative_to(origin)) for entry in (origin / change.path).rglob("*")}
+            conflicts |= contents - current.keys()
+    needed_folders = {parent for change in pending if change.after for parent in _parents(change.path)}
+    # A file or a link where a folder is needed is never overwritten, even by force.
+    blocked = {path for path in needed_folders - current.keys() if fingerprint(origin, path) not in (None, _FOLDER)}
+    paths = ", ".join(sorted(conflicts | blocked)[:_LISTED_CONFLICTS])
+    cause = f"Nothing was kept, because {origin} has changed since the snapshot at: {paths}."
+    if blocked:
+        raise KeepConflictError(f"{cause} Move those aside.")
+    if conflicts and not force:
+        raise KeepConflictError(f"{cause} Settle them by hand, or overwrite them by force.", options=("force",))

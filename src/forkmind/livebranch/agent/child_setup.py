@@ -1,4 +1,4 @@
-"""A new child takes up its place: its log, its workspace, and its own port on the proxy."""
+"""Setting up a new child: its log, its workspace, and its own port on the proxy."""
 
 import json
 import os
@@ -10,62 +10,79 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from forkmind.livebranch.agent.descriptors import Relocation
-from forkmind.livebranch.agent.link import RUN, Link
+from forkmind.livebranch.agent.link import OWN_BRANCH, RUN, WORKSPACE, Link, Order
 from forkmind.livebranch.agent.mounts import mount_overlay
 
-SELF = "FORKMIND_BRANCH"
-WORKSPACE = "FORKMIND_WORKSPACE"
-
-Order = dict[str, Any]  # What the supervisor says about one child.
-
-own_order: Order = {}  # This process's. A hint stays out of the environment, where a long one would break exec.
+# The order that this process was started with. Its hint stays out of the environment, where a long one breaks exec.
+own_order: dict[str, Any] = {}
 
 
 def proxy_ports() -> list[int]:
-    """This process's port, and then its ancestors', which its clients may still name."""
-    return json.loads(os.environ.get(SELF, "{}")).get("ports") or [urlsplit(os.environ["FORKMIND_PROXY"]).port or 0]
+    """Return this process's port on the proxy, and then its ancestors', which its clients may still name."""
+    own_branch = json.loads(os.environ.get(OWN_BRANCH, "{}"))
+    ports: list[int] | None = own_branch.get("ports")
+    if ports:
+        return ports
+    return [urlsplit(os.environ["FORKMIND_PROXY"]).port or 0]
 
 
-def take_log(order: Order) -> None:
+def redirect_output(order: Order) -> None:
+    """Send standard output and standard error to the child's log."""
     log = os.open(f"{order['folder']}/log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     for number in (1, 2):
         os.dup2(log, number)
     os.close(log)
 
 
-def take_workspace(link: Link, order: Order, cwd: str) -> Relocation:
-    """A plain copy is the fallback, which the supervisor makes."""
-    old, mounted = order["workspace"], False
-    if old and order["overlay"]:
+def enter_workspace(link: Link, order: Order, cwd: str) -> Relocation:
+    """Report to the supervisor and move into the child's own workspace. Return how to find the child's own files.
+
+    The child mounts an overlay if it can. Otherwise the supervisor makes a plain copy.
+    """
+    source_workspace = order["workspace"]
+    mounted = False
+    if source_workspace and order["overlay"]:
         with suppress(OSError):
-            mount_overlay(order["base"], order["folder"], old)
+            mount_overlay(order["base"], order["folder"], source_workspace)
             mounted = True
-    new = link.call("ready", agent=order["id"], pid=os.getpid(), mounted=mounted)
+    own_workspace = link.call("ready", agent=order["id"], pid=os.getpid(), mounted=mounted)
 
-    def relocated(path: str) -> str | None:
-        return str(Path(new, Path(path).relative_to(old))) if old and Path(path).is_relative_to(old) else None
+    def relocate(path: str) -> str | None:
+        if not source_workspace or not Path(path).is_relative_to(source_workspace):
+            return None
+        return str(Path(own_workspace, Path(path).relative_to(source_workspace)))
 
-    os.chdir(cwd := relocated(cwd) or cwd)
-    os.environ.update({"PWD": cwd, **({WORKSPACE: new} if new else {})})
-    return relocated
+    own_cwd = relocate(cwd) or cwd
+    os.chdir(own_cwd)
+    os.environ["PWD"] = own_cwd
+    if own_workspace:
+        os.environ[WORKSPACE] = own_workspace
+    return relocate
 
 
-def take_port(order: Order) -> None:
-    """Clients that exist keep their URL, so their connections are turned below them."""
-    old, new = proxy_ports(), order["port"]
+def use_own_port(order: Order) -> None:
+    """Make the child's model calls go to its own port on the proxy, and note in the environment who it is."""
+    old_ports = proxy_ports()
+    own_port = order["port"]
     for name, value in os.environ.items():
-        if (changed := re.sub(rf"(?<=://127\.0\.0\.1:){old[0]}\b", str(new), value)) != value:
-            os.environ[name] = changed
+        new_value = re.sub(rf"(?<=://127\.0\.0\.1:){old_ports[0]}\b", str(own_port), value)
+        if new_value != value:
+            os.environ[name] = new_value
     own_order.update(order)
     os.environ[RUN] = order["id"]
-    os.environ[SELF] = json.dumps({"name": order["name"], "ports": [new, *old]})
+    os.environ[OWN_BRANCH] = json.dumps({"name": order["name"], "ports": [own_port, *old_ports]})
+    # Clients that already exist keep their URL, so their connections are redirected below them.
+    for method in ("connect", "connect_ex"):
+        setattr(socket.socket, method, _redirecting(getattr(socket.socket, method), old_ports, own_port))
 
-    def turned(connect: Any) -> Any:
-        def to_own_port(self: socket.socket, address: Any) -> Any:
-            ours = isinstance(address, tuple) and address[0] in ("127.0.0.1", "localhost") and address[1] in old
-            return connect(self, ("127.0.0.1", new) if ours else address)
 
-        return to_own_port
+def _redirecting(connect: Any, old_ports: list[int], own_port: int) -> Any:
+    """Wrap a socket's `connect`, so that it goes to `own_port` in place of any of `old_ports`."""
 
-    for name in ("connect", "connect_ex"):
-        setattr(socket.socket, name, turned(getattr(socket.socket, name)))
+    def connect_to_own_port(self: socket.socket, address: Any) -> Any:
+        is_loopback = isinstance(address, tuple) and address[0] in ("127.0.0.1", "localhost")
+        if is_loopback and address[1] in old_ports:
+            address = ("127.0.0.1", own_port)
+        return connect(self, address)
+
+    return connect_to_own_port

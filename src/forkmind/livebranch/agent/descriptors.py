@@ -10,19 +10,28 @@ import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from forkmind.livebranch.agent.link import BranchError
 
-Kind = Literal["file", "unlinked", "channel", "listener", "poller"]
-Relocation = Callable[[str], str | None]  # A workspace path to the child's own. None for any other.
+Kind = Literal[
+    "file",  # A file or a folder with a path.
+    "unlinked",  # A file that has been deleted, such as a temporary one.
+    "channel",  # A pipe or a connected socket.
+    "listener",  # A listening socket.
+    "poller",  # epoll, kqueue and the like.
+]
+Relocation = Callable[[str], str | None]  # Maps a workspace path to the child's own, and any other to None.
 
 _MAP_FIXED = 0x10
-_LAST_CHUNK = len(b"0\r\n\r\n")
+_LAST_CHUNK_BYTES = len(b"0\r\n\r\n")  # What a client may leave unread of a chunked reply that it has finished.
 
 
 class Descriptor(NamedTuple):
+    """An open file descriptor, as it was before the fork."""
+
     number: int
     kind: Kind
     path: str = ""
@@ -33,6 +42,21 @@ class Descriptor(NamedTuple):
     def writes(self) -> bool:
         return self.flags & os.O_ACCMODE != os.O_RDONLY
 
+    @property
+    def only_writes(self) -> bool:
+        return self.flags & os.O_ACCMODE == os.O_WRONLY
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedMapping:
+    """A file that is mapped into memory so that writes reach the file."""
+
+    start: int
+    end: int
+    writable: bool
+    offset: int
+    path: str
+
 
 def _path_of(number: int) -> str:
     if sys.platform == "darwin":
@@ -42,52 +66,70 @@ def _path_of(number: int) -> str:
 
 @contextmanager
 def _as_socket(number: int) -> Iterator[socket.socket]:
-    blocking, borrowed = os.get_blocking(number), socket.socket(fileno=number)
+    """Use a descriptor as a socket that does not block, and leave it as it was."""
+    was_blocking = os.get_blocking(number)
+    borrowed = socket.socket(fileno=number)
     try:
         borrowed.setblocking(False)
         yield borrowed
     finally:
         borrowed.detach()
-        os.set_blocking(number, blocking)
+        os.set_blocking(number, was_blocking)
 
 
 def _socket_kind(number: int, proxy_ports: Collection[int]) -> Kind:
-    with _as_socket(number) as one, suppress(OSError):
-        if one.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+    """Tell a listener from a connection. Raises BranchError for a connection that holds an unread reply."""
+    with _as_socket(number) as borrowed, suppress(OSError):
+        if borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
             return "listener"
-        to_proxy = one.family == socket.AF_INET and one.getpeername()[1] in proxy_ports
-        if to_proxy and len(one.recv(_LAST_CHUNK + 1, socket.MSG_PEEK)) > _LAST_CHUNK:
+        to_proxy = borrowed.family == socket.AF_INET and borrowed.getpeername()[1] in proxy_ports
+        if to_proxy and len(borrowed.recv(_LAST_CHUNK_BYTES + 1, socket.MSG_PEEK)) > _LAST_CHUNK_BYTES:
             raise BranchError("A model's reply is still being read, and no child could read the rest. Finish it first.")
     return "channel"
 
 
 def survey(proxy_ports: Collection[int]) -> list[Descriptor]:
-    """Before the fork, since an offset moves on with the parent. Devices are left as they are."""
-    found = []
-    for number in (number for number in map(int, os.listdir("/dev/fd")) if number > 2):  # noqa: PTH208
+    """List the open descriptors, but for the three standard ones and devices, which are left as they are.
+
+    This is done before the fork, since an offset moves on with the parent.
+    """
+    descriptors = []
+    for name in os.listdir("/dev/fd"):  # noqa: PTH208
+        number = int(name)
+        if number <= 2:
+            continue
         with suppress(OSError):
-            status = os.fstat(number)
-            if stat.S_ISSOCK(status.st_mode):
-                found.append(Descriptor(number, _socket_kind(number, proxy_ports)))
-            elif stat.S_ISFIFO(status.st_mode):
-                found.append(Descriptor(number, "channel"))
-            elif not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
-                found += [] if stat.S_ISCHR(status.st_mode) else [Descriptor(number, "poller")]
-            elif (path := _path_of(number)).startswith("anon_inode:"):
-                found.append(Descriptor(number, "poller"))
-            else:
-                offset = os.lseek(number, 0, os.SEEK_CUR) if stat.S_ISREG(status.st_mode) else 0
-                kind: Kind = "file" if status.st_nlink else "unlinked"
-                found.append(Descriptor(number, kind, path, fcntl.fcntl(number, fcntl.F_GETFL), offset))
-    return found
+            if descriptor := _describe(number, proxy_ports):
+                descriptors.append(descriptor)
+    return descriptors
+
+
+def _describe(number: int, proxy_ports: Collection[int]) -> Descriptor | None:
+    status = os.fstat(number)
+    if stat.S_ISSOCK(status.st_mode):
+        return Descriptor(number, _socket_kind(number, proxy_ports))
+    if stat.S_ISFIFO(status.st_mode):
+        return Descriptor(number, "channel")
+    if stat.S_ISCHR(status.st_mode):
+        return None
+    if not stat.S_ISREG(status.st_mode) and not stat.S_ISDIR(status.st_mode):
+        return Descriptor(number, "poller")
+    path = _path_of(number)
+    if path.startswith("anon_inode:"):
+        return Descriptor(number, "poller")
+    offset = os.lseek(number, 0, os.SEEK_CUR) if stat.S_ISREG(status.st_mode) else 0
+    kind: Kind = "file" if status.st_nlink else "unlinked"
+    return Descriptor(number=number, kind=kind, path=path, flags=fcntl.fcntl(number, fcntl.F_GETFL), offset=offset)
 
 
 def put_at(new: int, number: int) -> None:
+    """Move the descriptor `new` to `number`, in place of what was there."""
     os.dup2(new, number, inheritable=os.get_inheritable(number))
     os.close(new)
 
 
 def private_copy(number: int) -> int:
+    """Copy an open file into a temporary one, and return the copy's descriptor."""
     with tempfile.TemporaryFile() as copy:
         while chunk := os.pread(number, 1 << 20, copy.tell()):
             copy.write(chunk)
@@ -96,79 +138,103 @@ def private_copy(number: int) -> int:
 
 
 def _dead_connection() -> socket.socket:
-    """Over TCP, since pools ask a connection for its peer's port."""
+    """Make a socket that reads as closed, so that pools reconnect. It is TCP, since they ask for the peer's port."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        (ours := socket.socket()).connect(listener.getsockname())
-        listener.accept()[0].close()
-    return ours
+        connection = socket.socket()
+        connection.connect(listener.getsockname())
+        peer, _ = listener.accept()
+        peer.close()
+    return connection
 
 
 def _silent_listener() -> socket.socket:
-    ours, theirs = socket.socketpair()
-    theirs.detach()
-    return ours
+    """Make a socket on which nothing ever arrives."""
+    silent, peer = socket.socketpair()
+    peer.detach()
+    return silent
 
 
-def let_go(found: list[Descriptor], frozen_copies: dict[int, int]) -> None:
-    """A dead socket reads as closed, so pools reconnect. A listener's stand-in just stays silent."""
-    for one in found:
-        if one.number in frozen_copies:
-            put_at(frozen_copies[one.number], one.number)
-        elif one.kind in ("channel", "listener"):
-            ours = _dead_connection() if one.kind == "channel" else _silent_listener()
-            ours.setblocking(os.get_blocking(one.number))
-            put_at(ours.detach(), one.number)
+def disconnect(descriptors: list[Descriptor], unlinked_copies: dict[int, int]) -> None:
+    """Put something harmless under each descriptor's number. A deleted file is replaced by its copy."""
+    for descriptor in descriptors:
+        number = descriptor.number
+        if number in unlinked_copies:
+            put_at(unlinked_copies[number], number)
+        elif descriptor.kind in ("channel", "listener"):
+            replacement = _dead_connection() if descriptor.kind == "channel" else _silent_listener()
+            replacement.setblocking(os.get_blocking(number))
+            put_at(replacement.detach(), number)
         else:
-            put_at(os.open(os.devnull, os.O_RDONLY), one.number)
+            put_at(os.open(os.devnull, os.O_RDONLY), number)
 
 
 @contextmanager
-def discarding(found: list[Descriptor]) -> Iterator[None]:
-    """What is flushed to these meanwhile goes nowhere. The parent writes it."""
-    for one in found:
-        put_at(os.open(os.devnull, os.O_WRONLY), one.number)
+def discarding(files: list[Descriptor]) -> Iterator[None]:
+    """Discard what is written to these descriptors during the block. Afterwards they refuse writes again."""
+    for descriptor in files:
+        put_at(os.open(os.devnull, os.O_WRONLY), descriptor.number)
     yield
-    let_go([one._replace(kind="file") for one in found], {})
+    for descriptor in files:
+        put_at(os.open(os.devnull, os.O_RDONLY), descriptor.number)
 
 
-def reopen(found: list[Descriptor], relocated: Relocation) -> None:
-    for one in found:
-        if one.kind == "unlinked":
-            new = private_copy(one.number)
-        elif one.kind == "file":
-            own = relocated(one.path)
-            shared_log = own is None and one.flags & os.O_ACCMODE == os.O_WRONLY
+def reopen(descriptors: list[Descriptor], relocate: Relocation) -> None:
+    """Open each file again in a child, under its old number and at its old offset."""
+    for descriptor in descriptors:
+        if descriptor.kind == "unlinked":
+            new = private_copy(descriptor.number)
+        elif descriptor.kind == "file":
+            own_path = relocate(descriptor.path)
+            flags = descriptor.flags
+            if own_path is None and descriptor.only_writes:  # A shared log, where no child must overwrite another.
+                flags |= os.O_APPEND
             try:
-                new = os.open(own or one.path, one.flags | (os.O_APPEND if shared_log else 0))
+                new = os.open(own_path or descriptor.path, flags)
             except OSError as error:
-                print(f"forkmind: {one.path} cannot be opened again in this child: {error.strerror}.", file=sys.stderr)
+                warning = f"forkmind: {descriptor.path} cannot be opened again in this child: {error.strerror}."
+                print(warning, file=sys.stderr)
                 continue
         else:
             continue
-        if one.offset:
-            os.lseek(new, one.offset, os.SEEK_SET)
-        put_at(new, one.number)
+        if descriptor.offset:
+            os.lseek(new, descriptor.offset, os.SEEK_SET)
+        put_at(new, descriptor.number)
 
 
-def shared_mappings() -> list[list[str]]:
-    """Each as its range, permissions, offset, device, inode and path. Only Linux tells."""
-    with suppress(OSError):
-        lines = (os.fsdecode(line).split(maxsplit=5) for line in Path("/proc/self/maps").read_bytes().splitlines())
-        return [fields for fields in lines if fields[1].endswith("s") and len(fields) == 6]
-    return []
+def shared_mappings() -> list[SharedMapping]:
+    """List the files that are mapped as shared. Only Linux tells."""
+    try:
+        lines = Path("/proc/self/maps").read_bytes().splitlines()
+    except OSError:
+        return []
+    mappings = []
+    for line in lines:
+        fields = os.fsdecode(line).split(maxsplit=5)
+        if len(fields) < 6:  # It has no path.
+            continue
+        addresses, permissions, offset, _device, _inode, path = fields
+        if permissions.endswith("s"):
+            start, end = addresses.split("-")
+            mapping = SharedMapping(
+                start=int(start, 16), end=int(end, 16), writable="w" in permissions, offset=int(offset, 16), path=path
+            )
+            mappings.append(mapping)
+    return mappings
 
 
-def remap(mappings: list[list[str]], relocated: Relocation) -> None:
+def remap(mappings: list[SharedMapping], relocate: Relocation) -> None:
+    """Map the child's own copy of each workspace file at the address that the parent's had."""
     libc = ctypes.CDLL(None, use_errno=True)
     libc.mmap.restype = ctypes.c_void_p
     libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long)
-    for addresses, permissions, offset, _, _, path in mappings:
-        if (own := relocated(path)) and Path(own).exists():
-            (start, end), writes = (int(one, 16) for one in addresses.split("-")), "w" in permissions
-            with Path(own).open("r+b" if writes else "rb") as file:
-                access = mmap.PROT_READ | (mmap.PROT_WRITE if writes else 0)
-                if (
-                    libc.mmap(start, end - start, access, mmap.MAP_SHARED | _MAP_FIXED, file.fileno(), int(offset, 16))
-                    != start
-                ):
-                    raise OSError(ctypes.get_errno(), f"Cannot map {own} again")
+    for mapping in mappings:
+        own_path = relocate(mapping.path)
+        if not own_path or not Path(own_path).exists():
+            continue
+        length = mapping.end - mapping.start
+        protection = mmap.PROT_READ | mmap.PROT_WRITE if mapping.writable else mmap.PROT_READ
+        flags = mmap.MAP_SHARED | _MAP_FIXED
+        with Path(own_path).open("r+b" if mapping.writable else "rb") as file:
+            address = libc.mmap(mapping.start, length, protection, flags, file.fileno(), mapping.offset)
+            if address != mapping.start:
+                raise OSError(ctypes.get_errno(), f"Cannot map {own_path} again")

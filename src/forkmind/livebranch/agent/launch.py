@@ -1,6 +1,10 @@
 """Starts a command in a workspace. Namespaces can only be entered by a process with one thread, such as this.
 
 Usage: python -m forkmind.livebranch.agent.launch probe|new|join JSON [COMMAND ...]
+
+- `probe` tries an overlay mount in an empty folder, and fails if there can be none. JSON is the folder.
+- `new` makes a child's workspace and runs the command in it. JSON is the child's order.
+- `join` runs the command in an existing agent's workspace. JSON is the supervisor's answer to `place`.
 """
 
 import json
@@ -8,30 +12,46 @@ import os
 import signal
 import sys
 from pathlib import Path
+from typing import Any
 
 from forkmind.livebranch.agent import child_setup, mounts
-from forkmind.livebranch.agent.link import LINK, Link
+from forkmind.livebranch.agent.link import LINK, WORKSPACE, Link
 
 
-def command_line(verb: str, given: object, *command: str) -> list[str]:
-    return [sys.executable, "-P", "-m", "forkmind.livebranch.agent.launch", verb, json.dumps(given), *command]
+def command_line(verb: str, details: object, *command: str) -> list[str]:
+    """Return the command line that runs this module."""
+    return [sys.executable, "-P", "-m", "forkmind.livebranch.agent.launch", verb, json.dumps(details), *command]
 
 
-def main(verb: str, text: str, *command: str) -> None:
-    given = json.loads(text)
+def main(verb: str, details_json: str, *command: str) -> None:
+    details = json.loads(details_json)
     if verb == "probe":
-        for name in ("base", "target"):
-            Path(given, name).mkdir()
-        mounts.mount_overlay(f"{given}/base", given, f"{given}/target")
-        Path(given, "target", "written").touch()
+        _try_overlay(details)
         return
     if verb == "new":
-        child_setup.take_workspace(Link.parse(os.environ[LINK]), given, str(Path.cwd()))
+        child_setup.enter_workspace(Link.parse(os.environ[LINK]), details, str(Path.cwd()))
     else:
-        if given["namespaces"]:
-            mounts.join(*given["namespaces"])
-        os.chdir(given["workspace"])
-        os.environ["PWD"] = os.environ[child_setup.WORKSPACE] = given["workspace"]
+        _join_workspace(details)
+    _execute(command)
+
+
+def _try_overlay(folder: str) -> None:
+    for name in ("base", "target"):
+        Path(folder, name).mkdir()
+    mounts.mount_overlay(f"{folder}/base", folder, f"{folder}/target")
+    Path(folder, "target", "written").touch()
+
+
+def _join_workspace(place: dict[str, Any]) -> None:
+    if place["namespaces"]:
+        mounts.join_namespaces(*place["namespaces"])
+    os.chdir(place["workspace"])
+    os.environ["PWD"] = place["workspace"]
+    os.environ[WORKSPACE] = place["workspace"]
+
+
+def _execute(command: tuple[str, ...]) -> None:
+    """Replace this process with the command."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that is inherited.
         signal.signal(number, signal.SIG_DFL)
     try:

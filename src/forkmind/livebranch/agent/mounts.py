@@ -5,51 +5,67 @@ import os
 import sys
 from pathlib import Path
 
-_NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
-_RECURSIVE, _SLAVE = 0x4000, 0x80000
-_CAPABILITY_VERSION = 0x20080522
+# Linux's constants, under their own names.
+_CLONE_NEWNS = 0x20000
+_CLONE_NEWUSER = 0x10000000
+_MS_REC = 0x4000
+_MS_SLAVE = 0x80000
+_LINUX_CAPABILITY_VERSION_3 = 0x20080522
+
+_OPTION_ESCAPES = str.maketrans({character: f"\\{character}" for character in "\\,:"})
 
 
 def _libc(name: str, *args: object) -> None:
-    if getattr(ctypes.CDLL(None, use_errno=True), name)(*args):
+    """Call a function of the C library, and raise OSError if it fails."""
+    function = getattr(ctypes.CDLL(None, use_errno=True), name)
+    if function(*args):
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
 
 
-def _unshare() -> bool:
-    """True if it took a user namespace. Root does without, and so keeps its rights."""
+def _enter_new_namespace() -> bool:
+    """Enter a mount namespace, and return whether that took a user namespace too.
+
+    Root does without one, and so keeps its rights.
+    """
     try:
-        _libc("unshare", _NEW_MOUNTS)
+        _libc("unshare", _CLONE_NEWNS)
     except PermissionError:
-        user, group = os.geteuid(), os.getegid()
-        _libc("unshare", _NEW_USERS | _NEW_MOUNTS)
-        for name, text in (("setgroups", "deny"), ("uid_map", f"{user} {user} 1"), ("gid_map", f"{group} {group} 1")):
-            Path("/proc/self", name).write_text(text)
+        user = os.geteuid()
+        group = os.getegid()
+        _libc("unshare", _CLONE_NEWUSER | _CLONE_NEWNS)
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
         return True
     return False
 
 
-def mount_overlay(base: str, own: str, target: str) -> None:
-    """`own` is an empty folder for what this process changes."""
+def mount_overlay(base: str, own_folder: str, target: str) -> None:
+    """Show `base` at `target`, for this process alone. What the process changes goes into `own_folder`."""
     if sys.platform != "linux":
         raise OSError("only Linux has overlay mounts")
-    layers = {"lowerdir": base, "upperdir": f"{own}/upper", "workdir": f"{own}/work"}
+    layers = {"lowerdir": base, "upperdir": f"{own_folder}/upper", "workdir": f"{own_folder}/work"}
     for name in ("upperdir", "workdir"):
         Path(layers[name]).mkdir()
     Path(layers["upperdir"]).chmod(Path(base).stat().st_mode)
-    unprivileged = _unshare()
-    _libc("mount", None, b"/", None, ctypes.c_ulong(_RECURSIVE | _SLAVE), None)
-    escapes = str.maketrans({one: f"\\{one}" for one in "\\,:"})
-    options = [
-        *(f"{name}={path.translate(escapes)}" for name, path in layers.items()),
-        "userxattr" if unprivileged else "redirect_dir=on",
-    ]
+    unprivileged = _enter_new_namespace()
+    _libc("mount", None, b"/", None, ctypes.c_ulong(_MS_REC | _MS_SLAVE), None)  # So that no mount spreads outside.
+    options = [f"{name}={path.translate(_OPTION_ESCAPES)}" for name, path in layers.items()]
+    options.append("userxattr" if unprivileged else "redirect_dir=on")
     _libc("mount", b"overlay", os.fsencode(target), b"overlay", ctypes.c_ulong(0), os.fsencode(",".join(options)))
     if unprivileged and os.geteuid():  # The namespace's rights would let it write to its own read-only files.
-        _libc("capset", (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)())
+        _drop_capabilities()
 
 
-def join(users: str, mounts: str) -> None:
-    with Path(users).open("rb") as user_space, Path(mounts).open("rb") as mount_space:
-        if os.fstat(user_space.fileno()).st_ino != Path("/proc/self/ns/user").stat().st_ino:
-            _libc("setns", user_space.fileno(), _NEW_USERS)
-        _libc("setns", mount_space.fileno(), _NEW_MOUNTS)
+def _drop_capabilities() -> None:
+    header = (ctypes.c_uint32 * 2)(_LINUX_CAPABILITY_VERSION_3, 0)
+    empty_sets = (ctypes.c_uint32 * 6)()
+    _libc("capset", header, empty_sets)
+
+
+def join_namespaces(user_path: str, mount_path: str) -> None:
+    """Enter the namespaces in which a child has its overlay."""
+    with Path(user_path).open("rb") as user_namespace, Path(mount_path).open("rb") as mount_namespace:
+        if os.fstat(user_namespace.fileno()).st_ino != Path("/proc/self/ns/user").stat().st_ino:
+            _libc("setns", user_namespace.fileno(), _CLONE_NEWUSER)
+        _libc("setns", mount_namespace.fileno(), _CLONE_NEWNS)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 _HERE = Path(__file__).parent
+_LANGGRAPH_LOOP_MODULES = ("langgraph.pregel._loop", "langgraph.pregel.loop")
 
 
 def _with_safe_point(tick: Any) -> Any:
@@ -19,34 +20,39 @@ def _with_safe_point(tick: Any) -> Any:
     return tick_after_safe_point
 
 
-class _StepHook:
+class _LangGraphPatcher:
+    """An import hook that adds the safe point to LangGraph's loop, when that is imported."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in _LANGGRAPH_LOOP_MODULES:
+            return None
+        spec: Any = PathFinder.find_spec(name, path)
+        if not spec:
+            return None
+        exec_module = spec.loader.exec_module
+
+        def exec_and_patch(module: Any) -> None:
+            exec_module(module)
+            loop_class: Any = getattr(module, "PregelLoop", None)
+            if hasattr(loop_class, "tick"):
+                loop_class.tick = _with_safe_point(loop_class.tick)
+
+        spec.loader.exec_module = exec_and_patch
+        return spec
+
+
+class _ForkMindFinder:
+    """An import hook that finds ForkMind for an agent whose environment lacks it. It finds no other package."""
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec: Any = (
-            PathFinder.find_spec(name, path) if name in ("langgraph.pregel._loop", "langgraph.pregel.loop") else None
-        )
-        if spec:
-            run = spec.loader.exec_module
-
-            def run_and_hook(module: Any) -> None:
-                run(module)
-                if hasattr(getattr(module, "PregelLoop", None), "tick"):
-                    module.PregelLoop.tick = _with_safe_point(module.PregelLoop.tick)
-
-            spec.loader.exec_module = run_and_hook
-        found: ModuleSpec | None = spec
-        return found
-
-
-class _Lender:
-    """For an agent whose environment lacks ForkMind. Only this package is lent, and none of its neighbours."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, [str(_HERE.parents[3])]) if name == "forkmind" else None
+        if name != "forkmind":
+            return None
+        return PathFinder.find_spec(name, [str(_HERE.parents[3])])
 
 
 if __name__ == "sitecustomize":
     if sys.version_info >= (3, 11):  # noqa: UP036  The agent's Python may be older than ours.
-        sys.meta_path[:] = [_StepHook(), *sys.meta_path, _Lender()]
+        sys.meta_path[:] = [_LangGraphPatcher(), *sys.meta_path, _ForkMindFinder()]
     sys.path[:] = [entry for entry in sys.path if entry != str(_HERE)]
     if PathFinder.find_spec(__name__):  # The environment's own, which this one hid.
         del sys.modules[__name__]
