@@ -1,7 +1,7 @@
 """Reading files that people wrote, and writing files that must never be half there."""
 
-import codecs
 import io
+import json
 import os
 import secrets
 from collections.abc import Iterator
@@ -12,24 +12,13 @@ from typing import IO
 from forkmind.errors import InputError
 
 
-def _encoding_of(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if start[1:2] == b"\0":
-        return "utf-16-le"
-    if start[:1] == b"\0":
-        return "utf-16-be"
-    return "utf-8-sig"
-
-
 def text_stream(stream: "io.BufferedReader") -> IO[str]:
-    """Read UTF-8, UTF-16 or UTF-32, with or without a byte order mark, with any line ending."""
-    return io.TextIOWrapper(stream, encoding=_encoding_of(stream.peek(4)))
+    """The stream as text: UTF-8, UTF-16 or UTF-32, with or without a byte order mark, with any line ending."""
+    return io.TextIOWrapper(stream, encoding=json.detect_encoding(stream.peek(4)))
 
 
 def read_text(path: Path) -> str:
+    """The whole of a file that a person may have written or edited. Any failure is an InputError."""
     try:
         with path.open("rb") as stream:
             return text_stream(stream).read()
@@ -41,7 +30,10 @@ def read_text(path: Path) -> str:
 
 @contextmanager
 def atomic_file(path: Path, *, replace: bool = True) -> Iterator[IO[bytes]]:
-    """Readers see the old file or the whole new one. Without `replace`, an existing file wins."""
+    """Open a file for writing, so that readers see the old file or the whole new one.
+
+    Without `replace`, an existing file wins.
+    """
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("wb") as stream:
@@ -62,5 +54,6 @@ def atomic_file(path: Path, *, replace: bool = True) -> Iterator[IO[bytes]]:
 
 
 def write_atomically(path: Path, data: bytes, *, replace: bool = True) -> None:
+    """Write `data` through `atomic_file`."""
     with atomic_file(path, replace=replace) as stream:
         stream.write(data)
