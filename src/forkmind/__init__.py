@@ -18,11 +18,14 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        for vendor in ("OpenAI", "Anthropic"):  # Not in `__all__`, since they need an extra.
-            if name in (f"ForkMind{vendor}", f"AsyncForkMind{vendor}"):
-                return getattr(import_module(f"forkmind.sdk.{vendor.lower()}_clients"), name)
+        # The wrappers are not in `__all__`, since they need an extra.
+        if name in ("ForkMindOpenAI", "AsyncForkMindOpenAI"):
+            return getattr(import_module("forkmind.sdk.openai_clients"), name)
+        if name in ("ForkMindAnthropic", "AsyncForkMindAnthropic"):
+            return getattr(import_module("forkmind.sdk.anthropic_clients"), name)
         # `from forkmind import errors` asks here first, and must not load everything.
-        if name[:1].isupper() or name in ("open", "record", "__all__"):
+        may_be_public = name[:1].isupper() or name in ("open", "record", "__all__")
+        if may_be_public:
             public = import_module("forkmind.sdk.public")
             if name == "__all__" or name in public.__all__:
                 return getattr(public, name)

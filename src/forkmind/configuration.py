@@ -10,12 +10,16 @@ def _means(text: str) -> Meta:
 
 
 class ProviderConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    """A `[providers.NAME]` table."""
+
     url: Annotated[str | None, _means("A provider's base URL")] = None
     dialect: Annotated[str | None, _means("`chat`, `responses` or `messages`")] = None
     key_env: Annotated[str | None, _means("The variable that holds its key")] = None
 
 
 class RerunConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[rerun]` table."""
+
     ignore: Annotated[
         tuple[str, ...], _means("Regexes for text that [may differ](time-travel.md#what-may-differ)")
     ] = ()
@@ -23,6 +27,8 @@ class RerunConfig(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ChatConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[chat]` table."""
+
     provider: Annotated[str | None, _means("The default provider for [chats](spaces.md#models)")] = None
     background_provider: Annotated[str | None, _means("The provider that drafts checkpoints and titles")] = None
     background_model: Annotated[str | None, _means("Its model")] = None
@@ -31,6 +37,8 @@ class ChatConfig(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Config(Struct, frozen=True):
+    """A whole config.toml."""
+
     host: Annotated[str, _means("Where `start` listens. Off loopback it needs a [token](teams.md#access).")] = (
         "127.0.0.1"
     )

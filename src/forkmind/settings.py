@@ -16,15 +16,17 @@ import msgspec
 from forkmind.configuration import USER_ONLY, ChatConfig, Config, ProviderConfig
 from forkmind.errors import InputError
 from forkmind.files import read_text
+from forkmind.masking.names import secrets_in_environment
 
 STORE_NAME = ".forkmind"
-SHORTEST_SECRET = 8
 
-_SECRET_WORD = r"(?:(?:api|access|account|private|secret)[-_]?keys?|token|secret|passw(?:or)?d|passphrase)"
+_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The settings in force, from every source. `configuration.py` says what each one means."""
+
     store_dir: Path
     user_config: Path
     env: Mapping[str, str] = field(repr=False)
@@ -39,7 +41,7 @@ class Settings:
     allowed_hosts: tuple[str, ...]
     shutdown_grace_s: int
     redact: tuple[str, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...]  # About settings that were ignored.
 
     @property
     def database_url(self) -> str | None:
@@ -47,37 +49,33 @@ class Settings:
 
     @property
     def token(self) -> str | None:
-        """One that the user has set."""
+        """The access token, if the user has set one."""
         return self.env.get("FORKMIND_TOKEN", "").strip() or None
 
     @property
     def secrets(self) -> dict[str, str]:
         """The values in the environment that are keys, tokens or passwords, each with its variable."""
-        keys = {provider.key_env for provider in self.providers.values()}
-        long = {name: value for name, value in self.env.items() if len(value) >= SHORTEST_SECRET}
-        return {value: name for name, value in long.items() if name in keys or _is_secret(name, value)}
+        key_variables = {provider.key_env for provider in self.providers.values()}
+        return secrets_in_environment(self.env, key_variables)
 
     @property
     def token_file(self) -> Path:
-        return _user_config_path({**self.env, "FORKMIND_CONFIG": ""}).with_name("token")
+        """Where ForkMind keeps the token that it makes. FORKMIND_CONFIG does not move it."""
+        return _user_config_dir(self.env) / "token"
 
     @property
     def key_dir(self) -> Path:
-        home = Path(self.env.get("HOME") or Path.home())
-        return Path(self.env.get("FORKMIND_KEY_DIR") or home / ".forkmind-keys").expanduser().absolute()
+        """Where the keys of capsules are."""
+        folder = self.env.get("FORKMIND_KEY_DIR") or home_folder(self.env) / ".forkmind-keys"
+        return Path(folder).expanduser().absolute()
 
 
-def _is_secret(name: str, value: str) -> bool:
-    if re.search(rf"(?i)(?:{_SECRET_WORD}|_pass)$", name):
-        return True
-    if value.startswith("/"):  # As TOKEN_FILE and SSH_KEY are.
-        return False
-    is_words = re.fullmatch(r"[A-Za-z_.-]{,19}", value)  # As SORT_KEY is.
-    return bool(re.search(rf"(?i)(?:^|_)(?:{_SECRET_WORD}{'' if is_words else '|key'})(?:_|$)", name))
+def home_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home())
 
 
 def find_store(cwd: Path, env: Mapping[str, str]) -> Path:
-    """FORKMIND_DIR, else the nearest .forkmind/ at or above `cwd`, else a new one in `cwd`."""
+    """The store's folder: FORKMIND_DIR, else the nearest .forkmind/ at or above `cwd`, else a new one in `cwd`."""
     if env.get("FORKMIND_DIR"):
         return cwd / Path(env["FORKMIND_DIR"]).expanduser()
     for folder in (cwd, *cwd.parents):
@@ -87,7 +85,7 @@ def find_store(cwd: Path, env: Mapping[str, str]) -> Path:
 
 
 def store_at(path: Path) -> Path:
-    """A path names either a store or the project folder that holds one."""
+    """The store that a path names. It may be the store itself, an export, or the project folder that holds a store."""
     path = path.expanduser().absolute()
     is_store = path.name == STORE_NAME or any((path / name).exists() for name in ("store.json", "history.db"))
     is_export = (path / "manifest.json").exists() and (path / "nodes").is_dir()
@@ -104,53 +102,70 @@ def load_settings(
     host: str | None = None,
     port: int | None = None,
 ) -> Settings:
+    """Read the configuration files and the environment. The keyword arguments beat both."""
     store_dir = store_dir or find_store(cwd, env)
-    user_config = _user_config_path(env)
-    project_config = store_dir / "config.toml"
-    warnings: list[str] = []
+    user_config = Path(env.get("FORKMIND_CONFIG") or _user_config_dir(env) / "config.toml")
     if env.get("FORKMIND_CONFIG") and not user_config.is_file():
         raise InputError(f"FORKMIND_CONFIG names {user_config}, which is not a file. Correct it or unset it.")
-    user_values = _read_config(user_config, warnings)
-    project_values = _read_config(project_config, warnings)
-    for name in USER_ONLY:
-        if project_values.pop(name, None) is not None:
-            warnings.append(f"Ignored `{name}` in {project_config}: only {user_config} may set it.")
-    if project_values.get("host", "localhost") not in ("localhost", "127.0.0.1", "::1"):
-        del project_values["host"]
-        warnings.append(f"Ignored `host` in {project_config}: to listen off loopback, use --host or {user_config}.")
-    chat = _merged(user_values.get("chat", {}), project_values.get("chat", {}))
-    config = msgspec.convert(user_values | project_values | {"chat": chat}, Config)
+    warnings: list[str] = []
+    config = _combined_config(user_config, store_dir / "config.toml", warnings)
+    configured_port = env.get("FORKMIND_PORT") or config.port
+    more_hosts = env.get("FORKMIND_ALLOWED_HOSTS", "").replace(",", " ").split()
     return Settings(
         store_dir=store_dir,
         user_config=user_config,
         env=dict(env),
         host=host or env.get("FORKMIND_HOST") or config.host or "127.0.0.1",
-        port=_port(port if port is not None else env.get("FORKMIND_PORT") or config.port),
+        port=_check_port(configured_port if port is None else port),
         mirror_json=config.mirror_json,
         ca_bundle=config.ca_bundle,
         providers=config.providers,
         rerun_ignore=config.rerun.ignore,
         rerun_ignore_fields=config.rerun.ignore_fields,
         chat=config.chat,
-        allowed_hosts=(*config.allowed_hosts, *env.get("FORKMIND_ALLOWED_HOSTS", "").replace(",", " ").split()),
+        allowed_hosts=(*config.allowed_hosts, *more_hosts),
         shutdown_grace_s=config.shutdown_grace_s,
         redact=config.redact,
         warnings=tuple(warnings),
     )
 
 
-def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    return under | {k: _merged(under.get(k, {}), v) if isinstance(v, dict) else v for k, v in over.items()}
+def _user_config_dir(env: Mapping[str, str]) -> Path:
+    folder = env.get("XDG_CONFIG_HOME") or env.get("APPDATA") or home_folder(env) / ".config"
+    return Path(folder) / "forkmind"
 
 
-def _user_config_path(env: Mapping[str, str]) -> Path:
-    if env.get("FORKMIND_CONFIG"):
-        return Path(env["FORKMIND_CONFIG"])
-    folder = env.get("XDG_CONFIG_HOME") or env.get("APPDATA")
-    return Path(folder or Path(env.get("HOME") or Path.home()) / ".config") / "forkmind" / "config.toml"
+def _combined_config(user_config: Path, project_config: Path, warnings: list[str]) -> Config:
+    """The project's settings over the user's, but for those that a project may not set."""
+    user_values = _read_config(user_config, warnings)
+    project_values = _read_config(project_config, warnings)
+    for name in USER_ONLY:
+        if name in project_values:
+            del project_values[name]
+            warnings.append(f"Ignored `{name}` in {project_config}: only {user_config} may set it.")
+    if project_values.get("host", "localhost") not in _LOOPBACK_HOSTS:
+        del project_values["host"]
+        warnings.append(
+            f"Ignored `host` in {project_config}: to listen off loopback, "
+            f"use `forkmind start --host HOST` or {user_config}."
+        )
+    values = user_values | project_values
+    values["chat"] = _merge_tables(user_values.get("chat", {}), project_values.get("chat", {}))
+    return msgspec.convert(values, Config)
+
+
+def _merge_tables(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Merge two TOML tables, and the tables within them. Where both have a value, `over` wins."""
+    merged = dict(under)
+    for name, value in over.items():
+        if isinstance(value, dict):
+            value = _merge_tables(under.get(name, {}), value)
+        merged[name] = value
+    return merged
 
 
 def _read_config(path: Path, warnings: list[str]) -> dict[str, Any]:
+    """One file's settings, checked. An unknown setting only adds a warning."""
     if not path.is_file():
         return {}
     try:
@@ -159,13 +174,15 @@ def _read_config(path: Path, warnings: list[str]) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise InputError(f"{path} is not valid: {error}. Correct that setting or remove it.") from error
     for name in sorted(values.keys() - set(Config.__struct_fields__)):
-        close = difflib.get_close_matches(name, Config.__struct_fields__, n=1)
-        guess = f" Did you mean `{close[0]}`?" if close else ""
+        similar = difflib.get_close_matches(name, Config.__struct_fields__, n=1)
+        guess = f" Did you mean `{similar[0]}`?" if similar else ""
         warnings.append(f"Ignored the unknown setting `{name}` in {path}.{guess}")
     return values
 
 
-def _port(value: int | str) -> int:
+def _check_port(value: int | str) -> int:
     if not re.fullmatch(r"[0-9]{1,5}", str(value).strip()) or int(value) > 65535:
-        raise InputError(f"{value!r} is not a port. Give --port, FORKMIND_PORT or `port` a number from 0 to 65535.")
+        raise InputError(
+            f"{value!r} is not a port. Give `port` or FORKMIND_PORT a number from 0 to 65535.", options=("port",)
+        )
     return int(value)

@@ -11,16 +11,18 @@ from forkmind.wire.jsontext import Json, dumps
 
 
 class Answer(Protocol):
+    """An HTTP response whose head has arrived, and whose body is read piece by piece."""
+
     status: int
     headers: Headers
 
     @property
     def arrived(self) -> bool:
-        """The whole body is here, so reading will not wait."""
+        """Whether the whole body is here, so reading will not wait."""
 
     @property
     def exhausted(self) -> bool:
-        """The body ended cleanly, and all of it has been read."""
+        """Whether the body ended cleanly, and all of it has been read."""
 
     async def read(self) -> bytes:
         """The next bytes, still encoded; empty at the end. Raises UpstreamError when cut."""
@@ -29,7 +31,7 @@ class Answer(Protocol):
 
 
 class ReadyAnswer:
-    """An answer made in this process."""
+    """An answer made in this process. One that is `cut` breaks off after its chunks, as a recorded reply did."""
 
     def __init__(self, status: int, headers: Headers, chunks: Iterable[bytes], *, cut: bool = False) -> None:
         self.arrived = not cut
@@ -42,9 +44,11 @@ class ReadyAnswer:
         return self.arrived and not self._chunks
 
     async def read(self) -> bytes:
-        if not (self._chunks or self.arrived):
+        if self._chunks:
+            return self._chunks.popleft()
+        if not self.arrived:
             raise UpstreamError("The recorded reply was cut here.")
-        return self._chunks.popleft() if self._chunks else b""
+        return b""
 
     def close(self) -> None:
         self._chunks.clear()
@@ -52,10 +56,10 @@ class ReadyAnswer:
 
 def json_answer(status: int, value: Json, *headers: tuple[str, str]) -> ReadyAnswer:
     body = dumps(value)
-    return ReadyAnswer(
-        status, [("content-type", "application/json"), ("content-length", str(len(body))), *headers], [body]
-    )
+    all_headers = [("content-type", "application/json"), ("content-length", str(len(body))), *headers]
+    return ReadyAnswer(status, all_headers, [body])
 
 
 def error_answer(dialect: Dialect, status: int, code: str, message: str, *headers: tuple[str, str]) -> ReadyAnswer:
+    """An error of ForkMind's own, in the form that the dialect's SDKs understand."""
     return json_answer(status, dialect.renderer.error(status, code, f"ForkMind: {message}"), *headers)

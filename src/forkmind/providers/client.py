@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Iterable
-from contextlib import suppress
 from urllib.parse import unquote
 
 import aiohttp
@@ -15,33 +14,46 @@ from forkmind.providers.answer import Answer
 from forkmind.providers.credentials import TOKEN_HEADER, Headers
 from forkmind.providers.network import Network
 from forkmind.providers.registry import MOCK_URL, Provider
-from forkmind.providers.urls import join_path, same_server, without_secrets
+from forkmind.providers.sdks import DEFAULT_SDKS
+from forkmind.providers.urls import Origin, join_path, same_server, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.encoding import decode_if_possible
 
 _HOP_BY_HOP = frozenset({"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"})
-_SET_ANEW = frozenset({"host", "content-length", "expect"})
-_NEVER_ADDED = ("accept", "accept-encoding", "content-type", "user-agent")
+_SET_BY_AIOHTTP = frozenset({"host", "content-length", "expect"})
+_NEVER_ADDED = ("accept", "accept-encoding", "content-type", "user-agent")  # If the client sent none, none is sent.
+_LARGE_BODY_BYTES = 1 << 20  # aiohttp wants a larger body as a stream.
 _CONNECT_TIMEOUT_S = 30
 # Under the five seconds after which many servers close, since a POST on a dead connection is not retried.
 _KEEP_ALIVE_S = 4
 
 
 def end_to_end(headers: Headers, also_drop: frozenset[str] = frozenset()) -> Headers:
-    """Without what concerns one connection only, and without ForkMind's own headers."""
-    named = {token.strip().lower() for name, value in headers if name == "connection" for token in value.split(",")}
-    dropped = _HOP_BY_HOP | also_drop | named
-    return [pair for pair in headers if pair[0] not in dropped and not pair[0].startswith(("proxy-", "x-forkmind-"))]
+    """The headers without those that concern one connection only, and without ForkMind's own."""
+    dropped = _HOP_BY_HOP | also_drop
+    for name, value in headers:
+        if name == "connection":  # It lists more headers that are for this connection only.
+            dropped |= {listed.strip().lower() for listed in value.split(",")}
+    return [
+        (name, value)
+        for name, value in headers
+        if name not in dropped and not name.startswith(("proxy-", "x-forkmind-"))
+    ]
 
 
 class _HttpAnswer:
+    """An `Answer` that arrives over the network."""
+
     def __init__(self, response: aiohttp.ClientResponse, caller_sent_token: bool) -> None:
         self._response = response
         self.status = response.status
-        raw = response.raw_headers
-        self.headers = end_to_end([(name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in raw])
-        if caller_sent_token and 300 <= self.status < 400:  # A client that follows drops its key, but not our header.
-            self.headers = [("x-forkmind-location" if name == "location" else name, to) for name, to in self.headers]
+        headers = [(name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in response.raw_headers]
+        self.headers = end_to_end(headers)
+        # A client that follows a redirect drops its key, but would take ForkMind's token along.
+        if caller_sent_token and 300 <= self.status < 400:
+            self.headers = [
+                ("x-forkmind-location" if name == "location" else name, value) for name, value in self.headers
+            ]
 
     @property
     def arrived(self) -> bool:
@@ -69,22 +81,25 @@ class _HttpAnswer:
 
 
 class UpstreamClient:
-    """Belongs to the event loop that first uses it."""
+    """Sends requests to providers, the mock included. It belongs to the event loop that first uses it."""
 
     def __init__(self, settings: Settings) -> None:
         self._network = Network(settings)
         self.mock_script: mock.MockScript | None = None
-        self._allowed: set[tuple[str, str, int]] | None = None
-        self._token, self._own_servers = settings.token, _own_servers(settings)
+        self._allowed: set[Origin] | None = None  # None allows any.
+        self._token = settings.token
+        self._own_servers = _own_servers(settings)
         self._session: aiohttp.ClientSession | None = None
 
     def allow_only(self, providers: Iterable[Provider]) -> None:
+        """Refuse every other upstream from now on, as a shared server does."""
         self._allowed = {provider.origin for provider in providers}
 
     def allows(self, provider: Provider) -> bool:
         return self._allowed is None or provider.origin in self._allowed
 
     def check(self, provider: Provider) -> None:
+        """Raise unless this provider may be called."""
         if not self.allows(provider):
             raise ForbiddenError(
                 f"This shared server does not call {provider.upstream}. Use one of its providers, or have its "
@@ -106,28 +121,24 @@ class UpstreamClient:
     async def send(
         self, provider: Provider, method: str, path: str, query: str, headers: Headers, body: bytes
     ) -> Answer:
-        """Returns once the status has arrived."""
+        """Send a request, and return once its status has arrived."""
         self.check(provider)
         if provider.url == MOCK_URL:
-            return mock.answer(
-                method, path, decode_if_possible(body, dict(headers).get("content-encoding", "")), self.mock_script
-            )
-        caller_sent_token = TOKEN_HEADER in dict(headers)
-        base, headers = provider.parts, end_to_end(headers, _SET_ANEW)
-        if self._token and any(_is_at(provider.url, server) for server in self._own_servers):
-            headers.append((TOKEN_HEADER, self._token))
-        user, _, host = base.netloc.rpartition("@")
-        if user and "authorization" not in dict(headers):
-            headers.append(("authorization", f"Basic {base64.b64encode(unquote(user).encode()).decode()}"))
+            content = decode_if_possible(body, dict(headers).get("content-encoding", ""))
+            return mock.answer(method, path, content, self.mock_script)
+
+        base = provider.parts
+        user_and_password, _, host = base.netloc.rpartition("@")
         url = f"{base.scheme}://{host}" + join_path(base.path, path, exact=provider.route == "exact")
-        query = "&".join(dict.fromkeys(filter(None, (base.query, query))))
+        query = _join_queries(base.query, query)
         proxy = self._network.proxy_for(provider)
+        session = self._session or self._open_session()
         try:
-            response = await (self._session or self._open_session()).request(
+            response = await session.request(
                 method,
                 URL(f"{url}?{query}" if query else url, encoded=True),
-                headers=headers,
-                data=io.BytesIO(body) if len(body) > 1 << 20 else body or None,
+                headers=self._outgoing_headers(provider, headers, user_and_password),
+                data=_payload(body),
                 allow_redirects=False,
                 proxy=proxy,
                 ssl=self._network.tls if base.scheme == "https" else True,
@@ -140,30 +151,58 @@ class UpstreamClient:
             raise UpstreamError(
                 f"{without_secrets(url)} answered {response.status}, which is no HTTP status. Check it."
             )
-        return _HttpAnswer(response, caller_sent_token)
+        return _HttpAnswer(response, caller_sent_token=TOKEN_HEADER in dict(headers))
+
+    def _outgoing_headers(self, provider: Provider, headers: Headers, user_and_password: str) -> Headers:
+        """The caller's headers, with the token for another ForkMind and the sign-in from the provider's URL."""
+        headers = end_to_end(headers, _SET_BY_AIOHTTP)
+        if self._token and any(_is_at(provider.url, server) for server in self._own_servers):
+            headers.append((TOKEN_HEADER, self._token))
+        if user_and_password and "authorization" not in dict(headers):
+            encoded = base64.b64encode(unquote(user_and_password).encode()).decode()
+            headers.append(("authorization", f"Basic {encoded}"))
+        return headers
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
 
 
+def _join_queries(base_query: str, query: str) -> str:
+    if not base_query or base_query == query:
+        return query
+    return f"{base_query}&{query}" if query else base_query
+
+
+def _payload(body: bytes) -> io.BytesIO | bytes | None:
+    if len(body) > _LARGE_BODY_BYTES:
+        return io.BytesIO(body)
+    return body or None
+
+
 def _own_servers(settings: Settings) -> list[str]:
     """The ForkMind servers that FORKMIND_TOKEN is for. A node's upstream keeps no token, so a fork must add it."""
     if not settings.token:
         return []
-    base_urls = (settings.env.get(name, "") for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"))
-    with_token = [url for url in base_urls if f"/t/{settings.token}/" in f"{url}/"]
-    return list(filter(None, (settings.env.get("FORKMIND_PROXY"), *with_token)))
+    servers = []
+    if proxy_url := settings.env.get("FORKMIND_PROXY"):
+        servers.append(proxy_url)
+    for sdk in DEFAULT_SDKS:
+        base_url = settings.env.get(sdk.url_variable, "")
+        if f"/t/{settings.token}/" in f"{base_url}/":
+            servers.append(base_url)
+    return servers
 
 
 def _is_at(url: str, server: str) -> bool:
-    with suppress(ValueError):
+    try:
         return same_server(url, server)
-    return False
+    except ValueError:
+        return False
 
 
 def _explain(error: Exception) -> str:
-    """In our own words, because aiohttp's can hold the query or the proxy's password."""
+    """Why a connection failed, in our own words, because aiohttp's can hold the query or the proxy's password."""
     check = "Check the URL, and that the server is running."
     match error:
         case InputError():

@@ -1,14 +1,15 @@
-"""What of a call may be stored. Lists say what is kept, so an unknown credential is dropped too."""
+"""Credentials in a call's headers and query: what may be stored, and how a key is swapped.
+
+The lists say what is kept, so an unknown credential is dropped too. `forkmind.masking` deals with secrets in text.
+"""
 
 import re
-from collections.abc import Iterable
 from urllib.parse import parse_qsl, urlencode
-
-from forkmind.settings import SHORTEST_SECRET
 
 Headers = list[tuple[str, str]]  # Names in lower case.
 
 TOKEN_HEADER = "x-forkmind-token"
+UPSTREAM_HEADER = "x-forkmind-upstream"
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 KEPT_REQUEST_HEADERS = frozenset({"anthropic-beta", "anthropic-version", "openai-beta"})
 _KEPT_RESPONSE_HEADERS = frozenset(
@@ -23,11 +24,11 @@ _KEPT_RESPONSE_HEADERS = frozenset(
     }
 )
 _KEPT_QUERY = frozenset({"api-version", "beta"})
-_OF_A_DEFAULT_PROVIDER = re.compile(r"(?:^| )sk-(?:ant|proj|svcacct|admin)-")
-_SECRET_NAME = re.compile(r"auth|key|token|secret|password|cookie|^sig$|^code$", re.IGNORECASE)
+_OPENAI_OR_ANTHROPIC_KEY = re.compile(r"(?:^| )sk-(?:ant|proj|svcacct|admin)-")
 
 
 def _kept(headers: Headers, names: frozenset[str]) -> dict[str, str]:
+    """The headers with these names. The values of a repeated one are joined with commas."""
     kept: dict[str, str] = {}
     for name, value in headers:
         if name in names:
@@ -44,18 +45,22 @@ def storable_response_headers(headers: Headers) -> dict[str, str]:
 
 
 def storable_query(query: str) -> str:
-    return urlencode([pair for pair in parse_qsl(query) if pair[0] in _KEPT_QUERY]) if query else ""
-
-
-def secrets_in(headers: Headers, *queries: str) -> set[str]:
-    pairs: Iterable[tuple[str, str]] = (*headers, *(pair for query in queries for pair in parse_qsl(query)))
-    values = (value.rpartition(" ")[2] for name, value in pairs if _SECRET_NAME.search(name))
-    return {value for value in values if len(value) >= SHORTEST_SECRET}
+    if not query:
+        return ""
+    return urlencode([(name, value) for name, value in parse_qsl(query) if name in _KEPT_QUERY])
 
 
 def with_key(headers: Headers, key: str) -> Headers:
-    """In place of the client's. With no key, the client's stays unless it is plainly OpenAI's or Anthropic's."""
-    if key:
-        given = {name: f"Bearer {key}" if name == "authorization" else key for name in KEY_HEADERS}
-        return [(name, given.get(name, value)) for name, value in headers]
-    return [pair for pair in headers if not (pair[0] in KEY_HEADERS and _OF_A_DEFAULT_PROVIDER.search(pair[1]))]
+    """The headers with `key` in place of the client's.
+
+    If `key` is empty, the client's stays, unless it is plainly OpenAI's or Anthropic's.
+    """
+    swapped = []
+    for name, value in headers:
+        if name in KEY_HEADERS:
+            if key:
+                value = f"Bearer {key}" if name == "authorization" else key
+            elif _OPENAI_OR_ANTHROPIC_KEY.search(value):
+                continue
+        swapped.append((name, value))
+    return swapped

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 
 from forkmind.errors import InputError
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
+from forkmind.providers.sdks import ALL_SDKS
 from forkmind.providers.urls import check_base_url, origin
 from forkmind.settings import Settings
 
 GENERAL_KEY = "FORKMIND_API_KEY"
-_BASE_URL_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
 
 
 @dataclass(frozen=True)
 class Keys:
-    """What the caller brought."""
+    """The keys that came with a request to fork, replay, test or chat."""
 
     explicit: str | None = field(default=None, repr=False)  # --key, or `key=` in Python
     from_header: str | None = field(default=None, repr=False)  # The auth header of a request to the API
@@ -25,22 +25,43 @@ class Keys:
 
 
 def key_for(provider: Provider, keys: Keys, settings: Settings, *, named_by_edit: bool) -> str | None:
-    there = origin(provider.url)
-    owners = [known for known in (*Registry(settings).providers, *BUILT_IN) if origin(known.url) == there]
-    owners.sort(key=lambda known: known.name != provider.name)  # One server can stand in for two providers.
-    in_environment = any(origin(url) == there for url in base_urls_in(settings))
-    trusted = bool(owners) or in_environment or (named_by_edit and keys.names_upstream)
-    usual = settings.env.get(owners[0].key_env or "") if owners else None
-    key = keys.explicit or (settings.env.get(GENERAL_KEY) if trusted else None) or keys.from_header or usual
-    if key and not (key.strip().isascii() and key.strip().isprintable()):
+    """The key to send to this provider, if any. `named_by_edit` says that an edit chose it, and not a stored node."""
+    known = _known_providers_at(provider, settings)
+    is_in_environment = any(origin(url) == provider.origin for url in base_urls_in(settings))
+    is_users_choice = named_by_edit and keys.names_upstream
+    is_trusted = bool(known) or is_in_environment or is_users_choice
+
+    candidates = [keys.explicit]
+    if is_trusted:
+        candidates.append(settings.env.get(GENERAL_KEY))
+    candidates.append(keys.from_header)
+    if known and known[0].key_env:
+        candidates.append(settings.env.get(known[0].key_env))
+    for key in candidates:
+        if key:
+            return _check_key(key)
+    return None
+
+
+def _known_providers_at(provider: Provider, settings: Settings) -> list[Provider]:
+    """The configured and built-in providers at this one's origin. Its namesake is first, as a server can be two."""
+    all_known = (*Registry(settings).providers, *BUILT_IN)
+    at_origin = [known for known in all_known if known.origin == provider.origin]
+    return sorted(at_origin, key=lambda known: known.name != provider.name)
+
+
+def _check_key(key: str) -> str:
+    key = key.strip()
+    if not (key.isascii() and key.isprintable()):
         raise InputError("The key holds a character that no key has. Check how it was copied.")
-    return key.strip() if key else None
+    return key
 
 
 def base_urls_in(settings: Settings) -> list[str]:
-    """The usable ones that the environment gives to SDKs."""
-    found = []
-    for name in _BASE_URL_VARIABLES:
-        with suppress(InputError):
-            found.append(check_base_url(settings.env.get(name, ""), name))
-    return found
+    """The usable base URLs that the environment gives to SDKs."""
+    urls = []
+    for sdk in ALL_SDKS:
+        for name in sdk.url_variables:
+            with suppress(InputError):
+                urls.append(check_base_url(settings.env.get(name, ""), name))
+    return urls

@@ -18,16 +18,17 @@ from forkmind.wire.neutral import Part, Text, ToolCall, ToolResult, Usage, descr
 MODEL = "mock"
 _QUOTED_CHARACTERS = 200
 
-# A script for the mock: given a request and an id for its reply, what to say. Nothing leaves it to the mock.
+# A script for the mock: given a request and an id for its reply, what to say. An empty list leaves that to the mock.
 MockScript = Callable[[Dialect, Json, str], list[Part]]
 
 
-def answer(method: str, path: str, body: bytes, mind: MockScript | None = None) -> ReadyAnswer:
+def answer(method: str, path: str, body: bytes, script: MockScript | None = None) -> ReadyAnswer:
+    """The mock's answer to an HTTP request."""
     dialect = dialect_at(path) if method == "POST" else None
     if path.endswith("/models"):
         return json_answer(200, {"object": "list", "data": [{"id": MODEL, "object": "model", "owned_by": "forkmind"}]})
     if path.endswith(("/count_tokens", "/input_tokens")):
-        return json_answer(200, {"input_tokens": _tokens(body)})
+        return json_answer(200, {"input_tokens": _count_tokens(body)})
     if dialect is None:
         return error_answer(CHAT, 404, "not_found", f"The mock provider has no {path}. Choose a real provider for it.")
     request = as_object(loads_or_text(body))
@@ -36,36 +37,45 @@ def answer(method: str, path: str, body: bytes, mind: MockScript | None = None) 
         return error_answer(dialect, 400, "invalid_request", message)
     head = dialect.head(path, request)
     reply_id = "mock" + hashlib.sha256(dumps(request)).hexdigest()[:16]
-    parts = (mind and mind(dialect, request, reply_id)) or [_reply(dialect, request, reply_id)]
-    usage = Usage(_tokens(dumps(request)), _tokens(dumps(list(map(describe, parts)))))
+    parts = script(dialect, request, reply_id) if script else []
+    if not parts:
+        parts = [_default_reply(dialect, request, reply_id)]
+    reply_text = dumps([describe(part) for part in parts])
+    usage = Usage(input=_count_tokens(dumps(request)), output=_count_tokens(reply_text))
     response = dialect.renderer.response(reply_id, head.model or MODEL, parts, usage)
     if head.stream:
         return ReadyAnswer(200, [("content-type", "text/event-stream")], dialect.renderer.events(response))
     return json_answer(200, response)
 
 
-def _tokens(text: bytes) -> int:
+def _count_tokens(text: bytes) -> int:
     return len(text) // 4 + 1
 
 
-def _reply(dialect: Dialect, request: Json, reply_id: str) -> Part:
-    spoken = [message for message in dialect.messages(request) if message.role != "system"]
-    last = spoken[-1].parts if spoken else ()
-    said = " ".join(map(describe, last))
-    quoted = " ".join(said.split())[-_QUOTED_CHARACTERS:]
-    if any(isinstance(part, ToolResult) for part in last):
+def _default_reply(dialect: Dialect, request: Json, reply_id: str) -> Part:
+    messages = [message for message in dialect.messages(request) if message.role != "system"]
+    last_parts = messages[-1].parts if messages else ()
+    last_text = " ".join(map(describe, last_parts))
+    quoted = " ".join(last_text.split())[-_QUOTED_CHARACTERS:]
+    if any(isinstance(part, ToolResult) for part in last_parts):
         return Text(f"[mock] The tool returned: {quoted}")
-    if tools := dialect.reader.tools(request):
-        tool = next((tool for tool in tools if tool.name in said), tools[0])
-        return ToolCall(f"call_{reply_id}", tool.name, as_object(_example({**tool.schema, "type": "object"})))
-    return Text(f"[mock] You said: {quoted}")
+    tools = dialect.reader.tools(request)
+    if not tools:
+        return Text(f"[mock] You said: {quoted}")
+    named_tools = [tool for tool in tools if tool.name in last_text]
+    tool = named_tools[0] if named_tools else tools[0]
+    arguments = as_object(_example({**tool.schema, "type": "object"}))
+    return ToolCall(f"call_{reply_id}", tool.name, arguments)
 
 
 def _example(schema: Json) -> Any:
+    """A small value that fits a JSON schema."""
     if options := as_objects(schema.get("anyOf") or schema.get("oneOf")):
         return _example(options[0])
-    if "const" in schema or as_list(schema.get("enum")):
-        return schema["const"] if "const" in schema else schema["enum"][0]
+    if "const" in schema:
+        return schema["const"]
+    if choices := as_list(schema.get("enum")):
+        return choices[0]
     kinds = as_list(schema.get("type")) or [schema.get("type")]
     match kinds[0]:
         case "object":

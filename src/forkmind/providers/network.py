@@ -14,6 +14,8 @@ _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA
 
 
 class Network:
+    """How calls leave this machine: through which HTTP proxy, and trusting which authorities."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
@@ -21,6 +23,7 @@ class Network:
         return self._settings.env.get(name) or self._settings.env.get(name.upper(), "")
 
     def proxy_for(self, provider: Provider) -> str | None:
+        """The URL of the HTTP proxy through which to reach this provider, if any."""
         url = provider.parts
         proxy = self._variable(f"{url.scheme}_proxy") or self._variable("all_proxy")
         host = url.netloc.rpartition("@")[2]
@@ -32,22 +35,28 @@ class Network:
 
     @cached_property
     def tls(self) -> ssl.SSLContext:
-        """Trusts the system's authorities, certifi's, and every bundle that the user named."""
+        """A context that trusts the system's authorities, certifi's, and every bundle that the user named."""
         import certifi
 
         context = ssl.create_default_context()
         context.load_verify_locations(certifi.where())
         bundles = {name: self._settings.env.get(name) for name in _CA_VARIABLES}
-        for source, location in {**bundles, "ca_bundle": self._settings.ca_bundle}.items():
-            if not location:
-                continue
-            try:
-                if (path := Path(location).expanduser()).is_dir() or source == "SSL_CERT_DIR":
-                    context.load_verify_locations(capath=path)
-                else:
-                    context.load_verify_locations(path)
-            except OSError as error:
-                raise InputError(
-                    f"{source} names {location}, which is not a readable PEM bundle. Correct it or unset it."
-                ) from error
+        bundles["ca_bundle"] = self._settings.ca_bundle
+        for source, location in bundles.items():
+            if location:
+                _trust(context, location, source)
         return context
+
+
+def _trust(context: ssl.SSLContext, location: str, source: str) -> None:
+    """Add the authorities in a file or a folder. `source` is the variable or the setting that named it."""
+    path = Path(location).expanduser()
+    try:
+        if path.is_dir() or source == "SSL_CERT_DIR":
+            context.load_verify_locations(capath=path)
+        else:
+            context.load_verify_locations(path)
+    except OSError as error:
+        raise InputError(
+            f"{source} names {location}, which is not a readable PEM bundle. Correct it or unset it."
+        ) from error

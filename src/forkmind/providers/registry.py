@@ -1,13 +1,14 @@
 """Providers by name: the built-in ones, the user's own, and overrides from the environment."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Literal
 from urllib.parse import SplitResult, urlsplit
 
+from forkmind.configuration import ProviderConfig
 from forkmind.errors import InputError
-from forkmind.providers.urls import check_base_url, is_loopback, origin, without_secrets
+from forkmind.providers.urls import Origin, check_base_url, is_loopback, origin, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.dialects import dialect_named
 
@@ -20,20 +21,23 @@ MOCK_URL = "mock://mock"
 
 @dataclass(frozen=True)
 class Provider:
+    """An upstream: its URL, the dialects that it speaks, and where its key is."""
+
     name: str
     url: str
     dialect: str = "chat"  # For calls that start from no recorded request.
-    key_env: str | None = None
-    also: tuple[str, ...] = ()  # Other dialects that it is known to speak.
+    _: KW_ONLY
+    key_env: str | None = None  # The variable that holds its key.
+    other_dialects: tuple[str, ...] = ()
     route: Route = "provider"
-    key: str | None = None  # Where it stands in for another, its own key. Empty if it has none.
+    key: str | None = None  # If set, the proxy sends this in place of the client's key. Empty means that it has none.
 
     @cached_property
     def parts(self) -> SplitResult:
         return urlsplit(self.url)
 
     @cached_property
-    def origin(self) -> tuple[str, str, int]:
+    def origin(self) -> Origin:
         return origin(self.url)
 
     @cached_property
@@ -41,16 +45,24 @@ class Provider:
         """The URL as it may be stored and shown."""
         return without_secrets(self.url)
 
+    @property
+    def is_built_in_local(self) -> bool:
+        """Whether this is only a guess at a local model's port, where any other server may be listening."""
+        return self in BUILT_IN and is_loopback(self.origin.host)
+
     def speaks(self, dialect: str) -> bool:
-        return dialect == self.dialect or dialect in self.also
+        return dialect == self.dialect or dialect in self.other_dialects
 
     def __repr__(self) -> str:
         return f"Provider({self.name!r}, {self.upstream!r})"
 
 
+OPENAI = Provider("openai", "https://api.openai.com", key_env="OPENAI_API_KEY", other_dialects=("responses",))
+ANTHROPIC = Provider("anthropic", "https://api.anthropic.com", dialect="messages", key_env="ANTHROPIC_API_KEY")
+DEFAULT_PROVIDERS = (OPENAI, ANTHROPIC)  # Where a call goes if nothing names another provider.
+
 BUILT_IN = (
-    Provider("openai", "https://api.openai.com", key_env="OPENAI_API_KEY", also=("responses",)),
-    Provider("anthropic", "https://api.anthropic.com", "messages", "ANTHROPIC_API_KEY"),
+    *DEFAULT_PROVIDERS,
     Provider("ollama", "http://127.0.0.1:11434"),
     Provider("lmstudio", "http://127.0.0.1:1234"),
     Provider("vllm", "http://127.0.0.1:8000", key_env="VLLM_API_KEY"),
@@ -58,34 +70,42 @@ BUILT_IN = (
     Provider("openrouter", "https://openrouter.ai/api/v1", key_env="OPENROUTER_API_KEY"),
     Provider("together", "https://api.together.xyz/v1", key_env="TOGETHER_API_KEY"),
     Provider("siliconflow", "https://api.siliconflow.cn/v1", key_env="SILICONFLOW_API_KEY"),
-    Provider("mock", MOCK_URL, also=("responses", "messages")),
+    Provider("mock", MOCK_URL, other_dialects=("responses", "messages")),
 )
 
 
 def override_variable(name: str) -> str:
+    """The variable that gives a default provider another URL."""
     return f"FORKMIND_{name.upper()}_UPSTREAM"
 
 
 class Registry:
+    """Every provider that these settings know, by name."""
+
     def __init__(self, settings: Settings) -> None:
-        self._user_config, self._named = settings.user_config, set(settings.providers)
+        self._user_config = settings.user_config
+        self._configured_names = set(settings.providers)
         self._providers = {provider.name: provider for provider in BUILT_IN}
         for name, config in settings.providers.items():
-            source = f"[providers.{name}] in {settings.user_config}"
-            known = self._providers.get(name)
-            if name == "mock" or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
-                raise InputError(f"{source} needs another name: letters, digits, dots and dashes, and not mock.")
-            base = known or Provider(name, "")
-            self._providers[name] = Provider(
-                name,
-                check_base_url(config.url or base.url, f"The url of {source}"),
-                dialect_named(config.dialect or base.dialect).name,
-                config.key_env or base.key_env,
-                base.also,
-            )
-        for name in ("openai", "anthropic"):
-            if url := settings.env.get(override_variable(name)):
-                self._providers[name] = replace(self._providers[name], url=check_base_url(url, override_variable(name)))
+            self._providers[name] = self._from_config(name, config)
+        for default in DEFAULT_PROVIDERS:
+            variable = override_variable(default.name)
+            if url := settings.env.get(variable):
+                url = check_base_url(url, variable)
+                self._providers[default.name] = replace(self._providers[default.name], url=url)
+
+    def _from_config(self, name: str, config: ProviderConfig) -> Provider:
+        """The user's provider. What its table leaves out comes from the built-in one of that name."""
+        source = f"[providers.{name}] in {self._user_config}"
+        if name == "mock" or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
+            raise InputError(f"{source} needs another name: letters, digits, dots and dashes, and not mock.")
+        defaults = self._providers.get(name) or Provider(name, "")
+        return replace(
+            defaults,
+            url=check_base_url(config.url or defaults.url, f"The url of {source}"),
+            dialect=dialect_named(config.dialect or defaults.dialect).name,
+            key_env=config.key_env or defaults.key_env,
+        )
 
     @property
     def providers(self) -> list[Provider]:
@@ -93,11 +113,11 @@ class Registry:
 
     @property
     def for_sharing(self) -> list[Provider]:
-        """Without built-in ones on loopback that the user has not named: on a server, those ports may be anything."""
+        """The providers that a shared server may call. A local one counts only if the user has configured it."""
         return [
-            one
-            for one in self.providers
-            if one.name in self._named or one not in BUILT_IN or not is_loopback(origin(one.url)[1])
+            provider
+            for provider in self.providers
+            if provider.name in self._configured_names or not provider.is_built_in_local
         ]
 
     def named(self, name: str) -> Provider:
@@ -109,10 +129,14 @@ class Registry:
         return self._providers[name]
 
     def at(self, url: str, source: str, default: str, *, exact: bool = False) -> Provider:
-        """An upstream given as a URL. It takes a provider's name and key only at that provider's origin."""
-        url = url if url == MOCK_URL else check_base_url(url, source)
+        """The provider for an upstream that was given as a URL. `source` says where it came from, for errors.
+
+        At a known provider's origin, it has that one's name and key. Elsewhere it has the name `default`, and no key.
+        """
+        if url != MOCK_URL:
+            url = check_base_url(url, source)
         route: Route = "exact" if exact else "url"
         for known in (self.named(default), *self._providers.values()):
-            if origin(known.url) == origin(url):
+            if known.origin == origin(url):
                 return replace(known, url=url, route=route)
         return replace(self.named(default), url=url, key_env=None, route=route)

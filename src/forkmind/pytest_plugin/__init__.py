@@ -5,7 +5,6 @@ pytest loads this in every suite of the environment, so it imports the rest only
 
 import os
 from collections.abc import Generator
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import pytest
@@ -34,27 +33,32 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_make_collect_report(
     collector: pytest.Collector,
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-    """A client that a marked module makes at import needs some key, even offline."""
+    """Set placeholder keys while a marked module is imported, since a client made then needs one, even offline."""
     source = _source_of(collector)
     if b"mark.forkmind" not in source or collector.config.getoption("forkmind_record"):
         return (yield)
-    from forkmind.capture.launch.environment import placeholder_keys
-    from forkmind.capture.launch.inprocess import environment
+    from forkmind.capture.launch.inprocess import temporary_variables
+    from forkmind.providers.sdks import placeholder_keys
 
-    # A module that skips its live tests when a key is missing must find that it is.
-    keys = placeholder_keys(os.environ).items()
-    with environment({name: key for name, key in keys if not (b"skip" in source and name.encode() in source)}):
+    keys = placeholder_keys(os.environ)
+    if b"skip" in source:  # A module that skips its live tests when a key is missing must find that it is.
+        keys = {name: key for name, key in keys.items() if name.encode() not in source}
+    with temporary_variables(keys):
         return (yield)
 
 
 def _source_of(collector: pytest.Collector) -> bytes:
-    with suppress(OSError):
-        return collector.path.read_bytes() if isinstance(collector, pytest.Module) else b""
-    return b""
+    if not isinstance(collector, pytest.Module):
+        return b""
+    try:
+        return collector.path.read_bytes()
+    except OSError:
+        return b""
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_finish(session: pytest.Session) -> None:
+    """Register the other hooks, if any test is marked."""
     plugins = session.config.pluginmanager
     if not plugins.has_plugin(_RUNNER) and any(item.get_closest_marker("forkmind") for item in session.items):
         from forkmind.pytest_plugin.runner import Runner
@@ -71,4 +75,5 @@ def forkmind_fixture(request: pytest.FixtureRequest) -> "Calls":
         pytest.fail("The `forkmind` fixture needs the marker. Add @pytest.mark.forkmind to this test.", pytrace=False)
     from forkmind.pytest_plugin.calls import Calls
 
-    return Calls(*current)
+    test, proxy_url = current
+    return Calls(test, proxy_url)

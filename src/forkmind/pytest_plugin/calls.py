@@ -14,8 +14,8 @@ from forkmind.wire.jsontext import loads_or_text
 from forkmind.wire.neutral import State, ToolCall, calls_in, describe, text_of
 
 
-@dataclass(frozen=True)
-class Turn:
+@dataclass(frozen=True, kw_only=True)
+class RecordedTurn:
     """One call and its answer. A stream's `response` has the shape of one that was not streamed."""
 
     dialect: str
@@ -26,26 +26,31 @@ class Turn:
     tool_calls: list[ToolCall]
 
 
-def _turn(recording: NewAttempt) -> Turn:
-    request, outcome = recording.request, recording.outcome
-    parts = outcome.reply.parts
-    asked = loads_or_text(request.body())
-    return Turn(request.dialect.name, asked, outcome.response, outcome.state, text_of(parts), calls_in(parts))
+def _turn_of(attempt: NewAttempt) -> RecordedTurn:
+    outcome = attempt.outcome
+    return RecordedTurn(
+        dialect=attempt.request.dialect.name,
+        request=loads_or_text(attempt.request.body()),
+        response=outcome.response,
+        state=outcome.state,
+        text=text_of(outcome.reply.parts),
+        tool_calls=calls_in(outcome.reply.parts),
+    )
 
 
 class Calls:
     """The calls that this test has made so far, whether they were recorded or answered from the recording."""
 
-    def __init__(self, episode: MarkedTest, url: str) -> None:
-        self._episode = episode
+    def __init__(self, test: MarkedTest, url: str) -> None:
+        self._test = test
         self.openai_base_url = f"{url}/v1"
         self.anthropic_base_url = url
-        self.offline: bool = episode.offline
-        self.path: Path = episode.path
+        self.offline: bool = test.offline
+        self.path: Path = test.path
 
     @property
-    def turns(self) -> list[Turn]:
-        return list(map(_turn, self._episode.recordings()))
+    def turns(self) -> list[RecordedTurn]:
+        return [_turn_of(attempt) for attempt in self._test.attempts()]
 
     @property
     def requests(self) -> list[Any]:
@@ -53,31 +58,44 @@ class Calls:
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        """Without those of a reply that broke off, which the client's retry would repeat."""
+        """The tools that the model called, but not in a reply that broke off, which the client's retry would repeat."""
         return [call for turn in self.turns if turn.state == "complete" for call in turn.tool_calls]
 
     def assert_called(self, *tools: str | tuple[str, dict[str, Any]], exact: bool = False) -> None:
-        """Each tool is `name`, `name:{json}` or `(name, args)`. With `exact`, no other call was made."""
+        """Fail unless each tool was called, and with `exact` no other.
+
+        A tool is `name`, `name:{json}` or `(name, args)`.
+        """
         __tracebackhide__ = True
         if not tools and not exact:
             raise TypeError("Name a tool, or give exact=True to assert that none was called.")
-        texts = (tool if isinstance(tool, str) else f"{tool[0]}:{json.dumps(tool[1])}" for tool in tools)
+        expected = [toolchecks.parse_expected(_as_text(tool)) for tool in tools]
         calls = self.tool_calls
-        _require(toolchecks.check_called(calls, list(map(toolchecks.parse_expected, texts)), exact), calls)
+        _require(toolchecks.check_called(calls, expected, exact), calls)
 
     def assert_not_called(self, name: str, *names: str) -> None:
+        """Fail if any of these tools was called."""
         __tracebackhide__ = True
         toolchecks.require_names([name, *names], "assert_not_called")
         calls = self.tool_calls
         _require(toolchecks.check_not_called(calls, [name, *names]), calls)
 
     def assert_order(self, before: str, after: str) -> None:
+        """Fail unless the model called these two tools in this order."""
         __tracebackhide__ = True
         calls = self.tool_calls
         _require([toolchecks.check_order(calls, before, after)], calls)
 
 
+def _as_text(tool: str | tuple[str, dict[str, Any]]) -> str:
+    if isinstance(tool, str):
+        return tool
+    return f"{tool[0]}:{json.dumps(tool[1])}"
+
+
 def _require(checks: Iterable[Check], calls: Sequence[ToolCall]) -> None:
     __tracebackhide__ = True
-    if failed := [f"{check.name}: {check.detail}" for check in checks if check.status == "fail"]:
-        raise AssertionError("\n".join([*failed, f"The tool calls were: {', '.join(map(describe, calls)) or 'none'}"]))
+    failures = [f"{check.name}: {check.detail}" for check in checks if check.status == "fail"]
+    if failures:
+        described = ", ".join(map(describe, calls)) or "none"
+        raise AssertionError("\n".join([*failures, f"The tool calls were: {described}"]))

@@ -1,4 +1,4 @@
-"""In an offline test, a client that is not redirected is stopped when it looks up a provider's address."""
+"""Stopping a client that is not redirected, and would reach a provider from an offline test."""
 
 import socket
 from collections.abc import Callable, Collection
@@ -9,18 +9,21 @@ import pytest
 from forkmind.capture.launch.inprocess import Address
 
 
-def block(patch: pytest.MonkeyPatch, providers: Collection[Address], complain: Callable[[str], None]) -> None:
+def block_providers(
+    patch: pytest.MonkeyPatch, providers: Collection[Address], report_problem: Callable[[str], None]
+) -> None:
+    """Make a look-up of any of these addresses fail, and report it."""
     look_up = socket.getaddrinfo
 
-    def guarded(host: Any, port: Any, *args: Any, **options: Any) -> Any:
+    def checked_look_up(host: Any, port: Any, *args: Any, **options: Any) -> Any:
         name = host.decode(errors="replace") if isinstance(host, bytes) else str(host)
         if str(port).isdecimal() and (name.lower(), int(port)) in providers:
-            said = (
+            problem = (
                 f"This offline test tried to reach the provider at {name}:{port} directly, and was stopped. "
                 "Give that client `forkmind.openai_base_url` or `forkmind.anthropic_base_url`."
             )
-            complain(said)
-            raise ConnectionRefusedError(said)
+            report_problem(problem)
+            raise ConnectionRefusedError(problem)
         return look_up(host, port, *args, **options)
 
-    patch.setattr(socket, "getaddrinfo", guarded)
+    patch.setattr(socket, "getaddrinfo", checked_look_up)

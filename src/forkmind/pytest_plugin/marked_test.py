@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 
 from forkmind.capture.call import Call
@@ -10,7 +10,7 @@ from forkmind.capture.hooks import Hook
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
 from forkmind.history.records import NewAttempt
-from forkmind.providers.credentials import secrets_in
+from forkmind.masking.names import secrets_in_request
 from forkmind.pytest_plugin.recording import read_recording, recorded_call_of
 from forkmind.pytest_plugin.scrubber import Scrubber
 from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
@@ -18,85 +18,107 @@ from forkmind.timetravel.rerun.cassette import Cassette
 from forkmind.timetravel.rerun.misses import describe_miss
 from forkmind.timetravel.rerun.playback import Playback
 
-_PATIENCE_S = 60
+_OPEN_CALL_TIMEOUT_S = 60
 
 
 class MarkedTest(Hook):
-    """Hooks run on the proxy's thread, and the rest on the test's."""
+    """Collects one test's calls, and offline answers them from its recording.
+
+    The hook's steps run on the proxy's thread, and the other methods on the test's.
+    """
 
     def __init__(self, path: Path, command: str, *, offline: bool) -> None:
-        """`command` is the one that records this test."""
-        self.path, self.offline = path, offline
-        self.places = Scrubber()
-        self.obstacle: str | None = None  # Why the test cannot run at all.
-        self.unrecorded: list[str] = []
+        """`path` is the test's recording, and `command` is the one that records it."""
+        self.path = path
+        self.offline = offline
+        self.scrubber = Scrubber()
+        self.load_error: str | None = None  # Why the test cannot run at all.
+        self.unrecorded: list[str] = []  # Its requests that were no model's turn.
+        self.steps = 0
         self._remedy = f"Record it with: {command}"
         self._miss_remedy = f"Is the change intended? {self._remedy}"
-        self._problems: list[str] = []
-        self.cassette: Cassette | None = None
+        self._cassette: Cassette | None = None
         self._playback: Playback | None = None
-        self._changed = threading.Condition()
-        self._open: set[int | None] = set()
-        self._recordings: list[NewAttempt] = []
-        self.steps = 0
+
+        self._changed = threading.Condition()  # Guards the three below.
+        self._problems: list[str] = []
+        self._open_steps: set[int | None] = set()
+        self._attempts: list[NewAttempt] = []
 
     def load(self, masks: Masks) -> None:
+        """Check the masks, and read the recording if the test is offline."""
         Matcher(masks, [])  # A bad mask is reported before anything is paid for.
         if not self.offline:
             return
         if not self.path.exists():
             raise InputError(f"This test has no recording at {self.path}\n{self._remedy}")
         saved = read_recording(self.path)
-        noons = [int(datetime.combine(day, time(12), UTC).timestamp() * 1e6) for day in saved.recorded_on]
-        scenes = [RunEnvironment("", moment) for moment in (*noons, now_us())] if noons else []
-        takes = [recorded_call_of(call, step, self.places) for step, call in enumerate(saved.calls, 1)]
-        self.cassette = Cassette(takes, Matcher(masks, scenes, rewrite=self.places.hide))
-        self._playback = Playback(self.cassette, offline=True, live_from=None, offline_remedy=self._miss_remedy)
+        calls = [recorded_call_of(call, step, self.scrubber) for step, call in enumerate(saved.calls, 1)]
+        matcher = Matcher(masks, _environments_on(saved.recorded_on), rewrite=self.scrubber.hide)
+        self._cassette = Cassette(calls, matcher)
+        self._playback = Playback(self._cassette, offline=True, live_from=None, offline_remedy=self._miss_remedy)
 
     @property
     def unused(self) -> int:
-        return self.cassette.unused if self.cassette else 0
+        """How many recorded calls the test has not made."""
+        return self._cassette.unused if self._cassette else 0
 
     async def before_passing(self, method: str, path: str) -> None:
-        if self.offline or self.obstacle:
-            self.complain(said := f"{method} {path} is not a model's turn, so no recording holds it. Stub that call.")
-            raise InputError(said)
+        if self.offline or self.load_error:
+            problem = f"{method} {path} is not a model's turn, so no recording holds it. Stub that call."
+            self.report_problem(problem)
+            raise InputError(problem)
         self.unrecorded.append(f"{method} {path}")
 
     async def before_send(self, call: Call) -> None:
-        call.labels.step = self.steps = self.steps + 1
-        if self.obstacle:
-            self.complain(self.obstacle)
-            raise InputError(self.obstacle)
-        self.places.add_secrets(secrets_in(call.headers, call.query))
+        self.steps += 1
+        call.labels.step = self.steps
+        if self.load_error:
+            self.report_problem(self.load_error)
+            raise InputError(self.load_error)
+        self.scrubber.add_secrets(secrets_in_request(call.headers, call.query))
         if playback := self._playback:
             await playback.before_send(call)
             if call.labels.unsent:
-                said = describe_miss(playback.misses[-1])
-                self.complain(f"{said}\nThe recording is {self.path}\n{self._miss_remedy}")
+                miss = describe_miss(playback.misses[-1])
+                self.report_problem(f"{miss}\nThe recording is {self.path}\n{self._miss_remedy}")
         with self._changed:
-            self._open.add(call.labels.step)
+            self._open_steps.add(call.labels.step)
 
     async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
         if self._playback:
             await self._playback.after_commit(call, attempt)
         with self._changed:
-            self._recordings += [attempt] if attempt else []
-            self._open.discard(call.labels.step)
+            if attempt:
+                self._attempts.append(attempt)
+            self._open_steps.discard(call.labels.step)
             self._changed.notify_all()
 
-    def recordings(self) -> Sequence[NewAttempt]:
-        """In the order that the calls arrived, once those in flight have ended."""
+    def attempts(self) -> Sequence[NewAttempt]:
+        """The test's attempts, in the order that the calls arrived. It waits for those in flight."""
         with self._changed:
-            if not self._changed.wait_for(lambda: not self._open, _PATIENCE_S):
-                raise ForkMindError(f"A call is still open after {_PATIENCE_S} s. Read each stream or close it.")
-            return sorted(self._recordings, key=lambda one: one.meta.step or 0)
+            if not self._changed.wait_for(lambda: not self._open_steps, _OPEN_CALL_TIMEOUT_S):
+                raise ForkMindError(
+                    f"A call is still open after {_OPEN_CALL_TIMEOUT_S} s. Read each stream or close it."
+                )
+            return sorted(self._attempts, key=lambda attempt: attempt.meta.step or 0)
 
-    def complain(self, problem: str) -> None:
+    def report_problem(self, problem: str) -> None:
+        """Have the test's current phase fail with this message."""
         with self._changed:
             self._problems.append(problem)
 
-    def new_problems(self) -> list[str]:
+    def take_problems(self) -> list[str]:
+        """The problems reported since this was last called, each once."""
         with self._changed:
-            problems, self._problems = self._problems, []
+            problems = self._problems
+            self._problems = []
         return list(dict.fromkeys(problems))
+
+
+def _environments_on(recorded_on: Sequence[date]) -> list[RunEnvironment]:
+    """The days of the recording, and today, so that a request may mention one in place of another."""
+    if not recorded_on:
+        return []
+    noons_us = [int(datetime.combine(day, time(12), UTC).timestamp() * 1e6) for day in recorded_on]
+    return [RunEnvironment("", moment_us) for moment_us in (*noons_us, now_us())]

@@ -31,29 +31,33 @@ _HeaderName = Annotated[str, Meta(pattern=r"^[a-z0-9-]+\Z")]
 _HeaderValue = Annotated[str, Meta(pattern=r"^[ -~]*\Z")]
 
 
-class _Part(Struct, kw_only=True, omit_defaults=True, rename="camel", forbid_unknown_fields=True):
-    pass
+class _FileObject(Struct, kw_only=True, omit_defaults=True, rename="camel", forbid_unknown_fields=True):
+    """A JSON object of the file's own, as opposed to one within a request or a response."""
 
 
-class Base(_Part):
-    """The request starts with that call's first `messages`, and shares its `fields`."""
+class SharedPrefix(_FileObject, kw_only=True):
+    """What a request shares with an earlier `call`: that many opening `messages`, and those `fields`."""
 
     call: Annotated[int, Meta(ge=1)]
     messages: Annotated[int, Meta(ge=0)] = 0
     fields: list[str] = []
 
 
-class SavedEvent(_Part, kw_only=True):
+class SavedEvent(_FileObject, kw_only=True):
+    """One event of a streamed response."""
+
     event: str = ""
     data: Any
 
 
-class SavedCall(_Part, kw_only=True):
+class SavedCall(_FileObject, kw_only=True):
+    """One call in the file. It has either a `response` or `events`."""
+
     dialect: Literal["chat", "responses", "messages"]
     path: str
     query: str = ""
     headers: dict[str, str] = {}
-    extends: Base | None = None
+    extends: SharedPrefix | None = None
     request: Json | str
     status: Annotated[int, Meta(ge=200, le=599)] = 200
     response_headers: dict[_HeaderName, _HeaderValue] = {}
@@ -61,39 +65,57 @@ class SavedCall(_Part, kw_only=True):
     response: Json | list[Any] | str | None = None
     events: list[SavedEvent] | None = None
 
-    def body(self, places: Scrubber) -> bytes:
-        def encoded(value: Any) -> bytes:
-            value = map_text(value, places.restore)
-            return value.encode(errors="replace") if isinstance(value, str) else dumps(value)
+    def request_body(self) -> bytes:
+        return _encode(self.request)
+
+    def response_body(self, scrubber: Scrubber) -> bytes:
+        """The bytes to answer with. They have this machine's folders in place of their labels."""
+
+        def restored(value: Any) -> bytes:
+            return _encode(map_text(value, scrubber.restore))
 
         if self.events is None:
-            return encoded(self.response)
-        return b"".join(
-            (b"event: %s\n" % encoded(one.event) if one.event else b"")
-            + b"data: %s\n\n" % encoded(one.data).replace(b"\n", b"\ndata: ")
-            for one in self.events
-        )
+            return restored(self.response)
+        lines = []
+        for event in self.events:
+            if event.event:
+                lines.append(b"event: %s\n" % restored(event.event))
+            for line in restored(event.data).split(b"\n"):
+                lines.append(b"data: %s\n" % line)
+            lines.append(b"\n")
+        return b"".join(lines)
 
 
-class RecordingFile(_Part, kw_only=True):
+def _encode(value: Any) -> bytes:
+    """A string stands for a body that was not JSON."""
+    return value.encode(errors="replace") if isinstance(value, str) else dumps(value)
+
+
+class RecordingFile(_FileObject, kw_only=True):
+    """The whole file."""
+
     format_version: Literal[1]
     recorded_on: list[date] = []  # Only if a request mentions it, so that it can be masked on another day.
     calls: list[SavedCall]
 
 
 def recording_path(test_file: Path, names: Sequence[str]) -> Path:
-    """`names` are the test's classes and its own. Two tests never share a file, even where case is ignored."""
-    whole = ".".join(names)
-    function, _, parameters = whole.partition("[")
-    name = f"{function}-{parameters.removesuffix(']')}" if parameters else function
-    safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", name)[:_LONGEST_NAME]
-    if safe != name or any(map(str.isupper, names[-1])):
-        safe += "-" + hashlib.sha256(whole.encode(errors="backslashreplace")).hexdigest()[:8]
-    return test_file.parent / "recordings" / test_file.stem / f"{safe}.json"
+    """Where a test's recording lies. `names` are those of the test's classes, and then its own.
+
+    Two tests never share a file, even where case is ignored: a name that could clash gets a hash.
+    """
+    full_name = ".".join(names)
+    function, _, parameters = full_name.partition("[")
+    readable_name = f"{function}-{parameters.removesuffix(']')}" if parameters else function
+    file_name = re.sub(r"[^A-Za-z0-9_.-]+", "_", readable_name)[:_LONGEST_NAME]
+    has_capitals = any(character.isupper() for character in names[-1])
+    if file_name != readable_name or has_capitals:
+        file_name += "-" + hashlib.sha256(full_name.encode(errors="backslashreplace")).hexdigest()[:8]
+    return test_file.parent / "recordings" / test_file.stem / f"{file_name}.json"
 
 
 def read_recording(path: Path) -> RecordingFile:
-    """With every request whole."""
+    """Read and check a recording, and make every request in it whole."""
     text = read_text(path)
     try:
         value = _parse(text)
@@ -114,33 +136,40 @@ def read_recording(path: Path) -> RecordingFile:
 
 def _parse(text: str) -> Any:
     try:
-        return loads(text.encode(), MAX_DEPTH + 5)
+        return loads(text.encode(), MAX_DEPTH + 5)  # The file's own levels are around each request.
     except NotJsonError as error:
         raise ValueError(f"it is not JSON ({error})") from error
 
 
 def _make_whole(call: SavedCall, earlier: Sequence[SavedCall]) -> None:
-    if call.extends is None:
+    """Put back into a request what it shares with an earlier one."""
+    shared = call.extends
+    if shared is None:
         return
-    base, where = call.extends, f"$.calls[{len(earlier)}]"
-    if base.call > len(earlier):
+    where = f"$.calls[{len(earlier)}]"
+    if shared.call > len(earlier):
         raise ValueError(f"Expected the number of an earlier call - at `{where}.extends.call`")
-    field, source = dialect_named(call.dialect).history_field, as_object(earlier[base.call - 1].request)
     if not isinstance(call.request, dict):
         raise ValueError(f"Expected `object` - at `{where}.request`")
-    if missing := [name for name in base.fields if name not in source]:
-        raise ValueError(f"Call {base.call} has no `{missing[0]}` - at `{where}.extends.fields`")
-    call.request = {name: source[name] for name in base.fields} | call.request
-    if base.messages > len(as_list(source.get(field))):
-        raise ValueError(f"Call {base.call} has fewer messages - at `{where}.extends.messages`")
-    if base.messages:
+    source = as_object(earlier[shared.call - 1].request)
+
+    missing = [name for name in shared.fields if name not in source]
+    if missing:
+        raise ValueError(f"Call {shared.call} has no `{missing[0]}` - at `{where}.extends.fields`")
+    call.request = {name: source[name] for name in shared.fields} | call.request
+
+    field = dialect_named(call.dialect).history_field
+    if shared.messages > len(as_list(source.get(field))):
+        raise ValueError(f"Call {shared.call} has fewer messages - at `{where}.extends.messages`")
+    if shared.messages:
         if not isinstance(call.request.get(field), list):
             raise ValueError(f"Expected `array` - at `{where}.request.{field}`")
-        call.request[field] = source[field][: base.messages] + call.request[field]
+        call.request[field] = source[field][: shared.messages] + call.request[field]
     call.extends = None
 
 
-def recorded_call_of(call: SavedCall, step: int, places: Scrubber) -> RecordedCall:
+def recorded_call_of(call: SavedCall, step: int, scrubber: Scrubber) -> RecordedCall:
+    """A call from the file, in the form that playback takes."""
     dialect = dialect_named(call.dialect)
     content_type = "application/json" if call.events is None else "text/event-stream"
     framing = ("content-length", "content-encoding", "transfer-encoding")  # They would not fit an edited body.
@@ -156,29 +185,47 @@ def recorded_call_of(call: SavedCall, step: int, places: Scrubber) -> RecordedCa
         response_headers={"content-type": content_type} | headers,
         ending="cut" if call.cut else "clean",
     )
-    complete = read_outcome(dialect, call.body(places), call.status, meta.ending).state == "complete"
-
-    def request() -> bytes:
-        return call.request.encode(errors="replace") if isinstance(call.request, str) else dumps(call.request)
-
-    return RecordedCall(dialect, meta, complete, request, partial(call.body, places))
+    outcome = read_outcome(dialect, call.response_body(scrubber), call.status, meta.ending)
+    return RecordedCall(
+        dialect=dialect,
+        meta=meta,
+        complete=outcome.state == "complete",
+        request=call.request_body,
+        response=partial(call.response_body, scrubber),
+    )
 
 
 def render(saved: RecordingFile) -> bytes:
-    """Indented, but with one line for each event of a stream."""
+    """The file's bytes: indented JSON, but with one line for each event of a stream."""
+    return f"{_lay_out(saved, 0)}\n".encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
 
-    def lay_out(value: Any, depth: int, flat: bool = False) -> str:
-        if isinstance(value, _Part):
-            fields = msgspec.to_builtins(value)
-            nested = {name: getattr(value, name) for name in ("calls", "events", "extends") if name in fields}
-            return lay_out(fields | nested, depth, flat=isinstance(value, SavedEvent | Base))
-        if flat or not value or not isinstance(value, dict | list):
-            return json.dumps(value, ensure_ascii=False)
-        if isinstance(value, dict):
-            ends, lines = "{}", [f"{lay_out(name, 0)}: {lay_out(inner, depth + 1)}" for name, inner in value.items()]
-        else:
-            ends, lines = "[]", [lay_out(inner, depth + 1) for inner in value]
-        margin = "\n" + "  " * depth
-        return ends[0] + ",".join(f"{margin}  {line}" for line in lines) + margin + ends[1]
 
-    return f"{lay_out(saved, 0)}\n".encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
+def _lay_out(value: Any, depth: int) -> str:
+    if isinstance(value, SavedEvent | SharedPrefix):
+        return _on_one_line(msgspec.to_builtins(value))
+    if isinstance(value, _FileObject):
+        value = _fields_of(value)
+    if not value or not isinstance(value, dict | list):
+        return _on_one_line(value)
+
+    if isinstance(value, dict):
+        brackets = "{}"
+        lines = [f"{_on_one_line(name)}: {_lay_out(inner, depth + 1)}" for name, inner in value.items()]
+    else:
+        brackets = "[]"
+        lines = [_lay_out(item, depth + 1) for item in value]
+    margin = "\n" + "  " * depth
+    return brackets[0] + ",".join(f"{margin}  {line}" for line in lines) + margin + brackets[1]
+
+
+def _fields_of(value: _FileObject) -> dict[str, Any]:
+    """Its JSON fields. The file's own objects among them keep their types, which decide their layout."""
+    fields: dict[str, Any] = msgspec.to_builtins(value)
+    for name in ("calls", "events", "extends"):
+        if name in fields:
+            fields[name] = getattr(value, name)
+    return fields
+
+
+def _on_one_line(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,15 +1,15 @@
 """From the calls that a test made to its file. The same calls always give the same bytes."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from forkmind.errors import ForkMindError, InputError
 from forkmind.files import write_atomically
 from forkmind.history.clock import to_datetime
 from forkmind.history.records import NewAttempt
-from forkmind.pytest_plugin.recording import Base, RecordingFile, SavedCall, SavedEvent, read_recording, render
+from forkmind.pytest_plugin.recording import RecordingFile, SavedCall, SavedEvent, SharedPrefix, read_recording, render
 from forkmind.pytest_plugin.scrubber import Scrubber, map_text
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
@@ -20,25 +20,35 @@ _WORTH_SHARING_BYTES = 80  # A shorter field reads better in place.
 _USUAL_TYPES = ("application/json", "text/event-stream")
 
 
-def save(path: Path, recordings: Sequence[NewAttempt], places: Scrubber) -> None:
-    for meta, outcome in ((one.meta, one.outcome) for one in recordings):
-        if meta.ending in ("unreachable", "oversize"):
-            raise ForkMindError(f"{path} was not written, because step {meta.step} failed: {outcome.problem}")
-    answered = [one for one in recordings if one.meta.status is not None]
-    calls = [_saved_call(one, places) for one in answered]
+def save(path: Path, attempts: Sequence[NewAttempt], scrubber: Scrubber) -> None:
+    """Write a test's recording. A good one is never replaced by one that ends in a failure."""
+    for attempt in attempts:
+        if attempt.meta.ending in ("unreachable", "oversize"):
+            step = attempt.meta.step
+            raise ForkMindError(f"{path} was not written, because step {step} failed: {attempt.outcome.problem}")
+    answered = [attempt for attempt in attempts if attempt.meta.status is not None]
+    calls = [_saved_call(attempt, scrubber) for attempt in answered]
     if not _ends_well(calls) and _holds_good_recording(path):
         why = f"the last call failed: {answered[-1].outcome.problem}" if calls else "no call was answered"
         raise ForkMindError(f"{path} was kept, because {why}\nIf that is intended, delete the file and record again.")
-    moments = [to_datetime(one.meta.started_us) for one in answered]
-    days = {moment.astimezone(zone).date() for moment in moments for zone in (None, moment.tzinfo)}
-    _share(calls)
-    asked = dumps([call.request for call in calls])
-    mentioned = sorted(day for day in days if day.isoformat().encode() in asked)
+    _take_out_shared(calls)
+    recording = RecordingFile(format_version=1, recorded_on=_days_mentioned(answered, calls), calls=calls)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, render(RecordingFile(format_version=1, recorded_on=mentioned, calls=calls)))
+        write_atomically(path, render(recording))
     except OSError as error:
         raise ForkMindError(f"Cannot write {path}: {error.strerror}. Check the folder and its permissions.") from error
+
+
+def _days_mentioned(attempts: Sequence[NewAttempt], calls: Sequence[SavedCall]) -> list[date]:
+    """The days of the attempts, in UTC or local time, that some request mentions."""
+    days = set()
+    for attempt in attempts:
+        started = to_datetime(attempt.meta.started_us)
+        days.add(started.date())
+        days.add(started.astimezone().date())
+    requests = dumps([call.request for call in calls])
+    return sorted(day for day in days if day.isoformat().encode() in requests)
 
 
 def _ends_well(calls: Sequence[SavedCall]) -> bool:
@@ -53,56 +63,101 @@ def _holds_good_recording(path: Path) -> bool:
 
 
 def _document(data: bytes) -> Any:
+    """The JSON object in these bytes, or else their text."""
     value = loads_or_text(data)
     return value if isinstance(value, dict) else data.decode(errors="replace")
 
 
-def _saved_call(recording: NewAttempt, places: Scrubber) -> SavedCall:
-    meta, outcome = recording.meta, recording.outcome
+def _saved_call(attempt: NewAttempt, scrubber: Scrubber) -> SavedCall:
+    """An attempt as the file holds it: decoded, scrubbed, and without what would differ at each recording."""
+    meta = attempt.meta
+    outcome = attempt.outcome
     headers = {name: value for name, value in meta.response_headers.items() if not name.endswith("request-id")}
-    body = decode_if_possible(bytes(recording.body), headers.pop("content-encoding", ""))
+    encoding = headers.pop("content-encoding", "")
+    body = decode_if_possible(bytes(attempt.body), encoding)
     if headers.get("content-type", "").startswith(_USUAL_TYPES):
         del headers["content-type"]
     call = SavedCall(
-        dialect=recording.request.dialect.name,  # type: ignore[arg-type]
+        dialect=attempt.request.dialect.name,  # type: ignore[arg-type]
         path=meta.path,
         query=meta.query,
         headers=meta.headers,
-        request=map_text(_document(recording.request.body()), places.hide),
+        request=map_text(_document(attempt.request.body()), scrubber.hide),
         status=meta.status or 200,
         response_headers=headers,
         cut=meta.ending in ("cut", "hangup") and outcome.state != "complete",
     )
-    if not outcome.streamed:
-        call.response = map_text(_document(body), places.hide)
-        return call
-    parser = SseParser()
-    events = parser.feed(body) + ([] if call.cut else parser.finish())
-    payloads = [_document(event.data) for event in events]
-    places.join_fragments(payloads)
-    call.events = [
-        SavedEvent(event=event.name, data=map_text(payload, places.hide))
-        for event, payload in zip(events, payloads, strict=True)
-    ]
+    if outcome.streamed:
+        call.events = _saved_events(body, scrubber, cut=call.cut)
+    else:
+        call.response = map_text(_document(body), scrubber.hide)
     return call
 
 
-def _share(calls: Sequence[SavedCall]) -> None:
-    """Takes out of each request what the earlier one that is most like it has too."""
-    earlier: list[tuple[str, list[bytes], dict[str, bytes]]] = []
+def _saved_events(body: bytes, scrubber: Scrubber, *, cut: bool) -> list[SavedEvent]:
+    parser = SseParser()
+    events = parser.feed(body)
+    if not cut:
+        events += parser.finish()
+    payloads = [_document(event.data) for event in events]
+    scrubber.join_fragments(payloads)
+    return [
+        SavedEvent(event=event.name, data=map_text(payload, scrubber.hide))
+        for event, payload in zip(events, payloads, strict=True)
+    ]
+
+
+class _EncodedRequest(NamedTuple):
+    """A request's messages and its other fields, each as JSON text, for comparing."""
+
+    dialect: str
+    messages: list[bytes]
+    fields: dict[str, bytes]
+
+
+def _take_out_shared(calls: Sequence[SavedCall]) -> None:
+    """Take out of each request what it shares with the earlier one that is most like it."""
+    earlier: list[_EncodedRequest] = []
     for call in calls:
-        field, request = dialect_named(call.dialect).history_field, as_object(call.request)
-        items = list(map(dumps, as_list(request.get(field))))
-        fields = {name: dumps(value) for name, value in request.items() if name != field}
-        best = 0
-        for number, (dialect, old_items, old_fields) in enumerate(earlier, 1):
-            opening = [new for _, new in takewhile(lambda p: p[0] == p[1], zip(old_items, items, strict=False))]
-            shared = [n for n, text in fields.items() if len(text) > _WORTH_SHARING_BYTES and old_fields.get(n) == text]
-            size = sum(map(len, opening)) + sum(len(fields[name]) for name in shared)
-            if dialect == call.dialect and size > best:
-                best, call.extends = size, Base(call=number, messages=len(opening), fields=shared)
-        earlier.append((call.dialect, items, fields))
-        if base := call.extends:
-            call.request = {name: value for name, value in request.items() if name not in base.fields}
-            if base.messages:
-                call.request[field] = request[field][base.messages :]
+        history_field = dialect_named(call.dialect).history_field
+        request = as_object(call.request)
+        encoded = _EncodedRequest(
+            dialect=call.dialect,
+            messages=[dumps(message) for message in as_list(request.get(history_field))],
+            fields={name: dumps(value) for name, value in request.items() if name != history_field},
+        )
+        shared = _largest_shared_prefix(encoded, earlier)
+        earlier.append(encoded)
+        if shared:
+            call.extends = shared
+            call.request = {name: value for name, value in request.items() if name not in shared.fields}
+            if shared.messages:
+                call.request[history_field] = request[history_field][shared.messages :]
+
+
+def _largest_shared_prefix(request: _EncodedRequest, earlier: Sequence[_EncodedRequest]) -> SharedPrefix | None:
+    best = None
+    best_bytes = 0
+    for number, other in enumerate(earlier, 1):
+        if other.dialect != request.dialect:
+            continue
+        messages = _common_opening(request.messages, other.messages)
+        fields = {
+            name: text
+            for name, text in request.fields.items()
+            if len(text) > _WORTH_SHARING_BYTES and other.fields.get(name) == text
+        }
+        shared_bytes = sum(map(len, messages)) + sum(map(len, fields.values()))
+        if shared_bytes > best_bytes:
+            best = SharedPrefix(call=number, messages=len(messages), fields=list(fields))
+            best_bytes = shared_bytes
+    return best
+
+
+def _common_opening(messages: list[bytes], other_messages: list[bytes]) -> list[bytes]:
+    common = []
+    for message, other in zip(messages, other_messages, strict=False):
+        if message != other:
+            break
+        common.append(message)
+    return common

@@ -1,86 +1,112 @@
-"""Keeping this machine out of a recording: its folders get names, and its credentials are dropped."""
+"""Keeping this machine out of a recording: its folders get names, and its credentials are masked."""
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from forkmind.capture.launch.environment import PLACEHOLDER_KEY
+from forkmind.masking.rules import known_values, mask_text
+from forkmind.providers.sdks import PLACEHOLDER_KEY
 
 _CREDENTIAL = "‹credential›"
 # Shorter keys are dummies for local servers, such as "anything", and occur in prompts as plain words.
 _SHORTEST_KEY = 16
-_NAME = re.compile(r"‹\w+(?::json)?›")
+_FOLDER_LABEL = re.compile(r"‹\w+(?::json)?›")
+
+
+class _Fragment(NamedTuple):
+    """One piece of a streamed text: a field of an object within an event."""
+
+    holder: dict[str, Any]
+    field: str
 
 
 class Scrubber:
+    """Replaces one test's folders and keys with labels, and puts the folders back."""
+
     def __init__(self) -> None:
-        self._names: dict[str, str] = {}
-        self._folders: dict[str, str] = {}
-        self._pattern = re.compile("(?!)")
+        self._labels: dict[str, str] = {}  # By the text that they hide.
+        self._folders: dict[str, str] = {}  # By label.
+        self._rule = known_values({})
 
     def add_folder(self, name: str, folder: Path) -> None:
-        if folder.parent == folder:
+        if folder.parent == folder:  # Every path starts with the file system's root.
             return
         # Tool arguments are JSON inside a string, where backslashes are escaped once more.
         spellings = {f"‹{name}:json›": json.dumps(str(folder))[1:-1], f"‹{name}›": str(folder)}
         self._folders |= spellings
-        self._learn({text: label for label, text in spellings.items()})
+        self._add_labels({text: label for label, text in spellings.items()})
 
     def add_secrets(self, secrets: Iterable[str]) -> None:
-        self._learn({key: _CREDENTIAL for key in secrets if len(key) >= _SHORTEST_KEY or key == PLACEHOLDER_KEY})
+        self._add_labels({key: _CREDENTIAL for key in secrets if len(key) >= _SHORTEST_KEY or key == PLACEHOLDER_KEY})
 
-    def _learn(self, names: dict[str, str]) -> None:
-        if names.keys() <= self._names.keys():
+    def _add_labels(self, labels: dict[str, str]) -> None:
+        """A text that has a label keeps it."""
+        if labels.keys() <= self._labels.keys():
             return
-        self._names = names | self._names
-        self._pattern = re.compile("|".join(map(self._expression, sorted(self._names, key=len, reverse=True))))
+        self._labels = labels | self._labels
+        self._rule = known_values(self._labels, self._expression_for)
 
-    def _expression(self, text: str) -> str:
-        if self._names[text] == _CREDENTIAL:
+    def _expression_for(self, text: str) -> str:
+        """A key is matched anywhere, and a folder only where its name is whole."""
+        if self._labels[text] == _CREDENTIAL:
             return re.escape(text)
-        before = r"(?<![\w.-])" if text.count("/") == 1 else ""  # /app is also how many a URL ends.
+        before = r"(?<![\w.-])" if text.count("/") == 1 else ""  # Many URLs end in something like /app too.
         return rf"{before}{re.escape(text)}(?![\w-])"
 
     def hide(self, text: str) -> str:
-        return self._pattern.sub(lambda found: self._names[found[0]], text)
+        return mask_text(text, [self._rule])
 
     def restore(self, text: str) -> str:
-        return _NAME.sub(lambda found: self._folders.get(found[0], found[0]), text)
+        """The text with this machine's folders in place of their labels. Credentials stay masked."""
+        return _FOLDER_LABEL.sub(lambda label: self._folders.get(label[0], label[0]), text)
 
     def join_fragments(self, payloads: list[Any]) -> None:
-        """A model streams a path a few characters at a time. Moves each into one event, where `hide` finds it."""
-        texts: dict[tuple[str, ...], list[tuple[dict[str, Any], str]]] = {}
-        for path, holder in _fragments(payloads, ()):
-            texts.setdefault(path, []).append((holder, path[-1]))
-        for slots in texts.values():
-            pieces = [holder[name] for holder, name in slots]
-            whole, ends = "".join(pieces), list(accumulate(map(len, pieces)))
-            for found in self._pattern.finditer(whole):
-                ends = [found.end() if found.start() < end < found.end() else end for end in ends]
-            for (holder, name), start, end in zip(slots, [0, *ends], ends, strict=False):
-                holder[name] = whole[start:end]
+        """Move each path or key into one event, where `hide` finds it. A model streams a few characters at a time."""
+        texts: dict[tuple[str, ...], list[_Fragment]] = defaultdict(list)
+        for address, fragment in _fragments_in(payloads, ()):
+            texts[address].append(fragment)
+        for fragments in texts.values():
+            self._cut_again(fragments)
+
+    def _cut_again(self, fragments: list[_Fragment]) -> None:
+        """Share one text out among its fragments, with no cut inside anything that is to be hidden."""
+        pieces = [holder[field] for holder, field in fragments]
+        text = "".join(pieces)
+        cuts = list(accumulate(map(len, pieces)))
+        for match in self._rule.find(text):
+            cuts = [match.end() if match.start() < cut < match.end() else cut for cut in cuts]
+        start = 0
+        for (holder, field), end in zip(fragments, cuts, strict=True):
+            holder[field] = text[start:end]
+            start = end
 
 
-def _fragments(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
-    """Every dialect streams text under a `delta`, and tells parallel texts apart by an index."""
+def _fragments_in(value: Any, address: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], _Fragment]]:
+    """Each piece of streamed text, with an address that all the pieces of that text share.
+
+    Every dialect streams text under a `delta`, and tells parallel texts apart by an index.
+    """
     if isinstance(value, list):
-        for inner in value:
-            yield from _fragments(inner, path)
+        for item in value:
+            yield from _fragments_in(item, address)
     elif isinstance(value, dict):
-        path += tuple(str(inner) for name, inner in value.items() if name.endswith("index"))
+        indexes = [str(inner) for name, inner in value.items() if name.endswith("index")]
         for name, inner in value.items():
+            inner_address = (*address, *indexes, name)
             if not isinstance(inner, str):
-                yield from _fragments(inner, (*path, name))
-            elif "delta" in (*path, name):
-                yield (*path, name), value
+                yield from _fragments_in(inner, inner_address)
+            elif "delta" in inner_address:
+                yield inner_address, _Fragment(value, name)
 
 
 def map_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a JSON value, with `change` applied to each string and each field's name."""
     if isinstance(value, list):
-        return [map_text(inner, change) for inner in value]
+        return [map_text(item, change) for item in value]
     if isinstance(value, dict):
         return {change(name): map_text(inner, change) for name, inner in value.items()}
     return change(value) if isinstance(value, str) else value

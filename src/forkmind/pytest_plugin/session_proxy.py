@@ -17,37 +17,40 @@ import pytest
 from forkmind.capture.call import Call
 from forkmind.capture.hooks import Hook
 from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
-from forkmind.capture.launch.environment import PLACEHOLDER_KEY, placeholder_keys, plan_redirection
-from forkmind.capture.launch.inprocess import environment, provider_addresses, redirect_httpx, split_provider_url
+from forkmind.capture.launch.environment import plan_redirection
+from forkmind.capture.launch.inprocess import RequestRedirector, redirect_httpx, temporary_variables
 from forkmind.errors import InputError
 from forkmind.history.records import NewAttempt
-from forkmind.providers.registry import Provider, Registry
-from forkmind.pytest_plugin import clients
+from forkmind.providers.sdks import PLACEHOLDER_KEY, placeholder_keys
+from forkmind.pytest_plugin.clients import block_providers
 from forkmind.pytest_plugin.marked_test import MarkedTest
 from forkmind.settings import load_settings
 from forkmind.store.database import Database
 
 
 class SessionProxy(Hook):
+    """A proxy that hands each call to the marked test that is running. It runs until `stack` is closed."""
+
     def __init__(self, root: Path, stack: ExitStack, *, offline: bool) -> None:
-        """It runs until `stack` is closed."""
         self.settings = load_settings(root, os.environ)
         self._offline = offline
-        self._episode: MarkedTest | None = None
-        self._owners: dict[Call, MarkedTest] = {}
-        self._lent = False  # An unmarked test is using a client that a marked one made.
-        plan, registry = plan_redirection(self.settings, root, None, None, offline=offline), Registry(self.settings)
-        self._routes = plan.overrides = {"openai": registry.named("openai")} | plan.overrides
-        self._routes_lock = threading.Lock()
-        self._providers = provider_addresses(registry, self._routes.values())
+        self._test: MarkedTest | None = None
+        self._test_of_call: dict[Call, MarkedTest] = {}  # A call may end after its test has.
+        self._used_by_unmarked_test = False  # An unmarked test is using a client that a marked one made.
+        plan = plan_redirection(self.settings, root, provider=None, upstream=None, offline=offline)
+        self._redirector = RequestRedirector(self.settings, plan.routes, keep_urls=True)
 
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="forkmind-pytest-")))
-        self.database = stack.enter_context(closing(Database(folder)))
-        with self.database.write():  # Made now, so that no call waits for it.
+        database = stack.enter_context(closing(Database(folder)))
+        with database.write():  # Creates the store now, so that no call waits for that.
             pass
-        settings, run = replace(self.settings, store_dir=folder, mirror_json=False), new_run(None, [], str(root))
-        self.url = stack.enter_context(embedded_proxy(settings, self.database, run, self._routes, [self])).url
-        self._env = {
+        settings = replace(self.settings, store_dir=folder, mirror_json=False)
+        run = new_run(None, [], str(root))
+        proxy = stack.enter_context(embedded_proxy(settings, database, run, plan.overrides, hooks=[self]))
+        self.url = proxy.url
+
+        # Only what the plan changes. Placeholder keys are chosen for each test, since a test may set a key.
+        self._variables = {
             name: value
             for name, value in plan.environment(self.url).items()
             if value not in (self.settings.env.get(name), PLACEHOLDER_KEY)
@@ -55,51 +58,52 @@ class SessionProxy(Hook):
         redirect_httpx(stack, self._detour)
 
     @contextmanager
-    def playing(self, episode: MarkedTest) -> Iterator[None]:
-        changes = self._env | (placeholder_keys(os.environ) if self._offline else {})
-        with environment(changes), pytest.MonkeyPatch.context() as patch:
+    def serving(self, test: MarkedTest) -> Iterator[None]:
+        """During the block, the process's model calls belong to this test."""
+        variables = dict(self._variables)
+        if self._offline:
+            variables |= placeholder_keys(os.environ)
+        with temporary_variables(variables), pytest.MonkeyPatch.context() as patch:
             if self._offline:
-                clients.block(patch, self._providers, episode.complain)
-            self._episode, self._lent = episode, False
+                block_providers(patch, self._redirector.provider_addresses, test.report_problem)
+            self._test = test
+            self._used_by_unmarked_test = False
             try:
                 yield
             finally:
-                self._episode = None
+                self._test = None
 
     async def before_send(self, call: Call) -> None:
-        if episode := self._episode:
-            self._owners[call] = episode
-            await episode.before_send(call)
+        if test := self._test:
+            self._test_of_call[call] = test
+            await test.before_send(call)
         else:
-            self._refuse_stragglers()
+            self._refuse_late_call()
 
     async def before_passing(self, method: str, path: str) -> None:
-        if episode := self._episode:
-            await episode.before_passing(method, path)
+        if test := self._test:
+            await test.before_passing(method, path)
         else:
-            self._refuse_stragglers()
+            self._refuse_late_call()
 
-    def _refuse_stragglers(self) -> None:
-        if self._offline and not self._lent:
+    def _refuse_late_call(self) -> None:
+        """A thread that outlives its offline test must not reach a provider."""
+        if self._offline and not self._used_by_unmarked_test:
             raise InputError(
                 "This client was made in an offline test, which is over. Mark this test with "
                 "@pytest.mark.forkmind too, or give it a client of its own."
             )
 
     async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
-        if episode := self._owners.pop(call, None):
-            await episode.after_commit(call, attempt)
+        if test := self._test_of_call.pop(call, None):
+            await test.after_commit(call, attempt)
 
     def _detour(self, request: Any) -> str | None:
-        if str(request.url).startswith(f"{self.url}/"):
-            self._lent |= self._episode is None and threading.current_thread() is threading.main_thread()
-            return str(request.url)
-        found = split_provider_url(request, self._providers) if self._episode else None
-        if found is None:
+        url = str(request.url)
+        if url.startswith(f"{self.url}/"):
+            if self._test is None and threading.current_thread() is threading.main_thread():
+                self._used_by_unmarked_test = True
+            return url  # Still a detour, so that it takes no HTTP proxy and no earlier test's connection.
+        if self._test is None:
             return None
-        base, rest = found
-        with self._routes_lock:
-            known = (name for name, one in self._routes.items() if (one.url, one.route) == (base, "exact"))
-            name = next(known, f"client-{len(self._routes)}")
-            self._routes.setdefault(name, Provider(name, base, route="exact"))
-        return f"{self.url}/p/{name}{rest}"
+        return self._redirector.redirect(request, self.url)

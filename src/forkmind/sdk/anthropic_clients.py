@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from forkmind.sdk.client_wrappers import AsyncChained, Chained, SyncChained
+from forkmind.providers.sdks import ANTHROPIC_SDK
+from forkmind.sdk.client_wrappers import AsyncWrapper, ClientWrapper, SyncWrapper
 
 try:
     from anthropic import Anthropic, APIConnectionError, AsyncAnthropic
@@ -10,18 +11,23 @@ except ModuleNotFoundError as error:
     raise ImportError("ForkMindAnthropic needs the official SDK. Install it with `pip install anthropic`.") from error
 
 
-class _ChainedAnthropic(Chained):
-    _url_variable, _url_suffix, _connection_error = "ANTHROPIC_BASE_URL", "", APIConnectionError
+class _AnthropicWrapper(ClientWrapper):
+    """What the two Anthropic wrappers share."""
+
+    _sdk = ANTHROPIC_SDK
+    _connection_error = APIConnectionError
 
     def _kept_by_copy(self, options: dict[str, Any]) -> dict[str, Any]:
         credentials = getattr(self, "credentials", None)  # Older SDKs have none.
-        replaced = "credentials" in options or any(map(options.get, ("api_key", "auth_token", "config", "profile")))
-        return {} if replaced or credentials is None else {"credentials": credentials}
+        if credentials is None or "credentials" in options:
+            return {}
+        signs_in_another_way = any(options.get(name) for name in ("api_key", "auth_token", "config", "profile"))
+        return {} if signs_in_another_way else {"credentials": credentials}
 
 
-class ForkMindAnthropic(_ChainedAnthropic, SyncChained, Anthropic):
-    pass
+class ForkMindAnthropic(_AnthropicWrapper, SyncWrapper, Anthropic):
+    """`anthropic.Anthropic`, with its calls sent through a ForkMind proxy."""
 
 
-class AsyncForkMindAnthropic(_ChainedAnthropic, AsyncChained, AsyncAnthropic):
-    pass
+class AsyncForkMindAnthropic(_AnthropicWrapper, AsyncWrapper, AsyncAnthropic):
+    """`anthropic.AsyncAnthropic`, with its calls sent through a ForkMind proxy."""

@@ -1,4 +1,4 @@
-"""`project.capsules`."""
+"""Capsules from Python: `project.capsules`."""
 
 import builtins
 import os
@@ -28,8 +28,11 @@ from forkmind.store.database import Database
 
 
 class Capsules:
+    """A project's capsules: context that was moved into encrypted storage."""
+
     def __init__(self, settings: Settings, database: Database) -> None:
-        self._vault, self._database = Vault(settings), database
+        self._vault = Vault(settings)
+        self._database = database
 
     def save(
         self,
@@ -39,7 +42,7 @@ class Capsules:
         digest: str | None = None,
         source_node_ids: Sequence[str] = (),
     ) -> Saved:
-        """Messages are dicts, or the objects that the provider SDKs return."""
+        """Save messages as a capsule. They are dicts, or the objects that the provider SDKs return."""
         plain = [
             item.model_dump(mode="json", exclude_unset=True) if hasattr(item, "model_dump") else item for item in items
         ]
@@ -50,26 +53,27 @@ class Capsules:
         return saving.save_node(self._vault, self._database, ref, title, digest, purge=purge)
 
     def list(self, query: str = "", *, limit: int = MAX_LIMIT, cursor: str | None = None) -> CapsulePage:
-        """Newest first. `query` is looked for in ids, titles and digests."""
+        """The capsules, newest first. `query` is looked for in ids, titles and digests."""
         return reading.list_capsules(self._vault, query, limit, cursor)
 
     def stats(self) -> CapsuleStats:
+        """How many capsules there are, and their size."""
         return reading.stats(self._vault)
 
     def digest(self, id: str) -> Capsule:
-        """Its digest and segment map, once every segment has verified."""
+        """A capsule's digest and segment map, once every segment has verified."""
         return reading.describe(self._vault, id)
 
     def restore(self, id: str, *, grep: str | None = None) -> Restored:
-        """Its items, or those that hold `grep`."""
+        """A capsule's items, or those that hold `grep`."""
         return reading.restore(self._vault, id, grep)
 
     def segment(self, id: str, segment_id: str) -> dict[str, Any]:
-        """Decrypts only that segment."""
+        """One segment of a capsule. No other is decrypted."""
         return reading.segments(self._vault, id, [segment_id])[0]
 
     def messages(self, id: str, *, dialect: str | None = None) -> Messages:
-        """Ready to send."""
+        """A capsule's items as messages that are ready to send."""
         return reading.messages(self._vault, id, dialect)
 
     def verify(self, id: str) -> CapsuleCheck:
@@ -77,13 +81,15 @@ class Capsules:
         return reading.verify(self._vault, id)
 
     def forget(self, id: str, *, confirm: str) -> Forgotten:
-        """Destroy it for good. `confirm` repeats the id."""
+        """Destroy a capsule for good. `confirm` repeats the id."""
         return forgetting.forget(self._vault, self._database, id, confirm)
 
     def export_bundle(self, id: str, passphrase: str) -> dict[str, Any]:
+        """A capsule as one document, encrypted with the passphrase."""
         return bundles.export_bundle(self._vault, id, passphrase)
 
     def import_bundle(self, bundle: dict[str, Any], passphrase: str) -> Saved:
+        """Save the capsule in a bundle that `export_bundle` made."""
         return bundles.import_bundle(self._vault, bundle, passphrase)
 
     def upgrade(self, *ids: str) -> Upgrade:
@@ -91,14 +97,15 @@ class Capsules:
         return saving.upgrade(self._vault, [*ids])
 
     def replicas(self) -> builtins.list[Replica]:
+        """Each folder that keeps copies, and what it lacks."""
         return replicas.statuses(self._vault)
 
     def add_replica(self, folder: str | os.PathLike[str]) -> Synced:
-        """Make the folder if need be, and copy every capsule there."""
+        """Keep a copy of every capsule in this folder, which is made if need be."""
         return replicas.add_replica(self._vault, Path(folder).expanduser())
 
     def remove_replica(self, folder: str | os.PathLike[str]) -> None:
-        """Its files stay."""
+        """Stop keeping copies in this folder. Its files stay."""
         replicas.remove_replica(self._vault, Path(folder).expanduser())
 
     def sync(self, *, adopt: bool = False) -> Synced:

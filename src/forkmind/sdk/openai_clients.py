@@ -1,6 +1,7 @@
 """The official OpenAI clients, sent through ForkMind."""
 
-from forkmind.sdk.client_wrappers import AsyncChained, SyncChained
+from forkmind.providers.sdks import OPENAI_SDK
+from forkmind.sdk.client_wrappers import AsyncWrapper, SyncWrapper
 
 try:
     from openai import APIConnectionError, AsyncOpenAI, OpenAI
@@ -8,9 +9,15 @@ except ModuleNotFoundError as error:
     raise ImportError("ForkMindOpenAI needs the official SDK. Install it with `pip install openai`.") from error
 
 
-class ForkMindOpenAI(SyncChained, OpenAI):
-    _url_variable, _url_suffix, _connection_error = "OPENAI_BASE_URL", "/v1", APIConnectionError
+class ForkMindOpenAI(SyncWrapper, OpenAI):
+    """`openai.OpenAI`, with its calls sent through a ForkMind proxy."""
+
+    _sdk = OPENAI_SDK
+    _connection_error = APIConnectionError
 
 
-class AsyncForkMindOpenAI(AsyncChained, AsyncOpenAI):
-    _url_variable, _url_suffix, _connection_error = "OPENAI_BASE_URL", "/v1", APIConnectionError
+class AsyncForkMindOpenAI(AsyncWrapper, AsyncOpenAI):
+    """`openai.AsyncOpenAI`, with its calls sent through a ForkMind proxy."""
+
+    _sdk = OPENAI_SDK
+    _connection_error = APIConnectionError

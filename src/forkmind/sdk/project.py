@@ -77,6 +77,7 @@ class Project:
         return Checkpoints(self._settings, self._database)
 
     def close(self) -> None:
+        """Close the connections to the store."""
         self._database.close()
 
     def __enter__(self) -> Self:
@@ -106,7 +107,8 @@ class Project:
         cursor: str | None = None,
     ) -> Page[Summary]:
         """The nodes with an attempt that meets every condition, newest first."""
-        return listing.log(self._database, listing.Where(run, model, tool, state, since, until), limit, cursor)
+        where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+        return listing.log(self._database, where, limit, cursor)
 
     def lineage(self, ref: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Summary]:
         """The path from the root down to a node."""
@@ -126,7 +128,7 @@ class Project:
 
     def steps(self, run: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Summary]:
         """Every attempt of a run, retries included, newest first."""
-        return listing.log(self._database, listing.Where(run), limit, cursor, steps=True)
+        return listing.log(self._database, listing.Where(run=run), limit, cursor, steps=True)
 
     def tags(self, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Tag]:
         """Tags, by name."""
@@ -151,7 +153,8 @@ class Project:
         until: str | datetime | None = None,
     ) -> Stats:
         """The store's size, and totals for the attempts that meet every condition."""
-        return stats.stats(self._database, listing.Where(run, model, tool, state, since, until))
+        where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+        return stats.stats(self._database, where)
 
     def verify(self) -> Verification:
         """Read everything back and check it."""
@@ -162,6 +165,7 @@ class Project:
         return self._watch(nodes.newest_cursor(self._database), timeout_s)
 
     def _watch(self, cursor: int, timeout_s: float | None) -> Iterator[Node]:
+        """Apart from `watch`, so that the cursor is taken when that is called, and not at the first `next`."""
         quiet_since = time.monotonic()
         while timeout_s is None or time.monotonic() - quiet_since < timeout_s:
             time.sleep(_POLL_S)
@@ -176,7 +180,9 @@ class Project:
 
     def fork(self, ref: str, *edits: Edit, samples: int = 1, key: str | None = None) -> Fork:
         """Send a node's request again, `samples` times for each edit, all at once."""
-        return run_blocking(self._settings, self._database, key, lambda context: fork(context, ref, edits, samples))
+        return run_blocking(
+            self._settings, self._database, key, lambda dispatcher: fork(dispatcher, ref, edits, samples)
+        )
 
     def replay(
         self,
@@ -211,7 +217,14 @@ class Project:
         """Execute a run's program again against its recorded answers. Its tools' side effects happen again."""
         if any(isinstance(words, str) for words in (command, ignore, ignore_fields)):
             raise InputError("`command`, `ignore` and `ignore_fields` are lists of strings. Put the string in a list.")
-        options = RerunOptions(offline, live_from, edit or Edit(), Masks(ignore, ignore_fields), name, key)
+        options = RerunOptions(
+            offline=offline,
+            live_from=live_from,
+            edit=edit or Edit(),
+            masks=Masks(ignore, ignore_fields),
+            name=name,
+            key=key,
+        )
         return rerun(self._settings, self._database, run, command, Path.cwd(), options)
 
     def remove(self, ref: str, *, recursive: bool = False, dry_run: bool = False) -> Removal:
@@ -237,8 +250,10 @@ class Project:
         self, target: str | os.PathLike[str], *, redact: bool = False, redact_patterns: Sequence[str] = ()
     ) -> Transfer:
         """Write everything to a `.jsonl` file, or to any other path as a folder of node files."""
-        own = [redact_patterns] if isinstance(redact_patterns, str) else redact_patterns
-        redactor = Redactor([*self._settings.redact, *own], self._settings.secrets) if redact or own else None
+        patterns = [redact_patterns] if isinstance(redact_patterns, str) else redact_patterns
+        redactor = None
+        if redact or patterns:
+            redactor = Redactor([*self._settings.redact, *patterns], self._settings.secrets)
         return exporting.export_path(self._database, Path(target), None, redactor)
 
     def import_from(self, source: str | os.PathLike[str]) -> Transfer:
@@ -248,4 +263,5 @@ class Project:
 
 def open(path: str | os.PathLike[str] | None = None) -> Project:
     """Open the store in or at `path`. Without one, the store that the command line would use here."""
-    return Project(load_settings(Path.cwd(), os.environ, store_dir=None if path is None else store_at(Path(path))))
+    store_dir = None if path is None else store_at(Path(path))
+    return Project(load_settings(Path.cwd(), os.environ, store_dir=store_dir))

@@ -1,4 +1,4 @@
-"""`project.regressions` and `project.trajectories`."""
+"""Pinned tests from Python: `project.regressions` and `project.trajectories`."""
 
 from functools import partial
 
@@ -14,20 +14,23 @@ from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import run_blocking
 
 
-class _Pinned:
+class _PinnedTests:
+    """What pinned answers and pinned routes have in common."""
+
     _kind: Kind
 
     def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings, self._database = settings, database
-        self._shelf = CaseFolder(settings.store_dir, self._kind)
+        self._settings = settings
+        self._database = database
+        self._folder = CaseFolder(settings.store_dir, self._kind)
 
     def list(self) -> Pins:
         """What is pinned, by name, and the files that cannot be read."""
-        return self._shelf.summaries()
+        return self._folder.summaries()
 
     def remove(self, name: str) -> Pin:
-        """Delete its file."""
-        return self._shelf.remove(name)
+        """Delete a pinned test's file."""
+        return self._folder.remove(name)
 
     def run(self, options: RunOptions | None = None, *, key: str | None = None, judge_key: str | None = None) -> Report:
         """Send the pinned requests again, and check the answers."""
@@ -35,7 +38,9 @@ class _Pinned:
         return run_blocking(self._settings, self._database, key, work)
 
 
-class Regressions(_Pinned):
+class Regressions(_PinnedTests):
+    """A project's pinned answers."""
+
     _kind = "case"
 
     def pin(self, ref: str, name: str, assertions: Assertions | None = None, *, system_file: str | None = None) -> Pin:
@@ -43,7 +48,9 @@ class Regressions(_Pinned):
         return pin_case(self._settings, self._database, ref, name, assertions or Assertions(), system_file)
 
 
-class Trajectories(_Pinned):
+class Trajectories(_PinnedTests):
+    """A project's pinned routes."""
+
     _kind = "trajectory"
 
     def pin(
@@ -56,5 +63,5 @@ class Trajectories(_Pinned):
         system_file: str | None = None,
     ) -> Pin:
         """Pin the route from `start`, or else from the root, to `leaf`."""
-        wanted = assertions or RouteAssertions()
-        return pin_trajectory(self._settings, self._database, leaf, name, wanted, start, system_file)
+        assertions = assertions or RouteAssertions()
+        return pin_trajectory(self._settings, self._database, leaf, name, assertions, start, system_file)

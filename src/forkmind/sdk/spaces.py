@@ -1,4 +1,4 @@
-"""`project.spaces`, `project.sessions` and `project.checkpoints`."""
+"""Spaces from Python: `project.spaces`, `project.sessions` and `project.checkpoints`."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -17,12 +17,17 @@ from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import run_blocking
 
 
-class _Part:
+class _ProjectSection:
+    """A group of a project's methods."""
+
     def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings, self._database = settings, database
+        self._settings = settings
+        self._database = database
 
 
-class Spaces(_Part):
+class Spaces(_ProjectSection):
+    """A project's spaces. Each is one line of work, with its chats and checkpoints."""
+
     def create(self, name: str) -> Space:
         return sessions.create_space(self._database, name)
 
@@ -30,15 +35,17 @@ class Spaces(_Part):
         return sessions.list_spaces(self._database, limit, cursor)
 
     def show(self, name: str, *, branch: str = sessions.MAIN) -> SpaceView:
-        """Its checkpoints and sessions, and a brief of that branch's state."""
+        """A space's checkpoints and sessions, and a brief of that branch's state."""
         return sessions.show_space(self._database, name, branch)
 
     def remove(self, name: str, *, yes: bool = False) -> Space:
-        """`yes` is needed when it has checkpoints. Its sessions stay."""
+        """Remove a space. `yes` is needed when it has checkpoints. Its sessions stay."""
         return sessions.remove_space(self._database, name, yes)
 
 
-class Sessions(_Part):
+class Sessions(_ProjectSection):
+    """A project's sessions. Each is one chat."""
+
     def create(self, name: str, space: str | None = None) -> Session:
         return sessions.create_session(self._database, name, space)
 
@@ -49,20 +56,23 @@ class Sessions(_Part):
         return sessions.get_session(self._database, name)
 
     def turns(self, name: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[ChatTurn]:
-        """Newest first, whether the model still sees them or not."""
+        """A session's turns, newest first, whether the model still sees them or not."""
         return sessions.list_turns(self._database, name, limit, cursor)
 
     def attach(self, name: str, space: str, *, branch: str | None = None) -> Session:
+        """Put a session on a branch of a space."""
         return sessions.update_session(self._database, name, space, branch)
 
     def set(self, name: str, *, scope: int) -> Session:
-        """How many of the branch's latest checkpoints the model sees: 1 or 3."""
+        """Set how many of the branch's latest checkpoints the model sees: 1 or 3."""
         return sessions.update_session(self._database, name, scope=scope)
 
     def mount(self, name: str, checkpoint: str) -> Session:
+        """Have the model see this checkpoint as the session's state."""
         return sessions.mount(self._database, name, checkpoint)
 
     def unmount(self, name: str) -> Session:
+        """Undo `mount`."""
         return sessions.unmount(self._database, name)
 
     def fork(self, checkpoint: str, name: str) -> Session:
@@ -70,7 +80,7 @@ class Sessions(_Part):
         return sessions.fork_session(self._database, checkpoint, name)
 
     def remove(self, name: str, *, yes: bool = False) -> Session:
-        """`yes` is needed when it has turns. Its checkpoints and recorded calls stay."""
+        """Remove a session. `yes` is needed when it has turns. Its checkpoints and recorded calls stay."""
         return sessions.remove_session(self._database, name, yes)
 
     def context(
@@ -89,15 +99,18 @@ class Sessions(_Part):
         key: str | None = None,
         on_text: Callable[[str], None] | None = None,
     ) -> ChatReply:
-        """`on_text` gets each piece of the reply as it arrives."""
+        """Send a message in a session. `on_text` gets each piece of the reply as it arrives."""
         work = partial(chatting.chat, name=name, message=message, provider=provider, model=model, on_text=on_text)
         return run_blocking(self._settings, self._database, key, work)
 
 
-class Checkpoints(_Part):
+class Checkpoints(_ProjectSection):
+    """A project's checkpoints. Each is a structured record of what a chat has decided."""
+
     def create(self, session: str, fields: Draft | Mapping[str, Any], *, author: str | None = None) -> Checkpoint:
-        """Omitted fields are empty."""
-        draft = draft_from(msgspec.to_builtins(fields) if isinstance(fields, Draft) else dict(fields), "The checkpoint")
+        """Save a checkpoint of a session. Omitted fields are empty."""
+        values = msgspec.to_builtins(fields) if isinstance(fields, Draft) else dict(fields)
+        draft = draft_from(values, "The checkpoint")
         return checkpoints.create(self._database, session, draft, checkpoints.author_of(self._settings, author))
 
     def draft(
@@ -108,7 +121,7 @@ class Checkpoints(_Part):
         transcript: str | None = None,
         key: str | None = None,
     ) -> Draft:
-        """Ask the background model. Nothing is saved."""
+        """Have the background model draft a checkpoint. Nothing is saved."""
         work = partial(drafting.draft, session=session, ref=from_node, transcript=transcript)
         return run_blocking(self._settings, self._database, key, work)
 
@@ -121,6 +134,7 @@ class Checkpoints(_Part):
         return checkpoints.get(self._database, id)
 
     def compare(self, a: str, b: str) -> CheckpointDiff:
+        """What differs between two checkpoints."""
         return checkpoints.compare(self._database, a, b)
 
     def merge(
@@ -134,6 +148,6 @@ class Checkpoints(_Part):
         prefer: Literal["a", "b"] | None = None,
         author: str | None = None,
     ) -> Checkpoint:
-        """Three-way, onto A's branch. The prose arguments and `prefer` settle conflicts."""
+        """Merge two checkpoints three-way, onto A's branch. The prose arguments and `prefer` settle conflicts."""
         settled = {"title": title, "objective": objective, "summary": summary}
         return checkpoints.merge(self._database, a, b, checkpoints.author_of(self._settings, author), settled, prefer)

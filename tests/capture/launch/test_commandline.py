@@ -1,6 +1,6 @@
 import pytest
 
-from forkmind.capture.launch.commandline import mask_command
+from forkmind.masking.commands import mask_command
 
 
 @pytest.mark.parametrize(

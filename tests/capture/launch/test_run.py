@@ -149,7 +149,7 @@ def test_nor_is_one_beside_the_script(box, command):
     (box.dir / "app").mkdir()
     (box.dir / "app/agent.py").touch()
     (box.dir / "app/.env").write_text("OPENAI_BASE_URL=${GATEWAY}/v1\n")
-    with pytest.raises(InputError, match="--upstream"):
+    with pytest.raises(InputError, match="name an upstream"):
         plan_redirection(box.settings(), box.dir, None, None, command=command)
     assert plan_redirection(box.settings(), box.dir, None, None, command=["python", "a.py", "app/.env"]).overrides == {}
     (box.dir / "app/.env").write_text("OPENAI_BASE_URL=\nANOTHER=1\n")

@@ -1,43 +1,64 @@
-"""Codex ignores the base URL variables, so it is pointed at the proxy by `-c` overrides."""
+"""Preparing a run of Codex. It ignores the base URL variables, so `-c` overrides point it at the proxy."""
 
 import json
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from forkmind.capture.launch.environment import Redirection
 from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.providers.registry import Registry
+from forkmind.providers.sdks import OPENAI_SDK
+from forkmind.settings import home_folder
 from forkmind.wire.jsontext import as_object, as_text
 
 
 def codex_flags(plan: Redirection, registry: Registry) -> Callable[[str], list[str]]:
-    """Adds the route that Codex's own configuration needs. Returns its flags, given the proxy's URL."""
-    home = Path(plan.env.get("CODEX_HOME") or Path(plan.env.get("HOME") or Path.home()) / ".codex")
-    try:
-        config = tomllib.loads(read_text(home / "config.toml"))
-    except (InputError, tomllib.TOMLDecodeError):  # Codex reports a damaged file better than we can.
-        config = {}
-    name = as_text(config.get("model_provider"))
-    own_url = as_text(as_object(as_object(config.get("model_providers")).get(name)).get("base_url"))
-    source = f"The base URL in {home / 'config.toml'}"
-    settings: dict[str, object] = {}
-    path = "/v1"
-    if plan.chosen is None and (url := own_url or as_text(config.get("openai_base_url"))):
-        path = plan.add_route("codex", registry.at(url, source, "openai", exact=True)) + path
-    if plan.chosen is not None or not own_url:
-        name = "forkmind"
-        settings = {"name": "ForkMind", "wire_api": "responses"}
-        signed_in = (home / "auth.json").exists() and plan.chosen is None
-        if plan.env.get("OPENAI_API_KEY") and not signed_in:
-            settings["env_key"] = "OPENAI_API_KEY"
-        elif plan.chosen is None or (plan.chosen.name == "openai" and plan.chosen.key_env):
-            settings["requires_openai_auth"] = True
+    """Add the route that Codex's configuration needs. Returns a function from the proxy's URL to Codex's flags."""
+    codex_home = Path(plan.env.get("CODEX_HOME") or home_folder(plan.env) / ".codex")
+    config_file = codex_home / "config.toml"
+    config = _read_config(config_file)
+    provider_name = as_text(config.get("model_provider"))
+    provider_config = as_object(as_object(config.get("model_providers")).get(provider_name))
+    provider_url = as_text(provider_config.get("base_url"))
+
+    path = OPENAI_SDK.url_suffix
+    configured_url = provider_url or as_text(config.get("openai_base_url"))
+    if configured_url and plan.chosen is None:
+        upstream = registry.at(configured_url, f"The base URL in {config_file}", "openai", exact=True)
+        path = plan.routes.add("codex", upstream) + path
+
+    keeps_own_provider = bool(provider_url) and plan.chosen is None
+    provider_settings: dict[str, object] = {}
+    if not keeps_own_provider:
+        provider_name = "forkmind"
+        provider_settings = {"name": "ForkMind", "wire_api": "responses", **_sign_in_settings(plan, codex_home)}
 
     def flags(proxy_url: str) -> list[str]:
-        values = {**settings, "base_url": proxy_url + path, "supports_websockets": False}
-        pairs = [("model_provider", name), *((f"model_providers.{name}.{key}", value) for key, value in values.items())]
-        return [word for key, value in pairs for word in ("-c", f"{key}={json.dumps(value)}")]
+        settings = {**provider_settings, "base_url": proxy_url + path, "supports_websockets": False}
+        words = ["-c", f"model_provider={json.dumps(provider_name)}"]
+        for name, value in settings.items():
+            words += ["-c", f"model_providers.{provider_name}.{name}={json.dumps(value)}"]
+        return words
 
     return flags
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except (InputError, tomllib.TOMLDecodeError):  # Codex reports a damaged file better than we can.
+        return {}
+
+
+def _sign_in_settings(plan: Redirection, codex_home: Path) -> dict[str, object]:
+    """Whether Codex sends the key in the environment, its own sign-in, or neither."""
+    chosen = plan.chosen
+    uses_own_sign_in = chosen is None and (codex_home / "auth.json").exists()
+    if plan.env.get(OPENAI_SDK.key_variable) and not uses_own_sign_in:
+        return {"env_key": OPENAI_SDK.key_variable}
+    if chosen is None or (chosen.name == "openai" and chosen.key_env):
+        return {"requires_openai_auth": True}
+    return {}

@@ -1,62 +1,122 @@
-"""Recording clients in this process, even those that were made earlier or given a URL.
+"""Pointing the clients in this process at a proxy, even those that were made earlier or given a URL.
 
-httpx, which the official SDKs use, is redirected below the client, so a mocked transport is left alone.
+httpx, which the official SDKs use, is redirected below the client, so a mocked transport is left alone. `routes` has
+the rules for where a call then goes.
 """
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
-from forkmind.providers.registry import BUILT_IN, Provider, Registry
-from forkmind.providers.urls import is_loopback, origin
+from forkmind.capture.launch.routes import Routes, find_proxy, provider_path, swap_key_headers
+from forkmind.providers.credentials import UPSTREAM_HEADER
+from forkmind.providers.registry import DEFAULT_PROVIDERS, Provider, Registry
+from forkmind.providers.urls import origin, same_server, split_token
+from forkmind.settings import Settings
 from forkmind.wire.dialects import dialect_at, likely_dialect
 
-_SDK_AGENT = re.compile("OpenAI|Anthropic")
+_SDK_USER_AGENT = re.compile("OpenAI|Anthropic")
 
-Address = tuple[str, int]
-# Given a request, the URL to send it to instead, if any. It may change the headers.
+Address = tuple[str, int]  # A host and a port.
+# Given an httpx request, the URL to send it to instead, if any. It may change the headers.
 Detour = Callable[[Any], str | None]
 
 
-def provider_addresses(registry: Registry, routes: Iterable[Provider]) -> set[Address]:
-    """Without the usual ports of local models, which are those of many a development server too."""
-    hosted = [one for one in registry.providers if one not in BUILT_IN or not is_loopback(origin(one.url)[1])]
-    return {origin(one.url)[1:] for one in (*hosted, *BUILT_IN[:2], *routes)}
+class RequestRedirector:
+    """Picks out the httpx requests that are for a model's provider, and gives each its URL on the proxy."""
+
+    def __init__(self, settings: Settings, routes: Routes, *, keep_urls: bool = False) -> None:
+        """With `keep_urls`, as in a test, the proxy sends each request to exactly the URL that it had.
+
+        Otherwise, a request for OpenAI, Anthropic or `forkmind start` goes wherever the settings send that provider's.
+        """
+        self._settings = settings
+        self._routes = routes
+        self._keep_urls = keep_urls
+        self._registry = Registry(settings)
+        self._shared_proxy = "" if keep_urls else find_proxy(settings)
+        # Without the usual ports of local models, which many development servers have too.
+        providers = [provider for provider in self._registry.providers if not provider.is_built_in_local]
+        providers += DEFAULT_PROVIDERS
+        if keep_urls:
+            providers += routes.overrides.values()
+        self.provider_addresses = {(provider.origin.host, provider.origin.port) for provider in providers}
+
+    def redirect(self, request: Any, proxy_url: str) -> str | None:
+        """The request's URL on the proxy, or None if it is not for a provider. Its key may be swapped."""
+        if not self._is_for_provider(request):
+            return None
+        base_url, rest = _split_url(request)
+        if self._keep_urls:
+            return proxy_url + self._routes.path_to(Provider("client", base_url, route="exact")) + rest
+
+        _, whole_path = split_token(request.url.raw_path.decode("ascii"))
+        is_for_proxy = same_server(base_url, proxy_url) or same_server(base_url, self._shared_proxy)
+        if chosen := self._routes.chosen:
+            leaves_choice_to_proxy = is_for_proxy and not whole_path.startswith("/p/")
+            self._fit_to_choice(request, chosen, None if leaves_choice_to_proxy else base_url)
+        if is_for_proxy:
+            return proxy_url + whole_path
+        for provider in DEFAULT_PROVIDERS:
+            if provider.origin == origin(base_url):
+                return proxy_url + provider_path(provider.name) + whole_path
+        upstream = chosen or self._registry.at(base_url, "The client's base URL", "openai", exact=True)
+        return proxy_url + self._routes.path_to(upstream) + rest
+
+    def _is_for_provider(self, request: Any) -> bool:
+        url = request.url
+        default_port = 443 if url.scheme == "https" else 80
+        if (url.host, url.port or default_port) in self.provider_addresses:
+            return True
+        headers = request.headers
+        if _SDK_USER_AGENT.search(headers.get("user-agent", "")) or "anthropic-version" in headers:
+            return True
+        path = url.raw_path.decode("ascii").partition("?")[0]
+        dialect = dialect_at(path) if request.method == "POST" else None
+        if dialect is None:
+            return False
+        # Many APIs that are no model's have a /messages or a /responses too.
+        return dialect.paths.distinctive or "x-stainless-lang" in headers
+
+    def _fit_to_choice(self, request: Any, chosen: Provider, base_url: str | None) -> None:
+        """Take out the upstream that the request names, and the key that was meant for it."""
+        named_upstream = request.headers.pop(UPSTREAM_HEADER, None)
+        if chosen.route != "provider":  # An upstream that was chosen by URL gets the client's key.
+            return
+        default = self._registry.named("anthropic" if "anthropic-version" in request.headers else "openai")
+        intended_url = named_upstream or base_url or default.url
+        swap_key_headers(request.headers, intended_url, chosen, self._settings.env)
 
 
-def split_provider_url(request: Any, providers: Collection[Address]) -> tuple[str, str] | None:
-    """An httpx request's base URL and the rest, if it is for a model's provider."""
+def _split_url(request: Any) -> tuple[str, str]:
+    """An httpx request's base URL, and the rest of its URL."""
     url = request.url
-    path, mark, query = url.raw_path.decode("ascii").partition("?")
+    path, question_mark, query = url.raw_path.decode("ascii").partition("?")
     dialect = dialect_at(path) if request.method == "POST" else None
-    known = (url.host, url.port or (443 if url.scheme == "https" else 80)) in providers
-    from_sdk = _SDK_AGENT.search(request.headers.get("user-agent", "")) or "anthropic-version" in request.headers
-    # Many an API that is no model's has a /messages or a /responses.
-    if not (known or from_sdk or (dialect and (dialect.paths.distinctive or "x-stainless-lang" in request.headers))):
-        return None
     base_path, call_path = (dialect or likely_dialect(path)).paths.split(path)
-    return f"{url.scheme}://{url.netloc.decode('ascii')}{base_path}", call_path + mark + query
+    return f"{url.scheme}://{url.netloc.decode('ascii')}{base_path}", call_path + question_mark + query
 
 
 def redirect_httpx(stack: ExitStack, detour: Detour) -> None:
-    """Until `stack` is closed."""
+    """Send this process's httpx requests where `detour` says, until `stack` is closed."""
     for name in ("httpx", "httpx2"):
         if find_spec(name):
-            _redirect(stack, import_module(name), detour)
+            _patch_transports(stack, import_module(name), detour)
 
 
-def _redirect(stack: ExitStack, httpx: Any, detour: Detour) -> None:
-    send, send_async = httpx.HTTPTransport.handle_request, httpx.AsyncHTTPTransport.handle_async_request
+def _patch_transports(stack: ExitStack, httpx: Any, detour: Detour) -> None:
+    send = httpx.HTTPTransport.handle_request
+    send_async = httpx.AsyncHTTPTransport.handle_async_request
     # A transport for each request: the client's own may lead to an HTTP proxy, or belong to an earlier
     # test's event loop. It speaks plain HTTP to loopback, so it need not load certificates.
     options = {"verify": False, "limits": httpx.Limits(max_keepalive_connections=0)}
 
-    def moved(request: Any, url: str) -> Any:
+    def with_url(request: Any, url: str) -> Any:
         copy = httpx.Request(
             request.method, url, headers=request.headers, stream=request.stream, extensions=request.extensions
         )
@@ -65,12 +125,12 @@ def _redirect(stack: ExitStack, httpx: Any, detour: Detour) -> None:
 
     def handle(transport: Any, request: Any) -> Any:
         if url := detour(request):
-            return send(httpx.HTTPTransport(**options), moved(request, url))
+            return send(httpx.HTTPTransport(**options), with_url(request, url))
         return send(transport, request)
 
     async def handle_async(transport: Any, request: Any) -> Any:
         if url := detour(request):
-            return await send_async(httpx.AsyncHTTPTransport(**options), moved(request, url))
+            return await send_async(httpx.AsyncHTTPTransport(**options), with_url(request, url))
         return await send_async(transport, request)
 
     stack.enter_context(patch.object(httpx.HTTPTransport, "handle_request", handle))
@@ -78,17 +138,17 @@ def _redirect(stack: ExitStack, httpx: Any, detour: Detour) -> None:
 
 
 @contextmanager
-def environment(changes: dict[str, str]) -> Iterator[None]:
-    """Afterwards, a variable that the user's code has set meanwhile keeps its value."""
+def temporary_variables(changes: dict[str, str]) -> Iterator[None]:
+    """Set environment variables during the block. One that the user's code sets meanwhile keeps that value."""
     before = {name: os.environ.get(name) for name in changes}
     os.environ.update(changes)
     try:
         yield
     finally:
-        for name, old in before.items():
+        for name, old_value in before.items():
             if os.environ.get(name) != changes[name]:
                 continue
-            if old is None:
+            if old_value is None:
                 del os.environ[name]
             else:
-                os.environ[name] = old
+                os.environ[name] = old_value

@@ -12,16 +12,17 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from forkmind.capture.launch.group_signals import GroupSignalDetector, can_witness
+from forkmind.capture.launch.group_signals import GroupSignalDetector, can_detect_group_signals
 from forkmind.errors import ForkMindError
 
-_NAMES = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
-_FORWARDED = tuple(getattr(signal, name) for name in _NAMES if hasattr(signal, name))
-_FROM_KEYBOARD = _FORWARDED[:2] if sys.platform != "win32" else _FORWARDED[:1]
+_FORWARDED_NAMES = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+_FORWARDED = tuple(getattr(signal, name) for name in _FORWARDED_NAMES if hasattr(signal, name))
+_FROM_KEYBOARD = tuple(getattr(signal, name) for name in ("SIGINT", "SIGQUIT") if hasattr(signal, name))
+_WATCH_INTERVAL_S = 0.2
 
 
 class CannotRunError(ForkMindError):
-    """With the exit code that a shell gives."""
+    """A program could not be started. The exit code is the one that a shell gives."""
 
     def __init__(self, program: str, error: OSError) -> None:
         missing = isinstance(error, FileNotFoundError)
@@ -31,7 +32,7 @@ class CannotRunError(ForkMindError):
 
 
 def find_program(program: str, env: Mapping[str, str], cwd: Path) -> None:
-    """Raises for a mistyped name, so that it leaves no empty run behind."""
+    """Raise if there is no such program, so that a mistyped name leaves no empty run behind."""
     if not ((cwd / program).exists() or shutil.which(program, path=env.get("PATH"))):
         raise CannotRunError(program, FileNotFoundError(errno.ENOENT, "there is no such program"))
 
@@ -43,13 +44,13 @@ def run_process(
     stdout_to_stderr: bool = False,
     on_start: Callable[[int], None] = lambda pid: None,
 ) -> int:
-    """The exit code, or minus the signal that ended the program."""
+    """Run a program to its end, and pass on our signals. Returns its exit code, or minus the signal that ended it."""
     child: subprocess.Popen[bytes] | None = None
-    witness: GroupSignalDetector | None = None
-    received: list[int] = []
+    detector: GroupSignalDetector | None = None
+    received: list[int] = []  # Signals that are still to be passed on.
 
     def forward(number: int, _: object) -> None:
-        if witness:
+        if detector:
             received.append(number)
             signal.raise_signal(signal.SIGCHLD)  # Ends the wait in `_watch`.
         elif child is None:
@@ -57,26 +58,39 @@ def run_process(
         elif not (number in _FROM_KEYBOARD and owns_terminal()):  # The terminal told the child too.
             child.send_signal(number)
 
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    # A signal that we were told to ignore, as by nohup, stays ignored in the child.
-    handled = [n for n in _FORWARDED if on_main_thread and signal.getsignal(n) != signal.SIG_IGN]
+    handled = _signals_to_forward()
     with ExitStack() as undo:
         for number in handled:
-            undo.callback(signal.signal, number, signal.signal(number, forward))
-        if handled and can_witness():
-            witness = undo.enter_context(closing(GroupSignalDetector(handled)))
-        early, received = received, []
+            old_handler = signal.signal(number, forward)
+            undo.callback(signal.signal, number, old_handler)
+        if handled and can_detect_group_signals():
+            detector = undo.enter_context(closing(GroupSignalDetector(handled)))
+
+        # Signals from before the start cannot have reached the child, wherever they were sent.
+        before_start = received
+        received = []
         child = _start(command, env=env, cwd=cwd, close_fds=False, stdout=2 if stdout_to_stderr else None)
         on_start(child.pid)
-        for number in early if witness else (*early, *received):
+        for number in before_start:
             child.send_signal(number)
-        if witness:
-            _watch(child, witness, received)
+
+        if detector:
+            _watch(child, detector, received)
+        else:
+            for number in received:  # These came while it was starting.
+                child.send_signal(number)
         return child.wait()
 
 
+def _signals_to_forward() -> list[int]:
+    if threading.current_thread() is not threading.main_thread():  # Only that one can set handlers.
+        return []
+    # A signal that we were told to ignore, as by nohup, stays ignored in the child.
+    return [number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
+
+
 def shell_code(status: int) -> int:
-    """128 plus the signal, for a program that one ended."""
+    """The exit code that a shell would show. If a signal ended the program, that is 128 plus its number."""
     return 128 - status if status < 0 else status
 
 
@@ -92,28 +106,36 @@ def _start(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         raise CannotRunError(command[0], error) from error
 
 
-def _watch(child: "subprocess.Popen[bytes]", witness: GroupSignalDetector, received: list[int]) -> None:
-    """Until it ends, passes on those of the signals received that it did not get itself."""
+def _watch(child: "subprocess.Popen[bytes]", detector: GroupSignalDetector, received: list[int]) -> None:
+    """Wait for the child to end. Meanwhile, pass on each signal in `received` that it did not get itself."""
     waited = {signal.SIGCHLD}
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, waited)
+    old_mask = signal.pthread_sigmask(signal.SIG_BLOCK, waited)
     try:
         while child.poll() is None:
             while received:
                 number = received.pop(0)
-                if not (witness.went_to_group(number) and _is_in_our_group(child)):
+                child_got_it = detector.went_to_group(number) and _is_in_our_group(child)
+                if not child_got_it:
                     child.send_signal(number)
             _follow_suspension(child)
-            if signal.sigtimedwait(waited, 0.2) is None and not received:
-                witness.nothing_came()
+            timed_out = signal.sigtimedwait(waited, _WATCH_INTERVAL_S) is None
+            if timed_out and not received:
+                detector.nothing_came()
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, old_mask)
 
 
 def _follow_suspension(child: "subprocess.Popen[bytes]") -> None:
-    """A program in raw mode suspends itself on Ctrl-Z, and a shell with job control waits for us to do so."""
+    """Suspend this process if the child has suspended itself.
+
+    A program in raw mode does that on Ctrl-Z, and a shell with job control then waits for us to do the same.
+    """
     with suppress(OSError):
         stop = os.waitid(os.P_PID, child.pid, os.WSTOPPED | os.WNOHANG)
-        if stop and stop.si_status == signal.SIGTSTP and owns_terminal() and os.getpgid(os.getppid()) != os.getpgrp():
+        if stop is None or stop.si_status != signal.SIGTSTP or not owns_terminal():
+            return
+        has_job_control = os.getpgid(os.getppid()) != os.getpgrp()
+        if has_job_control:
             os.kill(os.getpid(), signal.SIGTSTP)
 
 
@@ -122,6 +144,7 @@ def _is_in_our_group(child: "subprocess.Popen[bytes]") -> bool:
 
 
 def owns_terminal() -> bool:
+    """Whether this process is in its terminal's foreground group, which gets Ctrl-C."""
     if sys.platform == "win32":
         return True
     try:

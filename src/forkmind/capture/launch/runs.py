@@ -8,12 +8,12 @@ from typing import NamedTuple
 from forkmind.capture.hooks import Hook
 from forkmind.capture.launch.claude import prepare_claude
 from forkmind.capture.launch.codex import codex_flags
-from forkmind.capture.launch.commandline import mask_command
 from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.capture.launch.environment import Redirection
 from forkmind.capture.launch.process import CannotRunError, find_program, run_process, shell_code
 from forkmind.errors import InputError
 from forkmind.history.records import RunRecord
+from forkmind.masking.commands import mask_command
 from forkmind.providers.registry import Registry
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -22,6 +22,8 @@ log = logging.getLogger("forkmind")
 
 
 class Program(NamedTuple):
+    """A program that is ready to start, once its proxy has a URL."""
+
     run: RunRecord
     plan: Redirection
     command: Callable[[str], list[str]]  # Given the proxy's URL.
@@ -30,31 +32,47 @@ class Program(NamedTuple):
         return self.plan.environment(url) | {"FORKMIND_RUN": self.run.id}
 
 
-def _tool_in(command: Sequence[str]) -> tuple[int, str]:
-    """Where the program's own arguments begin, and its name, also behind npx and its kin."""
-    at = 0
+def _program_index(command: Sequence[str]) -> int:
+    """Which word names the program. That is the first, unless the first is a launcher such as npx."""
     if Path(command[0]).stem in ("npx", "bunx", "pnpx"):
-        at = next((at for at, word in enumerate(command) if at and not word.startswith("-")), 0)
-    return at + 1, Path(Path(command[at]).name.partition("@")[0]).stem.lower()
+        for index, word in enumerate(command[1:], start=1):
+            if not word.startswith("-"):
+                return index
+    return 0
+
+
+def _program_name(word: str) -> str:
+    """The name alone, such as `codex` for `@openai/codex@latest`."""
+    without_version = Path(word).name.partition("@")[0]
+    return Path(without_version).stem.lower()
 
 
 def prepare_program(
     settings: Settings, command: Sequence[str], cwd: Path, plan: Redirection, name: str | None
 ) -> Program:
+    """Check the command, make its run's record, and fit the plan to Codex or Claude Code if it is one of those."""
     if not command:
         raise InputError("There is no command to run. Give one after `--`, as in `forkmind run -- python agent.py`.")
     run = new_run(name, mask_command(command, settings.secrets), str(cwd))
-    if plan.chosen:
-        by_name = plan.chosen.route == "provider"
-        run.provider, run.upstream = (plan.chosen.name, None) if by_name else (None, plan.chosen.upstream)
+    if plan.chosen and plan.chosen.route == "provider":
+        run.provider = plan.chosen.name
+    elif plan.chosen:
+        run.upstream = plan.chosen.upstream
     find_program(command[0], plan.env, cwd)
-    end, tool = _tool_in(command)
-    flags = codex_flags(plan, Registry(settings)) if tool == "codex" else lambda url: []
-    if tool in ("claude", "claude-code"):
+
+    index = _program_index(command)
+    program_name = _program_name(command[index])
+    flags_for = codex_flags(plan, Registry(settings)) if program_name == "codex" else None
+    if program_name in ("claude", "claude-code"):
         prepare_claude(plan, cwd)
     for note in plan.notes:
         log.warning("%s", note)
-    return Program(run, plan, lambda url: [*command[:end], *flags(url), *command[end:]])
+
+    def command_for(proxy_url: str) -> list[str]:
+        flags = flags_for(proxy_url) if flags_for else []
+        return [*command[: index + 1], *flags, *command[index + 1 :]]
+
+    return Program(run=run, plan=plan, command=command_for)
 
 
 def record_program(
@@ -69,14 +87,15 @@ def record_program(
     rerun_of: str | None = None,
     stdout_to_stderr: bool = False,
 ) -> RunRecord:
+    """Run a program behind a proxy of its own, and return its run once it has ended."""
     program = prepare_program(settings, command, cwd, plan, name)
-    run, run.rerun_of = program.run, rerun_of
+    run = program.run
+    run.rerun_of = rerun_of
     with embedded_proxy(settings, database, run, plan.overrides, hooks) as proxy:
         try:
-            run.exit_code = shell_code(
-                run_process(program.command(proxy.url), program.environment(proxy.url), cwd, stdout_to_stderr)
-            )
+            status = run_process(program.command(proxy.url), program.environment(proxy.url), cwd, stdout_to_stderr)
         except CannotRunError as error:
             run.exit_code = error.exit_code
             raise
+        run.exit_code = shell_code(status)
     return run

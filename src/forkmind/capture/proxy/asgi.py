@@ -18,16 +18,20 @@ _WATCH_AFTER_S = 0.05  # An answer that is over sooner is not worth a task.
 
 
 class HttpCaller:
+    """The client of one HTTP request. As a context manager, it raises HangUpError if that client goes away."""
+
     def __init__(self, receive: Receive, send: Send) -> None:
         self._receive = receive
         self._send = send
         self._watch: asyncio.TimerHandle | asyncio.Task[None] | None = None
-        self._gone = False
+        self._hung_up = False
 
     async def read_body(self, declared_length: str) -> bytes:
+        """The request's whole body. One past the limit is refused, if possible before any of it is read."""
         if declared_length.isdecimal() and int(declared_length) > MAX_BODY_BYTES:
             raise body_too_large()
-        parts, size = [], 0
+        parts = []
+        size = 0
         while True:
             message = await self._receive()
             if message["type"] == "http.disconnect":
@@ -51,12 +55,14 @@ class HttpCaller:
         return self
 
     def __enter__(self) -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        loop = asyncio.get_running_loop()
+        task = asyncio.current_task()
 
         async def interrupt_on_hang_up() -> None:
             while (await self._receive())["type"] != "http.disconnect":
                 pass
-            self._gone = task is not None and task.cancel()
+            if task is not None:
+                self._hung_up = task.cancel()
 
         def watch() -> None:
             self._watch = loop.create_task(interrupt_on_hang_up())
@@ -68,6 +74,8 @@ class HttpCaller:
     ) -> None:
         if self._watch:
             self._watch.cancel()
+        if kind is not asyncio.CancelledError or not self._hung_up:
+            return
         task = asyncio.current_task()
-        if kind is asyncio.CancelledError and self._gone and task and task.uncancel() == 0:
+        if task and task.uncancel() == 0:  # Otherwise the server is stopping, and has cancelled the task too.
             raise HangUpError from None

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from forkmind.errors import InputError
-from forkmind.providers.registry import BUILT_IN, Provider, Registry
+from forkmind.providers.credentials import UPSTREAM_HEADER
+from forkmind.providers.registry import OPENAI, Provider, Registry
 from forkmind.providers.urls import is_loopback
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_claiming
 
-_UPSTREAM_HEADER = "x-forkmind-upstream"
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
 
 
@@ -19,25 +19,27 @@ def is_provider_path(path: str) -> bool:
 
 
 class Router:
+    """Chooses the provider for each request to the proxy on `port`."""
+
     def __init__(self, registry: Registry, port: int, overrides: Mapping[str, Provider] | None = None) -> None:
-        """`overrides` stand in for the providers of those names."""
+        """`overrides` take the place of the providers of those names."""
         self._registry = registry
         self._port = port
         self._overrides = {} if overrides is None else overrides  # Its owner may add to it.
 
     def route(self, path: str, headers: Mapping[str, str], dialect: Dialect) -> tuple[Provider, str]:
-        """The provider, and the path without its name."""
+        """The request's provider, and its path without any `/p/NAME`."""
         name = dialect.default_provider
         if path.startswith("/p/"):
-            name, _, rest = path[3:].partition("/")
+            name, _, rest = path.removeprefix("/p/").partition("/")
             path = f"/{rest}"
-        if url := headers.get(_UPSTREAM_HEADER):
-            provider = self._registry.at(url, f"The {_UPSTREAM_HEADER} header", dialect.default_provider)
+        if url := headers.get(UPSTREAM_HEADER):
+            provider = self._registry.at(url, f"The {UPSTREAM_HEADER} header", dialect.default_provider)
         else:
             provider = self._overrides.get(name) or self._registry.named(name)
             # Codex signed in with ChatGPT has a token for this backend, and none for the API.
-            if "chatgpt-account-id" in headers and provider == BUILT_IN[0]:
+            if "chatgpt-account-id" in headers and provider == OPENAI:
                 provider = replace(provider, url=_CHATGPT_URL, key_env=None, route="url")
-        if provider.origin[2] == self._port and is_loopback(provider.origin[1]):
+        if provider.origin.port == self._port and is_loopback(provider.origin.host):
             raise InputError(f"The upstream {provider.upstream} is this proxy itself. Give the provider's own URL.")
         return provider, path

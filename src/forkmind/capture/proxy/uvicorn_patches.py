@@ -14,7 +14,7 @@ class DecliningProtocol(HttpToolsProtocol):
     without the offer, and the body then counts.
     """
 
-    _plain_head = b""
+    _plain_head = b""  # The head without its offer, while it waits to be parsed again.
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
@@ -26,16 +26,26 @@ class DecliningProtocol(HttpToolsProtocol):
                 self.send_400_response("Invalid HTTP request received.")
                 return
             except httptools.HttpParserUpgrade as offer:
-                data, self._plain_head = self._plain_head and self._plain_head + data[offer.args[0] :], b""
-                if data:  # The old one is done if that head asked to close the connection.
-                    self.parser = httptools.HttpRequestParser(self)
+                if not self._plain_head:  # A WebSocket, which the proxy refuses.
+                    return
+                body_start = offer.args[0]
+                data = self._plain_head + data[body_start:]
+                self._plain_head = b""
+                # The old parser is done if that head asked to close the connection.
+                self.parser = httptools.HttpRequestParser(self)
+
+    def _has_offer_to_decline(self) -> bool:
+        if not self.parser.should_upgrade():
+            return False
+        protocol = dict(self.headers).get(b"upgrade")
+        return protocol is not None and protocol.lower() != b"websocket"
 
     def on_headers_complete(self) -> None:
-        parser = self.parser
-        if parser.should_upgrade() and dict(self.headers).get(b"upgrade", b"websocket").lower() != b"websocket":
-            start = b"%s %s HTTP/%s" % (parser.get_method(), self.url, parser.get_http_version().encode())
-            lines = (b"%s: %s" % pair for pair in self.headers if pair[0] != b"upgrade")
-            self._plain_head = b"\r\n".join([start, *lines, b"", b""])
+        if self._has_offer_to_decline():
+            version = self.parser.get_http_version().encode()
+            request_line = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)
+            header_lines = [b"%s: %s" % (name, value) for name, value in self.headers if name != b"upgrade"]
+            self._plain_head = b"\r\n".join([request_line, *header_lines, b"", b""])
         else:
             super().on_headers_complete()
 
@@ -45,10 +55,11 @@ class DecliningProtocol(HttpToolsProtocol):
 
 
 class _JoiningTransport:
-    """Holds a head back, until the next write or the end of this turn of the event loop."""
+    """A transport that holds a reply's head back, until the next write or the end of this turn of the event loop."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._loop = transport, asyncio.get_running_loop()
+        self._transport = transport
+        self._loop = asyncio.get_running_loop()
         self._head = b""
         self.is_closing = transport.is_closing
 
@@ -56,7 +67,8 @@ class _JoiningTransport:
         return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
-        head, self._head = self._head, b""
+        head = self._head
+        self._head = b""
         if not head and data.startswith(b"HTTP/1.1 200"):
             self._head = data
             self._loop.call_soon(self._flush)

@@ -3,12 +3,13 @@
 import asyncio
 import time
 from contextlib import suppress
-from urllib.parse import quote
 
 from forkmind.capture.call import Call, Caller, HangUpError
 from forkmind.capture.recorder.parent_lookup import ParentLookup
 from forkmind.errors import TooLargeError, UpstreamError
 from forkmind.history.records import NewAttempt
+from forkmind.masking.names import secrets_in_request
+from forkmind.masking.replies import mask_reply
 from forkmind.providers import credentials
 from forkmind.providers.answer import Answer, error_answer
 from forkmind.providers.client import UpstreamClient
@@ -182,10 +183,7 @@ class Relay:
             text = decoder.feed(bytes(self._attempt.body))
         except (UndecodableError, TooLargeError):
             return
-        masked = text
-        for secret in credentials.secrets_in(call.headers, call.query, call.provider.parts.query):
-            for spelling in (secret, secret.replace("/", "\\/"), quote(secret, safe="")):
-                masked = masked.replace(spelling.encode(), b"[credential]")
+        masked = mask_reply(text, secrets_in_request(call.headers, call.query, call.provider.parts.query))
         if masked == text:
             return
         self._meta.response_headers.pop("content-encoding", None)
