@@ -1,7 +1,9 @@
-"""Histories, reduced to what clients do not rewrite, as 61-bit keys.
+"""Turns histories into numeric keys, by which a request's parent is found.
 
-A history is a flat list of atoms: (role, text), (call, id, name) and (result, id, text). A rolling
-hash gives every prefix a key. The keys are stored, so changing how they are made needs a migration.
+A history is reduced to what clients do not rewrite: a flat list of parts, each (role, text), (call, id, name) or
+(result, id, text). Each part has a 61-bit key, and a rolling hash of those gives every prefix of the history a key.
+
+The keys are stored, so changing how they are made needs a migration.
 """
 
 import hashlib
@@ -25,69 +27,106 @@ from forkmind.wire.neutral import (
     text_of,
 )
 
+EMPTY_HISTORY_KEY = 1
+
 _PRIME = (1 << 61) - 1
 _BASE = 0x1F3D5B79A2C4E687
-_DISTINCTIVE_CHARACTERS = 32
+_DISTINCTIVE_CHARACTERS = 32  # A reply this long is unlikely to occur by chance.
 _THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)  # Reasoning, which some servers put in the text.
 
 
 def key_of(*fields: str | int | None) -> int:
+    """Hash the fields to a 61-bit key."""
     data = "\x1f".join(map(str, fields)).encode(errors="surrogatepass")
     return int.from_bytes(hashlib.sha256(data).digest()[:8]) % _PRIME
 
 
+def roll(key: int, part_keys: Iterable[int]) -> int:
+    """The key of the history that has `key`, once these parts are added to it."""
+    for part_key in part_keys:
+        key = (key * _BASE + part_key) % _PRIME
+    return key
+
+
+def with_media(key: int, media: int) -> int:
+    """A history's key, made to depend on its images and other media too."""
+    return (key + media) % _PRIME
+
+
 class MessageKeys(NamedTuple):
-    """One message's part in lineage."""
+    """The keys of one message."""
 
     role: Role
     part_keys: tuple[int, ...] = ()
     marks: tuple[int, ...] = ()  # Keys of a reply's parts that are unlikely to occur by chance.
-    media: int = 0
-    tool_names: tuple[str, ...] = ()
-    instructions: int = 0  # For a system message.
+    media: int = 0  # The sum of the keys of its images and other media.
+    tool_names: tuple[str, ...] = ()  # Of the tools that it calls.
+    instructions: int = 0  # The key of a system message's text.
 
 
 def message_keys(message: Message) -> MessageKeys:
-    if message.role == "system":
+    """Reduce a message to its keys."""
+    role = message.role
+    if role == "system":
         text = text_of(message.parts)
-        return MessageKeys("system", instructions=key_of("system", text) if text else 0)
-    if message.role == "user" and len(message.parts) == 1 and isinstance(only := message.parts[0], Text):
-        text = only.text.strip()  # The commonest message, by a shorter way to the same result.
-        return MessageKeys("user", (key_of("user", text),) if text else ())
-    atoms, marks = [], []
-    for part in _with_texts_joined(message.parts):
-        if isinstance(part, str) and message.role == "assistant":
-            # Clients trim replies, and join their blocks with or without a line break.
-            atoms.append(key_of("assistant", "".join(_THOUGHT.sub("", part).split())))
-            if len(_THOUGHT.sub("", part).strip()) >= _DISTINCTIVE_CHARACTERS:
-                marks.append(key_of("mark", atoms[-1]))
-        elif isinstance(part, str):
-            atoms.append(key_of(message.role, part.strip()))
-        elif isinstance(part, ToolCall):
-            atoms.append(key_of("call", part.id, part.name))
+        return MessageKeys(role, instructions=key_of("system", text) if text else 0)
+    if role == "user" and len(message.parts) == 1 and isinstance(message.parts[0], Text):
+        text = message.parts[0].text.strip()  # The commonest message, by a shorter way to the same result.
+        return MessageKeys(role, part_keys=(key_of("user", text),) if text else ())
+
+    part_keys, marks = _part_keys_and_marks(message)
+    if role == "assistant":
+        marks.extend(_opaque_block_marks(message.parts))
+    media = sum(key_of(part.url) for part in _media_in(message.parts))
+    if media and not part_keys:  # A message of only an image still takes a place in the history.
+        part_keys.append(key_of(role, ""))
+    return MessageKeys(
+        role=role,
+        part_keys=tuple(part_keys),
+        marks=tuple(marks),
+        media=media,
+        tool_names=tuple(call.name for call in calls_in(message.parts)),
+    )
+
+
+def _part_keys_and_marks(message: Message) -> tuple[list[int], list[int]]:
+    """Key the parts in the chat dialect's order: tool results, then all the text as one string, then tool calls."""
+    part_keys = []
+    marks = []
+    for part in message.parts:
+        if isinstance(part, ToolResult):
+            part_keys.append(key_of("result", part.call_id, text_of(part.parts).strip()))
+
+    text = "".join(part.text for part in message.parts if isinstance(part, Text | Refusal))
+    trimmed = text.strip()
+    if trimmed and message.role == "assistant":
+        answer = _THOUGHT.sub("", text)
+        # Whitespace is left out: clients trim replies, and join their blocks with or without a line break.
+        answer_key = key_of("assistant", "".join(answer.split()))
+        part_keys.append(answer_key)
+        if len(answer.strip()) >= _DISTINCTIVE_CHARACTERS:
+            marks.append(key_of("mark", answer_key))
+    elif trimmed:
+        part_keys.append(key_of(message.role, trimmed))
+
+    for part in message.parts:
+        if isinstance(part, ToolCall):
+            call_key = key_of("call", part.id, part.name)
+            part_keys.append(call_key)
             if part.id:
-                marks.append(key_of("mark", atoms[-1]))
-        elif isinstance(part, ToolResult):
-            atoms.append(key_of("result", part.call_id, text_of(part.parts).strip()))
+                marks.append(key_of("mark", call_key))
         elif isinstance(part, Reference):
             marks.append(key_of("item", part.item_id))
-    if message.role == "assistant":  # A provider's own tool call can be all that a reply holds.
-        ids = (as_text(as_object(part.value).get("id")) for part in message.parts if isinstance(part, Opaque))
-        marks += [key_of("block", block_id) for block_id in ids if block_id]
-    media = sum(key_of(part.url) for part in _media_in(message.parts))
-    if media and not atoms:
-        atoms.append(key_of(message.role, ""))
-    names = tuple(call.name for call in calls_in(message.parts))
-    return MessageKeys(message.role, tuple(atoms), tuple(marks), media, names)
+    return part_keys, marks
 
 
-def _with_texts_joined(parts: Sequence[Part]) -> Iterator[str | Part]:
-    """All of a message's text as one string, ahead of its calls and after its results, as in chat."""
-    yield from (part for part in parts if isinstance(part, ToolResult))
-    text = "".join(part.text for part in parts if isinstance(part, Text | Refusal))
-    if text.strip():
-        yield text
-    yield from (part for part in parts if isinstance(part, ToolCall | Reference))
+def _opaque_block_marks(parts: Iterable[Part]) -> Iterator[int]:
+    """Marks for the ids of blocks that we cannot read. A provider's own tool call can be all that a reply holds."""
+    for part in parts:
+        if isinstance(part, Opaque):
+            block_id = as_text(as_object(part.value).get("id"))
+            if block_id:
+                yield key_of("block", block_id)
 
 
 def _media_in(parts: Iterable[Part]) -> Iterator[Media]:
@@ -98,62 +137,79 @@ def _media_in(parts: Iterable[Part]) -> Iterator[Media]:
             yield from _media_in(part.parts)
 
 
-def roll(key: int, atoms: Iterable[int]) -> int:
-    for atom in atoms:
-        key = (key * _BASE + atom) % _PRIME
-    return key
-
-
-def with_media(key: int, media: int) -> int:
-    return (key + media) % _PRIME
+# A position is a number of messages, counted from the start of the history. These two are plain tuples because a
+# long history has hundreds of them.
+ReplyEnd = tuple[int, int, int]  # (position, key, media) of a prefix at whose end a reply could have ended.
+Mark = tuple[int, int]  # (position, mark) of a distinctive part of a reply.
 
 
 class PrefixKeys(NamedTuple):
-    """A history's keys, each with its position: the number of messages up to and including it."""
+    """The keys of a history, and of each of its prefixes that could be an earlier request plus its reply."""
 
-    key: int = 1
-    media: int = 0
-    instructions: int = 0  # Of the system messages that open the history.
-    length: int = 0
-    position: int = 0  # Of the last message that has atoms.
-    ends: tuple[tuple[int, int, int], ...] = ()  # (position, key, media) wherever a reply could end
-    marks: tuple[tuple[int, int], ...] = ()
-    last_reply: range = range(0)  # Indexes of the last run of assistant messages.
-    before_last_reply: int = 1
-    replying: bool = False  # No input has followed that run.
-    ends_in_reply: bool = False  # The last atom is the model's.
+    key: int = EMPTY_HISTORY_KEY  # Of the whole history.
+    media: int = 0  # The sum of its messages' `media`.
+    instructions: int = 0  # The sum of the keys of the system messages that open it.
+    length: int = 0  # The number of messages.
+    position: int = 0  # Of the last message that has part keys.
+    ends: tuple[ReplyEnd, ...] = ()
+    marks: tuple[Mark, ...] = ()
+    last_reply: range = range(0)  # The indexes of the last unbroken series of assistant messages.
+    before_last_reply: int = EMPTY_HISTORY_KEY  # The key of the history before that series.
+    replying: bool = False  # No input has followed that series.
+    ends_in_reply: bool = False  # The last part that has a key is the model's.
 
-    def extended(self, traces: Sequence[MessageKeys]) -> "PrefixKeys":
-        key, media, instructions, length, position, _, _, last_reply, before_last_reply, replying, ends_in_reply = self
-        ends, marks = [], []
-        for index, trace in enumerate(traces, length):
-            if trace.role == "system":
-                instructions += 0 if position else trace.instructions
+    def extended(self, messages: Sequence[MessageKeys]) -> "PrefixKeys":
+        """The keys of this history with those messages added."""
+        key = self.key
+        media = self.media
+        instructions = self.instructions
+        position = self.position
+        last_reply = self.last_reply
+        before_last_reply = self.before_last_reply
+        replying = self.replying
+        ends_in_reply = self.ends_in_reply
+        new_ends: list[ReplyEnd] = []
+        new_marks: list[Mark] = []
+
+        for index, message in enumerate(messages, self.length):
+            if message.role == "system":
+                if position == 0:
+                    instructions += message.instructions
                 continue
-            is_reply = trace.role == "assistant"
+
+            is_reply = message.role == "assistant"
             if is_reply:
-                before_last_reply = before_last_reply if replying else key
-                last_reply = range(last_reply.start if replying else index, index + 1)
-                marks += [(index + 1, mark) for mark in trace.marks]
+                if replying:
+                    last_reply = range(last_reply.start, index + 1)
+                else:
+                    last_reply = range(index, index + 1)
+                    before_last_reply = key
+                for mark in message.marks:
+                    new_marks.append((index + 1, mark))
             replying = is_reply
-            if not trace.part_keys:
+            if not message.part_keys:
                 continue
-            if position and not (ends_in_reply or is_reply):  # The client may have dropped an empty reply here.
-                ends.append((position, key, media))
-            key, media, position, ends_in_reply = roll(key, trace.part_keys), media + trace.media, index + 1, is_reply
+
+            input_follows_input = position > 0 and not ends_in_reply and not is_reply
+            if input_follows_input:  # The client may have dropped an empty reply between the two.
+                new_ends.append((position, key, media))
+            key = roll(key, message.part_keys)
+            media += message.media
+            position = index + 1
+            ends_in_reply = is_reply
             if is_reply:
-                ends.append((position, key, media))
-        length, all_ends, all_marks = length + len(traces), self.ends + tuple(ends), self.marks + tuple(marks)
+                new_ends.append((position, key, media))
+
         return PrefixKeys(
-            key,
-            media,
-            instructions,
-            length,
-            position,
-            all_ends,
-            all_marks,
-            last_reply,
-            before_last_reply,
-            replying,
-            ends_in_reply,
+            key=key,
+            media=media,
+            instructions=instructions,
+            length=self.length + len(messages),
+            position=position,
+            ends=self.ends + tuple(new_ends),
+            marks=self.marks + tuple(new_marks),
+            last_reply=last_reply,
+            before_last_reply=before_last_reply,
+            replying=replying,
+            ends_in_reply=ends_in_reply,
         )

@@ -11,11 +11,11 @@ Item = TypeVar("Item")
 
 
 class Model(Struct, frozen=True, rename="camel"):
-    """snake_case in Python, camelCase in JSON."""
+    """The base of every result type. Fields are snake_case in Python and camelCase in JSON."""
 
 
 class Strict(Model, frozen=True, forbid_unknown_fields=True):
-    """For what users write, where a misspelt field must not pass unnoticed."""
+    """The base of what users write, where a misspelt field must not pass unnoticed."""
 
 
 class Page(Model, Generic[Item], frozen=True):
@@ -133,7 +133,7 @@ class Hit(Model, frozen=True):
 
 
 class Totals(Model, frozen=True):
-    """`cost` sums the attempts with a known price, and `unpriced` counts the answers without one."""
+    """Sums over some attempts. `cost` covers those with a known price; `unpriced` counts answers without one."""
 
     attempts: int
     errors: int
@@ -161,11 +161,13 @@ class Run(Model, frozen=True):
 
 
 class ModelTotals(Model, frozen=True):
+    """The totals of one model's attempts."""
     model: str | None
     totals: Totals
 
 
 class Stats(Model, frozen=True):
+    """The size of the whole store, and the totals of the attempts that were asked for."""
     nodes: int
     roots: int
     runs: int
@@ -176,12 +178,16 @@ class Stats(Model, frozen=True):
 
 
 class Tag(Model, frozen=True):
+    """A name for a node."""
     name: str
     node_id: str
 
 
 class Verification(Model, frozen=True):
-    """`problems` are damage. `notes` are gaps that lose nothing stored, such as a missing parent."""
+    """The result of checking a store.
+
+    `problems` are damage. `notes` are gaps that lose nothing stored, such as a missing parent.
+    """
 
     ok: bool
     nodes: int
@@ -202,7 +208,7 @@ class Transfer(Model, frozen=True):
 
 
 class Removal(Model, frozen=True):
-    """What went, or would go. `kept` attempts were chosen, and something needs them."""
+    """What a removal deleted, or would delete. `kept` counts chosen attempts that something still needs."""
 
     dry_run: bool
     nodes: int
@@ -213,6 +219,7 @@ class Removal(Model, frozen=True):
 
 
 class Backup(Model, frozen=True):
+    """Where a copy of the store was written, and what it holds."""
     path: str
     nodes: int
     attempts: int

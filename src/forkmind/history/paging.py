@@ -20,21 +20,30 @@ def check_limit(limit: int) -> int:
 
 
 def cursor_parts(cursor: str, second: str = "[0-9]{1,18}") -> tuple[int, str]:
-    if not (parts := re.fullmatch(rf"([0-9]{{1,18}})\.({second})", cursor)):
+    """Split a cursor at its dot, into a number and a text that matches the pattern `second`."""
+    match = re.fullmatch(rf"([0-9]{{1,18}})\.({second})", cursor)
+    if not match:
         raise InputError(f"{cursor!r} is not a cursor of this list. Pass the previous page's next cursor.")
-    return int(parts[1]), parts[2]
+    return int(match[1]), match[2]
 
 
 def cut(rows: Sequence[_Row], limit: int, cursor_of: Callable[[_Row], str]) -> tuple[Sequence[_Row], str | None]:
-    """Given up to `limit + 1` rows, the page and the cursor that follows it."""
-    return rows[:limit], cursor_of(rows[limit - 1]) if len(rows) > limit else None
+    """Split up to `limit + 1` rows into the page and the cursor that follows it. The extra row shows there is more."""
+    next_cursor = cursor_of(rows[limit - 1]) if len(rows) > limit else None
+    return rows[:limit], next_cursor
 
 
 def offset_of(cursor: str | None) -> int:
-    """For a list that is paged by position."""
-    return cursor_parts(cursor)[0] if cursor else 0
+    """Where the page starts, in a list that is paged by position."""
+    if not cursor:
+        return 0
+    offset, _ = cursor_parts(cursor)
+    return offset
 
 
 def page_of(items: Sequence[_Row], limit: int, cursor: str | None) -> Page[_Row]:
-    end = (start := offset_of(cursor)) + check_limit(limit)
-    return Page(list(items[start:end]), f"{end}.0" if len(items) > end else None)
+    """One page of a list that is already in memory."""
+    start = offset_of(cursor)
+    end = start + check_limit(limit)
+    next_cursor = f"{end}.0" if len(items) > end else None
+    return Page(list(items[start:end]), next_cursor)

@@ -1,4 +1,4 @@
-"""What is recorded. Everything that is shown, indexed or summed derives from these."""
+"""The records that are stored: attempts and runs. Everything that is shown, indexed or summed derives from these."""
 
 import random
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     started_us: Moment
     provider: str = ""
     upstream: str = ""
-    route: Literal["provider", "url", "exact"] = "provider"
+    route: Literal["provider", "url", "exact"] = "provider"  # How the upstream was chosen.
     path: str = ""
     query: str = ""
     headers: dict[str, str] = {}
@@ -39,31 +39,36 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     response_headers: dict[str, str] = {}
     stream: bool = False
     ending: Ending = "clean"
-    ttft_ms: float | None = None
+    ttft_ms: float | None = None  # Time to the first token.
     duration_ms: float | None = None
     cost: float | None = None
     run: SafeId | None = None
-    step: int | None = None
+    step: int | None = None  # Its number in the run, from 1.
     parent_rule: ParentRule | None = None
-    parent_attempt: SafeId | None = None
-    fork_of: str | None = None
-    replay_of: str | None = None
-    served_from: str | None = None
+    parent_attempt: SafeId | None = None  # The attempt whose reply this request continues.
+    fork_of: str | None = None  # The node that this is an edit of.
+    replay_of: str | None = None  # The node that this sends again.
+    served_from: str | None = None  # The recorded answer that was given in place of a call.
     test: str | None = None  # The pinned case or trajectory that was being run.
     unsent: bool = False  # ForkMind refused the call, and no provider saw it.
     notes: list[str] = []
     extra: dict[str, Any] = {}  # Fields of an imported file that have no place above.
 
     def dialect(self, usual: Dialect) -> Dialect:
-        """One body can be a request in two dialects, and is then one node."""
+        """The dialect that this attempt was sent in, or `usual` if its path does not tell.
+
+        One body can be a request in two dialects, and is then one node.
+        """
         return dialect_at(self.path) or usual
 
     def outcome(self, dialect: Dialect, body: bytes) -> ReplyOutcome:
+        """Read this attempt's response body."""
         encoding = self.response_headers.get("content-encoding", "")
         return read_outcome(self.dialect(dialect), body, self.status, self.ending, encoding)
 
 
 class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
+    """One execution of a program."""
     id: SafeId
     started_us: Moment
     name: str | None = None
@@ -73,7 +78,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     exit_code: int | None = None
     provider: str | None = None  # Its --provider or --upstream.
     upstream: str | None = None
-    rerun_of: SafeId | None = None
+    rerun_of: SafeId | None = None  # The run whose recorded answers it was given.
     branch_of: SafeId | None = None  # The run whose process this one was forked from.
 
 
@@ -81,14 +86,19 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
 class NewAttempt:
     """One attempt with its node, on its way into the store."""
 
-    key: str
+    key: str  # The node's full digest.
     node_id: str
     parent_id: str | None
-    created_us: int
+    created_us: int  # When the node was first seen.
     request: Request
     meta: AttemptMeta
-    body: CompressedBody
+    body: CompressedBody  # Of the response.
     original: Request | None = None  # What the client sent, if ForkMind edited it.
+
+    @property
+    def client_request(self) -> Request:
+        """The request as the client wrote it, which is what its later requests build on."""
+        return self.original or self.request
 
     @cached_property
     def outcome(self) -> ReplyOutcome:
@@ -96,7 +106,7 @@ class NewAttempt:
 
 
 def new_attempt_id(started_us: int) -> str:
-    """Starts with the time, so that the index on it grows at its end."""
+    """A random id. It starts with the time, so that the index on it grows at its end."""
     return f"{started_us:014x}{_RANDOM.getrandbits(40):010x}"
 
 
@@ -104,4 +114,5 @@ _Record = TypeVar("_Record", AttemptMeta, RunRecord)
 
 
 def decode_record(data: bytes, kind: type[_Record]) -> _Record:
+    """Read a stored record, and check its fields."""
     return msgspec.convert(jsontext.loads(data), kind)

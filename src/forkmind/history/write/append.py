@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from forkmind.history.records import NewAttempt
-from forkmind.history.write.lineage import keys_for
 from forkmind.history.write.passages import prompt_preview, reply_passages, reply_preview, request_passages
+from forkmind.history.write.reply_keys import keys_for
 from forkmind.store import graph
 from forkmind.store.blobs import put_documents
 from forkmind.store.database import Connection
@@ -18,84 +18,139 @@ from forkmind.wire.neutral import Usage, calls_in
 _MAX_NAME_CHARACTERS = 200
 
 
-def append(connection: Connection, recordings: Sequence[NewAttempt]) -> tuple[int, int]:
-    """Returns how many nodes and attempts were new."""
-    stored = graph.stored_attempt_ids(connection, [one.meta.id for one in recordings])
-    recordings = list({one.meta.id: one for one in recordings if one.meta.id not in stored}.values())
-    counters = Counters(connection)
-    seqs = graph.node_seqs(connection, {one.key for one in recordings})
-    firsts: dict[str, NewAttempt] = {}
-    for one in recordings:
-        if one.key not in seqs:
-            firsts.setdefault(one.key, one)
+def append(connection: Connection, attempts: Sequence[NewAttempt]) -> tuple[int, int]:
+    """Store the attempts, with their nodes and index entries. Returns how many nodes and attempts were new."""
+    stored_ids = graph.stored_attempt_ids(connection, [attempt.meta.id for attempt in attempts])
+    new_by_id = {attempt.meta.id: attempt for attempt in attempts if attempt.meta.id not in stored_ids}
+    new_attempts = list(new_by_id.values())
 
-    nodes: list[NodeRow] = []
-    passages: list[Passage] = []
-    documents = put_documents(connection, counters, [one.request.document for one in firsts.values()])
-    new_digests = {key: document.new_digests for key, document in zip(firsts, documents, strict=True)}
-    for (key, one), document in zip(firsts.items(), documents, strict=True):
-        seqs[key] = counters.next("node")
-        dialect, prompt = one.request.dialect.name, prompt_preview(one)
-        nodes.append(
-            NodeRow(seqs[key], key, one.node_id, one.parent_id, dialect, one.created_us, prompt, document.layout)
+    batch = _Batch(connection)
+    batch.add_nodes(new_attempts)
+    for attempt in new_attempts:
+        batch.add_attempt(attempt)
+    batch.insert()
+    return len(batch.nodes), len(batch.attempts)
+
+
+class _Batch:
+    """Collects the rows for some attempts, so that each table gets them in a few statements."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._counters = Counters(connection)
+
+        self.nodes: list[NodeRow] = []
+        self.attempts: list[AttemptRow] = []
+        self._tool_uses: list[tuple[str, AttemptRow]] = []  # (tool name, attempt)
+        self._links: list[tuple[int, int]] = []  # (lineage key, attempt seq)
+        self._passages: list[Passage] = []
+
+        self._node_seqs: dict[str, int] = {}  # By node key, for stored nodes and new ones.
+        self._root_seqs: dict[str, int] = {}  # By node id.
+        # By node key, for each new node until its first attempt is added: the pieces that it is the first to hold.
+        self._new_digests: dict[str, set[bytes]] = {}
+        self._early_children: list[tuple[int, str]] = []  # (seq, parent id) of nodes that came before their parents.
+
+    def add_nodes(self, attempts: Sequence[NewAttempt]) -> None:
+        """Make a row for each of their nodes that is not stored yet, and store its request."""
+        self._node_seqs = graph.node_seqs(self._connection, {attempt.key for attempt in attempts})
+        first_attempts: dict[str, NewAttempt] = {}
+        for attempt in attempts:
+            if attempt.key not in self._node_seqs:
+                first_attempts.setdefault(attempt.key, attempt)
+
+        requests = [attempt.request.document for attempt in first_attempts.values()]
+        documents = put_documents(self._connection, self._counters, requests)
+        for attempt, document in zip(first_attempts.values(), documents, strict=True):
+            node = NodeRow(
+                seq=self._counters.next("node"),
+                key=attempt.key,
+                id=attempt.node_id,
+                parent_id=attempt.parent_id,
+                dialect=attempt.request.dialect.name,
+                created_us=attempt.created_us,
+                prompt=prompt_preview(attempt),
+                layout=document.layout,
+            )
+            self.nodes.append(node)
+            self._node_seqs[node.key] = node.seq
+            self._new_digests[node.key] = document.new_digests
+        self._early_children = graph.children_of(self._connection, [node.id for node in self.nodes])
+
+    def add_attempt(self, attempt: NewAttempt) -> None:
+        """Make the attempt's row, and its entries for search, for the filter by tool, and for lineage."""
+        outcome = attempt.outcome
+        node_seq = self._node_seqs[attempt.key]
+        is_new_node = attempt.key in self._new_digests
+
+        if attempt.node_id not in self._root_seqs:
+            self._root_seqs[attempt.node_id] = self._find_root(attempt, is_new_node) or node_seq
+        root_seq = self._root_seqs[attempt.node_id]
+        if attempt.parent_id and root_seq == node_seq:  # Its parent may yet come, later in this batch.
+            self._early_children.append((node_seq, attempt.parent_id))
+
+        if is_new_node:
+            new_digests = self._new_digests.pop(attempt.key)
+            self._passages.extend(request_passages(attempt, node_seq, new_digests))
+        self._passages.extend(reply_passages(outcome, node_seq))
+
+        row = self._attempt_row(attempt, node_seq, root_seq)
+        self.attempts.append(row)
+        for parts in outcome.reply.choices:
+            for call in calls_in(parts):
+                self._tool_uses.append((_storable_name(call.name), row))
+        for key in keys_for(attempt.client_request, outcome.reply, outcome.state):
+            self._links.append((key, row.seq))
+
+    def insert(self) -> None:
+        graph.add(self._connection, self.nodes, self.attempts, self._tool_uses)
+        graph.adopt_early_children(self._connection, self._early_children)
+        add_links(self._connection, self._links)
+        add_passages(self._connection, self._counters, self._passages)
+        self._counters.save()
+
+    def _find_root(self, attempt: NewAttempt, is_new_node: bool) -> int | None:
+        """The seq of the first node of the attempt's conversation. None if the attempt begins one."""
+        if not is_new_node:
+            return graph.root_of(self._connection, attempt.node_id)
+        # A fork of a root has no parent, but belongs with the node that it came from.
+        relative_id = attempt.parent_id or attempt.meta.fork_of or attempt.meta.replay_of
+        if not relative_id:
+            return None
+        if relative_id in self._root_seqs:
+            return self._root_seqs[relative_id]
+        return graph.root_of(self._connection, relative_id)
+
+    def _attempt_row(self, attempt: NewAttempt, node_seq: int, root_seq: int) -> AttemptRow:
+        meta = attempt.meta
+        reply = attempt.outcome.reply
+        usage = Usage() if meta.served_from else reply.usage  # Serving a recording spends no tokens.
+        model = attempt.request.head.model or reply.model
+        original_layout = None
+        if attempt.original:
+            [document] = put_documents(self._connection, self._counters, [attempt.original.document])
+            original_layout = document.layout
+        return AttemptRow(
+            seq=self._counters.next("attempt"),
+            id=meta.id,
+            node_seq=node_seq,
+            started_us=meta.started_us,
+            run_id=meta.run,
+            root_seq=root_seq,
+            state=attempt.outcome.state,
+            model=_storable_name(model) if model else None,
+            setup=attempt.client_request.setup,
+            input_tokens=usage.input,
+            output_tokens=usage.output,
+            cached_tokens=usage.cached,
+            cost=meta.cost,
+            tools=dumps([_storable_name(call.name) for call in calls_in(reply.parts)]),
+            reply=reply_preview(attempt.outcome),
+            sending=dumps(meta),
+            original_layout=original_layout,
+            body=attempt.body.packed(),
         )
 
-    attempts: list[AttemptRow] = []
-    uses: list[tuple[str, AttemptRow]] = []
-    links: list[tuple[int, int]] = []
-    roots: dict[str, int] = {}
-    early = graph.children_of(connection, [one.node_id for one in firsts.values()])
-    for one in recordings:
-        outcome, node_seq = one.outcome, seqs[one.key]
-        # A fork of a root has no parent, but belongs with the node that it came from.
-        kin = one.parent_id or one.meta.fork_of or one.meta.replay_of if one.key in firsts else one.node_id
-        if one.node_id not in roots:
-            roots[one.node_id] = (kin and (roots.get(kin) or graph.root_of(connection, kin))) or node_seq
-        early += [(node_seq, one.parent_id)] if one.parent_id and roots[one.node_id] == node_seq else []
-        if one.key in new_digests:
-            passages += request_passages(one, node_seq, new_digests.pop(one.key))
-        passages += reply_passages(outcome, node_seq)
-        attempts.append(row := _attempt_row(connection, counters, one, node_seq, roots[one.node_id]))
-        uses += [(_name(call.name), row) for parts in outcome.reply.choices for call in calls_in(parts)]
-        links += [(key, row.seq) for key in keys_for(one.original or one.request, outcome.reply, outcome.state)]
 
-    graph.add(connection, nodes, attempts, uses)
-    graph.adopt_early_children(connection, early)
-    add_links(connection, links)
-    add_passages(connection, counters, passages)
-    counters.save()
-    return len(nodes), len(attempts)
-
-
-def _name(text: str) -> str:
-    return storable(text[:_MAX_NAME_CHARACTERS])
-
-
-def _attempt_row(
-    connection: Connection, counters: Counters, one: NewAttempt, node_seq: int, root_seq: int
-) -> AttemptRow:
-    meta, reply = one.meta, one.outcome.reply
-    usage = Usage() if meta.served_from else reply.usage  # Serving a recording spends no tokens.
-    model = one.request.head.model or reply.model
-    return AttemptRow(
-        seq=counters.next("attempt"),
-        id=meta.id,
-        node_seq=node_seq,
-        started_us=meta.started_us,
-        run_id=meta.run,
-        root_seq=root_seq,
-        state=one.outcome.state,
-        model=_name(model) if model else None,
-        setup=(one.original or one.request).setup,
-        input_tokens=usage.input,
-        output_tokens=usage.output,
-        cached_tokens=usage.cached,
-        cost=meta.cost,
-        tools=dumps([_name(call.name) for call in calls_in(reply.parts)]),
-        reply=reply_preview(one.outcome),
-        sending=dumps(meta),
-        original_layout=put_documents(connection, counters, [one.original.document])[0].layout
-        if one.original
-        else None,
-        body=one.body.packed(),
-    )
+def _storable_name(name: str) -> str:
+    return storable(name[:_MAX_NAME_CHARACTERS])

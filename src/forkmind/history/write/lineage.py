@@ -1,93 +1,55 @@
-"""Which attempt a request continues. The rules and their order are in docs/design.md."""
+"""Chooses a request's parent: the attempt whose reply the request continues.
+
+Every reply is stored under the keys that `reply_keys.py` gives it. Here the keys of a new request are looked up among
+them. The rules and their order are in docs/design.md.
+"""
 
 import bisect
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
-from forkmind.history.lineage_keys import PrefixKeys, key_of, message_keys, roll, with_media
+from forkmind.history.lineage_keys import Mark, PrefixKeys, ReplyEnd, key_of, with_media
 from forkmind.history.records import ParentRule
 from forkmind.history.requests import Request
+from forkmind.history.write.reply_keys import keys_for as keys_for
 from forkmind.store import links
 from forkmind.store.database import Connection
 from forkmind.store.links import Candidate
-from forkmind.wire.neutral import Message, Part, Reply, State, Text, calls_in
 
 _POSITION = itemgetter(0)
-_Keyed = TypeVar("_Keyed", tuple[int, int], tuple[int, int, int])
+_Positioned = TypeVar("_Positioned", Mark, ReplyEnd)
+
 _LONG_HISTORY_REPLIES = 16
-_VAIN_SEARCH_S = 1.0
+_NO_PARENT_CACHE_S = 1.0
+_NO_PARENT_ENDS_CHECKED = 3
 
 
 class Parent(NamedTuple):
+    """The attempt that a request continues, and the rule that chose it. A root has none of the three."""
+
     node_id: str | None = None
     attempt_id: str | None = None
     rule: ParentRule | None = None
 
 
-def keys_for(request: Request, reply: Reply, state: State) -> set[int]:
-    """The keys by which a later request would recognise this reply."""
-    if state == "error":
-        return set()
-    keys = {key_of("item", item_id) for item_id in reply.item_ids}
-    if reply.response_id:
-        keys.add(key_of("response", reply.response_id))
-    if request.head.conversation_id and state == "complete":
-        keys.add(key_of("conversation", request.head.conversation_id))
-    for parts in reply.choices:
-        keys.update(_keys_for_choice(request, parts, state))
-    return keys
-
-
-def _with_blocks_joined(request: Request) -> Iterator[int]:
-    """The history's key, should the client next send the newest texts of several blocks as one string."""
-    position, key, _ = request.prefix_keys.ends[-1] if request.prefix_keys.ends else (0, PrefixKeys().key, 0)
-    newest = request.history[position:]
-    if any(piece.keys.role == "user" and sum(isinstance(one, Text) for one in piece.parts) > 1 for piece in newest):
-        for glue in ("\n", "\n\n"):
-            traces = (message_keys(Message(piece.keys.role, _glued(piece.parts, glue))) for piece in newest)
-            yield roll(key, (atom for trace in traces for atom in trace.part_keys))
-
-
-def _glued(parts: tuple[Part, ...], glue: str) -> tuple[Part, ...]:
-    texts = [part.text for part in parts if isinstance(part, Text)]
-    return (Text(glue.join(texts)), *(part for part in parts if not isinstance(part, Text)))
-
-
-def _keys_for_choice(request: Request, parts: tuple[Part, ...], state: State) -> Iterator[int]:
-    trail = request.prefix_keys
-    whole = message_keys(Message("assistant", parts))
-    # A reply of several parts comes back as one message or, in Responses, as one message per part.
-    apart = [message_keys(Message("assistant", (part,))) for part in parts] if len(parts) > 1 else [whole]
-    yield from (mark for trace in (whole, *apart) for mark in trace.marks)
-    if not whole.part_keys and (state != "complete" or trail.ends_in_reply):
-        return  # Its key would be the request's own, and a retry would become its child.
-    prefixes = {
-        roll(trail.key, whole.part_keys),
-        roll(trail.key, (atom for trace in apart for atom in trace.part_keys)),
-    }
-    prefixes.update(roll(key, whole.part_keys) for key in _with_blocks_joined(request))
-    if trail.ends_in_reply:  # The request began the answer, and the client will join the two.
-        begun = [part for index in trail.last_reply for part in request.history[index].parts]
-        prefixes.add(roll(trail.before_last_reply, message_keys(Message("assistant", (*begun, *parts))).part_keys))
-    yield from prefixes
-    if trail.media:
-        yield from (with_media(prefix, trail.media) for prefix in prefixes)
-    if state == "incomplete":  # The client may have kept less of it than was relayed.
-        yield key_of("cut", trail.key)
-    if any(call.id is None for call in calls_in(parts)):  # The client will make up ids of its own.
-        yield key_of("unnamed", trail.key, *whole.tool_names)
+def may_have_parent(request: Request) -> bool:
+    """Whether the request holds anything that a parent could be found by."""
+    head = request.head
+    prefix_keys = request.prefix_keys
+    return bool(prefix_keys.ends or prefix_keys.marks or head.previous_response_id or head.conversation_id)
 
 
 class PendingReplies:
     """Replies that a client may already be continuing, though they are not in the store yet."""
 
     def __init__(self) -> None:
-        self._by_key: dict[int, dict[str, Candidate]] = {}
-        self._keys_of: dict[str, set[int]] = {}
+        self._by_key: dict[int, dict[str, Candidate]] = {}  # The inner key is the attempt's id.
+        self._keys_of: dict[str, set[int]] = {}  # By the attempt's id.
 
     def add(self, candidate: Candidate, keys: set[int]) -> None:
+        """Keep a reply under these keys, in place of any that it had."""
         self.remove(candidate.attempt_id)
         self._keys_of[candidate.attempt_id] = keys
         for key in keys:
@@ -100,120 +62,206 @@ class PendingReplies:
                 del self._by_key[key]
 
     def known(self, keys: Iterable[int]) -> set[int]:
-        return self._by_key.keys() & keys if self._by_key else set()
+        """Those of the keys that some reply here has."""
+        if not self._by_key:
+            return set()
+        return self._by_key.keys() & keys
 
     def candidates(self, key: int) -> list[Candidate]:
         return list(self._by_key.get(key, {}).values())
 
 
 class NoParentCache:
-    """Long histories in which no reply was known a moment ago, such as examples sent with every call."""
+    """Long histories in which no reply was known a moment ago, such as examples sent with every call.
+
+    It spares looking all their keys up again for each call. It is emptied every second.
+    """
 
     def __init__(self) -> None:
         self._keys: set[int] = set()
         self._expires = 0.0
 
-    def add(self, trail: PrefixKeys) -> None:
-        if len(trail.ends) >= _LONG_HISTORY_REPLIES:
-            self._keys.add(trail.ends[-1][1])
+    def add(self, prefix_keys: PrefixKeys) -> None:
+        if len(prefix_keys.ends) >= _LONG_HISTORY_REPLIES:
+            _, key, _ = prefix_keys.ends[-1]
+            self._keys.add(key)
 
-    def searched_up_to(self, trail: PrefixKeys) -> int:
-        if (now := time.monotonic()) > self._expires:
-            self._keys, self._expires = set(), now + _VAIN_SEARCH_S
-        return next((position for position, key, _ in trail.ends[:-4:-1] if key in self._keys), 0)
-
-
-def may_have_parent(request: Request) -> bool:
-    head, trail = request.head, request.prefix_keys
-    return bool(trail.ends or trail.marks or head.previous_response_id or head.conversation_id)
-
-
-def _after(keys: Sequence[_Keyed], position: int) -> Sequence[_Keyed]:
-    return keys[bisect.bisect(keys, position, key=_POSITION) :]
+    def searched_up_to(self, prefix_keys: PrefixKeys) -> int:
+        """The position up to which this history is known to hold no parent, or 0."""
+        now = time.monotonic()
+        if now > self._expires:
+            self._keys = set()
+            self._expires = now + _NO_PARENT_CACHE_S
+        for position, key, _ in reversed(prefix_keys.ends[-_NO_PARENT_ENDS_CHECKED:]):
+            if key in self._keys:
+                return position
+        return 0
 
 
 class ParentFinder:
-    """Without a connection, as when the store is failing, only unstored replies are found."""
+    """Finds the parent of one request, among the stored replies and the pending ones.
+
+    Without a connection, as when the store is failing, only pending replies are found.
+    """
 
     def __init__(
         self,
         connection: Connection | None,
-        unstored: PendingReplies,
-        strangers: NoParentCache,
+        pending: PendingReplies,
+        no_parent: NoParentCache,
         request: Request,
         run_id: str | None,
     ):
         self._connection = connection
-        self._unstored = unstored
-        self._strangers = strangers
+        self._pending = pending
+        self._no_parent = no_parent
         self._request = request
         self._run_id = run_id
 
     def find(self) -> Parent:
-        return self._held_by_provider() or self._from_content() or Parent()
+        """Try the rules in order. A request that none of them places is a root."""
+        parent = self._by_previous_response()
+        if parent is None:
+            parent = self._by_conversation()
+        if parent is None:
+            parent = self._by_content()
+        return parent or Parent()
 
-    def _held_by_provider(self) -> Parent | None:
-        head = self._request.head
-        if head.previous_response_id and (found := self._best(key_of("response", head.previous_response_id))):
-            return Parent(found.node_id, found.attempt_id, "previous_response_id")
-        if head.conversation_id:
-            key = key_of("conversation", head.conversation_id)
-            stored = links.newest_candidate(self._connection, key) if self._connection else None
-            if turns := [*([stored] if stored else []), *self._unstored.candidates(key)]:
-                found = max(turns, key=lambda turn: turn.started_us)
-                return Parent(found.node_id, found.attempt_id, "conversation")
-        return None
-
-    def _from_content(self) -> Parent | None:
-        trail = self._request.prefix_keys
-        ends, marks = list(trail.ends), trail.marks
-        last = [self._request.history[index].keys for index in trail.last_reply]
-        if names := [name for trace in last for name in trace.tool_names]:
-            unnamed = (trail.last_reply.stop, key_of("unnamed", trail.before_last_reply, *names), 0)
-            bisect.insort_left(ends, unnamed, key=_POSITION)
-        if last:
-            bisect.insort_left(ends, (trail.last_reply.stop, key_of("cut", trail.before_last_reply), 0), key=_POSITION)
-        # Nearly always the parent gave the last reply, so look there before looking everywhere.
-        if parent := self._latest_match(_after(ends, trail.last_reply.start), _after(marks, trail.last_reply.start)):
-            return parent
-        searched = self._strangers.searched_up_to(trail)
-        parent = self._latest_match(_after(ends, searched), _after(marks, searched))
-        if parent is None and self._connection and not searched:
-            self._strangers.add(trail)
-        return parent
-
-    def _latest_match(self, ends: Sequence[tuple[int, int, int]], marks: Sequence[tuple[int, int]]) -> Parent | None:
-        keys = [end[1] for end in ends] + [mark[1] for mark in marks]
-        known = self._unstored.known(keys)
-        if self._connection and keys:
-            known |= links.known_keys(self._connection, keys)
-        if not known:
+    def _by_previous_response(self) -> Parent | None:
+        response_id = self._request.head.previous_response_id
+        if not response_id:
             return None
-        position, key, media = next((end for end in reversed(ends) if end[1] in known), (0, 0, 0))
-        for mark_position, mark in reversed(marks):
-            if mark_position <= position:
-                break
-            if mark in known and (found := self._best(mark)) and found.sole:
-                return Parent(found.node_id, found.attempt_id, "reply")
-        # Images only break ties, because clients drop old ones.
-        found = (self._best(with_media(key, media)) if media else None) or self._best(key) if position else None
-        if found and not found.sole and (retried := self._parent_of_failure(key)):
-            return retried
-        return Parent(found.node_id, found.attempt_id, "prefix") if found else None
-
-    def _parent_of_failure(self, key: int) -> Parent | None:
-        """A retry stays where its failed attempt is, though another conversation has had the same reply since."""
-        if self._connection is None:
+        candidate = self._best_candidate(key_of("response", response_id))
+        if candidate is None:
             return None
-        ties = {self._request.key_under(tie[0]): tie for tie in links.newest_ties(self._connection, key, self._run_id)}
-        failed = links.unanswered(self._connection, ties)
-        return Parent(*ties[failed[0]], "prefix") if failed else None
+        return Parent(candidate.node_id, candidate.attempt_id, "previous_response_id")
 
-    def _best(self, key: int) -> Candidate | None:
-        setup, candidates = self._request.setup, self._unstored.candidates(key)
-        if self._connection and (stored := links.best_candidate(self._connection, key, self._run_id, setup)):
-            candidates.append(stored)
+    def _by_conversation(self) -> Parent | None:
+        """The newest reply in the conversation that the provider holds."""
+        conversation_id = self._request.head.conversation_id
+        if not conversation_id:
+            return None
+        key = key_of("conversation", conversation_id)
+        candidates = self._pending.candidates(key)
+        if self._connection:
+            stored = links.newest_candidate(self._connection, key)
+            if stored:
+                candidates.insert(0, stored)
         if not candidates:
             return None
-        best = max(candidates, key=lambda one: (one.run_id == self._run_id, one.setup == setup, one.started_us))
-        return best._replace(sole=all(one.sole and one.node_id == best.node_id for one in candidates))
+        newest = max(candidates, key=lambda candidate: candidate.started_us)
+        return Parent(newest.node_id, newest.attempt_id, "conversation")
+
+    def _by_content(self) -> Parent | None:
+        """The known reply that comes latest in the request's history."""
+        prefix_keys = self._request.prefix_keys
+        ends = self._reply_ends()
+        marks = prefix_keys.marks
+
+        # Nearly always the parent gave the last reply, so look there before looking everywhere.
+        last_reply_start = prefix_keys.last_reply.start
+        parent = self._latest_match(_after(ends, last_reply_start), _after(marks, last_reply_start))
+        if parent:
+            return parent
+
+        searched = self._no_parent.searched_up_to(prefix_keys)
+        parent = self._latest_match(_after(ends, searched), _after(marks, searched))
+        if parent is None and self._connection and not searched:
+            self._no_parent.add(prefix_keys)
+        return parent
+
+    def _reply_ends(self) -> list[ReplyEnd]:
+        """The history's reply ends, with two more for a last reply that the client did not send back as it was.
+
+        The client may have named tool calls that had no ids, or kept less of a reply that was cut short. Each is
+        put ahead of the exact key at its position, so that the exact key wins.
+        """
+        prefix_keys = self._request.prefix_keys
+        ends = list(prefix_keys.ends)
+        last_reply = prefix_keys.last_reply
+        if not last_reply:
+            return ends
+        tool_names = [name for index in last_reply for name in self._request.history[index].keys.tool_names]
+        if tool_names:
+            unnamed_key = key_of("unnamed", prefix_keys.before_last_reply, *tool_names)
+            bisect.insort_left(ends, (last_reply.stop, unnamed_key, 0), key=_POSITION)
+        cut_key = key_of("cut", prefix_keys.before_last_reply)
+        bisect.insort_left(ends, (last_reply.stop, cut_key, 0), key=_POSITION)
+        return ends
+
+    def _latest_match(self, ends: Sequence[ReplyEnd], marks: Sequence[Mark]) -> Parent | None:
+        """The longest known prefix, unless a distinctive reply comes later than its end."""
+        known = self._known([key for _, key, _ in ends] + [mark for _, mark in marks])
+        if not known:
+            return None
+        for position, key, media in reversed(ends):
+            if key in known:
+                parent = self._by_distinctive_reply(_after(marks, position), known)
+                return parent or self._by_prefix(key, media)
+        return self._by_distinctive_reply(marks, known)
+
+    def _known(self, keys: list[int]) -> set[int]:
+        known = self._pending.known(keys)
+        if self._connection and keys:
+            known |= links.known_keys(self._connection, keys)
+        return known
+
+    def _by_distinctive_reply(self, marks: Sequence[Mark], known: set[int]) -> Parent | None:
+        """The latest of these marks that only one node gave."""
+        for _, mark in reversed(marks):
+            if mark in known:
+                candidate = self._best_candidate(mark)
+                if candidate and candidate.sole:
+                    return Parent(candidate.node_id, candidate.attempt_id, "reply")
+        return None
+
+    def _by_prefix(self, key: int, media: int) -> Parent | None:
+        candidate = None
+        if media:  # Images only break ties, because clients drop old ones.
+            candidate = self._best_candidate(with_media(key, media))
+        if candidate is None:
+            candidate = self._best_candidate(key)
+        if candidate is None:
+            return None
+        if not candidate.sole:
+            parent = self._parent_of_failed_attempt(key)
+            if parent:
+                return parent
+        return Parent(candidate.node_id, candidate.attempt_id, "prefix")
+
+    def _parent_of_failed_attempt(self, key: int) -> Parent | None:
+        """The parent under which this same request failed before, if there is one.
+
+        A retry stays where its failed attempt is, though another conversation has had the same reply since.
+        """
+        if self._connection is None:
+            return None
+        parents_by_child_key = {
+            self._request.key_under(node_id): Parent(node_id, attempt_id, "prefix")
+            for node_id, attempt_id in links.newest_ties(self._connection, key, self._run_id)
+        }
+        failed_keys = links.unanswered(self._connection, parents_by_child_key)
+        return parents_by_child_key[failed_keys[0]] if failed_keys else None
+
+    def _best_candidate(self, key: int) -> Candidate | None:
+        """The reply with this key. Ties go to the same run, then the same setup, then the newest."""
+        setup = self._request.setup
+        candidates = self._pending.candidates(key)
+        if self._connection:
+            stored = links.best_candidate(self._connection, key, self._run_id, setup)
+            if stored:
+                candidates.append(stored)
+        if not candidates:
+            return None
+
+        def rank(candidate: Candidate) -> tuple[bool, bool, int]:
+            return candidate.run_id == self._run_id, candidate.setup == setup, candidate.started_us
+
+        best = max(candidates, key=rank)
+        sole = all(candidate.sole and candidate.node_id == best.node_id for candidate in candidates)
+        return best._replace(sole=sole)
+
+
+def _after(keys: Sequence[_Positioned], position: int) -> Sequence[_Positioned]:
+    """Those that lie beyond the position. The keys are in order of position."""
+    return keys[bisect.bisect(keys, position, key=_POSITION) :]

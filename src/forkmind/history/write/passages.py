@@ -29,8 +29,12 @@ _UNREADABLE_FIELDS = ("encrypted_content", "encrypted_index", "signature", "data
 
 
 def one_line(text: str) -> str:
-    line = " ".join(text[: PREVIEW_CHARACTERS * 8].split())
-    return storable(line if len(line) <= PREVIEW_CHARACTERS else line[: PREVIEW_CHARACTERS - 1] + "…")
+    """The start of a text, as one line of at most PREVIEW_CHARACTERS."""
+    start = text[: PREVIEW_CHARACTERS * 8]  # Enough to fill the line, unless it is nearly all whitespace.
+    line = " ".join(start.split())
+    if len(line) > PREVIEW_CHARACTERS:
+        line = line[: PREVIEW_CHARACTERS - 1] + "…"
+    return storable(line)
 
 
 def _newest_inputs(request: Request) -> list[Piece]:
@@ -38,76 +42,95 @@ def _newest_inputs(request: Request) -> list[Piece]:
     return request.history[request.prefix_keys.last_reply.stop :][-_MAX_NEWEST_INPUTS:]
 
 
-def prompt_preview(recording: NewAttempt) -> str:
-    """The newest input. A closing system message counts only where it may be ForkMind's hint."""
-    request, sent = recording.request, recording.meta
-    steered = bool(sent.fork_of or sent.replay_of or recording.original)
-    for piece in reversed(_newest_inputs(request) or request.history[-1:]):
-        if (steered or piece.keys.role != "system") and (parts := piece.parts):
-            texts = [part for part in parts if isinstance(part, Text)]
-            return one_line(describe((texts or parts)[-1]))
+def prompt_preview(attempt: NewAttempt) -> str:
+    """The newest input, as one line. A closing system message counts only where it may be ForkMind's hint."""
+    request = attempt.request
+    may_have_hint = bool(attempt.meta.fork_of or attempt.meta.replay_of or attempt.original)
+    inputs = _newest_inputs(request) or request.history[-1:]
+    for piece in reversed(inputs):
+        if piece.keys.role == "system" and not may_have_hint:
+            continue
+        if piece.parts:
+            texts = [part for part in piece.parts if isinstance(part, Text)]
+            last_part = texts[-1] if texts else piece.parts[-1]
+            return one_line(describe(last_part))
     return ""
 
 
 def reply_preview(outcome: ReplyOutcome) -> str:
+    """The reply's text, its refusal or its error, as one line."""
+    if outcome.state == "error":
+        return one_line(outcome.problem or "")
     parts = outcome.reply.parts
-    said = text_of(parts) or "".join(part.text for part in parts if isinstance(part, Refusal))
-    return one_line((outcome.problem or "") if outcome.state == "error" else said)
+    text = text_of(parts)
+    if not text:
+        text = "".join(part.text for part in parts if isinstance(part, Refusal))
+    return one_line(text)
 
 
-def request_passages(recording: NewAttempt, node_seq: int, new_digests: set[bytes]) -> Iterator[Passage]:
-    """A new node's newest inputs, and whatever else in it the store has not seen."""
-    request, is_root = recording.request, recording.parent_id is None
+def request_passages(attempt: NewAttempt, node_seq: int, new_digests: set[bytes]) -> Iterator[Passage]:
+    """A new node's newest inputs, and whatever else in it the store has not seen.
+
+    `new_digests` are those of the pieces that this node is the first to hold.
+    """
+    request = attempt.request
+    is_root = attempt.parent_id is None
     for piece in request.system:
         if is_root or piece.digest in new_digests:
             for part in piece.parts:
-                yield from _passages(part, node_seq, "system", is_root)
+                yield from _passages(part, node_seq, "system", even_if_known=is_root)
+
+    last_reply = request.prefix_keys.last_reply
     newest = {piece.digest for piece in _newest_inputs(request) if is_root or piece.keys.role != "system"}
-    # The parent's reply comes back reworded (arguments, joined blocks), but is still the parent's.
-    echoed = request.prefix_keys.last_reply if recording.meta.parent_rule in ("prefix", "reply") else ()
     wanted = newest | new_digests
-    start = 0 if new_digests - newest else request.prefix_keys.last_reply.stop
+    # The parent's reply comes back reworded (arguments, joined blocks), but is still the parent's.
+    parents_reply = last_reply if attempt.meta.parent_rule in ("prefix", "reply") else ()
+    only_newest_are_new = new_digests <= newest
+    start = last_reply.stop if only_newest_are_new else 0
     for index, piece in enumerate(request.history[start:], start):
-        if piece.digest in wanted and index not in echoed:
+        if piece.digest in wanted and index not in parents_reply:
             for part in piece.parts:
-                yield from _passages(part, node_seq, piece.keys.role, piece.digest in newest)
+                yield from _passages(part, node_seq, piece.keys.role, even_if_known=piece.digest in newest)
 
 
 def reply_passages(outcome: ReplyOutcome, node_seq: int) -> Iterator[Passage]:
+    """The texts of every choice in a reply, and the message of an error."""
     for parts in outcome.reply.choices:
         if text := text_of(parts):  # Citations cut a sentence into blocks.
-            yield Passage(node_seq, "reply", text, True)
+            yield Passage(node_seq=node_seq, place="reply", text=text, even_if_known=True)
         for part in parts:
             if not isinstance(part, Text):
-                yield from _passages(part, node_seq, "reply", True)
+                yield from _passages(part, node_seq, "reply", even_if_known=True)
     if outcome.state == "error" and outcome.problem:
-        yield Passage(node_seq, "error", outcome.problem, True)
+        yield Passage(node_seq=node_seq, place="error", text=outcome.problem, even_if_known=True)
 
 
 def _passages(part: Part, node_seq: int, place: str, even_if_known: bool) -> Iterator[Passage]:
+    """The searchable text of one part. Reasoning, tool calls and tool results have places of their own."""
     match part:
         case Text(text) | Refusal(text):
             pass
         case Reasoning(text):
             place = "reasoning"
         case ToolCall(_, name, args):
-            place, text = "call", "\n".join([name, *_lines(args, ())])
+            place = "call"
+            text = "\n".join([name, *_lines(args, skipped=())])
         case ToolResult(_, parts):
             for inner in parts:
                 yield from _passages(inner, node_seq, "result", even_if_known)
             return
         case Opaque(_, value):
-            text = "\n".join(_lines(value, _UNREADABLE_FIELDS))
+            text = "\n".join(_lines(value, skipped=_UNREADABLE_FIELDS))
         case Media() | Reference():
             return
         case _:
             assert_never(part)
     if text:
-        yield Passage(node_seq, place, text, even_if_known)
+        yield Passage(node_seq=node_seq, place=place, text=text, even_if_known=even_if_known)
 
 
 def _lines(value: object, skipped: tuple[str, ...], label: str = "") -> Iterator[str]:
-    """Each value as it reads, not as JSON escapes it."""
+    """A line for each value inside a JSON value, such as `a.b: text`. Text reads as it is, not as JSON escapes it."""
     if isinstance(value, dict):
         for name, inner in value.items():
             if name not in skipped:
@@ -115,5 +138,7 @@ def _lines(value: object, skipped: tuple[str, ...], label: str = "") -> Iterator
     elif isinstance(value, list):
         for inner in value:
             yield from _lines(inner, skipped, label)
+    elif isinstance(value, str):
+        yield label + value
     else:
-        yield label + (value if isinstance(value, str) else jsontext.dumps(value).decode())
+        yield label + jsontext.dumps(value).decode()
