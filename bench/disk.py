@@ -1,10 +1,6 @@
 """Bytes on disk, search index included, per byte of the conversation's text."""
 
-from contextlib import closing
-
 from bench.common import Figure, Prose, sandbox
-from forkmind.history.write.indexing import index_all
-from forkmind.store.database import Database
 from tests.support import assistant, encode, system, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
@@ -12,23 +8,28 @@ from tests.support.upstream import completion
 
 
 def _ratios(changing_prompt):
-    prose, history, said = Prose(), [], 0
+    """Bytes on disk per byte of text, after 300 turns of one conversation and after 3,000."""
+    prose = Prose()
+    history = []
+    text_bytes = 0
     with sandbox() as box:
         box.cli("init")
-        empty = (box.store / "history.db").stat().st_size
+        empty_bytes = (box.store / "history.db").stat().st_size
         for turns in (300, 3000):
             with Recorder(box) as recorder:
                 while len(history) < 2 * turns:
-                    question, answer = prose(140), prose(140)
-                    prompt = encode(system(f"It is minute {len(history) * changing_prompt}."))
+                    question = prose(140)
+                    answer = prose(140)
+                    minute = len(history) if changing_prompt else 0
+                    prompt = encode(system(f"It is minute {minute}."))
                     history.append(encode(user(question)))
                     body = b'{"model":"m","messages":[%s]}' % b",".join([prompt, *history])
-                    assert recorder.call(CHAT, body, completion(answer)).parent_id or len(history) == 1
+                    attempt = recorder.call(CHAT, body, completion(answer))
+                    assert attempt.parent_id or len(history) == 1
                     history.append(encode(assistant(answer)))
-                    said += len(question) + len(answer)
-            with closing(Database(box.store)) as database:
-                index_all(database)
-            yield (sum(path.stat().st_size for path in box.store.glob("history.db*")) - empty) / said
+                    text_bytes += len(question) + len(answer)
+            disk_bytes = sum(path.stat().st_size for path in box.store.glob("history.db*"))
+            yield (disk_bytes - empty_bytes) / text_bytes
 
 
 def measure():

@@ -11,7 +11,6 @@ from bench.common import Figure, Prose, sandbox
 from forkmind.history.records import AttemptMeta, NewAttempt, new_attempt_id
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.append import append
-from forkmind.history.write.indexing import index_all
 from forkmind.store.database import Database
 from forkmind.store.packing import CompressedBody
 from forkmind.wire.chat import CHAT
@@ -22,35 +21,50 @@ TURNS = 10
 SAMPLES = 31
 
 
-def recordings(turns=TURNS):
-    """Endless conversations of that many turns. Only the first ten nodes have their model, tool, state and word."""
-    prose, parser, started_us = Prose(), RequestParser(), 1_700_000_000_000_000
+def endless_attempts(turns=TURNS):
+    """Conversations of that many turns. Only the first ten nodes have their model, tool, state and word."""
+    prose = Prose()
+    parser = RequestParser()
+    started_us = 1_700_000_000_000_000
     for number in itertools.count():
         if number % turns == 0:
-            history, parent = [], None
-        rare, answer, started_us = number < TURNS, prose(30), started_us + 1000
-        history.append(encode(user(prose(30) + " narwhal" * rare)))
-        sent = b'{"model":"%s","messages":[%s]}' % (b"rare" if rare else b"m", b",".join(history))
-        request = parser.parse(CHAT, sent, "")
-        meta = AttemptMeta(id=new_attempt_id(started_us), started_us=started_us, status=500 if rare else 200)
-        body = CompressedBody(encode(completion(answer, [("c", "rare", {})] * rare)))
-        key = request.key_under(parent)
-        yield NewAttempt(key, key[:12], parent, started_us, request, meta, body)
-        history, parent = [*history, encode(assistant(answer))], key[:12]
+            history = []
+            parent_id = None
+        is_rare = number < TURNS
+        started_us += 1000
+        answer = prose(30)
+        question = prose(30)
+        if is_rare:
+            question += " narwhal"
+        history.append(encode(user(question)))
+        model = b"rare" if is_rare else b"m"
+        request = parser.parse(CHAT, b'{"model":"%s","messages":[%s]}' % (model, b",".join(history)), "")
+        calls = [("c", "rare", {})] if is_rare else []
+        key = request.key_under(parent_id)
+        yield NewAttempt(
+            key=key,
+            node_id=key[:12],
+            parent_id=parent_id,
+            created_us=started_us,
+            request=request,
+            meta=AttemptMeta(id=new_attempt_id(started_us), started_us=started_us, status=500 if is_rare else 200),
+            body=CompressedBody(encode(completion(answer, calls))),
+        )
+        history.append(encode(assistant(answer)))
+        parent_id = key[:12]
 
 
 def grow(box, source, nodes, per_commit=50):
-    """Stores that many more of the source's recordings."""
+    """Stores that many more of the source's attempts."""
     wanted = itertools.islice(source, nodes)
     with closing(Database(box.store)) as database:
         while batch := list(itertools.islice(wanted, per_commit)):
             with database.write() as connection:
                 append(connection, batch)
-        index_all(database)  # As an idle recorder does.
 
 
 def fill(box, nodes, turns=TURNS):
-    grow(box, recordings(turns), nodes)
+    grow(box, endless_attempts(turns), nodes)
 
 
 def _queries(project):
@@ -79,27 +93,47 @@ def _seconds(query):
 
 
 def _absent_texts():
-    """Drawn at random, because the time depends on how common a text's trigrams are."""
-    prose, chance = Prose(seed=1), random.Random(1)
+    """Each query's name, and a function that draws a text for it.
+
+    They are drawn at random, because the time depends on how common a text's trigrams are. That is also why they
+    have no target: the passages that hold all of a text's trigrams grow in number with the store.
+    """
+    prose = Prose(seed=1)
+    chance = random.Random(1)
     return {
-        "search, absent words of 4 to 12 letters": partial(prose.new_word, 4, 12),
-        "search, absent phrases of 2 to 6 words": lambda: prose(chance.randint(2, 6)),
-        "search, absent phrases of 6 of the 8 commonest": lambda: " ".join(chance.sample(prose.words[:8], 6)),
+        "search, absent words of 4 to 12 letters*": partial(prose.new_word, 4, 12),
+        "search, absent phrases of 2 to 6 words*": lambda: prose(chance.randint(2, 6)),
+        "search, absent phrases of 6 of the 8 commonest*": lambda: " ".join(chance.sample(prose.words[:8], 6)),
     }
+
+
+def _draw_absent(draw, small, large):
+    """A text that neither project holds."""
+    while True:
+        text = draw()
+        # Both are asked, so that neither is timed with a colder cache.
+        hits = small.search(text).items + large.search(text).items
+        if not hits:
+            return text
 
 
 def compare(small, large):
     """Each query's name, and its median seconds on either project. A name ending in * has no target."""
-    few, many = _queries(small), _queries(large)
-    pairs = {name: [(few[name], many[name])] * SAMPLES for name in few}
+    on_small = _queries(small)
+    on_large = _queries(large)
+    samples = {name: [(on_small[name], on_large[name])] * SAMPLES for name in on_small}
     for name, draw in _absent_texts().items():
-        # Both are asked, so that neither is timed with a colder cache.
-        absent = (text for text in iter(draw, None) if not (small.search(text).items + large.search(text).items))
-        texts = itertools.islice(absent, SAMPLES)
-        pairs[name] = [[partial(project.search, text, limit=20) for project in (small, large)] for text in texts]
-    for name, queries in pairs.items():
-        seconds = [list(map(_seconds, pair)) for pair in queries]
-        yield name, *map(statistics.median, zip(*seconds, strict=True))
+        texts = [_draw_absent(draw, small, large) for _ in range(SAMPLES)]
+        samples[name] = [
+            (partial(small.search, text, limit=20), partial(large.search, text, limit=20)) for text in texts
+        ]
+    for name, pairs in samples.items():
+        small_seconds = []
+        large_seconds = []
+        for small_query, large_query in pairs:
+            small_seconds.append(_seconds(small_query))
+            large_seconds.append(_seconds(large_query))
+        yield name, statistics.median(small_seconds), statistics.median(large_seconds)
 
 
 def measure():
@@ -108,4 +142,5 @@ def measure():
         fill(large, 100_000)
         for name, short, long in compare(small.open(), large.open()):
             target = None if name.endswith("*") else 3
-            yield Figure(name.rstrip("*"), long / short, f"{long * 1000:.2f} ms against {short * 1000:.2f}", target)
+            detail = f"{long * 1000:.2f} ms against {short * 1000:.2f}"
+            yield Figure(name.rstrip("*"), long / short, detail, at_most=target)

@@ -3,16 +3,17 @@
 import time
 
 from bench.common import Figure, sandbox, scaled
-from bench.queries import compare, grow, recordings
+from bench.queries import compare, endless_attempts, grow
 
 SIZES = [scaled(10_000, least=20) * factor for factor in (1, 10, 100)]
 PER_COMMIT = 500
 
 
 def measure():
-    source, stored = recordings(), 0
+    source = endless_attempts()
+    stored = 0
     with sandbox() as reference, sandbox() as box:
-        grow(reference, recordings(), SIZES[0], PER_COMMIT)
+        grow(reference, endless_attempts(), SIZES[0], PER_COMMIT)
         for size in SIZES:
             started = time.perf_counter()
             grow(box, source, size - stored, PER_COMMIT)

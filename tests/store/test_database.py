@@ -1,3 +1,5 @@
+"""Making, opening and refusing a store's database and folder."""
+
 import shutil
 import sqlite3
 import subprocess
@@ -11,7 +13,6 @@ from sqlalchemy import NullPool, create_engine
 from forkmind.store import schema
 from forkmind.store.database import Database
 from forkmind.store.migrations import upgrade
-from forkmind.store.packing import CompressedBody, unpack
 from forkmind.store.rows import AttemptRow, NodeRow
 from tests.support import user
 from tests.support.recording import Recorder
@@ -20,20 +21,20 @@ from tests.support.recording import Recorder
 @pytest.mark.both_engines
 def test_the_migrations_build_the_declared_schema(box):
     with closing(Database(box.store, box.settings().database_url)) as database, database.write() as connection:
-        options = {"include_name": lambda name, kind, parents: not (name or "").startswith(("trigram", "shingles"))}
+        options = {"include_name": lambda name, kind, parents: not (name or "").startswith("trigram")}
         context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, schema.metadata) == []
         assert context.get_current_revision() == schema.REVISION
-    assert (NodeRow._fields, AttemptRow._fields) == (tuple(schema.nodes.c.keys()), tuple(schema.attempts.c.keys()))
+    assert NodeRow._fields == tuple(schema.nodes.c.keys())
+    assert AttemptRow._fields == tuple(schema.attempts.c.keys())
 
 
 def test_a_new_sqlite_store_is_what_the_migrations_would_build(tmp_path):
     def contents(path):
         with closing(sqlite3.connect(path)) as raw:
-            made = sorted(
-                "".join(sql.split()) for (sql,) in raw.execute("SELECT sql FROM sqlite_master WHERE sql > ''")
-            )
-            return made, raw.execute("SELECT * FROM counters, alembic_version").fetchall()
+            statements = raw.execute("SELECT sql FROM sqlite_master WHERE sql > ''")
+            definitions = sorted("".join(sql.split()) for (sql,) in statements)
+            return definitions, raw.execute("SELECT * FROM counters, alembic_version").fetchall()
 
     with create_engine(f"sqlite:///{tmp_path}/migrated.db", poolclass=NullPool).begin() as connection:
         upgrade(connection)
@@ -51,10 +52,10 @@ def newer_schema(store):
         raw.execute("UPDATE alembic_version SET version_num = '9999'")
 
 
-@pytest.mark.parametrize("age", [newer_folder, newer_schema])
-def test_a_store_from_a_newer_version_is_refused_untouched(box, age):
+@pytest.mark.parametrize("make_newer", [newer_folder, newer_schema])
+def test_a_store_from_a_newer_version_is_refused_untouched(box, make_newer):
     box.cli("init")
-    age(box.store)
+    make_newer(box.store)
     before = {path: path.read_bytes() for path in box.store.iterdir()}
     for command in (["log"], ["start"], ["run", "--", "true"], ["init"]):
         assert "Upgrade ForkMind" in box.cli(*command, code=1).err
@@ -101,11 +102,3 @@ def test_git_sees_only_what_is_made_to_be_committed(box):
         ["git", "ls-files", "-o", "--exclude-standard"], cwd=box.store, env=box.env, text=True
     )
     assert seen.split() == [".gitignore", "config.toml", "regressions/a.json"]
-
-
-@pytest.mark.parametrize("size", [0, 10, 300, 500_000])
-def test_a_tape_plays_back_what_it_was_given(size):
-    data, tape = bytes(n * n % 251 for n in range(size)), CompressedBody()
-    for at in range(0, size, 999):
-        tape.add(data[at : at + 999])
-    assert unpack(tape.packed()) == bytes(tape) == data

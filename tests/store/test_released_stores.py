@@ -1,3 +1,5 @@
+"""Every store and export that a release wrote still opens, and is migrated without loss."""
+
 import json
 import shutil
 import sqlite3
@@ -16,13 +18,26 @@ pytestmark = pytest.mark.both_engines
 
 
 STORES = ROOT / "tests/cases/stores"
+SHINGLE_BLOCKS = "SELECT block FROM shingles_data WHERE length(block) > 100"  # The hashes that schema 0004 indexed.
 
 
 def holds(new, old):
-    """Later versions may add fields."""
+    """Whether the new value has all that the old one has. Later versions may add fields."""
     if isinstance(old, dict):
         return all(name in new and holds(new[name], value) for name, value in old.items())
-    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def records_in(export):
+    return [json.loads(line) for line in export.splitlines()]
+
+
+def select(box, sql):
+    """The first column of a query that is put to the store's file, without ForkMind."""
+    with closing(sqlite3.connect(box.store / "history.db")) as raw:
+        return [row[0] for row in raw.execute(sql)]
 
 
 @pytest.mark.parametrize("version", sorted(path.name for path in STORES.iterdir()))
@@ -34,8 +49,7 @@ def test_what_a_release_wrote_opens_whole_and_can_be_continued(box, version, sou
         shutil.unpack_archive(saved / source, box.store)
     else:
         box.cli("import", saved / source)
-    exports = (box.cli("export").stdout, (saved / "export.jsonl").read_bytes())
-    assert holds(*([json.loads(line) for line in export.splitlines()] for export in exports))
+    assert holds(records_in(box.cli("export").stdout), records_in((saved / "export.jsonl").read_bytes()))
     project = box.open()
     assert project.verify().ok
     [hit] = project.search("CONTINUE ME").items
@@ -49,31 +63,54 @@ def test_every_kind_of_record_of_the_second_store_opens(tmp_path, upstream):
         shutil.unpack_archive(STORES / "2/store.zip", box.store)
         shutil.unpack_archive(STORES / "2/beside.zip", box.home)
         project = box.open()
-        capsules, by_title = project.capsules, {one.title: one.id for one in project.capsules.list().capsules}
+        capsules = project.capsules
+        by_title = {capsule.title: capsule.id for capsule in project.capsules.list().capsules}
         assert capsules.messages(by_title["private"]).messages == [user("東京 " * 2000)]
         assert capsules.digest(by_title["public"]).source_node_ids == [project.node("kept").id]
         with pytest.raises(ForgottenError):
             capsules.save([user("gone")], "forgotten")
         bundle = json.loads((box.home / "bundle.json").read_text())
         assert capsules.import_bundle(bundle, "throwaway passphrase").id == by_title["private"]
-        assert [one.reachable for one in capsules.replicas()] == [False]
+        assert [replica.reachable for replica in capsules.replicas()] == [False]
 
-        assert project.regressions.run().ok and project.trajectories.run().ok
+        assert project.regressions.run().ok
+        assert project.trajectories.run().ok
         assert project.spaces.show("shop").checkpoints[-1].decisions == ["a", "b"]
         assert [project.sessions.context(name).mode for name in ("one", "two")] == ["MOUNTED", "HEAD"]
-        assert project.search("was spooled").items and project.run("child").branch_of
-        assert [one["path"] for one in box.json("live", "diff", "control", "child")["files"]] == ["plan.txt"]
+        assert project.search("was spooled").items
+        assert project.run("child").branch_of
+        assert [file["path"] for file in box.json("live", "diff", "control", "child")["files"]] == ["plan.txt"]
         done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=box.home, env=box.env, capture_output=True)
         assert b"1 passed" in done.stdout
 
 
-def test_the_third_stores_shingles_are_still_the_ones_that_search_asks_for_and_removal_deletes(tmp_path, upstream):
+def test_the_third_store_loses_its_shingle_index_and_finds_the_same(tmp_path, upstream):
     with Sandbox(tmp_path, upstream.url) as box:
         shutil.unpack_archive(STORES / "3/store.zip", box.store)
+        assert select(box, "SELECT version_num FROM alembic_version") == ["0004"]
+        assert select(box, SHINGLE_BLOCKS)
+        assert "next_to_shingle" in select(box, "SELECT name FROM facts")
+
         project = box.open()
         for phrase in ("the harbour light", "lighthouse", "line 1199 of many", "привет мир"):
             assert len(project.search(phrase).items) == 1
-        project.prune(older_than="0s")
-        with closing(sqlite3.connect(box.store / "history.db")) as raw:
-            raw.execute("CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, shingles, row)")
-            assert raw.execute("SELECT count(*) FROM temp.terms").fetchone() == (0,)
+        assert project.search("the lighthouse of many").items == []
+        assert project.verify().ok
+        assert select(box, "SELECT name FROM sqlite_master WHERE name LIKE 'shingles%'") == []
+        assert "next_to_shingle" not in select(box, "SELECT name FROM facts")
+
+
+def test_removal_from_the_third_store_leaves_nothing_of_its_shingle_index_in_the_files(tmp_path, upstream):
+    def blocks_left():
+        files = b"".join(path.read_bytes() for path in box.store.glob("history.db*"))
+        return [start for start in block_starts if start in files]
+
+    with Sandbox(tmp_path, upstream.url) as box:
+        shutil.unpack_archive(STORES / "3/store.zip", box.store)
+        block_starts = [block[:64] for block in select(box, SHINGLE_BLOCKS)]  # The rest may be on another page.
+        assert blocks_left()
+
+        box.open().prune(older_than="0s")
+        assert blocks_left() == []
+        assert select(box, "PRAGMA freelist_count") == [0]
+        assert select(box, "SELECT term FROM trigram_terms") == []

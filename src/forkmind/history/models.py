@@ -162,12 +162,14 @@ class Run(Model, frozen=True):
 
 class ModelTotals(Model, frozen=True):
     """The totals of one model's attempts."""
+
     model: str | None
     totals: Totals
 
 
 class Stats(Model, frozen=True):
     """The size of the whole store, and the totals of the attempts that were asked for."""
+
     nodes: int
     roots: int
     runs: int
@@ -179,6 +181,7 @@ class Stats(Model, frozen=True):
 
 class Tag(Model, frozen=True):
     """A name for a node."""
+
     name: str
     node_id: str
 
@@ -220,6 +223,7 @@ class Removal(Model, frozen=True):
 
 class Backup(Model, frozen=True):
     """Where a copy of the store was written, and what it holds."""
+
     path: str
     nodes: int
     attempts: int

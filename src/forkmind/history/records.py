@@ -69,6 +69,7 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
 
 class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """One execution of a program."""
+
     id: SafeId
     started_us: Moment
     name: str | None = None

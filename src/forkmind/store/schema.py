@@ -1,11 +1,12 @@
 """The tables as they are today. `migrations/` builds them, and a test holds the two equal.
 
-Times are microseconds since the epoch. Tables and columns marked derived can be rebuilt from the rest.
+A row's `seq` is its number in the order stored. The search index, `trigrams`, differs by engine and is not declared
+here. Times are microseconds since the epoch. Tables and columns marked derived can be rebuilt from the rest.
 """
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0004"
+REVISION = "0005"
 
 metadata = MetaData()
 
@@ -22,8 +23,10 @@ counters = Table(
     Column("passage", BigInteger, nullable=False),
 )
 
+# Small named values that the store keeps for itself, such as how far an exporter has got.
 facts = Table("facts", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False))
 
+# The pieces of requests, and groups of them. blobs.py explains these, and the layouts that refer to them.
 blobs = Table(
     "blobs",
     metadata,
@@ -44,7 +47,7 @@ nodes = Table(
     Column("dialect", Text, nullable=False),
     Column("created_us", BigInteger, nullable=False),
     Column("prompt", Text, nullable=False),  # derived
-    Column("layout", LargeBinary, nullable=False),
+    Column("layout", LargeBinary, nullable=False),  # The request, as references to blobs.
     Index("nodes_key", "key", unique=True),
     Index("nodes_parent", "parent_id"),
 )
@@ -60,16 +63,16 @@ attempts = Table(
     Column("root_seq", BigInteger, nullable=False),  # The first node of its conversation.
     Column("state", Text, nullable=False),
     Column("model", Text),
-    Column("setup", BigInteger, nullable=False),
+    Column("setup", BigInteger, nullable=False),  # A key for the system prompt and the model.
     Column("input_tokens", BigInteger),
     Column("output_tokens", BigInteger),
     Column("cached_tokens", BigInteger),
     Column("cost", Double),
     Column("tools", LargeBinary, nullable=False),
     Column("reply", Text, nullable=False),
-    Column("sending", LargeBinary, nullable=False),
+    Column("sending", LargeBinary, nullable=False),  # An AttemptMeta, as JSON.
     Column("original_layout", LargeBinary),  # The client's request, when ForkMind edited it in flight.
-    Column("body", LargeBinary, nullable=False),
+    Column("body", LargeBinary, nullable=False),  # The response as it was received, packed.
     Index("attempts_id", "id", unique=True),
     Index("attempts_node", "node_seq", "started_us"),
     Index("attempts_started", "started_us"),
@@ -133,16 +136,22 @@ tags = Table(
     Index("tags_node", "node_seq"),
 )
 
-spaces, sessions = (
-    Table(
-        name,
-        metadata,
-        Column("id", Text, primary_key=True),
-        Column("name", Text, nullable=False),
-        Column("record", LargeBinary, nullable=False),
-        Index(f"{name}_name", "name", unique=True),
-    )
-    for name in ("spaces", "sessions")
+spaces = Table(
+    "spaces",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+    Index("spaces_name", "name", unique=True),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+    Index("sessions_name", "name", unique=True),
 )
 
 checkpoints = Table(

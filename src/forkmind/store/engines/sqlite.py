@@ -19,14 +19,19 @@ from forkmind.store.folder import check_format, create_folder
 
 PATIENCE_S = 30.0
 _SCRUB_PATIENCE_S = 10.0
+_WRITER_BUSY_TIMEOUT_S = 0.004  # Writers poll for their turn, since SQLite's own back-off starves them under load.
 
 
 class _Engines(NamedTuple):
+    """SQLAlchemy's two pools of connections to one file."""
+
     reading: Engine
     writing: Engine
 
 
 class Sqlite:
+    """The database in a store's folder. `Database` says what its methods do."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.path = folder / "history.db"
@@ -63,31 +68,23 @@ class Sqlite:
     def data_bytes(self) -> int:
         if not self.exists:
             return 0
+        sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         with self.read() as connection:
-            return int(
-                connection.exec_driver_sql(
-                    "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-                ).scalar_one()
-            )
+            return int(connection.exec_driver_sql(sql).scalar_one())
 
     def scrub(self) -> str | None:
-        """Rewrites the file, since free pages and the gaps in used ones hold old text."""
+        """Rewrite the file and empty its log, since free pages and the gaps in used ones hold old text."""
         with (
             self._explained(),
-            closing(sqlite3.connect(self.path, timeout=_SCRUB_PATIENCE_S, isolation_level=None)) as raw,
+            closing(sqlite3.connect(self.path, timeout=_SCRUB_PATIENCE_S, isolation_level=None)) as driver,
         ):
-            raw.execute("PRAGMA secure_delete=ON")
-            _retry(raw, "VACUUM", PATIENCE_S)
-            deadline = time.monotonic() + _SCRUB_PATIENCE_S
-            while (
-                busy := raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-            ) and time.monotonic() < deadline:
-                time.sleep(0.05)
+            driver.execute("PRAGMA secure_delete=ON")
+            _retry(driver, "VACUUM", PATIENCE_S)
+            if _empty_the_log(driver):
+                return None
         return (
             f"Another process is reading {self.path}, so the text is still in its files. "
-            f"When that has finished, run `forkmind prune --older-than 1970-01-02` to rewrite them."
-            if busy
-            else None
+            "When that has finished, run `forkmind prune --older-than 1970-01-02` to rewrite them."
         )
 
     def checkpoint(self) -> None:
@@ -110,21 +107,28 @@ class Sqlite:
             return None
 
     def _open(self, create: bool) -> _Engines:
-        """Follows the file, so that calls are not recorded into a store that was deleted meanwhile."""
+        """The engines for the file that is at the path now.
+
+        They are opened anew when it changes, so that calls are not recorded into a store that was deleted meanwhile.
+        """
         with self._lock:
             inode = self._current_inode()
-            if self._engines and inode == self._inode and (inode is not None or not create):
+            must_create = create and inode is None
+            if self._engines and inode == self._inode and not must_create:
                 return self._engines
             self._dispose()
             check_format(self.folder)
             if inode is None and not create:
                 empty = _empty_engine()
-                self._engines, self._inode = _Engines(empty, empty), None
+                self._engines = _Engines(reading=empty, writing=empty)
+                self._inode = None
                 return self._engines
             if create:
                 create_folder(self.folder)
-            # Writers poll for their turn, since SQLite's own back-off starves them under load.
-            self._engines = _Engines(_engine_for(self.path, PATIENCE_S), _engine_for(self.path, 0.004))
+            self._engines = _Engines(
+                reading=_engine_for(self.path, PATIENCE_S),
+                writing=_engine_for(self.path, _WRITER_BUSY_TIMEOUT_S),
+            )
             try:
                 self._migrate(self._engines.reading)
             except BaseException:
@@ -144,8 +148,9 @@ class Sqlite:
                 return
             _retry(_driver(connection), "PRAGMA journal_mode=WAL", PATIENCE_S)
             with _exclusive(connection, PATIENCE_S):
-                if connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar():
-                    from forkmind.store.migrations import upgrade
+                has_tables = connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar()
+                if has_tables:
+                    from forkmind.store.migrations import upgrade  # Alembic is slow to import.
 
                     upgrade(connection)
                 else:
@@ -153,6 +158,7 @@ class Sqlite:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """Turn the driver's and the file system's errors into a StoreError with a remedy."""
         try:
             yield
         except (DBAPIError, sqlite3.Error) as error:
@@ -163,14 +169,16 @@ class Sqlite:
 
 
 def _create(connection: Connection) -> None:
-    """What the migrations would build, which a test holds equal. Importing Alembic would delay the first call."""
+    """Create what the migrations would build, which a test holds equal.
+
+    Importing Alembic to run them would delay the first call.
+    """
     schema.metadata.create_all(connection, checkfirst=False)
     for statement in (
         "INSERT INTO counters VALUES (0, 0, 0, 0)",
         "CREATE VIRTUAL TABLE trigrams USING fts5"
         "(text, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1')",
         "CREATE VIRTUAL TABLE trigram_terms USING fts5vocab(trigrams, instance)",
-        "CREATE VIRTUAL TABLE shingles USING fts5(text, content='', detail=none, columnsize=0, tokenize=ascii)",
         "CREATE TABLE alembic_version "
         "(version_num VARCHAR(32) NOT NULL, CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num))",
         f"INSERT INTO alembic_version VALUES ('{schema.REVISION}')",
@@ -207,7 +215,10 @@ def _engine_for(path: Path, busy_timeout_s: float) -> Engine:
 
 
 def _empty_engine() -> Engine:
-    """Each connection is a database of its own, so that no thread closes one that another is reading."""
+    """An engine with empty tables, for reading a store that does not exist yet.
+
+    Each connection is a database of its own, so that no thread closes one that another is reading.
+    """
 
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
@@ -220,6 +231,7 @@ def _empty_engine() -> Engine:
 
 
 def _retry(driver: sqlite3.Connection, statement: str, patience_s: float) -> None:
+    """Run a statement, again and again while another connection holds the lock."""
     deadline = time.monotonic() + patience_s
     while True:
         try:
@@ -232,6 +244,18 @@ def _retry(driver: sqlite3.Connection, statement: str, patience_s: float) -> Non
             return
 
 
+def _empty_the_log(driver: sqlite3.Connection) -> bool:
+    """Move the write-ahead log into the database, and truncate it. False if a reader keeps it in use."""
+    deadline = time.monotonic() + _SCRUB_PATIENCE_S
+    while True:
+        is_busy, _, _ = driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if not is_busy:
+            return True
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.05)
+
+
 def _driver(connection: Connection) -> sqlite3.Connection:
     driver = connection.connection.driver_connection
     assert isinstance(driver, sqlite3.Connection)
@@ -240,6 +264,7 @@ def _driver(connection: Connection) -> sqlite3.Connection:
 
 @contextmanager
 def _exclusive(connection: Connection, patience_s: float) -> Iterator[None]:
+    """A transaction that holds the write lock from its start."""
     connection.rollback()
     with connection.begin():
         _retry(_driver(connection), "BEGIN IMMEDIATE", patience_s)
@@ -247,7 +272,7 @@ def _exclusive(connection: Connection, patience_s: float) -> Iterator[None]:
 
 
 def engine_version() -> str:
-    """Raises when this Python's SQLite cannot hold the search index."""
+    """SQLite's name and version. Raises when this Python's SQLite cannot hold the search index."""
     try:
         with closing(sqlite3.connect(":memory:")) as probe:
             probe.execute("CREATE VIRTUAL TABLE probe USING fts5(text, tokenize='trigram')")

@@ -1,4 +1,7 @@
-"""Text as search compares it. The indexes hold it so, and a change here needs a migration that rebuilds them."""
+"""Folds text to the form in which search compares it: composed, and without case.
+
+The index holds text in this form, so a change here needs a migration that rebuilds it.
+"""
 
 import unicodedata
 
