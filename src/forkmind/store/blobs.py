@@ -19,12 +19,16 @@ from forkmind.store import schema
 from forkmind.store.packing import damaged, pack, unpack
 from forkmind.store.raw_sql import Counters, insert, paged, select_in
 
-_GROUP_END_ODDS = 8
-_MIN_GROUP, _MAX_GROUP = 4, 32
+_GROUP_END_ODDS = 8  # One digest in this many ends a group.
+_MIN_GROUP = 4
+_MAX_GROUP = 32
 _CACHE_BYTES = 16 << 20
+_CACHE_BYTES_PER_ENTRY = 100
 
 
 class SharedPiece(Protocol):
+    """A stretch of a document that other documents may hold too, such as one message."""
+
     @property
     def data(self) -> bytes: ...
 
@@ -37,11 +41,19 @@ Document = Sequence[bytes | Sequence[SharedPiece]]
 
 
 class _Group(NamedTuple):
+    """Neighbouring pieces, or neighbouring groups, that one reference stands for."""
+
     digest: bytes
-    members: "Sequence[SharedPiece | _Group]"
+    members: "Sequence[_Blob]"
+
+
+_Blob = SharedPiece | _Group
+_FoldedDocument = list[bytes | list[_Blob]]
 
 
 class StoredDocument(NamedTuple):
+    """What is left to keep of a document once its pieces are stored."""
+
     layout: bytes
     new_digests: set[bytes]  # Of the pieces that this document was the first to hold.
 
@@ -50,70 +62,109 @@ def _group_digest(digests: Sequence[bytes]) -> bytes:
     return hashlib.sha256(b"\xff" + b"".join(digests)).digest()  # No piece starts so: pieces are UTF-8.
 
 
-def _group_at(level: Sequence[SharedPiece | _Group], start: int) -> _Group | None:
+def _group_at(level: Sequence[_Blob], start: int) -> _Group | None:
+    """The group that starts there. None if the list ends before the group does."""
     for end in range(start + _MIN_GROUP, len(level) + 1):
-        if level[end - 1].digest[0] % _GROUP_END_ODDS == 0 or end - start == _MAX_GROUP:
-            return _Group(_group_digest([member.digest for member in level[start:end]]), level[start:end])
+        digest_ends_group = level[end - 1].digest[0] % _GROUP_END_ODDS == 0
+        if digest_ends_group or end - start == _MAX_GROUP:
+            members = level[start:end]
+            return _Group(_group_digest([member.digest for member in members]), members)
     return None
 
 
-def _fold(level: Sequence[SharedPiece | _Group], made: dict[bytes, _Group]) -> list[SharedPiece | _Group]:
-    """`made` has the groups made so far, by their first member, since documents repeat each other."""
-    groups, start = [], 0
+def _fold(level: Sequence[_Blob], known_groups: dict[bytes, _Group]) -> list[_Blob]:
+    """Shorten a list by replacing its members with groups, and those with groups of groups.
+
+    `known_groups` has the groups made so far, by their first member's digest, since documents repeat each other.
+    """
+    groups = []
+    start = 0
     while len(level) - start >= _MIN_GROUP:
-        group = made.get(level[start].digest)
+        group = known_groups.get(level[start].digest)
         if group is None or group.members != level[start : start + len(group.members)]:
-            if (group := _group_at(level, start)) is None:
+            group = _group_at(level, start)
+            if group is None:
                 break
-            made[level[start].digest] = group
+            known_groups[level[start].digest] = group
         groups.append(group)
         start += len(group.members)
-    return [*_fold(groups, made), *level[start:]] if groups else list(level)
+    if not groups:
+        return list(level)
+    return [*_fold(groups, known_groups), *level[start:]]
 
 
 def put_documents(connection: Connection, counters: Counters, documents: Sequence[Document]) -> list[StoredDocument]:
-    made: dict[bytes, _Group] = {}
-    folded = [[part if isinstance(part, bytes) else _fold(part, made) for part in document] for document in documents]
-    ids: dict[bytes, int] = {}
-    asking = {ref.digest: ref for parts in folded for part in parts if isinstance(part, list) for ref in part}
-    while asking:  # From the top down: a group that is stored has all its members stored.
-        ids.update(select_in(connection, "SELECT digest, id FROM blobs WHERE digest IN", asking))
-        missing = [ref for digest, ref in asking.items() if digest not in ids and isinstance(ref, _Group)]
-        asking = {ref.digest: ref for group in missing for ref in group.members if ref.digest not in ids}
-    new_rows = []
-
-    def id_of(ref: SharedPiece | _Group, new_digests: set[bytes]) -> int:
-        if ref.digest not in ids:
-            if isinstance(ref, _Group):
-                data = msgspec.msgpack.encode([id_of(member, new_digests) for member in ref.members])
-            else:
-                data = ref.data
-                new_digests.add(ref.digest)
-            ids[ref.digest] = counters.next("blob")
-            new_rows.append((ids[ref.digest], ref.digest, isinstance(ref, _Group), pack(data)))
-        return ids[ref.digest]
-
-    stored = []
-    for parts in folded:
-        new: set[bytes] = set()
-        layout = [part if isinstance(part, bytes) else [id_of(ref, new) for ref in part] for part in parts]
-        stored.append(StoredDocument(pack(msgspec.msgpack.encode(layout)), new))
-    insert(connection, schema.blobs, new_rows)
+    """Store the blobs that these documents need and the store lacks. The caller keeps each document's layout."""
+    known_groups: dict[bytes, _Group] = {}
+    folded: list[_FoldedDocument] = []
+    for document in documents:
+        folded.append([part if isinstance(part, bytes) else _fold(part, known_groups) for part in document])
+    writer = _BlobWriter(counters, _stored_ids(connection, folded))
+    stored = [writer.add_document(document) for document in folded]
+    insert(connection, schema.blobs, writer.new_rows)
     return stored
+
+
+def _stored_ids(connection: Connection, documents: Sequence[_FoldedDocument]) -> dict[bytes, int]:
+    """The ids of the documents' blobs that are stored already, by digest.
+
+    It asks from the top down, and opens only the groups that are missing: a stored group has all its members stored.
+    """
+    ids: dict[bytes, int] = {}
+    lists = [part for document in documents for part in document if isinstance(part, list)]
+    wanted = {blob.digest: blob for blobs in lists for blob in blobs}
+    while wanted:
+        ids.update(select_in(connection, "SELECT digest, id FROM blobs WHERE digest IN", wanted))
+        missing_groups = [blob for digest, blob in wanted.items() if digest not in ids and isinstance(blob, _Group)]
+        wanted = {blob.digest: blob for group in missing_groups for blob in group.members if blob.digest not in ids}
+    return ids
+
+
+class _BlobWriter:
+    """Gives each new blob an id and a row. A group gets its id after its members, which removal relies on."""
+
+    def __init__(self, counters: Counters, stored_ids: dict[bytes, int]) -> None:
+        self._counters = counters
+        self._ids = stored_ids
+        self.new_rows: list[tuple[int, bytes, bool, bytes]] = []
+
+    def add_document(self, document: _FoldedDocument) -> StoredDocument:
+        new_digests: set[bytes] = set()
+        layout: list[bytes | list[int]] = []
+        for part in document:
+            if isinstance(part, bytes):
+                layout.append(part)
+            else:
+                layout.append([self._id_of(blob, new_digests) for blob in part])
+        return StoredDocument(pack(msgspec.msgpack.encode(layout)), new_digests)
+
+    def _id_of(self, blob: _Blob, new_digests: set[bytes]) -> int:
+        if blob.digest in self._ids:
+            return self._ids[blob.digest]
+        if isinstance(blob, _Group):
+            data = msgspec.msgpack.encode([self._id_of(member, new_digests) for member in blob.members])
+        else:
+            data = blob.data
+            new_digests.add(blob.digest)
+        blob_id = self._counters.next("blob")
+        self._ids[blob.digest] = blob_id
+        self.new_rows.append((blob_id, blob.digest, isinstance(blob, _Group), pack(data)))
+        return blob_id
 
 
 class DocumentReader:
     """Reads documents back. Keep one while reading many: neighbours share most of their blobs."""
 
     def __init__(self) -> None:
-        self._expanded: dict[int, bytes] = {}
+        self._expanded: dict[int, bytes] = {}  # By blob id. A group's is the text of all its members.
         self._size = 0
 
     def read(self, connection: Connection, layout: bytes) -> bytes:
         if self._size > _CACHE_BYTES:
-            self._expanded, self._size = {}, 0
+            self._expanded = {}
+            self._size = 0
         parts = msgspec.msgpack.decode(unpack(layout), type=list[bytes | list[int]])
-        self._load(connection, {ref for part in parts if isinstance(part, list) for ref in part})
+        self._load(connection, {blob_id for part in parts if isinstance(part, list) for blob_id in part})
         return b"".join(part if isinstance(part, bytes) else self._join(part) for part in parts)
 
     def _join(self, ids: list[int]) -> bytes:
@@ -123,17 +174,18 @@ class DocumentReader:
         wanted = {blob_id for blob_id in ids if blob_id not in self._expanded}
         if not wanted:
             return
-        found = select_in(connection, "SELECT id, is_group, data FROM blobs WHERE id IN", wanted)
-        if len(found) < len(wanted):
+        stored = select_in(connection, "SELECT id, is_group, data FROM blobs WHERE id IN", wanted)
+        if len(stored) < len(wanted):
             raise damaged()
-        groups = {blob_id: msgspec.msgpack.decode(unpack(data)) for blob_id, is_group, data in found if is_group}
+        groups = {blob_id: msgspec.msgpack.decode(unpack(data)) for blob_id, is_group, data in stored if is_group}
         self._load(connection, {member for members in groups.values() for member in members})
-        for blob_id, is_group, data in found:
+        for blob_id, is_group, data in stored:
             self._expanded[blob_id] = self._join(groups[blob_id]) if is_group else unpack(data)
-            self._size += len(self._expanded[blob_id]) + 100
+            self._size += len(self._expanded[blob_id]) + _CACHE_BYTES_PER_ENTRY
 
 
 def damaged_blobs(connection: Connection) -> Iterator[int]:
+    """The ids of the blobs that cannot be unpacked, or whose content no longer has its digest."""
     for blob_id, digest, is_group, packed in paged(connection, select(schema.blobs), schema.blobs.c.id):
         try:
             data = unpack(packed)

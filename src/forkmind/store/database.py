@@ -16,6 +16,8 @@ __all__ = ["PATIENCE_S", "Connection", "Database", "engine_version", "get_fact",
 
 
 class _Engine(Protocol):
+    """What SQLite and PostgreSQL each do for a Database."""
+
     name: str  # As it may be shown.
 
     @property
@@ -25,25 +27,29 @@ class _Engine(Protocol):
 
     def write(self, patience_s: float) -> AbstractContextManager[Connection]: ...
 
-    def disk_bytes(self) -> int: ...
+    def disk_bytes(self) -> int:
+        """The space that it takes on disk."""
 
     def data_bytes(self) -> int:
-        """What removing history makes smaller."""
+        """The part of its size that removing history makes smaller."""
 
     def scrub(self) -> str | None:
-        """Leave no trace of deleted rows. Returns where one may remain."""
+        """Leave no trace of deleted rows. Returns a sentence on where one may remain, or None."""
 
     def copy_to(self, folder: Path) -> None:
-        """One moment of it, as a SQLite database in that folder."""
+        """Copy one moment of it into a SQLite database in that folder."""
 
     def close(self) -> None: ...
 
 
 class Database:
+    """The database of one store. Nothing is opened or made until it is first read or written."""
+
     def __init__(self, folder: Path, url: str | None = None) -> None:
         """With a URL the history is in PostgreSQL, and the folder holds only what belongs to this host."""
         check_format(folder)
-        self.folder, self.is_remote = folder, url is not None
+        self.folder = folder
+        self.is_remote = url is not None
         self.engine: _Engine = Sqlite(folder) if url is None else _postgres(url)
 
     @property
@@ -52,15 +58,19 @@ class Database:
 
     @property
     def passed_over(self) -> str | None:
-        """Says so if the folder has a history of its own, which is not the one in use."""
-        if not (self.is_remote and (own := Sqlite(self.folder)).exists):
+        """A warning if the folder has a history of its own, which is not the one in use."""
+        if not self.is_remote:
+            return None
+        local = Sqlite(self.folder)
+        if not local.exists:
             return None
         return (
-            f"FORKMIND_DATABASE_URL names {self.engine.name}, so {own.path} is passed over. "
+            f"FORKMIND_DATABASE_URL names {self.engine.name}, so {local.path} is passed over. "
             "Unset the variable to use that file, or move the file aside once you have imported it."
         )
 
     def read(self) -> AbstractContextManager[Connection]:
+        """A connection for reading. A store that does not exist yet reads as empty."""
         return self.engine.read()
 
     def write(self, patience_s: float = PATIENCE_S) -> AbstractContextManager[Connection]:
@@ -82,7 +92,9 @@ def _postgres(url: str) -> _Engine:
 
 
 def get_fact(connection: Connection, name: str) -> str | None:
-    return next((value for (value,) in rows(connection, "SELECT value FROM facts WHERE name = ?", [name])), None)
+    """One of the small named values that the store keeps for itself."""
+    values = rows(connection, "SELECT value FROM facts WHERE name = ?", [name])
+    return values[0][0] if values else None
 
 
 def set_fact(connection: Connection, name: str, value: str) -> None:

@@ -23,8 +23,18 @@ _GITIGNORE = b"""\
 """
 # For a folder that holds other things too, which `/*` would hide from git.
 _OWN_ENTRIES = (
-    *("history.db*", "store.json", "spool/", f"{IN_FLIGHT}/", "nodes/", "runs/", "live/", "results/"),
-    *("contexts/", "contexts.lock", "tombstones.json", "replicas.json"),
+    "history.db*",
+    "store.json",
+    "spool/",
+    f"{IN_FLIGHT}/",
+    "nodes/",
+    "runs/",
+    "live/",
+    "results/",
+    "contexts/",
+    "contexts.lock",
+    "tombstones.json",
+    "replicas.json",
 )
 
 
@@ -33,6 +43,7 @@ def newer_version(what: object) -> StoreError:
 
 
 def check_format(folder: Path) -> None:
+    """Raise unless this version can open the store. A folder with no store in it passes."""
     path = folder / "store.json"
     if not path.exists():
         return
@@ -48,19 +59,21 @@ def check_format(folder: Path) -> None:
 
 
 def store_id(folder: Path) -> str | None:
-    """None until the first write."""
+    """The store's random id. None until the first write."""
     path = folder / "store.json"
     if not path.exists():
         return None
     check_format(folder)
-    found = str(json.loads(read_text(path)).get("id"))
-    if not re.fullmatch("[0-9a-f]{32}", found):
+    identifier = str(json.loads(read_text(path)).get("id"))
+    if not re.fullmatch("[0-9a-f]{32}", identifier):
         raise StoreError(f"{path} has lost its `id`. Restore that file from a backup, or delete it to get a new id.")
-    return found
+    return identifier
 
 
 def create_folder(folder: Path) -> None:
-    """Add what is missing. Files that exist, npm ForkMind's among them, stay as they are."""
+    """Make the folder, and add the files that it lacks. Those that exist, npm ForkMind's among them, stay as they
+    are.
+    """
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     identity = json.dumps({"formatVersion": FORMAT_VERSION, "id": secrets.token_hex(16)}, indent=2)
     if not (folder / ".gitignore").exists():

@@ -8,15 +8,16 @@ from forkmind.store.raw_sql import insert, rows, select_in
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.store.schema import attempts, nodes, tags, tool_uses
 
-_AFTER_ANY_KEY = "\U0010ffff"
+_AFTER_ANY_KEY = "\U0010ffff"  # Added to a prefix, it sorts after every key that starts with the prefix.
 
 
 def node_seqs(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
+    """The seq of each of these nodes that is stored, by its key."""
     return dict(select_in(connection, "SELECT key, seq FROM nodes WHERE key IN", keys))
 
 
 def stored_attempt_ids(connection: Connection, ids: Iterable[str]) -> set[str]:
-    return {found for (found,) in select_in(connection, "SELECT id FROM attempts WHERE id IN", ids)}
+    return {attempt_id for (attempt_id,) in select_in(connection, "SELECT id FROM attempts WHERE id IN", ids)}
 
 
 def add(
@@ -25,25 +26,29 @@ def add(
     new_attempts: Sequence[AttemptRow],
     uses: Iterable[tuple[str, AttemptRow]],
 ) -> None:
+    """Insert nodes and attempts. `uses` pairs a tool's name with an attempt that called it."""
     insert(connection, nodes, new_nodes)
     insert(connection, attempts, new_attempts)
     insert(connection, tool_uses, [(name, row.started_us, row.seq) for name, row in uses], keep_existing=True)
 
 
 def root_of(connection: Connection, node_id: str) -> int | None:
-    """The conversation that a stored node is in."""
+    """The seq of the first node of the conversation that a node is in. None if the node is not stored."""
     sql = "SELECT root_seq FROM nodes JOIN attempts ON node_seq = nodes.seq WHERE key >= ? AND key < ? LIMIT 1"
-    found = rows(connection, sql, [node_id, node_id + _AFTER_ANY_KEY])
-    return found[0][0] if found else None
+    roots = rows(connection, sql, [node_id, node_id + _AFTER_ANY_KEY])
+    return roots[0][0] if roots else None
 
 
 def children_of(connection: Connection, node_ids: Iterable[str]) -> list[tuple[int, str]]:
-    """(child, parent)"""
+    """(seq, parent id) for each stored child of these nodes."""
     return select_in(connection, "SELECT seq, parent_id FROM nodes WHERE parent_id IN", node_ids)
 
 
 def adopt_early_children(connection: Connection, children: Iterable[tuple[int, str]]) -> None:
-    """A child stored before its parent began a conversation of its own, which now joins the parent's."""
+    """Move children, each given as (seq, parent id), into their parents' conversations.
+
+    A child that was stored before its parent began a conversation of its own.
+    """
     for seq, parent_id in children:
         if root_seq := root_of(connection, parent_id):
             connection.execute(attempts.update().where(attempts.c.root_seq == seq).values(root_seq=root_seq))
@@ -77,7 +82,7 @@ def child_ids(connection: Connection, node_id: str) -> list[str]:
 
 
 def attempts_of(connection: Connection, node_seq: int) -> list[AttemptRow]:
-    """Oldest first."""
+    """A node's attempts, oldest first."""
     query = select(attempts).where(attempts.c.node_seq == node_seq).order_by(attempts.c.started_us, attempts.c.seq)
     return [AttemptRow(*row) for row in connection.execute(query)]
 
@@ -88,6 +93,7 @@ def attempt_with_id(connection: Connection, attempt_id: str) -> AttemptRow | Non
 
 
 def newest_node_seq(connection: Connection) -> int | None:
+    """The node of the attempt that started last."""
     query = select(attempts.c.node_seq).order_by(attempts.c.started_us.desc(), attempts.c.seq.desc())
     seq: int | None = connection.scalar(query.limit(1))
     return seq
@@ -98,7 +104,7 @@ def last_attempt_seq(connection: Connection) -> int:
 
 
 def arrivals_after(connection: Connection, seq: int, limit: int) -> list[tuple[int, int]]:
-    """(attempt, node) in commit order."""
+    """(attempt seq, node seq) for the attempts stored after that one, in commit order."""
     query = select(attempts.c.seq, attempts.c.node_seq).where(attempts.c.seq > seq).order_by(attempts.c.seq)
     return [(row.seq, row.node_seq) for row in connection.execute(query.limit(limit))]
 
@@ -116,7 +122,7 @@ def tags_of(connection: Connection, node_seqs: Iterable[int]) -> dict[int, list[
 
 
 def tags_after(connection: Connection, name: str, limit: int) -> list[tuple[str, str]]:
-    """(tag, node id) by name."""
+    """(tag, node id) for the tags that sort after that name."""
     query = select(tags.c.name, nodes.c.id).join(nodes, nodes.c.seq == tags.c.node_seq).where(tags.c.name > name)
     return [(row.name, row.id) for row in connection.execute(query.order_by(tags.c.name).limit(limit))]
 
@@ -127,4 +133,5 @@ def set_tag(connection: Connection, name: str, node_seq: int) -> None:
 
 
 def remove_tag(connection: Connection, name: str) -> bool:
+    """Delete a tag. Returns whether it existed."""
     return connection.execute(tags.delete().where(tags.c.name == name)).rowcount > 0

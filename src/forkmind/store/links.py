@@ -1,4 +1,7 @@
-"""The index that finds a request's parent."""
+"""The index that finds a request's parent.
+
+A link ties a lineage key to an attempt whose reply has that key. Attempts that share a key are called ties.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -13,7 +16,10 @@ from forkmind.store.raw_sql import insert, is_sqlite, rows, select_in
 MAX_TIES = 1000
 
 _KNOWN = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM links WHERE links.key = json_each.value)"
-_KNOWN_IN_POSTGRES = "SELECT one FROM unnest(?::bigint[]) AS one WHERE EXISTS (SELECT 1 FROM links WHERE key = one)"
+_KNOWN_IN_POSTGRES = """
+    SELECT asked FROM unnest(?::bigint[]) AS asked WHERE EXISTS (SELECT 1 FROM links WHERE key = asked)
+"""
+# This and _NEWEST select the fields of a Candidate. The window decides `sole`.
 _BEST = f"""
     SELECT nodes.id, attempts.id, run_id, setup, started_us, min(node_seq) OVER peers = max(node_seq) OVER peers
     FROM (SELECT attempt_seq FROM links WHERE key = ? ORDER BY attempt_seq DESC LIMIT {MAX_TIES}) AS ties
@@ -42,6 +48,8 @@ _EARLIER = f"""
 
 
 class Candidate(NamedTuple):
+    """An attempt that may be a request's parent."""
+
     node_id: str
     attempt_id: str
     run_id: str | None
@@ -51,36 +59,39 @@ class Candidate(NamedTuple):
 
 
 def add_links(connection: Connection, pairs: Sequence[tuple[int, int]]) -> None:
+    """Store links, each given as (key, attempt seq)."""
     insert(connection, schema.links, pairs, keep_existing=True)
 
 
 def known_keys(connection: Connection, keys: Sequence[int]) -> set[int]:
+    """Those of the keys that some stored reply has."""
     if not is_sqlite(connection):
         return {key for (key,) in rows(connection, _KNOWN_IN_POSTGRES, [list(keys)])}
     return {key for (key,) in rows(connection, _KNOWN, [msgspec.json.encode(keys).decode()])}
 
 
 def best_candidate(connection: Connection, key: int, run_id: str | None, setup: int) -> Candidate | None:
-    """Ties go to the same run, then the same setup, then the newest."""
-    found = rows(connection, _BEST, [key, run_id, run_id or "", setup])
-    return Candidate(*found[0]) if found else None
+    """The attempt with this key. Ties go to the same run, then the same setup, then the newest."""
+    candidates = rows(connection, _BEST, [key, run_id, run_id or "", setup])
+    return Candidate(*candidates[0]) if candidates else None
 
 
 def newest_ties(connection: Connection, key: int, run_id: str | None) -> list[tuple[str, str]]:
-    """A few of that run's nodes and attempts with this key, oldest first."""
+    """(node id, attempt id) for that run's attempts among the newest 32 with this key, oldest first."""
     return rows(connection, _NEWEST_TIES, [key, run_id or ""])
 
 
 def unanswered(connection: Connection, node_keys: Iterable[str]) -> list[str]:
-    """Those that are stored, without a complete attempt."""
+    """The keys of those nodes that are stored and have no complete attempt."""
     return [key for (key,) in select_in(connection, _UNANSWERED, node_keys)]
 
 
 def attempts_with(connection: Connection, key: int, before_us: int) -> list[str]:
-    """The ids of the attempts that have this key, newest first."""
-    return [found for (found,) in rows(connection, _EARLIER, [key, before_us])]
+    """The ids of the attempts that have this key and started before that time, newest first."""
+    return [attempt_id for (attempt_id,) in rows(connection, _EARLIER, [key, before_us])]
 
 
 def newest_candidate(connection: Connection, key: int) -> Candidate | None:
-    found = rows(connection, _NEWEST, [key])
-    return Candidate(*found[0]) if found else None
+    """The attempt with this key that was stored last."""
+    candidates = rows(connection, _NEWEST, [key])
+    return Candidate(*candidates[0]) if candidates else None

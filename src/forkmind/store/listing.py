@@ -1,4 +1,4 @@
-"""Pages of attempts, newest first, and totals. A page costs the same however large the store is."""
+"""Pages of attempts, newest first, and totals. A page costs the same_attempt however large the store is."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -32,6 +32,8 @@ _used = tool_uses.alias("used")
 
 @dataclass(frozen=True)
 class Filter:
+    """Which attempts a query is about. Every field that is not None must match."""
+
     run_id: str | None = None
     model: str | None = None
     tool: str | None = None
@@ -59,6 +61,8 @@ class Listed(NamedTuple):
 
 
 class Sums(NamedTuple):
+    """The totals of some attempts. Its fields are those of the public `Totals`, in the same_attempt order."""
+
     attempts: int = 0
     errors: int = 0
     incomplete: int = 0
@@ -70,6 +74,7 @@ class Sums(NamedTuple):
 
 
 def conditions_of(table: FromClause, wanted: Filter) -> list[ColumnElement[bool]]:
+    """The filter as SQL conditions on `attempts`, or on an alias of it."""
     equal = {"run_id": wanted.run_id, "model": wanted.model, "state": wanted.state, "root_seq": wanted.root_seq}
     conditions = [table.c[name] == value for name, value in equal.items() if value is not None]
     if wanted.since_us is not None:
@@ -77,8 +82,8 @@ def conditions_of(table: FromClause, wanted: Filter) -> list[ColumnElement[bool]
     if wanted.until_us is not None:
         conditions.append(table.c.started_us <= wanted.until_us)
     if wanted.tool is not None:
-        same = (_used.c.started_us == table.c.started_us, _used.c.attempt_seq == table.c.seq)
-        conditions.append(exists().where(_used.c.name == wanted.tool, *same))
+        same_attempt = (_used.c.started_us == table.c.started_us, _used.c.attempt_seq == table.c.seq)
+        conditions.append(exists().where(_used.c.name == wanted.tool, *same_attempt))
     return conditions
 
 
@@ -94,9 +99,13 @@ def list_attempts(
     *,
     one_per: Literal["node_seq", "root_seq"] | None,
 ) -> list[Listed]:
+    """The attempts that meet the filter, newest first.
+
+    `one_per` keeps only the newest such attempt of each node, or of each conversation.
+    """
     query = _listed().where(*conditions_of(attempts, wanted))
     order = (attempts.c.started_us, attempts.c.seq)
-    if wanted.tool is not None:
+    if wanted.tool is not None:  # That table has the tool's attempts in order, so a rare tool needs no scan.
         query = query.join(tool_uses, tool_uses.c.attempt_seq == attempts.c.seq).where(tool_uses.c.name == wanted.tool)
         order = (tool_uses.c.started_us, tool_uses.c.attempt_seq)
     if before:
@@ -111,6 +120,7 @@ def list_attempts(
 
 
 def newest_attempts(connection: Connection, node_seqs: Iterable[int]) -> dict[int, Listed]:
+    """The newest attempt of each of these nodes, by the node's seq."""
     sql = f"""
         SELECT {", ".join(f"attempts.{name}" for name in Listed._fields)} FROM nodes JOIN attempts ON attempts.seq =
         (SELECT seq FROM attempts WHERE node_seq = nodes.seq ORDER BY started_us DESC, seq DESC LIMIT 1)
@@ -125,22 +135,25 @@ def attempt_counts(connection: Connection, node_seqs: Iterable[int]) -> dict[int
 
 
 def attempt_number(connection: Connection, attempt: Listed | AttemptRow) -> int:
+    """Which of its node's attempts this is, counting from 1 for the oldest."""
     sql = "SELECT count(*) FROM attempts WHERE node_seq = ? AND (started_us, seq) <= (?, ?)"
     number: int = rows(connection, sql, [attempt.node_seq, attempt.started_us, attempt.seq])[0][0]
     return number
 
 
 def names_in_use(connection: Connection, limit: int) -> dict[str, list[str]]:
+    """The names of the models, tools and runs in the store, up to `limit` of each."""
     columns = {"model": attempts.c.model, "tool": tool_uses.c.name, "run": runs.c.name}
-    return {
-        kind: list(
-            connection.scalars(select(column).distinct().where(column.is_not(None)).order_by(column).limit(limit))
-        )
-        for kind, column in columns.items()
-    }
+    names = {}
+    for kind, column in columns.items():
+        query = select(column).distinct().where(column.is_not(None)).order_by(column).limit(limit)
+        names[kind] = list(connection.scalars(query))
+    return names
 
 
 def _sums() -> list[ColumnElement[Any]]:
+    """The SQL for each field of Sums."""
+
     def count(condition: ColumnElement[bool]) -> ColumnElement[int]:
         return func.count(case((condition, 1)))
 
@@ -161,8 +174,8 @@ def sums(connection: Connection, wanted: Filter) -> Sums:
 
 def sums_by_model(connection: Connection, wanted: Filter, limit: int) -> list[tuple[str | None, Sums]]:
     query = select(attempts.c.model, *_sums()).where(*conditions_of(attempts, wanted)).group_by(attempts.c.model)
-    found = connection.execute(query.order_by(func.count().desc(), attempts.c.model).limit(limit))
-    return [(model, Sums(*rest)) for model, *rest in found]
+    most_used_first = connection.execute(query.order_by(func.count().desc(), attempts.c.model).limit(limit))
+    return [(model, Sums(*rest)) for model, *rest in most_used_first]
 
 
 def sums_by_run(connection: Connection, run_ids: Iterable[str]) -> dict[str, Sums]:
@@ -171,7 +184,7 @@ def sums_by_run(connection: Connection, run_ids: Iterable[str]) -> dict[str, Sum
 
 
 def sums_by_root(connection: Connection, root_seqs: Iterable[int]) -> dict[int, tuple[int, Sums]]:
-    """With the number of nodes."""
+    """The number of nodes and the totals of each of these conversations, by its root's seq."""
     columns = (attempts.c.root_seq, func.count(attempts.c.node_seq.distinct()), *_sums())
     query = select(*columns).where(attempts.c.root_seq.in_(root_seqs)).group_by(attempts.c.root_seq)
     return {root_seq: (count, Sums(*rest)) for root_seq, count, *rest in connection.execute(query)}
@@ -182,6 +195,7 @@ def any_attempt(connection: Connection, wanted: Filter) -> bool:
 
 
 def sizes(connection: Connection) -> dict[str, int]:
+    """How many nodes, roots, runs and tags the store has."""
     counted = {
         "nodes": select(func.count()).select_from(nodes),
         "roots": select(func.count()).where(nodes.c.parent_id.is_(None)),
@@ -192,14 +206,12 @@ def sizes(connection: Connection) -> dict[str, int]:
 
 
 def leaf_count(connection: Connection) -> int:
+    """How many nodes have no child."""
     child = nodes.alias()
-    return (
-        connection.scalar(
-            select(func.count()).select_from(nodes).where(~exists().where(child.c.parent_id == nodes.c.id))
-        )
-        or 0
-    )
+    has_child = exists().where(child.c.parent_id == nodes.c.id)
+    return connection.scalar(select(func.count()).select_from(nodes).where(~has_child)) or 0
 
 
 def all_sendings(connection: Connection) -> Iterator[bytes]:
+    """The `sending` column of every attempt: its metadata, as JSON."""
     return (row.sending for row in paged(connection, select(attempts.c.seq, attempts.c.sending), attempts.c.seq))

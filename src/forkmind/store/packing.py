@@ -25,19 +25,29 @@ def pack(data: bytes) -> bytes:
 
 
 def unpack(packed: bytes) -> bytes:
-    if packed.startswith(b"\0") and zlib.crc32(packed[5:]).to_bytes(4) == packed[1:5]:
-        return packed[5:]
-    decompressor, pieces = zstandard.ZstdDecompressor(), []
+    """The data in a packed value. Raises if it is damaged."""
+    if packed.startswith(b"\0"):
+        checksum = packed[1:5]
+        data = packed[5:]
+        if zlib.crc32(data).to_bytes(4) == checksum:
+            return data
     try:
-        while True:
-            frame = decompressor.decompressobj()
-            pieces.append(frame.decompress(packed))
-            if not frame.eof:
-                raise damaged()
-            if not (packed := frame.unused_data):
-                return b"".join(pieces)
+        return _decompress_frames(packed)
     except zstandard.ZstdError as error:
         raise damaged() from error
+
+
+def _decompress_frames(frames: bytes) -> bytes:
+    decompressor = zstandard.ZstdDecompressor()
+    chunks = []
+    while True:
+        frame = decompressor.decompressobj()
+        chunks.append(frame.decompress(frames))
+        if not frame.eof:
+            raise damaged()
+        frames = frame.unused_data
+        if not frames:
+            return b"".join(chunks)
 
 
 def damaged() -> StoreError:
@@ -50,7 +60,7 @@ class CompressedBody:
     def __init__(self, data: bytes = b"") -> None:
         self.size = len(data)
         self._frames: list[bytes] = []
-        self._recent = bytearray(data)
+        self._recent = bytearray(data)  # Not compressed yet.
 
     def add(self, chunk: bytes) -> None:
         self.size += len(chunk)
@@ -60,7 +70,10 @@ class CompressedBody:
             self._recent.clear()
 
     def packed(self) -> bytes:
-        return b"".join([*self._frames, _frame(self._recent)]) if self._frames else pack(bytes(self._recent))
+        """The body as it is stored."""
+        if not self._frames:
+            return pack(bytes(self._recent))
+        return b"".join([*self._frames, _frame(self._recent)])
 
     def __bytes__(self) -> bytes:
         return b"".join([*map(unpack, self._frames), self._recent])

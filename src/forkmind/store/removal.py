@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import Connection, Table, exists, func, select
 
 from forkmind.store.packing import unpack
-from forkmind.store.raw_sql import paged, select_in
+from forkmind.store.raw_sql import paged, select_in, slices
 from forkmind.store.schema import attempts, blobs, counters, links, nodes, runs, tags, tool_uses, turns
 
 _SLICE = 500
@@ -29,6 +29,7 @@ class Outline(NamedTuple):
 
 
 def outlines(connection: Connection) -> Iterator[Outline]:
+    """Every attempt, in the order stored."""
     columns = (
         attempts.c.id,
         attempts.c.node_seq,
@@ -42,6 +43,7 @@ def outlines(connection: Connection) -> Iterator[Outline]:
 
 
 def tagged(connection: Connection) -> set[int]:
+    """The seqs of the nodes that have a tag."""
     return set(connection.scalars(select(tags.c.node_seq)))
 
 
@@ -50,82 +52,96 @@ def run_ids(connection: Connection) -> set[str]:
 
 
 def chat_attempts(connection: Connection) -> set[str]:
+    """The ids of the attempts that are turns of a session."""
     return set(connection.scalars(select(turns.c.attempt_id)))
 
 
 def delete_in(connection: Connection, table: Table, column: str, values: Iterable[object]) -> None:
-    listed = list(values)
-    for at in range(0, len(listed), _SLICE):
-        connection.execute(table.delete().where(table.c[column].in_(listed[at : at + _SLICE])))
+    """Delete the rows that have one of these values in that column."""
+    for batch in slices(list(values), _SLICE):
+        connection.execute(table.delete().where(table.c[column].in_(batch)))
 
 
 def _references(layout: bytes) -> Iterator[int]:
+    """The ids of the blobs that a layout refers to directly."""
     parts = msgspec.msgpack.decode(unpack(layout), type=list[bytes | list[int]])
     return (blob for part in parts if isinstance(part, list) for blob in part)
 
 
 def _first_holders(connection: Connection) -> "array[int]":
-    """For each blob, the oldest node that holds it, or 0."""
-    holders = array("q", bytes(8 * (1 + (connection.scalar(select(counters.c.blob)) or 0))))
+    """The seq of the oldest node that holds each blob, indexed by blob id. It is 0 where no node does."""
+    last_blob_id = connection.scalar(select(counters.c.blob)) or 0
+    holders = array("q", [0]) * (last_blob_id + 1)
 
-    def hold(held: Iterable[int], node: int) -> None:
-        for blob in held:
-            if not 0 < holders[blob] <= node:
-                holders[blob] = node
+    def hold(blob_ids: Iterable[int], node_seq: int) -> None:
+        for blob_id in blob_ids:
+            if holders[blob_id] == 0 or node_seq < holders[blob_id]:
+                holders[blob_id] = node_seq
 
-    for seq, layout in paged(connection, select(nodes.c.seq, nodes.c.layout), nodes.c.seq):
-        hold(_references(layout), seq)
-    edited = select(attempts.c.seq, attempts.c.node_seq, attempts.c.original_layout).where(
-        attempts.c.original_layout.is_not(None)
-    )
-    for _, seq, layout in paged(connection, edited, attempts.c.seq):
-        hold(_references(layout), seq)
+    for node_seq, layout in paged(connection, select(nodes.c.seq, nodes.c.layout), nodes.c.seq):
+        hold(_references(layout), node_seq)
+
+    originals = select(attempts.c.seq, attempts.c.node_seq, attempts.c.original_layout)
+    originals = originals.where(attempts.c.original_layout.is_not(None))
+    for _, node_seq, layout in paged(connection, originals, attempts.c.seq):
+        hold(_references(layout), node_seq)
+
+    # A group is newer than its members, so going from the newest hands a holder down through every level.
     groups = select(blobs.c.id, blobs.c.data).where(blobs.c.is_group)
-    for blob, data in paged(connection, groups, blobs.c.id, descending=True):  # A group is newer than its members.
-        if holders[blob]:
-            hold(msgspec.msgpack.decode(unpack(data)), holders[blob])
+    for group_id, data in paged(connection, groups, blobs.c.id, descending=True):
+        if holders[group_id]:
+            hold(msgspec.msgpack.decode(unpack(data)), holders[group_id])
     return holders
 
 
 def sizes(connection: Connection) -> Counter[int]:
     """Each node's stored bytes, without the search index. A shared piece counts for its oldest holder."""
-    holders, found = _first_holders(connection), Counter[int]()
+    holders = _first_holders(connection)
+    node_bytes = Counter[int]()
     for blob, size in paged(connection, select(blobs.c.id, func.length(blobs.c.data)), blobs.c.id):
-        found[holders[blob]] += size
+        node_bytes[holders[blob]] += size
     for seq, size in paged(connection, select(nodes.c.seq, func.length(nodes.c.layout)), nodes.c.seq):
-        found[seq] += size
+        node_bytes[seq] += size
     query = select(attempts.c.seq, attempts.c.node_seq, func.length(attempts.c.body) + func.length(attempts.c.sending))
     for _, seq, size in paged(connection, query, attempts.c.seq):
-        found[seq] += size + _ROW_BYTES
-    return found
+        node_bytes[seq] += size + _ROW_BYTES
+    return node_bytes
 
 
 def remove(connection: Connection, attempt_seqs: Collection[int], node_seqs: Collection[int]) -> dict[int, set[bytes]]:
-    """Returns, for each node that is now the first to hold some pieces, their digests."""
-    before = _first_holders(connection)
+    """Delete attempts and nodes, with the tags, index entries and blobs that only they used.
+
+    Returns, for each node that is now the first to hold some pieces, their digests.
+    """
+    holders_before = _first_holders(connection)
     delete_in(connection, attempts, "seq", attempt_seqs)
     delete_in(connection, nodes, "seq", node_seqs)
     delete_in(connection, tags, "node_seq", node_seqs)
     for table in (links, tool_uses):
-        connection.execute(table.delete().where(~exists().where(attempts.c.seq == table.c.attempt_seq)))
-    rootless = select(attempts.c.root_seq, func.min(attempts.c.node_seq)).where(
-        ~exists().where(nodes.c.seq == attempts.c.root_seq)
-    )
-    for old, new in connection.execute(rootless.group_by(attempts.c.root_seq)).all():
-        connection.execute(attempts.update().where(attempts.c.root_seq == old).values(root_seq=new))
-    after = _first_holders(connection)
-    moved = [blob for blob, (old, new) in enumerate(zip(before, after, strict=True)) if old != new]
-    delete_in(connection, blobs, "id", (blob for blob in moved if not after[blob]))
-    heirs: dict[int, set[bytes]] = {}
-    for blob, digest in select_in(
-        connection, "SELECT id, digest FROM blobs WHERE id IN", (one for one in moved if after[one])
-    ):
-        heirs.setdefault(after[blob], set()).add(digest)
-    return heirs
+        has_attempt = exists().where(attempts.c.seq == table.c.attempt_seq)
+        connection.execute(table.delete().where(~has_attempt))
+    _replace_lost_roots(connection)
+
+    holders = _first_holders(connection)
+    changed = [blob_id for blob_id, (old, new) in enumerate(zip(holders_before, holders, strict=True)) if old != new]
+    delete_in(connection, blobs, "id", (blob_id for blob_id in changed if not holders[blob_id]))
+    still_held = [blob_id for blob_id in changed if holders[blob_id]]
+    new_digests: dict[int, set[bytes]] = {}
+    for blob_id, digest in select_in(connection, "SELECT id, digest FROM blobs WHERE id IN", still_held):
+        new_digests.setdefault(holders[blob_id], set()).add(digest)
+    return new_digests
+
+
+def _replace_lost_roots(connection: Connection) -> None:
+    """Where a conversation's first node is gone, its oldest remaining node becomes the first."""
+    has_root = exists().where(nodes.c.seq == attempts.c.root_seq)
+    query = select(attempts.c.root_seq, func.min(attempts.c.node_seq)).where(~has_root).group_by(attempts.c.root_seq)
+    for lost_seq, oldest_seq in connection.execute(query).all():
+        connection.execute(attempts.update().where(attempts.c.root_seq == lost_seq).values(root_seq=oldest_seq))
 
 
 def empty_runs(connection: Connection) -> dict[str, int]:
-    """When each started."""
+    """When each run without attempts started, by its id."""
     query = select(runs.c.id, runs.c.started_us).where(~exists().where(attempts.c.run_id == runs.c.id))
     return {row.id: row.started_us for row in connection.execute(query)}
 
@@ -135,7 +151,9 @@ def remove_runs(connection: Connection, ids: Iterable[str]) -> None:
 
 
 def turns_from(connection: Connection, attempt_ids: Iterable[str]) -> list[tuple[str, bytes]]:
-    """Takes them out, each with its session, for the caller to put back."""
-    found = select_in(connection, "SELECT session_id, record FROM turns WHERE attempt_id IN", ids := list(attempt_ids))
-    delete_in(connection, turns, "attempt_id", ids if found else [])
-    return found
+    """Delete the chat turns of these attempts. Returns each as (session id, record), for the caller to put back."""
+    ids = list(attempt_ids)
+    removed = select_in(connection, "SELECT session_id, record FROM turns WHERE attempt_id IN", ids)
+    if removed:
+        delete_in(connection, turns, "attempt_id", ids)
+    return removed

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class NodeRow(NamedTuple):
+    """A row of `nodes`. schema.py explains the columns."""
+
     seq: int
     key: str
     id: str
@@ -15,6 +17,8 @@ class NodeRow(NamedTuple):
 
 
 class AttemptRow(NamedTuple):
+    """A row of `attempts`. schema.py explains the columns."""
+
     seq: int
     id: str
     node_seq: int

@@ -30,8 +30,11 @@ def runs_starting_with(connection: Connection, prefix: str, limit: int) -> list[
 
 
 def list_runs(connection: Connection, before: tuple[int, str] | None, limit: int) -> list[bytes]:
+    """The records of runs, newest first. `before` is the (started_us, id) of the last one on the previous page."""
     query = select(runs.c.record).order_by(*_NEWEST_FIRST).limit(limit)
-    return list(connection.scalars(query.where(tuple_(runs.c.started_us, runs.c.id) < before) if before else query))
+    if before:
+        query = query.where(tuple_(runs.c.started_us, runs.c.id) < before)
+    return list(connection.scalars(query))
 
 
 def attempts_in_run(connection: Connection, run_id: str) -> list[AttemptRow]:

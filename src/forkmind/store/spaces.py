@@ -28,9 +28,12 @@ def all_named(connection: Connection, kind: Named) -> list[bytes]:
 
 
 def remove_named(connection: Connection, kind: Named, record_id: str) -> None:
-    """With its checkpoints or its turns."""
-    table, owner = metadata.tables[kind], checkpoints.c.space_id if kind == "spaces" else turns.c.session_id
-    connection.execute(owner.table.delete().where(owner == record_id))
+    """Delete a space with its checkpoints, or a session with its turns."""
+    if kind == "spaces":
+        connection.execute(checkpoints.delete().where(checkpoints.c.space_id == record_id))
+    else:
+        connection.execute(turns.delete().where(turns.c.session_id == record_id))
+    table = metadata.tables[kind]
     connection.execute(table.delete().where(table.c.id == record_id))
 
 
@@ -39,7 +42,8 @@ def add_checkpoint(connection: Connection, checkpoint_id: str, space_id: str, re
 
 
 def checkpoints_starting_with(connection: Connection, prefix: str, limit: int) -> list[bytes]:
-    query = select(checkpoints.c.record).where(checkpoints.c.id >= prefix, checkpoints.c.id < prefix + "g")
+    after_any_id = prefix + "g"  # Ids are hexadecimal.
+    query = select(checkpoints.c.record).where(checkpoints.c.id >= prefix, checkpoints.c.id < after_any_id)
     return list(connection.scalars(query.limit(limit)))
 
 

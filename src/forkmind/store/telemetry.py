@@ -29,11 +29,12 @@ def measured_after(connection: Connection, cursor: int, limit: int) -> list[Meas
 
 
 def attempts_after(connection: Connection, cursor: int, wanted: Filter, limit: int) -> tuple[list[AttemptRow], int]:
-    """With the next cursor, which is also past what the filter left out."""
+    """The next attempts that meet the filter, and the next cursor, which is also past what the filter left out."""
     newest = last_attempt_seq(connection)
     query = select(attempts).where(attempts.c.seq > cursor, attempts.c.seq <= newest, *conditions_of(attempts, wanted))
-    found = [AttemptRow(*row) for row in connection.execute(query.order_by(attempts.c.seq).limit(limit))]
-    return found, found[-1].seq if len(found) == limit else max(cursor, newest)
+    batch = [AttemptRow(*row) for row in connection.execute(query.order_by(attempts.c.seq).limit(limit))]
+    next_cursor = batch[-1].seq if len(batch) == limit else max(cursor, newest)
+    return batch, next_cursor
 
 
 def cursor_at(connection: Connection, moment_us: int) -> int:

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,29 +38,44 @@ _TAKE_TURN = f"""
 
 
 def _options(url: str) -> dict[str, Any]:
-    try:
-        if not (scheme := re.match(r"postgres(ql)?(\+\w+)?://", url.strip())):
-            raise psycopg.ProgrammingError
-        return conninfo_to_dict("postgresql://" + url.strip()[scheme.end() :])
-    except psycopg.ProgrammingError:  # Its message would quote the password.
-        raise InputError(
-            "FORKMIND_DATABASE_URL is not a PostgreSQL URL. Write postgresql://USER:PASSWORD@HOST/DATABASE, "
-            "with any @ or / in the password percent-encoded."
-        ) from None
+    """The connection options in a URL. SQLAlchemy's form of it, with `+driver`, is accepted."""
+    url = url.strip()
+    scheme = re.match(r"postgres(ql)?(\+\w+)?://", url)
+    if scheme:
+        with suppress(psycopg.ProgrammingError):  # Its message would quote the password.
+            return conninfo_to_dict("postgresql://" + url[scheme.end() :])
+    raise InputError(
+        "FORKMIND_DATABASE_URL is not a PostgreSQL URL. Write postgresql://USER:PASSWORD@HOST/DATABASE, "
+        "with any @ or / in the password percent-encoded."
+    )
+
+
+def _without_password(value: object) -> str:
+    """A host or a database name that is safe to show. An unescaped @ or / puts part of the password into these."""
+    return str(value).rpartition("@")[2]
 
 
 class Postgres:
+    """A PostgreSQL database, migrated on first use. `Database` says what its methods do."""
+
     exists = True
 
     def __init__(self, url: str) -> None:
         options = _DEFAULTS | _options(url)
-        host = str(options.get("host", "localhost")).rpartition("@")[2]
-        self.name = f"the PostgreSQL database {str(options.get('dbname', '')).rpartition('@')[2]} at {host}"
-        pool: dict[str, Any] = {"pool_pre_ping": True, "pool_use_lifo": True, "pool_size": 4, "max_overflow": -1}
-        pool["creator"] = lambda: psycopg.connect(**options)  # type: ignore[arg-type]
+        host = _without_password(options.get("host", "localhost"))
+        database_name = _without_password(options.get("dbname", ""))
+        self.name = f"the PostgreSQL database {database_name} at {host}"
+        pool: dict[str, Any] = {
+            "creator": lambda: psycopg.connect(**options),  # type: ignore[arg-type]
+            "pool_pre_ping": True,
+            "pool_use_lifo": True,
+            "pool_size": 4,
+            "max_overflow": -1,
+        }
         self._reading = create_engine("postgresql+psycopg://", isolation_level="AUTOCOMMIT", **pool)
         self._writing = create_engine("postgresql+psycopg://", isolation_level="READ COMMITTED", **pool)
-        self._migrating, self._migrated = threading.Lock(), False
+        self._migrating = threading.Lock()
+        self._migrated = False
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -74,8 +89,10 @@ class Postgres:
 
     @contextmanager
     def _in_turn(self, patience_s: float) -> Iterator[Connection]:
+        """A transaction that holds the writers' lock from its start."""
         with self._writing.begin() as connection, connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
-            cursor.execute(_TAKE_TURN % max(100, patience_s * 1000), prepare=False)
+            lock_timeout_ms = max(100, patience_s * 1000)  # To PostgreSQL, 0 means for ever.
+            cursor.execute(_TAKE_TURN % lock_timeout_ms, prepare=False)
             yield connection
 
     def _migrate(self) -> None:
@@ -94,25 +111,26 @@ class Postgres:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """Migrate if that is still to do, and turn the driver's errors into a StoreError with a remedy."""
         try:
             if not self._migrated:
                 self._migrate()
             yield
         except (DBAPIError, psycopg.Error) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
-            said = str(cause).strip().partition("\n")[0].rstrip(".")
-            away = isinstance(cause, psycopg.OperationalError)
-            raise (DatabaseAwayError if away else StoreError)(
-                f"Cannot use {self.name}: {said}. {_remedy(cause)}"
-            ) from None
+            first_line = str(cause).strip().partition("\n")[0].rstrip(".")
+            error_type = DatabaseAwayError if isinstance(cause, psycopg.OperationalError) else StoreError
+            raise error_type(f"Cannot use {self.name}: {first_line}. {_remedy(cause)}") from None
 
     def disk_bytes(self) -> int:
         return self._total("SELECT pg_total_relation_size('{}')")
 
     def data_bytes(self) -> int:
-        return self._total("SELECT coalesce(sum(pg_column_size(one)), 0) FROM {} AS one")  # Its files never shrink.
+        """The size of the rows, since PostgreSQL's files never shrink."""
+        return self._total("SELECT coalesce(sum(pg_column_size(whole_row)), 0) FROM {} AS whole_row")
 
     def _total(self, sql: str) -> int:
+        """The sum of a query's one value over all tables. `{}` stands for the table."""
         with self.read() as connection:
             return sum(int(rows(connection, sql.format(table))[0][0]) for table in _TABLES)
 
@@ -130,10 +148,10 @@ class Postgres:
         ):
             target.execute(schema.counters.delete())
             for table in schema.metadata.tables.values():
-                for some in source.execute(select(table)).partitions():
-                    insert(target, table, some)
+                for batch in source.execute(select(table)).partitions():
+                    insert(target, table, batch)
                     if table is schema.passages:
-                        index_texts(target, [(row.id, row.text) for row in some])
+                        index_texts(target, [(row.id, row.text) for row in batch])
 
     def close(self) -> None:
         self._reading.dispose()

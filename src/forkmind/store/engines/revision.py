@@ -7,7 +7,7 @@ from forkmind.store.folder import newer_version
 
 
 def is_current(connection: Connection, name: object) -> bool:
-    """Raises for one from a newer version."""
+    """Whether the database has this version's schema. Raises if a newer version wrote it, calling it `name`."""
     if not inspect(connection).has_table("alembic_version"):
         return False
     revision = connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() or ""
