@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import assert_never
 
+from forkmind.history.pieces import Piece
 from forkmind.history.records import NewAttempt
-from forkmind.history.requests import Piece, Request
+from forkmind.history.requests import Request
 from forkmind.store.rows import storable
 from forkmind.store.search.passages import Passage
 from forkmind.wire import jsontext

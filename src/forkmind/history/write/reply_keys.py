@@ -6,7 +6,8 @@ Clients send a reply back in several forms, and each form gets a key. `lineage.p
 from collections.abc import Iterator
 
 from forkmind.history.lineage_keys import EMPTY_HISTORY_KEY, MessageKeys, key_of, message_keys, roll, with_media
-from forkmind.history.requests import Piece, Request
+from forkmind.history.pieces import Piece
+from forkmind.history.requests import Request
 from forkmind.wire.neutral import Message, Part, Reply, State, Text, calls_in
 
 _BLOCK_SEPARATORS = ("\n", "\n\n")  # What clients put between the text blocks that they join.

@@ -1,0 +1,120 @@
+"""Cuts a request's JSON into the pieces that are stored once: each message, system block, tool and large value.
+
+An agent sends most of its pieces again with every call, so only those that were not seen lately are decoded.
+"""
+
+import hashlib
+from typing import NamedTuple
+
+from forkmind.history.lineage_keys import MessageKeys, message_keys
+from forkmind.wire import jsontext
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.jsontext import MAX_DEPTH, Json
+from forkmind.wire.neutral import Part
+
+_SHARED_FROM_BYTES = 200  # Shorter values cost less inline than as a reference.
+_CACHE_BYTES = 32 << 20
+_MAX_CACHED_PIECE_BYTES = _CACHE_BYTES // 8
+_CACHE_BYTES_PER_ENTRY = 700
+
+
+class Piece(NamedTuple):
+    """One JSON value of a request, with its tokens as they came."""
+
+    data: bytes
+    digest: bytes  # SHA-256 of the data.
+    keys: MessageKeys = MessageKeys("system")
+    parts: tuple[Part, ...] = ()  # For a message or a system prompt.
+
+
+# A request's text, as literal bytes that alternate with lists of pieces. Commas go between the pieces of a list.
+Document = list[bytes | list[Piece]]
+
+
+def text_of_document(document: Document) -> bytes:
+    chunks = []
+    for part in document:
+        if isinstance(part, bytes):
+            chunks.append(part)
+        else:
+            chunks.append(b",".join([piece.data for piece in part]))
+    return b"".join(chunks)
+
+
+class SplitRequest(NamedTuple):
+    """A request, or the start of one, cut into pieces."""
+
+    document: Document
+    messages: dict[str | None, list[Piece]]  # The lists in `document` of the history and system fields, by field.
+    fields: Json  # The other fields that are short or are strings, decoded.
+
+
+class Splitter:
+    """Cuts requests into pieces, and remembers the pieces that it has decoded."""
+
+    def __init__(self) -> None:
+        self._caches: dict[tuple[str, str], dict[bytes, Piece]] = {}  # By dialect and field, then by the piece's text.
+        self._cached_bytes = 0
+
+    def empty_cache_if_full(self) -> None:
+        if self._cached_bytes > _CACHE_BYTES:
+            self._caches = {}
+            self._cached_bytes = 0
+
+    def split(self, dialect: Dialect, text: bytes) -> SplitRequest:
+        """Cut up a JSON object that has no whitespace between its tokens. Raises NotJsonError for other text."""
+        document: Document = []
+        messages: dict[str | None, list[Piece]] = {}
+        fields = {}
+        literal_start = 0
+        for name, start, end in jsontext.members(text):
+            is_array = text.startswith(b"[", start)
+            is_string = text.startswith(b'"', start)
+            holds_messages = name in (dialect.history_field, dialect.system_field) and (is_array or is_string)
+            if not holds_messages and end - start < _SHARED_FROM_BYTES:
+                fields[name] = jsontext.loads(text[start:end])
+                continue
+
+            if is_array:  # Each element is a piece, and the brackets go with the literal text around them.
+                values = jsontext.elements(memoryview(text)[start:end])
+                start += 1
+                end -= 1
+            else:
+                values = [text[start:end]]
+            pieces = self._pieces(dialect, name if holds_messages else "", values)
+            document.append(text[literal_start:start])
+            document.append(pieces)
+            literal_start = end
+
+            if holds_messages:
+                messages[name] = pieces
+            elif is_string:  # An id or a model name may be long.
+                fields[name] = jsontext.loads(values[0])
+        document.append(text[literal_start:])
+        return SplitRequest(document, messages, fields)
+
+    def _pieces(self, dialect: Dialect, message_field: str, values: list[bytes]) -> list[Piece]:
+        """A piece for each value. `message_field` is empty for values that are not messages."""
+        cache = self._caches.setdefault((dialect.name, message_field), {})
+        pieces = []
+        for data in values:
+            piece = cache.get(data)
+            if piece is None:
+                piece = _decode(dialect, message_field, data)
+                if len(data) < _MAX_CACHED_PIECE_BYTES:
+                    cache[data] = piece
+                    self._cached_bytes += 2 * len(data) + _CACHE_BYTES_PER_ENTRY  # Its text, and the same decoded.
+            pieces.append(piece)
+        return pieces
+
+
+def _decode(dialect: Dialect, message_field: str, data: bytes) -> Piece:
+    value = jsontext.loads(data, MAX_DEPTH - 1)  # Also where the value is not needed, to refuse one nested too deep.
+    digest = hashlib.sha256(data).digest()
+    if not message_field:
+        return Piece(data, digest)
+    if message_field == dialect.history_field:
+        message = dialect.reader.message(value)
+    else:
+        message = dialect.reader.system(value)
+    return Piece(data=data, digest=digest, keys=message_keys(message), parts=message.parts)
