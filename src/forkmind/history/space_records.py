@@ -1,4 +1,4 @@
-"""What is stored of spaces and sessions, and reading and writing it."""
+"""The stored records of spaces, sessions, checkpoints and chat turns, and how each is read and written."""
 
 import hashlib
 import re
@@ -35,7 +35,9 @@ class State(Model, frozen=True, kw_only=True):
 
 
 class Checkpoint(State, frozen=True, kw_only=True):
-    """`session` saved it, from its `turns`. `nodes` are the recorded calls that it came from."""
+    """A saved state of a space. `session` saved it, from its `turns`. `nodes` are the recorded calls that it came
+    from.
+    """
 
     id: SafeId
     space_id: SafeId
@@ -49,7 +51,7 @@ class Checkpoint(State, frozen=True, kw_only=True):
 
 
 class Space(Model, frozen=True):
-    """`branches` has each branch's latest checkpoint, or null before the first."""
+    """A line of work. `branches` has each branch's latest checkpoint, or null before the first."""
 
     id: SafeId
     name: Name
@@ -58,6 +60,8 @@ class Space(Model, frozen=True):
 
 
 class SessionRecord(Model, frozen=True, kw_only=True, omit_defaults=True):
+    """A chat, as it is stored, without its turns."""
+
     id: SafeId
     name: Name
     created_at: str
@@ -102,16 +106,20 @@ def decoded(data: bytes, kind: type[_Record]) -> _Record:
 
 
 def encoded(record: _Record) -> bytes:
-    """Refuses what could not be read back: one such record would break every list that it is in."""
+    """A record as JSON. Refuses what could not be read back: one such record would break every list that it is in."""
     try:
-        decoded(data := dumps(record), type(record))
+        data = dumps(record)
+        decoded(data, type(record))
     except (TypeError, ValueError) as error:
         raise InputError(f"A value has the wrong type, so nothing was saved: {error}. Correct it.") from error
     return data
 
 
 def id_of(checkpoint: Checkpoint) -> str:
-    """A hash of all but its time. Fields are named one by one, so that a later one cannot change old ids."""
+    """A checkpoint's id: a hash of all but its time.
+
+    Fields are named one by one, so that a later one cannot change old ids.
+    """
     names = (*PROSE, *LISTS, "space_id", "branch", "parents", "author", "session", "turns", "nodes")
     return hashlib.sha256(dumps([getattr(checkpoint, name) for name in names])).hexdigest()[:12]
 
@@ -135,10 +143,12 @@ def put_session(connection: Connection, session: SessionRecord) -> None:
 
 
 def _named(connection: Connection, kind: tables.Named, name: str) -> bytes:
-    """Ids come first: records refer to each other by id, and no name may stand in for one."""
-    record = tables.find_named(connection, kind, "id", name) or tables.find_named(connection, kind, "name", name)
+    """The record with that id or name. Ids come first: records refer to each other by id, and no name may hide one."""
+    record = tables.find_named(connection, kind, "id", name)
     if record is None:
-        what = kind[:-1]
+        record = tables.find_named(connection, kind, "name", name)
+    if record is None:
+        what = kind.removesuffix("s")
         raise NotFoundError(
             what,
             f"There is no {what} named {name!r}. `forkmind {what} list` lists them, "
@@ -163,41 +173,49 @@ def all_sessions(connection: Connection) -> list[SessionRecord]:
     return [decoded(record, SessionRecord) for record in tables.all_named(connection, "sessions")]
 
 
-def checkpoint_named(connection: Connection, given: str) -> Checkpoint:
-    """By its id, or a unique prefix."""
-    prefix = given.strip().lower()
-    found = tables.checkpoints_starting_with(connection, prefix, 2) if re.fullmatch("[0-9a-f]+", prefix) else []
-    if not found:
+def checkpoint_named(connection: Connection, ref: str) -> Checkpoint:
+    """The checkpoint with that id, or with an id that starts so."""
+    prefix = ref.strip().lower()
+    matches = []
+    if re.fullmatch("[0-9a-f]+", prefix):
+        matches = tables.checkpoints_starting_with(connection, prefix, limit=2)
+    if not matches:
         raise NotFoundError(
-            "checkpoint", f"There is no checkpoint {given[:40]!r}. `forkmind checkpoint list` lists them."
+            "checkpoint", f"There is no checkpoint {ref[:40]!r}. `forkmind checkpoint list` lists them."
         )
-    if found[1:]:
-        raise AmbiguousRefError(f"{given!r} matches more than one checkpoint. Give more of the id.")
-    return decoded(found[0], Checkpoint)
+    if len(matches) > 1:
+        raise AmbiguousRefError(f"{ref!r} matches more than one checkpoint. Give more of the id.")
+    return decoded(matches[0], Checkpoint)
 
 
 def checkpoints_of(connection: Connection, space_id: str) -> dict[str, Checkpoint]:
-    """By id, with parents before their children, and otherwise oldest first."""
-    found = (decoded(record, Checkpoint) for record in tables.checkpoints_in(connection, space_id))
-    known = {one.id: one for one in sorted(found, key=lambda one: (one.created_at, one.id))}
+    """A space's checkpoints by id, with parents before their children, and otherwise oldest first."""
+    oldest_first = [decoded(record, Checkpoint) for record in tables.checkpoints_in(connection, space_id)]
+    oldest_first.sort(key=lambda checkpoint: (checkpoint.created_at, checkpoint.id))
+    by_id = {checkpoint.id: checkpoint for checkpoint in oldest_first}
     ordered: dict[str, Checkpoint] = {}
-    stack = list(reversed(known))
+    stack = list(reversed(by_id))
     while stack:
-        if waiting := [parent for parent in known[stack[-1]].parents if parent not in ordered]:
-            stack += waiting
+        checkpoint = by_id[stack[-1]]
+        unplaced_parents = [parent for parent in checkpoint.parents if parent not in ordered]
+        if unplaced_parents:
+            stack += unplaced_parents
         else:
-            ordered.setdefault(stack[-1], known[stack.pop()])
+            stack.pop()
+            ordered.setdefault(checkpoint.id, checkpoint)
     return ordered
 
 
 def ancestors(checkpoints: dict[str, Checkpoint], *start: str) -> set[str]:
-    """Themselves included."""
-    found, waiting = set(start), list(start)
-    while waiting:
-        new = set(checkpoints[waiting.pop()].parents) - found
-        found |= new
-        waiting += new
-    return found
+    """The ids of these checkpoints and of all that they descend from."""
+    reached = set(start)
+    to_visit = list(start)
+    while to_visit:
+        checkpoint = checkpoints[to_visit.pop()]
+        new_parents = set(checkpoint.parents) - reached
+        reached |= new_parents
+        to_visit += new_parents
+    return reached
 
 
 def turns_of(connection: Connection, session_id: str, after: int = 0, limit: int | None = None) -> list[ChatTurn]:

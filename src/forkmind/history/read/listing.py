@@ -14,7 +14,7 @@ from forkmind.history.read.runs import find_run
 from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import graph, listing
 from forkmind.store.database import Connection, Database
-from forkmind.store.listing import Filter, Listed
+from forkmind.store.listing import Filter, Listed, Position
 from forkmind.store.rows import AttemptRow, storable
 from forkmind.wire.jsontext import loads
 from forkmind.wire.neutral import State
@@ -22,7 +22,7 @@ from forkmind.wire.neutral import State
 
 @dataclass(frozen=True)
 class Where:
-    """Which attempts count. All conditions must hold."""
+    """A user's filter: which attempts count. All conditions must hold."""
 
     run: str | None = None
     model: str | None = None
@@ -32,12 +32,13 @@ class Where:
     until: str | datetime | None = None
 
     def resolved(self, connection: Connection) -> Filter:
+        """The same filter in the store's terms, with the run looked up and the times parsed."""
         if self.state not in (None, *get_args(State)):
             raise InputError(f"{self.state!r} is not a state. Use one of: {', '.join(get_args(State))}.")
         return Filter(
             run_id=None if self.run is None else find_run(connection, self.run).id,
-            model=self.model and storable(self.model),
-            tool=self.tool and storable(self.tool),
+            model=None if self.model is None else storable(self.model),
+            tool=None if self.tool is None else storable(self.tool),
             state=self.state,
             since_us=None if self.since is None else parse_moment(self.since),
             until_us=None if self.until is None else parse_moment(self.until),
@@ -45,12 +46,15 @@ class Where:
 
 
 def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -> list[Summary]:
+    """A summary of each attempt with its node, in the same order."""
     seqs = {attempt.node_seq for attempt in attempts}
-    nodes, tags = graph.nodes_at(connection, seqs), graph.tags_of(connection, seqs)
+    nodes = graph.nodes_at(connection, seqs)
+    tags = graph.tags_of(connection, seqs)
     counts = listing.attempt_counts(connection, seqs)
     result = []
     for attempt in attempts:
-        node, meta = nodes[attempt.node_seq], decode_record(attempt.sending, AttemptMeta)
+        node = nodes[attempt.node_seq]
+        meta = decode_record(attempt.sending, AttemptMeta)
         result.append(
             Summary(
                 id=node.id,
@@ -81,39 +85,53 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
     return result
 
 
+def cursor_after(attempt: Listed) -> str:
+    """The cursor of the page that follows this attempt, in a list by time."""
+    return f"{attempt.started_us}.{attempt.seq}"
+
+
+def position_of(cursor: str | None) -> Position | None:
+    """The position that `cursor_after` wrote into a cursor."""
+    if not cursor:
+        return None
+    started_us, seq = cursor_parts(cursor)
+    return started_us, int(seq)
+
+
 def log(
     database: Database, where: Where, limit: int = DEFAULT_LIMIT, cursor: str | None = None, *, steps: bool = False
 ) -> Page[Summary]:
-    """Newest first: each node at its newest matching attempt or, with `steps`, every attempt."""
-    before = None
-    if cursor:
-        started_us, seq = cursor_parts(cursor)
-        before = (started_us, int(seq))
+    """A page of the log, newest first: each node at its newest matching attempt or, with `steps`, every attempt."""
+    before = position_of(cursor)
     with database.read() as connection:
         wanted = where.resolved(connection)
-        found = listing.list_attempts(
-            connection, wanted, before, check_limit(limit) + 1, one_per=None if steps else "node_seq"
-        )
-        rows, following = cut(found, limit, lambda row: f"{row.started_us}.{row.seq}")
-        return Page(summaries(connection, rows), following)
+        check_limit(limit)
+        attempts = listing.list_attempts(connection, wanted, before, limit + 1, one_per=None if steps else "node_seq")
+        shown, next_cursor = cut(attempts, limit, cursor_after)
+        return Page(summaries(connection, shown), next_cursor)
 
 
 def lineage(database: Database, ref: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Summary]:
     """The path from the root down to the ref, along the attempts that were continued."""
     with database.read() as connection:
-        page = page_of(path_to(connection, resolve(connection, ref)), limit, cursor)
+        path = path_to(connection, resolve(connection, ref))
+        page = page_of(path, limit, cursor)
         return Page(summaries(connection, [step.attempt for step in page.items]), page.next_cursor)
 
 
 def whole_lineage(database: Database, ref: str) -> list[Summary]:
+    """The same as `lineage`, without pages."""
     with database.read() as connection:
-        return summaries(connection, [step.attempt for step in path_to(connection, resolve(connection, ref))])
+        path = path_to(connection, resolve(connection, ref))
+        return summaries(connection, [step.attempt for step in path])
 
 
 def children(database: Database, ref: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Summary]:
-    """Oldest first."""
+    """A page of a node's children, oldest first."""
     with database.read() as connection:
-        ids = list(dict.fromkeys(graph.child_ids(connection, resolve(connection, ref).node.id)))
-        page = page_of(ids, limit, cursor)
-        found = [locate(connection, node).attempt for one in page.items for node in nodes_with_id(connection, one)]
-        return Page(summaries(connection, found), page.next_cursor)
+        parent = resolve(connection, ref).node
+        distinct_ids = list(dict.fromkeys(graph.child_ids(connection, parent.id)))
+        page = page_of(distinct_ids, limit, cursor)
+        nodes = [node for child_id in page.items for node in nodes_with_id(connection, child_id)]
+        attempts = [locate(connection, node).attempt for node in nodes]
+        return Page(summaries(connection, attempts), page.next_cursor)

@@ -22,7 +22,9 @@ _BATCH = 50
 
 
 def turn_of(outcome: ReplyOutcome) -> Turn:
-    parts, usage = outcome.reply.parts, outcome.reply.usage
+    """A reply as users see it, in no dialect."""
+    parts = outcome.reply.parts
+    usage = outcome.reply.usage
     return Turn(
         state=outcome.state,
         text=text_of(parts),
@@ -39,29 +41,36 @@ def turn_of(outcome: ReplyOutcome) -> Turn:
 
 
 def read_attempt(node: NodeRow, row: AttemptRow) -> tuple[AttemptMeta, ReplyOutcome]:
+    """Decode a stored attempt's metadata, and parse its response."""
     attempt_meta = decode_record(row.sending, AttemptMeta)
     return attempt_meta, attempt_meta.outcome(dialect_named(node.dialect), unpack(row.body))
 
 
-def _meta(attempt_meta: AttemptMeta, row: AttemptRow, number: int) -> Meta:
+def _public_meta(attempt_meta: AttemptMeta, row: AttemptRow, number: int) -> Meta:
     shared = {name: value for name, value in asdict(attempt_meta).items() if name in Meta.__struct_fields__}
     return Meta(**shared, number=number, timestamp=to_iso(attempt_meta.started_us), model=row.model)
 
 
-def read_node(connection: Connection, found: Located, documents: DocumentReader | None = None) -> Node:
-    node, attempts = found.node, []
-    for number, row in enumerate(found.attempts, 1):
+def read_node(connection: Connection, located: Located, documents: DocumentReader | None = None) -> Node:
+    """The whole node, showing the located attempt. Pass `documents` when reading many nodes."""
+    node = located.node
+    documents = documents or DocumentReader()
+    attempts = []
+    for number, row in enumerate(located.attempts, 1):
         attempt_meta, outcome = read_attempt(node, row)
-        meta, turn = _meta(attempt_meta, row, number), turn_of(outcome)
+        meta = _public_meta(attempt_meta, row, number)
+        turn = turn_of(outcome)
         attempts.append(Attempt(**asdict(meta), turn=turn))
-        if row.seq == found.attempt.seq:
-            shown_meta, shown_turn, response = meta, turn, outcome.response
+        if row.seq == located.attempt.seq:
+            shown_meta = meta
+            shown_turn = turn
+            shown_response = outcome.response
     return Node(
         id=node.id,
         parent_id=node.parent_id,
         timestamp=to_iso(node.created_us),
-        request=loads_or_text((documents or DocumentReader()).read(connection, node.layout)),
-        response=response,
+        request=loads_or_text(documents.read(connection, node.layout)),
+        response=shown_response,
         meta=shown_meta,
         children=graph.child_ids(connection, node.id),
         dialect=node.dialect,
@@ -97,6 +106,7 @@ def all_nodes(database: Database) -> Iterator[Node]:
 
 
 def newest_cursor(database: Database) -> int:
+    """The cursor from which `arrivals` gives only what is stored from now on."""
     with database.read() as connection:
         return graph.last_attempt_seq(connection)
 
@@ -111,5 +121,6 @@ def arrivals(database: Database, cursor: int) -> Iterator[tuple[int, Node]]:
             return
         for cursor, node_seq in batch:
             with database.read() as connection:
-                node = read_node(connection, locate(connection, graph.node_at(connection, node_seq)), documents)
+                row = graph.node_at(connection, node_seq)
+                node = read_node(connection, locate(connection, row), documents)
             yield cursor, node

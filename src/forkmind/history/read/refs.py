@@ -1,4 +1,7 @@
-"""Refs: an id, a unique prefix, a tag or HEAD, then any `~N` (ancestor), then `@N` (attempt)."""
+"""Finds the node and attempt that a ref names, and walks the graph from there.
+
+A ref is an id, a unique prefix, a tag or HEAD, then any `~N` (ancestor), then `@N` (attempt).
+"""
 
 import re
 from typing import NamedTuple
@@ -12,81 +15,121 @@ from forkmind.store.rows import AttemptRow, NodeRow, storable
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.neutral import Head
 
-_REF = re.compile(r"([^~@]+)((?:~[0-9]{0,9})*)(?:@([0-9]{1,9}))?")
+_REF = re.compile(r"(?P<name>[^~@]+)(?P<ancestors>(?:~[0-9]{0,9})*)(?:@(?P<attempt>[0-9]{1,9}))?")
+_MAX_MATCHES = 6  # Of an id or a prefix.
+_MAX_CHOICES_SHOWN = 5
 
 
 class Located(NamedTuple):
+    """A node with all its attempts, and the one of them that is meant."""
+
     node: NodeRow
     attempts: list[AttemptRow]  # Oldest first.
     attempt: AttemptRow
 
     def at(self, attempt: AttemptRow) -> "Located":
-        """With that attempt, and the node as read in its dialect."""
-        usual = dialect_named(self.node.dialect)
-        if usual.paths.make(Head()).encode() + b'"' in attempt.sending:  # Its path, without decoding it.
+        """The same node with that attempt meant, and with the dialect that the attempt was sent in."""
+        node_dialect = dialect_named(self.node.dialect)
+        usual_path = node_dialect.paths.make(Head()).encode()
+        if usual_path + b'"' in attempt.sending:  # A look at the JSON text spares decoding it.
             return self._replace(attempt=attempt)
-        dialect = decode_record(attempt.sending, AttemptMeta).dialect(usual)
+        dialect = decode_record(attempt.sending, AttemptMeta).dialect(node_dialect)
         return Located(self.node._replace(dialect=dialect.name), self.attempts, attempt)
 
 
 def locate(connection: Connection, node: NodeRow, attempt_id: str | None = None) -> Located:
-    """With the named attempt, else the newest complete one that is not a test's, else the newest."""
+    """The node at the named attempt, else at its newest complete one that is not a test's, else at its newest."""
     attempts = graph.attempts_of(connection, node.seq)
     if not attempts:
         raise NotFoundError("node", f"Node {node.id} has lost its attempts. Run `forkmind verify`.")
-    named = next((row for row in attempts if row.id == attempt_id), None)
-    answers = (row for row in reversed(attempts) if row.state == "complete" and not _is_test(row))
-    return Located(node, attempts, attempts[0]).at(named or next(answers, attempts[-1]))
+    attempt = _choose_attempt(attempts, attempt_id)
+    return Located(node, attempts, attempt).at(attempt)
 
 
-def _is_test(row: AttemptRow) -> bool:
-    return b'"test":' in row.sending and decode_record(row.sending, AttemptMeta).test is not None
+def _choose_attempt(attempts: list[AttemptRow], attempt_id: str | None) -> AttemptRow:
+    for attempt in attempts:
+        if attempt.id == attempt_id:
+            return attempt
+    for attempt in reversed(attempts):
+        if attempt.state == "complete" and not _is_test(attempt):
+            return attempt
+    return attempts[-1]
+
+
+def _is_test(attempt: AttemptRow) -> bool:
+    if b'"test":' not in attempt.sending:  # A look at the JSON text spares decoding it.
+        return False
+    return decode_record(attempt.sending, AttemptMeta).test is not None
 
 
 def attempt_ref(connection: Connection, node_id: str, attempt_id: str) -> str:
-    """`ID@N`, or the id alone while the attempt is not stored."""
+    """The ref of an attempt: `ID@N`, or the id alone while the attempt is not stored."""
     attempt = graph.attempt_with_id(connection, attempt_id)
     return f"{node_id}@{attempt_number(connection, attempt)}" if attempt else node_id
 
 
 def resolve(connection: Connection, ref: str) -> Located:
-    if not (parts := _REF.fullmatch(storable(ref.strip()))):
+    """The node and attempt that a ref names."""
+    match = _REF.fullmatch(storable(ref.strip()))
+    if not match:
         raise InputError(f"{ref!r} is not a ref. Give an id, a tag or HEAD, as in HEAD~2 or 3fa9@1.")
-    found = locate(connection, node_named(connection, parts[1]))
-    for _ in range(sum(int(count or 1) for count in parts[2].split("~")[1:])):
-        parent = parent_of(connection, found)
+    located = locate(connection, node_named(connection, match["name"]))
+
+    steps_up = sum(int(count or 1) for count in match["ancestors"].split("~")[1:])
+    for _ in range(steps_up):
+        parent = parent_of(connection, located)
         if parent is None:
-            raise NotFoundError("node", f"{ref} is above {found.node.id}, where that history starts. Use a smaller ~N.")
-        found = parent
-    if parts[3] is None:
-        return locate(connection, found.node) if parts[2] else found
-    if not 1 <= int(parts[3]) <= len(found.attempts):
-        count = len(found.attempts)
-        raise NotFoundError("attempt", f"Node {found.node.id} has no attempt {parts[3]}. Use @1 to @{count}.")
-    return found.at(found.attempts[int(parts[3]) - 1])
+            raise NotFoundError(
+                "node", f"{ref} is above {located.node.id}, where that history starts. Use a smaller ~N."
+            )
+        located = parent
+
+    if match["attempt"] is not None:
+        number = int(match["attempt"])
+        count = len(located.attempts)
+        if not 1 <= number <= count:
+            raise NotFoundError(
+                "attempt", f"Node {located.node.id} has no attempt {match['attempt']}. Use @1 to @{count}."
+            )
+        return located.at(located.attempts[number - 1])
+    if match["ancestors"]:  # The ref names the node, and not the attempt of it that was continued.
+        return locate(connection, located.node)
+    return located
 
 
 def node_named(connection: Connection, name: str) -> NodeRow:
+    """The node for a name. HEAD comes first, then a whole id, then a tag, then the start of an id."""
     if name == "HEAD":
-        if (seq := graph.newest_node_seq(connection)) is None:
+        newest_seq = graph.newest_node_seq(connection)
+        if newest_seq is None:
             raise NotFoundError("node", "Nothing is recorded yet. Record a program with `forkmind run -- COMMAND`.")
-        return graph.node_at(connection, seq)
-    matches = graph.nodes_starting_with(connection, name, 6)
+        return graph.node_at(connection, newest_seq)
+
+    matches = graph.nodes_starting_with(connection, name, _MAX_MATCHES)
     exact = [node for node in matches if node.id == name]
-    if not exact and (seq := graph.tagged_node_seq(connection, name)) is not None:
-        return graph.node_at(connection, seq)
-    matches = exact or matches or graph.nodes_starting_with(connection, name.lower(), 6)
+    if exact:
+        return _only_match(name, exact)
+    tagged_seq = graph.tagged_node_seq(connection, name)
+    if tagged_seq is not None:
+        return graph.node_at(connection, tagged_seq)
+    if not matches:
+        matches = graph.nodes_starting_with(connection, name.lower(), _MAX_MATCHES)
+    return _only_match(name, matches)
+
+
+def _only_match(name: str, matches: list[NodeRow]) -> NodeRow:
     if not matches:
         raise NotFoundError("node", f"No node or tag is named {name!r}. `forkmind log` lists the nodes.")
     if len(matches) > 1:
-        distinct = len({node.id for node in matches}) == len(matches)
-        choices = ", ".join(node.id if distinct else node.key for node in matches[:5])
+        ids_differ = len({node.id for node in matches}) == len(matches)
+        choices = ", ".join(node.id if ids_differ else node.key for node in matches[:_MAX_CHOICES_SHOWN])
         raise AmbiguousRefError(f"{name!r} matches more than one node. Give more of the id: {choices}.")
     return matches[0]
 
 
 def nodes_with_id(connection: Connection, node_id: str) -> list[NodeRow]:
-    return [node for node in graph.nodes_starting_with(connection, node_id, 6) if node.id == node_id]
+    """The nodes with exactly this id. There are several only if their keys start with the same digits."""
+    return [node for node in graph.nodes_starting_with(connection, node_id, _MAX_MATCHES) if node.id == node_id]
 
 
 def parent_of(connection: Connection, child: Located) -> Located | None:
@@ -95,43 +138,83 @@ def parent_of(connection: Connection, child: Located) -> Located | None:
         return None
     continued = decode_record(child.attempt.sending, AttemptMeta).parent_attempt
     choices = [locate(connection, node, continued) for node in nodes_with_id(connection, child.node.parent_id)]
-    return max(choices, key=lambda choice: choice.attempt.id == continued, default=None)
+    for choice in choices:
+        if choice.attempt.id == continued:
+            return choice
+    return choices[0] if choices else None
 
 
 def path_to(connection: Connection, leaf: Located) -> list[Located]:
-    """Root first."""
-    path, seen = [leaf], {leaf.node.seq}
-    while (parent := parent_of(connection, path[-1])) and parent.node.seq not in seen:  # Imports can loop.
-        path.append(parent)
+    """The path from the root down to the leaf, along the attempts that were continued."""
+    upwards = [leaf]
+    seen = {leaf.node.seq}
+    while True:
+        parent = parent_of(connection, upwards[-1])
+        if parent is None or parent.node.seq in seen:  # Imported nodes can form a loop.
+            return upwards[::-1]
+        upwards.append(parent)
         seen.add(parent.node.seq)
-    return path[::-1]
 
 
 def path_between(connection: Connection, first: Located | None, last: Located) -> list[Located]:
-    """From `first`, or else from the root."""
+    """The path down to `last`, from `first` or else from the root."""
     path = path_to(connection, last)
-    seqs = [step.node.seq for step in path]
-    if first and first.node.seq not in seqs:
-        raise InputError(f"{last.node.id} does not descend from {first.node.id}. `forkmind log` shows the paths.")
-    return path[seqs.index(first.node.seq) :] if first else path
+    if first is None:
+        return path
+    for index, step in enumerate(path):
+        if step.node.seq == first.node.seq:
+            return path[index:]
+    raise InputError(f"{last.node.id} does not descend from {first.node.id}. `forkmind log` shows the paths.")
 
 
 def newest_leaf(connection: Connection, start: Located, *, pinned: bool = False) -> Located:
-    """Follows the newest child, preferring what a program sent to forks and replays, and answers to failures."""
+    """Follow the best child from `start` until there is none. `_ChildRank` says which is best.
+
+    With `pinned`, a child that continued another attempt of its parent is never followed.
+    """
+    leaf = start
     seen = {start.node.seq}
-    while True:
-        options = []
-        for child_id in graph.child_ids(connection, start.node.id):
-            for node in (node for node in nodes_with_id(connection, child_id) if node.seq not in seen):
-                attempts = graph.attempts_of(connection, node.seq)
-                sent = [decode_record(row.sending, AttemptMeta) for row in attempts]
-                for row, meta in zip(attempts, sent, strict=True):
-                    continues = meta.parent_attempt in (None, start.attempt.id)
-                    original = not (sent[0].fork_of or sent[0].replay_of)
-                    rank = (original, not meta.test, continues, row.state == "complete", row.started_us)
-                    options += [(rank, Located(node, attempts, row))] if continues or not pinned else []
-        if not options:
-            return start
-        newest = max(options, key=lambda option: option[0])[1]
-        start = newest.at(newest.attempt)
-        seen.add(start.node.seq)
+    while child := _best_child(connection, leaf, seen, pinned):
+        leaf = child
+        seen.add(child.node.seq)
+    return leaf
+
+
+class _ChildRank(NamedTuple):
+    """How strongly an attempt of a child is preferred. Earlier fields count for more."""
+
+    sent_by_program: bool  # Its node did not begin as a fork or a replay.
+    is_no_test: bool
+    continues_parent_attempt: bool
+    is_complete: bool
+    started_us: int
+
+
+def _best_child(connection: Connection, parent: Located, seen: set[int], pinned: bool) -> Located | None:
+    options = []
+    for child_id in graph.child_ids(connection, parent.node.id):
+        for node in nodes_with_id(connection, child_id):
+            if node.seq not in seen:
+                options += _ranked_attempts(connection, node, parent.attempt.id)
+    if pinned:
+        options = [(rank, child) for rank, child in options if rank.continues_parent_attempt]
+    if not options:
+        return None
+    _, best = max(options, key=lambda option: option[0])
+    return best.at(best.attempt)
+
+
+def _ranked_attempts(connection: Connection, node: NodeRow, parent_attempt_id: str) -> list[tuple[_ChildRank, Located]]:
+    attempts = graph.attempts_of(connection, node.seq)
+    metas = [decode_record(attempt.sending, AttemptMeta) for attempt in attempts]
+    ranked = []
+    for attempt, meta in zip(attempts, metas, strict=True):
+        rank = _ChildRank(
+            sent_by_program=not (metas[0].fork_of or metas[0].replay_of),
+            is_no_test=not meta.test,
+            continues_parent_attempt=meta.parent_attempt in (None, parent_attempt_id),
+            is_complete=attempt.state == "complete",
+            started_us=attempt.started_us,
+        )
+        ranked.append((rank, Located(node, attempts, attempt)))
+    return ranked

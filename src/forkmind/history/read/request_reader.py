@@ -1,7 +1,8 @@
-"""History that the provider holds, rebuilt from the graph, so that a request stands on its own.
+"""Reads stored requests back, and puts into them the history that the provider holds.
 
-A request that names a previous response, a conversation or an item is incomplete without them, and
-sending it again would add to the user's real conversation. If any part is missing, this refuses.
+A request that names a previous response, a conversation or an item is incomplete without them, and sending it again
+would add to the user's real conversation. So that history is rebuilt from the graph. If any part is missing, this
+refuses.
 """
 
 import copy
@@ -22,6 +23,8 @@ from forkmind.wire.neutral import Reference, ToolCall, ToolResult
 
 
 class MissingHistoryError(ForkMindError):
+    """A request depends on history that was not recorded."""
+
     http_status = 409
     title = "history not recorded"
 
@@ -37,31 +40,36 @@ class Origin(NamedTuple):
 
     started_us: int
     parent_attempt: str | None = None
-    inferred: bool = False  # Then a request with no parent attempt opened its conversation.
+    inferred: bool = False  # No header set its parent. If it then has none, it opened its conversation.
 
     @staticmethod
     def of(attempt: AttemptRow) -> "Origin":
         meta = decode_record(attempt.sending, AttemptMeta)
-        return Origin(meta.started_us, meta.parent_attempt, meta.parent_rule not in ("header", "previous"))
+        return Origin(meta.started_us, meta.parent_attempt, inferred=meta.parent_rule not in ("header", "previous"))
 
 
 class _Earlier(NamedTuple):
+    """An attempt that a request builds on, with its node."""
+
     node: NodeRow
     attempt: AttemptRow
 
 
 class RequestReader:
-    """Keep one while expanding several requests of a conversation."""
+    """Reads and expands requests. Keep one for several requests of a conversation, since it remembers what it read."""
 
     def __init__(self) -> None:
         self._documents = DocumentReader()
-        self._replies: dict[str, list[Json]] = {}
+        self._replies: dict[str, list[Json]] = {}  # By the attempt's id.
 
     def body(self, connection: Connection, node: NodeRow, attempt: AttemptRow | None = None) -> bytes:
-        """As sent or, given an attempt that was edited in flight, as the client wrote it."""
-        return self._documents.read(connection, (attempt and attempt.original_layout) or node.layout)
+        """The request's text as sent or, given an attempt that was edited in flight, as the client wrote it."""
+        if attempt and attempt.original_layout:
+            return self._documents.read(connection, attempt.original_layout)
+        return self._documents.read(connection, node.layout)
 
     def request(self, connection: Connection, node: NodeRow, attempt: AttemptRow | None = None) -> Json:
+        """The same as `body`, decoded."""
         request = loads_or_text(self.body(connection, node, attempt))
         if not isinstance(request, dict):
             raise InputError(f"Node {node.id}'s request is not a JSON object, so it cannot be edited. Choose another.")
@@ -71,68 +79,97 @@ class RequestReader:
         """A request whose history is a list that refers to nothing. It shares its items with `request`."""
         items = listed(dialect, request)
         if dialect.held_fields:
-            current, at = request, origin
-            while earlier := self._held_before(connection, dialect, current, at):
-                current, at = self.request(connection, *earlier), Origin.of(earlier.attempt)
-                items[:0] = [*listed(dialect, current), *self._reply_items(earlier)]
+            items = self._held_items(connection, dialect, request, origin) + items
             items = self._with_references_resolved(connection, dialect, items, origin)
             if any(request.get(name) for name in dialect.held_fields):
                 _check_results_have_calls(dialect, items)
         kept = {name: value for name, value in request.items() if name not in dialect.held_fields or value is None}
         return {**kept, dialect.history_field: items}
 
-    def _held_before(self, connection: Connection, dialect: Dialect, request: Json, at: Origin) -> _Earlier | None:
-        head = dialect.reader.head(request)
-        if head.previous_response_id:
-            found = _attempt_with(connection, key_of("response", head.previous_response_id), at)
-            if found is None or found.attempt.state != "complete":
-                raise MissingHistoryError(f"the response {head.previous_response_id}")
-            return found
-        if head.conversation_id and (at.parent_attempt or not at.inferred):
-            return _attempt_with(connection, key_of("conversation", head.conversation_id), at)
-        return None
+    def _held_items(self, connection: Connection, dialect: Dialect, request: Json, origin: Origin) -> list[Any]:
+        """The inputs and replies of every earlier call that the provider puts before this request, oldest first."""
+        items: list[Any] = []
+        while earlier := _call_before(connection, dialect, request, origin):
+            request = self.request(connection, earlier.node, earlier.attempt)
+            origin = Origin.of(earlier.attempt)
+            items = [*listed(dialect, request), *self._reply_items(earlier), *items]
+        return items
 
     def _reply_items(self, earlier: _Earlier) -> list[Json]:
+        """An attempt's reply as history items, which the caller may change."""
         if earlier.attempt.id not in self._replies:
-            response = as_object(read_attempt(*earlier)[1].response)
-            self._replies[earlier.attempt.id] = dialect_named(earlier.node.dialect).editor.reply_items(response)
+            _, outcome = read_attempt(earlier.node, earlier.attempt)
+            editor = dialect_named(earlier.node.dialect).editor
+            self._replies[earlier.attempt.id] = editor.reply_items(as_object(outcome.response))
         return copy.deepcopy(self._replies[earlier.attempt.id])
 
     def _with_references_resolved(
-        self, connection: Connection, dialect: Dialect, items: list[Any], at: Origin
+        self, connection: Connection, dialect: Dialect, items: list[Any], origin: Origin
     ) -> list[Any]:
+        """The items, with each reference replaced by the item of an earlier reply that it names."""
         resolved = list(items)
         for index in reversed(range(len(items))):  # Latest first, so that each step up is to a parent.
             match dialect.reader.message(items[index]).parts:
                 case (Reference(item_id),):
-                    earlier = _attempt_with(connection, key_of("item", item_id), at, climb=True)
-                    given = self._reply_items(earlier) if earlier else []
-                    resolved[index] = next((item for item in given if item.get("id") == item_id), None)
-                    if earlier is None or resolved[index] is None:
+                    earlier = _attempt_with(connection, key_of("item", item_id), origin, any_ancestor=True)
+                    reply_items = self._reply_items(earlier) if earlier else []
+                    matches = [item for item in reply_items if item.get("id") == item_id]
+                    if earlier is None or not matches:
                         raise MissingHistoryError(f"the item {item_id}")
-                    at = at._replace(parent_attempt=earlier.attempt.id)
+                    resolved[index] = matches[0]
+                    origin = origin._replace(parent_attempt=earlier.attempt.id)
         return resolved
 
 
 def listed(dialect: Dialect, request: Json) -> list[Any]:
+    """A request's history as a list of items, in which a bare string has become a user's message."""
     return [{"role": "user", "content": item} if isinstance(item, str) else item for item in dialect.history(request)]
 
 
-def _attempt_with(connection: Connection, key: int, at: Origin, climb: bool = False) -> _Earlier | None:
-    """Ids can repeat, so an attempt that this request descends from is preferred to the newest."""
-    candidates = links.attempts_with(connection, key, at.started_us)
-    ancestor = at.parent_attempt
-    while climb and len(candidates) > 1 and ancestor and ancestor not in candidates:
-        row = graph.attempt_with_id(connection, ancestor)
-        older = row is not None and row.started_us < at.started_us
-        at = Origin.of(row) if row and older else Origin(0)
-        ancestor = at.parent_attempt
-    chosen = ancestor if ancestor in candidates else next(iter(candidates), None)
-    attempt = graph.attempt_with_id(connection, chosen) if chosen else None
-    return _Earlier(graph.node_at(connection, attempt.node_seq), attempt) if attempt else None
+def _call_before(connection: Connection, dialect: Dialect, request: Json, origin: Origin) -> _Earlier | None:
+    """The call whose response or conversation this request continues. None if the provider holds nothing for it."""
+    head = dialect.reader.head(request)
+    if head.previous_response_id:
+        earlier = _attempt_with(connection, key_of("response", head.previous_response_id), origin)
+        if earlier is None or earlier.attempt.state != "complete":
+            raise MissingHistoryError(f"the response {head.previous_response_id}")
+        return earlier
+    opened_conversation = origin.inferred and not origin.parent_attempt
+    if head.conversation_id and not opened_conversation:
+        return _attempt_with(connection, key_of("conversation", head.conversation_id), origin)
+    return None
+
+
+def _attempt_with(connection: Connection, key: int, origin: Origin, any_ancestor: bool = False) -> _Earlier | None:
+    """The earlier attempt that has this lineage key.
+
+    A provider's ids can repeat, so the request's parent is preferred to the newest. With `any_ancestor`, so is an
+    attempt further up.
+    """
+    candidate_ids = links.attempts_with(connection, key, origin.started_us)
+    if not candidate_ids:
+        return None
+    preferred_id = origin.parent_attempt
+    if any_ancestor and len(candidate_ids) > 1:
+        preferred_id = _nearest_ancestor_among(connection, candidate_ids, origin)
+    chosen_id = preferred_id if preferred_id in candidate_ids else candidate_ids[0]
+    attempt = graph.attempt_with_id(connection, chosen_id)
+    if attempt is None:
+        return None
+    return _Earlier(graph.node_at(connection, attempt.node_seq), attempt)
+
+
+def _nearest_ancestor_among(connection: Connection, attempt_ids: list[str], origin: Origin) -> str | None:
+    while origin.parent_attempt and origin.parent_attempt not in attempt_ids:
+        parent = graph.attempt_with_id(connection, origin.parent_attempt)
+        if parent is None or parent.started_us >= origin.started_us:  # Each step goes back in time, so none can loop.
+            return None
+        origin = Origin.of(parent)
+    return origin.parent_attempt
 
 
 def _check_results_have_calls(dialect: Dialect, items: list[Any]) -> None:
+    """Raise if a tool result has no call, which shows that some of the held history is missing."""
     parts = [part for item in items for part in dialect.reader.message(item).parts]
     calls = {part.id for part in parts if isinstance(part, ToolCall)}
     for part in parts:

@@ -1,4 +1,4 @@
-"""Runs: the attempts made by one execution of a program."""
+"""Finds and lists runs. A run is the attempts made by one execution of a program."""
 
 from collections.abc import Iterator, Sequence
 
@@ -23,26 +23,35 @@ def check_run_name(name: str) -> str:
 
 
 def save_run(connection: Connection, record: RunRecord) -> bool:
-    """Returns whether the run is new. A run that has ended is final."""
-    known = runs.run_with_id(connection, record.id)
-    if known is None or decode_record(known, RunRecord).ended_us is None:
-        runs.put_run(connection, record.id, record.name and storable(record.name), record.started_us, dumps(record))
-    return known is None
+    """Store a run, or bring it up to date. Returns whether it is new. A run that has ended is final."""
+    stored = runs.run_with_id(connection, record.id)
+    if stored is None or decode_record(stored, RunRecord).ended_us is None:
+        name = None if record.name is None else storable(record.name)
+        runs.put_run(connection, record.id, name, record.started_us, dumps(record))
+    return stored is None
 
 
 def find_run(connection: Connection, ref: str) -> RunRecord:
-    """By id, by name (the newest of that name), by a unique prefix of its id, or `last`."""
+    """The run that a ref names: `last`, an id, a name (the newest of that name), or a unique prefix of an id."""
     ref = storable(ref)
-    if ref == LAST:
-        found = runs.list_runs(connection, None, 1)
-    else:
-        exact = runs.run_with_id(connection, ref) or runs.newest_run_named(connection, ref)
-        found = [exact] if exact else runs.runs_starting_with(connection, ref, 2) if ref else []
-    if not found:
+    matches = _runs_matching(connection, ref)
+    if not matches:
         raise NotFoundError("run", f"There is no run {ref!r}. `forkmind runs` lists them.")
-    if len(found) > 1:
+    if len(matches) > 1:
         raise AmbiguousRefError(f"{ref!r} matches more than one run. Give more of the id.")
-    return decode_record(found[0], RunRecord)
+    return decode_record(matches[0], RunRecord)
+
+
+def _runs_matching(connection: Connection, ref: str) -> list[bytes]:
+    if ref == LAST:
+        return runs.list_runs(connection, before=None, limit=1)
+    if with_id := runs.run_with_id(connection, ref):
+        return [with_id]
+    if with_name := runs.newest_run_named(connection, ref):
+        return [with_name]
+    if not ref:
+        return []
+    return runs.runs_starting_with(connection, ref, limit=2)
 
 
 def _with_totals(connection: Connection, records: Sequence[RunRecord]) -> list[Run]:
@@ -70,14 +79,17 @@ def get_run(database: Database, ref: str) -> Run:
 
 
 def list_runs(database: Database, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Run]:
+    """A page of runs, newest first."""
     before = cursor_parts(cursor, "[A-Za-z0-9_-]+") if cursor else None
     with database.read() as connection:
-        found = [decode_record(data, RunRecord) for data in runs.list_runs(connection, before, check_limit(limit) + 1)]
-        records, following = cut(found, limit, lambda record: f"{record.started_us}.{record.id}")
-        return Page(_with_totals(connection, records), following)
+        check_limit(limit)
+        records = [decode_record(data, RunRecord) for data in runs.list_runs(connection, before, limit + 1)]
+        shown, next_cursor = cut(records, limit, lambda record: f"{record.started_us}.{record.id}")
+        return Page(_with_totals(connection, shown), next_cursor)
 
 
 def all_runs(database: Database) -> Iterator[RunRecord]:
+    """Every run, newest first, without holding the database between them."""
     before = None
     while True:
         with database.read() as connection:
@@ -89,7 +101,7 @@ def all_runs(database: Database) -> Iterator[RunRecord]:
 
 
 def steps_of(connection: Connection, run_id: str) -> list[tuple[NodeRow, AttemptRow]]:
-    """In the order that the calls arrived."""
+    """A run's attempts with their nodes, in the order that the calls arrived."""
     attempts = runs.attempts_in_run(connection, run_id)
     nodes = graph.nodes_at(connection, {attempt.node_seq for attempt in attempts})
     return [(nodes[attempt.node_seq], attempt) for attempt in attempts]

@@ -18,61 +18,103 @@ from forkmind.wire.dialects import dialect_named
 from forkmind.wire.neutral import Text
 
 MAX_QUERY_CHARACTERS = 10_000
-_BEFORE, _AFTER = 40, 80
+_CHARACTERS_BEFORE = 40  # Of a match, in a hit's snippet.
+_CHARACTERS_AFTER = 80
 
 
-class _Openings:
-    """A system prompt with the time in it is a new text in every call, though its root introduced the rest."""
+class _RootPrompts:
+    """Tells whether the system prompt of a node's root already held the text that is searched for.
+
+    A system prompt with the time in it is a new text in every call, though the root introduced all the rest of it.
+    """
 
     def __init__(self, connection: Connection, needle: str) -> None:
-        self._connection, self._needle = connection, needle
-        self._parser, self._documents = RequestParser(), DocumentReader()
-        self._known: dict[int, bool] = {}
+        self._connection = connection
+        self._needle = needle
+        self._parser = RequestParser()
+        self._documents = DocumentReader()
+        self._holds_needle: dict[int, bool] = {}  # By the root's seq.
 
-    def had_it(self, node_seq: int) -> bool:
-        if (root_seq := root_above(self._connection, node_seq)) is None:
+    def root_had_needle(self, node_seq: int) -> bool:
+        root_seq = root_above(self._connection, node_seq)
+        if root_seq is None:
             return False
-        if root_seq not in self._known:
-            root = graph.node_at(self._connection, root_seq)
-            request = self._parser.parse(
-                dialect_named(root.dialect), self._documents.read(self._connection, root.layout), path=""
-            )
-            prompts = (*request.system, *(piece for piece in request.history if piece.keys.role == "system"))
-            texts = (part.text for piece in prompts for part in piece.parts if isinstance(part, Text))
-            self._known[root_seq] = any(self._needle in fold(text) for text in texts)
-        return self._known[root_seq]
+        if root_seq not in self._holds_needle:
+            texts = self._system_texts(root_seq)
+            self._holds_needle[root_seq] = any(self._needle in fold(text) for text in texts)
+        return self._holds_needle[root_seq]
+
+    def _system_texts(self, node_seq: int) -> list[str]:
+        node = graph.node_at(self._connection, node_seq)
+        body = self._documents.read(self._connection, node.layout)
+        request = self._parser.parse(dialect_named(node.dialect), body, path="")
+        prompts = request.system + [piece for piece in request.history if piece.keys.role == "system"]
+        return [part.text for piece in prompts for part in piece.parts if isinstance(part, Text)]
 
 
 def search(database: Database, query: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Hit]:
-    """Newest text first, each node once."""
+    """A page of hits, newest text first, with each node once."""
     if not 1 <= len(query) <= MAX_QUERY_CHARACTERS:
         raise InputError(f"Search for 1 to {MAX_QUERY_CHARACTERS:,} characters; this query has {len(query):,}.")
-    needle = fold(query)
     with database.read() as connection:
-        newest_id, skipped = cursor_parts(cursor) if cursor else (last_passage_id(connection), "0")
-        end = int(skipped) + check_limit(limit)
-        found: dict[int, Passage] = {}
-        openings = _Openings(connection, needle)
-        for passage in find_passages(connection, query, newest_id):
-            if passage.place == "system" and openings.had_it(passage.node_seq):
-                continue
-            found.setdefault(passage.node_seq, passage)
-            if len(found) > end:
-                break
-        passages = list(found.values())[int(skipped) : end]
+        # A cursor holds the newest passage at the time of the first page, so that later calls do not shift the pages.
+        if cursor:
+            newest_id, hits_shown = cursor_parts(cursor)
+            start = int(hits_shown)
+        else:
+            newest_id = last_passage_id(connection)
+            start = 0
+        end = start + check_limit(limit)
+        matching = _one_passage_per_node(connection, query, newest_id, count=end + 1)
+        passages = matching[start:end]
         attempts = newest_attempts(connection, [passage.node_seq for passage in passages])
         nodes = summaries(connection, [attempts[passage.node_seq] for passage in passages])
+    needle = fold(query)
     hits = [_hit(passage, needle, node) for passage, node in zip(passages, nodes, strict=True)]
-    return Page(hits, f"{newest_id}.{end}" if len(found) > end else None)
+    next_cursor = f"{newest_id}.{end}" if len(matching) > end else None
+    return Page(hits, next_cursor)
+
+
+def _one_passage_per_node(connection: Connection, query: str, newest_id: int, count: int) -> list[Passage]:
+    """The newest passage that holds the query, for each of up to `count` nodes."""
+    root_prompts = _RootPrompts(connection, fold(query))
+    by_node: dict[int, Passage] = {}
+    for passage in find_passages(connection, query, newest_id):
+        if passage.place == "system" and root_prompts.root_had_needle(passage.node_seq):
+            continue
+        by_node.setdefault(passage.node_seq, passage)
+        if len(by_node) == count:
+            break
+    return list(by_node.values())
 
 
 def _hit(passage: Passage, needle: str, node: Summary) -> Hit:
+    """A hit whose snippet is the passage's first match, with some text on either side."""
     text = unicodedata.normalize("NFC", passage.text)
     folded = fold(text)
     start = folded.index(needle)
     end = start + len(needle)
     if len(folded) != len(text):  # Folding lengthens some letters: ß becomes ss.
-        start, end = (bisect_left(range(len(text)), at, key=lambda n: len(fold(text[:n]))) for at in (start, end))
-    before = ("…" if start > _BEFORE else "") + text[max(0, start - _BEFORE) : start]
-    after = text[end : end + _AFTER] + ("…" if len(text) > end + _AFTER else "")
-    return Hit(node.id, passage.place, before + text[start:end] + after, len(before), len(before) + end - start, node)
+        start = _offset_before_folding(text, start)
+        end = _offset_before_folding(text, end)
+
+    before = text[max(0, start - _CHARACTERS_BEFORE) : start]
+    if start > _CHARACTERS_BEFORE:
+        before = "…" + before
+    after = text[end : end + _CHARACTERS_AFTER]
+    if len(text) > end + _CHARACTERS_AFTER:
+        after += "…"
+    match = text[start:end]
+    return Hit(
+        id=node.id,
+        place=passage.place,
+        snippet=before + match + after,
+        start=len(before),
+        end=len(before) + len(match),
+        node=node,
+    )
+
+
+def _offset_before_folding(text: str, folded_offset: int) -> int:
+    """The length of the shortest start of the text that, folded, reaches that offset."""
+    return bisect_left(range(len(text)), folded_offset, key=lambda length: len(fold(text[:length])))

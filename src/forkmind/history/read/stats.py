@@ -22,6 +22,7 @@ def stats(database: Database, where: Where) -> Stats:
 
 
 def leaves_and_providers(database: Database) -> tuple[int, list[str]]:
+    """How many nodes have no child, and the names of the providers that were called. Reads every attempt."""
     with database.read() as connection:
         names = {decode_record(meta, AttemptMeta).provider for meta in listing.all_sendings(connection)}
         return listing.leaf_count(connection), sorted(names - {""})

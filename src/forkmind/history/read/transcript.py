@@ -13,21 +13,27 @@ from forkmind.wire.transcripts import items_of
 
 
 class Transcript(NamedTuple):
+    """A conversation as one list of items in its dialect."""
+
     dialect: Dialect
     items: list[Any]  # The system prompt first, and the reply last if it is complete.
     node_ids: list[str]  # From the root.
-    answered: bool
+    answered: bool  # The last item is the node's reply.
 
 
-def said_at(connection: Connection, expander: RequestReader, found: Located) -> Transcript:
-    """Without the ids of its ancestors."""
-    dialect, outcome = dialect_named(found.node.dialect), read_attempt(found.node, found.attempt)[1]
-    request = expander.expand(connection, dialect, expander.request(connection, found.node), Origin.of(found.attempt))
+def said_at(connection: Connection, reader: RequestReader, located: Located) -> Transcript:
+    """The transcript at a node. Its `node_ids` has only that node, and not its ancestors."""
+    dialect = dialect_named(located.node.dialect)
+    _, outcome = read_attempt(located.node, located.attempt)
+    as_sent = reader.request(connection, located.node)
+    request = reader.expand(connection, dialect, as_sent, Origin.of(located.attempt))
     answered = outcome.state == "complete"
     reply = dialect.editor.reply_items(as_object(outcome.response)) if answered else []
-    return Transcript(dialect, [*items_of(dialect, request), *reply], [found.node.id], answered)
+    items = [*items_of(dialect, request), *reply]
+    return Transcript(dialect=dialect, items=items, node_ids=[located.node.id], answered=answered)
 
 
-def conversation_at(connection: Connection, found: Located) -> Transcript:
-    ids = [step.node.id for step in path_to(connection, found)]
-    return said_at(connection, RequestReader(), found)._replace(node_ids=ids)
+def conversation_at(connection: Connection, located: Located) -> Transcript:
+    """The transcript at a node, with the ids of the nodes on the path to it."""
+    ids = [step.node.id for step in path_to(connection, located)]
+    return said_at(connection, RequestReader(), located)._replace(node_ids=ids)
