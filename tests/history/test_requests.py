@@ -1,3 +1,5 @@
+"""Any request is stored and read back as it came, and the parser's shortcuts never change the result."""
+
 import hashlib
 import json
 import re
@@ -41,9 +43,11 @@ def project(box):
 @settings(suppress_health_check=list(HealthCheck))
 @given(sent=REQUESTS, dialect=st.sampled_from(list(DIALECTS.values())), indent=st.sampled_from([None, 1, "\t"]))
 def test_any_request_reads_back_equal_and_in_order(recorder, project, sent, dialect, indent):
-    made = recorder.call(dialect.paths.endpoint, json.dumps(sent, indent=indent).encode(), completion(), parent="none")
-    assert json.dumps(project.node(made.node_id).request) == json.dumps(sent)
-    assert made.node_id == hashlib.sha256(encode(sent)).hexdigest()[:12]
+    attempt = recorder.call(
+        dialect.paths.endpoint, json.dumps(sent, indent=indent).encode(), completion(), parent="none"
+    )
+    assert json.dumps(project.node(attempt.node_id).request) == json.dumps(sent)
+    assert attempt.node_id == hashlib.sha256(encode(sent)).hexdigest()[:12]
 
 
 @settings(suppress_health_check=list(HealthCheck))
@@ -78,8 +82,10 @@ EDITS = st.lists(st.tuples(st.integers(0, 40), st.sampled_from(["grow", "grow", 
 
 @given(edits=EDITS, spaced=st.booleans())
 def test_what_was_parsed_before_never_changes_the_result(edits, spaced):
-    warm, chat = RequestParser(), DIALECTS["chat"]
-    history, tail = [(user, assistant)[n % 2](f"message {n} " * 5) for n in range(30)], {}
+    warm_parser = RequestParser()
+    chat = DIALECTS["chat"]
+    history = [(user, assistant)[n % 2](f"message {n} " * 5) for n in range(30)]
+    tail = {}
     for at, edit in edits:
         if edit == "grow":
             history += [assistant(f"a{at}"), user(f"u{at}")] * (at % 5)
@@ -91,14 +97,19 @@ def test_what_was_parsed_before_never_changes_the_result(edits, spaced):
             tail = {} if tail else {"stream": True, "model": f"m{at}"}
         request = {"tools": ["t" * 300], "messages": history, **tail}
         body = json.dumps(request).encode() if spaced else encode(request)
-        seen, fresh = warm.parse(chat, body, ""), RequestParser().parse(chat, body, "")
-        assert (seen.document, seen.head, seen.prefix_keys) == (fresh.document, fresh.head, fresh.prefix_keys)
-        assert seen.key_under(None) == hashlib.sha256(encode(request)).hexdigest()
+        warm = warm_parser.parse(chat, body, "")
+        fresh = RequestParser().parse(chat, body, "")
+        assert warm.document == fresh.document
+        assert warm.head == fresh.head
+        assert warm.prefix_keys == fresh.prefix_keys
+        assert warm.size == len(encode(request))
+        assert warm.key_under(None) == hashlib.sha256(encode(request)).hexdigest()
 
 
 @pytest.mark.parametrize("ending", [b"]}", b"1]", b'1],"messages":[2]}'])
 def test_a_body_that_strays_after_a_known_start_is_kept_whole(ending):
-    parser, chat = RequestParser(), DIALECTS["chat"]
+    parser = RequestParser()
+    chat = DIALECTS["chat"]
     known = encode({"messages": [user(str(n)) for n in range(20)]})
     parser.parse(chat, known, "")
     body = re.sub(rb'\{"role":"user","content":"16".*', ending, known)
@@ -120,5 +131,7 @@ def test_a_turn_costs_about_what_it_adds(box, style):
             return project._database.engine.data_bytes()
 
     history = []
-    early, middle, late = disk_after(10), disk_after(210), disk_after(410)
+    early = disk_after(10)
+    middle = disk_after(210)
+    late = disk_after(410)
     assert late - middle < 1.35 * (middle - early)

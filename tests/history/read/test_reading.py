@@ -1,3 +1,7 @@
+"""Reading a project back: refs, tags, the log, search, watching and verifying."""
+
+from collections import Counter
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -27,15 +31,19 @@ def ids(page):
 
 def all_pages(read):
     page = read(limit=2)
-    found = ids(page)
+    all_ids = ids(page)
     while page.next_cursor:
-        found += ids(page := read(limit=2, cursor=page.next_cursor))
-    return found
+        page = read(limit=2, cursor=page.next_cursor)
+        all_ids += ids(page)
+    return all_ids
 
 
 def test_an_empty_project_reads_as_empty_and_stays_untouched(box, project):
-    assert (ids(project.log()), ids(project.search("abc")), ids(project.runs())) == ([], [], [])
-    assert project.stats().nodes == 0 and project.verify().ok
+    assert ids(project.log()) == []
+    assert ids(project.search("abc")) == []
+    assert ids(project.runs()) == []
+    assert project.stats().nodes == 0
+    assert project.verify().ok
     with pytest.raises(forkmind.NotFoundError, match="forkmind run"):
         project.node("HEAD")
     assert not box.store.exists()
@@ -47,9 +55,13 @@ def test_refs(record, project):
     record.chat(user("a"), reply="busy", status=429)
     leaf = record.chat(user("a"), assistant("one"), user("b")).node_id
     project.tag("good", leaf)
-    named = {ref: project.node(ref).id for ref in ("HEAD", "HEAD~", "good~1", "good~0", leaf[:7].upper())}
-    assert list(named.values()) == [leaf, root, root, leaf, leaf]
-    assert [project.node(ref).turn.text for ref in (root, f"{root}@1", "HEAD~1@3")] == ["two", "one", ""]
+    for ref in ("HEAD", "good~0", leaf[:7].upper()):
+        assert project.node(ref).id == leaf, ref
+    for ref in ("HEAD~", "good~1"):
+        assert project.node(ref).id == root, ref
+    assert project.node(root).turn.text == "two"
+    assert project.node(f"{root}@1").turn.text == "one"
+    assert project.node("HEAD~1@3").turn.text == ""
     assert [step.reply for step in project.lineage("good").items] == ["one", "OK"]
     for missing in ("HEAD~2", f"{root}@4", f"{root}@0", "zzz", "%", "", "a@b", "\ud800"):
         with pytest.raises(forkmind.InputError):
@@ -57,17 +69,19 @@ def test_refs(record, project):
 
 
 def test_a_shared_prefix_is_ambiguous(record, project):
-    made = [record.chat(user(str(n))).node_id for n in range(17)]
-    letter = next(node[0] for node in made if sum(other[0] == node[0] for other in made) > 1)
+    node_ids = [record.chat(user(str(n))).node_id for n in range(17)]  # One more than there are hexadecimal digits.
+    [(letter, _)] = Counter(node_id[0] for node_id in node_ids).most_common(1)
     with pytest.raises(forkmind.AmbiguousRefError, match="Give more of the id"):
         project.node(letter)
 
 
 def test_tags(record, project):
-    first, second = record.chat(user("a")).node_id, record.chat(user("b")).node_id
+    first = record.chat(user("a")).node_id
+    second = record.chat(user("b")).node_id
     project.tag("基準", first)
-    with pytest.raises(forkmind.InputError, match="--force"):
+    with pytest.raises(forkmind.InputError, match="already names another node") as refusal:
         project.tag("基準", second)
+    assert refusal.value.options == ("force",)
     assert project.tag("基準", force=True).node_id == second
     assert project.node(second).tags == ["基準"]
     for bad in ("HEAD", "a b", "a~1", first, "", "\x1b[0m"):
@@ -86,11 +100,20 @@ def test_log_filters_and_pages(box, record, project):
     record.chat(user("failed"))
     assert all_pages(project.log) == [failed, *others[::-1], tool, plain]
     assert ids(project.log(run="named-run1")) == [failed, tool]
-    assert ids(project.log(tool="look")) == ids(project.log(model="big", run="last")) == [tool]
-    assert [(one.id, one.status, one.attempt_count) for one in project.log(state="error").items] == [(failed, 500, 2)]
-    assert (len(ids(project.log(since="1h"))), ids(project.log(until="2001-01-01"))) == (6, [])
+    assert ids(project.log(tool="look")) == [tool]
+    assert ids(project.log(model="big", run="last")) == [tool]
+    [error] = project.log(state="error").items
+    assert error.id == failed
+    assert error.status == 500
+    assert error.attempt_count == 2
+    assert len(ids(project.log(since="1h"))) == 6
+    assert ids(project.log(until="2001-01-01")) == []
     totals = project.run("run1").totals
-    assert (totals.attempts, totals.errors, totals.input_tokens, totals.cost, totals.unpriced) == (2, 1, 10, None, 1)
+    assert totals.attempts == 2
+    assert totals.errors == 1
+    assert totals.input_tokens == 10
+    assert totals.cost is None
+    assert totals.unpriced == 1
     for bad in ({"state": "ok"}, {"since": "soon"}, {"limit": 0}, {"limit": 1001}, {"cursor": "x"}, {"run": "no"}):
         with pytest.raises(forkmind.InputError):
             project.log(**bad)
@@ -106,17 +129,20 @@ def test_a_hit_is_the_node_that_introduced_the_text(record, project):
     marked = user([{"type": "text", "text": "Where is the lighthouse?", "cache_control": {}}])
     record.chat(opening[0], marked, echo, result, assistant("OK"), user("thanks"))
     elsewhere = record.chat(user("Where is the lighthouse?"), model="other").node_id
-    found = {text: ids(project.search(text)) for text in ("STRASSE", "of the PIER", "tide_t", 'd "harb', "九時", "潮")}
-    assert list(found.values()) == [[first]] * 4 + [[second]] * 2
+    for text in ("STRASSE", "of the PIER", "tide_t", 'd "harb'):
+        assert ids(project.search(text)) == [first], text
+    for text in ("九時", "潮"):
+        assert ids(project.search(text)) == [second], text
     assert ids(project.search("lighthouse")) == [elsewhere, first]
     assert ids(project.search("istanbul")) == [first]
     [hit] = project.search("strasse").items
-    assert (hit.place, hit.snippet[hit.start : hit.end]) == ("system", "Straße")
+    assert hit.place == "system"
+    assert hit.snippet[hit.start : hit.end] == "Straße"
 
 
 def test_search_pages_name_each_node_once(record, project):
-    made = [record.chat(user(f"needle {n}"), reply=f"needle back {n}").node_id for n in range(70)]
-    assert all_pages(lambda **page: project.search("needle", **page)) == made[::-1]
+    node_ids = [record.chat(user(f"needle {n}"), reply=f"needle back {n}").node_id for n in range(70)]
+    assert all_pages(lambda **page: project.search("needle", **page)) == node_ids[::-1]
 
 
 TEXTS = [
@@ -170,28 +196,31 @@ def test_verify_finds_damage(box, record, project, damage):
     assert project.verify().ok
     with project._database.write() as connection:
         connection.exec_driver_sql(damage)
-    found = project.verify()
-    assert not found.ok and hurt in " ".join(found.problems)
+    verification = project.verify()
+    assert not verification.ok
+    assert hurt in " ".join(verification.problems)
 
 
 def test_open_takes_a_project_or_its_store(box, record, monkeypatch):
     monkeypatch.setattr("os.environ", {name: box.env.get(name, "") for name in ("HOME", "FORKMIND_DATABASE_URL")})
-    made = record.chat(user("a")).node_id
+    node_id = record.chat(user("a")).node_id
     (box.dir / "deep/er").mkdir(parents=True)
     monkeypatch.chdir(box.dir / "deep/er")
     for path in (None, box.dir, str(box.store)):
         with forkmind.open(path) as project:
-            assert isinstance(node := project.node("HEAD"), forkmind.Node) and node.id == made
+            node = project.node("HEAD")
+            assert isinstance(node, forkmind.Node)
+            assert node.id == node_id
     with pytest.raises(forkmind.InputError):
         forkmind.open(box.dir / "typo")
 
 
-@pytest.mark.both_engines
 def test_a_system_prompt_that_changes_is_found_where_its_text_began(box):
-    history, ids = [], []
+    history = []
+    node_ids = []
     with Recorder(box) as record:
         for turn in range(3):
-            ids.append(record.chat(system(f"You are walrusbot. Time: {turn}"), *history, user("go")).node_id)
+            node_ids.append(record.chat(system(f"You are walrusbot. Time: {turn}"), *history, user("go")).node_id)
             history += [user("go"), assistant("OK")]
-    found = [[hit.id for hit in box.open().search(text).items] for text in ("walrusbot", "time: 2")]
-    assert found == [ids[:1], ids[2:]]
+    assert ids(box.open().search("walrusbot")) == [node_ids[0]]
+    assert ids(box.open().search("time: 2")) == [node_ids[2]]

@@ -1,8 +1,10 @@
+"""Which parent a call gets, for each rule and for the ways in which clients send a history back."""
+
 import pytest
+from tests.support.attempt import Recorder
 
 from forkmind.wire.responses import RESPONSES
 from tests.support import assistant, cases, system, user
-from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
 from tests.support.upstream import completion, delta
 
@@ -18,25 +20,28 @@ def record(box):
         yield recorder
 
 
-def placed(recording):
-    return recording.parent_id, recording.meta.parent_rule
+def placed(attempt):
+    """Its parent, and the rule that chose it."""
+    return attempt.parent_id, attempt.meta.parent_rule
 
 
 @pytest.mark.parametrize("name", CLIENTS)
 def test_real_clients(record, name):
     ids = []
     for call in CLIENTS[name]["calls"]:
-        made = record.call(call["path"], call["request"], call["body"].encode())
+        attempt = record.call(call["path"], call["request"], call["body"].encode())
+        expected = None if call["parent"] is None else ids[call["parent"]]
         if call.get("inferable", True):
-            assert made.parent_id == (None if call["parent"] is None else ids[call["parent"]]), len(ids)
-        ids.append(made.node_id)
+            assert attempt.parent_id == expected, f"call {len(ids)}"
+        ids.append(attempt.node_id)
 
 
 def test_the_longest_prefix_wins_and_names_the_attempt(record):
     heads = record.chat(user("flip"), reply="heads")
     record.chat(user("flip"), reply="tails")
     second = record.chat(user("flip"), assistant("heads"), user("again"), reply="edge")
-    assert (placed(second), second.meta.parent_attempt) == ((heads.node_id, "prefix"), heads.meta.id)
+    assert placed(second) == (heads.node_id, "prefix")
+    assert second.meta.parent_attempt == heads.meta.id
     history = [user("flip"), assistant("heads"), user("again"), assistant("edge"), user("x"), assistant("unseen")]
     assert record.chat(*history, user("y")).parent_id == second.node_id
 
@@ -55,13 +60,13 @@ def test_a_short_reply_is_never_followed(record):
 
 def test_ties_go_to_the_run_then_the_setup_then_the_newest(box):
     history = [user("hi"), assistant("OK"), user("next")]
-    with Recorder(box, "run1") as one, Recorder(box, "run2") as two:
-        in_one = one.chat(system("A"), user("hi"))
-        same_setup = two.chat(system("B"), user("hi"))
-        newest = two.chat(system("C"), user("hi"))
-        assert one.chat(system("B"), *history).parent_id == in_one.node_id
-        assert two.chat(system("B"), *history).parent_id == same_setup.node_id
-        assert two.chat(system("D"), *history).parent_id == newest.node_id
+    with Recorder(box, "run1") as first_run, Recorder(box, "run2") as second_run:
+        in_first_run = first_run.chat(system("A"), user("hi"))
+        same_setup = second_run.chat(system("B"), user("hi"))
+        newest = second_run.chat(system("C"), user("hi"))
+        assert first_run.chat(system("B"), *history).parent_id == in_first_run.node_id
+        assert second_run.chat(system("B"), *history).parent_id == same_setup.node_id
+        assert second_run.chat(system("D"), *history).parent_id == newest.node_id
 
 
 def test_images_tell_equal_texts_apart(record):
@@ -97,8 +102,8 @@ def test_replies_as_clients_send_them_back(record, asked, reply, echo):
 
 def test_a_call_without_an_id_is_followed_under_the_clients_own(record):
     first = record.chat(user("a"), reply=None, calls=[("", "look", {})])
-    echo = completion(None, [("made-up", "look", {})])["choices"][0]["message"]
-    result = {"role": "tool", "tool_call_id": "made-up", "content": "seen"}
+    echo = completion(None, [("attempt-up", "look", {})])["choices"][0]["message"]
+    result = {"role": "tool", "tool_call_id": "attempt-up", "content": "seen"}
     assert record.chat(user("a"), echo, result).parent_id == first.node_id
 
 
@@ -123,39 +128,49 @@ def test_history_held_by_the_provider(record):
 
     first = respond("r1", conversation="c")
     second = respond("r2", conversation={"id": "c"})
-    failed, retried = respond("r3", 500, conversation="c"), respond("r4", conversation="c")
-    assert [placed(one) for one in (first, second)] == [(None, None), (first.node_id, "conversation")]
-    assert (failed.node_id, failed.parent_id) == (retried.node_id, second.node_id)
+    failed = respond("r3", 500, conversation="c")
+    retried = respond("r4", conversation="c")
+    assert placed(first) == (None, None)
+    assert placed(second) == (first.node_id, "conversation")
+    assert failed.node_id == retried.node_id
+    assert failed.parent_id == second.node_id
     assert placed(respond("r5", previous_response_id="r1")) == (first.node_id, "previous_response_id")
     unknown = respond("r6", previous_response_id="elsewhere")
-    assert unknown.parent_id is None and "not recorded" in unknown.meta.notes[0]
+    assert unknown.parent_id is None
+    assert "not recorded" in unknown.meta.notes[0]
     assert record.chat(user("go"), assistant("OK"), user("more")).parent_id is None
 
 
 def test_the_header_overrides_and_an_unknown_one_is_noted(record):
-    first, other = record.chat(user("a")), record.chat(user("other"))
+    first = record.chat(user("a"))
+    other = record.chat(user("other"))
     history = [user("a"), assistant("OK"), user("b")]
     assert placed(record.chat(*history, parent=other.node_id[:8])) == (other.node_id, "header")
     assert placed(record.chat(*history, parent="none")) == (None, "header")
     ignored = record.chat(*history, parent="feedfacefeed")
-    assert ignored.parent_id == first.node_id and "feedfacefeed" in ignored.meta.notes[0]
+    assert ignored.parent_id == first.node_id
+    assert "feedfacefeed" in ignored.meta.notes[0]
 
 
 def test_a_conversation_that_opens_with_long_examples_still_chains(record):
     examples = [(user, assistant)[n % 2](f"example {n} {LONG}") for n in range(60)]
-    first, stranger = record.chat(*examples, user("a")), record.chat(*examples, user("b"))
-    assert (first.parent_id, stranger.parent_id) == (None, None)
+    first = record.chat(*examples, user("a"))
+    unrelated = record.chat(*examples, user("b"))
+    assert first.parent_id is None
+    assert unrelated.parent_id is None
     unrecorded = [user("c"), assistant("unrecorded"), user("d")]
     assert record.chat(*examples, user("a"), assistant("OK"), *unrecorded).parent_id == first.node_id
 
 
 def test_a_paused_turn_is_continued_from_the_providers_own_tool_call(record):
-    history, ids = [user("look it up")], [None]
+    history = [user("look it up")]
+    last_id = None
     for number in range(3):
         blocks = [{"type": "server_tool_use", "id": f"srv{number}", "name": "web_search", "input": {}}]
-        made = record.call("/messages", {"messages": history}, {"content": blocks, "stop_reason": "pause_turn"})
-        assert made.parent_id == ids[-1]
-        history, ids = [*history, assistant(blocks)], [*ids, made.node_id]
+        attempt = record.call("/messages", {"messages": history}, {"content": blocks, "stop_reason": "pause_turn"})
+        assert attempt.parent_id == last_id
+        history.append(assistant(blocks))
+        last_id = attempt.node_id
 
 
 def test_a_spoken_reply_is_followed_by_its_id(record):
@@ -169,11 +184,13 @@ def test_a_spoken_reply_is_followed_by_its_id(record):
 
 @pytest.mark.parametrize("glue", ["", "\n", "\n\n"])
 def test_blocks_may_come_back_as_one_string(record, glue):
-    history, last = [], None
+    history = []
+    last_id = None
     for texts in (["one", "two"], ["three", "four"], ["five"]):
-        made = record.chat(*history, user([{"type": "text", "text": text} for text in texts]))
-        assert made.parent_id == last
-        history, last = [*history, user(glue.join(texts)), assistant("OK")], made.node_id
+        attempt = record.chat(*history, user([{"type": "text", "text": text} for text in texts]))
+        assert attempt.parent_id == last_id
+        history += [user(glue.join(texts)), assistant("OK")]
+        last_id = attempt.node_id
 
 
 def test_a_retry_keeps_its_parent_though_another_conversation_had_the_same_reply(record):

@@ -1,3 +1,5 @@
+"""A history in PostgreSQL: shared by servers, away for a while, and never mixed up with a folder's own."""
+
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -24,7 +26,9 @@ def hosts(tmp_path, upstream, postgres):
 
 
 def converse(servers, opening, turns, messages=None):
-    messages, ids = messages or [user(opening)], []
+    """Take turns on the servers. Returns the new nodes' ids, and the messages to go on from."""
+    messages = messages or [user(opening)]
+    ids = []
     for turn in range(turns):
         reply = servers[turn % len(servers)].chat(*messages, stream=turn % 3 == 0)
         assert reply.status == 200
@@ -39,20 +43,22 @@ def test_servers_that_start_together_share_everything(hosts):
         watching = b.send("GET", "/api/stream").getresponse()
         chains = [ids for ids, _ in pool.map(lambda number: converse([a, b], f"Zürich \0 {number}", 8), range(4))]
     for ids in chains:
-        assert [b.node(one)["parentId"] for one in ids] == [None, *ids[:-1]]
+        assert [b.node(node_id)["parentId"] for node_id in ids] == [None, *ids[:-1]]
     events = (json.loads(line[6:])["id"] for line in watching if line.startswith(b"data: "))
-    assert {next(events) for _ in range(32)} == {one for ids in chains for one in ids}
+    assert {next(events) for _ in range(32)} == {node_id for ids in chains for node_id in ids}
     watching.close()
     assert len(b.get("/api/search?q=Z%C3%9CRICH")["items"]) == 32
     a.http("POST", "/api/spaces", {"name": "shared"})
     a.cli("run", "--name", "there", "--", "true")
-    assert (b.get("/api/spaces/shared")["name"], b.get("/api/runs/there")["exitCode"]) == ("shared", 0)
+    assert b.get("/api/spaces/shared")["name"] == "shared"
+    assert b.get("/api/runs/there")["exitCode"] == 0
     assert not [*a.store.glob("history.db*"), *b.store.glob("history.db*")]
 
     doomed, _ = psutil.Process(b.process.pid).children()
     doomed.kill()
     eventually(lambda: "is replaced" in b.log)
-    workers = eventually(lambda: len(found := psutil.Process(b.process.pid).children()) == 2 and found)
+    eventually(lambda: len(psutil.Process(b.process.pid).children()) == 2)
+    workers = psutil.Process(b.process.pid).children()
     assert b.get("/health")["ok"]
     b.kill()
     eventually(lambda: all(map(has_ended, workers)))
@@ -68,11 +74,13 @@ def test_a_database_that_is_away_costs_no_call(hosts, postgres, fault):
         assert len(list(a.store.glob("spool/*.json"))) == 2
     ids = [*before, *during, *converse([a], "hello", 1, messages)[0]]
     eventually(lambda: a.get("/health")["ok"] and not list(a.store.glob("spool/*.json")))
-    assert [hosts[1].open().node(one).parent_id for one in ids] == [None, *ids[:-1]]
+    assert [hosts[1].open().node(node_id).parent_id for node_id in ids] == [None, *ids[:-1]]
     with watching, pulse:
         events = (json.loads(line[6:])["id"] for line in watching if line.startswith(b"data: "))
-        assert {next(events) for _ in range(3)} == set(ids[2:]) and any(b'"cursor":5' in line for line in pulse)
-    assert PASSWORD not in a.log and "Traceback" not in a.log
+        assert {next(events) for _ in range(3)} == set(ids[2:])
+        assert any(b'"cursor":5' in line for line in pulse)
+    assert PASSWORD not in a.log
+    assert "Traceback" not in a.log
 
 
 def test_a_store_moves_between_engines_whole(box, project, record, hosts):
@@ -83,17 +91,17 @@ def test_a_store_moves_between_engines_whole(box, project, record, hosts):
     project.sessions.chat("one", "hi", provider="mock")
     project.checkpoints.create("one", {"title": "t"})
     box.cli("run", "--", "true")
-    (there, back), exported = hosts, box.cli("export").stdout
+    there, back = hosts
+    exported = box.cli("export").stdout
     there.cli("import", stdin=exported)
     there.cli("backup", back.store)
     del back.env["FORKMIND_DATABASE_URL"]
-    assert there.cli("export").stdout == back.cli("export").stdout == exported
-    assert (
-        back.open().search("SETTLED").items
-        == there.open().search("SETTLED").items
-        == project.search("SETTLED").items
-        != []
-    )
+    assert there.cli("export").stdout == exported
+    assert back.cli("export").stdout == exported
+    hits = project.search("SETTLED").items
+    assert hits != []
+    assert there.open().search("SETTLED").items == hits
+    assert back.open().search("SETTLED").items == hits
 
 
 @pytest.mark.parametrize(
@@ -102,8 +110,9 @@ def test_a_store_moves_between_engines_whole(box, project, record, hosts):
 )
 def test_a_bad_url_is_explained_without_its_password(box, postgres, spoil, code, says):
     box.env["FORKMIND_DATABASE_URL"] = postgres.url("postgres").replace("postgresql://", spoil)
-    said = box.cli("log", code=code).err
-    assert says in said and PASSWORD not in said
+    message = box.cli("log", code=code).err
+    assert says in message
+    assert PASSWORD not in message
 
 
 def test_a_newer_schema_is_refused(hosts):
@@ -127,7 +136,7 @@ def test_a_run_goes_on_while_the_database_is_away_and_only_that_database_gets_it
     host.env["FORKMIND_DATABASE_URL"] = url
     with closing(Database(host.store, url)) as database:
         hosts[1].env |= {"FORKMIND_DATABASE_URL": "", "FORKMIND_DIR": back_up(database, hosts[1].store).path}
-    assert [one.open().node("HEAD").parent_id for one in hosts] == [parent] * 2
+    assert [project_host.open().node("HEAD").parent_id for project_host in hosts] == [parent] * 2
 
 
 def test_a_folders_own_history_is_neither_shared_nor_mistaken_for_the_teams(box, hosts, caplog):
@@ -150,11 +159,13 @@ def test_a_mirror_of_the_database_does_not_become_a_second_history(hosts, caplog
     with Recorder(host) as record:
         record.chat(user("shared"))
     url = host.env.pop("FORKMIND_DATABASE_URL")
-    assert host.open().stats().nodes == 0 and "Set FORKMIND_DATABASE_URL" in caplog.text
+    assert host.open().stats().nodes == 0
+    assert "Set FORKMIND_DATABASE_URL" in caplog.text
     hosts[1].env["FORKMIND_DATABASE_URL"] = ""
     assert hosts[1].json("import", host.store / "nodes")["nodes"] == 1
     host.env["FORKMIND_DATABASE_URL"] = url
-    assert host.open().remove("HEAD").nodes == 1 and not list(host.store.glob("nodes/*.json"))
+    assert host.open().remove("HEAD").nodes == 1
+    assert not list(host.store.glob("nodes/*.json"))
 
 
 def test_a_run_through_a_server_that_may_share_its_database_is_warned(hosts, upstream):
