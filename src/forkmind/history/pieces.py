@@ -113,8 +113,6 @@ def _decode(dialect: Dialect, message_field: str, data: bytes) -> Piece:
     digest = hashlib.sha256(data).digest()
     if not message_field:
         return Piece(data, digest)
-    if message_field == dialect.history_field:
-        message = dialect.reader.message(value)
-    else:
-        message = dialect.reader.system(value)
+    read = dialect.reader.message if message_field == dialect.history_field else dialect.reader.system
+    message = read(value)
     return Piece(data=data, digest=digest, keys=message_keys(message), parts=message.parts)
