@@ -1,4 +1,6 @@
-"""Usage: python -m bench [NAME ...]. Exits 1 when a figure misses its target.
+"""Runs the benchmarks, and prints their figures.
+
+Usage: python -m bench [NAME ...]. Exits 1 when a figure misses its target.
 
 BENCH_SCALE=0.02 shrinks gateways, scale, soak and postgres to a smoke run, in which a missed target does not count.
 BENCH_CACHE moves the folder that other gateways are installed in, from .bench_cache.
@@ -32,7 +34,9 @@ if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
 missed = False
 for name in sys.argv[1:] or BENCHMARKS:
     print(f"{name}: {BENCHMARKS[name].__doc__.splitlines()[0]}")
+    is_full_size = SCALE == 1 or BENCHMARKS[name] in QUICK
     for figure in BENCHMARKS[name].measure():
         print(f"  {figure}", flush=True)
-        missed |= not figure.met and (SCALE == 1 or BENCHMARKS[name] in QUICK)
+        if is_full_size and not figure.met:
+            missed = True
 sys.exit(missed)

@@ -1,14 +1,14 @@
 """Figures, text to record, and servers on loopback."""
 
 import itertools
-import math
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
 from tests.support import ROOT
@@ -17,7 +17,8 @@ from tests.support.sandbox import Sandbox
 
 def _scale():
     with suppress(ValueError):
-        if 0 < (scale := float(os.environ.get("BENCH_SCALE") or 1)) <= 1:
+        scale = float(os.environ.get("BENCH_SCALE") or 1)
+        if 0 < scale <= 1:
             return scale
     sys.exit("BENCH_SCALE must be above 0 and at most 1. Try 0.02 for a smoke run.")
 
@@ -30,25 +31,42 @@ def scaled(amount, least=1):
     return max(least, round(amount * SCALE))
 
 
+def median_ratio(numerators, denominators):
+    """The median of each round's ratio. A machine's speed drifts less within a round than between rounds."""
+    return statistics.median(top / bottom for top, bottom in zip(numerators, denominators, strict=True))
+
+
 @dataclass
 class Figure:
+    """One measured number, with its target if it has one."""
+
     name: str
     value: float
     detail: str = ""
+    _: KW_ONLY
     at_most: float | None = None
     at_least: float | None = None
 
     @property
     def met(self):
-        return (self.at_least or -math.inf) <= self.value <= (self.at_most or self.value)
+        too_high = self.at_most is not None and self.value > self.at_most
+        too_low = self.at_least is not None and self.value < self.at_least
+        return not too_high and not too_low
 
     def __str__(self):
-        target = f"≤ {self.at_most}" if self.at_most else f"≥ {self.at_least}" if self.at_least else ""
-        return f"{self.name:<48}{self.value:8.2f}  {target:<7}{'' if self.met else 'MISSED '}{self.detail}"
+        target = ""
+        if self.at_most is not None:
+            target = f"≤ {self.at_most}"
+        elif self.at_least is not None:
+            target = f"≥ {self.at_least}"
+        verdict = "" if self.met else "MISSED "
+        return f"{self.name:<48}{self.value:8.2f}  {target:<7}{verdict}{self.detail}"
 
 
 @dataclass
 class Skipped:
+    """A figure that could not be measured here, and why."""
+
     name: str
     reason: str
     met = True
@@ -78,7 +96,7 @@ class Prose:
 
 @contextmanager
 def sandbox(upstream_url="http://127.0.0.1:9"):
-    """The default is for benchmarks that hand their answers in, and so never connect."""
+    """A temporary project. The default upstream is for benchmarks that hand their answers in, and so never connect."""
     with tempfile.TemporaryDirectory() as folder, Sandbox(Path(folder), upstream_url) as box:
         yield box
 

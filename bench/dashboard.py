@@ -8,9 +8,9 @@ from bench.common import Figure, sandbox
 from bench.queries import fill
 from tests.support import need
 
-DATA = """performance.getEntriesByType("resource")
-  .filter((one) => one.initiatorType === "fetch").reduce((sum, one) => sum + one.transferSize, 0)"""
-WATCH = """window.longest = 0;
+FETCHED_BYTES = """performance.getEntriesByType("resource")
+  .filter((entry) => entry.initiatorType === "fetch").reduce((sum, entry) => sum + entry.transferSize, 0)"""
+WATCH_PAUSES = """window.longest = 0;
 new PerformanceObserver((all) => { for (const task of all.getEntries()) longest = Math.max(longest, task.duration) })
   .observe({ type: "longtask" })"""
 
@@ -18,28 +18,39 @@ new PerformanceObserver((all) => { for (const task of all.getEntries()) longest 
 def _shown(browser, url, selector):
     """A new page, and the milliseconds until it showed that element."""
     page = browser.new_page(viewport={"width": 1280, "height": 800})
-    page.add_init_script(WATCH)
+    page.add_init_script(WATCH_PAUSES)
     page.goto(url, wait_until="commit")
     return page, page.wait_for_function(f"() => document.querySelector('{selector}') && performance.now()").json_value()
 
 
 def _first_paint(browser, box):
+    """The milliseconds until the first conversation shows, and the bytes of data fetched for it."""
     page, milliseconds = _shown(browser, box.url, "tbody tr")
     with page.context:
-        return milliseconds, page.evaluate(DATA)
+        return milliseconds, page.evaluate(FETCHED_BYTES)
 
 
 def measure():
     with sandbox() as small, sandbox() as large, sandbox() as deep:
-        fill(small, 100), fill(large, 100_000), fill(deep, 2000, turns=2000)
+        fill(small, 100)
+        fill(large, 100_000)
+        fill(deep, 2000, turns=2000)
         with sync_playwright() as playwright:
             path = need("Chromium", "chromium", "chromium-browser", "google-chrome")
             browser = playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
-            boxes = (small.start(), large.start())
-            rounds = [[_first_paint(browser, box) for box in boxes] for _ in range(7)]
-            few, many = (statistics.median(one[side][0] for one in rounds) for side in (0, 1))
+            small.start()
+            large.start()
+            small_ms = []
+            large_ms = []
+            for _ in range(7):
+                milliseconds, _ = _first_paint(browser, small)
+                small_ms.append(milliseconds)
+                milliseconds, fetched_bytes = _first_paint(browser, large)
+                large_ms.append(milliseconds)
+            few = statistics.median(small_ms)
+            many = statistics.median(large_ms)
             yield Figure("first paint", many / few, f"{many:.0f} ms against {few:.0f}", at_most=2)
-            yield Figure("data for it, in KB", rounds[-1][1][1] / 1000, at_most=200)
+            yield Figure("data for it, in KB", fetched_bytes / 1000, at_most=200)
 
             page, opened = _shown(browser, f"{deep.start().url}/node/HEAD", ".card.fold")
             yield Figure("opening 2,000 nodes, against first paint", opened / few, f"{opened:.0f} ms")
@@ -52,4 +63,5 @@ def measure():
                 page.mouse.wheel(0, 300)
             page.wait_for_timeout(200)
             assert page.locator(".card").last.get_attribute("data-node") != before
-            yield Figure("longest pause panning it unfolded, in ms", page.evaluate("longest"), "0 is under 50", 200)
+            pause_ms = page.evaluate("longest")
+            yield Figure("longest pause panning it unfolded, in ms", pause_ms, "0 is under 50", at_most=200)

@@ -15,16 +15,21 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict
 
 from bench import rivals
-from bench.common import SCALE, Figure, Skipped, peer, sandbox, scaled
+from bench.common import SCALE, Figure, Skipped, median_ratio, peer, sandbox, scaled
 from bench.load import assert_stored, load, need_wrk, opening, openings
 from bench.peers import TEXT
 from tests.support import ROOT
 from tests.support.sandbox import CHAT
 from tests.support.upstream import DONE
 
-ROUNDS, LOAD_S, LATENCY_S = scaled(3), scaled(5), max(0.2, 2 * SCALE)
+ROUNDS = scaled(3)
+LOAD_S = scaled(5)
+LATENCY_S = max(0.2, 2 * SCALE)
 ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-DIRECT, BARE, OURS, STREAM = "direct", "bare relay", "ForkMind", "first token"
+DIRECT = "direct"
+BARE = "bare relay"
+OURS = "ForkMind"
+STREAM = "first token"
 
 
 def _call(connection, body, headers, stream):
@@ -32,13 +37,19 @@ def _call(connection, body, headers, stream):
     body += b' %d"}]}' % time.time_ns()
     started = time.perf_counter()
     connection.request("POST", CHAT, body, headers)
-    reply, seen = connection.getresponse(), b""
-    while stream and TEXT.encode() not in seen and (chunk := reply.read1()):
+    reply = connection.getresponse()
+    seen = b""
+    while stream and TEXT.encode() not in seen:
+        chunk = reply.read1()
+        if not chunk:
+            break
         seen += chunk
     first = time.perf_counter()
     seen += reply.read()
     ended = first if stream else time.perf_counter()
-    assert reply.status // 100 == 2 and TEXT.encode() in seen and (DONE in seen) == stream, (reply.status, seen)
+    assert reply.status // 100 == 2, (reply.status, seen)
+    assert TEXT.encode() in seen, (reply.status, seen)
+    assert (DONE in seen) == stream, (reply.status, seen)
     return (ended - started) * 1000
 
 
@@ -46,14 +57,17 @@ def _latencies(url, body, headers, stream=False, seconds=LATENCY_S):
     """One call after another. The first, which connects and waits behind any earlier load, is not counted."""
     with closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)) as connection:
         _call(connection, body, headers, stream)
-        samples, deadline = [], time.monotonic() + seconds
+        samples = []
+        deadline = time.monotonic() + seconds
         while len(samples) < 2 or time.monotonic() < deadline:
             samples.append(_call(connection, body, headers, stream))
     return samples
 
 
 def _added(name, case, samples):
-    ours, direct = (statistics.quantiles(samples[one], n=100, method="inclusive") for one in (name, DIRECT))
+    """Figures for the latency that a contender adds to a direct call."""
+    ours = statistics.quantiles(samples[name], n=100, method="inclusive")
+    direct = statistics.quantiles(samples[DIRECT], n=100, method="inclusive")
     for rank in (50, 99):
         detail = f"{ours[rank - 1]:.2f} against {direct[rank - 1]:.2f}, {len(samples[name]):,} calls"
         yield Figure(f"{case}, {name}, ms added at p{rank}", ours[rank - 1] - direct[rank - 1], detail)
@@ -77,21 +91,27 @@ def _contest(names):
     with peer("talking") as provider, peer("relay", provider) as bare, sandbox(provider) as box, ExitStack() as stack:
         urls = {DIRECT: provider, BARE: bare, OURS: box.start().url}
         urls |= {name: stack.enter_context(rivals.rival(name, box.home, provider)) for name in names}
-        headers, acknowledged = rivals.headers(provider), []
+        headers = rivals.headers(provider)
+        acknowledged = []
         for case, body in (openings() | {STREAM: opening(1, stream=True)}).items():
-            rates, samples, stream = defaultdict(list), defaultdict(list), case == STREAM
+            rates = defaultdict(list)
+            samples = defaultdict(list)
+            stream = case == STREAM
             able = yield from _warm_up(case, urls, body, headers)
-            contenders = list(able)[1:]
+            contenders = [name for name in able if name != DIRECT]
             for _ in range(ROUNDS):
                 for name, url in able.items():
                     samples[name] += _latencies(url, body, headers, stream)
-                for name in () if stream else contenders:
+                if stream:
+                    continue
+                for name in contenders:
                     rate, ids = load([urls[name]], body, LOAD_S, headers)
                     rates[name].append(rate)
-                    acknowledged += ids if name == OURS else []
+                    if name == OURS:
+                        acknowledged += ids
                     _latencies(urls[name], body, headers, seconds=0)  # So that its backlog does not slow the next.
             for name, own in rates.items():
-                share = statistics.median(one / other for one, other in zip(own, rates[BARE], strict=True))
+                share = median_ratio(own, rates[BARE])
                 detail = f"{statistics.median(own):,.0f} a second, from {min(own):,.0f} to {max(own):,.0f}"
                 yield Figure(f"{case}, {name}, share of the bare relay", share, detail)
             for name in contenders:
@@ -115,11 +135,13 @@ def measure():
             yield Skipped(f"{name} {version}", reason)
         else:
             names.append(name)
-    command = [*ISOLATED * isolated, sys.executable, "-m", "bench.gateways", *names]
+    command = [sys.executable, "-m", "bench.gateways", *names]
+    if isolated:
+        command = ISOLATED + command
     with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE) as contest:
         for line in contest.stdout:
             fields = json.loads(line)
-            yield (Skipped if "reason" in fields else Figure)(**fields)
+            yield Skipped(**fields) if "reason" in fields else Figure(**fields)
     assert contest.returncode == 0
 
 

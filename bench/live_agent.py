@@ -11,7 +11,8 @@ from openai import OpenAI
 
 from forkmind import live
 
-ROUNDS, CHILDREN = 9, 100
+ROUNDS = 9
+CHILDREN = 100
 
 
 def ask(text):
@@ -21,7 +22,8 @@ def ask(text):
 
 def bare_fork_ms():
     started = time.perf_counter()
-    if not (pid := os.fork()):
+    pid = os.fork()
+    if pid == 0:
         os._exit(0)
     taken = (time.perf_counter() - started) * 1000
     os.waitpid(pid, 0)
@@ -32,15 +34,17 @@ client = OpenAI(max_retries=0)
 ask("warm")
 heap = [[f"{row} {column}".ljust(207) for column in range(16)] for row in range(1 << 17)]
 assert psutil.Process().memory_info().rss > 512 << 20
-found = {"bare": [], "plain": [], "workspace": [], "copy": []}
+measured = {"bare": [], "plain": [], "workspace": [], "copy": []}
 for _ in range(ROUNDS):
     for name, workspace in (("plain", None), ("workspace", "work")):
-        found["bare"].append(bare_fork_ms())
+        measured["bare"].append(bare_fork_ms())
         started = time.perf_counter()
-        if (branch := live.branch({"one": None}, workspace)).name:
+        branch = live.branch({"one": None}, workspace)
+        if branch.name:  # This is the child.
             sys.exit()
-        found[name].append((time.perf_counter() - started) * 1000 - branch.copy_ms)  # Timed from outside.
-        found["copy"] += [branch.copy_ms] if workspace else []
+        measured[name].append((time.perf_counter() - started) * 1000 - branch.copy_ms)  # Timed from outside.
+        if workspace:
+            measured["copy"].append(branch.copy_ms)
         branch.wait()
 
 branch = live.branch({f"c{number}": f"hint {number}" for number in range(CHILDREN)}, "work")
@@ -51,5 +55,5 @@ if branch.name:
         time.sleep(0.5)
     print(json.dumps([right, psutil.Process().memory_full_info().uss / (1 << 20)]))
 else:
-    right, private = zip(*(json.loads(one.log.read_text()) for one in branch.wait().values()), strict=True)
-    print(json.dumps({**found, "right": sum(right), "private": private}))
+    right, private = zip(*(json.loads(child.log.read_text()) for child in branch.wait().values()), strict=True)
+    print(json.dumps({**measured, "right": sum(right), "private": private}))

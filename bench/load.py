@@ -64,9 +64,12 @@ def _wrk(url, body, seconds, connections, headers):
         flags += [f"-H{header}: {value}" for header, value in headers.items()]
         command = [shutil.which("wrk"), *flags, url + CHAT, "--", f" {url} {time.time_ns()}", TEXT]
         report = subprocess.check_output(command, cwd=folder, env={}, text=True)
-        wrong, ids = (folder / "wrong").read_text(), (folder / "ids").read_text().split()
+        wrong = (folder / "wrong").read_text()
+        ids = (folder / "ids").read_text().split()
         calls, microseconds = json.loads((folder / "summary.json").read_text())
-    assert not wrong and "Socket errors" not in report and len(ids) == calls, report + wrong[:1000]
+    assert not wrong, report + wrong[:1000]
+    assert "Socket errors" not in report, report
+    assert len(ids) == calls, report
     return calls / microseconds * 1e6, ids
 
 
@@ -74,7 +77,7 @@ def load(urls, body, seconds, headers=None):
     """Shares the connections among the servers. Returns calls a second, and the node id of each reply."""
     with ThreadPoolExecutor(len(urls)) as pool:
         results = list(pool.map(lambda url: _wrk(url, body, seconds, CONNECTIONS // len(urls), headers or {}), urls))
-    return sum(rate for rate, _ in results), [one for _, ids in results for one in ids]
+    return sum(rate for rate, _ in results), [node_id for _, ids in results for node_id in ids]
 
 
 def assert_stored(box, ids):
@@ -84,4 +87,5 @@ def assert_stored(box, ids):
     with closing(Database(settings.store_dir, settings.database_url)) as database, database.read() as connection:
         missing = set(ids) - set(connection.scalars(complete))
     assert not missing, f"{len(missing)} of {len(ids)} acknowledged calls are not stored, such as {min(missing)}"
-    assert len(set(ids)) == len(ids) > 0
+    assert ids
+    assert len(set(ids)) == len(ids)

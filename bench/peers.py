@@ -22,8 +22,11 @@ STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-e
 
 
 class Instant(asyncio.Protocol):
+    """A provider that gives the same reply to every request, at once."""
+
     def connection_made(self, transport):
-        self.transport, self.parser = transport, httptools.HttpRequestParser(self)
+        self.transport = transport
+        self.parser = httptools.HttpRequestParser(self)
 
     def data_received(self, data):
         self.parser.feed_data(data)
@@ -33,7 +36,10 @@ class Instant(asyncio.Protocol):
 
 
 class Talking(Instant):
-    """Every reply is new, and starts with TEXT. A stream sends that at once, and five more tokens 5 ms apart."""
+    """A provider whose every reply is new, and starts with TEXT.
+
+    A stream sends that at once, and five more tokens 5 ms apart.
+    """
 
     numbers = itertools.count()
 
@@ -62,7 +68,7 @@ class Talking(Instant):
 
 
 def streaming(together, tokens):
-    """No stream ends until all have sent their tokens."""
+    """A provider of long streams, none of which ends until `together` of them have sent their tokens."""
     barrier = asyncio.Barrier(together)
 
     async def app(scope, receive, send):
@@ -82,7 +88,8 @@ def bare_relay(upstream):
     session = aiohttp.ClientSession(upstream)
 
     async def app(scope, receive, send):
-        pieces, more = [], True
+        pieces = []
+        more = True
         while more:
             message = await receive()
             pieces.append(message.get("body", b""))
@@ -104,9 +111,13 @@ def bare_relay(upstream):
 async def main(kind, *args):
     listener = listen("127.0.0.1", 0)
     print(listener.getsockname()[1], flush=True)
-    if protocol := {"instant": Instant, "talking": Talking}.get(kind):
-        await (await asyncio.get_running_loop().create_server(protocol, sock=listener)).serve_forever()
-    await HttpServer(bare_relay(*args) if kind == "relay" else streaming(*map(int, args)), 1).serve([listener])
+    protocols = {"instant": Instant, "talking": Talking}
+    if kind in protocols:
+        server = await asyncio.get_running_loop().create_server(protocols[kind], sock=listener)
+        await server.serve_forever()
+    else:
+        app = bare_relay(*args) if kind == "relay" else streaming(*map(int, args))
+        await HttpServer(app, 1).serve([listener])
 
 
 if __name__ == "__main__":

@@ -5,9 +5,10 @@ import statistics
 import subprocess
 import sys
 
-from bench.common import Figure, sandbox
+from bench.common import Figure, median_ratio, sandbox
 
-MODULES, ROUNDS = 20, 9
+MODULES = 20
+ROUNDS = 9
 
 
 def _seconds(box, *flags):
@@ -22,7 +23,11 @@ def measure():
     with sandbox() as box:
         for number in range(MODULES):
             (box.dir / f"test_{number}.py").write_text("def test_it():\n    assert True\n")
-        pairs = [(_seconds(box, "-p", "forkmind.pytest_plugin"), _seconds(box)) for _ in range(ROUNDS + 1)][1:]
-    loaded, plain = (statistics.median(seconds) * 1000 for seconds in zip(*pairs, strict=True))
-    ratio = statistics.median(one / other for one, other in pairs)
-    yield Figure(f"a suite of {MODULES} modules", ratio, f"{loaded:.0f} ms against {plain:.0f}", 1.05)
+        loaded = []
+        plain = []
+        for _ in range(ROUNDS + 1):
+            loaded.append(_seconds(box, "-p", "forkmind.pytest_plugin"))
+            plain.append(_seconds(box))
+    del loaded[0], plain[0]  # The first round only warms the caches.
+    detail = f"{statistics.median(loaded) * 1000:.0f} ms against {statistics.median(plain) * 1000:.0f}"
+    yield Figure(f"a suite of {MODULES} modules", median_ratio(loaded, plain), detail, at_most=1.05)

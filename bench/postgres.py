@@ -5,11 +5,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from bench.common import Figure, Skipped, peer, sandbox, scaled
+from bench.common import Figure, Skipped, median_ratio, peer, sandbox, scaled
 from bench.load import assert_stored, load, need_wrk, openings
 from tests.support.postgres import Postgres
 
-ROUNDS, SECONDS = scaled(4), scaled(3)
+ROUNDS = scaled(4)
+SECONDS = scaled(3)
 
 
 def measure():
@@ -23,7 +24,8 @@ def measure():
         provider = stack.enter_context(peer("talking"))
         setups = {"SQLite": [stack.enter_context(sandbox(provider)).start()]}
         for name, count in (("one server", 1), ("two servers", 2)):
-            url, setups[name] = postgres.new_database(), [stack.enter_context(sandbox(provider)) for _ in range(count)]
+            url = postgres.new_database()
+            setups[name] = [stack.enter_context(sandbox(provider)) for _ in range(count)]
             for box in setups[name]:
                 box.env["FORKMIND_DATABASE_URL"] = url
                 box.start()
@@ -35,12 +37,15 @@ def measure():
             return calls_per_second
 
         for size, body in openings().items():
-            rounds = [{name: rate(name, body, seconds) for name in setups} for seconds in (1, *[SECONDS] * ROUNDS)][1:]
             for name in setups:
-                share = statistics.median(one[name] / one["SQLite"] for one in rounds)
-                rates = sorted(one[name] for one in rounds)
-                detail = f"{statistics.median(rates):,.0f} a second, from {rates[0]:,.0f} to {rates[-1]:,.0f}"
-                yield Figure(f"{size}, {name}", share, detail)
+                rate(name, body, seconds=1)  # To warm up.
+            rates = {name: [] for name in setups}
+            for _ in range(ROUNDS):
+                for name in setups:
+                    rates[name].append(rate(name, body, SECONDS))
+            for name, own in rates.items():
+                detail = f"{statistics.median(own):,.0f} a second, from {min(own):,.0f} to {max(own):,.0f}"
+                yield Figure(f"{size}, {name}", median_ratio(own, rates["SQLite"]), detail)
         for name, boxes in setups.items():
             for box in boxes:
                 box.stop()

@@ -39,8 +39,9 @@ def _diff_seconds(old, new):
 
 def measure():
     for name, window, target in (("requests of one size", 9, 1.3), ("requests that grow", sys.maxsize, None)):
-        short, long = _per_step(30, window), _per_step(300, window)
-        yield Figure(name, long / short, f"{long * 1000:.1f} ms against {short * 1000:.1f}", target)
+        short = _per_step(30, window)
+        long = _per_step(300, window)
+        yield Figure(name, long / short, f"{long * 1000:.1f} ms against {short * 1000:.1f}", at_most=target)
     prose = Prose()
     words = prose(30_000).split()
     edited = ["changed" if n % 200 == 0 else word for n, word in enumerate(words)]

@@ -22,8 +22,12 @@ def _folder(name):
 
 
 def install(name):
-    """Returns why it failed, if it did. Only this step sees the user's environment, which names their registries."""
-    folder, version = _folder(name), VERSIONS[name]
+    """Install a gateway. Returns why it failed, if it did.
+
+    Only this step sees the user's environment, which names their registries.
+    """
+    folder = _folder(name)
+    version = VERSIONS[name]
     if (folder / "installed").exists():
         return None
     folder.mkdir(parents=True, exist_ok=True)
@@ -44,7 +48,7 @@ def install(name):
 
 
 def headers(provider):
-    """Every contender gets the same. Portkey takes its route from them."""
+    """The request headers, which every contender gets alike. Portkey takes its route from them."""
     route = {"x-portkey-provider": "openai", "x-portkey-custom-host": f"{provider}/v1"}
     return {"content-type": "application/json", "authorization": f"Bearer {KEY}", **route}
 
@@ -64,8 +68,11 @@ def _litellm(home, port, provider):
 
 
 def _portkey(home, port, provider):
-    """It has no flag for its address, and takes every interface. Start it only where loopback is the only one up."""
-    assert [name for name, one in psutil.net_if_stats().items() if one.isup] == ["lo"]
+    """Portkey's command and environment.
+
+    It has no flag for its address, and takes every interface. Start it only where loopback is the only one up.
+    """
+    assert [name for name, interface in psutil.net_if_stats().items() if interface.isup] == ["lo"]
     script = _folder("Portkey") / "node_modules/@portkey-ai/gateway/build/start-server.js"
     return [shutil.which("node") or "node", script, "--headless", f"--port={port}"], {"NODE_ENV": "production"}
 

@@ -19,12 +19,15 @@ from tests.support import assistant, user
 from tests.support.sandbox import CHAT
 from tests.support.upstream import DONE
 
-SECONDS, AGENTS, PAUSE_S, MOST_TURNS = scaled(600, least=10), 8, 0.2, 60
+SECONDS = scaled(600, least=10)
+AGENTS = 8
+PAUSE_S = 0.2
+MOST_TURNS = 60
 MIX = {"plain": 45, "stream": 45, "hang-up": 10}
 
 
 async def _paced(pause_s):
-    """On a fixed schedule, so that the rate does not depend on the server while it keeps up."""
+    """Yield on a fixed schedule, so that the rate does not depend on the server while it keeps up."""
     started = time.monotonic()
     for tick in itertools.count(random.random()):
         await asyncio.sleep(started + tick * pause_s - time.monotonic())
@@ -36,20 +39,29 @@ async def _paced(pause_s):
 def _streamed_text(body):
     assert body.endswith(DONE), body
     events = (json.loads(line[6:]) for line in body.removesuffix(DONE).splitlines() if line)
-    return "".join(one["choices"][0]["delta"].get("content", "") for one in events)
+    return "".join(event["choices"][0]["delta"].get("content", "") for event in events)
 
 
 class Soak:
+    """The clients of one server, and what they have done and measured."""
+
     def __init__(self, pid):
-        self.server, self.prose = psutil.Process(pid), Prose()
-        self.acknowledged, self.done, self.samples = [], Counter(), []
+        self.server = psutil.Process(pid)
+        self.prose = Prose()
+        self.acknowledged = []  # Node ids.
+        self.done = Counter()
+        self.megabytes = []
+        self.descriptors = []
 
     async def agent(self, session, chance):
-        history, turns = [], chance.randint(1, MOST_TURNS)
+        history = []
+        turns = chance.randint(1, MOST_TURNS)
         async for _ in _paced(PAUSE_S):
             if len(history) == 2 * turns:
-                history, turns = [], chance.randint(1, MOST_TURNS)
-            [kind], messages = chance.choices(list(MIX), list(MIX.values())), [*history, user(self.prose(140))]
+                history = []
+                turns = chance.randint(1, MOST_TURNS)
+            [kind] = chance.choices(list(MIX), list(MIX.values()))
+            messages = [*history, user(self.prose(140))]
             async with session.post(
                 CHAT, json={"model": "m", "stream": kind != "plain", "messages": messages}
             ) as reply:
@@ -68,10 +80,12 @@ class Soak:
     async def reader(self, session, chance):
         async for _ in _paced(0.5):
             if self.acknowledged:
-                node, word = f"/api/node/{chance.choice(self.acknowledged)}", chance.choice(self.prose.words)
+                node = f"/api/node/{chance.choice(self.acknowledged)}"
+                word = chance.choice(self.prose.words)
                 path = chance.choice([node, f"{node}/lineage", "/api/nodes", f"/api/search?q={word}", "/metrics"])
                 async with session.get(path) as reply:
-                    assert await reply.read() and reply.status == 200, path
+                    assert await reply.read(), path
+                    assert reply.status == 200, path
                 self.done["read"] += 1
 
     async def watcher(self, session):
@@ -86,9 +100,11 @@ class Soak:
     async def sampler(self):
         async for _ in _paced(0.5):
             with suppress(psutil.NoSuchProcess):
-                family = [self.server, *self.server.children(recursive=True)]
-                megabytes = sum(one.memory_info().rss for one in family) / 1e6
-                self.samples.append((megabytes, sum(one.num_fds() for one in family)))
+                processes = [self.server, *self.server.children(recursive=True)]
+                megabytes = sum(process.memory_info().rss for process in processes) / 1e6
+                descriptors = sum(process.num_fds() for process in processes)
+                self.megabytes.append(megabytes)
+                self.descriptors.append(descriptors)
 
     async def run(self, url):
         async with aiohttp.ClientSession(url) as session:
@@ -114,7 +130,7 @@ def measure():
     mix = ", ".join(f"{count:,} {kind}" for kind, count in sorted(soak.done.items()))
     yield Figure("calls a second, all stored", calls / SECONDS, f"{mix}; {stats.roots:,} conversations")
     yield Figure("the server's share of one core", busy, f"{stats.disk_bytes / 1e6:.0f} MB on disk")
-    for name, values, target in zip(("MB", "descriptors"), zip(*soak.samples, strict=True), (1.1, 1.2), strict=True):
+    for name, values, target in (("MB", soak.megabytes, 1.1), ("descriptors", soak.descriptors, 1.2)):
         fifths = _fifths(values)
-        detail = f"{', '.join(f'{one:.0f}' for one in fifths)} by fifths; peak {max(values):.0f}"
+        detail = f"{', '.join(f'{fifth:.0f}' for fifth in fifths)} by fifths; peak {max(values):.0f}"
         yield Figure(f"{name}, last fifth against second", fifths[4] / fifths[1], detail, at_most=target)

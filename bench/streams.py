@@ -12,17 +12,21 @@ from tests.support import user
 from tests.support.sandbox import CHAT
 from tests.support.upstream import DONE
 
-STREAMS, TOKENS = 500, 500
+STREAMS = 500
+TOKENS = 500
 
 
 @contextmanager
 def _peak(pid):
-    samples, over, server = [], threading.Event(), psutil.Process(pid)
+    """Yields a list, which a thread fills with samples of the process's memory until the block ends."""
+    samples = []
+    over = threading.Event()
+    server = psutil.Process(pid)
 
     def sample():
         while not over.wait(0.02):
             with suppress(psutil.NoSuchProcess):
-                samples.append(sum(one.memory_info().rss for one in (server, *server.children())) / 1e6)
+                samples.append(sum(process.memory_info().rss for process in (server, *server.children())) / 1e6)
 
     threading.Thread(target=sample).start()
     try:
