@@ -1,10 +1,10 @@
 """Which parent a call gets, for each rule and for the ways in which clients send a history back."""
 
 import pytest
-from tests.support.attempt import Recorder
 
 from forkmind.wire.responses import RESPONSES
 from tests.support import assistant, cases, system, user
+from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
 from tests.support.upstream import completion, delta
 
