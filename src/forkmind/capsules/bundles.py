@@ -12,7 +12,15 @@ from forkmind.capsules.content import Content, checked
 from forkmind.capsules.crypto import KEY_BYTES, CapsuleKeys, new_key, seal, unseal
 from forkmind.capsules.errors import BundleError, DamagedError, ShortPassphraseError
 from forkmind.capsules.format import ALGORITHM, NativeCapsule, capsule_id_for, seal_content
-from forkmind.capsules.manifest import NPM_VERSION, VERSION, Crypto, Manifest, Unlocked, Whole, check_shape
+from forkmind.capsules.manifest import (
+    NPM_VERSION,
+    VERSION,
+    Crypto,
+    Manifest,
+    UnlockedCapsule,
+    VerifiedCapsule,
+    check_shape,
+)
 from forkmind.capsules.models import Dag, Id, Saved
 from forkmind.capsules.npmformat import NpmCapsule, npm_id
 from forkmind.capsules.saving import Provenance, save
@@ -23,13 +31,16 @@ from forkmind.history.models import Model
 from forkmind.wire.jsontext import Json, as_count, as_object, dumps
 
 MAX_BUNDLE_BYTES = 256 << 20
-_MIN_PASSPHRASE = 8
-_COST, _MIN_COST = 1 << 17, 1 << 15
-_MAX_WORK = 1 << 21  # N * r * p, which bounds the time and, at 256 MiB, the memory.
+_MIN_PASSPHRASE_CHARACTERS = 8
+_SCRYPT_N = 1 << 17
+_MIN_SCRYPT_N = 1 << 15
+_MAX_SCRYPT_WORK = 1 << 21  # N * r * p, which bounds the time and, at 256 MiB, the memory.
 _REFUSED = "The passphrase is wrong, or the bundle was changed. Check the passphrase, or export it again."
 
 
-class Kdf(Model, frozen=True):
+class Kdf(Model, frozen=True, kw_only=True):
+    """The parameters of the key derivation function, which turns the passphrase into a key."""
+
     alg: Literal["scrypt"]
     salt: str
     n: int = msgspec.field(name="N")
@@ -37,7 +48,9 @@ class Kdf(Model, frozen=True):
     p: int
 
 
-class Bundle(Model, frozen=True, omit_defaults=True):
+class Bundle(Model, frozen=True, kw_only=True, omit_defaults=True):
+    """The JSON of a bundle file, from this ForkMind or from npm's."""
+
     format: Literal["forkmind-capsule-export"]
     export_version: int
     capsule_version: int
@@ -51,32 +64,27 @@ class Bundle(Model, frozen=True, omit_defaults=True):
     kdf: Kdf
     segments: dict[str, bytes]
     aliases: list[Id] = []
-    keys: bytes | None = None  # Sealed under the passphrase, with all the rest but the segments as associated data.
+    keys: bytes | None = None  # Sealed under the passphrase, with the header as associated data.
 
     @property
     def header(self) -> bytes:
+        """Everything but the segments and the keys. If any of it changes, the keys no longer unseal."""
         return dumps(replace(self, segments={}, keys=None))
 
 
-def _passphrase_key(passphrase: str, kdf: Kdf) -> bytes:
-    if not (
-        kdf.n >= _MIN_COST and kdf.n.bit_count() == 1 and min(kdf.r, kdf.p) >= 1 and kdf.n * kdf.r * kdf.p <= _MAX_WORK
-    ):
-        raise BundleError(
-            f"The bundle asks for scrypt with N={kdf.n}, r={kdf.r} and p={kdf.p}. N must be a power of two from "
-            f"{_MIN_COST}, and their product at most {_MAX_WORK}. Export it again."
-        )
-    return Scrypt(bytes.fromhex(kdf.salt), KEY_BYTES, kdf.n, kdf.r, kdf.p).derive(passphrase.encode(errors="replace"))
-
-
 def export_bundle(vault: Vault, capsule_id: str, passphrase: str) -> Json:
-    if len(passphrase) < _MIN_PASSPHRASE:
-        raise ShortPassphraseError(f"A passphrase has at least {_MIN_PASSPHRASE} characters. Choose a longer one.")
-    whole = vault.load(capsule_id)
-    if (old := whole.manifest).capsule_version == NPM_VERSION:
-        whole = seal_content(whole.content, old.id, CapsuleKeys(new_key(), new_key()), "", old.created_at, [old.id])
-    assert isinstance(whole.unlocked, NativeCapsule)
-    manifest, kdf = whole.manifest, Kdf("scrypt", os.urandom(16).hex(), _COST, 8, 1)
+    """Return a capsule as a bundle, with its keys sealed under the passphrase."""
+    if len(passphrase) < _MIN_PASSPHRASE_CHARACTERS:
+        raise ShortPassphraseError(
+            f"A passphrase has at least {_MIN_PASSPHRASE_CHARACTERS} characters. Choose a longer one."
+        )
+    capsule = vault.load(capsule_id)
+    if capsule.manifest.capsule_version == NPM_VERSION:
+        capsule = _in_native_format(capsule)
+    assert isinstance(capsule.unlocked, NativeCapsule)
+
+    manifest = capsule.manifest
+    kdf = Kdf(alg="scrypt", salt=os.urandom(16).hex(), n=_SCRYPT_N, r=8, p=1)
     bundle = Bundle(
         format="forkmind-capsule-export",
         export_version=VERSION,
@@ -89,52 +97,110 @@ def export_bundle(vault: Vault, capsule_id: str, passphrase: str) -> Json:
         size=manifest.bytes,
         dag=manifest.dag,
         kdf=kdf,
-        segments=whole.blobs,
+        segments=capsule.blobs,
         aliases=manifest.aliases,
     )
     key = _passphrase_key(unicodedata.normalize("NFC", passphrase), kdf)
-    plain: Json = msgspec.to_builtins(replace(bundle, keys=seal(key, bytes(whole.unlocked.keys), bundle.header)))
-    return plain
+    sealed_keys = seal(key, bytes(capsule.unlocked.keys), bundle.header)
+    as_json: Json = msgspec.to_builtins(replace(bundle, keys=sealed_keys))
+    return as_json
 
 
-def _open(bundle: Bundle, passphrase: str) -> tuple[Content, Provenance]:
-    manifest = Manifest(
-        *(bundle.capsule_version, bundle.id, bundle.created_at, bundle.title, bundle.digest, bundle.size),
-        *(bundle.dag, Crypto(ALGORITHM)),
+def _in_native_format(npm_capsule: VerifiedCapsule) -> VerifiedCapsule:
+    """Encrypt a capsule of npm ForkMind again, in memory, with new keys and the same id."""
+    manifest = npm_capsule.manifest
+    return seal_content(
+        npm_capsule.content,
+        capsule_id=manifest.id,
+        keys=CapsuleKeys(data=new_key(), naming=new_key()),
+        store_id="",
+        created_at=manifest.created_at,
+        aliases=[manifest.id],
     )
-    check_shape(manifest)
-    keys: CapsuleKeys | None = None
-    unlocked: Unlocked
-    if bundle.export_version == NPM_VERSION:
-        unlocked = NpmCapsule(manifest, _passphrase_key(passphrase, bundle.kdf))
-    else:
-        key = _passphrase_key(unicodedata.normalize("NFC", passphrase), bundle.kdf)
-        if (joined := unseal(key, bundle.keys or b"", bundle.header)) is None:
-            raise BundleError(_REFUSED)
-        unlocked = NativeCapsule(manifest, keys := CapsuleKeys.of(joined))
-    whole = Whole(unlocked, b"", {}, {})
-    for segment in bundle.dag.segments:
-        if (plain := unlocked.open(segment, bundle.segments.get(segment.id, b""))) is None:
-            raise BundleError(_REFUSED)
-        whole.plains[segment.id] = plain
-    read = whole.content
-    if keys is None:  # npm ForkMind had no limits on titles and digests, and its ids were checked one by one.
-        return read, Provenance(bundle.id, None, bundle.created_at, [bundle.id])
-    checked(read.items, sources=read.source_node_ids)
-    old_id = npm_id(read)
-    if bundle.id not in (capsule_id_for(keys.naming, read), old_id) or set(bundle.aliases) - {old_id}:
-        raise BundleError("The bundle's id is not that of its content. Export it again.")
-    return read, Provenance(bundle.id, keys, bundle.created_at, bundle.aliases)
 
 
 def import_bundle(vault: Vault, value: Any, passphrase: str) -> Saved:
-    """Everything is verified before anything is written."""
-    if (as_count(as_object(value).get("exportVersion")) or 0) > VERSION:
+    """Save the capsule in a bundle under its own id. Everything is verified before anything is written."""
+    export_version = as_count(as_object(value).get("exportVersion")) or 0
+    if export_version > VERSION:
         raise BundleError("This bundle was written by a newer ForkMind. Upgrade ForkMind to import it.")
     try:
-        content, provenance = _open(msgspec.convert(value, Bundle), passphrase)
+        bundle = msgspec.convert(value, Bundle)
+        if bundle.export_version == NPM_VERSION:
+            content, provenance = _open_npm(bundle, passphrase)
+        else:
+            content, provenance = _open_native(bundle, passphrase)
     except BundleError:
         raise
     except (ValueError, KeyError, TypeError, InputError, DamagedError) as error:
         raise BundleError(f"This is not a whole capsule bundle: {error}. Export it again.") from error
     return save(vault, content, provenance)
+
+
+def _open_npm(bundle: Bundle, passphrase: str) -> tuple[Content, Provenance]:
+    """Decrypt a bundle of npm ForkMind, whose segments are encrypted with the passphrase's key itself.
+
+    The content needs no further check: npm ForkMind had no limits on titles and digests, and each of its ids is
+    checked as its segment is decrypted.
+    """
+    manifest = _manifest_of(bundle)
+    key = _passphrase_key(passphrase, bundle.kdf)
+    content = _decrypt(bundle, NpmCapsule(manifest, key))
+    return content, Provenance(id=bundle.id, created_at=bundle.created_at, aliases=[bundle.id])
+
+
+def _open_native(bundle: Bundle, passphrase: str) -> tuple[Content, Provenance]:
+    """Decrypt a bundle of this ForkMind, and check that its id and aliases are those of its content."""
+    manifest = _manifest_of(bundle)
+    key = _passphrase_key(unicodedata.normalize("NFC", passphrase), bundle.kdf)
+    key_bytes = unseal(key, bundle.keys or b"", bundle.header)
+    if key_bytes is None:
+        raise BundleError(_REFUSED)
+    keys = CapsuleKeys.from_bytes(key_bytes)
+    content = _decrypt(bundle, NativeCapsule(manifest, keys))
+    checked(content.items, sources=content.source_node_ids)
+
+    id_in_npm = npm_id(content)
+    id_fits = bundle.id in (capsule_id_for(keys.naming, content), id_in_npm)
+    aliases_fit = all(alias == id_in_npm for alias in bundle.aliases)
+    if not (id_fits and aliases_fit):
+        raise BundleError("The bundle's id is not that of its content. Export it again.")
+    return content, Provenance(id=bundle.id, keys=keys, created_at=bundle.created_at, aliases=bundle.aliases)
+
+
+def _manifest_of(bundle: Bundle) -> Manifest:
+    manifest = Manifest(
+        capsule_version=bundle.capsule_version,
+        id=bundle.id,
+        created_at=bundle.created_at,
+        title=bundle.title,
+        digest=bundle.digest,
+        bytes=bundle.size,
+        dag=bundle.dag,
+        crypto=Crypto(alg=ALGORITHM),
+    )
+    check_shape(manifest)
+    return manifest
+
+
+def _decrypt(bundle: Bundle, unlocked: UnlockedCapsule) -> Content:
+    plaintexts = {}
+    for segment in bundle.dag.segments:
+        plaintext = unlocked.decrypt(segment, bundle.segments.get(segment.id, b""))
+        if plaintext is None:
+            raise BundleError(_REFUSED)
+        plaintexts[segment.id] = plaintext
+    return VerifiedCapsule(unlocked=unlocked, manifest_file=b"", blobs={}, plaintexts=plaintexts).content
+
+
+def _passphrase_key(passphrase: str, kdf: Kdf) -> bytes:
+    """Derive the key, unless the bundle asks for parameters that are weak or would take too much."""
+    n_is_valid = kdf.n >= _MIN_SCRYPT_N and kdf.n.bit_count() == 1
+    work = kdf.n * kdf.r * kdf.p
+    if not n_is_valid or kdf.r < 1 or kdf.p < 1 or work > _MAX_SCRYPT_WORK:
+        raise BundleError(
+            f"The bundle asks for scrypt with N={kdf.n}, r={kdf.r} and p={kdf.p}. N must be a power of two from "
+            f"{_MIN_SCRYPT_N}, and their product at most {_MAX_SCRYPT_WORK}. Export it again."
+        )
+    scrypt = Scrypt(salt=bytes.fromhex(kdf.salt), length=KEY_BYTES, n=kdf.n, r=kdf.r, p=kdf.p)
+    return scrypt.derive(passphrase.encode(errors="replace"))

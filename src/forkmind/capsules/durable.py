@@ -6,30 +6,42 @@ from pathlib import Path
 
 
 def sync_folder(folder: Path) -> None:
-    if sys.platform != "win32":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    """Flush a folder's list of names, so that a new or renamed file outlives a power cut."""
+    if sys.platform == "win32":  # It cannot open a folder.
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        make_folder(folder.parent)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(folder.parent)
+    """Make a folder and its missing parents, each open only to its owner."""
+    if folder.is_dir():
+        return
+    make_folder(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    sync_folder(folder.parent)
+
+
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def write_private(path: Path, data: bytes) -> None:
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
+    """Write a file that only its owner can read."""
+    with open(path, "wb", opener=_open_private) as stream:
         stream.write(data)
         stream.flush()
         os.fsync(stream.fileno())
 
 
 def replace_private(path: Path, data: bytes) -> None:
-    """The old file or the whole new one. Writers hold the lock, so a killed one's leftover is written over."""
+    """Replace a file, so that readers see the old one or the whole new one.
+
+    The temporary name is fixed. Writers hold the lock, so what a killed one left there is simply written over.
+    """
     partial = path.with_name(f".{path.name}.partial")
     try:
         write_private(partial, data)

@@ -6,19 +6,25 @@ from forkmind.errors import ForkMindError, InputError, NotFoundError
 
 
 class InvalidIdError(InputError):
+    """The text is not a capsule id."""
+
     code = "INVALID_ID"
 
 
 class ConfirmationError(InputError):
+    """Forgetting was not confirmed with the capsule's id."""
+
     code = "CONFIRM_REQUIRED"
 
 
 class BundleError(InputError):
+    """A bundle cannot be imported: it is damaged or too new, or the passphrase is wrong."""
+
     code = "IMPORT_FAILED"
 
 
 class ShortPassphraseError(InputError):
-    """Over HTTP it has the status and the code that clients of npm ForkMind expect."""
+    """A passphrase is too short. Over HTTP it has the status and the code that clients of npm ForkMind expect."""
 
     code = "INTERNAL"
     http_status = 500

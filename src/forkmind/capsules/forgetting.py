@@ -1,6 +1,8 @@
-"""Forgetting: the key, then the tombstones, then the ciphertext. A second forget finishes what a crash left."""
+"""Forgetting a capsule for good.
 
-from contextlib import suppress
+The key is destroyed first, then the tombstones are written, and then the ciphertext is removed. A tombstone is the
+record that an id was forgotten. Forgetting a second time finishes what a crash left.
+"""
 
 from msgspec.structs import replace
 
@@ -21,93 +23,146 @@ _OLD_BACKUPS = (
 )
 
 
-def _manifests(vault: Vault, capsule_id: str) -> list[Manifest]:
-    """Of every copy, under its id and its aliases. An alias counts only in a manifest that verifies."""
-    found = []
-    for place in vault.places_in_reach():
-        for manifest in place.manifests():
-            if capsule_id in (manifest.id, *manifest.aliases):
-                try:
-                    vault.unlock(manifest)
-                except ForkMindError:
-                    if manifest.id != capsule_id and not vault.shelf_of(manifest).is_forgotten(manifest.id):
-                        continue
-                    manifest = manifest if vault.shelf_of(manifest).is_forgotten(manifest.id) else _bare(manifest)
-                found.append(manifest)
-    return found
-
-
-def _bare(manifest: Manifest) -> Manifest:
-    """Without aliases that may be forged, but still marked as having had one."""
-    return replace(manifest, aliases=[manifest.id] if manifest.aliases else [])
-
-
-def _source_nodes(vault: Vault, database: Database, capsule_id: str) -> list[str]:
-    with suppress(ForkMindError):
-        capsule_id = vault.resolve(capsule_id)
-        whole = vault.gather(capsule_id, vault.sources(capsule_id), lambda manifest: [manifest.id])
-        with database.read() as connection:
-            return [node_id for node_id in whole.heading.source_node_ids if nodes_with_id(connection, node_id)]
-    return []
-
-
-def _twins(vault: Vault, ids: set[str]) -> list[str]:
-    """An import keeps its id, even where the same content was saved under another."""
-    marks = vault.shelf.marks()
-    doomed = {marks[one] for one in ids if one in marks}
-    return [one for one, mark in marks.items() if mark in doomed and one not in ids]
-
-
-def _clear_locally(vault: Vault, ids: set[str], notes: list[str]) -> None:
-    """The key is gone by now, so a failure here stops nothing else."""
-    try:
-        try:
-            add_tombstones(vault.store, ids)
-        finally:
-            for one in ids:
-                vault.local.shred(one)
-    except OSError as error:
-        notes.append(f"Its key is destroyed, but {vault.store} was not fully updated: {error}. Forget it again.")
-
-
-def _cleared(replica: CapsuleFolder, ids: set[str]) -> bool:
-    with suppress(OSError, StoreError):
-        if replica.reachable:
-            carry_tombstones(replica, ids)
-            return True
-    return False
-
-
-def forget(vault: Vault, database: Database, given: str, confirm: str | None) -> Forgotten:
-    capsule_id = valid_id(given)
-    if confirm != given:
-        raise ConfirmationError(f"Forgetting cannot be undone. Confirm it by giving the id again: --confirm {given}.")
+def forget(vault: Vault, database: Database, id_or_alias: str, confirm: str | None) -> Forgotten:
+    """Destroy a capsule's key, and every copy in reach. The result's notes say where its text may remain."""
+    capsule_id = valid_id(id_or_alias)
+    if confirm != id_or_alias:
+        raise ConfirmationError(
+            f"Forgetting cannot be undone. Confirm it by giving the id again: {id_or_alias}.", options=("confirm",)
+        )
     notes: list[str] = []
     with vault.writing():
-        manifests, replicas = _manifests(vault, capsule_id), vault.known_replicas(notes)
-        held = any(place.has(capsule_id) for place in (vault.local, *replicas)) or vault.shelf.knows(capsule_id)
-        if not (manifests or held or capsule_id in vault.tombstones()):
+        manifests = _manifests_of(vault, capsule_id)
+        replicas = vault.known_replicas(notes)
+        if not manifests and not _left_a_trace(vault, replicas, capsule_id):
             raise no_such_capsule(capsule_id)
-        sources = _source_nodes(vault, database, capsule_id)
-        old_ids = {alias for one in manifests for alias in one.aliases}
-        old_ids |= {one.id for one in manifests if one.capsule_version == NPM_VERSION}
-        ids = {capsule_id, *old_ids, *(one.id for one in manifests)}
-        twins = _twins(vault, ids)
-        for shelf, doomed in (
-            *[(vault.shelf_of(one), one.id) for one in manifests if one.capsule_version > NPM_VERSION],
-            *[(vault.shelf, one) for one in ids],
-            *[(vault.npm_shelf, one) for one in old_ids],
-        ):
-            shelf.destroy(doomed)
-        _clear_locally(vault, ids, notes)
-        unreachable = [replica.name for replica in replicas if not _cleared(replica, ids)]
-    notes += [_OLD_BACKUPS] if old_ids else []
-    notes += [f"Capsule {twin} has the same title and items, and is kept. Forget it too." for twin in twins]
+
+        npm_ids = _npm_ids(manifests)
+        all_ids = {capsule_id} | npm_ids | {manifest.id for manifest in manifests}
+        # These two can be learned only while the key exists.
+        source_node_ids = _stored_source_nodes(vault, database, capsule_id)
+        duplicates = _ids_with_same_content(vault, all_ids)
+
+        _destroy_keys(vault, manifests, all_ids, npm_ids)
+        _clear_project(vault, all_ids, notes)
+        unreachable = _clear_replicas(replicas, all_ids)
+
+    if npm_ids:
+        notes.append(_OLD_BACKUPS)
+    for duplicate in duplicates:
+        notes.append(f"Capsule {duplicate} has the same title and items, and is kept. Forget it too.")
     if unreachable:
         notes.append(
             f"Not reached: {', '.join(unreachable)}. "
             f"`forkmind context replicas sync` removes the ciphertext there later."
         )
-    if sources:
-        notes.append(f"The history still holds this text, unencrypted, in the nodes {', '.join(sources)}.")
-    return Forgotten(capsule_id, True, unreachable, sources, notes)
+    if source_node_ids:
+        notes.append(f"The history still holds this text, unencrypted, in the nodes {', '.join(source_node_ids)}.")
+    return Forgotten(
+        id=capsule_id, forgotten=True, unreachable=unreachable, source_node_ids=source_node_ids, notes=notes
+    )
+
+
+def _manifests_of(vault: Vault, capsule_id: str) -> list[Manifest]:
+    """Return the manifest of every copy in reach that has this id, as its own or as an alias."""
+    manifests = []
+    for folder in vault.folders_in_reach():
+        for manifest in folder.manifests():
+            if capsule_id not in (manifest.id, *manifest.aliases):
+                continue
+            if _aliases_are_trusted(vault, manifest):
+                manifests.append(manifest)
+            elif manifest.id == capsule_id:
+                manifests.append(_without_aliases(manifest))
+    return manifests
+
+
+def _aliases_are_trusted(vault: Vault, manifest: Manifest) -> bool:
+    """An alias may be forged. It counts only if the manifest verifies, or if its key was destroyed already."""
+    try:
+        vault.unlock(manifest)
+    except ForkMindError:
+        return vault.keys_for(manifest).is_forgotten(manifest.id)
+    return True
+
+
+def _without_aliases(manifest: Manifest) -> Manifest:
+    """Drop the aliases. The capsule's own id takes their place, to show that it was once in npm ForkMind's format."""
+    if not manifest.aliases:
+        return manifest
+    return replace(manifest, aliases=[manifest.id])
+
+
+def _left_a_trace(vault: Vault, replicas: list[CapsuleFolder], capsule_id: str) -> bool:
+    """Whether a capsule with no readable manifest still has a folder, a key or a tombstone."""
+    if any(folder.has(capsule_id) for folder in (vault.local, *replicas)):
+        return True
+    return vault.store_keys.has_entry(capsule_id) or capsule_id in vault.tombstones()
+
+
+def _npm_ids(manifests: list[Manifest]) -> set[str]:
+    """Return the ids that the capsule has or had in npm ForkMind's format."""
+    ids = set()
+    for manifest in manifests:
+        ids.update(manifest.aliases)
+        if manifest.capsule_version == NPM_VERSION:
+            ids.add(manifest.id)
+    return ids
+
+
+def _stored_source_nodes(vault: Vault, database: Database, id_or_alias: str) -> list[str]:
+    """Return the nodes that the capsule was made from and that the history still has, if that can be read."""
+    try:
+        capsule_id = vault.resolve(id_or_alias)
+        capsule = vault.read_verified(capsule_id, vault.sources(capsule_id), segment_ids=[capsule_id])
+        with database.read() as connection:
+            return [node_id for node_id in capsule.heading.source_node_ids if nodes_with_id(connection, node_id)]
+    except ForkMindError:
+        return []
+
+
+def _ids_with_same_content(vault: Vault, ids: set[str]) -> list[str]:
+    """Return the other capsules with this content. An import keeps its id, even if the content was saved already."""
+    marks = vault.store_keys.marks()
+    forgotten_marks = {marks[capsule_id] for capsule_id in ids if capsule_id in marks}
+    return [capsule_id for capsule_id, mark in marks.items() if mark in forgotten_marks and capsule_id not in ids]
+
+
+def _destroy_keys(vault: Vault, manifests: list[Manifest], all_ids: set[str], npm_ids: set[str]) -> None:
+    """Destroy the key wherever it is kept, and leave a tombstone in the key folder for each id."""
+    # Chosen before anything is destroyed, since a tombstone changes where `keys_for` looks.
+    owners = [
+        (vault.keys_for(manifest), manifest.id) for manifest in manifests if manifest.capsule_version > NPM_VERSION
+    ]
+    for keys, capsule_id in owners:
+        keys.destroy(capsule_id)
+    for capsule_id in all_ids:
+        vault.store_keys.destroy(capsule_id)
+    for capsule_id in npm_ids:
+        vault.npm_keys.destroy(capsule_id)
+
+
+def _clear_project(vault: Vault, ids: set[str], notes: list[str]) -> None:
+    """Write the project's tombstones and remove its copy. The key is gone by now, so a failure is only a note."""
+    try:
+        try:
+            add_tombstones(vault.store, ids)
+        finally:  # A full disk has no room for the list, and can still drop the ciphertext.
+            for capsule_id in ids:
+                vault.local.shred(capsule_id)
+    except OSError as error:
+        notes.append(f"Its key is destroyed, but {vault.store} was not fully updated: {error}. Forget it again.")
+
+
+def _clear_replicas(replicas: list[CapsuleFolder], ids: set[str]) -> list[str]:
+    """Write each replica's tombstones and remove its copy. Returns the names of those where that failed."""
+    unreachable = []
+    for replica in replicas:
+        if not replica.reachable:
+            unreachable.append(replica.name)
+            continue
+        try:
+            carry_tombstones(replica, ids)
+        except (OSError, StoreError):
+            unreachable.append(replica.name)
+    return unreachable

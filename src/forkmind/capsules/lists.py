@@ -1,9 +1,8 @@
-"""The two lists beside the capsules: `tombstones.json` and `replicas.json`."""
+"""The two lists beside the capsules: forgotten ids in `tombstones.json`, and replicas' paths in `replicas.json`."""
 
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from forkmind.capsules.durable import replace_private
@@ -13,45 +12,73 @@ from forkmind.files import read_text
 from forkmind.store.folder import newer_version
 from forkmind.wire.jsontext import as_count, as_object, dumps, indent, loads
 
+_FORMAT_VERSION = 1
+_TOMBSTONES = "tombstones.json"
+_REPLICAS = "replicas.json"
 
-def _read(path: Path, *fields: str) -> list[str] | None:
-    """None when it is damaged."""
+
+def tombstones_in(folder: Path) -> set[str]:
+    """Return the forgotten ids. A damaged list gives those that are left in it; the key folder has the rest."""
+    path = folder / _TOMBSTONES
+    names = _read_list(path, "forgotten")
+    if names is None:
+        names = _salvage_ids(path)
+    return {name for name in names if re.fullmatch(ID_PATTERN, name)}
+
+
+def _salvage_ids(path: Path) -> list[str]:
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return []
+    quoted_id = f'"({ID_PATTERN})"'.encode()
+    return [capsule_id.decode() for capsule_id in re.findall(quoted_id, data)]
+
+
+def add_tombstones(folder: Path, ids: Iterable[str], *, mend: bool = False) -> None:
+    """Add ids to the list. With `mend`, a damaged list is written again even when no id is new."""
+    path = folder / _TOMBSTONES
+    known_ids = tombstones_in(folder)
+    new_ids = set(ids) - known_ids
+    needs_mending = mend and _read_list(path, "forgotten") is None
+    if new_ids or needs_mending:
+        _write_list(path, "forgotten", sorted(known_ids | new_ids))
+
+
+def replica_targets(store: Path) -> list[str]:
+    """Return the paths of the replicas, as they are written in the list."""
+    path = store / _REPLICAS
+    targets = _read_list(path, "targets", "replicas")
+    if targets is None:
+        raise StoreError(f"{path} is damaged. Restore it from a backup, or delete it and add the replicas again.")
+    return targets
+
+
+def set_replica_targets(store: Path, targets: list[str]) -> None:
+    _write_list(store / _REPLICAS, "targets", targets)
+
+
+def _read_list(path: Path, *field_names: str) -> list[str] | None:
+    """Return a file's list of texts, which stands alone or under one of these names. None means that it is damaged."""
     if not os.path.lexists(path):
         return []
     try:
         value = loads(read_text(path).encode())
     except (InputError, ValueError):
         return None
-    if (as_count(as_object(value).get("formatVersion")) or 0) > 1:
+    fields = as_object(value)
+    version = as_count(fields.get("formatVersion")) or 0
+    if version > _FORMAT_VERSION:
         raise newer_version(path)
-    names = next((value[field] for field in fields if field in as_object(value)), value)
-    return names if isinstance(names, list) and all(isinstance(name, str) for name in names) else None
+    for name in field_names:
+        if name in fields:
+            value = fields[name]
+            break
+    if isinstance(value, list) and all(isinstance(entry, str) for entry in value):
+        return value
+    return None
 
 
-def _write(path: Path, field: str, names: list[str]) -> None:
-    replace_private(path, indent(dumps({"formatVersion": 1, field: names})) + b"\n")
-
-
-def tombstones_in(folder: Path) -> set[str]:
-    """A damaged list gives the ids that are left in it. The key folder has the rest."""
-    if (names := _read(path := folder / "tombstones.json", "forgotten")) is None:
-        with suppress(OSError):
-            names = re.findall(f'"({ID_PATTERN})"', path.read_bytes().decode("latin-1"))
-    return {one for one in names or [] if re.fullmatch(ID_PATTERN, one)}
-
-
-def add_tombstones(folder: Path, ids: Iterable[str], *, mend: bool = False) -> None:
-    """With `mend`, a damaged list is written again even when no id is new."""
-    path, known = folder / "tombstones.json", tombstones_in(folder)
-    if (new := set(ids) - known) or (mend and _read(path, "forgotten") is None):
-        _write(path, "forgotten", sorted(known | new))
-
-
-def replica_targets(store: Path) -> list[str]:
-    if (targets := _read(path := store / "replicas.json", "targets", "replicas")) is None:
-        raise StoreError(f"{path} is damaged. Restore it from a backup, or delete it and add the replicas again.")
-    return targets
-
-
-def set_replica_targets(store: Path, targets: list[str]) -> None:
-    _write(store / "replicas.json", "targets", targets)
+def _write_list(path: Path, field_name: str, entries: list[str]) -> None:
+    data = dumps({"formatVersion": _FORMAT_VERSION, field_name: entries})
+    replace_private(path, indent(data) + b"\n")

@@ -1,4 +1,4 @@
-"""What callers get back. The shapes are npm ForkMind's, with fields added."""
+"""The results of the capsule operations. The shapes are npm ForkMind's, with fields added."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,19 +6,24 @@ from msgspec import Meta
 
 from forkmind.history.models import Model
 
-ID_PATTERN = r"[0-9a-f]{12}"
+ID_DIGITS = 12
+ID_PATTERN = f"[0-9a-f]{{{ID_DIGITS}}}"
 Id = Annotated[str, Meta(pattern=rf"^{ID_PATTERN}\Z")]
 
 CopyState = Literal["ok", "damaged", "absent", "offline"]
 
 
 def tokens_in(size_bytes: int) -> int:
-    """A rule of thumb for English text."""
-    return -(-size_bytes // 4)
+    """Estimate tokens at four bytes each, a rule of thumb for English text."""
+    return (size_bytes + 3) // 4
 
 
 class Segment(Model, frozen=True, omit_defaults=True):
-    """`sha256` is keyed, but for npm ForkMind's capsules. `item` counts from 0; a large item has several segments."""
+    """One encrypted piece of a capsule.
+
+    `sha256` is a keyed hash, except in npm ForkMind's capsules. `item` counts from 0; a large item has several
+    segments.
+    """
 
     id: Id
     parents: list[Id]
@@ -29,14 +34,14 @@ class Segment(Model, frozen=True, omit_defaults=True):
 
 
 class Dag(Model, frozen=True):
-    """In order, with the root last."""
+    """The graph of a capsule's segments. They are in order, with the root last."""
 
     root: Id
     segments: list[Segment]
 
 
 class Capsule(Model, frozen=True):
-    """What is known without restoring it. A `locked` one lacks its key, and `problem` says more."""
+    """What is known of a capsule without restoring it. A `locked` one lacks its key, and `problem` says more."""
 
     capsule_version: int
     id: str
@@ -52,17 +57,21 @@ class Capsule(Model, frozen=True):
 
 
 class CapsulePage(Model, frozen=True):
+    """One page of the list of capsules."""
+
     capsules: list[Capsule]
     next_cursor: str | None
 
 
 class Replication(Model, frozen=True):
+    """The replicas that a capsule was copied to, and those that could not be reached or written."""
+
     replicated: list[str]
     failed: list[str]
 
 
 class Saved(Model, frozen=True):
-    """The capsule is on disk, and was read back. `handle` is the line to keep in its place."""
+    """A capsule that is on disk, and was read back. `handle` is the line to keep in its place."""
 
     id: str
     digest: str | None
@@ -75,7 +84,7 @@ class Saved(Model, frozen=True):
 
 
 class Restored(Model, frozen=True):
-    """Each item is a message as it was saved, with `segmentId` added."""
+    """A capsule's content. Each item is a message as it was saved, with `segmentId` added."""
 
     id: str
     title: str
@@ -84,7 +93,10 @@ class Restored(Model, frozen=True):
 
 
 class Messages(Model, frozen=True, omit_defaults=True):
-    """`system` is set for Anthropic, which takes it apart. `notes` say what a change of dialect lost."""
+    """A capsule's content as messages that are ready to send.
+
+    `system` is set for Anthropic, which takes the system prompt separately. `notes` say what a change of dialect lost.
+    """
 
     id: str
     title: str
@@ -94,12 +106,14 @@ class Messages(Model, frozen=True, omit_defaults=True):
 
 
 class Copy(Model, frozen=True):
+    """The state of one replica's copy of a capsule."""
+
     target: str
     state: CopyState
 
 
 class CapsuleCheck(Model, frozen=True):
-    """The verdict is on the project's own copy."""
+    """The result of verifying a capsule. The verdict is on the project's own copy."""
 
     ok: bool
     acyclic: bool
@@ -110,7 +124,10 @@ class CapsuleCheck(Model, frozen=True):
 
 
 class Forgotten(Model, frozen=True):
-    """`unreachable` replicas keep ciphertext until the next sync. `source_node_ids` still hold the text."""
+    """The result of forgetting a capsule.
+
+    `unreachable` replicas keep ciphertext until the next sync. The nodes in `source_node_ids` still hold the text.
+    """
 
     id: str
     forgotten: bool
@@ -120,7 +137,7 @@ class Forgotten(Model, frozen=True):
 
 
 class Replica(Model, frozen=True):
-    """How many of this project's capsules it has, and lacks. Both are 0 while it is offline."""
+    """A replica, with how many of this project's capsules it has and lacks. Both are 0 while it is offline."""
 
     target: str
     reachable: bool
@@ -129,7 +146,10 @@ class Replica(Model, frozen=True):
 
 
 class Synced(Model, frozen=True):
-    """`copied` counts the copies that were made or repaired, and `shredded` those of forgotten capsules."""
+    """The result of a sync.
+
+    `copied` counts the copies that were made or repaired, and `shredded` the removed copies of forgotten capsules.
+    """
 
     targets: int
     capsules: int
@@ -141,6 +161,8 @@ class Synced(Model, frozen=True):
 
 
 class CapsuleStats(Model, frozen=True):
+    """Totals over a project's capsules, and the state of its replicas."""
+
     total: int
     bytes: int
     tokens_estimated: int
@@ -150,7 +172,7 @@ class CapsuleStats(Model, frozen=True):
 
 
 class Upgrade(Model, frozen=True):
-    """`upgraded` maps old ids to new ones."""
+    """The result of upgrading npm ForkMind's capsules. `upgraded` maps old ids to new ones."""
 
     upgraded: dict[str, str]
     problems: list[str]

@@ -1,4 +1,4 @@
-"""Listing, restoring and verifying. Nothing is returned from a segment that did not verify."""
+"""Listing, restoring and verifying capsules. Nothing is returned from a segment that did not verify."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from forkmind.capsules.errors import DamagedError, ForgottenError, MissingKeyError, no_such_capsule
 from forkmind.capsules.folders import CapsuleFolder
-from forkmind.capsules.manifest import Whole, is_acyclic, parents_resolve
+from forkmind.capsules.manifest import is_acyclic, parents_resolve
 from forkmind.capsules.models import (
     Capsule,
     CapsuleCheck,
@@ -19,6 +19,7 @@ from forkmind.capsules.models import (
     Dag,
     Messages,
     Restored,
+    Segment,
     tokens_in,
 )
 from forkmind.capsules.replicas import statuses
@@ -31,146 +32,214 @@ from forkmind.wire.jsontext import Json, loads_or_text
 from forkmind.wire.transcripts import dialect_of, sendable, unknown_roles
 
 
-def _all_capsules(vault: Vault) -> Iterator[Capsule]:
-    """Checks manifests and roots. The other segments are not read."""
-    gone = vault.tombstones()
-    for capsule_id in (one for one in vault.local.ids() if one not in gone):
-        try:
-            whole = vault.gather(capsule_id, [vault.local], lambda manifest: [manifest.id])
-            yield whole.manifest.describe(whole.heading)
-        except (ForgottenError, NotFoundError):
-            continue
-        except ForkMindError as error:
-            listed = Capsule(0, capsule_id, "", None, None, [], 0, Dag(capsule_id, []), [])
-            if isinstance(error, MissingKeyError):
-                yield replace(vault.local.manifest(capsule_id)[0].describe(), state="locked", problem=str(error))
-            else:
-                problem = (
-                    f"Capsule {capsule_id} is damaged: {error}." if isinstance(error, DamagedError) else str(error)
-                )
-                yield replace(listed, state="damaged", problem=problem)
-
-
 def list_capsules(vault: Vault, query: str = "", limit: int = MAX_LIMIT, cursor: str | None = None) -> CapsulePage:
-    """Newest first. `query` is looked for in ids, titles and digests."""
-    needle = fold(query)
-    found = [
-        one
-        for one in _all_capsules(vault)
-        if any(needle in fold(text or "") for text in (one.id, *one.aliases, one.title, one.digest))
-    ]
-    found.sort(key=lambda one: one.created_at, reverse=True)
-    page = page_of(found, limit, cursor)
-    return CapsulePage(page.items, page.next_cursor)
+    """Return a page of capsules, newest first. `query` is looked for in ids, titles and digests."""
+    folded_query = fold(query)
+    matching = [capsule for capsule in _all_capsules(vault) if _matches(capsule, folded_query)]
+    matching.sort(key=lambda capsule: capsule.created_at, reverse=True)
+    page = page_of(matching, limit, cursor)
+    return CapsulePage(capsules=page.items, next_cursor=page.next_cursor)
+
+
+def _matches(capsule: Capsule, folded_query: str) -> bool:
+    texts = [capsule.id, *capsule.aliases, capsule.title or "", capsule.digest or ""]
+    return any(folded_query in fold(text) for text in texts)
 
 
 def stats(vault: Vault) -> CapsuleStats:
-    found = list(_all_capsules(vault))
-    size, with_digest = sum(one.bytes for one in found), sum(one.digest is not None for one in found)
-    return CapsuleStats(len(found), size, tokens_in(size), with_digest, len(vault.tombstones()), statuses(vault))
+    capsules = list(_all_capsules(vault))
+    total_bytes = sum(capsule.bytes for capsule in capsules)
+    return CapsuleStats(
+        total=len(capsules),
+        bytes=total_bytes,
+        tokens_estimated=tokens_in(total_bytes),
+        with_digest=sum(capsule.digest is not None for capsule in capsules),
+        forgotten=len(vault.tombstones()),
+        replicas=statuses(vault),
+    )
+
+
+def _all_capsules(vault: Vault) -> Iterator[Capsule]:
+    """Yield the project's capsules, locked and damaged ones too. Only their manifests and roots are checked."""
+    forgotten_ids = vault.tombstones()
+    for capsule_id in vault.local.ids():
+        if capsule_id in forgotten_ids:
+            continue
+        try:
+            capsule = vault.read_verified(capsule_id, [vault.local], segment_ids=[capsule_id])
+            yield capsule.manifest.describe(capsule.heading)
+        except (ForgottenError, NotFoundError):
+            continue
+        except MissingKeyError as error:
+            unverified = vault.local.manifest(capsule_id).describe()
+            yield replace(unverified, state="locked", problem=str(error))
+        except DamagedError as error:
+            yield _damaged(capsule_id, f"Capsule {capsule_id} is damaged: {error}.")
+        except ForkMindError as error:
+            yield _damaged(capsule_id, str(error))
+
+
+def _damaged(capsule_id: str, problem: str) -> Capsule:
+    """Return the entry for a capsule of which only the id is known."""
+    return Capsule(
+        capsule_version=0,
+        id=capsule_id,
+        created_at="",
+        title=None,
+        digest=None,
+        source_node_ids=[],
+        bytes=0,
+        dag=Dag(root=capsule_id, segments=[]),
+        aliases=[],
+        state="damaged",
+        problem=problem,
+    )
 
 
 def describe(vault: Vault, capsule_id: str) -> Capsule:
-    """Checks every segment, since an agent takes this as proof that it may drop the context."""
-    whole = vault.load(capsule_id)
-    return whole.manifest.describe(whole.heading)
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """Every value, as it reads. Tool arguments are JSON within JSON."""
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts(inner)
-    elif value is not None:
-        yield (text := str(value))
-        if (
-            text.startswith(("{", "["))
-            and "\\" in text
-            and not isinstance(inner := loads_or_text(text.encode(errors="replace")), str)
-        ):
-            yield from _texts(inner)
-
-
-def _labelled(whole: Whole) -> Iterator[Json]:
-    for group, item in zip(whole.groups, whole.content.items, strict=True):
-        ids = {"segmentIds": [segment.id for segment in group]} if group[1:] else {}
-        yield {"segmentId": group[0].id, **ids, **item}
+    """Return a capsule's description. Every segment is checked: an agent takes this as leave to drop the context."""
+    capsule = vault.load(capsule_id)
+    return capsule.manifest.describe(capsule.heading)
 
 
 def restore(vault: Vault, capsule_id: str, grep: str | None = None) -> Restored:
-    """With `grep`, only the items that hold that text, in any case."""
+    """Return a capsule's items, each with its segments' ids. With `grep`, only those with that text, in any case."""
     if grep == "":
         raise InputError("The text to look for is empty. Give some, or leave it out to restore everything.")
-    whole = vault.load(capsule_id)
-    items = list(_labelled(whole))
-    if grep:
-        needle = fold(grep)
-        said = ({k: v for k, v in item.items() if k != "role"} for item in whole.content.items)
-        items = [
-            item for item, own in zip(items, said, strict=True) if any(needle in fold(text) for text in _texts(own))
-        ]
-    return Restored(whole.manifest.id, whole.content.title, whole.manifest.digest, items)
+    capsule = vault.load(capsule_id)
+    items = []
+    for item, item_segments in zip(capsule.content.items, capsule.segments_by_item, strict=True):
+        if grep is None or _holds_text(item, fold(grep)):
+            items.append(_with_segment_ids(item, item_segments))
+    return Restored(id=capsule.manifest.id, title=capsule.content.title, digest=capsule.manifest.digest, items=items)
+
+
+def _with_segment_ids(item: Json, item_segments: list[Segment]) -> Json:
+    labels: Json = {"segmentId": item_segments[0].id}
+    if len(item_segments) > 1:
+        labels["segmentIds"] = [segment.id for segment in item_segments]
+    return labels | item
+
+
+def _holds_text(item: Json, folded_text: str) -> bool:
+    """Whether the text is in any of an item's values but its role."""
+    values = [value for name, value in item.items() if name != "role"]
+    return any(folded_text in fold(text) for text in _texts_in(values))
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    """Yield every value inside a JSON value, as it reads."""
+    if value is None:
+        return
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for element in value:
+            yield from _texts_in(element)
+        return
+    text = str(value)
+    yield text
+    # Tool arguments are JSON within JSON, where an escape can hide the text that is looked for.
+    if text.startswith(("{", "[")) and "\\" in text:
+        decoded = loads_or_text(text.encode(errors="replace"))
+        if not isinstance(decoded, str):
+            yield from _texts_in(decoded)
 
 
 def segments(vault: Vault, capsule_id: str, segment_ids: Sequence[str]) -> list[Json]:
-    """Decrypts only these. A piece of a split item has `part` and `parts`."""
-    whole = vault.load(capsule_id, lambda manifest: segment_ids)
-    places = {one.id: (one, at, len(group)) for group in whole.groups for at, one in enumerate(group, 1)}
-    found = []
+    """Return these segments, and decrypt no others. A piece of a split item has `part` and `parts`."""
+    capsule = vault.load(capsule_id, segment_ids)
+    by_id: dict[str, Segment] = {}
+    numbering: dict[str, Json] = {}
+    for item_segments in capsule.segments_by_item:
+        for part, segment in enumerate(item_segments, 1):
+            by_id[segment.id] = segment
+            if len(item_segments) > 1:
+                numbering[segment.id] = {"part": part, "parts": len(item_segments)}
+
+    pieces = []
     for segment_id in segment_ids:
-        if segment_id not in places:
-            remedy = f"`forkmind context show {capsule_id} --digest-only` lists them."
+        if segment_id not in by_id:
             raise NotFoundError(
-                "segment", f"Capsule {capsule_id} has no segment {segment_id[:40]!r} with content. {remedy}"
+                "segment",
+                f"Capsule {capsule_id} has no segment {segment_id[:40]!r} with content. "
+                f"`forkmind context show {capsule_id} --digest-only` lists them.",
             )
-        segment, part, parts = places[segment_id]
-        piece = whole.unlocked.piece(segment, whole.plains[segment_id])
-        found.append({"segmentId": segment_id, **piece, **({"part": part, "parts": parts} if parts > 1 else {})})
-    return found
+        piece = capsule.unlocked.piece(by_id[segment_id], capsule.plaintexts[segment_id])
+        pieces.append({"segmentId": segment_id, **piece, **numbering.get(segment_id, {})})
+    return pieces
 
 
 def messages(vault: Vault, capsule_id: str, dialect: str | None = None) -> Messages:
-    """Ready to send: in the dialect asked for, or else as they were saved."""
-    asked = dialect_named(dialect) if dialect else None
-    content = (whole := vault.load(capsule_id)).content
+    """Return a capsule's messages, ready to send: in the dialect asked for, or else as they were saved."""
+    target = dialect_named(dialect) if dialect else None
+    capsule = vault.load(capsule_id)
+    content = capsule.content
     recorded = dialect_named(content.dialect) if content.dialect else None
-    system, history, lost = sendable(content.items, recorded or dialect_of(content.items), asked or recorded)
-    notes = [f"Not carried into the {dialect} dialect: {', '.join(lost)}."] if lost else []
+    source = recorded or dialect_of(content.items)
+    system, history, lost = sendable(content.items, source, target or recorded)
+
+    notes = []
+    if lost:
+        notes.append(f"Not carried into the {dialect} dialect: {', '.join(lost)}.")
     if roles := unknown_roles(content.items):
         notes.append(f"No provider has these roles, so they became user: {', '.join(roles)}.")
-    return Messages(whole.manifest.id, content.title, history, system, notes)
+    return Messages(id=capsule.manifest.id, title=content.title, messages=history, system=system, notes=notes)
+
+
+def verify(vault: Vault, id_or_alias: str) -> CapsuleCheck:
+    """Check the project's copy of a capsule, and each replica's. It reports, and heals nothing."""
+    capsule_id = vault.resolve(id_or_alias)
+    copies = [
+        Copy(target=replica.name, state=_copy_state(vault, capsule_id, replica)) for replica in vault.known_replicas()
+    ]
+    acyclic = False
+    parents_resolved = False
+    with suppress(DamagedError):
+        dag = vault.local.manifest(capsule_id).dag
+        acyclic = is_acyclic(dag)
+        parents_resolved = parents_resolve(dag)
+
+    problems = []
+    if problem := _local_problem(vault, capsule_id, copies):
+        problems.append(problem)
+        _refuse_missing_key(vault, capsule_id)
+        if any(copy.state == "ok" for copy in copies):
+            problems.append("A replica has a sound copy. Restoring it, or `forkmind context replicas sync`, heals it.")
+    return CapsuleCheck(
+        ok=not problems,
+        acyclic=acyclic,
+        parents_resolved=parents_resolved,
+        hashes_valid=not problems,
+        problems=problems,
+        replicas=copies,
+    )
 
 
 def _copy_state(vault: Vault, capsule_id: str, replica: CapsuleFolder) -> CopyState:
     if not replica.has(capsule_id):
         return "absent" if replica.reachable else "offline"
     try:
-        vault.gather(capsule_id, [replica])
+        vault.read_verified(capsule_id, [replica])
     except ForkMindError:
         return "damaged"
     return "ok"
 
 
-def verify(vault: Vault, given: str) -> CapsuleCheck:
-    """Reports, and heals nothing."""
-    capsule_id = vault.resolve(given)
-    copies = [Copy(replica.name, _copy_state(vault, capsule_id, replica)) for replica in vault.known_replicas()]
-    acyclic = resolved = False
-    problems = []
-    with suppress(DamagedError):
-        dag = vault.local.manifest(capsule_id)[0].dag
-        acyclic, resolved = is_acyclic(dag), parents_resolve(dag)
+def _local_problem(vault: Vault, capsule_id: str, copies: list[Copy]) -> str | None:
+    """Return what is wrong with the project's own copy, if anything."""
     try:
-        vault.gather(capsule_id, [vault.local])
+        vault.read_verified(capsule_id, [vault.local])
     except DamagedError as error:
-        problems.append(f"Capsule {capsule_id} is damaged: {error}.")
+        return f"Capsule {capsule_id} is damaged: {error}."
     except NotFoundError:
         if all(copy.state in ("absent", "offline") for copy in copies):
             raise no_such_capsule(capsule_id) from None
-        problems.append(f"Capsule {capsule_id} is missing from this project.")
-    if problems:
-        with suppress(DamagedError, NotFoundError):  # Raises if the replicas' copies lack only their key.
-            vault.gather(capsule_id, vault.sources(capsule_id), lambda manifest: [])
-    if problems and any(copy.state == "ok" for copy in copies):
-        problems.append("A replica has a sound copy. Restoring it, or `forkmind context replicas sync`, heals it.")
-    return CapsuleCheck(not problems, acyclic, resolved, not problems, problems, copies)
+        return f"Capsule {capsule_id} is missing from this project."
+    return None
+
+
+def _refuse_missing_key(vault: Vault, capsule_id: str) -> None:
+    """Raise MissingKeyError if the replicas' copies lack only their key, so that they are not called damaged."""
+    with suppress(DamagedError, NotFoundError):
+        vault.read_verified(capsule_id, vault.sources(capsule_id), segment_ids=[])

@@ -1,4 +1,4 @@
-"""Saving. The key is written first, then the capsule appears whole, and then it is read back."""
+"""Saving a capsule. The key is written first, then the capsule appears whole, and then it is read back."""
 
 import json
 from contextlib import suppress
@@ -8,7 +8,8 @@ from forkmind.capsules.content import Content, checked
 from forkmind.capsules.crypto import CapsuleKeys, new_key
 from forkmind.capsules.errors import DamagedError, ForgottenError, MissingKeyError, missing_key
 from forkmind.capsules.format import capsule_id_for, naming_key, seal_content
-from forkmind.capsules.manifest import NPM_VERSION, Whole
+from forkmind.capsules.keyring import StoreKeys
+from forkmind.capsules.manifest import NPM_VERSION, VerifiedCapsule
 from forkmind.capsules.models import Replication, Saved, Upgrade, tokens_in
 from forkmind.capsules.npmformat import npm_id
 from forkmind.capsules.replicas import mirror
@@ -23,99 +24,169 @@ from forkmind.store.database import Database
 from forkmind.store.folder import store_id
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Provenance:
-    """What a capsule brings along when it has been stored before."""
+    """What a capsule brings along when it has been stored before: from a bundle, or in npm ForkMind's format."""
 
-    id: str | None = None
+    id: str | None = None  # Set for an import, which keeps its id.
     keys: CapsuleKeys | None = None
     created_at: str | None = None
     aliases: list[str] = field(default_factory=list)
 
 
 def save(vault: Vault, content: Content, provenance: Provenance | None = None) -> Saved:
+    """Store content as a capsule, and copy it to the replicas. Saving it again gives the same capsule."""
     notes: list[str] = []
     with vault.writing():
-        whole = _store(vault, content, provenance or Provenance(), notes)
-        replication = mirror(vault, whole, notes)
-    return _receipt(whole, replication, notes)
+        capsule = _store(vault, content, provenance or Provenance(), notes)
+        replication = mirror(vault, capsule, notes)
+    return _receipt(capsule, replication, notes)
 
 
-def _receipt(whole: Whole, replication: Replication, notes: list[str]) -> Saved:
-    manifest, title = whole.manifest, json.dumps(whole.heading.title, ensure_ascii=False)
-    handle = f"[capsule {manifest.id} · {title} · restore via forkmind_context_restore]"
-    size, count = manifest.bytes, len(manifest.dag.segments)
-    return Saved(manifest.id, manifest.digest, count, size, tokens_in(size), replication, handle, notes)
+def _receipt(capsule: VerifiedCapsule, replication: Replication, notes: list[str]) -> Saved:
+    manifest = capsule.manifest
+    quoted_title = json.dumps(capsule.heading.title, ensure_ascii=False)
+    return Saved(
+        id=manifest.id,
+        digest=manifest.digest,
+        segments=len(manifest.dag.segments),
+        bytes=manifest.bytes,
+        tokens_estimated=tokens_in(manifest.bytes),
+        replication=replication,
+        handle=f"[capsule {manifest.id} · {quoted_title} · restore via forkmind_context_restore]",
+        notes=notes,
+    )
 
 
-def _masters(vault: Vault, importing: bool, notes: list[str]) -> list[bytes]:
-    if masters := vault.shelf.masters():
-        return masters
-    own, gone = store_id(vault.store), vault.tombstones()
-    if any(one.crypto.store_id == own and one.id not in gone for one in vault.local.manifests()):
-        if not importing:
-            lost = missing_key("The master key of this project's capsules", vault.key_dir)
-            raise MissingKeyError(f"{lost} If the keys are lost for good, forget those capsules to start again.")
-        notes.append(
-            f"{vault.key_dir} had no master key for this project, so it has a new one. Older capsules need the old."
-        )
-    return [vault.shelf.add_master()]
+def _store(vault: Vault, content: Content, provenance: Provenance, notes: list[str]) -> VerifiedCapsule:
+    """Write the project's own copy, unless a sound one is there already. `keyring` says what a mark is."""
+    _refuse_forgotten(vault, content, provenance)
+    importing = provenance.id is not None
+    store_keys = vault.store_keys
+    masters_by_mark = _masters_by_mark(_master_keys(vault, importing, notes), content)
+    mark = _choose_mark(store_keys, list(masters_by_mark))
+    capsule_id = _choose_id(vault, provenance, mark, set(masters_by_mark))
 
+    aliases = provenance.aliases
+    created_at = provenance.created_at or to_iso(now_us())
+    existing = _sound_copy(vault, capsule_id, importing)
+    if existing:
+        _compare_with_existing(existing, content, capsule_id, notes)
+        new_aliases = set(aliases) - set(existing.manifest.aliases)
+        if not new_aliases or existing.manifest.capsule_version == NPM_VERSION:
+            return existing
+        # It is written again as it was, only to add the aliases.
+        content = existing.content
+        created_at = existing.manifest.created_at
+        aliases = sorted({*aliases, *existing.manifest.aliases})
 
-def _marks(masters: list[bytes], content: Content) -> dict[str, bytes]:
-    """The id that the content gets under each master key."""
-    return {capsule_id_for(naming_key(master, content), content): master for master in masters}
+    keys = store_keys.capsule_keys(capsule_id)
+    if keys is None:
+        master = masters_by_mark[mark]
+        keys = provenance.keys or CapsuleKeys(data=new_key(), naming=naming_key(master, content))
+        store_keys.put(capsule_id, mark, keys, master)
+    sealed = seal_content(
+        content,
+        capsule_id=capsule_id,
+        keys=keys,
+        store_id=store_id(vault.store) or "",
+        created_at=created_at,
+        aliases=aliases,
+    )
+    vault.local.write(sealed)
+    return _read_back(vault, capsule_id, content)
 
 
 def _refuse_forgotten(vault: Vault, content: Content, provenance: Provenance) -> None:
-    gone = vault.tombstones()
-    names = {*provenance.aliases, provenance.id, npm_id(content)}
-    for shelf in (vault.shelf, *vault.shelves_that_forgot(gone)):
-        names |= _marks(shelf.masters(), content).keys()
-        gone |= {mark for one, mark in shelf.tombstones().items() if one in gone}
-    if names & gone:
+    """Raise ForgottenError if this content was forgotten, under any id that it has or could have."""
+    forgotten_ids = vault.tombstones()
+    possible_ids = {*provenance.aliases, provenance.id, npm_id(content)}
+    for keys in (vault.store_keys, *vault.keys_that_forgot(forgotten_ids)):
+        possible_ids.update(_masters_by_mark(keys.masters(), content))
+        forgotten_marks = {mark for capsule_id, mark in keys.tombstones().items() if capsule_id in forgotten_ids}
+        forgotten_ids |= forgotten_marks
+    if possible_ids & forgotten_ids:
         raise ForgottenError(
             "This capsule was forgotten, and cannot be stored again. To keep the text after all, "
             "save it under another title."
         )
 
 
-def _store(vault: Vault, content: Content, provenance: Provenance, notes: list[str]) -> Whole:
-    _refuse_forgotten(vault, content, provenance)
-    shelf, marks = vault.shelf, _marks(_masters(vault, provenance.id is not None, notes), content)
-    mark = next(filter(shelf.knows, marks), next(iter(marks)))
-    if provenance.id or shelf.knows(mark):
-        capsule_id = vault.resolve(provenance.id) if provenance.id else mark
-    else:  # It may have been imported, under the id that it had elsewhere.
-        capsule_id = next((one for one, its_mark in shelf.marks().items() if its_mark in marks), mark)
-    aliases, created_at = provenance.aliases, provenance.created_at or to_iso(now_us())
-    try:
-        known = vault.load(capsule_id)
-    except MissingKeyError:
-        if provenance.id is None:
-            raise
-    except (NotFoundError, DamagedError):
-        pass
-    else:
-        if known.content.text != content.text:
-            raise InputError(f"Another capsule already has the id {capsule_id}. Save this one under another title.")
-        if known.manifest.digest != content.digest:
-            notes.append(
-                f"It was saved before, and keeps {'its digest' if known.manifest.digest else 'having no digest'}."
-            )
-        if known.manifest.capsule_version == NPM_VERSION or set(aliases) <= set(known.manifest.aliases):
-            return known
-        content, created_at, aliases = (
-            known.content,
-            known.manifest.created_at,
-            sorted({*aliases, *known.manifest.aliases}),
+def _master_keys(vault: Vault, importing: bool, notes: list[str]) -> list[bytes]:
+    """Return the store's master keys, making the first if need be. Only an import replaces one that was lost."""
+    if masters := vault.store_keys.masters():
+        return masters
+    if _has_own_capsules(vault):
+        if not importing:
+            lost = missing_key("The master key of this project's capsules", vault.key_dir)
+            raise MissingKeyError(f"{lost} If the keys are lost for good, forget those capsules to start again.")
+        notes.append(
+            f"{vault.key_dir} had no master key for this project, so it has a new one. Older capsules need the old."
         )
-    if (keys := shelf.keys(capsule_id)) is None:
-        keys = provenance.keys or CapsuleKeys(new_key(), naming_key(marks[mark], content))
-        shelf.put(capsule_id, mark, keys, marks[mark])
-    vault.local.write(seal_content(content, capsule_id, keys, store_id(vault.store) or "", created_at, aliases))
+    return [vault.store_keys.add_master()]
+
+
+def _has_own_capsules(vault: Vault) -> bool:
+    """Whether any capsule here was saved under this store's id, and so shows that it once had a master key."""
+    own_store_id = store_id(vault.store)
+    forgotten_ids = vault.tombstones()
+    for manifest in vault.local.manifests():
+        if manifest.crypto.store_id == own_store_id and manifest.id not in forgotten_ids:
+            return True
+    return False
+
+
+def _masters_by_mark(masters: list[bytes], content: Content) -> dict[str, bytes]:
+    """Return each master key, under the id that the content gets from it."""
+    return {capsule_id_for(naming_key(master, content), content): master for master in masters}
+
+
+def _choose_mark(store_keys: StoreKeys, marks: list[str]) -> str:
+    """Return the mark that the content was saved under before, or else the first."""
+    for mark in marks:
+        if store_keys.has_entry(mark):
+            return mark
+    return marks[0]
+
+
+def _choose_id(vault: Vault, provenance: Provenance, mark: str, all_marks: set[str]) -> str:
+    """Return the capsule's id. That is its mark, unless it is being imported or is here only as an earlier import."""
+    if provenance.id:
+        return vault.resolve(provenance.id)
+    store_keys = vault.store_keys
+    if store_keys.has_entry(mark):
+        return mark
+    for imported_id, imported_mark in store_keys.marks().items():
+        if imported_mark in all_marks:
+            return imported_id
+    return mark
+
+
+def _sound_copy(vault: Vault, capsule_id: str, importing: bool) -> VerifiedCapsule | None:
+    """Return the capsule with this id, or None if it is to be written anew."""
+    try:
+        return vault.load(capsule_id)
+    except (NotFoundError, DamagedError):
+        return None
+    except MissingKeyError:
+        if importing:  # A bundle is the way to restore a capsule whose key was lost.
+            return None
+        raise
+
+
+def _compare_with_existing(existing: VerifiedCapsule, content: Content, capsule_id: str, notes: list[str]) -> None:
+    """Refuse other content under the same id, and note a new digest that is not taken."""
+    if existing.content.identity != content.identity:
+        raise InputError(f"Another capsule already has the id {capsule_id}. Save this one under another title.")
+    if existing.manifest.digest != content.digest:
+        kept = "its digest" if existing.manifest.digest else "having no digest"
+        notes.append(f"It was saved before, and keeps {kept}.")
+
+
+def _read_back(vault: Vault, capsule_id: str, content: Content) -> VerifiedCapsule:
     with suppress(DamagedError):
-        if (stored := vault.gather(capsule_id, [vault.local])).content.text == content.text:
+        stored = vault.read_verified(capsule_id, [vault.local])
+        if stored.content.identity == content.identity:
             return stored
     raise DamagedError(
         f"Capsule {capsule_id} did not read back as it was written. Keep the context, and check the disk."
@@ -131,53 +202,87 @@ def save_node(
     *,
     purge: bool = False,
 ) -> Saved:
-    """The conversation as the model saw it at that node, and its reply. `purge` then removes its nodes."""
+    """Save the conversation as the model saw it at a node, and its reply. `purge` then removes its nodes."""
     if purge:
         retention.check_unambiguous(database)
     with database.read() as connection:
-        conversation = conversation_at(connection, found := resolve(connection, ref))
-        left_out = left_out_of(connection, found, conversation) if purge else None
-    dialect, items, ids, answered = conversation
-    title = title or f"lineage {ids[0]}→{ids[-1]} ({len(ids)} turn{'s' * (len(ids) > 1)})"
-    saved = save(vault, checked(items, title, digest, ids, dialect.name))
-    if not answered:
-        saved.notes.append(f"Node {ids[-1]} has no complete reply, so the capsule ends with its request.")
-    if left_out is not None:  # `save` has read every segment back.
-        saved.notes.extend(_purge(vault, database, saved.id, ids, left_out))
+        located = resolve(connection, ref)
+        conversation = conversation_at(connection, located)
+        left_out = left_out_of(connection, located, conversation) if purge else None
+
+    node_ids = conversation.node_ids
+    content = checked(
+        conversation.items, title or _default_title(node_ids), digest, node_ids, conversation.dialect.name
+    )
+    saved = save(vault, content)
+    if not conversation.answered:
+        saved.notes.append(f"Node {node_ids[-1]} has no complete reply, so the capsule ends with its request.")
+    if left_out is not None:  # It is safe to purge, since `save` has read every segment back.
+        saved.notes.extend(_purge(vault, database, saved.id, node_ids, left_out))
     return saved
 
 
-def _purge(vault: Vault, database: Database, capsule_id: str, ids: list[str], left_out: LeftOut) -> list[str]:
-    """What the capsule lacks is first saved in a second one, so that the first stays ready to send."""
-    notes = [f"Node {one} stays, since its request cannot be read into a capsule." for one in left_out.unreadable]
+def _default_title(node_ids: list[str]) -> str:
+    turns = "turns" if len(node_ids) > 1 else "turn"
+    return f"lineage {node_ids[0]}→{node_ids[-1]} ({len(node_ids)} {turns})"
+
+
+def _purge(vault: Vault, database: Database, capsule_id: str, node_ids: list[str], left_out: LeftOut) -> list[str]:
+    """Remove a saved conversation's nodes from the history, and return notes on what happened.
+
+    What the capsule lacks is first saved in a second one, so that the first stays ready to send.
+    """
+    notes = []
+    for node_id in left_out.unreadable:
+        notes.append(f"Node {node_id} stays, since its request cannot be read into a capsule.")
     if left_out.items:
-        rest = save(vault, checked(left_out.items, f"left out of {capsule_id}", None, ids))
-        notes += [
-            f"What these nodes said beyond that conversation is in {rest.handle}",
-            *rest.notes,
-        ]
-    removed = retention.purge(database, set(ids) - set(left_out.unreadable))
-    also = f"Attempts that went with them: {removed.attempts:,}. Runs left empty, and removed: {removed.runs:,}."
-    return [*notes, f"Removed {removed.nodes} of its {len(ids)} nodes from the history. {also}", *removed.notes]
+        second = save(vault, checked(left_out.items, title=f"left out of {capsule_id}", sources=node_ids))
+        notes.append(f"What these nodes said beyond that conversation is in {second.handle}")
+        notes.extend(second.notes)
+
+    removed = retention.purge(database, set(node_ids) - set(left_out.unreadable))
+    notes.append(
+        f"Removed {removed.nodes} of its {len(node_ids)} nodes from the history. "
+        f"Attempts that went with them: {removed.attempts:,}. Runs left empty, and removed: {removed.runs:,}."
+    )
+    notes.extend(removed.notes)
+    return notes
 
 
 def upgrade(vault: Vault, ids: list[str]) -> Upgrade:
-    """Save npm ForkMind's capsules again in this format, and remove the old copies. Without `ids`, all of them."""
-    gone, result = vault.tombstones(), Upgrade({}, [])
-    old = [one.id for one in vault.local.manifests() if one.capsule_version == NPM_VERSION and one.id not in gone]
-    for given in ids or old:
+    """Save npm ForkMind's capsules again in this format, and remove the old copies.
+
+    Without `ids` it does all of them, and reports failures in the result. With `ids`, the first failure is raised.
+    """
+    result = Upgrade(upgraded={}, problems=[])
+    all_npm_ids = _npm_capsule_ids(vault)
+    for id_or_alias in ids or all_npm_ids:
         try:
             with vault.writing():
-                manifest = (whole := vault.load(given)).manifest
-                if manifest.capsule_version == NPM_VERSION:
-                    saved = save(
-                        vault, whole.content, Provenance(created_at=manifest.created_at, aliases=[manifest.id])
-                    )
-                    for place in (*map(vault.replica, saved.replication.replicated), vault.local):
-                        place.shred(manifest.id)
-                    result.upgraded[manifest.id] = saved.id
+                capsule = vault.load(id_or_alias)
+                if capsule.manifest.capsule_version == NPM_VERSION:
+                    result.upgraded[capsule.manifest.id] = _upgrade_capsule(vault, capsule)
         except ForkMindError as error:
             if ids:
                 raise
             result.problems.append(str(error))
     return result
+
+
+def _npm_capsule_ids(vault: Vault) -> list[str]:
+    forgotten_ids = vault.tombstones()
+    return [
+        manifest.id
+        for manifest in vault.local.manifests()
+        if manifest.capsule_version == NPM_VERSION and manifest.id not in forgotten_ids
+    ]
+
+
+def _upgrade_capsule(vault: Vault, capsule: VerifiedCapsule) -> str:
+    """Save one capsule again, and return its new id. The old copy goes only where the new one has arrived."""
+    old_id = capsule.manifest.id
+    saved = save(vault, capsule.content, Provenance(created_at=capsule.manifest.created_at, aliases=[old_id]))
+    for target in saved.replication.replicated:
+        vault.replica(target).shred(old_id)
+    vault.local.shred(old_id)
+    return saved.id
