@@ -2,6 +2,8 @@
 
 Node files, the lines of a JSONL export and spooled attempts are all in this form. The request is
 written with the tokens that it came with, so that its digest holds when it is read again.
+
+Runs, spaces and sessions are objects of their own, which `decode` tells apart from nodes.
 """
 
 import base64
@@ -9,7 +11,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -30,98 +32,123 @@ TEAM_MIRROR_MARK = ".mirrors-postgresql"  # An empty file in nodes/, which keeps
 OWN_FIELD = "forkmind"
 
 _NPM_FIELDS = ("id", "parentId", "timestamp", "request", "response", "meta", "children")
-_NPM_META = ("provider", "upstream", "stream", "status", "forkOf", "replayOf")
+_NPM_META_FIELDS = ("provider", "upstream", "stream", "status", "forkOf", "replayOf")
+_LOGIN_OR_QUERY = r"(?<=://)[^/]*@|\?.*"
 
 
 class NewerFormatError(InputError):
+    """A file's format version is newer than this code."""
+
     def __init__(self) -> None:
         super().__init__("it was written by a newer ForkMind; upgrade ForkMind to read it")
 
 
-class _Bytes(Struct, omit_defaults=True):
-    """Text where the bytes are UTF-8."""
+class _EncodedBytes(Struct, omit_defaults=True):
+    """Bytes in JSON: as text if they are UTF-8, and otherwise in base64."""
 
     text: str | None = None
     base64: str | None = None
 
     @staticmethod
-    def of(data: bytes) -> "_Bytes":
+    def of(data: bytes) -> "_EncodedBytes":
         try:
-            return _Bytes(text=data.decode())
+            return _EncodedBytes(text=data.decode())
         except UnicodeDecodeError:
-            return _Bytes(base64=base64.b64encode(data).decode())
+            return _EncodedBytes(base64=base64.b64encode(data).decode())
 
     def data(self) -> bytes:
-        return base64.b64decode(self.base64, validate=True) if self.base64 else (self.text or "").encode()
+        if self.base64:
+            return base64.b64decode(self.base64, validate=True)
+        return (self.text or "").encode()
 
 
-class _Attempt(Struct, omit_defaults=True, rename="camel"):
-    sending: AttemptMeta
-    body: _Bytes
-    original_request: _Bytes | None = None
+class _AttemptFields(Struct, kw_only=True, omit_defaults=True, rename="camel"):
+    """One attempt in a node file."""
+
+    meta: AttemptMeta = msgspec.field(name="sending")
+    body: _EncodedBytes
+    original_request: _EncodedBytes | None = None
 
 
-class _Own(Struct, kw_only=True, omit_defaults=True, rename="camel"):
+class _OwnFields(Struct, kw_only=True, omit_defaults=True, rename="camel"):
+    """What a node file has under `forkmind`."""
+
     format_version: int
     key: str
     dialect: str
     created_us: Moment
     tags: list[str] = []
-    unreadable_request: _Bytes | None = None
-    attempts: Annotated[list[_Attempt], msgspec.Meta(min_length=1)]
+    unreadable_request: _EncodedBytes | None = None  # A request that is not a JSON object.
+    attempts: Annotated[list[_AttemptFields], msgspec.Meta(min_length=1)]
 
 
-class _Identity(Struct, rename="camel"):
+class _NodeIds(Struct, rename="camel"):
+    """A node's id and its parent's, checked because ids become file names."""
+
     id: SafeId
     parent_id: SafeId | None = None
 
 
 class NodeFile(NamedTuple):
-    recordings: list[NewAttempt]
+    """One node as read from a file, ready to be stored."""
+
+    attempts: list[NewAttempt]
     tags: list[str]
 
 
+FileRecord = NodeFile | RunRecord | SpaceFile | SessionFile
+
+
 def key_for(node_id: str, digest: str) -> str:
-    """Imported ids are opaque: one that is not its digest's start still has to start the key."""
-    return digest if digest.startswith(node_id) else f"{node_id}.{digest}"
+    """Return a node's key, which always starts with its id. An imported id is opaque, and may not start the digest."""
+    if digest.startswith(node_id):
+        return digest
+    return f"{node_id}.{digest}"
 
 
 def encode_node(
-    recordings: Sequence[NewAttempt], shown: NewAttempt, children: Sequence[str] = (), tags: Sequence[str] = ()
+    attempts: Sequence[NewAttempt], shown: NewAttempt, children: Sequence[str] = (), tags: Sequence[str] = ()
 ) -> bytes:
-    """`recordings` are the attempts of one node, and `shown` is the one that fills npm's fields."""
-    request, attempt_meta = shown.request.body(), shown.meta
-    readable = isinstance(jsontext.loads_or_text(request), dict)
-    own = _Own(
+    """Encode one node with its attempts. `shown` is the attempt that fills npm ForkMind's fields."""
+    request = shown.request.body()
+    is_readable = isinstance(jsontext.loads_or_text(request), dict)
+    own_fields = _OwnFields(
         format_version=FORMAT_VERSION,
         key=shown.key,
         dialect=shown.request.dialect.name,
         created_us=shown.created_us,
         tags=list(tags),
-        unreadable_request=None if readable else _Bytes.of(request),
-        attempts=[
-            _Attempt(one.meta, _Bytes.of(bytes(one.body)), _Bytes.of(one.original.body()) if one.original else None)
-            for one in recordings
-        ],
+        unreadable_request=None if is_readable else _EncodedBytes.of(request),
+        attempts=[_attempt_fields(attempt) for attempt in attempts],
     )
-    meta = {
-        "provider": attempt_meta.provider,
-        "upstream": attempt_meta.upstream,
-        "stream": attempt_meta.stream,
-        "status": attempt_meta.status,
-    }
-    origins = {
-        name: value for name, value in (("forkOf", attempt_meta.fork_of), ("replayOf", attempt_meta.replay_of)) if value
-    }
-    before = {"id": shown.node_id, "parentId": shown.parent_id, "timestamp": to_iso(shown.created_us)}
-    after = {
+    imported_fields = {name: value for name, value in shown.meta.extra.items() if name not in _NPM_FIELDS}
+    before_request = {"id": shown.node_id, "parentId": shown.parent_id, "timestamp": to_iso(shown.created_us)}
+    after_request = {
         "response": shown.outcome.response,
-        "meta": meta | origins | as_object(attempt_meta.extra.get("meta")),
+        "meta": _npm_meta(shown.meta),
         "children": list(children),
-        **{name: value for name, value in attempt_meta.extra.items() if name not in _NPM_FIELDS},
-        OWN_FIELD: own,
+        **imported_fields,
+        OWN_FIELD: own_fields,
     }
-    return b'%s,"request":%s,%s' % (dumps(before)[:-1], request if readable else b"null", dumps(after)[1:])
+    # The request's own bytes go between the two, since encoding it again could change its tokens.
+    opening = dumps(before_request).removesuffix(b"}")
+    ending = dumps(after_request).removeprefix(b"{")
+    request_json = request if is_readable else b"null"
+    return b'%s,"request":%s,%s' % (opening, request_json, ending)
+
+
+def _attempt_fields(attempt: NewAttempt) -> _AttemptFields:
+    original = _EncodedBytes.of(attempt.original.body()) if attempt.original else None
+    return _AttemptFields(meta=attempt.meta, body=_EncodedBytes.of(bytes(attempt.body)), original_request=original)
+
+
+def _npm_meta(meta: AttemptMeta) -> Json:
+    fields: Json = {"provider": meta.provider, "upstream": meta.upstream, "stream": meta.stream, "status": meta.status}
+    if meta.fork_of:
+        fields["forkOf"] = meta.fork_of
+    if meta.replay_of:
+        fields["replayOf"] = meta.replay_of
+    return fields | as_object(meta.extra.get("meta"))
 
 
 def encode_run(record: RunRecord) -> bytes:
@@ -132,85 +159,115 @@ def encode_space_file(file: SpaceFile | SessionFile) -> bytes:
     return dumps({**msgspec.structs.asdict(file), OWN_FIELD: {"formatVersion": FORMAT_VERSION}})
 
 
-def decode(text: bytes, parser: RequestParser) -> NodeFile | RunRecord | SpaceFile | SessionFile:
-    """Raises InputError with the reason, for the caller to put a file's name to."""
+def decode(text: bytes, parser: RequestParser) -> FileRecord:
+    """Decode one record of any kind. Raises InputError with the reason, for the caller to put a file's name to."""
     try:
-        text = jsontext.compact(text)
-        fields = {name: text[start:end] for name, start, end in jsontext.members(text)}
-        own = as_object(jsontext.loads(fields.get(OWN_FIELD, b"null")))
-        if (as_count(own.get("formatVersion")) or 0) > FORMAT_VERSION:
-            raise NewerFormatError
-        if own and "run" in fields and "id" not in fields:
-            return msgspec.convert(jsontext.loads(fields["run"]), RunRecord)
-        if own and "id" not in fields and "space" in fields:
-            return msgspec.convert(jsontext.loads(text), SpaceFile)
-        if own and "id" not in fields and "session" in fields:
-            return msgspec.convert(jsontext.loads(text), SessionFile)
-        if "request" not in fields:
-            raise InputError("it is not a node: it has no `request`")
-        identity = msgspec.convert({k: jsontext.loads(fields[k]) for k in ("id", "parentId") if k in fields}, _Identity)
-        if own:
-            return _decode_own(identity, fields["request"], msgspec.convert(own, _Own), parser)
-        return _decode_npm(identity, fields, parser)
+        return _decode(jsontext.compact(text), parser)
     except NotJsonError as error:
         raise InputError(f"it is not valid JSON ({error})") from error
     except ValueError as error:
         raise InputError(f"it is not a node ({error})") from error
 
 
-def _recording(
-    identity: _Identity, created_us: int, request: Request, attempt_meta: AttemptMeta, body: bytes
-) -> NewAttempt:
-    key = key_for(identity.id, request.key_under(identity.parent_id))
-    return NewAttempt(key, identity.id, identity.parent_id, created_us, request, attempt_meta, CompressedBody(body))
+def _decode(text: bytes, parser: RequestParser) -> FileRecord:
+    raw_fields = {name: text[start:end] for name, start, end in jsontext.members(text)}
+    own_fields = as_object(jsontext.loads(raw_fields.get(OWN_FIELD, b"null")))
+    version = as_count(own_fields.get("formatVersion")) or 0
+    if version > FORMAT_VERSION:
+        raise NewerFormatError
+
+    if own_fields and "id" not in raw_fields:
+        if "run" in raw_fields:
+            return msgspec.convert(jsontext.loads(raw_fields["run"]), RunRecord)
+        if "space" in raw_fields:
+            return msgspec.convert(jsontext.loads(text), SpaceFile)
+        if "session" in raw_fields:
+            return msgspec.convert(jsontext.loads(text), SessionFile)
+
+    if "request" not in raw_fields:
+        raise InputError("it is not a node: it has no `request`")
+    id_fields = {name: jsontext.loads(raw_fields[name]) for name in ("id", "parentId") if name in raw_fields}
+    ids = msgspec.convert(id_fields, _NodeIds)
+    if own_fields:
+        return _decode_own_node(ids, raw_fields["request"], msgspec.convert(own_fields, _OwnFields), parser)
+    return _decode_npm_node(ids, raw_fields, parser)
 
 
-def _decode_own(identity: _Identity, body: bytes, own: _Own, parser: RequestParser) -> NodeFile:
+def _decode_own_node(ids: _NodeIds, request_body: bytes, own: _OwnFields, parser: RequestParser) -> NodeFile:
+    """Read a node that this ForkMind wrote. Of npm ForkMind's fields, only the ids and the request count."""
     dialect = dialect_named(own.dialect)
-    request = parser.parse(
-        dialect, own.unreadable_request.data() if own.unreadable_request else body, own.attempts[0].sending.path
-    )
-    if own.key != key_for(identity.id, request.key_under(identity.parent_id)):
+    if own.unreadable_request:
+        request_body = own.unreadable_request.data()
+    request = parser.parse(dialect, request_body, own.attempts[0].meta.path)
+    if own.key != _key_of(ids, request):
         raise InputError(
             "its request or parent no longer matches its key; remove its `forkmind` field to import it anew"
         )
-    recordings = []
-    for attempt in own.attempts:
-        recordings.append(one := _recording(identity, own.created_us, request, attempt.sending, attempt.body.data()))
-        if attempt.original_request:
-            one.original = parser.parse(dialect, attempt.original_request.data(), attempt.sending.path)
-    return NodeFile(recordings, own.tags)
+    attempts = []
+    for fields in own.attempts:
+        attempt = _new_attempt(ids, own.created_us, request, fields.meta, fields.body.data())
+        if fields.original_request:
+            attempt.original = parser.parse(dialect, fields.original_request.data(), fields.meta.path)
+        attempts.append(attempt)
+    return NodeFile(attempts=attempts, tags=own.tags)
 
 
-def _decode_npm(identity: _Identity, fields: dict[str, bytes], parser: RequestParser) -> NodeFile:
-    values: dict[str, Any] = {name: jsontext.loads(value) for name, value in fields.items()}
-    meta, body = as_object(values.get("meta")), fields.get("response", b"")
-    provider = as_text(meta.get("provider"))
-    dialect = guess_dialect(as_object(values["request"]), as_object(values.get("response")), provider)
-    extra: Json = {name: value for name, value in values.items() if name not in _NPM_FIELDS}
-    if unknown := {name: value for name, value in meta.items() if name not in _NPM_META}:
-        extra["meta"] = unknown
-    try:
-        created_us = msgspec.convert(parse_moment(datetime.fromisoformat(values.get("timestamp", ""))), Moment)
-    except (TypeError, ValueError) as error:
-        raise InputError("its `timestamp` is not an ISO 8601 time") from error
-    attempt_meta = AttemptMeta(
-        id=f"{created_us:014x}{hashlib.sha256(identity.id.encode() + body).hexdigest()[:10]}",
+def _decode_npm_node(ids: _NodeIds, raw_fields: dict[str, bytes], parser: RequestParser) -> NodeFile:
+    """Read a node that npm ForkMind wrote. It has one attempt, and does not say its dialect."""
+    fields = {name: jsontext.loads(value) for name, value in raw_fields.items()}
+    npm_meta = as_object(fields.get("meta"))
+    response_body = raw_fields.get("response", b"")
+    provider = as_text(npm_meta.get("provider"))
+    dialect = guess_dialect(as_object(fields["request"]), as_object(fields.get("response")), provider)
+    created_us = _created_us(fields)
+    # The same file always gives the same attempt id, so that importing it twice adds nothing.
+    content_hash = hashlib.sha256(ids.id.encode() + response_body).hexdigest()[:10]
+    meta = AttemptMeta(
+        id=f"{created_us:014x}{content_hash}",
         started_us=created_us,
         provider=provider,
-        upstream=re.sub(r"(?<=://)[^/]*@|\?.*", "", as_text(meta.get("upstream"))),
+        upstream=re.sub(_LOGIN_OR_QUERY, "", as_text(npm_meta.get("upstream"))),
         path=dialect.paths.make(Head()),
-        status=as_count(meta.get("status")),
-        stream=meta.get("stream") is True,
-        fork_of=as_text(meta.get("forkOf")) or None,
-        replay_of=as_text(meta.get("replayOf")) or None,
-        extra=extra,
+        status=as_count(npm_meta.get("status")),
+        stream=npm_meta.get("stream") is True,
+        fork_of=as_text(npm_meta.get("forkOf")) or None,
+        replay_of=as_text(npm_meta.get("replayOf")) or None,
+        extra=_unknown_fields(fields, npm_meta),
     )
-    return NodeFile(
-        [
-            _recording(
-                identity, created_us, parser.parse(dialect, fields["request"], attempt_meta.path), attempt_meta, body
-            )
-        ],
-        [],
+    request = parser.parse(dialect, raw_fields["request"], meta.path)
+    attempt = _new_attempt(ids, created_us, request, meta, response_body)
+    return NodeFile(attempts=[attempt], tags=[])
+
+
+def _created_us(fields: Json) -> int:
+    try:
+        timestamp = datetime.fromisoformat(fields.get("timestamp", ""))
+        created_us: int = msgspec.convert(parse_moment(timestamp), Moment)
+    except (TypeError, ValueError) as error:
+        raise InputError("its `timestamp` is not an ISO 8601 time") from error
+    return created_us
+
+
+def _unknown_fields(fields: Json, npm_meta: Json) -> Json:
+    """Return the fields that mean nothing here. They are kept, so that an export can write them again."""
+    unknown = {name: value for name, value in fields.items() if name not in _NPM_FIELDS}
+    unknown_meta = {name: value for name, value in npm_meta.items() if name not in _NPM_META_FIELDS}
+    if unknown_meta:
+        unknown["meta"] = unknown_meta
+    return unknown
+
+
+def _key_of(ids: _NodeIds, request: Request) -> str:
+    return key_for(ids.id, request.key_under(ids.parent_id))
+
+
+def _new_attempt(ids: _NodeIds, created_us: int, request: Request, meta: AttemptMeta, body: bytes) -> NewAttempt:
+    return NewAttempt(
+        key=_key_of(ids, request),
+        node_id=ids.id,
+        parent_id=ids.parent_id,
+        created_us=created_us,
+        request=request,
+        meta=meta,
+        body=CompressedBody(body),
     )

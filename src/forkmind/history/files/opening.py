@@ -12,22 +12,27 @@ log = logging.getLogger("forkmind")
 
 
 def open_database(settings: Settings, *, to_record: bool = False) -> Database:
-    """`to_record` goes on without a database that is away, since attempts wait in the spool."""
+    """Open the store's database, and add any new node files and spooled records to it.
+
+    With `to_record`, a database that cannot be reached is no error, since attempts can wait in the spool.
+    """
     database = Database(settings.store_dir, settings.database_url)
-    for warning in filter(None, (*settings.warnings, database.passed_over, spool.waiting_for_another(database))):
-        log.warning("%s", warning)
+    for warning in (*settings.warnings, database.passed_over, spool.waiting_for_another(database)):
+        if warning:
+            log.warning("%s", warning)
     try:
-        if database.exists:
-            with database.read():
-                pass
+        _check_readable(database)
     except DatabaseAwayError:
-        if not to_record:
-            raise
-        return database
-    # Node files are this host's own: only `import` shares them with a team.
-    skipped = [] if database.is_remote else adopt_node_files(database)
+        if to_record:
+            return database
+        raise
+
+    skipped = []
+    if not database.is_remote:  # Node files are this host's own: only `import` shares them with a team.
+        skipped.extend(adopt_node_files(database))
     try:
-        skipped += spool.drain(database, patience_s=0)[1]
+        _, damaged = spool.drain(database, patience_s=0)
+        skipped.extend(damaged)
     except (StoreError, OSError) as error:
         log.warning("%d spooled records are not stored yet. %s", len(spool.spooled(database)), error)
     for problem in skipped:
@@ -35,7 +40,14 @@ def open_database(settings: Settings, *, to_record: bool = False) -> Database:
     return database
 
 
+def _check_readable(database: Database) -> None:
+    """Connect once, which fails if the database is away or newer than this code."""
+    if database.exists:
+        with database.read():
+            pass
+
+
 def require_history(database: Database) -> None:
-    """For what would succeed in the wrong folder, with nothing done."""
+    """Refuse a store that does not exist, for commands that would otherwise succeed in the wrong folder."""
     if not database.exists:
         raise InputError(f"There is no history in {database.folder}. Run this in the project, or correct FORKMIND_DIR.")

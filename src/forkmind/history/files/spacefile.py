@@ -1,6 +1,6 @@
 """A space or a session as one JSON object, for export and import."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -27,72 +27,120 @@ from forkmind.wire.jsontext import dumps
 
 
 class SpaceFile(Model, frozen=True):
+    """A space with all its checkpoints."""
+
     space: Space
     checkpoints: list[Checkpoint]
 
 
 class SessionFile(Model, frozen=True):
+    """A session with all its turns."""
+
     session: SessionRecord
     turns: list[ChatTurn]
 
 
 def space_files(database: Database) -> Iterator[SpaceFile | SessionFile]:
-    """Sessions are read first, so that every checkpoint they name is in the spaces read after."""
+    """Yield every space, and then every session."""
     with database.read() as connection:
-        sessions, spaces = all_sessions(connection), all_spaces(connection)
-        for space in spaces:
-            yield SpaceFile(space, list(checkpoints_of(connection, space.id).values()))
+        # Sessions are read first, so that every checkpoint they name is in the spaces read after.
+        sessions = all_sessions(connection)
+        for space in all_spaces(connection):
+            checkpoints = checkpoints_of(connection, space.id)
+            yield SpaceFile(space, list(checkpoints.values()))
         for session in sessions:
             yield SessionFile(session, turns_of(connection, session.id, limit=session.turns))
 
 
-def _existing(connection: Connection, kind: tables.Named, given: Space | SessionRecord) -> bytes | None:
-    record = tables.find_named(connection, kind, "id", given.id)
-    if record is None and tables.find_named(connection, kind, "name", given.name):
-        raise InputError(f"{kind[:-1]} {given.name}: another one has that name here")
-    return record
-
-
 def add_space(connection: Connection, file: SpaceFile) -> bool:
-    """True if it added anything. A branch that has moved apart here arrives under another name."""
-    record, space = _existing(connection, "spaces", file.space), file.space
-    known = checkpoints_of(connection, space.id)
-    new = {one.id: one for one in file.checkpoints if one.id not in known}
-    known |= new
-    named = {*filter(None, space.branches.values()), *(parent for one in new.values() for parent in one.parents)}
-    if named - known.keys() or any(one.id != id_of(one) or one.space_id != space.id for one in new.values()):
+    """Store a space, or merge it into the one with its id. Returns whether the space or a checkpoint was new."""
+    space = file.space
+    stored_record = _stored_record(connection, "spaces", space)
+    stored = checkpoints_of(connection, space.id)
+    new = {checkpoint.id: checkpoint for checkpoint in file.checkpoints if checkpoint.id not in stored}
+    checkpoints = stored | new
+    if not _is_intact(space, new.values(), checkpoints):
         raise InputError(f"space {space.name}: a checkpoint is missing or was changed")
-    branches = dict(decoded(record, Space).branches) if record else {}
-    for name, theirs in space.branches.items():
-        ours = branches.get(name)
-        if ours is None or (theirs and ours in ancestors(known, theirs)):
-            branches[name] = theirs
-        elif theirs and theirs not in ancestors(known, *filter(None, branches.values())):
-            branches[f"{name[:80]}-{theirs[:6]}"] = theirs
-    for one in new.values():
-        tables.add_checkpoint(connection, one.id, space.id, dumps(one))
+
+    stored_branches = decoded(stored_record, Space).branches if stored_record else {}
+    branches = _merge_branches(stored_branches, space.branches, checkpoints)
+    for checkpoint in new.values():
+        tables.add_checkpoint(connection, checkpoint.id, space.id, dumps(checkpoint))
     put_space(connection, replace(space, branches=branches))
-    return bool(new) or record is None
+    return bool(new) or stored_record is None
+
+
+def _is_intact(space: Space, new: Iterable[Checkpoint], checkpoints: dict[str, Checkpoint]) -> bool:
+    """Whether each new checkpoint matches its id and its space, and every head and parent is there."""
+    needed_ids = {head for head in space.branches.values() if head}
+    for checkpoint in new:
+        if checkpoint.id != id_of(checkpoint) or checkpoint.space_id != space.id:
+            return False
+        needed_ids.update(checkpoint.parents)
+    return needed_ids <= checkpoints.keys()
+
+
+def _merge_branches(
+    stored: dict[str, str | None], imported: dict[str, str | None], checkpoints: dict[str, Checkpoint]
+) -> dict[str, str | None]:
+    """Return each branch's head. A branch only moves forward; one that has moved apart arrives under another name."""
+    branches = dict(stored)
+    for name, their_head in imported.items():
+        our_head = branches.get(name)
+        if our_head is None:
+            branches[name] = their_head
+        elif not their_head:
+            continue
+        elif our_head in ancestors(checkpoints, their_head):
+            branches[name] = their_head
+        else:
+            all_heads = [head for head in branches.values() if head]
+            if their_head not in ancestors(checkpoints, *all_heads):
+                branches[f"{name[:80]}-{their_head[:6]}"] = their_head
+    return branches
 
 
 def add_session(connection: Connection, file: SessionFile) -> bool:
+    """Store a session, or the turns by which it continues the one with its id. Returns whether anything was new."""
     session = file.session
-    record, ours = _existing(connection, "sessions", session), turns_of(connection, session.id)
-    if [turn.number for turn in file.turns] != list(range(1, len(file.turns) + 1)) or len(file.turns) != session.turns:
+    stored_record = _stored_record(connection, "sessions", session)
+    stored_turns = turns_of(connection, session.id)
+    if not _has_every_turn(file):
         raise InputError(f"session {session.name}: a turn is missing")
-    if any(here.attempt_id != there.attempt_id for here, there in zip(ours, file.turns, strict=False)):
+    if any(ours.attempt_id != theirs.attempt_id for ours, theirs in zip(stored_turns, file.turns, strict=False)):
         raise InputError(f"session {session.name}: it has gone on differently here")
-    if record and len(file.turns) <= len(ours):
+    new_turns = file.turns[len(stored_turns) :]
+    if stored_record and not new_turns:
         return False
-    if session.space_id:
-        space = tables.find_named(connection, "spaces", "id", session.space_id)
-        needed = set(filter(None, (session.mounted, session.forked_from)))
-        if (
-            not (space and session.branch in decoded(space, Space).branches)
-            or needed - checkpoints_of(connection, session.space_id).keys()
-        ):
-            raise InputError(f"session {session.name}: its space was not imported")
-    for turn in file.turns[len(ours) :]:
+    if not _has_its_space(connection, session):
+        raise InputError(f"session {session.name}: its space was not imported")
+    for turn in new_turns:
         tables.add_turn(connection, session.id, turn.number, turn.attempt_id, dumps(turn))
     put_session(connection, session)
     return True
+
+
+def _has_every_turn(file: SessionFile) -> bool:
+    if len(file.turns) != file.session.turns:
+        return False
+    return all(turn.number == number for number, turn in enumerate(file.turns, 1))
+
+
+def _has_its_space(connection: Connection, session: SessionRecord) -> bool:
+    """Whether the space, the branch and the checkpoints that a session names are all stored."""
+    if not session.space_id:
+        return True
+    space_record = tables.find_named(connection, "spaces", "id", session.space_id)
+    if not space_record or session.branch not in decoded(space_record, Space).branches:
+        return False
+    needed_ids = {checkpoint_id for checkpoint_id in (session.mounted, session.forked_from) if checkpoint_id}
+    return needed_ids <= checkpoints_of(connection, session.space_id).keys()
+
+
+def _stored_record(connection: Connection, table: tables.Named, imported: Space | SessionRecord) -> bytes | None:
+    """Return the stored record with the same id, if any. Raises if a different one has the name."""
+    record = tables.find_named(connection, table, "id", imported.id)
+    if record is None and tables.find_named(connection, table, "name", imported.name):
+        kind = table.removesuffix("s")
+        raise InputError(f"{kind} {imported.name}: another one has that name here")
+    return record

@@ -1,4 +1,4 @@
-"""Attempts and runs that the database could not take in time, kept as files until it can."""
+"""The spool: attempts and runs that the database could not take in time, kept as files until it can."""
 
 import hashlib
 from pathlib import Path
@@ -15,8 +15,11 @@ from forkmind.store.folder import create_folder
 
 
 def _ending(database: Database) -> str:
-    """Says which database a file waits for, since one folder can be opened with several."""
-    return f".{hashlib.sha256(database.engine.name.encode()).hexdigest()[:8]}.json" if database.is_remote else ".json"
+    """Return the end of a file's name. It says which database the file waits for, since one folder can have several."""
+    if not database.is_remote:
+        return ".json"
+    database_hash = hashlib.sha256(database.engine.name.encode()).hexdigest()[:8]
+    return f".{database_hash}.json"
 
 
 def _files(folder: Path) -> list[Path]:
@@ -28,26 +31,31 @@ def _is_for(database: Database, path: Path) -> bool:
 
 
 def spooled(database: Database) -> list[Path]:
-    """Oldest first."""
+    """Return the files that wait for this database, oldest first."""
     return [path for path in _files(database.folder) if _is_for(database, path)]
 
 
 def waiting_for_another(database: Database) -> str | None:
-    if not (count := sum(not _is_for(database, path) for path in _files(database.folder))):
+    """Return a warning if files wait for a database other than this one."""
+    others = [path for path in _files(database.folder) if not _is_for(database, path)]
+    if not others:
         return None
     return (
-        f"Records ({count:,}) wait in {database.folder / 'spool'} for another database. Run any command with the "
-        "FORKMIND_DATABASE_URL that they were recorded with, or `forkmind import` that folder and then remove it."
+        f"Records ({len(others):,}) wait in {database.folder / 'spool'} for another database. Run any command with "
+        "the FORKMIND_DATABASE_URL that they were recorded with, or `forkmind import` that folder and then remove it."
     )
 
 
 def hand_to_copy(database: Database, copy: Path) -> None:
-    """What waited for the database now waits for its copy, which is on SQLite."""
-    for path in (path for path in _files(copy) if _is_for(database, path)):
-        path.replace(path.with_name(path.name.partition(".")[0] + ".json"))
+    """Rename a backup's spooled files, so that what waited for the database waits for its copy, which is on SQLite."""
+    for path in _files(copy):
+        if _is_for(database, path):
+            record_name, _, _ = path.name.partition(".")
+            path.replace(path.with_name(f"{record_name}.json"))
 
 
 def put(database: Database, record: NewAttempt | RunRecord) -> None:
+    """Spool one record."""
     create_folder(database.folder)
     folder = database.folder / "spool"
     folder.mkdir(exist_ok=True)
@@ -60,19 +68,22 @@ def put(database: Database, record: NewAttempt | RunRecord) -> None:
 
 def drain(database: Database, patience_s: float, limit: int | None = None) -> tuple[list[NewAttempt], list[str]]:
     """Store what is spooled. Returns the attempts stored, and the files set aside as damaged."""
-    parser, stored, damaged = RequestParser(), [], []
+    parser = RequestParser()
+    stored = []
+    damaged = []
     for path in spooled(database)[:limit]:
         try:
             record = decode(path.read_bytes(), parser)
         except FileNotFoundError:  # Another process was faster.
             continue
         except InputError as error:
-            damaged.append(f"{path.replace(path.with_suffix('.damaged'))}: {error}")
+            set_aside = path.replace(path.with_suffix(".damaged"))
+            damaged.append(f"{set_aside}: {error}")
             continue
         with database.write(patience_s) as connection:
             if isinstance(record, NodeFile):
-                append(connection, record.recordings)
-                stored += record.recordings
+                append(connection, record.attempts)
+                stored.extend(record.attempts)
             elif isinstance(record, RunRecord):
                 save_run(connection, record)
         path.unlink(missing_ok=True)

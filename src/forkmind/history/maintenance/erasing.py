@@ -1,6 +1,6 @@
 """Removing attempts so that their text is really gone: from the tables, the search index and the node files."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,74 +26,112 @@ from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import MAX_DEPTH, as_object, dumps, loads
 
 
-def erase(connection: Connection, folder: Path, doomed: Sequence[Outline], emptied: Collection[int]) -> list[str]:
-    """Returns the nodes that stay with fewer attempts or children, and whose files must be written again."""
-    attempt_seqs, thinned = {one.seq for one in doomed}, {one.node_seq for one in doomed} - set(emptied)
-    unsaid = [passage for seq in thinned for passage in _said_only_by(connection, seq, attempt_seqs)]
-    removed_files = _remove_node_files(connection, folder, {one.node_id for one in doomed})
-    heirs = removal.remove(connection, attempt_seqs, emptied)
-    passages.forget_mentions(connection, emptied, unsaid)
-    _index_again(connection, heirs)
-    _blank_turns(connection, [one.id for one in doomed])
-    with suppress(OSError):  # The folder comes and goes.
-        for path in (folder / IN_FLIGHT).glob("[!.]*"):
-            path.unlink(missing_ok=True)
-    parents = {one.parent_id for one in doomed if one.parent_id and one.node_seq not in thinned}
-    bereft = {one for one in parents if (folder / "nodes" / f"{one}.json").exists()}
-    return sorted({one.node_id for one in doomed if one.node_seq in thinned} & removed_files | bereft)
+def erase(
+    connection: Connection, folder: Path, attempts: Sequence[Outline], emptied_node_seqs: Collection[int]
+) -> list[str]:
+    """Remove these attempts, and the nodes that they leave empty.
+
+    Returns the ids of the nodes that stay with fewer attempts or children, and whose files must be written again.
+    """
+    attempt_seqs = {attempt.seq for attempt in attempts}
+    staying_node_seqs = {attempt.node_seq for attempt in attempts} - set(emptied_node_seqs)
+    lost_passages = []
+    for node_seq in staying_node_seqs:
+        lost_passages.extend(_passages_only_in(connection, node_seq, attempt_seqs))
+
+    ids_with_files = _remove_node_files(connection, folder, {attempt.node_id for attempt in attempts})
+    messages_to_index = removal.remove(connection, attempt_seqs, emptied_node_seqs)
+    passages.forget_mentions(connection, emptied_node_seqs, lost_passages)
+    _index_again(connection, messages_to_index)
+    _blank_chat_turns(connection, [attempt.id for attempt in attempts])
+    _remove_in_flight_files(folder)
+
+    with_fewer_attempts = set()
+    with_fewer_children = set()
+    for attempt in attempts:
+        if attempt.node_seq in staying_node_seqs:
+            with_fewer_attempts.add(attempt.node_id)
+        elif attempt.parent_id:
+            with_fewer_children.add(attempt.parent_id)
+    parents_with_files = {node_id for node_id in with_fewer_children if (folder / "nodes" / f"{node_id}.json").exists()}
+    return sorted((with_fewer_attempts & ids_with_files) | parents_with_files)
 
 
-def _said_only_by(connection: Connection, node_seq: int, attempt_seqs: Collection[int]) -> list[Passage]:
-    node, said = graph.node_at(connection, node_seq), dict[bool, list[Passage]]()
+def _passages_only_in(connection: Connection, node_seq: int, attempt_seqs: Collection[int]) -> list[Passage]:
+    """Return the passages that these attempts' replies have, and the node's other attempts lack."""
+    node = graph.node_at(connection, node_seq)
+    going: list[Passage] = []
+    staying_texts: set[str] = set()
     for row in graph.attempts_of(connection, node_seq):
-        said.setdefault(row.seq in attempt_seqs, []).extend(reply_passages(read_attempt(node, row)[1], node_seq))
-    staying = {passage.text for passage in said.get(False, ())}
-    return [passage for passage in said[True] if passage.text not in staying]
+        _, outcome = read_attempt(node, row)
+        in_reply = reply_passages(outcome, node_seq)
+        if row.seq in attempt_seqs:
+            going.extend(in_reply)
+        else:
+            staying_texts.update(passage.text for passage in in_reply)
+    return [passage for passage in going if passage.text not in staying_texts]
 
 
-def _index_again(connection: Connection, heirs: dict[int, set[bytes]]) -> None:
-    """A shared message is now found at the oldest node that still has it."""
-    parser, documents, counters = RequestParser(), DocumentReader(), Counters(connection)
-    for seq, digests in sorted(heirs.items()):
-        node = graph.node_at(connection, seq)
+def _index_again(connection: Connection, digests_by_node_seq: dict[int, set[bytes]]) -> None:
+    """Index the messages that a removed node had introduced, each at the oldest node that still has it."""
+    parser = RequestParser()
+    documents = DocumentReader()
+    counters = Counters(connection)
+    for node_seq, digests in sorted(digests_by_node_seq.items()):
+        node = graph.node_at(connection, node_seq)
         request = parser.parse(dialect_named(node.dialect), documents.read(connection, node.layout), path="")
-        one = NewAttempt(
-            node.key,
-            node.id,
-            node.parent_id,
-            node.created_us,
-            request,
-            AttemptMeta(id="-", started_us=0),
-            CompressedBody(),
+        request_only = NewAttempt(
+            key=node.key,
+            node_id=node.id,
+            parent_id=node.parent_id,
+            created_us=node.created_us,
+            request=request,
+            meta=AttemptMeta(id="-", started_us=0),
+            body=CompressedBody(),
         )
-        passages.add_passages(connection, counters, list(request_passages(one, seq, digests)))
+        passages.add_passages(connection, counters, list(request_passages(request_only, node_seq, digests)))
     counters.save()
 
 
-def _blank_turns(connection: Connection, attempt_ids: list[str]) -> None:
-    """A session keeps its numbering. An empty turn is never sent."""
+def _blank_chat_turns(connection: Connection, attempt_ids: list[str]) -> None:
+    """Empty the turns that these attempts answered. A session keeps its numbering, and an empty turn is never sent."""
     for session_id, record in removal.turns_from(connection, attempt_ids):
-        turn = replace(space_records.decoded(record, space_records.ChatTurn), message="", reply="")
-        spaces.add_turn(connection, session_id, turn.number, turn.attempt_id, dumps(turn))
-        if turn.number == 1:
-            space_records.put_session(
-                connection, replace(space_records.session_named(connection, session_id), title=None)
-            )
+        turn = space_records.decoded(record, space_records.ChatTurn)
+        blank = replace(turn, message="", reply="")
+        spaces.add_turn(connection, session_id, turn.number, turn.attempt_id, dumps(blank))
+        if turn.number == 1:  # The title was made from it.
+            session = space_records.session_named(connection, session_id)
+            space_records.put_session(connection, replace(session, title=None))
 
 
-def _node_files(connection: Connection, folder: Path) -> Iterator[tuple[str, Path]]:
-    paths = list((folder / "nodes").glob("*.json"))
-    known = graph.all_node_ids(connection) if paths else set()
-    for path in paths:
-        node_id = path.stem
-        if node_id not in known:  # Named otherwise, it would bring its node back at the next opening.
-            with suppress(InputError, ValueError):
-                node_id = str(as_object(loads(read_text(path).encode(), MAX_DEPTH + 2)).get("id"))
-        yield node_id, path
+def _remove_in_flight_files(folder: Path) -> None:
+    """Remove the lists of calls in flight, since one that a killed server left may quote the text."""
+    with suppress(OSError):  # The folder comes and goes.
+        for path in (folder / IN_FLIGHT).glob("[!.]*"):
+            path.unlink(missing_ok=True)
 
 
 def _remove_node_files(connection: Connection, folder: Path, node_ids: Collection[str]) -> set[str]:
-    found = [(node_id, path) for node_id, path in _node_files(connection, folder) if node_id in node_ids]
-    for _, path in found:
+    """Remove these nodes' files from nodes/. Returns the ids that had one."""
+    paths = list((folder / "nodes").glob("*.json"))
+    if not paths:
+        return set()
+    stored_ids = graph.all_node_ids(connection)
+    ids_by_path = {}
+    for path in paths:
+        # A file under another name would bring its node back when the store is next opened.
+        node_id = path.stem if path.stem in stored_ids else _id_inside(path)
+        if node_id in node_ids:
+            ids_by_path[path] = node_id
+    for path in ids_by_path:
         path.unlink(missing_ok=True)
-    return {node_id for node_id, _ in found}
+    return set(ids_by_path.values())
+
+
+def _id_inside(path: Path) -> str:
+    """Return the id that a node file gives, or the file's name if it cannot be read."""
+    try:
+        fields = as_object(loads(read_text(path).encode(), MAX_DEPTH + 2))
+    except (InputError, ValueError):
+        return path.stem
+    return str(fields.get("id"))

@@ -1,4 +1,4 @@
-"""Reads everything back and checks it against its digests and checksums."""
+"""Verifying a store: everything is read back, and checked against its digests and checksums."""
 
 import hashlib
 
@@ -9,42 +9,75 @@ from forkmind.history.models import Verification
 from forkmind.history.read.nodes import node_rows, read_attempt
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader, damaged_blobs
-from forkmind.store.database import Database
+from forkmind.store.database import Connection, Database
 from forkmind.store.integrity import orphans, structural_problems
+from forkmind.store.rows import NodeRow
 
 _MAX_LISTED = 100
 
 
 def verify(database: Database) -> Verification:
-    problems: list[str] = []
-    notes: list[str] = []
-    nodes = attempts = 0
-    documents = DocumentReader()
+    """Check the whole store. If it stops being readable, that is one more problem in the result."""
+    verifier = _Verifier()
     try:
-        problems += (f"Skipped {problem}" for problem in adopt_node_files(database))
+        for skipped in adopt_node_files(database):
+            verifier.problems.append(f"Skipped {skipped}")
         with database.read() as connection:
-            problems += structural_problems(connection)
-            problems += (f"Blob {blob_id} does not match its digest." for blob_id in damaged_blobs(connection))
-            notes += (f"Node {node}'s parent {parent} is not stored." for node, parent in orphans(connection))
+            verifier.check_tables(connection)
         for node in node_rows(database):
-            nodes += 1
+            verifier.nodes += 1
             with database.read() as connection:
-                try:
-                    body = documents.read(connection, node.layout)
-                    if key_for(node.id, hashlib.sha256(body + (node.parent_id or "").encode()).hexdigest()) != node.key:
-                        problems.append(f"Node {node.id}'s request does not match its digest.")
-                except StoreError:
-                    problems.append(f"Node {node.id}'s request cannot be read.")
-                for number, row in enumerate(graph.attempts_of(connection, node.seq), 1):
-                    attempts += 1
-                    try:
-                        read_attempt(node, row)
-                    except (StoreError, ValueError):
-                        problems.append(f"Attempt {node.id}@{number} cannot be read.")
+                verifier.check_request(connection, node)
+                verifier.check_attempts(connection, node)
     except StoreError as error:
-        problems.append(str(error))
-    return Verification(not problems, nodes, attempts, _shortened(problems), _shortened(notes))
+        verifier.problems.append(str(error))
+    return Verification(
+        ok=not verifier.problems,
+        nodes=verifier.nodes,
+        attempts=verifier.attempts,
+        problems=_shortened(verifier.problems),
+        notes=_shortened(verifier.notes),
+    )
+
+
+class _Verifier:
+    """The checks, and what they have found so far."""
+
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self.notes: list[str] = []
+        self.nodes = 0
+        self.attempts = 0
+        self._documents = DocumentReader()
+
+    def check_tables(self, connection: Connection) -> None:
+        self.problems.extend(structural_problems(connection))
+        for blob_id in damaged_blobs(connection):
+            self.problems.append(f"Blob {blob_id} does not match its digest.")
+        for node_id, parent_id in orphans(connection):
+            self.notes.append(f"Node {node_id}'s parent {parent_id} is not stored.")
+
+    def check_request(self, connection: Connection, node: NodeRow) -> None:
+        try:
+            request = self._documents.read(connection, node.layout)
+        except StoreError:
+            self.problems.append(f"Node {node.id}'s request cannot be read.")
+            return
+        parent_id = node.parent_id or ""
+        digest = hashlib.sha256(request + parent_id.encode()).hexdigest()
+        if key_for(node.id, digest) != node.key:
+            self.problems.append(f"Node {node.id}'s request does not match its digest.")
+
+    def check_attempts(self, connection: Connection, node: NodeRow) -> None:
+        for number, row in enumerate(graph.attempts_of(connection, node.seq), 1):
+            self.attempts += 1
+            try:
+                read_attempt(node, row)
+            except (StoreError, ValueError):
+                self.problems.append(f"Attempt {node.id}@{number} cannot be read.")
 
 
 def _shortened(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= _MAX_LISTED else [*lines[:_MAX_LISTED], f"And {len(lines) - _MAX_LISTED} more."]
+    if len(lines) <= _MAX_LISTED:
+        return lines
+    return [*lines[:_MAX_LISTED], f"And {len(lines) - _MAX_LISTED} more."]
