@@ -1,5 +1,6 @@
 """Messages in the JSON shapes of the OpenTelemetry GenAI conventions."""
 
+from collections.abc import Iterable
 from typing import assert_never
 
 from forkmind.wire.dialect import Dialect
@@ -18,11 +19,64 @@ from forkmind.wire.neutral import (
 )
 from forkmind.wire.replies import ReplyOutcome
 
+# The conventions' name for each provider's finish reason. Any other is passed on as it is.
 _FINISH_REASONS = {
-    **dict.fromkeys(("end_turn", "stop_sequence", "completed"), "stop"),
-    **dict.fromkeys(("max_tokens", "max_output_tokens"), "length"),
-    **dict.fromkeys(("tool_calls", "tool_use", "function_call"), "tool_call"),
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "completed": "stop",
+    "max_tokens": "length",
+    "max_output_tokens": "length",
+    "tool_calls": "tool_call",
+    "tool_use": "tool_call",
+    "function_call": "tool_call",
 }
+
+
+def content_attributes(dialect: Dialect, request: Json, outcome: ReplyOutcome) -> dict[str, str]:
+    """Return the span attributes that hold what was said, each as JSON text. Empty ones are left out."""
+    values = {
+        "gen_ai.system_instructions": _system_instructions(dialect, request),
+        "gen_ai.input.messages": _input_messages(dialect, request),
+        "gen_ai.output.messages": _output_messages(outcome),
+        "gen_ai.tool.definitions": _tool_definitions(dialect, request),
+    }
+    return {name: dumps(value).decode() for name, value in values.items() if value}
+
+
+def _system_instructions(dialect: Dialect, request: Json) -> list[Json]:
+    """Only a system prompt that the dialect keeps apart. Any other is among the input messages."""
+    system = request.get(dialect.system_field) if dialect.system_field else None
+    if not system:
+        return []
+    return _parts(dialect.reader.system(system).parts)
+
+
+def _input_messages(dialect: Dialect, request: Json) -> list[Json]:
+    messages = [dialect.reader.message(item) for item in dialect.history(request)]
+    return [{"role": message.role, "parts": _parts(message.parts)} for message in messages]
+
+
+def _output_messages(outcome: ReplyOutcome) -> list[Json]:
+    reason = _finish_reason(outcome)
+    return [{"role": "assistant", "parts": _parts(parts), "finish_reason": reason} for parts in outcome.reply.choices]
+
+
+def _finish_reason(outcome: ReplyOutcome) -> str:
+    if outcome.state != "complete":
+        return "error"
+    reason = outcome.reply.finish_reason or "stop"
+    return _FINISH_REASONS.get(reason, reason)
+
+
+def _tool_definitions(dialect: Dialect, request: Json) -> list[Json]:
+    return [
+        {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema}
+        for tool in dialect.reader.tools(request)
+    ]
+
+
+def _parts(parts: Iterable[Part]) -> list[Json]:
+    return [_part(part) for part in parts]
 
 
 def _part(part: Part) -> Json:
@@ -39,25 +93,3 @@ def _part(part: Part) -> Json:
             return {"type": "text", "content": describe(part)}
         case _:
             assert_never(part)
-
-
-def content_attributes(dialect: Dialect, request: Json, outcome: ReplyOutcome) -> dict[str, str]:
-    system = request.get(dialect.system_field) if dialect.system_field else None
-    given = outcome.reply.finish_reason or "stop"
-    finish = _FINISH_REASONS.get(given, given) if outcome.state == "complete" else "error"
-    values = {
-        "gen_ai.system_instructions": list(map(_part, dialect.reader.system(system).parts)) if system else [],
-        "gen_ai.input.messages": [
-            {"role": message.role, "parts": list(map(_part, message.parts))}
-            for message in map(dialect.reader.message, dialect.history(request))
-        ],
-        "gen_ai.output.messages": [
-            {"role": "assistant", "parts": list(map(_part, parts)), "finish_reason": finish}
-            for parts in outcome.reply.choices
-        ],
-        "gen_ai.tool.definitions": [
-            {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema}
-            for tool in dialect.reader.tools(request)
-        ],
-    }
-    return {name: dumps(value).decode() for name, value in values.items() if value}

@@ -1,7 +1,8 @@
-"""The thread that exports a store's new attempts, of which any number may share the store.
+"""The thread that exports attempts as they are stored. Several processes on one store may each run one.
 
-Each endpoint has one fact, with its cursor and a lease. The lease is held only while there is something to send, so
-an idle store is not written to. The cursor moves after the receiver answers: a span may go twice, but is not lost.
+For each endpoint the store keeps a cursor and a lease, and only the lease's holder sends. The lease is held only while
+there is something to send, so an idle store is not written to. The cursor moves after the receiver answers: a span may
+go twice, but is not lost.
 """
 
 import hashlib
@@ -30,26 +31,34 @@ _LEASE_US = 30_000_000
 _PATIENCE_S = 2
 
 
-class _Progress(msgspec.Struct, frozen=True):
+class _Progress(msgspec.Struct, frozen=True, kw_only=True):
+    """What the store keeps for one endpoint: how far the export is, and who holds the lease until when."""
+
     cursor: int
     holder: str = ""
     until_us: int = 0
 
 
 class Follower:
+    """Exports new attempts from a background thread, and catches up after any failure."""
+
     def __init__(self, database: Database, exporter: Exporter) -> None:
-        self._database, self._exporter = database, exporter
-        self._fact = f"otlp:{hashlib.sha256(exporter.url.encode()).hexdigest()[:16]}"
-        self._name, self._began_us = secrets.token_hex(8), now_us()
-        self._stopping, self._abandoned = threading.Event(), threading.Event()
+        self._database = database
+        self._exporter = exporter
+        endpoint_hash = hashlib.sha256(exporter.url.encode()).hexdigest()[:16]
+        self._fact_name = f"otlp:{endpoint_hash}"
+        self._holder_name = secrets.token_hex(8)
+        self._created_us = now_us()  # The export to a new endpoint starts here.
+        self._stopping = threading.Event()  # Send what is left, and end.
+        self._abandoned = threading.Event()  # The time for that is up.
         self._thread = threading.Thread(target=self._run, name="forkmind-otlp", daemon=True)
-        self._problem: str | None = None
+        self._problem: str | None = None  # Why the export is paused.
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
-        """Sends what is left, for a few seconds at most."""
+        """Send what is left, for a few seconds at most."""
         self._stopping.set()
         self._thread.join(_FLUSH_S)
         self._abandoned.set()
@@ -59,62 +68,88 @@ class Follower:
     def _run(self) -> None:
         wait_s = 0.0
         while not self._stopping.wait(wait_s):
-            self._try()
-            wait_s = min(max(wait_s * 2, _EVERY_S), _MAX_BACKOFF_S) if self._problem else _EVERY_S
-        while self._try() and not self._abandoned.wait(_FLUSH_EVERY_S):
-            pass
+            self._catch_up_and_log()
+            wait_s = self._next_wait_s(wait_s)
+        self._flush()
 
-    def _try(self) -> bool:
-        """True when attempts wait for another process, which holds the lease."""
+    def _next_wait_s(self, last_wait_s: float) -> float:
+        if not self._problem:
+            return _EVERY_S
+        doubled_s = max(last_wait_s * 2, _EVERY_S)
+        return min(doubled_s, _MAX_BACKOFF_S)
+
+    def _flush(self) -> None:
+        """Catch up a last time. While another process holds the lease, keep trying until `stop` gives up."""
+        while True:
+            lease_is_taken = self._catch_up_and_log()
+            if not lease_is_taken:
+                return
+            if self._abandoned.wait(_FLUSH_EVERY_S):
+                return
+
+    def _catch_up_and_log(self) -> bool:
+        """Like `catch_up`, but a failure is logged, once, and not raised."""
         try:
-            waiting = self.catch_up()
+            lease_is_taken = self.catch_up()
         except Exception as error:  # Whatever it is, the server goes on, and so must the export.
             problem = str(error) if isinstance(error, ForkMindError) else repr(error)
             if problem != self._problem:
                 log.warning("OTLP export is paused, and will catch up. %s", problem)
             self._problem = problem
             return False
-        if self._problem and not waiting:
+        if self._problem and not lease_is_taken:
             log.warning("OTLP export has caught up.")
             self._problem = None
-        return waiting
+        return lease_is_taken
 
     def catch_up(self) -> bool:
-        """Send all that is new, unless another process is doing so, in which case the result is true."""
+        """Send all that is new. Returns True if attempts still wait, because another process holds the lease."""
         if not self._database.exists:
             return False
         with self._database.read() as connection:
-            progress, newest = self._progress(connection), last_attempt_seq(connection)
+            progress = self._stored_progress(connection)
+            newest = last_attempt_seq(connection)
         if progress and progress.cursor >= newest:
             return False
         if progress and self._is_taken(progress):
             return True
-        cursor = self._record(0, hold=True)
+
+        cursor = self._save_progress(hold_lease=True)
         try:
             while cursor is not None and cursor < newest and not self._abandoned.is_set():
-                after = self._exporter.send_batch(cursor, Filter())
-                if after == cursor:  # The rest was removed meanwhile.
+                next_cursor = self._exporter.send_batch(cursor, Filter())
+                if next_cursor == cursor:  # The rest was removed meanwhile.
                     break
-                cursor = self._record(after, hold=True)
+                cursor = self._save_progress(hold_lease=True, sent_up_to=next_cursor)
         finally:
             with suppress(StoreError):  # Then the lease runs out.
-                self._record(0, hold=False)
+                self._save_progress(hold_lease=False)
         return cursor is None
 
-    def _progress(self, connection: Connection) -> _Progress | None:
-        fact = get_fact(connection, self._fact)
-        return msgspec.json.decode(fact, type=_Progress) if fact else None
+    def _stored_progress(self, connection: Connection) -> _Progress | None:
+        fact = get_fact(connection, self._fact_name)
+        if not fact:
+            return None
+        return msgspec.json.decode(fact, type=_Progress)
 
     def _is_taken(self, progress: _Progress) -> bool:
-        return progress.holder != self._name and progress.until_us > now_us()
+        return progress.holder != self._holder_name and progress.until_us > now_us()
 
-    def _record(self, sent_to: int, *, hold: bool) -> int | None:
-        """Move the cursor on, and take, renew or give up the lease. Returns the cursor, or None to a latecomer."""
+    def _save_progress(self, *, hold_lease: bool, sent_up_to: int = 0) -> int | None:
+        """Move the cursor on, and take, renew or give up the lease.
+
+        Returns the cursor, or None if another process holds the lease, in which case nothing changes.
+        """
         with self._database.write(_PATIENCE_S) as connection:
-            progress = self._progress(connection) or _Progress(cursor_at(connection, self._began_us))
+            progress = self._stored_progress(connection)
+            if progress is None:
+                progress = _Progress(cursor=cursor_at(connection, self._created_us))
             if self._is_taken(progress):
                 return None
-            cursor = max(progress.cursor, sent_to)
-            progress = _Progress(cursor, self._name, now_us() + _LEASE_US) if hold else _Progress(cursor)
-            set_fact(connection, self._fact, msgspec.json.encode(progress).decode())
+            cursor = max(progress.cursor, sent_up_to)
+            if hold_lease:
+                progress = _Progress(cursor=cursor, holder=self._holder_name, until_us=now_us() + _LEASE_US)
+            else:
+                progress = _Progress(cursor=cursor)
+            set_fact(connection, self._fact_name, msgspec.json.encode(progress).decode())
         return cursor

@@ -16,7 +16,10 @@ CONTENT = "FORKMIND_OTLP_CONTENT"
 
 
 def configured_exporter(settings: Settings, database: Database) -> "Exporter | None":
-    """Refuses a bad setting. It starts no thread and opens no connection."""
+    """Return the exporter that the environment asks for, if any, and refuse a bad setting.
+
+    It starts no thread and opens no connection.
+    """
     if not settings.env.get(ENDPOINT):
         return None
     from forkmind.telemetry.exporter import Exporter
@@ -29,8 +32,9 @@ def configured_exporter(settings: Settings, database: Database) -> "Exporter | N
 
 @contextmanager
 def exporting(settings: Settings, database: Database) -> Iterator[None]:
-    """Starts a thread, so enter it after any fork."""
-    if not (exporter := configured_exporter(settings, database)):
+    """Export new attempts while the block runs. It starts a thread, so enter it after any fork."""
+    exporter = configured_exporter(settings, database)
+    if exporter is None:
         yield
         return
     from forkmind.telemetry.follower import Follower

@@ -2,7 +2,8 @@
 
 import hashlib
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
@@ -21,105 +22,139 @@ from forkmind.wire.neutral import Options
 from forkmind.wire.replies import ReplyOutcome
 
 _SCOPE = InstrumentationScope("forkmind", __version__)
-_INT64 = 2**63
+_INT64_LIMIT = 2**63
+_TRACE_ID_BYTES = 16
+_SPAN_ID_BYTES = 8
 
 
-class StoredAttempt(NamedTuple):
-    """`root` is the first node of its conversation."""
+@dataclass(frozen=True, kw_only=True)
+class StoredAttempt:
+    """All that one span is made from."""
 
     attempt: AttemptRow
     node: NodeRow
-    root: NodeRow
+    root: NodeRow  # The first node of its conversation.
     request: bytes
 
 
 def span_of(stored: StoredAttempt, resource: Resource, *, content: bool) -> ReadableSpan:
-    attempt, node, root = stored.attempt, stored.node, stored.root
-    dialect, request = dialect_named(node.dialect), as_object(loads_or_text(stored.request))
-    meta, outcome = read_attempt(node, attempt)
+    """Return an attempt's span. Only with `content` does it hold anything that was said."""
+    node = stored.node
+    dialect = dialect_named(node.dialect)
+    request = as_object(loads_or_text(stored.request))
+    meta, outcome = read_attempt(node, stored.attempt)
     attributes = {
         "gen_ai.operation.name": "chat",
-        "gen_ai.conversation.id": root.id,
+        "gen_ai.conversation.id": stored.root.id,
         "forkmind.node.id": node.id,
         "forkmind.node.parent_id": node.parent_id,
-        **_asked(dialect.translator.options(request, [])),
-        **_sent(meta),
-        **_answered(outcome),
-        **(content_attributes(dialect, request, outcome) if content else {}),
+        **_request_attributes(dialect.translator.options(request, [])),
+        **_attempt_attributes(meta),
+        **_reply_attributes(outcome),
     }
+    if content:
+        attributes |= content_attributes(dialect, request, outcome)
+
     status = Status()
     if outcome.state != "complete":
         attributes["error.type"] = _error_type(meta, outcome)
-        # A provider's error may quote the prompt.
-        status = Status(StatusCode.ERROR, storable(outcome.problem or "") if content else None)
-    trace = f"run {meta.run}" if meta.run else f"conversation {root.key}"
+        description = storable(outcome.problem or "") if content else None  # A provider's error may quote the prompt.
+        status = Status(StatusCode.ERROR, description)
+
     start_ns = meta.started_us * 1000
+    duration_ms = max(meta.duration_ms or 0, 0)
+    end_ns = start_ns + round(duration_ms * 1e6)
     return ReadableSpan(
-        name=f"chat {attempt.model or ''}".strip(),
-        context=SpanContext(_id(trace, 16), _id(meta.id, 8), False, TraceFlags(TraceFlags.SAMPLED)),
+        name=f"chat {stored.attempt.model or ''}".strip(),
+        context=_span_context(meta, stored.root),
         resource=resource,
-        attributes={name: fit for name, value in attributes.items() if (fit := _encodable(value)) is not None},
+        attributes=_encodable_attributes(attributes),
         kind=SpanKind.CLIENT,
         status=status,
-        start_time=min(start_ns, _INT64),
-        end_time=min(start_ns + round(max(meta.duration_ms or 0, 0) * 1e6), _INT64),
+        start_time=min(start_ns, _INT64_LIMIT),
+        end_time=min(end_ns, _INT64_LIMIT),
         instrumentation_scope=_SCOPE,
     )
 
 
-def _id(name: str, size: int) -> int:
-    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:size])
+def _span_context(meta: AttemptMeta, root: NodeRow) -> SpanContext:
+    """A trace is a run, or outside any run a conversation."""
+    trace_name = f"run {meta.run}" if meta.run else f"conversation {root.key}"
+    return SpanContext(
+        trace_id=_hashed_id(trace_name, _TRACE_ID_BYTES),
+        span_id=_hashed_id(meta.id, _SPAN_ID_BYTES),
+        is_remote=False,
+        trace_flags=TraceFlags(TraceFlags.SAMPLED),
+    )
+
+
+def _hashed_id(name: str, size_bytes: int) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:size_bytes])
+
+
+def _encodable_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+    encodable = {name: _encodable(value) for name, value in attributes.items()}
+    return {name: value for name, value in encodable.items() if value is not None}
 
 
 def _encodable(value: Any) -> Any:
-    """Protobuf takes neither a lone surrogate nor a number past 64 bits."""
+    """Return a value that protobuf takes, or None. It takes neither a lone surrogate nor a number past 64 bits."""
     if isinstance(value, str):
         return storable(value) or None
     if isinstance(value, list):
-        return [storable(one) for one in value if isinstance(one, str)] or None
-    return None if isinstance(value, int) and abs(value) >= _INT64 else value
+        return [storable(element) for element in value if isinstance(element, str)] or None
+    if isinstance(value, int) and abs(value) >= _INT64_LIMIT:
+        return None
+    return value
 
 
-def _real(value: Any) -> float | None:
-    return float(value) if type(value) in (int, float) and abs(value) < _INT64 else None
+def _as_float(value: Any) -> float | None:
+    """Return None for anything but a number of a sane size, since a client can send any JSON."""
+    if type(value) in (int, float) and abs(value) < _INT64_LIMIT:
+        return float(value)
+    return None
 
 
-def _asked(options: Options) -> dict[str, Any]:
+def _request_attributes(options: Options) -> dict[str, Any]:
     return {
         "gen_ai.request.model": options.model,
         "gen_ai.request.stream": options.stream or None,
         "gen_ai.request.max_tokens": options.max_tokens,
-        "gen_ai.request.temperature": _real(options.temperature),
-        "gen_ai.request.top_p": _real(options.top_p),
+        "gen_ai.request.temperature": _as_float(options.temperature),
+        "gen_ai.request.top_p": _as_float(options.top_p),
         "gen_ai.request.stop_sequences": list(options.stop),
         "gen_ai.output.type": "json" if options.output_schema else None,
     }
 
 
-def _sent(meta: AttemptMeta) -> dict[str, Any]:
-    host = port = None
+def _attempt_attributes(meta: AttemptMeta) -> dict[str, Any]:
+    host = None
+    port = None
     if meta.upstream.startswith("http"):
         with suppress(ValueError):  # An imported file may hold anything.
             _, host, port = origin(meta.upstream)
-    first_ms = meta.ttft_ms if meta.stream else None
+    first_chunk_s = None
+    if meta.stream and meta.ttft_ms is not None:
+        first_chunk_s = meta.ttft_ms / 1000
     return {
         "gen_ai.provider.name": meta.provider or "unknown",
-        "gen_ai.response.time_to_first_chunk": None if first_ms is None else first_ms / 1000,
+        "gen_ai.response.time_to_first_chunk": first_chunk_s,
         "server.address": host,
         "server.port": port,
         "http.response.status_code": meta.status,
         "forkmind.attempt.id": meta.id,
         "forkmind.run.id": meta.run,
         "forkmind.run.step": meta.step,
-        "forkmind.cost.usd": _real(meta.cost),
+        "forkmind.cost.usd": _as_float(meta.cost),
         "forkmind.fork_of": meta.fork_of,
         "forkmind.replay_of": meta.replay_of,
         "forkmind.served_from": meta.served_from,
     }
 
 
-def _answered(outcome: ReplyOutcome) -> dict[str, Any]:
-    reply, usage = outcome.reply, outcome.reply.usage
+def _reply_attributes(outcome: ReplyOutcome) -> dict[str, Any]:
+    reply = outcome.reply
+    usage = reply.usage
     return {
         "forkmind.attempt.state": outcome.state,
         "gen_ai.response.id": as_text(as_object(outcome.response).get("id")),
