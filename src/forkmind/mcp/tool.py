@@ -1,4 +1,8 @@
-"""What a tool is: a struct of its arguments, whose docstring the model reads."""
+"""The base classes of the MCP tools.
+
+A tool is a struct whose fields are its arguments. The model reads its docstring as the tool's description, so a change
+there is a change that clients see.
+"""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,47 +16,54 @@ from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.wire.jsontext import Json
 
-_PAGE = 50
+_DEFAULT_LIMIT = 50
 
 # `spends` calls a model, and so reaches outside and may cost money.
 Effect = Literal["reads", "adds", "spends", "destroys"]
 
 Ref = Annotated[str, Meta(description="A node's id or its start, a tag, or HEAD, with an optional ~N for an ancestor.")]
 Cursor = Annotated[str | None, Meta(description="The previous result's nextCursor.")]
+Offset = Annotated[int, Meta(ge=0, description="Only after a truncated result: read its exact JSON from here.")]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class ToolContext:
+    """What every call to a tool is given. It lasts as long as the client's connection."""
+
     settings: Settings
     database: Database
-    cap: int  # Characters in a result.
-    heads: dict[str, str | None] = field(default_factory=dict)  # By space: main's head, as this client last saw it.
+    max_characters: int  # The cap on one result.
+    # By space id: the head of its main branch, as this client last saw it.
+    seen_heads: dict[str, str | None] = field(default_factory=dict)
 
 
 class McpTool(Strict, frozen=True, kw_only=True):
-    name: ClassVar[str]
-    effect: ClassVar[Effect] = "reads"
-    recalls: ClassVar[bool] = True  # Its result can hold recorded text.
+    """One call to a tool, with its arguments."""
 
-    def call(self, kit: ToolContext) -> Any:
+    name: ClassVar[str]  # Clients see it after "forkmind_".
+    effect: ClassVar[Effect] = "reads"
+    recalls: ClassVar[bool] = True  # Its result can hold recorded text, so its description warns of that.
+
+    def call(self, context: ToolContext) -> Any:
+        """Do the work, and return a result that can be encoded as JSON."""
         raise NotImplementedError
 
 
 class ListTool(McpTool, frozen=True, kw_only=True):
-    """Gives a page that fits, and a cursor for the next."""
+    """A tool that gives a page that fits, and a cursor for the next."""
 
     cursor: Cursor = None
 
-    def read(self, kit: ToolContext, limit: int) -> Json:
+    def read(self, context: ToolContext, limit: int) -> Json:
+        """Return a page of up to `limit` items."""
         raise NotImplementedError
 
-    def call(self, kit: ToolContext) -> Any:
-        return fitting_page(partial(self.read, kit), getattr(self, "limit", _PAGE), kit.cap)
+    def call(self, context: ToolContext) -> Any:
+        limit = getattr(self, "limit", _DEFAULT_LIMIT)  # Only some tools take it as an argument.
+        return fitting_page(partial(self.read, context), limit, context.max_characters)
 
 
 class LongTool(McpTool, frozen=True, kw_only=True):
-    """Gives the same result each time, so a long one can be read in pieces."""
+    """A tool that gives the same result each time, so that a long one can be read in pieces."""
 
-    offset: (
-        Annotated[int, Meta(ge=0, description="Only after a truncated result: read its exact JSON from here.")] | None
-    ) = None
+    offset: Offset | None = None
