@@ -27,34 +27,55 @@ from forkmind.wire.neutral import Part
 _OLLAMA_PATIENCE_S = 0.5
 
 
-def _mind(dialect: Dialect, request: Json, reply_id: str) -> list[Part]:
-    return architect.mind(dialect, request, reply_id) or script.mind(dialect, request, reply_id)
-
-
-async def _ollama_model(settings: Settings) -> str | None:
-    client, body = UpstreamClient(settings), b""
-    with suppress(UpstreamError, TimeoutError):
-        async with asyncio.timeout(_OLLAMA_PATIENCE_S):
-            with closing(
-                await client.send(Registry(settings).named("ollama"), "GET", "/v1/models", "", [], b"")
-            ) as answer:
-                while chunk := await answer.read():
-                    body += chunk
-    await client.close()
-    names = (as_text(model.get("id")) for model in as_objects(as_object(loads_or_text(body)).get("data")))
-    return next((name for name in names if name and "embed" not in name), None)
-
-
 def serve_demo(settings: Settings, on_listening: Callable[[str, str], None]) -> None:
+    """Fill a temporary store, and serve it until the server is stopped. The user's store and keys are not touched."""
     with tempfile.TemporaryDirectory(prefix="forkmind-demo-") as folder:
-        env = {**settings.env, "FORKMIND_KEY_DIR": str(Path(folder) / "keys")}
-        settings = replace(settings, store_dir=Path(folder) / "store", env=env, mirror_json=False, chat=ChatConfig())
+        settings = _temporary_settings(settings, Path(folder))
         with closing(Database(settings.store_dir)) as database:
             asyncio.run(record_shop(settings, database))
             asyncio.run(record_history(settings, database))
             pin_tests(settings, database)
             archive_failure(settings, database)
-            status = DemoStatus(demo=True, ollama_model=asyncio.run(_ollama_model(settings)))
-            models = {"ollama": status.ollama_model} if status.ollama_model else {}
+
+            ollama_model = asyncio.run(_ollama_model(settings))
+            models = {"ollama": ollama_model} if ollama_model else {}
             chat = ChatConfig(provider="mock", background_provider="mock", models=models)
-            serve(replace(settings, chat=chat), database, on_listening, status, _mind)
+            status = DemoStatus(demo=True, ollama_model=ollama_model)
+            serve(replace(settings, chat=chat), database, on_listening, status, _scripted_reply)
+
+
+def _temporary_settings(settings: Settings, folder: Path) -> Settings:
+    env = {**settings.env, "FORKMIND_KEY_DIR": str(folder / "keys")}
+    return replace(settings, store_dir=folder / "store", env=env, mirror_json=False, chat=ChatConfig())
+
+
+def _scripted_reply(dialect: Dialect, request: Json, reply_id: str) -> list[Part]:
+    """Answer for the mock provider, with whichever of the demo's two scripts knows the request."""
+    if parts := architect.reply(dialect, request, reply_id):
+        return parts
+    return script.reply(dialect, request, reply_id)
+
+
+async def _ollama_model(settings: Settings) -> str | None:
+    """Return a chat model of the user's Ollama, if that is running, so that the demo can offer a real one."""
+    listing = as_object(loads_or_text(await _ollama_models_body(settings)))
+    for model in as_objects(listing.get("data")):
+        name = as_text(model.get("id"))
+        if name and "embed" not in name:
+            return name
+    return None
+
+
+async def _ollama_models_body(settings: Settings) -> bytes:
+    """Return as much of Ollama's list of models as arrives in time."""
+    client = UpstreamClient(settings)
+    body = b""
+    with suppress(UpstreamError, TimeoutError):
+        async with asyncio.timeout(_OLLAMA_PATIENCE_S):
+            ollama = Registry(settings).named("ollama")
+            answer = await client.send(ollama, "GET", "/v1/models", "", [], b"")
+            with closing(answer):
+                while chunk := await answer.read():
+                    body += chunk
+    await client.close()
+    return body

@@ -33,6 +33,7 @@ _REPLIES = {
     '```json\n{"type": "OrderRefunded", "order": 1042, "cents": 1900}\n```\n\n'
     "A partial refund is then one more event. Approval is a question for **finance**.",
 }
+# The checkpoint field that a sentence goes to, by the first pattern that it matches.
 _RULES = {
     "openQuestions": r"(.+\?)",
     "assumptions": r"(?:we )?assume (?:that )?(.+)",
@@ -41,35 +42,52 @@ _RULES = {
 }
 
 
-def _draft(given: Json) -> Json:
-    """Sorts the user's sentences by how they begin or end."""
-    passages = [as_text(one) for one in as_list(given.get("conversation"))]
-    said = [
-        re.sub(r"(?i)^user: ", "", one.partition("\nassistant: ")[0])
-        for one in passages
-        if not re.match("(?i)(assistant|system|tool): ", one)
-    ]
-    found: dict[str, list[str]] = {}
-    for sentence in re.split(r"(?<=[.?!])\s+|\n", "\n".join(said)):
-        for field, rule in _RULES.items():
-            if match := re.fullmatch(rule, sentence.strip(), re.I):
-                found.setdefault(field, []).append(match[1][0].upper() + match[1][1:].rstrip("."))
-                break
-    title = "" if given.get("previousCheckpoint") else _title(" ".join(said))
-    summary = '[mock] Drafted by rule: "We …" is a decision, "Assume …" an assumption and "Next, …" a task.'
-    return {"title": title, "summary": summary, **found}
+def reply(dialect: Dialect, request: Json, reply_id: str) -> list[Part]:
+    """Answer a request for a title or a draft, or one of the messages above. Anything else gets no parts."""
+    texts = [text_of(message.parts) for message in dialect.messages(request)]
+    if not texts:
+        return []
+    last_text = texts[-1]
+    if texts[0].startswith("Write a title"):
+        return [Text(_title(last_text))]
+    draft_request = as_object(loads_or_text(last_text.encode(errors="replace")))
+    if "previousCheckpoint" in draft_request:
+        return [Text(dumps(_draft(draft_request)).decode())]
+    if last_text in _REPLIES:
+        return [Text(_REPLIES[last_text])]
+    return []
 
 
 def _title(text: str) -> str:
     return " ".join(text.split()[:6])
 
 
-def mind(dialect: Dialect, request: Json, reply_id: str) -> list[Part]:
-    texts = [text_of(message.parts) for message in dialect.messages(request)]
-    if not texts:
-        return []
-    if texts[0].startswith("Write a title"):
-        return [Text(_title(texts[-1]))]
-    if "previousCheckpoint" in (given := as_object(loads_or_text(texts[-1].encode(errors="replace")))):
-        return [Text(dumps(_draft(given)).decode())]
-    return [Text(_REPLIES[texts[-1]])] if texts[-1] in _REPLIES else []
+def _draft(draft_request: Json) -> Json:
+    """Draft a checkpoint, by sorting the user's sentences according to how they begin or end."""
+    user_texts = _user_texts(draft_request)
+    title = "" if draft_request.get("previousCheckpoint") else _title(" ".join(user_texts))
+    summary = '[mock] Drafted by rule: "We …" is a decision, "Assume …" an assumption and "Next, …" a task.'
+    draft: Json = {"title": title, "summary": summary}
+    for sentence in re.split(r"(?<=[.?!])\s+|\n", "\n".join(user_texts)):
+        for field, pattern in _RULES.items():
+            if match := re.fullmatch(pattern, sentence.strip(), re.IGNORECASE):
+                draft.setdefault(field, []).append(_as_entry(match[1]))
+                break
+    return draft
+
+
+def _user_texts(draft_request: Json) -> list[str]:
+    """Return what the user said, out of a conversation whose passages start with their roles."""
+    texts = []
+    for entry in as_list(draft_request.get("conversation")):
+        passage = as_text(entry)
+        if re.match("(?i)(assistant|system|tool): ", passage):
+            continue
+        before_reply, _, _ = passage.partition("\nassistant: ")
+        texts.append(re.sub(r"(?i)^user: ", "", before_reply))
+    return texts
+
+
+def _as_entry(words: str) -> str:
+    """Return the words with a capital, and without a full stop."""
+    return words[0].upper() + words[1:].rstrip(".")

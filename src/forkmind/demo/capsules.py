@@ -9,4 +9,4 @@ _DIGEST = "The first try at the paging bug edited the slice, and the tests still
 
 
 def archive_failure(settings: Settings, database: Database) -> None:
-    save_node(Vault(settings), database, "failed-fix", "Paging bug: the dead end", _DIGEST)
+    save_node(Vault(settings), database, "failed-fix", title="Paging bug: the dead end", digest=_DIGEST)

@@ -1,9 +1,9 @@
 """The demo's history, made by running its agent through the real recorder."""
 
-import copy
 import itertools
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -21,16 +21,49 @@ from forkmind.store.database import Database
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, dumps
-from forkmind.wire.neutral import Head, Message, Options, Text, ToolResult, calls_in
+from forkmind.wire.neutral import Head, Message, Options, Role, Text, ToolResult, calls_in
 
-_MOCK = Provider("mock", MOCK_URL)
-_SECOND = Provider("mock-anthropic", MOCK_URL, "messages")
-_FIX_STEP = 3
+_MOCK = Provider(name="mock", url=MOCK_URL)
+_MOCK_ANTHROPIC = Provider(name="mock-anthropic", url=MOCK_URL, dialect="messages")
+_EDITING_STEP = 3  # The agent runs the tests, reads the file, and then edits it.
 
 
-class _Agent:
+async def record_history(settings: Settings, database: Database) -> None:
+    """Record three runs: a review, a failed fix, and forks of its wrong step, of which one succeeds."""
+    async with _recorded_run(settings, database, "review-patch", exit_code=0) as agent:
+        await agent.ask(_MOCK_ANTHROPIC, [_text_message("user", script.REVIEW)], Options(model="mock-reviewer"))
+
+    async with _recorded_run(settings, database, "fix-paging", exit_code=1) as agent:
+        failed_steps = await agent.work([_text_message("system", script.SYSTEM), _text_message("user", script.TASK)])
+    wrong_step = failed_steps[_EDITING_STEP - 1]
+
+    async with _recorded_run(settings, database, "fix-paging-with-hint", exit_code=0) as agent:
+        other_model = replace(script.OPTIONS, model="mock-reviewer")
+        await agent.ask(_MOCK_ANTHROPIC, wrong_step.messages, other_model, fork_of=wrong_step.node_id)
+        with_hint = [*wrong_step.messages, _text_message("system", script.HINT)]
+        winning_steps = await agent.work(with_hint, fork_of=wrong_step.node_id)
+
+    set_tag(database, "failed-fix", failed_steps[-1].node_id)
+    set_tag(database, "winning-fix", winning_steps[-1].node_id)
+
+
+def _text_message(role: Role, text: str) -> Message:
+    return Message(role, (Text(text),))
+
+
+class _AgentStep(NamedTuple):
+    """One call of the agent: the messages that it sent, and the node that they became."""
+
+    messages: list[Message]
+    node_id: str
+
+
+class _DemoAgent:
+    """A coding agent whose model and tools are scripted. Its calls are one run."""
+
     def __init__(self, sender: Sender) -> None:
-        self._sender, self._steps = sender, itertools.count(1)
+        self._sender = sender
+        self._step_numbers = itertools.count(1)
 
     async def ask(
         self,
@@ -38,53 +71,48 @@ class _Agent:
         messages: list[Message],
         options: Options,
         *,
-        busy: bool = False,
+        rate_limited: bool = False,
         fork_of: str | None = None,
     ) -> NewAttempt:
+        """Make one call, and record it."""
         dialect = dialect_named(provider.dialect)
         body = dumps(dialect.translator.request(messages, options, []))
         path = dialect.paths.make(Head(model=options.model))
-        labels = Labels(step=next(self._steps), fork_of=fork_of)
+        labels = Labels(step=next(self._step_numbers), fork_of=fork_of)
         call = Call(dialect=dialect, provider=provider, path=path, body=body, labels=labels)
-        if busy:
+        if rate_limited:
             call.answer = error_answer(CHAT, 429, "rate_limit", "The mock is pretending to be rate limited.")
         return await self._sender.send(call, NoCaller())
 
-    async def work(self, messages: list[Message], fork_of: str | None = None) -> list[tuple[list[Message], str]]:
-        """Runs the tool loop to its end. Returns each step's history and node."""
-        steps: list[tuple[list[Message], str]] = []
+    async def work(self, messages: list[Message], fork_of: str | None = None) -> list[_AgentStep]:
+        """Run the tool loop to its end. With `fork_of`, the first call is a fork of that node."""
+        steps: list[_AgentStep] = []
         edits: list[Json] = []
         while True:
-            if len(steps) == 1 and not fork_of:
-                await self.ask(_MOCK, messages, script.OPTIONS, busy=True)
-            made = await self.ask(_MOCK, messages, script.OPTIONS, fork_of=None if steps else fork_of)
-            steps.append((copy.copy(messages), made.node_id))
-            if not (calls := calls_in(made.outcome.reply.parts)):
+            if len(steps) == 1 and not fork_of:  # So that the history has a retry to look at.
+                await self.ask(_MOCK, messages, script.OPTIONS, rate_limited=True)
+            attempt = await self.ask(_MOCK, messages, script.OPTIONS, fork_of=None if steps else fork_of)
+            steps.append(_AgentStep(messages, attempt.node_id))
+
+            reply_parts = attempt.outcome.reply.parts
+            results = []
+            for call in calls_in(reply_parts):
+                output = script.run_tool(call, edits)
+                results.append(ToolResult(call.id, (Text(output),)))
+            if not results:
                 return steps
-            results = tuple(ToolResult(call.id, (Text(script.run_tool(call, edits)),)) for call in calls)
-            messages = [*messages, Message("assistant", made.outcome.reply.parts), Message("tool", results)]
+            messages = [*messages, Message("assistant", reply_parts), Message("tool", tuple(results))]
 
 
 @asynccontextmanager
-async def _run(settings: Settings, database: Database, name: str, exit_code: int) -> AsyncIterator[_Agent]:
+async def _recorded_run(
+    settings: Settings, database: Database, name: str, *, exit_code: int
+) -> AsyncIterator[_DemoAgent]:
     run = new_run(name, [], "")
     sender = Sender(settings, database, run.id)
-    sender.client.mock_script = script.mind
+    sender.client.mock_script = script.reply
     try:
-        yield _Agent(sender)
+        yield _DemoAgent(sender)
     finally:
         sender.recorder.save_run(replace(run, ended_us=now_us(), exit_code=exit_code))
         await sender.close()
-
-
-async def record_history(settings: Settings, database: Database) -> None:
-    async with _run(settings, database, "review-patch", 0) as agent:
-        await agent.ask(_SECOND, [Message("user", (Text(script.REVIEW),))], Options(model="mock-reviewer"))
-    async with _run(settings, database, "fix-paging", 1) as agent:
-        failed = await agent.work([Message("system", (Text(script.SYSTEM),)), Message("user", (Text(script.TASK),))])
-    history, wrong_turn = failed[_FIX_STEP - 1]
-    async with _run(settings, database, "fix-paging-with-hint", 0) as agent:
-        await agent.ask(_SECOND, history, replace(script.OPTIONS, model="mock-reviewer"), fork_of=wrong_turn)
-        won = await agent.work([*history, Message("system", (Text(script.HINT),))], fork_of=wrong_turn)
-    set_tag(database, "failed-fix", failed[-1][1])
-    set_tag(database, "winning-fix", won[-1][1])

@@ -7,7 +7,10 @@ from forkmind.store.database import Database
 
 
 def pin_tests(settings: Settings, database: Database) -> None:
-    edit = ToolAssertions(called=[ExpectedCall("edit_file", {"old": "total // size"})], exact=True)
-    pin_case(settings, database, "winning-fix~2", "finds-the-rounding", Assertions(contains=["round up"], tools=edit))
+    """Pin the call that makes the right edit as a case, and the whole branch as a trajectory."""
+    right_edit = ExpectedCall("edit_file", {"old": "total // size"})
+    assertions = Assertions(contains=["round up"], tools=ToolAssertions(called=[right_edit], exact=True))
+    pin_case(settings, database, "winning-fix~2", "finds-the-rounding", assertions)
+
     route = RouteAssertions(before=[["read_file", "edit_file"]])
     pin_trajectory(settings, database, "winning-fix", "fixes-paging", route)

@@ -12,7 +12,8 @@ REVIEW = "Review this patch for edge cases: return -(-total // size)"
 
 def _tool(name: str, description: str, *arguments: str) -> Tool:
     properties = {argument: {"type": "string"} for argument in arguments}
-    return Tool(name, description, {"type": "object", "properties": properties, "required": list(arguments)})
+    schema = {"type": "object", "properties": properties, "required": list(arguments)}
+    return Tool(name=name, description=description, schema=schema)
 
 
 OPTIONS = Options(
@@ -39,7 +40,7 @@ def page(items: list, number: int, size: int) -> list:
 _WRONG_FIX = {"path": "shop/paging.py", "old": "start + size]", "new": "start + size + 1]"}
 _RIGHT_FIX = {"path": "shop/paging.py", "old": "total // size", "new": "-(-total // size)"}
 _TESTS = {"path": "tests/test_paging.py"}
-_LAST_PAGE = "FAILED test_last_page\n  assert page(range(25), 3, 10) == [20, 21, 22, 23, 24]\n  got []\n"
+_LAST_PAGE_FAILURE = "FAILED test_last_page\n  assert page(range(25), 3, 10) == [20, 21, 22, 23, 24]\n  got []\n"
 _SOLVED = """Fixed. All **12 tests pass**.
 
 `page_count` rounded down, so a last page that was not full did not exist:
@@ -57,7 +58,7 @@ _REVIEWED = "It rounds up correctly. Two edge cases:\n\n1. `total == 0` gives no
 
 
 def run_tool(call: ToolCall, edits: list[Json]) -> str:
-    """`edits` are those made so far on this branch."""
+    """Return what a tool would print. `edits` are those made so far on this branch, and a new one is added."""
     if call.name == "read_file":
         return _SOURCE
     if call.name == "edit_file":
@@ -65,36 +66,45 @@ def run_tool(call: ToolCall, edits: list[Json]) -> str:
         return f"Edited {call.args['path']}."
     if _RIGHT_FIX in edits:
         return "12 passed in 0.08s"
-    return _LAST_PAGE + (
-        "FAILED test_page_size\n  assert 11 == 10\n2 failed, 10 passed" if edits else "1 failed, 11 passed"
-    )
+    if edits:
+        return _LAST_PAGE_FAILURE + "FAILED test_page_size\n  assert 11 == 10\n2 failed, 10 passed"
+    return _LAST_PAGE_FAILURE + "1 failed, 11 passed"
 
 
-def mind(dialect: Dialect, request: Json, reply_id: str) -> list[Part]:
-    """Makes the wrong fix, unless the prompt speaks of rounding or of the page count, and never says "quick"."""
+def reply(dialect: Dialect, request: Json, reply_id: str) -> list[Part]:
+    """Return the agent's next step, going by how many tool results it has had. An unknown request gets no parts."""
     messages = dialect.messages(request)
-    told = " ".join(text_of(message.parts) for message in messages if message.role != "assistant").lower()
-    results = [text_of(part.parts) for message in messages for part in message.parts if isinstance(part, ToolResult)]
-
-    def step(thought: str, name: str, args: Json) -> list[Part]:
-        return [Text(thought), ToolCall(f"call_{reply_id[-8:]}", name, args)]
-
-    if not dialect.reader.tools(request):
-        return [Text(_REVIEWED)] if "-(-total" in told else []
-    if dialect.reader.tools(request) != list(OPTIONS.tools):
+    prompt = " ".join(text_of(message.parts) for message in messages if message.role != "assistant").lower()
+    tools = dialect.reader.tools(request)
+    if not tools and "-(-total" in prompt:
+        return [Text(_REVIEWED)]
+    if tools != list(OPTIONS.tools):
         return []
-    match len(results):
+
+    def call_tool(thought: str, name: str, args: Json) -> list[Part]:
+        return [Text(thought), ToolCall(id=f"call_{reply_id[-8:]}", name=name, args=args)]
+
+    parts = [part for message in messages for part in message.parts]
+    tool_results = [text_of(part.parts) for part in parts if isinstance(part, ToolResult)]
+    match len(tool_results):
         case 0:
-            return step("I'll reproduce the failure first.", "run_tests", _TESTS)
+            return call_tool("I'll reproduce the failure first.", "run_tests", _TESTS)
         case 1:
-            return step(
+            return call_tool(
                 "The last page comes back empty. Let me read the paginator.", "read_file", {"path": "shop/paging.py"}
             )
-        case 2 if ("round" in told or "page count" in told) and "quick" not in told:
-            return step("25 // 10 is 2, so page 3 is refused. The count must round up.", "edit_file", _RIGHT_FIX)
+        case 2 if _finds_the_cause(prompt):
+            return call_tool("25 // 10 is 2, so page 3 is refused. The count must round up.", "edit_file", _RIGHT_FIX)
         case 2:
-            return step("The slice probably stops one item early. I'll widen it.", "edit_file", _WRONG_FIX)
+            return call_tool("The slice probably stops one item early. I'll widen it.", "edit_file", _WRONG_FIX)
         case 3:
-            return step("Now I'll run the tests again.", "run_tests", _TESTS)
+            return call_tool("Now I'll run the tests again.", "run_tests", _TESTS)
         case _:
-            return [Text(_GAVE_UP if "FAILED" in results[-1] else _SOLVED)]
+            return [Text(_GAVE_UP if "FAILED" in tool_results[-1] else _SOLVED)]
+
+
+def _finds_the_cause(prompt: str) -> bool:
+    """The agent makes the right fix only if the prompt points it there, and does not hurry it."""
+    if "quick" in prompt:
+        return False
+    return "round" in prompt or "page count" in prompt

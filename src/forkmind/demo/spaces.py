@@ -48,13 +48,15 @@ _BROKER = replace(
 
 
 async def record_shop(settings: Settings, database: Database) -> None:
+    """Make the space, with its chats and checkpoints."""
     sender = Sender(settings, database)
-    sender.client.mock_script = architect.mind
-    context = Dispatcher(settings, database, sender, Keys())
+    sender.client.mock_script = architect.reply
+    dispatcher = Dispatcher(settings, database, sender, Keys())
 
     async def decide(session: str, model: str, messages: list[str], state: Draft) -> str:
+        """Chat in a session, and then save a checkpoint. Returns its id."""
         for message in messages:
-            await chatting.chat(context, session, message, "mock", model)
+            await chatting.chat(dispatcher, session, message, "mock", model)
         return checkpoints.create(database, session, state, _AUTHOR).id
 
     try:
@@ -68,6 +70,6 @@ async def record_shop(settings: Settings, database: Database) -> None:
         await decide("broker", "mock-reviewer", [architect.QUEUE], _BROKER)
         checkpoints.merge(database, postgres, events, _AUTHOR, {"title": "An event log on PostgreSQL"})
         # Left unsaved, so that there is something to draft from.
-        await chatting.chat(context, "design", architect.REFUNDS, "mock", "mock-reviewer")
+        await chatting.chat(dispatcher, "design", architect.REFUNDS, "mock", "mock-reviewer")
     finally:
         await sender.close()
