@@ -22,6 +22,10 @@ def snapshot(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def ciphertext(box):
+    return [*box.store.rglob("*.enc"), *box.home.rglob("*.enc")]
+
+
 def _blob(key, plain):
     nonce = os.urandom(12)
     return nonce + AESGCM(key).encrypt(nonce, plain, None)

@@ -26,6 +26,7 @@ ITEMS = [
     user(""),
     user(""),
 ]
+SHORT_ITEMS = [user("PIN 4821"), assistant("Noted.")]
 
 TEXT = st.text() | st.builds(str.__mul__, st.text(min_size=1, max_size=3), st.integers(2000, 9000))
 VALUES = st.recursive(
@@ -204,3 +205,26 @@ def test_the_routes_keep_their_shapes_and_codes(served):
     assert code("DELETE", f"/{one}") == (400, "CONFIRM_REQUIRED")
     assert served.http("DELETE", f"/api/context/{one}", {"confirm": one}).json["forgotten"]
     assert code("GET", f"/{one}") == (410, "TOMBSTONED")
+
+
+def test_restored_items_are_saved_without_their_labels(capsules):
+    items = [*SHORT_ITEMS, user("long " * 4000)]
+    restored = capsules.restore(capsules.save(items, "t").id)
+    assert capsules.save(restored.items, "t").id == restored.id
+    assert capsules.messages(capsules.save(restored.items, "again").id).messages == items
+
+
+def test_a_saved_anthropic_request_keeps_its_system_prompt_apart(box, capsules):
+    box.cli("context", "save", stdin=encode({"system": "Be brief.", "messages": SHORT_ITEMS}))
+    ready = capsules.messages(capsules.list().capsules[0].id)
+    assert (ready.system, ready.messages) == ("Be brief.", SHORT_ITEMS)
+
+
+def test_a_changed_role_is_named(capsules):
+    assert "model" in capsules.messages(capsules.save([{"role": "model", "content": "hi"}]).id).notes[0]
+
+
+def test_an_item_of_no_known_shape_is_shown_as_its_json(box, capsules):
+    one = capsules.save([{"type": "user", "message": {"content": "PIN 4821"}}, user({"pin": "PIN 7"})]).id
+    out = box.cli("context", "show", one).out
+    assert "PIN 4821" in out and "PIN 7" in out
