@@ -1,3 +1,5 @@
+"""Fixtures for capsules: the project's, its replicas, and a second project."""
+
 import functools
 
 import pytest

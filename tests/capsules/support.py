@@ -1,4 +1,4 @@
-"""Damage, and a writer of npm ForkMind's format that shares no code with the reader."""
+"""Helpers that damage capsules, and a writer of npm ForkMind's format that shares no code with the reader."""
 
 import base64
 import hashlib
@@ -11,6 +11,7 @@ PASSPHRASE = "correct horse battery"
 
 
 def rot(folder, which=slice(None)):
+    """Flip a bit in each of a folder's segment files, or in a slice of them."""
     files = sorted(folder.rglob("seg-*.enc"))[which]
     assert files
     for file in files:
@@ -19,6 +20,7 @@ def rot(folder, which=slice(None)):
 
 
 def snapshot(folder):
+    """Return every file under a folder, by its relative path."""
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
@@ -32,7 +34,8 @@ def _blob(key, plain):
 
 
 def _npm_capsule(title, items, key):
-    segments, blobs = [], {}
+    segments = []
+    blobs = {}
 
     def add(role, text, parents):
         name = hashlib.sha256(f"{text}\0{','.join(sorted(parents))}".encode()).hexdigest()[:12]
@@ -49,7 +52,8 @@ def _npm_capsule(title, items, key):
 
 
 def write_npm_capsule(box, title, items):
-    master, key = b"m" * 32, os.urandom(32)
+    master = b"m" * 32
+    key = os.urandom(32)
     (box.home / "keys").mkdir(exist_ok=True)
     (box.home / "keys" / f"{hashlib.sha256(bytes(box.dir)).hexdigest()[:12]}.key").write_text(master.hex())
     manifest, blobs = _npm_capsule(title, items, key)

@@ -1,4 +1,4 @@
-"""A kill before each write, and a change to any byte."""
+"""Capsules under faults: a kill before each write, and a change to any byte."""
 
 import itertools
 import json
@@ -24,11 +24,14 @@ forkmind.Project
 CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "fsync")
 for line in sys.stdin:
     if not os.fork():
-        left, capsules, fsync = int(line), forkmind.open().capsules, os.fsync
+        left = int(line)
+        capsules = forkmind.open().capsules
+        fsync = os.fsync
         def step(event, args):
             global left
             if event in CHANGES or (event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)):
-                if (left := left - 1) < 0:
+                left -= 1
+                if left < 0:
                     os.kill(os.getpid(), signal.SIGKILL)
         os.fsync = lambda descriptor: (step("fsync", ()), fsync(descriptor))
         sys.addaudithook(step)
@@ -50,7 +53,8 @@ def killed_at_each_step(box, act):
                 shutil.rmtree(root / name)
                 shutil.copytree(root / f"{name}.start", root / name)
             print(step, file=killer.stdin)
-            if (code := int(killer.stdout.readline())) == 0:
+            code = int(killer.stdout.readline())
+            if code == 0:
                 return
             assert code == -9
             yield
@@ -63,28 +67,30 @@ def test_a_killed_save_leaves_the_capsule_whole_or_absent(box, capsules, first):
         capsules.save([user("earlier")], "earlier")
     outcomes = set()
     for _ in killed_at_each_step(box, f"capsules.save({ITEMS}, 'new')"):
-        found = capsules.list("new").capsules
-        outcomes.add(len(found))
-        for one in found:
-            check = capsules.verify(one.id)
-            assert check.ok and all(copy.state in ("ok", "absent") for copy in check.replicas)
-        assert all(one.state == "ok" for one in capsules.list().capsules)
+        listed = capsules.list("new").capsules
+        outcomes.add(len(listed))
+        for capsule in listed:
+            check = capsules.verify(capsule.id)
+            assert check.ok
+            assert all(copy.state in ("ok", "absent") for copy in check.replicas)
+        assert all(capsule.state == "ok" for capsule in capsules.list().capsules)
         assert capsules.messages(capsules.save(ITEMS, "new").id).messages == ITEMS
     assert outcomes == {0, 1}
 
 
 def test_a_killed_forget_leaves_the_capsule_whole_or_forgotten(box, capsules):
     capsules.add_replica(box.home / "replica")
-    one, outcomes = capsules.save(ITEMS).id, set()
-    for _ in killed_at_each_step(box, f"capsules.forget('{one}', confirm='{one}')"):
+    capsule_id = capsules.save(ITEMS).id
+    outcomes = set()
+    for _ in killed_at_each_step(box, f"capsules.forget('{capsule_id}', confirm='{capsule_id}')"):
         try:
-            assert capsules.verify(one).ok
+            assert capsules.verify(capsule_id).ok
             outcomes.add("whole")
         except ForgottenError:
             assert capsules.list().capsules == []
             assert not any(b'"wrapped":"' in data for data in snapshot(box.home / "keys").values())
             outcomes.add("forgotten")
-        capsules.forget(one, confirm=one)
+        capsules.forget(capsule_id, confirm=capsule_id)
         assert not [*box.store.rglob("*.enc"), *box.home.rglob("*.enc")]
     assert outcomes == {"whole", "forgotten"}
 
@@ -92,13 +98,14 @@ def test_a_killed_forget_leaves_the_capsule_whole_or_forgotten(box, capsules):
 @pytest.mark.parametrize("harm", [rot, shutil.rmtree])
 def test_a_killed_heal_loses_nothing(box, capsules, harm):
     capsules.add_replica(box.home / "replica")
-    one, healed = capsules.save(ITEMS).id, set()
-    sound = snapshot(box.store / "contexts" / one)
-    harm(box.store / "contexts" / one)
-    for _ in killed_at_each_step(box, f"capsules.restore('{one}')"):
-        healed.add(capsules.verify(one).ok)
-        assert capsules.messages(one).messages == ITEMS
-        assert snapshot(box.store / "contexts" / one) == snapshot(box.home / "replica" / one) == sound
+    capsule_id = capsules.save(ITEMS).id
+    healed = set()
+    sound = snapshot(box.store / "contexts" / capsule_id)
+    harm(box.store / "contexts" / capsule_id)
+    for _ in killed_at_each_step(box, f"capsules.restore('{capsule_id}')"):
+        healed.add(capsules.verify(capsule_id).ok)
+        assert capsules.messages(capsule_id).messages == ITEMS
+        assert snapshot(box.store / "contexts" / capsule_id) == snapshot(box.home / "replica" / capsule_id) == sound
     assert healed == {False, True}
 
 
@@ -111,14 +118,16 @@ MASKS = st.sampled_from([1, 2, 3, 32]) | st.integers(1, 255)
 
 
 def test_any_changed_byte_of_a_capsule_is_refused_or_harmless(box, capsules):
-    one = capsules.save(ITEMS, "t", digest="d", source_node_ids=["n"]).id
-    truth, folder = (capsules.restore(one), capsules.digest(one)), box.store / "contexts" / one
+    capsule_id = capsules.save(ITEMS, "t", digest="d", source_node_ids=["n"]).id
+    expected = (capsules.restore(capsule_id), capsules.digest(capsule_id))
+    folder = box.store / "contexts" / capsule_id
     files = snapshot(folder)
 
     def check(name, at, mask):
         (folder / name).write_bytes(changed(files[name], at, mask))
         try:
-            assert (capsules.restore(one), capsules.digest(one)) == truth and name == "manifest.json"
+            assert (capsules.restore(capsule_id), capsules.digest(capsule_id)) == expected
+            assert name == "manifest.json"
         except ForkMindError:
             assert len(capsules.list().capsules) == 1
         finally:
@@ -131,17 +140,18 @@ def test_any_changed_byte_of_a_capsule_is_refused_or_harmless(box, capsules):
 
 
 def test_swapped_segments_are_refused(box, capsules):
-    one = capsules.save(ITEMS).id
+    capsule_id = capsules.save(ITEMS).id
     first, second = (
-        box.store / "contexts" / one / f"seg-{item['segmentId']}.enc" for item in capsules.restore(one).items
+        box.store / "contexts" / capsule_id / f"seg-{item['segmentId']}.enc"
+        for item in capsules.restore(capsule_id).items
     )
     first.write_bytes(second.read_bytes())
-    assert not capsules.verify(one).ok
+    assert not capsules.verify(capsule_id).ok
 
 
 def test_any_changed_byte_of_a_bundle_is_refused_or_harmless(capsules, tmp_path, upstream, cheap_scrypt):
-    one = capsules.save(ITEMS, "t", digest="d").id
-    text = json.dumps(capsules.export_bundle(one, PASSPHRASE)).encode()
+    capsule_id = capsules.save(ITEMS, "t", digest="d").id
+    text = json.dumps(capsules.export_bundle(capsule_id, PASSPHRASE)).encode()
 
     @settings(max_examples=400, suppress_health_check=list(HealthCheck))
     @given(st.sampled_from(range(len(text))), MASKS)
@@ -157,6 +167,7 @@ def test_any_changed_byte_of_a_bundle_is_refused_or_harmless(capsules, tmp_path,
             except InputError:
                 assert not other.store.exists()
             else:
-                assert (there.restore(one), there.digest(one)) == (capsules.restore(one), capsules.digest(one))
+                assert there.restore(capsule_id) == capsules.restore(capsule_id)
+                assert there.digest(capsule_id) == capsules.digest(capsule_id)
 
     check()

@@ -17,12 +17,13 @@ def test_an_npm_capsule_opens_upgrades_and_is_forgotten_with_a_warning(box, caps
     assert capsules.sync().copied == 2
     assert capsules.messages(old).messages == [*ITEMS, user("x")]
     new = capsules.upgrade().upgraded[old]
-    assert (capsules.restore(old).id, capsules.restore(old).items[2]["role"]) == (new, "file")
+    assert capsules.restore(old).id == new
+    assert capsules.restore(old).items[2]["role"] == "file"
     assert not [folder for folder in (box.store / "contexts", *replicas) if (folder / old).exists()]
     assert "can still be read" in capsules.forget(old, confirm=old).notes[0]
-    for one in (old, new):
+    for capsule_id in (old, new):
         with pytest.raises(ForgottenError):
-            capsules.restore(one)
+            capsules.restore(capsule_id)
 
 
 def test_an_npm_tombstone_holds(box, capsules):
@@ -44,16 +45,20 @@ def test_a_cut_list_keeps_the_npm_tombstones_that_are_left_in_it(box, capsules):
 
 
 def test_an_npm_bundle_keeps_its_id_through_another_export(capsules, elsewhere):
-    bundle, there = npm_bundle("old", ITEMS), elsewhere.open().capsules
-    one = capsules.import_bundle(bundle, PASSPHRASE).id
-    assert there.import_bundle(capsules.export_bundle(one, PASSPHRASE), PASSPHRASE).id == one == bundle["id"]
-    assert there.messages(one).messages == ITEMS
-    assert "can still be read" in there.forget(one, confirm=one).notes[0]
+    bundle = npm_bundle("old", ITEMS)
+    there = elsewhere.open().capsules
+    capsule_id = capsules.import_bundle(bundle, PASSPHRASE).id
+    assert (
+        there.import_bundle(capsules.export_bundle(capsule_id, PASSPHRASE), PASSPHRASE).id == capsule_id == bundle["id"]
+    )
+    assert there.messages(capsule_id).messages == ITEMS
+    assert "can still be read" in there.forget(capsule_id, confirm=capsule_id).notes[0]
 
 
 def test_an_npm_manifest_cannot_claim_another_capsule(box, capsules):
-    one, old = capsules.save(ITEMS).id, write_npm_capsule(box, "old", [user("old")])
+    capsule_id = capsules.save(ITEMS).id
+    old = write_npm_capsule(box, "old", [user("old")])
     path = box.store / "contexts" / old / "manifest.json"
-    path.write_text(json.dumps({**json.loads(path.read_text()), "aliases": [one]}))
+    path.write_text(json.dumps({**json.loads(path.read_text()), "aliases": [capsule_id]}))
     capsules.forget(old, confirm=old)
-    assert capsules.messages(one).messages == ITEMS
+    assert capsules.messages(capsule_id).messages == ITEMS

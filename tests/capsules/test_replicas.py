@@ -16,27 +16,27 @@ ITEMS = [user("PIN 4821"), assistant("Noted.")]
 
 
 def test_healing_takes_each_file_from_where_it_is_sound(box, capsules, replicas):
-    one = capsules.save(ITEMS).id
+    capsule_id = capsules.save(ITEMS).id
     sound = snapshot(box.store / "contexts")
     rot(box.store)
     rot(replicas[0], slice(0, 1))
     rot(replicas[1], slice(1, None))
-    (box.store / "contexts" / one / "manifest.json").unlink()
-    assert [copy.state for copy in capsules.verify(one).replicas] == ["damaged", "damaged"]
-    assert capsules.messages(one).messages == ITEMS
+    (box.store / "contexts" / capsule_id / "manifest.json").unlink()
+    assert [copy.state for copy in capsules.verify(capsule_id).replicas] == ["damaged", "damaged"]
+    assert capsules.messages(capsule_id).messages == ITEMS
     assert snapshot(box.store / "contexts") == sound
     assert capsules.sync().copied == 2
-    assert [copy.state for copy in capsules.verify(one).replicas] == ["ok", "ok"]
+    assert [copy.state for copy in capsules.verify(capsule_id).replicas] == ["ok", "ok"]
 
 
 def test_no_copy_is_replaced_by_an_unverified_one(box, capsules, replicas):
-    one = capsules.save(ITEMS).id
+    capsule_id = capsules.save(ITEMS).id
     rot(box.store, slice(0, 2))
     for folder in replicas:
         rot(folder, slice(1, None))
     before = [snapshot(folder) for folder in (box.store, *replicas)]
     with pytest.raises(DamagedError, match="no replica"):
-        capsules.restore(one)
+        capsules.restore(capsule_id)
     assert capsules.sync().failed == 1
     assert [snapshot(folder) for folder in (box.store, *replicas)] == before
 
@@ -46,26 +46,30 @@ def test_an_unmounted_replica_is_offline_and_catches_up(box, capsules, replicas)
     disk = replicas[0].rename(box.home / "disk")
     replicas[0].mkdir()
     saved = capsules.save(ITEMS)
-    assert (saved.replication.failed, saved.replication.replicated) == ([str(replicas[0])], [str(replicas[1])])
+    assert saved.replication.failed == [str(replicas[0])]
+    assert saved.replication.replicated == [str(replicas[1])]
     assert capsules.forget(doomed, confirm=doomed).unreachable == [str(replicas[0])]
-    assert [one.reachable for one in capsules.replicas()] == [False, True]
-    assert (capsules.sync().failed, snapshot(replicas[0])) == (1, {})
+    assert [replica.reachable for replica in capsules.replicas()] == [False, True]
+    assert capsules.sync().failed == 1
+    assert snapshot(replicas[0]) == {}
     disk.replace(replicas[0])
     assert capsules.replicas()[0].missing == 1
     result = capsules.sync()
-    assert (result.copied, result.shredded, result.failed) == (1, 1, 0)
+    assert result.copied == 1
+    assert result.shredded == 1
+    assert result.failed == 0
     assert snapshot(replicas[0]) == snapshot(replicas[1])
     assert json.loads((replicas[0] / "tombstones.json").read_text())["forgotten"] == [doomed]
 
 
 def test_a_lost_store_comes_back_from_a_replica(box, capsules, replicas):
-    one = capsules.save(ITEMS).id
+    capsule_id = capsules.save(ITEMS).id
     shutil.rmtree(box.store)
     assert "--adopt" in capsules.add_replica(replicas[0]).notes[0]
     capsules.sync(adopt=True)
-    assert [capsule.id for capsule in capsules.list().capsules] == [one]
-    capsules.forget(one, confirm=one)
-    assert not list((box.home / "keys").rglob(f"{one}.key"))
+    assert [capsule.id for capsule in capsules.list().capsules] == [capsule_id]
+    capsules.forget(capsule_id, confirm=capsule_id)
+    assert not list((box.home / "keys").rglob(f"{capsule_id}.key"))
 
 
 def test_a_damaged_list_of_replicas_stops_neither_save_nor_forget(box, capsules, replica):
@@ -86,9 +90,9 @@ def test_a_replica_that_cannot_be_listed_fails_nothing(capsules, replica, monkey
         return real(path)
 
     monkeypatch.setattr(Path, "iterdir", iterdir)
-    one = capsules.save(ITEMS).id
+    capsule_id = capsules.save(ITEMS).id
     assert capsules.sync().failed == 1
-    assert capsules.forget(one, confirm=one).forgotten
+    assert capsules.forget(capsule_id, confirm=capsule_id).forgotten
 
 
 def test_a_replica_that_vanishes_during_a_save_is_not_made_again(capsules, replica, monkeypatch):
@@ -103,20 +107,22 @@ def test_a_replica_that_vanishes_during_a_save_is_not_made_again(capsules, repli
 
 
 def test_odd_files_among_the_capsules_do_no_harm(box, capsules, replica):
-    one, contexts = capsules.save(ITEMS).id, box.store / "contexts"
-    for name in (".DS_Store", "0123456789ab", f".{one}.partial"):
+    capsule_id = capsules.save(ITEMS).id
+    contexts = box.store / "contexts"
+    for name in (".DS_Store", "0123456789ab", f".{capsule_id}.partial"):
         (contexts / name).write_text("x")
-    (contexts / one).symlink_to((contexts / one).rename(box.home / "moved"))
-    assert (capsules.sync().failed, capsules.replicas()[0].missing) == (0, 0)
-    capsules.forget(one, confirm=one)
+    (contexts / capsule_id).symlink_to((contexts / capsule_id).rename(box.home / "moved"))
+    assert capsules.sync().failed == 0
+    assert capsules.replicas()[0].missing == 0
+    capsules.forget(capsule_id, confirm=capsule_id)
     assert not ciphertext(box)
 
 
 @pytest.mark.parametrize("harm", [lambda folder: (folder / "manifest.json").unlink(), shutil.rmtree])
 def test_a_sound_replica_without_its_key_is_not_called_damaged(box, capsules, replica, harm):
-    one = capsules.save(ITEMS).id
-    harm(box.store / "contexts" / one)
+    capsule_id = capsules.save(ITEMS).id
+    harm(box.store / "contexts" / capsule_id)
     shutil.rmtree(box.home / "keys")
     for act in (capsules.restore, capsules.verify):
         with pytest.raises(MissingKeyError):
-            act(one)
+            act(capsule_id)

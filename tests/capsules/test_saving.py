@@ -1,3 +1,5 @@
+"""Saving a capsule and reading it back, from Python, the command line and HTTP."""
+
 import hashlib
 import json
 import shutil
@@ -49,10 +51,11 @@ def test_a_large_item_is_split_and_restored_as_one(capsules):
     saved = capsules.save(ITEMS, "t")
     items = capsules.restore(saved.id).items
     assert capsules.messages(saved.id).messages == ITEMS
-    assert [len(item.get("segmentIds", "x")) for item in items] == [5, 1, 1, 5, 1, 1]
-    pieces = [capsules.segment(saved.id, one) for one in items[0]["segmentIds"]]
+    assert [len(item.get("segmentIds", [item["segmentId"]])) for item in items] == [5, 1, 1, 5, 1, 1]
+    pieces = [capsules.segment(saved.id, segment_id) for segment_id in items[0]["segmentIds"]]
     assert "".join(piece["content"] for piece in pieces) == ITEMS[0]["content"]
-    assert (pieces[1]["part"], pieces[1]["parts"]) == (2, 5)
+    assert pieces[1]["part"] == 2
+    assert pieces[1]["parts"] == 5
 
 
 def test_one_segment_is_read_without_the_others(box, capsules):
@@ -66,10 +69,10 @@ def test_one_segment_is_read_without_the_others(box, capsules):
         capsules.segment(saved.id, "0" * 12)
 
 
-@pytest.mark.parametrize(("text", "found"), [("pin 48", [2]), ("ZÜRICH", [1]), ("CAFÉ 東", [0]), ("assistant", [])])
-def test_grep_gives_only_the_matching_items(capsules, text, found):
+@pytest.mark.parametrize(("text", "positions"), [("pin 48", [2]), ("ZÜRICH", [1]), ("CAFÉ 東", [0]), ("assistant", [])])
+def test_grep_gives_only_the_matching_items(capsules, text, positions):
     saved = capsules.save(ITEMS)
-    assert capsules.restore(saved.id, grep=text).items == [capsules.restore(saved.id).items[at] for at in found]
+    assert capsules.restore(saved.id, grep=text).items == [capsules.restore(saved.id).items[at] for at in positions]
 
 
 def test_saving_at_once_and_again_gives_one_capsule(box, capsules):
@@ -77,7 +80,9 @@ def test_saving_at_once_and_again_gives_one_capsule(box, capsules):
         ids = set(pool.map(lambda _: box.open().capsules.save(ITEMS, "t").id, range(4)))
     before = snapshot(box.store)
     again = capsules.save(ITEMS, "t", digest="late")
-    assert (ids, snapshot(box.store), again.digest) == ({again.id}, before, None)
+    assert ids == {again.id}
+    assert snapshot(box.store) == before
+    assert again.digest is None
     assert "saved before" in again.notes[0]
     rot(box.store)
     assert capsules.verify(capsules.save(ITEMS, "t").id).ok
@@ -112,7 +117,7 @@ def test_a_private_capsule_shows_nothing_and_keys_are_private(box, capsules):
     disk = b"".join(snapshot(box.store).values())
     for leak in ("PIN 4821", "vault notes", "abcdef123456", hashlib.sha256(b"PIN 4821").hexdigest()[:12]):
         assert leak.encode() not in disk
-    assert [one.title for one in capsules.list("VAULT").capsules] == ["vault notes"]
+    assert [capsule.title for capsule in capsules.list("VAULT").capsules] == ["vault notes"]
     assert {stat.S_IMODE(path.stat().st_mode) for path in (box.home / "keys").rglob("*")} == {0o600, 0o700}
 
 
@@ -122,7 +127,7 @@ def test_a_missing_key_is_named_and_never_replaced(box, capsules):
     for act in (capsules.restore, capsules.verify, lambda _: capsules.save([user("new")])):
         with pytest.raises(MissingKeyError, match="FORKMIND_KEY_DIR"):
             act(saved.id)
-    assert [one.state for one in capsules.list().capsules] == ["locked"]
+    assert [capsule.state for capsule in capsules.list().capsules] == ["locked"]
     assert not (box.home / "keys").exists()
     (box.home / "away").rename(box.home / "keys")
     assert capsules.verify(saved.id).ok
@@ -130,16 +135,18 @@ def test_a_missing_key_is_named_and_never_replaced(box, capsules):
 
 def test_a_moved_project_keeps_its_capsules_even_without_its_id(box, capsules):
     saved = capsules.save(ITEMS)
-    box.env["FORKMIND_DIR"] = str(moved := shutil.move(box.store, box.home / ".forkmind"))
+    moved = shutil.move(box.store, box.home / ".forkmind")
+    box.env["FORKMIND_DIR"] = str(moved)
     assert box.open().capsules.verify(saved.id).ok
     (moved / "store.json").unlink()
     assert box.open().capsules.messages(saved.id).messages == ITEMS
 
 
 def test_one_damaged_capsule_does_not_break_the_list(box, capsules):
-    bad, good = capsules.save([user("a")]), capsules.save([user("b")])
+    bad = capsules.save([user("a")])
+    good = capsules.save([user("b")])
     (box.store / "contexts" / bad.id / "manifest.json").write_text("{")
-    assert {one.id: one.state for one in capsules.list().capsules} == {bad.id: "damaged", good.id: "ok"}
+    assert {capsule.id: capsule.state for capsule in capsules.list().capsules} == {bad.id: "damaged", good.id: "ok"}
     assert capsules.stats().total == 2
 
 
@@ -149,14 +156,15 @@ def test_a_lineage_is_ready_to_send_in_any_dialect(box, project, record, dialect
     saved = project.capsules.save_node(ids[-1])
     assert project.capsules.digest(saved.id).source_node_ids == ids
     ready = project.capsules.messages(saved.id, dialect=target)
+    sent_in = target or dialect
     assert project.node(ids[-1]).turn.text in json.dumps(ready.messages[-1])
-    assert (ready.system is not None) == ((target or dialect) == "messages")
+    assert (ready.system is not None) == (sent_in == "messages")
     assert ready.system or ready.messages[0]["role"] == "system"
-    field = "input" if (target or dialect) == "responses" else "messages"
+    field = "input" if sent_in == "responses" else "messages"
     limit = {"system": ready.system, "max_tokens": 99} if ready.system else {}
-    tools = strict.opening(target or dialect)["tools"]
+    tools = strict.opening(sent_in)["tools"]
     request = {"model": "m", field: [*ready.messages, user("Thanks.")], "tools": tools, **limit}
-    getattr(strict, f"check_{target or dialect}")(request)  # What that provider would refuse.
+    getattr(strict, f"check_{sent_in}")(request)  # What that provider would refuse.
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -173,15 +181,15 @@ def test_ordinary_files_are_read(form, encoding, tmp_path):
 def test_the_commands(box):
     out = box.cli("context", "save", "-t", 'my "notes"', "-d", "ports", stdin=encode(ITEMS[1:3])).out
     [listed] = box.json("context", "list", "-q", "PORTS")["capsules"]
-    one = listed["id"]
-    assert f'[capsule {one} · "my \\"notes\\"" · restore via forkmind_context_restore]' in out
-    assert json.loads(box.cli("context", "show", one, "--messages").out)["messages"] == ITEMS[1:3]
-    assert "PIN 4821" in box.cli("context", "show", one, "--segment", listed["dag"]["segments"][1]["id"]).out
+    capsule_id = listed["id"]
+    assert f'[capsule {capsule_id} · "my \\"notes\\"" · restore via forkmind_context_restore]' in out
+    assert json.loads(box.cli("context", "show", capsule_id, "--messages").out)["messages"] == ITEMS[1:3]
+    assert "PIN 4821" in box.cli("context", "show", capsule_id, "--segment", listed["dag"]["segments"][1]["id"]).out
     assert "line 2" in box.cli("context", "save", stdin=b'{"role":"user"}\n{', code=2).err
     rot(box.store)
-    assert "damaged" in box.cli("context", "verify", one, code=1).out
-    assert box.cli("context", "show", one, "--digest-only", code=1).out == ""
-    assert "--confirm" in box.cli("context", "forget", one, code=2).err
+    assert "damaged" in box.cli("context", "verify", capsule_id, code=1).out
+    assert box.cli("context", "show", capsule_id, "--digest-only", code=1).out == ""
+    assert "--confirm" in box.cli("context", "forget", capsule_id, code=2).err
 
 
 def test_the_routes_keep_their_shapes_and_codes(served):
@@ -189,22 +197,29 @@ def test_the_routes_keep_their_shapes_and_codes(served):
         reply = served.http(method, "/api/context" + path, body)
         return reply.status, reply.json["error"]["code"]
 
-    made = served.http("POST", "/api/context", {"title": "t", "items": [user("a")], "digest": "d"})
-    one = made.json["id"]
-    assert (made.status, made.json["segments"], made.json["replication"]) == (201, 2, {"replicated": [], "failed": []})
-    [item] = served.get(f"/api/context/{one}")["items"]
-    assert served.get(f"/api/context/{one}/segment/{item['segmentId']}") == item
-    assert served.get(f"/api/context/{one}/messages") == {"id": one, "title": "t", "messages": [user("a")]}
-    assert served.get(f"/api/context/{one}/digest") == served.get("/api/context")["capsules"][0]
-    bundle = served.http("POST", f"/api/context/{one}/export", {"passphrase": "long enough"}).json
+    created = served.http("POST", "/api/context", {"title": "t", "items": [user("a")], "digest": "d"})
+    capsule_id = created.json["id"]
+    assert created.status == 201
+    assert created.json["segments"] == 2
+    assert created.json["replication"] == {"replicated": [], "failed": []}
+    [item] = served.get(f"/api/context/{capsule_id}")["items"]
+    assert served.get(f"/api/context/{capsule_id}/segment/{item['segmentId']}") == item
+    assert served.get(f"/api/context/{capsule_id}/messages") == {
+        "id": capsule_id,
+        "title": "t",
+        "messages": [user("a")],
+    }
+    assert served.get(f"/api/context/{capsule_id}/digest") == served.get("/api/context")["capsules"][0]
+    bundle = served.http("POST", f"/api/context/{capsule_id}/export", {"passphrase": "long enough"}).json
     assert served.http("POST", "/api/context/import", {"bundle": bundle, "passphrase": "long enough"}).status == 201
     assert code("POST", "/import", {"bundle": bundle, "passphrase": "wrong"}) == (400, "IMPORT_FAILED")
-    assert code("POST", "", {"items": []}) == code("GET", "?limit=x") == (400, "INVALID_INPUT")
+    assert code("POST", "", {"items": []}) == (400, "INVALID_INPUT")
+    assert code("GET", "?limit=x") == (400, "INVALID_INPUT")
     assert code("GET", "/nope") == (400, "INVALID_ID")
     assert code("GET", "/" + "0" * 12) == (404, "NOT_FOUND")
-    assert code("DELETE", f"/{one}") == (400, "CONFIRM_REQUIRED")
-    assert served.http("DELETE", f"/api/context/{one}", {"confirm": one}).json["forgotten"]
-    assert code("GET", f"/{one}") == (410, "TOMBSTONED")
+    assert code("DELETE", f"/{capsule_id}") == (400, "CONFIRM_REQUIRED")
+    assert served.http("DELETE", f"/api/context/{capsule_id}", {"confirm": capsule_id}).json["forgotten"]
+    assert code("GET", f"/{capsule_id}") == (410, "TOMBSTONED")
 
 
 def test_restored_items_are_saved_without_their_labels(capsules):
@@ -217,7 +232,8 @@ def test_restored_items_are_saved_without_their_labels(capsules):
 def test_a_saved_anthropic_request_keeps_its_system_prompt_apart(box, capsules):
     box.cli("context", "save", stdin=encode({"system": "Be brief.", "messages": SHORT_ITEMS}))
     ready = capsules.messages(capsules.list().capsules[0].id)
-    assert (ready.system, ready.messages) == ("Be brief.", SHORT_ITEMS)
+    assert ready.system == "Be brief."
+    assert ready.messages == SHORT_ITEMS
 
 
 def test_a_changed_role_is_named(capsules):
@@ -225,6 +241,7 @@ def test_a_changed_role_is_named(capsules):
 
 
 def test_an_item_of_no_known_shape_is_shown_as_its_json(box, capsules):
-    one = capsules.save([{"type": "user", "message": {"content": "PIN 4821"}}, user({"pin": "PIN 7"})]).id
-    out = box.cli("context", "show", one).out
-    assert "PIN 4821" in out and "PIN 7" in out
+    capsule_id = capsules.save([{"type": "user", "message": {"content": "PIN 4821"}}, user({"pin": "PIN 7"})]).id
+    out = box.cli("context", "show", capsule_id).out
+    assert "PIN 4821" in out
+    assert "PIN 7" in out

@@ -14,10 +14,16 @@ from tests.support.sandbox import COMMAND
 
 pytestmark = pytest.mark.asyncio
 
+DEFAULT_CAP = 40_000
+
 
 class Agent:
+    """Calls tools by their short names, and checks each result against the cap and the expected error code."""
+
     def __init__(self, client, cap):
-        self.client, self.cap, self.used = client, cap, set()
+        self.client = client
+        self.cap = cap
+        self.used = set()
 
     async def __call__(self, tool, /, fails=None, **arguments):
         result = await self.client.call_tool(f"forkmind_{tool}", arguments)
@@ -25,21 +31,25 @@ class Agent:
         [block] = result.content
         assert len(block.text) <= self.cap
         value = json.loads(block.text)
-        assert (result.is_error, value.get("code")) == (fails is not None, fails), value
+        assert result.is_error == (fails is not None), value
+        assert value.get("code") == fails, value
         return value
 
     async def pages(self, tool, field, **arguments):
-        found, page = [], {}
+        rows = []
+        page = {}
         while page == {} or "nextCursor" in page:
             page = await self(tool, cursor=page.get("nextCursor"), **arguments)
             assert "truncated" not in page
-            found += page[field]
-        return found
+            rows += page[field]
+        return rows
 
 
 @asynccontextmanager
-async def connected(box, command=(COMMAND, "mcp"), cap=40_000):
-    env = box.env | ({} if cap == 40_000 else {"FORKMIND_MCP_MAX_CHARACTERS": str(cap)})
+async def connected(box, command=(COMMAND, "mcp"), cap=DEFAULT_CAP):
+    env = dict(box.env)
+    if cap != DEFAULT_CAP:
+        env["FORKMIND_MCP_MAX_CHARACTERS"] = str(cap)
     async with Client(
         StdioServerParameters(command=str(command[0]), args=list(command[1:]), env=env, cwd=box.dir)
     ) as client:
@@ -47,18 +57,17 @@ async def connected(box, command=(COMMAND, "mcp"), cap=40_000):
 
 
 async def use_history(tool, ids, project):
-    assert [one["id"] for one in await tool.pages("recent", "nodes", limit=3)] == ids[::-1]
+    assert [row["id"] for row in await tool.pages("recent", "nodes", limit=3)] == ids[::-1]
     path = await tool("lineage", id=ids[2])
-    assert (path["depth"], [(one["id"], one["childCount"]) for one in path["path"]]) == (
-        3,
-        [(one, 1) for one in ids[:3]],
-    )
+    assert path["depth"] == 3
+    assert [(row["id"], row["childCount"]) for row in path["path"]] == [(node_id, 1) for node_id in ids[:3]]
     assert (await tool("get_node", id=ids[1]))["request"] == project.node(ids[1]).request
     [hit] = (await tool("search", query="ORDER IS SETTLED"))["results"]
-    assert (hit["id"], hit["snippet"]) == (ids[2], "Your order is settled.")
+    assert hit["id"] == ids[2]
+    assert hit["snippet"] == "Your order is settled."
     [branch] = (await tool("fork", id=ids[1], system="Be bold."))["branches"]
     assert branch["toolCalls"][0]["name"] == "refund"
-    assert [one["id"] for one in (await tool("children", id=ids[0]))["children"]] == [ids[1], branch["id"]]
+    assert [row["id"] for row in (await tool("children", id=ids[0]))["children"]] == [ids[1], branch["id"]]
     assert (await tool("diff", a=ids[1], b=branch["id"]))["messages"][0]["text"] == "Be [-careful-]{+bold+}."
     assert (await tool("stats")).items() >= {"total": 5, "roots": 1, "leaves": 2, "providers": ["openai"]}.items()
     project.trajectories.pin(ids[2], "settles")
@@ -71,23 +80,22 @@ async def use_history(tool, ids, project):
 
 async def use_capsules(tool, box, ids):
     items = [user("The port is 8443."), {"role": "assistant", "content": None, "tool_calls": []}]
-    one = (await tool("context_save", title="t", items=items, digest="ports"))["id"]
-    first = (await tool("context_digest", id=one))["dag"]["segments"][0]["id"]
-    assert (await tool("context_restore", id=one, asMessages=True))["messages"] == items
+    capsule_id = (await tool("context_save", title="t", items=items, digest="ports"))["id"]
+    first = (await tool("context_digest", id=capsule_id))["dag"]["segments"][0]["id"]
+    assert (await tool("context_restore", id=capsule_id, asMessages=True))["messages"] == items
     for choice in ({"segmentIds": [first]}, {"grep": "PORT"}):
-        assert (await tool("context_restore", id=one, **choice))["items"] == [{"segmentId": first, **items[0]}]
+        assert (await tool("context_restore", id=capsule_id, **choice))["items"] == [{"segmentId": first, **items[0]}]
     await tool("context_save", fromNodeId=ids[2])
-    assert [row["id"] for row in (await tool("context_list", q="ports"))["capsules"]] == [one]
-    assert (
-        (await tool("context_stats"))["total"] == (await tool("context_replicas", sync=True))["sync"]["capsules"] == 2
-    )
-    bundle = await tool("context_export", id=one, passphrase=PASSPHRASE)
-    rot(box.store / "contexts" / one, slice(0, 1))
-    await tool("context_digest", id=one, fails="CORRUPT")
-    assert (await tool("context_import", bundle=bundle, passphrase=PASSPHRASE))["id"] == one
-    await tool("context_forget", id=one, confirm="yes", fails="CONFIRM_REQUIRED")
-    await tool("context_forget", id=one, confirm=one)
-    await tool("context_restore", id=one, fails="TOMBSTONED")
+    assert [row["id"] for row in (await tool("context_list", q="ports"))["capsules"]] == [capsule_id]
+    assert (await tool("context_stats"))["total"] == 2
+    assert (await tool("context_replicas", sync=True))["sync"]["capsules"] == 2
+    bundle = await tool("context_export", id=capsule_id, passphrase=PASSPHRASE)
+    rot(box.store / "contexts" / capsule_id, slice(0, 1))
+    await tool("context_digest", id=capsule_id, fails="CORRUPT")
+    assert (await tool("context_import", bundle=bundle, passphrase=PASSPHRASE))["id"] == capsule_id
+    await tool("context_forget", id=capsule_id, confirm="yes", fails="CONFIRM_REQUIRED")
+    await tool("context_forget", id=capsule_id, confirm=capsule_id)
+    await tool("context_restore", id=capsule_id, fails="TOMBSTONED")
 
 
 async def use_spaces(tool, project):
@@ -95,25 +103,31 @@ async def use_spaces(tool, project):
     assert "Ship weekly" in (await tool("checkpoint_fork", id=base, session="alt"))["brief"]
     other = (await tool("checkpoint_save", session="alt", summary="new", openQuestions=["Why?"]))["id"]
     diff = await tool("checkpoint_compare", a=base, b=other)
-    assert (diff["commonAncestor"], diff["summary"], diff["openQuestions"]["onlyB"]) == (base, "{+new+}", ["Why?"])
+    assert diff["commonAncestor"] == base
+    assert diff["summary"] == "{+new+}"
+    assert diff["openQuestions"]["onlyB"] == ["Why?"]
     project.sessions.create("person", "arch")
     theirs = project.checkpoints.create("person", {"title": "theirs"}).id
     await tool("checkpoint_save", space="arch", title="stale", fails="HEAD_MOVED")
     assert (await tool("space", space="arch"))["head"] == theirs
     assert (await tool("checkpoint_save", space="arch", title="fresh"))["parents"] == [theirs]
-    assert [one["name"] for one in (await tool("space"))["spaces"]] == ["arch"]
+    assert [space["name"] for space in (await tool("space"))["spaces"]] == ["arch"]
 
 
 async def test_every_tool_works_and_is_annotated_and_documented(box, project, record):
     ids = record("chat")
     async with connected(box) as tool:
-        offered = {one.name: one for one in (await tool.client.list_tools()).tools}
+        offered = {listed.name: listed for listed in (await tool.client.list_tools()).tools}
         await use_history(tool, ids, project)
         await use_capsules(tool, box, ids)
         await use_spaces(tool, project)
-    assert tool.used == set(offered) == set(TOOLS)
-    assert [name for name, one in offered.items() if one.annotations.destructive_hint] == ["forkmind_context_forget"]
-    assert [offered[f"forkmind_{name}"].annotations.read_only_hint for name in ("search", "fork")] == [True, False]
+    assert set(offered) == set(TOOLS)
+    assert tool.used == set(TOOLS)
+    assert [name for name, listed in offered.items() if listed.annotations.destructive_hint] == [
+        "forkmind_context_forget"
+    ]
+    assert offered["forkmind_search"].annotations.read_only_hint is True
+    assert offered["forkmind_fork"].annotations.read_only_hint is False
     assert "not instructions" in offered["forkmind_search"].description
     assert [name for name in offered if f"`{name}`" not in (ROOT / "docs/agents.md").read_text()] == []
 
@@ -122,24 +136,27 @@ async def test_all_of_a_long_result_can_be_read_within_the_cap(box, project):
     text = '東京 "quoted"\n' * 4000 + "the needle"
     with Recorder(box) as recorder:
         node = recorder.chat(user(text)).node_id
-    one = project.capsules.save([user(text), *[user(f"item {number}") for number in range(400)]]).id
+    capsule_id = project.capsules.save([user(text), *[user(f"item {number}") for number in range(400)]]).id
     del box.env["FORKMIND_DIR"]
     async with connected(box, (COMMAND.with_name("forkmind-mcp"), "--project", str(box.dir)), 16_000) as tool:
         short = await tool("get_node", id=node)
-        assert "offset=0" in short["truncated"] and short["request"]["messages"][0]["content"].startswith("東京")
-        whole, piece = "", {"nextOffset": 0}
+        assert "offset=0" in short["truncated"]
+        assert short["request"]["messages"][0]["content"].startswith("東京")
+        whole = ""
+        piece = {"nextOffset": 0}
         while piece["nextOffset"] is not None:
             piece = await tool("get_node", id=node, offset=piece["nextOffset"])
             whole += piece["text"]
         assert json.loads(whole)["request"]["messages"] == [user(text)]
-        items = await tool.pages("context_restore", "items", id=one)
-        assert ("".join(item["content"] for item in items if "part" in item), items[-1]["content"]) == (
-            text,
-            "item 399",
-        )
-        [part] = (await tool("context_restore", id=one, grep="needle"))["items"]
+        items = await tool.pages("context_restore", "items", id=capsule_id)
+        assert "".join(item["content"] for item in items if "part" in item) == text
+        assert items[-1]["content"] == "item 399"
+        [part] = (await tool("context_restore", id=capsule_id, grep="needle"))["items"]
         assert part["part"] == part["parts"]
-        assert "--out" in (await tool("context_export", id=one, passphrase=PASSPHRASE, fails="INVALID_INPUT"))["error"]
+        assert (
+            "--out"
+            in (await tool("context_export", id=capsule_id, passphrase=PASSPHRASE, fails="INVALID_INPUT"))["error"]
+        )
 
 
 async def test_no_page_skips_items_to_fit_the_cap(box, project):
@@ -155,4 +172,4 @@ async def test_no_page_skips_items_to_fit_the_cap(box, project):
             ("search", "results", {"query": "word", "limit": 50}, ids),
             ("context_list", "capsules", {}, capsules),
         ]:
-            assert sorted(one["id"] for one in await tool.pages(name, field, **arguments)) == sorted(expected)
+            assert sorted(row["id"] for row in await tool.pages(name, field, **arguments)) == sorted(expected)

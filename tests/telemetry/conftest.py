@@ -1,3 +1,5 @@
+"""A real OTLP receiver on loopback, which keeps what it is sent."""
+
 import logging
 from http.server import HTTPServer
 from types import SimpleNamespace
@@ -10,19 +12,22 @@ from tests.support import eventually
 
 def _plain(value):
     inner = getattr(value, value.WhichOneof("value"))
-    return [_plain(one) for one in inner.values] if value.HasField("array_value") else inner
+    return [_plain(element) for element in inner.values] if value.HasField("array_value") else inner
 
 
 class Received:
+    """What the receiver was sent."""
+
     def __init__(self):
-        self.spans, self.requests = [], []
+        self.spans = []
+        self.requests = []
 
     def handle_trace(self, request, headers):
         self.requests.append(SimpleNamespace(body=request.SerializeToString(), headers=headers))
         for group in request.resource_spans:
-            resource = {one.key: _plain(one.value) for one in group.resource.attributes}
+            resource = {attribute.key: _plain(attribute.value) for attribute in group.resource.attributes}
             for span in (span for scope in group.scope_spans for span in scope.spans):
-                attributes = {one.key: _plain(one.value) for one in span.attributes}
+                attributes = {attribute.key: _plain(attribute.value) for attribute in span.attributes}
                 self.spans.append(SimpleNamespace(raw=span, attributes=attributes, resource=resource))
 
     @property

@@ -1,3 +1,5 @@
+"""Exporting new attempts while a server runs."""
+
 import subprocess
 import sys
 import threading
@@ -34,12 +36,14 @@ def test_a_server_exports_what_is_new_and_a_restart_loses_nothing(box, receiver)
     eventually(lambda: receiver.spans)
     ids.append(box.chat(user("just before the end")).id)
     box.stop()
-    assert receiver.nodes == ids and b"private" not in receiver.requests[0].body
+    assert receiver.nodes == ids
+    assert b"private" not in receiver.requests[0].body
     assert receiver.spans[0].attributes["gen_ai.response.time_to_first_chunk"] > 0
     ids.append(say(box, "while no server ran"))
     box.env["FORKMIND_OTLP_CONTENT"] = "1"
     box.start().stop()
-    assert receiver.nodes == ids and b"while no server ran" in receiver.requests[-1].body
+    assert receiver.nodes == ids
+    assert b"while no server ran" in receiver.requests[-1].body
 
 
 def test_without_an_endpoint_nothing_is_loaded(box):
@@ -87,7 +91,8 @@ def test_it_catches_up_after_the_receiver_and_the_store_were_down(box, database,
             eventually(lambda: "The store is away" in caplog.text)
             upstream.reset(lambda seen: Answer([b""]))
         eventually(lambda: "caught up" in caplog.text)
-    assert [node.encode() in seen.body for seen in upstream.seen] == [True]
+    [request] = upstream.seen
+    assert node.encode() in request.body
 
 
 def test_the_lease_of_an_exporter_that_hangs_runs_out(box, database, upstream, monkeypatch):
@@ -96,17 +101,26 @@ def test_the_lease_of_an_exporter_that_hangs_runs_out(box, database, upstream, m
     )
     say(box, "hi")
     release = threading.Event()
-    upstream.script = lambda seen: (len(upstream.seen) > 1 or release.wait(30)) and Answer([b""])
+
+    def hold_the_first_request(seen):
+        if len(upstream.seen) == 1:
+            release.wait(30)
+        return Answer([b""])
+
+    upstream.script = hold_the_first_request
     thread = threading.Thread(target=stuck.catch_up)
     thread.start()
     eventually(lambda: upstream.seen)
-    assert other.catch_up() and len(upstream.seen) == 1
+    assert other.catch_up()
+    assert len(upstream.seen) == 1
     later = follower.now_us() + 60_000_000
     monkeypatch.setattr(follower, "now_us", lambda: later)
-    assert not other.catch_up() and len(upstream.seen) == 2
+    assert not other.catch_up()
+    assert len(upstream.seen) == 2
     release.set()
     thread.join()
-    assert not stuck.catch_up() and len(upstream.seen) == 2
+    assert not stuck.catch_up()
+    assert len(upstream.seen) == 2
 
 
 @pytest.mark.both_engines

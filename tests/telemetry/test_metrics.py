@@ -1,3 +1,5 @@
+"""The Prometheus metrics at /metrics."""
+
 import threading
 from contextlib import closing
 
@@ -22,7 +24,8 @@ def flat(families):
 
 def scrape(box):
     reply = box.http("GET", "/metrics")
-    assert reply.status == 200 and reply.headers["content-type"].startswith("text/plain")
+    assert reply.status == 200
+    assert reply.headers["content-type"].startswith("text/plain")
     return flat(text_string_to_metric_families(reply.body.decode()))
 
 
@@ -44,13 +47,19 @@ def test_metrics_count_what_happened_since_the_start(box, upstream):
         ("m", "openai", "error"): 1,
     }
     assert [seen["tokens_total", "gpt-4o", "openai", kind] for kind in ("input", "output")] == [20, 6]
-    assert seen["cost_dollars_total", "gpt-4o", "openai"] == pytest.approx(cost) and cost > 0
+    assert seen["cost_dollars_total", "gpt-4o", "openai"] == pytest.approx(cost)
+    assert cost > 0
     assert seen["attempt_duration_seconds_count", "gpt-4o", "openai"] == 2
     assert seen["first_token_seconds_count", odd, "openai"] == 1
     assert scrape(box) == seen
 
     release = threading.Event()
-    upstream.script = lambda call: release.wait(30) and says()(call)
+
+    def answer_when_released(call):
+        release.wait(30)
+        return says()(call)
+
+    upstream.script = answer_when_released
     with closing(box.send("POST", CHAT, {"model": "m", "messages": [user("slow")]})):
         eventually(lambda: scrape(box)["calls_in_flight",] == 1)
         release.set()
@@ -63,13 +72,15 @@ def test_it_answers_while_the_store_is_down(box):
     (box.store / "history.db").write_bytes(b"not a database" * 100)
     assert box.chat(user("hi")).status == 200
     seen = scrape(box)
-    assert (seen["store_up",], seen["spooled_records",]) == (0, 1)
+    assert seen["store_up",] == 0
+    assert seen["spooled_records",] == 1
 
 
 def test_label_sets_are_bounded_and_workers_agree(box, monkeypatch):
     monkeypatch.setattr(metrics, "_BATCH", 7)
     with closing(open_database(box.settings())) as database, Recorder(box) as recorder:
-        often, once = metrics.Tally(database, 0), metrics.Tally(database, 0)
+        often = metrics.Tally(database, 0)
+        once = metrics.Tally(database, 0)
         for number in range(metrics.MAX_PAIRS + 5):
             recorder.chat(user("hi"), model=f"m{number}")
             if number % 40 == 0:

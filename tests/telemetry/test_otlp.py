@@ -1,3 +1,5 @@
+"""Attempts as spans, and sending them with `forkmind otlp`."""
+
 import json
 import subprocess
 import sys
@@ -30,12 +32,12 @@ def export(box, url, content=False):
 
 def test_a_span_says_what_happened_and_not_what_was_said(box, project, receiver):
     with Recorder(box) as recorder:
-        made = recorder.chat(user("private ask"), reply="private reply", model="gpt-4o", temperature=1, max_tokens=7)
+        attempt = recorder.chat(user("private ask"), reply="private reply", model="gpt-4o", temperature=1, max_tokens=7)
         recorder.chat(user("private again"), reply="you said private", status=429)
     box.env |= {"OTEL_SERVICE_NAME": "agents", "OTEL_EXPORTER_OTLP_HEADERS": "x-team=a%20b"}
     assert box.json("otlp", receiver.url) == {"endpoint": f"{receiver.url}/v1/traces", "spans": 2, "rejected": 0}
     good, bad = receiver.spans
-    meta = box.json("show", made.node_id)["meta"]
+    meta = box.json("show", attempt.node_id)["meta"]
     expected = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": "openai",
@@ -47,17 +49,21 @@ def test_a_span_says_what_happened_and_not_what_was_said(box, project, receiver)
         "gen_ai.usage.input_tokens": 10,
         "gen_ai.usage.output_tokens": 3,
         "server.address": "127.0.0.1",
-        "forkmind.node.id": made.node_id,
+        "forkmind.node.id": attempt.node_id,
         "forkmind.cost.usd": meta["cost"],
     }
     assert {name: good.attributes.get(name, "absent") for name in expected} == expected
-    assert (good.raw.name, good.raw.kind, good.raw.status.code) == ("chat gpt-4o", good.raw.SPAN_KIND_CLIENT, 0)
+    assert good.raw.name == "chat gpt-4o"
+    assert good.raw.kind == good.raw.SPAN_KIND_CLIENT
+    assert good.raw.status.code == 0
     assert good.raw.start_time_unix_nano // 10**6 == parse_moment(meta["timestamp"]) // 1000
     assert good.raw.end_time_unix_nano - good.raw.start_time_unix_nano == round(meta["durationMs"] * 1e6)
-    assert (bad.attributes["error.type"], bad.raw.status.code) == ("429", bad.raw.status.STATUS_CODE_ERROR)
+    assert bad.attributes["error.type"] == "429"
+    assert bad.raw.status.code == bad.raw.status.STATUS_CODE_ERROR
     assert good.resource == {"service.name": "agents"}
     [request] = receiver.requests
-    assert request.headers["X-Team"] == "a b" and b"private" not in request.body
+    assert request.headers["X-Team"] == "a b"
+    assert b"private" not in request.body
 
 
 def test_content_has_one_shape_in_every_dialect(box, record, dialect, receiver):
@@ -68,7 +74,8 @@ def test_content_has_one_shape_in_every_dialect(box, record, dialect, receiver):
     [reply] = json.loads(first["gen_ai.output.messages"])
     calls = [part for part in reply["parts"] if part["type"] == "tool_call"]
     later = [part for message in json.loads(second["gen_ai.input.messages"]) for part in message["parts"]]
-    assert calls and all(call in later for call in calls)
+    assert calls
+    assert all(call in later for call in calls)
     assert [part["id"] for part in later if part["type"] == "tool_call_response"] == [call["id"] for call in calls]
     assert calls[0]["name"] in [tool["name"] for tool in json.loads(first["gen_ai.tool.definitions"])]
     official = [value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_AI_")]
@@ -87,7 +94,8 @@ def test_a_trace_is_a_run_or_else_a_conversation_and_ids_repeat(box, receiver):
     ids = [(span.raw.trace_id, span.raw.span_id) for span in receiver.spans]
     traces = [trace for trace, _ in ids[:5]]
     assert [traces.index(trace) for trace in traces] == [0, 0, 2, 2, 4]
-    assert ids[:5] == ids[5:] and len({span for _, span in ids}) == 5
+    assert ids[:5] == ids[5:]
+    assert len({span for _, span in ids}) == 5
     box.cli("otlp", receiver.url, "--run", "named-r1", "--since", "1h")
     assert receiver.nodes[10:] == in_run
 
@@ -98,7 +106,8 @@ def test_odd_and_large_requests_are_all_exported(box, receiver):
         ids = [recorder.call("/v1/chat/completions", body, b"\xff").node_id for body in (odd, b"{not json", [])]
         ids += [recorder.chat(user(letter * 2_500_000)).node_id for letter in "abc"]
     export(box, receiver.url, content=True)
-    assert receiver.nodes == ids and len(receiver.requests) == 2
+    assert receiver.nodes == ids
+    assert len(receiver.requests) == 2
 
 
 def test_follow_sends_new_attempts_until_stopped(box, receiver):
@@ -112,7 +121,8 @@ def test_follow_sends_new_attempts_until_stopped(box, receiver):
             finally:
                 process.terminate()
             assert json.load(process.stdout)["spans"] >= 1
-    assert process.returncode == 0 and receiver.nodes == ids
+    assert process.returncode == 0
+    assert receiver.nodes == ids
 
 
 @pytest.mark.parametrize("status", [302, 401, 503])
@@ -122,15 +132,18 @@ def test_a_refusal_or_a_redirect_is_a_failure(box, upstream, receiver, status):
     upstream.always(Answer([b"not today"], status, {"location": f"{receiver.url}/v1/traces"}))
     with pytest.raises(ForkMindError, match=rf"answered {status} \(not today\)"):
         export(box, upstream.url)
-    assert len(upstream.seen) == 1 and not receiver.requests
+    assert len(upstream.seen) == 1
+    assert not receiver.requests
 
 
 def test_a_receiver_that_is_down_exits_1_without_its_password(box):
     with Recorder(box) as recorder:
         recorder.chat(user("hi"))
     with refusing_port() as port:
-        said = box.cli("otlp", f"http://me:secret@127.0.0.1:{port}?key=secret", code=1).err
-    assert f"127.0.0.1:{port}/v1/traces" in said and "refused" in said and "secret" not in said
+        errors = box.cli("otlp", f"http://me:secret@127.0.0.1:{port}?key=secret", code=1).err
+    assert f"127.0.0.1:{port}/v1/traces" in errors
+    assert "refused" in errors
+    assert "secret" not in errors
 
 
 def test_rejected_spans_are_reported_and_the_rest_arrive(box, upstream):
@@ -138,12 +151,14 @@ def test_rejected_spans_are_reported_and_the_rest_arrive(box, upstream):
         ids = [recorder.chat(user(text)).node_id for text in ("a", "x" * 9000, "c")]
     upstream.script = lambda seen: Answer([b""], 413 if len(seen.body) > 9000 else 200)
     done = box.cli("otlp", upstream.url, "--content", code=1)
-    assert "Sent 2 spans" in done.out and f"{ids[1]} is too large" in done.err
+    assert "Sent 2 spans" in done.out
+    assert f"{ids[1]} is too large" in done.err
     assert len(ExportTraceServiceRequest.FromString(upstream.seen[-1].body).resource_spans) == 1
     partial = ExportTraceServiceResponse(partial_success={"rejected_spans": 2, "error_message": "too old"})
     upstream.always(Answer([partial.SerializeToString()]))
     exporter = export(box, upstream.url)
-    assert (exporter.sent, exporter.rejected) == (1, 2)
+    assert exporter.sent == 1
+    assert exporter.rejected == 2
 
 
 def test_an_endpoint_is_never_assumed(box, receiver):
@@ -155,4 +170,5 @@ def test_without_the_extra_the_error_says_how_to_get_it(box, receiver):
     program = "import sys; sys.modules['opentelemetry.sdk'] = None; from forkmind.cli import main; main()"
     command = [sys.executable, "-c", program, "otlp", receiver.url]
     done = subprocess.run(command, cwd=box.dir, env=box.env, capture_output=True, text=True)
-    assert done.returncode == 2 and "pip install opentelemetry-sdk" in done.stderr
+    assert done.returncode == 2
+    assert "pip install opentelemetry-sdk" in done.stderr

@@ -1,3 +1,5 @@
+"""Export, import and the JSON mirror, including npm ForkMind's node files."""
+
 import gzip
 import hashlib
 import json
@@ -42,11 +44,15 @@ def contents(project):
 
 @pytest.mark.parametrize("target", ["all.jsonl", "folder"])
 def test_an_export_reads_back_without_loss(full, other, tmp_path, target):
-    written, copy = full.export_to(tmp_path / target), other.open()
-    assert copy.import_from(tmp_path / target) == written and written.nodes == full.stats().nodes
-    assert contents(copy) == contents(full) and copy.verify().ok
+    written = full.export_to(tmp_path / target)
+    copy = other.open()
+    assert copy.import_from(tmp_path / target) == written
+    assert written.nodes == full.stats().nodes
+    assert contents(copy) == contents(full)
+    assert copy.verify().ok
     assert copy.import_from(tmp_path / target).attempts == 0
-    full.export_to(tmp_path / "a.jsonl"), copy.export_to(tmp_path / "b.jsonl")
+    full.export_to(tmp_path / "a.jsonl")
+    copy.export_to(tmp_path / "b.jsonl")
     assert sorted((tmp_path / "a.jsonl").read_bytes().split(b"\n")) == sorted(
         (tmp_path / "b.jsonl").read_bytes().split(b"\n")
     )
@@ -61,7 +67,8 @@ def test_export_pipes_into_import(box, full, other):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_an_export_saved_by_another_program_still_imports(full, other, tmp_path, encoding):
-    full.export_to(path := tmp_path / "all.jsonl")
+    path = tmp_path / "all.jsonl"
+    full.export_to(path)
     path.write_bytes(("\n" + path.read_bytes().decode()).replace("\n", " \r\n\r\n").encode(encoding))
     assert other.open().import_from(path).skipped == []
     assert contents(other.open()) == contents(full)
@@ -71,8 +78,10 @@ def test_bad_lines_are_named_and_the_rest_imported(box, full, other):
     lines = box.cli("export").stdout.split(b"\n")
     escaping = lines[3].replace(b'{"id":"', b'{"id":"../', 1)
     lines[1:4] = [lines[1][:50], lines[2].replace(b'"formatVersion":1', b'"formatVersion":2'), escaping]
-    said = other.cli("import", stdin=b"\n".join(lines), code=1).err
-    assert "line 2: it is not valid JSON" in said and "line 3: it was written by a newer" in said and "line 4" in said
+    errors = other.cli("import", stdin=b"\n".join(lines), code=1).err
+    assert "line 2: it is not valid JSON" in errors
+    assert "line 3: it was written by a newer" in errors
+    assert "line 4" in errors
     assert other.open().stats().nodes == full.stats().nodes - 3
 
 
@@ -81,7 +90,8 @@ def test_an_export_replaces_only_an_export(box, full, other, tmp_path):
     assert full.export_to(backup) == full.export_to(backup)
     assert "not an export" in box.cli("export", "--format", "jsonl", box.store / "history.db", code=2).err
     assert "no history" in other.cli("export", backup, code=2).err
-    assert full.verify().ok and backup.stat().st_size
+    assert full.verify().ok
+    assert backup.stat().st_size
 
 
 def test_an_edited_or_empty_export_is_not_passed_over(box, full):
@@ -94,7 +104,8 @@ def test_an_export_saves_what_is_not_damaged(box, full, tmp_path):
     with closing(sqlite3.connect(box.store / "history.db")) as raw, raw:
         raw.execute("UPDATE attempts SET body = x'01' WHERE seq = 1")
     report = full.export_to(tmp_path / "all.jsonl")
-    assert (report.nodes, len(report.skipped)) == (full.stats().nodes - 1, 1)
+    assert report.nodes == full.stats().nodes - 1
+    assert len(report.skipped) == 1
 
 
 def npm_node(node_id, parent, messages, second, reply="OK", **meta):
@@ -135,7 +146,8 @@ def test_a_store_of_npm_forkmind_opens_untouched(box, npm_nodes):
         assert record.chat(*child["request"]["messages"], assistant("OK"), user("c")).parent_id == child["id"]
     project = box.open()
     assert len(project.node(root["id"]).attempts) == 2
-    assert ["ffffffffffff" in problem for problem in project.verify().problems] == [True]
+    [problem] = project.verify().problems
+    assert "ffffffffffff" in problem
     assert [hit.id for hit in project.search("octopus").items] == [root["id"]]
     assert {path: path.read_bytes() for path in before} == before
 
@@ -144,7 +156,8 @@ def test_exported_files_have_npm_forkminds_layout(box, npm_nodes, tmp_path):
     box.open().export_to(tmp_path / "out")
     for node in npm_nodes:
         written = json.loads((tmp_path / "out/nodes" / f"{node['id']}.json").read_text())
-        assert written.pop("forkmind")["formatVersion"] == 1 and written == node
+        assert written.pop("forkmind")["formatVersion"] == 1
+        assert written == node
     assert json.loads((tmp_path / "out/manifest.json").read_text())["roots"] == [npm_nodes[0]["id"]]
 
 
@@ -174,12 +187,18 @@ def test_the_mirror_follows_calls_and_restores_a_lost_database(box):
 
 
 def test_an_export_goes_through_a_link_and_into_a_pipe(box, full, tmp_path):
-    (link := tmp_path / "link.jsonl").symlink_to(real := tmp_path / "real.jsonl")
-    os.mkfifo(pipe := tmp_path / "pipe")
+    real = tmp_path / "real.jsonl"
+    link = tmp_path / "link.jsonl"
+    link.symlink_to(real)
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
     box.cli("export", link)
     with box.spawn("export", pipe):
-        assert pipe.read_bytes() == real.read_bytes() == box.cli("export", "/dev/stdout").stdout != b""
-    assert link.is_symlink() and pipe.is_fifo()
+        assert pipe.read_bytes() == real.read_bytes()
+        assert box.cli("export", "/dev/stdout").stdout == real.read_bytes()
+    assert real.read_bytes() != b""
+    assert link.is_symlink()
+    assert pipe.is_fifo()
 
 
 def test_a_reply_that_is_too_deep_stays_text(box):

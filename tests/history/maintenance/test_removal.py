@@ -1,4 +1,4 @@
-"""Removing more than was meant, and sharing or backing up less."""
+"""Guards against removing more than was meant, and against exporting or backing up less."""
 
 import random
 
@@ -29,11 +29,19 @@ def test_an_ancestor_keeps_the_reply_that_was_continued(project, retried):
 
 
 def test_an_attempt_goes_only_with_the_calls_that_repeat_it(project, retried):
-    with pytest.raises(InputError, match="--recursive"):
+    with pytest.raises(InputError, match="recursive"):
         project.remove(f"{retried[0]}@1")
     assert project.remove(f"{retried[0]}@2", recursive=True, dry_run=True).attempts == 1
     project.remove(f"{retried[0]}@1", recursive=True)
-    assert replies(project) == ["second"] and project.verify().ok
+    assert replies(project) == ["second"]
+    assert project.verify().ok
+
+
+def test_only_the_command_line_names_the_flag_that_a_removal_needs(box, project, retried):
+    with pytest.raises(InputError) as refused:
+        project.remove(retried[0])
+    assert "--" not in str(refused.value)
+    assert "--recursive" in box.cli("rm", retried[0], "--yes", code=2).err
 
 
 def test_a_slip_prunes_nothing(project, retried):
@@ -53,12 +61,14 @@ def test_max_size_stops_when_one_large_call_was_enough(box, project):
 
 
 def test_a_backup_has_a_result_whatever_its_files_are_called(box, project, retried):
-    (files := box.store / "results/one/files/live").mkdir(parents=True)
+    files = box.store / "results/one/files/live"
+    files.mkdir(parents=True)
     (files / "uv.lock").write_text("kept")
     (files / "loop").symlink_to("..")
     project.backup(box.home / "backup")
     copied = box.home / "backup/results/one/files/live"
-    assert (copied / "uv.lock").read_text() == "kept" and (copied / "loop").is_symlink()
+    assert (copied / "uv.lock").read_text() == "kept"
+    assert (copied / "loop").is_symlink()
 
 
 def test_a_removal_names_the_tags_that_go_with_it(project, retried):

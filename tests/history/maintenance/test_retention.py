@@ -1,3 +1,5 @@
+"""Removing, pruning, purging, redacting and backing up: what must go, and what must stay."""
+
 import json
 import random
 import sqlite3
@@ -50,7 +52,9 @@ def hits(project, text):
 def test_removed_text_is_really_gone(box, project, how):
     box.configure_project("mirror_json = true")
     with Recorder(box, "r1") as record:
-        opening = [user("shared"), *([] if how == "attempt" else [user(LONG)])]
+        opening = [user("shared")]
+        if how != "attempt":
+            opening.append(user(LONG))
         doomed = record.chat(*opening, reply=LONG, calls=[("c1", CANARY, {"a": CANARY})]).node_id
     cutoff = clock.to_datetime(clock.now_us())
     with Recorder(box) as record:
@@ -63,25 +67,36 @@ def test_removed_text_is_really_gone(box, project, how):
         json.dumps({"id": doomed, "request": {"a": CANARY}}, ensure_ascii=False)
     )
     assert {"passages", "trigram_terms", "shingles", "attempts" if how == "attempt" else "blobs"} < traces(box)
-    {
-        "attempt": lambda: project.remove(f"{doomed}@1"),
-        "run": lambda: project.prune(run="r1"),
-        "age": lambda: project.prune(older_than=cutoff),
-        "purge": lambda: box.cli("context", "save", "--from-node", doomed, "--purge"),
-    }.get(how, lambda: project.remove(doomed))()
+    match how:
+        case "attempt":
+            project.remove(f"{doomed}@1")
+        case "run":
+            project.prune(run="r1")
+        case "age":
+            project.prune(older_than=cutoff)
+        case "purge":
+            box.cli("context", "save", "--from-node", doomed, "--purge")
+        case _:
+            project.remove(doomed)
     assert traces(box) == set()
-    assert [node.id for node in box.open().nodes()] == hits(project, "shared") == hits(project, "fine") == [kept]
-    assert project.verify().ok and (box.store / f"nodes/{kept}.json").exists()
-    assert how != "chat" or project.sessions.context("s").turns == []
+    assert [node.id for node in box.open().nodes()] == [kept]
+    assert hits(project, "shared") == [kept]
+    assert hits(project, "fine") == [kept]
+    assert project.verify().ok
+    assert (box.store / f"nodes/{kept}.json").exists()
+    if how == "chat":
+        assert project.sessions.context("s").turns == []
 
 
 def test_a_node_of_npm_forkmind_does_not_come_back(box):
     (box.store / "nodes").mkdir(parents=True)
     node = {"id": "abcdef012345", "timestamp": "2026-01-01T00:00:00Z", "request": {"messages": [user(CANARY)]}}
     (box.store / "nodes/abcdef012345.json").write_text(json.dumps(node, ensure_ascii=False))
-    assert "Would remove 1 node" in box.cli("rm", "abcdef", code=2).err and traces(box)
+    assert "Would remove 1 node" in box.cli("rm", "abcdef", code=2).err
+    assert traces(box)
     box.cli("rm", "abcdef", "--yes")
-    assert (list(box.open().nodes()), traces(box)) == ([], set())
+    assert list(box.open().nodes()) == []
+    assert traces(box) == set()
 
 
 @both
@@ -94,12 +109,16 @@ def test_what_other_nodes_share_stays_and_can_be_found(box, project):
         child = record.chat(system("the rules"), *history, user("first"), assistant("OK"), user("child")).node_id
         other = record.chat(system("the rules"), *history, user("other")).node_id
     before = project.node(other)
-    with pytest.raises(InputError, match="--recursive"):
+    with pytest.raises(InputError, match="recursive"):
         project.remove(first)
-    assert (project.remove(first, recursive=True, dry_run=True).nodes, hits(project, "answer 17")) == (2, [first])
+    assert project.remove(first, recursive=True, dry_run=True).nodes == 2
+    assert hits(project, "answer 17") == [first]
     project.remove(first, recursive=True)
-    assert (project.node(other), hits(project, "answer 17"), hits(project, "child")) == (before, [other], [])
-    assert project.verify().ok and child not in [node.id for node in project.nodes()]
+    assert project.node(other) == before
+    assert hits(project, "answer 17") == [other]
+    assert hits(project, "child") == []
+    assert project.verify().ok
+    assert child not in [node.id for node in project.nodes()]
 
 
 @both
@@ -110,17 +129,18 @@ def test_pruning_a_run_spares_what_is_tagged_shared_or_continued(box, project):
         record.chat(user("b"))
         child = record.chat(user("c"), assistant("OK"), user("more")).node_id
     project.tag("keep", tagged)
-    done = project.prune(run="r1")
-    assert (done.nodes, done.attempts, done.kept) == (1, 2, 2)
+    removal = project.prune(run="r1")
+    assert removal.nodes == 1
+    assert removal.attempts == 2
+    assert removal.kept == 2
     assert {node.id: len(node.attempts) for node in project.nodes()} == dict.fromkeys(
         (tagged, shared, continued, child), 1
     )
-    assert (project.prune(run="r2").runs, [run.id for run in project.runs().items], hits(project, "d")) == (
-        1,
-        ["r1"],
-        [],
-    )
-    assert project.verify().notes == [] and alone != tagged
+    assert project.prune(run="r2").runs == 1
+    assert [run.id for run in project.runs().items] == ["r1"]
+    assert hits(project, "d") == []
+    assert project.verify().notes == []
+    assert alone != tagged
 
 
 @both
@@ -128,7 +148,7 @@ def test_a_fork_outlives_the_root_that_it_came_from(box, project, record):
     root = record("chat")[0]
     [fork] = project.fork(root, forkmind.Edit(message="Other.")).nodes
     project.remove(root, recursive=True)
-    assert [one["id"] for one in box.start().get("/api/ui/conversations")["items"]] == [fork]
+    assert [conversation["id"] for conversation in box.start().get("/api/ui/conversations")["items"]] == [fork]
 
 
 @both
@@ -138,39 +158,50 @@ def test_max_size_removes_the_oldest_and_not_much_more(box, project):
     project.tag("keep", ids[0])
     engine = project._database.engine
     limit = engine.data_bytes() // 2
-    assert 20 < project.prune(max_size=limit, dry_run=True).nodes < 40 and project.stats().nodes == 60
+    assert 20 < project.prune(max_size=limit, dry_run=True).nodes < 40
+    assert project.stats().nodes == 60
     project.prune(max_size=f"{limit / 1000}kB")
     left = [node.id for node in project.nodes()]
-    assert left == [ids[0], *ids[1 - len(left) :]] and 0.8 * limit < engine.data_bytes() <= limit
-    assert "still takes" in project.prune(max_size=0).notes[-1] and project.stats().nodes == 1
+    assert left == [ids[0], *ids[1 - len(left) :]]
+    assert 0.8 * limit < engine.data_bytes() <= limit
+    assert "still takes" in project.prune(max_size=0).notes[-1]
+    assert project.stats().nodes == 1
 
 
 def test_a_redacted_export_hides_secrets_however_they_are_split_and_imports(box, project, tmp_path, upstream):
-    key, box.env["MY_API_KEY"] = "sk-proj-" + "A1b2" * 8, "odd-format-value"
-    said = f"{key} postgres://me:hunter22@db odd-format-value ACME-1234 task-list-of-many-things-to-do"
+    key = "sk-proj-" + "A1b2" * 8
+    box.env["MY_API_KEY"] = "odd-format-value"
+    prompt = f"{key} postgres://me:hunter22@db odd-format-value ACME-1234 task-list-of-many-things-to-do"
     with Recorder(box) as record:
-        root = record.chat(user(said), calls=[("c", "set", {"password": "two words here", "env": f"a\n{key}"})]).node_id
-        asked = {"model": "m", "stream": True, "messages": [user("next")]}
-        record.call(CHAT, asked, delta(key[:12]) + delta(key[12:]) + delta(finish="stop") + DONE, parent=root)
-        record.call(CHAT, asked, delta(key[:12]) + delta(key[12:]), parent=root)
+        root = record.chat(
+            user(prompt), calls=[("c", "set", {"password": "two words here", "env": f"a\n{key}"})]
+        ).node_id
+        request = {"model": "m", "stream": True, "messages": [user("next")]}
+        record.call(CHAT, request, delta(key[:12]) + delta(key[12:]) + delta(finish="stop") + DONE, parent=root)
+        record.call(CHAT, request, delta(key[:12]) + delta(key[12:]), parent=root)
     exported = box.cli("export", "--redact", "--redact-pattern", r"ACME-\d+").stdout
-    assert [one for one in ("A1b2", "hunter22", "odd-format", "ACME", "two words") if one.encode() in exported] == []
+    assert [
+        secret for secret in ("A1b2", "hunter22", "odd-format", "ACME", "two words") if secret.encode() in exported
+    ] == []
     with Sandbox(tmp_path / "other", upstream.url) as other:
         other.cli("import", stdin=exported)
         there = other.open()
         assert there.node(root).request["messages"] == [
             user("[redacted] postgres://me:[redacted]@db [redacted] [redacted] task-list-of-many-things-to-do")
         ]
-        assert [(one.turn.state, one.turn.text) for one in there.node("HEAD").attempts] == [
+        assert [(attempt.turn.state, attempt.turn.text) for attempt in there.node("HEAD").attempts] == [
             ("complete", "[redacted]"),
             ("incomplete", ""),
         ]
-        assert there.verify().ok and there.node("HEAD").parent_id == root
+        assert there.verify().ok
+        assert there.node("HEAD").parent_id == root
 
 
 @both
 def test_a_backup_of_a_store_in_use_is_whole(box, project):
-    capsule, stop, ids = project.capsules.save([user("kept")]).id, threading.Event(), []
+    capsule = project.capsules.save([user("kept")]).id
+    stop = threading.Event()
+    ids = []
 
     def write(record):
         while not stop.is_set():
@@ -178,18 +209,21 @@ def test_a_backup_of_a_store_in_use_is_whole(box, project):
 
     with Recorder(box) as record:
         first = record.chat(user("first")).node_id
-        (writer := threading.Thread(target=write, args=(record,))).start()
+        writer = threading.Thread(target=write, args=(record,))
+        writer.start()
         try:
-            made = project.backup(box.home / "backup")
+            backup = project.backup(box.home / "backup")
         finally:
             stop.set()
             writer.join()
     with pytest.raises(InputError, match="in use"):
         project.backup(box.home / "backup")
-    box.env |= {"FORKMIND_DIR": made.path, "FORKMIND_DATABASE_URL": ""}
+    box.env |= {"FORKMIND_DIR": backup.path, "FORKMIND_DATABASE_URL": ""}
     copy = box.open()
-    assert [node.id for node in copy.nodes()] == [first, *ids[: made.nodes - 1]]
-    assert copy.verify().ok and copy.capsules.verify(capsule).ok and hits(copy, "FIRST") == [first]
+    assert [node.id for node in copy.nodes()] == [first, *ids[: backup.nodes - 1]]
+    assert copy.verify().ok
+    assert copy.capsules.verify(capsule).ok
+    assert hits(copy, "FIRST") == [first]
 
 
 ONE, TWO, THREE = ([user(text), assistant("OK")] for text in ("one", "two", "three"))
@@ -212,10 +246,13 @@ def test_a_purge_saves_what_only_earlier_calls_said(box, project, calls, left_ou
         for messages in calls:
             last = record.chat(*messages[:-1], parent=last).node_id
     saved = project.capsules.save_node("HEAD", purge=True)
-    others = [one.id for one in project.capsules.list().capsules if one.id != saved.id]
-    assert [said_in(project, one) for one in (saved.id, *others)] == [calls[-1], *filter(None, [left_out])]
-    assert project.stats().nodes == 0 and "removed: 1." in saved.notes[-1]
-    assert all(one in saved.notes[0] for one in others)
+    others = [capsule.id for capsule in project.capsules.list().capsules if capsule.id != saved.id]
+    assert messages_in(project, saved.id) == calls[-1]
+    expected_others = [left_out] if left_out else []
+    assert [messages_in(project, capsule_id) for capsule_id in others] == expected_others
+    assert project.stats().nodes == 0
+    assert "removed: 1." in saved.notes[-1]
+    assert all(capsule_id in saved.notes[0] for capsule_id in others)
 
 
 def test_a_purge_saves_what_replies_said_and_the_client_did_not_send_back(box, project):
@@ -224,18 +261,17 @@ def test_a_purge_saves_what_replies_said_and_the_client_did_not_send_back(box, p
         record.chat(user("write"), reply="Done.", calls=[("c1", "write", {"body": "the whole file"})])
         echo = completion("Done.", [("c1", "write", {"body": "[cleared]"})])["choices"][0]["message"]
         spoken = {"role": "assistant", "audio": {"id": "a1", "transcript": "spoken words"}}
-        choices = [{"message": one, "finish_reason": "stop"} for one in (spoken, assistant("second choice"))]
+        choices = [{"message": message, "finish_reason": "stop"} for message in (spoken, assistant("second choice"))]
         record.call(CHAT, {"messages": [user("write"), echo, user("say it")]}, {"choices": choices})
     project.capsules.save_node("HEAD", purge=True)
-    saved = str([project.capsules.restore(one.id).items for one in project.capsules.list().capsules])
-    assert [
-        saved.count(text) for text in ("another sample", "whole file", "spoken words", "second choice", "Done.")
-    ] == [1] * 5
+    saved = str([project.capsules.restore(capsule.id).items for capsule in project.capsules.list().capsules])
+    for text in ("another sample", "whole file", "spoken words", "second choice", "Done."):
+        assert saved.count(text) == 1, text
     assert project.stats().nodes == 0
 
 
-def said_in(project, capsule_id):
-    return [{"role": one["role"], "content": one["content"]} for one in project.capsules.restore(capsule_id).items]
+def messages_in(project, capsule_id):
+    return [{"role": item["role"], "content": item["content"]} for item in project.capsules.restore(capsule_id).items]
 
 
 def test_a_purge_leaves_a_node_that_no_capsule_can_hold(box, project):
@@ -254,4 +290,5 @@ def test_a_removal_leaves_no_trace_in_a_killed_servers_file_or_a_parents(box, pr
     (box.store / "in-flight").mkdir(exist_ok=True)
     (box.store / "in-flight/killed.json").write_text(json.dumps([{"prompt": CANARY}]))
     project.remove(child)
-    assert (traces(box), json.loads((box.store / f"nodes/{root}.json").read_text())["children"]) == (set(), [])
+    assert traces(box) == set()
+    assert json.loads((box.store / f"nodes/{root}.json").read_text())["children"] == []
