@@ -1,1 +1,4 @@
-"""Dialects, server-sent events and neutral messages. The only layer that knows a dialect's JSON."""
+"""The wire formats of model APIs, with no I/O: dialects, server-sent events and neutral messages.
+
+`dialect.py` is the interface, `dialects.py` the registry, and `chat`, `responses` and `messages` implement it.
+"""

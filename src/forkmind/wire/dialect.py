@@ -9,7 +9,10 @@ from forkmind.wire.neutral import Head, Message, Options, Part, Reply, Tool, Usa
 
 
 class Reader(Protocol):
-    def head(self, request: Json) -> Head: ...
+    """Reads a dialect's requests and responses into neutral form."""
+
+    def head(self, request: Json) -> Head:
+        """What the body says apart from its messages. `Dialect.head` adds what the path says."""
 
     def message(self, item: Any) -> Message:
         """One item of the history field. A bare string is a user message."""
@@ -20,7 +23,8 @@ class Reader(Protocol):
     def tools(self, request: Json) -> list[Tool]:
         """The function tools that the request offers."""
 
-    def reply(self, response: Json) -> Reply: ...
+    def reply(self, response: Json) -> Reply:
+        """What a non-streamed response says."""
 
 
 class Assembler(Protocol):
@@ -35,18 +39,24 @@ class Assembler(Protocol):
     def is_terminal(self, name: str, payload: Any) -> bool:
         """Whether a client may stop reading at this event. `payload` is text when it is not JSON."""
 
-    def add(self, name: str, payload: Any) -> None: ...
+    def add(self, name: str, payload: Any) -> None:
+        """Take in the next event."""
 
-    def response(self) -> Json: ...
+    def response(self) -> Json:
+        """The response as far as it has arrived."""
 
 
 class Renderer(Protocol):
-    def response(self, reply_id: str, model: str, parts: Sequence[Part], usage: Usage) -> Json: ...
+    """Writes the answers that ForkMind gives itself: the mock's replies, and errors."""
+
+    def response(self, reply_id: str, model: str, parts: Sequence[Part], usage: Usage) -> Json:
+        """A non-streamed response with these texts and tool calls."""
 
     def events(self, response: Json) -> Iterator[bytes]:
         """A response made by `response`, as a stream."""
 
-    def error(self, status: int, code: str, message: str) -> Json: ...
+    def error(self, status: int, code: str, message: str) -> Json:
+        """An error body that this dialect's clients understand."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,12 +85,14 @@ class ResultSlot:
 class Editor(Protocol):
     """Changes a decoded request in place. Its history field is a list."""
 
-    def set_system(self, request: Json, text: str) -> None: ...
+    def set_system(self, request: Json, text: str) -> None:
+        """Replace the system prompt. An empty text removes it."""
 
     def set_text(self, item: Json, text: str) -> bool:
         """Replace a message's text, or else its one tool result. False when it has neither."""
 
-    def add_hint(self, request: Json, text: str) -> None: ...
+    def add_hint(self, request: Json, text: str) -> None:
+        """Add an instruction at the end of the history."""
 
     def results(self, items: list[Any]) -> list[ResultSlot]:
         """Every tool result in the history, in order."""
@@ -102,11 +114,13 @@ class Editor(Protocol):
 
 
 class Translator(Protocol):
+    """Carries a request's settings to neutral form, and writes a whole request from that form."""
+
     def options(self, request: Json, lost: list[str]) -> Options:
-        """Adds to `lost` the fields that have no neutral form."""
+        """The settings in the body. Fields that have no neutral form are named in `lost`."""
 
     def request(self, messages: Sequence[Message], options: Options, lost: list[str]) -> Json:
-        """Adds to `lost` what this dialect cannot say."""
+        """A request's body. What this dialect cannot say is named in `lost`."""
 
 
 class Paths(Protocol):
@@ -126,7 +140,7 @@ class Paths(Protocol):
         """The usual path for a turn with this model and streaming."""
 
     def read(self, path: str, head: Head) -> Head:
-        """The head that was read from a request's body, with what its path says."""
+        """The head that was read from a request's body, with what its path says. The path may be empty."""
 
     def with_model(self, path: str, model: str) -> str:
         """The path of the same turn for another model."""
@@ -179,11 +193,21 @@ class Dialect:
             request[self.model_field] = model
 
     def history(self, request: Json) -> list[Any]:
+        """The items of the history field. A bare string is one item."""
         items = request.get(self.history_field)
-        return items if isinstance(items, list) else [items] if isinstance(items, str) else []
+        if isinstance(items, list):
+            return items
+        if isinstance(items, str):
+            return [items]
+        return []
+
+    def system(self, request: Json) -> Any:
+        """The value of the system field. None if the request, or the dialect, has none."""
+        return request.get(self.system_field) if self.system_field else None
 
     def messages(self, request: Json) -> list[Message]:
         """The whole conversation in the request, system prompt first."""
-        system = request.get(self.system_field) if self.system_field else None
-        opening = [self.reader.system(system)] if system else []
-        return [*opening, *map(self.reader.message, self.history(request))]
+        messages = [self.reader.message(item) for item in self.history(request)]
+        if system := self.system(request):
+            messages.insert(0, self.reader.system(system))
+        return messages

@@ -1,4 +1,4 @@
-"""Content-Encoding, undone piece by piece and never past the body limit."""
+"""Decoding a body's Content-Encoding, piece by piece and never past the limit on a body's size."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -9,8 +9,9 @@ import zstandard
 from forkmind.errors import TooLargeError
 
 MAX_BODY_BYTES = 64 << 20
-_STEP_BYTES = 1 << 20
+_PIECE_BYTES = 1 << 20
 
+# Undoes one encoding. It takes each chunk in turn, and gives its output in pieces of bounded size.
 _Step = Callable[[bytes], Iterator[bytes]]
 
 
@@ -26,6 +27,8 @@ def body_too_large() -> TooLargeError:
 
 
 class _Zlib:
+    """Undoes gzip or deflate."""
+
     def __init__(self, gzip: bool) -> None:
         self._gzip = gzip
         self._inflater: zlib._Decompress | None = None
@@ -33,21 +36,28 @@ class _Zlib:
     def __call__(self, data: bytes) -> Iterator[bytes]:
         while data:
             if self._inflater is None or self._inflater.eof:  # gzip members may follow one another.
-                # Servers send "deflate" both with zlib's header, as specified, and without.
-                bits = 31 if self._gzip else 15 if data[0] & 0x0F == 8 else -15
-                self._inflater = zlib.decompressobj(bits)
+                self._inflater = zlib.decompressobj(self._window_bits(data[0]))
             inflater = self._inflater
-            yield (piece := inflater.decompress(data, _STEP_BYTES))
-            while len(piece) == _STEP_BYTES and not inflater.eof:
-                yield (piece := inflater.decompress(inflater.unconsumed_tail, _STEP_BYTES))
+            piece = inflater.decompress(data, _PIECE_BYTES)
+            yield piece
+            while len(piece) == _PIECE_BYTES and not inflater.eof:
+                piece = inflater.decompress(inflater.unconsumed_tail, _PIECE_BYTES)
+                yield piece
             data = inflater.unused_data
+
+    def _window_bits(self, first_byte: int) -> int:
+        """Tells zlib which header to expect. Servers send "deflate" both with zlib's, as specified, and with none."""
+        if self._gzip:
+            return zlib.MAX_WBITS + 16
+        has_zlib_header = first_byte & 0x0F == zlib.DEFLATED
+        return zlib.MAX_WBITS if has_zlib_header else -zlib.MAX_WBITS
 
 
 def _brotli() -> _Step:
     decompressor = brotli.Decompressor()
 
     def step(data: bytes) -> Iterator[bytes]:
-        while piece := decompressor.process(data, output_buffer_limit=_STEP_BYTES):
+        while piece := decompressor.process(data, output_buffer_limit=_PIECE_BYTES):
             yield piece
             data = b""
 
@@ -59,8 +69,8 @@ def _zstd() -> _Step:
 
     def step(data: bytes) -> Iterator[bytes]:
         # There is no output limit here, but 256 bytes of input give at most 8 MiB.
-        for at in range(0, len(data), 256):
-            yield decompressor.decompress(data[at : at + 256])
+        for start in range(0, len(data), 256):
+            yield decompressor.decompress(data[start : start + 256])
 
     return step
 
@@ -78,18 +88,22 @@ def _step_for(name: str) -> _Step:
 
 
 class Decoder:
+    """Decodes one body. Its encodings, such as `gzip, br`, are undone from the last to the first."""
+
     def __init__(self, content_encoding: str) -> None:
         names = [name.strip().lower() for name in reversed(content_encoding.split(","))]
         self._names = [name for name in names if name not in ("", "identity")]
         self._steps: list[_Step] = []
-        self._sizes = [0] * len(self._names)
+        self._sizes = [0] * len(self._names)  # How much each step has put out.
 
     @property
     def is_identity(self) -> bool:
         return not self._names
 
     def feed(self, chunk: bytes) -> bytes:
-        self._steps = self._steps or [_step_for(name) for name in self._names]
+        """What this chunk adds to the decoded body."""
+        if not self._steps:  # Made only now, so that it is `feed` that refuses an unknown encoding.
+            self._steps = [_step_for(name) for name in self._names]
         for index, step in enumerate(self._steps):
             pieces = []
             try:

@@ -51,7 +51,8 @@ class EndpointPaths:
     def join(self, base_path: str, path: str, *, exact: bool) -> str:
         """Anthropic's SDKs always add the version to their base URL, so even an exact base may need it."""
         has_version = _VERSION.fullmatch(base_path.rpartition("/")[2])
-        return base_path + ("" if has_version else "/v1") + _below_version(path)
+        version = "" if has_version else "/v1"
+        return base_path + version + _below_version(path)
 
 
 class OpenAIPaths(EndpointPaths):
@@ -62,8 +63,8 @@ class OpenAIPaths(EndpointPaths):
     """
 
     def claims(self, path: str) -> bool:
-        is_shared = _below_version(path).startswith(("/models", "/embeddings"))
-        return is_shared or path.startswith(_AZURE_PREFIX) or super().claims(path)
+        is_other_endpoint = _below_version(path).startswith(("/models", "/embeddings"))
+        return is_other_endpoint or path.startswith(_AZURE_PREFIX) or super().claims(path)
 
     def with_model(self, path: str, model: str) -> str:
         return re.sub(f"(?<={_AZURE_DEPLOYMENTS})[^/]+", quote(model, safe=""), path)

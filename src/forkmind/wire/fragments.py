@@ -1,4 +1,4 @@
-"""Strings that arrive in fragments, inside JSON that is otherwise plain."""
+"""Building up a response from a stream's fragments: strings that grow, inside JSON that is otherwise plain."""
 
 import io
 from typing import Any
@@ -28,6 +28,7 @@ class Growing:
 
 
 def grow(target: Json, name: str, fragment: str) -> None:
+    """Append a fragment to the text in this field."""
     if not isinstance(target.get(name), Growing):
         target[name] = Growing(as_text(target.get(name)))
     target[name].add(fragment)
@@ -55,5 +56,6 @@ def overlay(target: Json, update: Json) -> None:
 
 def split_words(text: str) -> list[str]:
     """Fragments for streaming `text`, which join back to exactly it."""
-    first, *rest = text.split(" ")
-    return [fragment for fragment in (first, *(f" {word}" for word in rest)) if fragment]
+    first_word, *later_words = text.split(" ")
+    later_fragments = [f" {word}" for word in later_words]
+    return [first_word, *later_fragments] if first_word else later_fragments

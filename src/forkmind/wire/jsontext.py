@@ -46,11 +46,13 @@ _STANDARD = json.JSONDecoder(parse_constant=_refuse_constant)
 def _too_deep(text: bytes, limit: int) -> bool:
     if text.count(b"[") + text.count(b"{") <= limit:
         return False
-    steps = (1 if bracket in b"[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub(b"", text))
-    return any(depth > limit for depth in accumulate(steps))
+    brackets = _ALL_BUT_BRACKETS.sub(b"", text)
+    depth_changes = (1 if bracket in b"[{" else -1 for bracket in brackets)
+    return any(depth > limit for depth in accumulate(depth_changes))
 
 
 def loads(text: bytes, max_depth: int = MAX_DEPTH) -> Any:
+    """The decoded value. Raises NotJsonError."""
     if len(text) > max_depth and _too_deep(text, max_depth):
         raise NotJsonError(f"JSON nested over {max_depth} deep")
     try:
@@ -77,18 +79,15 @@ def loads_or_text(text: bytes) -> Any:
 def loads_leniently(text: bytes) -> Any:
     """Reads a reply as Python clients do: broken UTF-8 is replaced, and NaN and the infinities are null."""
     value = loads_or_text(text)
-    if (
-        isinstance(value, str)
-        and value.lstrip().startswith("{")
-        and not _too_deep(value.encode(errors="replace"), MAX_DEPTH)
-    ):
+    is_refused_object = isinstance(value, str) and value.lstrip().startswith("{")
+    if is_refused_object and not _too_deep(value.encode(errors="replace"), MAX_DEPTH):
         with suppress(ValueError):
             return json.loads(value, parse_constant=lambda name: None, strict=False)
     return value
 
 
 def dumps(value: object) -> bytes:
-    """Compact UTF-8. Accepts msgspec structs."""
+    """The value as compact JSON in UTF-8. It accepts msgspec structs."""
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
@@ -124,22 +123,32 @@ def members(text: bytes) -> list[Member]:
     """The members of a compact object, in order, repeated names included."""
     if not text.startswith(b"{"):
         raise NotJsonError("expected a JSON object")
+    quickly_found = _members_by_msgspec(text)
+    if quickly_found is not None:
+        return quickly_found
+    spans = list(_spans(text))  # A name, its value, the next name, and so on.
+    return [
+        Member(loads(text[name_start:name_end]), value_start, value_end)
+        for (name_start, name_end), (value_start, value_end) in zip(spans[::2], spans[1::2], strict=True)
+    ]
+
+
+def _members_by_msgspec(text: bytes) -> list[Member] | None:
+    """The fast way to find members. None if a name is repeated or escaped, or if msgspec refuses a value."""
     try:
-        found, at = [], 0
-        for name, value in _OBJECT.decode(text).items():
-            label = b'"%s":' % name.encode()
-            if not text.startswith(label, at + 1):
-                break
-            start = at + 1 + len(label)
-            at = start + len(value)
-            found.append(Member(name, start, at))
-        else:
-            if at == len(text) - 1:
-                return found
+        raw_values = _OBJECT.decode(text)
     except (ValueError, RecursionError):
-        pass
-    spans = _spans(text)  # A name is repeated or escaped, or msgspec refused a value.
-    return [Member(loads(text[start:end]), *next(spans)) for start, end in spans]
+        return None
+    found = []
+    end = 0  # Where the brace or comma before the next member is.
+    for name, value in raw_values.items():
+        label = b'"%s":' % name.encode()
+        if not text.startswith(label, end + 1):
+            return None
+        start = end + 1 + len(label)
+        end = start + len(value)
+        found.append(Member(name, start, end))
+    return found if end == len(text) - 1 else None
 
 
 def elements(text: bytes | memoryview) -> list[bytes]:
@@ -152,19 +161,22 @@ def elements(text: bytes | memoryview) -> list[bytes]:
 
 
 def _spans(text: bytes) -> Iterator[tuple[int, int]]:
-    """Each name and value directly inside a compact object or array."""
-    characters, at = text.decode("latin-1"), 1  # Latin-1 makes character offsets byte offsets.
-    while at < len(text) - 1:
+    """The start and end of each name and value directly inside a compact object or array."""
+    characters = text.decode("latin-1")  # Latin-1 makes character offsets byte offsets.
+    start = 1
+    while start < len(text) - 1:
         try:
-            _, end = _STANDARD.raw_decode(characters, at)
+            _, end = _STANDARD.raw_decode(characters, start)
         except (ValueError, RecursionError) as error:
             raise NotJsonError(str(error)) from error
-        yield at, end
-        at = end + 1
+        yield start, end
+        start = end + 1
+
+
+# The `as_` functions read a field that a provider may send in any shape. What does not fit reads as empty.
 
 
 def as_object(value: object) -> Json:
-    """This and its siblings read a field of any shape: what does not fit reads as empty."""
     return value if isinstance(value, dict) else {}
 
 
@@ -174,6 +186,11 @@ def as_list(value: object) -> list[Any]:
 
 def as_objects(value: object) -> list[Json]:
     return [item for item in as_list(value) if isinstance(item, dict)]
+
+
+def first_object(value: object) -> Json:
+    objects = as_objects(value)
+    return objects[0] if objects else {}
 
 
 def as_text(value: object) -> str:
@@ -188,6 +205,9 @@ def as_count(value: object) -> int | None:
 
 def object_in(answer: str) -> Json | None:
     """The one object in a model's answer, perhaps in a code fence, after some thinking or among other words."""
-    said = answer.rpartition("</think>")[2] if answer.lstrip().startswith("<think>") else answer
-    value = loads_or_text(said[max(0, said.find("{")) : said.rfind("}") + 1].encode(errors="replace"))
+    if answer.lstrip().startswith("<think>"):
+        answer = answer.rpartition("</think>")[2]
+    start = max(0, answer.find("{"))
+    end = answer.rfind("}") + 1
+    value = loads_or_text(answer[start:end].encode(errors="replace"))
     return value if isinstance(value, dict) else None

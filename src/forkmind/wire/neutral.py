@@ -12,6 +12,8 @@ State = Literal["complete", "error", "incomplete"]
 
 
 class Text(Struct, frozen=True):
+    """Plain text, from anyone."""
+
     text: str
 
 
@@ -22,6 +24,8 @@ class Reasoning(Struct, frozen=True):
 
 
 class Refusal(Struct, frozen=True):
+    """A model's refusal, where the provider marks it as one."""
+
     text: str
 
 
@@ -41,6 +45,8 @@ class ToolCall(Struct, frozen=True):
 
 
 class ToolResult(Struct, frozen=True):
+    """What the client got when it ran a tool call."""
+
     call_id: str | None
     parts: "tuple[Part, ...]"
     is_error: bool = False
@@ -53,6 +59,8 @@ class Reference(Struct, frozen=True):
 
 
 class Opaque(Struct, frozen=True):
+    """A part of a kind that ForkMind does not know, as the provider sent it."""
+
     wire_type: str
     value: Any
 
@@ -61,6 +69,8 @@ Part = Text | Reasoning | Refusal | Media | ToolCall | ToolResult | Reference | 
 
 
 class Message(Struct, frozen=True):
+    """One item of a history."""
+
     role: Role
     parts: tuple[Part, ...]
 
@@ -103,13 +113,18 @@ class Head(Struct, frozen=True):
 
 
 class Tool(Struct, frozen=True):
+    """A function that a request offers to the model."""
+
     name: str
     description: str
     schema: Json
 
 
 class Options(Struct, frozen=True):
-    """What a request asks for, apart from its messages. None is unset."""
+    """What a request asks for, apart from its messages. None is unset.
+
+    A dialect that names the model or streaming in its path leaves them out of the body. `translate` carries them.
+    """
 
     model: str | None = None
     stream: bool = False
@@ -129,6 +144,11 @@ def text_of(parts: Iterable[Part]) -> str:
     return "".join(part.text for part in parts if isinstance(part, Text))
 
 
+def paragraphs_of(parts: Iterable[Part]) -> str:
+    """The texts, with a blank line between them."""
+    return "\n\n".join(part.text for part in parts if isinstance(part, Text))
+
+
 def calls_in(parts: Iterable[Part]) -> list[ToolCall]:
     return [part for part in parts if isinstance(part, ToolCall)]
 
@@ -140,10 +160,13 @@ def describe(part: Part) -> str:
             return text
         case Media(kind, url):
             if url.startswith("data:"):
-                return f"[{kind}: {url[5:80].partition(';')[0]}, {len(url) * 3 // 4:,} bytes]"
+                media_type = url[len("data:") : 80].partition(";")[0]
+                size = len(url) * 3 // 4  # Base64 takes four characters for three bytes.
+                return f"[{kind}: {media_type}, {size:,} bytes]"
             return f"[{kind}: {url}]"
         case ToolCall(_, name, args):
-            return f"{name}({dumps(args).decode() if args else ''})"
+            arguments = dumps(args).decode() if args else ""
+            return f"{name}({arguments})"
         case ToolResult(_, parts):
             return "\n".join(map(describe, parts))
         case Reference(item_id):
@@ -155,13 +178,16 @@ def describe(part: Part) -> str:
 
 
 def read_arguments(value: object) -> Json:
+    """A tool call's arguments, which come as an object or as its JSON text. Anything else is kept under `_raw`."""
     if isinstance(value, dict):
         return value
     if value is None:
         return {}
     text = value if isinstance(value, str) else dumps(value).decode()
+    if not text.strip():
+        return {}
     try:
-        parsed = loads(text.encode(errors="backslashreplace")) if text.strip() else {}
+        parsed = loads(text.encode(errors="backslashreplace"))
     except NotJsonError:
         parsed = None
     return parsed if isinstance(parsed, dict) else {"_raw": text}
@@ -187,4 +213,5 @@ def read_error(value: object) -> str | None:
 
 
 def read_id(value: object) -> str | None:
+    """An id. Some servers send a blank one, which is none."""
     return as_text(value).strip() or None

@@ -1,22 +1,26 @@
-"""Content parts and errors, which OpenAI's two dialects nearly share."""
+"""Content parts, functions and errors, which OpenAI's two dialects nearly share."""
 
 from typing import Any
 
 from forkmind.wire.jsontext import Json, as_object, as_text
-from forkmind.wire.neutral import Media, Opaque, Part, Reasoning, Refusal, Text, text_of
+from forkmind.wire.neutral import Media, Opaque, Part, Reasoning, Refusal, Text, Tool, text_of
 
 
 def read_content(content: Any) -> list[Part]:
+    """The parts of a `content` field, which is a string, one part or a list of them."""
     if content is None or content == "":
         return []
-    return [_read_part(part) for part in (content if isinstance(content, list) else [content])]
+    if isinstance(content, list):
+        return [_read_part(part) for part in content]
+    return [_read_part(content)]
 
 
 def _read_part(part: Any) -> Part:
     if isinstance(part, str):
         return Text(part)
     fields = as_object(part)
-    match wire_type := as_text(fields.get("type")):
+    wire_type = as_text(fields.get("type"))
+    match wire_type:
         case "text" | "input_text" | "output_text" | "summary_text" | "reasoning_text":
             return Text(as_text(fields.get("text")))
         case "refusal":
@@ -34,6 +38,14 @@ def _read_part(part: Any) -> Part:
             return Media("audio", f"data:audio/{audio.get('format')};base64,{audio.get('data')}")
         case _:
             return Opaque(wire_type or "unknown", part)
+
+
+def read_function(function: Json) -> Tool:
+    return Tool(
+        name=as_text(function.get("name")),
+        description=as_text(function.get("description")),
+        schema=as_object(function.get("parameters")),
+    )
 
 
 def render_error(status: int, code: str, message: str) -> Json:

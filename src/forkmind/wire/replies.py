@@ -1,4 +1,4 @@
-"""From response bytes to an outcome, live or from a recording. Chunk boundaries never affect it."""
+"""Reading a response's bytes into an outcome, live or from a recording. Chunk boundaries never affect it."""
 
 import codecs
 from typing import Any, Literal
@@ -8,7 +8,7 @@ from msgspec import Struct
 from forkmind.errors import TooLargeError
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.encoding import Decoder, UndecodableError
-from forkmind.wire.jsontext import as_object, as_objects, as_text, loads_leniently
+from forkmind.wire.jsontext import as_object, as_text, first_object, loads_leniently
 from forkmind.wire.neutral import Reply, State
 from forkmind.wire.sse import Event, SseParser
 
@@ -26,15 +26,20 @@ _WHY_INCOMPLETE: dict[Ending, str] = {
 
 
 class ReplyOutcome(Struct, frozen=True):
+    """How an attempt ended, and what its response said."""
+
     state: State
     response: Any  # In the dialect's non-streamed shape; text when it cannot be parsed.
     reply: Reply
     streamed: bool
-    problem: str | None
+    problem: str | None  # Why it is not complete.
 
 
 class ReplyReader:
-    """Tells a stream from a document by its first bytes, since flags and headers both mislead."""
+    """Reads one response, chunk by chunk.
+
+    It tells a stream from a JSON document by its first bytes, since flags and headers both mislead.
+    """
 
     def __init__(self, dialect: Dialect, content_encoding: str = "") -> None:
         self._dialect = dialect
@@ -51,15 +56,17 @@ class ReplyReader:
 
     @property
     def started(self) -> bool:
+        """Whether the model has produced anything."""
         return self._is_document or self._assembler.started
 
     @property
     def is_plain_document(self) -> bool:
-        """Not a stream, and without a word of an error."""
+        """Whether the body is a JSON document with no word of an error in it."""
         return self._is_document and b'"error"' not in self._text
 
     @property
     def answered(self) -> bool:
+        """Whether a stream's answer is whole, though its terminal event may still be to come."""
         return self._streamed and self._assembler.answered
 
     def before_terminal(self, chunk: bytes) -> int:
@@ -67,6 +74,7 @@ class ReplyReader:
         return max(0, len(chunk) - self._held_bytes) if self._decoder.is_identity else 0
 
     def feed(self, chunk: bytes) -> None:
+        """Take in the next chunk, as it came over the wire."""
         if self._undecodable:
             return
         try:
@@ -80,7 +88,8 @@ class ReplyReader:
             return
         if self._parser is None:
             chunk = bytes(self._text).removeprefix(codecs.BOM_UTF8)
-            if not chunk.strip() or codecs.BOM_UTF8.startswith(self._text):
+            too_early_to_tell = not chunk.strip() or codecs.BOM_UTF8.startswith(self._text)
+            if too_early_to_tell:
                 return
             if chunk.lstrip().startswith((b"{", b"[")):
                 self._is_document = True
@@ -90,10 +99,10 @@ class ReplyReader:
         for event in self._parser.feed(chunk):
             self._add(event)
         if pending := self._parser.last_line:  # Clients that read by line do not wait for the blank one.
-            self._read(pending)
+            self._decode(pending)
 
     def _add(self, event: Event) -> None:
-        name, payload = self._read(event)
+        name, payload = self._decode(event)
         if isinstance(payload, str) and b"\n" in event.data:  # Events with no blank line between them.
             for line in event.data.split(b"\n"):
                 self._add(Event("", line, event.start))
@@ -103,7 +112,8 @@ class ReplyReader:
             self._streamed = True
             self._text.clear()
 
-    def _read(self, event: Event) -> tuple[str, Any]:
+    def _decode(self, event: Event) -> tuple[str, Any]:
+        """The event's name and payload. It also notes when this is the terminal event."""
         payload = loads_leniently(event.data)
         name = event.name if isinstance(payload, dict) or event.name == "error" else ""  # Half an event is none.
         if not self.ended and self._assembler.is_terminal(name, payload):
@@ -115,34 +125,44 @@ class ReplyReader:
         return self._dialect.reader.reply(self._assembler.response())
 
     def finish(self, status: int | None, ending: Ending) -> ReplyOutcome:
-        if self._is_document and b"}\n{" in self._text.replace(b"\r", b""):
-            for line in bytes(self._text).splitlines():  # One event a line, without the SSE framing.
-                self._add(Event("", line, 0))
-        for event in self._parser.finish() if self._parser else ():
-            self._add(event)
+        """The outcome, once no more bytes will come."""
+        self._add_last_events()
         response: Any
         if self._streamed:
             response = self._assembler.response()
             whole = self._assembler.answered and (self.ended or ending in ("clean", "hangup"))
         else:
             response = loads_leniently(bytes(self._text).removeprefix(codecs.BOM_UTF8)) if self._text else None
-            start = self._text.lstrip()[:6]
-            looks_unfinished = self._is_document or not start or start.startswith((b":", b"data:", b"event:"))
-            whole = isinstance(response, dict | list) or (ending == "clean" and not looks_unfinished)
-        # Gemini wraps its errors in a list.
-        reply = self._dialect.reader.reply(as_object(response) or next(iter(as_objects(response)), {}))
+            whole = isinstance(response, dict | list) or (ending == "clean" and not self._looks_unfinished())
+        fields = as_object(response) or first_object(response)  # Gemini wraps its errors in a list.
+        reply = self._dialect.reader.reply(fields)
         state, problem = self._judge(status, ending, whole, response, reply)
-        return ReplyOutcome(state, response, reply, self._streamed, problem)
+        return ReplyOutcome(state=state, response=response, reply=reply, streamed=self._streamed, problem=problem)
+
+    def _add_last_events(self) -> None:
+        is_json_lines = self._is_document and b"}\n{" in self._text.replace(b"\r", b"")
+        if is_json_lines:  # One event a line, without the SSE framing.
+            for line in bytes(self._text).splitlines():
+                self._add(Event("", line, 0))
+        if self._parser:
+            for event in self._parser.finish():
+                self._add(event)
+
+    def _looks_unfinished(self) -> bool:
+        """Whether a body that could not be read is the start of a reply, rather than a page of something else."""
+        start = self._text.lstrip()[:6]
+        return self._is_document or not start or start.startswith((b":", b"data:", b"event:"))
 
     def _judge(
         self, status: int | None, ending: Ending, whole: bool, response: Any, reply: Reply
     ) -> tuple[State, str | None]:
+        """The attempt's state, and why it is not complete."""
         if reply.error:
             return "error", reply.error
         if status is not None and not 200 <= status < 300:
             fields = as_object(response)
-            said = as_text(response) or as_text(fields.get("message")) or as_text(fields.get("detail"))
-            return "error", f"HTTP {status} {said.strip()[:200]}".strip()
+            message = as_text(response) or as_text(fields.get("message")) or as_text(fields.get("detail"))
+            return "error", f"HTTP {status} {message.strip()[:200]}".strip()
         if self._undecodable and not self.ended:
             return "incomplete", self._undecodable
         if whole and reply.pending:
@@ -157,6 +177,7 @@ class ReplyReader:
 def read_outcome(
     dialect: Dialect, body: bytes, status: int | None, ending: Ending = "clean", content_encoding: str = ""
 ) -> ReplyOutcome:
+    """The outcome of a whole body."""
     reader = ReplyReader(dialect, content_encoding)
     reader.feed(body)
     return reader.finish(status, ending)

@@ -1,4 +1,4 @@
-"""Server-sent events, from bytes. Chunk boundaries never affect the result.
+"""Reading and writing server-sent events. Chunk boundaries never affect the result.
 
 Lines end at CR, LF or CRLF and nowhere else: U+2028 and its kin are text.
 https://html.spec.whatwg.org/multipage/server-sent-events.html
@@ -10,26 +10,31 @@ from forkmind.wire.jsontext import Json, dumps
 
 
 class Event(NamedTuple):
+    """One server-sent event."""
+
     name: str
     data: bytes
     start: int  # Offset of its first line in the stream.
 
 
 class SseParser:
+    """Cuts a stream's bytes into events."""
+
     def __init__(self) -> None:
-        self._partial = bytearray()
+        self._partial_line = bytearray()
         self._after_cr = False
         self._name = ""
         self._data: list[bytes] = []
-        self._start = 0
+        self._event_start = 0
         self._offset = 0
 
     @property
     def last_line(self) -> Event | None:
         """The newest data line of an event whose closing blank line has not arrived."""
-        return Event(self._name, self._data[-1], self._start) if self._data else None
+        return Event(self._name, self._data[-1], self._event_start) if self._data else None
 
     def feed(self, chunk: bytes) -> list[Event]:
+        """The events that this chunk completes."""
         events: list[Event] = []
         for line in chunk.splitlines(keepends=True):
             self._offset += len(line)
@@ -38,11 +43,11 @@ class SseParser:
                 continue
             self._after_cr = line.endswith(b"\r")
             if not line.endswith((b"\n", b"\r")):
-                self._partial += line
+                self._partial_line += line
                 continue
-            if self._partial:
-                line = bytes(self._partial) + line
-                self._partial.clear()
+            if self._partial_line:
+                line = bytes(self._partial_line) + line
+                self._partial_line.clear()
             self._read_line(line.rstrip(b"\r\n"), events)
         return events
 
@@ -59,9 +64,12 @@ class SseParser:
             self._data.append(line)
         elif not line:
             if self._data:
-                events.append(Event(self._name, b"\n".join(self._data), self._start))
-            self._name, self._data, self._start = "", [], self._offset
+                events.append(Event(self._name, b"\n".join(self._data), self._event_start))
+            self._name = ""
+            self._data = []
+            self._event_start = self._offset
 
 
 def encode_event(payload: Json, name: str | None = None) -> bytes:
-    return (b"event: %s\n" % name.encode() if name else b"") + b"data: %s\n\n" % dumps(payload)
+    name_line = b"event: %s\n" % name.encode() if name else b""
+    return name_line + b"data: %s\n\n" % dumps(payload)

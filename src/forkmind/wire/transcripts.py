@@ -4,7 +4,7 @@ from typing import Any
 
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import DIALECTS
-from forkmind.wire.editing import opening_system_messages
+from forkmind.wire.editing import opening_system_messages, without_fields
 from forkmind.wire.jsontext import Json, as_list, dumps
 from forkmind.wire.messages import MESSAGES
 from forkmind.wire.neutral import Opaque, Part, ToolResult, describe
@@ -14,57 +14,82 @@ _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
 def items_of(dialect: Dialect, request: Json) -> list[Any]:
-    """A system prompt that has a field of its own becomes the first item."""
-    system = request.get(dialect.system_field) if dialect.system_field else None
-    return [*([{"role": "system", "content": system}] if system else []), *dialect.history(request)]
-
-
-def _understood(parts: tuple[Part, ...]) -> int:
-    return sum(
-        1 + _understood(part.parts) if isinstance(part, ToolResult) else not isinstance(part, Opaque) for part in parts
-    )
+    """A request's conversation. A system prompt that has a field of its own becomes the first item."""
+    items = list(dialect.history(request))
+    if system := dialect.system(request):
+        items.insert(0, {"role": "system", "content": system})
+    return items
 
 
 def dialect_of(items: list[Json]) -> Dialect:
-    """The dialect that makes the most sense of them. Plain text is chat."""
-    return max(DIALECTS.values(), key=lambda one: sum(_understood(one.reader.message(item).parts) for item in items))
+    """The dialect that makes the most sense of the items. Plain text is chat."""
+
+    def parts_understood_by(dialect: Dialect) -> int:
+        return sum(_count_understood(dialect.reader.message(item).parts) for item in items)
+
+    return max(DIALECTS.values(), key=parts_understood_by)
+
+
+def _count_understood(parts: tuple[Part, ...]) -> int:
+    count = 0
+    for part in parts:
+        if not isinstance(part, Opaque):
+            count += 1
+        if isinstance(part, ToolResult):
+            count += _count_understood(part.parts)
+    return count
 
 
 def role_of(item: Json) -> str:
+    """The item's role, or else its type."""
     return str(item.get("role") or item.get("type"))
 
 
 def readable(dialect: Dialect, item: Json) -> str:
-    """An item in no dialect's shape reads as its JSON."""
+    """An item as plain text. One that the dialect cannot read is given as its JSON."""
     parts = dialect.reader.message(item).parts
-    if _understood(parts) or item.get("content") == "":
+    if _count_understood(parts) or item.get("content") == "":
         return "\n".join(map(describe, parts))
     return dumps(without_labels(item)).decode()
 
 
 def without_labels(item: Json) -> Json:
-    """Without the segment ids that restoring a capsule adds."""
-    return {name: value for name, value in item.items() if name not in ("segmentId", "segmentIds")}
+    """The item without the segment ids that restoring a capsule adds."""
+    return without_fields(item, "segmentId", "segmentIds")
 
 
 def unknown_roles(items: list[Json]) -> list[str]:
-    return sorted({role_of(item) for item in items if item.get("role", "user") not in _ROLES})
+    """The roles among the items that no provider accepts."""
+    return sorted({role_of(item) for item in items if not _has_known_role(item)})
 
 
-def _with_system_apart(items: list[Json]) -> tuple[Any, list[Json]]:
-    count = opening_system_messages(items)
-    contents = [item.get("content") for item in items[:count]]
-    if count < 2:
-        return next(iter(contents), None), items[count:]
-    blocks = ([{"type": "text", "text": one}] if isinstance(one, str) else as_list(one) for one in contents)
-    return [block for some in blocks for block in some], items[count:]
+def _has_known_role(item: Json) -> bool:
+    return item.get("role", "user") in _ROLES
 
 
 def sendable(items: list[Json], source: Dialect, target: Dialect | None) -> tuple[Any, list[Json], list[str]]:
     """The system prompt if it must go apart, the history, and what could not be carried into `target`."""
-    items = [item if item.get("role", "user") in _ROLES else {**item, "role": "user"} for item in items]
-    if target not in (None, source):
-        assert target is not None
+    items = [item if _has_known_role(item) else {**item, "role": "user"} for item in items]
+    if target is not None and target is not source:
         request, lost = translate({source.history_field: items}, source, target)
-        return request.get(target.system_field or ""), target.history(request), lost
-    return (*_with_system_apart(items), []) if target is MESSAGES else (None, items, [])
+        return target.system(request), target.history(request), lost
+    if target is MESSAGES:
+        count = opening_system_messages(items)
+        return _as_system_field(items[:count]), items[count:], []
+    return None, items, []
+
+
+def _as_system_field(system_messages: list[Json]) -> Any:
+    """The messages' content, as the value of Anthropic's `system`."""
+    contents = [message.get("content") for message in system_messages]
+    if not contents:
+        return None
+    if len(contents) == 1:
+        return contents[0]
+    blocks = []
+    for content in contents:
+        if isinstance(content, str):
+            blocks.append({"type": "text", "text": content})
+        else:
+            blocks.extend(as_list(content))
+    return blocks

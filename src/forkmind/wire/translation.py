@@ -6,9 +6,9 @@ from collections import Counter
 from msgspec.structs import replace
 
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.editing import portable
 from forkmind.wire.jsontext import Json, as_objects, dumps
 from forkmind.wire.neutral import Options
+from forkmind.wire.portable import portable
 
 # Settings inside tools and parts that have no neutral form. A quote inside a string is escaped, so text cannot match.
 _DETAILS = {"strict schemas": re.compile(rb'"strict":true'), "image detail": re.compile(rb'"detail":"(?:low|high)"')}

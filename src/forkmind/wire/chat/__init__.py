@@ -1,4 +1,4 @@
-"""OpenAI chat completions, and the many servers that imitate them."""
+"""The `chat` dialect: OpenAI chat completions, and the many servers that imitate them."""
 
 from forkmind.wire.chat.edit import ChatEditor
 from forkmind.wire.chat.read import ChatReader

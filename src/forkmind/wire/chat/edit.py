@@ -6,18 +6,25 @@ from typing import Any
 from forkmind.wire.chat.read import REASONING_FIELDS
 from forkmind.wire.dialect import ResultSlot
 from forkmind.wire.editing import opening_system_messages, portable_id, with_text
-from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
+from forkmind.wire.jsontext import Json, as_object, as_objects, as_text, first_object
+from forkmind.wire.portable import MAX_CALL_ID_LENGTH
 
-# What a provider wants back. Others, such as `annotations`, are refused by strict servers.
-_ECHOED = ("role", "content", "tool_calls", "function_call", "reasoning_content", "reasoning_details")
+# The fields of a reply that a provider wants back. Others, such as `annotations`, are refused by strict servers.
+_ECHOED_FIELDS = ("role", "content", "tool_calls", "function_call", "reasoning_content", "reasoning_details")
+# Gemini wants a signature on each tool call, and takes this one for calls that it did not make.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 class ChatEditor:
+    """The `Editor` of the chat dialect."""
+
     def set_system(self, request: Json, text: str) -> None:
         items = request["messages"]
         count = opening_system_messages(items)
-        items[:count] = [{"role": items[0]["role"] if count else "system", "content": text}] if text else []
+        role = items[0]["role"] if count else "system"  # It may be `developer`.
+        del items[:count]
+        if text:
+            items.insert(0, {"role": role, "content": text})
 
     def set_text(self, item: Json, text: str) -> bool:
         item["content"] = with_text(item.get("content"), text)
@@ -34,18 +41,18 @@ class ChatEditor:
         ]
 
     def reply_items(self, response: Json) -> list[Json]:
-        message = as_object(next(iter(as_objects(response.get("choices"))), {}).get("message"))
-        item = {
-            "role": "assistant",
-            "content": None,
-            **{k: copy.deepcopy(message[k]) for k in _ECHOED if message.get(k)},
-        }
+        message = as_object(first_object(response.get("choices")).get("message"))
+        item: Json = {"role": "assistant", "content": None}
+        for name in _ECHOED_FIELDS:
+            if message.get(name):
+                item[name] = copy.deepcopy(message[name])
         for number, call in enumerate(as_objects(item.get("tool_calls"))):
             call.pop("index", None)
             call["id"] = as_text(call.get("id")).strip() or portable_id(response.get("id"), number, call)
             call.setdefault("type", "function")
-            if "function" in call and not as_object(call["function"]).get("arguments"):
-                call["function"] = {**as_object(call["function"]), "arguments": "{}"}
+            function = as_object(call.get("function"))
+            if "function" in call and not function.get("arguments"):
+                call["function"] = {**function, "arguments": "{}"}
         if item["content"] is None and "tool_calls" not in item:
             item["content"] = as_text(message.get("refusal"))
         return [item]
@@ -54,29 +61,45 @@ class ChatEditor:
         return 0
 
     def drop_signed_reasoning(self, items: list[Any]) -> int:
-        return sum(bool(item.pop("reasoning_details", None)) for item in as_objects(items))
+        dropped = 0
+        for item in as_objects(items):
+            if item.pop("reasoning_details", None):
+                dropped += 1
+        return dropped
 
     def fit(self, request: Json, host: str, foreign: bool) -> None:
         if request.get("stream") is not True:
             request.pop("stream_options", None)
         if host == "api.openai.com" and "max_tokens" in request:  # Its reasoning models take only the newer name.
             request.setdefault("max_completion_tokens", request.pop("max_tokens"))
-        if not foreign:
-            return
-        for item in as_objects(request["messages"]):
-            calls = as_objects(item.get("tool_calls"))
-            for name in REASONING_FIELDS:
-                item.pop(name, None)
-            if calls and host.endswith("deepseek.com"):  # Its thinking mode wants the field on tool turns.
-                item["reasoning_content"] = ""
-            for call in calls:
-                call.pop("extra_content", None)
-                if host.endswith("googleapis.com"):
-                    call["extra_content"] = copy.deepcopy(_NO_SIGNATURE)
-            for holder, name in ((item, "tool_call_id"), *((call, "id") for call in calls)):
-                old = as_text(holder.get(name))
-                if len(old) > 40 or (old and host.endswith("mistral.ai") and not (len(old) == 9 and old.isalnum())):
-                    holder[name] = portable_id(old)
+        if foreign:
+            for item in as_objects(request["messages"]):
+                _fit_foreign_message(item, host)
 
     def strip_volatile(self, item: Any) -> Any:
         return item
+
+
+def _fit_foreign_message(item: Json, host: str) -> None:
+    """Take out what only the message's own provider understands, and put in what this host insists on."""
+    calls = as_objects(item.get("tool_calls"))
+    for name in REASONING_FIELDS:
+        item.pop(name, None)
+    if calls and host.endswith("deepseek.com"):  # Its thinking mode wants the field on tool turns.
+        item["reasoning_content"] = ""
+    _fit_call_id(item, "tool_call_id", host)
+    for call in calls:
+        call.pop("extra_content", None)
+        if host.endswith("googleapis.com"):
+            call["extra_content"] = copy.deepcopy(_NO_SIGNATURE)
+        _fit_call_id(call, "id", host)
+
+
+def _fit_call_id(holder: Json, field: str, host: str) -> None:
+    """Replace an id that the host refuses. The new one follows from the old, so a call and its result still agree."""
+    call_id = as_text(holder.get(field))
+    if not call_id:
+        return
+    suits_mistral = len(call_id) == 9 and call_id.isalnum()
+    if len(call_id) > MAX_CALL_ID_LENGTH or (host.endswith("mistral.ai") and not suits_mistral):
+        holder[field] = portable_id(call_id)

@@ -22,23 +22,28 @@ from forkmind.wire.neutral import (
     read_role,
     text_of,
 )
-from forkmind.wire.openai_parts import read_content
+from forkmind.wire.openai_parts import read_content, read_function
 
 # Servers disagree on the name, and some send the same text under two of them.
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 
 
 class ChatReader:
+    """The `Reader` of the chat dialect."""
+
     def head(self, request: Json) -> Head:
-        return Head(as_text(request.get("model")) or None, request.get("stream") is True)
+        return Head(model=as_text(request.get("model")) or None, stream=request.get("stream") is True)
 
     def message(self, item: Any) -> Message:
         if not isinstance(item, dict):
             return Message("user", tuple(read_content(item)))
         role = read_role(item.get("role"))
         if role == "assistant":
-            heard = _audio_id(item)  # Spoken replies come back by their id alone.
-            return Message(role, _assistant_parts(item) or ((Reference(heard),) if heard else ()))
+            parts = _assistant_parts(item)
+            audio_id = _audio_id(item)
+            if audio_id and not parts:  # Spoken replies come back by their id alone.
+                parts = (Reference(audio_id),)
+            return Message(role, parts)
         content = tuple(read_content(item.get("content")))
         if role == "tool":
             return Message(role, (ToolResult(read_id(item.get("tool_call_id")), content),))
@@ -49,29 +54,33 @@ class ChatReader:
 
     def tools(self, request: Json) -> list[Tool]:
         functions = [as_object(tool.get("function")) for tool in as_objects(request.get("tools"))]
-        return [
-            Tool(as_text(spec.get("name")), as_text(spec.get("description")), as_object(spec.get("parameters")))
-            for spec in (*functions, *as_objects(request.get("functions")))
-            if spec
-        ]
+        legacy_functions = as_objects(request.get("functions"))
+        return [read_function(function) for function in (*functions, *legacy_functions) if function]
 
     def reply(self, response: Json) -> Reply:
         choices = as_objects(response.get("choices"))
-        first = choices[0] if choices else {}
-        finish_reason = as_text(first.get("finish_reason")) or None
-        error = read_error(response.get("error") or first.get("error"))
-        if not error and response.get("object") == "error":  # vLLM
-            error = read_error(response)
-        if not error and finish_reason == "error":
-            error = "The provider ended the reply with an error."
+        messages = [as_object(choice.get("message")) for choice in choices]
+        first_choice = choices[0] if choices else {}
+        # Groq, and some others, report usage elsewhere.
+        usage = response.get("usage") or as_object(response.get("x_groq")).get("usage") or first_choice.get("usage")
         return Reply(
-            choices=tuple(_assistant_parts(as_object(choice.get("message"))) for choice in choices),
-            usage=_usage(response.get("usage") or as_object(response.get("x_groq")).get("usage") or first.get("usage")),
+            choices=tuple(map(_assistant_parts, messages)),
+            usage=_usage(as_object(usage)),
             model=as_text(response.get("model")) or None,
-            finish_reason=finish_reason,
-            error=error,
-            item_ids=tuple(filter(None, (_audio_id(as_object(choice.get("message"))) for choice in choices))),
+            finish_reason=as_text(first_choice.get("finish_reason")) or None,
+            error=_error(response, first_choice),
+            item_ids=tuple(audio_id for audio_id in map(_audio_id, messages) if audio_id),
         )
+
+
+def _error(response: Json, choice: Json) -> str | None:
+    if error := read_error(response.get("error") or choice.get("error")):
+        return error
+    if response.get("object") == "error":  # vLLM
+        return read_error(response)
+    if choice.get("finish_reason") == "error":
+        return "The provider ended the reply with an error."
+    return None
 
 
 def _audio_id(message: Json) -> str | None:
@@ -80,13 +89,17 @@ def _audio_id(message: Json) -> str | None:
 
 def _assistant_parts(message: Json) -> tuple[Part, ...]:
     parts = read_content(message.get("content"))
-    if not any(isinstance(part, Reasoning) for part in parts) and (reasoning := _reasoning(message)):
+    content_has_reasoning = any(isinstance(part, Reasoning) for part in parts)
+    reasoning = "" if content_has_reasoning else _reasoning(message)
+    if reasoning:
         parts.insert(0, Reasoning(reasoning))
-    if not parts and (transcript := as_text(as_object(message.get("audio")).get("transcript"))):
-        parts.append(Text(transcript))
+    if not parts:
+        transcript = as_text(as_object(message.get("audio")).get("transcript"))
+        if transcript:
+            parts.append(Text(transcript))
     if refusal := as_text(message.get("refusal")):
         parts.append(Refusal(refusal))
-    parts += map(_call, as_objects(message.get("tool_calls")))
+    parts.extend(map(_call, as_objects(message.get("tool_calls"))))
     if as_object(message.get("function_call")).get("name"):
         parts.append(_call({"function": message["function_call"]}))
     return tuple(parts)
@@ -94,7 +107,9 @@ def _assistant_parts(message: Json) -> tuple[Part, ...]:
 
 def _reasoning(message: Json) -> str:
     for name in REASONING_FIELDS:
-        if name in message and (text := text_of(read_content(message[name]))):
+        if name not in message:
+            continue
+        if text := text_of(read_content(message[name])):
             return text
     details = as_objects(message.get("reasoning_details"))
     return "".join(as_text(detail.get("text") or detail.get("summary")) for detail in details)
@@ -108,8 +123,8 @@ def _call(call: Json) -> ToolCall:
     return ToolCall(call_id, as_text(function.get("name")), read_arguments(function.get("arguments")))
 
 
-def _usage(value: object) -> Usage:
-    if not (usage := as_object(value)):
+def _usage(usage: Json) -> Usage:
+    if not usage:
         return Usage()
     details = as_object(usage.get("prompt_tokens_details"))
     return Usage(

@@ -15,9 +15,12 @@ def render_call(call: ToolCall) -> Json:
 
 
 class ChatRenderer:
+    """The `Renderer` of the chat dialect."""
+
     def response(self, reply_id: str, model: str, parts: Sequence[Part], usage: Usage) -> Json:
         message: Json = {"role": "assistant", "content": text_of(parts) or None}
-        if calls := calls_in(parts):
+        calls = calls_in(parts)
+        if calls:
             message["tool_calls"] = list(map(render_call, calls))
         return {
             "id": f"chatcmpl-{reply_id}",

@@ -3,21 +3,26 @@
 from typing import Any
 
 from forkmind.wire.chat.read import REASONING_FIELDS
+from forkmind.wire.editing import without_fields
 from forkmind.wire.fragments import Growing, grow, overlay, settle
 from forkmind.wire.jsontext import Json, as_count, as_object, as_objects, as_text, dumps
 from forkmind.wire.neutral import read_arguments
 
+# These arrive in fragments, which are joined.
 _TEXT_FIELDS = frozenset(
     {*REASONING_FIELDS, "content", "refusal", "text", "summary", "transcript", "data", "arguments", "input"}
 )
+# These may be repeated in every chunk, and their first value stands.
 _LABEL_FIELDS = frozenset({"role", "id", "type", "format", "channel"})
 
 
 class ChatAssembler:
+    """The `Assembler` of the chat dialect."""
+
     def __init__(self) -> None:
         self.started = False
-        self._top: Json = {}
-        self._choices: dict[int, _Choice] = {}
+        self._fields: Json = {}  # All of the response but its choices.
+        self._choices: dict[int, _StreamedChoice] = {}
         self._done = False
 
     @property
@@ -34,33 +39,38 @@ class ChatAssembler:
         if name == "error" and not as_object(payload).get("error"):
             payload = {"error": payload}
         if not isinstance(payload, dict):
-            self._done = self._done or self.is_terminal(name, payload)
+            if self.is_terminal(name, payload):
+                self._done = True
             return
         # Azure blanks id, model and created in its filter chunks.
-        overlay(self._top, {k: v for k, v in payload.items() if k != "choices" and (v or k not in self._top)})
+        news = {key: value for key, value in payload.items() if key != "choices" and (value or key not in self._fields)}
+        overlay(self._fields, news)
         for update in as_objects(payload.get("choices")):
             index = as_count(update.get("index")) or 0
             if index not in self._choices:
-                self._choices[index] = _Choice(index)
+                self._choices[index] = _StreamedChoice(index)
             delta = as_object(update.get("delta"))
             self._choices[index].add(update, delta)
-            self.started = self.started or any(value for key, value in delta.items() if key != "role")
+            if not self.started:
+                self.started = any(value for key, value in delta.items() if key != "role")
 
     def response(self) -> Json:
-        top = {name: value for name, value in self._top.items() if name != "obfuscation"}
+        fields = without_fields(self._fields, "obfuscation")
         if not self._choices:
-            return top
+            return fields
         choices = [choice.settled() for _, choice in sorted(self._choices.items())]
-        return {**top, "object": "chat.completion", "choices": choices}
+        return {**fields, "object": "chat.completion", "choices": choices}
 
 
-class _Choice:
+class _StreamedChoice:
+    """One of a completion's choices, as far as it has arrived."""
+
     def __init__(self, index: int) -> None:
         self.fields: Json = {"index": index, "message": None, "finish_reason": None}
         self._message: Json = {"role": "assistant", "content": None}
         self._whole_message: Json = {}
         self._calls: list[Json] = []
-        self._call_at: dict[int | None, Json] = {}
+        self._call_by_index: dict[int | None, Json] = {}
 
     def add(self, update: Json, delta: Json) -> None:
         for name, value in update.items():
@@ -81,76 +91,120 @@ class _Choice:
             function["arguments"] = dumps(function["arguments"]).decode()
         call = self._call_continued_by(fragment, index)
         if call is None:
-            self._calls.append(call := {})
-        self._call_at[index] = call
-        so_far, arguments = (as_object(call.get("function")).get("arguments"), as_text(function.get("arguments")))
-        if arguments.startswith("{") and _is_whole_object(so_far):
-            call["function"]["arguments"] = None  # It was a placeholder, or is being sent again whole.
+            call = {}
+            self._calls.append(call)
+        self._call_by_index[index] = call
+        starts_an_object = as_text(function.get("arguments")).startswith("{")
+        if starts_an_object and _has_whole_arguments(call):
+            call["function"]["arguments"] = None  # They were a placeholder, or are being sent again whole.
         _merge(call, fragment)
 
     def _call_continued_by(self, fragment: Json, index: int | None) -> Json | None:
-        """Servers omit the index, use 0 for every call, repeat ids and names, or leave ids blank."""
+        """The call that a fragment belongs to, or None if it starts a new one.
+
+        Servers omit the index, use 0 for every call, repeat ids and names, or leave ids blank.
+        """
         call_id = fragment.get("id")
-        update = as_object(fragment.get("function") or fragment.get("custom"))
-        name = update.get("name")
-        latest = self._calls[-1] if self._calls else None
-        same_id = next((call for call in reversed(self._calls) if call_id and call.get("id") == call_id), None)
-        current = latest if index is None else self._call_at.get(index)
+        function = as_object(fragment.get("function") or fragment.get("custom"))
+        name = function.get("name")
+        current = self._call_at(index)
         if current is None:
-            return None if name else same_id
-        if call_id and current.get("id") not in (None, "", call_id):
-            return same_id or (None if name else current)
-        arguments = as_object(current.get("function")).get("arguments")
-        if name and not call_id and _is_whole_object(arguments):
-            renamed = name != str(current["function"].get("name"))
-            return None if renamed or update.get("arguments") else current
+            return None if name else self._call_with_id(call_id)
+
+        has_another_id = call_id and current.get("id") not in (None, "", call_id)
+        if has_another_id:
+            if earlier := self._call_with_id(call_id):
+                return earlier
+            return None if name else current  # Without a name, it is the same call with a drifting id.
+
+        if name and not call_id and _has_whole_arguments(current):
+            has_another_name = name != str(current["function"].get("name"))
+            if has_another_name or function.get("arguments"):
+                return None
         return current
 
+    def _call_at(self, index: int | None) -> Json | None:
+        """The call that last had this index. With no index, the latest call."""
+        if index is not None:
+            return self._call_by_index.get(index)
+        return self._calls[-1] if self._calls else None
+
+    def _call_with_id(self, call_id: object) -> Json | None:
+        if call_id:
+            for call in reversed(self._calls):
+                if call.get("id") == call_id:
+                    return call
+        return None
+
     def settled(self) -> Json:
-        message = {**self._message, "tool_calls": self._calls} if self._calls else self._message
-        if not (message["content"] or self._calls):
+        """The choice as plain JSON."""
+        message = self._message
+        if self._calls:
+            message = {**message, "tool_calls": self._calls}
+        elif not message["content"]:
             message = {**message, **self._whole_message}
-        result: Json = settle({**self.fields, "message": message})
-        return result
+        choice: Json = settle({**self.fields, "message": message})
+        return choice
 
 
-def _is_whole_object(arguments: object) -> bool:
-    return isinstance(arguments, Growing) and bool(arguments) and "_raw" not in read_arguments(str(arguments))
+def _has_whole_arguments(call: Json) -> bool:
+    """Whether the call's arguments so far are a complete JSON object."""
+    arguments = as_object(call.get("function")).get("arguments")
+    if not isinstance(arguments, Growing) or not arguments:
+        return False
+    return "_raw" not in read_arguments(str(arguments))
 
 
 def _merge(target: Json, delta: Json) -> None:
+    """Add a delta to what has arrived, field by field."""
     for name, value in delta.items():
         current = target.get(name)
-        if isinstance(value, str) and name in _LABEL_FIELDS:
-            target[name] = current or value
-        elif isinstance(value, str) and isinstance(current, list):
-            _merge_list(current, [{"type": "text", "text": value}] if value else [])
-        elif isinstance(value, str):
-            # Outside the known text fields, a value sent again is a label rather than a fragment.
-            if name in _TEXT_FIELDS or not (isinstance(current, Growing) and current.equals(value)):
+        if isinstance(value, str):
+            if name in _LABEL_FIELDS:
+                target[name] = current or value
+            elif isinstance(current, list):
+                _merge_list(current, _as_text_parts(value))
+            elif name in _TEXT_FIELDS or not _is_repeated(current, value):
                 grow(target, name, value)
         elif isinstance(value, dict):
             target[name] = as_object(current)
             _merge(target[name], value)
         elif isinstance(value, list):
-            if not isinstance(current, list):  # Mistral switches between strings and typed parts.
-                target[name] = [{"type": "text", "text": current}] if current else []
+            if not isinstance(current, list):
+                target[name] = _as_text_parts(current)
             _merge_list(target[name], value)
         elif value is not None or name not in target:
             target[name] = value
 
 
+def _is_repeated(current: object, value: str) -> bool:
+    """Outside the known text fields, a value that is sent again is a label rather than a fragment."""
+    return isinstance(current, Growing) and current.equals(value)
+
+
+def _as_text_parts(text: object) -> list[Json]:
+    """Mistral switches between strings and typed parts within one field."""
+    return [{"type": "text", "text": text}] if text else []
+
+
 def _merge_list(items: list[Any], additions: list[Any]) -> None:
     for addition in additions:
-        last = as_object(items[-1]) if items else {}
         fields = as_object(addition)
-        kind = fields.get("type")
-        if "index" in fields:  # OpenRouter's reasoning_details
-            same = (item for item in as_objects(items) if item.get("index") == fields["index"])
-            last = next((item for item in same if kind in (None, item.get("type"))), {})
-        elif kind not in ("text", "thinking") or last.get("type") != kind:
-            last = {}
-        if last:
-            _merge(last, fields)
+        if continued := _item_continued_by(fields, items):
+            _merge(continued, fields)
         else:
             items.append(addition)
+
+
+def _item_continued_by(addition: Json, items: list[Any]) -> Json | None:
+    """The item of a list that an addition is a further fragment of, if it is one."""
+    kind = addition.get("type")
+    if "index" in addition:  # OpenRouter's reasoning_details
+        for item in as_objects(items):
+            if item.get("index") == addition["index"] and kind in (None, item.get("type")):
+                return item
+        return None
+    last = as_object(items[-1]) if items else {}
+    if kind in ("text", "thinking") and last.get("type") == kind:
+        return last
+    return None

@@ -1,4 +1,4 @@
-"""Anthropic messages."""
+"""The `messages` dialect: Anthropic's Messages API."""
 
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.endpoints import EndpointPaths

@@ -20,11 +20,19 @@ def _type_of(block: Any) -> str:
     return as_text(as_object(block).get("type"))
 
 
+def _is_blank_text(block: Json) -> bool:
+    return _type_of(block) == "text" and not as_text(block.get("text")).strip()
+
+
 class MessagesEditor:
+    """The `Editor` of the messages dialect."""
+
     def set_system(self, request: Json, text: str) -> None:
-        billing = [block for block in as_list(request.get("system")) if _is_billing_block(block)]
-        if billing:
-            request["system"] = [*billing, *([{"type": "text", "text": text}] if text else [])]
+        billing_blocks = [block for block in as_list(request.get("system")) if _is_billing_block(block)]
+        if billing_blocks:  # They are no instruction, so they stay.
+            request["system"] = billing_blocks
+            if text:
+                request["system"].append({"type": "text", "text": text})
         elif text:
             request["system"] = with_text(request.get("system"), text)
         else:
@@ -41,13 +49,13 @@ class MessagesEditor:
         return True
 
     def add_hint(self, request: Json, text: str) -> None:
-        users = [item for item in as_objects(request["messages"]) if item.get("role") == "user"]
-        if not users:
+        user_messages = [item for item in as_objects(request["messages"]) if item.get("role") == "user"]
+        if not user_messages:
             request["messages"].append({"role": "user", "content": text})
             return
-        content = users[-1].get("content")
+        content = user_messages[-1].get("content")
         blocks = [{"type": "text", "text": content}] if as_text(content) else as_list(content)
-        users[-1]["content"] = [*blocks, {"type": "text", "text": text}]
+        user_messages[-1]["content"] = [*blocks, {"type": "text", "text": text}]
 
     def results(self, items: list[Any]) -> list[ResultSlot]:
         return [
@@ -58,22 +66,25 @@ class MessagesEditor:
         ]
 
     def reply_items(self, response: Json) -> list[Json]:
-        blocks = copy.deepcopy(as_objects(response.get("content")))
-        blocks = [block for block in blocks if _type_of(block) != "text" or as_text(block.get("text")).strip()]
+        blocks = [copy.deepcopy(block) for block in as_objects(response.get("content")) if not _is_blank_text(block)]
         for number, block in enumerate(blocks):
             if _type_of(block) == "tool_use" and not as_text(block.get("id")).strip():
                 block["id"] = portable_id(response.get("id"), number, block)
         return [{"role": "assistant", "content": blocks}] if blocks else []
 
     def drop_bound_reasoning(self, items: list[Any], start: int) -> int:
-        dropped, emptied = 0, []
-        for item in as_objects(items[start:]):
-            blocks = as_list(item.get("content"))
-            if thoughts := sum(_type_of(block) in _THINKING for block in blocks):
-                item["content"] = [block for block in blocks if _type_of(block) not in _THINKING]
-                dropped += thoughts
-                emptied += [] if item["content"] else [id(item)]
-        items[:] = [item for item in items if id(item) not in emptied]
+        dropped = 0
+        kept_items = items[:start]
+        for item in items[start:]:
+            blocks = as_list(as_object(item).get("content"))
+            other_blocks = [block for block in blocks if _type_of(block) not in _THINKING]
+            if len(other_blocks) < len(blocks):
+                dropped += len(blocks) - len(other_blocks)
+                item["content"] = other_blocks
+                if not other_blocks:  # An empty message is refused.
+                    continue
+            kept_items.append(item)
+        items[:] = kept_items
         return dropped
 
     def drop_signed_reasoning(self, items: list[Any]) -> int:
@@ -83,13 +94,14 @@ class MessagesEditor:
         """Anthropic's rules are met by how requests are edited and translated."""
 
     def strip_volatile(self, item: Any) -> Any:
-        if isinstance(item, list):
+        if isinstance(item, list):  # The system field.
             return [block for block in item if not _is_billing_block(block)]
         slots = self.results([item])
         if len(slots) < 2:
             return item
-        blocks = list(item["content"])  # Claude Code lists parallel results as they finish.
-        ordered = sorted((blocks[slot.index] for slot in slots), key=lambda block: as_text(block.get("tool_use_id")))
-        for slot, block in zip(slots, ordered, strict=True):
-            blocks[slot.index] = block
+        # Claude Code lists parallel results as they finish, so they are put in the order of their ids.
+        sorted_slots = sorted(slots, key=lambda slot: as_text(slot.call_id))
+        blocks = list(item["content"])
+        for slot, sorted_slot in zip(slots, sorted_slots, strict=True):
+            blocks[slot.index] = sorted_slot.result
         return {**item, "content": blocks}

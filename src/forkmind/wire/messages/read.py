@@ -27,8 +27,10 @@ BILLING_PREFIX = "x-anthropic-billing-header"
 
 
 class MessagesReader:
+    """The `Reader` of the messages dialect."""
+
     def head(self, request: Json) -> Head:
-        return Head(as_text(request.get("model")) or None, request.get("stream") is True)
+        return Head(model=as_text(request.get("model")) or None, stream=request.get("stream") is True)
 
     def message(self, item: Any) -> Message:
         if not isinstance(item, dict):
@@ -40,7 +42,11 @@ class MessagesReader:
 
     def tools(self, request: Json) -> list[Tool]:
         return [
-            Tool(as_text(tool.get("name")), as_text(tool.get("description")), as_object(tool["input_schema"]))
+            Tool(
+                name=as_text(tool.get("name")),
+                description=as_text(tool.get("description")),
+                schema=as_object(tool["input_schema"]),
+            )
             for tool in as_objects(request.get("tools"))
             if "input_schema" in tool
         ]
@@ -63,38 +69,47 @@ def is_billing(part: Part) -> bool:
 def _blocks(content: Any) -> tuple[Part, ...]:
     if content is None or content == "":
         return ()
-    return tuple(map(_block, content if isinstance(content, list) else [content]))
+    if isinstance(content, list):
+        return tuple(map(_block, content))
+    return (_block(content),)
 
 
 def _block(block: Any) -> Part:
     if isinstance(block, str):
         return Text(block)
     fields = as_object(block)
-    match wire_type := as_text(fields.get("type")):
+    wire_type = as_text(fields.get("type"))
+    match wire_type:
         case "text":
             return Text(as_text(fields.get("text")))
         case "thinking" | "redacted_thinking":
             return Reasoning(as_text(fields.get("thinking")))
         case "tool_use":
-            call_id, name = read_id(fields.get("id")), as_text(fields.get("name"))
-            return ToolCall(call_id, name, read_arguments(fields.get("input")))
+            arguments = read_arguments(fields.get("input"))
+            return ToolCall(read_id(fields.get("id")), as_text(fields.get("name")), arguments)
         case "tool_result":
             content = _blocks(fields.get("content"))
-            return ToolResult(read_id(fields.get("tool_use_id")), content, fields.get("is_error") is True)
+            return ToolResult(read_id(fields.get("tool_use_id")), content, is_error=fields.get("is_error") is True)
         case "image" | "document":
-            source = as_object(fields.get("source"))
-            if source.get("type") == "text":
-                return Text(as_text(source.get("data")))
-            if source.get("type") == "content":
-                return Opaque(wire_type, block)
-            inline = f"data:{source.get('media_type')};base64,{source.get('data')}"
-            url = as_text(source.get("url") or source.get("file_id")) or inline
-            return Media("image" if wire_type == "image" else "file", url)
+            return _media_block(wire_type, fields)
         case _:
             return Opaque(wire_type or "unknown", block)
 
 
+def _media_block(wire_type: str, block: Json) -> Part:
+    source = as_object(block.get("source"))
+    if source.get("type") == "text":
+        return Text(as_text(source.get("data")))
+    if source.get("type") == "content":
+        return Opaque(wire_type, block)
+    url = as_text(source.get("url") or source.get("file_id"))
+    if not url:
+        url = f"data:{source.get('media_type')};base64,{source.get('data')}"
+    return Media("image" if wire_type == "image" else "file", url)
+
+
 def _usage(usage: Json) -> Usage:
+    """Anthropic's `input_tokens` leaves out what was read from or written to the cache, so that is added."""
     uncached = as_count(usage.get("input_tokens"))
     cached = as_count(usage.get("cache_read_input_tokens"))
     written = as_count(usage.get("cache_creation_input_tokens"))

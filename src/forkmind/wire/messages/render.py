@@ -15,14 +15,19 @@ def render_call(call: ToolCall) -> Json:
 
 
 class MessagesRenderer:
+    """The `Renderer` of the messages dialect."""
+
     def response(self, reply_id: str, model: str, parts: Sequence[Part], usage: Usage) -> Json:
-        text, calls = text_of(parts), calls_in(parts)
+        calls = calls_in(parts)
+        content = list(map(render_call, calls))
+        if text := text_of(parts):
+            content.insert(0, {"type": "text", "text": text})
         return {
             "id": f"msg_{reply_id}",
             "type": "message",
             "role": "assistant",
             "model": model,
-            "content": [*([{"type": "text", "text": text}] if text else []), *map(render_call, calls)],
+            "content": content,
             "stop_reason": "tool_use" if calls else "end_turn",
             "stop_sequence": None,
             "usage": {"input_tokens": usage.input, "output_tokens": usage.output},

@@ -2,17 +2,20 @@
 
 from typing import Any
 
+from forkmind.wire.editing import without_fields
 from forkmind.wire.fragments import grow, overlay, settle
 from forkmind.wire.jsontext import Json, as_count, as_list, as_object, as_objects, as_text
 from forkmind.wire.neutral import read_arguments
 
 
 class MessagesAssembler:
+    """The `Assembler` of the messages dialect."""
+
     def __init__(self) -> None:
         self.started = False
         self._message: Json = {}
         self._blocks: list[Json] = []
-        self._block_at: dict[int, Json] = {}
+        self._block_by_index: dict[int, Json] = {}
         self._stopped = False
 
     @property
@@ -36,28 +39,30 @@ class MessagesAssembler:
                 self._add_delta(index, as_object(event.get("delta")))
             case "message_delta":  # Its counts are totals so far, so they replace earlier ones.
                 overlay(self._message, as_object(event.get("delta")))
-                overlay(self._message, {k: v for k, v in event.items() if k not in ("type", "delta")})
+                overlay(self._message, without_fields(event, "type", "delta"))
             case "message_stop":
                 self._stopped = True
-                overlay(self._message, {k: v for k, v in event.items() if k != "type"})
+                overlay(self._message, without_fields(event, "type"))
             case "error":
                 self._message["error"] = event.get("error") or payload
 
     def _open(self, index: int, block: Json) -> None:
         self._blocks.append(block)
-        self._block_at[index] = block
+        self._block_by_index[index] = block
 
     def _add_delta(self, index: int, delta: Json) -> None:
         self.started = True
-        if index not in self._block_at:
+        if index not in self._block_by_index:
             self._open(index, {"type": as_text(delta.get("type")).removesuffix("_delta")})
-        block = self._block_at[index]
+        block = self._block_by_index[index]
         for name, value in delta.items():
+            if name == "type":
+                continue
             if name == "citation":
                 block["citations"] = [*as_list(block.get("citations")), value]
-            elif name != "type" and isinstance(value, str):
+            elif isinstance(value, str):
                 grow(block, name, value)
-            elif name != "type":
+            else:
                 overlay(block, {name: value})
 
     def response(self) -> Json:
@@ -71,5 +76,8 @@ class MessagesAssembler:
 
 
 def _kind(name: str, payload: Any) -> str:
+    """The kind of an event: its payload's `type`, or else its name."""
     event = as_object(payload)
-    return "error" if name == "error" or event.get("error") else as_text(event.get("type")) or name
+    if name == "error" or event.get("error"):
+        return "error"
+    return as_text(event.get("type")) or name

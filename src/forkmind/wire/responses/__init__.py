@@ -1,4 +1,4 @@
-"""OpenAI Responses."""
+"""The `responses` dialect: OpenAI's Responses API."""
 
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.endpoints import OpenAIPaths, openai_key_headers

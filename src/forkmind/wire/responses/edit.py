@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from forkmind.wire.dialect import ResultSlot
-from forkmind.wire.editing import opening_system_messages, portable_id, with_text
+from forkmind.wire.editing import opening_system_messages, portable_id, with_text, without_fields
 from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
 
 _CLIENT_MADE_ID = re.compile(r"[a-z]+_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # Codex's
@@ -17,13 +17,16 @@ def _is_result(item: Any) -> bool:
 
 
 class ResponsesEditor:
+    """The `Editor` of the responses dialect."""
+
     def set_system(self, request: Json, text: str) -> None:
         items = request["input"]
         count = opening_system_messages(items)
-        prompts = [item for item in items[:count] if "content" in item]  # Codex also puts its tools here.
-        items[:count] = [item for item in items[:count] if "content" not in item]
-        if text and prompts and not request.get("instructions"):
-            items.insert(count - len(prompts), {**prompts[0], "content": text})
+        prompts = [item for item in items[:count] if "content" in item]
+        other_items = [item for item in items[:count] if "content" not in item]  # Codex also puts its tools here.
+        items[:count] = other_items
+        if text and prompts and not request.get("instructions"):  # The new prompt goes where the old one was.
+            items.insert(len(other_items), {**prompts[0], "content": text})
         elif text:
             request["instructions"] = text
         else:
@@ -60,31 +63,36 @@ class ResponsesEditor:
         return 0
 
     def drop_signed_reasoning(self, items: list[Any]) -> int:
-        return _drop_reasoning(items, keep_encrypted=False)
+        return _drop_reasoning(items, keep_whole=False)
 
     def fit(self, request: Json, host: str, foreign: bool) -> None:
         request.pop("background", None)  # ForkMind waits for its answers.
         if request.get("stream") is not True:
             request.pop("stream_options", None)
         if request.get("store") is False:  # Then a reasoning id alone names nothing.
-            _drop_reasoning(request["input"], keep_encrypted=True)
+            _drop_reasoning(request["input"], keep_whole=True)
 
     def strip_volatile(self, item: Any) -> Any:
         fields = as_object(item)
         if fields.get("type") != "item_reference" and _CLIENT_MADE_ID.fullmatch(as_text(fields.get("id"))):
-            return {name: value for name, value in fields.items() if name != "id"}
+            return without_fields(fields, "id")
         return item
 
 
-def _drop_reasoning(items: list[Any], keep_encrypted: bool) -> int:
-    def goes(item: Json) -> bool:
-        whole = item.get("encrypted_content") or item.get("content")
-        return item.get("type") == "reasoning" and not (keep_encrypted and whole)
+def _drop_reasoning(items: list[Any], keep_whole: bool) -> int:
+    """Remove reasoning items, and return how many. With `keep_whole`, those that carry their content stay."""
 
-    before = len(items)
-    items[:] = [item for item in items if not goes(as_object(item))]
-    if len(items) < before:  # OpenAI refuses an item's id without the reasoning that came with it.
+    def is_dropped(item: Json) -> bool:
+        if item.get("type") != "reasoning":
+            return False
+        is_whole = item.get("encrypted_content") or item.get("content")
+        return not (keep_whole and is_whole)
+
+    count_before = len(items)
+    items[:] = [item for item in items if not is_dropped(as_object(item))]
+    dropped = count_before - len(items)
+    if dropped:  # OpenAI refuses an item's id without the reasoning that came with it.
         for item in as_objects(items):
             if item.get("type") in _WHOLE_WITHOUT_ID:
                 item.pop("id", None)
-    return before - len(items)
+    return dropped

@@ -20,13 +20,15 @@ from forkmind.wire.neutral import (
     read_id,
     read_role,
 )
-from forkmind.wire.openai_parts import read_content
+from forkmind.wire.openai_parts import read_content, read_function
 
 # Built-in tools that the client runs, as opposed to those the provider runs (web search, MCP).
 _CLIENT_TOOLS = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call")
 
 
 class ResponsesReader:
+    """The `Reader` of the responses dialect."""
+
     def head(self, request: Json) -> Head:
         conversation = request.get("conversation")
         return Head(
@@ -39,8 +41,11 @@ class ResponsesReader:
     def message(self, item: Any) -> Message:
         if not isinstance(item, dict):
             return Message("user", tuple(read_content(item)))
-        wire_type = as_text(item.get("type")) or ("message" if "role" in item else "item_reference")
-        call_id, name = read_id(item.get("call_id")), as_text(item.get("name"))
+        wire_type = as_text(item.get("type"))
+        if not wire_type:  # These two kinds of item may leave it out.
+            wire_type = "message" if "role" in item else "item_reference"
+        call_id = read_id(item.get("call_id"))
+        name = as_text(item.get("name"))
         match wire_type:
             case "message":
                 return Message(read_role(item.get("role", "assistant")), tuple(read_content(item.get("content"))))
@@ -66,32 +71,37 @@ class ResponsesReader:
         return Message("system", tuple(read_content(value)))
 
     def tools(self, request: Json) -> list[Tool]:
-        return [
-            Tool(as_text(tool.get("name")), as_text(tool.get("description")), as_object(tool.get("parameters")))
-            for tool in as_objects(request.get("tools"))
-            if tool.get("type") == "function"
-        ]
+        return [read_function(tool) for tool in as_objects(request.get("tools")) if tool.get("type") == "function"]
 
     def reply(self, response: Json) -> Reply:
         output = as_objects(response.get("output"))
         parts = tuple(part for item in output for part in self.message(item).parts)
-        usage = as_object(response.get("usage"))
-        details = as_object(usage.get("input_tokens_details"))
-        status = as_text(response.get("status"))
+        item_ids = [read_id(item.get("id")) for item in output]
         is_reply = response.get("object") == "response" or isinstance(response.get("output"), list)
+        status = as_text(response.get("status"))
+        why_incomplete = as_text(as_object(response.get("incomplete_details")).get("reason"))
+        error = read_error(response.get("error"))
+        if status == "failed" and not error:
+            error = "The response failed."
         return Reply(
             choices=(parts,) if is_reply else (),
-            usage=Usage(
-                input=as_count(usage.get("input_tokens")),
-                output=as_count(usage.get("output_tokens")),
-                cached=as_count(details.get("cached_tokens")),
-                cache_write=as_count(details.get("cache_write_tokens")),
-                reasoning=as_count(as_object(usage.get("output_tokens_details")).get("reasoning_tokens")),
-            ),
+            usage=_usage(as_object(response.get("usage"))),
             model=as_text(response.get("model")) or None,
-            finish_reason=as_text(as_object(response.get("incomplete_details")).get("reason")) or status or None,
-            error=read_error(response.get("error")) or ("The response failed." if status == "failed" else None),
+            finish_reason=why_incomplete or status or None,
+            error=error,
             pending=status in ("queued", "in_progress", "cancelled"),
             response_id=read_id(response.get("id")),
-            item_ids=tuple(item_id for item in output if (item_id := read_id(item.get("id")))),
+            item_ids=tuple(item_id for item_id in item_ids if item_id),
         )
+
+
+def _usage(usage: Json) -> Usage:
+    input_details = as_object(usage.get("input_tokens_details"))
+    output_details = as_object(usage.get("output_tokens_details"))
+    return Usage(
+        input=as_count(usage.get("input_tokens")),
+        output=as_count(usage.get("output_tokens")),
+        cached=as_count(input_details.get("cached_tokens")),
+        cache_write=as_count(input_details.get("cache_write_tokens")),
+        reasoning=as_count(output_details.get("reasoning_tokens")),
+    )

@@ -15,12 +15,15 @@ def render_call(call: ToolCall) -> Json:
 
 
 class ResponsesRenderer:
+    """The `Renderer` of the responses dialect."""
+
     def response(self, reply_id: str, model: str, parts: Sequence[Part], usage: Usage) -> Json:
         output: list[Json] = []
         if text := text_of(parts):
             content = [{"type": "output_text", "text": text, "annotations": []}]
             output.append({"id": f"msg_{reply_id}", "type": "message", "role": "assistant", "content": content})
-        output += [{"id": f"fc_{reply_id}{n}", **render_call(call)} for n, call in enumerate(calls_in(parts))]
+        for number, call in enumerate(calls_in(parts)):
+            output.append({"id": f"fc_{reply_id}{number}", **render_call(call)})
         return {
             "id": f"resp_{reply_id}",
             "object": "response",
@@ -51,20 +54,25 @@ class ResponsesRenderer:
 
 
 def _events(response: Json) -> Iterator[tuple[str, Json]]:
+    """Each event's name, without its prefix, and its own fields."""
     yield "created", {"response": {**response, "status": "in_progress", "output": [], "usage": None}}
     for index, item in enumerate(response["output"]):
-        where = {"item_id": item["id"], "output_index": index}
-        empty: Json = {"content": []} if item["type"] == "message" else {"arguments": ""}
-        yield "output_item.added", {"output_index": index, "item": {**item, **empty, "status": "in_progress"}}
-        if item["type"] == "message":
-            part, where = item["content"][0], {**where, "content_index": 0}
-            yield "content_part.added", {**where, "part": {**part, "text": ""}}
-            for word in split_words(part["text"]):
-                yield "output_text.delta", {**where, "delta": word, "logprobs": []}
-            yield "output_text.done", {**where, "text": part["text"], "logprobs": []}
-            yield "content_part.done", {**where, "part": part}
+        is_message = item["type"] == "message"
+        no_content: Json = {"content": []} if is_message else {"arguments": ""}
+        yield "output_item.added", {"output_index": index, "item": {**item, **no_content, "status": "in_progress"}}
+        position = {"item_id": item["id"], "output_index": index}
+        if is_message:
+            yield from _text_events(item["content"][0], {**position, "content_index": 0})
         else:
-            yield "function_call_arguments.delta", {**where, "delta": item["arguments"]}
-            yield ("function_call_arguments.done", {**where, "name": item["name"], "arguments": item["arguments"]})
+            yield "function_call_arguments.delta", {**position, "delta": item["arguments"]}
+            yield "function_call_arguments.done", {**position, "name": item["name"], "arguments": item["arguments"]}
         yield "output_item.done", {"output_index": index, "item": item}
     yield "completed", {"response": response}
+
+
+def _text_events(part: Json, position: Json) -> Iterator[tuple[str, Json]]:
+    yield "content_part.added", {**position, "part": {**part, "text": ""}}
+    for word in split_words(part["text"]):
+        yield "output_text.delta", {**position, "delta": word, "logprobs": []}
+    yield "output_text.done", {**position, "text": part["text"], "logprobs": []}
+    yield "content_part.done", {**position, "part": part}

@@ -4,11 +4,12 @@ The terminal event normally repeats everything. Items are still built from their
 that are cut and for servers whose terminal event has an empty output.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from forkmind.wire.fragments import grow, overlay, settle
 from forkmind.wire.jsontext import Json, as_count, as_object, as_objects, as_text
 
+# The events that end a stream, and the status that each implies.
 _ENDINGS = {
     "response.completed": "completed",
     "response.done": "completed",
@@ -16,100 +17,141 @@ _ENDINGS = {
     "response.failed": "failed",
     "response.cancelled": "cancelled",
 }
-# Event name, without its prefix and last word: (the item's type, its list of parts, the part's type, field).
-_TEXTS = {
-    "output_text": ("message", "content", "output_text", "text"),
-    "refusal": ("message", "content", "refusal", "refusal"),
-    "reasoning_text": ("reasoning", "content", "reasoning_text", "text"),
-    "reasoning": ("reasoning", "content", "reasoning_text", "text"),
-    "reasoning_summary_text": ("reasoning", "summary", "summary_text", "text"),
-    "function_call_arguments": ("function_call", None, None, "arguments"),
-    "custom_tool_call_input": ("custom_tool_call", None, None, "input"),
-    "mcp_call_arguments": ("mcp_call", None, None, "arguments"),
-    "code_interpreter_call_code": ("code_interpreter_call", None, None, "code"),
+
+
+class _PartList(NamedTuple):
+    """A list of parts inside an output item."""
+
+    item_type: str
+    field: str
+
+
+class _TextTarget(NamedTuple):
+    """The object that an event's text goes into: a part in a list, or else the item itself."""
+
+    type: str
+    field: str
+    part_list: _PartList | None = None
+
+
+_MESSAGE_CONTENT = _PartList("message", "content")
+_REASONING_CONTENT = _PartList("reasoning", "content")
+_REASONING_SUMMARY = _PartList("reasoning", "summary")
+
+# An event is named `response.SUBJECT.ACTION`. These tables go by its subject.
+_PART_LISTS = {"content_part": _MESSAGE_CONTENT, "reasoning_summary_part": _REASONING_SUMMARY}
+_TEXT_TARGETS = {
+    "output_text": _TextTarget("output_text", "text", _MESSAGE_CONTENT),
+    "refusal": _TextTarget("refusal", "refusal", _MESSAGE_CONTENT),
+    "reasoning_text": _TextTarget("reasoning_text", "text", _REASONING_CONTENT),
+    "reasoning": _TextTarget("reasoning_text", "text", _REASONING_CONTENT),
+    "reasoning_summary_text": _TextTarget("summary_text", "text", _REASONING_SUMMARY),
+    "function_call_arguments": _TextTarget("function_call", "arguments"),
+    "custom_tool_call_input": _TextTarget("custom_tool_call", "input"),
+    "mcp_call_arguments": _TextTarget("mcp_call", "arguments"),
+    "code_interpreter_call_code": _TextTarget("code_interpreter_call", "code"),
 }
-_PARTS = {"content_part": ("message", "content"), "reasoning_summary_part": ("reasoning", "summary")}
 
 
 class ResponsesAssembler:
+    """The `Assembler` of the responses dialect."""
+
     def __init__(self) -> None:
         self.started = False
         self.answered = False
         self._response: Json = {}
         self._items: list[Json] = []
-        self._item_at: dict[int, Json] = {}
+        self._item_by_index: dict[int, Json] = {}
 
     def is_terminal(self, name: str, payload: Any) -> bool:
         kind = _kind(name, payload)
         return kind in _ENDINGS or kind == "error"
 
     def add(self, name: str, payload: Any) -> None:
-        kind, event = _kind(name, payload), as_object(payload)
+        kind = _kind(name, payload)
+        event = as_object(payload)
         subject, _, action = kind.removeprefix("response.").rpartition(".")
         if kind == "error":
             self._response["error"] = event.get("error") or payload
-        elif not subject:
-            overlay(self._response, as_object(event.get("response")))
+        elif not subject:  # The event is about the response as a whole.
+            response = as_object(event.get("response"))
+            overlay(self._response, response)
             if kind in _ENDINGS:
                 self.answered = True
-                self._response["status"] = as_object(event.get("response")).get("status") or _ENDINGS[kind]
+                self._response["status"] = response.get("status") or _ENDINGS[kind]
         elif subject == "output_item":
             item = as_object(event.get("item"))
             self._item(event, item.get("id"), announced=action == "added").update(item)
-            self.started = self.started or action == "done"
-        elif subject in _PARTS:
-            item_type, parts = _PARTS[subject]
-            self._part(event, item_type, parts).update(as_object(event.get("part")))
-        elif subject in _TEXTS:
-            self._add_text(event, subject, action)
+            if action == "done":
+                self.started = True
+        elif subject in _PART_LISTS:
+            self._part(event, _PART_LISTS[subject]).update(as_object(event.get("part")))
+        elif subject in _TEXT_TARGETS:
+            self._add_text(event, _TEXT_TARGETS[subject], action)
         elif subject == "output_text.annotation":
-            part = self._part(event, "message", "content")
+            part = self._part(event, _MESSAGE_CONTENT)
             part["annotations"] = [*as_objects(part.get("annotations")), event.get("annotation")]
 
-    def _add_text(self, event: Json, subject: str, action: str) -> None:
-        item_type, parts, part_type, field = _TEXTS[subject]
-        target = self._part(event, item_type, parts) if parts else self._item(event, event.get("item_id"))
-        target.setdefault("type", part_type or item_type)
+    def _add_text(self, event: Json, target: _TextTarget, action: str) -> None:
+        holder = self._part(event, target.part_list) if target.part_list else self._item(event, event.get("item_id"))
+        holder.setdefault("type", target.type)
         if action == "delta":
-            grow(target, field, as_text(event.get("delta")))
-        elif field in event:
-            target[field] = event[field]
+            grow(holder, target.field, as_text(event.get("delta")))
+        elif target.field in event:
+            holder[target.field] = event[target.field]
         self.started = True
 
     def _item(self, event: Json, item_id: object, announced: bool = False) -> Json:
-        """The item that an event is about. llama.cpp sends no output_index; some gateways change ids."""
+        """The item that an event is about, which is made if it is new. `announced` says that the event adds it."""
         index = as_count(event.get("output_index"))
-        found = self._item_at.get(index) if index is not None else None
-        if announced and found is not None and found.get("id") not in (None, item_id):
-            found = None
-        elif found is None and item_id:
-            found = next((item for item in reversed(self._items) if item.get("id") == item_id), None)
-        elif found is None and index is None and self._items and not announced:
-            found = self._items[-1]
-        if found is None:
-            self._items.append(found := {"id": item_id} if item_id else {})
+        item = self._known_item(index, item_id, announced)
+        if item is None:
+            item = {"id": item_id} if item_id else {}
+            self._items.append(item)
         if index is not None:
-            self._item_at[index] = found
-        return found
+            self._item_by_index[index] = item
+        return item
 
-    def _part(self, event: Json, item_type: str, field: str) -> Json:
+    def _known_item(self, index: int | None, item_id: object, announced: bool) -> Json | None:
+        """Finds it by index, else by id, else as the latest. llama.cpp sends no index, and some gateways change ids."""
+        if index is not None and index in self._item_by_index:
+            item = self._item_by_index[index]
+            reuses_index = announced and item.get("id") not in (None, item_id)
+            return None if reuses_index else item
+        if item_id:
+            for item in reversed(self._items):
+                if item.get("id") == item_id:
+                    return item
+            return None
+        if index is None and self._items and not announced:
+            return self._items[-1]
+        return None
+
+    def _part(self, event: Json, part_list: _PartList) -> Json:
+        """The part that an event is about, which is made if it is new."""
         item = self._item(event, event.get("item_id"))
-        item.setdefault("type", item_type)
-        parts = item[field] = as_objects(item.get(field))
-        index = as_count(event.get(f"{field}_index")) or 0
-        if index >= len(parts):
-            parts.append({})
-        return parts[min(index, len(parts) - 1)]
+        item.setdefault("type", part_list.item_type)
+        parts = as_objects(item.get(part_list.field))
+        item[part_list.field] = parts
+        index = as_count(event.get(f"{part_list.field}_index")) or 0
+        if index < len(parts):
+            return parts[index]
+        parts.append({})
+        return parts[-1]
 
     def response(self) -> Json:
         response = dict(self._response)
-        final = as_objects(response.get("output"))
-        if self._items and not (self.answered and len(final) >= len(self._items)):
+        ending_has_every_item = self.answered and len(as_objects(response.get("output"))) >= len(self._items)
+        if self._items and not ending_has_every_item:
             response["output"] = settle(self._items)
         return response
 
 
 def _kind(name: str, payload: Any) -> str:
+    """The kind of an event: its payload's `type`, or else its name."""
     event = as_object(payload)
     kind = as_text(event.get("type")) or name
-    return "error" if kind == "response.error" or (not kind and event.get("error")) else kind
+    is_bare_error = not kind and event.get("error")
+    if kind == "response.error" or is_bare_error:
+        return "error"
+    return kind

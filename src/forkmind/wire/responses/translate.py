@@ -3,29 +3,46 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from forkmind.wire.editing import note_unread_fields, set_only
+from forkmind.wire.editing import note_unread_fields, without_nulls
 from forkmind.wire.jsontext import Json, as_count, as_object, as_objects, as_text
-from forkmind.wire.neutral import Media, Message, Options, Part, Text, ToolCall, ToolResult
+from forkmind.wire.neutral import Media, Message, Options, Part, Text, Tool, ToolCall, ToolResult, paragraphs_of
 from forkmind.wire.responses.read import ResponsesReader
 from forkmind.wire.responses.render import render_call
 
-_READ = (
-    *("model", "input", "instructions", "stream", "stream_options", "store", "tools", "tool_choice"),
-    *("parallel_tool_calls", "max_output_tokens", "temperature", "top_p"),
+_READ_FIELDS = (
+    "model",
+    "input",
+    "instructions",
+    "stream",
+    "stream_options",
+    "store",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "max_output_tokens",
+    "temperature",
+    "top_p",
 )
-_FEWEST_OUTPUT_TOKENS = 16
+_FEWEST_OUTPUT_TOKENS = 16  # OpenAI refuses a lower limit.
 
 
 class ResponsesTranslator:
+    """The `Translator` of the responses dialect."""
+
     def options(self, request: Json, lost: list[str]) -> Options:
-        text, reasoning = dict(as_object(request.get("text"))), dict(as_object(request.get("reasoning")))
-        schema, effort = as_object(text.get("format")).get("schema"), reasoning.pop("effort", None)
-        if schema or as_object(text.get("format")).get("type") == "text":
-            del text["format"]
-        note_unread_fields({**request, "text": text, "reasoning": reasoning}, _READ, lost)
-        kinds = (tool.get("type") for tool in as_objects(request.get("tools")))
-        lost += (f"a `{kind}` tool" for kind in kinds if kind != "function")
-        head, choice = ResponsesReader().head(request), request.get("tool_choice")
+        unread_reasoning = dict(as_object(request.get("reasoning")))
+        effort = unread_reasoning.pop("effort", None)
+        unread_text = dict(as_object(request.get("text")))
+        text_format = as_object(unread_text.get("format"))
+        schema = text_format.get("schema")
+        if schema or text_format.get("type") == "text":
+            del unread_text["format"]
+        note_unread_fields({**request, "text": unread_text, "reasoning": unread_reasoning}, _READ_FIELDS, lost)
+        for tool in as_objects(request.get("tools")):
+            if tool.get("type") != "function":
+                lost.append(f"a `{tool.get('type')}` tool")
+        head = ResponsesReader().head(request)
+        choice = request.get("tool_choice")
         return Options(
             model=head.model,
             stream=head.stream,
@@ -41,48 +58,63 @@ class ResponsesTranslator:
         )
 
     def request(self, messages: Sequence[Message], options: Options, lost: list[str]) -> Json:
-        lost += ["stop sequences"] if options.stop else []
+        if options.stop:
+            lost.append("stop sequences")
+        max_tokens = options.max_tokens
+        if max_tokens:
+            max_tokens = max(max_tokens, _FEWEST_OUTPUT_TOKENS)
         request: Json = {
             "model": options.model,
             "input": [item for message in messages for item in _items(message, lost)],
-            "max_output_tokens": options.max_tokens and max(options.max_tokens, _FEWEST_OUTPUT_TOKENS),
+            "max_output_tokens": max_tokens,
             "temperature": options.temperature,
             "top_p": options.top_p,
-            "reasoning": options.effort and {"effort": options.effort},
+            "reasoning": {"effort": options.effort} if options.effort else None,
             "stream": options.stream or None,
         }
         if options.tools:
-            request["tools"] = [
-                {"type": "function", "name": one.name, "description": one.description, "strict": False}
-                | {"parameters": {"type": "object", **one.schema}}
-                for one in options.tools
-            ]
-            forced = options.forced_tool and {"type": "function", "name": options.forced_tool}
-            request |= {"tool_choice": forced or options.tool_choice, "parallel_tool_calls": options.parallel_calls}
+            request["tools"] = list(map(_render_tool, options.tools))
+            request["tool_choice"] = options.tool_choice
+            if options.forced_tool:
+                request["tool_choice"] = {"type": "function", "name": options.forced_tool}
+            request["parallel_tool_calls"] = options.parallel_calls
         if options.output_schema:
-            shape = {"type": "json_schema", "name": "output", "schema": options.output_schema, "strict": False}
-            request["text"] = {"format": shape}
-        return set_only(request)
+            text_format = {"type": "json_schema", "name": "output", "schema": options.output_schema, "strict": False}
+            request["text"] = {"format": text_format}
+        return without_nulls(request)
+
+
+def _render_tool(tool: Tool) -> Json:
+    return {
+        "type": "function",
+        "name": tool.name,
+        "description": tool.description,
+        "strict": False,
+        "parameters": {"type": "object", **tool.schema},
+    }
 
 
 def _items(message: Message, lost: list[str]) -> Iterator[Json]:
-    said = [part for part in message.parts if isinstance(part, Text | Media)]
-    if message.role == "assistant":
-        lost += (f"an assistant message's {part.kind}" for part in said if isinstance(part, Media))
-        said = [part for part in said if isinstance(part, Text)]
-    if said:
-        yield {"type": "message", "role": message.role, "content": _content(said, lost)}
+    """The input items that say one neutral message: its content, and then each call or result."""
+    content_parts: list[Part] = []
+    for part in message.parts:
+        if isinstance(part, Media) and message.role == "assistant":
+            lost.append(f"an assistant message's {part.kind}")
+        elif isinstance(part, Text | Media):
+            content_parts.append(part)
+    if content_parts:
+        yield {"type": "message", "role": message.role, "content": _content(content_parts, lost)}
     for part in message.parts:
         if isinstance(part, ToolCall):
             yield render_call(part)
         elif isinstance(part, ToolResult):
-            output = _content([Text("Error:"), *part.parts] if part.is_error else part.parts, lost)
-            yield {"type": "function_call_output", "call_id": part.call_id, "output": output}
+            result_parts = [Text("Error:"), *part.parts] if part.is_error else part.parts
+            yield {"type": "function_call_output", "call_id": part.call_id, "output": _content(result_parts, lost)}
 
 
 def _content(parts: Sequence[Part], lost: list[str]) -> Any:
     if not any(isinstance(part, Media) for part in parts):
-        return "\n\n".join(part.text for part in parts if isinstance(part, Text))
+        return paragraphs_of(parts)
     content: list[Json] = []
     for part in parts:
         match part:
