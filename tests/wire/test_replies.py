@@ -1,4 +1,7 @@
+"""Reading responses: however their bytes are cut or encoded, and whatever odd things servers send."""
+
 import gzip
+import itertools
 import json
 import zlib
 
@@ -35,11 +38,13 @@ ENCODERS = {
     sizes=st.lists(st.integers(1, 300), min_size=1, max_size=8),
 )
 def test_chunk_boundaries_line_ends_and_encodings_never_change_the_outcome(case, newline, encoding, bom, sizes):
-    dialect, ending = dialect_at(case["path"]), "cut" if case["cut"] else "clean"
+    dialect = dialect_at(case["path"])
+    ending = "cut" if case["cut"] else "clean"
     body = ENCODERS[encoding](bom + case["body"].encode().replace(b"\n", newline))
-    reader, turn = ReplyReader(dialect, encoding), 0
+    reader = ReplyReader(dialect, encoding)
+    chunk_sizes = itertools.cycle(sizes)
     while body:
-        size, turn = sizes[turn % len(sizes)], turn + 1
+        size = next(chunk_sizes)
         reader.feed(body[:size])
         body = body[size:]
     assert reader.finish(case["status"], ending) == read_outcome(dialect, case["body"].encode(), case["status"], ending)
@@ -53,11 +58,11 @@ def test_a_reply_cut_at_any_byte_before_its_end_is_incomplete(name):
     assert states == {"incomplete"}
 
 
-def _places(value, path=()):
+def _paths_in(value, path=()):
     yield path
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _places(inner, (*path, key))
+            yield from _paths_in(inner, (*path, key))
 
 
 def _replaced(value, path, new):
@@ -75,8 +80,9 @@ STRAYS = [None, 7, "x", [], {}, [{"a": 1}], {"a": [1]}]
 def test_any_field_of_any_shape_is_survived(name):
     case = WIRE[name]
     lines = [line.removeprefix("data:") for line in case["body"].split("\n") if line.rstrip().endswith("}")]
-    payloads, streamed = [json.loads(line) for line in lines], "data:" in case["body"]
-    for number, path in enumerate(list(_places(payloads))[1:]):
+    payloads = [json.loads(line) for line in lines]
+    streamed = "data:" in case["body"]
+    for number, path in enumerate(list(_paths_in(payloads))[1:]):
         for stray in (STRAYS[number % 7], STRAYS[(number + 3) % 7], STRAYS[(number + 5) % 7]):
             body = b"".join(map(event if streamed else encode, _replaced(payloads, path, stray)))
             outcome = read_outcome(dialect_at(case["path"]), body, 200)
@@ -114,7 +120,8 @@ def call(index=None, id=None, name=None, arguments=None):
     ],
 )
 def test_stray_tool_call_fragments(events, expected):
-    assert turn_of(read_outcome(CHAT, b"".join([*events, DONE]), 200)).tool_calls == [ToolCall(*c) for c in expected]
+    turn = turn_of(read_outcome(CHAT, b"".join([*events, DONE]), 200))
+    assert turn.tool_calls == [ToolCall(*fields) for fields in expected]
 
 
 def thinking(text):
@@ -138,7 +145,9 @@ def thinking(text):
 )
 def test_stray_text(events, text, reasoning):
     turn = turn_of(read_outcome(CHAT, b"".join([*events, DONE]), 200))
-    assert (turn.state, turn.text, turn.reasoning) == ("complete", text, reasoning)
+    assert turn.state == "complete"
+    assert turn.text == text
+    assert turn.reasoning == reasoning
 
 
 def test_choices_details_and_unknown_fields_are_kept():
@@ -153,9 +162,11 @@ def test_choices_details_and_unknown_fields_are_kept():
     body += chunk(0, "b", reasoning_details=[{**details[0], "signature": "S"}], mood="calm") + DONE
     outcome = read_outcome(CHAT, body, 200)
     first, second = outcome.response["choices"]
-    assert (first["message"]["content"], second["message"]["content"]) == ("ab", "xy")
+    assert first["message"]["content"] == "ab"
+    assert second["message"]["content"] == "xy"
     assert first["message"]["reasoning_details"] == [{**details[0], "text": "soso", "signature": "S"}]
-    assert (outcome.response["novel"], first["message"]["mood"]) == (1, "calm")
+    assert outcome.response["novel"] == 1
+    assert first["message"]["mood"] == "calm"
     assert second["logprobs"]["content"] == [{"token": "x"}, {"token": "y"}]
 
 
@@ -185,7 +196,7 @@ def test_states(dialect, body, status, ending, state):
 def test_a_later_zero_does_not_erase_usage():
     start = {"type": "message_start", "message": {"usage": {"input_tokens": 50, "output_tokens": 0}}}
     end = {"type": "message_delta", "usage": {"input_tokens": 0, "output_tokens": 4}}
-    assert read_outcome(MESSAGES, event(start) + event(end), 200).reply.usage == Usage(50, 4)
+    assert read_outcome(MESSAGES, event(start) + event(end), 200).reply.usage == Usage(input=50, output=4)
 
 
 def test_an_error_in_a_list_is_read():
@@ -206,7 +217,9 @@ def test_a_cut_response_keeps_its_deltas_without_indexes():
 @given(text=st.text(min_size=1), args=st.dictionaries(st.text(), st.integers() | st.text(), max_size=3))
 def test_a_rendered_reply_reads_back_whole_or_streamed(dialect, text, args):
     parts = (Text(text), ToolCall("c1", "look", args))
-    response = dialect.renderer.response("r", "m", parts, Usage(5, 2))
+    response = dialect.renderer.response("r", "m", parts, Usage(input=5, output=2))
     for body in (encode(response), b"".join(dialect.renderer.events(response))):
         reply = read_outcome(dialect, body, 200).reply
-        assert (reply.parts, reply.usage.input, reply.usage.output) == (parts, 5, 2)
+        assert reply.parts == parts
+        assert reply.usage.input == 5
+        assert reply.usage.output == 2

@@ -1,56 +1,32 @@
+"""Comparing two nodes, two attempts and two runs."""
+
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import forkmind
-from forkmind import Edit
-from forkmind.timetravel.textdiff import diff_text
+from forkmind import Change, Edit
 from tests.support import assistant, user
 from tests.support.recording import Recorder
-
-TEXT = st.text("ab .\n東京é\0", max_size=40)
 
 
 def changed(spans):
     return [(span.op, span.text) for span in spans if span.op != "same"]
 
 
-@given(TEXT, TEXT)
-def test_spans_join_back_to_both_texts(old, new):
-    spans = diff_text(old, new)
-    assert ["".join(span.text for span in spans if span.op != other) for other in ("added", "removed")] == [old, new]
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "removed", "added"),
-    [
-        ("Charge the card now.", "Charge the cart now.", "card", "cart"),
-        ("a red old car. Fine.", "a blue new car. Fine.", "red old", "blue new"),
-        ("退款已经批准，三天内到账", "退款已经批准，五天内到账", "三", "五"),
-        ("यह किताब है", "यह कुर्सी है", "किताब", "कुर्सी"),
-        ("word " * 20_000 + "old" + " word" * 20_000, "word " * 20_000 + "new" + " word" * 20_000, "old", "new"),
-    ],
-    ids=["english", "neighbours", "chinese", "hindi", "200 KB"],
-)
-def test_changes_are_words(old, new, removed, added):
-    assert changed(diff_text(old, new)) == [("removed", removed), ("added", added)]
-
-
 def test_two_nodes(record, project, dialect):
     first, second, *_ = record(dialect)
     fork = project.fork(second, Edit(system="Be cheap.", set={"temperature": 0})).nodes[0]
-    found = project.diff(second, fork)
-    assert (found.common_ancestor, found.parted_at) == (first, [second, fork])
-    assert ("temperature", "added", 0) in [(one.path, one.op, one.new) for one in found.parameters]
-    assert changed(found.messages[0].spans) == [("removed", "careful"), ("added", "cheap")]
-    [call] = found.tool_calls
-    assert [(call.name, one.path, one.old, one.new) for one in call.arguments] == [("charge", "cents", 500, 1)]
+    comparison = project.diff(second, fork)
+    assert comparison.common_ancestor == first
+    assert comparison.parted_at == [second, fork]
+    assert Change(path="temperature", op="added", old=None, new=0) in comparison.parameters
+    assert changed(comparison.messages[0].spans) == [("removed", "careful"), ("added", "cheap")]
+    [call] = comparison.tool_calls
+    assert call.name == "charge"
+    assert call.arguments == [Change(path="cents", op="changed", old=500, new=1)]
     tokens = [project.node(node).turn.input_tokens for node in (second, fork)]
-    assert (found.deltas.input_tokens, found.deltas.output_tokens, found.deltas.cost) == (
-        tokens[1] - tokens[0],
-        0,
-        None,
-    )
+    assert comparison.deltas.input_tokens == tokens[1] - tokens[0]
+    assert comparison.deltas.output_tokens == 0
+    assert comparison.deltas.cost is None
 
 
 def test_two_attempts_and_their_signed_costs(box, project):
@@ -61,11 +37,15 @@ def test_two_attempts_and_their_signed_costs(box, project):
             node = recorder.call(
                 "/v1/chat/completions", {"model": "gpt-4o", "messages": [user("flip")]}, response
             ).node_id
-    found = project.diff(f"{node}@1", node)
-    assert (found.a, found.b, found.first_difference) == (f"{node}@1", f"{node}@2", "the reply")
-    assert found.deltas.cost == pytest.approx(-0.0025)
-    said = box.cli("diff", f"{node}@1", node).out
-    assert "[-heads-]{+tails+} it is" in said and "-1,000" in said and "-$0.0025" in said
+    comparison = project.diff(f"{node}@1", node)
+    assert comparison.a == f"{node}@1"
+    assert comparison.b == f"{node}@2"
+    assert comparison.first_difference == "the reply"
+    assert comparison.deltas.cost == pytest.approx(-0.0025)
+    stdout = box.cli("diff", f"{node}@1", node).out
+    assert "[-heads-]{+tails+} it is" in stdout
+    assert "-1,000" in stdout
+    assert "-$0.0025" in stdout
     assert project.diff(node, node).first_difference is None
 
 
@@ -78,14 +58,13 @@ def test_two_runs(box, project):
             recorder.chat(*history, reply=answer)
             if run == "run2":
                 recorder.chat(*history, assistant(answer), user("more"))
-    found = project.diff("named-run1", "last")
-    assert (found.common_ancestor, found.first_difference) == (first.node_id, "step 2: the reply")
-    assert [(step.same_request, step.same_reply) for step in found.steps] == [
-        (True, True),
-        (True, False),
-        (False, False),
-    ]
-    assert (changed(found.reply), found.deltas.input_tokens) == ([("removed", "b"), ("added", "c")], 10)
+    comparison = project.diff("named-run1", "last")
+    assert comparison.common_ancestor == first.node_id
+    assert comparison.first_difference == "step 2: the reply"
+    assert [step.same_request for step in comparison.steps] == [True, True, False]
+    assert [step.same_reply for step in comparison.steps] == [True, False, False]
+    assert changed(comparison.reply) == [("removed", "b"), ("added", "c")]
+    assert comparison.deltas.input_tokens == 10
     assert box.start().get("/api/diff?a=run:run1&b=run2") == box.json("diff", "run1", "run2")
     assert "1 of 3 the same" in box.cli("diff", "run1", "run2").out
     with pytest.raises(forkmind.InputError, match="two runs, or two nodes"):

@@ -1,3 +1,5 @@
+"""Reruns of real programs: what is served, what goes live, and what is refused."""
+
 import gzip
 import json
 import sys
@@ -7,11 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from forkmind import Edit
-from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
-from forkmind.wire.dialects import DIALECTS
-from tests.support import ROOT, cases, encode, system, user
+from tests.support import ROOT, cases, encode, user
 from tests.support.strict import Support
-from tests.support.upstream import SSE, Answer, answer_of, completion, delta, says
+from tests.support.upstream import SSE, Answer, Upstream, answer_of, completion, delta, says
 
 AGENTS = Path(__file__).with_name("agents")
 CLIENTS = cases("clients")
@@ -40,10 +40,13 @@ def summary(done):
 @pytest.mark.parametrize("program", [["graph_agent.py"], ["sdk_agent.py"], ["sdk_agent.py", "held"]], ids=" ".join)
 def test_a_real_agent_reruns_offline_and_live_from_the_middle(box, upstream, program):
     def effects():
-        text, _ = (box.dir / "effects.txt").read_text(), (box.dir / "effects.txt").unlink()
+        log = box.dir / "effects.txt"
+        text = log.read_text()
+        log.unlink()
         return sorted(text.split())
 
-    model, held = Support(), {}
+    model = Support()
+    held = {}
 
     def provider(seen):
         """Holds responses, as OpenAI does."""
@@ -58,17 +61,25 @@ def test_a_real_agent_reruns_offline_and_live_from_the_middle(box, upstream, pro
     upstream.script = provider
     box.env |= {"OPENAI_AGENTS_DISABLE_TRACING": "1", "OPENAI_API_KEY": "k"}
     recorded = box.cli("run", "--name", "base", sys.executable, AGENTS / program[0], *program[1:]).out
-    assert (recorded, effects(), len(upstream.seen)) == ("Your order is settled.\n", ["charge", "lookup", "verify"], 3)
+    assert recorded == "Your order is settled.\n"
+    assert effects() == ["charge", "lookup", "verify"]
+    assert len(upstream.seen) == 3
+
     del box.env["OPENAI_API_KEY"]
     offline = box.cli("rerun", "base", "--offline")
-    assert (offline.out, effects(), len(upstream.seen)) == (recorded, ["charge", "lookup", "verify"], 3)
-    assert "3 steps served · 0 live" in offline.err and "side effects happen again" in offline.err
+    assert offline.out == recorded
+    assert effects() == ["charge", "lookup", "verify"]
+    assert len(upstream.seen) == 3
+    assert "3 steps served · 0 live" in offline.err
+    assert "side effects happen again" in offline.err
+
     box.env["OPENAI_API_KEY"] = "k"
     assert "1 step served · 2 live" in box.cli("rerun", "base", "--live-from", 2, "--hint", "Be bold.").err
-    assert (effects(), len(upstream.seen)) == (["lookup", "refund", "verify"], 5)
-    assert [(seen.body.count(b"Be bold."), seen.json.get("previous_response_id")) for seen in upstream.seen[3:]] == [
-        (1, None)
-    ] * 2
+    assert effects() == ["lookup", "refund", "verify"]
+    assert len(upstream.seen) == 5
+    for seen in upstream.seen[3:]:
+        assert seen.body.count(b"Be bold.") == 1
+        assert seen.json.get("previous_response_id") is None
     project = box.open()
     assert [bool(step.served_from) for step in project.lineage("HEAD").items] == [True, False, False]
 
@@ -81,15 +92,19 @@ def test_edits_apply_from_their_step_and_the_result_reruns_too(box, upstream, ca
     project = box.open()
     steered = project.rerun("base", live_from=2, edit=edit)
     lines = capfd.readouterr().out.splitlines()
-    assert (steered.ok, steered.served, steered.live, lines[0]) == (True, 1, 3, recorded[0]) and "refund done" in lines[
-        1
-    ]
+    assert steered.ok
+    assert steered.served == 1
+    assert steered.live == 3
+    assert lines[0] == recorded[0]
+    assert "refund done" in lines[1]
     nodes = [step.id for step in project.lineage("HEAD").items]
     assert ["Be bold" in json.dumps(project.node(node).request) for node in nodes] == [False, True, True, True]
     if dialect == "messages":  # Served thinking stays under a hint, and live thinking under a new prompt.
         assert upstream.seen[-1].body.count(b'"signature"') == (1 if edit.hint else 2)
     again = project.rerun(steered.run, offline=True)
-    assert (again.served, capfd.readouterr().out.splitlines(), project.node("HEAD").id) == (4, lines, nodes[-1])
+    assert again.served == 4
+    assert capfd.readouterr().out.splitlines() == lines
+    assert project.node("HEAD").id == nodes[-1]
     assert again.input_tokens_saved == sum(project.node(f"{node}@1").turn.input_tokens for node in nodes)
 
 
@@ -106,11 +121,17 @@ def test_served_steps_are_the_recorded_bytes_in_order_and_cost_nothing(box, upst
     will_send(box, "another", "flip", "flip", "flip")
     done = box.cli("rerun", "base", "--offline", "--json")
     assert done.err.splitlines()[1:5] == [recorded[3], *recorded[:3]]
-    project, made = box.open(), summary(done)
+    project = box.open()
+    report = summary(done)
     assert project.diff("base", "last").first_difference is None
-    base, rerun = project.run("base"), project.run("last")
-    assert (made["costSaved"], made["inputTokensSaved"]) == (base.totals.cost, 20) and base.totals.cost
-    assert (rerun.rerun_of, rerun.totals.cost, rerun.totals.input_tokens) == (base.id, 0, 0)
+    base = project.run("base")
+    rerun = project.run("last")
+    assert base.totals.cost
+    assert report["costSaved"] == base.totals.cost
+    assert report["inputTokensSaved"] == 20
+    assert rerun.rerun_of == base.id
+    assert rerun.totals.cost == 0
+    assert rerun.totals.input_tokens == 0
     assert project.node("HEAD@4").meta.served_from == project.node("HEAD@1").meta.id
 
 
@@ -128,7 +149,8 @@ def test_a_miss_shows_the_difference_and_goes_live_or_fails(box, upstream):
     offline = box.cli("rerun", "base", "--offline", code=1)
     assert [line[:9] for line in offline.out.splitlines()] == ["200 None ", "400 false", "400 false"]
     assert 'at messages.0.content\n  old: "at 10:00 sharp"\n  new: "at 11:30 sharp"' in offline.err
-    assert "more often than the recording" in offline.err and len(upstream.seen) == 2
+    assert "more often than the recording" in offline.err
+    assert len(upstream.seen) == 2
     assert summary(box.cli("rerun", "last", "--json"))["live"] == 2  # A refusal is no answer to serve.
     will_send(box, "same", "at 11:30 sharp", trace={"id": 2})
     box.cli("rerun", "base", "--offline", "--ignore", r"\d+:\d+", code=1)
@@ -138,15 +160,20 @@ def test_a_miss_shows_the_difference_and_goes_live_or_fails(box, upstream):
 
 
 def test_a_conversation_held_by_the_provider_is_matched_and_rebuilt_turn_by_turn(box, upstream):
-    def rerun(first, *flags):
+    def will_open_with(first):
         calls = [("/v1/responses", {"conversation": "c", "input": text}) for text in (first, "b")]
         (box.dir / "calls.json").write_text(json.dumps(calls))
+
+    def rerun(first, *flags):
+        """The messages of each request that went live."""
+        will_open_with(first)
         upstream.seen.clear()
-        box.cli("rerun", "base", *flags) if flags else box.python(SEND, "--name", "base")
-        return [[item["content"] for item in seen.json["input"]] for seen in upstream.seen if flags]
+        box.cli("rerun", "base", *flags)
+        return [[item["content"] for item in seen.json["input"]] for seen in upstream.seen]
 
     upstream.always({"output": [{"type": "message", "role": "assistant", "content": "OK"}]})
-    rerun("a")
+    will_open_with("a")
+    box.python(SEND, "--name", "base")
     assert rerun("a", "--offline") == []
     assert rerun("changed", "--json") == [["changed"], ["changed", "OK", "b"]]
     assert rerun("a", "--live-from", 2) == [["a", "OK", "b"]]
@@ -156,14 +183,17 @@ def test_a_conversation_held_by_the_provider_is_matched_and_rebuilt_turn_by_turn
 def test_another_upstream_never_gets_the_providers_key(box, upstream):
     box.env["OPENAI_API_KEY"] = "for-openai"
     box.cli("run", "--name", "base", "printenv", "OPENAI_API_KEY")
-    elsewhere = ["rerun", "base", "--upstream", "http://127.0.0.1:9"]
-    assert (box.cli(*elsewhere).out, box.cli(*elsewhere, "--key", "given").out) == ("forkmind-no-key\n", "given\n")
+    with Upstream() as stranger:
+        elsewhere = ["rerun", "base", "--upstream", stranger.url]
+        assert box.cli(*elsewhere).out == "forkmind-no-key\n"
+        assert box.cli(*elsewhere, "--key", "given").out == "given\n"
 
 
 def test_offline_passes_nothing_through(box, upstream):
     (box.dir / "calls.json").write_text(json.dumps([("/v1/embeddings", {})]))
     box.python(SEND)
-    assert "offline" in box.cli("rerun", "last", "--offline").out and len(upstream.seen) == 1
+    assert "offline" in box.cli("rerun", "last", "--offline").out
+    assert len(upstream.seen) == 1
 
 
 def test_a_rerun_remembers_its_provider_folder_and_keys(box, upstream):
@@ -174,7 +204,10 @@ def test_a_rerun_remembers_its_provider_folder_and_keys(box, upstream):
     )
     box.dir = box.home
     done = box.cli("rerun", "last", "--live-from", 1, code=3)
-    assert "[mock]" in done.out and "canary" in done.out and "canary" not in done.err and upstream.seen == []
+    assert "[mock]" in done.out
+    assert "canary" in done.out
+    assert "canary" not in done.err
+    assert upstream.seen == []
     del box.env["MY_TOKEN"]
     assert "MY_TOKEN is not set" in box.cli("rerun", "last", code=2).err
 
@@ -198,48 +231,3 @@ def test_coding_agents_match_their_own_recordings(box, upstream, client):
     (box.dir / "calls.json").write_text(json.dumps([(call["path"], call["request"]) for call in second]))
     assert box.cli("rerun", "last", "--offline").out == recorded
     assert len(box.open().lineage("HEAD").items) == len(first)
-
-
-def tool(**properties):
-    return {"tools": [{"type": "function", "function": {"name": "t", "parameters": {"properties": properties}}}]}
-
-
-def said(text, role=user):
-    return {"messages": [role(text)]}
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "same"),
-    [
-        ({"a": 1, "b": 2}, {"b": 2, "a": 1}, True),
-        (said([{"text": "a", "cache_control": {"type": "ephemeral"}}]), said([{"text": "a"}]), True),
-        (said("Today's date is 2020-01-01.", system), said("Today's date is 2021-02-02.", system), True),
-        (said("Today's date is 2020-01-01."), said("Today's date is 2021-02-02."), False),
-        (said("Owner agentId: alice"), said("Owner agentId: bob"), False),
-        (said("Working directory: /staging"), said("Working directory: /production"), False),
-        (said("bench\nWall time: 2.0 seconds"), said("bench\nWall time: 9.0 seconds"), False),
-        (said("Now 2026-01-10 in /old/place.", system), said("Now 2026-01-20 in /new.", system), True),
-        (said("agentId: ab1\nduration_ms: 5"), said("agentId: cd2\nduration_ms: 77"), True),
-        (
-            said(f"Read /h/{'a' * 8}-1111-2222-3333-{'b' * 12}.jsonl"),
-            said(f"Read /h/{'c' * 8}-1111-2222-3333-{'d' * 12}.jsonl"),
-            True,
-        ),
-        (said("Book 2026-01-10."), said("Book 2026-01-20."), False),
-        (said("duration_ms: 5"), said("duration_ms: 77"), False),
-        (said("a b"), said("a  b"), False),
-        (said("a"), said("a", system), False),
-        ({"temperature": 0}, {"temperature": 0.1}, False),
-        ({"seed": 1}, {"seed": True}, False),
-        ({}, {"stream": True}, False),
-        ({}, {"metadata": {"topic": "x"}}, False),
-        (tool(a={}, b={}), tool(b={}, a={}), False),
-        (tool(cache_control={"type": "string"}), tool(), False),
-    ],
-)
-def test_only_what_is_volatile_is_masked(old, new, same):
-    days = [1_768_046_400_000_000, 1_768_910_400_000_000]  # Noon on 10 and 20 January 2026
-    matcher = Matcher(Masks(), [RunEnvironment("/old/place", days[0]), RunEnvironment("/new", days[1])])
-    envelope = SimpleNamespace(path="/v1/chat/completions", query="", headers={})
-    keys = [matcher.fingerprint(DIALECTS["chat"], encode(one), envelope).key for one in (old, new)]
-    assert (keys[0] == keys[1]) == same

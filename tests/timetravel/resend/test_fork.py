@@ -1,3 +1,5 @@
+"""Forks: each kind of edit, translation between dialects, keys, and the command and routes."""
+
 import asyncio
 import itertools
 import json
@@ -14,31 +16,45 @@ from tests.support.strict import IMAGE, PATHS, TOOLS
 from tests.support.upstream import Answer, Upstream, completion
 
 
-def actions(made):
-    return [[call.name for call in branch.turn.tool_calls] or branch.turn.error for branch in made.branches]
+def actions(fork):
+    """For each branch, the tools that it called, or else its error."""
+    return [[call.name for call in branch.turn.tool_calls] or branch.turn.error for branch in fork.branches]
 
 
 def test_a_fork_is_a_sibling_and_a_failed_branch_loses_no_other(record, project, upstream, dialect):
     first, second, *_ = record(dialect)
-    together, script = threading.Barrier(3, timeout=20), upstream.script
-    upstream.script = lambda seen: (together.wait(), script(seen))[1]
-    made = project.fork(second, Edit(hint="Be bold."), Edit(model="retired"), Edit(system="Be slow."))
-    assert (actions(made)[::2], made.ok) == ([["refund"], ["charge"]], False) and "no such model" in actions(made)[1]
-    assert [(node.parent_id, node.meta.fork_of) for node in map(project.node, made.nodes)] == [(first, second)] * 3
-    assert set(project.node(first).children) == {second, *made.nodes}
+    together = threading.Barrier(3, timeout=20)
+    script = upstream.script
+
+    def answer_once_all_have_arrived(seen):
+        together.wait()
+        return script(seen)
+
+    upstream.script = answer_once_all_have_arrived
+    fork = project.fork(second, Edit(hint="Be bold."), Edit(model="retired"), Edit(system="Be slow."))
+    bold, retired, slow = actions(fork)
+    assert bold == ["refund"]
+    assert "no such model" in retired
+    assert slow == ["charge"]
+    assert not fork.ok
+    nodes = list(map(project.node, fork.nodes))
+    assert [node.parent_id for node in nodes] == [first] * 3
+    assert [node.meta.fork_of for node in nodes] == [second] * 3
+    assert set(project.node(first).children) == {second, *fork.nodes}
 
 
 def test_an_unchanged_request_adds_attempts(record, project, dialect):
     second = record(dialect)[1]
     assert project.fork(second, Edit(model="m"), samples=5).nodes == [second] * 5
     node = project.node(second)
-    assert [(one.turn.state, one.fork_of) for one in node.attempts] == [("complete", None)] * 6
+    assert [attempt.turn.state for attempt in node.attempts] == ["complete"] * 6
+    assert [attempt.fork_of for attempt in node.attempts] == [None] * 6
 
 
 def test_a_bare_input_and_odd_tokens_count_as_unchanged(box, project):
     with Recorder(box) as recorder:
-        made = recorder.call("/v1/responses", rb'{"input":"caf\u00e9","temperature":1e0}', {}).node_id
-    assert project.fork(made).nodes == [made]
+        node = recorder.call("/v1/responses", rb'{"input":"caf\u00e9","temperature":1e0}', {}).node_id
+    assert project.fork(node).nodes == [node]
 
 
 @pytest.mark.parametrize(
@@ -54,10 +70,13 @@ def test_a_bare_input_and_odd_tokens_count_as_unchanged(box, project):
     ],
 )
 def test_each_edit_changes_its_part_and_is_accepted(record, project, upstream, dialect, edit, gone, new):
-    made = project.fork(record(dialect)[2], edit)
+    fork = project.fork(record(dialect)[2], edit)
     sent = upstream.seen[0].body.decode()
-    assert made.ok, actions(made)
-    assert gone not in sent and new in sent and IMAGE in sent and "lookup done" in sent
+    assert fork.ok, actions(fork)
+    assert gone not in sent
+    assert new in sent
+    assert IMAGE in sent
+    assert "lookup done" in sent
 
 
 def test_results_that_share_an_id_are_named_by_place_and_keep_their_images(box, project, upstream):
@@ -75,19 +94,23 @@ def test_results_that_share_an_id_are_named_by_place_and_keep_their_images(box, 
 
 
 def test_only_thinking_that_follows_an_edit_is_dropped(record, project, upstream):
-    made = project.fork(record("messages")[2], Edit(results={"call_0": "EDITED"}))
-    assert [one["content"][0]["type"] for one in upstream.seen[0].json["messages"][1::2]] == ["thinking", "tool_use"]
-    assert "reasoning was left out" in made.notes[0]
+    fork = project.fork(record("messages")[2], Edit(results={"call_0": "EDITED"}))
+    replies = upstream.seen[0].json["messages"][1::2]
+    assert [reply["content"][0]["type"] for reply in replies] == ["thinking", "tool_use"]
+    assert "reasoning was left out" in fork.notes[0]
 
 
 @pytest.mark.parametrize(("source", "target"), list(itertools.permutations(PATHS, 2)))
 def test_history_is_translated(record, project, upstream, source, target):
-    made = project.fork(record(source)[3], Edit(dialect=target))
-    [seen], node = upstream.seen, project.node(made.nodes[0])
-    assert (seen.path, node.dialect, node.turn.text) == (PATHS[target], target, "You are welcome."), actions(made)
+    fork = project.fork(record(source)[3], Edit(dialect=target))
+    [seen] = upstream.seen
+    node = project.node(fork.nodes[0])
+    assert seen.path == PATHS[target]
+    assert node.dialect == target
+    assert node.turn.text == "You are welcome.", actions(fork)
     carried = ["Be careful.", "Settle A-1.", IMAGE, "Checking.", "verify done", "charge done", "500", *TOOLS]
     assert [text for text in carried if text not in seen.body.decode()] == []
-    assert ("reasoning (3 times)" in " ".join(made.notes)) == (source != "chat")
+    assert ("reasoning (3 times)" in " ".join(fork.notes)) == (source != "chat")
 
 
 def test_a_translation_mends_ids_and_reports_what_it_loses(box, record, project, upstream):
@@ -97,16 +120,20 @@ def test_a_translation_mends_ids_and_reports_what_it_loses(box, record, project,
     history = [user([{"type": "text", "text": "a"}, upload]), completion("", calls)["choices"][0]["message"], *results]
     with Recorder(box) as recorder:
         node = recorder.chat(*history, temperature=1.5, seed=1, stop="x", stream=True, stream_options={}).node_id
-    made = project.fork(node, Edit(provider="anthropic", hint="Be bold."))
-    assert actions(made) == [["refund"]] and upstream.seen[0].json["stop_sequences"] == ["x"]
-    assert all(what in made.notes[0] for what in ("`seed`", "an uploaded file", "temperature above 1"))
+    fork = project.fork(node, Edit(provider="anthropic", hint="Be bold."))
+    assert actions(fork) == [["refund"]]
+    assert upstream.seen[0].json["stop_sequences"] == ["x"]
+    assert "`seed`" in fork.notes[0]
+    assert "an uploaded file" in fork.notes[0]
+    assert "temperature above 1" in fork.notes[0]
 
 
 @pytest.mark.parametrize("held", ["previous_response_id", "conversation", "item_reference"])
 def test_history_held_by_the_provider_is_rebuilt(record, project, upstream, held):
-    made = project.fork(record("responses", held)[3])
-    assert made.ok, actions(made)
-    assert held.encode() not in upstream.seen[0].body and len(upstream.seen[0].json["input"]) == 13
+    fork = project.fork(record("responses", held)[3])
+    assert fork.ok, actions(fork)
+    assert held.encode() not in upstream.seen[0].body
+    assert len(upstream.seen[0].json["input"]) == 13
 
 
 @pytest.mark.parametrize("held", ["previous_response_id", "conversation", "item_reference"])
@@ -152,8 +179,10 @@ def test_keys_go_only_where_they_belong(box, upstream):
         assert key_sent(upstream, ours, Edit(provider="anthropic")) == "claude"
         assert key_sent(stranger, ours, Edit(upstream=stranger.url)) is None
         box.env["FORKMIND_API_KEY"] = "general"
-        assert key_sent(upstream, ours) == key_sent(stranger, ours, Edit(upstream=stranger.url)) == "Bearer general"
-        assert (key_sent(stranger, theirs), key_sent(stranger, theirs, key="given")) == (None, "Bearer given")
+        assert key_sent(upstream, ours) == "Bearer general"
+        assert key_sent(stranger, ours, Edit(upstream=stranger.url)) == "Bearer general"
+        assert key_sent(stranger, theirs) is None
+        assert key_sent(stranger, theirs, key="given") == "Bearer given"
         box.stop()
         asked = {"ref": ours, "edits": [{"upstream": stranger.url}]}
         box.start().http("POST", "/api/fork", asked)
@@ -166,10 +195,8 @@ def test_keys_go_only_where_they_belong(box, upstream):
 def test_a_fork_keeps_azures_path_version_and_header(box, upstream):
     node = box.start().chat(user("a"), path="/openai/deployments/old/chat/completions?api-version=1").id
     box.open().fork(node, Edit(model="new"), key="k")
-    assert (upstream.seen[1].path, upstream.seen[1].headers["api-key"]) == (
-        "/openai/deployments/new/chat/completions?api-version=1",
-        "k",
-    )
+    assert upstream.seen[1].path == "/openai/deployments/new/chat/completions?api-version=1"
+    assert upstream.seen[1].headers["api-key"] == "k"
 
 
 def test_a_fork_works_inside_an_event_loop(record, project):
@@ -185,10 +212,12 @@ def test_the_command_fans_out_side_by_side(box, record, upstream):
     second = record("chat")[1]
     flags = ["--hint", "bold=Be bold.", "--hint", "slow=Be slow.", "--set", "temperature=0.5"]
     lines = box.cli("fork", second[:6], *flags).out.splitlines()
-    assert "bold" in lines[0] and "slow" in lines[0] and lines[2].index("refund") < lines[2].index("charge")
-    made = box.json("fork", second, *flags, "--model", "m", "--model", "retired", code=1)
-    assert [branch["name"] for branch in made["branches"]] == ["bold, m", "bold, retired", "slow, m", "slow, retired"]
-    assert [box.open().node(node).request["model"] for node in made["nodes"]] == ["m", "retired"] * 2
+    assert "bold" in lines[0]
+    assert "slow" in lines[0]
+    assert lines[2].index("refund") < lines[2].index("charge")
+    fork = box.json("fork", second, *flags, "--model", "m", "--model", "retired", code=1)
+    assert [branch["name"] for branch in fork["branches"]] == ["bold, m", "bold, retired", "slow, m", "slow, retired"]
+    assert [box.open().node(node).request["model"] for node in fork["nodes"]] == ["m", "retired"] * 2
     assert upstream.seen[0].json["temperature"] == 0.5
 
 
@@ -201,20 +230,22 @@ def test_the_request_can_be_edited_in_an_editor_or_from_a_file(box, record, upst
     (box.dir / "prompt.txt").write_bytes("Sé breve.\r\nSí.".encode("utf-16"))
     box.env |= {"EDITOR": f"{sys.executable} editor.py Cancel", "TMPDIR": str(box.home)}
     box.cli("fork", first, "--edit", "--system-file", "prompt.txt")
-    assert (
-        upstream.seen[0].json["messages"][0]["content"] == "Sé breve.\nSí." and b"Cancel A-1." in upstream.seen[0].body
-    )
+    assert upstream.seen[0].json["messages"][0]["content"] == "Sé breve.\nSí."
+    assert b"Cancel A-1." in upstream.seen[0].body
     box.env["EDITOR"] = f"{sys.executable} editor.py '\"oops'"
-    said = box.cli("fork", first, "--edit", code=2).err
+    stderr = box.cli("fork", first, "--edit", code=2).err
     [kept] = box.home.glob("forkmind-request-*")
-    assert str(kept) in said and "oops" in kept.read_text() and len(upstream.seen) == 1
+    assert str(kept) in stderr
+    assert "oops" in kept.read_text()
+    assert len(upstream.seen) == 1
 
 
 def test_forking_over_http(box, record):
     third = record("responses", "previous_response_id")[2]
     request = box.start().get(f"/api/node/{third}/request")
     edits = [{"request": request, "messages": {"-1": "EDITED"}}]
-    made = box.http("POST", "/api/fork", {"ref": third, "edits": edits, "samples": 2}).json
-    assert made["ok"] and "EDITED" in json.dumps(box.node(made["nodes"][1])["request"])
+    fork = box.http("POST", "/api/fork", {"ref": third, "edits": edits, "samples": 2}).json
+    assert fork["ok"]
+    assert "EDITED" in json.dumps(box.node(fork["nodes"][1])["request"])
     for bad in ({"ref": third, "samples": 101}, {"ref": third, "edits": [{"sytem": "x"}]}, []):
         assert box.http("POST", "/api/fork", bad).status == 400

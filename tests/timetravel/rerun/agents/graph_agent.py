@@ -1,3 +1,5 @@
+"""The support agent on LangGraph."""
+
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from tools import TOOLS

@@ -8,10 +8,11 @@ import urllib.request
 from tests.support.strict import PATHS, continuation, opening
 
 dialect = sys.argv[1]
-request, field = opening(dialect), "input" if dialect == "responses" else "messages"
+request = opening(dialect)
+field = "input" if dialect == "responses" else "messages"
 for _ in range(4):
-    asking = urllib.request.Request(os.environ["FORKMIND_PROXY"] + PATHS[dialect], json.dumps(request).encode())
-    asking.add_header("anthropic-version", "2023-06-01")
-    reply, added = continuation(dialect, json.load(urllib.request.urlopen(asking)))
+    http_request = urllib.request.Request(os.environ["FORKMIND_PROXY"] + PATHS[dialect], json.dumps(request).encode())
+    http_request.add_header("anthropic-version", "2023-06-01")
+    reply, added = continuation(dialect, json.load(urllib.request.urlopen(http_request)))
     request[field] += [*reply, *added]
     print(json.dumps(added))

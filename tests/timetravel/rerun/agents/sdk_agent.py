@@ -1,3 +1,5 @@
+"""The support agent on the OpenAI Agents SDK. With the argument `held`, the provider holds its history."""
+
 import sys
 
 from agents import Agent, Runner, function_tool
