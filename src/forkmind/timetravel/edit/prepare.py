@@ -32,7 +32,7 @@ _CONVERSATION_NOTE = "The conversation was rebuilt from its recorded calls; item
 class Source:
     """A recorded attempt, with a request that stands on its own."""
 
-    found: Located
+    located: Located
     meta: AttemptMeta
     dialect: Dialect
     body: bytes
@@ -47,7 +47,7 @@ class Source:
         unexpanded = recorded if instead is None else instead
         request = reader.expand(connection, dialect, unexpanded, Origin.of(located.attempt))
         return Source(
-            found=located,
+            located=located,
             meta=decode_record(located.attempt.sending, AttemptMeta),
             dialect=dialect,
             body=reader.body(connection, located.node),
@@ -63,14 +63,14 @@ class Source:
     @property
     def parent(self) -> Parent:
         """The parent of a fork of this attempt."""
-        return Parent(self.found.node.parent_id, self.meta.parent_attempt, "origin")
+        return Parent(self.located.node.parent_id, self.meta.parent_attempt, "origin")
 
     @property
     def route(self) -> AttemptMeta:
         """The attempt that says where the node's upstream is. An earlier fork to another provider does not move it."""
         if _went_as_client_chose(self.meta):
             return self.meta
-        metas = [decode_record(row.sending, AttemptMeta) for row in self.found.attempts]
+        metas = [decode_record(row.sending, AttemptMeta) for row in self.located.attempts]
         sent_by_client = [meta for meta in metas if _went_as_client_chose(meta) and not meta.unsent]
         return sent_by_client[-1] if sent_by_client else metas[0]
 
@@ -121,7 +121,7 @@ class PreparedRequest:
         is_unchanged = self.source.is_self_contained and same_text(request, self.source.request)
         body = self.source.body if is_unchanged else dumps(request)
         call = self.destination.call(body, parent, self.notes)
-        node = self.source.found.node
+        node = self.source.located.node
         call.placement.made_from = NodeIdentity(node.id, node.key)
         return call
 
@@ -129,7 +129,7 @@ class PreparedRequest:
         """Whether the call is another attempt of the source's node, rather than a new node."""
         source = self.source
         parent = call.placement.parent
-        same_parent = parent is not None and parent.node_id == source.found.node.parent_id
+        same_parent = parent is not None and parent.node_id == source.located.node.parent_id
         same_path = call.dialect.paths.identity(call.path) == source.dialect.paths.identity(source.meta.path)
         return same_parent and same_path and call.body == source.body
 

@@ -35,7 +35,7 @@ async def fork(dispatcher: Dispatcher, ref: str, edits: Sequence[Edit], samples:
             options=("samples",),
         )
     prepared_requests = await asyncio.to_thread(_prepare_each, dispatcher, ref, edits)
-    source_id = prepared_requests[0].source.found.node.id
+    source_id = prepared_requests[0].source.located.node.id
     notes: list[str] = []
     limit = asyncio.Semaphore(_AT_ONCE)
 
