@@ -3,6 +3,7 @@
 import pytest
 
 from forkmind.history.files.redaction import MASK, Redactor
+from forkmind.masking.replies import mask_reply
 
 
 @pytest.mark.parametrize(
@@ -64,6 +65,11 @@ def test_a_secret_is_known_by_its_field_or_flag():
         }
 
     assert Redactor([], {}).value(fields("abcdef012345", 1234, [{"token": "sk-"}])) == fields(MASK, MASK, [])
+
+
+def test_a_reply_keeps_every_byte_but_the_key_that_it_quotes():
+    body = b"\xff key/12345 key\\/12345 key%2F12345 \xc3\xa9"
+    assert mask_reply(body, ["key/12345"]) == b"\xff [credential] [credential] [credential] \xc3\xa9"
 
 
 def test_which_variables_are_secret(box):

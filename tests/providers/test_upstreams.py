@@ -1,3 +1,5 @@
+"""Which upstream a call goes to, and how it gets there."""
+
 import select
 import socket
 import socketserver
@@ -54,14 +56,12 @@ def test_the_header_beats_the_path_which_beats_the_default(box, upstream):
         box.configure_user(f'[providers.mine]\nurl = "{mine.url}/v1/"\n[providers.groq]\nurl = "{mine.url}/groq"')
         box.configure_project(f'[providers.openai]\nurl = "{named.url}"')
         box.start()
-        made = [box.chat(user(path), path=path + CHAT).id for path in ("", "/p/openai", "/p/mine", "/p/groq")]
+        nodes = [box.chat(user(path), path=path + CHAT).id for path in ("", "/p/openai", "/p/mine", "/p/groq")]
         box.chat(user("header"), path=f"/p/mine{CHAT}", headers={"x-forkmind-upstream": named.url})
-    assert [[seen.path for seen in one.seen] for one in (upstream, mine, named)] == [
-        [CHAT] * 2,
-        [CHAT, f"/groq{CHAT}"],
-        [CHAT],
-    ]
-    assert [box.node(node)["meta"]["provider"] for node in made] == ["openai", "openai", "mine", "groq"]
+    assert [seen.path for seen in upstream.seen] == [CHAT, CHAT]
+    assert [seen.path for seen in mine.seen] == [CHAT, f"/groq{CHAT}"]
+    assert [seen.path for seen in named.seen] == [CHAT]
+    assert [box.node(node)["meta"]["provider"] for node in nodes] == ["openai", "openai", "mine", "groq"]
     assert "Ignored `providers`" in box.log
 
 
@@ -71,12 +71,14 @@ def test_a_call_that_is_no_turn_goes_to_its_clients_provider(box, upstream):
         box.start().http("GET", "/v1/models", headers={"anthropic-version": "2023-06-01"})
         box.http("POST", "/v1/messages/count_tokens", {})
         box.http("GET", "/v1/models")
-    assert (len(claude.seen), len(upstream.seen)) == (2, 1)
+    assert len(claude.seen) == 2
+    assert len(upstream.seen) == 1
 
 
 @pytest.fixture
 def secure(box):
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority = trustme.CA()
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(box.home / "ca.pem")
     with Upstream(tls=context) as server:
@@ -86,7 +88,9 @@ def secure(box):
 
 def test_an_unknown_authority_is_refused_with_the_remedy(box, secure):
     reply = box.start().chat(user("a"))
-    assert reply.status == 502 and "SSL_CERT_FILE" in reply.json["error"]["message"] and secure.seen == []
+    assert reply.status == 502
+    assert "SSL_CERT_FILE" in reply.json["error"]["message"]
+    assert secure.seen == []
 
 
 @pytest.mark.parametrize(("variable", "bypass"), [("SSL_CERT_FILE", ""), ("REQUESTS_CA_BUNDLE", "127.0.0.1")])
@@ -99,8 +103,12 @@ def test_https_proxy_no_proxy_and_ca_bundles_are_honoured(box, secure, variable,
             with socket.create_connection(secure.server_address) as far:
                 self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
                 other = {far: self.request, self.request: far}
-                while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
-                    other[ready].sendall(data)
+                while True:
+                    readable, _, _ = select.select(other, [], [])
+                    data = readable[0].recv(65536)
+                    if not data:
+                        return
+                    other[readable[0]].sendall(data)
 
     with socketserver.TCPServer(("127.0.0.1", 0), Tunnel) as proxy:
         threading.Thread(target=proxy.handle_request, daemon=True).start()

@@ -1,3 +1,5 @@
+"""In these tests, the upstream answers as the mock provider does."""
+
 import pytest
 
 from tests.pytest_plugin.support import as_mock

@@ -11,7 +11,9 @@ from tests.support.upstream import Answer
 
 
 @dataclass
-class Ran:
+class PytestResult:
+    """What a run of pytest printed, and how each test ended."""
+
     out: str
     passed: set
     failed: dict  # Each test's messages.
@@ -23,7 +25,7 @@ def as_mock(seen):
 
 
 def run_pytest(box, *args, plugins=(), code=0, **env):
-    """Other plugins are loaded only when named, since they take longer to import than the tests take to run."""
+    """Run pytest in the project. Other plugins are loaded only when named, since importing them is slow."""
     report = box.home / "report.xml"
     report.unlink(missing_ok=True)
     loaded = [f"-p{name}" for name in ("forkmind.pytest_plugin", "no:cacheprovider", *plugins)]
@@ -34,11 +36,14 @@ def run_pytest(box, *args, plugins=(), code=0, **env):
         capture_output=True,
         text=True,
     )
-    ran = Ran(done.stdout + done.stderr, set(), {})
+    ran = PytestResult(out=done.stdout + done.stderr, passed=set(), failed={})
     assert done.returncode == code, ran.out
-    for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
-        if bad := [one.text or "" for one in case if one.tag in ("failure", "error")]:
-            ran.failed[case.get("name")] = ran.failed.get(case.get("name"), "") + "".join(bad)
+    if not report.exists():
+        return ran
+    for case in ElementTree.parse(report).iter("testcase"):
+        messages = [child.text or "" for child in case if child.tag in ("failure", "error")]
+        if messages:
+            ran.failed[case.get("name")] = ran.failed.get(case.get("name"), "") + "".join(messages)
         elif case.find("skipped") is None:
             ran.passed.add(case.get("name"))
     return ran

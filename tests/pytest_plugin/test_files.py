@@ -1,3 +1,5 @@
+"""Writing and reading a test's recording."""
+
 import gzip
 import json
 import re
@@ -20,41 +22,46 @@ from tests.support.upstream import DONE, completion, delta
 TOOLS = [{"type": "function", "function": {"name": "f", "description": "long " * 50}}]
 
 
-def made(request, body=None, dialect=CHAT, **fields):
+def attempt_of(request, body=None, dialect=CHAT, **fields):
     meta = AttemptMeta(**{"id": "a", "started_us": 0, "path": dialect.paths.endpoint, "status": 200, **fields})
     parsed = RequestParser().parse(dialect, encode(request), meta.path)
-    return NewAttempt("k", "n", None, 0, parsed, meta, CompressedBody(encode(completion()) if body is None else body))
+    if body is None:
+        body = encode(completion())
+    return NewAttempt(
+        key="k", node_id="n", parent_id=None, created_us=0, request=parsed, meta=meta, body=CompressedBody(body)
+    )
 
 
 def conversation(steps):
-    history = [one for step in range(steps) for one in (user(f"é \ud83d {step} " * 20), assistant("OK"))]
+    history = [message for step in range(steps) for message in (user(f"é \ud83d {step} " * 20), assistant("OK"))]
     return [{"model": "m", "tools": TOOLS, "messages": history[: 2 * step + 1]} for step in range(steps)]
 
 
-def replayed(path, places):
-    take = recorded_call_of(read_recording(path).calls[0], 1, places)
-    return take.meta.outcome(take.dialect, take.response())
+def replayed(path, scrubber):
+    call = recorded_call_of(read_recording(path).calls[0], 1, scrubber)
+    return call.meta.outcome(call.dialect, call.response())
 
 
 @pytest.fixture
 def path(tmp_path):
-    save(tmp_path / "r.json", list(map(made, conversation(2))), Scrubber())
+    save(tmp_path / "r.json", list(map(attempt_of, conversation(2))), Scrubber())
     return tmp_path / "r.json"
 
 
 def test_a_file_grows_with_the_conversation_and_not_its_square(path):
     sizes = []
     for steps in (10, 40):
-        save(path, list(map(made, conversation(steps))), Scrubber())
+        save(path, list(map(attempt_of, conversation(steps))), Scrubber())
         assert [call.request for call in read_recording(path).calls] == conversation(steps)
         sizes.append(path.stat().st_size)
-    assert sizes[1] < 4.2 * sizes[0] and path.read_text().count("long " * 50) == 1
+    assert sizes[1] < 4.2 * sizes[0]
+    assert path.read_text().count("long " * 50) == 1
 
 
 @pytest.mark.parametrize("name", cases("wire"))
 def test_every_known_reply_reads_the_same_from_its_file(tmp_path, name):
     case = cases("wire")[name]
-    recording = made(
+    attempt = attempt_of(
         {"model": "m"},
         gzip.compress(case["body"].encode()),
         dialect_at(case["path"].partition("?")[0]),
@@ -62,18 +69,21 @@ def test_every_known_reply_reads_the_same_from_its_file(tmp_path, name):
         ending="cut" if case.get("cut") else "clean",
         response_headers={"content-encoding": "gzip"},
     )
-    save(tmp_path / "r.json", [recording], Scrubber())
+    save(tmp_path / "r.json", [attempt], Scrubber())
     outcome = replayed(tmp_path / "r.json", Scrubber())
-    assert (outcome.state, outcome.reply) == (recording.outcome.state, recording.outcome.reply)
+    assert outcome.state == attempt.outcome.state
+    assert outcome.reply == attempt.outcome.reply
 
 
 @pytest.mark.parametrize("size", [1, 5, 100])
 def test_a_path_that_is_streamed_in_pieces_follows_the_machine(path, size):
-    here, there, text = Scrubber(), Scrubber(), "Read /app/a.txt, /app/b and https://x.test/app or /apple."
+    here = Scrubber()
+    there = Scrubber()
+    text = "Read /app/a.txt, /app/b and https://x.test/app or /apple."
     here.add_folder("root", Path("/app"))
     there.add_folder("root", Path("/srv/ci"))
     pieces = [delta(text[at : at + size]) for at in range(0, len(text), size)]
-    save(path, [made({}, b"".join([*pieces, delta(finish="stop"), DONE]))], here)
+    save(path, [attempt_of({}, b"".join([*pieces, delta(finish="stop"), DONE]))], here)
     assert replayed(path, there).reply.parts[0].text == text.replace(" /app/", " /srv/ci/")
 
 
@@ -85,7 +95,7 @@ def test_a_file_saved_on_windows_reads_the_same(path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "said"),
+    ("old", "new", "message"),
     [
         ('"formatVersion": 1', '"formatVersion": 2', "newer ForkMind"),
         ('"formatVersion": 1,', "", "formatVersion"),
@@ -98,15 +108,15 @@ def test_a_file_saved_on_windows_reads_the_same(path, encoding):
         ('["tools"]', '["tool"]', "$.calls[1].extends.fields"),
     ],
 )
-def test_a_damaged_file_is_named_with_the_field(path, old, new, said):
+def test_a_damaged_file_is_named_with_the_field(path, old, new, message):
     path.write_text(path.read_text().replace(old, new))
-    with pytest.raises(InputError, match=f"r.json .*{re.escape(said)}"):
+    with pytest.raises(InputError, match=f"r.json .*{re.escape(message)}"):
         read_recording(path)
 
 
 def test_names_are_safe_and_never_shared():
     parameters = ["a", "A", "a/b", "a_b", "a b", "../..", "", "é", "è", "x" * 300, "x" * 301, "a]", "a.", "\0"]
-    tests = [["test_a"], ["test_A"], ["TestB", "test_a"], *([f"test_a[{one}]"] for one in parameters)]
+    tests = [["test_a"], ["test_A"], ["TestB", "test_a"], *([f"test_a[{parameter}]"] for parameter in parameters)]
     paths = [recording_path(Path("t/test_x.py"), names) for names in tests]
     assert len({path.name.lower() for path in paths}) == len(tests)
     assert all(re.fullmatch(r"t/recordings/test_x/[\w.-]{1,120}", path.as_posix(), re.A) for path in paths)

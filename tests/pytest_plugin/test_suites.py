@@ -1,3 +1,5 @@
+"""The pytest plugin, on suites such as users write."""
+
 import datetime
 import re
 import shutil
@@ -22,19 +24,24 @@ def test_a_suite_on_the_sdks_replays_in_a_clone_with_no_key(box, upstream, tmp_p
     (box.dir / "test_docs.py").write_text(example)
     recorded = run_pytest(box, RECORD, plugins=ASYNC, UPSTREAM=upstream.url, OPENAI_API_KEY=KEY, ANTHROPIC_API_KEY=KEY)
     files = recordings(box)
-    assert len(files) == len(recorded.passed) == 13
+    assert len(files) == 13
+    assert len(recorded.passed) == 13
     assert sum(len(calls_of(data)) for data in files.values()) == len(upstream.seen)
-    assert "/openai/deployments/m/chat/completions?api-version=2024-10-21" in [one.path for one in upstream.seen]
+    assert "/openai/deployments/m/chat/completions?api-version=2024-10-21" in [seen.path for seen in upstream.seen]
     for private in (KEY, str(tmp_path), "127.0.0.1"):
         assert [name for name, data in files.items() if private.encode() in data] == []
-    assert not box.store.exists() and not list(box.home.glob("forkmind-pytest-*"))
+    assert not box.store.exists()
+    assert not list(box.home.glob("forkmind-pytest-*"))
 
     upstream.reset()
     with Sandbox(tmp_path / "elsewhere", upstream.url) as clone:
         shutil.copytree(box.dir, clone.dir, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
         replayed = run_pytest(clone, "-n2", plugins=(*ASYNC, "xdist.plugin"), UPSTREAM=upstream.url)
-        assert replayed.passed == recorded.passed and "did not make" not in replayed.out
-        assert upstream.seen == [] and recordings(clone) == files and not clone.store.exists()
+        assert replayed.passed == recorded.passed
+        assert "did not make" not in replayed.out
+        assert upstream.seen == []
+        assert recordings(clone) == files
+        assert not clone.store.exists()
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +51,8 @@ def faults(tmp_path_factory):
         assert "GET /models is not a model's turn. It is not recorded" in run_pytest(box, RECORD).out
         upstream.reset()
         folder = box.dir / "recordings/test_faults"
-        damaged, dated = folder / "test_damaged.json", folder / "test_date.json"
+        damaged = folder / "test_damaged.json"
+        dated = folder / "test_date.json"
         damaged.write_text(damaged.read_text().replace('"chat"', "7"))
         dated.write_text(dated.read_text().replace(str(datetime.date.today()), "2020-02-02"))
         ran = run_pytest(box, code=1, CHANGED="1")
@@ -53,7 +61,7 @@ def faults(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("test", "said"),
+    ("test", "cause"),
     [
         ("test_swallowed", 'recorded step 1 at messages.*\n  old: "hello"\n  new: "goodbye"'),
         ("test_swallowed", "pytest --forkmind-record test_faults.py::test_swallowed"),
@@ -70,13 +78,14 @@ def faults(tmp_path_factory):
         ("test_fixture_without_marker", "needs the marker"),
     ],
 )
-def test_an_offline_test_fails_with_the_cause(faults, test, said):
-    assert re.search(said, faults.failed[test]), faults.failed[test]
+def test_an_offline_test_fails_with_the_cause(faults, test, cause):
+    assert re.search(cause, faults.failed[test]), faults.failed[test]
 
 
 def test_masked_shorter_and_unmarked_tests_pass(faults):
     assert faults.passed == {f"test_{n}" for n in ("masked", "date", "fewer", "keeps_a_url", "straggler", "unmarked")}
-    assert "did not make 1 of the calls" in faults.out and not {"test_skipped", "test_live"} & set(faults.failed)
+    assert "did not make 1 of the calls" in faults.out
+    assert not {"test_skipped", "test_live"} & set(faults.failed)
 
 
 ENDINGS = """
@@ -108,15 +117,18 @@ def test_recording_again_changes_no_byte_and_a_bad_ending_keeps_the_file(box, up
     with refusing_port() as port:
         box.configure_user(f'[providers.down]\nurl = "http://127.0.0.1:{port}"')
         ran = run_pytest(box, RECORD, "-v", "test_endings.py", code=9, BAD="1")
-    assert "[refused] ERROR" in ran.out and "[unreachable] ERROR" in ran.out
-    assert len(good) == 7 and recordings(box) == good
+    assert "[refused] ERROR" in ran.out
+    assert "[unreachable] ERROR" in ran.out
+    assert len(good) == 7
+    assert recordings(box) == good
 
 
 def test_bad_settings_stop_a_marked_test_before_its_fixtures(box, upstream):
     shutil.copy(SUITES / "faults.py", box.dir / "test_faults.py")
     box.configure_project("[rerun]\nignore = 7")
     ran = run_pytest(box, "test_faults.py::test_fixture", "test_faults.py::test_unmarked", code=1)
-    assert "config.toml is not valid" in ran.failed["test_fixture"] and ran.passed == {"test_unmarked"}
+    assert "config.toml is not valid" in ran.failed["test_fixture"]
+    assert ran.passed == {"test_unmarked"}
 
 
 def test_an_unrelated_suite_imports_nearly_nothing(box):

@@ -1,3 +1,5 @@
+"""The SDK wrappers and `forkmind.record()`."""
+
 import asyncio
 import os
 import secrets
@@ -46,8 +48,10 @@ def ask(client, *messages, **options):
 
 @pytest.mark.parametrize("kind", [ForkMindOpenAI, ForkMindAnthropic])
 def test_set_parent_beats_content_which_beats_the_previous_call(proxy, kind):
-    client, word = kind(api_key="k"), secrets.token_hex(4)
-    assert isinstance(client, openai.OpenAI | anthropic.Anthropic) and client.parent_id is None
+    client = kind(api_key="k")
+    word = secrets.token_hex(4)
+    assert isinstance(client, openai.OpenAI | anthropic.Anthropic)
+    assert client.parent_id is None
     first = ask(client, user(word), stream=True)
     assert ask(client, user(word)) != first  # Not streamed, so another request.
     client.reset_parent()
@@ -58,11 +62,12 @@ def test_set_parent_beats_content_which_beats_the_previous_call(proxy, kind):
     history = [user(f"{word}!"), assistant(f"re {word}!"), user("more")]
     continued = ask(client, *history)
     client.set_parent(first)
-    chosen, after = ask(client, *history), ask(client)
+    chosen = ask(client, *history)
+    after = ask(client)
     client.set_parent(None)
     assert client.parent_id is None
     nodes = [root, second, continued, chosen, after, ask(client, *history)]
-    assert [proxy.node(one)["parentId"] for one in nodes] == [None, root, root, first, chosen, None]
+    assert [proxy.node(node)["parentId"] for node in nodes] == [None, root, root, first, chosen, None]
 
 
 def test_a_failed_call_is_not_chained_onto(proxy):
@@ -77,8 +82,8 @@ def test_a_failed_call_is_not_chained_onto(proxy):
 def test_threads_keep_their_own_chains(proxy):
     client = ForkMindOpenAI(api_key="k")
     own = ask(client)
-    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as two:
-        nodes = [pool.submit(ask, client).result() for pool in (one, two, one, two)]
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        nodes = [pool.submit(ask, client).result() for pool in (first, second, first, second)]
     assert [proxy.node(node)["parentId"] for node in nodes] == [None, None, *nodes[:2]]
     assert client.parent_id == own
 
@@ -105,9 +110,15 @@ async def test_tasks_keep_their_own_chains_and_share_a_chosen_parent(proxy, kind
 @pytest.mark.parametrize("how", ["upstream", "base_url", "OPENAI_BASE_URL"])
 def test_a_key_goes_only_to_the_provider_that_the_client_names(proxy, how):
     with Upstream() as other:
-        os.environ.update({how: other.url} if how.isupper() else {})
-        node = ask(ForkMindOpenAI(api_key="k", **({} if how.isupper() else {how: other.url})).copy())
-        assert (len(other.seen), proxy.upstream.seen, proxy.node(node)["meta"]["upstream"]) == (1, [], other.url)
+        if how == "OPENAI_BASE_URL":
+            os.environ[how] = other.url
+            client = ForkMindOpenAI(api_key="k")
+        else:
+            client = ForkMindOpenAI(api_key="k", **{how: other.url})
+        node = ask(client.copy())
+        assert len(other.seen) == 1
+        assert proxy.upstream.seen == []
+        assert proxy.node(node)["meta"]["upstream"] == other.url
 
 
 @pytest.mark.parametrize(
@@ -120,18 +131,24 @@ def test_an_absent_proxy_is_explained(here, kind, error):
 
 def test_record_takes_in_clients_made_earlier_and_leaves_them_working(here, upstream):
     plain = openai.OpenAI(api_key="k", base_url=f"{upstream.url}/v1")
-    claude, wrapped = anthropic.Anthropic(api_key="k", base_url=upstream.url), ForkMindOpenAI(api_key="k")
+    claude = anthropic.Anthropic(api_key="k", base_url=upstream.url)
+    wrapped = ForkMindOpenAI(api_key="k")
     before = dict(os.environ)
     with pytest.raises(ZeroDivisionError), forkmind.record("notebook") as run:
         create(plain)
         with forkmind.record("inner") as inner:
             create(claude)
         last = ask(wrapped)
-        assert (len(run.nodes), run.nodes[-1], inner.id) == (3, last, run.id)
+        assert len(run.nodes) == 3
+        assert run.nodes[-1] == last
+        assert inner.id == run.id
         1 / 0  # noqa: B018
     create(plain)
     stored = here.open().run("notebook")
-    assert (stored.totals.attempts, stored.exit_code, len(upstream.seen), dict(os.environ)) == (3, 1, 4, before)
+    assert stored.totals.attempts == 3
+    assert stored.exit_code == 1
+    assert len(upstream.seen) == 4
+    assert dict(os.environ) == before
     assert [seen.path for seen in upstream.seen[:2]] == ["/v1/chat/completions", "/v1/messages"]
 
 
@@ -141,7 +158,8 @@ def test_record_gives_a_chosen_provider_only_its_own_key(here, upstream):
         os.environ["MINE"] = "mine-key"
         with forkmind.record(provider="mine"):
             create(openai.OpenAI(api_key="openai-key", base_url=upstream.url))
-        assert ([seen.headers["authorization"] for seen in other.seen], upstream.seen) == (["Bearer mine-key"], [])
+        assert [seen.headers["authorization"] for seen in other.seen] == ["Bearer mine-key"]
+        assert upstream.seen == []
 
 
 @pytest.mark.parametrize("kind", [ForkMindOpenAI, ForkMindAnthropic])
@@ -152,7 +170,9 @@ def test_a_copy_keeps_its_provider_until_it_names_another(proxy, kind):
             assert proxy.node(ask(client.copy(**options).copy()))["meta"]["upstream"] == first.url
         for name in ("base_url", "upstream"):
             assert proxy.node(ask(client.copy(**{name: second.url}).copy()))["meta"]["upstream"] == second.url
-        assert (len(first.seen), len(second.seen), proxy.upstream.seen) == (3, 2, [])
+        assert len(first.seen) == 3
+        assert len(second.seen) == 2
+        assert proxy.upstream.seen == []
 
 
 def test_a_host_that_the_sdk_chooses_becomes_the_upstream(proxy):
@@ -170,22 +190,23 @@ def test_a_copy_keeps_a_token_provider(proxy):
 
 
 def test_the_sdks_helpers_work_and_chain(proxy):
-    def asked():
+    def new_request():
         return {"model": "m", "max_tokens": 9, "messages": [user(secrets.token_hex(4))]}
 
     def drain(manager):
         with manager as stream:
             return list(stream)
 
-    gpt, claude = ForkMindOpenAI(api_key="k"), ForkMindAnthropic(api_key="k")
+    gpt = ForkMindOpenAI(api_key="k")
+    claude = ForkMindAnthropic(api_key="k")
     for client, call in [
-        (gpt, lambda: drain(gpt.chat.completions.stream(**asked()))),
-        (gpt, lambda: gpt.with_raw_response.chat.completions.create(**asked()).parse().choices),
+        (gpt, lambda: drain(gpt.chat.completions.stream(**new_request()))),
+        (gpt, lambda: gpt.with_raw_response.chat.completions.create(**new_request()).parse().choices),
         (gpt, lambda: gpt.responses.create(model="m", input=secrets.token_hex(4)).output_text),
         (gpt, lambda: drain(gpt.responses.stream(model="m", input=secrets.token_hex(4)))),
-        (claude, lambda: drain(claude.messages.stream(**asked()))),
-        (claude, lambda: claude.messages.with_raw_response.create(**asked()).parse().content),
-        (claude, lambda: claude.beta.messages.create(**asked()).content),
+        (claude, lambda: drain(claude.messages.stream(**new_request()))),
+        (claude, lambda: claude.messages.with_raw_response.create(**new_request()).parse().content),
+        (claude, lambda: claude.beta.messages.create(**new_request()).content),
     ]:
         before = client.parent_id
         assert call()
@@ -200,12 +221,15 @@ def test_record_keeps_a_wrappers_key_for_the_provider_it_was_meant_for(here, ups
 
 
 def test_overlapping_blocks_share_a_run_until_the_last_ends(here, upstream):
-    client, first = openai.OpenAI(api_key="k", base_url=upstream.url), forkmind.record()
+    client = openai.OpenAI(api_key="k", base_url=upstream.url)
+    first = forkmind.record()
     outer = first.__enter__()
     with forkmind.record() as run:
         first.__exit__(None, None, None)
         create(client)
-    assert (len(run.nodes), run.url, here.open().run(run.id).exit_code) == (1, outer.url, 0)
+    assert len(run.nodes) == 1
+    assert run.url == outer.url
+    assert here.open().run(run.id).exit_code == 0
 
 
 def test_a_subprocess_of_a_block_can_record_too(here, upstream):

@@ -1,3 +1,5 @@
+"""`forkmind run`: where a program's calls go, and with which key."""
+
 import json
 import subprocess
 import sys
@@ -22,7 +24,8 @@ ENVIRONMENT = "import json, os; print(json.dumps(dict(os.environ)))"
 
 def test_the_example_is_three_chains(box):
     done = box.cli("run", "--name", "tour", "--provider", "mock", "--", "python", ROOT / "examples/chat.py")
-    assert "9 calls" in done.err and "forkmind" not in done.out
+    assert "9 calls" in done.err
+    assert "forkmind" not in done.out
     project = box.open()
     steps = project.steps("tour").items[::-1]
     assert [step.step for step in steps] == list(range(1, 10))
@@ -32,9 +35,14 @@ def test_the_example_is_three_chains(box):
 
 def test_input_output_and_the_exit_code_pass_through(box):
     done = box.cli("run", "sh", "-c", "cat; echo said >&2; exit 7", stdin=b"piped", code=7)
-    assert done.out == "piped" and done.err.startswith("said\n") and "made no LLM call" in done.err
+    assert done.out == "piped"
+    assert done.err.startswith("said\n")
+    assert "made no LLM call" in done.err
     run = box.open().run("last")
-    assert (run.exit_code, run.command[0], run.cwd) == (7, "sh", str(box.dir)) and run.ended_at
+    assert run.exit_code == 7
+    assert run.command[0] == "sh"
+    assert run.cwd == str(box.dir)
+    assert run.ended_at
 
 
 def test_a_missing_program_leaves_no_run(box):
@@ -59,24 +67,24 @@ def test_base_urls_already_set_stay_the_upstreams(box, upstream):
         "/openai/deployments/d/chat/completions",
         "/claude/v1/messages",
     ]
-    assert upstream.seen == [] and box.open().run("last").totals.attempts == 5
+    assert upstream.seen == []
+    assert box.open().run("last").totals.attempts == 5
 
 
 def test_a_frameworks_variable_does_not_redirect_the_official_sdk(box, upstream):
     with Upstream() as third_party:
         box.env["OPENAI_API_BASE"] = third_party.url
         box.python(POST, args=[OPENAI, "OPENAI_API_BASE:/responses"])
-    assert [[seen.path for seen in one.seen] for one in (upstream, third_party)] == [
-        ["/v1/chat/completions"],
-        ["/responses"],
-    ]
+    assert [seen.path for seen in upstream.seen] == ["/v1/chat/completions"]
+    assert [seen.path for seen in third_party.seen] == ["/responses"]
 
 
 def test_a_flag_beats_the_environment(box, upstream):
     with Upstream() as chosen:
         box.env["OPENAI_BASE_URL"] = upstream.url
         box.python(POST, "--upstream", chosen.url, args=[OPENAI])
-    assert (len(chosen.seen), upstream.seen) == (1, [])
+    assert len(chosen.seen) == 1
+    assert upstream.seen == []
     assert "one of them" in box.cli("run", "--provider", "mock", "--upstream", upstream.url, "true", code=2).err
 
 
@@ -86,11 +94,9 @@ def test_another_provider_gets_its_own_key_and_not_the_defaults(box, upstream):
     box.env |= {"AZURE_OPENAI_ENDPOINT": upstream.url, "AZURE_OPENAI_API_KEY": "for-azure"}
     env = json.loads(box.python(ENVIRONMENT, "--provider", "mine").out)
     assert env["AZURE_OPENAI_API_KEY"] == "for-mine"
-    assert (env["OPENAI_API_KEY"], env["ANTHROPIC_API_KEY"], env.get("ANTHROPIC_AUTH_TOKEN")) == (
-        "for-mine",
-        "for-mine",
-        None,
-    )
+    assert env["OPENAI_API_KEY"] == "for-mine"
+    assert env["ANTHROPIC_API_KEY"] == "for-mine"
+    assert env.get("ANTHROPIC_AUTH_TOKEN") is None
     assert json.loads(box.python(ENVIRONMENT).out)["OPENAI_API_KEY"] == "for-openai"
 
 
@@ -102,7 +108,7 @@ def test_another_provider_gets_its_own_key_and_not_the_defaults(box, upstream):
         ("", "in-its-code", "Bearer in-its-code"),
     ],
 )
-def test_nor_does_it_get_a_key_from_elsewhere(box, upstream, own, sent, arrives):
+def test_another_provider_gets_no_key_that_the_program_has_from_elsewhere(box, upstream, own, sent, arrives):
     box.configure_user(f'[providers.mine]\nurl = "{upstream.url}"\nkey_env = "MINE_KEY"')
     box.env["MINE_KEY"] = own
     box.cli("run", "--provider", "mine", "sh", "-c", f"{CURL} -H 'authorization: Bearer {sent}'")
@@ -121,15 +127,17 @@ def test_claude_code_is_asked_about_no_key_and_cannot_pass_the_proxy_by(box):
 def test_codex_is_known_behind_npx(box):
     (box.dir / "npx").write_text('echo "$@"')
     (box.dir / "npx").chmod(0o755)
-    said = box.cli("run", "./npx", "-y", "@openai/codex@latest", "exec").out
-    assert said.startswith("-y @openai/codex@latest -c model_provider=") and said.endswith(" exec\n")
+    arguments = box.cli("run", "./npx", "-y", "@openai/codex@latest", "exec").out
+    assert arguments.startswith("-y @openai/codex@latest -c model_provider=")
+    assert arguments.endswith(" exec\n")
 
 
 def test_the_program_reaches_the_proxy_past_an_http_proxy(box, upstream):
     with Upstream() as http_proxy:
         box.env["http_proxy"] = http_proxy.url
         box.python(POST, args=[OPENAI])
-    assert (http_proxy.seen, len(upstream.seen)) == ([], 1)
+    assert http_proxy.seen == []
+    assert len(upstream.seen) == 1
 
 
 def test_a_base_url_in_dotenv_is_not_silently_overridden(box):
@@ -144,7 +152,7 @@ def test_a_base_url_in_dotenv_is_not_silently_overridden(box):
     "command",
     [["python", "app/agent.py"], ["python", "-m", "app.agent"], ["app/agent.py"], ["sh", "-c", "python app/agent.py"]],
 )
-def test_nor_is_one_beside_the_script(box, command):
+def test_a_dotenv_beside_the_script_counts_too(box, command):
     del box.env["FORKMIND_OPENAI_UPSTREAM"]
     (box.dir / "app").mkdir()
     (box.dir / "app/agent.py").touch()
@@ -156,6 +164,18 @@ def test_nor_is_one_beside_the_script(box, command):
     assert (
         plan_redirection(box.settings(), box.dir, None, None, command=[*command, "", "/", "x" * 5000]).overrides == {}
     )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_dotenv_is_read_as_its_libraries_read_it(box, caplog, encoding):
+    del box.env["FORKMIND_OPENAI_UPSTREAM"]
+    setting = "OPENAI_BASE_URL = 'http://127.0.0.1:9/v1'  # local"
+    (box.dir / ".env").write_text(f'not a setting\r\nNOTE="was\r\n{setting}\r\n"\r\n', encoding)
+    assert plan_redirection(box.settings(), box.dir, None, None).overrides == {}
+    assert caplog.records == []
+    (box.dir / ".env").write_text(f"{setting}\r\n", encoding)
+    with pytest.raises(InputError, match="sets OPENAI_BASE_URL"):
+        plan_redirection(box.settings(), box.dir, None, None)
 
 
 def test_codex_gets_overrides_that_keep_its_own_provider(box, upstream):
@@ -171,7 +191,8 @@ def test_codex_gets_overrides_that_keep_its_own_provider(box, upstream):
     )
     (box.dir / "codex").chmod(0o755)
     assert box.cli("run", "./codex", "exec").out == "own exec\n"
-    assert upstream.seen[0].path == "/x/responses" and box.open().run("last").command == ["./codex", "exec"]
+    assert upstream.seen[0].path == "/x/responses"
+    assert box.open().run("last").command == ["./codex", "exec"]
 
 
 def test_a_script_without_an_interpreter_line_runs(box):
@@ -184,7 +205,8 @@ def test_a_script_without_an_interpreter_line_runs(box):
 def test_a_summary_that_nobody_can_read_changes_nothing(box, redirection):
     script = f"forkmind run -- sh -c 'echo hi; exit 7' {redirection}"
     done = subprocess.run(["sh", "-c", script], cwd=box.dir, env=box.env, capture_output=True)
-    assert (done.returncode, done.stdout) == (7, b"hi\n")
+    assert done.returncode == 7
+    assert done.stdout == b"hi\n"
 
 
 def test_a_store_among_other_files_hides_only_its_own_from_git(box):
@@ -194,4 +216,5 @@ def test_a_store_among_other_files_hides_only_its_own_from_git(box):
     box.env["FORKMIND_DIR"] = "."
     box.cli("run", "--name", "a/b", "sh", "-c", CURL)
     assert subprocess.check_output([*git, "status", "--short"], env=box.env) == b"?? .gitignore\n?? app.py\n"
-    assert box.start().get("/api/runs/a%2Fb")["name"] == "a/b" and len(box.get("/api/runs/a%2Fb/steps")["items"]) == 1
+    assert box.start().get("/api/runs/a%2Fb")["name"] == "a/b"
+    assert len(box.get("/api/runs/a%2Fb/steps")["items"]) == 1

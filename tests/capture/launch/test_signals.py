@@ -1,3 +1,5 @@
+"""A program under `forkmind run` gets its terminal and its signals as if ForkMind were not there."""
+
 import os
 import pty
 import select
@@ -65,13 +67,16 @@ def test_a_program_keeps_the_terminal_and_outlives_ctrl_c(box, upstream):
     command = [COMMAND, "run", sys.executable, "-c", INTERACTIVE, POST, OPENAI]
     dialogue = [(b"ready True True", b"\x03"), (b"interrupted", b"hello\n"), (b"1 call", b"")]
     code, screen = at_a_terminal(box, command, *dialogue)
-    assert (code, len(upstream.seen)) == (0, 1) and b"got hello 1" in screen
+    assert code == 0
+    assert len(upstream.seen) == 1
+    assert b"got hello 1" in screen
 
 
 def test_ctrl_c_ends_a_shells_loop(box):
     loop = f"for round in 1 2; do forkmind run -- python -c '{SLEEPER}'; done"
     code, _ = at_a_terminal(box, [need("bash", "bash"), "-c", loop], (b"asleep", b"\x03"), (b"no LLM call", b""))
-    assert (code, [run.exit_code for run in box.open().runs().items]) == (-signal.SIGINT, [130])
+    assert code == -signal.SIGINT
+    assert [run.exit_code for run in box.open().runs().items] == [130]
 
 
 @on_linux
@@ -90,7 +95,8 @@ def test_a_program_that_is_paused_from_outside_keeps_its_proxy(box):
     _, screen = at_a_terminal(
         box, [need("bash", "bash"), "-mc", f"forkmind run sh -c {program}; echo the end"], (b"the end", b"")
     )
-    assert b"1 call" in screen and b"Stopped" not in screen
+    assert b"1 call" in screen
+    assert b"Stopped" not in screen
 
 
 COUNTER = """
@@ -112,7 +118,8 @@ def test_a_signal_to_the_group_arrives_once(box):
         first = process.stdout.readline()
         run.resume()
         process.terminate()  # Later than a copy would come.
-        assert (first, process.stdout.read()) == (b"got one\n", b"")
+        assert first == b"got one\n"
+        assert process.stdout.read() == b""
 
 
 def test_a_run_that_is_suspended_goes_on(box):
@@ -126,10 +133,10 @@ def test_a_run_that_is_suspended_goes_on(box):
 
 
 @on_linux
-def test_a_signal_to_the_witness_alone_is_forgotten():
-    with closing(GroupSignalDetector([signal.SIGUSR1])) as witness:
+def test_a_signal_to_the_idle_process_alone_is_forgotten():
+    with closing(GroupSignalDetector([signal.SIGUSR1])) as detector:
         for waits, expected in ((0, True), (2, False)):
-            witness._idle.send_signal(signal.SIGUSR1)
+            detector._idle.send_signal(signal.SIGUSR1)
             for _ in range(waits):
-                witness.nothing_came()
-            assert witness.went_to_group(signal.SIGUSR1) is expected
+                detector.nothing_came()
+            assert detector.went_to_group(signal.SIGUSR1) is expected

@@ -1,3 +1,5 @@
+"""The proxy relays bytes unchanged, and records what it relayed."""
+
 import gzip
 import http.client
 import json
@@ -24,13 +26,14 @@ def test_replies_are_relayed_unchanged_and_recorded(served, name):
     for size in (5, 1 << 20):
         served.upstream.always(answer_of(case, size))
         reply = served.http("POST", case["path"], {**case["request"], "user": f"{name} {size}"})
-        assert (reply.status, reply.body, reply.cut) == (case["status"], case["body"].encode(), case["cut"])
-        assert (
-            ("x-forkmind-node-id" in reply.headers)
-            == (reply.status == 200)
-            != ("x-forkmind-failed-node-id" in reply.headers)
-        )
-        node, expected = served.node(reply.id), dict(case["expect"])
+        assert reply.status == case["status"]
+        assert reply.body == case["body"].encode()
+        assert reply.cut == case["cut"]
+        succeeded = reply.status == 200
+        assert ("x-forkmind-node-id" in reply.headers) == succeeded
+        assert ("x-forkmind-failed-node-id" in reply.headers) != succeeded
+        node = served.node(reply.id)
+        expected = dict(case["expect"])
         assert all(json.dumps(kept)[1:-1] in json.dumps(node["response"]) for kept in expected.pop("keeps"))
         assert {key: node["turn"][key] for key in expected} == expected
 
@@ -44,11 +47,13 @@ def test_headers_pass_but_for_hop_by_hop_and_our_own(served):
     for _ in range(2):  # The second call must not carry the first one's cookie.
         reply = served.http("POST", "/v1/messages?beta=true&q=%2F+", body, kept | dropped)
         seen = served.upstream.seen[-1]
-        assert (seen.path, seen.body) == ("/v1/messages?beta=true&q=%2F+", body)
+        assert seen.path == "/v1/messages?beta=true&q=%2F+"
+        assert seen.body == body
         assert {k: v for k, v in seen.headers.items() if k not in ("host", "content-length")} == kept
     assert reply.headers.keys() == {"retry-after", "set-cookie", "transfer-encoding", "x-forkmind-failed-node-id"}
     meta = served.node(reply.id)["meta"]
-    assert (meta["query"], meta["headers"]) == ("beta=true", {"anthropic-beta": "b"})
+    assert meta["query"] == "beta=true"
+    assert meta["headers"] == {"anthropic-beta": "b"}
 
 
 @pytest.mark.parametrize(
@@ -67,7 +72,9 @@ def test_headers_pass_but_for_hop_by_hop_and_our_own(served):
 def test_other_paths_pass_through_unrecorded(served, method, path):
     before = served.get("/api/stats")["totals"]["attempts"]
     reply = served.http(method, path, {} if method == "POST" else None)
-    assert (reply.json, served.upstream.seen[0].path, served.upstream.seen[0].method) == (completion(), path, method)
+    assert reply.json == completion()
+    assert served.upstream.seen[0].path == path
+    assert served.upstream.seen[0].method == method
     assert served.get("/api/stats")["totals"]["attempts"] == before
 
 
@@ -79,7 +86,8 @@ def test_azure_deployments_are_recorded(served):
 
 def test_a_redirect_is_the_clients_to_follow(served):
     served.upstream.always(Answer([], 307, {"location": "/elsewhere", "content-length": "0"}))
-    assert served.chat(user("moved")).status == 307 and len(served.upstream.seen) == 1
+    assert served.chat(user("moved")).status == 307
+    assert len(served.upstream.seen) == 1
 
 
 def test_compressed_bodies_pass_as_they_are_and_are_read(served):
@@ -88,9 +96,11 @@ def test_compressed_bodies_pass_as_they_are_and_are_read(served):
     request = {"model": "m", "messages": [user("squeezed")]}
     body = zstandard.compress(encode(request))
     reply = served.http("POST", CHAT, body, {"content-encoding": "zstd"})
-    assert (served.upstream.seen[0].body, reply.body) == (body, zipped)
+    assert served.upstream.seen[0].body == body
+    assert reply.body == zipped
     node = served.node(reply.id)
-    assert (node["request"], node["turn"]["text"]) == (request, "zipped")
+    assert node["request"] == request
+    assert node["turn"]["text"] == "zipped"
 
 
 @pytest.mark.parametrize(
@@ -99,14 +109,17 @@ def test_compressed_bodies_pass_as_they_are_and_are_read(served):
 @pytest.mark.parametrize("encoding", ["identity", "gzip", "unheard-of"])
 def test_a_body_that_cannot_be_read_is_still_relayed(served, body, encoding):
     reply = served.http("POST", CHAT, body, {"content-encoding": encoding})
-    assert (served.upstream.seen[0].body, served.node(reply.id)["turn"]["text"]) == (body, "OK")
+    assert served.upstream.seen[0].body == body
+    assert served.node(reply.id)["turn"]["text"] == "OK"
 
 
 def test_a_body_past_the_limit_is_refused_before_it_is_sent(served):
     declared = served.http("POST", "/v1/messages", b"", {"content-length": str(LIMIT + 1)})
-    assert (declared.status, declared.json["error"]["type"]) == (413, "request_too_large")
+    assert declared.status == 413
+    assert declared.json["error"]["type"] == "request_too_large"
     bomb = served.http("POST", CHAT, zstandard.compress(bytes(LIMIT + 1)), {"content-encoding": "zstd"})
-    assert bomb.status == 413 and "64 MiB" in bomb.json["error"]["message"]
+    assert bomb.status == 413
+    assert "64 MiB" in bomb.json["error"]["message"]
     with closing(served.send("GET", "/health")) as connection:
         connection.getresponse().read()
         connection.request("POST", CHAT, (bytes(1 << 20) for _ in range(65)))
@@ -117,9 +130,11 @@ def test_a_body_past_the_limit_is_refused_before_it_is_sent(served):
 def test_a_reply_past_the_limit_is_relayed_whole_and_recorded_as_incomplete(served):
     served.upstream.always(Answer([b'{"a":"', *[b"x" * (1 << 20)] * 65, b'"}']))
     reply = served.chat(user("huge"))
-    assert (len(reply.body), reply.cut) == ((65 << 20) + 8, False)
+    assert len(reply.body) == (65 << 20) + 8
+    assert reply.cut is False
     newest = served.get("/api/nodes?limit=1")["items"][0]
-    assert (newest["id"], newest["state"]) == (reply.id, "incomplete")
+    assert newest["id"] == reply.id
+    assert newest["state"] == "incomplete"
 
 
 def paused_stream(served, before, after):
@@ -147,7 +162,8 @@ def test_a_stream_is_not_buffered_and_can_be_a_parent_while_in_flight(served):
     go_on.set()
     assert response.read().endswith(DONE)
     node = served.node(streaming)
-    assert node["children"] == [child] and 0 <= node["meta"]["ttftMs"] < node["meta"]["durationMs"]
+    assert node["children"] == [child]
+    assert 0 <= node["meta"]["ttftMs"] < node["meta"]["durationMs"]
 
 
 def test_a_client_may_go_on_from_the_finish_reason(served):
@@ -166,13 +182,16 @@ def test_the_terminal_event_means_recorded_though_the_upstream_lingers(served):
 
 def test_a_hang_up_in_mid_stream_is_recorded_and_closes_the_upstream(served):
     connection, response, go_on, _ = paused_stream(served, delta("so far"), DONE)
-    response.close(), connection.close()
+    response.close()
+    connection.close()
     assert served.upstream.seen[0].wait_for_hang_up()
     go_on.set()
     node = eventually(
         lambda: served.http("GET", f"/api/node/{response.getheader('x-forkmind-node-id')}").json.get("turn")
     )
-    assert (node["state"], node["text"], node["error"]) == ("incomplete", "so far", "The client hung up.")
+    assert node["state"] == "incomplete"
+    assert node["text"] == "so far"
+    assert node["error"] == "The client hung up."
 
 
 def test_a_hang_up_before_the_first_byte_closes_the_upstream(served):
@@ -182,36 +201,42 @@ def test_a_hang_up_before_the_first_byte_closes_the_upstream(served):
         eventually(lambda: served.upstream.seen)
     assert eventually(lambda: closed) == [True]
     [node] = eventually(lambda: served.get("/api/nodes?model=impatient")["items"])
-    assert (node["state"], node["status"]) == ("incomplete", None)
+    assert node["state"] == "incomplete"
+    assert node["status"] is None
 
 
 def test_a_short_body_reaches_the_client_as_a_cut(served):
     served.upstream.always(Answer([b'{"choices":['], headers={"content-length": "99"}, cut=True))
     reply = served.chat(user("short"))
-    assert (reply.cut, reply.body, served.node(reply.id)["meta"]["ending"]) == (True, b'{"choices":[', "cut")
+    assert reply.cut is True
+    assert reply.body == b'{"choices":['
+    assert served.node(reply.id)["meta"]["ending"] == "cut"
 
 
 @pytest.mark.parametrize("path", [CHAT, "/v1/responses", "/v1/messages"])
 def test_an_unreachable_upstream_is_a_502_that_names_it(served, path):
     with refusing_port() as port:
         reply = served.chat(user(path), path=path, headers={"x-forkmind-upstream": f"http://127.0.0.1:{port}"})
-    assert reply.status == 502 and f"http://127.0.0.1:{port}{path}" in reply.json["error"]["message"]
+    assert reply.status == 502
+    assert f"http://127.0.0.1:{port}{path}" in reply.json["error"]["message"]
     assert reply.json.get("type") == ("error" if path == "/v1/messages" else None)
     assert served.node(reply.headers["x-forkmind-failed-node-id"])["turn"]["state"] == "error"
 
 
 def test_a_websocket_upgrade_is_told_to_fall_back(served):
     reply = served.http("GET", "/v1/responses", headers={"connection": "Upgrade", "upgrade": "websocket"})
-    assert (reply.status, served.upstream.seen) == (426, [])
+    assert reply.status == 426
+    assert served.upstream.seen == []
 
 
 def test_concurrent_conversations_with_equal_replies_stay_apart(served):
     def converse(topic):
-        history, made = [user(f"topic {topic}")], []
+        history = [user(f"topic {topic}")]
+        nodes = []
         for turn in range(5):
-            made.append(served.chat(*history, stream=turn % 2 == 0).id)
+            nodes.append(served.chat(*history, stream=turn % 2 == 0).id)
             history += [assistant("OK"), user("go on")]
-        return [step["id"] for step in served.get(f"/api/node/{made[-1]}/lineage")["items"]] == made
+        return [step["id"] for step in served.get(f"/api/node/{nodes[-1]}/lineage")["items"]] == nodes
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(converse, range(16)))
@@ -225,7 +250,8 @@ def test_cost_counts_cached_tokens_and_unknown_is_not_zero(served):
 
     assert cost("gpt-4o-2024-08-06") == pytest.approx((1000 * 2.5 + 100 * 10) / 1e6)
     assert cost("gpt-4o-2024-08-06", cached=800) == pytest.approx((200 * 2.5 + 800 * 1.25 + 100 * 10) / 1e6)
-    assert (cost("my-own-model"), cost("gpt-4o", cached=5000)) == (None, None)
+    assert cost("my-own-model") is None
+    assert cost("gpt-4o", cached=5000) is None
 
 
 @pytest.mark.parametrize("size", [1, 1 << 20])
@@ -242,21 +268,25 @@ def test_an_offer_of_http2_costs_no_body(served, size, chunked):
                 client.sendall(request[at : at + size])
             with http.client.HTTPResponse(client) as response:
                 response.begin()
-                assert response.status == 200 and b"OK" in response.read()
+                assert response.status == 200
+                assert b"OK" in response.read()
     assert [(seen.body, "http2-settings" in seen.headers) for seen in served.upstream.seen] == [(body, False)] * 2
 
 
 def test_a_status_that_http_lacks_is_a_502(served):
     served.upstream.always(Answer([b"{}"], 600))
     reply = served.chat(user("odd status"))
-    assert reply.status == 502 and b"answered 600" in reply.body
+    assert reply.status == 502
+    assert b"answered 600" in reply.body
 
 
 def test_one_body_in_two_dialects_is_read_in_each(served):
     body = {"model": "m", "max_tokens": 9, "messages": [user("twin")]}
     [node] = {served.http("POST", f"/p/mock{path}", body).id for path in (CHAT, "/v1/messages")}
-    shown = [served.node(f"{node}@{number}") for number in (1, 2)]
-    assert [(one["dialect"], "twin" in one["turn"]["text"]) for one in shown] == [("chat", True), ("messages", True)]
+    for number, dialect in ((1, "chat"), (2, "messages")):
+        attempt = served.node(f"{node}@{number}")
+        assert attempt["dialect"] == dialect
+        assert "twin" in attempt["turn"]["text"]
     served.open().remove(f"{node}@1")
     assert served.node(node)["dialect"] == "messages"
 
@@ -272,4 +302,5 @@ def test_an_offer_of_http2_on_a_connection_that_closes(served, version, connecti
     head = f"POST {CHAT} HTTP/{version}\r\nHost: localhost\r\nConnection: {connection}\r\nUpgrade: h2c\r\n"
     with socket.create_connection(("127.0.0.1", served.port), 30) as client, client.makefile("rb") as reply:
         client.sendall(f"{head}Content-Length: 2\r\n\r\n{{}}".encode())
-        assert b" 200 " in reply.read() and served.upstream.seen[0].body == b"{}"
+        assert b" 200 " in reply.read()
+        assert served.upstream.seen[0].body == b"{}"

@@ -89,7 +89,8 @@ def clean_environment(monkeypatch):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("step", [chat_step, responses_step, messages_step])
 def test_a_tool_loop_is_one_chain(served, step, stream):
-    history, url = [user(f"Weather? {step.__name__} {stream}")], f"{served.url}/p/mock"
+    history = [user(f"Weather? {step.__name__} {stream}")]
+    url = f"{served.url}/p/mock"
     step(url, history, stream)
     assert step(url, history, stream) == "[mock] The tool returned: sunny in Oslo"
     history.append(user("And tomorrow?"))
@@ -101,7 +102,8 @@ def test_a_tool_loop_is_one_chain(served, step, stream):
         (["weather"], "mock"),
     ]
     node = served.node("HEAD")
-    assert (node["meta"]["stream"], node["turn"]["toolCalls"][0]["args"]) == (stream, {"city": "Oslo"})
+    assert node["meta"]["stream"] == stream
+    assert node["turn"]["toolCalls"][0]["args"] == {"city": "Oslo"}
     assert served.upstream.seen == []
 
 
@@ -110,7 +112,11 @@ def test_an_sdks_retries_are_attempts_of_one_node(served):
     served.upstream.script = lambda seen: refusals.pop() if refusals else says()(seen)
     client = openai.OpenAI(base_url=f"{served.url}/v1", api_key="k")
     raw = client.chat.completions.with_raw_response.create(model="m", messages=[user("retried")])
-    assert [one["status"] for one in served.node(raw.headers["x-forkmind-node-id"])["attempts"]] == [429, 429, 200]
+    assert [attempt["status"] for attempt in served.node(raw.headers["x-forkmind-node-id"])["attempts"]] == [
+        429,
+        429,
+        200,
+    ]
 
 
 def test_the_sdks_understand_our_errors(served):

@@ -1,3 +1,5 @@
+"""A shared server needs its token, and lets it go nowhere else."""
+
 import re
 import signal
 import socket
@@ -23,15 +25,18 @@ def guarded(box):
     return box
 
 
-def leaks(box, upstream):
+def assert_nothing_leaked(box, upstream):
     stored = b"".join(path.read_bytes() for path in box.store.rglob("*") if path.is_file())
     sent = str([(seen.path, seen.headers) for seen in upstream.seen])
-    return [TOKEN in text or "forkmind_session" in text for text in (box.log, sent, stored.decode("latin-1"))]
+    for secret in (TOKEN, "forkmind_session"):
+        assert secret not in box.log
+        assert secret not in sent
+        assert secret.encode() not in stored
 
 
 def test_no_route_is_left_without_the_token_check(guarded, upstream):
     routes = {
-        (method, route.path + "/app.js" * isinstance(route, Mount))
+        (method, f"{route.path}/app.js" if isinstance(route, Mount) else route.path)
         for route in application().routes
         for method in getattr(route, "methods", ["GET"])
     }
@@ -51,7 +56,8 @@ def test_no_route_is_left_without_the_token_check(guarded, upstream):
             if guarded.http(method, prefix + re.sub(r"{.*?}", "x", path), None, wrong).status != 401
         }
         assert answered == {"/health", "/sign-in"}
-    assert (upstream.seen, guarded.get("/health")["providers"]) == ([], [])
+    assert upstream.seen == []
+    assert guarded.get("/health")["providers"] == []
 
 
 def test_each_way_in_works_and_the_token_goes_nowhere(guarded, upstream):
@@ -65,17 +71,16 @@ def test_each_way_in_works_and_the_token_goes_nowhere(guarded, upstream):
         (CHAT, {"cookie": f"theirs=1; {cookie.partition(';')[0]}"}),
     ):
         assert guarded.chat(user("hi"), path=path, headers=headers).status == 200
-    assert (upstream.seen[-1].headers["cookie"], guarded.get(f"/t/{TOKEN}/api/stats")["totals"]["attempts"]) == (
-        "theirs=1",
-        3,
-    )
+    assert upstream.seen[-1].headers["cookie"] == "theirs=1"
+    assert guarded.get(f"/t/{TOKEN}/api/stats")["totals"]["attempts"] == 3
     guarded.stop()
-    assert leaks(guarded, upstream) == [False] * 3
+    assert_nothing_leaked(guarded, upstream)
 
 
 def test_wrappers_and_private_proxies_supply_the_token(guarded, upstream):
     ask = ".chat.completions.create(model='m', messages=[{'role': 'user', 'content': 'hi'}])\n"
-    guarded.start().env |= {"FORKMIND_PROXY": guarded.url, "OPENAI_API_KEY": "k"}
+    guarded.start()
+    guarded.env |= {"FORKMIND_PROXY": guarded.url, "OPENAI_API_KEY": "k"}
     program = (
         "import os, urllib.request, forkmind, openai\n"
         f"openai.OpenAI(){ask}"
@@ -87,7 +92,8 @@ def test_wrappers_and_private_proxies_supply_the_token(guarded, upstream):
     del guarded.env["FORKMIND_PROXY"]
     guarded.cli("run", "--upstream", f"{guarded.url}/t/{TOKEN}/v1", "--", "sh", "-c", CURL)
     guarded.stop()
-    assert (len(upstream.seen), leaks(guarded, upstream)) == (4, [False] * 3)
+    assert len(upstream.seen) == 4
+    assert_nothing_leaked(guarded, upstream)
 
 
 def test_off_loopback_a_token_is_made_and_only_configured_upstreams_are_called(box, upstream):
@@ -101,7 +107,9 @@ def test_off_loopback_a_token_is_made_and_only_configured_upstreams_are_called(b
         for name in ("forkmind.team.example:80", "other.example")
     ]
     assert hosts == [200, 403]
-    assert "ollama" not in box.http("GET", "/health", None, signed).json["providers"] != []
+    providers = box.http("GET", "/health", None, signed).json["providers"]
+    assert providers != []
+    assert "ollama" not in providers
     with Upstream() as other:
         named = {**signed, "x-forkmind-upstream": other.url}
         box.http("POST", "/api/regressions", {"ref": node, "name": "n"}, signed)
@@ -114,7 +122,8 @@ def test_off_loopback_a_token_is_made_and_only_configured_upstreams_are_called(b
         ):
             assert b"does not call" in reply.body
         upstream.always(Answer([], 307, {"location": other.url + CHAT}))
-        assert (box.chat(user("hi"), headers=signed).status, other.seen) == (307, [])
+        assert box.chat(user("hi"), headers=signed).status == 307
+        assert other.seen == []
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
@@ -137,7 +146,8 @@ def test_sigterm_lets_a_stream_finish(box, upstream, workers):
     box.process.send_signal(signal.SIGTERM)
     eventually(refuses)
     threading.Timer(6 if workers == "1" else 0, go.set).start()  # Longer than Ctrl-C would wait.
-    assert response.read().endswith(DONE) and box.process.wait(30) == 0
+    assert response.read().endswith(DONE)
+    assert box.process.wait(30) == 0
     assert box.open().node("HEAD").turn.text == "first second"
 
 
@@ -149,7 +159,8 @@ def test_a_redirect_does_not_lead_the_token_away(guarded, upstream):
         )
         with client, pytest.raises(openai.APIStatusError) as refused:
             client.chat.completions.create(model="m", messages=[user("hi")])
-        assert (refused.value.response.headers["x-forkmind-location"], other.seen) == (other.url + CHAT, [])
+        assert refused.value.response.headers["x-forkmind-location"] == other.url + CHAT
+        assert other.seen == []
         assert guarded.chat(user("hi"), path=f"/t/{TOKEN}{CHAT}").headers["location"] == other.url + CHAT
 
 
@@ -174,26 +185,25 @@ def test_a_fork_finds_the_part_of_a_url_that_was_not_stored(box, upstream):
 def test_a_shared_server_runs_commands_only_for_a_direct_local_caller(guarded):
     guarded.configure_user('allowed_hosts = ["team.example"]')
     guarded.start()
-    path, body = "/api/live", {"name": "n", "command": ["touch", "ran"]}
+    path = "/api/live"
+    body = {"name": "n", "command": ["touch", "ran"]}
     for prefix, more in ((f"/t/{TOKEN}", {}), ("", {"x-forwarded-for": "192.0.2.1"}), ("", {"host": "team.example"})):
         assert b"own host" in guarded.http("POST", prefix + path, body, SIGNED | more).body
-    assert guarded.http("POST", path, {}, SIGNED).status == 400 and not (guarded.dir / "ran").exists()
+    assert guarded.http("POST", path, {}, SIGNED).status == 400
+    assert not (guarded.dir / "ran").exists()
 
 
 def test_signing_in_leads_back_to_the_link_and_to_no_other_host(guarded):
     guarded.start()
-    link, browser = "/node/abc?tab=a%26b", {"accept": "text/html"}
+    link = "/node/abc?tab=a%26b"
+    browser = {"accept": "text/html"}
     sign_in = re.search(r'href="(.*?)"', guarded.http("GET", link, None, browser).body.decode())[1]
     assert guarded.http("GET", f"/t/{TOKEN}{link}", None, browser).headers["location"] == sign_in
     action = re.search(r'action="(.*?)"', guarded.http("POST", sign_in, b"token=wrong").body.decode())[1]
-    asked = [
-        action,
-        *(f"/sign-in?next={one}" for one in ("//a.example", "/%5Ca.example", "/%09/a.example", "http://a")),
-    ]
-    assert [guarded.http("POST", one, f"token={TOKEN}".encode()).headers["location"] for one in asked] == [
-        link,
-        *"////",
-    ]
+    form = f"token={TOKEN}".encode()
+    assert guarded.http("POST", action, form).headers["location"] == link
+    for elsewhere in ("//a.example", "/%5Ca.example", "/%09/a.example", "http://a"):
+        assert guarded.http("POST", f"/sign-in?next={elsewhere}", form).headers["location"] == "/"
     assert guarded.http("HEAD", "/health").status == 200
 
 
@@ -201,6 +211,12 @@ def test_a_header_that_quotes_the_token_stays_behind(guarded, upstream):
     quoting = {"referer": f"http://a/sign-in?token={TOKEN}", "x-came-by": f"%2Ft%2F{TOKEN}/v1", "x-other": "kept"}
     guarded.start().chat(user("hi"), headers=SIGNED | quoting)
     assert quoting.keys() & upstream.seen[0].headers.keys() == {"x-other"}
+
+
+def test_a_token_in_the_path_stays_behind_even_where_none_is_needed(served):
+    path = f"/t/{TOKEN}{CHAT}"
+    served.chat(user("hi"), path=path, headers={"x-original-uri": path})
+    assert "x-original-uri" not in served.upstream.seen[0].headers
 
 
 def test_other_host_names_without_a_token_are_warned_of(box):

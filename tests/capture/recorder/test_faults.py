@@ -1,4 +1,4 @@
-"""The invariants, under faults."""
+"""No call fails and none that was acknowledged is lost, whatever happens to the store or the process."""
 
 import http.client
 import sqlite3
@@ -18,7 +18,8 @@ from tests.support.upstream import DONE, SSE, Answer, delta
 @contextmanager
 def under_load(box, label):
     """Yields the ids that clients have been given in full so far."""
-    acknowledged, stop = [], threading.Event()
+    acknowledged = []
+    stop = threading.Event()
 
     def work(worker):
         for number in range(20_000):
@@ -54,19 +55,18 @@ def test_nothing_acknowledged_is_lost_to_kill_9(box, calls):
     assert stored_ids(box) >= set(acknowledged)
 
 
-def helper_of(box):
-    """Libraries start short-lived children too."""
+def commit_process_of(box):
+    """The server's commit process, if it has one. Libraries start short-lived children too."""
     with suppress(psutil.Error):
-        children = psutil.Process(box.process.pid).children()
-        return next(
-            (child for child in children if "forkmind.capture.recorder.commit_process" in child.cmdline()), None
-        )
+        for child in psutil.Process(box.process.pid).children():
+            if "forkmind.capture.recorder.commit_process" in child.cmdline():
+                return child
     return None
 
 
 @pytest.fixture
 def eager(box):
-    """A server that starts its helper process at once, rather than under load."""
+    """A server that starts its commit process at once, rather than under load."""
     (box.home / "sitecustomize.py").write_text(
         "from forkmind.capture.recorder import commit_process\ncommit_process._BUSY_CALLS = 1"
     )
@@ -74,17 +74,20 @@ def eager(box):
     return box.start()
 
 
-@pytest.mark.parametrize("victim", ["server", "helper"])
-def test_nothing_is_lost_when_a_busy_server_or_its_helper_is_killed(eager, victim):
+@pytest.mark.parametrize("victim", ["server", "commit process"])
+def test_nothing_is_lost_when_a_busy_server_or_its_commit_process_is_killed(eager, victim):
     with under_load(eager, "busy") as acknowledged:
-        helper = eventually(lambda: helper_of(eager))
-        eventually(lambda: any(file.path.endswith("history.db") for file in helper.open_files()))
+        commit_process = eventually(lambda: commit_process_of(eager))
+        eventually(lambda: any(file.path.endswith("history.db") for file in commit_process.open_files()))
         so_far = len(acknowledged)
         eventually(lambda: len(acknowledged) > so_far + 50)
-        eager.kill() if victim == "server" else helper.kill()
-        so_far = len(acknowledged)
-        eventually(lambda: victim == "server" or len(acknowledged) > so_far + 50)
-    eventually(lambda: has_ended(helper))
+        if victim == "server":
+            eager.kill()
+        else:
+            commit_process.kill()
+            so_far = len(acknowledged)
+            eventually(lambda: len(acknowledged) > so_far + 50)
+    eventually(lambda: has_ended(commit_process))
     assert stored_ids(eager) >= set(acknowledged)
 
 
@@ -92,7 +95,8 @@ def test_two_processes_share_one_history(box, tmp_path, upstream):
     with Sandbox(tmp_path, upstream.url) as twin:
         servers = [box.start(), twin.start()]
         with under_load(box, "one") as first, under_load(twin, "two") as second:
-            history, chain = [user("shared")], []
+            history = [user("shared")]
+            chain = []
             for turn in range(10):
                 chain.append(servers[turn % 2].chat(*history).id)
                 history += [assistant("OK"), user("go on")]
@@ -112,28 +116,40 @@ def test_a_locked_store_delays_only_the_last_bytes_and_loses_nothing(box, upstre
     upstream.always(Answer([delta("early", "stop") + DONE], headers=SSE))
     with locked(box):
         response = box.send("POST", CHAT, {"messages": [user("a")]}).getresponse()
-        assert b"early" in response.readline() and not list(box.store.glob("spool/*.json"))
-        assert response.read().endswith(DONE) and list(box.store.glob("spool/*.json"))
+        assert b"early" in response.readline()
+        assert not list(box.store.glob("spool/*.json"))
+        assert response.read().endswith(DONE)
+        assert list(box.store.glob("spool/*.json"))
         child = box.chat(user("a"), assistant("early"), user("b")).id
         health = box.get("/health")
-        assert (health["ok"], health["store"]["waiting"]) == (False, 2) and "locked" in box.log
+        assert health["ok"] is False
+        assert health["store"]["waiting"] == 2
+        assert "locked" in box.log
         box.kill()
     assert box.open().node(child).parent_id == response.getheader("x-forkmind-node-id")
-    assert not list(box.store.glob("spool/*")) and len(stored_ids(box)) == 3
+    assert not list(box.store.glob("spool/*"))
+    assert len(stored_ids(box)) == 3
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit a running process's files")
 def test_a_full_disk_costs_no_call_and_is_reported(box):
     box.start().chat(user("warm"))
-    server, big = psutil.Process(box.process.pid), "x" * 5000
+    server = psutil.Process(box.process.pid)
+    big = "x" * 5000
     server.rlimit(psutil.RLIMIT_FSIZE, (4096, psutil.RLIM_INFINITY))  # Room for the log, and for no record.
-    first, second = box.chat(user(big)), box.chat(user(big), assistant("OK"), user("b"))
-    assert (first.status, second.status, second.json["choices"][0]["message"]["content"]) == (200, 200, "OK")
+    first = box.chat(user(big))
+    second = box.chat(user(big), assistant("OK"), user("b"))
+    assert first.status == 200
+    assert second.status == 200
+    assert second.json["choices"][0]["message"]["content"] == "OK"
     health = box.get("/health")
-    assert (health["ok"], health["store"]["waiting"]) == (False, 2) and "Recording is delayed" in box.log
+    assert health["ok"] is False
+    assert health["store"]["waiting"] == 2
+    assert "Recording is delayed" in box.log
     server.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
     eventually(lambda: box.get("/health")["ok"])
-    assert box.node(second.id)["parentId"] == first.id and len(stored_ids(box)) == 3
+    assert box.node(second.id)["parentId"] == first.id
+    assert len(stored_ids(box)) == 3
 
 
 def test_calls_succeed_where_no_store_can_be_made(box):
@@ -156,7 +172,8 @@ def test_stopping_records_a_stream_in_flight(box, upstream):
     response.readline()
     box.stop()
     turn = box.open().node("HEAD").turn
-    assert (turn.state, turn.text) == ("incomplete", "so far")
+    assert turn.state == "incomplete"
+    assert turn.text == "so far"
 
 
 def test_credentials_are_never_stored_or_logged(box, upstream):
@@ -173,34 +190,3 @@ def test_credentials_are_never_stored_or_logged(box, upstream):
     box.cli("run", "--", "true", secret, "--api-key", "other-canary", "Authorization: Bearer third-canary")
     assert "canary" not in box.cli("export").out + box.log
     assert not [path for path in box.store.rglob("*") if path.is_file() and b"canary" in path.read_bytes()]
-
-
-def test_a_port_in_use_is_explained(box):
-    assert "--port" in box.cli("start", "--port", box.start().port, code=1).err
-
-
-def test_binding_off_loopback_warns(box):
-    box.start("--host", "0.0.0.0")
-    eventually(lambda: "nothing is encrypted" in box.log)
-    assert box.http("GET", "/health", headers={"host": "192.0.2.1:4500"}).status == 200
-    assert box.http("GET", "/health", headers={"host": "rebound.example"}).status == 403
-
-
-@pytest.mark.parametrize(
-    ("headers", "status"),
-    [
-        ({"host": "localhost:4500", "origin": "http://localhost:4500"}, 200),
-        ({"host": "[::1]:4500"}, 200),
-        ({"host": "localhost.example"}, 403),
-        ({"host": "192.0.2.1"}, 403),
-        ({"origin": "https://other.example"}, 403),
-        ({"origin": "null"}, 403),
-        ({"host": "localhost:4500", "origin": "http://localhost:3000"}, 403),
-    ],
-)
-def test_foreign_hosts_and_origins_are_refused(served, headers, status):
-    assert (served.chat(user("a"), headers=headers).status, served.http("GET", "/api/graph", None, headers).status) == (
-        status,
-        status,
-    )
-    assert len(served.upstream.seen) == (status == 200)

@@ -18,12 +18,12 @@ SCHEMA = {"type": "object", "properties": {"amount": {"type": "integer"}}, "requ
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": SCHEMA}} for name in ("look_up", "charge")]
 
 
-def said(text):
+def user_says(text):
     return [{"role": "user", "content": text}]
 
 
 def ask(client, text):
-    return client.chat.completions.create(model="m", messages=said(text)).choices[0].message.content
+    return client.chat.completions.create(model="m", messages=user_says(text)).choices[0].message.content
 
 
 @pytest.fixture(scope="session")
@@ -38,7 +38,7 @@ def anyio_backend():
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_chat(shared, stream, forkmind):
-    reply = shared.chat.completions.create(model="m", messages=said("café ☕"), stream=stream)
+    reply = shared.chat.completions.create(model="m", messages=user_says("café ☕"), stream=stream)
     if stream:
         text = "".join(chunk.choices[0].delta.content or "" for chunk in reply if chunk.choices)
     else:
@@ -56,17 +56,18 @@ def test_responses_that_the_provider_holds(shared):
 
 def test_messages(forkmind):
     client = anthropic.Anthropic()
-    assert client.messages.create(model="m", max_tokens=9, messages=said("one")).content[0].text.endswith("one")
-    with client.messages.stream(model="m", max_tokens=9, messages=said("two")) as stream:
+    assert client.messages.create(model="m", max_tokens=9, messages=user_says("one")).content[0].text.endswith("one")
+    with client.messages.stream(model="m", max_tokens=9, messages=user_says("two")) as stream:
         assert stream.get_final_text().endswith("two")
-    assert [request["messages"] for request in forkmind.requests] == [said("one"), said("two")]
+    assert [request["messages"] for request in forkmind.requests] == [user_says("one"), user_says("two")]
 
 
 def test_tools(forkmind):
-    client, messages = openai.OpenAI(base_url=forkmind.openai_base_url), []
+    client = openai.OpenAI(base_url=forkmind.openai_base_url)
+    messages = []
     forkmind.assert_called(exact=True)
     for text in ("look_up", "charge"):
-        messages += said(text)
+        messages += user_says(text)
         message = client.chat.completions.create(model="m", messages=messages, tools=TOOLS).choices[0].message
         messages += [message, {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "done"}]
     forkmind.assert_called("look_up", ("charge", {"amount": 1}), exact=True)
@@ -96,13 +97,13 @@ def test_azure():
 
 @pytest.mark.asyncio
 async def test_asyncio():
-    async with ASYNC_AT_IMPORT.messages.stream(model="m", max_tokens=9, messages=said("soon")) as stream:
+    async with ASYNC_AT_IMPORT.messages.stream(model="m", max_tokens=9, messages=user_says("soon")) as stream:
         assert (await stream.get_final_text()).endswith("soon")
 
 
 @pytest.mark.anyio
 async def test_anyio_at_once():
-    replies = [ASYNC_AT_IMPORT.messages.create(model="m", max_tokens=9, messages=said(text)) for text in "abc"]
+    replies = [ASYNC_AT_IMPORT.messages.create(model="m", max_tokens=9, messages=user_says(text)) for text in "abc"]
     assert [reply.content[0].text[-1] for reply in await asyncio.gather(*replies)] == list("abc")
 
 
@@ -115,7 +116,7 @@ urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/responses", b'{"model":
 
 def test_this_machine(shared, tmp_path):
     path = tmp_path / "notes.txt"
-    chunks = shared.chat.completions.create(model="m", messages=said(f"{path}"), stream=True)
+    chunks = shared.chat.completions.create(model="m", messages=user_says(f"{path}"), stream=True)
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices).endswith(str(path))
     ask(shared, f"{__file__} has the key {os.environ['OPENAI_API_KEY']}")
 
