@@ -7,41 +7,41 @@ from msgspec import Meta
 from forkmind.history.models import Strict
 
 Share = Annotated[float, Meta(ge=0, le=1)]
-Filled = Annotated[str, Meta(min_length=1)]
+NonEmpty = Annotated[str, Meta(min_length=1)]
 Sequencing = Literal["exact", "subsequence", "none"]
 
 
 class ExpectedCall(Strict, frozen=True):
-    """The call's arguments must hold `args`, and may hold more."""
+    """A tool call that must be made. Its arguments must hold `args`, and may hold more."""
 
-    name: Filled
+    name: NonEmpty
     args: dict[str, Any] | None = None
 
 
 class ToolAssertions(Strict, frozen=True, kw_only=True):
-    """`exact` allows no call but those in `called`."""
+    """What a case demands of an answer's tool calls. `exact` allows no call but those in `called`."""
 
     called: list[ExpectedCall] = []
-    not_called: list[Filled] = []
+    not_called: list[NonEmpty] = []
     exact: bool = False
 
 
 class Judge(Strict, frozen=True):
     """A model that scores the answer. Its model and provider are the test's own unless named."""
 
-    rubric: Filled
+    rubric: NonEmpty
     threshold: Share = 0.7
-    model: Filled | None = None
-    provider: Filled | None = None
-    upstream: Filled | None = None
+    model: NonEmpty | None = None
+    provider: NonEmpty | None = None
+    upstream: NonEmpty | None = None
 
 
 class Assertions(Strict, frozen=True, kw_only=True):
     """What a case demands of one answer."""
 
-    contains: list[Filled] = []
-    not_contains: list[Filled] = []
-    regex: list[Filled] = []
+    contains: list[NonEmpty] = []
+    not_contains: list[NonEmpty] = []
+    regex: list[NonEmpty] = []
     min_similarity: Share | None = 0.3
     json_schema: dict[str, Any] | None = None
     tools: ToolAssertions | None = None
@@ -54,6 +54,6 @@ class RouteAssertions(Strict, frozen=True, kw_only=True):
     sequence: Sequencing = "exact"
     ignore_args: bool = False
     stub_missing: bool = False
-    not_called: list[Filled] = []
-    before: list[Annotated[list[Filled], Meta(min_length=2, max_length=2)]] = []
+    not_called: list[NonEmpty] = []
+    before: list[Annotated[list[NonEmpty], Meta(min_length=2, max_length=2)]] = []
     judge: Judge | None = None

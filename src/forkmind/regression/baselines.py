@@ -1,4 +1,4 @@
-"""A test's baseline in the graph, where its results can be compared with it.
+"""Placing a test's baseline in the graph, where a trial's results can be compared with it.
 
 The file is the truth. A recorded attempt stands for a step only while it still says what the file says;
 otherwise, as on a clean clone, the step is added to the history, once.
@@ -23,27 +23,50 @@ from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Part, Text, Usage
 
 
-def _recorded(connection: Connection, expander: RequestReader, step: Step) -> Located | None:
-    for node in nodes_with_id(connection, step.node_id) if step.node_id and step.node_id.isascii() else []:
+def locate_baseline(database: Database, test: Pinned) -> list[Located]:
+    """Return each step's node and attempt, adding those that the history lacks. Each is aimed where the file says."""
+    path: list[Located] = []
+    request_reader = RequestReader()
+    for step in test.steps:
+        with database.read() as connection:
+            located = _find_recorded(connection, request_reader, step)
+        if located is None:
+            parent = path[-1] if path else None
+            located = _add_from_file(database, test, step, parent)
+        meta = step.target.applied_to(decode_record(located.attempt.sending, AttemptMeta))
+        attempt = located.attempt._replace(sending=dumps(meta))
+        path.append(Located(located.node, [attempt], attempt))
+    return path
+
+
+def _find_recorded(connection: Connection, request_reader: RequestReader, step: Step) -> Located | None:
+    """Find the attempt that a step was pinned from, if it still says what the file says."""
+    if not step.node_id or not step.node_id.isascii():
+        return None
+    for node in nodes_with_id(connection, step.node_id):
         try:
-            found = locate(connection, node, step.attempt_id)
-            request = Source.load(connection, expander, found).request
+            located = locate(connection, node, step.attempt_id)
+            request = Source.load(connection, request_reader, located).request
         except ForkMindError:
             continue
-        turn = turn_of(read_attempt(node, found.attempt)[1])
+        _, outcome = read_attempt(node, located.attempt)
+        turn = turn_of(outcome)
         same_request = node.dialect == step.dialect.name and dumps(request) == dumps(step.request)
         if same_request and turn.state == "complete" and BaselineAnswer.of(turn) == step.answer:
-            return found
+            return located
     return None
 
 
-def _from_file(database: Database, test: Pinned, step: Step, parent: Located | None) -> Located:
-    parent_id, parent_attempt = (parent.node.id, parent.attempt.id) if parent else (None, None)
+def _add_from_file(database: Database, test: Pinned, step: Step, parent: Located | None) -> Located:
+    """Add a step to the history. Its ids follow from its content, so adding it again changes nothing."""
+    parent_id = parent.node.id if parent else None
+    parent_attempt = parent.attempt.id if parent else None
     request = RequestParser().parse(step.dialect, dumps(step.request), step.target.path)
     key = request.key_under(parent_id)
     attempt_id = hashlib.sha256(dumps([key, parent_attempt, step.answer.text, step.answer.calls])).hexdigest()[:24]
-    parts: list[Part] = [*([Text(step.answer.text)] if step.answer.text else []), *step.answer.calls]
-    body = dumps(step.dialect.renderer.response(attempt_id, request.head.model or "", parts, Usage()))
+    parts: list[Part] = [Text(step.answer.text)] if step.answer.text else []
+    parts += step.answer.calls
+    response = step.dialect.renderer.response(attempt_id, request.head.model or "", parts, Usage())
     meta = AttemptMeta(
         id=attempt_id,
         started_us=now_us(),
@@ -54,23 +77,16 @@ def _from_file(database: Database, test: Pinned, step: Step, parent: Located | N
         served_from=step.attempt_id or attempt_id,
         notes=[f"The baseline of the {test.kind} {test.name}, rebuilt from its file."],
     )
-    made = NewAttempt(
-        key, key[:ID_LENGTH], parent_id, meta.started_us, request, step.target.applied_to(meta), CompressedBody(body)
+    attempt = NewAttempt(
+        key=key,
+        node_id=key[:ID_LENGTH],
+        parent_id=parent_id,
+        created_us=meta.started_us,
+        request=request,
+        meta=step.target.applied_to(meta),
+        body=CompressedBody(dumps(response)),
     )
     with database.write() as connection:
-        append(connection, [made])
-        return locate(connection, graph.nodes_starting_with(connection, key, 1)[0], attempt_id)
-
-
-def anchor(database: Database, test: Pinned) -> list[Located]:
-    """Each step's node and attempt, to be sent where the file says."""
-    path: list[Located] = []
-    expander = RequestReader()
-    for step in test.steps:
-        with database.read() as connection:
-            found = _recorded(connection, expander, step)
-        found = found or _from_file(database, test, step, path[-1] if path else None)
-        meta = step.target.applied_to(decode_record(found.attempt.sending, AttemptMeta))
-        attempt = found.attempt._replace(sending=dumps(meta))
-        path.append(Located(found.node, [attempt], attempt))
-    return path
+        append(connection, [attempt])
+        node = graph.nodes_starting_with(connection, key, 1)[0]
+        return locate(connection, node, attempt_id)

@@ -6,37 +6,46 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from forkmind.errors import InputError
 from forkmind.history.models import Strict
 from forkmind.providers.registry import MOCK_URL
 from forkmind.providers.urls import check_base_url
 from forkmind.regression import npmfiles, textchecks
-from forkmind.regression.assertions import Assertions, Filled, RouteAssertions
+from forkmind.regression.assertions import Assertions, NonEmpty, RouteAssertions
 from forkmind.regression.model import BaselineAnswer, Pinned, Step, Target
 from forkmind.regression.results import Kind
 from forkmind.regression.toolchecks import require_names
-from forkmind.wire.dialects import dialect_at, guess_dialect
+from forkmind.wire.dialects import dialect_at, dialect_named, guess_dialect
 from forkmind.wire.jsontext import Json, as_count, dumps, indent
 from forkmind.wire.neutral import ToolCall
 
 FORMAT_VERSION = 1
+_PLAIN_PATH = re.compile(r"(/[\w%:@+=~-][\w%:@+=~.-]*)+/?", re.ASCII)
 
 
-class _Call(Strict, frozen=True):
+class _FileCall(Strict, frozen=True):
+    """A tool call in a file."""
+
     name: str
     args: dict[str, Any] = {}
     id: str | None = None
 
 
-class _Baseline(Strict, frozen=True, kw_only=True):
+class _FileAnswer(Strict, frozen=True, kw_only=True):
+    """A baseline's answer in a file."""
+
     text: str = ""
-    tool_calls: list[_Call] = []
+    tool_calls: list[_FileCall] = []
 
 
-class _Step(_Baseline, frozen=True, kw_only=True):
-    """With `kept`, the request is the previous one with these fields, and its first `kept` messages before these."""
+class _FileStep(_FileAnswer, frozen=True, kw_only=True):
+    """A trajectory's step in a file.
+
+    With `kept`, `request` holds only what is new. The whole request is the previous one with these fields changed, and
+    its messages are the previous request's first `kept`, followed by these.
+    """
 
     node_id: str | None = None
     attempt_id: str | None = None
@@ -46,128 +55,197 @@ class _Step(_Baseline, frozen=True, kw_only=True):
 
 
 class _File(Target, frozen=True, kw_only=True):
+    """The fields that both kinds of file have."""
+
     format_version: int
-    name: Filled
+    name: NonEmpty
     id: str = ""
     description: str | None = None
     created_at: str | None = None
-    system_file: Filled | None = None
-    from_npm: bool = False  # Keeps the old meaning of a file that --update has rewritten.
+    system_file: NonEmpty | None = None
+    from_npm: bool = False  # Keeps the old meaning of a file that an update has rewritten.
 
 
 class _CaseFile(_File, frozen=True, kw_only=True):
+    """A file in `regressions/`."""
+
     kind: Literal["case"] = "case"
     source_node_id: str | None = None
     source_attempt_id: str | None = None
     assertions: Assertions
-    baseline: _Baseline
+    baseline: _FileAnswer
     request: dict[str, Any]
 
 
 class _TrajectoryFile(_File, frozen=True, kw_only=True):
+    """A file in `trajectories/`."""
+
     kind: Literal["trajectory"] = "trajectory"
     assertions: RouteAssertions
-    steps: Annotated[list[_Step], Meta(min_length=1)]
+    steps: Annotated[list[_FileStep], Meta(min_length=1)]
+
+
+def decode(kind: Kind, path: Path, value: Json) -> Pinned:
+    """Read a test from its file's JSON. An error gives the reason, and the caller adds the file's name."""
+    file = _parse(kind, value)
+    target = Target(**{name: getattr(file, name) for name in Target.__struct_fields__})
+    if isinstance(file, _CaseFile):
+        textchecks.validate(file.assertions)
+        steps = [_case_step(file, target)]
+    else:
+        steps = _trajectory_steps(file, target)
+    test = Pinned(
+        name=file.name,
+        id=file.id or path.stem,
+        path=path,
+        steps=steps,
+        assertions=file.assertions,
+        created_at=file.created_at,
+        description=file.description,
+        system_file=file.system_file,
+        from_npm=file.from_npm,
+    )
+    if not test.from_npm:
+        require_names(test.banned, "`notCalled`", options=("not_tool",))
+    return test
+
+
+def _parse(kind: Kind, value: Json) -> _CaseFile | _TrajectoryFile:
+    version = as_count(value.get("formatVersion")) or 0
+    if version > FORMAT_VERSION:
+        raise InputError("its `formatVersion` is that of a newer ForkMind; upgrade ForkMind to run it")
+    if "formatVersion" not in value:
+        value = npmfiles.upgraded(kind, value) | {"formatVersion": 0, "fromNpm": True}
+    try:
+        if kind == "case":
+            return msgspec.convert(value, _CaseFile)
+        return msgspec.convert(value, _TrajectoryFile)
+    except msgspec.ValidationError as error:
+        raise InputError(str(error)) from error
+
+
+def _case_step(file: _CaseFile, target: Target) -> Step:
+    return Step(
+        target=_checked_target(target, file.request, "request"),
+        request=file.request,
+        answer=_answer(file.baseline),
+        node_id=file.source_node_id,
+        attempt_id=file.source_attempt_id,
+    )
+
+
+def _trajectory_steps(file: _TrajectoryFile, shared_target: Target) -> list[Step]:
+    steps: list[Step] = []
+    for index, file_step in enumerate(file.steps):
+        previous = steps[-1] if steps else None
+        request = _whole_request(file_step, previous, f"steps[{index}]")
+        step = Step(
+            target=_checked_target(file_step.target or shared_target, request, f"steps[{index}].request"),
+            request=request,
+            answer=_answer(file_step),
+            node_id=file_step.node_id,
+            attempt_id=file_step.attempt_id,
+        )
+        steps.append(step)
+    return steps
+
+
+def _whole_request(file_step: _FileStep, previous: Step | None, where: str) -> Json:
+    """Fill in what a step's request shares with the previous one."""
+    if file_step.kept is None:
+        return file_step.request
+    if previous is None or file_step.kept > len(previous.dialect.history(previous.request)):
+        raise InputError(f"`{where}.kept` is more than the step before it has")
+    dialect = previous.dialect
+    kept_messages = dialect.history(previous.request)[: file_step.kept]
+    new_messages = dialect.history(file_step.request)
+    return previous.request | file_step.request | {dialect.history_field: kept_messages + new_messages}
 
 
 def _checked_target(target: Target, request: Json, where: str) -> Target:
-    target = replace(target, dialect=target.dialect or guess_dialect(request, {}, target.provider or "").name)
-    step = Step(target, request, BaselineAnswer("", []), None, None)
-    if not step.dialect.history(request):
-        raise InputError(f"`{where}` has no `{step.dialect.history_field}`")
-    # The path is joined to a host that may be trusted with a key.
-    if target.path and not (
-        re.fullmatch(r"(/[\w%:@+=~-][\w%:@+=~.-]*)+/?", target.path, re.ASCII) and dialect_at(target.path)
-    ):
-        usual_path = step.dialect.paths.make(step.dialect.head(target.path, request))
+    """Return the target with its dialect filled in, or refuse it if the request could not safely be sent there."""
+    dialect_name = target.dialect or guess_dialect(request, {}, target.provider or "").name
+    dialect = dialect_named(dialect_name)
+    if not dialect.history(request):
+        raise InputError(f"`{where}` has no `{dialect.history_field}`")
+    if target.path and not _is_model_path(target.path):  # The path is joined to a host that may be trusted with a key.
+        usual_path = dialect.paths.make(dialect.head(target.path, request))
         raise InputError(f"`path` is not that of a model call, such as {usual_path}")
     if not all(value.isascii() and value.isprintable() for value in target.headers.values()):
         raise InputError("`headers` holds a character that no header has")
     if target.upstream and target.upstream != MOCK_URL:
         check_base_url(target.upstream, "`upstream`")
-    return target
+    return replace(target, dialect=dialect_name)
 
 
-def _answer(baseline: _Baseline) -> BaselineAnswer:
-    return BaselineAnswer(baseline.text, [ToolCall(call.id, call.name, call.args) for call in baseline.tool_calls])
+def _is_model_path(path: str) -> bool:
+    return bool(_PLAIN_PATH.fullmatch(path) and dialect_at(path))
 
 
-def _steps(file: _TrajectoryFile, shared: Target) -> list[Step]:
-    steps: list[Step] = []
-    for number, one in enumerate(file.steps):
-        request = one.request
-        if one.kept is not None:
-            history = steps[-1].dialect.history(steps[-1].request) if steps else None
-            if history is None or one.kept > len(history):
-                raise InputError(f"`steps[{number}].kept` is more than the step before it has")
-            added = steps[-1].dialect.history(request)
-            request = steps[-1].request | request | {steps[-1].dialect.history_field: history[: one.kept] + added}
-        target = _checked_target(one.target or shared, request, f"steps[{number}].request")
-        steps.append(Step(target, request, _answer(one), one.node_id, one.attempt_id))
-    return steps
-
-
-def decode(kind: Kind, path: Path, value: Json) -> Pinned:
-    """Raises InputError with the reason, for the caller to put the file's name to."""
-    if (as_count(value.get("formatVersion")) or 0) > FORMAT_VERSION:
-        raise InputError("its `formatVersion` is that of a newer ForkMind; upgrade ForkMind to run it")
-    if "formatVersion" not in value:
-        value = npmfiles.upgraded(kind, value) | {"formatVersion": 0, "fromNpm": True}
-    try:
-        file = msgspec.convert(value, _CaseFile) if kind == "case" else msgspec.convert(value, _TrajectoryFile)
-    except msgspec.ValidationError as error:
-        raise InputError(str(error)) from error
-    target = Target(**{name: getattr(file, name) for name in Target.__struct_fields__})
-    if isinstance(file, _CaseFile):
-        textchecks.validate(file.assertions)
-        target = _checked_target(target, file.request, "request")
-        steps = [Step(target, file.request, _answer(file.baseline), file.source_node_id, file.source_attempt_id)]
-    else:
-        steps = _steps(file, target)
-    facts = (file.created_at, file.description, file.system_file, file.from_npm)
-    test = Pinned(file.name, file.id or path.stem, path, steps, file.assertions, *facts)
-    if not test.from_npm:
-        require_names(test.banned, "`notCalled` (--not-tool)")
-    return test
-
-
-def _answer_fields(answer: BaselineAnswer) -> Json:
-    return {"text": answer.text, "toolCalls": [_Call(**asdict(call)) for call in answer.calls]}
-
-
-def _request_fields(step: Step, previous: Step | None) -> Json:
-    """Only what is new, since each request repeats the conversation."""
-    if previous is None or previous.dialect is not step.dialect or not previous.request.keys() <= step.request.keys():
-        return {"request": step.request}
-    field = step.dialect.history_field
-    old, new = previous.request[field], step.request[field]
-    differing = (at for at, pair in enumerate(zip(old, new, strict=False)) if dumps(pair[0]) != dumps(pair[1]))
-    kept = next(differing, min(len(old), len(new)))
-    changed = {
-        name: value
-        for name, value in step.request.items()
-        if name != field and (name not in previous.request or dumps(value) != dumps(previous.request[name]))
-    }
-    return {"kept": kept, "request": changed | {field: new[kept:]}}
+def _answer(answer: _FileAnswer) -> BaselineAnswer:
+    calls = [ToolCall(id=call.id, name=call.name, args=call.args) for call in answer.tool_calls]
+    return BaselineAnswer(answer.text, calls)
 
 
 def encode(test: Pinned) -> bytes:
-    """What a reviewer looks for comes first."""
+    """Write a test as its file's content. What a reviewer looks for comes first."""
     first = test.steps[0]
-    optional = {"description": test.description, "createdAt": test.created_at, "systemFile": test.system_file}
     value: Json = {"formatVersion": FORMAT_VERSION, "kind": test.kind, "id": test.id, "name": test.name}
-    value |= {name: given for name, given in optional.items() if given is not None}
-    value |= {"fromNpm": True} if test.from_npm else {}
-    value |= msgspec.to_builtins(first.target) | {"assertions": test.assertions}
+    optional = {"description": test.description, "createdAt": test.created_at, "systemFile": test.system_file}
+    value |= {name: text for name, text in optional.items() if text is not None}
+    if test.from_npm:
+        value["fromNpm"] = True
+    value |= msgspec.to_builtins(first.target)
+    value["assertions"] = test.assertions
     if test.kind == "case":
-        value |= {"sourceNodeId": first.node_id, "sourceAttemptId": first.attempt_id}
-        value |= {"baseline": _answer_fields(first.answer), "request": first.request}
+        value["sourceNodeId"] = first.node_id
+        value["sourceAttemptId"] = first.attempt_id
+        value["baseline"] = _answer_fields(first.answer)
+        value["request"] = first.request
     else:
-        value["steps"] = [
-            {"nodeId": step.node_id, "attemptId": step.attempt_id}
-            | ({} if step.target == first.target else {"target": step.target})
-            | _request_fields(step, previous)
-            | _answer_fields(step.answer)
-            for step, previous in zip(test.steps, [None, *test.steps], strict=False)
-        ]
+        value["steps"] = _encode_steps(test.steps)
     return indent(dumps(value)) + b"\n"
+
+
+def _encode_steps(steps: list[Step]) -> list[Json]:
+    encoded = []
+    previous = None
+    for step in steps:
+        fields: Json = {"nodeId": step.node_id, "attemptId": step.attempt_id}
+        if step.target != steps[0].target:
+            fields["target"] = step.target
+        fields |= _request_fields(step, previous)
+        fields |= _answer_fields(step.answer)
+        encoded.append(fields)
+        previous = step
+    return encoded
+
+
+def _answer_fields(answer: BaselineAnswer) -> Json:
+    calls = [_FileCall(name=call.name, args=call.args, id=call.id) for call in answer.calls]
+    return {"text": answer.text, "toolCalls": calls}
+
+
+def _request_fields(step: Step, previous: Step | None) -> Json:
+    """Write only what is new in a request, where that is possible, since each one repeats the conversation."""
+    if previous is None or previous.dialect is not step.dialect:
+        return {"request": step.request}
+    if previous.request.keys() - step.request.keys():  # The short form cannot say that a field was dropped.
+        return {"request": step.request}
+    history_field = step.dialect.history_field
+    messages = step.request[history_field]
+    kept = _common_prefix_length(previous.request[history_field], messages)
+    new_fields = {}
+    for name, value in step.request.items():
+        is_unchanged = name in previous.request and dumps(value) == dumps(previous.request[name])
+        if name != history_field and not is_unchanged:
+            new_fields[name] = value
+    new_fields[history_field] = messages[kept:]
+    return {"kept": kept, "request": new_fields}
+
+
+def _common_prefix_length(old: list[Any], new: list[Any]) -> int:
+    for index, (old_message, new_message) in enumerate(zip(old, new, strict=False)):
+        if dumps(old_message) != dumps(new_message):
+            return index
+    return min(len(old), len(new))

@@ -1,4 +1,4 @@
-"""A model's score for an answer. Whatever keeps it from giving one fails the check."""
+"""The judge: a model that scores an answer. Whatever keeps it from giving a score fails the check."""
 
 import dataclasses
 
@@ -28,55 +28,82 @@ Reply with only this JSON: {"score": <number from 0 to 1>, "reason": "<one sente
 
 
 def judge_destination(
-    context: Dispatcher, test: Pinned, judge: Judge, options: RunOptions, key: str | None
+    dispatcher: Dispatcher, test: Pinned, judge: Judge, options: RunOptions, judge_key: str | None
 ) -> Destination:
-    """The key meant for the model under test goes to the judge only when both are at one origin."""
-    last, settings = test.steps[-1], context.settings
-    sent = last.target.applied_to(AttemptMeta(id="judge", started_us=0))
-    moved = Edit(provider=options.edit.provider, upstream=options.edit.upstream)
-    tested = destination_for(settings, context.keys, sent, last.dialect, moved)
-    upstream = options.judge_upstream or judge.upstream or (None if judge.provider else options.edit.upstream)
-    edit = Edit(model=judge.model, upstream=upstream, provider=None if upstream else judge.provider)
-    named_by_file = bool(judge.upstream and not options.judge_upstream)
-    keys = dataclasses.replace(context.keys, names_upstream=context.keys.names_upstream and not named_by_file)
+    """Decide where the judge's call goes, and with which key.
+
+    The key meant for the model under test goes to the judge only when both are at one origin.
+    """
+    settings = dispatcher.settings
+    dialect = test.steps[-1].dialect
+    meta = test.steps[-1].target.applied_to(AttemptMeta(id="judge", started_us=0))
+    tested_edit = Edit(provider=options.edit.provider, upstream=options.edit.upstream)
+    tested = destination_for(settings, dispatcher.keys, meta, dialect, tested_edit)
+
+    edit = _judge_edit(judge, options)
+    keys = dispatcher.keys
+    if judge.upstream and not options.judge_upstream:  # The test's file chose the host, and the user did not.
+        keys = dataclasses.replace(keys, names_upstream=False)
     env = dict(settings.env)
-    if origin(destination_for(settings, keys, sent, last.dialect, edit).provider.url) != origin(tested.provider.url):
+    judging = destination_for(settings, keys, meta, dialect, edit)
+    if origin(judging.provider.url) != origin(tested.provider.url):
         keys = dataclasses.replace(keys, explicit=None, from_header=None)
         env.pop(GENERAL_KEY, None)
-    if key or env.get(JUDGE_KEY):
-        keys, env[GENERAL_KEY] = dataclasses.replace(keys, explicit=key), env.get(JUDGE_KEY, "")
-    return destination_for(dataclasses.replace(settings, env=env), keys, sent, last.dialect, edit)
+    if judge_key or env.get(JUDGE_KEY):
+        keys = dataclasses.replace(keys, explicit=judge_key)
+        env[GENERAL_KEY] = env.get(JUDGE_KEY, "")
+    return destination_for(dataclasses.replace(settings, env=env), keys, meta, dialect, edit)
 
 
-def _in_full(answer: BaselineAnswer) -> str:
-    return "\n".join(filter(None, [answer.text, *(f"Calls {describe(call)}" for call in answer.calls)]))
+def _judge_edit(judge: Judge, options: RunOptions) -> Edit:
+    """Return how the judge's model and host differ from the test's own."""
+    upstream = options.judge_upstream or judge.upstream
+    if upstream:
+        return Edit(model=judge.model, upstream=upstream)
+    if judge.provider:
+        return Edit(model=judge.model, provider=judge.provider)
+    return Edit(model=judge.model, upstream=options.edit.upstream)
+
+
+async def ask_judge(
+    sender: RetryingSender, destination: Destination, test: Pinned, judge: Judge, candidate: BaselineAnswer
+) -> Check:
+    """Have the judge score an answer against the rubric and the baseline."""
+    question = {
+        "rubric": judge.rubric,
+        "baseline": _text_and_calls(test.steps[-1].answer),
+        "candidate": _text_and_calls(candidate),
+    }
+    messages = [Message("system", (Text(_INSTRUCTIONS),)), Message("user", (Text(indent(dumps(question)).decode()),))]
+    body = dumps(destination.dialect.translator.request(messages, Options(model=judge.model or test.model), []))
+
+    def make_call() -> Call:
+        return destination.call(body, Parent(rule="origin"))
+
+    try:
+        _, branch = await sender.send(destination, make_call)
+    except NoAnswerError as error:
+        detail = f"the judge failed: {error}"
+        if not destination.has_key and str(error).startswith(("HTTP 401", "HTTP 403")):
+            detail += f" (it was sent no key: give a judge key, or set {JUDGE_KEY})"
+        return Check("judge", "fail", detail)
+    return read_verdict(branch.turn.text, judge.threshold)
+
+
+def _text_and_calls(answer: BaselineAnswer) -> str:
+    lines = [answer.text] if answer.text else []
+    lines += [f"Calls {describe(call)}" for call in answer.calls]
+    return "\n".join(lines)
 
 
 def read_verdict(text: str, threshold: float) -> Check:
+    """Turn the judge's reply into a check."""
     verdict = object_in(text) or {}
     score = verdict.get("score")
     if isinstance(score, bool) or not isinstance(score, int | float):
         return Check("judge", "fail", f"the judge gave no readable score: {text[:200]!r}")
     if not 0 <= score <= 1:
         return Check("judge", "fail", f"the judge's score, {score}, is not between 0 and 1")
-    detail = f"{score:g}, and {threshold:g} is needed. {as_text(verdict.get('reason'))[:1000]}".strip()
+    reason = as_text(verdict.get("reason"))[:1000]
+    detail = f"{score:g}, and {threshold:g} is needed. {reason}".strip()
     return Check("judge", "pass" if score >= threshold else "fail", detail)
-
-
-async def ask_judge(
-    asker: RetryingSender, to: Destination, test: Pinned, judge: Judge, candidate: BaselineAnswer
-) -> Check:
-    case = {"rubric": judge.rubric, "baseline": _in_full(test.steps[-1].answer), "candidate": _in_full(candidate)}
-    messages = [Message("system", (Text(_INSTRUCTIONS),)), Message("user", (Text(indent(dumps(case)).decode()),))]
-    body = dumps(to.dialect.translator.request(messages, Options(model=judge.model or test.model), []))
-
-    def call() -> Call:
-        return to.call(body, Parent(rule="origin"))
-
-    try:
-        _, branch = await asker.ask(to, call)
-    except NoAnswerError as error:
-        refused = not to.has_key and str(error).startswith(("HTTP 401", "HTTP 403"))
-        remedy = f" (it was sent no key: give --judge-key, or set {JUDGE_KEY})" * refused
-        return Check("judge", "fail", f"the judge failed: {error}{remedy}")
-    return read_verdict(branch.turn.text, judge.threshold)

@@ -1,4 +1,4 @@
-"""A pinned test in memory. A case is a path of one step."""
+"""A pinned test in memory. A trajectory is a path of steps, and a case is a path of just one."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +31,7 @@ class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
 
     @staticmethod
     def of(meta: AttemptMeta, dialect: Dialect) -> "Target":
+        """Return where an attempt went. The dialect's usual path is left out."""
         return Target(
             provider=meta.provider or None,
             upstream=meta.upstream or None,
@@ -42,7 +43,7 @@ class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     def applied_to(self, meta: AttemptMeta) -> AttemptMeta:
-        """A file is written by hand, so it gets through no more than a recording would."""
+        """Return `meta`, aimed at this target. A file is written by hand, so it is filtered as a recorded call is."""
         return replace(
             meta,
             provider=self.provider or "",
@@ -56,6 +57,8 @@ class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
 
 @dataclass(frozen=True)
 class BaselineAnswer:
+    """An answer as a test sees it: its text and its tool calls."""
+
     text: str
     calls: list[ToolCall]
 
@@ -64,16 +67,17 @@ class BaselineAnswer:
         return BaselineAnswer(turn.text or turn.refusal, turn.tool_calls)
 
     def as_text(self, npm_style: bool = False) -> str:
-        """What text checks read: the text or, where there is none, the calls without their ids."""
+        """Return what text checks read: the text or, where there is none, the calls without their ids."""
         if self.text.strip() or not self.calls:
             return self.text
         if npm_style:
-            functions = ({"name": call.name, "arguments": dumps(call.args).decode()} for call in self.calls)
-            return "[tool_calls] " + dumps([{"type": "function", "function": one} for one in functions]).decode()
+            functions = [{"name": call.name, "arguments": dumps(call.args).decode()} for call in self.calls]
+            tool_calls = [{"type": "function", "function": function} for function in functions]
+            return "[tool_calls] " + dumps(tool_calls).decode()
         return "\n".join(map(describe, self.calls))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Step:
     """A request that stands on its own, and the baseline's answer to it."""
 
@@ -107,8 +111,10 @@ class Pin(Model, frozen=True):
     notes: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Pinned:
+    """A pinned test: a case or a trajectory. `path` is its file."""
+
     name: str
     id: str
     path: Path
@@ -126,11 +132,13 @@ class Pinned:
     @property
     def banned(self) -> list[str]:
         """The tools that must not be called."""
-        wanted = self.assertions.tools if isinstance(self.assertions, Assertions) else self.assertions
-        return wanted.not_called if wanted else []
+        if isinstance(self.assertions, RouteAssertions):
+            return self.assertions.not_called
+        return self.assertions.tools.not_called if self.assertions.tools else []
 
     @property
     def model(self) -> str | None:
+        """The model of the last step."""
         last = self.steps[-1]
         return last.dialect.head(last.target.path, last.request).model
 
@@ -149,20 +157,38 @@ class Pinned:
             system_file=self.system_file,
             route=[[call.name for call in step.answer.calls] for step in self.steps],
             baseline=last.answer.as_text()[:500],
-            checks=_in_words(self.assertions, self.banned),
+            checks=self._checks_in_words(),
             notes=notes,
         )
 
+    def _checks_in_words(self) -> list[str]:
+        if isinstance(self.assertions, RouteAssertions):
+            words = _route_checks_in_words(self.assertions)
+        else:
+            words = _answer_checks_in_words(self.assertions)
+        words += [f"never {name}" for name in self.banned]
+        if self.assertions.judge:
+            words.append(f"judge {self.assertions.judge.threshold:g}")
+        return words
 
-def _in_words(wanted: Assertions | RouteAssertions, never: list[str]) -> list[str]:
-    if isinstance(wanted, RouteAssertions):
-        words = [f"sequence {wanted.sequence}{', any arguments' * wanted.ignore_args}"]
-        words += [f"{before} before {after}" for before, after in wanted.before]
-    else:
-        words = [f"contains {one!r}" for one in wanted.contains] + [f"not {one!r}" for one in wanted.not_contains]
-        words += [f"/{pattern}/" for pattern in wanted.regex]
-        words += [f"similarity {wanted.min_similarity:g}"] if wanted.min_similarity else []
-        words += ["JSON schema"] * (wanted.json_schema is not None)
-        words += [f"calls {call.name}" for call in wanted.tools.called] if wanted.tools else []
-        words += ["no other tool"] * bool(wanted.tools and wanted.tools.exact)
-    return words + [f"never {name}" for name in never] + ([f"judge {wanted.judge.threshold:g}"] if wanted.judge else [])
+
+def _route_checks_in_words(assertions: RouteAssertions) -> list[str]:
+    sequence = f"sequence {assertions.sequence}"
+    if assertions.ignore_args:
+        sequence += ", any arguments"
+    return [sequence, *(f"{before} before {after}" for before, after in assertions.before)]
+
+
+def _answer_checks_in_words(assertions: Assertions) -> list[str]:
+    words = [f"contains {phrase!r}" for phrase in assertions.contains]
+    words += [f"not {phrase!r}" for phrase in assertions.not_contains]
+    words += [f"/{pattern}/" for pattern in assertions.regex]
+    if assertions.min_similarity:
+        words.append(f"similarity {assertions.min_similarity:g}")
+    if assertions.json_schema is not None:
+        words.append("JSON schema")
+    if assertions.tools:
+        words += [f"calls {call.name}" for call in assertions.tools.called]
+        if assertions.tools.exact:
+            words.append("no other tool")
+    return words

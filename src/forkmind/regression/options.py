@@ -12,7 +12,10 @@ from forkmind.timetravel.edit.edits import Edit, check_edit
 
 
 class RunOptions(Strict, frozen=True, kw_only=True):
-    """`only` holds names, and is empty for all. `max_steps`, `ignore_args` and `stub_missing` are for trajectories."""
+    """The options of a test run.
+
+    `only` holds names, and is empty for all. `max_steps`, `ignore_args` and `stub_missing` are for trajectories.
+    """
 
     only: list[str] = []
     edit: Edit = field(default_factory=Edit)
@@ -30,10 +33,14 @@ class RunOptions(Strict, frozen=True, kw_only=True):
 
 
 def check_options(options: RunOptions) -> None:
+    """Refuse options that are out of range or contradict each other. Making a `RunOptions` checks nothing."""
     try:
         msgspec.convert(msgspec.to_builtins(options), RunOptions)
     except (TypeError, ValueError) as error:
         raise InputError(f"An option is not usable: {error}. See docs/testing.md for their values.") from error
     check_edit(options.edit)
     if options.update and options.edit.hint:
-        raise InputError("A hint is not part of a test, so its answers cannot be a baseline. Drop --hint or --update.")
+        raise InputError(
+            "A hint is not part of a test, so its answers cannot be a baseline. Drop the hint, or do not update.",
+            options=("update",),
+        )

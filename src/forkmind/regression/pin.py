@@ -1,4 +1,4 @@
-"""Cutting a case or a trajectory from the history."""
+"""Pinning: making a case or a trajectory from recorded calls."""
 
 import re
 from typing import TypeVar
@@ -22,76 +22,20 @@ from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
 from forkmind.timetravel.edit.prepare import Source
 
-_Wanted = TypeVar("_Wanted", Assertions, RouteAssertions)
+_AssertionsType = TypeVar("_AssertionsType", Assertions, RouteAssertions)
 
-
-def _step(connection: Connection, expander: RequestReader, found: Located) -> Step:
-    turn = turn_of(read_attempt(found.node, found.attempt)[1])
-    if turn.state != "complete":
-        raise InputError(f"Node {found.node.id} has no complete answer to pin ({turn.error}). Choose another node.")
-    source = Source.load(connection, expander, found)
-    # A fork to another provider is pinned there. A served answer is pinned where it first came from.
-    meta = source.route if source.meta.served_from else source.meta
-    return Step(
-        Target.of(meta, source.dialect), source.request, BaselineAnswer.of(turn), found.node.id, found.attempt.id
-    )
-
-
-def _resolve(connection: Connection, ref: str) -> Located:
-    """After a test run, HEAD is whichever of its calls came last, and may be a judge's."""
-    found = resolve(connection, ref)
-    test = decode_record(found.attempt.sending, AttemptMeta).test
-    if test and re.match(r"HEAD(?![^~@])", ref):
-        raise InputError(
-            f"{ref} is now a call that the test {test!r} made. Name the node by its id, which `forkmind log` shows."
-        )
-    return found
-
-
-def _checked(wanted: _Wanted, kind: type[_Wanted], settings: Settings) -> _Wanted:
-    """Python callers' types and ranges are not checked when assertions are made."""
-    try:
-        wanted = msgspec.convert(msgspec.to_builtins(wanted), kind)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"An assertion is not usable: {error}. See docs/testing.md for their values.") from error
-    if wanted.judge and wanted.judge.provider:
-        Registry(settings).named(wanted.judge.provider)
-    return wanted
-
-
-def _pin(
-    shelf: CaseFolder, name: str, steps: list[Step], wanted: Assertions | RouteAssertions, system_file: str | None
-) -> Pin:
-    if not name.strip() or len(name) > 100 or not name.isprintable():
-        raise InputError(f"{name!r} cannot name a {shelf.kind}. Use 1 to 100 printable characters.")
-    if system_file is not None:
-        read_text(prompt := shelf.prompt_path(system_file))
-        system_file = prompt.relative_to(shelf.project.resolve()).as_posix()
-    path, old = shelf.place_for(name)
-    test_id, description = (old.id, old.description) if old else (id_for(name), None)
-    test = Pinned(name, test_id, path, steps, wanted, to_iso(now_us()), description, system_file)
-    shelf.write(test)
-    if isinstance(wanted, Assertions):
-        own = check_answer(test, wanted, steps[0].answer)
-    else:
-        own = check_route(test, wanted, [call for step in steps for call in step.answer.calls])
-    notes = [f"The baseline itself fails `{one.name}`: {one.detail}." for one in own if one.status == "fail"]
-    offered = {tool.name for step in steps for tool in step.dialect.reader.tools(step.request)}
-    notes += [
-        f"No request offers a function named {one}. Check its spelling." for one in test.banned if one not in offered
-    ]
-    if wanted.judge and wanted.judge.provider not in (None, steps[-1].target.provider) and not wanted.judge.model:
-        notes.append(f"The judge will ask {wanted.judge.provider} for the model {test.model}, since none is named.")
-    return test.summary([*([f"It replaces the earlier {shelf.kind} of that name."] if old else []), *notes])
+_STARTS_AT_HEAD = re.compile(r"HEAD(?![^~@])")  # `HEAD`, `HEAD~2` or `HEAD@1`, but no tag such as `HEADLINE`.
 
 
 def pin_case(
-    settings: Settings, database: Database, ref: str, name: str, wanted: Assertions, system_file: str | None = None
+    settings: Settings, database: Database, ref: str, name: str, assertions: Assertions, system_file: str | None = None
 ) -> Pin:
-    textchecks.validate(wanted := _checked(wanted, Assertions, settings))
+    """Save one node's request and answer as a case."""
+    assertions = _validated(assertions, Assertions, settings)
+    textchecks.validate(assertions)
     with database.read() as connection:
         step = _step(connection, RequestReader(), _resolve(connection, ref))
-    return _pin(CaseFolder(settings.store_dir, "case"), name, [step], wanted, system_file)
+    return _save(CaseFolder(settings.store_dir, "case"), name, [step], assertions, system_file)
 
 
 def pin_trajectory(
@@ -99,12 +43,98 @@ def pin_trajectory(
     database: Database,
     leaf: str,
     name: str,
-    wanted: RouteAssertions,
+    assertions: RouteAssertions,
     start: str | None = None,
     system_file: str | None = None,
 ) -> Pin:
-    wanted, expander = _checked(wanted, RouteAssertions, settings), RequestReader()
+    """Save the path to `leaf` as a trajectory. It begins at `start`, or else at the root."""
+    assertions = _validated(assertions, RouteAssertions, settings)
+    request_reader = RequestReader()
     with database.read() as connection:
-        path = path_between(connection, _resolve(connection, start) if start else None, _resolve(connection, leaf))
-        steps = [_step(connection, expander, found) for found in path]
-    return _pin(CaseFolder(settings.store_dir, "trajectory"), name, steps, wanted, system_file)
+        first = _resolve(connection, start) if start else None
+        last = _resolve(connection, leaf)
+        steps = [_step(connection, request_reader, located) for located in path_between(connection, first, last)]
+    return _save(CaseFolder(settings.store_dir, "trajectory"), name, steps, assertions, system_file)
+
+
+def _validated(
+    assertions: _AssertionsType, expected_type: type[_AssertionsType], settings: Settings
+) -> _AssertionsType:
+    """Check the types and ranges of assertions, which nothing did if they were made in Python."""
+    try:
+        assertions = msgspec.convert(msgspec.to_builtins(assertions), expected_type)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"An assertion is not usable: {error}. See docs/testing.md for their values.") from error
+    if assertions.judge and assertions.judge.provider:
+        Registry(settings).named(assertions.judge.provider)  # Raises for an unknown one.
+    return assertions
+
+
+def _resolve(connection: Connection, ref: str) -> Located:
+    """Resolve a ref, but refuse HEAD after a test run. It is then whichever call came last, and may be a judge's."""
+    located = resolve(connection, ref)
+    test = decode_record(located.attempt.sending, AttemptMeta).test
+    if test and _STARTS_AT_HEAD.match(ref):
+        raise InputError(
+            f"{ref} is now a call that the test {test!r} made. Name the node by its id, which `forkmind log` shows."
+        )
+    return located
+
+
+def _step(connection: Connection, request_reader: RequestReader, located: Located) -> Step:
+    _, outcome = read_attempt(located.node, located.attempt)
+    turn = turn_of(outcome)
+    if turn.state != "complete":
+        raise InputError(f"Node {located.node.id} has no complete answer to pin ({turn.error}). Choose another node.")
+    source = Source.load(connection, request_reader, located)
+    # A fork to another provider is pinned there. A served answer is pinned where it first came from.
+    meta = source.route if source.meta.served_from else source.meta
+    return Step(
+        target=Target.of(meta, source.dialect),
+        request=source.request,
+        answer=BaselineAnswer.of(turn),
+        node_id=located.node.id,
+        attempt_id=located.attempt.id,
+    )
+
+
+def _save(
+    folder: CaseFolder, name: str, steps: list[Step], assertions: Assertions | RouteAssertions, system_file: str | None
+) -> Pin:
+    if not name.strip() or len(name) > 100 or not name.isprintable():
+        raise InputError(f"{name!r} cannot name a {folder.kind}. Use 1 to 100 printable characters.")
+    if system_file is not None:
+        prompt_path = folder.prompt_path(system_file)
+        read_text(prompt_path)  # Raises if it cannot be read.
+        system_file = prompt_path.relative_to(folder.project.resolve()).as_posix()
+    path, replaced = folder.file_for(name)
+    test = Pinned(
+        name=name,
+        id=replaced.id if replaced else id_for(name),
+        path=path,
+        steps=steps,
+        assertions=assertions,
+        created_at=to_iso(now_us()),
+        description=replaced.description if replaced else None,
+        system_file=system_file,
+    )
+    folder.write(test)
+    notes = [f"It replaces the earlier {folder.kind} of that name."] if replaced else []
+    return test.summary(notes + _likely_mistakes(test))
+
+
+def _likely_mistakes(test: Pinned) -> list[str]:
+    """Point out assertions that are allowed, but probably not what was meant."""
+    if isinstance(test.assertions, Assertions):
+        checks = check_answer(test, test.assertions, test.steps[0].answer)
+    else:
+        checks = check_route(test, test.assertions, [call for step in test.steps for call in step.answer.calls])
+    notes = [f"The baseline itself fails `{check.name}`: {check.detail}." for check in checks if check.status == "fail"]
+    offered = {tool.name for step in test.steps for tool in step.dialect.reader.tools(step.request)}
+    for name in test.banned:
+        if name not in offered:
+            notes.append(f"No request offers a function named {name}. Check its spelling.")
+    judge = test.assertions.judge
+    if judge and not judge.model and judge.provider not in (None, test.steps[-1].target.provider):
+        notes.append(f"The judge will ask {judge.provider} for the model {test.model}, since none is named.")
+    return notes

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from forkmind.regression.checking import is_same_call
 from forkmind.regression.model import Step
 from forkmind.timetravel.pairing import same_json
 from forkmind.wire.neutral import ToolCall, ToolResult
 
-_BEFORE_THE_PATH = -1
+_BEFORE_THE_PATH = -1  # The step of the results that the first request already holds.
 
 
-@dataclass(eq=False)
+@dataclass(kw_only=True, eq=False)
 class RecordedResult:
+    """A tool call of the baseline, with the result that the client gave it."""
+
     step: int
     call: ToolCall
     result: ToolResult
@@ -20,48 +23,79 @@ class RecordedResult:
 
 
 def _answered_calls(step: Step) -> list[tuple[ToolCall, ToolResult]]:
-    """In the order of the results. Ids can repeat, so a result answers the oldest open call with its id."""
-    waiting: list[ToolCall] = []
+    """Pair the calls in a request with their results, in the order of the results.
+
+    Ids can repeat, so a result answers the oldest unanswered call with its id.
+    """
+    parts = [part for message in step.dialect.messages(step.request) for part in message.parts]
+    unanswered: list[ToolCall] = []
     pairs = []
-    for part in (part for message in step.dialect.messages(step.request) for part in message.parts):
+    for part in parts:
         if isinstance(part, ToolCall):
-            waiting.append(part)
-        elif isinstance(part, ToolResult) and (call := next((c for c in waiting if c.id == part.call_id), None)):
-            waiting.remove(call)
-            pairs.append((call, part))
+            unanswered.append(part)
+        elif isinstance(part, ToolResult):
+            same_id = [call for call in unanswered if call.id == part.call_id]
+            if same_id:
+                unanswered.remove(same_id[0])
+                pairs.append((same_id[0], part))
     return pairs
 
 
+def _results_of_step(index: int, step: Step, following: Step) -> list[RecordedResult]:
+    """Find the results of a step's calls, which are the last ones in the following request."""
+    calls = step.answer.calls
+    candidates = _answered_calls(following)[-len(calls) :]
+    results = []
+    for call in calls:
+        for answered_call, result in candidates:
+            # A client makes up ids for calls that had none.
+            if answered_call.name == call.name and call.id in (None, answered_call.id):
+                candidates.remove((answered_call, result))
+                results.append(RecordedResult(step=index, call=call, result=result, used=False))
+                break
+    return results
+
+
 class RecordedResults:
+    """All the tool results of a baseline, and which of them one trial has used."""
+
     def __init__(self, steps: Sequence[Step], ignore_args: bool) -> None:
         self._ignore_args = ignore_args
-        self._all = [RecordedResult(_BEFORE_THE_PATH, *pair, True) for pair in _answered_calls(steps[0])]
-        for index, (step, following) in enumerate(zip(steps, steps[1:], strict=False)):  # noqa: RUF007
-            calls = step.answer.calls
-            latest = _answered_calls(following)[-len(calls) :]
-            for call in calls:
-                named = [pair for pair in latest if pair[0].name == call.name]
-                # A client makes up ids for calls that had none.
-                if pair := next((pair for pair in named if call.id in (None, pair[0].id)), None):
-                    latest.remove(pair)
-                    self._all.append(RecordedResult(index, call, pair[1], False))
+        self._results = [
+            RecordedResult(step=_BEFORE_THE_PATH, call=call, result=result, used=True)
+            for call, result in _answered_calls(steps[0])
+        ]
+        for index, (step, following) in enumerate(pairwise(steps)):
+            self._results += _results_of_step(index, step, following)
 
     def is_untouched(self, step: int) -> bool:
-        return not any(one.used for one in self._all if one.step == step)
+        """Return whether none of a step's results has been used."""
+        return not any(recorded.used for recorded in self._results if recorded.step == step)
 
     def use_step(self, step: int) -> None:
-        for one in self._all:
-            one.used |= one.step == step
+        """Mark all of a step's results as used."""
+        for recorded in self._results:
+            if recorded.step == step:
+                recorded.used = True
 
     def has_unused(self, call: ToolCall) -> bool:
-        return any(not one.used and is_same_call(one.call, call, self._ignore_args) for one in self._all)
+        return any(not recorded.used for recorded in self._results_for(call))
 
-    def take(self, call: ToolCall, first_step: int) -> RecordedResult | None:
-        """A call that was made several times gets its results in order, from `first_step` on, and then the last."""
-        fitting = [one for one in self._all if is_same_call(one.call, call, self._ignore_args)]
-        fitting = [one for one in fitting if same_json(one.call.args, call.args)] or fitting
-        found = next((one for one in fitting if not one.used and one.step >= first_step), None)
-        found = found or next(reversed(fitting), None)
-        if found:
-            found.used = True
-        return found
+    def use_result(self, call: ToolCall, first_step: int) -> RecordedResult | None:
+        """Return the result for a call and mark it as used, or return None if the baseline has none.
+
+        A call that was made several times gets its results in order, from `first_step` on, and then the last again.
+        """
+        candidates = self._results_for(call)
+        same_arguments = [recorded for recorded in candidates if same_json(recorded.call.args, call.args)]
+        if same_arguments:
+            candidates = same_arguments
+        if not candidates:
+            return None
+        unused = [recorded for recorded in candidates if not recorded.used and recorded.step >= first_step]
+        chosen = unused[0] if unused else candidates[-1]
+        chosen.used = True
+        return chosen
+
+    def _results_for(self, call: ToolCall) -> list[RecordedResult]:
+        return [recorded for recorded in self._results if is_same_call(recorded.call, call, self._ignore_args)]

@@ -11,6 +11,8 @@ _Z = 1.959964  # 95% confidence
 
 
 class Check(Model, frozen=True):
+    """The outcome of one assertion. `detail` says why it failed or was skipped."""
+
     name: str
     status: Literal["pass", "fail", "skipped"]
     detail: str
@@ -44,7 +46,10 @@ class Verdict(Model, frozen=True):
 
 
 class Report(Model, frozen=True):
-    """`cost` sums the calls with a known price, the judge's included, and `unpriced` counts the other answers."""
+    """The outcome of a test run.
+
+    `cost` sums the calls with a known price, the judge's included, and `unpriced` counts the other answers.
+    """
 
     ok: bool
     run: str
@@ -56,10 +61,18 @@ class Report(Model, frozen=True):
 
 
 def checked(name: str, holds: bool, problem: str) -> Check:
-    return Check(name, "pass", "") if holds else Check(name, "fail", problem)
+    """Make a check that passes if `holds`, and otherwise fails with `problem` as its detail."""
+    if holds:
+        return Check(name, "pass", "")
+    return Check(name, "fail", problem)
 
 
 def wilson_interval(passed: int, trials: int) -> list[float]:
-    rate, weight = passed / trials, _Z**2 / trials
-    centre, spread = rate + weight / 2, _Z * math.sqrt(rate * (1 - rate) / trials + weight / (4 * trials))
-    return [round(max(0.0, (centre + side * spread) / (1 + weight)), 4) for side in (-1, 1)]
+    """Return the lower and upper end of a pass rate's 95% confidence interval."""
+    rate = passed / trials
+    weight = _Z**2 / trials
+    centre = rate + weight / 2
+    spread = _Z * math.sqrt(rate * (1 - rate) / trials + weight / (4 * trials))
+    low = (centre - spread) / (1 + weight)
+    high = (centre + spread) / (1 + weight)
+    return [round(max(0.0, low), 4), round(high, 4)]

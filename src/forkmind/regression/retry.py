@@ -1,7 +1,6 @@
-"""A test's calls: recorded as a test run's, limited in time, and retried as the provider asks."""
+"""Sending a test's calls: recorded as a test run's, limited in time, and retried as the provider asks."""
 
 import asyncio
-import itertools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,8 +14,9 @@ from forkmind.regression.options import RunOptions
 from forkmind.timetravel.edit.destination import Destination
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 
-_MAX_WAIT_S = 300
-_FIRST_WAIT_S = 0.5
+_MAX_WAIT_S = 300  # A provider that asks for more is not waited for.
+_FIRST_BACKOFF_S = 0.5
+_MAX_BACKOFF_S = 30
 
 
 class NoAnswerError(ForkMindError):
@@ -24,6 +24,7 @@ class NoAnswerError(ForkMindError):
 
 
 def _asked_wait_s(headers: dict[str, str]) -> float | None:
+    """Return how long the provider asks us to wait, which it may give in milliseconds, in seconds or as a date."""
     with suppress(KeyError, ValueError):
         return float(headers["retry-after-ms"]) / 1000
     with suppress(KeyError, ValueError):
@@ -33,45 +34,58 @@ def _asked_wait_s(headers: dict[str, str]) -> float | None:
     return None
 
 
-def _wait_s(meta: AttemptMeta, retried: int) -> float | None:
-    """None when trying again is of no use."""
-    status, advice = meta.status or 0, meta.response_headers.get("x-should-retry")
-    passing = status in (408, 409, 429) or status >= 500 or status < 300  # A 200 can be cut, or hold an error.
-    if advice == "false" or not (passing or advice == "true"):
+def _is_worth_retrying(meta: AttemptMeta) -> bool:
+    advice = meta.response_headers.get("x-should-retry")
+    if advice in ("true", "false"):
+        return advice == "true"
+    status = meta.status or 0
+    return status in (408, 409, 429) or status >= 500 or status < 300  # A 200 can be cut, or hold an error.
+
+
+def _wait_s(meta: AttemptMeta, retries_so_far: int) -> float | None:
+    """Return how long to wait after a failed attempt, or None when trying again is of no use."""
+    if not _is_worth_retrying(meta):
         return None
-    asked = _asked_wait_s(meta.response_headers)
-    wait_s = min(_FIRST_WAIT_S * 2**retried, 30) if asked is None else asked
+    wait_s = _asked_wait_s(meta.response_headers)
+    if wait_s is None:
+        wait_s = min(_FIRST_BACKOFF_S * 2**retries_so_far, _MAX_BACKOFF_S)
     return max(wait_s, 0) if wait_s <= _MAX_WAIT_S else None
 
 
-@dataclass
+@dataclass(kw_only=True)
 class RetryingSender:
-    """Belongs to one trial. `sent` holds each of its calls, retries and the judge's included."""
+    """Sends the calls of one trial."""
 
-    context: Dispatcher
+    dispatcher: Dispatcher
     options: RunOptions
-    test: str
-    run: str
-    steps: Iterator[int]
+    test_name: str
+    run_id: str
+    step_numbers: Iterator[int]  # Shared by all the trials of the run.
     notes: list[str]
-    sent: list[Branch] = field(default_factory=list)
+    sent: list[Branch] = field(default_factory=list)  # Every call, with the retries and the judge's.
 
-    async def ask(self, to: Destination, make: Callable[[], Call]) -> tuple[NewAttempt, Branch]:
-        for retried in itertools.count():
-            call = make()
-            call.labels.test = self.test
-            call.labels.run = self.run
-            call.labels.step = next(self.steps)
-            try:
-                async with asyncio.timeout(self.options.timeout_s):
-                    made, branch = await self.context.send(to, call, None, self.notes)
-            except TimeoutError:
-                raise NoAnswerError(f"no answer within {self.options.timeout_s:g} s; raise --timeout") from None
-            self.sent.append(branch)
+    async def send(self, destination: Destination, make_call: Callable[[], Call]) -> tuple[NewAttempt, Branch]:
+        """Send a call until its answer is complete. Raises NoAnswerError when it gives up."""
+        retries = 0
+        while True:
+            attempt, branch = await self._send_once(destination, make_call())
             if branch.turn.state == "complete":
-                break
-            if retried == self.options.retries or (wait_s := _wait_s(made.meta, retried)) is None:
+                return attempt, branch
+            wait_s = _wait_s(attempt.meta, retries) if retries < self.options.retries else None
+            if wait_s is None:
                 status = f"HTTP {branch.status}: " if (branch.status or 0) >= 300 else ""
                 raise NoAnswerError(f"{status}{branch.turn.error}")
             await asyncio.sleep(wait_s)
-        return made, branch
+            retries += 1
+
+    async def _send_once(self, destination: Destination, call: Call) -> tuple[NewAttempt, Branch]:
+        call.labels.test = self.test_name
+        call.labels.run = self.run_id
+        call.labels.step = next(self.step_numbers)
+        try:
+            async with asyncio.timeout(self.options.timeout_s):
+                attempt, branch = await self.dispatcher.send(destination, call, None, self.notes)
+        except TimeoutError:
+            raise NoAnswerError(f"no answer within {self.options.timeout_s:g} s; raise the timeout") from None
+        self.sent.append(branch)
+        return attempt, branch

@@ -13,8 +13,8 @@ from forkmind.capture.launch.embedded_proxy import new_run
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.read.refs import Located, attempt_ref
-from forkmind.regression.assertions import Assertions, RouteAssertions
-from forkmind.regression.baselines import anchor
+from forkmind.regression.assertions import Assertions, Judge, RouteAssertions
+from forkmind.regression.baselines import locate_baseline
 from forkmind.regression.case_files import COMMANDS, CaseFolder
 from forkmind.regression.judge import ask_judge, judge_destination
 from forkmind.regression.model import BaselineAnswer, Pinned
@@ -28,140 +28,226 @@ from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.resend.cursor import ReplayCursor
 
 
-@dataclass
-class _Done:
-    walked: TrialOutcome
+@dataclass(kw_only=True)
+class _PreparedTest:
+    """A test that has been checked, with all that its trials need."""
+
+    test: Pinned
+    assertions: Assertions | RouteAssertions  # The test's, as this run's options change them.
+    edit: Edit
+    baseline: list[Located]
+    judge_destination: Destination | None  # None if it has no judge, or judges are turned off.
+    notes: list[str]
+
+
+@dataclass(kw_only=True)
+class _FinishedTrial:
+    """A trial's outcome, with every call that it sent."""
+
+    outcome: TrialOutcome
     sent: list[Branch]
     duration_ms: float
 
     @property
     def ok(self) -> bool:
-        return all(check.status != "fail" for check in self.walked.checks)
-
-
-@dataclass
-class _Plan:
-    test: Pinned
-    wanted: Assertions | RouteAssertions
-    edit: Edit
-    path: list[Located]
-    judge: Destination | None
-    notes: list[str]
-
-
-def _demands(test: Pinned, options: RunOptions) -> Assertions | RouteAssertions:
-    """When updating, the answer need not be like the old baseline. All else is still demanded."""
-    wanted = test.assertions
-    if isinstance(wanted, Assertions):
-        return replace(wanted, min_similarity=None) if options.update else wanted
-    return replace(
-        wanted,
-        sequence="none" if options.update else wanted.sequence,
-        ignore_args=wanted.ignore_args or options.ignore_args,
-        stub_missing=(wanted.stub_missing or options.stub_missing) and not options.update,
-    )
-
-
-def _plans(context: Dispatcher, shelf: CaseFolder, options: RunOptions, judge_key: str | None) -> list[_Plan]:
-    check_options(options)
-    tests, problems = shelf.read()
-    if problems:
-        raise InputError("\n".join(problems))
-    if not tests:
-        raise InputError(
-            f"No {shelf.kind} is pinned. Pin one with `forkmind {COMMANDS[shelf.kind]} pin REF --name NAME`."
-        )
-    chosen = {test.name: test for test in [shelf.named(tests, name) for name in options.only] or tests}
-    plans = []
-    for test in chosen.values():
-        edit = options.edit if options.edit.system is not None else replace(options.edit, system=shelf.prompt_of(test))
-        judge = None if options.no_judge else test.assertions.judge
-        try:
-            to = judge_destination(context, test, judge, options, judge_key) if judge else None
-            ReplayCursor(context, path := anchor(context.database, test), edit)
-        except InputError as error:
-            raise InputError(f"{test.path} cannot be run. {error}") from error
-        notes = ["The system prompt is empty, so none was sent."] if edit.system == "" else []
-        plans.append(_Plan(test, _demands(test, options), edit, path, to, notes))
-    return plans
-
-
-async def _trial(asker: RetryingSender, plan: _Plan) -> _Done:
-    started = time.perf_counter()
-    walk = await asyncio.to_thread(ReplayCursor, asker.context, plan.path, plan.edit)
-    walked = await TrialRunner(asker, plan.test, plan.path, walk).run(plan.wanted)
-    if judge := plan.wanted.judge:
-        if plan.judge and walked.finished:
-            answer = BaselineAnswer.of(walked.branches[-1].turn)
-            walked.checks.append(await ask_judge(asker, plan.judge, plan.test, judge, answer))
-        else:
-            walked.checks.append(Check("judge", "skipped", "there is no final answer" if plan.judge else "--no-judge"))
-    return _Done(walked, asker.sent, round((time.perf_counter() - started) * 1000, 1))
-
-
-def _cost(sent: list[Branch]) -> float | None:
-    known = [branch.cost for branch in sent if branch.cost is not None]
-    return sum(known) if known else None
-
-
-def _shown(context: Dispatcher, done: _Done) -> Trial:
-    walked, baseline, candidate = done.walked, None, None
-    if walked.parting:
-        recorded, branch = walked.parting
-        with context.database.read() as connection:
-            baseline = attempt_ref(connection, recorded.node.id, recorded.attempt.id)
-            candidate = attempt_ref(connection, branch.node_id, branch.attempt_id)
-    turn = walked.branches[-1].turn if walked.branches else None
-    nodes = [branch.node_id for branch in walked.branches]
-    return Trial(
-        done.ok, walked.checks, nodes, baseline, candidate, turn, walked.stubbed, _cost(done.sent), done.duration_ms
-    )
-
-
-def _verdict(context: Dispatcher, shelf: CaseFolder, options: RunOptions, plan: _Plan, trials: list[_Done]) -> Verdict:
-    passed = [done for done in trials if done.ok]
-    rate = len(passed) / len(trials)
-    ok = bool(passed) and rate >= options.min_pass_rate
-    if options.update and ok:
-        steps = passed[0].walked.new_baseline
-        shelf.write(dataclasses.replace(plan.test, steps=steps, created_at=to_iso(now_us())))
-        if options.edit.system is not None and plan.test.system_file:
-            plan.notes.append(f"Later runs read their prompt from {plan.test.system_file} again.")
-    elif options.update:
-        plan.notes.append("The baseline is unchanged, because the new answer fails the test's own assertions.")
-    shown, interval = [_shown(context, done) for done in trials], wilson_interval(len(passed), len(trials))
-    notes = list(dict.fromkeys(plan.notes))
-    return Verdict(plan.test.name, plan.test.kind, ok, rate, interval, options.update and ok, shown, notes)
+        return all(check.status != "fail" for check in self.outcome.checks)
 
 
 async def run_tests(
-    context: Dispatcher,
+    dispatcher: Dispatcher,
     kind: Kind,
     options: RunOptions,
     judge_key: str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Report:
-    shelf = CaseFolder(context.settings.store_dir, kind)
-    plans = await asyncio.to_thread(_plans, context, shelf, options, judge_key)
-    run, room = new_run(COMMANDS[kind], [], str(shelf.project)), asyncio.Semaphore(options.jobs)
-    steps, finished, total = itertools.count(1), itertools.count(1), len(plans) * options.repeat
-
-    async def one(plan: _Plan) -> _Done:
-        async with room:
-            done = await _trial(RetryingSender(context, options, plan.test.name, run.id, steps, plan.notes), plan)
-        on_progress(next(finished), total)
-        return done
-
-    context.sender.recorder.save_run(replace(run))
-    on_progress(0, total)
+    """Run a project's cases or its trajectories, and record their calls as one run."""
+    folder = CaseFolder(dispatcher.settings.store_dir, kind)
+    tests = await asyncio.to_thread(_prepare_tests, dispatcher, folder, options, judge_key)
+    run = new_run(COMMANDS[kind], [], str(folder.project))
+    dispatcher.sender.recorder.save_run(replace(run))
     try:
-        trials = await asyncio.gather(*(asyncio.gather(*map(one, [plan] * options.repeat)) for plan in plans))
-        pairs = list(zip(plans, trials, strict=True))
-        results = await asyncio.to_thread(lambda: [_verdict(context, shelf, options, *pair) for pair in pairs])
-        passed = sum(verdict.ok for verdict in results)
-        run.exit_code = int(passed < len(results))
+        trials_by_test = await _run_trials(dispatcher, tests, options, run.id, on_progress)
+        verdicts = []
+        for prepared, trials in zip(tests, trials_by_test, strict=True):
+            verdicts.append(await asyncio.to_thread(_conclude, dispatcher, folder, options, prepared, trials))
+        failed = sum(not verdict.ok for verdict in verdicts)
+        run.exit_code = 1 if failed else 0
     finally:
-        context.sender.recorder.save_run(replace(run, ended_us=now_us()))
-    sent = [branch for each in trials for done in each for branch in done.sent]
-    unpriced = sum(branch.cost is None and branch.turn.state != "error" for branch in sent)
-    return Report(passed == len(results), run.id, passed, len(results) - passed, _cost(sent), unpriced, results)
+        dispatcher.sender.recorder.save_run(replace(run, ended_us=now_us()))
+    sent = [branch for trials in trials_by_test for trial in trials for branch in trial.sent]
+    return Report(
+        ok=not failed,
+        run=run.id,
+        passed=len(verdicts) - failed,
+        failed=failed,
+        cost=_cost(sent),
+        unpriced=sum(branch.cost is None and branch.turn.state != "error" for branch in sent),
+        results=verdicts,
+    )
+
+
+def _prepare_tests(
+    dispatcher: Dispatcher, folder: CaseFolder, options: RunOptions, judge_key: str | None
+) -> list[_PreparedTest]:
+    check_options(options)
+    tests, problems = folder.read()
+    if problems:
+        raise InputError("\n".join(problems))
+    if not tests:
+        raise InputError(
+            f"No {folder.kind} is pinned. Pin one with `forkmind {COMMANDS[folder.kind]} pin REF --name NAME`."
+        )
+    if options.only:
+        tests = [folder.named(tests, name) for name in options.only]
+    without_repeats = {test.name: test for test in tests}.values()
+    return [_prepare(dispatcher, folder, test, options, judge_key) for test in without_repeats]
+
+
+def _prepare(
+    dispatcher: Dispatcher, folder: CaseFolder, test: Pinned, options: RunOptions, judge_key: str | None
+) -> _PreparedTest:
+    edit = options.edit
+    if edit.system is None:
+        edit = replace(edit, system=folder.prompt_of(test))
+    judge = None if options.no_judge else test.assertions.judge
+    try:
+        destination = judge_destination(dispatcher, test, judge, options, judge_key) if judge else None
+        baseline = locate_baseline(dispatcher.database, test)
+        ReplayCursor(dispatcher, baseline, edit)  # Raises if the edit cannot be applied.
+    except InputError as error:
+        raise InputError(f"{test.path} cannot be run. {error}", options=error.options) from error
+    return _PreparedTest(
+        test=test,
+        assertions=_assertions_for_run(test, options),
+        edit=edit,
+        baseline=baseline,
+        judge_destination=destination,
+        notes=["The system prompt is empty, so none was sent."] if edit.system == "" else [],
+    )
+
+
+def _assertions_for_run(test: Pinned, options: RunOptions) -> Assertions | RouteAssertions:
+    """Apply the options to a test's assertions.
+
+    When updating, the answer need not be like the old baseline, and no stub may get into the new one.
+    """
+    assertions = test.assertions
+    if isinstance(assertions, Assertions):
+        return replace(assertions, min_similarity=None) if options.update else assertions
+    assertions = replace(
+        assertions,
+        ignore_args=assertions.ignore_args or options.ignore_args,
+        stub_missing=assertions.stub_missing or options.stub_missing,
+    )
+    if options.update:
+        return replace(assertions, sequence="none", stub_missing=False)
+    return assertions
+
+
+async def _run_trials(
+    dispatcher: Dispatcher,
+    tests: list[_PreparedTest],
+    options: RunOptions,
+    run_id: str,
+    on_progress: Callable[[int, int], None],
+) -> list[list[_FinishedTrial]]:
+    """Run every trial, `options.jobs` at a time. Return each test's trials."""
+    job_slots = asyncio.Semaphore(options.jobs)
+    step_numbers = itertools.count(1)
+    finished_count = itertools.count(1)
+    total = len(tests) * options.repeat
+
+    async def run_in_slot(prepared: _PreparedTest) -> _FinishedTrial:
+        sender = RetryingSender(
+            dispatcher=dispatcher,
+            options=options,
+            test_name=prepared.test.name,
+            run_id=run_id,
+            step_numbers=step_numbers,
+            notes=prepared.notes,
+        )
+        async with job_slots:
+            trial = await _run_trial(sender, prepared)
+        on_progress(next(finished_count), total)
+        return trial
+
+    on_progress(0, total)
+    repeats = [asyncio.gather(*(run_in_slot(prepared) for _ in range(options.repeat))) for prepared in tests]
+    return await asyncio.gather(*repeats)
+
+
+async def _run_trial(sender: RetryingSender, prepared: _PreparedTest) -> _FinishedTrial:
+    started = time.perf_counter()
+    cursor = await asyncio.to_thread(ReplayCursor, sender.dispatcher, prepared.baseline, prepared.edit)
+    outcome = await TrialRunner(sender, prepared.test, prepared.baseline, cursor).run(prepared.assertions)
+    if judge := prepared.assertions.judge:
+        outcome.checks.append(await _judge_check(sender, prepared, judge, outcome))
+    duration_ms = round((time.perf_counter() - started) * 1000, 1)
+    return _FinishedTrial(outcome=outcome, sent=sender.sent, duration_ms=duration_ms)
+
+
+async def _judge_check(sender: RetryingSender, prepared: _PreparedTest, judge: Judge, outcome: TrialOutcome) -> Check:
+    if prepared.judge_destination is None:
+        return Check("judge", "skipped", "judges are turned off")
+    if not outcome.finished:
+        return Check("judge", "skipped", "there is no final answer")
+    answer = BaselineAnswer.of(outcome.branches[-1].turn)
+    return await ask_judge(sender, prepared.judge_destination, prepared.test, judge, answer)
+
+
+def _conclude(
+    dispatcher: Dispatcher,
+    folder: CaseFolder,
+    options: RunOptions,
+    prepared: _PreparedTest,
+    trials: list[_FinishedTrial],
+) -> Verdict:
+    """Decide whether a test has passed, and save its new baseline if that was asked for."""
+    test = prepared.test
+    passed = [trial for trial in trials if trial.ok]
+    pass_rate = len(passed) / len(trials)
+    ok = bool(passed) and pass_rate >= options.min_pass_rate
+    if options.update and ok:
+        folder.write(dataclasses.replace(test, steps=passed[0].outcome.new_baseline, created_at=to_iso(now_us())))
+        if options.edit.system is not None and test.system_file:
+            prepared.notes.append(f"Later runs read their prompt from {test.system_file} again.")
+    elif options.update:
+        prepared.notes.append("The baseline is unchanged, because the new answer fails the test's own assertions.")
+    return Verdict(
+        name=test.name,
+        kind=test.kind,
+        ok=ok,
+        pass_rate=pass_rate,
+        interval=wilson_interval(len(passed), len(trials)),
+        updated=options.update and ok,
+        trials=[_describe_trial(dispatcher, trial) for trial in trials],
+        notes=list(dict.fromkeys(prepared.notes)),
+    )
+
+
+def _describe_trial(dispatcher: Dispatcher, trial: _FinishedTrial) -> Trial:
+    outcome = trial.outcome
+    baseline_ref = None
+    candidate_ref = None
+    if outcome.to_compare:
+        recorded, branch = outcome.to_compare
+        with dispatcher.database.read() as connection:
+            baseline_ref = attempt_ref(connection, recorded.node.id, recorded.attempt.id)
+            candidate_ref = attempt_ref(connection, branch.node_id, branch.attempt_id)
+    return Trial(
+        ok=trial.ok,
+        checks=outcome.checks,
+        nodes=[branch.node_id for branch in outcome.branches],
+        baseline=baseline_ref,
+        candidate=candidate_ref,
+        turn=outcome.branches[-1].turn if outcome.branches else None,
+        stubbed=outcome.stubbed,
+        cost=_cost(trial.sent),
+        duration_ms=trial.duration_ms,
+    )
+
+
+def _cost(sent: list[Branch]) -> float | None:
+    """Sum the costs that are known, or return None if none is."""
+    known = [branch.cost for branch in sent if branch.cost is not None]
+    return sum(known) if known else None

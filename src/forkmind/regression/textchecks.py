@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import groupby, pairwise
-from typing import Any
+from typing import Any, Literal
 
 import regex
 
@@ -16,34 +16,84 @@ from forkmind.wire.jsontext import Json, NotJsonError, loads
 
 REGEX_LIMIT_S = 2.0
 _MAX_REPEATS = 1_000_000  # Compiling unrolls counted repeats, and no time limit covers that.
+# The scripts that put no space between words.
 _UNSPACED = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _TOKEN = regex.compile(
-    rf"(?V1)([{_UNSPACED}&&[\p{{L}}\p{{M}}]])|[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+|\p{{So}}|(.)", regex.S
+    rf"(?P<unspaced>[{_UNSPACED}&&[\p{{L}}\p{{M}}]])"  # One character of such a script,
+    rf"|[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+"  # a word of any other,
+    r"|\p{So}"  # a symbol such as an emoji,
+    r"|(?P<separator>.)",  # or anything else.
+    regex.V1 | regex.S,
 )
 
 
+def validate(assertions: Assertions) -> None:
+    """Refuse a regex or a schema that could never be checked."""
+    for pattern in assertions.regex:
+        _compile(pattern)
+    if assertions.json_schema is not None:
+        _schema_validator(assertions.json_schema)
+
+
+def check_text(assertions: Assertions, text: str) -> list[Check]:
+    """Check phrases, regexes and the schema. Phrases are matched without regard to case."""
+    folded = _folded(text)
+    checks = []
+    for phrase in assertions.contains:
+        checks.append(checked(f"contains {phrase!r}", _folded(phrase) in folded, "not found"))
+    for phrase in assertions.not_contains:
+        checks.append(checked(f"does not contain {phrase!r}", _folded(phrase) not in folded, "found"))
+    for pattern in assertions.regex:
+        checks.append(_check_regex(pattern, text))
+    if assertions.json_schema is not None:
+        checks.append(_check_schema(assertions.json_schema, text))
+    return checks
+
+
+def check_similarity(minimum: float | None, baseline: str, text: str) -> list[Check]:
+    """Check that a text is like the baseline's. Without a minimum there is no check."""
+    if not minimum:
+        return []
+    share = similarity(baseline, text)
+    status: Literal["pass", "fail"] = "pass" if share >= minimum else "fail"
+    return [Check("similarity", status, f"{share:.2f}, and {minimum:g} is needed")]
+
+
+def similarity(a: str, b: str) -> float:
+    """Return the share of their words that two texts have in common (the Jaccard index)."""
+    words_a = _words(a)
+    words_b = _words(b)
+    if not words_a and not words_b:
+        return 1.0
+    return len(words_a & words_b) / len(words_a | words_b)
+
+
 def _folded(text: str) -> str:
+    """Remove differences of case and of Unicode form. A Turkish İ folds to an i with an extra dot, which is dropped."""
     return unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i")
 
 
 def _words(text: str) -> set[str]:
-    """Where a script puts no space between words, each pair of neighbouring characters counts as one."""
+    """Return a text's words. In a script without spaces, each pair of neighbouring characters counts as one."""
     words: set[str] = set()
-    for unspaced, found in groupby(_TOKEN.finditer(_folded(text)), lambda token: bool(token[1])):
-        run = [token[0] for token in found if not token[2]]
-        words.update(map("".join, pairwise(run)) if unspaced and len(run) > 1 else run)
-    return words or set(text.split())
+    tokens = _TOKEN.finditer(_folded(text))
+    for is_unspaced, group in groupby(tokens, lambda token: bool(token["unspaced"])):
+        pieces = [token[0] for token in group if not token["separator"]]
+        if is_unspaced and len(pieces) > 1:
+            words.update(first + second for first, second in pairwise(pieces))
+        else:
+            words.update(pieces)
+    if not words:  # It is all punctuation.
+        return set(text.split())
+    return words
 
 
-def similarity(one: str, other: str) -> float:
-    mine, theirs = _words(one), _words(other)
-    return len(mine & theirs) / len(mine | theirs) if mine or theirs else 1.0
-
-
-def _compiled(pattern: str) -> "regex.Pattern[str]":
-    on_groups = math.prod(max(1, int(count)) for count in re.findall(r"\)\{([0-9]{1,12})", pattern))
-    on_others = max(map(int, re.findall(r"(?<!\))\{([0-9]{1,12})", pattern)), default=1)
-    if on_groups * max(1, on_others) > _MAX_REPEATS:
+def _compile(pattern: str) -> "regex.Pattern[str]":
+    group_counts = [int(count) for count in re.findall(r"\)\{([0-9]{1,12})", pattern)]
+    other_counts = [int(count) for count in re.findall(r"(?<!\))\{([0-9]{1,12})", pattern)]
+    # Groups may be nested, so at worst their counts multiply.
+    repeats = math.prod(max(1, count) for count in group_counts) * max([1, *other_counts])
+    if repeats > _MAX_REPEATS:
         raise InputError(f"The regex {pattern[:80]!r} repeats too much. Use smaller counts, or + and *.")
     try:
         return regex.compile(pattern)
@@ -52,57 +102,58 @@ def _compiled(pattern: str) -> "regex.Pattern[str]":
 
 
 def _matches(pattern: str, text: str) -> bool:
-    return _compiled(pattern).search(text, timeout=REGEX_LIMIT_S, concurrent=True) is not None
-
-
-def _named_by(patterns: Json, value: Any) -> list[tuple[str, str]]:
-    """Each pattern, with each of an object's names that it matches."""
-    return [(one, name) for one in patterns for name in value if _matches(one, name)] if isinstance(value, dict) else []
-
-
-def _validator(schema: Json) -> Any:
-    import jsonschema
-    import referencing
-
-    def pattern(validator: Any, wanted: str, value: Any, parent: Any) -> Iterator[jsonschema.ValidationError]:
-        if isinstance(value, str) and not _matches(wanted, value):
-            yield jsonschema.ValidationError(f"{value[:80]!r} does not match {wanted!r}")
-
-    def by_pattern(validator: Any, wanted: Json, value: Any, parent: Any) -> Iterator[jsonschema.ValidationError]:
-        for one, name in _named_by(wanted, value):
-            yield from validator.descend(value[name], wanted[one], path=name, schema_path=one)
-
-    def additional(validator: Any, wanted: Any, value: Any, parent: Any) -> Any:
-        known = {name: True for _, name in _named_by(parent.get("patternProperties", {}), value)}
-        listed = {"properties": known | parent.get("properties", {})}
-        return draft.VALIDATORS["additionalProperties"](validator, wanted, value, listed)
-
-    try:
-        draft = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
-        draft.check_schema(schema)
-    except (jsonschema.SchemaError, AttributeError, TypeError) as error:
-        raise InputError(f"The JSON schema is not valid: {getattr(error, 'message', error)}. Correct it.") from error
-    timed: Any = jsonschema.validators.extend
-    keywords = {"pattern": pattern, "patternProperties": by_pattern, "additionalProperties": additional}
-    # An empty registry keeps `$ref` from fetching anything.
-    return timed(draft, keywords)(schema, registry=referencing.Registry())
-
-
-def validate(assertions: Assertions) -> None:
-    """Refuse what could never be checked."""
-    for pattern in assertions.regex:
-        _compiled(pattern)
-    if assertions.json_schema is not None:
-        _validator(assertions.json_schema)
+    """Search for a pattern. Raises TimeoutError if that takes too long."""
+    return _compile(pattern).search(text, timeout=REGEX_LIMIT_S, concurrent=True) is not None
 
 
 def _check_regex(pattern: str, text: str) -> Check:
     name = f"matches /{pattern}/"
     try:
-        found = _matches(pattern, text)
+        return checked(name, _matches(pattern, text), "no match")
     except (TimeoutError, MemoryError):
         return Check(name, "fail", f"gave up after {REGEX_LIMIT_S:g} s; simplify the regex")
-    return checked(name, found, "no match")
+
+
+def _matching_fields(patterns: Json, value: Any) -> list[tuple[str, str]]:
+    """Pair each pattern with each of an object's field names that it matches."""
+    if not isinstance(value, dict):
+        return []
+    return [(pattern, name) for pattern in patterns for name in value if _matches(pattern, name)]
+
+
+def _schema_validator(schema: Json) -> Any:
+    """Make a validator in which the three keywords that use regexes have our time limit."""
+    import jsonschema
+    import referencing
+
+    try:
+        base_class = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        base_class.check_schema(schema)
+    except (jsonschema.SchemaError, AttributeError, TypeError) as error:
+        raise InputError(f"The JSON schema is not valid: {getattr(error, 'message', error)}. Correct it.") from error
+
+    # Each gets the validator, the keyword's value, the value to check, and the schema that holds the keyword.
+    def check_pattern(validator: Any, pattern: str, value: Any, parent: Any) -> Iterator[jsonschema.ValidationError]:
+        if isinstance(value, str) and not _matches(pattern, value):
+            yield jsonschema.ValidationError(f"{value[:80]!r} does not match {pattern!r}")
+
+    def check_pattern_properties(validator: Any, schemas: Json, value: Any, parent: Any) -> Iterator[Any]:
+        for pattern, name in _matching_fields(schemas, value):
+            yield from validator.descend(value[name], schemas[pattern], path=name, schema_path=pattern)
+
+    def check_additional_properties(validator: Any, allowed: Any, value: Any, parent: Any) -> Any:
+        matched = {name: True for _, name in _matching_fields(parent.get("patternProperties", {}), value)}
+        without_patterns = {"properties": matched | parent.get("properties", {})}
+        return base_class.VALIDATORS["additionalProperties"](validator, allowed, value, without_patterns)
+
+    keywords = {
+        "pattern": check_pattern,
+        "patternProperties": check_pattern_properties,
+        "additionalProperties": check_additional_properties,
+    }
+    extend: Any = jsonschema.validators.extend
+    validator_class = extend(base_class, keywords)
+    return validator_class(schema, registry=referencing.Registry())  # An empty registry keeps `$ref` from fetching.
 
 
 def _check_schema(schema: Json, text: str) -> Check:
@@ -110,7 +161,9 @@ def _check_schema(schema: Json, text: str) -> Check:
     from referencing.exceptions import Unresolvable
 
     try:
-        fault = best_match(_validator(schema).iter_errors(loads(text.encode(errors="replace"))))
+        validator = _schema_validator(schema)
+        value = loads(text.encode(errors="replace"))
+        fault = best_match(validator.iter_errors(value))
         problem = f"at {fault.json_path}: {fault.message[:300]}" if fault else ""
     except NotJsonError as error:
         problem = f"the answer is not JSON ({error})"
@@ -119,20 +172,3 @@ def _check_schema(schema: Json, text: str) -> Check:
     except TimeoutError:
         problem = f"a pattern in the schema took over {REGEX_LIMIT_S:g} s; simplify it"
     return checked("fits the JSON schema", not problem, problem)
-
-
-def check_text(assertions: Assertions, text: str) -> list[Check]:
-    folded = _folded(text)
-    return [
-        *(checked(f"contains {one!r}", _folded(one) in folded, "not found") for one in assertions.contains),
-        *(checked(f"does not contain {one!r}", _folded(one) not in folded, "found") for one in assertions.not_contains),
-        *(_check_regex(pattern, text) for pattern in assertions.regex),
-        *([] if assertions.json_schema is None else [_check_schema(assertions.json_schema, text)]),
-    ]
-
-
-def check_similarity(least: float | None, baseline: str, text: str) -> list[Check]:
-    if not least:
-        return []
-    share = similarity(baseline, text)
-    return [Check("similarity", "pass" if share >= least else "fail", f"{share:.2f}, and {least:g} is needed")]

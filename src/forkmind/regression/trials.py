@@ -1,4 +1,4 @@
-"""One trial: a test's steps sent again through the replay engine, and what came back held against it."""
+"""One trial: a test's steps are sent again through the replay engine, and the answers are checked."""
 
 import asyncio
 import copy
@@ -30,149 +30,225 @@ from forkmind.wire.neutral import Text, ToolCall, ToolResult
 _STUB = "Error: this tool call was not run, because the test has no recorded result for it."
 
 
-class _StopError(Exception):
+class _TrialStoppedError(Exception):
+    """A trial cannot go on. `check` is the failed check that says why."""
+
     def __init__(self, check: Check) -> None:
         self.check = check
 
 
-@dataclass
+@dataclass(kw_only=True)
 class TrialOutcome:
-    """`parting` is the first step that left the baseline's route, or else the last: its baseline and its answer."""
+    """What happened in one trial."""
 
     checks: list[Check] = field(default_factory=list)
-    branches: list[Branch] = field(default_factory=list)
-    new_baseline: list[Step] = field(default_factory=list)
+    branches: list[Branch] = field(default_factory=list)  # The answer to each step.
+    new_baseline: list[Step] = field(default_factory=list)  # Filled only when baselines are being updated.
     stubbed: list[ToolCall] = field(default_factory=list)
-    parting: tuple[Located, Branch] | None = None
+    # The baseline and the answer of the first step that left the baseline's route, or else of the last step.
+    to_compare: tuple[Located, Branch] | None = None
     finished: bool = False
 
 
 class TrialRunner:
-    def __init__(self, asker: RetryingSender, test: Pinned, path: list[Located], walk: ReplayCursor) -> None:
-        self._asker, self._test, self._path, self._walk = asker, test, path, walk
-        self._parent = walk.current.source.parent
-        self._calls: list[ToolCall] = []
+    """Runs one trial of a test. `baseline` has the node and attempt of each of the test's steps."""
+
+    def __init__(self, sender: RetryingSender, test: Pinned, baseline: list[Located], cursor: ReplayCursor) -> None:
+        self._sender = sender
+        self._test = test
+        self._baseline = baseline
+        self._cursor = cursor
+        self._parent = cursor.current.source.parent
+        self._calls: list[ToolCall] = []  # All that the model has made so far.
         self._on_route = True
-        self._walked = TrialOutcome()
+        self._outcome = TrialOutcome()
 
-    async def run(self, wanted: Assertions | RouteAssertions) -> TrialOutcome:
-        walked = self._walked
+    async def run(self, assertions: Assertions | RouteAssertions) -> TrialOutcome:
+        outcome = self._outcome
         try:
-            if isinstance(wanted, Assertions):
-                answer = BaselineAnswer.of((await self._send(0))[1].turn)
-                walked.checks += await asyncio.to_thread(check_answer, self._test, wanted, answer)
-            elif wanted.sequence == "exact":
-                await self._follow_exactly(wanted)
-                walked.checks.append(Check("sequence", "pass", ""))
+            if isinstance(assertions, Assertions):
+                await self._run_case(assertions)
+            elif assertions.sequence == "exact":
+                await self._follow_exactly(assertions)
             else:
-                await self._follow_freely(wanted)
-                if wanted.sequence == "subsequence":
-                    walked.checks.append(check_subsequence(self._test, self._calls, wanted.ignore_args))
-            walked.finished = True
-        except _StopError as stop:
-            walked.checks.append(stop.check)
-        if isinstance(wanted, RouteAssertions):
-            check = check_route if walked.finished else check_route_so_far
-            walked.checks += check(self._test, wanted, self._calls)
-        return walked
-
-    def _stop(self, name: str, detail: str) -> _StopError:
-        number = f"step {len(self._walked.branches)}: " if self._test.kind == "trajectory" else ""
-        return _StopError(Check(name, "fail", number + detail))
-
-    async def _send(self, index: int) -> tuple[NewAttempt, Branch]:
-        """`index` is the baseline's step that this one stands in for."""
-        draft, walked, recorded = self._walk.current, self._walked, self._path[index]
-
-        def call() -> Call:
-            made = draft.call(self._parent, self._asker.options.edit.hint)
-            origin = None if draft.repeats_its_node(made) else recorded.node.id
-            if self._test.kind == "case":
-                made.labels.fork_of = origin
+                await self._follow_freely(assertions)
+                if assertions.sequence == "subsequence":
+                    outcome.checks.append(check_subsequence(self._test, self._calls, assertions.ignore_args))
+            outcome.finished = True
+        except _TrialStoppedError as stop:
+            outcome.checks.append(stop.check)
+        if isinstance(assertions, RouteAssertions):
+            if outcome.finished:
+                outcome.checks += check_route(self._test, assertions, self._calls)
             else:
-                made.labels.replay_of = origin
-            return made
+                outcome.checks += check_route_so_far(self._test, assertions, self._calls)
+        return outcome
 
-        sent_before = len(self._asker.sent)
-        try:
-            made, branch = await self._asker.ask(draft.destination, call)
-        except NoAnswerError as error:
-            if failed := self._asker.sent[sent_before:]:
-                walked.parting = (recorded, failed[-1]) if self._on_route else walked.parting
-            number = f"step {len(walked.branches) + 1}: " if self._test.kind == "trajectory" else ""
-            raise _StopError(Check("answers", "fail", f"{number}{error}")) from error
-        walked.branches.append(branch)
-        if self._on_route:
-            walked.parting = (recorded, branch)
-        if self._asker.options.update:
-            target, answer = Target.of(made.meta, draft.destination.dialect), BaselineAnswer.of(branch.turn)
-            walked.new_baseline.append(Step(target, copy.deepcopy(draft.request), answer, made.node_id, made.meta.id))
-        self._calls += branch.turn.tool_calls
-        self._parent = Parent(made.node_id, made.meta.id, "origin")
-        return made, branch
+    async def _run_case(self, assertions: Assertions) -> None:
+        _, branch = await self._send(0)
+        answer = BaselineAnswer.of(branch.turn)
+        self._outcome.checks += await asyncio.to_thread(check_answer, self._test, assertions, answer)
 
-    async def _advance(self, index: int, made: NewAttempt, twins: list[int]) -> None:
-        """Go on with what the client added after the baseline's step `index`."""
-        if not await asyncio.to_thread(self._walk.advance, index, made, twins):
-            raise self._stop("unverifiable", "the next request quotes the old answer; test this with `forkmind rerun`")
-
-    async def _follow_exactly(self, wanted: RouteAssertions) -> None:
+    async def _follow_exactly(self, assertions: RouteAssertions) -> None:
+        """Send the baseline's steps in order, and stop at the first whose calls differ."""
         steps = self._test.steps
         for index, step in enumerate(steps):
-            made, branch = await self._send(index)
-            twins = pair_calls(step.answer.calls, branch.turn.tool_calls, wanted.ignore_args)
-            if twins is None:
-                raise _StopError(divergence(self._test, index, step.answer.calls, branch.turn.tool_calls))
+            attempt, branch = await self._send(index)
+            pairing = pair_calls(step.answer.calls, branch.turn.tool_calls, assertions.ignore_args)
+            if pairing is None:
+                raise _TrialStoppedError(divergence(self._test, index, step.answer.calls, branch.turn.tool_calls))
             if index + 1 < len(steps):
-                await self._advance(index, made, twins)
+                await self._advance(index, attempt, pairing)
+        self._outcome.checks.append(Check("sequence", "pass", ""))
 
-    async def _follow_freely(self, wanted: RouteAssertions) -> None:
-        """A turn runs from one user message to the answer without calls. The model chooses its route within each."""
-        steps, results = self._test.steps, RecordedResults(self._test.steps, wanted.ignore_args)
-        budget, last = self._asker.options.max_steps or 2 * len(steps) + 5, len(steps) - 1
-        first = at = 0  # The turn's first step, and the step that the baseline would be at.
-        while len(self._walked.branches) < budget:
-            end = next((index for index in range(first, last) if not steps[index].answer.calls), last)
-            made, branch = await self._send(at)
+    async def _follow_freely(self, assertions: RouteAssertions) -> None:
+        """Let the model choose its own route within each round, and answer its calls from the baseline's results.
+
+        A round runs from one user message to the answer without calls.
+        """
+        steps = self._test.steps
+        results = RecordedResults(steps, assertions.ignore_args)
+        budget = self._sender.options.max_steps or 2 * len(steps) + 5
+        round_start = 0
+        position = 0  # The step that the baseline would be at.
+        while len(self._outcome.branches) < budget:
+            round_end = self._end_of_round(round_start)
+            attempt, branch = await self._send(position)
             calls = branch.turn.tool_calls
-            self._on_route &= pair_calls(steps[at].answer.calls, calls, wanted.ignore_args) is not None
-            if end == last and (not calls or self._makes_last_calls(results, wanted.ignore_args, calls)):
+            if pair_calls(steps[position].answer.calls, calls, assertions.ignore_args) is None:
+                self._on_route = False
+            if round_end == len(steps) - 1 and self._is_final_answer(calls, results, assertions.ignore_args):
                 return
             if not calls:
-                await self._advance(end, made, [])
-                first = at = end + 1
+                await self._advance(round_end, attempt, [])
+                round_start = round_end + 1
+                position = round_start
                 continue
-            for index in filter(results.is_untouched, [*range(at, end), *range(first, at)]):
-                if (twins := pair_calls(steps[index].answer.calls, calls, wanted.ignore_args)) is not None:
-                    results.use_step(index)
-                    await self._advance(index, made, twins)
-                    at = index + 1
-                    break
+            steps_ahead_first = [*range(position, round_end), *range(round_start, position)]
+            same_step = self._step_with_calls(calls, steps_ahead_first, results, assertions.ignore_args)
+            if same_step:
+                index, pairing = same_step
+                results.use_step(index)
+                await self._advance(index, attempt, pairing)
+                position = index + 1
             else:
-                at = await self._detour(wanted, results, made, calls, range(first, end), at)
-        raise self._stop("step budget", f"no final answer within {budget} steps; raise --max-steps if it needs more")
+                round_steps = range(round_start, round_end)
+                position = await self._detour(assertions, results, attempt, calls, round_steps, position)
+        raise self._stopped("step budget", f"no final answer within {budget} steps; allow more steps if it needs them")
 
-    def _makes_last_calls(self, results: RecordedResults, ignore_args: bool, calls: list[ToolCall]) -> bool:
-        """A baseline can end in tool calls. It has no result for them, so the run ends there too."""
-        final = self._test.steps[-1].answer.calls
-        return any(is_same_call(c, one, ignore_args) and not results.has_unused(c) for c in calls for one in final)
+    def _end_of_round(self, round_start: int) -> int:
+        """Return the baseline's next step without calls, or else its last step."""
+        last = len(self._test.steps) - 1
+        for index in range(round_start, last):
+            if not self._test.steps[index].answer.calls:
+                return index
+        return last
+
+    def _is_final_answer(self, calls: list[ToolCall], results: RecordedResults, ignore_args: bool) -> bool:
+        """Return whether an answer in the last round ends the trial.
+
+        A baseline can end in tool calls. It has no result for them, so the trial ends there too.
+        """
+        if not calls:
+            return True
+        final_calls = self._test.steps[-1].answer.calls
+        for call in calls:
+            is_final_call = any(is_same_call(call, final, ignore_args) for final in final_calls)
+            if is_final_call and not results.has_unused(call):
+                return True
+        return False
+
+    def _step_with_calls(
+        self, calls: list[ToolCall], indexes: list[int], results: RecordedResults, ignore_args: bool
+    ) -> tuple[int, list[int]] | None:
+        """Find the first unused step that made just these calls. Return its index, and how the calls pair up."""
+        for index in indexes:
+            if results.is_untouched(index):
+                pairing = pair_calls(self._test.steps[index].answer.calls, calls, ignore_args)
+                if pairing is not None:
+                    return index, pairing
+        return None
 
     async def _detour(
         self,
-        wanted: RouteAssertions,
+        assertions: RouteAssertions,
         results: RecordedResults,
-        made: NewAttempt,
+        attempt: NewAttempt,
         calls: list[ToolCall],
-        turn: range,
-        at: int,
+        round_steps: range,
+        position: int,
     ) -> int:
-        found = [results.take(call, turn.start) for call in calls]
-        if missing := [call for call, one in zip(calls, found, strict=True) if one is None]:
-            if not wanted.stub_missing:
-                remedy = "Pin a run that makes that call, or give --stub-missing"
-                raise self._stop("unverifiable", f"the baseline has no result for {listed(missing)}. {remedy}")
-            self._walked.stubbed += missing
-        at = max((one.step + 1 for one in found if one and one.step in turn), default=at)
-        answers = [one.result if one else ToolResult(None, (Text(_STUB),), is_error=True) for one in found]
-        await asyncio.to_thread(self._walk.detour, at, made, answers)
-        return at
+        """Answer calls that match no whole step, one by one. Return the step that the baseline would then be at."""
+        answers = []
+        missing = []
+        used_steps = []
+        for call in calls:
+            recorded = results.use_result(call, round_steps.start)
+            if recorded is None:
+                missing.append(call)
+                answers.append(ToolResult(None, (Text(_STUB),), is_error=True))
+                continue
+            answers.append(recorded.result)
+            if recorded.step in round_steps:
+                used_steps.append(recorded.step)
+        if missing and not assertions.stub_missing:
+            remedy = "Pin a run that makes that call, or have missing results stubbed"
+            raise self._stopped("unverifiable", f"the baseline has no result for {listed(missing)}. {remedy}")
+        self._outcome.stubbed += missing
+        if used_steps:
+            position = max(used_steps) + 1
+        await asyncio.to_thread(self._cursor.detour, position, attempt, answers)
+        return position
+
+    async def _send(self, index: int) -> tuple[NewAttempt, Branch]:
+        """Send the cursor's current request, in place of the baseline's step `index`."""
+        prepared = self._cursor.current
+        outcome = self._outcome
+        recorded = self._baseline[index]
+        sent_before = len(self._sender.sent)
+        try:
+            attempt, branch = await self._sender.send(prepared.destination, lambda: self._make_call(recorded))
+        except NoAnswerError as error:
+            failed = self._sender.sent[sent_before:]
+            if failed and self._on_route:
+                outcome.to_compare = (recorded, failed[-1])
+            raise self._stopped("answers", str(error), step_number=len(outcome.branches) + 1) from error
+        outcome.branches.append(branch)
+        if self._on_route:
+            outcome.to_compare = (recorded, branch)
+        if self._sender.options.update:
+            step = Step(
+                target=Target.of(attempt.meta, prepared.destination.dialect),
+                request=copy.deepcopy(prepared.request),
+                answer=BaselineAnswer.of(branch.turn),
+                node_id=attempt.node_id,
+                attempt_id=attempt.meta.id,
+            )
+            outcome.new_baseline.append(step)
+        self._calls += branch.turn.tool_calls
+        self._parent = Parent(attempt.node_id, attempt.meta.id, "origin")
+        return attempt, branch
+
+    def _make_call(self, recorded: Located) -> Call:
+        """Make the call for the current request, labelled with the baseline's node if it differs from that."""
+        prepared = self._cursor.current
+        call = prepared.call(self._parent, self._sender.options.edit.hint)
+        origin = None if prepared.repeats_its_node(call) else recorded.node.id
+        if self._test.kind == "case":
+            call.labels.fork_of = origin
+        else:
+            call.labels.replay_of = origin
+        return call
+
+    async def _advance(self, index: int, attempt: NewAttempt, pairing: list[int]) -> None:
+        """Go on with what the client added after the baseline's step `index`."""
+        advanced = await asyncio.to_thread(self._cursor.advance, index, attempt, pairing)
+        if not advanced:
+            detail = "the next request quotes the old answer; test this with `forkmind rerun`"
+            raise self._stopped("unverifiable", detail)
+
+    def _stopped(self, check_name: str, detail: str, step_number: int | None = None) -> _TrialStoppedError:
+        """Make the error that stops the trial. A trajectory's names the step, by default the last one answered."""
+        if self._test.kind == "trajectory":
+            detail = f"step {step_number or len(self._outcome.branches)}: {detail}"
+        return _TrialStoppedError(Check(check_name, "fail", detail))
