@@ -1,9 +1,7 @@
 """A chat turn: select the context, ask the model, append the turn. A call that fails appends nothing."""
 
 import asyncio
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history import space_records as records
@@ -12,32 +10,35 @@ from forkmind.history.write.lineage import Parent
 from forkmind.history.write.passages import one_line
 from forkmind.providers.keys import Keys
 from forkmind.settings import Settings
-from forkmind.spaces.context import Selection, Window, window
-from forkmind.spaces.model_choice import Choice, OnText, TooLongError, ask, background, choose
+from forkmind.spaces.context import Selection, Window, fit_window, text_message
+from forkmind.spaces.model_calls import OnText, TooLongError, ask
+from forkmind.spaces.model_choice import ChosenModel, background_model, chat_model
 from forkmind.spaces.models import ChatReply, Session, SessionContext
-from forkmind.spaces.sessions import changed, now, selection_of
+from forkmind.spaces.sessions import now, save_session, selection_of
 from forkmind.store import spaces as tables
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
-from forkmind.wire.neutral import Message, Text
 
+_NO_LIMIT = 1 << 62
+_CUT_SHORT = ("length", "max_tokens", "max_output_tokens")  # The finish reasons of the three dialects.
 _TITLE_CHARACTERS = 60
 _TITLE_PATIENCE_S = 20
-_TITLING = (
+_TITLE_INSTRUCTIONS = (
     "Write a title of at most six words for a chat that opens with the user's message. Reply with only the title."
 )
 
 
-def _load(database: Database, name: str) -> tuple[SessionRecord, Selection]:
-    with database.read() as connection:
-        session = records.session_named(connection, name)
-        return session, selection_of(connection, session)
+@dataclass(frozen=True, kw_only=True)
+class _Exchange:
+    """A message with the model's reply, before it becomes a turn."""
 
-
-def _budget(settings: Settings, session: SessionRecord, choice: Choice) -> int:
-    """A configured window beats what was learned from a refusal."""
-    learned = None if choice.model in settings.chat.context_tokens else session.budgets.get(str(choice))
-    return learned or choice.budget(settings)
+    model: ChosenModel
+    message: str
+    reply: str
+    branch: Branch
+    dropped_turns: int
+    learned_budget: int | None  # Set if the model refused a longer request.
+    notes: list[str]
 
 
 def preview(
@@ -48,131 +49,184 @@ def preview(
     provider: str | None = None,
     model: str | None = None,
 ) -> SessionContext:
+    """Show what a session's model would see, without calling it."""
     session, selection = _load(database, name)
     try:
-        choice = choose(settings, session, provider, model)
+        chosen = chat_model(settings, session, provider, model)
     except InputError:
         if provider or model:
             raise
-        choice = None
-    seen = window(selection, message, _budget(settings, session, choice) if choice else 1 << 62)
+        chosen = None
+    budget = _budget(settings, session, chosen) if chosen else _NO_LIMIT
+    window = fit_window(selection, message, budget)
     return SessionContext(
         mode=selection.mode,
         checkpoints=selection.checkpoints,
-        system=seen.system,
-        turns=seen.turns,
-        dropped=[one.number for one in seen.dropped],
-        tokens_estimated=seen.tokens,
-        provider=choice.provider.name if choice else None,
-        model=choice.model if choice else None,
-        request=choice.request(seen.messages, stream=True) if choice else None,
+        system=window.system,
+        turns=window.turns,
+        dropped=[turn.number for turn in window.dropped],
+        tokens_estimated=window.tokens,
+        provider=chosen.provider.name if chosen else None,
+        model=chosen.model if chosen else None,
+        request=chosen.request(window.messages, stream=True) if chosen else None,
     )
 
 
-def _fit_notes(seen: Window, choice: Choice, budget: int) -> list[str]:
-    notes = []
-    if seen.dropped:
-        notes.append(
-            f"Left out the oldest {len(seen.dropped)} of {len(seen.dropped) + len(seen.turns)} turns, to fit {choice}. "
-            f"A checkpoint would keep what they decided."
-        )
-    return notes + choice.overflow_notes(seen.tokens, budget)
-
-
 async def chat(
-    context: Dispatcher,
+    dispatcher: Dispatcher,
     name: str,
     message: str,
     provider: str | None = None,
     model: str | None = None,
     on_text: OnText | None = None,
 ) -> ChatReply:
+    """Send a message in a session, and add the turn. `on_text` gets the reply piece by piece."""
     if not message.strip():
         raise InputError("The message is empty. Write something.")
-    session, selection = await asyncio.to_thread(_load, context.database, name)
-    choice = choose(context.settings, session, provider, model)
-    budget, learned = await asyncio.to_thread(_budget, context.settings, session, choice), {}
-    last = selection.turns[-1:]
-    parent = Parent(last[0].node_id, last[0].attempt_id, "header") if last else Parent(rule="header")
-    while True:
-        seen = window(selection, message, budget)
-        notes = _fit_notes(seen, choice, budget)
-        try:
-            reply, branch = await ask(
-                context, choice, choice.request(seen.messages, stream=True), parent, notes, on_text
-            )
-            break
-        except TooLongError:
-            if not seen.turns:
-                raise
-            budget = learned[str(choice)] = seen.tokens * 3 // 4
-    if branch.turn.finish_reason in ("length", "max_tokens", "max_output_tokens"):
+    database = dispatcher.database
+    session, selection = await asyncio.to_thread(_load, database, name)
+    chosen = chat_model(dispatcher.settings, session, provider, model)
+    budget = await asyncio.to_thread(_budget, dispatcher.settings, session, chosen)
+    exchange = await _ask_until_it_fits(dispatcher, chosen, selection, message, budget, on_text)
+    notes = exchange.notes
+    if exchange.branch.turn.finish_reason in _CUT_SHORT:
         notes.append("The reply stopped at the model's length limit. Ask it to go on.")
-    fields = _turn_fields(session, selection, choice, branch) | {
-        "message": message,
-        "reply": reply,
-        "dropped": len(seen.dropped),
-    }
-    turn, now_at = await asyncio.to_thread(_append, context.database, session, fields, learned)
-    if turn.number == 1 and (title := await _model_title(context, choice, message, notes)):
-        now_at = await asyncio.to_thread(_retitle, context.database, session.id, title)
-    return ChatReply(turn, now_at, notes)
+    turn, updated_session = await asyncio.to_thread(_append_turn, database, session, selection, exchange)
+    if turn.number == 1:
+        title = await _title_by_model(dispatcher, chosen, message, notes)
+        if title:
+            updated_session = await asyncio.to_thread(_set_title, database, session.id, title)
+    return ChatReply(turn=turn, session=updated_session, notes=notes)
 
 
-def _turn_fields(session: SessionRecord, selection: Selection, choice: Choice, branch: Branch) -> dict[str, Any]:
-    return {
-        "provider": choice.provider.name,
-        "model": choice.model,
-        "node_id": branch.node_id,
-        "attempt_id": branch.attempt_id,
-        "mode": selection.mode,
-        "mount": session.mounts if session.mounted else None,
-        "checkpoints": [one.id for one in selection.checkpoints],
-    }
+def _load(database: Database, name: str) -> tuple[SessionRecord, Selection]:
+    with database.read() as connection:
+        session = records.session_named(connection, name)
+        return session, selection_of(connection, session)
 
 
-def _append(
-    database: Database, before: SessionRecord, fields: dict[str, Any], learned: dict[str, int]
+def _budget(settings: Settings, session: SessionRecord, chosen: ChosenModel) -> int:
+    """Return how many tokens a request may have. A configured window beats what was learned from a refusal."""
+    learned = session.budgets.get(str(chosen))
+    if learned and chosen.model not in settings.chat.context_tokens:
+        return learned
+    return chosen.budget(settings)
+
+
+async def _ask_until_it_fits(
+    dispatcher: Dispatcher, chosen: ChosenModel, selection: Selection, message: str, budget: int, on_text: OnText | None
+) -> _Exchange:
+    """Ask the model. Each time that it refuses the request for its length, try again with a quarter less."""
+    parent = Parent(rule="header")
+    if selection.turns:
+        last_turn = selection.turns[-1]
+        parent = Parent(last_turn.node_id, last_turn.attempt_id, "header")
+    learned_budget = None
+    while True:
+        window = fit_window(selection, message, budget)
+        notes = _fit_notes(window, chosen, budget)
+        request = chosen.request(window.messages, stream=True)
+        try:
+            reply, branch = await ask(dispatcher, chosen, request, parent, notes, on_text)
+        except TooLongError:
+            if not window.turns:
+                raise
+            budget = window.tokens * 3 // 4
+            learned_budget = budget
+            continue
+        return _Exchange(
+            model=chosen,
+            message=message,
+            reply=reply,
+            branch=branch,
+            dropped_turns=len(window.dropped),
+            learned_budget=learned_budget,
+            notes=notes,
+        )
+
+
+def _fit_notes(window: Window, chosen: ChosenModel, budget: int) -> list[str]:
+    notes = []
+    if window.dropped:
+        total = len(window.dropped) + len(window.turns)
+        notes.append(
+            f"Left out the oldest {len(window.dropped)} of {total} turns, to fit {chosen}. "
+            f"A checkpoint would keep what they decided."
+        )
+    return notes + chosen.overflow_notes(window.tokens, budget)
+
+
+def _append_turn(
+    database: Database, asked_in: SessionRecord, selection: Selection, exchange: _Exchange
 ) -> tuple[ChatTurn, Session]:
-    """The turn belongs to the state that it was asked in, whatever happened to the session meanwhile."""
+    """Store a turn. It belongs to the state that it was asked in, whatever happened to the session meanwhile."""
     with database.write() as connection:
-        session = records.session_named(connection, before.id)
-        turn = ChatTurn(number=session.turns + 1, created_at=now(), **fields)
+        session = records.session_named(connection, asked_in.id)
+        turn = ChatTurn(
+            number=session.turns + 1,
+            created_at=now(),
+            provider=exchange.model.provider.name,
+            model=exchange.model.model,
+            node_id=exchange.branch.node_id,
+            attempt_id=exchange.branch.attempt_id,
+            mode=selection.mode,
+            mount=asked_in.mounts if asked_in.mounted else None,
+            checkpoints=[checkpoint.id for checkpoint in selection.checkpoints],
+            message=exchange.message,
+            reply=exchange.reply,
+            dropped=exchange.dropped_turns,
+        )
         tables.add_turn(connection, session.id, turn.number, turn.attempt_id, records.encoded(turn))
-        unmoved = (session.space_id, session.branch, session.seen) == (before.space_id, before.branch, before.seen)
-        return turn, changed(
+        budgets = dict(session.budgets)
+        if exchange.learned_budget is not None:
+            budgets[str(exchange.model)] = exchange.learned_budget
+        seen = session.seen
+        if turn.mode == "HEAD" and not _has_moved(session, asked_in):
+            seen = turn.checkpoints[-1]  # The model has now read this head, so a checkpoint may build on it.
+        updated_session = save_session(
             connection,
             session,
             turns=turn.number,
-            title=session.title or _shortened(turn.message),
+            title=session.title or _as_title(turn.message),
             provider=turn.provider,
             models={**session.models, turn.provider: turn.model},
-            budgets=session.budgets | learned,
-            seen=turn.checkpoints[-1] if turn.mode == "HEAD" and unmoved else session.seen,
+            budgets=budgets,
+            seen=seen,
         )
+        return turn, updated_session
 
 
-def _shortened(text: str) -> str:
+def _has_moved(session: SessionRecord, earlier: SessionRecord) -> bool:
+    return session.space_id != earlier.space_id or session.branch != earlier.branch or session.seen != earlier.seen
+
+
+def _as_title(text: str) -> str:
     line = one_line(text.strip())
-    return line if len(line) <= _TITLE_CHARACTERS else line[: _TITLE_CHARACTERS - 1].rstrip() + "…"
+    if len(line) <= _TITLE_CHARACTERS:
+        return line
+    return line[: _TITLE_CHARACTERS - 1].rstrip() + "…"
 
 
-def _retitle(database: Database, session_id: str, title: str) -> Session:
+def _set_title(database: Database, session_id: str, title: str) -> Session:
     with database.write() as connection:
-        return changed(connection, records.session_named(connection, session_id), title=title)
+        return save_session(connection, records.session_named(connection, session_id), title=title)
 
 
-async def _model_title(context: Dispatcher, chatting: Choice, message: str, notes: list[str]) -> str | None:
-    with suppress(ForkMindError, TimeoutError):
-        if (choice := background(context.settings)) is None:
+async def _title_by_model(dispatcher: Dispatcher, chatting: ChosenModel, message: str, notes: list[str]) -> str | None:
+    """Have the background model title a session, if there is one. A failure only adds a note."""
+    try:
+        titling = background_model(dispatcher.settings)
+        if titling is None:
             return None
-        if choice.provider != chatting.provider:  # The caller's key was meant for the other one.
-            context = replace(context, keys=Keys())
-        request = choice.request(
-            [Message("system", (Text(_TITLING),)), Message("user", (Text(message[:2000]),))], False
-        )
+        if titling.provider != chatting.provider:  # The caller's key was meant for the chat's provider.
+            dispatcher = replace(dispatcher, keys=Keys())
+        messages = [text_message("system", _TITLE_INSTRUCTIONS), text_message("user", message[:2000])]
+        request = titling.request(messages, stream=False)
         async with asyncio.timeout(_TITLE_PATIENCE_S):
-            text, _ = await ask(context, choice, request, Parent(rule="header"), [])
-        return _shortened(text.rpartition("</think>")[2].strip().partition("\n")[0].strip("\"'#* "))
-    notes.append("The background model gave no title, so the session is titled from its first message.")
-    return None
+            text, _ = await ask(dispatcher, titling, request, Parent(rule="header"), notes=[])
+    except (ForkMindError, TimeoutError):
+        notes.append("The background model gave no title, so the session is titled from its first message.")
+        return None
+    after_reasoning = text.rpartition("</think>")[2]
+    first_line = after_reasoning.strip().partition("\n")[0]
+    return _as_title(first_line.strip("\"'#* "))

@@ -11,89 +11,132 @@ from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT, page_of
 from forkmind.history.space_records import LISTS, PROSE, Checkpoint, SessionRecord, Space, State, ancestors
 from forkmind.settings import Settings
-from forkmind.spaces.combining import base_of, compare_in, three_way
+from forkmind.spaces.combining import diff_checkpoints, merge_base, three_way
 from forkmind.spaces.forms import MAX_STATE_BYTES, NO_PARENT
 from forkmind.spaces.models import CheckpointDiff, Draft, HeadMovedError, MergeConflictError
-from forkmind.spaces.sessions import MAIN, changed, checkpoint_in, free_branch, now, selection_of, space_of
+from forkmind.spaces.sessions import (
+    MAIN,
+    checkpoint_in,
+    free_branch,
+    move_branch,
+    now,
+    save_session,
+    selection_of,
+    space_of,
+)
 from forkmind.store import spaces as tables
 from forkmind.store.database import Connection, Database
 from forkmind.wire.jsontext import dumps
 
 
-def author_of(settings: Settings, given: str | None) -> str:
-    return given or next(filter(None, map(settings.env.get, ("FORKMIND_AUTHOR", "USER", "USERNAME"))), "unknown")
-
-
-def _commit(connection: Connection, space: Space, state: State, **facts: Any) -> Checkpoint:
-    fields = {name: getattr(state, name) for name in (*PROSE, *LISTS)}
-    if len(dumps(fields)) > MAX_STATE_BYTES:
-        raise TooLargeError("A checkpoint holds up to 1 MiB. Shorten it, and keep bulky material in a capsule.")
-    checkpoint = Checkpoint(id="", space_id=space.id, created_at=now(), **fields, **facts)
-    checkpoint = replace(checkpoint, id=records.id_of(checkpoint))
-    tables.add_checkpoint(connection, checkpoint.id, space.id, records.encoded(checkpoint))
-    records.put_space(connection, replace(space, branches={**space.branches, checkpoint.branch: checkpoint.id}))
-    return checkpoint
-
-
-def _check_parent(session: SessionRecord, head: str | None, parent: str | None) -> None:
-    builds_on = f"this builds on {parent or 'nothing'}, so it was not saved"
-    if session.mounted and parent != session.mounted:
-        raise HeadMovedError(
-            f"{session.name} has {session.mounted} mounted, and {builds_on}. "
-            f"Unmount, or save with --parent {session.mounted} to start a branch there."
-        )
-    if not session.mounted and parent != head:
-        raise HeadMovedError(
-            f"The head of {session.branch} moved to {head}, and {builds_on}. "
-            f"Take in `forkmind checkpoint show {head}` and save with --parent {head}"
-            + (f", or mount {parent} to start a branch." if parent else ".")
-        )
+def author_of(settings: Settings, author: str | None) -> str:
+    """Return the author that was named, or else the one that the environment names."""
+    if author:
+        return author
+    for variable in ("FORKMIND_AUTHOR", "USER", "USERNAME"):
+        if name := settings.env.get(variable):
+            return name
+    return "unknown"
 
 
 def create(database: Database, name: str, draft: Draft, author: str) -> Checkpoint:
-    """A mounted session moves onto a new branch, which starts at the mounted checkpoint."""
+    """Save a session's checkpoint. A mounted session moves onto a new branch, which starts at the mounted one."""
     with database.write() as connection:
         session = records.session_named(connection, name)
-        space, branch = space_of(connection, session), session.branch or MAIN
-        parent = session.mounted or session.seen
-        if draft.parent is not None:
-            parent = None if draft.parent == NO_PARENT else checkpoint_in(connection, space, draft.parent).id
+        space = space_of(connection, session)
+        branch = session.branch or MAIN
+        parent = _parent_of(connection, space, session, draft)
         _check_parent(session, space.branches[branch], parent)
-        turns = selection_of(connection, session).turns if not draft.nodes else []
+        if session.mounted:
+            branch = free_branch(space, session.name)
+        turns = [] if draft.nodes else selection_of(connection, session).turns
         checkpoint = _commit(
-            *(connection, space, draft),
-            branch=free_branch(space, session.name) if session.mounted else branch,
+            connection,
+            space,
+            draft,
+            branch=branch,
             parents=[parent] if parent else [],
             author=author,
             session=session.name,
             turns=[turn.number for turn in turns],
             nodes=draft.nodes or [turn.node_id for turn in turns],
         )
-        moved = {"branch": checkpoint.branch, "seen": checkpoint.id, "mounted": None, "forked_from": None}
-        changed(connection, session, saved_after=session.turns, **moved)
+        save_session(
+            connection,
+            session,
+            saved_after=session.turns,
+            branch=checkpoint.branch,
+            seen=checkpoint.id,
+            mounted=None,
+            forked_from=None,
+        )
     return checkpoint
 
 
-def get(database: Database, given: str) -> Checkpoint:
+def _parent_of(connection: Connection, space: Space, session: SessionRecord, draft: Draft) -> str | None:
+    """Return the checkpoint that a draft builds on: the one that it names, or else the one that its session knows."""
+    if draft.parent is None:
+        return session.mounted or session.seen
+    if draft.parent == NO_PARENT:
+        return None
+    return checkpoint_in(connection, space, draft.parent).id
+
+
+def _check_parent(session: SessionRecord, head: str | None, parent: str | None) -> None:
+    """Refuse a checkpoint that would pass over work which its writer has not seen."""
+    builds_on = f"this builds on {parent or 'nothing'}, so it was not saved"
+    if session.mounted and parent != session.mounted:
+        raise HeadMovedError(
+            f"{session.name} has {session.mounted} mounted, and {builds_on}. "
+            f"Unmount, or save with {session.mounted} as the parent to start a branch there.",
+            options=("parent",),
+        )
+    if not session.mounted and parent != head:
+        remedy = f"Take in `forkmind checkpoint show {head}` and save with {head} as the parent"
+        if parent:
+            remedy += f", or mount {parent} to start a branch"
+        raise HeadMovedError(
+            f"The head of {session.branch} moved to {head}, and {builds_on}. {remedy}.", options=("parent",)
+        )
+
+
+def _commit(connection: Connection, space: Space, state: State, **provenance: Any) -> Checkpoint:
+    """Store a state as the new head of its branch. `provenance` has the checkpoint's other fields."""
+    content = {name: getattr(state, name) for name in (*PROSE, *LISTS)}
+    if len(dumps(content)) > MAX_STATE_BYTES:
+        raise TooLargeError("A checkpoint holds up to 1 MiB. Shorten it, and keep bulky material in a capsule.")
+    checkpoint = Checkpoint(id="", space_id=space.id, created_at=now(), **content, **provenance)
+    checkpoint = replace(checkpoint, id=records.id_of(checkpoint))
+    tables.add_checkpoint(connection, checkpoint.id, space.id, records.encoded(checkpoint))
+    move_branch(connection, space, checkpoint.branch, checkpoint.id)
+    return checkpoint
+
+
+def get(database: Database, ref: str) -> Checkpoint:
     with database.read() as connection:
-        return records.checkpoint_named(connection, given)
+        return records.checkpoint_named(connection, ref)
 
 
 def list_checkpoints(
     database: Database, space: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None
 ) -> Page[Checkpoint]:
-    """Newest first."""
+    """List all checkpoints, or one space's, newest first."""
+    checkpoints: list[Checkpoint] = []
     with database.read() as connection:
         spaces = [records.space_named(connection, space)] if space else records.all_spaces(connection)
-        found = [one for each in spaces for one in records.checkpoints_of(connection, each.id).values()]
-    return page_of(sorted(found, key=lambda one: one.created_at)[::-1], limit, cursor)
+        for listed_space in spaces:
+            checkpoints += records.checkpoints_of(connection, listed_space.id).values()
+    oldest_first = sorted(checkpoints, key=lambda checkpoint: checkpoint.created_at)
+    return page_of(oldest_first[::-1], limit, cursor)
 
 
 def compare(database: Database, a: str, b: str) -> CheckpointDiff:
+    """Compare two checkpoints, which may be in different spaces."""
     with database.read() as connection:
-        left, right = (records.checkpoint_named(connection, given) for given in (a, b))
+        left = records.checkpoint_named(connection, a)
+        right = records.checkpoint_named(connection, b)
         graph = records.checkpoints_of(connection, left.space_id) | records.checkpoints_of(connection, right.space_id)
-    return compare_in(graph, left, right)
+    return diff_checkpoints(graph, left, right)
 
 
 def merge(
@@ -104,31 +147,59 @@ def merge(
     settled: Mapping[str, str | None],
     prefer: Literal["a", "b"] | None = None,
 ) -> Checkpoint:
-    """`settled` gives prose outright. `prefer` takes one side's for the conflicts that are left."""
+    """Merge checkpoint B into A's branch.
+
+    `settled` gives prose fields outright. `prefer` takes one side's text for the conflicts that are left.
+    """
     with database.write() as connection:
         ours = records.checkpoint_named(connection, a)
         space = records.space_named(connection, ours.space_id)
-        theirs, graph = checkpoint_in(connection, space, b), records.checkpoints_of(connection, space.id)
+        theirs = checkpoint_in(connection, space, b)
+        graph = records.checkpoints_of(connection, space.id)
         if theirs.id in ancestors(graph, ours.id):
             raise InputError(f"{ours.id} already holds {theirs.id}, so there is nothing to merge. Check their order.")
-        if (head := space.branches[ours.branch]) != ours.id:
+        head = space.branches[ours.branch]
+        if head != ours.id:
             raise HeadMovedError(
                 f"The head of {ours.branch} moved to {head}, so nothing was merged. Merge into that one."
             )
-        state, conflicts = three_way(base_of(graph, [ours.id], theirs.id), ours, theirs)
-        prose = {name: getattr(ours if prefer == "a" else theirs, name) for name in conflicts if prefer}
-        prose |= {name: text for name, text in settled.items() if text is not None}
-        if left := [name for name in conflicts if name not in prose]:
-            sides = "".join(
-                f"\n{name}\n  A: {getattr(ours, name)[:300]}\n  B: {getattr(theirs, name)[:300]}" for name in left
-            )
-            flags = ", ".join(f"--{name} TEXT" for name in left)
-            raise MergeConflictError(
-                f"Both sides changed the same prose. Settle it with {flags}, or --prefer a or b.{sides}"
-            )
-        facts = {"branch": ours.branch, "parents": [ours.id, theirs.id], "author": author}
-        merged = _commit(connection, space, replace(state, **prose), session=None, turns=[], nodes=[], **facts)
-        for session in records.all_sessions(connection):  # A's own session goes on from the merge.
-            if (session.name, session.seen, session.branch) == (ours.session, ours.id, ours.branch):
-                changed(connection, session, seen=merged.id)
+        state, conflicts = three_way(merge_base(graph, [ours.id], theirs.id), ours, theirs)
+        prose = _settle_conflicts(ours, theirs, conflicts, settled, prefer)
+        merged = _commit(
+            connection,
+            space,
+            replace(state, **prose),
+            branch=ours.branch,
+            parents=[ours.id, theirs.id],
+            author=author,
+            session=None,
+            turns=[],
+            nodes=[],
+        )
+        for session in records.all_sessions(connection):
+            # The session that saved A goes on from the merge, if it is still there.
+            if session.name == ours.session and session.seen == ours.id and session.branch == ours.branch:
+                save_session(connection, session, seen=merged.id)
     return merged
+
+
+def _settle_conflicts(
+    ours: Checkpoint,
+    theirs: Checkpoint,
+    conflicts: list[str],
+    settled: Mapping[str, str | None],
+    prefer: Literal["a", "b"] | None,
+) -> dict[str, str]:
+    """Return the prose that the caller has chosen, or refuse if a conflict is left."""
+    prose = {}
+    if prefer:
+        preferred = ours if prefer == "a" else theirs
+        prose = {name: getattr(preferred, name) for name in conflicts}
+    prose |= {name: text for name, text in settled.items() if text is not None}
+    unsettled = [name for name in conflicts if name not in prose]
+    if not unsettled:
+        return prose
+    lines = [f"Both sides changed the same prose. Give the text for {', '.join(unsettled)}, or prefer side a or b."]
+    for name in unsettled:
+        lines += [name, f"  A: {getattr(ours, name)[:300]}", f"  B: {getattr(theirs, name)[:300]}"]
+    raise MergeConflictError("\n".join(lines), options=(*unsettled, "prefer"))

@@ -1,4 +1,4 @@
-"""Comparing and merging states. Pure."""
+"""Comparing and merging the contents of checkpoints. Nothing here does I/O."""
 
 import re
 import unicodedata
@@ -13,62 +13,86 @@ _DISPUTED = "\0"  # Equals neither side, so a merge over it is a conflict unless
 
 
 def key_of(item: str) -> str:
-    """Ignores case, spacing and final punctuation, and nothing else."""
-    folded = re.sub(r"\s+", " ", unicodedata.normalize("NFC", item.casefold())).strip()
+    """Return what a list item is compared by. It ignores case, spacing and final punctuation, and nothing else."""
+    folded = unicodedata.normalize("NFC", item.casefold())
+    folded = re.sub(r"\s+", " ", folded).strip()
     return folded.rstrip(_FINAL_PUNCTUATION) or folded
 
 
-def keyed(*lists: list[str]) -> dict[str, str]:
-    """The first spelling of each."""
-    found: dict[str, str] = {}
-    for item in (item for items in lists for item in items):
-        found.setdefault(key_of(item), item)
-    return found
+def by_key(*lists: list[str]) -> dict[str, str]:
+    """Index the items of these lists by their keys, keeping the first spelling of each."""
+    spellings: dict[str, str] = {}
+    for items in lists:
+        for item in items:
+            spellings.setdefault(key_of(item), item)
+    return spellings
+
+
+def diff_checkpoints(graph: dict[str, Checkpoint], a: Checkpoint, b: Checkpoint) -> CheckpointDiff:
+    """Compare two checkpoints. `graph` holds all of their spaces' checkpoints, by id and oldest first."""
+    fields: dict[str, Any] = {name: diff_text(getattr(a, name), getattr(b, name)) for name in PROSE}
+    fields |= {name: _diff_list(getattr(a, name), getattr(b, name)) for name in LISTS}
+    nearest = _nearest_ancestors(graph, [a.id], b.id)
+    _, conflicts = three_way(merge_base(graph, [a.id], b.id), a, b)
+    return CheckpointDiff(
+        a=a.id, b=b.id, common_ancestor=nearest[0] if nearest else None, conflicts=conflicts, **fields
+    )
 
 
 def _diff_list(a: list[str], b: list[str]) -> ListDiff:
-    left, right = keyed(a), keyed(b)
+    in_a = by_key(a)
+    in_b = by_key(b)
     return ListDiff(
-        [item for key, item in left.items() if key not in right],
-        [item for key, item in right.items() if key not in left],
-        [item for key, item in left.items() if key in right],
+        only_a=[item for key, item in in_a.items() if key not in in_b],
+        only_b=[item for key, item in in_b.items() if key not in in_a],
+        shared=[item for key, item in in_a.items() if key in in_b],
     )
 
 
 def three_way(base: State, a: State, b: State) -> tuple[State, list[str]]:
-    """The merged state, and the prose fields that are in conflict."""
+    """Merge two states that came of `base`. Return the result, and the prose fields that are in conflict."""
     fields: dict[str, Any] = {}
     for name in PROSE:
-        old, ours, theirs = (getattr(state, name) for state in (base, a, b))
-        fields[name] = theirs if ours in (old, theirs) else ours if theirs == old else _DISPUTED
+        fields[name] = _merge_prose(getattr(base, name), getattr(a, name), getattr(b, name))
     for name in LISTS:
-        old, ours, theirs = (keyed(getattr(state, name)) for state in (base, a, b))
-        removed = old.keys() - (ours.keys() & theirs.keys())
-        fields[name] = [item for key, item in keyed(getattr(a, name), getattr(b, name)).items() if key not in removed]
-    return State(**fields), [name for name in PROSE if fields[name] == _DISPUTED]
+        fields[name] = _merge_list(getattr(base, name), getattr(a, name), getattr(b, name))
+    conflicts = [name for name in PROSE if fields[name] == _DISPUTED]
+    return State(**fields), conflicts
 
 
-def _nearest(graph: dict[str, Checkpoint], a: list[str], b: str) -> list[str]:
-    """The common ancestors that no other one descends from, newest first."""
-    common = ancestors(graph, *a) & ancestors(graph, b)
-    older = {parent for one in common for parent in graph[one].parents}
-    return [one for one in reversed(graph) if one in common and one not in older]
+def _merge_prose(base: str, a: str, b: str) -> str:
+    if a in (base, b):
+        return b
+    if b == base:
+        return a
+    return _DISPUTED
 
 
-def base_of(graph: dict[str, Checkpoint], a: list[str], b: str) -> State:
-    """Branches that merged each other have several nearest ancestors. Those are merged first, as git does."""
-    nearest = _nearest(graph, a, b)
-    base: State = graph[nearest[0]] if nearest else State()
-    for at, other in enumerate(nearest[1:], 1):
-        base = three_way(base_of(graph, nearest[:at], other), base, graph[other])[0]
+def _merge_list(base: list[str], a: list[str], b: list[str]) -> list[str]:
+    """Keep what either side added, and drop what either side removed."""
+    in_both = by_key(a).keys() & by_key(b).keys()
+    removed = by_key(base).keys() - in_both
+    return [item for key, item in by_key(a, b).items() if key not in removed]
+
+
+def merge_base(graph: dict[str, Checkpoint], a_ids: list[str], b_id: str) -> State:
+    """Return the state that two sides last had in common. Side A may be several checkpoints, as if merged.
+
+    Branches that merged each other have several nearest ancestors. Those are merged first, as git does.
+    """
+    nearest = _nearest_ancestors(graph, a_ids, b_id)
+    if not nearest:
+        return State()
+    base: State = graph[nearest[0]]
+    for index, ancestor in enumerate(nearest[1:], 1):
+        older_base = merge_base(graph, nearest[:index], ancestor)
+        base, _ = three_way(older_base, base, graph[ancestor])
     return base
 
 
-def compare_in(graph: dict[str, Checkpoint], a: Checkpoint, b: Checkpoint) -> CheckpointDiff:
-    fields: dict[str, Any] = {name: diff_text(getattr(a, name), getattr(b, name)) for name in PROSE}
-    fields |= {name: _diff_list(getattr(a, name), getattr(b, name)) for name in LISTS}
-    ancestor, conflicts = (
-        next(iter(_nearest(graph, [a.id], b.id)), None),
-        three_way(base_of(graph, [a.id], b.id), a, b)[1],
-    )
-    return CheckpointDiff(a.id, b.id, ancestor, conflicts=conflicts, **fields)
+def _nearest_ancestors(graph: dict[str, Checkpoint], a_ids: list[str], b_id: str) -> list[str]:
+    """Return the common ancestors that no other one descends from, newest first."""
+    common = ancestors(graph, *a_ids) & ancestors(graph, b_id)
+    superseded = {parent for ancestor in common for parent in graph[ancestor].parents}
+    nearest = common - superseded
+    return [checkpoint_id for checkpoint_id in reversed(graph) if checkpoint_id in nearest]

@@ -1,93 +1,143 @@
 """What the model sees. Everything here is a pure function of stored state."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from forkmind.history.space_records import LISTS, ChatTurn, Checkpoint, Mode, SessionRecord
 from forkmind.wire.neutral import Message, Text
 
 _INTRODUCTION = "This work continues from saved state. Treat it as already discussed, and go on from there."
-_SEVERAL = " The checkpoints are oldest first. Where they differ, the last one holds."
+_ABOUT_SEVERAL = " The checkpoints are oldest first. Where they differ, the last one holds."
+_BYTES_PER_TOKEN = 4
 _TOKENS_PER_MESSAGE = 4
 
 
 class Selection(NamedTuple):
+    """The checkpoints and turns that a session's model may see."""
+
     mode: Mode
     checkpoints: list[Checkpoint]  # Oldest first.
     turns: list[ChatTurn]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    """A selection, cut to fit a model and laid out as messages."""
+
+    system: str | None
+    turns: list[ChatTurn]
+    dropped: list[ChatTurn]  # The oldest turns, which did not fit.
+    messages: list[Message]
+    tokens: int  # An estimate.
+
+
 def mode_of(session: SessionRecord, head: str | None) -> Mode:
-    return "MOUNTED" if session.mounted else "FORKED" if session.forked_from else "HEAD" if head else "FRESH"
+    """Say what a session works from. `head` is the latest checkpoint on its branch."""
+    if session.mounted:
+        return "MOUNTED"
+    if session.forked_from:
+        return "FORKED"
+    if head:
+        return "HEAD"
+    return "FRESH"
 
 
 def select(
-    session: SessionRecord, head: str | None, turns: Sequence[ChatTurn], checkpoint: Callable[[str], Checkpoint]
+    session: SessionRecord,
+    head: str | None,
+    turns: Sequence[ChatTurn],
+    load_checkpoint: Callable[[str], Checkpoint],
 ) -> Selection:
-    """`head` is the latest checkpoint on the session's branch."""
-    mode, turns = mode_of(session, head), [turn for turn in turns if turn.message]  # Its call may have been removed.
+    """Choose what a session's model may see. `head` is the latest checkpoint on its branch."""
+    mode = mode_of(session, head)
+    turns = [turn for turn in turns if turn.message]  # A turn is empty once its call has been removed.
     if session.mounted:
-        return Selection(mode, [checkpoint(session.mounted)], [turn for turn in turns if turn.mount == session.mounts])
-    unmounted = [turn for turn in turns if turn.mount is None]
+        since_mount = [turn for turn in turns if turn.mount == session.mounts]
+        return Selection(mode, [load_checkpoint(session.mounted)], since_mount)
+    outside_mounts = [turn for turn in turns if turn.mount is None]
     if session.forked_from:
-        return Selection(mode, [checkpoint(session.forked_from)], unmounted)
+        return Selection(mode, [load_checkpoint(session.forked_from)], outside_mounts)
     if head is None:
-        return Selection(mode, [], list(turns))
-    chain = [checkpoint(head)]
-    while len(chain) < session.scope and chain[0].parents:
-        chain.insert(0, checkpoint(chain[0].parents[0]))
-    return Selection(mode, chain, [turn for turn in unmounted if turn.number > session.saved_after])
+        return Selection(mode, [], turns)
+    checkpoints = [load_checkpoint(head)]
+    while len(checkpoints) < session.scope and checkpoints[0].parents:
+        checkpoints.insert(0, load_checkpoint(checkpoints[0].parents[0]))
+    since_save = [turn for turn in outside_mounts if turn.number > session.saved_after]
+    return Selection(mode, checkpoints, since_save)
 
 
-def label(field: str) -> str:
-    return field.replace("_", " ").capitalize()
+def fit_window(selection: Selection, message: str | None, budget: int) -> Window:
+    """Drop the oldest turns until the rest fit in `budget` tokens. Checkpoints and the new message always stay."""
+    system = system_prompt(selection.checkpoints)
+    fixed_tokens = estimate_tokens(system, message)
+    turn_tokens = [estimate_tokens(turn.message, turn.reply) for turn in selection.turns]
+    first_kept = len(turn_tokens) - count_newest_that_fit(turn_tokens, budget - fixed_tokens)
+    kept_turns = selection.turns[first_kept:]
+    messages = []
+    if system:
+        messages.append(text_message("system", system))
+    for turn in kept_turns:
+        messages.append(text_message("user", turn.message))
+        messages.append(text_message("assistant", turn.reply))
+    if message:
+        messages.append(text_message("user", message))
+    return Window(
+        system=system,
+        turns=kept_turns,
+        dropped=selection.turns[:first_kept],
+        messages=messages,
+        tokens=fixed_tokens + sum(turn_tokens[first_kept:]),
+    )
+
+
+def text_message(role: Literal["system", "user", "assistant"], text: str) -> Message:
+    return Message(role, (Text(text),))
+
+
+def system_prompt(checkpoints: Sequence[Checkpoint]) -> str | None:
+    """Write checkpoints as a system prompt. Without any, there is none."""
+    if not checkpoints:
+        return None
+    introduction = _INTRODUCTION
+    if len(checkpoints) > 1:
+        introduction += _ABOUT_SEVERAL
+    return "\n\n".join([introduction, *map(brief, checkpoints)])
 
 
 def brief(checkpoint: Checkpoint) -> str:
-    """Every field, as Markdown."""
-    lines = [
+    """Write every field of a checkpoint as Markdown."""
+    sections = [
         f"# {checkpoint.title or 'Untitled'}",
         f"Checkpoint {checkpoint.id} on {checkpoint.branch}, by {checkpoint.author}.",
     ]
     for name in ("objective", "summary", *LISTS):
         if value := getattr(checkpoint, name):
-            text = value if isinstance(value, str) else "\n".join("- " + item.replace("\n", "\n  ") for item in value)
-            lines.append(f"## {label(name)}\n{text}")
-    return "\n\n".join(lines)
+            text = value if isinstance(value, str) else _bullets(value)
+            sections.append(f"## {label(name)}\n{text}")
+    return "\n\n".join(sections)
 
 
-def system_prompt(checkpoints: Sequence[Checkpoint]) -> str | None:
-    if not checkpoints:
-        return None
-    return "\n\n".join([_INTRODUCTION + _SEVERAL * (len(checkpoints) > 1), *map(brief, checkpoints)])
+def _bullets(items: list[str]) -> str:
+    return "\n".join("- " + item.replace("\n", "\n  ") for item in items)
 
 
-def estimate(*texts: str | None) -> int:
-    return sum(len(text.encode(errors="replace")) // 4 + _TOKENS_PER_MESSAGE for text in texts if text)
+def label(field: str) -> str:
+    """Return a field's heading, such as "Open questions"."""
+    return field.replace("_", " ").capitalize()
 
 
-def newest_that_fit(sizes: Sequence[int], room: int) -> int:
-    kept = 0
-    while kept < len(sizes) and (room := room - sizes[-1 - kept]) >= 0:
-        kept += 1
-    return kept
+def estimate_tokens(*texts: str | None) -> int:
+    """Estimate the tokens of these texts, each as a message of its own."""
+    return sum(len(text.encode(errors="replace")) // _BYTES_PER_TOKEN + _TOKENS_PER_MESSAGE for text in texts if text)
 
 
-class Window(NamedTuple):
-    system: str | None
-    turns: list[ChatTurn]
-    dropped: list[ChatTurn]
-    messages: list[Message]
-    tokens: int
-
-
-def window(selection: Selection, message: str | None, budget: int) -> Window:
-    """The oldest turns go until the rest fit. Checkpoints and the new message always stay."""
-    system, sizes = system_prompt(selection.checkpoints), [estimate(one.message, one.reply) for one in selection.turns]
-    start = len(sizes) - newest_that_fit(sizes, budget - estimate(system, message))
-    messages = [Message("system", (Text(system),))] if system else []
-    for turn in selection.turns[start:]:
-        messages += [Message("user", (Text(turn.message),)), Message("assistant", (Text(turn.reply),))]
-    messages += [Message("user", (Text(message),))] if message else []
-    tokens = estimate(system, message) + sum(sizes[start:])
-    return Window(system, selection.turns[start:], selection.turns[:start], messages, tokens)
+def count_newest_that_fit(sizes: Sequence[int], room: int) -> int:
+    """Return how many of the last sizes fit in `room` together."""
+    count = 0
+    for size in reversed(sizes):
+        if size > room:
+            break
+        room -= size
+        count += 1
+    return count

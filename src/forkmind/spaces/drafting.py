@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
@@ -12,16 +13,17 @@ from forkmind.history.read.refs import resolve
 from forkmind.history.read.transcript import conversation_at
 from forkmind.history.space_records import LISTS, PROSE, State
 from forkmind.history.write.lineage import Parent
-from forkmind.spaces.combining import key_of, keyed
-from forkmind.spaces.context import estimate, newest_that_fit
+from forkmind.spaces.combining import by_key, key_of
+from forkmind.spaces.context import count_newest_that_fit, estimate_tokens, text_message
 from forkmind.spaces.forms import NO_PARENT, draft_from
-from forkmind.spaces.model_choice import TooLongError, ask, background
+from forkmind.spaces.model_calls import TooLongError, ask
+from forkmind.spaces.model_choice import background_model
 from forkmind.spaces.models import Draft, NoReplyError
 from forkmind.spaces.sessions import selection_of
-from forkmind.store.database import Database
+from forkmind.store.database import Connection, Database
 from forkmind.timetravel.edit.dispatch import Dispatcher
-from forkmind.wire.jsontext import as_list, as_text, dumps, object_in
-from forkmind.wire.neutral import Message, Reasoning, Text, describe
+from forkmind.wire.jsontext import Json, as_list, as_text, dumps, object_in
+from forkmind.wire.neutral import Reasoning, describe
 
 _INSTRUCTIONS = """\
 You write a checkpoint: the state of some work, from which another model can continue without the conversation. \
@@ -32,52 +34,109 @@ Reply with only this JSON, where every list holds short texts:
 {"title": "", "objective": "", "summary": "", "decisions": [], "assumptions": [], "tasks": [], "openQuestions": [], \
 "entities": [], "removed": []}
 In "removed", copy exactly each item of the previous checkpoint that the conversation reversed, finished or answered."""
-_WORDS = re.compile(r"[\u3040-\u9fff]|\w{3,}")
+_WORDS = re.compile(r"[\u3040-\u9fff]|\w{3,}")  # Each Chinese or Japanese character counts as a word.
 
 
-class _Material(NamedTuple):
-    base: State | None
-    parent: str | None
-    said: list[str]
-    nodes: list[str]
+@dataclass(kw_only=True)
+class _Material:
+    """What a draft is made from."""
+
+    base: State | None = None  # The checkpoint that it carries forward.
+    parent: str | None = None
+    passages: list[str] = field(default_factory=list)  # The conversation since, oldest first.
+    nodes: list[str] = field(default_factory=list)
 
 
-def _material(database: Database, name: str | None, ref: str | None, transcript: str | None) -> _Material:
+async def draft(
+    dispatcher: Dispatcher, session: str | None = None, ref: str | None = None, transcript: str | None = None
+) -> Draft:
+    """Draft a checkpoint from a session's active context. A node or a transcript takes the place of its turns."""
+    model = background_model(dispatcher.settings)
+    if model is None:
+        raise InputError(
+            "No background model is configured, so nothing can be drafted. Set `background_provider` and "
+            "`background_model` under [chat] in config.toml, or write the checkpoint yourself."
+        )
+    material = await asyncio.to_thread(_gather_material, dispatcher.database, session, ref, transcript)
+    previous = _state_fields(material.base) if material.base else None
+    passage_tokens = [estimate_tokens(passage) for passage in material.passages]
+    fixed_tokens = estimate_tokens(_INSTRUCTIONS, dumps(previous).decode())
+    budget = model.budget(dispatcher.settings)
+    room = budget - fixed_tokens
+    while True:  # Each time that the model refuses the request for its length, it gets a quarter less.
+        kept = max(1, count_newest_that_fit(passage_tokens, room))
+        kept_tokens = sum(passage_tokens[-kept:])
+        notes = []
+        if kept < len(material.passages):
+            notes.append(f"Drafted from the last {kept} of {len(material.passages)} passages, to fit {model}.")
+        notes += model.overflow_notes(fixed_tokens + kept_tokens, budget)
+        question = dumps({"previousCheckpoint": previous, "conversation": material.passages[-kept:]}).decode()
+        request = model.request([text_message("system", _INSTRUCTIONS), text_message("user", question)], stream=False)
+        try:
+            text, branch = await ask(dispatcher, model, request, Parent(rule="header"), notes)
+        except TooLongError:
+            if kept == 1:
+                raise
+            room = kept_tokens * 3 // 4
+            continue
+        drafted, removed = _read_reply(text, branch.node_id)
+        return _carry_forward(material, drafted, removed, notes)
+
+
+def _gather_material(database: Database, session: str | None, ref: str | None, transcript: str | None) -> _Material:
     if ref is not None and transcript is not None:
         raise InputError("A node and a transcript both say what to draft from. Give one of them.")
-    found = _Material(None, None, [], [])
+    material = _Material()
     with database.read() as connection:
-        if name is not None:
-            selection = selection_of(connection, records.session_named(connection, name))
-            base = selection.checkpoints[-1] if selection.checkpoints else None
-            said = [f"user: {turn.message}\nassistant: {turn.reply}" for turn in selection.turns]
-            found = _Material(base, base.id if base else NO_PARENT, said, [])
+        if session is not None:
+            material = _session_material(connection, session)
         if ref is not None:
-            whole = conversation_at(connection, resolve(connection, ref))
-            messages = map(whole.dialect.reader.message, whole.items)
-            said = [
-                f"{one.role}: {describe(part)}"
-                for one in messages
-                for part in one.parts
-                if not isinstance(part, Reasoning)
-            ]
-            found = found._replace(said=said, nodes=whole.node_ids)
+            material.passages, material.nodes = _passages_up_to(connection, ref)
     if transcript is not None:
-        found = found._replace(said=[line for line in transcript.splitlines() if line.strip()])
-    if not found.said:
+        material.passages = [line for line in transcript.splitlines() if line.strip()]
+    if not material.passages:
         raise InputError(
             "There is nothing to draft from. Give a session with turns since its checkpoint, a node or a transcript."
         )
-    return found
+    return material
 
 
-def _read(text: str, node_id: str) -> tuple[Draft, list[str]]:
-    value = object_in(text)
+def _session_material(connection: Connection, name: str) -> _Material:
+    selection = selection_of(connection, records.session_named(connection, name))
+    base = selection.checkpoints[-1] if selection.checkpoints else None
+    return _Material(
+        base=base,
+        parent=base.id if base else NO_PARENT,
+        passages=[f"user: {turn.message}\nassistant: {turn.reply}" for turn in selection.turns],
+    )
+
+
+def _passages_up_to(connection: Connection, ref: str) -> tuple[list[str], list[str]]:
+    """Return the conversation up to a node, without the model's reasoning, and the ids of its nodes."""
+    conversation = conversation_at(connection, resolve(connection, ref))
+    passages = []
+    for item in conversation.items:
+        message = conversation.dialect.reader.message(item)
+        for part in message.parts:
+            if not isinstance(part, Reasoning):
+                passages.append(f"{message.role}: {describe(part)}")
+    return passages, conversation.node_ids
+
+
+def _state_fields(state: State) -> Json:
+    """Return a checkpoint's content as JSON, without its id, author and the like."""
+    fields = msgspec.to_builtins(state)
+    return {name: value for name, value in fields.items() if name in State.__struct_encode_fields__}
+
+
+def _read_reply(text: str, node_id: str) -> tuple[Draft, list[str]]:
+    """Return the model's draft, and the items that it wants removed."""
+    reply = object_in(text)
     try:
-        if not isinstance(value, dict):
+        if not isinstance(reply, dict):
             raise InputError("it is not a JSON object")
-        wanted = (*PROSE, *LISTS, "openQuestions")
-        drafted = draft_from({name: given for name, given in value.items() if name in wanted}, "it")
+        known_fields = (*PROSE, *LISTS, "openQuestions")
+        drafted = draft_from({name: value for name, value in reply.items() if name in known_fields}, "it")
         if drafted == Draft():
             raise InputError("every field is empty")
     except InputError as error:
@@ -86,52 +145,32 @@ def _read(text: str, node_id: str) -> tuple[Draft, list[str]]:
             f"The background model's draft (node {node_id}) is not usable: {cause}. Try again, "
             f"or configure a stronger model."
         ) from error
-    return drafted, list(map(as_text, as_list(value.get("removed"))))
+    return drafted, [as_text(item) for item in as_list(reply.get("removed"))]
 
 
-def _carried(material: _Material, drafted: Draft, removed: list[str], notes: list[str]) -> Draft:
-    """What the model neither repeated nor removed stays."""
-    base, gone = material.base or State(), set(map(key_of, removed))
+def _carry_forward(material: _Material, drafted: Draft, removed: list[str], notes: list[str]) -> Draft:
+    """Combine the model's draft with the previous checkpoint. An item goes only if the model removed it."""
+    base = material.base or State()
+    removed_keys = {key_of(item) for item in removed}
     fields: dict[str, Any] = {name: getattr(drafted, name) or getattr(base, name) for name in PROSE}
     for name in LISTS:
-        again = keyed(getattr(drafted, name))
-        kept = [item for item in getattr(base, name) if key_of(item) in again or key_of(item) not in gone]
-        notes += [f"Removed: {item}" for item in getattr(base, name) if item not in kept]
-        fields[name] = list(keyed(kept, getattr(drafted, name)).values())
-    source = " ".join([*material.said, *base.decisions]).casefold()
+        drafted_items = getattr(drafted, name)
+        dropped_keys = removed_keys - by_key(drafted_items).keys()  # What it both removed and repeated stays.
+        kept_items = []
+        for item in getattr(base, name):
+            if key_of(item) in dropped_keys:
+                notes.append(f"Removed: {item}")
+            else:
+                kept_items.append(item)
+        fields[name] = list(by_key(kept_items, drafted_items).values())
+    source_text = " ".join([*material.passages, *base.decisions]).casefold()
     for decision in fields["decisions"]:
-        words = _WORDS.findall(decision.casefold())
-        if sum(word in source for word in words) * 2 < len(words):
+        if _looks_invented(decision, source_text):
             notes.append(f"Check that this was decided, since most of its words were never said: {decision}")
     return Draft(**fields, parent=material.parent, nodes=material.nodes, notes=notes)
 
 
-async def draft(
-    context: Dispatcher, session: str | None = None, ref: str | None = None, transcript: str | None = None
-) -> Draft:
-    """From a session's active context. A node or a transcript takes the place of its turns."""
-    if (choice := background(context.settings)) is None:
-        raise InputError(
-            "No background model is configured, so nothing can be drafted. Set `background_provider` and "
-            "`background_model` under [chat] in config.toml, or write the checkpoint yourself."
-        )
-    material = await asyncio.to_thread(_material, context.database, session, ref, transcript)
-    previous = material.base and {
-        k: v for k, v in msgspec.to_builtins(material.base).items() if k in State.__struct_encode_fields__
-    }
-    sizes = list(map(estimate, material.said))
-    budget, fixed = choice.budget(context.settings), estimate(_INSTRUCTIONS, dumps(previous).decode())
-    room = budget - fixed
-    while True:
-        kept = max(1, newest_that_fit(sizes, room))
-        notes = [f"Drafted from the last {kept} of {len(sizes)} passages, to fit {choice}."] * (kept < len(sizes))
-        notes += choice.overflow_notes(fixed + sum(sizes[-kept:]), budget)
-        given = dumps({"previousCheckpoint": previous, "conversation": material.said[-kept:]}).decode()
-        request = choice.request([Message("system", (Text(_INSTRUCTIONS),)), Message("user", (Text(given),))], False)
-        try:
-            text, branch = await ask(context, choice, request, Parent(rule="header"), notes)
-            return _carried(material, *_read(text, branch.node_id), notes)
-        except TooLongError:
-            if kept == 1:
-                raise
-            room = sum(sizes[-kept:]) * 3 // 4
+def _looks_invented(decision: str, source_text: str) -> bool:
+    words = _WORDS.findall(decision.casefold())
+    words_in_source = [word for word in words if word in source_text]
+    return len(words_in_source) * 2 < len(words)

@@ -33,7 +33,7 @@ class NoReplyError(ForkMindError):
 
 
 class Session(Model, frozen=True):
-    """`checkpoint` is the one that it works from now."""
+    """A chat. `checkpoint` is the one that it works from now."""
 
     id: str
     name: str
@@ -51,7 +51,10 @@ class Session(Model, frozen=True):
 
 
 class SpaceView(Space, frozen=True):
-    """`checkpoints` are the newest 1,000, oldest first. `brief` is the state of one branch, for any model."""
+    """A space with its checkpoints and sessions.
+
+    `checkpoints` are the newest 1,000, oldest first. `brief` is the state of one branch, for any model.
+    """
 
     checkpoints: list[Checkpoint]
     sessions: list[Session]
@@ -59,7 +62,10 @@ class SpaceView(Space, frozen=True):
 
 
 class SessionContext(Model, frozen=True):
-    """`request` is the exact body, and is null until a provider and a model are known."""
+    """What a session's model would see next.
+
+    `request` is the exact body, and is null until a provider and a model are known.
+    """
 
     mode: Mode
     checkpoints: list[Checkpoint]
@@ -73,6 +79,8 @@ class SessionContext(Model, frozen=True):
 
 
 class ChatReply(Model, frozen=True):
+    """A new turn, with its session as it then stands."""
+
     turn: ChatTurn
     session: Session
     notes: list[str]
@@ -87,13 +95,15 @@ class Draft(State, frozen=True, kw_only=True):
 
 
 class ListDiff(Model, frozen=True):
+    """How one list differs between two checkpoints."""
+
     only_a: list[str]
     only_b: list[str]
     shared: list[str]
 
 
 class CheckpointDiff(Model, frozen=True):
-    """`conflicts` names the prose that a merge would need settled."""
+    """How two checkpoints differ. `conflicts` names the prose that a merge would need settled."""
 
     a: str
     b: str

@@ -24,43 +24,72 @@ def now() -> str:
     return to_iso(now_us())
 
 
-def _new_id(connection: Connection, kind: tables.Named, name: str) -> str:
-    if tables.find_named(connection, kind, "name", records.valid_name(name)):
-        raise InputError(f"There is already a {kind[:-1]} named {name!r}. Choose another name.")
-    if tables.find_named(connection, kind, "id", name):
-        raise InputError(f"{name!r} is the id of another {kind[:-1]}. Choose another name.")
+def _new_id(connection: Connection, table: tables.Named, name: str) -> str:
+    """Return an id for a new space or session, if its name is valid and free."""
+    kind = table.removesuffix("s")
+    if tables.find_named(connection, table, "name", records.valid_name(name)):
+        raise InputError(f"There is already a {kind} named {name!r}. Choose another name.")
+    if tables.find_named(connection, table, "id", name):
+        raise InputError(f"{name!r} is the id of another {kind}. Choose another name.")
     return secrets.token_hex(12)
 
 
-def head_of(connection: Connection, session: SessionRecord) -> str | None:
-    return (
-        records.space_named(connection, session.space_id).branches[session.branch or MAIN] if session.space_id else None
+# Spaces
+
+
+def create_space(database: Database, name: str) -> Space:
+    with database.write() as connection:
+        space = Space(id=_new_id(connection, "spaces", name), name=name, created_at=now(), branches={MAIN: None})
+        records.put_space(connection, space)
+    return space
+
+
+def list_spaces(database: Database, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Space]:
+    """List the spaces by name."""
+    with database.read() as connection:
+        spaces = sorted(records.all_spaces(connection), key=lambda space: space.name)
+    return page_of(spaces, limit, cursor)
+
+
+def show_space(database: Database, name: str, branch: str = MAIN) -> SpaceView:
+    """Return a space with its checkpoints and sessions, and a brief of one branch."""
+    with database.read() as connection:
+        space = records.space_named(connection, name)
+        checkpoints = records.checkpoints_of(connection, space.id)
+        head = _branch_head(space, branch)
+        sessions = [describe_session(connection, session) for session in _sessions_in(connection, space)]
+    return SpaceView(
+        id=space.id,
+        name=space.name,
+        created_at=space.created_at,
+        branches=space.branches,
+        checkpoints=list(checkpoints.values())[-MAX_LIMIT:],
+        sessions=sessions,
+        brief=brief(checkpoints[head]) if head else None,
     )
 
 
-def selection_of(connection: Connection, session: SessionRecord) -> Selection:
-    turns = records.turns_of(connection, session.id, limit=session.turns)
-    return select(session, head_of(connection, session), turns, partial(records.checkpoint_named, connection))
+def remove_space(database: Database, name: str, confirmed: bool) -> Space:
+    """Delete a space and its checkpoints. Its sessions stay, in no space."""
+    with database.write() as connection:
+        space = records.space_named(connection, name)
+        has_checkpoints = any(space.branches.values())
+        if has_checkpoints and not confirmed:
+            raise InputError(
+                f"That would delete {space.name}'s checkpoints for good. Confirm it to go ahead.", options=("yes",)
+            )
+        for session in _sessions_in(connection, space):
+            save_session(connection, _detached(session))
+        tables.remove_named(connection, "spaces", space.id)
+    return space
 
 
-def described(connection: Connection, one: SessionRecord) -> Session:
-    space, head = records.space_named(connection, one.space_id).name if one.space_id else None, head_of(connection, one)
-    return Session(
-        *(one.id, one.name, one.title, one.created_at, one.updated_at, space, one.branch, one.scope),
-        mode=mode_of(one, head),
-        checkpoint=one.mounted or one.forked_from or head,
-        turns=one.turns,
-        provider=one.provider,
-        model=one.models.get(one.provider or ""),
-    )
-
-
-def changed(connection: Connection, session: SessionRecord, **fields: Any) -> Session:
-    records.put_session(connection, session := replace(session, updated_at=now(), **fields))
-    return described(connection, session)
+def _sessions_in(connection: Connection, space: Space) -> list[SessionRecord]:
+    return [session for session in records.all_sessions(connection) if session.space_id == space.id]
 
 
 def _branch_head(space: Space, branch: str) -> str | None:
+    """Return a branch's latest checkpoint, or None before its first."""
     if branch not in space.branches:
         raise NotFoundError(
             "branch", f"{space.name} has no branch {branch!r}. Use one of: {', '.join(space.branches)}."
@@ -69,125 +98,25 @@ def _branch_head(space: Space, branch: str) -> str | None:
 
 
 def free_branch(space: Space, wanted: str) -> str:
-    names = (wanted, *(f"{wanted[:90]}-{number}" for number in range(2, len(space.branches) + 3)))
-    return next(name for name in names if name not in space.branches)
+    """Return `wanted` as the name for a new branch, with a number after it if it is taken."""
+    name = wanted
+    number = 1
+    while name in space.branches:
+        number += 1
+        name = f"{wanted[:90]}-{number}"
+    return name
 
 
-def create_space(database: Database, name: str) -> Space:
-    with database.write() as connection:
-        records.put_space(connection, space := Space(_new_id(connection, "spaces", name), name, now(), {MAIN: None}))
+def move_branch(connection: Connection, space: Space, branch: str, checkpoint_id: str) -> Space:
+    """Make a checkpoint the head of a branch, which may be new."""
+    space = replace(space, branches={**space.branches, branch: checkpoint_id})
+    records.put_space(connection, space)
     return space
 
 
-def list_spaces(database: Database, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Space]:
-    with database.read() as connection:
-        return page_of(sorted(records.all_spaces(connection), key=lambda one: one.name), limit, cursor)
-
-
-def show_space(database: Database, name: str, branch: str = MAIN) -> SpaceView:
-    with database.read() as connection:
-        space = records.space_named(connection, name)
-        checkpoints, head = records.checkpoints_of(connection, space.id), _branch_head(space, branch)
-        sessions = [described(connection, one) for one in records.all_sessions(connection) if one.space_id == space.id]
-    newest, state = list(checkpoints.values())[-MAX_LIMIT:], brief(checkpoints[head]) if head else None
-    return SpaceView(space.id, space.name, space.created_at, space.branches, newest, sessions, state)
-
-
-def _joining(space: Space | None, branch: str = MAIN) -> dict[str, Any]:
-    place = {"space_id": space.id, "branch": branch, "seen": _branch_head(space, branch)} if space else {}
-    return dict.fromkeys(("space_id", "branch", "seen", "mounted", "forked_from")) | place
-
-
-def remove_space(database: Database, name: str, confirmed: bool) -> Space:
-    """Its sessions stay, on their own."""
-    with database.write() as connection:
-        space = records.space_named(connection, name)
-        if any(space.branches.values()) and not confirmed:
-            raise InputError(f"That would delete {space.name}'s checkpoints for good. Confirm it with --yes.")
-        for session in records.all_sessions(connection):
-            if session.space_id == space.id:
-                changed(connection, session, **_joining(None))
-        tables.remove_named(connection, "spaces", space.id)
-    return space
-
-
-def _new_session(connection: Connection, name: str) -> SessionRecord:
-    return SessionRecord(id=_new_id(connection, "sessions", name), name=name, created_at=now(), updated_at=now())
-
-
-def create_session(database: Database, name: str, space: str | None = None) -> Session:
-    with database.write() as connection:
-        joined = None if space is None else records.space_named(connection, space)
-        return changed(connection, _new_session(connection, name), **_joining(joined))
-
-
-def get_session(database: Database, name: str) -> Session:
-    with database.read() as connection:
-        return described(connection, records.session_named(connection, name))
-
-
-def list_sessions(
-    database: Database, space: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None
-) -> Page[Session]:
-    """Last used first."""
-    with database.read() as connection:
-        wanted = space and records.space_named(connection, space).id
-        found = [one for one in records.all_sessions(connection) if not wanted or one.space_id == wanted]
-        page = page_of(sorted(found, key=lambda one: one.updated_at, reverse=True), limit, cursor)
-        return Page([described(connection, one) for one in page.items], page.next_cursor)
-
-
-def list_turns(database: Database, name: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[ChatTurn]:
-    """Newest first."""
-    with database.read() as connection:
-        session = records.session_named(connection, name)
-        last = cursor_parts(cursor, "0")[0] if cursor else session.turns
-        after = max(0, last - check_limit(limit))
-        return Page(
-            records.turns_of(connection, session.id, after, last - after)[::-1], f"{after}.0" if after else None
-        )
-
-
-def remove_session(database: Database, name: str, confirmed: bool) -> Session:
-    """Its checkpoints and its recorded calls stay."""
-    with database.write() as connection:
-        session = described(connection, records.session_named(connection, name))
-        if session.turns and not confirmed:
-            raise InputError(f"That would delete {session.name}'s turns for good. Confirm it with --yes.")
-        tables.remove_named(connection, "sessions", session.id)
-    return session
-
-
-def update_session(
-    database: Database, name: str, space: str | None = None, branch: str | None = None, scope: int | None = None
-) -> Session:
-    """Attaching ends a mount, unless the session is on that branch already."""
-    if scope not in (None, 1, 3):
-        raise InputError(f"The memory scope is 1 or 3 checkpoints, not {scope}. Give one of those.")
-    with database.write() as connection:
-        session = records.session_named(connection, name)
-        fields: dict[str, Any] = {"scope": scope or session.scope}
-        if space is not None or branch is not None:
-            joined = records.space_named(connection, _space_id_of(session) if space is None else space)
-            if (joined.id, branch or MAIN) != (session.space_id, session.branch):
-                fields |= _joining(joined, branch or MAIN)
-        return changed(connection, session, **fields)
-
-
-def _space_id_of(session: SessionRecord) -> str:
-    if session.space_id is None:
-        raise InputError(
-            f"Session {session.name} is in no space. Attach one with `forkmind session attach {session.name} SPACE`."
-        )
-    return session.space_id
-
-
-def space_of(connection: Connection, session: SessionRecord) -> Space:
-    return records.space_named(connection, _space_id_of(session))
-
-
-def checkpoint_in(connection: Connection, space: Space, given: str) -> Checkpoint:
-    checkpoint = records.checkpoint_named(connection, given)
+def checkpoint_in(connection: Connection, space: Space, ref: str) -> Checkpoint:
+    """Find a checkpoint, which must be in this space."""
+    checkpoint = records.checkpoint_named(connection, ref)
     if checkpoint.space_id != space.id:
         other = records.space_named(connection, checkpoint.space_id).name
         raise InputError(
@@ -196,23 +125,158 @@ def checkpoint_in(connection: Connection, space: Space, given: str) -> Checkpoin
     return checkpoint
 
 
-def mount(database: Database, name: str, checkpoint: str) -> Session:
+# Sessions
+
+
+def create_session(database: Database, name: str, space: str | None = None) -> Session:
+    with database.write() as connection:
+        own_space = None if space is None else records.space_named(connection, space)
+        session = _new_session(connection, name)
+        if own_space:
+            session = _attached(session, own_space, MAIN)
+        return save_session(connection, session)
+
+
+def fork_session(database: Database, checkpoint: str, name: str) -> Session:
+    """Make a session that starts from a checkpoint, on a new branch that is named after it."""
+    with database.write() as connection:
+        source = records.checkpoint_named(connection, checkpoint)
+        session = _new_session(connection, name)
+        space = records.space_named(connection, source.space_id)
+        branch = free_branch(space, name)
+        space = move_branch(connection, space, branch, source.id)
+        return save_session(connection, _attached(session, space, branch), forked_from=source.id)
+
+
+def get_session(database: Database, name: str) -> Session:
+    with database.read() as connection:
+        return describe_session(connection, records.session_named(connection, name))
+
+
+def list_sessions(
+    database: Database, space: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None
+) -> Page[Session]:
+    """List all sessions, or one space's, last used first."""
+    with database.read() as connection:
+        if space:
+            sessions = _sessions_in(connection, records.space_named(connection, space))
+        else:
+            sessions = list(records.all_sessions(connection))
+        sessions.sort(key=lambda session: session.updated_at, reverse=True)
+        page = page_of(sessions, limit, cursor)
+        return Page([describe_session(connection, session) for session in page.items], page.next_cursor)
+
+
+def list_turns(database: Database, name: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[ChatTurn]:
+    """List a session's turns, newest first."""
+    with database.read() as connection:
+        session = records.session_named(connection, name)
+        newest = cursor_parts(cursor, "0")[0] if cursor else session.turns
+        older_count = max(0, newest - check_limit(limit))
+        turns = records.turns_of(connection, session.id, older_count, newest - older_count)
+    next_cursor = f"{older_count}.0" if older_count else None
+    return Page(turns[::-1], next_cursor)
+
+
+def update_session(
+    database: Database, name: str, space: str | None = None, branch: str | None = None, scope: int | None = None
+) -> Session:
+    """Attach a session to a space or a branch, or set its memory scope.
+
+    Attaching ends a mount, unless the session is on that branch already.
+    """
+    if scope not in (None, 1, 3):
+        raise InputError(f"The memory scope is 1 or 3 checkpoints, not {scope}. Give one of those.")
     with database.write() as connection:
         session = records.session_named(connection, name)
-        found = checkpoint_in(connection, space_of(connection, session), checkpoint)
-        return changed(connection, session, mounted=found.id, mounts=session.mounts + 1)
+        if space is not None or branch is not None:
+            new_space = space_of(connection, session) if space is None else records.space_named(connection, space)
+            new_branch = branch or MAIN
+            if new_space.id != session.space_id or new_branch != session.branch:
+                session = _attached(session, new_space, new_branch)
+        return save_session(connection, session, scope=scope or session.scope)
+
+
+def mount(database: Database, name: str, checkpoint: str) -> Session:
+    """Make a session see only this checkpoint, and the turns from now on."""
+    with database.write() as connection:
+        session = records.session_named(connection, name)
+        mounted = checkpoint_in(connection, space_of(connection, session), checkpoint)
+        return save_session(connection, session, mounted=mounted.id, mounts=session.mounts + 1)
 
 
 def unmount(database: Database, name: str) -> Session:
     with database.write() as connection:
-        return changed(connection, records.session_named(connection, name), mounted=None)
+        return save_session(connection, records.session_named(connection, name), mounted=None)
 
 
-def fork_session(database: Database, checkpoint: str, name: str) -> Session:
-    """A new session, on a new branch of its name."""
+def remove_session(database: Database, name: str, confirmed: bool) -> Session:
+    """Delete a session and its turns. Its checkpoints and its recorded calls stay."""
     with database.write() as connection:
-        source, session = records.checkpoint_named(connection, checkpoint), _new_session(connection, name)
-        space = records.space_named(connection, source.space_id)
-        branch = free_branch(space, name)
-        records.put_space(connection, space := replace(space, branches={**space.branches, branch: source.id}))
-        return changed(connection, session, **_joining(space, branch) | {"forked_from": source.id})
+        session = describe_session(connection, records.session_named(connection, name))
+        if session.turns and not confirmed:
+            raise InputError(
+                f"That would delete {session.name}'s turns for good. Confirm it to go ahead.", options=("yes",)
+            )
+        tables.remove_named(connection, "sessions", session.id)
+    return session
+
+
+def _new_session(connection: Connection, name: str) -> SessionRecord:
+    return SessionRecord(id=_new_id(connection, "sessions", name), name=name, created_at=now(), updated_at=now())
+
+
+def _detached(session: SessionRecord) -> SessionRecord:
+    return replace(session, space_id=None, branch=None, seen=None, mounted=None, forked_from=None)
+
+
+def _attached(session: SessionRecord, space: Space, branch: str) -> SessionRecord:
+    return replace(_detached(session), space_id=space.id, branch=branch, seen=_branch_head(space, branch))
+
+
+def save_session(connection: Connection, session: SessionRecord, **changes: Any) -> Session:
+    """Store a session with these fields changed, and describe it."""
+    session = replace(session, updated_at=now(), **changes)
+    records.put_session(connection, session)
+    return describe_session(connection, session)
+
+
+def describe_session(connection: Connection, session: SessionRecord) -> Session:
+    head = head_of(connection, session)
+    return Session(
+        id=session.id,
+        name=session.name,
+        title=session.title,
+        created_at=session.created_at,
+        updated_at=session.updated_at,
+        space=space_of(connection, session).name if session.space_id else None,
+        branch=session.branch,
+        scope=session.scope,
+        mode=mode_of(session, head),
+        checkpoint=session.mounted or session.forked_from or head,
+        turns=session.turns,
+        provider=session.provider,
+        model=session.models.get(session.provider or ""),
+    )
+
+
+def space_of(connection: Connection, session: SessionRecord) -> Space:
+    """Return a session's space, or refuse if it is in none."""
+    if session.space_id is None:
+        raise InputError(
+            f"Session {session.name} is in no space. Attach one with `forkmind session attach {session.name} SPACE`."
+        )
+    return records.space_named(connection, session.space_id)
+
+
+def head_of(connection: Connection, session: SessionRecord) -> str | None:
+    """Return the latest checkpoint on a session's branch, if there is one."""
+    if not session.space_id:
+        return None
+    return space_of(connection, session).branches[session.branch or MAIN]
+
+
+def selection_of(connection: Connection, session: SessionRecord) -> Selection:
+    """Load the checkpoints and turns that a session's model may see."""
+    turns = records.turns_of(connection, session.id, limit=session.turns)
+    return select(session, head_of(connection, session), turns, partial(records.checkpoint_named, connection))
