@@ -14,7 +14,9 @@ NOBODY = 65534
 
 here = Path.cwd()
 paths = {Path(path): os.open(path, os.O_PATH) for path in json.loads(sys.argv[1])}
-closed = {next((one for one in path.parents[::-1] if not one.stat().st_mode & 1), None) for path in paths} - {None}
+closed = {next((parent for parent in path.parents[::-1] if not parent.stat().st_mode & 1), None) for path in paths} - {
+    None
+}
 for folder in closed:
     subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "none", folder], check=True)
 for path, descriptor in paths.items():

@@ -1,3 +1,5 @@
+"""A project with agents to branch, which checks afterwards that they left nothing behind."""
+
 import json
 import shutil
 import sys
@@ -12,14 +14,16 @@ from tests.support import encode, eventually, need
 from tests.support.upstream import Answer, completion
 
 AGENTS = Path(__file__).with_name("agents")
+IMPORTS = "import os, subprocess, time\nfrom forkmind import live\n"  # For an agent that a test writes out.
+LIVE_RUN = ("live", "run", "--name", "n", "--workspace", "work")
 
 
 def whose(seen):
     """Answers with the hint that the request has, and its last user message."""
     messages = seen.json["messages"]
-    hint = next((one["content"] for one in messages if one["role"] == "system"), "none")
-    said = [one["content"] for one in messages if one["role"] == "user"][-1]
-    return Answer([encode(completion(f"{hint}: {said}"))])
+    hint = next((message["content"] for message in messages if message["role"] == "system"), "none")
+    last_message = [message["content"] for message in messages if message["role"] == "user"][-1]
+    return Answer([encode(completion(f"{hint}: {last_message}"))])
 
 
 @pytest.fixture
@@ -47,11 +51,11 @@ def place(box, upstream, tmp_path):
 
 
 def processes_of(box):
-    """By the temporary folder that this test gave them."""
+    """Find a test's processes, by the temporary folder that this test gave them."""
     return [
-        one
-        for one in psutil.process_iter(["environ", "name"])
-        if (one.info["environ"] or {}).get("TMPDIR") == box.env["TMPDIR"]
+        process
+        for process in psutil.process_iter(["environ", "name"])
+        if (process.info["environ"] or {}).get("TMPDIR") == box.env["TMPDIR"]
     ]
 
 

@@ -1,3 +1,5 @@
+"""The trip planner example, from start to finish."""
+
 import json
 import runpy
 import subprocess
@@ -51,7 +53,7 @@ def test_the_trip_is_researched_once_and_planned_four_ways(place, upstream, mode
     assert [line for line in shared if line in later] == []
     assert later.count("search_places {'city': 'Osaka', 'kind': 'sights'}") == 4
     agents = json.loads((results / "summary.json").read_text())["agents"]
-    assert [(one["name"], one["calls"]) for one in agents] == list(zip(NAMES, (2, 4, 2, 4), strict=True))
+    assert [(agent["name"], agent["calls"]) for agent in agents] == list(zip(NAMES, (2, 4, 2, 4), strict=True))
 
     assert len(set(plans.values())) == 4
     assert all("Kyoto" in plan and "Osaka" in plan for plan in plans.values())
@@ -63,7 +65,7 @@ def test_the_trip_is_researched_once_and_planned_four_ways(place, upstream, mode
     if model == "endpoint":
         sent = {(seen.path, seen.headers["authorization"], seen.json["model"]) for seen in upstream.seen}
         assert sent == {("/api/v1/chat/completions", "Bearer trip-key", "mine")}
-        steps = [sum(one["role"] == "tool" for one in seen.json["messages"]) for seen in upstream.seen]
+        steps = [sum(message["role"] == "tool" for message in seen.json["messages"]) for seen in upstream.seen]
         assert [steps.count(step) for step in range(4)] == [1, 1, 1, 4]
     else:
         assert upstream.seen == []
@@ -72,5 +74,6 @@ def test_the_trip_is_researched_once_and_planned_four_ways(place, upstream, mode
 def test_a_model_that_answers_at_once_is_still_branched(place, upstream):
     upstream.script = lambda seen: Answer([encode(completion(str(seen.json["messages"])))])
     _, _, plans = run_example(place, LLM_BASE_URL=f"{upstream.url}/v1")
-    assert (len(set(plans.values())), len(upstream.seen)) == (4, 5)
+    assert len(set(plans.values())) == 4
+    assert len(upstream.seen) == 5
     assert [name for name in NAMES if "Be minimal" in plans[name]] == ["minimal"]

@@ -1,3 +1,5 @@
+"""What a child inherits across the fork, and when a fork is refused."""
+
 import hashlib
 import json
 import os
@@ -12,7 +14,7 @@ import trustme
 
 from forkmind.wire.dialects import dialect_at
 from forkmind.wire.neutral import Text, Usage
-from tests.livebranch.conftest import whose
+from tests.livebranch.conftest import IMPORTS, whose
 from tests.support import encode, eventually, need
 from tests.support.sandbox import COMMAND
 from tests.support.upstream import Answer, Upstream, completion
@@ -23,14 +25,12 @@ def test_children_inherit_open_files_and_databases_and_then_share_nothing(place,
     (place.dir / "work/big").write_bytes(big)
     assert "output of a" not in place.agent("files").err
     for name in ("control", "a", "b"):
-        said = place.said(name)
-        assert (said["big"], said["mapped"], said["scratch"]) == (
-            hashlib.sha256(big[10:]).hexdigest(),
-            name[0],
-            f"kept {name}",
-        )
-        assert said["rows"] == [["OLD", name.upper()]] * 3
-        assert (said["workspace"] == str(place.dir / "work")) == (kind == "overlay" or name == "control")
+        report = place.said(name)
+        assert report["big"] == hashlib.sha256(big[10:]).hexdigest()
+        assert report["mapped"] == name[0]
+        assert report["scratch"] == f"kept {name}"
+        assert report["rows"] == [["OLD", name.upper()]] * 3
+        assert (report["workspace"] == str(place.dir / "work")) == (kind == "overlay" or name == "control")
     control = place.said("control")
     assert control["left"] == [True] * 4
     assert control["outcomes"] == {
@@ -45,16 +45,17 @@ def test_children_inherit_open_files_and_databases_and_then_share_nothing(place,
         "x",
     ]
 
-    [folder], project = place.store.glob("results/*"), place.open()
-    assert ((folder / "files/a/notes").read_text(), (folder / "a.log").read_text()) == ("before a", "output of a\n")
+    [folder] = place.store.glob("results/*")
+    project = place.open()
+    assert (folder / "files/a/notes").read_text() == "before a"
+    assert (folder / "a.log").read_text() == "output of a\n"
     [line] = map(json.loads, (folder / "a.jsonl").read_text().splitlines())
     about = json.loads((folder / "branch.json").read_text())
     assert project.node(line["node"]).parent_id == about["node"] == project.node("HEAD~1").id
-    assert (len(project.node(about["node"]).children), project.run("a").branch_of) == (3, about["source"])
-    assert (
-        about["pauseMs"] > 0
-        and "| none: second | HINT-a: second | HINT-b: second |" in (folder / "summary.md").read_text()
-    )
+    assert len(project.node(about["node"]).children) == 3
+    assert project.run("a").branch_of == about["source"]
+    assert about["pauseMs"] > 0
+    assert "| none: second | HINT-a: second | HINT-b: second |" in (folder / "summary.md").read_text()
     assert kind in place.cli("doctor").out.replace("copies", "copy").replace("copy-on", "")
 
 
@@ -65,7 +66,8 @@ def test_warm_connections_never_mix_answers(place, upstream, style):
         text = " ".join(part.text for message in dialect.messages(seen.json) for part in message.parts)
         return Answer([encode(dialect.renderer.response("r", "m", [Text(text)], Usage(1, 1)))])
 
-    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority = trustme.CA()
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(place.dir / "ca.pem")
     upstream.script = repeat
@@ -97,13 +99,17 @@ def test_unsafe_forks_are_refused_with_their_reason(place, upstream):
         "call": "in flight",
         "aiosqlite": "InMemorySaver",
     }
-    assert {name: reasons[name] in said for name, said in place.said("control").items()} == dict.fromkeys(reasons, True)
+    refusals = place.said("control")
+    assert refusals.keys() == reasons.keys()
+    for name, reason in reasons.items():
+        assert reason in refusals[name]
 
 
 def test_without_a_supervisor_it_says_how_to_start(box):
     program = "from forkmind import live; print(live.branch_point().name); live.branch({'a': 'b'})"
     done = subprocess.run([sys.executable, "-c", program], env=box.env, capture_output=True, text=True)
-    assert (done.stdout, "forkmind run" in done.stderr) == ("None\n", True)
+    assert done.stdout == "None\n"
+    assert "forkmind run" in done.stderr
 
 
 def test_a_langgraph_agent_with_a_sqlite_checkpointer_is_branched_unchanged(place, upstream):
@@ -114,7 +120,8 @@ def test_a_langgraph_agent_with_a_sqlite_checkpointer_is_branched_unchanged(plac
     with place.spawn("live", "run", "--name", "g", "--", sys.executable, "graph.py", stdout=subprocess.PIPE) as source:
         eventually((place.dir / "effects").exists, 90)
         snapshot = place.json("live", "branch", "g")["id"]
-        assert (json.loads(source.stdout.read())[-1], source.wait()) == ("none: Settle it.", 0)
+        assert json.loads(source.stdout.read())[-1] == "none: Settle it."
+        assert source.wait() == 0
     place.cli("live", "spawn", snapshot, "--hint", "a=A", "--hint", "b=B", "--wait")
     for name in "ab":
         assert json.loads(place.cli("live", "logs", name).out) == [
@@ -123,7 +130,8 @@ def test_a_langgraph_agent_with_a_sqlite_checkpointer_is_branched_unchanged(plac
             "found",
             f"{name.upper()}: Settle it.",
         ]
-    assert ((place.dir / "effects").read_text(), len(upstream.seen)) == ("lookup\n", 4)
+    assert (place.dir / "effects").read_text() == "lookup\n"
+    assert len(upstream.seen) == 4
     place.cli("live", "rm", "g")
 
 
@@ -141,7 +149,7 @@ def test_an_unprivileged_user_gets_overlays_and_no_new_rights(place, kind):
         root = place.dir.parent
         subprocess.run(["chown", "-R", "65534:65534", root], check=True)
         needed = [
-            str(one) for one in (Path(sys.base_prefix).resolve(), Path(__file__).parents[2], Path(sys.prefix), root)
+            str(path) for path in (Path(sys.base_prefix).resolve(), Path(__file__).parents[2], Path(sys.prefix), root)
         ]
         command = [
             need("unshare", "unshare"),
@@ -154,5 +162,22 @@ def test_an_unprivileged_user_gets_overlays_and_no_new_rights(place, kind):
     done = subprocess.run(command, cwd=place.dir, env=place.env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     user, workspace, names, writable, reply = place.said("a")
-    assert (user != 0, sorted(names), writable, reply) == (True, ["own", "plan.txt"], False, "HINT-a: hi")
-    assert ((workspace == str(place.dir / "work")), (place.dir / "work/own").read_text()) == (kind == "overlay", "None")
+    assert user != 0
+    assert sorted(names) == ["own", "plan.txt"]
+    assert writable is False
+    assert reply == "HINT-a: hi"
+    assert (workspace == str(place.dir / "work")) == (kind == "overlay")
+    assert (place.dir / "work/own").read_text() == "None"
+
+
+def test_a_snapshot_that_dies_at_once_is_not_waited_for(place):
+    program = "os.register_at_fork(after_in_child=os.abort)\nprint(live.branch({'a': 'A'}).wait(30)['a'].ok)"
+    assert place.python(IMPORTS + program).out == "False\n"
+
+
+def test_a_long_hint_does_not_stop_a_child_from_running_programs(place):
+    program = (
+        "me = live.branch({'a': 'h' * 200_000})\n"
+        "print(subprocess.call(['true']), len(me.hint)) if me.name else print(me.wait()['a'].log.read_text(), end='')"
+    )
+    assert place.python(IMPORTS + program).out == "0 200000\n"

@@ -1,3 +1,5 @@
+"""Pinning and running cases, with retries, the judge and the reports."""
+
 import json
 import shutil
 import threading
@@ -17,7 +19,8 @@ CHARGES = ToolAssertions(called=[ExpectedCall("charge", {"cents": 500})], not_ca
 
 
 def failures(report):
-    return {c.name: c.detail for one in report.results for t in one.trials for c in t.checks if c.status == "fail"}
+    checks = [check for verdict in report.results for trial in verdict.trials for check in trial.checks]
+    return {check.name: check.detail for check in checks if check.status == "fail"}
 
 
 @pytest.fixture
@@ -31,8 +34,14 @@ def pin(box, project):
 
 
 def in_turn(*answers):
+    """Make a script that gives these answers, or says these texts, one after another."""
     waiting = list(answers)
-    return lambda seen: one if isinstance(one := waiting.pop(0), Answer) else says(one)(seen)
+
+    def script(seen):
+        answer = waiting.pop(0)
+        return answer if isinstance(answer, Answer) else says(answer)(seen)
+
+    return script
 
 
 def test_a_case_runs_on_a_clean_clone_and_a_failure_can_be_compared(box, project, record, dialect, upstream, tmp_path):
@@ -50,7 +59,7 @@ def test_a_case_runs_on_a_clean_clone_and_a_failure_can_be_compared(box, project
         trial = report.results[0].trials[0]
         calls = there.diff(trial.baseline, trial.candidate).tool_calls
         assert {(call.op, call.name) for call in calls} == {("removed", "charge"), ("added", "refund")}
-        assert [one.test for one in there.node(trial.baseline).attempts] == [None, "pay"]
+        assert [attempt.test for attempt in there.node(trial.baseline).attempts] == [None, "pay"]
         assert there.verify().ok
 
 
@@ -63,18 +72,18 @@ def test_history_that_the_provider_held_is_in_the_file(project, record, held):
 def test_a_case_can_be_tried_on_another_dialect(project, record, upstream):
     project.regressions.pin(record("chat")[1], "pay", Assertions(tools=CHARGES))
     assert project.regressions.run(RunOptions(edit=Edit(provider="anthropic", model="other"))).ok
-    assert (upstream.seen[-1].path, upstream.seen[-1].json["model"]) == ("/v1/messages", "other")
+    assert upstream.seen[-1].path == "/v1/messages"
+    assert upstream.seen[-1].json["model"] == "other"
 
 
 def test_a_test_run_does_not_change_what_its_node_shows(pin, project, upstream):
     node = pin(reply="Three hearts.").node_id
     upstream.script = says("No idea.")
     report = project.regressions.run()
-    assert (project.node(node).turn.text, project.node(report.results[0].trials[0].candidate).turn.text) == (
-        "Three hearts.",
-        "No idea.",
-    )
-    assert (project.run(report.run).exit_code, project.run(report.run).totals.attempts) == (1, 1)
+    assert project.node(node).turn.text == "Three hearts."
+    assert project.node(report.results[0].trials[0].candidate).turn.text == "No idea."
+    assert project.run(report.run).exit_code == 1
+    assert project.run(report.run).totals.attempts == 1
 
 
 def test_the_prompt_file_is_read_on_every_run_and_a_flag_beats_it(box, pin, project, upstream):
@@ -98,24 +107,37 @@ def test_repeats_give_a_rate_and_its_interval(pin, project, upstream):
     for least, ok in ((0.8, True), (0.81, False)):
         upstream.script = in_turn(*["OK"] * 8, "no", "no")
         [verdict] = project.regressions.run(RunOptions(repeat=10, min_pass_rate=least)).results
-        assert (verdict.ok, verdict.pass_rate, verdict.interval) == (ok, 0.8, [0.4902, 0.9433])
+        assert verdict.ok == ok
+        assert verdict.pass_rate == 0.8
+        assert verdict.interval == [0.4902, 0.9433]
         assert {project.node(trial.candidate).turn.text for trial in verdict.trials if not trial.ok} == {"no"}
 
 
 def test_jobs_run_at_once(pin, project, upstream):
     pin()
     together = threading.Barrier(6, timeout=20)
-    upstream.script = lambda seen: (together.wait(), says()(seen))[1]
+
+    def answer_when_all_have_asked(seen):
+        together.wait()
+        return says()(seen)
+
+    upstream.script = answer_when_all_have_asked
     assert project.regressions.run(RunOptions(repeat=6, jobs=6, retries=0)).ok
 
 
 @pytest.mark.parametrize("header", ["seconds", "milliseconds", "date"])
 def test_a_retry_waits_as_long_as_it_is_told(pin, project, upstream, header):
     pin()
-    until, times = int(time.time()) + 2, []
+    until = int(time.time()) + 2
+    times = []
     headers = {"seconds": {"retry-after": "1"}, "milliseconds": {"retry-after-ms": "1000"}}
     script = in_turn(Answer([b"{}"], 429, headers.get(header, {"retry-after": formatdate(until)})), "OK")
-    upstream.script = lambda seen: (times.append(time.time()), script(seen))[1]
+
+    def note_time_and_answer(seen):
+        times.append(time.time())
+        return script(seen)
+
+    upstream.script = note_time_and_answer
     assert project.regressions.run().ok
     assert times[1] >= (until if header == "date" else times[0] + 1) - 0.01
 
@@ -132,7 +154,8 @@ def test_a_retry_waits_as_long_as_it_is_told(pin, project, upstream, header):
 def test_no_answer_is_a_failure_even_with_nothing_asserted(pin, project, upstream, status, headers, calls):
     pin(min_similarity=0)
     upstream.always(Answer([encode({"error": {"message": "No."}})], status, headers))
-    assert (failures(project.regressions.run()), len(upstream.seen)) == ({"answers": f"HTTP {status}: No."}, calls)
+    assert failures(project.regressions.run()) == {"answers": f"HTTP {status}: No."}
+    assert len(upstream.seen) == calls
 
 
 def test_malformed_arguments_fail_loudly(pin, project, upstream):
@@ -146,9 +169,10 @@ def test_malformed_arguments_fail_loudly(pin, project, upstream):
 def test_update_accepts_a_new_answer_but_not_a_broken_assertion(box, pin, project, upstream):
     pin("free", "Old words.")
     kept = box.store / pin("bound", "Old words.", contains=["old"]).file
-    before, upstream.script = kept.read_bytes(), says("Something new.")
+    before = kept.read_bytes()
+    upstream.script = says("Something new.")
     report = project.regressions.run(RunOptions(update=True, edit=Edit(model="newer")))
-    assert [(one.name, one.ok, one.updated) for one in report.results] == [
+    assert [(verdict.name, verdict.ok, verdict.updated) for verdict in report.results] == [
         ("bound", False, False),
         ("free", True, True),
     ]
@@ -169,8 +193,10 @@ def test_the_judge_sees_all_three_texts_in_the_cases_own_dialect(project, record
     project.regressions.pin(record(dialect)[2], "done", Assertions(judge=Judge("Says that it is settled.", model="j")))
     project.regressions.run()
     asked, judged = upstream.seen
-    assert (judged.path, judged.json["model"]) == (asked.path, "j")
-    assert b"Rewording is fine" in judged.body and b"Says that it is settled." in judged.body
+    assert judged.path == asked.path
+    assert judged.json["model"] == "j"
+    assert b"Rewording is fine" in judged.body
+    assert b"Says that it is settled." in judged.body
     assert judged.body.count(b"Your order is settled.") == 2
 
 
@@ -221,11 +247,11 @@ def test_pinning_a_name_again_updates_it_and_like_names_do_not_collide(pin, proj
     assert "replaces" in pin("pay", contains=["ok"]).notes[0]
     assert project.regressions.remove("Pay").name == "Pay"
     items = project.regressions.list().items
-    assert [(one.name, len(one.checks)) for one in items] == [("../pay", 1), ("pay", 2), ("pay!", 1), ("支付", 1)]
+    assert [(item.name, len(item.checks)) for item in items] == [("../pay", 1), ("pay", 2), ("pay!", 1), ("支付", 1)]
 
 
 @pytest.mark.parametrize(
-    ("assertions", "said"),
+    ("assertions", "message"),
     [
         ({"regex": ["("]}, "is not valid"),
         ({"regex": ["(a{5000}){5000}"]}, "repeats too much"),
@@ -237,8 +263,8 @@ def test_pinning_a_name_again_updates_it_and_like_names_do_not_collide(pin, proj
         ({"judge": Judge("x", provider="nobody")}, "no provider"),
     ],
 )
-def test_what_could_never_be_checked_is_refused_when_pinned(pin, project, assertions, said):
-    with pytest.raises(InputError, match=said):
+def test_what_could_never_be_checked_is_refused_when_pinned(pin, project, assertions, message):
+    with pytest.raises(InputError, match=message):
         pin(**assertions)
     assert project.regressions.list().items == []
 
@@ -261,7 +287,8 @@ def test_head_does_not_pin_a_judges_call_over_a_case(box, pin, project):
 
 def test_a_folder_as_the_report_is_refused_before_any_call(box, pin, upstream):
     pin()
-    assert "--junit" in box.cli("regression", "run", "--junit", ".", code=2).err and upstream.seen == []
+    assert "--junit" in box.cli("regression", "run", "--junit", ".", code=2).err
+    assert upstream.seen == []
 
 
 def test_the_commands(box, pin, upstream):
@@ -273,8 +300,10 @@ def test_the_commands(box, pin, upstream):
     assert "calls a:b" in box.cli("regression", "list").out
     upstream.script = says("\x1b[31m\x00 OK")
     done = box.cli("regression", "run", "--no-judge", "--repeat", 2, "--junit", "out/junit.xml", code=1)
-    assert "skipped judge" in done.out and "0/2 passed, 0% (95% interval 0% to 66%)" in done.out
-    assert "\x1b" not in done.out and "1 passed, 1 failed" in done.out
+    assert "skipped judge" in done.out
+    assert "0/2 passed, 0% (95% interval 0% to 66%)" in done.out
+    assert "\x1b" not in done.out
+    assert "1 passed, 1 failed" in done.out
     cases = ElementTree.parse(box.dir / "out/junit.xml").findall(".//testcase")
     assert [(case.get("name"), case.find("failure") is None) for case in cases] == [("a<b", False), ("first", True)]
     assert box.json("regression", "run", "--only", "first")["passed"] == 1
@@ -288,5 +317,5 @@ def test_the_routes(served):
         assert served.http("POST", f"/api/{kind}", {"ref": node, "name": "a/b"}).status == 200
         assert served.http("POST", f"/api/{kind}", {"ref": node, "name": "x", "assertions": {"c": 1}}).status == 400
         assert served.http("POST", f"/api/{kind}/run", {"repeat": 2}).json["results"][0]["passRate"] == 1
-        assert [one["name"] for one in served.get(f"/api/{kind}")["items"]] == ["a/b"]
+        assert [item["name"] for item in served.get(f"/api/{kind}")["items"]] == ["a/b"]
         assert [served.http("DELETE", f"/api/{kind}/a%2Fb").status for _ in "12"] == [200, 404]

@@ -1,3 +1,5 @@
+"""The checks on an answer's text and on its tool calls."""
+
 import pytest
 
 from forkmind import Assertions, InputError, ToolCall
@@ -8,7 +10,7 @@ from forkmind.regression.toolchecks import check_called, check_order, parse_expe
 
 
 @pytest.mark.parametrize(
-    ("one", "other", "share"),
+    ("a", "b", "share"),
     [
         ("Three hearts, blue blood.", "three HEARTS", 0.5),
         ("Возврат одобрен", "возврат отклонён", 1 / 3),
@@ -22,16 +24,18 @@ from forkmind.regression.toolchecks import check_called, check_order, parse_expe
         ("", "Yes", 0),
     ],
 )
-def test_similarity_reads_any_script(one, other, share):
-    assert similarity(one, other) == similarity(other, one) == pytest.approx(share)
+def test_similarity_reads_any_script(a, b, share):
+    assert similarity(a, b) == pytest.approx(share)
+    assert similarity(a, b) == similarity(b, a)
 
 
 @pytest.mark.parametrize("npm_style", [False, True])
 def test_call_ids_are_not_text(npm_style):
-    one, other = (
+    first, second = (
         BaselineAnswer("", [ToolCall(call_id, "pay", {"n": 1})]).as_text(npm_style) for call_id in ("a_1", "b_2")
     )
-    assert one == other and "pay" in one
+    assert first == second
+    assert "pay" in first
 
 
 ONLY_NUMBERED = {
@@ -64,12 +68,14 @@ ONLY_NUMBERED = {
 def test_text_checks(monkeypatch, assertions, text, problem):
     monkeypatch.setattr(textchecks, "REGEX_LIMIT_S", 0.2)
     [check] = check_text(Assertions(**assertions), text)
-    assert check.status == ("fail" if problem else "pass") and check.detail.startswith(problem)
+    assert check.status == ("fail" if problem else "pass")
+    assert check.detail.startswith(problem)
 
 
 def test_a_schema_fetches_nothing(upstream):
     [check] = check_text(Assertions(json_schema={"$ref": f"{upstream.url}/schema"}), "{}")
-    assert (check.status, upstream.seen) == ("fail", [])
+    assert check.status == "fail"
+    assert upstream.seen == []
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""Test files that are edited by hand, broken, or from npm ForkMind."""
+
 import json
 
 import pytest
@@ -32,7 +34,8 @@ def test_what_is_edited_by_hand_is_what_is_tested(case_file, project, upstream):
     )
     upstream.script = says("Edited")
     report = project.regressions.run(RunOptions(update=True))
-    assert report.ok and upstream.seen[0].json["model"] == "x"
+    assert report.ok
+    assert upstream.seen[0].json["model"] == "x"
     assert project.node(report.results[0].trials[0].baseline).turn.text == "Edited"
     assert project.regressions.list().items[0].description == "Why"
 
@@ -62,7 +65,9 @@ def test_a_bad_file_is_named_with_its_field_and_nothing_is_sent(box, case_file, 
     change(case_file, **fields)
     with pytest.raises(InputError) as raised:
         project.regressions.run()
-    assert str(case_file) in str(raised.value) and named in str(raised.value) and upstream.seen == []
+    assert str(case_file) in str(raised.value)
+    assert named in str(raised.value)
+    assert upstream.seen == []
 
 
 def test_a_field_given_twice_is_refused_and_not_dropped(case_file, project):
@@ -75,7 +80,8 @@ def test_a_broken_file_is_listed_apart_and_never_overwritten(case_file, project)
     project.regressions.pin("HEAD", "two")
     case_file.write_text("<<<<<<< ours")
     found = project.regressions.list()
-    assert [one.name for one in found.items] == ["two"] and str(case_file) in found.problems[0]
+    assert [pin.name for pin in found.items] == ["two"]
+    assert str(case_file) in found.problems[0]
     with pytest.raises(InputError, match="not valid JSON"):
         project.regressions.pin("HEAD", "one")
 
@@ -105,11 +111,13 @@ def test_a_case_from_npm_forkmind_keeps_its_meaning(box, project, upstream):
     old = completion(None, [("call_old", "pay", {"n": 1})])
     tools = {"called": [{"name": "pay", "args": None}], "notCalled": [], "exact": True}
     wanted = {"contains": ['"name":"pay"'], "notContains": [], "regex": [], "minSimilarity": 1, "tools": tools}
-    request, baseline = {"model": "m", "messages": [user("Pay")]}, {"text": npm_text(old), "response": old}
+    request = {"model": "m", "messages": [user("Pay")]}
+    baseline = {"text": npm_text(old), "response": old}
     write_npm(box, "regressions", upstream, request=request, baseline=baseline, assertions=wanted | {"judge": None})
     upstream.always(completion(None, [("call_new", "pay", {"n": 1})]))
     assert project.regressions.run(RunOptions(only=["0123456789ab"])).ok
-    assert project.regressions.run(RunOptions(update=True)).ok and project.regressions.run().ok
+    assert project.regressions.run(RunOptions(update=True)).ok
+    assert project.regressions.run().ok
     upstream.always(completion(None, [("call_new", "refund", {"n": 1})]))
     assert not project.regressions.run().ok
 

@@ -1,3 +1,5 @@
+"""Pinning and running trajectories, on and off the baseline's route."""
+
 import shutil
 import subprocess
 import sys
@@ -30,7 +32,7 @@ class Route(Support):
 
 
 def failures(report):
-    return [f"{one.name}: {one.detail}" for one in report.results[0].trials[0].checks if one.status == "fail"]
+    return [f"{check.name}: {check.detail}" for check in report.results[0].trials[0].checks if check.status == "fail"]
 
 
 def test_exact_on_a_clean_clone(box, project, record, dialect, upstream, tmp_path):
@@ -43,7 +45,9 @@ def test_exact_on_a_clean_clone(box, project, record, dialect, upstream, tmp_pat
             upstream.seen.clear()
             return there.trajectories.run(RunOptions(edit=Edit(system=system), **options))
 
-        assert run(None).ok and run("Reverse").ok and run("Be cheap", ignore_args=True).ok
+        assert run(None).ok
+        assert run("Reverse").ok
+        assert run("Be cheap", ignore_args=True).ok
         assert 'got [charge({"order":"A-1","cents":1})]' in failures(run("Be cheap"))[0]
         report = run("Be bold")
         assert failures(report)[0] == "sequence: step 2/3: expected [charge], got [refund]"
@@ -74,10 +78,14 @@ def test_exact_on_a_clean_clone(box, project, record, dialect, upstream, tmp_pat
 def test_a_model_that_takes_another_route(project, record, upstream, dialect, wanted, steps, failure):
     project.trajectories.pin(record(dialect)[3], "pay", RouteAssertions(**wanted))
     upstream.script = Route(steps)
-    found = failures(project.trajectories.run())
-    assert [one[: len(failure or one)] for one in found] == ([failure] if failure else [])
+    problems = failures(project.trajectories.run())
     assert len(upstream.seen) == len(steps.split())
-    assert failure or upstream.seen[-1].body.count(b"Thanks") == 1
+    if failure:
+        [problem] = problems
+        assert problem.startswith(failure)
+    else:
+        assert problems == []
+        assert upstream.seen[-1].body.count(b"Thanks") == 1
 
 
 @pytest.mark.parametrize(("steps", "status"), [("verify", "skipped"), ("charge", "fail")])
@@ -92,9 +100,12 @@ def test_a_stub_is_an_explicit_error_and_is_shown(box, project, record, upstream
     monkeypatch.setattr("tests.support.strict.check_messages", lambda body: [])
     upstream.script = Route("verify+refund .")
     out = box.cli("trajectory", "run", "--stub-missing", code=1).out
-    assert 'stubbed refund({"order":"A-1"})' in out and "failed  does not call refund" in out
+    assert 'stubbed refund({"order":"A-1"})' in out
+    assert "failed  does not call refund" in out
     recorded, stub = upstream.seen[-1].json["messages"][-1]["content"]
-    assert "verify done" in str(recorded) and stub["is_error"] and "was not run" in str(stub)
+    assert "verify done" in str(recorded)
+    assert stub["is_error"]
+    assert "was not run" in str(stub)
 
 
 @pytest.mark.parametrize("sequence", ["exact", "subsequence"])
@@ -103,7 +114,8 @@ def test_a_path_can_start_late_and_end_in_a_call(project, record, upstream, sequ
     assert project.trajectories.pin(ids[1], "pay", RouteAssertions(sequence=sequence), start=ids[1]).route == [
         ["charge"]
     ]
-    assert project.trajectories.run().ok and len(upstream.seen) == 1
+    assert project.trajectories.run().ok
+    assert len(upstream.seen) == 1
     with pytest.raises(InputError, match="does not descend"):
         project.trajectories.pin(ids[0], "pay", start=ids[1])
 
@@ -122,7 +134,7 @@ def test_the_judge_reads_the_final_answer_and_is_skipped_without_one(project, re
     assert failures(project.trajectories.run())[0].startswith("judge: the judge gave no readable score")
     assert upstream.seen[-1].body.count(b"You are welcome.") == 2
     checks = project.trajectories.run(RunOptions(edit=Edit(system="Be bold"))).results[0].trials[0].checks
-    assert [(one.name, one.status) for one in checks] == [("sequence", "fail"), ("judge", "skipped")]
+    assert [(check.name, check.status) for check in checks] == [("sequence", "fail"), ("judge", "skipped")]
 
 
 def test_update_accepts_a_route_only_when_every_result_is_real(project, record, upstream, dialect):
@@ -138,5 +150,6 @@ def test_update_accepts_a_route_only_when_every_result_is_real(project, record, 
 def test_the_example_catches_a_refund_behind_the_same_last_sentence(box):
     program = [sys.executable, ROOT / "examples/support_agent/walkthrough.py"]
     out = subprocess.run(program, cwd=box.dir, env=box.env, capture_output=True, text=True, check=True).stdout
-    assert out.count("Your order is settled.") == 2 and "PASS  last-words" in out
+    assert out.count("Your order is settled.") == 2
+    assert "PASS  last-words" in out
     assert "step 2/3: expected [charge_card], got [issue_refund]" in out

@@ -1,3 +1,5 @@
+"""A project whose providers all echo the last message."""
+
 import pytest
 
 from forkmind.wire.dialects import dialect_at

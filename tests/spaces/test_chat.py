@@ -1,3 +1,5 @@
+"""Chat turns: their requests, failures, titles and streaming."""
+
 import json
 import signal
 import threading
@@ -17,12 +19,15 @@ def test_turns_cross_dialects_and_form_one_chain_in_the_graph(arch, upstream):
         preview = arch.sessions.context("one", f"m{number}", provider=provider)
         turn = arch.sessions.chat("one", f"m{number}", provider=provider).turn
         assert upstream.seen[-1].json == preview.request
-        assert (turn.number, turn.provider, turn.reply) == (number, provider or "responses", f"re m{number}")
+        assert turn.number == number
+        assert turn.provider == (provider or "responses")
+        assert turn.reply == f"re m{number}"
         assert arch.node(turn.node_id).parent_id == parent
         parent = turn.node_id
     assert [item["content"] for item in preview.request["input"]][:4] == ["m1", "re m1", "m2", "re m2"]
     assert arch.sessions.get("one").title == "m1"
-    assert arch.fork(turn.node_id).ok and arch.regressions.pin(turn.node_id, "pinned").baseline == "re m4"
+    assert arch.fork(turn.node_id).ok
+    assert arch.regressions.pin(turn.node_id, "pinned").baseline == "re m4"
 
 
 def test_the_mock_is_used_only_when_chosen(project):
@@ -37,7 +42,8 @@ def test_a_failed_call_adds_no_turn(arch, upstream, answer):
     upstream.always(answer)
     with pytest.raises(NoReplyError, match="node"):
         arch.sessions.chat("one", "hi")
-    assert (arch.sessions.get("one").turns, len(arch.log().items)) == (0, 1)
+    assert arch.sessions.get("one").turns == 0
+    assert len(arch.log().items) == 1
 
 
 @pytest.mark.parametrize("configured", [True, False])
@@ -50,9 +56,11 @@ def test_a_long_history_loses_its_oldest_turns_visibly(arch, configure, upstream
     upstream.script = lambda seen: refusal if len(seen.body) > 4800 else echo(seen)
     reply = project.sessions.chat("one", "now")
     sent = upstream.seen[-1].body
-    assert 0 < reply.turn.dropped < 8 and "oldest" in reply.notes[0]
+    assert 0 < reply.turn.dropped < 8
+    assert "oldest" in reply.notes[0]
     assert [b"turn-%d" % number in sent for number in range(8)] == [number >= reply.turn.dropped for number in range(8)]
-    assert b"kept-summary" in sent and project.sessions.context("one").dropped[0] == 1
+    assert b"kept-summary" in sent
+    assert project.sessions.context("one").dropped[0] == 1
     calls = len(upstream.seen)
     project.sessions.chat("one", "again")
     assert len(upstream.seen) == calls + 1
@@ -67,7 +75,8 @@ def test_the_background_model_titles_a_session_without_the_chats_key(configure, 
 
 def test_replies_stream_over_http_and_a_hang_up_stops_them(arch, box, upstream):
     box.env["OPENAI_API_KEY"] = "sk-secret-key"
-    go, hung_up = threading.Event(), []
+    go = threading.Event()
+    hung_up = []
 
     def slowly(seen):
         yield delta("first ")
@@ -94,7 +103,8 @@ def test_replies_stream_over_http_and_a_hang_up_stops_them(arch, box, upstream):
 
 def test_interactive_chat_switches_models_and_outlives_an_error(arch, box):
     done = box.cli("chat", "one", stdin=b"a\x1b[2J\n/model nobody\n/model anthropic\nb\n/quit\nc\n", code=1)
-    assert (done.out, "no provider named" in done.err) == ("re a\\x1b[2J\nre b\n", True)
+    assert done.out == "re a\\x1b[2J\nre b\n"
+    assert "no provider named" in done.err
     assert [turn.provider for turn in arch.sessions.turns("one").items] == ["anthropic", "openai"]
 
 

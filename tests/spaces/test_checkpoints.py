@@ -1,3 +1,5 @@
+"""Saving, merging, drafting and transferring checkpoints."""
+
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -41,12 +43,18 @@ def test_a_merge_keeps_additions_and_removals_and_stops_at_conflicts(arch):
     a = save(arch, "one", summary="ours", objective="old", decisions=["Keep", "Use C++"])
     b = save(arch, "two", summary="theirs", objective="new", decisions=["keep.", "Use FTP", "Use C#"])
     diff = arch.checkpoints.compare(a, b)
-    assert (diff.common_ancestor, diff.conflicts, diff.decisions.only_b) == (base, ["summary"], ["Use FTP", "Use C#"])
-    with pytest.raises(MergeConflictError, match="--summary"):
+    assert diff.common_ancestor == base
+    assert diff.conflicts == ["summary"]
+    assert diff.decisions.only_b == ["Use FTP", "Use C#"]
+    with pytest.raises(MergeConflictError, match="Give the text for summary") as raised:
         arch.checkpoints.merge(a, b)
+    assert raised.value.options == ("summary", "prefer")
     merged = arch.checkpoints.merge(a, b, summary="both")
-    assert (merged.parents, merged.branch, merged.objective) == ([a, b], "main", "new")
-    assert (merged.summary, merged.decisions) == ("both", ["Keep", "Use C++", "Use C#"])
+    assert merged.parents == [a, b]
+    assert merged.branch == "main"
+    assert merged.objective == "new"
+    assert merged.summary == "both"
+    assert merged.decisions == ["Keep", "Use C++", "Use C#"]
     with pytest.raises(HeadMovedError):
         arch.checkpoints.merge(a, b, prefer="a")
     later = save(arch, "one", summary="both", objective="new", decisions=["Keep"])
@@ -56,7 +64,8 @@ def test_a_merge_keeps_additions_and_removals_and_stops_at_conflicts(arch):
 
 def test_branches_that_merged_each_other_do_not_revive_removals(arch):
     arch.sessions.fork(save(arch, "one"), "two")
-    a, b = save(arch, "one", tasks=["a"]), save(arch, "two", tasks=["b"])
+    a = save(arch, "one", tasks=["a"])
+    b = save(arch, "two", tasks=["b"])
     arch.checkpoints.merge(a, b)
     crossed = arch.checkpoints.merge(b, a).id
     assert arch.checkpoints.merge(save(arch, "one", tasks=["c"]), crossed).tasks == ["c"]
@@ -66,14 +75,15 @@ def test_of_writers_at_once_one_wins(box, arch):
     names = [arch.sessions.create(f"w{number}", "arch").name for number in range(4)]
     with ThreadPoolExecutor(4) as pool:
         tries = [pool.submit(save, box.open(), name, title=name) for name in names]
-    assert sorted(type(one.exception()).__name__ for one in tries) == ["HeadMovedError"] * 3 + ["NoneType"]
+    assert sorted(type(attempt.exception()).__name__ for attempt in tries) == ["HeadMovedError"] * 3 + ["NoneType"]
     assert len(arch.checkpoints.list().items) == 1
 
 
 def test_a_checkpoint_of_another_space_is_refused(arch):
     arch.spaces.create("other")
     arch.sessions.create("far", "other")
-    ours, theirs = save(arch, "one"), save(arch, "far")
+    ours = save(arch, "one")
+    theirs = save(arch, "far")
     for act in (lambda: arch.sessions.mount("one", theirs), lambda: arch.checkpoints.merge(ours, theirs)):
         with pytest.raises(InputError, match="in the space other"):
             act()
@@ -104,15 +114,18 @@ def test_a_name_cannot_stand_in_for_an_id(arch):
 
 
 def test_a_draft_from_before_a_mount_is_not_saved_onto_it(arch):
-    old, head = save(arch, "one"), save(arch, "one")
+    old = save(arch, "one")
+    head = save(arch, "one")
     arch.sessions.mount("one", old)
     with pytest.raises(HeadMovedError, match=f"has {old} mounted.*Unmount"):
         save(arch, "one", parent=head)
 
 
 def test_the_tree_draws_each_line_from_the_true_parent(arch, box):
-    arch.sessions.fork(base := save(arch, "one", title="base"), "two")
-    early, late = save(arch, "two", title="early"), save(arch, "two", title="late")
+    base = save(arch, "one", title="base")
+    arch.sessions.fork(base, "two")
+    early = save(arch, "two", title="early")
+    late = save(arch, "two", title="late")
     arch.sessions.fork(base, "three")
     merged = arch.checkpoints.merge(save(arch, "one", title="ours"), early, title="merged").id
     arch.checkpoints.merge(save(arch, "three", title="third"), merged, title="back")
@@ -151,7 +164,7 @@ def test_yaml_values_stay_text():
         ("tasks:\n  - Fix bug #12\n", "`#12` on line 2"),
         ("tasks:\n  - Bug: see #12\n", "`#12` on line 2"),
         ("tasks:\n  - what: a\n    why: b\n", "list of texts"),
-        ("author: Ann", "--author"),
+        ("author: Ann", "Give the author separately"),
         ("branch: other", "set when it is saved"),
         ("notes: Mind the gap", "does not keep"),
         ("a: " + "[" * 99, "too deep"),
@@ -171,28 +184,30 @@ def test_a_draft_uses_the_active_context_and_carries_its_checkpoint_forward(arch
     with pytest.raises(InputError, match="No background model"):
         arch.checkpoints.draft("one")
     project = configure(BACKGROUND)
-    said = {"title": "t", "decisions": ["Use SFTP", "Adopt Kubernetes"], "removed": ["use ftp"]}
-    upstream.script = lambda seen: echo(seen, f"Here:\n```json\n{json.dumps(said)}\n```")
+    reply = {"title": "t", "decisions": ["Use SFTP", "Adopt Kubernetes"], "removed": ["use ftp"]}
+    upstream.script = lambda seen: echo(seen, f"Here:\n```json\n{json.dumps(reply)}\n```")
     draft = project.checkpoints.draft("one")
     sent = upstream.seen[-1]
-    assert (sent.path, sent.json["model"]) == ("/v1/messages", "small")
-    assert [word.encode() in sent.body for word in ("Ship weekly", "Drop FTP", "early-turn", "later-work")] == [
-        1,
-        1,
-        0,
-        0,
-    ]
-    assert (draft.objective, draft.decisions) == ("Sell", ["Ship weekly", "Use SFTP", "Adopt Kubernetes"])
+    assert sent.path == "/v1/messages"
+    assert sent.json["model"] == "small"
+    assert b"Ship weekly" in sent.body
+    assert b"Drop FTP" in sent.body
+    assert b"early-turn" not in sent.body
+    assert b"later-work" not in sent.body
+    assert draft.objective == "Sell"
+    assert draft.decisions == ["Ship weekly", "Use SFTP", "Adopt Kubernetes"]
     assert [note.rpartition(": ")[2] for note in draft.notes] == ["Use FTP", "Adopt Kubernetes"]
     assert len(project.checkpoints.list().items) == 2
     saved = project.checkpoints.create("one", draft)
-    assert (saved.parents, saved.branch, saved.turns) == ([base], "one", [2])
+    assert saved.parents == [base]
+    assert saved.branch == "one"
+    assert saved.turns == [2]
 
 
-@pytest.mark.parametrize("said", ["Sorry.", "{}", '{"decisions": []}', '{"decisions": [{"a": 1}]}', '{"title": "cut'])
-def test_unusable_output_is_an_error(configure, upstream, said):
+@pytest.mark.parametrize("reply", ["Sorry.", "{}", '{"decisions": []}', '{"decisions": [{"a": 1}]}', '{"title": "cut'])
+def test_unusable_output_is_an_error(configure, upstream, reply):
     project = configure(BACKGROUND)
-    upstream.script = lambda seen: echo(seen, said)
+    upstream.script = lambda seen: echo(seen, reply)
     with pytest.raises(NoReplyError, match="not usable"):
         project.checkpoints.draft(transcript="We chose A.")
 
@@ -208,20 +223,22 @@ def test_a_draft_from_a_node_names_its_lineage(configure, record, upstream, dial
 @pytest.mark.parametrize("target", ["out.jsonl", "out"])
 def test_spaces_survive_export_and_import(arch, box, tmp_path, upstream, target):
     arch.sessions.chat("one", "hello")
-    arch.sessions.fork(base := save(arch, "one", title="base"), "two")
+    base = save(arch, "one", title="base")
+    arch.sessions.fork(base, "two")
     arch.sessions.mount("one", base)
     arch.export_to(box.dir / target)
     with Sandbox(tmp_path / "other", upstream.url) as other:
         there = other.open()
-        assert [(one.spaces, one.sessions) for one in map(there.import_from, [box.dir / target] * 2)] == [
+        assert [
+            (transfer.spaces, transfer.sessions) for transfer in map(there.import_from, [box.dir / target] * 2)
+        ] == [
             (1, 2),
             (0, 0),
         ]
-        assert (there.spaces.show("arch"), there.sessions.turns("one")) == (
-            arch.spaces.show("arch"),
-            arch.sessions.turns("one"),
-        )
-        mine, theirs = save(there, "two", title="there"), save(arch, "two", title="here")
+        assert there.spaces.show("arch") == arch.spaces.show("arch")
+        assert there.sessions.turns("one") == arch.sessions.turns("one")
+        mine = save(there, "two", title="there")
+        theirs = save(arch, "two", title="here")
         arch.export_to(box.dir / target)
         there.import_from(box.dir / target)
         assert set(there.spaces.show("arch").branches.values()) == {base, mine, theirs}
@@ -229,7 +246,9 @@ def test_spaces_survive_export_and_import(arch, box, tmp_path, upstream, target)
 
 def test_removing_a_space_needs_a_yes_and_leaves_its_sessions(arch):
     arch.sessions.mount("one", save(arch, "one"))
-    with pytest.raises(InputError, match="--yes"):
+    with pytest.raises(InputError, match="Confirm it") as raised:
         arch.spaces.remove("arch")
+    assert raised.value.options == ("yes",)
     arch.spaces.remove("arch", yes=True)
-    assert (arch.sessions.get("one").mode, arch.checkpoints.list().items) == ("FRESH", [])
+    assert arch.sessions.get("one").mode == "FRESH"
+    assert arch.checkpoints.list().items == []

@@ -1,4 +1,4 @@
-"""Random work against an oracle that keeps, for each session, the lists that the table describes."""
+"""Random work against an oracle that keeps, for each session, what its model may see in each mode."""
 
 import itertools
 import re
@@ -18,6 +18,8 @@ PICK = st.integers(0, 30)
 
 @dataclass
 class Expected:
+    """What the oracle knows of one session."""
+
     name: str
     line: list  # Its branch's checkpoints, oldest first. Sessions on one branch share the list.
     knows: int = 0  # How much of the line it has worked from.
@@ -37,14 +39,18 @@ class Expected:
 
 
 def test_no_request_holds_what_the_table_forbids(configure, upstream):
-    numbers, reached = itertools.count(), Counter()
+    numbers = itertools.count()
+    reached = Counter()
 
     class Work(RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
             self.project = configure()
             self.space = self.project.spaces.create(f"s{next(numbers)}").name
-            self.sessions, self.ids, self.lines, main = [], {}, {}, []
+            self.sessions = []
+            self.ids = {}
+            self.lines = {}
+            main = []
             for _ in range(2):
                 self.sessions.append(Expected(self.project.sessions.create(f"n{next(numbers)}", self.space).name, main))
 
@@ -54,44 +60,52 @@ def test_no_request_holds_what_the_table_forbids(configure, upstream):
         def label(self, at):
             return list(self.ids)[at % len(self.ids)]
 
-        def check(self, one, sent, turns):
-            mode, checkpoints, _ = one.sees()
+        def check(self, expected, sent, turns):
+            mode, checkpoints, _ = expected.sees()
             assert re.findall(r"<(c\d+) (\w+)>", sent) == [(label, name) for label in checkpoints for name in FIELDS]
             assert re.findall(r"<t\d+>", sent) == turns
             reached[mode] += bool(turns)
 
         @rule(at=PICK, provider=st.sampled_from(["openai", "anthropic", "responses"]))
         def chat(self, at, provider):
-            one, text = self.session(at), f"<t{next(numbers)}>"
-            self.project.sessions.chat(one.name, text, provider=provider)
+            expected = self.session(at)
+            text = f"<t{next(numbers)}>"
+            self.project.sessions.chat(expected.name, text, provider=provider)
             self.check(
-                one, upstream.seen[-1].body.decode(), [*sorted(one.sees()[2] * 2, key=lambda t: int(t[2:-1])), text]
+                expected,
+                upstream.seen[-1].body.decode(),
+                [*sorted(expected.sees()[2] * 2, key=lambda t: int(t[2:-1])), text],
             )
-            one.everything.append(text)
-            (one.since_mount if one.mounted else one.since_save).append(text)
-            one.knows = one.knows if one.mounted or one.fork_source else len(one.line)
+            expected.everything.append(text)
+            (expected.since_mount if expected.mounted else expected.since_save).append(text)
+            expected.knows = expected.knows if expected.mounted or expected.fork_source else len(expected.line)
 
         @rule(at=PICK)
         def save(self, at):
-            one, label = self.session(at), f"c{next(numbers)}"
+            expected = self.session(at)
+            label = f"c{next(numbers)}"
             fields = {name: f"<{label} {name}>" for name in FIELDS}
-            if not one.mounted and one.knows != len(one.line):
+            if not expected.mounted and expected.knows != len(expected.line):
                 with pytest.raises(HeadMovedError):
-                    self.project.checkpoints.create(one.name, fields)
-                fields["parent"] = self.ids[one.line[-1]]
+                    self.project.checkpoints.create(expected.name, fields)
+                fields["parent"] = self.ids[expected.line[-1]]
                 reached["moved"] += 1
-            self.ids[label] = self.project.checkpoints.create(one.name, fields).id
-            one.line = list(self.lines[one.mounted]) if one.mounted else one.line
-            one.line.append(label)
-            self.lines[label] = list(one.line)
-            one.knows, one.mounted, one.fork_source, one.since_save = len(one.line), None, None, []
+            self.ids[label] = self.project.checkpoints.create(expected.name, fields).id
+            expected.line = list(self.lines[expected.mounted]) if expected.mounted else expected.line
+            expected.line.append(label)
+            self.lines[label] = list(expected.line)
+            expected.knows = len(expected.line)
+            expected.mounted = None
+            expected.fork_source = None
+            expected.since_save = []
 
         @precondition(lambda self: self.ids)
         @rule(at=PICK, which=PICK)
         def mount(self, at, which):
-            one = self.session(at)
-            one.mounted, one.since_mount = self.label(which), []
-            self.project.sessions.mount(one.name, self.ids[one.mounted])
+            expected = self.session(at)
+            expected.mounted = self.label(which)
+            expected.since_mount = []
+            self.project.sessions.mount(expected.name, self.ids[expected.mounted])
 
         @rule(at=PICK)
         def unmount(self, at):
@@ -111,10 +125,10 @@ def test_no_request_holds_what_the_table_forbids(configure, upstream):
 
         @invariant()
         def every_preview_agrees(self):
-            for one in self.sessions:
-                seen = self.project.sessions.context(one.name)
-                assert seen.mode == one.sees()[0]
-                self.check(one, str(seen.request), [text for text in one.sees()[2] for _ in range(2)])
+            for expected in self.sessions:
+                seen = self.project.sessions.context(expected.name)
+                assert seen.mode == expected.sees()[0]
+                self.check(expected, str(seen.request), [text for text in expected.sees()[2] for _ in range(2)])
 
         def teardown(self):
             self.project.close()
@@ -122,4 +136,5 @@ def test_no_request_holds_what_the_table_forbids(configure, upstream):
     run_state_machine_as_test(
         Work, settings=settings(max_examples=20, stateful_step_count=30, suppress_health_check=list(HealthCheck))
     )
-    assert all(reached[one] for one in ("FRESH", "HEAD", "MOUNTED", "FORKED", "moved")), reached
+    for situation in ("FRESH", "HEAD", "MOUNTED", "FORKED", "moved"):
+        assert reached[situation], reached

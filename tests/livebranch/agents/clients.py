@@ -20,12 +20,10 @@ def question(name, number):
 
 
 def in_threads():
-    gpt, claude, tls, pool = (
-        openai.OpenAI(max_retries=0),
-        anthropic.Anthropic(max_retries=0),
-        httpx.Client(verify=TRUST),
-        ThreadPoolExecutor(3),
-    )
+    gpt = openai.OpenAI(max_retries=0)
+    claude = anthropic.Anthropic(max_retries=0)
+    tls = httpx.Client(verify=TRUST)
+    pool = ThreadPoolExecutor(3)
 
     def round_of(name, number):
         asked = question(name, number)
@@ -42,18 +40,20 @@ def in_threads():
 
 
 async def in_asyncio():
-    gpt, claude, tls = (
-        openai.AsyncOpenAI(max_retries=0),
-        anthropic.AsyncAnthropic(max_retries=0),
-        httpx.AsyncClient(verify=TRUST),
-    )
+    gpt = openai.AsyncOpenAI(max_retries=0)
+    claude = anthropic.AsyncAnthropic(max_retries=0)
+    tls = httpx.AsyncClient(verify=TRUST)
 
     async def round_of(name, number):
         asked = await asyncio.to_thread(question, name, number)
-        one, two, three = await asyncio.gather(
+        chat, message, direct = await asyncio.gather(
             gpt.chat.completions.create(**asked), claude.messages.create(**asked), tls.post(sys.argv[2], json=asked)
         )
-        return [one.choices[0].message.content, two.content[0].text, three.json()["choices"][0]["message"]["content"]]
+        return [
+            chat.choices[0].message.content,
+            message.content[0].text,
+            direct.json()["choices"][0]["message"]["content"],
+        ]
 
     await round_of("warm", 0)
     timer = asyncio.create_task(asyncio.sleep(0.2))

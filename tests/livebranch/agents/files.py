@@ -24,7 +24,8 @@ big.read(10)
 with Path("work/mapped").open("w+b") as file:
     file.truncate(8)
     mapped = mmap.mmap(file.fileno(), 8)
-scratch, folder = tempfile.TemporaryFile(), tempfile.TemporaryDirectory()
+scratch = tempfile.TemporaryFile()
+folder = tempfile.TemporaryDirectory()
 scratch.write(b"kept ")
 named = tempfile.NamedTemporaryFile()
 atexit.register(lambda: Path("exits").open("a").write("x"))
@@ -65,7 +66,7 @@ say(
         "rows": rows,
         "reply": ask("second"),
         "left": [Path(path).exists() for path in (folder.name, named.name, "work/wal.db-wal", "outside.db-wal")],
-        "outcomes": {key: [one.ok, one.exit_code, one.answer] for key, one in outcomes.items()},
+        "outcomes": {key: [outcome.ok, outcome.exit_code, outcome.answer] for key, outcome in outcomes.items()},
     },
 )
 print(f"output of {name}", file=sys.stderr)

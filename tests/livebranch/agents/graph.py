@@ -20,10 +20,8 @@ def lookup(order: str) -> str:
 
 
 with SqliteSaver.from_conn_string("checkpoints.db") as saver:
-    agent, config = (
-        create_agent(ChatOpenAI(model="m", disable_streaming=True), [lookup], checkpointer=saver),
-        {"configurable": {"thread_id": "1"}},
-    )
+    agent = create_agent(ChatOpenAI(model="m", disable_streaming=True), [lookup], checkpointer=saver)
+    config = {"configurable": {"thread_id": "1"}}
     for _ in agent.stream({"messages": [("user", "Settle it.")]}, config, stream_mode="messages"):
         pass
     print(json.dumps([message.content for message in agent.get_state(config).values["messages"]]))

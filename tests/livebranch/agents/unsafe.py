@@ -1,3 +1,5 @@
+"""Tries to branch in each way that must be refused, and reports the reasons."""
+
 import asyncio
 import os
 import sqlite3
@@ -28,8 +30,10 @@ async def with_aiosqlite():
         return refusal()
 
 
-said, stop = {}, threading.Event()
-said["name"], said["workspace"] = refusal({"../x": "y"}), refusal(workspace="nowhere")
+said = {}
+stop = threading.Event()
+said["name"] = refusal({"../x": "y"})
+said["workspace"] = refusal(workspace="nowhere")
 said["uvloop"] = uvloop.run(in_a_loop())
 with ThreadPoolExecutor(1, "tool") as pool:
     said["worker"] = pool.submit(refusal).result()
