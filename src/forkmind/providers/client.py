@@ -15,7 +15,7 @@ from forkmind.providers.credentials import TOKEN_HEADER, Headers
 from forkmind.providers.network import Network
 from forkmind.providers.registry import MOCK_URL, Provider
 from forkmind.providers.sdks import DEFAULT_SDKS
-from forkmind.providers.urls import Origin, join_path, same_server, without_secrets
+from forkmind.providers.urls import UrlOrigin, join_path, same_server, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.encoding import decode_if_possible
 
@@ -86,7 +86,7 @@ class UpstreamClient:
     def __init__(self, settings: Settings) -> None:
         self._network = Network(settings)
         self.mock_script: mock.MockScript | None = None
-        self._allowed: set[Origin] | None = None  # None allows any.
+        self._allowed: set[UrlOrigin] | None = None  # None allows any.
         self._token = settings.token
         self._own_servers = _own_servers(settings)
         self._session: aiohttp.ClientSession | None = None

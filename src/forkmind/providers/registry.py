@@ -8,7 +8,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from forkmind.configuration import ProviderConfig
 from forkmind.errors import InputError
-from forkmind.providers.urls import Origin, check_base_url, is_loopback, origin, without_secrets
+from forkmind.providers.urls import UrlOrigin, check_base_url, is_loopback, origin, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.dialects import dialect_named
 
@@ -37,7 +37,7 @@ class Provider:
         return urlsplit(self.url)
 
     @cached_property
-    def origin(self) -> Origin:
+    def origin(self) -> UrlOrigin:
         return origin(self.url)
 
     @cached_property

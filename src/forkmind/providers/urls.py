@@ -9,7 +9,7 @@ from forkmind.errors import InputError
 from forkmind.wire.dialects import DIALECTS, likely_dialect
 
 
-class Origin(NamedTuple):
+class UrlOrigin(NamedTuple):
     """The server that a URL names."""
 
     scheme: str
@@ -55,10 +55,10 @@ def without_secrets(url: str) -> str:
     return f"{parts.scheme}://{host}{path}"
 
 
-def origin(url: str) -> Origin:
+def origin(url: str) -> UrlOrigin:
     parts = urlsplit(url)
     default_port = 443 if parts.scheme == "https" else 80
-    return Origin(parts.scheme, parts.hostname or "", parts.port or default_port)
+    return UrlOrigin(parts.scheme, parts.hostname or "", parts.port or default_port)
 
 
 def is_loopback(host: str) -> bool:
