@@ -95,13 +95,13 @@ def _seconds(query):
 def _absent_texts():
     """Each query's name, and a function that draws a text for it.
 
-    They are drawn at random, because the time depends on how common a text's trigrams are. That is also why they
-    have no target: the passages that hold all of a text's trigrams grow in number with the store.
+    They are drawn at random, because the time depends on how common a text's trigrams are. Phrases have no
+    target, since the passages that hold all the trigrams of common words grow in number with the store.
     """
     prose = Prose(seed=1)
     chance = random.Random(1)
     return {
-        "search, absent words of 4 to 12 letters*": partial(prose.new_word, 4, 12),
+        "search, absent words of 4 to 12 letters": partial(prose.new_word, 4, 12),
         "search, absent phrases of 2 to 6 words*": lambda: prose(chance.randint(2, 6)),
         "search, absent phrases of 6 of the 8 commonest*": lambda: " ".join(chance.sample(prose.words[:8], 6)),
     }
