@@ -1,8 +1,9 @@
 # Every target sets up .venv by itself. Choose the interpreter with `make PYTHON=python3.12 ...`.
 PYTHON ?= python3
 BIN := .venv/bin
+CORES = $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: install demo start test lint format bench web docs
+.PHONY: install demo start check test lint format bench web docs
 
 install: .venv/installed
 
@@ -12,8 +13,13 @@ demo: .venv/installed
 start: .venv/installed
 	$(BIN)/forkmind start
 
+# For everyday use: every test that starts no program but ForkMind's server.
+check: lint
+	$(BIN)/pytest -n $(CORES) --dist worksteal --quick -q -rfE $(ARGS)
+
+# One worker more than there are cores, since these tests also wait.
 test: lint
-	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal $(ARGS)
+	$(BIN)/pytest -n $$(($(CORES) + 1)) --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff format --check

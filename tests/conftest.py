@@ -2,11 +2,13 @@
 
 import gc
 import signal
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import settings
 
 from tests.support.postgres import Postgres
+from tests.support.quick import skipping_programs
 from tests.support.sandbox import Sandbox
 from tests.support.upstream import Upstream
 
@@ -14,14 +16,27 @@ pytest_plugins = ["tests.support.fixtures"]
 
 gc.set_threshold(100_000)  # The SDKs make a large heap, which is slow to visit.
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=120)
-settings.load_profile("seeded")
-
 # A background job, or nohup, ignores these, and the programs that tests start would inherit that. A handler is not
 # inherited.
 for _number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
     if signal.getsignal(_number) == signal.SIG_IGN:
         signal.signal(_number, lambda *_: None)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Skip tests that start a program, and try fewer examples.")
+
+
+def pytest_configure(config):
+    examples = 20 if config.getoption("quick") else 120
+    settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=examples)
+    settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick(pytestconfig):
+    with skipping_programs() if pytestconfig.getoption("quick") else nullcontext():
+        yield
 
 
 @pytest.fixture
@@ -53,7 +68,7 @@ def box(tmp_path, upstream, engine, request):
     """An empty project whose default providers are the scripted upstream."""
     with Sandbox(tmp_path, upstream.url) as sandbox:
         if engine == "postgres":
-            sandbox.env["FORKMIND_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+            sandbox.env["FORKMIND_DATABASE_URL"] = request.getfixturevalue("postgres").emptied_database()
         yield sandbox
 
 

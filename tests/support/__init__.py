@@ -9,11 +9,14 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.quick import skip_if_quick
+
 ROOT = Path(__file__).parents[2]
 
 
 def need(what, *programs):
     """Returns the path of the first program that is installed. Without one a user's test skips, and CI's fails."""
+    skip_if_quick()
     for program in programs:
         if path := shutil.which(program):
             return path

@@ -21,6 +21,7 @@ from unittest import mock
 
 from forkmind.cli import main
 from tests.support import ROOT
+from tests.support.quick import skip_if_quick
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _STARTING = threading.Lock()
@@ -66,6 +67,7 @@ class ForkedCommand:
 
 def run(args, *, cwd, env, stdin):
     """Returns what `subprocess.run` would, once the command has ended and its output is closed."""
+    skip_if_quick()
     their_stdin, our_stdin = _pipe()
     our_stdout, their_stdout = _pipe()
     our_stderr, their_stderr = _pipe()

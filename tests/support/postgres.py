@@ -26,6 +26,7 @@ class Postgres:
         self._bin = Path(need("PostgreSQL", *map(str, versions), "initdb")).resolve().parent
         self._folder = Path(tempfile.mkdtemp(prefix="forkmind-postgres-"))
         self._numbers = itertools.count()
+        self._reused_url = None
         self._user = {}
         (self._folder / "password").write_text(PASSWORD)
         if os.geteuid() == 0:  # It refuses to run as root.
@@ -84,6 +85,22 @@ class Postgres:
         with psycopg.connect(self.url("postgres"), autocommit=True) as admin:
             admin.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def emptied_database(self):
+        """Empties the database that tests take turns with, and returns its URL.
+
+        That is much cheaper than a new one, which has hundreds of files to copy and later to delete.
+        """
+        if self._reused_url is None:
+            self._reused_url = self.new_database()
+        with psycopg.connect(self._reused_url, autocommit=True) as admin:
+            admin.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+                " WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            )
+            admin.execute("DROP SCHEMA public CASCADE")
+            admin.execute("CREATE SCHEMA public")
+        return self._reused_url
 
     def __enter__(self):
         return self

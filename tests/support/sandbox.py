@@ -21,7 +21,7 @@ from pathlib import Path
 
 import forkmind
 from forkmind.settings import load_settings
-from tests.support import encode, eventually, forked, in_process
+from tests.support import ROOT, encode, eventually, forked, in_process
 
 CHAT = "/v1/chat/completions"
 CURL = """curl -sf $OPENAI_BASE_URL/chat/completions -d '{"model":"m","messages":[{"role":"user","content":"hi"}]}'"""
@@ -134,6 +134,8 @@ class Sandbox:
 
     def _changes_how_python_starts(self):
         settings = {name: value for name, value in self.env.items() if _READ_AT_START.fullmatch(name)}
+        # The tests and their forks can already import from the checkout.
+        settings["PYTHONPATH"] = settings.get("PYTHONPATH", "").removesuffix(f"{os.pathsep}{ROOT}")
         return settings != _PYTHON_SETTINGS
 
     def json(self, *args, code=0, installed=False):
