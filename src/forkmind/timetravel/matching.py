@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol
 
 from forkmind.history.records import RunRecord
 from forkmind.timetravel.jsonpath import Steps, keys_for, remove_steps, steps_of
-from forkmind.timetravel.masking import MASK, TextMasker
+from forkmind.timetravel.volatile_text import MASK, TextMasker
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.editing import without_cache_markers
