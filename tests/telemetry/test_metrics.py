@@ -79,8 +79,8 @@ def test_it_answers_while_the_store_is_down(box):
 def test_label_sets_are_bounded_and_workers_agree(box, monkeypatch):
     monkeypatch.setattr(metrics, "_BATCH", 7)
     with closing(open_database(box.settings())) as database, Recorder(box) as recorder:
-        often = metrics.Tally(database, 0)
-        once = metrics.Tally(database, 0)
+        often = metrics.AttemptMetrics(database, 0)
+        once = metrics.AttemptMetrics(database, 0)
         for number in range(metrics.MAX_PAIRS + 5):
             recorder.chat(user("hi"), model=f"m{number}")
             if number % 40 == 0:

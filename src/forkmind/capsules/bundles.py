@@ -8,7 +8,7 @@ import msgspec
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from msgspec.structs import replace
 
-from forkmind.capsules.content import Content, checked
+from forkmind.capsules.content import Content, checked_content
 from forkmind.capsules.crypto import KEY_BYTES, CapsuleKeys, new_key, seal, unseal
 from forkmind.capsules.errors import BundleError, DamagedError, ShortPassphraseError
 from forkmind.capsules.format import ALGORITHM, NativeCapsule, capsule_id_for, seal_content
@@ -158,7 +158,7 @@ def _open_native(bundle: Bundle, passphrase: str) -> tuple[Content, Provenance]:
         raise BundleError(_REFUSED)
     keys = CapsuleKeys.from_bytes(key_bytes)
     content = _decrypt(bundle, NativeCapsule(manifest, keys))
-    checked(content.items, sources=content.source_node_ids)
+    checked_content(content.items, sources=content.source_node_ids)
 
     id_in_npm = npm_id(content)
     id_fits = bundle.id in (capsule_id_for(keys.naming, content), id_in_npm)

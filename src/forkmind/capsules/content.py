@@ -44,7 +44,7 @@ def too_large() -> TooLargeError:
     return TooLargeError(f"A capsule holds up to {MAX_BYTES >> 20} MiB and {MAX_ITEMS:,} items. Save it in parts.")
 
 
-def checked(
+def checked_content(
     items: Any, title: Any = None, digest: Any = None, sources: Any = None, dialect: str | None = None
 ) -> Content:
     """Make a capsule's content from a caller's values, or raise InputError for the first that is not usable."""
@@ -129,10 +129,10 @@ def parse_content(text: str, name: str, title: str | None, digest: str | None) -
     """
     value = _parse_json_or_lines(text, name)
     if not isinstance(value, dict):
-        return checked(value, title, digest)
+        return checked_content(value, title, digest)
     is_one_message = "role" in value or ("type" in value and "items" not in value)
     if is_one_message:
-        return checked([value], title, digest)
+        return checked_content([value], title, digest)
 
     if "items" in value:
         items = value["items"]
@@ -143,7 +143,7 @@ def parse_content(text: str, name: str, title: str | None, digest: str | None) -
         title = value.get("title")
     if digest is None:
         digest = value.get("digest")
-    return checked(items, title, digest, value.get("sourceNodeIds"), dialect)
+    return checked_content(items, title, digest, value.get("sourceNodeIds"), dialect)
 
 
 def _items_of_request(request: Json) -> tuple[list[Any], str | None]:

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from forkmind.capsules.content import Content, checked
+from forkmind.capsules.content import Content, checked_content
 from forkmind.capsules.crypto import CapsuleKeys, new_key
 from forkmind.capsules.errors import DamagedError, ForgottenError, MissingKeyError, missing_key
 from forkmind.capsules.format import capsule_id_for, naming_key, seal_content
@@ -211,7 +211,7 @@ def save_node(
         left_out = left_out_of(connection, located, conversation) if purge else None
 
     node_ids = conversation.node_ids
-    content = checked(
+    content = checked_content(
         conversation.items, title or _default_title(node_ids), digest, node_ids, conversation.dialect.name
     )
     saved = save(vault, content)
@@ -236,7 +236,7 @@ def _purge(vault: Vault, database: Database, capsule_id: str, node_ids: list[str
     for node_id in left_out.unreadable:
         notes.append(f"Node {node_id} stays, since its request cannot be read into a capsule.")
     if left_out.items:
-        second = save(vault, checked(left_out.items, title=f"left out of {capsule_id}", sources=node_ids))
+        second = save(vault, checked_content(left_out.items, title=f"left out of {capsule_id}", sources=node_ids))
         notes.append(f"What these nodes said beyond that conversation is in {second.handle}")
         notes.extend(second.notes)
 

@@ -21,6 +21,7 @@ class Hook:
         """Learn how the call ended. The client gets the reply's last bytes only afterwards.
 
         Every hook hears this once for every call. `attempt` is None if the call was refused before it had one.
+        It is too late to refuse the call, so this must not raise.
         """
 
     async def before_passing(self, method: str, path: str) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from forkmind.capsules import bundles, forgetting, reading, replicas, saving
-from forkmind.capsules.content import checked
+from forkmind.capsules.content import checked_content
 from forkmind.capsules.models import Capsule
 from forkmind.capsules.vault import Vault
 from forkmind.errors import InputError, TooLargeError
@@ -44,7 +44,7 @@ class SaveCapsuleTool(McpTool, frozen=True, kw_only=True):
     def call(self, context: ToolContext) -> Any:
         if self.from_node_id is None:
             vault = Vault(context.settings)
-            content = checked(self.items, self.title, self.digest, self.source_node_ids)
+            content = checked_content(self.items, self.title, self.digest, self.source_node_ids)
             return saving.save(vault, content)
         if self.items:
             raise InputError("`items` and `fromNodeId` both say what to save. Give one of them.")

@@ -20,7 +20,7 @@ from forkmind.files import read_text
 from forkmind.history.records import AttemptMeta
 from forkmind.pytest_plugin.scrubber import Scrubber, map_text
 from forkmind.timetravel.rerun.cassette import RecordedCall
-from forkmind.wire.dialects import dialect_named
+from forkmind.wire.dialects import DialectName, dialect_named
 from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError, as_list, as_object, dumps, loads
 from forkmind.wire.replies import read_outcome
 
@@ -53,7 +53,7 @@ class SavedEvent(_FileObject, kw_only=True):
 class SavedCall(_FileObject, kw_only=True):
     """One call in the file. It has either a `response` or `events`."""
 
-    dialect: Literal["chat", "responses", "messages"]
+    dialect: DialectName
     path: str
     query: str = ""
     headers: dict[str, str] = {}

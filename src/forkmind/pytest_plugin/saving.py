@@ -78,7 +78,7 @@ def _saved_call(attempt: NewAttempt, scrubber: Scrubber) -> SavedCall:
     if headers.get("content-type", "").startswith(_USUAL_TYPES):
         del headers["content-type"]
     call = SavedCall(
-        dialect=attempt.request.dialect.name,  # type: ignore[arg-type]
+        dialect=attempt.request.dialect.name,
         path=meta.path,
         query=meta.query,
         headers=meta.headers,

@@ -16,7 +16,7 @@ from forkmind.timetravel.edit.destination import Destination, destination_for
 from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.wire.jsontext import as_text, dumps, indent, object_in
-from forkmind.wire.neutral import Message, Options, Text, describe
+from forkmind.wire.neutral import Head, Message, Options, Text, describe
 
 JUDGE_KEY = "FORKMIND_JUDGE_API_KEY"
 _INSTRUCTIONS = """\
@@ -52,7 +52,8 @@ def judge_destination(
     if judge_key or env.get(JUDGE_KEY):
         keys = dataclasses.replace(keys, explicit=judge_key)
         env[GENERAL_KEY] = env.get(JUDGE_KEY, "")
-    return destination_for(dataclasses.replace(settings, env=env), keys, meta, dialect, edit)
+    head = Head(model=judge.model or test.model)
+    return destination_for(dataclasses.replace(settings, env=env), keys, meta, dialect, edit, head=head)
 
 
 def _judge_edit(judge: Judge, options: RunOptions) -> Edit:

@@ -13,7 +13,7 @@ from forkmind.providers.urls import without_secrets
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.results import Kind
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.dialects import dialect_named
+from forkmind.wire.dialects import DialectName, dialect_named
 from forkmind.wire.jsontext import Json, dumps
 from forkmind.wire.neutral import Head, ToolCall, describe
 
@@ -23,7 +23,7 @@ class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
 
     provider: str | None = None
     upstream: str | None = None
-    dialect: Literal["chat", "responses", "messages"] | None = None
+    dialect: DialectName | None = None
     route: Literal["provider", "url", "exact"] = "provider"
     path: str = ""
     query: str = ""
@@ -35,7 +35,7 @@ class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
         return Target(
             provider=meta.provider or None,
             upstream=meta.upstream or None,
-            dialect=dialect.name,  # type: ignore[arg-type]
+            dialect=dialect.name,
             route=meta.route,
             path="" if meta.path == dialect.paths.make(Head()) else meta.path,
             query=meta.query,

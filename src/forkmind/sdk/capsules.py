@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from forkmind.capsules import bundles, forgetting, reading, replicas, saving
-from forkmind.capsules.content import checked
+from forkmind.capsules.content import checked_content
 from forkmind.capsules.models import (
     Capsule,
     CapsuleCheck,
@@ -46,7 +46,7 @@ class Capsules:
         plain = [
             item.model_dump(mode="json", exclude_unset=True) if hasattr(item, "model_dump") else item for item in items
         ]
-        return saving.save(self._vault, checked(plain, title, digest, [*source_node_ids]))
+        return saving.save(self._vault, checked_content(plain, title, digest, [*source_node_ids]))
 
     def save_node(self, ref: str, title: str | None = None, *, digest: str | None = None, purge: bool = False) -> Saved:
         """Archive the conversation at a node, with its system prompt and its reply. `purge` then removes its nodes."""

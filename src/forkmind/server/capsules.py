@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request, Response
 
 from forkmind.capsules import bundles, forgetting, reading, replicas, saving
 from forkmind.capsules.bundles import MAX_BUNDLE_BYTES
-from forkmind.capsules.content import checked
+from forkmind.capsules.content import checked_content
 from forkmind.capsules.models import (
     Capsule,
     CapsuleCheck,
@@ -73,7 +73,7 @@ def add_capsule_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
 
     def save(body: SaveRequest) -> Saved:
         if body.from_node_id is None:
-            content = checked(body.items, body.title, body.digest, body.source_node_ids)
+            content = checked_content(body.items, body.title, body.digest, body.source_node_ids)
             return saving.save(vault, content)
         if body.items:
             raise InputError("The body has both `items` and `fromNodeId`. Give one of them.")

@@ -11,7 +11,7 @@ from forkmind.capture.recorder.in_flight import calls_in_flight
 from forkmind.capture.recorder.sender import Sender
 from forkmind.history.files.spool import spooled
 from forkmind.store.database import Database
-from forkmind.telemetry.metrics import Tally
+from forkmind.telemetry.metrics import AttemptMetrics
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -32,7 +32,7 @@ def _gauge(name: str, meaning: str, value: float) -> Metric:
 
 def add_metrics_route(app: FastAPI, database: Database, sender: Sender, start_cursor: int) -> None:
     """Add the route. It counts the attempts after `start_cursor`, so workers that are given the same one agree."""
-    tally = Tally(database, start_cursor)
+    tally = AttemptMetrics(database, start_cursor)
 
     @app.get("/metrics", response_class=PlainTextResponse)
     def get_metrics() -> Response:

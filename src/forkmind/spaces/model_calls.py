@@ -14,7 +14,7 @@ from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, dumps
-from forkmind.wire.neutral import text_of
+from forkmind.wire.neutral import Head, text_of
 from forkmind.wire.replies import ReplyReader
 
 # How providers refuse a request for its length.
@@ -72,7 +72,8 @@ async def ask(
     Raises NoReplyError unless the reply is complete and has text.
     """
     meta = AttemptMeta(id="chat", started_us=0, provider=model.provider.name)
-    destination = destination_for(dispatcher.settings, dispatcher.keys, meta, model.dialect, Edit())
+    head = Head(model=model.model, stream=on_text is not None)
+    destination = destination_for(dispatcher.settings, dispatcher.keys, meta, model.dialect, Edit(), head=head)
     call = destination.call(dumps(request), parent, notes)
     listener = _TextListener(destination.dialect, on_text) if on_text else None
     all_notes: list[str] = []  # Gets `notes`, and then the dispatcher's own.
@@ -91,4 +92,5 @@ def _no_reply(model: ChosenModel, branch: Branch, advice: list[str]) -> NoReplyE
     if branch.status in _TOO_LONG_STATUSES and _TOO_LONG.search(cause):
         return TooLongError(f"{failure} Shorten the text or the checkpoint, or choose a model with a larger window.")
     remedy = " ".join(advice) or "Try again, or choose another model."
-    return NoReplyError(f"{failure} {remedy}")
+    was_refused = branch.status in (401, 403)
+    return NoReplyError(f"{failure} {remedy}", options=("key",) if was_refused else ())

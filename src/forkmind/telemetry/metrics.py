@@ -23,7 +23,7 @@ _PATIENCE_S = 3
 _BUCKETS_S = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320)
 
 
-class Tally:
+class AttemptMetrics:
     """The metrics of the attempts stored after the cursor `since`.
 
     Two tallies from one cursor agree, since they count the same attempts in the same order.

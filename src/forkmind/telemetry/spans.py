@@ -48,7 +48,7 @@ def span_of(stored: StoredAttempt, resource: Resource, *, content: bool) -> Read
         "gen_ai.conversation.id": stored.root.id,
         "forkmind.node.id": node.id,
         "forkmind.node.parent_id": node.parent_id,
-        **_request_attributes(dialect.translator.options(request, [])),
+        **_request_attributes(dialect.options(meta.path, request, [])),
         **_attempt_attributes(meta),
         **_reply_attributes(outcome),
     }

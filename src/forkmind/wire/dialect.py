@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from msgspec.structs import replace
+
 from forkmind.wire.jsontext import Json
 from forkmind.wire.neutral import Head, Message, Options, Part, Reply, Tool, Usage
 
@@ -186,6 +188,11 @@ class Dialect:
     def head(self, path: str, request: Json) -> Head:
         """What a call says apart from its messages, in its body or in its path."""
         return self.paths.read(path, self.reader.head(request))
+
+    def options(self, path: str, request: Json, lost: list[str]) -> Options:
+        """A call's settings in no dialect. The fields that have no such form are added to `lost`."""
+        head = self.head(path, request)
+        return replace(self.translator.options(request, lost), model=head.model, stream=head.stream)
 
     def set_model(self, request: Json, model: str) -> None:
         """Name the model in the body. `paths.with_model` does the same for the path."""

@@ -1,6 +1,7 @@
 """The dialects that ForkMind speaks. A new one is a package beside this file and a line in it."""
 
 from collections.abc import Container, Mapping
+from typing import TYPE_CHECKING, Literal
 
 from forkmind.errors import InputError
 from forkmind.wire.chat import CHAT
@@ -10,6 +11,11 @@ from forkmind.wire.messages import MESSAGES
 from forkmind.wire.responses import RESPONSES
 
 DIALECTS: Mapping[str, Dialect] = {dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES)}
+
+if TYPE_CHECKING:
+    DialectName = str
+else:  # For files: decoding refuses any other name.
+    DialectName = Literal[*DIALECTS]
 
 
 def dialect_named(name: str) -> Dialect:

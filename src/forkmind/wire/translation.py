@@ -3,8 +3,6 @@
 import re
 from collections import Counter
 
-from msgspec.structs import replace
-
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, as_objects, dumps
 from forkmind.wire.neutral import Options
@@ -21,8 +19,7 @@ def translate(request: Json, source: Dialect, target: Dialect, *, path: str = ""
     its path, they are not in the new request, and `target.paths.make` carries them.
     """
     lost: list[str] = []
-    head = source.head(path, request)
-    options = replace(source.translator.options(request, lost), model=head.model, stream=head.stream)
+    options = source.options(path, request, lost)
     lost.extend(_lost_details(request, source, options))
     messages = portable(source.messages(request), lost)
     translated = target.translator.request(messages, options, lost)

@@ -14,7 +14,7 @@ from forkmind.providers.registry import BUILT_IN, Provider, Registry
 from forkmind.providers.sdks import OPENAI_SDK, PLACEHOLDER_KEY, Sdk
 from forkmind.providers.urls import check_base_url, origin
 from forkmind.settings import Settings
-from forkmind.wire.dialects import dialect_named
+from forkmind.wire.dialects import likely_dialect
 
 
 def choose_provider(registry: Registry, provider: str | None, upstream: str | None, sdk: Sdk) -> Provider | None:
@@ -88,7 +88,7 @@ def swap_key_headers(
     own_urls = [chosen.url, *(provider.url for provider in BUILT_IN if provider.name == chosen.name)]
     if origin(intended_url) in map(origin, own_urls):
         return
-    dialect = dialect_named("messages" if "anthropic-version" in headers else "chat")
+    dialect = likely_dialect("", headers)
     for name in KEY_HEADERS:
         headers.pop(name, None)
     key = env.get(chosen.key_env or "")

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from forkmind.errors import ForkMindError
 from forkmind.history.clock import to_datetime
 from forkmind.history.files import exporting
-from forkmind.history.read.runs import save_run
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.history.write.append import append
+from forkmind.history.write.runs import save_run
 from forkmind.providers.prices import cost_of
 from forkmind.store.database import Database
 

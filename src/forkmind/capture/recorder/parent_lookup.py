@@ -19,14 +19,8 @@ from forkmind.errors import InputError, StoreError
 from forkmind.history.read.refs import resolve
 from forkmind.history.records import NewAttempt
 from forkmind.history.requests import ID_LENGTH, Request
-from forkmind.history.write.lineage import (
-    NoParentCache,
-    Parent,
-    ParentFinder,
-    PendingReplies,
-    keys_for,
-    may_have_parent,
-)
+from forkmind.history.write.lineage import NoParentCache, Parent, ParentFinder, PendingReplies, may_have_parent
+from forkmind.history.write.reply_keys import keys_for
 from forkmind.store.database import Connection, Database
 from forkmind.store.links import Candidate
 from forkmind.wire.neutral import Reply, State

@@ -141,7 +141,7 @@ class _HistoryEncoder:
             children = graph.child_ids(connection, node.id)
             tags = graph.tags_of(connection, [node.seq]).get(node.seq, [])
         if self._redactor:
-            attempts = [self._redactor.recording(attempt) for attempt in attempts]
+            attempts = [self._redactor.attempt(attempt) for attempt in attempts]
             tags = [tag for tag in tags if self._redactor.text(tag) == tag]
         self._nodes += 1
         self._attempts += len(attempts)

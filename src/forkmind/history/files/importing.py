@@ -11,11 +11,11 @@ from forkmind.files import read_text, text_stream
 from forkmind.history.files.nodefile import OWN_FIELD, TEAM_MIRROR_MARK, FileRecord, NodeFile, decode
 from forkmind.history.files.spacefile import SessionFile, SpaceFile, add_session, add_space
 from forkmind.history.models import Transfer
-from forkmind.history.read.runs import save_run
 from forkmind.history.read.tags import check_tag_name
 from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.append import append
+from forkmind.history.write.runs import save_run
 from forkmind.store import graph
 from forkmind.store.database import Connection, Database, get_fact, set_fact
 from forkmind.wire import jsontext

@@ -100,7 +100,7 @@ class Redactor:
         masked = {name: self.value(value) for name, value in fields.items() if name in _FIELDS_WITH_TEXT}
         return msgspec.convert(fields | masked, type(record))
 
-    def recording(self, attempt: NewAttempt) -> NewAttempt:
+    def attempt(self, attempt: NewAttempt) -> NewAttempt:
         """A copy of the attempt, masked. It keeps its node's id, and its reply becomes one plain document."""
         request = self._request(attempt.request, attempt.meta.path)
         original = self._request(attempt.original, attempt.meta.path) if attempt.original else None

@@ -6,10 +6,10 @@ from pathlib import Path
 from forkmind.errors import InputError
 from forkmind.files import write_atomically
 from forkmind.history.files.nodefile import NodeFile, decode, encode_node, encode_run
-from forkmind.history.read.runs import save_run
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.append import append
+from forkmind.history.write.runs import save_run
 from forkmind.store.database import Database
 from forkmind.store.folder import create_folder
 

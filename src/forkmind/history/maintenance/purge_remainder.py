@@ -14,7 +14,7 @@ from forkmind.history.lineage_keys import MessageKeys, message_keys
 from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import Located, path_to
 from forkmind.history.read.request_reader import MissingHistoryError, RequestReader
-from forkmind.history.read.transcript import Transcript, said_at
+from forkmind.history.read.transcript import Transcript, transcript_at
 from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store.database import Connection
 from forkmind.wire.jsontext import dumps
@@ -44,7 +44,7 @@ def left_out_of(connection: Connection, last: Located, conversation: Transcript)
         if _repeats_its_parent(child):
             continue
         try:
-            transcript = said_at(connection, request_reader, step)
+            transcript = transcript_at(connection, request_reader, step)
         except (InputError, MissingHistoryError):
             left_out.unreadable.append(step.node.id)
             continue

@@ -11,7 +11,6 @@ from forkmind.store import graph, runs
 from forkmind.store.database import Connection, Database
 from forkmind.store.listing import Sums, sums_by_run
 from forkmind.store.rows import AttemptRow, NodeRow, storable
-from forkmind.wire.jsontext import dumps
 
 LAST = "last"
 
@@ -20,15 +19,6 @@ def check_run_name(name: str) -> str:
     if name == LAST or not name.strip() or len(name) > 100 or not name.isprintable():
         raise InputError(f"{name!r} cannot name a run. Use 1 to 100 printable characters, and not {LAST!r}.")
     return name
-
-
-def save_run(connection: Connection, record: RunRecord) -> bool:
-    """Store a run, or bring it up to date. Returns whether it is new. A run that has ended is final."""
-    stored = runs.run_with_id(connection, record.id)
-    if stored is None or decode_record(stored, RunRecord).ended_us is None:
-        name = None if record.name is None else storable(record.name)
-        runs.put_run(connection, record.id, name, record.started_us, dumps(record))
-    return stored is None
 
 
 def find_run(connection: Connection, ref: str) -> RunRecord:

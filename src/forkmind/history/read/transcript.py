@@ -21,7 +21,7 @@ class Transcript(NamedTuple):
     answered: bool  # The last item is the node's reply.
 
 
-def said_at(connection: Connection, reader: RequestReader, located: Located) -> Transcript:
+def transcript_at(connection: Connection, reader: RequestReader, located: Located) -> Transcript:
     """The transcript at a node. Its `node_ids` has only that node, and not its ancestors."""
     dialect = dialect_named(located.node.dialect)
     _, outcome = read_attempt(located.node, located.attempt)
@@ -36,4 +36,4 @@ def said_at(connection: Connection, reader: RequestReader, located: Located) -> 
 def conversation_at(connection: Connection, located: Located) -> Transcript:
     """The transcript at a node, with the ids of the nodes on the path to it."""
     ids = [step.node.id for step in path_to(connection, located)]
-    return said_at(connection, RequestReader(), located)._replace(node_ids=ids)
+    return transcript_at(connection, RequestReader(), located)._replace(node_ids=ids)

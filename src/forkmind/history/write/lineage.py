@@ -13,7 +13,6 @@ from typing import NamedTuple, TypeVar
 from forkmind.history.lineage_keys import Mark, PrefixKeys, ReplyEnd, key_of, with_media
 from forkmind.history.records import ParentRule
 from forkmind.history.requests import Request
-from forkmind.history.write.reply_keys import keys_for as keys_for
 from forkmind.store import links
 from forkmind.store.database import Connection
 from forkmind.store.links import Candidate

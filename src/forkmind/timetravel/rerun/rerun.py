@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from forkmind.capture.launch.commandline import mask_command, unmask_command
 from forkmind.capture.launch.environment import Redirection, plan_redirection
 from forkmind.capture.launch.runs import record_program
 from forkmind.errors import InputError
@@ -13,6 +12,7 @@ from forkmind.history.clock import now_us
 from forkmind.history.models import Model
 from forkmind.history.read.runs import find_run
 from forkmind.history.records import AttemptMeta, RunRecord, decode_record
+from forkmind.masking.commands import mask_command, unmask_command
 from forkmind.providers.keys import Keys, key_for
 from forkmind.settings import Settings, find_store
 from forkmind.store import graph

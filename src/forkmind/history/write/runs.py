@@ -1,0 +1,16 @@
+"""Stores the record of a run: its command, its folder, and how it ended."""
+
+from forkmind.history.records import RunRecord, decode_record
+from forkmind.store import runs
+from forkmind.store.database import Connection
+from forkmind.store.rows import storable
+from forkmind.wire.jsontext import dumps
+
+
+def save_run(connection: Connection, record: RunRecord) -> bool:
+    """Store a run, or bring it up to date. Returns whether it is new. A run that has ended is final."""
+    stored = runs.run_with_id(connection, record.id)
+    if stored is None or decode_record(stored, RunRecord).ended_us is None:
+        name = None if record.name is None else storable(record.name)
+        runs.put_run(connection, record.id, name, record.started_us, dumps(record))
+    return stored is None
