@@ -46,7 +46,9 @@ class Config(Struct, frozen=True):
     allowed_hosts: Annotated[tuple[str, ...], _means("More names by which it may be reached")] = ()
     shutdown_grace_s: Annotated[int, Meta(ge=0), _means("How long calls in flight may take after SIGTERM")] = 300
     mirror_json: Annotated[bool, _means("Also write [node files](plain-json.md#the-mirror)")] = False
-    redact: Annotated[tuple[str, ...], _means("More regexes for [`export --redact`](retention.md#sharing)")] = ()
+    redact: Annotated[
+        tuple[str, ...], _means("More regexes for [`forkmind export --redact`](retention.md#sharing)")
+    ] = ()
     ca_bundle: Annotated[str | None, _means("More certificate authorities to trust")] = None
     providers: dict[str, ProviderConfig] = {}
     rerun: RerunConfig = field(default_factory=RerunConfig)

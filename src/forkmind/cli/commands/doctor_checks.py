@@ -21,7 +21,7 @@ from forkmind.history.read.listing import Where
 from forkmind.history.read.stats import stats
 from forkmind.livebranch.workspaces import why_not_overlay
 from forkmind.providers.network import Network
-from forkmind.providers.registry import BUILT_IN, Registry
+from forkmind.providers.registry import BUILT_IN, DEFAULT_PROVIDERS, Registry
 from forkmind.providers.urls import is_loopback, without_secrets
 from forkmind.settings import Settings
 from forkmind.store.database import Database, engine_version
@@ -114,7 +114,7 @@ def _check_port(settings: Settings) -> _CheckResults:
 
 def _check_providers(settings: Settings) -> _CheckResults:
     """List OpenAI, Anthropic, the providers that the user has configured, and any other that has a key."""
-    other_built_ins = BUILT_IN[2:]
+    other_built_ins = [provider for provider in BUILT_IN if provider not in DEFAULT_PROVIDERS]
     for provider in Registry(settings).providers:
         has_key = bool(settings.env.get(provider.key_env or ""))
         if provider in other_built_ins and not has_key:
