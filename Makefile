@@ -13,7 +13,7 @@ demo: .venv/installed
 start: .venv/installed
 	$(BIN)/forkmind start
 
-# For everyday use: every test that starts no program but ForkMind's server.
+# For everyday use: every test that starts no program of its own.
 check: lint
 	$(BIN)/pytest -n $(CORES) --dist worksteal --quick -q -rfE $(ARGS)
 

@@ -76,7 +76,7 @@ def box(tmp_path, upstream, engine, request):
 def _shared(tmp_path_factory):
     with Upstream() as server, Sandbox(tmp_path_factory.mktemp("shared"), server.url) as sandbox:
         sandbox.upstream = server
-        yield sandbox.start()
+        yield sandbox.start(shared=True)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """The `--quick` option, which `make check` uses: it skips every test that starts a program.
 
 Programs take most of the suite's time. A test is skipped at the moment that it would start one, so new tests need no
-marker. ForkMind's own server does not count, since a fork starts it in a tenth of a second.
+marker. The server of the `served` fixture does not count, since a whole module shares it.
 """
 
 import subprocess

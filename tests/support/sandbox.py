@@ -22,6 +22,7 @@ from pathlib import Path
 import forkmind
 from forkmind.settings import load_settings
 from tests.support import ROOT, encode, eventually, forked, in_process
+from tests.support.quick import skip_if_quick
 
 CHAT = "/v1/chat/completions"
 CURL = """curl -sf $OPENAI_BASE_URL/chat/completions -d '{"model":"m","messages":[{"role":"user","content":"hi"}]}'"""
@@ -146,8 +147,13 @@ class Sandbox:
         """Records the Python source `program` with `forkmind run`."""
         return self.cli("run", *flags, "--", sys.executable, "-c", program, *args, code=code)
 
-    def start(self, *flags, command="start", installed=False):
-        """Starts a server and waits until it listens. Sets `process`, `port` and `url`."""
+    def start(self, *flags, command="start", installed=False, shared=False):
+        """Starts a server and waits until it listens. Sets `process`, `port` and `url`.
+
+        `shared` says that many tests will use it, which makes it cheap enough for `--quick`.
+        """
+        if not shared:
+            skip_if_quick()
         words = [command, *map(str, flags)]
         self._log = self.home / f"server-{id(self)}.log"
         with self._log.open("wb") as log, Path(os.devnull).open("rb") as nothing:
