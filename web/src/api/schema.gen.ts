@@ -1392,7 +1392,7 @@ export interface components {
     schemas: {
         /**
          * Health
-         * @description `ok` is false while recording is impaired. Calls are relayed either way.
+         * @description The server's state. `ok` is false while recording is impaired. Calls are relayed either way.
          */
         Health: {
             ok: boolean;
@@ -1402,7 +1402,9 @@ export interface components {
         };
         /**
          * StoreHealth
-         * @description `waiting` records are spooled or in memory; `lost` calls were relayed and could not be kept.
+         * @description How well the store keeps up.
+         *
+         *     `waiting` records are spooled or in memory; `lost` calls were relayed and could not be kept.
          */
         StoreHealth: {
             ok: boolean;
@@ -1412,7 +1414,7 @@ export interface components {
         };
         /**
          * Problem
-         * @description `error` is a short fixed phrase, and `message` gives the cause and the remedy.
+         * @description An error. `error` is a short fixed phrase, and `message` gives the cause and the remedy.
          */
         Problem: {
             error: string;
@@ -1571,7 +1573,10 @@ export interface components {
             attemptCount: number;
             tags: string[];
         };
-        /** Graph */
+        /**
+         * Graph
+         * @description Every node in the store.
+         */
         Graph: {
             nodes: components["schemas"]["Node"][];
         };
@@ -1622,7 +1627,7 @@ export interface components {
         };
         /**
          * Totals
-         * @description `cost` sums the attempts with a known price, and `unpriced` counts the answers without one.
+         * @description Sums over some attempts. `cost` covers those with a known price; `unpriced` counts answers without one.
          */
         Totals: {
             attempts: number;
@@ -1642,18 +1647,27 @@ export interface components {
             items: components["schemas"]["Tag"][];
             nextCursor: string | null;
         };
-        /** Tag */
+        /**
+         * Tag
+         * @description A name for a node.
+         */
         Tag: {
             name: string;
             nodeId: string;
         };
-        /** TagTarget */
+        /**
+         * TagTarget
+         * @description The node to name. `force` moves a tag that is in use.
+         */
         TagTarget: {
             ref: string;
             /** @default false */
             force?: boolean;
         };
-        /** Stats */
+        /**
+         * Stats
+         * @description The size of the whole store, and the totals of the attempts that were asked for.
+         */
         Stats: {
             nodes: number;
             roots: number;
@@ -1663,14 +1677,19 @@ export interface components {
             totals: components["schemas"]["Totals"];
             models: components["schemas"]["ModelTotals"][];
         };
-        /** ModelTotals */
+        /**
+         * ModelTotals
+         * @description The totals of one model's attempts.
+         */
         ModelTotals: {
             model: string | null;
             totals: components["schemas"]["Totals"];
         };
         /**
          * Verification
-         * @description `problems` are damage. `notes` are gaps that lose nothing stored, such as a missing parent.
+         * @description The result of checking a store.
+         *
+         *     `problems` are damage. `notes` are gaps that lose nothing stored, such as a missing parent.
          */
         Verification: {
             ok: boolean;
@@ -1681,7 +1700,7 @@ export interface components {
         };
         /**
          * Fork
-         * @description `nodes` and `branches` are in the order asked. `ok` is false when any branch failed.
+         * @description What a fork made. `nodes` and `branches` are in the order asked. `ok` is false when any branch failed.
          */
         Fork: {
             nodes: string[];
@@ -1707,7 +1726,7 @@ export interface components {
         };
         /**
          * ForkRequest
-         * @description With no edits, the request is sent again as it is.
+         * @description A node to fork, and an edit for each branch. With no edits, the request is sent again as it is.
          */
         ForkRequest: {
             ref: string;
@@ -1754,7 +1773,9 @@ export interface components {
         };
         /**
          * Replay
-         * @description Steps count from 1. At `diverged_at` the model did not make the `expected` calls; `error` is a failed call.
+         * @description What a replay made.
+         *
+         *     Steps count from 1. At `diverged_at` the model did not make the `expected` calls; `error` is a failed call.
          */
         Replay: {
             nodes: string[];
@@ -1809,7 +1830,9 @@ export interface components {
         };
         /**
          * Comparison
-         * @description Deltas are B less A. For runs they cover every step, and the detail is that of the first step that differs.
+         * @description How two nodes, or two runs, differ.
+         *
+         *     Deltas are B less A. For runs they cover every step, and the detail is that of the first step that differs.
          */
         Comparison: {
             /** @enum {unknown} */
@@ -1828,7 +1851,10 @@ export interface components {
             deltas: components["schemas"]["Figures"];
             steps: components["schemas"]["StepDiff"][];
         };
-        /** Change */
+        /**
+         * Change
+         * @description One difference between two JSON values, at a dotted path.
+         */
         Change: {
             path: string;
             /** @enum {unknown} */
@@ -1838,7 +1864,9 @@ export interface components {
         };
         /**
          * MessageDiff
-         * @description `a` and `b` are its numbers on each side, 0 for a system field. A message that is the same has no spans.
+         * @description How one message differs between the sides.
+         *
+         *     `a` and `b` are its numbers on each side, 0 for a system field. A message that is the same has no spans.
          */
         MessageDiff: {
             /** @enum {unknown} */
@@ -1848,13 +1876,19 @@ export interface components {
             b: number | null;
             spans: components["schemas"]["Span"][];
         };
-        /** Span */
+        /**
+         * Span
+         * @description A piece of text that is on both sides, or on only one.
+         */
         Span: {
             /** @enum {unknown} */
             op: "added" | "removed" | "same";
             text: string;
         };
-        /** CallDiff */
+        /**
+         * CallDiff
+         * @description How one tool call differs between the two replies.
+         */
         CallDiff: {
             /** @enum {unknown} */
             op: "added" | "changed" | "removed" | "same";
@@ -1863,7 +1897,7 @@ export interface components {
         };
         /**
          * Figures
-         * @description Null where either side is unknown.
+         * @description What one side of a comparison spent, or the difference between the sides. What is unknown is null.
          */
         Figures: {
             inputTokens: number | null;
@@ -1872,7 +1906,10 @@ export interface components {
             cost: number | null;
             durationMs: number | null;
         };
-        /** StepDiff */
+        /**
+         * StepDiff
+         * @description One step of two runs. `a` and `b` are its nodes, and null where a run lacks the step.
+         */
         StepDiff: {
             number: number;
             a: string | null;
@@ -1901,7 +1938,10 @@ export interface components {
             checks: string[];
             notes: string[];
         };
-        /** CaseRequest */
+        /**
+         * CaseRequest
+         * @description A node to pin as a case, and what its answer must satisfy.
+         */
         CaseRequest: {
             ref: string;
             name: string;
@@ -1931,7 +1971,7 @@ export interface components {
         };
         /**
          * ToolAssertions
-         * @description `exact` allows no call but those in `called`.
+         * @description What a case demands of an answer's tool calls. `exact` allows no call but those in `called`.
          */
         ToolAssertions: {
             /** @default [] */
@@ -1943,7 +1983,7 @@ export interface components {
         };
         /**
          * ExpectedCall
-         * @description The call's arguments must hold `args`, and may hold more.
+         * @description A tool call that must be made. Its arguments must hold `args`, and may hold more.
          */
         ExpectedCall: {
             name: string;
@@ -1967,7 +2007,7 @@ export interface components {
         };
         /**
          * TrajectoryRequest
-         * @description The path runs from `start`, or else from the root, to `ref`.
+         * @description A path to pin as a trajectory. The path runs from `start`, or else from the root, to `ref`.
          */
         TrajectoryRequest: {
             ref: string;
@@ -2001,7 +2041,7 @@ export interface components {
         };
         /**
          * Pins
-         * @description `problems` names each file that cannot be read.
+         * @description The pinned tests of one kind. `problems` names each file that cannot be read.
          */
         Pins: {
             items: components["schemas"]["Pin"][];
@@ -2009,7 +2049,9 @@ export interface components {
         };
         /**
          * Report
-         * @description `cost` sums the calls with a known price, the judge's included, and `unpriced` counts the other answers.
+         * @description The outcome of a test run.
+         *
+         *     `cost` sums the calls with a known price, the judge's included, and `unpriced` counts the other answers.
          */
         Report: {
             ok: boolean;
@@ -2050,7 +2092,10 @@ export interface components {
             cost: number | null;
             durationMs: number;
         };
-        /** Check */
+        /**
+         * Check
+         * @description The outcome of one assertion. `detail` says why it failed or was skipped.
+         */
         Check: {
             name: string;
             /** @enum {unknown} */
@@ -2059,7 +2104,9 @@ export interface components {
         };
         /**
          * RunOptions
-         * @description `only` holds names, and is empty for all. `max_steps`, `ignore_args` and `stub_missing` are for trajectories.
+         * @description The options of a test run.
+         *
+         *     `only` holds names, and is empty for all. `max_steps`, `ignore_args` and `stub_missing` are for trajectories.
          */
         RunOptions: {
             /** @default [] */
@@ -2090,7 +2137,7 @@ export interface components {
         };
         /**
          * Saved
-         * @description The capsule is on disk, and was read back. `handle` is the line to keep in its place.
+         * @description A capsule that is on disk, and was read back. `handle` is the line to keep in its place.
          */
         Saved: {
             id: string;
@@ -2102,7 +2149,10 @@ export interface components {
             handle: string;
             notes: string[];
         };
-        /** Replication */
+        /**
+         * Replication
+         * @description The replicas that a capsule was copied to, and those that could not be reached or written.
+         */
         Replication: {
             replicated: string[];
             failed: string[];
@@ -2114,14 +2164,17 @@ export interface components {
         CodedProblem: {
             error: components["schemas"]["Cause"];
         };
-        /** Cause */
+        /**
+         * Cause
+         * @description An error's fixed code, and a message with its cause and its remedy.
+         */
         Cause: {
             code: string;
             message: string;
         };
         /**
          * SaveRequest
-         * @description Give `items` or `fromNodeId`. Without a `digest` the capsule is private.
+         * @description What to save in a capsule. Give `items` or `fromNodeId`. Without a `digest` the capsule is private.
          */
         SaveRequest: {
             /** @default null */
@@ -2135,14 +2188,17 @@ export interface components {
             /** @default null */
             fromNodeId?: string | null;
         };
-        /** CapsulePage */
+        /**
+         * CapsulePage
+         * @description One page of the list of capsules.
+         */
         CapsulePage: {
             capsules: components["schemas"]["Capsule"][];
             nextCursor: string | null;
         };
         /**
          * Capsule
-         * @description What is known without restoring it. A `locked` one lacks its key, and `problem` says more.
+         * @description What is known of a capsule without restoring it. A `locked` one lacks its key, and `problem` says more.
          */
         Capsule: {
             capsuleVersion: number;
@@ -2164,7 +2220,7 @@ export interface components {
         };
         /**
          * Dag
-         * @description In order, with the root last.
+         * @description The graph of a capsule's segments. They are in order, with the root last.
          */
         Dag: {
             root: string;
@@ -2172,7 +2228,10 @@ export interface components {
         };
         /**
          * Segment
-         * @description `sha256` is keyed, but for npm ForkMind's capsules. `item` counts from 0; a large item has several segments.
+         * @description One encrypted piece of a capsule.
+         *
+         *     `sha256` is a keyed hash, except in npm ForkMind's capsules. `item` counts from 0; a large item has several
+         *     segments.
          */
         Segment: {
             id: string;
@@ -2183,7 +2242,10 @@ export interface components {
             /** @default null */
             item?: number | null;
         };
-        /** CapsuleStats */
+        /**
+         * CapsuleStats
+         * @description Totals over a project's capsules, and the state of its replicas.
+         */
         CapsuleStats: {
             total: number;
             bytes: number;
@@ -2194,7 +2256,7 @@ export interface components {
         };
         /**
          * Replica
-         * @description How many of this project's capsules it has, and lacks. Both are 0 while it is offline.
+         * @description A replica, with how many of this project's capsules it has and lacks. Both are 0 while it is offline.
          */
         Replica: {
             target: string;
@@ -2202,13 +2264,18 @@ export interface components {
             capsules: number;
             missing: number;
         };
-        /** Replicas */
+        /**
+         * Replicas
+         * @description The folders that capsules are mirrored to.
+         */
         Replicas: {
             replicas: components["schemas"]["Replica"][];
         };
         /**
          * Synced
-         * @description `copied` counts the copies that were made or repaired, and `shredded` those of forgotten capsules.
+         * @description The result of a sync.
+         *
+         *     `copied` counts the copies that were made or repaired, and `shredded` the removed copies of forgotten capsules.
          */
         Synced: {
             targets: number;
@@ -2219,7 +2286,10 @@ export interface components {
             problems: string[];
             notes: string[];
         };
-        /** ImportRequest */
+        /**
+         * ImportRequest
+         * @description An exported bundle, and its passphrase.
+         */
         ImportRequest: {
             /** @default null */
             bundle?: unknown;
@@ -2228,7 +2298,7 @@ export interface components {
         };
         /**
          * Restored
-         * @description Each item is a message as it was saved, with `segmentId` added.
+         * @description A capsule's content. Each item is a message as it was saved, with `segmentId` added.
          */
         Restored: {
             id: string;
@@ -2238,7 +2308,9 @@ export interface components {
         };
         /**
          * Messages
-         * @description `system` is set for Anthropic, which takes it apart. `notes` say what a change of dialect lost.
+         * @description A capsule's content as messages that are ready to send.
+         *
+         *     `system` is set for Anthropic, which takes the system prompt separately. `notes` say what a change of dialect lost.
          */
         Messages: {
             id: string;
@@ -2251,7 +2323,7 @@ export interface components {
         };
         /**
          * CapsuleCheck
-         * @description The verdict is on the project's own copy.
+         * @description The result of verifying a capsule. The verdict is on the project's own copy.
          */
         CapsuleCheck: {
             ok: boolean;
@@ -2261,20 +2333,28 @@ export interface components {
             problems: string[];
             replicas: components["schemas"]["Copy"][];
         };
-        /** Copy */
+        /**
+         * Copy
+         * @description The state of one replica's copy of a capsule.
+         */
         Copy: {
             target: string;
             /** @enum {unknown} */
             state: "absent" | "damaged" | "offline" | "ok";
         };
-        /** ExportRequest */
+        /**
+         * ExportRequest
+         * @description The passphrase to encrypt a bundle with.
+         */
         ExportRequest: {
             /** @default  */
             passphrase?: string;
         };
         /**
          * Forgotten
-         * @description `unreachable` replicas keep ciphertext until the next sync. `source_node_ids` still hold the text.
+         * @description The result of forgetting a capsule.
+         *
+         *     `unreachable` replicas keep ciphertext until the next sync. The nodes in `source_node_ids` still hold the text.
          */
         Forgotten: {
             id: string;
@@ -2283,14 +2363,17 @@ export interface components {
             sourceNodeIds: string[];
             notes: string[];
         };
-        /** Confirmation */
+        /**
+         * Confirmation
+         * @description The capsule's id again, to confirm that it is to be forgotten.
+         */
         Confirmation: {
             /** @default null */
             confirm?: string | null;
         };
         /**
          * ChatEvent
-         * @description Any number with `text`, then one with `done` or `problem`.
+         * @description One event of a streamed reply. Any number have `text`, and the last has `done` or `problem`.
          */
         ChatEvent: {
             /** @default null */
@@ -2300,7 +2383,10 @@ export interface components {
             /** @default null */
             problem?: components["schemas"]["Problem"] | null;
         };
-        /** ChatReply */
+        /**
+         * ChatReply
+         * @description A new turn, with its session as it then stands.
+         */
         ChatReply: {
             turn: components["schemas"]["ChatTurn"];
             session: components["schemas"]["Session"];
@@ -2327,7 +2413,7 @@ export interface components {
         };
         /**
          * Session
-         * @description `checkpoint` is the one that it works from now.
+         * @description A chat. `checkpoint` is the one that it works from now.
          */
         Session: {
             id: string;
@@ -2345,13 +2431,19 @@ export interface components {
             provider: string | null;
             model: string | null;
         };
-        /** Providers */
+        /**
+         * Providers
+         * @description The providers, and the names of those configured for chats and for background work.
+         */
         Providers: {
             items: components["schemas"]["ProviderChoice"][];
             default: string | null;
             background: string | null;
         };
-        /** ProviderChoice */
+        /**
+         * ProviderChoice
+         * @description A provider that a chat can use, with its default model.
+         */
         ProviderChoice: {
             name: string;
             model: string | null;
@@ -2367,7 +2459,7 @@ export interface components {
         };
         /**
          * Space
-         * @description `branches` has each branch's latest checkpoint, or null before the first.
+         * @description A line of work. `branches` has each branch's latest checkpoint, or null before the first.
          */
         Space: {
             id: string;
@@ -2377,13 +2469,18 @@ export interface components {
                 [key: string]: string | null;
             };
         };
-        /** NewSpace */
+        /**
+         * NewSpace
+         * @description A space to make.
+         */
         NewSpace: {
             name: string;
         };
         /**
          * SpaceView
-         * @description `checkpoints` are the newest 1,000, oldest first. `brief` is the state of one branch, for any model.
+         * @description A space with its checkpoints and sessions.
+         *
+         *     `checkpoints` are the newest 1,000, oldest first. `brief` is the state of one branch, for any model.
          */
         SpaceView: {
             id: string;
@@ -2398,7 +2495,8 @@ export interface components {
         };
         /**
          * Checkpoint
-         * @description `session` saved it, from its `turns`. `nodes` are the recorded calls that it came from.
+         * @description A saved state of a space. `session` saved it, from its `turns`. `nodes` are the recorded calls that it came
+         *     from.
          */
         Checkpoint: {
             /** @default  */
@@ -2435,13 +2533,19 @@ export interface components {
             items: components["schemas"]["Session"][];
             nextCursor: string | null;
         };
-        /** NewSession */
+        /**
+         * NewSession
+         * @description A session to start, in a space or on its own.
+         */
         NewSession: {
             name: string;
             /** @default null */
             space?: string | null;
         };
-        /** SessionChange */
+        /**
+         * SessionChange
+         * @description What to change in a session. A field that is left out stays as it is.
+         */
         SessionChange: {
             /** @default null */
             space?: string | null;
@@ -2460,7 +2564,9 @@ export interface components {
         };
         /**
          * SessionContext
-         * @description `request` is the exact body, and is null until a provider and a model are known.
+         * @description What a session's model would see next.
+         *
+         *     `request` is the exact body, and is null until a provider and a model are known.
          */
         SessionContext: {
             /** @enum {unknown} */
@@ -2474,13 +2580,16 @@ export interface components {
             model: string | null;
             request: Record<string, unknown> | null;
         };
-        /** Mounting */
+        /**
+         * Mounting
+         * @description The checkpoint that a session is to continue from.
+         */
         Mounting: {
             checkpoint: string;
         };
         /**
          * ChatRequest
-         * @description With `stream`, the answer is a `ChatEvent` on each `data:` line.
+         * @description A message to send. With `stream`, the answer is a `ChatEvent` on each `data:` line.
          */
         ChatRequest: {
             message: string;
@@ -2501,7 +2610,7 @@ export interface components {
         };
         /**
          * NewCheckpoint
-         * @description `fields` are those of a `Draft`.
+         * @description A checkpoint to save in a session. `fields` are those of a `Draft`.
          */
         NewCheckpoint: {
             session: string;
@@ -2537,7 +2646,10 @@ export interface components {
             /** @default [] */
             notes?: string[];
         };
-        /** DraftRequest */
+        /**
+         * DraftRequest
+         * @description What to draft a checkpoint from: a session, a node's lineage or a transcript.
+         */
         DraftRequest: {
             /** @default null */
             session?: string | null;
@@ -2548,7 +2660,7 @@ export interface components {
         };
         /**
          * CheckpointDiff
-         * @description `conflicts` names the prose that a merge would need settled.
+         * @description How two checkpoints differ. `conflicts` names the prose that a merge would need settled.
          */
         CheckpointDiff: {
             a: string;
@@ -2564,13 +2676,19 @@ export interface components {
             entities: components["schemas"]["ListDiff"];
             conflicts: string[];
         };
-        /** ListDiff */
+        /**
+         * ListDiff
+         * @description How one list differs between two checkpoints.
+         */
         ListDiff: {
             onlyA: string[];
             onlyB: string[];
             shared: string[];
         };
-        /** MergeRequest */
+        /**
+         * MergeRequest
+         * @description Two checkpoints to merge. A text, or else `prefer`, settles a field that both sides changed.
+         */
         MergeRequest: {
             a: string;
             b: string;
@@ -2585,7 +2703,10 @@ export interface components {
             /** @default null */
             author?: string | null;
         };
-        /** NewFork */
+        /**
+         * NewFork
+         * @description The name of a new session and its branch.
+         */
         NewFork: {
             name: string;
         };
@@ -2601,7 +2722,7 @@ export interface components {
         };
         /**
          * LiveAgent
-         * @description `id` is its run's. `snapshot` is the one that it was spawned from.
+         * @description An agent that a supervisor looks after. `id` is its run's. `snapshot` is the one that it was spawned from.
          */
         LiveAgent: {
             id: string;
@@ -2616,7 +2737,9 @@ export interface components {
         };
         /**
          * LiveSnapshot
-         * @description `node` is the last call before it, and `results` its folder. `pause_ms` leaves out `copy_ms`.
+         * @description A frozen fork of an agent, from which children are spawned.
+         *
+         *     `node` is the last call before it, and `results` its folder. `pause_ms` leaves out `copy_ms`.
          */
         LiveSnapshot: {
             id: string;
@@ -2641,7 +2764,7 @@ export interface components {
         };
         /**
          * AgentResult
-         * @description Counts are from the branch point on.
+         * @description What one agent of a fan-out did. Counts are from the branch point on.
          */
         AgentResult: {
             name: string;
@@ -2661,7 +2784,7 @@ export interface components {
         };
         /**
          * FileChange
-         * @description `before` and `after` are fingerprints, and null where there is no such file.
+         * @description A change in a workspace. `before` and `after` are fingerprints, and null where there is no such file.
          */
         FileChange: {
             path: string;
@@ -2672,7 +2795,7 @@ export interface components {
         };
         /**
          * AgentDiff
-         * @description `calls` is null unless both have made one.
+         * @description How two agents' files and calls differ. `calls` is null unless both have made one.
          */
         AgentDiff: {
             a: string;
@@ -2682,19 +2805,22 @@ export interface components {
         };
         /**
          * FileDiff
-         * @description `patch` is a unified diff from A to B, or says why there is none.
+         * @description A file that differs between two agents. `patch` is a unified diff from A to B, or says why there is none.
          */
         FileDiff: {
             path: string;
             patch: string;
         };
-        /** Log */
+        /**
+         * Log
+         * @description What an agent wrote to stdout and stderr.
+         */
         Log: {
             log: string;
         };
         /**
          * RunRequest
-         * @description It runs in the project's folder.
+         * @description An agent to start. It runs in the project's folder.
          */
         RunRequest: {
             name: string;
@@ -2704,12 +2830,18 @@ export interface components {
             /** @default null */
             provider?: string | null;
         };
-        /** BranchRequest */
+        /**
+         * BranchRequest
+         * @description How long to wait for the agent's next safe point.
+         */
         BranchRequest: {
             /** @default 60 */
             timeoutS?: number;
         };
-        /** SpawnRequest */
+        /**
+         * SpawnRequest
+         * @description The children to start: their hints by name, and how many of each.
+         */
         SpawnRequest: {
             /** @default {} */
             hints?: {
@@ -2718,37 +2850,51 @@ export interface components {
             /** @default null */
             count?: number | null;
         };
-        /** HintRequest */
+        /**
+         * HintRequest
+         * @description The hint for an agent's later calls. An empty one is none.
+         */
         HintRequest: {
             text: string;
         };
         /**
          * Executed
-         * @description `output` is the last mebibyte of stdout and stderr.
+         * @description How a command ended. `output` is the last mebibyte of stdout and stderr.
          */
         Executed: {
             exitCode: number;
             output: string;
         };
-        /** ExecRequest */
+        /**
+         * ExecRequest
+         * @description A command to run in an agent's workspace.
+         */
         ExecRequest: {
             command: string[];
             /** @default 60 */
             timeoutS?: number;
         };
-        /** Kept */
+        /**
+         * Kept
+         * @description The changes that were copied back into the real workspace.
+         */
         Kept: {
             workspace: string;
             changed: components["schemas"]["FileChange"][];
         };
-        /** KeepRequest */
+        /**
+         * KeepRequest
+         * @description How to copy a child's changes back. `force` overwrites what has changed since.
+         */
         KeepRequest: {
             /** @default false */
             force?: boolean;
         };
         /**
          * DemoStatus
-         * @description In the demo, the store is temporary and the project is untouched. `ollama_model` is one that answered.
+         * @description Whether this server is the demo.
+         *
+         *     In the demo, the store is temporary and the project is untouched. `ollama_model` is one that answered.
          */
         DemoStatus: {
             /** @default false */
@@ -2760,7 +2906,7 @@ export interface components {
         };
         /**
          * Pulse
-         * @description `cursor` grows with every attempt that is stored.
+         * @description What the dashboard watches, to know when to refresh. `cursor` grows with every attempt that is stored.
          */
         Pulse: {
             cursor: number;
@@ -2768,7 +2914,7 @@ export interface components {
         };
         /**
          * InFlight
-         * @description `origin` is the node that it forks or replays.
+         * @description A call whose answer is still arriving. `origin` is the node that it forks or replays.
          */
         InFlight: {
             id: string;
@@ -2787,7 +2933,8 @@ export interface components {
         };
         /**
          * Conversation
-         * @description `latest` is its newest call that meets the filters, and `hit` where a search found it.
+         * @description A conversation in a list. `latest` is its newest call that meets the filters, and `hit` where a search found
+         *     it.
          */
         Conversation: {
             id: string;
@@ -2799,7 +2946,7 @@ export interface components {
         };
         /**
          * Tree
-         * @description Its nodes, oldest first. A very large conversation keeps only its newest.
+         * @description A conversation with its nodes, oldest first. A very large conversation keeps only its newest.
          */
         Tree: {
             id: string;
@@ -2810,7 +2957,9 @@ export interface components {
         };
         /**
          * Inspection
-         * @description `context` is in characters, without images. `whole` is false when the provider holds unrecorded history.
+         * @description A node as the model saw it.
+         *
+         *     `context` is in characters, without images. `whole` is false when the provider holds unrecorded history.
          */
         Inspection: {
             node: components["schemas"]["Node"];
@@ -2838,7 +2987,7 @@ export interface components {
         };
         /**
          * Block
-         * @description `text` is an image's URL, or a call's arguments. `name` is a call's or a result's tool.
+         * @description One part of a message. `text` is an image's URL, or a call's arguments. `name` is a call's or a result's tool.
          */
         Block: {
             /** @enum {unknown} */
