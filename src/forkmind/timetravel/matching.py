@@ -5,7 +5,7 @@ equal. Everything counts, except:
 
 - the order of fields, unless they are a schema's properties;
 - cache markers, and what the dialect names as volatile;
-- the text that `masking.py` masks;
+- the text that `volatile_text.py` masks;
 - the fields that the user names.
 """
 
