@@ -438,6 +438,17 @@ class TestHooks:
         assert attempt.request.body() == upstream.seen[0].body
         assert json.loads(attempt.original.body())["messages"] == [user("hi")]
 
+    def test_a_hook_learns_the_node_before_the_provider_is_asked(self, proxy, upstream):
+        placed = []
+
+        class Placed(Hook):
+            async def after_placing(self, call, attempt):
+                placed.append((attempt.node_id, len(upstream.seen)))
+
+        with proxy(Placed()) as client:
+            reply = client.chat("hi")
+        assert placed == [(reply.id, 0)]
+
     def test_after_a_refusal_every_hook_hears_once_that_there_is_no_attempt(self, proxy, project, upstream):
         hooks = [Listener(), Refuser(), Listener()]
         with proxy(*hooks) as client:

@@ -126,7 +126,8 @@ def test_any_changed_byte_of_a_capsule_is_refused_or_harmless(box, capsules):
     def check(name, at, mask):
         (folder / name).write_bytes(changed(files[name], at, mask))
         try:
-            assert (capsules.restore(capsule_id), capsules.digest(capsule_id)) == expected
+            assert capsules.restore(capsule_id) == expected[0]
+            assert capsules.digest(capsule_id) == expected[1]
             assert name == "manifest.json"
         except ForkMindError:
             assert len(capsules.list().capsules) == 1

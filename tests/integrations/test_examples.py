@@ -58,7 +58,7 @@ class Weather:
         parts = [Text(" and ".join(results))]
         if waiting := cities[len(results) :]:
             parts = [Text("Checking."), ToolCall(f"call_{number}", "temperature", {"city": waiting[0]})]
-        response = dialect.renderer.response(f"r{number}", body["model"], parts, Usage(10, 3))
+        response = dialect.renderer.response(f"r{number}", body["model"], parts, Usage(input=10, output=3))
         if body.get("stream"):
             return Answer(list(dialect.renderer.events(response)), headers=SSE)
         return Answer([encode(response)])

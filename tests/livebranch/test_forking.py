@@ -64,7 +64,7 @@ def test_warm_connections_never_mix_answers(place, upstream, style):
     def repeat(seen):
         dialect = dialect_at(seen.path)
         text = " ".join(part.text for message in dialect.messages(seen.json) for part in message.parts)
-        return Answer([encode(dialect.renderer.response("r", "m", [Text(text)], Usage(1, 1)))])
+        return Answer([encode(dialect.renderer.response("r", "m", [Text(text)], Usage(input=1, output=1)))])
 
     authority = trustme.CA()
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

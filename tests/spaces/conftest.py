@@ -12,7 +12,7 @@ def echo(seen, text=None):
     """Answers "re MESSAGE", in the request's dialect."""
     dialect = dialect_at(seen.path)
     text = text or "re " + text_of(dialect.messages(seen.json)[-1].parts)
-    response = dialect.renderer.response("r", "m", [Text(text)], Usage(1, 1))
+    response = dialect.renderer.response("r", "m", [Text(text)], Usage(input=1, output=1))
     return (
         Answer(list(dialect.renderer.events(response)), headers=SSE)
         if seen.json.get("stream")

@@ -135,7 +135,9 @@ class Support:
         except (AssertionError, KeyError, TypeError) as error:
             return Answer([encode({"error": {"message": f"refused: {error!r}"}})], 400)
         parts = self._decide(len(results), seen.body)
-        response = dialect.renderer.response(f"r{next(self._ids)}", body["model"], parts, Usage(len(seen.body) // 4, 7))
+        response = dialect.renderer.response(
+            f"r{next(self._ids)}", body["model"], parts, Usage(input=len(seen.body) // 4, output=7)
+        )
         if body.get("stream"):
             return Answer(list(dialect.renderer.events(response)), headers=SSE)
         if dialect.name == "messages":

@@ -17,6 +17,9 @@ class Hook:
         If `call.answer` is set already, an earlier hook has answered and the call will not go upstream.
         """
 
+    async def after_placing(self, call: Call, attempt: NewAttempt) -> None:
+        """Learn the call's node and attempt, before it is sent. A client may go on from a reply before its commit."""
+
     async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
         """Learn how the call ended. The client gets the reply's last bytes only afterwards.
 

@@ -51,7 +51,7 @@ async def record_shop(settings: Settings, database: Database) -> None:
     """Make the space, with its chats and checkpoints."""
     sender = Sender(settings, database)
     sender.client.mock_script = architect.reply
-    dispatcher = Dispatcher(settings, database, sender, Keys())
+    dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=Keys())
 
     async def decide(session: str, model: str, messages: list[str], state: Draft) -> str:
         """Chat in a session, and then save a checkpoint. Returns its id."""

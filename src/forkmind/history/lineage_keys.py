@@ -9,7 +9,8 @@ The keys are stored, so changing how they are made needs a migration.
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from forkmind.wire.jsontext import as_object, as_text
 from forkmind.wire.neutral import (
@@ -53,7 +54,7 @@ def with_media(key: int, media: int) -> int:
     return (key + media) % _PRIME
 
 
-class MessageKeys(NamedTuple):
+class MessageKeys(Struct, frozen=True, kw_only=True):
     """The keys of one message."""
 
     role: Role
@@ -69,10 +70,10 @@ def message_keys(message: Message) -> MessageKeys:
     role = message.role
     if role == "system":
         text = text_of(message.parts)
-        return MessageKeys(role, instructions=key_of("system", text) if text else 0)
+        return MessageKeys(role=role, instructions=key_of("system", text) if text else 0)
     if role == "user" and len(message.parts) == 1 and isinstance(message.parts[0], Text):
         text = message.parts[0].text.strip()  # The commonest message, by a shorter way to the same result.
-        return MessageKeys(role, part_keys=(key_of("user", text),) if text else ())
+        return MessageKeys(role=role, part_keys=(key_of("user", text),) if text else ())
 
     part_keys, marks = _part_keys_and_marks(message)
     if role == "assistant":
@@ -143,7 +144,7 @@ ReplyEnd = tuple[int, int, int]  # (position, key, media) of a prefix at whose e
 Mark = tuple[int, int]  # (position, mark) of a distinctive part of a reply.
 
 
-class PrefixKeys(NamedTuple):
+class PrefixKeys(Struct, frozen=True, kw_only=True):
     """The keys of a history, and of each of its prefixes that could be an earlier request plus its reply."""
 
     key: int = EMPTY_HISTORY_KEY  # Of the whole history.

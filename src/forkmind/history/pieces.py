@@ -23,7 +23,7 @@ class Piece(NamedTuple):
 
     data: bytes
     digest: bytes  # SHA-256 of the data.
-    keys: MessageKeys = MessageKeys("system")
+    keys: MessageKeys = MessageKeys(role="system")
     parts: tuple[Part, ...] = ()  # For a message or a system prompt.
 
 

@@ -83,7 +83,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     branch_of: SafeId | None = None  # The run whose process this one was forked from.
 
 
-@dataclass
+@dataclass(kw_only=True)
 class NewAttempt:
     """One attempt with its node, on its way into the store."""
 

@@ -122,9 +122,8 @@ class _Tracking(Hook):
         if agent.snapshot and agent.last_node == agent.snapshot.node:  # A child's first call follows the snapshot.
             call.placement.previous_ref = call.placement.previous_ref or agent.last_node
 
-    async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
-        if attempt:
-            self._agent.last_node = attempt.node_id
+    async def after_placing(self, call: Call, attempt: NewAttempt) -> None:
+        self._agent.last_node = attempt.node_id
 
 
 class _Steering(Hook):

@@ -10,7 +10,7 @@ CONTROL = "control"
 AgentState = Literal["starting", "running", "finished", "failed", "killed"]
 
 
-class LiveAgent(Model, frozen=True):
+class LiveAgent(Model, frozen=True, kw_only=True):
     """An agent that a supervisor looks after. `id` is its run's. `snapshot` is the one that it was spawned from."""
 
     id: str
@@ -23,7 +23,7 @@ class LiveAgent(Model, frozen=True):
     workspace: str | None
 
 
-class LiveSnapshot(Model, frozen=True):
+class LiveSnapshot(Model, frozen=True, kw_only=True):
     """A frozen fork of an agent, from which children are spawned.
 
     `node` is the last call before it, and `results` its folder. `pause_ms` leaves out `copy_ms`.
@@ -39,7 +39,7 @@ class LiveSnapshot(Model, frozen=True):
     results: str
 
 
-class LiveFamily(Model, frozen=True):
+class LiveFamily(Model, frozen=True, kw_only=True):
     """An agent and all that came of it. `pid` is their supervisor's."""
 
     name: str
@@ -48,7 +48,7 @@ class LiveFamily(Model, frozen=True):
     snapshots: list[LiveSnapshot]
 
 
-class FileChange(Model, frozen=True):
+class FileChange(Model, frozen=True, kw_only=True):
     """A change in a workspace. `before` and `after` are fingerprints, and null where there is no such file."""
 
     path: str
@@ -57,7 +57,7 @@ class FileChange(Model, frozen=True):
     after: str | None
 
 
-class AgentResult(Model, frozen=True):
+class AgentResult(Model, frozen=True, kw_only=True):
     """What one agent of a fan-out did. Counts are from the branch point on."""
 
     name: str
@@ -75,7 +75,7 @@ class AgentResult(Model, frozen=True):
     workspace: Literal["overlay", "copy"] | None
 
 
-class FanOut(Model, frozen=True):
+class FanOut(Model, frozen=True, kw_only=True):
     """A snapshot's agents side by side, the control first. This is `summary.json`. `origin` is the real workspace."""
 
     format_version: int
@@ -92,7 +92,7 @@ class FileDiff(Model, frozen=True):
     patch: str
 
 
-class AgentDiff(Model, frozen=True):
+class AgentDiff(Model, frozen=True, kw_only=True):
     """How two agents' files and calls differ. `calls` is null unless both have made one."""
 
     a: str

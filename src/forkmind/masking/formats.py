@@ -28,6 +28,7 @@ _SHORT_PREFIX_KEYS = (
     rf"{_WORD_START}(?:pk|rk|xai|hf|npm|pypi|r8|fw)[-_]{_NOT_WORDS}{_KEY_BODY}",
 )
 _MODEL_KEYS = rf"(?i:\b(?:sk-|gsk_|hf_){_KEY_BODY})"  # The few that are so common in commands as to be worth the risk.
+OPENAI_OR_ANTHROPIC_KEY = r"(?:^| )sk-(?:ant|proj|svcacct|admin)-"  # In a header. Other providers use `sk-` too.
 
 _QUOTE = r"""\\?["']?"""  # Optional, and escaped if the text is JSON within JSON.
 _ASSIGNMENT = _QUOTE + r"[ \t]{0,40}(?:=>|:=|=|:)[ \t]{0,40}"

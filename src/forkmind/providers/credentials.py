@@ -6,6 +6,8 @@ The lists say what is kept, so an unknown credential is dropped too. `forkmind.m
 import re
 from urllib.parse import parse_qsl, urlencode
 
+from forkmind.masking.formats import OPENAI_OR_ANTHROPIC_KEY
+
 Headers = list[tuple[str, str]]  # Names in lower case.
 
 TOKEN_HEADER = "x-forkmind-token"
@@ -24,7 +26,7 @@ _KEPT_RESPONSE_HEADERS = frozenset(
     }
 )
 _KEPT_QUERY = frozenset({"api-version", "beta"})
-_OPENAI_OR_ANTHROPIC_KEY = re.compile(r"(?:^| )sk-(?:ant|proj|svcacct|admin)-")
+_OPENAI_OR_ANTHROPIC_KEY = re.compile(OPENAI_OR_ANTHROPIC_KEY)
 
 
 def _kept(headers: Headers, names: frozenset[str]) -> dict[str, str]:

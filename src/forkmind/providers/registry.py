@@ -19,7 +19,7 @@ Route = Literal["provider", "url", "exact"]
 MOCK_URL = "mock://mock"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Provider:
     """An upstream: its URL, the dialects that it speaks, and where its key is."""
 
@@ -57,20 +57,20 @@ class Provider:
         return f"Provider({self.name!r}, {self.upstream!r})"
 
 
-OPENAI = Provider("openai", "https://api.openai.com", key_env="OPENAI_API_KEY", other_dialects=("responses",))
-ANTHROPIC = Provider("anthropic", "https://api.anthropic.com", dialect="messages", key_env="ANTHROPIC_API_KEY")
+OPENAI = Provider(name="openai", url="https://api.openai.com", key_env="OPENAI_API_KEY", other_dialects=("responses",))
+ANTHROPIC = Provider(name="anthropic", url="https://api.anthropic.com", dialect="messages", key_env="ANTHROPIC_API_KEY")
 DEFAULT_PROVIDERS = (OPENAI, ANTHROPIC)  # Where a call goes if nothing names another provider.
 
 BUILT_IN = (
     *DEFAULT_PROVIDERS,
-    Provider("ollama", "http://127.0.0.1:11434"),
-    Provider("lmstudio", "http://127.0.0.1:1234"),
-    Provider("vllm", "http://127.0.0.1:8000", key_env="VLLM_API_KEY"),
-    Provider("groq", "https://api.groq.com/openai/v1", key_env="GROQ_API_KEY"),
-    Provider("openrouter", "https://openrouter.ai/api/v1", key_env="OPENROUTER_API_KEY"),
-    Provider("together", "https://api.together.xyz/v1", key_env="TOGETHER_API_KEY"),
-    Provider("siliconflow", "https://api.siliconflow.cn/v1", key_env="SILICONFLOW_API_KEY"),
-    Provider("mock", MOCK_URL, other_dialects=("responses", "messages")),
+    Provider(name="ollama", url="http://127.0.0.1:11434"),
+    Provider(name="lmstudio", url="http://127.0.0.1:1234"),
+    Provider(name="vllm", url="http://127.0.0.1:8000", key_env="VLLM_API_KEY"),
+    Provider(name="groq", url="https://api.groq.com/openai/v1", key_env="GROQ_API_KEY"),
+    Provider(name="openrouter", url="https://openrouter.ai/api/v1", key_env="OPENROUTER_API_KEY"),
+    Provider(name="together", url="https://api.together.xyz/v1", key_env="TOGETHER_API_KEY"),
+    Provider(name="siliconflow", url="https://api.siliconflow.cn/v1", key_env="SILICONFLOW_API_KEY"),
+    Provider(name="mock", url=MOCK_URL, other_dialects=("responses", "messages")),
 )
 
 
@@ -99,7 +99,7 @@ class Registry:
         source = f"[providers.{name}] in {self._user_config}"
         if name == "mock" or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
             raise InputError(f"{source} needs another name: letters, digits, dots and dashes, and not mock.")
-        defaults = self._providers.get(name) or Provider(name, "")
+        defaults = self._providers.get(name) or Provider(name=name, url="")
         return replace(
             defaults,
             url=check_base_url(config.url or defaults.url, f"The url of {source}"),

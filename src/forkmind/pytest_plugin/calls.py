@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from forkmind.history.records import NewAttempt
+from forkmind.providers.sdks import ANTHROPIC_SDK, OPENAI_SDK
 from forkmind.pytest_plugin.marked_test import MarkedTest
 from forkmind.regression import toolchecks
 from forkmind.regression.results import Check
@@ -43,8 +44,8 @@ class Calls:
 
     def __init__(self, test: MarkedTest, url: str) -> None:
         self._test = test
-        self.openai_base_url = f"{url}/v1"
-        self.anthropic_base_url = url
+        self.openai_base_url = url + OPENAI_SDK.url_suffix
+        self.anthropic_base_url = url + ANTHROPIC_SDK.url_suffix
         self.offline: bool = test.offline
         self.path: Path = test.path
 

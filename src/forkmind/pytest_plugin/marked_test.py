@@ -85,6 +85,10 @@ class MarkedTest(Hook):
         with self._changed:
             self._open_steps.add(call.labels.step)
 
+    async def after_placing(self, call: Call, attempt: NewAttempt) -> None:
+        if self._playback:
+            await self._playback.after_placing(call, attempt)
+
     async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
         if self._playback:
             await self._playback.after_commit(call, attempt)

@@ -94,6 +94,10 @@ class SessionProxy(Hook):
                 "@pytest.mark.forkmind too, or give it a client of its own."
             )
 
+    async def after_placing(self, call: Call, attempt: NewAttempt) -> None:
+        if test := self._test_of_call.get(call):
+            await test.after_placing(call, attempt)
+
     async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
         if test := self._test_of_call.pop(call, None):
             await test.after_commit(call, attempt)

@@ -73,7 +73,7 @@ def add_checkpoint_routes(
     async def draft_checkpoint(request: Request) -> Response:
         """Ask the background model. Nothing is saved."""
         body = await read_body(request, DraftRequest)
-        dispatcher = Dispatcher(settings, database, sender, caller_keys(request))
+        dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
         return json_response(await drafting.draft(dispatcher, body.session, body.from_node, body.transcript))
 
     @app.get("/api/checkpoints/compare", **schemas.of(CheckpointDiff))

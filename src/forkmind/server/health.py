@@ -12,7 +12,7 @@ from forkmind.server.route_support import Schemas, json_response
 from forkmind.store.database import Database
 
 
-class StoreHealth(Model, frozen=True):
+class StoreHealth(Model, frozen=True, kw_only=True):
     """How well the store keeps up.
 
     `waiting` records are spooled or in memory; `lost` calls were relayed and could not be kept.
@@ -24,7 +24,7 @@ class StoreHealth(Model, frozen=True):
     lost: int
 
 
-class Health(Model, frozen=True):
+class Health(Model, frozen=True, kw_only=True):
     """The server's state. `ok` is false while recording is impaired. Calls are relayed either way."""
 
     ok: bool

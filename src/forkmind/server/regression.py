@@ -77,7 +77,7 @@ def add_regression_routes(
         @app.post(f"/api/{plural}/run", name=f"run_{plural}", **schemas.of(Report, RunOptions))
         async def run_pinned(request: Request) -> Response:
             """Run them. A failed test makes `ok` false. `x-forkmind-judge-key` holds a key for the judge."""
-            dispatcher = Dispatcher(settings, database, sender, caller_keys(request))
+            dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
             options = await read_body(request, RunOptions)
             judge_key = request.headers.get("x-forkmind-judge-key")
             return json_response(await run_tests(dispatcher, kind, options, judge_key))

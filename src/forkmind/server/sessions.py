@@ -167,7 +167,7 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
     async def chat(name: str, request: Request) -> Response:
         """One turn. The server decides what the model sees."""
         body = await read_body(request, ChatRequest)
-        dispatcher = Dispatcher(settings, database, sender, caller_keys(request))
+        dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
         if body.stream:
             return StreamingResponse(_chat_events(dispatcher, name, body), media_type="text/event-stream")
         return json_response(await chatting.chat(dispatcher, name, body.message, body.provider, body.model))

@@ -40,7 +40,7 @@ def add_timetravel_routes(
     app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
 ) -> None:
     def dispatcher_for(request: Request) -> Dispatcher:
-        return Dispatcher(settings, database, sender, caller_keys(request))
+        return Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
 
     @app.get("/api/node/{ref}/request", **schemas.of(Json))
     def get_editable_request(ref: str) -> Response:

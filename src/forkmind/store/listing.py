@@ -30,7 +30,7 @@ _newer = attempts.alias("newer")
 _used = tool_uses.alias("used")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Filter:
     """Which attempts a query is about. Every field that is not None must match."""
 

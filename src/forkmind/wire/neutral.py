@@ -75,7 +75,7 @@ class Message(Struct, frozen=True):
     parts: tuple[Part, ...]
 
 
-class Usage(Struct, frozen=True):
+class Usage(Struct, frozen=True, kw_only=True):
     """Token counts, None where unreported. Input includes what was read from or written to a cache."""
 
     input: int | None = None
@@ -86,7 +86,7 @@ class Usage(Struct, frozen=True):
     reasoning: int | None = None
 
 
-class Reply(Struct, frozen=True):
+class Reply(Struct, frozen=True, kw_only=True):
     """What a response says. `choices` is empty when the body is not a reply at all."""
 
     choices: tuple[tuple[Part, ...], ...] = ()
@@ -103,7 +103,7 @@ class Reply(Struct, frozen=True):
         return self.choices[0] if self.choices else ()
 
 
-class Head(Struct, frozen=True):
+class Head(Struct, frozen=True, kw_only=True):
     """What a request says apart from its messages."""
 
     model: str | None = None
@@ -120,7 +120,7 @@ class Tool(Struct, frozen=True):
     schema: Json
 
 
-class Options(Struct, frozen=True):
+class Options(Struct, frozen=True, kw_only=True):
     """What a request asks for, apart from its messages. None is unset.
 
     A dialect that names the model or streaming in its path leaves them out of the body. `translate` carries them.

@@ -25,7 +25,7 @@ _WHY_INCOMPLETE: dict[Ending, str] = {
 }
 
 
-class ReplyOutcome(Struct, frozen=True):
+class ReplyOutcome(Struct, frozen=True, kw_only=True):
     """How an attempt ended, and what its response said."""
 
     state: State

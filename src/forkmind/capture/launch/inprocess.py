@@ -53,7 +53,7 @@ class RequestRedirector:
             return None
         base_url, rest = _split_url(request)
         if self._keep_urls:
-            return proxy_url + self._routes.path_to(Provider("client", base_url, route="exact")) + rest
+            return proxy_url + self._routes.path_to(Provider(name="client", url=base_url, route="exact")) + rest
 
         _, whole_path = split_token(request.url.raw_path.decode("ascii"))
         is_for_proxy = same_server(base_url, proxy_url) or same_server(base_url, self._shared_proxy)

@@ -22,7 +22,7 @@ _STALE_S = 5
 _MAX_SHOWN = 200
 
 
-class InFlight(Model, frozen=True):
+class InFlight(Model, frozen=True, kw_only=True):
     """A call whose answer is still arriving. `origin` is the node that it forks or replays."""
 
     id: str

@@ -160,6 +160,11 @@ class ParentLookup:
             if len(self._delayed_attempts) > _MAX_DELAYED:
                 self._drop_pending(self._delayed_attempts.popleft())
 
+    def note_stored(self, attempts: Sequence[NewAttempt]) -> None:
+        """These attempts were delayed, and are in the store now."""
+        for attempt in attempts:
+            self._drop_pending(attempt.meta.id)
+
     def note_caught_up(self) -> None:
         """Every delayed attempt is in the store now."""
         while self._delayed_attempts:

@@ -5,6 +5,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from forkmind.capture.recorder.commit import price
@@ -94,7 +95,8 @@ class Recorder:
         group.released.set()
 
         # 5. A stuck commit still ends some time, and `close` waits for that.
-        await committing
+        if not stored and await committing:
+            self._parents.note_stored(group.attempts)
 
     async def _gather(self, group: _CommitGroup) -> None:
         """One large commit costs little more than a small one, and contends less with the event loop for the GIL."""
@@ -109,9 +111,10 @@ class Recorder:
     async def _commit_group(self, group: _CommitGroup) -> bool:
         """Whether the group reached the database. What the commit process does not confirm goes to the writer."""
         is_healthy = self.health.problem is None
-        if self._commit_process and is_healthy and all(map(self._suits_commit_process, group.attempts)):  # noqa: SIM102
-            if await self._commit_process.commit(group.attempts):
-                return True
+        if self._commit_process and is_healthy and all(map(self._suits_commit_process, group.attempts)):
+            with suppress(Exception):  # Such as text that cannot be shipped. The writer reports a lasting fault.
+                if await self._commit_process.commit(group.attempts):
+                    return True
         return await asyncio.wrap_future(self._writer.submit(group.attempts, group.started_at + _WRITER_DEADLINE_S))
 
     def _spool(self, group: _CommitGroup) -> None:

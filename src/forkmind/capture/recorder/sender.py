@@ -47,6 +47,8 @@ class Sender:
                     await hook.before_send(call)
                 self.client.check(call.provider)
                 attempt = await self._new_attempt(call)
+                for hook in hooks:
+                    await hook.after_placing(call, attempt)
                 cleanup.enter_context(self.in_flight.showing(attempt))
                 relay = Relay(call, caller, attempt, self.client, self._parents)
                 cleanup.enter_context(closing(relay))

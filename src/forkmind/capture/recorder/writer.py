@@ -73,10 +73,10 @@ class Writer:
         return job.stored
 
     def spool_now(self, record: Record) -> bool:
-        """Spool a record, from any thread. False if the disk does not take it."""
+        """Spool a record, from any thread. False if that fails."""
         try:
             spool.put(self._database, record)
-        except OSError:
+        except Exception:  # Whatever it is, the thread must go on.
             return False
         self._is_behind = True
         return True
@@ -86,7 +86,8 @@ class Writer:
         self._thread.join()
 
     def _work(self) -> None:
-        load_prices()
+        with suppress(Exception):  # Only to have them ready. A commit that needs them reports the fault.
+            load_prices()
         closing = False
         while not closing:
             queued = self._wait_for_jobs()
@@ -146,7 +147,7 @@ class Writer:
         self._retry_at = time.monotonic() + _RETRY_S
 
     def _keep_in_memory(self, record: Record) -> None:
-        size = record.body.size + len(record.request.body()) if isinstance(record, NewAttempt) else 0
+        size = record.body.size + record.request.size if isinstance(record, NewAttempt) else 0
         if self._memory_bytes + size > _MAX_MEMORY_BYTES:
             self.health.lost += 1
             log.error("A call is NOT recorded: the disk takes nothing and the memory for waiting calls is full.")

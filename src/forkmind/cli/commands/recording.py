@@ -14,6 +14,7 @@ from typer import Argument, Option
 from forkmind.cli.options import current_settings, open_store
 from forkmind.cli.render import terminal, wording
 from forkmind.errors import ForkMindError
+from forkmind.providers.sdks import DEFAULT_SDKS
 
 if TYPE_CHECKING:
     from forkmind.history.models import Run
@@ -91,8 +92,8 @@ def _announce_server(settings: "Settings", store_name: str, url: str, sign_in_li
     if needs_token and not settings.token:  # ForkMind made the token, so the link ends with it.
         _, _, token = sign_in_link.partition("=")
         lines.append(f"  export FORKMIND_TOKEN={token}")
-    lines.append(f"  export OPENAI_BASE_URL={base_url}/v1")
-    lines.append(f"  export ANTHROPIC_BASE_URL={base_url}")
+    for sdk in DEFAULT_SDKS:
+        lines.append(f"  export {sdk.url_variable}={base_url}{sdk.url_suffix}")
     terminal.note("\n".join(lines))
 
     _warn_off_loopback(settings.host)

@@ -21,7 +21,7 @@ _SCANNED_PER_PAGE = 200
 _SHORTEST_REF = 4
 
 
-class Conversation(Model, frozen=True):
+class Conversation(Model, frozen=True, kw_only=True):
     """A conversation in a list. `latest` is its newest call that meets the filters, and `hit` where a search found
     it.
     """
@@ -34,7 +34,7 @@ class Conversation(Model, frozen=True):
     hit: Hit | None
 
 
-class Tree(Model, frozen=True):
+class Tree(Model, frozen=True, kw_only=True):
     """A conversation with its nodes, oldest first. A very large conversation keeps only its newest."""
 
     id: str

@@ -20,7 +20,7 @@ from forkmind.wire.jsontext import loads
 from forkmind.wire.neutral import State
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Where:
     """A user's filter: which attempts count. All conditions must hold."""
 

@@ -35,7 +35,7 @@ class Branch(Model, frozen=True):
     turn: Turn
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Dispatcher:
     """Sends the calls that ForkMind makes itself, with one user's settings and keys, and records them."""
 

@@ -37,7 +37,7 @@ class Miss(Model, frozen=True):
     difference: Change | None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class RecordedCall:
     """One recorded call. Its bodies are read when they are needed, since a run can be large."""
 

@@ -21,6 +21,7 @@ class LastTurn(NamedTuple):
 
     as_parent: Parent
     served_from: str | None  # The recorded attempt whose answer it got.
+    started_us: int
 
 
 class ConversationTurns:
@@ -34,6 +35,10 @@ class ConversationTurns:
 
     def add(self, call: Call, attempt: NewAttempt) -> None:
         conversation = (attempt.original or attempt.request).head.conversation_id
-        if conversation and attempt.outcome.state == "complete":
-            as_parent = Parent(attempt.node_id, attempt.meta.id, "conversation")
-            self._last[conversation] = LastTurn(as_parent, call.labels.served_from)
+        if not conversation or attempt.outcome.state != "complete":
+            return
+        last = self._last.get(conversation)
+        if last and last.started_us > attempt.meta.started_us:  # Turns count in the order that they were sent.
+            return
+        as_parent = Parent(attempt.node_id, attempt.meta.id, "conversation")
+        self._last[conversation] = LastTurn(as_parent, call.labels.served_from, attempt.meta.started_us)

@@ -1,8 +1,7 @@
 """The hook that answers a program's calls from a recording."""
 
-import asyncio
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from weakref import WeakSet
 
 from forkmind.capture.call import Call
@@ -32,8 +31,7 @@ class _ServedCall:
     """A call of this run that was answered from the recording."""
 
     recorded: RecordedCall
-    committed: asyncio.Event = field(default_factory=asyncio.Event)
-    attempt: Parent | None = None  # Its own node and attempt, once it is committed.
+    attempt: Parent | None = None  # Its own node and attempt, once it has them.
 
 
 class Playback(Hook):
@@ -73,16 +71,17 @@ class Playback(Hook):
         if self._live_from is not None and (step or 0) >= self._live_from:
             return
         if recorded:
-            await self._serve(call, recorded)
+            self._serve(call, recorded)
         else:
             self._miss(call)
+
+    async def after_placing(self, call: Call, attempt: NewAttempt) -> None:
+        if served := self._served.get(call.labels.served_from or ""):
+            served.attempt = Parent(attempt.node_id, attempt.meta.id)
 
     async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
         if attempt:
             self._turns.add(call, attempt)
-        if served := self._served.get(call.labels.served_from or ""):
-            served.attempt = Parent(attempt.node_id, attempt.meta.id) if attempt else None
-            served.committed.set()
 
     def _match(self, call: Call) -> RecordedCall | None:
         """Claim the recorded call that asked the same question. A call in a conversation also gets its parent."""
@@ -100,7 +99,7 @@ class Playback(Hook):
             return self.cassette.claim(call, after=served.recorded)
         return None
 
-    async def _serve(self, call: Call, recorded: RecordedCall) -> None:
+    def _serve(self, call: Call, recorded: RecordedCall) -> None:
         self._served[recorded.meta.id] = _ServedCall(recorded=recorded)
         call.labels.served_from = recorded.meta.id
         if recorded.edited_request:  # The answer is to the edited request, so that is the node.
@@ -108,10 +107,10 @@ class Playback(Hook):
         call.answer = recorded.answer(dict(call.headers).get("accept-encoding", ""))
         if recorded.parent_node is None:
             call.placement.parent = Parent()
-        elif parent := self._served.get(recorded.meta.parent_attempt or ""):
-            await parent.committed.wait()  # A client may go on before the last bytes of a reply.
-            if parent.attempt:
-                call.placement.parent = parent.attempt._replace(rule=recorded.meta.parent_rule)
+            return
+        parent = self._served.get(recorded.meta.parent_attempt or "")
+        if parent and parent.attempt:
+            call.placement.parent = parent.attempt._replace(rule=recorded.meta.parent_rule)
 
     def _miss(self, call: Call) -> None:
         miss = self.cassette.explain(call)

@@ -42,7 +42,7 @@ class Rerun(Model, frozen=True):
     misses: list[Miss]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RerunOptions:
     """What the user asks of a rerun."""
 
