@@ -10,7 +10,6 @@ import shutil
 import stat
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -47,11 +46,8 @@ def why_not_overlay(env: Mapping[str, str]) -> str | None:
         return "only Linux has overlay mounts"
     from forkmind.livebranch.agent.launch import command_line
 
-    folder = tempfile.mkdtemp(prefix="forkmind-probe-")
-    try:
-        probe = subprocess.run(command_line("probe", folder), capture_output=True, text=True, check=False)
-    finally:
-        remove_tree(Path(folder))
+    command = command_line("probe", None)
+    probe = subprocess.run(command, capture_output=True, text=True, check=False, start_new_session=True)
     if probe.returncode == 0:
         return None
     last_line = probe.stderr.strip().rpartition("\n")[2]

@@ -2,7 +2,7 @@
 
 Usage: python -m forkmind.livebranch.agent.launch probe|new|join JSON [COMMAND ...]
 
-- `probe` tries an overlay mount in an empty folder, and fails if there can be none. JSON is the folder.
+- `probe` tries an overlay mount in a folder of its own, and fails if there can be none. JSON is null.
 - `new` makes a child's workspace and runs the command in it. JSON is the child's order.
 - `join` runs the command in an existing agent's workspace. JSON is the supervisor's answer to `place`.
 """
@@ -11,6 +11,8 @@ import json
 import os
 import signal
 import sys
+import tempfile
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +28,27 @@ def command_line(verb: str, details: object, *command: str) -> list[str]:
 def main(verb: str, details_json: str, *command: str) -> None:
     details = json.loads(details_json)
     if verb == "probe":
-        _try_overlay(details)
-        return
+        sys.exit(_probe())
     if verb == "new":
         child_setup.enter_workspace(Link.parse(os.environ[LINK]), details, str(Path.cwd()))
     else:
         _join_workspace(details)
     _execute(command)
+
+
+def _probe() -> int:
+    """Return 0 if overlays work. This process removes the trial's folder, since its caller may be killed meanwhile."""
+    with tempfile.TemporaryDirectory(prefix="forkmind-probe-", ignore_cleanup_errors=True) as folder:
+        pid = os.fork()  # The mount must end, with its process, before the folder can go.
+        if pid == 0:
+            try:
+                _try_overlay(folder)
+            except Exception:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+        _, status = os.waitpid(pid, 0)
+    return 0 if status == 0 else 1
 
 
 def _try_overlay(folder: str) -> None:
