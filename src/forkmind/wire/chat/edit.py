@@ -3,14 +3,13 @@
 import copy
 from typing import Any
 
+from forkmind.wire.chat import echo
 from forkmind.wire.chat.read import REASONING_FIELDS
 from forkmind.wire.dialect import ResultSlot
 from forkmind.wire.editing import opening_system_messages, portable_id, with_text
-from forkmind.wire.jsontext import Json, as_object, as_objects, as_text, first_object
+from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
 from forkmind.wire.portable import MAX_CALL_ID_LENGTH
 
-# The fields of a reply that a provider wants back. Others, such as `annotations`, are refused by strict servers.
-_ECHOED_FIELDS = ("role", "content", "tool_calls", "function_call", "reasoning_content", "reasoning_details")
 # Gemini wants a signature on each tool call, and takes this one for calls that it did not make.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -41,21 +40,7 @@ class ChatEditor:
         ]
 
     def reply_items(self, response: Json) -> list[Json]:
-        message = as_object(first_object(response.get("choices")).get("message"))
-        item: Json = {"role": "assistant", "content": None}
-        for name in _ECHOED_FIELDS:
-            if message.get(name):
-                item[name] = copy.deepcopy(message[name])
-        for number, call in enumerate(as_objects(item.get("tool_calls"))):
-            call.pop("index", None)
-            call["id"] = as_text(call.get("id")).strip() or portable_id(response.get("id"), number, call)
-            call.setdefault("type", "function")
-            function = as_object(call.get("function"))
-            if "function" in call and not function.get("arguments"):
-                call["function"] = {**function, "arguments": "{}"}
-        if item["content"] is None and "tool_calls" not in item:
-            item["content"] = as_text(message.get("refusal"))
-        return [item]
+        return echo.reply_items(response)
 
     def drop_bound_reasoning(self, items: list[Any], start: int) -> int:
         return 0

@@ -1,11 +1,11 @@
 """Editing an Anthropic request."""
 
-import copy
 from typing import Any
 
 from forkmind.wire.dialect import ResultSlot
-from forkmind.wire.editing import portable_id, with_text
+from forkmind.wire.editing import with_text
 from forkmind.wire.jsontext import Json, as_list, as_object, as_objects, as_text
+from forkmind.wire.messages import echo
 from forkmind.wire.messages.read import is_billing
 from forkmind.wire.neutral import Text
 
@@ -18,10 +18,6 @@ def _is_billing_block(block: Any) -> bool:
 
 def _type_of(block: Any) -> str:
     return as_text(as_object(block).get("type"))
-
-
-def _is_blank_text(block: Json) -> bool:
-    return _type_of(block) == "text" and not as_text(block.get("text")).strip()
 
 
 class MessagesEditor:
@@ -66,11 +62,7 @@ class MessagesEditor:
         ]
 
     def reply_items(self, response: Json) -> list[Json]:
-        blocks = [copy.deepcopy(block) for block in as_objects(response.get("content")) if not _is_blank_text(block)]
-        for number, block in enumerate(blocks):
-            if _type_of(block) == "tool_use" and not as_text(block.get("id")).strip():
-                block["id"] = portable_id(response.get("id"), number, block)
-        return [{"role": "assistant", "content": blocks}] if blocks else []
+        return echo.reply_items(response)
 
     def drop_bound_reasoning(self, items: list[Any], start: int) -> int:
         dropped = 0

@@ -1,12 +1,12 @@
 """Editing a Responses request."""
 
-import copy
 import re
 from typing import Any
 
 from forkmind.wire.dialect import ResultSlot
-from forkmind.wire.editing import opening_system_messages, portable_id, with_text, without_fields
+from forkmind.wire.editing import opening_system_messages, with_text, without_fields
 from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
+from forkmind.wire.responses import echo
 
 _CLIENT_MADE_ID = re.compile(r"[a-z]+_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # Codex's
 _WHOLE_WITHOUT_ID = ("message", "function_call", "custom_tool_call")
@@ -53,11 +53,7 @@ class ResponsesEditor:
         ]
 
     def reply_items(self, response: Json) -> list[Json]:
-        items = copy.deepcopy(as_objects(response.get("output")))
-        for number, item in enumerate(items):
-            if item.get("type") == "function_call" and not as_text(item.get("call_id")).strip():
-                item["call_id"] = portable_id(response.get("id"), number, item)
-        return items
+        return echo.reply_items(response)
 
     def drop_bound_reasoning(self, items: list[Any], start: int) -> int:
         return 0
