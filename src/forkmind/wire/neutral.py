@@ -5,6 +5,7 @@ from typing import Any, Literal, assert_never
 
 from msgspec import Struct
 
+from forkmind.wire.bills import Bill
 from forkmind.wire.jsontext import Json, NotJsonError, as_object, as_text, dumps, loads
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -91,6 +92,7 @@ class Reply(Struct, frozen=True, kw_only=True):
 
     choices: tuple[tuple[Part, ...], ...] = ()
     usage: Usage = Usage()
+    bill: Bill | None = None
     model: str | None = None
     finish_reason: str | None = None
     error: str | None = None

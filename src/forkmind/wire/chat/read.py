@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from forkmind.wire.jsontext import Json, as_count, as_object, as_objects, as_text
+from forkmind.wire.chat.usage import read_bill, read_usage
+from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
 from forkmind.wire.neutral import (
     Head,
     Message,
@@ -15,7 +16,6 @@ from forkmind.wire.neutral import (
     Tool,
     ToolCall,
     ToolResult,
-    Usage,
     read_arguments,
     read_error,
     read_id,
@@ -61,11 +61,10 @@ class ChatReader:
         choices = as_objects(response.get("choices"))
         messages = [as_object(choice.get("message")) for choice in choices]
         first_choice = choices[0] if choices else {}
-        # Groq, and some others, report usage elsewhere.
-        usage = response.get("usage") or as_object(response.get("x_groq")).get("usage") or first_choice.get("usage")
         return Reply(
             choices=tuple(map(_assistant_parts, messages)),
-            usage=_usage(as_object(usage)),
+            usage=read_usage(response),
+            bill=read_bill(response),
             model=as_text(response.get("model")) or None,
             finish_reason=as_text(first_choice.get("finish_reason")) or None,
             error=_error(response, first_choice),
@@ -121,16 +120,3 @@ def _call(call: Json) -> ToolCall:
         return ToolCall(call_id, as_text(custom.get("name")), {"_raw": as_text(custom.get("input"))})
     function = as_object(call.get("function"))
     return ToolCall(call_id, as_text(function.get("name")), read_arguments(function.get("arguments")))
-
-
-def _usage(usage: Json) -> Usage:
-    if not usage:
-        return Usage()
-    details = as_object(usage.get("prompt_tokens_details"))
-    return Usage(
-        input=as_count(usage.get("prompt_tokens", usage.get("input_tokens"))),
-        output=as_count(usage.get("completion_tokens", usage.get("output_tokens"))),
-        cached=as_count(details.get("cached_tokens", usage.get("prompt_cache_hit_tokens"))),
-        cache_write=as_count(details.get("cache_write_tokens")),
-        reasoning=as_count(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens")),
-    )

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from forkmind.wire.jsontext import Json, as_count, as_object, as_objects, as_text
+from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
+from forkmind.wire.messages.usage import read_bill, read_usage
 from forkmind.wire.neutral import (
     Head,
     Media,
@@ -15,7 +16,6 @@ from forkmind.wire.neutral import (
     Tool,
     ToolCall,
     ToolResult,
-    Usage,
     read_arguments,
     read_error,
     read_id,
@@ -55,7 +55,8 @@ class MessagesReader:
         is_reply = response.get("type") == "message" or "content" in response
         return Reply(
             choices=(_blocks(response.get("content")),) if is_reply else (),
-            usage=_usage(as_object(response.get("usage"))),
+            usage=read_usage(response),
+            bill=read_bill(response),
             model=as_text(response.get("model")) or None,
             finish_reason=as_text(response.get("stop_reason")) or None,
             error=read_error(response.get("error")),
@@ -106,17 +107,3 @@ def _media_block(wire_type: str, block: Json) -> Part:
     if not url:
         url = f"data:{source.get('media_type')};base64,{source.get('data')}"
     return Media("image" if wire_type == "image" else "file", url)
-
-
-def _usage(usage: Json) -> Usage:
-    """Anthropic's `input_tokens` leaves out what was read from or written to the cache, so that is added."""
-    uncached = as_count(usage.get("input_tokens"))
-    cached = as_count(usage.get("cache_read_input_tokens"))
-    written = as_count(usage.get("cache_creation_input_tokens"))
-    return Usage(
-        input=None if uncached is None else uncached + (cached or 0) + (written or 0),
-        output=as_count(usage.get("output_tokens")),
-        cached=cached,
-        cache_write=written,
-        cache_write_1h=as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")),
-    )

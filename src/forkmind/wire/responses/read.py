@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from forkmind.wire.jsontext import Json, as_count, as_object, as_objects, as_text
+from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
 from forkmind.wire.neutral import (
     Head,
     Message,
@@ -14,13 +14,13 @@ from forkmind.wire.neutral import (
     Tool,
     ToolCall,
     ToolResult,
-    Usage,
     read_arguments,
     read_error,
     read_id,
     read_role,
 )
 from forkmind.wire.openai_parts import read_content, read_function
+from forkmind.wire.responses.usage import read_bill, read_usage
 
 # Built-in tools that the client runs, as opposed to those the provider runs (web search, MCP).
 _CLIENT_TOOLS = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call")
@@ -85,7 +85,8 @@ class ResponsesReader:
             error = "The response failed."
         return Reply(
             choices=(parts,) if is_reply else (),
-            usage=_usage(as_object(response.get("usage"))),
+            usage=read_usage(response),
+            bill=read_bill(response),
             model=as_text(response.get("model")) or None,
             finish_reason=why_incomplete or status or None,
             error=error,
@@ -93,15 +94,3 @@ class ResponsesReader:
             response_id=read_id(response.get("id")),
             item_ids=tuple(item_id for item_id in item_ids if item_id),
         )
-
-
-def _usage(usage: Json) -> Usage:
-    input_details = as_object(usage.get("input_tokens_details"))
-    output_details = as_object(usage.get("output_tokens_details"))
-    return Usage(
-        input=as_count(usage.get("input_tokens")),
-        output=as_count(usage.get("output_tokens")),
-        cached=as_count(input_details.get("cached_tokens")),
-        cache_write=as_count(input_details.get("cache_write_tokens")),
-        reasoning=as_count(output_details.get("reasoning_tokens")),
-    )
