@@ -21,6 +21,17 @@ from forkmind.masking.commands import mask_command
         (["--password", "p@ss w0rd", "--api-key=abcdefgh"], ["--password", "{{redacted}}", "--api-key={{redacted}}"]),
         (["HF_TOKEN=abcdefgh", "sk-0123456789abcdefgh"], ["HF_TOKEN={{redacted}}", "{{redacted}}"]),
         (["--passphrase", "two words", "ghp_" + "aB1" * 12], ["--passphrase", "{{redacted}}", "{{redacted}}"]),
+        (
+            ["--access-key", "abcdefgh", "--private-key=abcdefgh"],
+            ["--access-key", "{{redacted}}", "--private-key={{redacted}}"],
+        ),
+        (
+            ["xai-" + "aB1" * 8, "DB_PASS=abcd", "-H", "Cookie: a=b"],
+            ["{{redacted}}", "DB_PASS={{redacted}}", "-H", "Cookie: {{redacted}}"],
+        ),
+        (['{"client_secret": "abcd efgh"}'], ['{"client_secret": "{{redacted}}"}']),
+        (["ACCESS_KEY=from-the-env"], ["ACCESS_KEY={{env:MY_API_KEY_2}}"]),
+        (['ACCESS_KEY="$OTHER_VARIABLE"', "--private-key=keys/deploy.pem"], None),
         (["from-the-env" * 2], ["{{env:MY_API_KEY_2}}" * 2]),
         (["sk_learn_v2_pipeline_test.py", "github_pat_rotation_script_test.py", "--private-key", "id_ed25519"], None),
         (["--key", "customer_name", "--max-tokens", "10000000", "Bearer $OPENAI_API_KEY", "a monkey's name"], None),

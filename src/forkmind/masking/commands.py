@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 
 from forkmind.errors import InputError
-from forkmind.masking.formats import IN_COMMANDS
-from forkmind.masking.names import is_secret_flag
+from forkmind.masking.formats import IN_COMMANDS, IN_TEXT
+from forkmind.masking.names import SHORTEST_SECRET, is_secret_field, is_secret_flag
 from forkmind.masking.rules import Rule, known_values, mask_text
 
 _REDACTED = "{{redacted}}"
 _PLACEHOLDER = r"\{\{(?:env:(?P<variable>\w+)|redacted)\}\}"
+_FILE_NAME = r"[\w./~-]*\.(?:py|[mc]?js|ts|sh|json|toml|ya?ml|txt|md|pem|key)|[\w./~-]*\bid_(?:rsa|ecdsa|ed25519)"
 
 
 def mask_command(command: Sequence[str], secrets: Mapping[str, str]) -> list[str]:
@@ -22,12 +23,37 @@ def mask_command(command: Sequence[str], secrets: Mapping[str, str]) -> list[str
     masked: list[str] = []
     for word in command:
         word = mask_text(word, [variables])
-        follows_secret_flag = bool(masked) and is_secret_flag(masked[-1])
-        if follows_secret_flag and not word.startswith(("-", "{{")):
+        if masked and _is_secret_argument(masked[-1], word):
             masked.append(_REDACTED)
         else:
-            masked.append(mask_text(word, other_keys))
+            masked.append(_mask_as_text(mask_text(word, other_keys)))
     return masked
+
+
+def _is_secret_argument(flag: str, word: str) -> bool:
+    if not flag.startswith("--") or word.startswith(("-", "{{")):
+        return False
+    if is_secret_flag(flag):
+        return True
+    return "=" not in flag and is_secret_field(flag.removeprefix("--"), word) and not re.fullmatch(_FILE_NAME, word)
+
+
+def _mask_as_text(word: str) -> str:
+    """Mask what an export would, except the name of a file or a variable, which a rerun needs."""
+    if len(word) < SHORTEST_SECRET or re.fullmatch(_FILE_NAME, word):
+        return word
+    for pattern in IN_TEXT:
+        # `re` has no \K, so an empty group marks where the secret starts.
+        word = re.sub(pattern.replace(r"\K", "()"), _masked_match, word)
+    return word
+
+
+def _masked_match(match: re.Match[str]) -> str:
+    label_length = match.start(match.lastindex) - match.start() if match.lastindex else 0
+    secret = match[0][label_length:]
+    if secret.startswith("$") or re.search(_PLACEHOLDER, secret) or re.fullmatch(_FILE_NAME, secret):
+        return match[0]
+    return match[0][:label_length] + _REDACTED
 
 
 def unmask_command(command: Sequence[str], env: Mapping[str, str], *, need_keys: bool) -> list[str]:

@@ -1,7 +1,7 @@
 r"""Knowing a secret by how it looks. These are regular expressions, left for their users to compile.
 
-`IN_TEXT` masks whatever may be a secret, and needs the `regex` package: a match starts anew at `\K`. `IN_COMMANDS` is
-more careful, because a command with a mask in it cannot be rerun. It needs only `re`, which keeps start-up fast.
+`IN_TEXT` masks whatever may be a secret. A match starts anew at `\K`, as in the `regex` package. In all else the
+patterns must suit `re` too, since a command is masked at start-up. `IN_COMMANDS` adds the forms of a shell's words.
 """
 
 from forkmind.masking.names import FLAG_NAME, KEY_NAME, PASSWORD_NAME, SHORTEST_SECRET
