@@ -35,6 +35,13 @@ def secrets_in_environment(env: Mapping[str, str], key_variables: Collection[str
     return secrets
 
 
+def variables_by_value(env: Mapping[str, str]) -> dict[str, str]:
+    """Each value long enough to be a secret, with its variable. Of several, one named like a secret is chosen."""
+    plain_names = {name: value for name, value in sorted(env.items()) if re.fullmatch(r"\w+", name)}
+    variables = {value: name for name, value in plain_names.items() if len(value) >= SHORTEST_SECRET}
+    return variables | secrets_in_environment(plain_names, ())
+
+
 def _is_secret_variable(name: str, value: str) -> bool:
     if re.search(rf"(?i)(?:{_VARIABLE_WORD}|_pass)$", name):
         return True
@@ -55,9 +62,14 @@ def secrets_in_request(headers: Iterable[tuple[str, str]], *queries: str) -> set
     secrets = set()
     for name, value in pairs:
         credential = value.rpartition(" ")[2]  # Without a scheme such as Bearer.
-        if len(credential) >= SHORTEST_SECRET and re.search(_HEADER_NAME, name):
+        if len(credential) >= SHORTEST_SECRET and is_secret_header(name):
             secrets.add(credential)
     return secrets
+
+
+def is_secret_header(name: str) -> bool:
+    """Whether a header or a query's parameter of this name holds a credential."""
+    return bool(re.search(_HEADER_NAME, name))
 
 
 def is_secret_flag(word: str) -> bool:

@@ -1,5 +1,6 @@
 """One marked test behind the proxy: the calls that it makes, and what is wrong with them."""
 
+import os
 import threading
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time
@@ -10,13 +11,16 @@ from forkmind.capture.hooks import Hook
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
 from forkmind.history.records import NewAttempt
-from forkmind.masking.names import secrets_in_request
+from forkmind.masking.bodies import credential_fields
+from forkmind.masking.names import secrets_in_environment, secrets_in_request, variables_by_value
+from forkmind.pytest_plugin.credentials import RecordingMatcher
 from forkmind.pytest_plugin.recording import read_recording, recorded_call_of
 from forkmind.pytest_plugin.scrubber import Scrubber
 from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
 from forkmind.timetravel.rerun.cassette import Cassette
 from forkmind.timetravel.rerun.misses import describe_miss
 from forkmind.timetravel.rerun.playback import Playback
+from forkmind.wire.jsontext import loads_or_text
 
 _OPEN_CALL_TIMEOUT_S = 60
 
@@ -31,7 +35,8 @@ class MarkedTest(Hook):
         """`path` is the test's recording, and `command` is the one that records it."""
         self.path = path
         self.offline = offline
-        self.scrubber = Scrubber()
+        self.scrubber = Scrubber(secrets_in_environment(os.environ, ()))
+        self.variables: set[str] = set()  # Those that hold the credentials in its requests.
         self.load_error: str | None = None  # Why the test cannot run at all.
         self.unrecorded: list[str] = []  # Its requests that were no model's turn.
         self.steps = 0
@@ -54,7 +59,11 @@ class MarkedTest(Hook):
             raise InputError(f"This test has no recording at {self.path}\n{self._remedy}")
         saved = read_recording(self.path)
         calls = [recorded_call_of(call, step, self.scrubber) for step, call in enumerate(saved.calls, 1)]
-        matcher = Matcher(masks, _environments_on(saved.recorded_on), rewrite=self.scrubber.hide)
+        self.variables.update(saved.variables)
+        requests = [call.request for call in saved.calls]
+        for request in requests:  # An older recording holds its credentials.
+            self.scrubber.add_secrets_of(request)
+        matcher = RecordingMatcher(masks, _environments_on(saved.recorded_on), self.scrubber, requests)
         self._cassette = Cassette(calls, matcher)
         self._playback = Playback(self._cassette, offline=True, live_from=None, offline_remedy=self._miss_remedy)
 
@@ -77,6 +86,7 @@ class MarkedTest(Hook):
             self.report_problem(self.load_error)
             raise InputError(self.load_error)
         self.scrubber.add_secrets(secrets_in_request(call.headers, call.query))
+        self._note_credentials(call)
         if playback := self._playback:
             await playback.before_send(call)
             if call.labels.unsent:
@@ -84,6 +94,13 @@ class MarkedTest(Hook):
                 self.report_problem(f"{miss}\nThe recording is {self.path}\n{self._miss_remedy}")
         with self._changed:
             self._open_steps.add(call.labels.step)
+
+    def _note_credentials(self, call: Call) -> None:
+        request = loads_or_text(call.content)
+        self.scrubber.add_secrets_of(request)
+        for field in credential_fields(request):
+            variables = variables_by_value(dict(os.environ))
+            self.variables.update(variables[secret] for secret in field.secrets(variables) if secret in variables)
 
     async def after_placing(self, call: Call, attempt: NewAttempt) -> None:
         if self._playback:

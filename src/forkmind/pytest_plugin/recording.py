@@ -96,6 +96,7 @@ class RecordingFile(_FileObject, kw_only=True):
 
     format_version: Literal[1]
     recorded_on: list[date] = []  # Only if a request mentions it, so that it can be masked on another day.
+    variables: list[Annotated[str, Meta(pattern=r"^\w+\Z")]] = []  # They held the credentials in its requests.
     calls: list[SavedCall]
 
 

@@ -1,6 +1,6 @@
 """From the calls that a test made to its file. The same calls always give the same bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from forkmind.files import write_atomically
 from forkmind.history.clock import to_datetime
 from forkmind.history.records import NewAttempt
 from forkmind.pytest_plugin.recording import RecordingFile, SavedCall, SavedEvent, SharedPrefix, read_recording, render
-from forkmind.pytest_plugin.scrubber import Scrubber, map_text
+from forkmind.pytest_plugin.scrubber import Scrubber
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
 from forkmind.wire.jsontext import as_list, as_object, dumps, loads_or_text
@@ -20,19 +20,26 @@ _WORTH_SHARING_BYTES = 80  # A shorter field reads better in place.
 _USUAL_TYPES = ("application/json", "text/event-stream")
 
 
-def save(path: Path, attempts: Sequence[NewAttempt], scrubber: Scrubber) -> None:
-    """Write a test's recording. A good one is never replaced by one that ends in a failure."""
+def save(path: Path, attempts: Sequence[NewAttempt], scrubber: Scrubber, variables: Collection[str] = ()) -> None:
+    """Write a test's recording. A good one is never replaced by one that ends in a failure.
+
+    `variables` are those that held the credentials in its requests.
+    """
     for attempt in attempts:
         if attempt.meta.ending in ("unreachable", "oversize"):
             step = attempt.meta.step
             raise ForkMindError(f"{path} was not written, because step {step} failed: {attempt.outcome.problem}")
     answered = [attempt for attempt in attempts if attempt.meta.status is not None]
+    for attempt in answered:
+        scrubber.add_secrets_of(_document(attempt.request.body()))
     calls = [_saved_call(attempt, scrubber) for attempt in answered]
     if not _ends_well(calls) and _holds_good_recording(path):
         why = f"the last call failed: {answered[-1].outcome.problem}" if calls else "no call was answered"
         raise ForkMindError(f"{path} was kept, because {why}\nIf that is intended, delete the file and record again.")
     _take_out_shared(calls)
-    recording = RecordingFile(format_version=1, recorded_on=_days_mentioned(answered, calls), calls=calls)
+    recording = RecordingFile(
+        format_version=1, recorded_on=_days_mentioned(answered, calls), variables=sorted(variables), calls=calls
+    )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, render(recording))
@@ -82,7 +89,7 @@ def _saved_call(attempt: NewAttempt, scrubber: Scrubber) -> SavedCall:
         path=meta.path,
         query=meta.query,
         headers=meta.headers,
-        request=map_text(_document(attempt.request.body()), scrubber.hide),
+        request=scrubber.hide_in(_document(attempt.request.body())),
         status=meta.status or 200,
         response_headers=headers,
         cut=meta.ending in ("cut", "hangup") and outcome.state != "complete",
@@ -90,7 +97,7 @@ def _saved_call(attempt: NewAttempt, scrubber: Scrubber) -> SavedCall:
     if outcome.streamed:
         call.events = _saved_events(body, scrubber, cut=call.cut)
     else:
-        call.response = map_text(_document(body), scrubber.hide)
+        call.response = scrubber.hide_in(_document(body))
     return call
 
 
@@ -102,7 +109,7 @@ def _saved_events(body: bytes, scrubber: Scrubber, *, cut: bool) -> list[SavedEv
     payloads = [_document(event.data) for event in events]
     scrubber.join_fragments(payloads)
     return [
-        SavedEvent(event=event.name, data=map_text(payload, scrubber.hide))
+        SavedEvent(event=event.name, data=scrubber.hide_in(payload))
         for event, payload in zip(events, payloads, strict=True)
     ]
 

@@ -3,15 +3,16 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from forkmind.masking.bodies import mask_credentials, quotable_credentials
 from forkmind.masking.rules import known_values, mask_text
 from forkmind.providers.sdks import PLACEHOLDER_KEY
 
-_CREDENTIAL = "‹credential›"
+CREDENTIAL = "‹credential›"
 # Shorter keys are dummies for local servers, such as "anything", and occur in prompts as plain words.
 _SHORTEST_KEY = 16
 _FOLDER_LABEL = re.compile(r"‹\w+(?::json)?›")
@@ -27,7 +28,9 @@ class _Fragment(NamedTuple):
 class Scrubber:
     """Replaces one test's folders and keys with labels, and puts the folders back."""
 
-    def __init__(self) -> None:
+    def __init__(self, known_secrets: Collection[str] = ()) -> None:
+        """`known_secrets` are masked in an MCP server's URL even if they do not look like keys."""
+        self._known_secrets = known_secrets
         self._labels: dict[str, str] = {}  # By the text that they hide.
         self._folders: dict[str, str] = {}  # By label.
         self._rule = known_values({})
@@ -41,7 +44,11 @@ class Scrubber:
         self._add_labels({text: label for label, text in spellings.items()})
 
     def add_secrets(self, secrets: Iterable[str]) -> None:
-        self._add_labels({key: _CREDENTIAL for key in secrets if len(key) >= _SHORTEST_KEY or key == PLACEHOLDER_KEY})
+        self._add_labels({key: CREDENTIAL for key in secrets if len(key) >= _SHORTEST_KEY or key == PLACEHOLDER_KEY})
+
+    def add_secrets_of(self, request: Any) -> None:
+        """Hide the credentials in this request's body wherever else they appear."""
+        self.add_secrets(quotable_credentials(request))
 
     def _add_labels(self, labels: dict[str, str]) -> None:
         """A text that has a label keeps it."""
@@ -52,13 +59,17 @@ class Scrubber:
 
     def _expression_for(self, text: str) -> str:
         """A key is matched anywhere, and a folder only where its name is whole."""
-        if self._labels[text] == _CREDENTIAL:
+        if self._labels[text] == CREDENTIAL:
             return re.escape(text)
         before = r"(?<![\w.-])" if text.count("/") == 1 else ""  # Many URLs end in something like /app too.
         return rf"{before}{re.escape(text)}(?![\w-])"
 
     def hide(self, text: str) -> str:
         return mask_text(text, [self._rule])
+
+    def hide_in(self, document: Any) -> Any:
+        """A copy of a request, a reply or an event, as a recording may hold it."""
+        return map_text(mask_credentials(document, CREDENTIAL, self._known_secrets), self.hide)
 
     def restore(self, text: str) -> str:
         """The text with this machine's folders in place of their labels. Credentials stay masked."""

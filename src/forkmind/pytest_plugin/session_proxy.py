@@ -63,6 +63,7 @@ class SessionProxy(Hook):
         variables = dict(self._variables)
         if self._offline:
             variables |= placeholder_keys(os.environ)
+            variables |= {name: PLACEHOLDER_KEY for name in test.variables if name not in os.environ}
         with temporary_variables(variables), pytest.MonkeyPatch.context() as patch:
             if self._offline:
                 block_providers(patch, self._redirector.provider_addresses, test.report_problem)

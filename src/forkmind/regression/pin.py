@@ -17,7 +17,9 @@ from forkmind.regression import textchecks
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.case_files import CaseFolder, id_for
 from forkmind.regression.checking import check_answer, check_route
+from forkmind.regression.credentials import hide_credentials
 from forkmind.regression.model import BaselineAnswer, Pin, Pinned, Step, Target
+from forkmind.regression.results import Kind
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
 from forkmind.timetravel.edit.prepare import Source
@@ -35,7 +37,7 @@ def pin_case(
     textchecks.validate(assertions)
     with database.read() as connection:
         step = _step(connection, RequestReader(), _resolve(connection, ref))
-    return _save(CaseFolder(settings.store_dir, "case"), name, [step], assertions, system_file)
+    return _save(settings, "case", name, [step], assertions, system_file)
 
 
 def pin_trajectory(
@@ -54,7 +56,7 @@ def pin_trajectory(
         first = _resolve(connection, start) if start else None
         last = _resolve(connection, leaf)
         steps = [_step(connection, request_reader, located) for located in path_between(connection, first, last)]
-    return _save(CaseFolder(settings.store_dir, "trajectory"), name, steps, assertions, system_file)
+    return _save(settings, "trajectory", name, steps, assertions, system_file)
 
 
 def _validated(
@@ -99,8 +101,14 @@ def _step(connection: Connection, request_reader: RequestReader, located: Locate
 
 
 def _save(
-    folder: CaseFolder, name: str, steps: list[Step], assertions: Assertions | RouteAssertions, system_file: str | None
+    settings: Settings,
+    kind: Kind,
+    name: str,
+    steps: list[Step],
+    assertions: Assertions | RouteAssertions,
+    system_file: str | None,
 ) -> Pin:
+    folder = CaseFolder(settings.store_dir, kind)
     if not name.strip() or len(name) > 100 or not name.isprintable():
         raise InputError(f"{name!r} cannot name a {folder.kind}. Use 1 to 100 printable characters.")
     if system_file is not None:
@@ -108,6 +116,7 @@ def _save(
         read_text(prompt_path)  # Raises if it cannot be read.
         system_file = prompt_path.relative_to(folder.project.resolve()).as_posix()
     path, replaced = folder.file_for(name)
+    steps, credential_notes = hide_credentials(settings, steps)
     test = Pinned(
         name=name,
         id=replaced.id if replaced else id_for(name),
@@ -120,7 +129,7 @@ def _save(
     )
     folder.write(test)
     notes = [f"It replaces the earlier {folder.kind} of that name."] if replaced else []
-    return test.summary(notes + _likely_mistakes(test))
+    return test.summary(notes + credential_notes + _likely_mistakes(test))
 
 
 def _likely_mistakes(test: Pinned) -> list[str]:

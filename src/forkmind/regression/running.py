@@ -4,35 +4,43 @@ import asyncio
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from forkmind.capture.launch.embedded_proxy import new_run
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.read.refs import Located, attempt_ref
+from forkmind.history.records import AttemptMeta, decode_record
+from forkmind.masking.bodies import quotable_credentials
+from forkmind.masking.names import SHORTEST_SECRET
+from forkmind.masking.replies import mask_reply
 from forkmind.regression.assertions import Assertions, Judge, RouteAssertions
 from forkmind.regression.baselines import locate_baseline
 from forkmind.regression.case_files import COMMANDS, CaseFolder
+from forkmind.regression.credentials import VariableUse, fill_credentials, hide_credentials, require_known_upstream
 from forkmind.regression.judge import ask_judge, judge_destination
 from forkmind.regression.model import BaselineAnswer, Pinned
 from forkmind.regression.options import RunOptions, check_options
 from forkmind.regression.results import Check, Kind, Report, Trial, Verdict, wilson_interval
 from forkmind.regression.retry import RetryingSender
 from forkmind.regression.trials import TrialOutcome, TrialRunner
-from forkmind.timetravel.edit.destination import Destination
+from forkmind.timetravel.edit.destination import Destination, destination_for
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.resend.cursor import ReplayCursor
+from forkmind.wire.jsontext import dumps, loads
 
 
 @dataclass(kw_only=True)
 class _PreparedTest:
     """A test that has been checked, with all that its trials need."""
 
-    test: Pinned
+    test: Pinned  # With its credentials filled in.
+    variables: list[VariableUse]
     assertions: Assertions | RouteAssertions  # The test's, as this run's options change them.
     edit: Edit
     baseline: list[Located]
@@ -112,12 +120,20 @@ def _prepare(
     judge = None if options.no_judge else test.assertions.judge
     try:
         destination = judge_destination(dispatcher, test, judge, options, judge_key) if judge else None
+        steps, variables = fill_credentials(dispatcher.settings, dispatcher.database, test.steps)
+        test = dataclasses.replace(test, steps=steps)
         baseline = locate_baseline(dispatcher.database, test)
+        if variables and edit.upstream is None:
+            for step, located in zip(steps, baseline, strict=True):
+                meta = decode_record(located.attempt.sending, AttemptMeta)
+                provider = destination_for(dispatcher.settings, dispatcher.keys, meta, step.dialect, edit).provider
+                require_known_upstream(dispatcher.settings, provider.url, variables)
         ReplayCursor(dispatcher, baseline, edit)  # Raises if the edit cannot be applied.
     except InputError as error:
         raise InputError(f"{test.path} cannot be run. {error}", options=error.options) from error
     return _PreparedTest(
         test=test,
+        variables=variables,
         assertions=_assertions_for_run(test, options),
         edit=edit,
         baseline=baseline,
@@ -208,12 +224,14 @@ def _conclude(
     pass_rate = len(passed) / len(trials)
     ok = bool(passed) and pass_rate >= options.min_pass_rate
     if options.update and ok:
-        folder.write(dataclasses.replace(test, steps=passed[0].outcome.new_baseline, created_at=to_iso(now_us())))
+        steps, notes = hide_credentials(dispatcher.settings, passed[0].outcome.new_baseline, prepared.variables)
+        folder.write(dataclasses.replace(test, steps=steps, created_at=to_iso(now_us())))
+        prepared.notes += notes
         if options.edit.system is not None and test.system_file:
             prepared.notes.append(f"Later runs read their prompt from {test.system_file} again.")
     elif options.update:
         prepared.notes.append("The baseline is unchanged, because the new answer fails the test's own assertions.")
-    return Verdict(
+    verdict = Verdict(
         name=test.name,
         kind=test.kind,
         ok=ok,
@@ -223,6 +241,17 @@ def _conclude(
         trials=[_describe_trial(dispatcher, trial) for trial in trials],
         notes=list(dict.fromkeys(prepared.notes)),
     )
+    return _without_credentials(verdict, prepared, dispatcher.settings.env)
+
+
+def _without_credentials(verdict: Verdict, prepared: _PreparedTest, env: Mapping[str, str]) -> Verdict:
+    """Mask the credentials that an error or an answer quotes, since reports are kept and shared."""
+    secrets = {env[use.variable].strip() for use in prepared.variables}
+    for step in prepared.test.steps:
+        secrets |= quotable_credentials(step.request)
+    encoded = dumps(verdict)
+    masked = mask_reply(encoded, [secret for secret in secrets if len(secret) >= SHORTEST_SECRET])
+    return verdict if masked == encoded else msgspec.convert(loads(masked), Verdict)
 
 
 def _describe_trial(dispatcher: Dispatcher, trial: _FinishedTrial) -> Trial:

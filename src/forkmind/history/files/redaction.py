@@ -3,6 +3,7 @@
 It works on decoded text, since a stream or an escape can split a secret.
 """
 
+import copy
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -14,9 +15,10 @@ from forkmind.errors import ForkMindError, InputError
 from forkmind.history.files.nodefile import key_for
 from forkmind.history.records import AttemptMeta, NewAttempt, RunRecord
 from forkmind.history.requests import Request, RequestParser
+from forkmind.masking.bodies import mask_credentials, quotable_credentials
 from forkmind.masking.formats import IN_TEXT
 from forkmind.masking.names import SHORTEST_SECRET, is_secret_field
-from forkmind.masking.rules import Rule, mask_text
+from forkmind.masking.rules import Rule, known_values, mask_text
 from forkmind.store.packing import CompressedBody
 from forkmind.wire.jsontext import dumps, loads_or_text
 
@@ -102,6 +104,17 @@ class Redactor:
 
     def attempt(self, attempt: NewAttempt) -> NewAttempt:
         """A copy of the attempt, masked. It keeps its node's id, and its reply becomes one plain document."""
+        credentials = quotable_credentials(loads_or_text(attempt.request.body()))
+        return self._also_masking(credentials)._attempt(attempt)
+
+    def _also_masking(self, secrets: set[str]) -> "Redactor":
+        if not secrets:
+            return self
+        redactor = copy.copy(self)
+        redactor._rules = [*self._rules, known_values(dict.fromkeys(secrets, MASK))]
+        return redactor
+
+    def _attempt(self, attempt: NewAttempt) -> NewAttempt:
         request = self._request(attempt.request, attempt.meta.path)
         original = self._request(attempt.original, attempt.meta.path) if attempt.original else None
         meta = self.record(attempt.meta)
@@ -136,7 +149,7 @@ class Redactor:
     def _body(self, document: Any) -> bytes:
         if isinstance(document, str):  # The body was not JSON.
             return self.text(document).encode(errors="replace")
-        return dumps(self.value(document))
+        return dumps(self.value(mask_credentials(document, MASK)))
 
 
 def _rule_for(pattern: str) -> Rule:
