@@ -93,7 +93,10 @@ def test_an_unknown_authority_is_refused_with_the_remedy(box, secure):
     assert secure.seen == []
 
 
-@pytest.mark.parametrize(("variable", "bypass"), [("SSL_CERT_FILE", ""), ("REQUESTS_CA_BUNDLE", "127.0.0.1")])
+@pytest.mark.parametrize(
+    ("variable", "bypass"),
+    [("SSL_CERT_FILE", ""), ("REQUESTS_CA_BUNDLE", "127.0.0.1"), ("CURL_CA_BUNDLE", "127.0.0.0/8")],
+)
 def test_https_proxy_no_proxy_and_ca_bundles_are_honoured(box, secure, variable, bypass):
     asked = []
 

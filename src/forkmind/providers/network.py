@@ -3,9 +3,9 @@
 import ssl
 from functools import cached_property
 from pathlib import Path
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from forkmind.errors import InputError
+from forkmind.providers.no_proxy import Exemption, parse_exemptions
 from forkmind.providers.registry import Provider
 from forkmind.providers.urls import is_loopback
 from forkmind.settings import Settings
@@ -20,14 +20,21 @@ class Network:
         self._settings = settings
 
     def _variable(self, name: str) -> str:
-        return self._settings.env.get(name) or self._settings.env.get(name.upper(), "")
+        """A variable in lower case, or else in upper case. As in httpx, an empty one in lower case turns both off."""
+        env = self._settings.env
+        return env.get(name, env.get(name.upper(), ""))
+
+    @cached_property
+    def _exemptions(self) -> list[Exemption]:
+        """The entries of both spellings, since clients differ on which one they read."""
+        env = self._settings.env
+        return parse_exemptions(env.get("no_proxy", "")) + parse_exemptions(env.get("NO_PROXY", ""))
 
     def proxy_for(self, provider: Provider) -> str | None:
         """The URL of the HTTP proxy through which to reach this provider, if any."""
         url = provider.parts
         proxy = self._variable(f"{url.scheme}_proxy") or self._variable("all_proxy")
-        host = url.netloc.rpartition("@")[2]
-        if not proxy or proxy_bypass_environment(host, {"no": self._variable("no_proxy")}):
+        if not proxy or any(exemption.covers(provider.origin) for exemption in self._exemptions):
             return None
         if url.scheme == "http" and is_loopback(url.hostname or ""):  # A model on this machine.
             return None

@@ -145,10 +145,16 @@ def _bypass_http_proxy(plan: Redirection) -> None:
     """Have the program reach loopback directly, since the user's HTTP proxy cannot."""
     if not any(name.lower() in _HTTP_PROXY_VARIABLES for name in plan.env):
         return
-    exempt = plan.env.get("no_proxy") or plan.env.get("NO_PROXY")
+    lower = plan.env.get("no_proxy")
+    upper = plan.env.get("NO_PROXY")
+    # Clients differ on which spelling they read, so each keeps its own list.
+    plan.env["no_proxy"] = _with_loopback(lower or upper)
+    plan.env["NO_PROXY"] = _with_loopback(upper or lower)
+
+
+def _with_loopback(exempt: str | None) -> str:
     if not exempt:
-        exempt = "127.0.0.1"
-    elif exempt != "*":
-        exempt += ",127.0.0.1"
-    plan.env["no_proxy"] = exempt
-    plan.env["NO_PROXY"] = exempt
+        return "127.0.0.1"
+    if exempt == "*":  # To curl, it means every host only while it stands alone.
+        return exempt
+    return f"{exempt},127.0.0.1"
