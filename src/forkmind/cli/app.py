@@ -6,6 +6,7 @@ import io
 import logging
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -184,13 +185,21 @@ class _LogFormat(logging.Formatter):
         return f"forkmind: {printable(super().format(record))}"
 
 
+def _set_up_streams() -> None:
+    """Make pipes and files UTF-8. Python would use the locale's encoding, which on Windows is one such as cp1252."""
+    if isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
+        with suppress(io.UnsupportedOperation):  # The caller of `main` has begun to read it.
+            sys.stdin.reconfigure(encoding="utf-8-sig", errors=sys.stdin.errors)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
 def _set_up_process() -> None:
     """Tune the garbage collector, and prepare the standard streams and the log."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)  # The last collection would only free what the exit frees anyway.
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    _set_up_streams()
     handler = logging.StreamHandler()
     handler.setFormatter(_LogFormat())
     logging.basicConfig(handlers=[handler])

@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
+from forkmind.capture.launch import windows
 from forkmind.capture.launch.group_signals import GroupSignalDetector, can_detect_group_signals
 from forkmind.errors import ForkMindError
 
@@ -96,10 +97,12 @@ def shell_code(status: int) -> int:
 
 def _start(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     try:
+        if sys.platform == "win32":
+            return subprocess.Popen(windows.command_line(command, options["env"], options["cwd"]), **options)
         try:
             return subprocess.Popen(command, **options)
         except OSError as error:
-            if error.errno != errno.ENOEXEC or sys.platform == "win32":
+            if error.errno != errno.ENOEXEC:
                 raise
         return subprocess.Popen(["/bin/sh", "-c", 'exec "$@"', "sh", *command], **options)  # A script without `#!`.
     except OSError as error:

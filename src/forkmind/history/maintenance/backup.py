@@ -21,7 +21,7 @@ _UNFINISHED = shutil.ignore_patterns(".*.partial")
 
 
 def back_up(database: Database, target: Path) -> Backup:
-    """Copy the store into a new folder, which appears whole or not at all."""
+    """Copy the store into a new or empty folder, which appears whole or not at all."""
     target = target.expanduser().absolute()
     if not database.exists and not database.folder.exists():
         raise InputError(f"There is no store in {database.folder}. Run this in the project, or correct FORKMIND_DIR.")
@@ -34,6 +34,8 @@ def back_up(database: Database, target: Path) -> Backup:
         partial.mkdir(mode=0o700, parents=True)
         _copy_store(database, partial)
         copied = _check_copy(partial)
+        with suppress(FileNotFoundError):
+            target.rmdir()  # Windows renames nothing onto a folder, even an empty one.
         partial.replace(target)
     except OSError as error:
         raise ForkMindError(f"Cannot write the backup: {error}. Check the path and the free space.") from error

@@ -1,6 +1,7 @@
 """Open descriptors across a fork. A snapshot lets go of them all, and a child opens its own under the same numbers."""
 
 import ctypes
+import errno
 import fcntl
 import mmap
 import os
@@ -77,10 +78,23 @@ def _as_socket(number: int) -> Iterator[socket.socket]:
         os.set_blocking(number, was_blocking)
 
 
+def _is_listening(candidate: socket.socket) -> bool:
+    """Whether a socket accepts connections. macOS will not say, so there it is a stream with an address and no peer."""
+    with suppress(OSError):
+        return bool(candidate.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN))
+    address = candidate.getsockname()
+    is_bound = bool(address[1] if isinstance(address, tuple) else address)
+    try:
+        candidate.getpeername()
+    except OSError as error:
+        return error.errno == errno.ENOTCONN and is_bound and candidate.type == socket.SOCK_STREAM
+    return False
+
+
 def _socket_kind(number: int, proxy_ports: Collection[int]) -> Kind:
     """Tell a listener from a connection. Raises BranchError for a connection that holds an unread reply."""
     with _as_socket(number) as borrowed, suppress(OSError):
-        if borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+        if _is_listening(borrowed):
             return "listener"
         to_proxy = borrowed.family == socket.AF_INET and borrowed.getpeername()[1] in proxy_ports
         if to_proxy and len(borrowed.recv(_LAST_CHUNK_BYTES + 1, socket.MSG_PEEK)) > _LAST_CHUNK_BYTES:
@@ -154,9 +168,18 @@ def _silent_listener() -> socket.socket:
     return silent
 
 
+def _is_open(number: int) -> bool:
+    try:
+        os.fstat(number)
+    except OSError:
+        return False
+    return True
+
+
 def disconnect(descriptors: list[Descriptor], unlinked_copies: dict[int, int]) -> None:
     """Put something harmless under each descriptor's number. A deleted file is replaced by its copy."""
-    for descriptor in descriptors:
+    inherited = [descriptor for descriptor in descriptors if _is_open(descriptor.number)]  # A kqueue never is.
+    for descriptor in inherited:
         number = descriptor.number
         if number in unlinked_copies:
             put_at(unlinked_copies[number], number)
