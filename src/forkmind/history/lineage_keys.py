@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from forkmind.wire.jsontext import as_object, as_text
 from forkmind.wire.neutral import (
+    TOOL_SEARCH,
     Media,
     Message,
     Opaque,
@@ -29,11 +30,13 @@ from forkmind.wire.neutral import (
 )
 
 EMPTY_HISTORY_KEY = 1
+DISTINCTIVE_CHARACTERS = 32  # A reply this long is unlikely to occur by chance.
 
 _PRIME = (1 << 61) - 1
 _BASE = 0x1F3D5B79A2C4E687
-_DISTINCTIVE_CHARACTERS = 32  # A reply this long is unlikely to occur by chance.
 _THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)  # Reasoning, which some servers put in the text.
+_THINK_OPEN = "<think>"
+_THINK_CLOSE = "</think>"
 
 
 def key_of(*fields: str | int | None) -> int:
@@ -52,6 +55,17 @@ def roll(key: int, part_keys: Iterable[int]) -> int:
 def with_media(key: int, media: int) -> int:
     """A history's key, made to depend on its images and other media too."""
     return (key + media) % _PRIME
+
+
+def turn_key(parent_id: str, part_keys: Iterable[int]) -> int:
+    """The key of one turn, which is some input and the reply to it, under that node."""
+    return roll(key_of("turn", parent_id), part_keys)
+
+
+def without_thoughts(text: str) -> str:
+    """The text without any of its `<think>` blocks. The keys of a message leave out only the one that opens it."""
+    *closed, rest = text.split(_THINK_CLOSE)
+    return "".join(segment.partition(_THINK_OPEN)[0] for segment in closed) + rest
 
 
 class MessageKeys(Struct, frozen=True, kw_only=True):
@@ -105,7 +119,7 @@ def _part_keys_and_marks(message: Message) -> tuple[list[int], list[int]]:
         # Whitespace is left out: clients trim replies, and join their blocks with or without a line break.
         answer_key = key_of("assistant", "".join(answer.split()))
         part_keys.append(answer_key)
-        if len(answer.strip()) >= _DISTINCTIVE_CHARACTERS:
+        if len(answer.strip()) >= DISTINCTIVE_CHARACTERS:
             marks.append(key_of("mark", answer_key))
     elif trimmed:
         part_keys.append(key_of(message.role, trimmed))
@@ -158,6 +172,7 @@ class PrefixKeys(Struct, frozen=True, kw_only=True):
     before_last_reply: int = EMPTY_HISTORY_KEY  # The key of the history before that series.
     replying: bool = False  # No input has followed that series.
     ends_in_reply: bool = False  # The last part that has a key is the model's.
+    has_tool_search: bool = False
 
     def extended(self, messages: Sequence[MessageKeys]) -> "PrefixKeys":
         """The keys of this history with those messages added."""
@@ -169,6 +184,7 @@ class PrefixKeys(Struct, frozen=True, kw_only=True):
         before_last_reply = self.before_last_reply
         replying = self.replying
         ends_in_reply = self.ends_in_reply
+        has_tool_search = self.has_tool_search
         new_ends: list[ReplyEnd] = []
         new_marks: list[Mark] = []
 
@@ -185,6 +201,8 @@ class PrefixKeys(Struct, frozen=True, kw_only=True):
                 else:
                     last_reply = range(index, index + 1)
                     before_last_reply = key
+                if TOOL_SEARCH in message.tool_names:
+                    has_tool_search = True
                 for mark in message.marks:
                     new_marks.append((index + 1, mark))
             replying = is_reply
@@ -213,4 +231,5 @@ class PrefixKeys(Struct, frozen=True, kw_only=True):
             before_last_reply=before_last_reply,
             replying=replying,
             ends_in_reply=ends_in_reply,
+            has_tool_search=has_tool_search,
         )

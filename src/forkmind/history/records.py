@@ -15,7 +15,7 @@ from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_at
 from forkmind.wire.replies import Ending, ReplyOutcome, read_outcome
 
-ParentRule = Literal["header", "previous_response_id", "conversation", "prefix", "reply", "previous", "origin"]
+ParentRule = Literal["header", "previous_response_id", "conversation", "prefix", "reply", "echo", "previous", "origin"]
 
 # Ids become file names, and times become dates, so both are checked when they come from a file.
 SafeId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]

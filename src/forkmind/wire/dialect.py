@@ -183,6 +183,7 @@ class Dialect:
     translator: Translator
     key_headers: KeyHeaders
     held_fields: tuple[str, ...] = ()  # Those that make the provider supply, or keep, history.
+    inherited_fields: tuple[str, ...] = ()  # Those that the provider holds along with a history.
     volatile_fields: tuple[str, ...] = ()  # Dotted paths that differ between identical runs.
 
     def head(self, path: str, request: Json) -> Head:

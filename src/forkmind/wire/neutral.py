@@ -11,6 +11,8 @@ from forkmind.wire.jsontext import Json, NotJsonError, as_object, as_text, dumps
 Role = Literal["system", "user", "assistant", "tool"]
 State = Literal["complete", "error", "incomplete"]
 
+TOOL_SEARCH = "tool_search"  # The name of the call by which a model has the client search for tools.
+
 
 class Text(Struct, frozen=True):
     """Plain text, from anyone."""
@@ -97,7 +99,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     finish_reason: str | None = None
     error: str | None = None
     pending: bool = False  # The provider says that it has not finished.
-    response_id: str | None = None  # Set where later requests can name it.
+    response_id: str | None = None  # Set in dialects whose requests can name it.
     item_ids: tuple[str, ...] = ()
 
     @property
@@ -112,6 +114,7 @@ class Head(Struct, frozen=True, kw_only=True):
     stream: bool = False
     previous_response_id: str | None = None
     conversation_id: str | None = None
+    reply_is_held: bool = False  # A later request may name the reply by its `response_id`.
 
 
 class Tool(Struct, frozen=True):

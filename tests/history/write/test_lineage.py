@@ -138,7 +138,7 @@ def test_history_held_by_the_provider(record):
     unknown = respond("r6", previous_response_id="elsewhere")
     assert unknown.parent_id is None
     assert "not recorded" in unknown.meta.notes[0]
-    assert record.chat(user("go"), assistant("OK"), user("more")).parent_id is None
+    assert record.chat(user("go"), assistant("OK"), user("more")).parent_id == first.node_id
 
 
 def test_the_header_overrides_and_an_unknown_one_is_noted(record):
@@ -207,3 +207,55 @@ def test_a_client_may_keep_less_of_an_interrupted_reply(record):
     assert record.chat(user("count"), assistant("one two"), user("stop")).parent_id == cut.node_id
     whole = record.chat(user("count"), reply="one")
     assert record.chat(user("count"), assistant("one"), user("stop")).parent_id == whole.node_id
+
+
+def held_turn(record, question, reply, response_id, **fields):
+    response = {"id": response_id, "output": [assistant(reply)]}
+    return record.call(RESPONSES.paths.endpoint, {"input": question, **fields}, response)
+
+
+def test_a_held_conversation_is_followed_when_it_is_written_out(record):
+    turns = {}
+    for conversation, second_reply in (("c1", "two"), ("c2", "deux")):
+        held_turn(record, "a", "one", "r", conversation=conversation)
+        held_turn(record, "b", second_reply, "r", conversation=conversation)
+        turns[conversation] = held_turn(record, "c", "three", "r", conversation=conversation)
+    history = [user("a"), assistant("one"), user("b"), assistant("two"), user("c"), assistant("three")]
+    assert record.chat(*history, user("d")).parent_id == turns["c1"].node_id
+    assert record.chat(*history[2:], user("d")).parent_id is None
+
+
+def test_a_chain_of_responses_is_followed_as_far_as_it_is_written_out(record):
+    held_turn(record, "a", "one", "r1")
+    second = held_turn(record, "b", "two", "r2", previous_response_id="r1")
+    held_turn(record, "c", "three", "r3", previous_response_id="r2")
+    history = [user("a"), assistant("one"), user("b"), assistant("two"), user("other"), assistant("three")]
+    assert record.chat(*history, user("d")).parent_id == second.node_id
+
+
+def test_a_turn_after_an_unrecorded_response_is_no_start_of_a_history(record):
+    held_turn(record, "a", "one", "r1", previous_response_id="elsewhere")
+    assert record.chat(user("a"), assistant("one"), user("b")).parent_id is None
+
+
+def test_a_short_reply_is_followed_from_its_parents_distinctive_one(record):
+    record.chat(user("a"), reply=LONG)
+    second = record.chat(user("a"), assistant(LONG), user("b"), reply="OK")
+    third = record.chat(user("summary"), assistant(LONG), user("b"), assistant("OK"), user("c"))
+    assert third.parent_id == second.node_id
+
+
+SEARCH = {"type": "tool_search_call", "call_id": "s1", "execution": "client", "arguments": {"query": "tides"}}
+FOUND = {"type": "tool_search_output", "call_id": "s1", "execution": "client", "tools": []}
+
+
+def test_a_clients_tool_search_is_followed(record):
+    first = record.call(RESPONSES.paths.endpoint, {"input": "a"}, {"output": [SEARCH]})
+    assert placed(held_turn(record, [user("a"), SEARCH, FOUND], "OK", "r")) == (first.node_id, "prefix")
+
+
+def test_a_reply_whose_stored_keys_leave_out_a_tool_search_is_followed(record):
+    unkeyed = [item | {"execution": "server"} for item in (SEARCH, FOUND)]
+    first = held_turn(record, [user("a"), *unkeyed], "OK", "r1")
+    second = held_turn(record, [user("a"), SEARCH, FOUND, assistant("OK"), user("b")], "OK", "r2")
+    assert second.parent_id == first.node_id

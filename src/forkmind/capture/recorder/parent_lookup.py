@@ -16,11 +16,13 @@ from typing import NamedTuple
 
 from forkmind.capture.call import Call, Placement
 from forkmind.errors import InputError, StoreError
+from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import resolve
 from forkmind.history.records import NewAttempt
 from forkmind.history.requests import ID_LENGTH, Request
 from forkmind.history.write.lineage import NoParentCache, Parent, ParentFinder, PendingReplies, may_have_parent
 from forkmind.history.write.reply_keys import keys_for
+from forkmind.store import graph
 from forkmind.store.database import Connection, Database
 from forkmind.store.links import Candidate
 from forkmind.wire.neutral import Reply, State
@@ -104,7 +106,7 @@ class ParentLookup:
 
         parent = self._by_content(connection, request, run_id)
         if request.head.previous_response_id and parent.rule != "previous_response_id":
-            notes.append("previous_response_id names a response that was not recorded.")
+            notes.append(f"{request.dialect.held_fields[0]} names a response that was not recorded.")
 
         if placement.previous_ref and not parent.rule:
             previous = self._named(connection, placement.previous_ref)
@@ -115,10 +117,10 @@ class ParentLookup:
     def _by_content(self, connection: Connection | None, request: Request, run_id: str | None) -> Parent:
         if not may_have_parent(request):
             return Parent()
-        parent = ParentFinder(connection, self._pending_replies, self._no_parent, request, run_id).find()
+        parent = ParentFinder(connection, self._pending_replies, self._no_parent, request, run_id, _stored_reply).find()
         if parent.rule or connection:
             return parent
-        return ParentFinder(None, self._recent_replies, self._no_parent, request, run_id).find()
+        return ParentFinder(None, self._recent_replies, self._no_parent, request, run_id, _stored_reply).find()
 
     def _named(self, connection: Connection | None, ref: str) -> Parent | None:
         """The node that a header names, if there is one."""
@@ -195,4 +197,20 @@ def _add_reply(replies: PendingReplies, attempt: NewAttempt, reply: Reply, state
         setup=request.setup,
         started_us=attempt.meta.started_us,
     )
-    replies.add(candidate, keys_for(request, reply, state))
+    replies.add(candidate, reply, keys_for(request, reply, state, attempt.parent_id))
+
+
+def _stored_reply(connection: Connection, attempt_id: str) -> tuple[Candidate, Reply] | None:
+    attempt = graph.attempt_with_id(connection, attempt_id)
+    if attempt is None:
+        return None
+    node = graph.node_at(connection, attempt.node_seq)
+    _, outcome = read_attempt(node, attempt)
+    candidate = Candidate(
+        node_id=node.id,
+        attempt_id=attempt.id,
+        run_id=attempt.run_id,
+        setup=attempt.setup,
+        started_us=attempt.started_us,
+    )
+    return candidate, outcome.reply

@@ -1,7 +1,7 @@
 """Reads stored requests back, and puts into them the history that the provider holds.
 
-A request that names a previous response, a conversation or an item is incomplete without them, and sending it again
-would add to the user's real conversation. So that history is rebuilt from the graph. If any part is missing, this
+A request that names a previous response, a conversation, a thread or an item is incomplete without them, and sending it
+again would add to the user's real conversation. So that history is rebuilt from the graph. If any part is missing, this
 refuses.
 """
 
@@ -78,22 +78,28 @@ class RequestReader:
     def expand(self, connection: Connection, dialect: Dialect, request: Json, origin: Origin) -> Json:
         """A request whose history is a list that refers to nothing. It shares its items with `request`."""
         items = listed(dialect, request)
+        inherited: Json = {}
         if dialect.held_fields:
-            items = self._held_items(connection, dialect, request, origin) + items
+            held_items, inherited = self._held(connection, dialect, request, origin)
+            items = held_items + items
             items = self._with_references_resolved(connection, dialect, items, origin)
             if any(request.get(name) for name in dialect.held_fields):
                 _check_results_have_calls(dialect, items)
         kept = {name: value for name, value in request.items() if name not in dialect.held_fields or value is None}
-        return {**kept, dialect.history_field: items}
+        return {**inherited, **kept, dialect.history_field: items}
 
-    def _held_items(self, connection: Connection, dialect: Dialect, request: Json, origin: Origin) -> list[Any]:
-        """The inputs and replies of every earlier call that the provider puts before this request, oldest first."""
+    def _held(self, connection: Connection, dialect: Dialect, request: Json, origin: Origin) -> tuple[list[Any], Json]:
+        """What the provider adds to this request: earlier inputs and replies, oldest first, and inherited fields."""
         items: list[Any] = []
+        inherited: Json = {}
         while earlier := _call_before(connection, dialect, request, origin):
             request = self.request(connection, earlier.node, earlier.attempt)
             origin = Origin.of(earlier.attempt)
             items = [*listed(dialect, request), *self._reply_items(earlier), *items]
-        return items
+            for name in dialect.inherited_fields:
+                if name in request:
+                    inherited.setdefault(name, request[name])
+        return items, inherited
 
     def _reply_items(self, earlier: _Earlier) -> list[Json]:
         """An attempt's reply as history items, which the caller may change."""

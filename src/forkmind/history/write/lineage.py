@@ -6,16 +6,19 @@ them. The rules and their order are in docs/design.md.
 
 import bisect
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
-from forkmind.history.lineage_keys import Mark, PrefixKeys, ReplyEnd, key_of, with_media
+from forkmind.history.lineage_keys import Mark, MessageKeys, PrefixKeys, ReplyEnd, key_of, turn_key, with_media
 from forkmind.history.records import ParentRule
 from forkmind.history.requests import Request
+from forkmind.history.write.echo import Echo
 from forkmind.store import links
 from forkmind.store.database import Connection
 from forkmind.store.links import Candidate
+from forkmind.wire.neutral import TOOL_SEARCH, Reply, ToolResult, calls_in
 
 _POSITION = itemgetter(0)
 _Positioned = TypeVar("_Positioned", Mark, ReplyEnd)
@@ -23,6 +26,10 @@ _Positioned = TypeVar("_Positioned", Mark, ReplyEnd)
 _LONG_HISTORY_REPLIES = 16
 _NO_PARENT_CACHE_S = 1.0
 _NO_PARENT_ENDS_CHECKED = 3
+_MAX_PENDING_TIES = 32
+
+# Reads the attempt that has this id from the store. None if it has been removed.
+ReadReply = Callable[[Connection, str], tuple[Candidate, Reply] | None]
 
 
 class Parent(NamedTuple):
@@ -31,6 +38,14 @@ class Parent(NamedTuple):
     node_id: str | None = None
     attempt_id: str | None = None
     rule: ParentRule | None = None
+
+
+class _Match(NamedTuple):
+    """A known reply in a request's history."""
+
+    parent: Parent
+    position: int  # Where in the history it was found.
+    key: int  # What it was found by.
 
 
 def may_have_parent(request: Request) -> bool:
@@ -46,15 +61,18 @@ class PendingReplies:
     def __init__(self) -> None:
         self._by_key: dict[int, dict[str, Candidate]] = {}  # The inner key is the attempt's id.
         self._keys_of: dict[str, set[int]] = {}  # By the attempt's id.
+        self._replies: dict[str, tuple[Candidate, Reply]] = {}  # By the attempt's id.
 
-    def add(self, candidate: Candidate, keys: set[int]) -> None:
+    def add(self, candidate: Candidate, reply: Reply, keys: set[int]) -> None:
         """Keep a reply under these keys, in place of any that it had."""
         self.remove(candidate.attempt_id)
         self._keys_of[candidate.attempt_id] = keys
+        self._replies[candidate.attempt_id] = (candidate, reply)
         for key in keys:
             self._by_key.setdefault(key, {})[candidate.attempt_id] = candidate
 
     def remove(self, attempt_id: str) -> None:
+        self._replies.pop(attempt_id, None)
         for key in self._keys_of.pop(attempt_id, ()):
             del self._by_key[key][attempt_id]
             if not self._by_key[key]:
@@ -68,6 +86,9 @@ class PendingReplies:
 
     def candidates(self, key: int) -> list[Candidate]:
         return list(self._by_key.get(key, {}).values())
+
+    def reply_of(self, attempt_id: str) -> tuple[Candidate, Reply] | None:
+        return self._replies.get(attempt_id)
 
 
 class NoParentCache:
@@ -110,12 +131,15 @@ class ParentFinder:
         no_parent: NoParentCache,
         request: Request,
         run_id: str | None,
+        read_reply: ReadReply,
     ):
         self._connection = connection
         self._pending = pending
         self._no_parent = no_parent
         self._request = request
+        self._setup = request.setup
         self._run_id = run_id
+        self._read_reply = read_reply
 
     def find(self) -> Parent:
         """Try the rules in order. A request that none of them places is a root."""
@@ -159,15 +183,101 @@ class ParentFinder:
 
         # Nearly always the parent gave the last reply, so look there before looking everywhere.
         last_reply_start = prefix_keys.last_reply.start
-        parent = self._latest_match(_after(ends, last_reply_start), _after(marks, last_reply_start))
+        match = self._latest_match(_after(ends, last_reply_start), _after(marks, last_reply_start))
+        if match:
+            return match.parent
+        parent = self._by_changed_reply()
         if parent:
             return parent
 
         searched = self._no_parent.searched_up_to(prefix_keys)
-        parent = self._latest_match(_after(ends, searched), _after(marks, searched))
-        if parent is None and self._connection and not searched:
+        match = self._latest_match(_after(ends, searched), _after(marks, searched))
+        if match:
+            return self._followed_turn_by_turn(match)
+        if self._connection and not searched:
             self._no_parent.add(prefix_keys)
+        return None
+
+    def _by_changed_reply(self) -> Parent | None:
+        """The call that gave the last reply, when that reply has other keys in this request than it was stored with."""
+        prefix_keys = self._request.prefix_keys
+        last_reply = prefix_keys.last_reply
+        if not last_reply:
+            return None
+        echo = Echo(self._request)
+        marks = [(last_reply.stop, mark) for mark in echo.marks()]
+        ends = self._ends_without_tool_searches()
+        later_media = sum(piece.keys.media for piece in self._request.history[last_reply.start :])
+        answered_key = key_of("answered", prefix_keys.before_last_reply)
+        # Images only break ties, because clients drop old ones.
+        answered_keys = dict.fromkeys([with_media(answered_key, prefix_keys.media - later_media), answered_key])
+
+        known = self._known([*answered_keys, *(mark for _, mark in marks), *(key for _, key, _ in ends)])
+        for key in answered_keys:
+            if key in known and (parent := self._by_echo(echo, key)):
+                return parent
+        match = self._latest_known(ends, marks, known)
+        return match.parent if match else None
+
+    def _by_echo(self, echo: Echo, answered_key: int) -> Parent | None:
+        """Of the replies to the history before the echo, the one that fits it best."""
+        fitting = []
+        for candidate, reply in self._replies_with(answered_key):
+            fit = echo.fit(reply, same_setup=candidate.setup == self._setup)
+            if fit:
+                fitting.append((fit, candidate))
+        if not fitting:
+            return None
+        best_fit = max(fit for fit, _ in fitting)
+        best = max((candidate for fit, candidate in fitting if fit == best_fit), key=self._rank)
+        return Parent(best.node_id, best.attempt_id, "echo")
+
+    def _replies_with(self, key: int) -> Iterator[tuple[Candidate, Reply]]:
+        for _, attempt_id in self._ties(key):
+            if pending := self._pending.reply_of(attempt_id):
+                yield pending
+            elif self._connection and (stored := self._read_reply(self._connection, attempt_id)):
+                yield stored
+
+    def _ends_without_tool_searches(self) -> Sequence[ReplyEnd]:
+        """The last reply's ends as older stores have them, whose keys leave out a client's tool searches."""
+        history = self._request.history
+        if not self._request.prefix_keys.has_tool_search:
+            return ()
+        search_ids = {call.id for piece in history for call in calls_in(piece.parts) if call.name == TOOL_SEARCH}
+        messages = []
+        for piece in history:
+            is_result = any(isinstance(part, ToolResult) and part.call_id in search_ids for part in piece.parts)
+            is_search = is_result or piece.keys.tool_names == (TOOL_SEARCH,)
+            messages.append(MessageKeys(role="assistant") if is_search else piece.keys)
+        return _after(PrefixKeys().extended(messages).ends, self._request.prefix_keys.last_reply.start)
+
+    def _followed_turn_by_turn(self, match: _Match) -> Parent:
+        """Go on from a known reply through its children, for as long as the history repeats their turns.
+
+        This finds turns that were recorded after another form of this history, such as one that the provider held.
+        """
+        parent = match.parent
+        node_ids = {node_id for node_id, _ in self._ties(match.key)}
+        for part_keys in _turns_after(self._request, match.position):
+            known = self._known([turn_key(node_id, part_keys) for node_id in node_ids])
+            children = [child for child in map(self._best_candidate, known) if child]
+            if not children:
+                break
+            best = max(children, key=self._rank)
+            parent = Parent(best.node_id, best.attempt_id, "reply")
+            node_ids = {node_id for key in known for node_id, _ in self._ties(key)}
         return parent
+
+    def _ties(self, key: int) -> set[tuple[str, str]]:
+        """(node id, attempt id) for a bounded number of the replies with this key: the best, and the newest."""
+        candidates = self._pending.candidates(key)[-_MAX_PENDING_TIES:]
+        if best := self._best_candidate(key):
+            candidates.append(best)
+        ties = {(candidate.node_id, candidate.attempt_id) for candidate in candidates}
+        if self._connection:
+            ties.update(links.newest_ties(self._connection, key, self._run_id))
+        return ties
 
     def _reply_ends(self) -> list[ReplyEnd]:
         """The history's reply ends, with two more for a last reply that the client did not send back as it was.
@@ -188,15 +298,20 @@ class ParentFinder:
         bisect.insort_left(ends, (last_reply.stop, cut_key, 0), key=_POSITION)
         return ends
 
-    def _latest_match(self, ends: Sequence[ReplyEnd], marks: Sequence[Mark]) -> Parent | None:
-        """The longest known prefix, unless a distinctive reply comes later than its end."""
+    def _latest_match(self, ends: Sequence[ReplyEnd], marks: Sequence[Mark]) -> _Match | None:
         known = self._known([key for _, key, _ in ends] + [mark for _, mark in marks])
+        return self._latest_known(ends, marks, known)
+
+    def _latest_known(self, ends: Sequence[ReplyEnd], marks: Sequence[Mark], known: set[int]) -> _Match | None:
+        """The longest known prefix, unless a distinctive reply comes later than its end."""
         if not known:
             return None
         for position, key, media in reversed(ends):
             if key in known:
-                parent = self._by_distinctive_reply(_after(marks, position), known)
-                return parent or self._by_prefix(key, media)
+                if match := self._by_distinctive_reply(_after(marks, position), known):
+                    return match
+                parent = self._by_prefix(key, media)
+                return _Match(parent, position, key) if parent else None
         return self._by_distinctive_reply(marks, known)
 
     def _known(self, keys: list[int]) -> set[int]:
@@ -205,13 +320,13 @@ class ParentFinder:
             known |= links.known_keys(self._connection, keys)
         return known
 
-    def _by_distinctive_reply(self, marks: Sequence[Mark], known: set[int]) -> Parent | None:
+    def _by_distinctive_reply(self, marks: Sequence[Mark], known: set[int]) -> _Match | None:
         """The latest of these marks that only one node gave."""
-        for _, mark in reversed(marks):
+        for position, mark in reversed(marks):
             if mark in known:
                 candidate = self._best_candidate(mark)
                 if candidate and candidate.sole:
-                    return Parent(candidate.node_id, candidate.attempt_id, "reply")
+                    return _Match(Parent(candidate.node_id, candidate.attempt_id, "reply"), position, mark)
         return None
 
     def _by_prefix(self, key: int, media: int) -> Parent | None:
@@ -243,22 +358,33 @@ class ParentFinder:
         return parents_by_child_key[failed_keys[0]] if failed_keys else None
 
     def _best_candidate(self, key: int) -> Candidate | None:
-        """The reply with this key. Ties go to the same run, then the same setup, then the newest."""
-        setup = self._request.setup
+        """The reply with this key that has the highest rank."""
         candidates = self._pending.candidates(key)
         if self._connection:
-            stored = links.best_candidate(self._connection, key, self._run_id, setup)
+            stored = links.best_candidate(self._connection, key, self._run_id, self._setup)
             if stored:
                 candidates.append(stored)
         if not candidates:
             return None
-
-        def rank(candidate: Candidate) -> tuple[bool, bool, int]:
-            return candidate.run_id == self._run_id, candidate.setup == setup, candidate.started_us
-
-        best = max(candidates, key=rank)
+        best = max(candidates, key=self._rank)
         sole = all(candidate.sole and candidate.node_id == best.node_id for candidate in candidates)
         return best._replace(sole=sole)
+
+    def _rank(self, candidate: Candidate) -> tuple[bool, bool, int]:
+        """Ties go to the same run, then the same setup, then the newest."""
+        return candidate.run_id == self._run_id, candidate.setup == self._setup, candidate.started_us
+
+
+def _turns_after(request: Request, position: int) -> Iterator[list[int]]:
+    """The part keys of each turn, which is some input and the reply to it, after the reply at that position."""
+    messages = (piece.keys for piece in request.history[position:] if piece.keys.part_keys)
+    input_keys: list[int] = []
+    for is_reply, series in groupby(messages, key=lambda message: message.role == "assistant"):
+        part_keys = [key for message in series for key in message.part_keys]
+        if not is_reply:
+            input_keys = part_keys
+        elif input_keys:
+            yield input_keys + part_keys
 
 
 def _after(keys: Sequence[_Positioned], position: int) -> Sequence[_Positioned]:

@@ -5,7 +5,15 @@ Clients send a reply back in several forms, and each form gets a key. `lineage.p
 
 from collections.abc import Iterator
 
-from forkmind.history.lineage_keys import EMPTY_HISTORY_KEY, MessageKeys, key_of, message_keys, roll, with_media
+from forkmind.history.lineage_keys import (
+    EMPTY_HISTORY_KEY,
+    MessageKeys,
+    key_of,
+    message_keys,
+    roll,
+    turn_key,
+    with_media,
+)
 from forkmind.history.pieces import Piece
 from forkmind.history.requests import Request
 from forkmind.wire.neutral import Message, Part, Reply, State, Text, calls_in
@@ -13,21 +21,21 @@ from forkmind.wire.neutral import Message, Part, Reply, State, Text, calls_in
 _BLOCK_SEPARATORS = ("\n", "\n\n")  # What clients put between the text blocks that they join.
 
 
-def keys_for(request: Request, reply: Reply, state: State) -> set[int]:
+def keys_for(request: Request, reply: Reply, state: State, parent_id: str | None) -> set[int]:
     """The keys by which a later request would recognise this reply."""
     if state == "error":
         return set()
     keys = {key_of("item", item_id) for item_id in reply.item_ids}
-    if reply.response_id:
+    if reply.response_id and request.head.reply_is_held:
         keys.add(key_of("response", reply.response_id))
     if request.head.conversation_id and state == "complete":
         keys.add(key_of("conversation", request.head.conversation_id))
     for parts in reply.choices:
-        keys.update(_keys_for_choice(request, parts, state))
+        keys.update(_keys_for_choice(request, parts, state, parent_id))
     return keys
 
 
-def _keys_for_choice(request: Request, parts: tuple[Part, ...], state: State) -> Iterator[int]:
+def _keys_for_choice(request: Request, parts: tuple[Part, ...], state: State, parent_id: str | None) -> Iterator[int]:
     history = request.prefix_keys
     # A reply of several parts comes back as one message or, in Responses, as one message per part.
     whole = _keys_as_reply(*parts)
@@ -45,7 +53,10 @@ def _keys_for_choice(request: Request, parts: tuple[Part, ...], state: State) ->
         begun = [part for index in history.last_reply for part in request.history[index].parts]
         joined = _keys_as_reply(*begun, *parts)
         prefixes.add(roll(history.before_last_reply, joined.part_keys))
+    if whole.part_keys:
+        prefixes.add(key_of("answered", history.key))  # For an echo, which is compared with the reply itself.
     yield from prefixes
+    yield from _keys_for_turn(request, whole, parent_id)
 
     if history.media:
         for prefix in prefixes:
@@ -54,6 +65,25 @@ def _keys_for_choice(request: Request, parts: tuple[Part, ...], state: State) ->
         yield key_of("cut", history.key)
     if any(call.id is None for call in calls_in(parts)):  # The client will make up ids of its own.
         yield key_of("unnamed", history.key, *whole.tool_names)
+
+
+def _keys_for_turn(request: Request, reply: MessageKeys, parent_id: str | None) -> Iterator[int]:
+    """The key for a client that later writes the history before this turn in another way, or for the first time."""
+    head = request.head
+    if head.previous_response_id or head.conversation_id:
+        inputs = request.history
+    elif parent_id and not reply.marks:  # A reply that has marks is found by those.
+        inputs = request.history[request.prefix_keys.last_reply.stop :]
+    else:
+        return
+    part_keys = [key for piece in inputs for key in piece.keys.part_keys]
+    part_keys.extend(reply.part_keys)
+    if not reply.part_keys:
+        return
+    if parent_id:
+        yield turn_key(parent_id, part_keys)
+    elif not head.previous_response_id:  # It opened its conversation, so it is the whole history.
+        yield roll(EMPTY_HISTORY_KEY, part_keys)
 
 
 def _keys_as_reply(*parts: Part) -> MessageKeys:

@@ -11,7 +11,7 @@ from forkmind.wire.jsontext import as_object, loads_or_text
 
 def conversation_of(dialect: Dialect, body: bytes) -> str | None:
     """The id of the provider's conversation that this request continues, if it does."""
-    if not dialect.held_fields:
+    if "conversation" not in dialect.held_fields:
         return None
     return dialect.reader.head(as_object(loads_or_text(body))).conversation_id
 

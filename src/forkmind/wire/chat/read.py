@@ -114,9 +114,19 @@ def _reasoning(message: Json) -> str:
     return "".join(as_text(detail.get("text") or detail.get("summary")) for detail in details)
 
 
+def called_tool(call: Json) -> Json:
+    """A call's `function` or `custom` object. Some servers send both, with every field of the unused one blank."""
+    custom = as_object(call.get("custom"))
+    function = as_object(call.get("function"))
+    if any(custom.values()) and (call.get("type") == "custom" or not any(function.values())):
+        return custom
+    return function
+
+
 def _call(call: Json) -> ToolCall:
     call_id = read_id(call.get("id"))
-    if custom := as_object(call.get("custom")):
-        return ToolCall(call_id, as_text(custom.get("name")), {"_raw": as_text(custom.get("input"))})
-    function = as_object(call.get("function"))
-    return ToolCall(call_id, as_text(function.get("name")), read_arguments(function.get("arguments")))
+    tool = called_tool(call)
+    name = as_text(tool.get("name"))
+    if tool is call.get("custom"):
+        return ToolCall(call_id, name, {"_raw": as_text(tool.get("input"))})
+    return ToolCall(call_id, name, read_arguments(tool.get("arguments")))

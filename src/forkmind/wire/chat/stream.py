@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from forkmind.wire.chat.read import REASONING_FIELDS
+from forkmind.wire.chat.read import REASONING_FIELDS, called_tool
 from forkmind.wire.editing import without_fields
 from forkmind.wire.fragments import Growing, grow, overlay, settle
 from forkmind.wire.jsontext import Json, as_count, as_object, as_objects, as_text, dumps
@@ -105,7 +105,7 @@ class _StreamedChoice:
         Servers omit the index, use 0 for every call, repeat ids and names, or leave ids blank.
         """
         call_id = fragment.get("id")
-        function = as_object(fragment.get("function") or fragment.get("custom"))
+        function = called_tool(fragment)
         name = function.get("name")
         current = self._call_at(index)
         if current is None:

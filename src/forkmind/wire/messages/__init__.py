@@ -26,5 +26,7 @@ MESSAGES = Dialect(
     editor=MessagesEditor(),
     translator=MessagesTranslator(),
     key_headers=_key_headers,
+    held_fields=("thread",),
+    inherited_fields=("system", "tools"),
     volatile_fields=("metadata.user_id",),
 )

@@ -30,7 +30,13 @@ class MessagesReader:
     """The `Reader` of the messages dialect."""
 
     def head(self, request: Json) -> Head:
-        return Head(model=as_text(request.get("model")) or None, stream=request.get("stream") is True)
+        thread = as_object(request.get("thread"))
+        return Head(
+            model=as_text(request.get("model")) or None,
+            stream=request.get("stream") is True,
+            previous_response_id=read_id(thread.get("previous_message_id")),
+            reply_is_held=bool(thread),
+        )
 
     def message(self, item: Any) -> Message:
         if not isinstance(item, dict):
@@ -60,6 +66,7 @@ class MessagesReader:
             model=as_text(response.get("model")) or None,
             finish_reason=as_text(response.get("stop_reason")) or None,
             error=read_error(response.get("error")),
+            response_id=read_id(response.get("id")),
         )
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
+from forkmind.wire.jsontext import Json, as_object, as_objects, as_text, dumps
 from forkmind.wire.neutral import (
+    TOOL_SEARCH,
     Head,
     Message,
     Opaque,
@@ -36,6 +37,7 @@ class ResponsesReader:
             stream=request.get("stream") is True,
             previous_response_id=read_id(request.get("previous_response_id")),
             conversation_id=read_id(as_object(conversation).get("id") or conversation),
+            reply_is_held=True,
         )
 
     def message(self, item: Any) -> Message:
@@ -57,6 +59,11 @@ class ResponsesReader:
                 return Message("assistant", (ToolCall(call_id, name, read_arguments(item.get("arguments"))),))
             case "custom_tool_call":
                 return Message("assistant", (ToolCall(call_id, name, {"_raw": as_text(item.get("input"))}),))
+            case "tool_search_call" if item.get("execution") == "client":
+                return Message("assistant", (ToolCall(call_id, TOOL_SEARCH, read_arguments(item.get("arguments"))),))
+            case "tool_search_output" if call_id and item.get("execution") != "server":
+                found_tools = Text(dumps(as_objects(item.get("tools"))).decode())
+                return Message("tool", (ToolResult(call_id, (found_tools,)),))
             case "item_reference":
                 return Message("assistant", (Reference(as_text(item.get("id"))),))
             case _ if wire_type in _CLIENT_TOOLS:
