@@ -32,6 +32,12 @@ from forkmind.masking.commands import mask_command
         (['{"client_secret": "abcd efgh"}'], ['{"client_secret": "{{redacted}}"}']),
         (["ACCESS_KEY=from-the-env"], ["ACCESS_KEY={{env:MY_API_KEY_2}}"]),
         (['ACCESS_KEY="$OTHER_VARIABLE"', "--private-key=keys/deploy.pem"], None),
+        (['{"password":"abc", "api_keys":["abcdefgh"]}'], ['{"password":"{{redacted}}", "api_keys":["{{redacted}}"]}']),
+        (
+            ['{"tools":[{"type":"mcp","authorization":"abcdefgh"}]}'],
+            ['{"tools":[{"type":"mcp","authorization":"{{redacted}}"}]}'],
+        ),
+        (['{"api_key":"from-the-env"}'], ['{"api_key":"{{env:MY_API_KEY_2}}"}']),
         (["from-the-env" * 2], ["{{env:MY_API_KEY_2}}" * 2]),
         (["sk_learn_v2_pipeline_test.py", "github_pat_rotation_script_test.py", "--private-key", "id_ed25519"], None),
         (["--key", "customer_name", "--max-tokens", "10000000", "Bearer $OPENAI_API_KEY", "a monkey's name"], None),

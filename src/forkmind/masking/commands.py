@@ -1,9 +1,11 @@
 """Masking the keys in a run's command before it is stored, and putting them back for a rerun."""
 
+import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from forkmind.errors import InputError
+from forkmind.masking.bodies import quotable_credentials
 from forkmind.masking.formats import IN_COMMANDS, IN_TEXT
 from forkmind.masking.names import SHORTEST_SECRET, is_secret_field, is_secret_flag
 from forkmind.masking.rules import Rule, known_values, mask_text
@@ -26,7 +28,7 @@ def mask_command(command: Sequence[str], secrets: Mapping[str, str]) -> list[str
         if masked and _is_secret_argument(masked[-1], word):
             masked.append(_REDACTED)
         else:
-            masked.append(_mask_as_text(mask_text(word, other_keys)))
+            masked.append(_mask_as_text(mask_text(_mask_json_fields(word), other_keys)))
     return masked
 
 
@@ -36,6 +38,29 @@ def _is_secret_argument(flag: str, word: str) -> bool:
     if is_secret_flag(flag):
         return True
     return "=" not in flag and is_secret_field(flag.removeprefix("--"), word) and not re.fullmatch(_FILE_NAME, word)
+
+
+def _mask_json_fields(word: str) -> str:
+    """In a word that is a JSON object, mask the strings that their fields make secrets. The rest stays as typed."""
+    try:
+        document = json.loads(word)
+        secrets = {json.dumps(secret, ensure_ascii=False) for secret in _secret_fields(document, "")}
+    except (ValueError, RecursionError):
+        return word
+    masks = dict.fromkeys(secrets, f'"{_REDACTED}"') | dict.fromkeys(quotable_credentials(document), _REDACTED)
+    unmasked = {secret: mask for secret, mask in masks.items() if not re.search(_PLACEHOLDER, secret)}
+    return mask_text(word, [known_values(unmasked)])
+
+
+def _secret_fields(value: object, name: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for inner_name, inner in value.items():
+            yield from _secret_fields(inner, inner_name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secret_fields(item, name)
+    elif isinstance(value, str) and is_secret_field(name, value) and not value.startswith("$"):
+        yield value
 
 
 def _mask_as_text(word: str) -> str:

@@ -123,7 +123,8 @@ def _prepare(
         steps, variables = fill_credentials(dispatcher.settings, dispatcher.database, test.steps)
         test = dataclasses.replace(test, steps=steps)
         baseline = locate_baseline(dispatcher.database, test)
-        if variables and edit.upstream is None:
+        user_named_upstream = edit.upstream is not None and dispatcher.keys.names_upstream
+        if variables and not user_named_upstream:
             for step, located in zip(steps, baseline, strict=True):
                 meta = decode_record(located.attempt.sending, AttemptMeta)
                 provider = destination_for(dispatcher.settings, dispatcher.keys, meta, step.dialect, edit).provider
