@@ -259,3 +259,9 @@ def test_a_reply_whose_stored_keys_leave_out_a_tool_search_is_followed(record):
     first = held_turn(record, [user("a"), *unkeyed], "OK", "r1")
     second = held_turn(record, [user("a"), SEARCH, FOUND, assistant("OK"), user("b")], "OK", "r2")
     assert second.parent_id == first.node_id
+
+
+def test_a_call_whose_stored_keys_lack_its_name_is_followed(record):
+    first = record.chat(user("a"), reply=None, calls=[("call_z1", "", {})])
+    echo = completion(None, [("call_z1", "depth", {})])["choices"][0]["message"]
+    assert record.chat(user("a"), echo, user("b")).parent_id == first.node_id

@@ -20,7 +20,8 @@ from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import resolve
 from forkmind.history.records import NewAttempt
 from forkmind.history.requests import ID_LENGTH, Request
-from forkmind.history.write.lineage import NoParentCache, Parent, ParentFinder, PendingReplies, may_have_parent
+from forkmind.history.write.lineage import NoParentCache, Parent, ParentFinder, may_have_parent
+from forkmind.history.write.pending_replies import PendingReplies
 from forkmind.history.write.reply_keys import keys_for
 from forkmind.store import graph
 from forkmind.store.database import Connection, Database

@@ -6,19 +6,21 @@ them. The rules and their order are in docs/design.md.
 
 import bisect
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
-from forkmind.history.lineage_keys import Mark, MessageKeys, PrefixKeys, ReplyEnd, key_of, turn_key, with_media
+from forkmind.history.lineage_keys import Mark, PrefixKeys, ReplyEnd, key_of, turn_key, with_media
 from forkmind.history.records import ParentRule
 from forkmind.history.requests import Request
 from forkmind.history.write.echo import Echo
+from forkmind.history.write.older_keys import ends_without_tool_searches, marks_of_nameless_calls
+from forkmind.history.write.pending_replies import PendingReplies
 from forkmind.store import links
 from forkmind.store.database import Connection
 from forkmind.store.links import Candidate
-from forkmind.wire.neutral import TOOL_SEARCH, Reply, ToolResult, calls_in
+from forkmind.wire.neutral import Reply
 
 _POSITION = itemgetter(0)
 _Positioned = TypeVar("_Positioned", Mark, ReplyEnd)
@@ -53,42 +55,6 @@ def may_have_parent(request: Request) -> bool:
     head = request.head
     prefix_keys = request.prefix_keys
     return bool(prefix_keys.ends or prefix_keys.marks or head.previous_response_id or head.conversation_id)
-
-
-class PendingReplies:
-    """Replies that a client may already be continuing, though they are not in the store yet."""
-
-    def __init__(self) -> None:
-        self._by_key: dict[int, dict[str, Candidate]] = {}  # The inner key is the attempt's id.
-        self._keys_of: dict[str, set[int]] = {}  # By the attempt's id.
-        self._replies: dict[str, tuple[Candidate, Reply]] = {}  # By the attempt's id.
-
-    def add(self, candidate: Candidate, reply: Reply, keys: set[int]) -> None:
-        """Keep a reply under these keys, in place of any that it had."""
-        self.remove(candidate.attempt_id)
-        self._keys_of[candidate.attempt_id] = keys
-        self._replies[candidate.attempt_id] = (candidate, reply)
-        for key in keys:
-            self._by_key.setdefault(key, {})[candidate.attempt_id] = candidate
-
-    def remove(self, attempt_id: str) -> None:
-        self._replies.pop(attempt_id, None)
-        for key in self._keys_of.pop(attempt_id, ()):
-            del self._by_key[key][attempt_id]
-            if not self._by_key[key]:
-                del self._by_key[key]
-
-    def known(self, keys: Iterable[int]) -> set[int]:
-        """Those of the keys that some reply here has."""
-        if not self._by_key:
-            return set()
-        return self._by_key.keys() & keys
-
-    def candidates(self, key: int) -> list[Candidate]:
-        return list(self._by_key.get(key, {}).values())
-
-    def reply_of(self, attempt_id: str) -> tuple[Candidate, Reply] | None:
-        return self._replies.get(attempt_id)
 
 
 class NoParentCache:
@@ -205,8 +171,8 @@ class ParentFinder:
         if not last_reply:
             return None
         echo = Echo(self._request)
-        marks = [(last_reply.stop, mark) for mark in echo.marks()]
-        ends = self._ends_without_tool_searches()
+        marks = [(last_reply.stop, mark) for mark in (*marks_of_nameless_calls(self._request), *echo.marks())]
+        ends = _after(ends_without_tool_searches(self._request), last_reply.start)
         later_media = sum(piece.keys.media for piece in self._request.history[last_reply.start :])
         answered_key = key_of("answered", prefix_keys.before_last_reply)
         # Images only break ties, because clients drop old ones.
@@ -238,19 +204,6 @@ class ParentFinder:
                 yield pending
             elif self._connection and (stored := self._read_reply(self._connection, attempt_id)):
                 yield stored
-
-    def _ends_without_tool_searches(self) -> Sequence[ReplyEnd]:
-        """The last reply's ends as older stores have them, whose keys leave out a client's tool searches."""
-        history = self._request.history
-        if not self._request.prefix_keys.has_tool_search:
-            return ()
-        search_ids = {call.id for piece in history for call in calls_in(piece.parts) if call.name == TOOL_SEARCH}
-        messages = []
-        for piece in history:
-            is_result = any(isinstance(part, ToolResult) and part.call_id in search_ids for part in piece.parts)
-            is_search = is_result or piece.keys.tool_names == (TOOL_SEARCH,)
-            messages.append(MessageKeys(role="assistant") if is_search else piece.keys)
-        return _after(PrefixKeys().extended(messages).ends, self._request.prefix_keys.last_reply.start)
 
     def _followed_turn_by_turn(self, match: _Match) -> Parent:
         """Go on from a known reply through its children, for as long as the history repeats their turns.

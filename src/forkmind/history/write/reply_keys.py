@@ -69,6 +69,8 @@ def _keys_for_choice(request: Request, parts: tuple[Part, ...], state: State, pa
 
 def _keys_for_turn(request: Request, reply: MessageKeys, parent_id: str | None) -> Iterator[int]:
     """The key for a client that later writes the history before this turn in another way, or for the first time."""
+    if not reply.part_keys:
+        return
     head = request.head
     if head.previous_response_id or head.conversation_id:
         inputs = request.history
@@ -78,8 +80,6 @@ def _keys_for_turn(request: Request, reply: MessageKeys, parent_id: str | None) 
         return
     part_keys = [key for piece in inputs for key in piece.keys.part_keys]
     part_keys.extend(reply.part_keys)
-    if not reply.part_keys:
-        return
     if parent_id:
         yield turn_key(parent_id, part_keys)
     elif not head.previous_response_id:  # It opened its conversation, so it is the whole history.
