@@ -1,5 +1,6 @@
 """Every setting and variable that users may set, with what docs/configuration.md says of it."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
@@ -15,6 +16,23 @@ class ProviderConfig(Struct, frozen=True, forbid_unknown_fields=True):
     url: Annotated[str | None, _means("A provider's base URL")] = None
     dialect: Annotated[str | None, _means("`chat`, `responses` or `messages`")] = None
     key_env: Annotated[str | None, _means("The variable that holds its key")] = None
+
+
+_RATE = Meta(ge=0, le=1e9)  # The upper bound keeps out TOML's `inf`.
+
+
+class PriceConfig(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A `[prices.NAME]` table: the user's own price for a model."""
+
+    input: Annotated[float, _RATE, _means("A model's [price](costs.md#your-own-prices): dollars a million tokens in")]
+    output: Annotated[float, _RATE, _means("Dollars a million tokens out")]
+    cache_read: Annotated[Annotated[float, _RATE] | None, _means("Dollars a million tokens read from a cache")] = None
+    cache_write: Annotated[Annotated[float, _RATE] | None, _means("Dollars a million tokens written to one")] = None
+    web_searches: Annotated[Annotated[float, _RATE] | None, _means("Dollars a thousand web searches")] = None
+    provider: Annotated[str | None, _means("The only provider at which this price holds")] = None
+
+
+OwnPrices = Mapping[str, PriceConfig]  # By model.
 
 
 class RerunConfig(Struct, frozen=True, forbid_unknown_fields=True):
@@ -51,6 +69,7 @@ class Config(Struct, frozen=True):
     ] = ()
     ca_bundle: Annotated[str | None, _means("More certificate authorities to trust")] = None
     providers: dict[str, ProviderConfig] = {}
+    prices: dict[str, PriceConfig] = {}
     rerun: RerunConfig = field(default_factory=RerunConfig)
     chat: ChatConfig = field(default_factory=ChatConfig)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from forkmind.configuration import USER_ONLY, ChatConfig, Config, ProviderConfig
+from forkmind.configuration import USER_ONLY, ChatConfig, Config, OwnPrices, ProviderConfig
 from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.masking.names import secrets_in_environment
@@ -35,6 +35,7 @@ class Settings:
     mirror_json: bool
     ca_bundle: str | None
     providers: Mapping[str, ProviderConfig]
+    prices: OwnPrices
     rerun_ignore: tuple[str, ...]
     rerun_ignore_fields: tuple[str, ...]
     chat: ChatConfig
@@ -120,6 +121,7 @@ def load_settings(
         mirror_json=config.mirror_json,
         ca_bundle=config.ca_bundle,
         providers=config.providers,
+        prices=config.prices,
         rerun_ignore=config.rerun.ignore,
         rerun_ignore_fields=config.rerun.ignore_fields,
         chat=config.chat,
@@ -151,6 +153,7 @@ def _combined_config(user_config: Path, project_config: Path, warnings: list[str
         )
     values = user_values | project_values
     values["chat"] = _merge_tables(user_values.get("chat", {}), project_values.get("chat", {}))
+    values["prices"] = user_values.get("prices", {}) | project_values.get("prices", {})
     return msgspec.convert(values, Config)
 
 

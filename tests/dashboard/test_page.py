@@ -216,7 +216,7 @@ def test_the_chart_shows_cost_and_lost_caching(page, box):
     with Recorder(box, "run1") as record:
         for step, cached in enumerate((0, 900, 1900, 0), 1):
             usage = {"prompt_tokens": 1000 * step, "completion_tokens": 100}
-            response = completion(usage={**usage, "prompt_tokens_details": {"cached_tokens": cached}})
+            response = completion(model="gpt-4o", usage={**usage, "prompt_tokens_details": {"cached_tokens": cached}})
             record.call("/v1/chat/completions", {"model": "gpt-4o", "messages": [user(str(step))]}, response)
     page.goto(f"{box.start().url}/runs/last")
     expect(page.get_by_role("figure").last).to_contain_text("up to $0.0110")

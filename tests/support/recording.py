@@ -53,5 +53,6 @@ class Recorder:
         return self._run(self._sender.send(call, NoCaller()))
 
     def chat(self, *messages, reply="OK", calls=(), status=200, parent=None, **fields):
-        response = completion(reply, calls) if status == 200 else {"error": {"message": reply}}
-        return self.call(CHAT, {"model": "m", "messages": messages, **fields}, response, status, parent)
+        request = {"model": "m", "messages": messages, **fields}
+        response = completion(reply, calls, model=request["model"]) if status == 200 else {"error": {"message": reply}}
+        return self.call(CHAT, request, response, status, parent)

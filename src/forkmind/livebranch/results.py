@@ -57,7 +57,6 @@ def summarise(snapshot: Snapshot, rescan: bool = False) -> FanOut:
 def _agent_result(snapshot: Snapshot, agent: Agent, rescan: bool) -> AgentResult:
     steps = _steps_since_snapshot(snapshot, agent)
     attempts = [attempt for _, attempt in steps]
-    costs = [attempt.cost for attempt in attempts if attempt.cost is not None]
     return AgentResult(
         name=CONTROL if agent is snapshot.source else agent.name,
         run=agent.run.id,
@@ -69,10 +68,18 @@ def _agent_result(snapshot: Snapshot, agent: Agent, rescan: bool) -> AgentResult
         calls=len(attempts),
         input_tokens=sum(attempt.input_tokens or 0 for attempt in attempts),
         output_tokens=sum(attempt.output_tokens or 0 for attempt in attempts),
-        cost=sum(costs) if costs else None,
+        cost=_total_cost(attempts),
         changed=_changed_files(snapshot, agent, rescan),
         workspace=agent.workspace.kind if agent.workspace else None,
     )
+
+
+def _total_cost(attempts: list[AttemptRow]) -> float | None:
+    """One answer without a price makes the sum unknown."""
+    if any(attempt.cost is None and attempt.state != "error" for attempt in attempts):
+        return None
+    costs = [attempt.cost for attempt in attempts if attempt.cost is not None]
+    return sum(costs) if costs else None
 
 
 def _steps_since_snapshot(snapshot: Snapshot, agent: Agent) -> list[_RecordedStep]:

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Sequence
 
+from forkmind.configuration import OwnPrices
 from forkmind.errors import ForkMindError
 from forkmind.history.clock import to_datetime
 from forkmind.history.files import exporting
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.history.write.append import append
 from forkmind.history.write.runs import save_run
-from forkmind.providers.prices import cost_of
+from forkmind.providers.prices import Purchase, cost_of
 from forkmind.store.database import Database
 
 log = logging.getLogger("forkmind")
@@ -17,21 +18,30 @@ log = logging.getLogger("forkmind")
 Record = NewAttempt | RunRecord
 
 
-def price(attempt: NewAttempt) -> None:
+def price(attempt: NewAttempt, own_prices: OwnPrices | None = None) -> None:
     """Fill in what the attempt cost, unless that is known already."""
     meta = attempt.meta
     if meta.cost is not None:
         return
     reply = attempt.outcome.reply
-    models = (reply.model, attempt.request.head.model)
-    meta.cost = cost_of(reply.usage, models, meta.provider, meta.upstream, to_datetime(meta.started_us))
+    # A stream that broke off has only its opening counts.
+    has_last_counts = attempt.outcome.state == "complete" or (reply.finish_reason and not reply.pending)
+    if reply.bill is None or not has_last_counts:
+        return
+    purchase = Purchase(
+        provider=meta.provider,
+        upstream=meta.upstream,
+        requested_model=attempt.request.head.model,
+        when=to_datetime(meta.started_us),
+    )
+    meta.cost = cost_of(reply.bill, purchase, own_prices or {})
 
 
-def commit(database: Database, records: Sequence[Record], patience_s: float) -> None:
+def commit(database: Database, records: Sequence[Record], patience_s: float, own_prices: OwnPrices) -> None:
     """Store the records in one transaction, waiting at most `patience_s` for another writer."""
     attempts, runs = _by_kind(records)
     for attempt in attempts:
-        price(attempt)
+        price(attempt, own_prices)
     with database.write(patience_s) as connection:
         append(connection, attempts)
         for run in runs:

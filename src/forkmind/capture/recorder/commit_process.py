@@ -21,6 +21,7 @@ import msgspec
 
 from forkmind.capture.gc_tuning import tune_garbage_collector
 from forkmind.capture.recorder.commit import commit
+from forkmind.configuration import OwnPrices
 from forkmind.errors import StoreError
 from forkmind.history.records import AttemptMeta, NewAttempt
 from forkmind.history.requests import RequestParser
@@ -80,8 +81,9 @@ class _ShippedAttempt(msgspec.Struct, array_like=True, kw_only=True):
 class CommitProcess:
     """The server's handle on its commit process. It belongs to the event loop."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, own_prices: OwnPrices) -> None:
         self._folder = folder
+        self._own_prices = own_prices
         self._supervising: asyncio.Task[None] | None = None
         self._input: asyncio.StreamWriter | None = None  # Set while the process is ready.
         self._unanswered: deque[asyncio.Future[bool]] = deque()
@@ -117,8 +119,9 @@ class CommitProcess:
 
     async def _supervise(self) -> None:
         try:
+            own_prices = msgspec.json.encode(self._own_prices).decode()
             # Its own session keeps Ctrl-C from it. It ends when its input does, also after kill -9.
-            command = [sys.executable, "-P", "-m", __name__, str(self._folder)]
+            command = [sys.executable, "-P", "-m", __name__, str(self._folder), own_prices]
             process = await asyncio.create_subprocess_exec(
                 *command, stdin=asyncio.subprocess.PIPE, stdout=asyncio.subprocess.PIPE, start_new_session=True
             )
@@ -150,7 +153,7 @@ class CommitProcess:
             await asyncio.wait([self._supervising])
 
 
-def _serve_commits(database: Database) -> None:
+def _serve_commits(database: Database, own_prices: OwnPrices) -> None:
     """The process's own side. It commits all the groups that have arrived as one."""
     assert isinstance(database.engine, Sqlite)
     committed = threading.Event()
@@ -167,7 +170,7 @@ def _serve_commits(database: Database) -> None:
             continue
         attempts = [shipped.unpacked(parser) for group in groups for shipped in group]
         try:
-            commit(database, attempts, _PATIENCE_S)
+            commit(database, attempts, _PATIENCE_S, own_prices)
         except Exception:  # The writer thread meets the same fault, and reports it.
             os.write(1, _FAILED * len(groups))
         else:
@@ -197,4 +200,4 @@ def _checkpoint_after(committed: threading.Event, engine: Sqlite) -> None:
 
 if __name__ == "__main__":
     with suppress(BrokenPipeError), closing(Database(Path(sys.argv[1]))) as opened:
-        _serve_commits(opened)
+        _serve_commits(opened, msgspec.json.decode(sys.argv[2], type=OwnPrices))

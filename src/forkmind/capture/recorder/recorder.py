@@ -12,6 +12,7 @@ from forkmind.capture.recorder.commit import price
 from forkmind.capture.recorder.commit_process import CommitProcess
 from forkmind.capture.recorder.parent_lookup import ParentLookup
 from forkmind.capture.recorder.writer import Writer, WriterHealth
+from forkmind.configuration import OwnPrices
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.store.database import Database
 
@@ -37,13 +38,18 @@ class _CommitGroup:
 class Recorder:
     """Stores finished attempts in groups. It belongs to the event loop that it is made on."""
 
-    def __init__(self, database: Database, parents: ParentLookup, *, mirror_json: bool, server: bool) -> None:
+    def __init__(
+        self, database: Database, parents: ParentLookup, *, mirror_json: bool, own_prices: OwnPrices, server: bool
+    ) -> None:
         loop = asyncio.get_running_loop()
         self._parents = parents
-        self._writer = Writer(database, mirror_json, lambda: loop.call_soon_threadsafe(parents.note_caught_up))
+        self._own_prices = own_prices
+        self._writer = Writer(
+            database, mirror_json, own_prices, lambda: loop.call_soon_threadsafe(parents.note_caught_up)
+        )
         self._commit_process: CommitProcess | None = None
         if server and not mirror_json and not database.is_remote:
-            self._commit_process = CommitProcess(database.folder)
+            self._commit_process = CommitProcess(database.folder, own_prices)
         self._open_group: _CommitGroup | None = None
         self._tasks: set[asyncio.Task[None]] = set()  # One for each group that is not stored yet.
         self._open_calls = 0
@@ -119,7 +125,7 @@ class Recorder:
 
     def _spool(self, group: _CommitGroup) -> None:
         for attempt in group.attempts:
-            price(attempt)
+            price(attempt, self._own_prices)
             self._writer.spool_now(attempt)
 
     def _suits_commit_process(self, attempt: NewAttempt) -> bool:

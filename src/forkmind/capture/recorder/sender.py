@@ -35,7 +35,9 @@ class Sender:
         self._parser = RequestParser()
         self._parents = ParentLookup(database)
         self.client = UpstreamClient(settings)
-        self.recorder = Recorder(database, self._parents, mirror_json=settings.mirror_json, server=server)
+        self.recorder = Recorder(
+            database, self._parents, mirror_json=settings.mirror_json, own_prices=settings.prices, server=server
+        )
         self.in_flight = InFlightCalls(database.folder)
 
     async def send(self, call: Call, caller: Caller, hooks: Sequence[Hook] = ()) -> NewAttempt:

@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from forkmind.capture.recorder.commit import Record, commit, mirror
+from forkmind.configuration import OwnPrices
 from forkmind.errors import StoreError
 from forkmind.history.files import spool
 from forkmind.history.records import NewAttempt
@@ -51,11 +52,14 @@ class WriterHealth:
 class Writer:
     """Stores records on a thread of its own, and keeps them while the database fails."""
 
-    def __init__(self, database: Database, mirror_json: bool, on_caught_up: Callable[[], object]) -> None:
+    def __init__(
+        self, database: Database, mirror_json: bool, own_prices: OwnPrices, on_caught_up: Callable[[], object]
+    ) -> None:
         """`on_caught_up` is called on the thread, each time that the last waiting record has been stored."""
         self.health = WriterHealth()
         self._database = database
         self._mirror_json = mirror_json
+        self._own_prices = own_prices
         self._on_caught_up = on_caught_up
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()  # None ends the thread.
         self._in_memory: deque[tuple[Record, int]] = deque()  # Each with its size.
@@ -132,7 +136,7 @@ class Writer:
         return True
 
     def _commit(self, records: Sequence[Record], patience_s: float) -> None:
-        commit(self._database, records, patience_s)
+        commit(self._database, records, patience_s, self._own_prices)
         self._mirror(records)
 
     def _mirror(self, records: Sequence[Record]) -> None:

@@ -1,12 +1,10 @@
 """What a Responses response used."""
 
-from forkmind.wire.bills import Bill
-from forkmind.wire.jsontext import Json, as_count, as_object
+from msgspec.structs import asdict
+
+from forkmind.wire.bills import Bill, ModelPass, special_terms
+from forkmind.wire.jsontext import Json, as_count, as_object, as_objects, as_text
 from forkmind.wire.neutral import Usage
-
-
-def read_bill(response: Json) -> Bill:
-    return Bill()
 
 
 def read_usage(response: Json) -> Usage:
@@ -20,3 +18,25 @@ def read_usage(response: Json) -> Usage:
         cache_write=as_count(input_details.get("cache_write_tokens")),
         reasoning=as_count(output_details.get("reasoning_tokens")),
     )
+
+
+def read_bill(response: Json) -> Bill:
+    """The provider's own tools are not in `usage`, so their calls are counted in the output."""
+    usage = as_object(response.get("usage"))
+    output = as_objects(response.get("output"))
+    item_types = [item.get("type") for item in output]
+    model = as_text(response.get("model")) or None
+    return Bill(
+        shape="responses",
+        reported=usage,
+        passes=(ModelPass(model=model, tokens=asdict(read_usage(response)), reported=usage),),
+        terms=special_terms(service_tier=response.get("service_tier")),
+        web_searches=sum(map(_is_web_search, output)),
+        file_searches=item_types.count("file_search_call"),
+        is_whole="image_generation_call" not in item_types,  # Another model draws, and charges for its own tokens.
+    )
+
+
+def _is_web_search(item: Json) -> bool:
+    """Whether the item is a search. Opening a page and looking within one are free."""
+    return item.get("type") == "web_search_call" and as_object(item.get("action")).get("type", "search") == "search"
