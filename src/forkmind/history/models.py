@@ -94,7 +94,10 @@ class Node(Model, frozen=True):
 
 
 class Summary(Model, frozen=True):
-    """A node in a list, with one of its attempts. `prompt` and `reply` are shortened to a line."""
+    """A node in a list, with the attempt that `ref` names. `prompt` and `reply` are shortened to a line.
+
+    `test` is the pinned test that made the attempt, if one did.
+    """
 
     id: str
     parent_id: str | None
@@ -119,10 +122,15 @@ class Summary(Model, frozen=True):
     attempt_number: int
     attempt_count: int
     tags: list[str]
+    ref: str
+    test: str | None
 
 
 class Hit(Model, frozen=True):
-    """A node that introduced the text. The match is `snippet[start:end]`, in code points."""
+    """A node that introduced the text. The match is `snippet[start:end]`, in code points.
+
+    `ref` names the attempt that has the text, which need not be the one that `node` shows. `run` and `step` are its.
+    """
 
     id: str
     place: str
@@ -130,6 +138,9 @@ class Hit(Model, frozen=True):
     start: int
     end: int
     node: Summary
+    ref: str
+    run: str | None
+    step: int | None
 
 
 class Totals(Model, frozen=True):

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from forkmind.history.models import Summary
 from forkmind.history.read import listing, nodes, search, stats
+from forkmind.history.read.refs import ref_of
 from forkmind.mcp.tool import Cursor, ListTool, LongTool, McpTool, Ref, ToolContext
 from forkmind.mcp.truncate import cursor_field, page
 from forkmind.store import graph
@@ -33,6 +34,12 @@ def _node_row(node: Summary, child_count: int) -> Json:
         "assistant": node.reply,
         "childCount": child_count,
     }
+    if node.attempt_count > 1:
+        row["ref"] = node.ref
+    if node.step is not None:
+        row["step"] = node.step
+    if node.test:
+        row["test"] = node.test
     if node.tools:
         row["tools"] = node.tools
     if node.state != "complete":
@@ -68,7 +75,14 @@ class GetNodeTool(LongTool, frozen=True, kw_only=True):
             "stream": meta.stream,
             "status": meta.status,
         }
-        optional_fields = {"run": meta.run, "cost": meta.cost, "forkOf": meta.fork_of, "replayOf": meta.replay_of}
+        optional_fields = {
+            "run": meta.run,
+            "step": meta.step,
+            "test": meta.test,
+            "cost": meta.cost,
+            "forkOf": meta.fork_of,
+            "replayOf": meta.replay_of,
+        }
         return {
             "id": node.id,
             "parentId": node.parent_id,
@@ -79,6 +93,7 @@ class GetNodeTool(LongTool, frozen=True, kw_only=True):
             "children": node.children,
             "state": node.turn.state,
             "attemptCount": len(node.attempts),
+            "ref": ref_of(node.id, meta.number),
         }
 
 
@@ -122,6 +137,8 @@ class SearchTool(ListTool, frozen=True, kw_only=True):
         for row, hit in zip(rows, hits.items, strict=True):
             row["place"] = hit.place
             row["snippet"] = hit.snippet
+            if hit.ref != hit.node.ref:
+                row["foundIn"] = hit.ref
         return {"query": self.query, "count": len(rows), "results": rows, **cursor_field(hits.next_cursor)}
 
 

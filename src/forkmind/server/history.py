@@ -112,7 +112,7 @@ def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, is_st
 
     @app.get("/api/nodes", **schemas.of(Page[Summary]))
     def list_nodes(where: WhereQuery, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
-        """The nodes with an attempt that meets every condition, newest first."""
+        """The nodes that meet every condition, each at the attempt that it shows, newest first."""
         return json_response(listing.log(database, where, limit, cursor))
 
     @app.get("/api/search", **schemas.of(Page[Hit]))

@@ -92,13 +92,6 @@ def attempt_with_id(connection: Connection, attempt_id: str) -> AttemptRow | Non
     return AttemptRow(*row) if row else None
 
 
-def newest_node_seq(connection: Connection) -> int | None:
-    """The node of the attempt that started last."""
-    query = select(attempts.c.node_seq).order_by(attempts.c.started_us.desc(), attempts.c.seq.desc())
-    seq: int | None = connection.scalar(query.limit(1))
-    return seq
-
-
 def last_attempt_seq(connection: Connection) -> int:
     return connection.scalar(select(func.max(attempts.c.seq))) or 0
 

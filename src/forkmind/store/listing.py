@@ -1,4 +1,4 @@
-"""Pages of attempts, newest first, and totals. A page costs the same_attempt however large the store is."""
+"""Pages of attempts, newest first, and totals. A page costs the same however large the store is."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,24 +9,30 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     FromClause,
+    Integer,
     Select,
     and_,
     case,
     cast,
     exists,
+    false,
     func,
+    literal_column,
     select,
     true,
     tuple_,
 )
+from sqlalchemy.sql.selectable import NamedFromClause
 
 from forkmind.store.raw_sql import paged, rows, select_in
 from forkmind.store.rows import AttemptRow
 from forkmind.store.schema import attempts, nodes, runs, tags, tool_uses
+from forkmind.store.shown import shown_seqs, standing_sql
 
 Position = tuple[int, int]  # (started_us, seq)
 
 _newer = attempts.alias("newer")
+_rival = attempts.alias("rival")
 _used = tool_uses.alias("used")
 
 
@@ -41,6 +47,11 @@ class Filter:
     since_us: int | None = None
     until_us: int | None = None
     root_seq: int | None = None
+
+    @property
+    def asks_for_events(self) -> bool:
+        """Whether it asks what happened in a run, or what went wrong, rather than what was answered."""
+        return self.run_id is not None or self.state not in (None, "complete")
 
 
 class Listed(NamedTuple):
@@ -61,7 +72,7 @@ class Listed(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """The totals of some attempts. Its fields are those of the public `Totals`, in the same_attempt order."""
+    """The totals of some attempts. Its fields are those of the public `Totals`, in the same order."""
 
     attempts: int = 0
     errors: int = 0
@@ -83,7 +94,7 @@ def conditions_of(table: FromClause, wanted: Filter) -> list[ColumnElement[bool]
         conditions.append(table.c.started_us <= wanted.until_us)
     if wanted.tool is not None:
         same_attempt = (_used.c.started_us == table.c.started_us, _used.c.attempt_seq == table.c.seq)
-        conditions.append(exists().where(_used.c.name == wanted.tool, *same_attempt))
+        conditions.append(exists().where(_used.c.name == wanted.tool, *same_attempt).correlate_except(_used))
     return conditions
 
 
@@ -101,7 +112,7 @@ def list_attempts(
 ) -> list[Listed]:
     """The attempts that meet the filter, newest first.
 
-    `one_per` keeps only the newest such attempt of each node, or of each conversation.
+    `one_per` keeps only the attempt that each node shows, or the newest of those in each conversation.
     """
     query = _listed().where(*conditions_of(attempts, wanted))
     order = (attempts.c.started_us, attempts.c.seq)
@@ -110,23 +121,58 @@ def list_attempts(
         order = (tool_uses.c.started_us, tool_uses.c.attempt_seq)
     if before:
         query = query.where(tuple_(*order) < before)
-    if one_per:
-        # Wrapping the other conditions keeps the planner on the index by node or root.
-        matches = case((and_(true(), *conditions_of(_newer, wanted)), 1), else_=0) == 1
-        later = tuple_(_newer.c.started_us, _newer.c.seq) > tuple_(attempts.c.started_us, attempts.c.seq)
-        query = query.where(~exists().where(_newer.c[one_per] == attempts.c[one_per], later, matches))
+    if one_per == "node_seq":
+        query = query.where(_is_shown(connection, attempts, wanted))
+    if one_per == "root_seq":
+        is_shown_too = _in_turn(_matches(_newer, wanted), _is_shown(connection, _newer, wanted))
+        has_newer = exists().where(_newer.c.root_seq == attempts.c.root_seq, _is_later(_newer, attempts), is_shown_too)
+        query = query.where(_in_turn(_is_shown(connection, attempts, wanted), ~has_newer))
     query = query.order_by(*(column.desc() for column in order)).limit(limit)
     return [Listed(*row) for row in connection.execute(query)]
 
 
-def newest_attempts(connection: Connection, node_seqs: Iterable[int]) -> dict[int, Listed]:
-    """The newest attempt of each of these nodes, by the node's seq."""
-    sql = f"""
-        SELECT {", ".join(f"attempts.{name}" for name in Listed._fields)} FROM nodes JOIN attempts ON attempts.seq =
-        (SELECT seq FROM attempts WHERE node_seq = nodes.seq ORDER BY started_us DESC, seq DESC LIMIT 1)
-        WHERE nodes.seq IN
+def _is_shown(connection: Connection, table: NamedFromClause, wanted: Filter) -> ColumnElement[bool]:
+    """Whether an attempt that meets the filter is the one to show for its node.
+
+    A filter chooses among the attempts with the node's best standing, and so never brings up a test's answer in place
+    of the recorded one. A filter that asks for events chooses among all that meet it.
     """
-    return {row[1]: Listed(*row) for row in select_in(connection, sql, node_seqs)}
+    standing = literal_column(standing_sql(connection, table.name), Integer)
+    rivals_standing = literal_column(standing_sql(connection, _rival.name), Integer)
+    rivals = exists().where(_rival.c.node_seq == table.c.node_seq).correlate_except(_rival)
+    superseding = rivals.where(_is_later(_rival, table), _matches(_rival, wanted), rivals_standing >= standing)
+    outranking = rivals.where(_rival.c.seq != table.c.seq, rivals_standing > standing)
+    if wanted.asks_for_events:
+        outranking = outranking.where(_matches(_rival, wanted))
+    # The first test is quick, and leaves few of a node's attempts for the second, which may read them all.
+    return _in_turn(~superseding, ~outranking)
+
+
+def _matches(table: FromClause, wanted: Filter) -> ColumnElement[bool]:
+    """The filter as one condition. Wrapping it keeps the planner on the index by node or root."""
+    return case((and_(true(), *conditions_of(table, wanted)), 1), else_=0) == 1
+
+
+def _is_later(table: FromClause, other: FromClause) -> ColumnElement[bool]:
+    return tuple_(table.c.started_us, table.c.seq) > tuple_(other.c.started_us, other.c.seq)
+
+
+def _in_turn(first: ColumnElement[bool], second: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Both conditions, with the second tested only where the first holds. A planner may reorder a plain AND."""
+    return case((first, second), else_=false())
+
+
+def newest_shown(connection: Connection) -> Listed | None:
+    """The first attempt of the log, or None in an empty store."""
+    newest = list_attempts(connection, Filter(), before=None, limit=1, one_per="node_seq")
+    return newest[0] if newest else None
+
+
+def shown_attempts(connection: Connection, node_seqs: Iterable[int]) -> dict[int, Listed]:
+    """The attempt that each of these nodes shows, by the node's seq."""
+    sql = f"SELECT {', '.join(Listed._fields)} FROM attempts WHERE seq IN"
+    listed = [Listed(*row) for row in select_in(connection, sql, shown_seqs(connection, node_seqs).values())]
+    return {attempt.node_seq: attempt for attempt in listed}
 
 
 def attempt_counts(connection: Connection, node_seqs: Iterable[int]) -> dict[int, int]:

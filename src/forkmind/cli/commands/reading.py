@@ -97,7 +97,7 @@ def search(
 def _hit_line(hit: "Hit") -> Text:
     """The node, when and where in it the text stands, and a snippet with the match picked out."""
     snippet = hit.snippet.replace("\r", " ").replace("\n", " ")
-    line = plain(hit.id, "yellow")
+    line = plain(hit.ref if hit.node.attempt_count > 1 else hit.id, "yellow")
     line += plain(f"  {wording.local_time(hit.node.timestamp)}  {hit.place:<9} ", "dim")
     line += plain(snippet[: hit.start])
     line += plain(snippet[hit.start : hit.end], "bold red")

@@ -70,12 +70,13 @@ def _heading(node: Summary) -> Text:
     facts = wording.joined(
         None if node.state == "complete" else f"{node.state} {node.status or ''}".strip(),
         f"fork of {node.fork_of}" if node.fork_of else None,
+        f"test {node.test}" if node.test else None,
         "served" if node.served_from else None,
         f"replay of {node.replay_of}" if node.replay_of else None,
         wording.model_label(node.model, node.provider),
         wording.tokens(node.input_tokens, node.output_tokens),
         None if node.cost is None else wording.dollars(node.cost),
-        f"{node.attempt_count} attempts" if node.attempt_count > 1 else None,
+        f"@{node.attempt_number} of {node.attempt_count} attempts" if node.attempt_count > 1 else None,
         wording.local_time(node.timestamp),
     )
     return line + Text("  ") + inline(facts, "dim")

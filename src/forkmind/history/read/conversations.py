@@ -22,8 +22,8 @@ _SHORTEST_REF = 4
 
 
 class Conversation(Model, frozen=True, kw_only=True):
-    """A conversation in a list. `latest` is its newest call that meets the filters, and `hit` where a search found
-    it.
+    """A conversation in a list. `latest` is its first node in the log with the same filters, and `hit` where a search
+    found it.
     """
 
     id: str
@@ -75,7 +75,7 @@ def _conversations_with_text(
         latest = []
         for root_seq in hits:
             in_conversation = replace(wanted, root_seq=root_seq)
-            latest += listing.list_attempts(connection, in_conversation, before=None, limit=1, one_per=None)
+            latest += listing.list_attempts(connection, in_conversation, before=None, limit=1, one_per="node_seq")
         latest.sort(key=lambda attempt: attempt.started_us, reverse=True)
         return Page(_conversations_of(connection, latest, hits), page.next_cursor)
 
@@ -87,7 +87,17 @@ def _hit_as_ref(connection: Connection, text: str) -> dict[int, Hit]:
     except InputError:
         return {}
     [summary] = summaries(connection, [located.attempt])
-    hit = Hit(id=located.node.id, place="ref", snippet=text, start=0, end=len(text), node=summary)
+    hit = Hit(
+        id=located.node.id,
+        place="ref",
+        snippet=text,
+        start=0,
+        end=len(text),
+        node=summary,
+        ref=summary.ref,
+        run=summary.run,
+        step=summary.step,
+    )
     return {located.attempt.root_seq: hit}
 
 

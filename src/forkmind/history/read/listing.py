@@ -9,7 +9,7 @@ from forkmind.errors import InputError
 from forkmind.history.clock import parse_moment, to_iso
 from forkmind.history.models import Page, Summary
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts, cut, page_of
-from forkmind.history.read.refs import locate, nodes_with_id, path_to, resolve
+from forkmind.history.read.refs import nodes_with_id, path_to, ref_of, resolve
 from forkmind.history.read.runs import find_run
 from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import graph, listing
@@ -55,6 +55,7 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
     for attempt in attempts:
         node = nodes[attempt.node_seq]
         meta = decode_record(attempt.sending, AttemptMeta)
+        number = listing.attempt_number(connection, attempt) if counts[node.seq] > 1 else 1
         result.append(
             Summary(
                 id=node.id,
@@ -77,9 +78,11 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
                 fork_of=meta.fork_of,
                 replay_of=meta.replay_of,
                 served_from=meta.served_from,
-                attempt_number=listing.attempt_number(connection, attempt) if counts[node.seq] > 1 else 1,
+                attempt_number=number,
                 attempt_count=counts[node.seq],
                 tags=tags.get(node.seq, []),
+                ref=ref_of(node.id, number),
+                test=meta.test,
             )
         )
     return result
@@ -101,7 +104,7 @@ def position_of(cursor: str | None) -> Position | None:
 def log(
     database: Database, where: Where, limit: int = DEFAULT_LIMIT, cursor: str | None = None, *, steps: bool = False
 ) -> Page[Summary]:
-    """A page of the log, newest first: each node at its newest matching attempt or, with `steps`, every attempt."""
+    """A page of the log, newest first: each node at the attempt that it shows or, with `steps`, every attempt."""
     before = position_of(cursor)
     with database.read() as connection:
         wanted = where.resolved(connection)
@@ -133,5 +136,6 @@ def children(database: Database, ref: str, limit: int = DEFAULT_LIMIT, cursor: s
         distinct_ids = list(dict.fromkeys(graph.child_ids(connection, parent.id)))
         page = page_of(distinct_ids, limit, cursor)
         nodes = [node for child_id in page.items for node in nodes_with_id(connection, child_id)]
-        attempts = [locate(connection, node).attempt for node in nodes]
+        shown = listing.shown_attempts(connection, [node.seq for node in nodes])
+        attempts = [shown[node.seq] for node in nodes if node.seq in shown]
         return Page(summaries(connection, attempts), page.next_cursor)

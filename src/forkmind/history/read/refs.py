@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from forkmind.errors import AmbiguousRefError, InputError, NotFoundError
 from forkmind.history.records import AttemptMeta, decode_record
-from forkmind.store import graph
+from forkmind.store import graph, shown
 from forkmind.store.database import Connection
-from forkmind.store.listing import attempt_number
+from forkmind.store.listing import attempt_number, newest_shown
 from forkmind.store.rows import AttemptRow, NodeRow, storable
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.neutral import Head
@@ -38,34 +38,35 @@ class Located(NamedTuple):
 
 
 def locate(connection: Connection, node: NodeRow, attempt_id: str | None = None) -> Located:
-    """The node at the named attempt, else at its newest complete one that is not a test's, else at its newest."""
+    """The node at the named attempt, or else at the one that it shows."""
     attempts = graph.attempts_of(connection, node.seq)
     if not attempts:
         raise NotFoundError("node", f"Node {node.id} has lost its attempts. Run `forkmind verify`.")
-    attempt = _choose_attempt(attempts, attempt_id)
+    attempt = _choose_attempt(connection, attempts, attempt_id)
     return Located(node, attempts, attempt).at(attempt)
 
 
-def _choose_attempt(attempts: list[AttemptRow], attempt_id: str | None) -> AttemptRow:
+def _choose_attempt(connection: Connection, attempts: list[AttemptRow], attempt_id: str | None) -> AttemptRow:
     for attempt in attempts:
         if attempt.id == attempt_id:
             return attempt
-    for attempt in reversed(attempts):
-        if attempt.state == "complete" and not _is_test(attempt):
-            return attempt
-    return attempts[-1]
+    if len(attempts) > 1:
+        by_seq = {attempt.seq: attempt for attempt in attempts}
+        for seq in shown.standings(connection, attempts[0].node_seq):
+            if seq in by_seq:  # Another process may have added an attempt between the two reads.
+                return by_seq[seq]
+    return attempts[0]
 
 
-def _is_test(attempt: AttemptRow) -> bool:
-    if b'"test":' not in attempt.sending:  # A look at the JSON text spares decoding it.
-        return False
-    return decode_record(attempt.sending, AttemptMeta).test is not None
+def ref_of(node_id: str, number: int) -> str:
+    """The ref of a node's attempt with this number."""
+    return f"{node_id}@{number}"
 
 
 def attempt_ref(connection: Connection, node_id: str, attempt_id: str) -> str:
     """The ref of an attempt: `ID@N`, or the id alone while the attempt is not stored."""
     attempt = graph.attempt_with_id(connection, attempt_id)
-    return f"{node_id}@{attempt_number(connection, attempt)}" if attempt else node_id
+    return ref_of(node_id, attempt_number(connection, attempt)) if attempt else node_id
 
 
 def resolve(connection: Connection, ref: str) -> Located:
@@ -100,10 +101,10 @@ def resolve(connection: Connection, ref: str) -> Located:
 def node_named(connection: Connection, name: str) -> NodeRow:
     """The node for a name. HEAD comes first, then a whole id, then a tag, then the start of an id."""
     if name == "HEAD":
-        newest_seq = graph.newest_node_seq(connection)
-        if newest_seq is None:
+        newest = newest_shown(connection)
+        if newest is None:
             raise NotFoundError("node", "Nothing is recorded yet. Record a program with `forkmind run -- COMMAND`.")
-        return graph.node_at(connection, newest_seq)
+        return graph.node_at(connection, newest.node_seq)
 
     matches = graph.nodes_starting_with(connection, name, _MAX_MATCHES)
     exact = [node for node in matches if node.id == name]
@@ -186,7 +187,7 @@ class _ChildRank(NamedTuple):
     sent_by_program: bool  # Its node did not begin as a fork or a replay.
     is_no_test: bool
     continues_parent_attempt: bool
-    is_complete: bool
+    standing: int
     started_us: int
 
 
@@ -207,13 +208,14 @@ def _best_child(connection: Connection, parent: Located, seen: set[int], pinned:
 def _ranked_attempts(connection: Connection, node: NodeRow, parent_attempt_id: str) -> list[tuple[_ChildRank, Located]]:
     attempts = graph.attempts_of(connection, node.seq)
     metas = [decode_record(attempt.sending, AttemptMeta) for attempt in attempts]
+    standings = shown.standings(connection, node.seq)
     ranked = []
     for attempt, meta in zip(attempts, metas, strict=True):
         rank = _ChildRank(
             sent_by_program=not (metas[0].fork_of or metas[0].replay_of),
             is_no_test=not meta.test,
             continues_parent_attempt=meta.parent_attempt in (None, parent_attempt_id),
-            is_complete=attempt.state == "complete",
+            standing=standings.get(attempt.seq, shown.Standing.REFUSED),
             started_us=attempt.started_us,
         )
         ranked.append((rank, Located(node, attempts, attempt)))

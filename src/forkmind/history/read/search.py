@@ -6,12 +6,13 @@ from bisect import bisect_left
 from forkmind.errors import InputError
 from forkmind.history.models import Hit, Page, Summary
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts
+from forkmind.history.read.hit_sources import source_of
 from forkmind.history.read.listing import summaries
 from forkmind.history.requests import RequestParser
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection, Database
-from forkmind.store.listing import newest_attempts
+from forkmind.store.listing import shown_attempts
 from forkmind.store.search.folding import fold
 from forkmind.store.search.passages import Passage, find_passages, last_passage_id, root_above
 from forkmind.wire.dialects import dialect_named
@@ -67,10 +68,10 @@ def search(database: Database, query: str, limit: int = DEFAULT_LIMIT, cursor: s
         end = start + check_limit(limit)
         matching = _one_passage_per_node(connection, query, newest_id, count=end + 1)
         passages = matching[start:end]
-        attempts = newest_attempts(connection, [passage.node_seq for passage in passages])
+        attempts = shown_attempts(connection, [passage.node_seq for passage in passages])
         nodes = summaries(connection, [attempts[passage.node_seq] for passage in passages])
-    needle = fold(query)
-    hits = [_hit(passage, needle, node) for passage, node in zip(passages, nodes, strict=True)]
+        needle = fold(query)
+        hits = [_hit(connection, passage, needle, node) for passage, node in zip(passages, nodes, strict=True)]
     next_cursor = f"{newest_id}.{end}" if len(matching) > end else None
     return Page(hits, next_cursor)
 
@@ -88,8 +89,13 @@ def _one_passage_per_node(connection: Connection, query: str, newest_id: int, co
     return list(by_node.values())
 
 
-def _hit(passage: Passage, needle: str, node: Summary) -> Hit:
+def _hit(connection: Connection, passage: Passage, needle: str, node: Summary) -> Hit:
     """A hit whose snippet is the passage's first match, with some text on either side."""
+    holder = node
+    if node.attempt_count > 1 and (source := source_of(connection, passage, needle)):
+        attempt, passage = source
+        [holder] = summaries(connection, [attempt])
+
     text = unicodedata.normalize("NFC", passage.text)
     folded = fold(text)
     start = folded.index(needle)
@@ -112,6 +118,9 @@ def _hit(passage: Passage, needle: str, node: Summary) -> Hit:
         start=len(before),
         end=len(before) + len(match),
         node=node,
+        ref=holder.ref,
+        run=holder.run,
+        step=holder.step,
     )
 
 
