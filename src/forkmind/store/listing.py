@@ -1,7 +1,12 @@
-"""Pages of attempts, newest first, and totals. A page costs the same however large the store is."""
+"""Pages of attempts, newest first, and totals. A page costs the same however large the store is.
+
+Here too is the one rule for which attempt a node shows: the newest of those with the best `Standing`. Lists apply it
+while they page, so it is SQL. It finds an attempt's labels in the bytes of `sending`, which omits those that are unset.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
@@ -17,6 +22,7 @@ from sqlalchemy import (
     exists,
     false,
     func,
+    literal,
     literal_column,
     select,
     true,
@@ -24,10 +30,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.sql.selectable import NamedFromClause
 
-from forkmind.store.raw_sql import paged, rows, select_in
+from forkmind.store.raw_sql import is_sqlite, paged, rows, select_in
 from forkmind.store.rows import AttemptRow
 from forkmind.store.schema import attempts, nodes, runs, tags, tool_uses
-from forkmind.store.shown import shown_seqs, standing_sql
 
 Position = tuple[int, int]  # (started_us, seq)
 
@@ -52,6 +57,17 @@ class Filter:
     def asks_for_events(self) -> bool:
         """Whether it asks what happened in a run, or what went wrong, rather than what was answered."""
         return self.run_id is not None or self.state not in (None, "complete")
+
+
+class Standing(IntEnum):
+    """An attempt's claim to stand for its node. The highest wins."""
+
+    ANSWERED = 5  # A provider answered it whole, and not for a test.
+    SERVED = 4  # It was given a whole recorded answer.
+    FAILED = 3  # It failed or was cut short, and not in a test.
+    TEST_ANSWERED = 2
+    TEST_FAILED = 1
+    REFUSED = 0  # ForkMind did not send it.
 
 
 class Listed(NamedTuple):
@@ -137,8 +153,8 @@ def _is_shown(connection: Connection, table: NamedFromClause, wanted: Filter) ->
     A filter chooses among the attempts with the node's best standing, and so never brings up a test's answer in place
     of the recorded one. A filter that asks for events chooses among all that meet it.
     """
-    standing = literal_column(standing_sql(connection, table.name), Integer)
-    rivals_standing = literal_column(standing_sql(connection, _rival.name), Integer)
+    standing = literal_column(_standing_sql(connection, table.name), Integer)
+    rivals_standing = literal_column(_standing_sql(connection, _rival.name), Integer)
     rivals = exists().where(_rival.c.node_seq == table.c.node_seq).correlate_except(_rival)
     superseding = rivals.where(_is_later(_rival, table), _matches(_rival, wanted), rivals_standing >= standing)
     outranking = rivals.where(_rival.c.seq != table.c.seq, rivals_standing > standing)
@@ -162,16 +178,59 @@ def _in_turn(first: ColumnElement[bool], second: ColumnElement[bool]) -> ColumnE
     return case((first, second), else_=false())
 
 
-def newest_shown(connection: Connection) -> Listed | None:
-    """The first attempt of the log, or None in an empty store."""
-    newest = list_attempts(connection, Filter(), before=None, limit=1, one_per="node_seq")
-    return newest[0] if newest else None
+def _standing_sql(connection: Connection, table: str) -> str:
+    """The SQL for the Standing of a row of `attempts`, or of an alias of it."""
+    is_complete = f"{table}.state = 'complete'"
+    return f"""CASE
+        WHEN {_has_label(connection, table, "unsent")} THEN {Standing.REFUSED}
+        WHEN {is_complete} AND {_has_label(connection, table, "servedFrom")} THEN {Standing.SERVED}
+        WHEN {_has_label(connection, table, "test")}
+            THEN CASE WHEN {is_complete} THEN {Standing.TEST_ANSWERED} ELSE {Standing.TEST_FAILED} END
+        WHEN {is_complete} THEN {Standing.ANSWERED}
+        ELSE {Standing.FAILED} END"""
+
+
+def _has_label(connection: Connection, table: str, label: str) -> str:
+    """The SQL for whether `sending` has this field. An import's own fields come last, in `extra`, and do not count."""
+
+    def position(field: str) -> str:
+        if is_sqlite(connection):
+            return f"""instr({table}.sending, CAST('"{field}":' AS BLOB))"""
+        return f"""position(CAST('"{field}":' AS bytea) IN {table}.sending)"""
+
+    return f"({position(label)} > 0 AND {position('extra')} NOT BETWEEN 1 AND {position(label)})"
+
+
+def _best_first(connection: Connection) -> str:
+    return f"ORDER BY {_standing_sql(connection, 'attempts')} DESC, started_us DESC, seq DESC"
+
+
+def standings(connection: Connection, node_seq: int) -> dict[int, Standing]:
+    """The standing of each of a node's attempts, by its seq. They are in order of claim, the shown one first."""
+    sql = f"SELECT seq, {_standing_sql(connection, 'attempts')} FROM attempts WHERE node_seq = ?"
+    return {seq: Standing(value) for seq, value in rows(connection, f"{sql} {_best_first(connection)}", [node_seq])}
+
+
+def _shown_seqs(connection: Connection, node_seqs: Iterable[int]) -> dict[int, int]:
+    """The seq of the attempt that each of these nodes shows, by the node's seq."""
+    best = f"SELECT seq FROM attempts WHERE node_seq = nodes.seq {_best_first(connection)} LIMIT 1"
+    return dict(select_in(connection, f"SELECT seq, ({best}) FROM nodes WHERE seq IN", node_seqs))
+
+
+def head_seq(connection: Connection) -> int | None:
+    """The node of the newest attempt. A test's attempt counts only if its node shows it. None in an empty store."""
+    standing = literal_column(_standing_sql(connection, attempts.name), Integer)
+    is_test = standing.in_([literal(Standing.TEST_ANSWERED.value), literal(Standing.TEST_FAILED.value)])
+    counts = case((is_test, _is_shown(connection, attempts, Filter())), else_=true())
+    query = select(attempts.c.node_seq).where(counts).order_by(attempts.c.started_us.desc(), attempts.c.seq.desc())
+    seq: int | None = connection.scalar(query.limit(1))
+    return seq
 
 
 def shown_attempts(connection: Connection, node_seqs: Iterable[int]) -> dict[int, Listed]:
     """The attempt that each of these nodes shows, by the node's seq."""
     sql = f"SELECT {', '.join(Listed._fields)} FROM attempts WHERE seq IN"
-    listed = [Listed(*row) for row in select_in(connection, sql, shown_seqs(connection, node_seqs).values())]
+    listed = [Listed(*row) for row in select_in(connection, sql, _shown_seqs(connection, node_seqs).values())]
     return {attempt.node_seq: attempt for attempt in listed}
 
 

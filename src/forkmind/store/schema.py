@@ -70,7 +70,7 @@ attempts = Table(
     Column("cost", Double),
     Column("tools", LargeBinary, nullable=False),
     Column("reply", Text, nullable=False),
-    Column("sending", LargeBinary, nullable=False),  # An AttemptMeta, as JSON. shown.py looks for its labels.
+    Column("sending", LargeBinary, nullable=False),  # An AttemptMeta, as JSON. listing.py looks for its labels.
     Column("original_layout", LargeBinary),  # The client's request, when ForkMind edited it in flight.
     Column("body", LargeBinary, nullable=False),  # The response as it was received, packed.
     Index("attempts_id", "id", unique=True),

@@ -200,9 +200,9 @@ def test_any_mix_of_attempts_shows_the_newest_with_the_strongest_claim(box):
 
 
 @pytest.mark.both_engines
-@pytest.mark.parametrize("kind", range(len(KINDS) - 1))
-def test_only_a_real_answer_moves_head_to_an_answered_node(box, kind):
+@pytest.mark.parametrize(("kind", "head"), [(0, "a1"), (1, "a2"), (2, "a2"), (3, "a1"), (4, "a1"), (5, "a3")])
+def test_head_shows_a_real_answer_and_no_test_moves_it(box, kind, head):
     attempts = [attempt_of("old", -1, 1), attempt_of("new", -1, 2), attempt_of("old", kind, 3)]
     with closing(open_database(box.settings())) as database, database.write() as connection:
         append(connection, attempts)
-    assert box.open().node("HEAD").meta.id == "a2"
+    assert box.open().node("HEAD").meta.id == head

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from forkmind.history.read.nodes import read_attempt
-from forkmind.store import graph, shown
+from forkmind.store import graph, listing
 from forkmind.store.database import Connection
 from forkmind.store.rows import AttemptRow
 from forkmind.store.search.folding import fold
@@ -23,7 +23,7 @@ def source_of(connection: Connection, passage: Passage, needle: str) -> tuple[At
         return None
     node = graph.node_at(connection, passage.node_seq)
     attempts = {attempt.seq: attempt for attempt in graph.attempts_of(connection, node.seq)}
-    for seq in shown.standings(connection, node.seq):
+    for seq in listing.standings(connection, node.seq):
         attempt = attempts.get(seq)
         if attempt is None:  # Another process added it between the two reads.
             continue

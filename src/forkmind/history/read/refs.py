@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from forkmind.errors import AmbiguousRefError, InputError, NotFoundError
 from forkmind.history.records import AttemptMeta, decode_record
-from forkmind.store import graph, shown
+from forkmind.store import graph, listing
 from forkmind.store.database import Connection
-from forkmind.store.listing import attempt_number, newest_shown
 from forkmind.store.rows import AttemptRow, NodeRow, storable
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.neutral import Head
@@ -52,7 +51,7 @@ def _choose_attempt(connection: Connection, attempts: list[AttemptRow], attempt_
             return attempt
     if len(attempts) > 1:
         by_seq = {attempt.seq: attempt for attempt in attempts}
-        for seq in shown.standings(connection, attempts[0].node_seq):
+        for seq in listing.standings(connection, attempts[0].node_seq):
             if seq in by_seq:  # Another process may have added an attempt between the two reads.
                 return by_seq[seq]
     return attempts[0]
@@ -66,7 +65,7 @@ def ref_of(node_id: str, number: int) -> str:
 def attempt_ref(connection: Connection, node_id: str, attempt_id: str) -> str:
     """The ref of an attempt: `ID@N`, or the id alone while the attempt is not stored."""
     attempt = graph.attempt_with_id(connection, attempt_id)
-    return ref_of(node_id, attempt_number(connection, attempt)) if attempt else node_id
+    return ref_of(node_id, listing.attempt_number(connection, attempt)) if attempt else node_id
 
 
 def resolve(connection: Connection, ref: str) -> Located:
@@ -101,10 +100,10 @@ def resolve(connection: Connection, ref: str) -> Located:
 def node_named(connection: Connection, name: str) -> NodeRow:
     """The node for a name. HEAD comes first, then a whole id, then a tag, then the start of an id."""
     if name == "HEAD":
-        newest = newest_shown(connection)
-        if newest is None:
+        newest_seq = listing.head_seq(connection)
+        if newest_seq is None:
             raise NotFoundError("node", "Nothing is recorded yet. Record a program with `forkmind run -- COMMAND`.")
-        return graph.node_at(connection, newest.node_seq)
+        return graph.node_at(connection, newest_seq)
 
     matches = graph.nodes_starting_with(connection, name, _MAX_MATCHES)
     exact = [node for node in matches if node.id == name]
@@ -208,14 +207,14 @@ def _best_child(connection: Connection, parent: Located, seen: set[int], pinned:
 def _ranked_attempts(connection: Connection, node: NodeRow, parent_attempt_id: str) -> list[tuple[_ChildRank, Located]]:
     attempts = graph.attempts_of(connection, node.seq)
     metas = [decode_record(attempt.sending, AttemptMeta) for attempt in attempts]
-    standings = shown.standings(connection, node.seq)
+    standings = listing.standings(connection, node.seq)
     ranked = []
     for attempt, meta in zip(attempts, metas, strict=True):
         rank = _ChildRank(
             sent_by_program=not (metas[0].fork_of or metas[0].replay_of),
             is_no_test=not meta.test,
             continues_parent_attempt=meta.parent_attempt in (None, parent_attempt_id),
-            standing=standings.get(attempt.seq, shown.Standing.REFUSED),
+            standing=standings.get(attempt.seq, listing.Standing.REFUSED),
             started_us=attempt.started_us,
         )
         ranked.append((rank, Located(node, attempts, attempt)))
