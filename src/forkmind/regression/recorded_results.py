@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from forkmind.regression.checking import is_same_call
 from forkmind.regression.model import Step
-from forkmind.timetravel.pairing import same_json
+from forkmind.timetravel.pairing import find_echoes, same_json
 from forkmind.wire.neutral import ToolCall, ToolResult
 
 _BEFORE_THE_PATH = -1  # The step of the results that the first request already holds.
@@ -42,18 +42,20 @@ def _answered_calls(step: Step) -> list[tuple[ToolCall, ToolResult]]:
 
 
 def _results_of_step(index: int, step: Step, following: Step) -> list[RecordedResult]:
-    """Find the results of a step's calls, which are the last ones in the following request."""
+    """Find the results of a step's calls, among those that are new in the following request."""
+    earlier_calls = [call for call, _ in _answered_calls(step)]
+    candidates = []
+    for call, result in _answered_calls(following):
+        if call in earlier_calls:
+            earlier_calls.remove(call)
+        else:
+            candidates.append((call, result))
     calls = step.answer.calls
-    candidates = _answered_calls(following)[-len(calls) :]
-    results = []
-    for call in calls:
-        for answered_call, result in candidates:
-            # A client makes up ids for calls that had none.
-            if answered_call.name == call.name and call.id in (None, answered_call.id):
-                candidates.remove((answered_call, result))
-                results.append(RecordedResult(step=index, call=call, result=result, used=False))
-                break
-    return results
+    echoes = find_echoes(calls, [call for call, _ in candidates])
+    return [
+        RecordedResult(step=index, call=calls[made], result=candidates[sent][1], used=False)
+        for made, sent in sorted(echoes.items())
+    ]
 
 
 class RecordedResults:

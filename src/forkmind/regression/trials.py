@@ -25,6 +25,7 @@ from forkmind.regression.toolchecks import listed
 from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.pairing import pair_calls
 from forkmind.timetravel.resend.cursor import ReplayCursor
+from forkmind.timetravel.resend.reply_swap import StaleRequestError
 from forkmind.wire.neutral import Text, ToolCall, ToolResult
 
 _STUB = "Error: this tool call was not run, because the test has no recorded result for it."
@@ -242,10 +243,11 @@ class TrialRunner:
 
     async def _advance(self, index: int, attempt: NewAttempt, pairing: list[int]) -> None:
         """Go on with what the client added after the baseline's step `index`."""
-        advanced = await asyncio.to_thread(self._cursor.advance, index, attempt, pairing)
-        if not advanced:
-            detail = "the next request quotes the old answer; test this with `forkmind rerun`"
-            raise self._stopped("unverifiable", detail)
+        try:
+            await asyncio.to_thread(self._cursor.advance, index, attempt, pairing)
+        except StaleRequestError as stale:
+            detail = f"the next request {stale}; test this with `forkmind rerun`"
+            raise self._stopped("unverifiable", detail) from stale
 
     def _stopped(self, check_name: str, detail: str, step_number: int | None = None) -> _TrialStoppedError:
         """Make the error that stops the trial. A trajectory's names the step, by default the last one answered."""

@@ -1,6 +1,6 @@
 """Pairing new tool calls with recorded ones, so that a recorded result answers only the same call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from forkmind.wire.neutral import ToolCall
@@ -55,3 +55,33 @@ def pair_calls(recorded: Sequence[ToolCall], new: Sequence[ToolCall], ignore_arg
             if not same_json(new[new_index].args, recorded[recorded_index].args):
                 return None
     return [pairs[new_index] for new_index in range(len(new))]
+
+
+def _holds_arguments(made: ToolCall, sent: ToolCall) -> bool:
+    return all(name in sent.args and same_json(value, sent.args[name]) for name, value in made.args.items())
+
+
+# Signs that a call in a history is one that the model made, surest first. Clients rewrite ids, add default
+# arguments, and repair arguments and names.
+_ECHO_SIGNS: tuple[Callable[[ToolCall, ToolCall], bool], ...] = (
+    lambda made, sent: made.id == sent.id and made.name == sent.name and same_json(made.args, sent.args),
+    lambda made, sent: made.name == sent.name and same_json(made.args, sent.args),
+    lambda made, sent: made.id == sent.id and made.name == sent.name,
+    lambda made, sent: made.name == sent.name and _holds_arguments(made, sent),
+    lambda made, sent: made.id is not None and made.id == sent.id,
+)
+
+
+def find_echoes(made: Sequence[ToolCall], sent_back: Sequence[ToolCall]) -> dict[int, int]:
+    """Maps the index of each call that the model made to its index among those that the client then sent.
+
+    A call that the client dropped has no entry. One that the client added is in none.
+    """
+    echoes: dict[int, int] = {}
+    for is_echo in _ECHO_SIGNS:
+        for made_index, made_call in enumerate(made):
+            for sent_index, sent_call in enumerate(sent_back):
+                is_free = made_index not in echoes and sent_index not in echoes.values()
+                if is_free and is_echo(made_call, sent_call):
+                    echoes[made_index] = sent_index
+    return echoes

@@ -1,58 +1,62 @@
-"""What a client added between one recorded request and the next, ready to follow another reply."""
+"""Where one recorded request goes on from the one before it, and what the client changed in the history."""
 
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from forkmind.history.lineage_keys import message_keys
-from forkmind.wire.dialect import Dialect, ResultSlot
-from forkmind.wire.neutral import Message, Part, Role, ToolCall, calls_in
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.editing import without_cache_markers
+from forkmind.wire.jsontext import dumps
+from forkmind.wire.neutral import Message, Part, text_of
 
 
 class Continuation(NamedTuple):
-    """What a client added to its history after a reply."""
+    """A history, cut where the history of the request before it ends."""
 
-    items: list[Any]  # Tool results and user messages. The reply itself is not among them.
-    echoed: list[ToolCall] | None  # The reply's calls as the client sent them back; None if it dropped the reply.
-    rewrote: bool = False  # The client also changed earlier history.
+    repeated: list[Any] | None  # The earlier history as the client sent it this time. None if it rewrote that.
+    added: list[Any]  # The reply as the client sent it back, and all that the client added.
 
 
 def added_after(dialect: Dialect, before: list[Any], reply: Sequence[Part], after: list[Any]) -> Continuation | None:
-    """What the history `after` has beyond `before` and its reply. None if it does not go on from them at all."""
+    """How the history `after` goes on from `before` and its reply. None if it does not go on from them at all."""
     messages = [dialect.reader.message(item) for item in after]
     start = _end_of_repeated_history(messages, [dialect.reader.message(item) for item in before])
-    rewrote = start is None
-    if start is None:
-        start = _start_of_reply(messages, reply)
-    if start is None:
-        return None
-
-    reply_start = _end_of_role(messages, start, "system")
-    reply_end = _end_of_role(messages, reply_start, "assistant")
-    if reply_end == reply_start:
-        return Continuation(after[start:], echoed=None)
-
-    # Some clients put each parallel call just ahead of its own result, so the reply may go on after `reply_end`.
-    call_ids = {call.id for call in calls_in(reply)}
-    added_items = []
-    echoed: list[ToolCall] = []
-    for index in range(reply_start, len(after)):
-        calls = calls_in(messages[index].parts)
-        if index < reply_end or any(call.id in call_ids for call in calls):
-            echoed.extend(calls)
-        else:
-            added_items.append(after[index])
-    return Continuation(added_items, echoed, rewrote)
+    if start is not None:
+        return Continuation(after[:start], after[start:])
+    start = _start_of_reply(messages, reply)
+    return None if start is None else Continuation(None, after[start:])
 
 
 def _end_of_repeated_history(messages: list[Message], earlier: list[Message]) -> int | None:
     """How many of the messages repeat the earlier ones, however they are split. None if they do not repeat them."""
-    earlier_keys = [key for message in earlier for key in message_keys(message).part_keys]
+    earlier_keys: list[int] = []
+    keyless_end: list[Message] = []  # Such as a reminder or an approval, after the last message that has keys.
+    for message in earlier:
+        keys = message_keys(message).part_keys
+        earlier_keys.extend(keys)
+        keyless_end = [] if keys else [*keyless_end, message]
+
     repeated_keys: list[int] = []
     end = 0
     while end < len(messages) and len(repeated_keys) < len(earlier_keys):
         repeated_keys.extend(message_keys(messages[end]).part_keys)
         end += 1
-    return end if repeated_keys == earlier_keys else None
+    if repeated_keys != earlier_keys:
+        return None
+    for message in keyless_end:
+        if end < len(messages) and _is_same_kind(message, messages[end]):
+            end += 1
+    return end
+
+
+def _is_same_kind(earlier: Message, later: Message) -> bool:
+    """Whether two messages have one role and parts of the same types."""
+
+    def types(message: Message) -> list[Any]:
+        return [getattr(part, "wire_type", type(part)) for part in message.parts]
+
+    return earlier.role == later.role and types(earlier) == types(later) and not message_keys(later).part_keys
 
 
 def _start_of_reply(messages: list[Message], reply: Sequence[Part]) -> int | None:
@@ -60,8 +64,10 @@ def _start_of_reply(messages: list[Message], reply: Sequence[Part]) -> int | Non
     reply_keys = set(_reply_keys(reply))
     for part in reply:
         reply_keys.update(_reply_keys([part]))
-    for index in reversed(range(len(messages))):
-        if reply_keys.intersection(message_keys(messages[index]).part_keys):
+    reply_text = text_of(reply).strip()
+    for index, message in reversed(list(enumerate(messages))):
+        opens_with_reply = message.role == "assistant" and text_of(message.parts).lstrip().startswith(reply_text)
+        if (reply_text and opens_with_reply) or reply_keys.intersection(message_keys(message).part_keys):
             start = index
             while start and messages[start - 1].role == "assistant":
                 start -= 1
@@ -73,47 +79,50 @@ def _reply_keys(parts: Sequence[Part]) -> tuple[int, ...]:
     return message_keys(Message("assistant", tuple(parts))).part_keys
 
 
-def _end_of_role(messages: list[Message], start: int, role: Role) -> int:
-    """The index of the first message, from `start` on, that has another role."""
-    end = start
-    while end < len(messages) and messages[end].role == role:
-        end += 1
-    return end
+def with_clients_changes(own: list[Any], before: list[Any], repeated: list[Any]) -> list[Any]:
+    """A replay's `own` history, changed as the client changed `before` into `repeated`.
 
-
-def answer_new_calls(
-    dialect: Dialect, added: Continuation, recorded: Sequence[ToolCall], new: Sequence[ToolCall], twins: Sequence[int]
-) -> None:
-    """Give the results in `added` the new calls' ids, and put them in the new calls' order.
-
-    `twins` has, for each new call, the index of the same call in `recorded`.
+    Clients move cache markers, and drop old reasoning and reminders. An item that the replay changed stays its own.
     """
-    slots = dialect.editor.results(added.items)
-    slot_index_of = _slots_by_call(slots, _ids_in_history(added, recorded))
-    new_results = []
-    for call, twin in zip(new, twins, strict=True):
-        if twin in slot_index_of:
-            slot = slots[slot_index_of[twin]]
-            new_results.append({**slot.result, slot.id_field: call.id})
-    for slot_index, result in zip(sorted(slot_index_of.values()), new_results, strict=False):
-        slots[slot_index].put(result)
+    own_index_of = {}
+    for before_start, own_start, length in _matcher(before, own).get_matching_blocks():
+        own_index_of.update({before_start + offset: own_start + offset for offset in range(length)})
+
+    changes = _changes(before, repeated)
+    merged = [[item] for item in own]  # What takes the place of each item.
+    if any(_has_markers(before[index]) for indexes, _ in changes for index in indexes):
+        # A provider takes only a few markers, so the old ones must go from the replay's own items too.
+        for index in set(range(len(own))) - set(own_index_of.values()):
+            merged[index] = [without_cache_markers(own[index])]
+    for indexes, new_items in changes:
+        if indexes and all(index in own_index_of for index in indexes):
+            for index in indexes:
+                merged[own_index_of[index]] = []
+            merged[own_index_of[indexes.start]] = new_items
+        elif not indexes and indexes.start == len(before) and merged:
+            merged[-1] += new_items
+        elif not indexes and indexes.start - 1 in own_index_of:
+            merged[own_index_of[indexes.start - 1]] += new_items
+        elif not indexes and indexes.start in own_index_of:
+            merged[own_index_of[indexes.start]][:0] = new_items
+    return [item for items in merged for item in items]
 
 
-def _ids_in_history(added: Continuation, recorded: Sequence[ToolCall]) -> list[str | None]:
-    """The id under which the client answered each recorded call."""
-    recorded_ids = [call.id for call in recorded]
-    echoed_ids = [call.id for call in added.echoed or ()]
-    if set(recorded_ids) <= set(echoed_ids):
-        return recorded_ids
-    return echoed_ids  # The client made up ids of its own, in the reply's order.
+def _changes(before: list[Any], after: list[Any]) -> list[tuple[range, list[Any]]]:
+    """Each run of indexes in `before` that changed, with the items that took its place."""
+    changes = []
+    for kind, start, end, after_start, after_end in _matcher(before, after).get_opcodes():
+        new_items = after[after_start:after_end]
+        if kind == "replace" and len(new_items) == end - start:
+            changes += [(range(index, index + 1), [item]) for index, item in enumerate(new_items, start)]
+        elif kind != "equal":
+            changes.append((range(start, end), new_items))
+    return changes
 
 
-def _slots_by_call(slots: list[ResultSlot], call_ids: list[str | None]) -> dict[int, int]:
-    """Maps the index of each call to that of its result. Ids can repeat, so each result is given once."""
-    slot_index_of: dict[int, int] = {}
-    for call_index, call_id in enumerate(call_ids):
-        for slot_index, slot in enumerate(slots):
-            if slot.call_id == call_id and slot_index not in slot_index_of.values():
-                slot_index_of[call_index] = slot_index
-                break
-    return slot_index_of
+def _matcher(left: list[Any], right: list[Any]) -> SequenceMatcher[bytes]:
+    return SequenceMatcher(None, [dumps(item) for item in left], [dumps(item) for item in right], autojunk=False)
+
+
+def _has_markers(item: Any) -> bool:
+    return bool(without_cache_markers(item) != item)

@@ -1,6 +1,7 @@
 """Building the requests of a replay: each is the new history, plus what the client added at that step."""
 
 import copy
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,13 +16,18 @@ from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.edit.prepare import PreparedRequest, Source, load_edited, prepare
 from forkmind.timetravel.edit.rewrite import HistorySource
 from forkmind.timetravel.pairing import same_json
-from forkmind.timetravel.resend.continuation import added_after, answer_new_calls
+from forkmind.timetravel.resend.continuation import added_after, with_clients_changes
+from forkmind.timetravel.resend.reply_swap import StaleRequestError, swap_reply
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
-from forkmind.wire.editing import opening_system_messages
+from forkmind.wire.editing import opening_system_messages, portable_id, without_fields
 from forkmind.wire.jsontext import Json, as_object
 from forkmind.wire.neutral import Message, Options, Part, ToolCall, ToolResult, calls_in, text_of
+from forkmind.wire.pieces import with_ids
+from forkmind.wire.portable import MAX_CALL_ID_LENGTH
 from forkmind.wire.translation import translate
+
+_PLAIN_ID = re.compile(rf"[A-Za-z0-9_-]{{1,{MAX_CALL_ID_LENGTH}}}")
 
 
 class ReplayCursor:
@@ -42,36 +48,54 @@ class ReplayCursor:
         self._cached_index = 0
         self._cached_step = self._prepare(self._first_source, copy.deepcopy(self._first_source.request))
 
-    def advance(self, index: int, attempt: NewAttempt, twins: list[int]) -> bool:
+    def advance(self, index: int, attempt: NewAttempt, twins: list[int]) -> None:
         """Go on as the client did after step `index`. The attempt's reply made that step's calls, paired by `twins`.
 
-        False when the next request was built from the old reply in a way that cannot be redone.
+        Raises `StaleRequestError` when the next request was built from the old reply in a way that cannot be redone.
         """
         answered = self._path[index]
         _, recorded_outcome = read_attempt(answered.node, answered.attempt)
-        recorded_reply = recorded_outcome.reply.parts
+        recorded_response = as_object(recorded_outcome.response)
+        recorded_parts = recorded_outcome.reply.parts
         before = self._recorded_step(index)
         following = self._recorded_step(index + 1).copy()
-        dialect = following.destination.dialect  # The recorded conversation itself can change dialect here.
-        recorded_history = _in_dialect(before.history, before.destination.dialect, dialect)
-        history, reply = self._history_and_reply(attempt, dialect)
         next_id = self._path[index + 1].node.id
 
-        added = added_after(dialect, recorded_history, recorded_reply, following.history)
-        if added is None:
-            if _quotes_old_reply(following, recorded_reply, attempt.outcome.reply.parts):
-                return False
+        # 1. While the replay repeats the recording, so does the next request.
+        same_reply = self._is_same_reply(before.source.dialect, recorded_response, attempt)
+        is_whole = not _is_rebuilt(before.source)
+        says_same = same_reply if is_whole else _says_same(recorded_parts, attempt.outcome.reply.parts)
+        if says_same and not self._edit.hint and same_json(self.current.request, before.source.request):
+            self.current = following
+            return
+
+        # 2. Find where the next request goes on from this one.
+        dialect = following.destination.dialect  # The recorded conversation itself can change dialect here.
+        recorded_history = _conversation(_in_dialect(before.history, before.destination.dialect, dialect))
+        continuation = added_after(dialect, recorded_history, recorded_parts, _conversation(following.history))
+        if continuation is None:
+            if _quotes_old_reply(following, recorded_parts, attempt.outcome.reply.parts):
+                raise StaleRequestError("quotes the old reply in its prompt")
             following.notes.append(f"{next_id} does not continue its parent's history, so it was sent as recorded.")
             self.current = following
-            return True
+            return
 
-        answer_new_calls(dialect, added, calls_in(recorded_reply), _calls(dialect, reply), twins)
-        if added.rewrote:
+        # 3. Take the replay's own history up to there.
+        history, reply = self._history_and_reply(attempt, dialect)
+        if continuation.repeated is None:
             following.notes.append(f"Earlier history was rewritten at {next_id}; the replay keeps its own.")
-        if added.echoed is None:  # The client dropped its reply, so the new one is dropped too.
-            reply = []
-        self._continue_with(following, history, [*reply, *added.items])
-        return True
+        else:
+            history = with_clients_changes(history, recorded_history, continuation.repeated)
+
+        # 4. Add what the client added, with the new reply in the old one's place.
+        added = continuation.added
+        if not (same_reply and _has_recorded_conversation(following)):
+            source = before.source
+            _, old_reply = _with_reply(source.dialect, source.request, recorded_response, dialect)
+            added = swap_reply(
+                dialect, added, old=old_reply, new=reply, twins=twins, history=history, old_is_whole=is_whole
+            )
+        self._continue_with(following, history, added)
 
     def detour(self, index: int, attempt: NewAttempt, results: Sequence[ToolResult]) -> None:
         """Answer the reply's calls with these results, in order, under the prompt and tools of step `index`."""
@@ -85,25 +109,36 @@ class ReplayCursor:
 
     def _continue_with(self, following: PreparedRequest, history: list[Any], added: list[Any]) -> None:
         """Make `following` the current request. It keeps its system prompt, and gets the replay's own history."""
-        conversation = history[opening_system_messages(history) :]
-        following.history[:] = [*_system_prompt(following.history), *conversation, *added]
+        prompt = _system_prompt(following.history)
+        following.history[:] = copy.deepcopy([*prompt, *history, *added])
         previous = self.current
+        dialect = following.destination.dialect
+        # What the client itself changed in the history is no edit, and leaves the reasoning valid.
+        previous_history = [*_system_prompt(previous.history), *history]
         source = HistorySource(
-            request=previous.request,
+            request={**previous.request, dialect.history_field: previous_history},
             model=previous.rewriter.model_of(previous.request),
             foreign=following.destination.provider != previous.destination.provider,
         )
-        following.rewriter.refit(following.request, source, reply_at=len(history))
+        if source.foreign:
+            following.history[:] = _with_portable_ids(dialect, following.history)
+            dialect.editor.fit(following.request, following.rewriter.host, foreign=True)
+        following.rewriter.refit(following.request, source, reply_at=len(prompt) + len(history))
         self.current = following
 
+    def _is_same_reply(self, recorded_dialect: Dialect, recorded_response: Json, attempt: NewAttempt) -> bool:
+        """Whether the attempt's reply is the recorded one, to its ids and signatures."""
+        dialect = self.current.destination.dialect
+        if dialect is not recorded_dialect:
+            return False
+        recorded = dialect.editor.reply_items(without_fields(recorded_response, "id"))
+        new = dialect.editor.reply_items(without_fields(as_object(attempt.outcome.response), "id"))
+        return same_json(recorded, new)
+
     def _history_and_reply(self, attempt: NewAttempt, dialect: Dialect) -> tuple[list[Any], list[Any]]:
-        """The history that was just sent, and the reply to it, as items of this dialect."""
-        sent_dialect = self.current.destination.dialect
-        sent_history = self.current.history
-        reply = sent_dialect.editor.reply_items(as_object(attempt.outcome.response))
-        history = _in_dialect(sent_history, sent_dialect, dialect)
-        with_reply = _in_dialect([*sent_history, *reply], sent_dialect, dialect)
-        return history, with_reply[len(history) :]
+        """The conversation that was just sent, and the reply to it, as items of this dialect."""
+        sent = self.current
+        return _with_reply(sent.destination.dialect, sent.request, as_object(attempt.outcome.response), dialect)
 
     def _recorded_step(self, index: int) -> PreparedRequest:
         """A step as it was recorded, with the edits that hold for every step."""
@@ -146,6 +181,43 @@ def _quotes_old_reply(following: PreparedRequest, old_reply: Sequence[Part], new
     return any(old_text in text_of(message.parts) for message in messages)
 
 
+def _is_rebuilt(source: Source) -> bool:
+    """Whether a step was made from a test's file, which has only the text and the calls of its reply."""
+    return source.meta.parent_rule == "origin" and bool(source.meta.served_from)
+
+
+def _says_same(old_reply: Sequence[Part], new_reply: Sequence[Part]) -> bool:
+    """Whether two replies have the same text and calls. A rebuilt reply has ids even where the model gave none."""
+    old_calls = calls_in(old_reply)
+    new_calls = calls_in(new_reply)
+    if text_of(old_reply).split() != text_of(new_reply).split() or len(old_calls) != len(new_calls):
+        return False
+    return all(
+        new.id in (None, old.id) and new.name == old.name and same_json(new.args, old.args)
+        for old, new in zip(old_calls, new_calls, strict=True)
+    )
+
+
+def _has_recorded_conversation(step: PreparedRequest) -> bool:
+    """Whether the edit left a step's messages as they were. It may have translated them, or taken reasoning out."""
+    return same_json(_conversation(step.history), _conversation(step.source.dialect.history(step.source.request)))
+
+
+def _with_reply(source: Dialect, request: Json, response: Json, target: Dialect) -> tuple[list[Any], list[Any]]:
+    """A request's conversation, and the reply to it, as items of the target dialect."""
+    items = source.history(request)
+    history = _in_dialect(items, source, target)
+    with_reply = _in_dialect([*items, *source.editor.reply_items(response)], source, target)
+    return _conversation(history), with_reply[len(history) :]
+
+
+def _with_portable_ids(dialect: Dialect, items: list[Any]) -> list[Any]:
+    """The history without call ids that only the provider who made them accepts."""
+    ids = [call.id for call in _calls(dialect, items) if call.id and not _PLAIN_ID.fullmatch(call.id)]
+    renamed: list[Any] = with_ids(items, {call_id: portable_id(call_id) for call_id in ids})
+    return renamed
+
+
 def _in_dialect(items: list[Any], source: Dialect, target: Dialect) -> list[Any]:
     if source is target:
         return items
@@ -160,3 +232,8 @@ def _calls(dialect: Dialect, items: list[Any]) -> list[ToolCall]:
 def _system_prompt(items: list[Any]) -> list[Any]:
     """The system messages that open a history."""
     return items[: opening_system_messages(items)]
+
+
+def _conversation(items: list[Any]) -> list[Any]:
+    """A history without the system messages that open it."""
+    return items[opening_system_messages(items) :]

@@ -14,6 +14,7 @@ from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.pairing import pair_calls
 from forkmind.timetravel.resend.cursor import ReplayCursor
+from forkmind.timetravel.resend.reply_swap import StaleRequestError
 from forkmind.wire.neutral import ToolCall, calls_in
 
 
@@ -76,9 +77,11 @@ async def replay(
             break
 
         # 3. Build the next request on the new reply.
-        if not await asyncio.to_thread(cursor.advance, number - 1, attempt, twins):
+        try:
+            await asyncio.to_thread(cursor.advance, number - 1, attempt, twins)
+        except StaleRequestError as stale:
             expected = recorded_calls
-            notes.append(f"{path[number].node.id} quotes the old reply in its prompt. Use `forkmind rerun` to go on.")
+            notes.append(f"{path[number].node.id} {stale}. Use `forkmind rerun` to go on.")
             break
         parent = Parent(attempt.node_id, attempt.meta.id, "origin")
 
