@@ -15,8 +15,8 @@ from forkmind.wire.messages import echo as messages_echo
 # The fields of a message that some providers insist on having back, whatever the recorded client did with them.
 NEEDED_FIELDS = ("role", "reasoning_content", "reasoning_details")
 THOUGHT_FIELDS = (*REASONING_FIELDS, "reasoning_details")
-# What OpenAI's SDK works out from a reply, and leaves in it.
-DERIVED_FIELDS = ("parsed", "parsed_arguments", "parsed_output")
+# Fields that are true only of the reply that they came with. OpenAI's SDK adds the first three.
+DERIVED_FIELDS = ("parsed", "parsed_arguments", "parsed_output", "citations", "annotations", "logprobs")
 
 _SPLITTERS = {"chat": chat_echo.split, "messages": messages_echo.split}
 _JOINERS = {"chat": chat_echo.join, "messages": messages_echo.join}

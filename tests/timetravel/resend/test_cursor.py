@@ -16,6 +16,7 @@ from tests.support.upstream import Answer, completion
 from tests.timetravel.resend.clients import FORMATS, habits_of, requests_of, script
 
 SEEDS = range(24)
+CLIENTS_OWN = r"own_[a-z]+\d|of arg\d+|cache_control"
 
 
 def record_path(box, dialect, requests, responses):
@@ -40,12 +41,11 @@ def record_client(box, dialect, seed):
     return requests, record_path(box, dialect, requests, responses_of(dialect, seed, "old"))
 
 
-def check_sent(dialect, seed, sent, recorded):
+def check_sent(dialect, seed, sent, recorded, clients_own=CLIENTS_OWN):
     """Check a request that follows new replies against the one that followed the old."""
     where = f"seed {seed}: {sorted(habits_of(seed))}"
     text = encode(sent).decode()
     recorded_text = encode(recorded).decode()
-    clients_own = r"own_[a-z]+\d|of arg\d+|cache_control"
     assert sorted(re.findall(clients_own, text)) == sorted(re.findall(clients_own, recorded_text)), where
     assert not re.findall(r"old\d", text), where
     for said in re.findall(r"(?:Answer |Thought |ws_|srv_)old\d", recorded_text):
@@ -96,7 +96,8 @@ def test_a_trajectory_on_a_clean_clone_does_the_same(box, project, upstream, dia
             assert sent == requests
             continue
         for request, recorded_request in zip(sent, requests, strict=True):
-            check_sent(dialect, seed, request, recorded_request)
+            # A test's file does not say which fields of a reasoning item were the model's.
+            check_sent(dialect, seed, request, recorded_request, CLIENTS_OWN.replace("own_", "own_(?!field)"))
 
 
 def test_a_detour_finds_results_under_ids_that_the_client_made_up(box, project, upstream):
@@ -168,7 +169,7 @@ def test_a_compacted_history_is_followed_only_while_nothing_differs(box, project
 
 def test_call_ids_are_refitted_where_the_recording_changes_provider(box, project, upstream):
     form = FORMATS["chat"]
-    box.configure_user(f'[providers.second]\nbase_url = "{upstream.url}/v1"\n')
+    box.configure_user(f'[providers.second]\nurl = "{upstream.url}/v1"\n')
     called = completion(None, [("old", "f", {})])
     history = [user("Go"), called["choices"][0]["message"], *form.results([("old", "f")])]
     answer_with(upstream, [called, completion()])

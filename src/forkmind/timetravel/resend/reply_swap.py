@@ -53,6 +53,10 @@ class _Piece:
         return "".join(part.text for part in self.message.parts if isinstance(part, Text | Refusal))
 
     @property
+    def kind(self) -> list[object]:
+        return [part.wire_type if isinstance(part, Opaque) else type(part) for part in self.message.parts]
+
+    @property
     def own_id(self) -> str:
         """The id of the block or item, which is not that of a call."""
         return as_text((self.block or as_object(self.value)).get("id"))
@@ -232,21 +236,25 @@ class _Swap:
     def _new_values(self, echoed: EchoedText) -> list[tuple[_Piece | None, Any]]:
         """The new reply's pieces, each with its value once the client's words are around the text."""
         texts = texts_to_send(echoed, self._old.texts, self._new.texts, "\n\n".join(self._new.thoughts))
-        old_text = next((piece for piece in self._old.pieces if piece.text), None)
-        echo = next((piece for piece in self._sent.pieces if piece.text and piece in self._echoes), None)
+        echoes = [piece for piece in self._sent.pieces if piece in self._echoes]
+        old_pieces = list(self._old.pieces)
         values: list[tuple[_Piece | None, Any]] = []
         for piece in self._new.pieces:
-            if not piece.text:
-                values.append((piece, piece.value))
-            elif text := texts.pop(0):
-                value = piece.value if text == piece.text else self._with_text(piece.value, text)
-                if echo and old_text:
-                    value = _with_additions(value, old_text.value, echo.value)
-                    echo = None
-                values.append((piece, value))
+            value = piece.value
+            if piece.text and (text := texts.pop(0)) != piece.text:
+                if not text:
+                    continue
+                value = self._with_text(value, text)
+            if not piece.call:
+                echo = _take_alike(echoes, piece)
+                old = _take_alike(old_pieces, piece)
+                if echo and old:
+                    value = _with_additions(value, old.value, echo.value)
+            values.append((piece, value))
+        echo = next((piece for piece in echoes if piece.text), None)
         if echo and texts and texts[0]:  # The new reply has no text to put the client's words around.
-            after_reasoning = next((at for at, (piece, _) in enumerate(values) if piece and piece.call), len(values))
-            values.insert(after_reasoning, (None, self._with_text(without_fields(echo.value, "id"), texts[0])))
+            first_call = next((at for at, (piece, _) in enumerate(values) if piece and piece.call), len(values))
+            values.insert(first_call, (None, self._with_text(without_fields(echo.value, "id"), texts[0])))
         return values
 
     def _with_text(self, value: Any, text: str) -> Any:
@@ -288,17 +296,32 @@ class _Swap:
         old_fields = self._old.fields[0] if self._old.fields else {}
         new_fields = self._new.fields[0] if self._new.fields else {}
         items = []
+        is_first_echo = True
         for index, item in enumerate(self._sent.items):
             pieces = [piece for piece in self._sent.pieces if piece.item_index == index]
-            if not any(piece in self._instead for piece in pieces):
+            fields = self._sent.fields[index]
+            has_old_field = any(value in fields.values() for value in without_fields(old_fields, "role").values())
+            if has_old_field or self._echoes.intersection(pieces):
+                fields = _message_fields(new_fields, old_fields, fields)
+                # Where the client spreads the reply over several messages, the rest get only the fields it gave them.
+                if not is_first_echo:
+                    fields = {name: value for name, value in fields.items() if name in self._sent.fields[index]}
+                is_first_echo = False
+            elif not any(piece in self._instead for piece in pieces):
                 items.append(item)
                 continue
-            fields = self._sent.fields[index]
-            if self._echoes.intersection(pieces):
-                fields = _message_fields(new_fields, old_fields, fields)
             values = [value for piece in pieces for value in self._instead.get(piece, [piece.value])]
             items += join(self._dialect, fields, values)
         return items
+
+
+def _take_alike(pieces: list[_Piece], like: _Piece) -> _Piece | None:
+    """Remove and return the first piece of the same kind."""
+    for piece in pieces:
+        if piece.kind == like.kind:
+            pieces.remove(piece)
+            return piece
+    return None
 
 
 def _message_fields(new: Json, old: Json, echo: Json) -> Json:
