@@ -109,7 +109,9 @@ class Responses:
             items.append({"type": "web_search_call", "id": f"ws_{said.tag}", "status": "completed"})
         if said.text:
             content = [{"type": "output_text", "text": said.text}]
-            items.append({"type": "message", "id": f"msg_{said.tag}", "role": "assistant", "content": content})
+            items.append({"type": "message", "role": "assistant", "content": content})
+            if "Answer" in said.text:  # A message that is all the client's has no id.
+                items[-1]["id"] = f"msg_{said.tag}"
         for call_id, argument in said.calls:
             arguments = json.dumps({"a": argument})
             items.append({"type": "function_call", "call_id": call_id, "name": "f", "arguments": arguments})

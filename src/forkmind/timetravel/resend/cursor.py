@@ -65,7 +65,7 @@ class ReplayCursor:
         same_reply = self._is_same_reply(before.source.dialect, recorded_response, attempt)
         is_whole = not _is_rebuilt(before.source)
         says_same = same_reply if is_whole else _says_same(recorded_parts, attempt.outcome.reply.parts)
-        if says_same and not self._edit.hint and same_json(self.current.request, before.source.request):
+        if says_same and self._sent_as_recorded(before.source):
             self.current = following
             return
 
@@ -122,9 +122,15 @@ class ReplayCursor:
         )
         if source.foreign:
             following.history[:] = _with_portable_ids(dialect, following.history)
-            dialect.editor.fit(following.request, following.rewriter.host, foreign=True)
         following.rewriter.refit(following.request, source, reply_at=len(prompt) + len(history))
         self.current = following
+
+    def _sent_as_recorded(self, recorded: Source) -> bool:
+        """Whether the current request is the recorded one, for the same model and provider."""
+        sent = self.current
+        if self._edit.hint or sent.destination.foreign or sent.rewriter.model_of(sent.request) != recorded.head.model:
+            return False
+        return same_json(sent.request, recorded.request)
 
     def _is_same_reply(self, recorded_dialect: Dialect, recorded_response: Json, attempt: NewAttempt) -> bool:
         """Whether the attempt's reply is the recorded one, to its ids and signatures."""
