@@ -133,7 +133,7 @@ class ToyEditor:
     def drop_signed_reasoning(self, items):
         return sum(bool(item.pop("signature", None)) for item in items)
 
-    def fit(self, request, host, foreign):
+    def fit(self, request, *, foreign):
         pass
 
     def strip_volatile(self, item):
@@ -508,7 +508,7 @@ class TestHooks:
             client.chat("known")
             client.chat("new")
 
-        hinted = [user("new"), {"role": "system", "content": "Be bold."}]
+        hinted = [user([{"type": "text", "text": "new"}, {"type": "text", "text": "Be bold."}])]
         assert listener.was_answered == [True, False]
         assert [request["messages"] for request in listener.requests] == [[user("known")], hinted]
         assert [bool(attempt.meta.served_from) for attempt in listener.attempts] == [True, False]

@@ -20,9 +20,8 @@ LIVE_RUN = ("live", "run", "--name", "n", "--workspace", "work")
 
 def whose(seen):
     """Answers with the hint that the request has, and its last user message."""
-    messages = seen.json["messages"]
-    hint = next((message["content"] for message in messages if message["role"] == "system"), "none")
-    last_message = [message["content"] for message in messages if message["role"] == "user"][-1]
+    content = [message["content"] for message in seen.json["messages"] if message["role"] == "user"][-1]
+    last_message, hint = (content, "none") if isinstance(content, str) else [part["text"] for part in content]
     return Answer([encode(completion(f"{hint}: {last_message}"))])
 
 

@@ -1,39 +1,27 @@
-"""A chat request is made fit for the host that it goes to."""
-
-from types import SimpleNamespace
-
-import pytest
+"""A chat request is made fit for its dialect, and for a provider other than its own."""
 
 from forkmind.wire.chat import CHAT
 from tests.support.upstream import completion
 
 
-def fitted(host, foreign=True, call_id="call_1"):
+def fitted(*, foreign, call_id="call_1"):
     reply = {**completion(None, [(call_id, "look", {})])["choices"][0]["message"], "reasoning_content": "hm"}
     result = {"role": "tool", "tool_call_id": call_id, "content": "seen"}
-    request = {"messages": [reply, result], "max_tokens": 9, "stream_options": {}}
-    CHAT.editor.fit(request, host, foreign)
-    [call] = reply["tool_calls"]
-    assert "stream_options" not in request
-    assert call["id"] == result["tool_call_id"]
-    return SimpleNamespace(request=request, reply=reply, call=call)
+    request = {"messages": [reply, result], "stream_options": {}}
+    CHAT.editor.fit(request, foreign=foreign)
+    return request
 
 
-@pytest.mark.parametrize(("host", "call_id"), [("api.mistral.ai", "call_1"), ("other.example", "x" * 41)])
-def test_an_id_that_the_host_refuses_is_rewritten_with_its_result(host, call_id):
-    new_id = fitted(host, call_id=call_id).call["id"]
-    assert len(new_id) == 9
-    assert new_id.isalnum()
+def test_an_id_that_is_too_long_is_rewritten_with_its_result():
+    reply, result = fitted(foreign=True, call_id="x" * 41)["messages"]
+    assert len(result["tool_call_id"]) == 9
+    assert reply["tool_calls"][0]["id"] == result["tool_call_id"]
 
 
-def test_foreign_reasoning_is_dropped_or_replaced_as_the_host_wants():
-    assert fitted("other.example", foreign=False).reply["reasoning_content"] == "hm"
-    assert "reasoning_content" not in fitted("other.example").reply
-    assert fitted("api.deepseek.com").reply["reasoning_content"] == ""
-    signature = fitted("generativelanguage.googleapis.com").call["extra_content"]["google"]["thought_signature"]
-    assert signature == "skip_thought_signature_validator"
+def test_only_foreign_reasoning_is_dropped():
+    assert fitted(foreign=False)["messages"][0]["reasoning_content"] == "hm"
+    assert "reasoning_content" not in fitted(foreign=True)["messages"][0]
 
 
-def test_only_openai_gets_the_newer_name_for_the_token_limit():
-    assert fitted("api.openai.com").request.keys() == {"messages", "max_completion_tokens"}
-    assert fitted("other.example").request.keys() == {"messages", "max_tokens"}
+def test_stream_options_go_without_a_stream():
+    assert "stream_options" not in fitted(foreign=False)

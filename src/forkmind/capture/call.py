@@ -53,6 +53,7 @@ class Call:
     body: bytes  # As it is sent, in its content encoding.
     decoded: bytes | None = None  # The body without its content encoding, if it has one.
     original: bytes | None = None  # What the client wrote, once the call has been edited.
+    original_path: str | None = None  # Where the client sent it, if an edit has changed the path.
     answer: Answer | None = None  # If set, the client gets this and the provider is not asked.
     placement: Placement = field(default_factory=Placement)
     labels: Labels = field(default_factory=Labels)
@@ -68,9 +69,12 @@ class Call:
         """The part of the query that may be stored."""
         return storable_query(self.query or self.provider.parts.query)
 
-    def edit(self, content: bytes) -> None:
+    def edit(self, content: bytes, *, path: str | None = None) -> None:
         """Send this instead. The node is what was sent, and the attempt keeps what the client wrote."""
         self.original = self.original or self.content
+        if path is not None and path != self.path:
+            self.original_path = self.original_path or self.path
+            self.path = path
         self.body = content
         self.decoded = None
         self.headers = [(name, value) for name, value in self.headers if name != "content-encoding"]

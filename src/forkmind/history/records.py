@@ -33,8 +33,10 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     upstream: str = ""
     route: Literal["provider", "url", "exact"] = "provider"  # How the upstream was chosen.
     path: str = ""
+    original_path: str | None = None  # Where the client sent it, if an edit changed the path.
     query: str = ""
     headers: dict[str, str] = {}
+    account: dict[str, str] = {}  # The headers that chose who pays. They change no answer, so matching ignores them.
     status: int | None = None
     response_headers: dict[str, str] = {}
     stream: bool = False

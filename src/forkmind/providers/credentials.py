@@ -14,6 +14,7 @@ TOKEN_HEADER = "x-forkmind-token"
 UPSTREAM_HEADER = "x-forkmind-upstream"
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 KEPT_REQUEST_HEADERS = frozenset({"anthropic-beta", "anthropic-version", "openai-beta"})
+_ACCOUNT_HEADERS = frozenset({"openai-organization", "openai-project", "anthropic-workspace-id"})
 _KEPT_RESPONSE_HEADERS = frozenset(
     {
         "content-type",
@@ -40,6 +41,11 @@ def _kept(headers: Headers, names: frozenset[str]) -> dict[str, str]:
 
 def storable_request_headers(headers: Headers) -> dict[str, str]:
     return _kept(headers, KEPT_REQUEST_HEADERS)
+
+
+def account_headers(headers: Headers) -> dict[str, str]:
+    """The headers that choose an account among those of a key. They are ids, and no credentials."""
+    return _kept(headers, _ACCOUNT_HEADERS)
 
 
 def storable_response_headers(headers: Headers) -> dict[str, str]:

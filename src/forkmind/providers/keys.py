@@ -1,4 +1,4 @@
-"""Which key a call that ForkMind makes itself may carry.
+"""Which key, and which account, a call that ForkMind makes itself may carry.
 
 A key from the environment never goes to an origin that only a node, a header or a project's file named.
 """
@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from forkmind.errors import InputError
+from forkmind.providers.credentials import account_headers
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
-from forkmind.providers.sdks import ALL_SDKS
+from forkmind.providers.sdks import ALL_SDKS, AZURE_SDK, DEFAULT_SDKS
 from forkmind.providers.urls import check_base_url, origin
 from forkmind.settings import Settings
 
@@ -35,12 +36,43 @@ def key_for(provider: Provider, keys: Keys, settings: Settings, *, named_by_edit
     if is_trusted:
         candidates.append(settings.env.get(GENERAL_KEY))
     candidates.append(keys.from_header)
+    has_configured_key = bool(known) and known[0].name in settings.providers and known[0].key_env
+    if _is_users_azure(provider, settings) and not has_configured_key:
+        candidates.append(settings.env.get(AZURE_SDK.key_variable))
     if known and known[0].key_env:
         candidates.append(settings.env.get(known[0].key_env))
     for key in candidates:
         if key:
             return _check_key(key)
     return None
+
+
+def _is_users_azure(provider: Provider, settings: Settings) -> bool:
+    """Whether this is the endpoint that the environment gives Azure's SDK. Anyone can own another one at Azure."""
+    try:
+        endpoint = check_base_url(settings.env.get(AZURE_SDK.url_variable, ""), AZURE_SDK.url_variable)
+    except InputError:
+        return False
+    return origin(endpoint) == provider.origin
+
+
+def account_for(provider: Provider, recorded: dict[str, str], settings: Settings) -> dict[str, str]:
+    """The account headers for this provider: the recorded ones, or else those that its SDK's variables give.
+
+    A variable that is set but empty removes its header, for a recording that was made in someone else's account.
+    """
+    account = account_headers(list(recorded.items()))  # An imported attempt can have any.
+    known_names = {known.name for known in _known_providers_at(provider, settings)}
+    for sdk in DEFAULT_SDKS:
+        if sdk.provider not in known_names:
+            continue
+        for header, variable in sdk.account_variables.items():
+            value = settings.env.get(variable)
+            if value == "":
+                account.pop(header, None)
+            elif value:
+                account.setdefault(header, value.strip())
+    return {header: value for header, value in account.items() if value.isascii() and value.isprintable()}
 
 
 def _known_providers_at(provider: Provider, settings: Settings) -> list[Provider]:

@@ -1,7 +1,7 @@
 """What the providers' client libraries read from the environment: their base URLs and their keys."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # Lets an SDK start when it has no key, without handing it another provider's.
 PLACEHOLDER_KEY = "forkmind-no-key"
@@ -17,6 +17,7 @@ class Sdk:
     framework_url_variables: tuple[str, ...] = ()  # LangChain's and LiteLLM's. They fall back on `url_variable`.
     key_variable: str
     token_variables: tuple[str, ...] = ()  # Other ways to sign in.
+    account_variables: Mapping[str, str] = field(default_factory=dict, hash=False)  # By the header that each fills.
 
     @property
     def url_variables(self) -> tuple[str, ...]:
@@ -33,6 +34,7 @@ OPENAI_SDK = Sdk(
     url_variable="OPENAI_BASE_URL",
     framework_url_variables=("OPENAI_API_BASE",),
     key_variable="OPENAI_API_KEY",
+    account_variables={"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
 )
 ANTHROPIC_SDK = Sdk(
     provider="anthropic",

@@ -15,6 +15,7 @@ from forkmind.regression.retry import NoAnswerError, RetryingSender
 from forkmind.timetravel.edit.destination import Destination, destination_for
 from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.edit.rules.fitting import ModelRules
 from forkmind.wire.jsontext import as_text, dumps, indent, object_in
 from forkmind.wire.neutral import Head, Message, Options, Text, describe
 
@@ -76,7 +77,9 @@ async def ask_judge(
         "candidate": _text_and_calls(candidate),
     }
     messages = [Message("system", (Text(_INSTRUCTIONS),)), Message("user", (Text(indent(dumps(question)).decode()),))]
-    body = dumps(destination.dialect.translator.request(messages, Options(model=judge.model or test.model), []))
+    model = judge.model or test.model
+    request = destination.dialect.translator.request(messages, Options(model=model), [])
+    body = dumps(ModelRules(destination.dialect, destination.provider, model).fit_new(request))
 
     def make_call() -> Call:
         return destination.call(body, Parent(rule="origin"))

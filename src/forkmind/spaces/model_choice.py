@@ -11,6 +11,7 @@ from forkmind.providers.keys import GENERAL_KEY
 from forkmind.providers.prices import context_window
 from forkmind.providers.registry import Provider, Registry
 from forkmind.settings import Settings
+from forkmind.timetravel.edit.rules.fitting import ModelRules
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json
@@ -73,7 +74,8 @@ class ChosenModel:
 
     def request(self, messages: Sequence[Message], stream: bool) -> Json:
         """Write a request to this model, in its provider's dialect."""
-        return self.dialect.translator.request(messages, Options(model=self.model, stream=stream), [])
+        request = self.dialect.translator.request(messages, Options(model=self.model, stream=stream), [])
+        return ModelRules(self.dialect, self.provider, self.model).fit_new(request)
 
 
 def _default_model(settings: Settings, provider: str) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
+from forkmind.wire.editing import HintRole
 from forkmind.wire.jsontext import Json
 from forkmind.wire.neutral import Head, Message, Options, Part, Reply, Tool, Usage
 
@@ -93,8 +94,8 @@ class Editor(Protocol):
     def set_text(self, item: Json, text: str) -> bool:
         """Replace a message's text, or else its one tool result. False when it has neither."""
 
-    def add_hint(self, request: Json, text: str) -> None:
-        """Add an instruction at the end of the history."""
+    def add_hint(self, request: Json, text: str, role: HintRole) -> None:
+        """Add an instruction at the end of the history, in this role if the dialect has it."""
 
     def results(self, items: list[Any]) -> list[ResultSlot]:
         """Every tool result in the history, in order."""
@@ -108,8 +109,8 @@ class Editor(Protocol):
     def drop_signed_reasoning(self, items: list[Any]) -> int:
         """Remove reasoning that only its own model accepts. Both return how much they removed."""
 
-    def fit(self, request: Json, host: str, foreign: bool) -> None:
-        """Meet the rules of that host. `foreign` history came from another provider."""
+    def fit(self, request: Json, *, foreign: bool) -> None:
+        """Meet the rules of the dialect itself. `foreign` history came from another provider."""
 
     def strip_volatile(self, item: Any) -> Any:
         """A history item or system prompt without what known clients change between identical runs."""

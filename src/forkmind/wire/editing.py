@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Container, Sequence
-from typing import Any
+from typing import Any, Literal
 
-from forkmind.wire.jsontext import Json, as_object, dumps
+from forkmind.wire.jsontext import Json, as_list, as_object, dumps
+
+HintRole = Literal["user", "system", "developer"]
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
 
@@ -23,6 +25,14 @@ def with_text(content: Any, text: str, text_type: str = "text") -> Any:
         elif index not in text_indexes:
             new_content.append(part)
     return new_content
+
+
+def with_more_text(content: Any, text: str, text_type: str = "text") -> list[Any]:
+    """Content as a list of parts, with this text as the last of them."""
+    parts = as_list(content)
+    if content and isinstance(content, str):
+        parts = [{"type": text_type, "text": content}]
+    return [*parts, {"type": text_type, "text": text}]
 
 
 def opening_system_messages(items: Sequence[Any]) -> int:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from forkmind.wire.neutral import Head
 
 _VERSION = re.compile(r"v[0-9]+[a-z0-9]*")
-_AZURE_PREFIX = "/openai/"
+AZURE_PREFIX = "/openai/"
 _AZURE_DEPLOYMENTS = "/deployments/"
 
 
@@ -64,7 +64,7 @@ class OpenAIPaths(EndpointPaths):
 
     def claims(self, path: str) -> bool:
         is_other_endpoint = _below_version(path).startswith(("/models", "/embeddings"))
-        return is_other_endpoint or path.startswith(_AZURE_PREFIX) or super().claims(path)
+        return is_other_endpoint or path.startswith(AZURE_PREFIX) or super().claims(path)
 
     def with_model(self, path: str, model: str) -> str:
         return re.sub(f"(?<={_AZURE_DEPLOYMENTS})[^/]+", quote(model, safe=""), path)
@@ -76,7 +76,7 @@ class OpenAIPaths(EndpointPaths):
         return super().split(path)
 
     def join(self, base_path: str, path: str, *, exact: bool) -> str:
-        if path.startswith(_AZURE_PREFIX):  # Azure's paths are whole as they are.
+        if path.startswith(AZURE_PREFIX):  # Azure's paths are whole as they are.
             return re.sub(r"(/openai)?(/v1)?$", "", base_path, count=1) + path
         segments = base_path.split("/")
         has_version = any(_VERSION.fullmatch(segment) for segment in segments)
@@ -91,5 +91,5 @@ def openai_key_headers(key: str | None, base_url: str, path: str) -> list[tuple[
     """OpenAI takes a bearer token, and Azure a header of its own."""
     if not key:
         return []
-    is_azure = path.startswith(_AZURE_PREFIX) or _AZURE_DEPLOYMENTS in base_url
+    is_azure = path.startswith(AZURE_PREFIX) or _AZURE_DEPLOYMENTS in base_url
     return [("api-key", key)] if is_azure else [("authorization", f"Bearer {key}")]

@@ -34,9 +34,13 @@ def with_flags(error: ForkMindError) -> str:
 
 def branch_remedies(branches: "Iterable[Branch]") -> list[str]:
     """Return the lines that name flags for the failed calls of a fork or a replay."""
-    if any(branch.status in _KEY_REFUSED_STATUSES for branch in branches):
-        return ["If the call needs a key, or another one, give --key."]
-    return []
+    remedies = []
+    for branch in branches:
+        if branch.status in _KEY_REFUSED_STATUSES:
+            remedies.append("If the call needs a key, or another one, give --key.")
+        elif name := branch.refused_parameter:
+            remedies.append(f"The provider's error names `{name}`. To send the call without it, give --unset {name}.")
+    return list(dict.fromkeys(remedies))
 
 
 def verdict_remedies(verdict: "Verdict") -> list[str]:

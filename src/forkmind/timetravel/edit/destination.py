@@ -8,7 +8,7 @@ from forkmind.errors import InputError
 from forkmind.history.records import AttemptMeta
 from forkmind.history.write.lineage import Parent
 from forkmind.providers.credentials import KEPT_REQUEST_HEADERS, Headers
-from forkmind.providers.keys import Keys, base_urls_in, key_for
+from forkmind.providers.keys import Keys, account_for, base_urls_in, key_for
 from forkmind.providers.registry import Provider, Registry, override_variable
 from forkmind.providers.urls import origin, without_secrets
 from forkmind.settings import Settings
@@ -77,6 +77,7 @@ def destination_for(
         headers |= _safe_to_send(meta.headers)
         if provider.url == recorded.url:
             provider = replace(provider, route=recorded.route)
+    headers |= account_for(provider, meta.account if stays else {}, settings)
     if edit.model:
         path = dialect.paths.with_model(path, edit.model)
 

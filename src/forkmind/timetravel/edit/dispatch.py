@@ -13,10 +13,12 @@ from forkmind.history.models import Model, Turn
 from forkmind.history.read.nodes import turn_of
 from forkmind.history.records import NewAttempt
 from forkmind.providers.keys import GENERAL_KEY, Keys
-from forkmind.providers.registry import Provider
+from forkmind.providers.sdks import AZURE_SDK
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.destination import Destination
+from forkmind.timetravel.edit.rules.refusals import refused_parameter
+from forkmind.wire.endpoints import AZURE_PREFIX
 
 _Result = TypeVar("_Result")
 
@@ -33,6 +35,7 @@ class Branch(Model, frozen=True):
     cost: float | None
     duration_ms: float | None
     turn: Turn
+    refused_parameter: str | None = None  # The one that the provider's error names, if the call could do without it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +56,7 @@ class Dispatcher:
         meta = attempt.meta
         notes.extend(call.notes)
         if meta.status in (401, 403) and not destination.has_key:
-            notes.append(_missing_key_note(destination.provider))
+            notes.append(_missing_key_note(destination))
         branch = Branch(
             name=name,
             node_id=attempt.node_id,
@@ -64,12 +67,16 @@ class Dispatcher:
             cost=meta.cost,
             duration_ms=meta.duration_ms,
             turn=turn_of(attempt.outcome),
+            refused_parameter=refused_parameter(attempt),
         )
         return attempt, branch
 
 
-def _missing_key_note(provider: Provider) -> str:
-    if provider.key_env:
+def _missing_key_note(destination: Destination) -> str:
+    provider = destination.provider
+    if destination.path.startswith(AZURE_PREFIX):
+        remedy = f"Give a key, or set {AZURE_SDK.key_variable}, with this endpoint in {AZURE_SDK.url_variable}."
+    elif provider.key_env:
         remedy = f"Give a key, or set {provider.key_env}."
     else:
         remedy = f"Give a key, or set {GENERAL_KEY} and name the upstream."

@@ -19,6 +19,8 @@ from forkmind.store.database import Connection, Database
 from forkmind.timetravel.edit.destination import Destination, destination_for
 from forkmind.timetravel.edit.edits import Edit, edit_history
 from forkmind.timetravel.edit.rewrite import HistorySource, RequestRewriter
+from forkmind.timetravel.edit.rules.fitting import ModelRules
+from forkmind.timetravel.edit.rules.refusals import INVALID_REQUEST_STATUSES
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, dumps, same_text
@@ -91,7 +93,7 @@ def _went_as_client_chose(meta: AttemptMeta) -> bool:
 
 @dataclass(kw_only=True, repr=False)
 class PreparedRequest:
-    """An edited request, with where it came from and where it goes. It lacks only a parent and the hint."""
+    """An edited request, with where it came from and where it goes. `call` finishes it."""
 
     source: Source
     destination: Destination
@@ -115,15 +117,23 @@ class PreparedRequest:
     def call(self, parent: Parent, hint: str | None) -> Call:
         """The call to send. If nothing changed it has the recorded bytes, and so is another attempt of its node."""
         request = self.request
-        if hint:
-            request = copy.deepcopy(request)
-            self.rewriter.add_hint(request, hint)
+        notes = list(self.notes)
+        if hint or self.destination.foreign or not same_text(request, self.source.request):
+            request = self.rewriter.finish(request, hint, notes, accepted=self._accepted_request)
         is_unchanged = self.source.is_self_contained and same_text(request, self.source.request)
         body = self.source.body if is_unchanged else dumps(request)
-        call = self.destination.call(body, parent, self.notes)
+        call = self.destination.call(body, parent, notes)
         node = self.source.located.node
         call.placement.made_from = NodeIdentity(node.id, node.key)
         return call
+
+    @property
+    def _accepted_request(self) -> Json | None:
+        """The recorded request, unless it was refused, or went to another provider or in another dialect."""
+        source = self.source
+        has_moved = self.destination.foreign or self.destination.dialect is not source.dialect
+        was_refused = source.meta.status in INVALID_REQUEST_STATUSES
+        return None if has_moved or was_refused else source.request
 
     def repeats_its_node(self, call: Call) -> bool:
         """Whether the call is another attempt of the source's node, rather than a new node."""
@@ -143,12 +153,20 @@ def prepare(settings: Settings, keys: Keys, source: Source, request: Json, edit:
 
     is_translated = dialect is not source.dialect
     if is_translated:
+        has_limit = source.dialect.options(source.meta.path, request, []).max_tokens is not None
         request, lost = translate(request, source.dialect, dialect, path=source.meta.path)
+        if not has_limit:
+            request = ModelRules(dialect, destination.provider, edit.model or head.model).with_default_limit(request)
         if lost:
             notes.append(f"Not carried into the {dialect.name} dialect: {', '.join(lost)}.")
 
     rewriter = RequestRewriter(
-        dialect=dialect, provider=destination.provider, path=destination.path, edit=edit, notes=notes
+        dialect=dialect,
+        provider=destination.provider,
+        path=destination.path,
+        edit=edit,
+        notes=notes,
+        typed_fields=_typed_fields(source, edit),
     )
     history_source = HistorySource(
         request=None if is_translated else source.request, model=source.head.model, foreign=destination.foreign
@@ -158,6 +176,12 @@ def prepare(settings: Settings, keys: Keys, source: Source, request: Json, edit:
     if source.dialect.reader.head(source.recorded).conversation_id:
         notes.append(_CONVERSATION_NOTE)
     return PreparedRequest(source=source, destination=destination, request=request, rewriter=rewriter)
+
+
+def _typed_fields(source: Source, edit: Edit) -> tuple[str, ...]:
+    """The fields to which a whole new request gives another value than the recorded one."""
+    typed = edit.request or {}
+    return tuple(name for name, value in typed.items() if name.isidentifier() and source.request.get(name) != value)
 
 
 def editable_request(database: Database, ref: str) -> Json:

@@ -1,14 +1,17 @@
 """The one place where a request is edited and made fit for its host. Forks, replays and reruns all come here.
 
-`RequestRewriter.rewrite` tells the steps in order. The hint comes last and apart, because a replay keeps its history
-without it, and adds it to the end of each request anew.
+`RequestRewriter.rewrite` tells the steps in order. `finish` comes last and apart, with the hint and the rules of the
+model and host. A replay keeps its history without those, and adds them to each request anew.
 """
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
 from forkmind.providers.registry import Provider
 from forkmind.timetravel.edit.edits import Edit, edit_settings
+from forkmind.timetravel.edit.rules.fitting import ModelRules
+from forkmind.timetravel.jsonpath import steps_of
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.editing import without_cache_markers
 from forkmind.wire.jsontext import Json, same_text
@@ -27,17 +30,14 @@ class HistorySource:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RequestRewriter:
-    """Makes the user's edit in requests that go to one provider and path. Each request is changed in place."""
+    """Makes the user's edit in requests that go to one provider and path. A request is rewritten in place."""
 
     dialect: Dialect
     provider: Provider
     path: str  # Where a path names the model, this one names the new model already.
     edit: Edit
     notes: list[str]  # Gets what the user should be told of changes that they did not ask for.
-
-    @property
-    def host(self) -> str:
-        return self.provider.parts.hostname or ""
+    typed_fields: tuple[str, ...] = ()  # Those that the user changed by editing the whole request.
 
     def model_of(self, request: Json) -> str | None:
         """The model that will answer, whether the body or the path names it."""
@@ -52,7 +52,7 @@ class RequestRewriter:
         recorded: Json | None = None,
         note_reasoning: bool = False,
     ) -> None:
-        """Make the edit's settings, and then whatever changes the host needs.
+        """Make the edit's settings, and then take out what they have made invalid.
 
         `live_from` is for a rerun: the messages from this index on were made under the edit, so it leaves their
         reasoning valid. `recorded` is for a fork: a request that still equals it is not made fit, so that it is
@@ -72,15 +72,15 @@ class RequestRewriter:
         if dropped and note_reasoning:
             self.notes.append(_REASONING_NOTE)
         if source.foreign:
-            self.dialect.editor.fit(request, self.host, foreign=True)
+            self._fit_to_dialect(request, foreign=True)
 
         # 4. Put the newer history back.
         self._drop_reasoning_after_hint(live_items, 0)
         self._history(request).extend(live_items)
 
-        # 5. Meet the host's rules.
+        # 5. Meet the dialect's rules.
         if source.foreign or recorded is None or not same_text(request, recorded):
-            self._fit_to_host(request)
+            self._fit_to_dialect(request, foreign=False)
 
     def refit(self, request: Json, source: HistorySource, *, reply_at: int) -> None:
         """Mend a rewritten request that has since been given another history, with a new reply at `reply_at`.
@@ -89,15 +89,29 @@ class RequestRewriter:
         """
         self._drop_stale_reasoning(request, source)
         self._drop_reasoning_after_hint(self._history(request), reply_at)
-        self._fit_to_host(request)
+        self._fit_to_dialect(request, foreign=False)
 
-    def add_hint(self, request: Json, hint: str) -> None:
-        """Add an instruction at the end of a rewritten request."""
-        self.dialect.editor.add_hint(request, hint)
+    def finish(self, request: Json, hint: str | None, notes: list[str], *, accepted: Json | None) -> Json:
+        """A rewritten request as it is sent: with the hint, and as its model and host take it. `request` is unchanged.
 
-    def _fit_to_host(self, request: Json) -> None:
-        """Every request that ForkMind changes passes here, whole and with all its settings made."""
-        self.dialect.editor.fit(request, self.host, foreign=False)
+        `accepted` is the request before the edit, if this provider took it or its client meant it for this provider.
+        """
+        model = self.model_of(request)
+        rules = ModelRules(self.dialect, self.provider, model)
+        if hint:
+            request = copy.deepcopy(request)
+            self.dialect.editor.add_hint(request, hint, rules.hint_role)
+        if accepted is not None and self.model_of(accepted) != model:
+            accepted = None
+        users_paths = (*self.edit.set, *self.edit.unset, *self.typed_fields)
+        return rules.fit(request, notes, users_paths=users_paths, accepted=accepted)
+
+    def _fit_to_dialect(self, request: Json, *, foreign: bool) -> None:
+        """Remove what the dialect does not allow beside the rest, unless the user set it."""
+        users_names = [steps_of(path)[0] for path in (*self.edit.set, *self.typed_fields)]
+        users_fields = {name: request[name] for name in users_names if name in request}
+        self.dialect.editor.fit(request, foreign=foreign)
+        request.update(users_fields)
 
     def _drop_stale_reasoning(self, request: Json, source: HistorySource) -> int:
         """Remove reasoning that was signed by another model, or that followed other text. Returns how much."""

@@ -18,6 +18,7 @@ from forkmind.history.write.lineage import Parent
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit, has_changes
 from forkmind.timetravel.edit.rewrite import HistorySource, RequestRewriter
+from forkmind.timetravel.edit.rules.refusals import refused_parameter
 from forkmind.timetravel.rerun.conversation_turns import ConversationTurns, conversation_of
 from forkmind.timetravel.rerun.playback import refuse
 from forkmind.wire.dialect import Dialect
@@ -75,8 +76,12 @@ class LiveEditor(Hook):
             self.sent += 1
 
     async def after_commit(self, call: Call, attempt: NewAttempt | None) -> None:
-        if attempt:
-            self._turns.add(call, attempt)
+        if not attempt:
+            return
+        self._turns.add(call, attempt)
+        is_live_edit = call.original and not call.labels.served_from
+        if is_live_edit and (parameter := refused_parameter(attempt)):
+            self._warn_once(f"The provider refused `{parameter}`. A rerun's edit can unset it.")
 
     def _place_in_conversation(self, call: Call) -> None:
         """A call in a conversation that the provider holds follows this run's last turn in it."""
@@ -111,10 +116,10 @@ class LiveEditor(Hook):
         rewriter = RequestRewriter(dialect=dialect, provider=call.provider, path=path, edit=edit, notes=call.notes)
         request = copy.deepcopy(whole)
         rewriter.rewrite(request, source, live_from=self._first_live_length(dialect, whole[dialect.history_field]))
-        if edit.hint:
-            rewriter.add_hint(request, edit.hint)
-        call.path = path
-        call.edit(dumps(request))
+        request = rewriter.finish(request, edit.hint, call.notes, accepted=None if source.foreign else whole)
+        for note in call.notes:
+            self._warn_once(note)
+        call.edit(dumps(request), path=path)
 
     def _with_held_history(self, call: Call, request: Json) -> Json | None:
         """The request, standing on its own. None if the provider has held its history since before the run."""

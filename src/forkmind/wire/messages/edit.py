@@ -3,7 +3,7 @@
 from typing import Any
 
 from forkmind.wire.dialect import ResultSlot
-from forkmind.wire.editing import with_text
+from forkmind.wire.editing import HintRole, with_more_text, with_text
 from forkmind.wire.jsontext import Json, as_list, as_object, as_objects, as_text
 from forkmind.wire.messages import echo
 from forkmind.wire.messages.read import is_billing
@@ -44,14 +44,13 @@ class MessagesEditor:
         item["content"] = with_text(item.get("content"), text)
         return True
 
-    def add_hint(self, request: Json, text: str) -> None:
+    def add_hint(self, request: Json, text: str, role: HintRole) -> None:
+        """A hint is always the user's text here."""
         user_messages = [item for item in as_objects(request["messages"]) if item.get("role") == "user"]
         if not user_messages:
             request["messages"].append({"role": "user", "content": text})
             return
-        content = user_messages[-1].get("content")
-        blocks = [{"type": "text", "text": content}] if as_text(content) else as_list(content)
-        user_messages[-1]["content"] = [*blocks, {"type": "text", "text": text}]
+        user_messages[-1]["content"] = with_more_text(user_messages[-1].get("content"), text)
 
     def results(self, items: list[Any]) -> list[ResultSlot]:
         return [
@@ -82,8 +81,8 @@ class MessagesEditor:
     def drop_signed_reasoning(self, items: list[Any]) -> int:
         return self.drop_bound_reasoning(items, 0)
 
-    def fit(self, request: Json, host: str, foreign: bool) -> None:
-        """Anthropic's rules are met by how requests are edited and translated."""
+    def fit(self, request: Json, *, foreign: bool) -> None:
+        """Nothing in this dialect is left over from an edit."""
 
     def strip_volatile(self, item: Any) -> Any:
         if isinstance(item, list):  # The system field.

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from forkmind.wire.dialect import ResultSlot
-from forkmind.wire.editing import opening_system_messages, with_text, without_fields
+from forkmind.wire.editing import HintRole, opening_system_messages, with_more_text, with_text, without_fields
 from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
 from forkmind.wire.responses import echo
 
@@ -42,8 +42,13 @@ class ResponsesEditor:
             return False
         return True
 
-    def add_hint(self, request: Json, text: str) -> None:
-        request["input"].append({"type": "message", "role": "system", "content": text})
+    def add_hint(self, request: Json, text: str, role: HintRole) -> None:
+        items = request["input"]
+        last = as_object(items[-1]) if items else {}
+        if role == "user" and last.get("role") == "user":  # Some chat templates refuse two in a row.
+            last["content"] = with_more_text(last.get("content"), text, "input_text")
+        else:
+            items.append({"type": "message", "role": role, "content": text})
 
     def results(self, items: list[Any]) -> list[ResultSlot]:
         return [
@@ -61,7 +66,7 @@ class ResponsesEditor:
     def drop_signed_reasoning(self, items: list[Any]) -> int:
         return _drop_reasoning(items, keep_whole=False)
 
-    def fit(self, request: Json, host: str, foreign: bool) -> None:
+    def fit(self, request: Json, *, foreign: bool) -> None:
         request.pop("background", None)  # ForkMind waits for its answers.
         if request.get("stream") is not True:
             request.pop("stream_options", None)
