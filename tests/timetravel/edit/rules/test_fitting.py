@@ -94,7 +94,7 @@ def test_a_hinted_replay_suits_a_strict_template_and_chains(box, record, project
     assert replay.error is None
     assert [seen.body.count(b"Spend little.") for seen in upstream.seen] == [1] * 4
     assert [project.node(node).parent_id for node in replay.nodes[1:]] == replay.nodes[:-1]
-    assert box.cli("log", replay.nodes[0]).out.count("Spend little.") == 4
+    assert box.cli("log").out.count("Spend little.") == 4
 
 
 def test_mistrals_models_get_no_hint_straight_after_a_result(record, project, upstream):
@@ -177,12 +177,16 @@ def test_an_empty_variable_removes_a_recorded_account(box, upstream):
     assert "openai-organization" not in upstream.seen[-1].headers
 
 
-def test_a_pin_holds_no_account_and_takes_the_environments(box, upstream):
+def test_a_pin_holds_no_account(box, upstream):
     upstream.always(Answer([encode(completion())]))
     node = box.start().chat(user("a"), headers=ACCOUNT).id
     box.cli("regression", "pin", node, "--name", "a")
     [pin] = box.dir.glob(".forkmind/regressions/*.json")
     assert "org-1" not in pin.read_text()
+
+
+def test_a_call_with_no_recorded_account_takes_the_environments(box, upstream):
+    node = recorded(box)
     box.env["OPENAI_ORG_ID"] = "org-2"
-    box.cli("regression", "run")
+    box.open().fork(node)
     assert upstream.seen[-1].headers["openai-organization"] == "org-2"
