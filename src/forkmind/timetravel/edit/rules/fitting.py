@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from forkmind.providers.registry import Provider
 from forkmind.timetravel.edit.rules.fields import Change
-from forkmind.timetravel.edit.rules.table import RULES, Rule
+from forkmind.timetravel.edit.rules.table import RULES, RequestRule
 from forkmind.timetravel.jsonpath import steps_of
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.editing import HintRole
@@ -75,7 +75,7 @@ def _touches(change: Change, paths: Iterable[str]) -> bool:
     return False
 
 
-def _is_disproved(rule: Rule, change: Change, accepted: Json | None) -> bool:
+def _is_disproved(rule: RequestRule, change: Change, accepted: Json | None) -> bool:
     """Whether the host took a request that the rule says it refuses. A gateway may be laxer than the model's maker."""
     if accepted is None or (rule.when and not rule.when(accepted)):
         return False

@@ -43,7 +43,7 @@ class Audience:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rule:
+class RequestRule:
     """What some models or hosts need of a request."""
 
     audience: Audience
@@ -136,36 +136,36 @@ _ONLY_REPLIES_AFTER_RESULTS = Reshape(
 
 RULES = (
     # OpenAI's hosts and models
-    Rule(audience=_OPENAI, hint_role="system"),
-    Rule(audience=_OPENAI, dialects=("chat",), changes=(_NEWER_LIMIT_NAME,)),
-    Rule(audience=_AZURE, hint_role="system"),
-    Rule(audience=_CODEX, hint_role="developer", changes=(Reshape(history.system_as_developer),)),
-    Rule(audience=_GPT_4, dialects=_OPENAI_DIALECTS, changes=_drop("reasoning_effort", "reasoning.effort")),
-    Rule(audience=_GPT_REASONING, dialects=("chat",), changes=(_NEWER_LIMIT_NAME,)),
-    Rule(audience=_GPT_WITHOUT_STOP, changes=_drop("stop")),
-    Rule(audience=_GPT_FROM_5_6, dialects=("chat",), when=_has_function_tools, changes=(_REASONING_OFF,)),
-    Rule(audience=_GPT_ALWAYS_REASONING, changes=_NO_GPT_SAMPLING),
-    Rule(audience=_GPT_FROM_5_5, when=_reasoning_is_not_off, changes=_NO_GPT_SAMPLING),
-    Rule(audience=_GPT_REASONING, when=_asks_for_reasoning, changes=_NO_GPT_SAMPLING),
+    RequestRule(audience=_OPENAI, hint_role="system"),
+    RequestRule(audience=_OPENAI, dialects=("chat",), changes=(_NEWER_LIMIT_NAME,)),
+    RequestRule(audience=_AZURE, hint_role="system"),
+    RequestRule(audience=_CODEX, hint_role="developer", changes=(Reshape(history.system_as_developer),)),
+    RequestRule(audience=_GPT_4, dialects=_OPENAI_DIALECTS, changes=_drop("reasoning_effort", "reasoning.effort")),
+    RequestRule(audience=_GPT_REASONING, dialects=("chat",), changes=(_NEWER_LIMIT_NAME,)),
+    RequestRule(audience=_GPT_WITHOUT_STOP, changes=_drop("stop")),
+    RequestRule(audience=_GPT_FROM_5_6, dialects=("chat",), when=_has_function_tools, changes=(_REASONING_OFF,)),
+    RequestRule(audience=_GPT_ALWAYS_REASONING, changes=_NO_GPT_SAMPLING),
+    RequestRule(audience=_GPT_FROM_5_5, when=_reasoning_is_not_off, changes=_NO_GPT_SAMPLING),
+    RequestRule(audience=_GPT_REASONING, when=_asks_for_reasoning, changes=_NO_GPT_SAMPLING),
     # Anthropic's. Its SDK wants a stream for a limit above 21,333 tokens, so the default stays below that.
-    Rule(audience=_CLAUDE_FROM_4_7, changes=_drop("temperature", "top_p", "top_k"), default_max_tokens=20_000),
-    Rule(audience=_CLAUDE_FROM_4_7, when=_has_thinking_budget, changes=(_ADAPTIVE_THINKING,)),
-    Rule(audience=_CLAUDE_FROM_5_5, changes=(UnforceTool(),)),
-    Rule(audience=_CLAUDE_UP_TO_4_5, when=_thinks_adaptively, changes=_drop("thinking")),
-    Rule(audience=_CLAUDE_WITHOUT_EFFORT, changes=_drop("output_config.effort")),
-    Rule(
+    RequestRule(audience=_CLAUDE_FROM_4_7, changes=_drop("temperature", "top_p", "top_k"), default_max_tokens=20_000),
+    RequestRule(audience=_CLAUDE_FROM_4_7, when=_has_thinking_budget, changes=(_ADAPTIVE_THINKING,)),
+    RequestRule(audience=_CLAUDE_FROM_5_5, changes=(UnforceTool(),)),
+    RequestRule(audience=_CLAUDE_UP_TO_4_5, when=_thinks_adaptively, changes=_drop("thinking")),
+    RequestRule(audience=_CLAUDE_WITHOUT_EFFORT, changes=_drop("output_config.effort")),
+    RequestRule(
         audience=_CLAUDE,
         when=_has_thinking_budget,
         changes=(*_drop("temperature", "top_k"), UnforceTool(), HoldThinkingBudget()),
     ),
-    Rule(audience=_CLAUDE_FROM_4_1, when=_has_temperature, changes=_drop("top_p")),
-    Rule(audience=_CLAUDE, dialects=("chat",), changes=(DropBlankStops("stop"),)),
-    Rule(
+    RequestRule(audience=_CLAUDE_FROM_4_1, when=_has_temperature, changes=_drop("top_p")),
+    RequestRule(audience=_CLAUDE, dialects=("chat",), changes=(DropBlankStops("stop"),)),
+    RequestRule(
         audience=_EVERY_MODEL, dialects=("messages",), changes=(DropBlankStops("stop_sequences"), NarrowOutputSchema())
     ),
     # Others
-    Rule(audience=_QWEN_FROM_3_5, dialects=_OPENAI_DIALECTS, changes=(_ONE_SYSTEM_MESSAGE,)),
-    Rule(
+    RequestRule(audience=_QWEN_FROM_3_5, dialects=_OPENAI_DIALECTS, changes=(_ONE_SYSTEM_MESSAGE,)),
+    RequestRule(
         audience=_MISTRAL,
         dialects=("chat",),
         changes=(
@@ -176,7 +176,7 @@ RULES = (
             Reshape(history.nine_character_ids),
         ),
     ),
-    Rule(audience=_OLLAMA, dialects=("chat",), changes=(_OLDER_LIMIT_NAME,)),
-    Rule(audience=_DEEPSEEK, dialects=("chat",), changes=(Reshape(history.reasoning_on_tool_turns),)),
-    Rule(audience=_GEMINI, dialects=("chat",), changes=(Reshape(history.signed_tool_calls),)),
+    RequestRule(audience=_OLLAMA, dialects=("chat",), changes=(_OLDER_LIMIT_NAME,)),
+    RequestRule(audience=_DEEPSEEK, dialects=("chat",), changes=(Reshape(history.reasoning_on_tool_turns),)),
+    RequestRule(audience=_GEMINI, dialects=("chat",), changes=(Reshape(history.signed_tool_calls),)),
 )
