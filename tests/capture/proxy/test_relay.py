@@ -61,6 +61,7 @@ def test_headers_pass_but_for_hop_by_hop_and_our_own(served):
     [
         ("GET", "/v1/models"),
         ("POST", "/v1/embeddings"),
+        ("POST", "/v1/traces/ingest"),
         ("POST", "/v1/messages/count_tokens"),
         ("POST", "/v1/messages/batches"),
         ("POST", "/v1/responses/compact"),
@@ -76,6 +77,14 @@ def test_other_paths_pass_through_unrecorded(served, method, path):
     assert served.upstream.seen[0].path == path
     assert served.upstream.seen[0].method == method
     assert served.get("/api/stats")["totals"]["attempts"] == before
+
+
+@pytest.mark.parametrize("path", ["/v1/traces", "/v1/metrics", "/v1/logs/", "/v1/v1/traces", "/p/openai/v1/traces"])
+def test_an_opentelemetry_export_is_not_relayed(served, path):
+    reply = served.http("POST", path, {"resourceSpans": []})
+    assert reply.status == 404
+    assert b"not an OpenTelemetry collector" in reply.body
+    assert served.upstream.seen == []
 
 
 def test_azure_deployments_are_recorded(served):

@@ -13,7 +13,7 @@ from forkmind.capture.call import Call, HangUpError, Labels, Placement
 from forkmind.capture.hooks import Hook
 from forkmind.capture.proxy.asgi import App, HttpCaller, Receive, Scope, Send
 from forkmind.capture.proxy.origin_check import OriginCheck
-from forkmind.capture.proxy.routing import Router, is_provider_path
+from forkmind.capture.proxy.routing import Router, is_otlp_export, is_provider_path
 from forkmind.capture.proxy.token_auth import (
     ADMITTED,
     BY_BASE_URL,
@@ -34,6 +34,10 @@ from forkmind.wire.dialects import dialect_at, likely_dialect
 from forkmind.wire.encoding import decode_if_possible
 
 _SIGN_IN_PAGE = '<!doctype html><meta http-equiv="refresh" content="0;url={0}"><a href="{0}">Sign in</a>'
+_NOT_A_COLLECTOR = (
+    "ForkMind is not an OpenTelemetry collector, so this export was neither stored nor relayed. "
+    "Point OTEL_EXPORTER_OTLP_ENDPOINT at your collector."
+)
 
 
 class _RequestHead:
@@ -99,7 +103,10 @@ class Proxy:
             await self._behind(scope, receive, send)
             return
 
-        # 3. Relay the rest.
+        # 3. Relay the rest, but for what no model's provider should get.
+        if not request.is_turn and is_otlp_export(request.method, request.path):
+            await _send_answer(error_answer(request.dialect, 404, "not_a_collector", _NOT_A_COLLECTOR), caller)
+            return
         if request.headers.get("upgrade", "").lower() == "websocket":  # 426 makes Codex fall back at once.
             message = "WebSockets are not relayed. Use HTTP."
             await _send_answer(error_answer(request.dialect, 426, "no_websockets", message), caller)

@@ -11,11 +11,17 @@ from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_claiming
 
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
+_OTLP_PATHS = ("/v1/traces", "/v1/metrics", "/v1/logs", "/v1development/profiles")
 
 
 def is_provider_path(path: str) -> bool:
     """Whether a request to this path is relayed. Any other is for ForkMind's own API."""
     return path.startswith(("/v1/", "/p/")) or dialect_claiming(path) is not None
+
+
+def is_otlp_export(method: str, path: str) -> bool:
+    """Whether an OpenTelemetry exporter sent this, under any base. OpenAI's own /v1/traces/ingest is not OTLP."""
+    return method == "POST" and path.rstrip("/").endswith(_OTLP_PATHS)
 
 
 class Router:
