@@ -96,10 +96,12 @@ class EditFlags:
 
     def _shared_fields(self) -> dict[str, Any]:
         """The fields of `Edit` that are the same for every hint and model."""
+        from forkmind.timetravel.edit.prompt_file import read_prompt
+
         if self.system is not None and self.system_file:
             raise InputError("--system and --system-file both give the system prompt. Give one of them.")
         texts_by_number = _parse_pairs(self.at, "--at", "NUMBER=TEXT", name_pattern="-?[0-9]{1,9}")
-        system = read_text(self.system_file) if self.system_file else self.system
+        system = read_prompt(self.system_file) if self.system_file else self.system
         results = _parse_pairs(self.results, "--result", "CALL_ID=TEXT")
         assignments = _parse_pairs(self.assignments, "--set", "PATH=VALUE")
         return {
