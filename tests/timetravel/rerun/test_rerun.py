@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from forkmind import Edit
+from forkmind import Edit, ForkMindError
 from tests.support import ROOT, cases, encode, user
 from tests.support.strict import Support
 from tests.support.upstream import SSE, Answer, Upstream, answer_of, completion, delta, says
@@ -189,11 +189,32 @@ def test_another_upstream_never_gets_the_providers_key(box, upstream):
         assert box.cli(*elsewhere, "--key", "given").out == "given\n"
 
 
-def test_offline_passes_nothing_through(box, upstream):
-    (box.dir / "calls.json").write_text(json.dumps([("/v1/embeddings", {})]))
+def test_offline_passes_nothing_through_and_fails_though_the_program_goes_on(box, upstream):
+    calls = [("/v1/chat/completions", {"messages": [user("a")]}), ("/v1/embeddings", {})]
+    (box.dir / "calls.json").write_text(json.dumps(calls))
     box.python(SEND)
-    assert "offline" in box.cli("rerun", "last", "--offline").out
-    assert len(upstream.seen) == 1
+    result = summary(box.cli("rerun", "last", "--offline", "--json", code=1))
+    assert result["exitCode"] == 0
+    assert result["refused"] == 1
+    assert "POST /v1/embeddings is not recorded" in result["failure"]
+    assert len(upstream.seen) == 2
+
+
+def test_offline_fails_when_nothing_was_served(box):
+    will_send(box, "a")
+    box.python(SEND, "--name", "base")
+    will_send(box)
+    assert "none of the recorded answers" in box.cli("rerun", "base", "--offline", code=1).err
+    assert not box.open().rerun("base", offline=True).ok
+
+
+def test_offline_does_not_start_the_program_of_a_run_without_calls(box):
+    box.cli("run", "touch", "ran")
+    (box.dir / "ran").unlink()
+    assert "no recorded call" in box.cli("rerun", "last", "--offline", code=1).err
+    with pytest.raises(ForkMindError, match="no recorded call"):
+        box.open().rerun("last", offline=True)
+    assert not (box.dir / "ran").exists()
 
 
 def test_a_rerun_remembers_its_provider_folder_and_keys(box, upstream):

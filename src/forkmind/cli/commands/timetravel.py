@@ -164,7 +164,7 @@ def rerun(
     run: Annotated[str, Argument(help="A run's name, its id, or `last`.")],
     command: Annotated[list[str] | None, Argument(help="After `--`. Default: the recorded command.")] = None,
     offline: Annotated[
-        bool, Option("--offline", help="Call no provider. A miss fails, and the exit code is 1.")
+        bool, Option("--offline", help="Call no provider. Exit with 1 if a request is refused, or none is served.")
     ] = False,
     live_from: Annotated[int | None, Option(metavar="STEP", help="Ask the provider from this step on.")] = None,
     ignore: Annotated[list[str] | None, Option(metavar="REGEX", help="Text that may differ.")] = None,
@@ -228,4 +228,6 @@ def rerun(
         terminal.print_json(result)
     else:
         terminal.note(rerun_summary(result))
-    raise Exit(1 if result.refused else result.exit_code)
+    if result.ok:
+        return
+    raise Exit(1 if result.refused or not result.exit_code else result.exit_code)

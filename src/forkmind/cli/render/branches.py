@@ -75,10 +75,11 @@ def rerun_summary(rerun: Rerun) -> str:
         tokens_saved = rerun.input_tokens_saved + rerun.output_tokens_saved
         cost_saved = "an unknown cost" if rerun.cost_saved is None else wording.dollars(rerun.cost_saved)
         figures.append(f"saved {count(tokens_saved, 'token')} and {cost_saved}")
-    return (
-        f"forkmind: rerun {rerun.run}: {wording.joined(*figures)}\n"
-        f"forkmind: compare with `forkmind diff {rerun.rerun_of} {rerun.run}`"
-    )
+    lines = [f"forkmind: rerun {rerun.run}: {wording.joined(*figures)}"]
+    if rerun.failure:
+        lines.append(f"forkmind: the rerun failed. {rerun.failure}")
+    lines.append(f"forkmind: compare with `forkmind diff {rerun.rerun_of} {rerun.run}`")
+    return "\n".join(lines)
 
 
 def _side_by_side(branches: Sequence[Branch], *, expand: bool) -> Table:

@@ -45,6 +45,7 @@ class Playback(Hook):
         self.misses: list[Miss] = []
         self.missed_calls: WeakSet[Call] = WeakSet()
         self.refused = 0
+        self.first_refusal: str | None = None  # Why the first refused request was refused.
         self._offline = offline
         self._live_from = live_from
         self._offline_remedy = offline_remedy
@@ -57,10 +58,12 @@ class Playback(Hook):
         return [served.recorded for served in self._served.values()]
 
     async def before_passing(self, method: str, path: str) -> None:
-        if self._offline:
-            raise InputError(
-                f"{method} {path} is not recorded, and this rerun is offline. Rerun online to let it through."
-            )
+        if not self._offline:
+            return
+        reason = f"{method} {path} is not recorded, and this rerun is offline. Rerun online to let it through."
+        if method != "HEAD":  # It only opens a connection or probes the host, and brings the program no answer.
+            self._count_refusal(reason)
+        raise InputError(reason)
 
     async def before_send(self, call: Call) -> None:
         if call.answer:
@@ -112,6 +115,10 @@ class Playback(Hook):
         if parent and parent.attempt:
             call.placement.parent = parent.attempt._replace(rule=recorded.meta.parent_rule)
 
+    def _count_refusal(self, reason: str) -> None:
+        self.refused += 1
+        self.first_refusal = self.first_refusal or reason
+
     def _miss(self, call: Call) -> None:
         miss = self.cassette.explain(call)
         self.misses.append(miss)
@@ -124,5 +131,5 @@ class Playback(Hook):
             log.warning("%s", description)
             self._reported_differences.add(difference)
         if self._offline:
-            self.refused += 1
+            self._count_refusal(description.partition("\n")[0])
             refuse(call, f"{description}\n{self._offline_remedy}")

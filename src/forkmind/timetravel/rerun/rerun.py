@@ -7,7 +7,7 @@ from pathlib import Path
 
 from forkmind.capture.launch.environment import Redirection, plan_redirection
 from forkmind.capture.launch.runs import record_program
-from forkmind.errors import InputError
+from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
 from forkmind.history.models import Model
 from forkmind.history.read.runs import find_run
@@ -26,7 +26,10 @@ from forkmind.timetravel.rerun.playback import Playback
 
 
 class Rerun(Model, frozen=True):
-    """How a rerun went. `run` is the new run. `cost_saved` is null when no served step had a known price."""
+    """How a rerun went. `run` is the new run, and `failure` says why it is not `ok`.
+
+    `cost_saved` is null when no served step had a known price.
+    """
 
     run: str
     rerun_of: str
@@ -40,6 +43,7 @@ class Rerun(Model, frozen=True):
     output_tokens_saved: int
     cost_saved: float | None
     misses: list[Miss]
+    failure: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,10 +105,11 @@ def rerun(
         served = [graph.attempt_with_id(connection, recorded.meta.id) for recorded in hooks.playback.served]
     paid_attempts = [_attempt_that_paid(database, attempt) for attempt in served if attempt]
     costs = [attempt.cost for attempt in paid_attempts if attempt.cost is not None]
+    failure = _failure(hooks, new_run.exit_code or 0, offline=options.offline)
     return Rerun(
         run=new_run.id,
         rerun_of=plan.recorded.id,
-        ok=not new_run.exit_code and not hooks.refused,
+        ok=failure is None,
         exit_code=new_run.exit_code or 0,
         served=len(hooks.playback.served),
         live=hooks.editor.sent,
@@ -114,7 +119,24 @@ def rerun(
         output_tokens_saved=sum(attempt.output_tokens or 0 for attempt in paid_attempts),
         cost_saved=sum(costs) if costs else None,
         misses=hooks.playback.misses,
+        failure=failure,
     )
+
+
+def _failure(hooks: RerunHooks, exit_code: int, *, offline: bool) -> str | None:
+    """Why a rerun failed. A program may catch a refusal, or ask nothing, and still exit with 0."""
+    if hooks.playback.first_refusal:
+        return f"A request was refused: {hooks.playback.first_refusal}"
+    if hooks.refused:
+        return "A request could not be edited, so it was not sent. The error that it got says why."
+    if exit_code:
+        return f"The program exited with {exit_code}."
+    if offline and not hooks.playback.served:
+        return (
+            "The program asked for none of the recorded answers, so nothing was checked. "
+            "Check the command, and that its client takes its base URL from the environment."
+        )
+    return None
 
 
 def plan_rerun(
@@ -138,6 +160,13 @@ def plan_rerun(
     recorded_calls = recorded_calls_of(database, recorded.id)
     _check_rerun_edit(options.edit)
     live_from = _first_live_step(options, len(recorded_calls))
+    Matcher(masks, [])  # A bad mask is reported as bad input, whatever the run holds.
+    if options.offline and not any(call.has_answer for call in recorded_calls):
+        raise ForkMindError(
+            f"Run {recorded.name or recorded.id} has no recorded call to answer from, so the program was not started. "
+            "If its client bypassed ForkMind, it would reach its provider again. "
+            "Have the client take its base URL from the environment, and record it again."
+        )
 
     def hooks_for(edit: Edit, folder: Path) -> RerunHooks:
         environments = [RunEnvironment.of(recorded), RunEnvironment(str(folder), now_us())]
