@@ -2,7 +2,8 @@
 
 import copy
 import re
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from forkmind.errors import InputError
 
@@ -38,18 +39,59 @@ def keys_for(step: str, holder: Any) -> list[Any]:
     return []
 
 
-def remove_steps(holder: Any, steps: Steps) -> None:
-    """Remove whatever the steps lead to. They may lead to nothing."""
+class Removal:
+    """Removes what several paths lead to, each counted in the value as it is now. A path may lead to nothing.
+
+    Fields go at once. Elements of lists go in `finish`, so that other changes can use the same indexes until then.
+    """
+
+    def __init__(self, holder: Any, paths: Iterable[Steps]) -> None:
+        places = [(container, key, steps) for steps in paths for container, key in _places(holder, steps)]
+        for container, key, _ in places:
+            if isinstance(container, dict):
+                container.pop(key, None)
+        self._elements = {
+            (id(container), key): _Element(container, key, copy.deepcopy(container[key]), ".".join(steps))
+            for container, key, steps in places
+            if isinstance(container, list)
+        }
+
+    def will_remove(self, elements: list[Any], index: int) -> bool:
+        return (id(elements), index) in self._elements
+
+    def finish(self) -> None:
+        """Remove the elements. One that was changed meanwhile is an error, since that change would be lost."""
+        for element in self._elements.values():
+            if element.container[element.position] != element.value:
+                raise InputError(
+                    f"The edit both changes and removes {element.path}. "
+                    "Every number counts in the request as it was recorded, so drop or renumber one of the two."
+                )
+        for element in sorted(self._elements.values(), key=lambda element: element.position, reverse=True):
+            del element.container[element.position]
+
+
+class _Element(NamedTuple):
+    """An element of a list that is to be removed, with a copy of its value and the path that named it."""
+
+    container: list[Any]
+    position: int
+    value: Any
+    path: str
+
+
+def _places(holder: Any, steps: Steps) -> Iterator[tuple[Any, Any]]:
+    """Each object or list that the steps end in, with the name or index there."""
     later_steps = steps[1:]
-    for key in reversed(keys_for(steps[0], holder)):  # From the end, so that the other indexes stay right.
+    for key in keys_for(steps[0], holder):
         if later_steps:
-            remove_steps(holder[key], later_steps)
+            yield from _places(holder[key], later_steps)
         else:
-            del holder[key]
+            yield holder, key
 
 
-def remove_path(holder: Any, path: str) -> None:
-    remove_steps(holder, steps_of(path))
+def remove_paths(holder: Any, paths: Iterable[Steps]) -> None:
+    Removal(holder, paths).finish()
 
 
 def set_path(holder: Any, path: str, value: Any) -> None:

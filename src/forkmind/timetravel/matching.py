@@ -6,6 +6,7 @@ equal. Everything counts, except:
 - the order of fields, unless they are a schema's properties;
 - cache markers, and what the dialect names as volatile;
 - the text that `volatile_text.py` masks;
+- in a request from Claude Code or Codex, what that client varies, as `coding_agents.py` and the dialect know it;
 - the fields that the user names.
 """
 
@@ -16,14 +17,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from forkmind.history.records import RunRecord
-from forkmind.timetravel.jsonpath import Steps, keys_for, remove_steps, steps_of
+from forkmind.timetravel.coding_agents import CodingAgent, coding_agent_of
+from forkmind.timetravel.jsonpath import Steps, keys_for, remove_paths, steps_of
+from forkmind.timetravel.protocol_fields import remove_cache_markers, remove_ids
 from forkmind.timetravel.volatile_text import MASK, TextMasker
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.editing import without_cache_markers
-from forkmind.wire.jsontext import Json, NotJsonError
+from forkmind.wire.jsontext import Json, NotJsonError, as_text
+from forkmind.wire.neutral import ToolCall
 
-_ID_FIELDS = ("id", "call_id", "tool_call_id", "tool_use_id")
 _WHOLE_MESSAGE: Steps = ()  # As a path inside a message.
 
 
@@ -66,6 +68,30 @@ class Fingerprint(NamedTuple):
     message_digests: list[bytes]  # These show how near two requests are when they do not match.
 
 
+class _AnsweredCall(NamedTuple):
+    """The tool call that a result answers."""
+
+    id: str
+    tool: str
+    number: int  # Among all the calls in the request, from 1.
+
+
+class _ToolUse(NamedTuple):
+    """The calls that one message makes, and the ids of those that it answers."""
+
+    calls: list[ToolCall]
+    answered_ids: list[str]
+
+
+class _PlacedMessage(NamedTuple):
+    """A message's JSON text, with all else in its request that decides how it is masked."""
+
+    text: bytes
+    agent: CodingAgent | None
+    answered: tuple[_AnsweredCall, ...]
+    ignored_paths: tuple[Steps, ...]
+
+
 class Matcher:
     """Makes the fingerprints of requests. Only fingerprints from one matcher can be compared."""
 
@@ -91,13 +117,16 @@ class Matcher:
         self._ignored_paths = [steps_of(path) for path in masks.fields]
         self._call_ids_count = call_ids
         # Each request repeats the messages of the one before it, so their digests are kept.
-        self._message_digests: dict[tuple[str, bytes, tuple[Steps, ...]], bytes] = {}
+        self._message_digests: dict[tuple[str, _PlacedMessage], bytes] = {}
+        self._tool_uses: dict[tuple[str, bytes], _ToolUse] = {}
 
     def fingerprint(self, dialect: Dialect, body: bytes, envelope: Envelope) -> Fingerprint:
         """Hash the request without what is volatile. A body that is not JSON matches only the same bytes."""
         try:
             fields, messages = _split(dialect, body)
-            message_digests = [self._message_digest(dialect, messages, index) for index in range(len(messages))]
+            message_digests = [
+                self._message_digest(dialect, message) for message in self._place(dialect, fields, messages)
+            ]
         except NotJsonError:
             fields = {"body": body.decode("latin-1")}
             message_digests = []
@@ -109,22 +138,55 @@ class Matcher:
         """The request as it is compared, for showing where two requests differ."""
         try:
             fields, messages = _split(dialect, body)
-            history = [
-                self._masked_message(dialect, message, self._ignored_paths_in(dialect, messages, index))
-                for index, message in enumerate(messages)
-            ]
+            history = [self._masked_message(dialect, message) for message in self._place(dialect, fields, messages)]
         except NotJsonError:
             fields = {"body": body.decode(errors="replace")}
             history = []
         return {dialect.history_field: history, **self._masked_fields(dialect, fields, envelope)}
 
-    def _message_digest(self, dialect: Dialect, messages: list[bytes], index: int) -> bytes:
+    def _place(self, dialect: Dialect, fields: Json, messages: list[bytes]) -> list[_PlacedMessage]:
+        agent = coding_agent_of(fields)
+        answered_by_message: list[tuple[_AnsweredCall, ...]] = [()] * len(messages)
+        if agent or not self._call_ids_count:
+            answered_by_message = self._answered_calls(dialect, messages)
+        return [
+            _PlacedMessage(
+                text=messages[index],
+                agent=agent,
+                answered=answered,
+                ignored_paths=self._ignored_paths_in(dialect, messages, index),
+            )
+            for index, answered in enumerate(answered_by_message)
+        ]
+
+    def _answered_calls(self, dialect: Dialect, messages: list[bytes]) -> list[tuple[_AnsweredCall, ...]]:
+        """For each message, the calls that it answers. Ids can repeat, so an id stands for its latest call."""
+        latest: dict[str, _AnsweredCall] = {}
+        number = 0
+        answered_by_message = []
+        for text in messages:
+            calls, answered_ids = self._tool_use(dialect, text)
+            for call in calls:
+                number += 1
+                call_id = call.id or ""
+                latest[call_id] = _AnsweredCall(id=call_id, tool=call.name, number=number)
+            answered_by_message.append(tuple(latest[call_id] for call_id in answered_ids if call_id in latest))
+        return answered_by_message
+
+    def _tool_use(self, dialect: Dialect, text: bytes) -> _ToolUse:
+        cache_key = (dialect.name, text)
+        if cache_key not in self._tool_uses:
+            message = jsontext.loads(text)
+            calls = [part for part in dialect.reader.message(message).parts if isinstance(part, ToolCall)]
+            answered_ids = [as_text(slot.call_id) for slot in dialect.editor.results([message])]
+            self._tool_uses[cache_key] = _ToolUse(calls, answered_ids)
+        return self._tool_uses[cache_key]
+
+    def _message_digest(self, dialect: Dialect, message: _PlacedMessage) -> bytes:
         """The digest of one message. A message that was seen before is not decoded again."""
-        message = messages[index]
-        ignored_paths = self._ignored_paths_in(dialect, messages, index) if self._ignored_paths else ()
-        cache_key = (dialect.name, message, ignored_paths)
+        cache_key = (dialect.name, message)
         if cache_key not in self._message_digests:
-            self._message_digests[cache_key] = _digest(self._masked_message(dialect, message, ignored_paths))
+            self._message_digests[cache_key] = _digest(self._masked_message(dialect, message))
         return self._message_digests[cache_key]
 
     def _ignored_paths_in(self, dialect: Dialect, messages: list[bytes], index: int) -> tuple[Steps, ...]:
@@ -138,24 +200,33 @@ class Matcher:
                 inner_paths.append(path[2:])
         return tuple(inner_paths)
 
-    def _masked_message(self, dialect: Dialect, text: bytes, ignored_paths: tuple[Steps, ...]) -> Any:
-        if _WHOLE_MESSAGE in ignored_paths:
+    def _masked_message(self, dialect: Dialect, placed: _PlacedMessage) -> Any:
+        if _WHOLE_MESSAGE in placed.ignored_paths:
             return MASK
-        message = jsontext.loads(text)
-        is_system = dialect.reader.message(message).role == "system"
-        for path in ignored_paths:
-            remove_steps(message, path)
-        message = dialect.editor.strip_volatile(message)
-        message = without_cache_markers(message)
-        return self._masked_value(message, is_system)
+        message = jsontext.loads(placed.text)
+        role = dialect.reader.message(message).role
+        remove_paths(message, placed.ignored_paths)
+        if isinstance(message, dict):
+            remove_cache_markers(message)
+            if placed.agent:
+                placed.agent.mask_message(dialect, message, role, {call.id: call.tool for call in placed.answered})
+            if not self._call_ids_count:
+                remove_ids(dialect, message, {call.id: call.number for call in placed.answered})
+            if placed.agent:
+                message = dialect.editor.strip_volatile(message)
+        return self._masked_value(message, is_system=role == "system")
 
     def _masked_fields(self, dialect: Dialect, fields: Json, envelope: Envelope) -> Json:
         """All of a request but its messages. The envelope's parts are named in brackets, such as `(path)`."""
+        agent = coding_agent_of(fields)
         self._remove_ignored_fields(dialect, fields)
+        remove_cache_markers(fields)
         if dialect.system_field in fields:
-            system = dialect.editor.strip_volatile(fields[dialect.system_field])
+            system = fields[dialect.system_field]
+            if agent:
+                system = agent.mask_system_field(dialect.editor.strip_volatile(system))
             fields[dialect.system_field] = self._masked_value(system, is_system=True)
-        masked: Json = self._masked_value(without_cache_markers(fields), is_system=False)
+        masked: Json = self._masked_value(fields, is_system=False)
 
         outside_body = {"path": envelope.path.removeprefix("/v1"), "query": envelope.query, **envelope.headers}
         for name, value in outside_body.items():
@@ -163,10 +234,7 @@ class Matcher:
         return masked
 
     def _remove_ignored_fields(self, dialect: Dialect, fields: Json) -> None:
-        for volatile_field in dialect.volatile_fields:
-            remove_steps(fields, steps_of(volatile_field))
-        for path in self._ignored_paths:
-            remove_steps(fields, path)
+        remove_paths(fields, [*map(steps_of, dialect.volatile_fields), *self._ignored_paths])
         if not fields.get("metadata"):  # It may have held only what was just removed.
             fields.pop("metadata", None)
         if not self._call_ids_count:
@@ -184,11 +252,7 @@ class Matcher:
         return value
 
     def _masked_object(self, fields: Json, is_system: bool) -> Json:
-        masked = {
-            name: self._masked_value(value, is_system)
-            for name, value in fields.items()
-            if self._call_ids_count or name not in _ID_FIELDS
-        }
+        masked = {name: self._masked_value(value, is_system) for name, value in fields.items()}
         # A digest ignores the order of fields, but a model fills in a schema's properties in their order.
         properties = masked.get("properties")
         if isinstance(properties, dict) and len(properties) > 1:

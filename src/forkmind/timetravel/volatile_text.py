@@ -5,43 +5,17 @@ Each rule is narrow, because a mask that hides a real difference serves an answe
 
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from datetime import date
 
 from forkmind.errors import InputError
 from forkmind.history.clock import to_datetime
 
 MASK = "‹masked›"
-
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}|(?:\w+day,? )?[A-Z][a-z]+ [0-9]{1,2},? [0-9]{4}"
-
-
-class _AgentRule(NamedTuple):
-    """Something that a coding agent writes differently in every run."""
-
-    markers: tuple[str, ...]  # The rule applies only to a text that has all of these.
-    pattern: re.Pattern[str]  # What is masked. Its first group is a label, which is kept.
-
-
-_AGENT_RULES = (
-    # Claude Code: a subagent's id, and how long the subagent took.
-    _AgentRule(("agentId: ",), re.compile(r"(agentId: )[0-9a-f]{7,}\b")),
-    _AgentRule(("duration_ms: ", "agentId: "), re.compile(r"(agentId: |duration_ms: )[\w-]+")),
-    _AgentRule(("duration_ms: ", "<usage>"), re.compile(r"(duration_ms: )[0-9]+|\ba[0-9a-f]{16}\b")),
-    # Claude Code: the path of a session's transcript.
-    _AgentRule((".jsonl",), re.compile(rf"()(?:/[^\s/]{{1,255}}){{0,32}}/{_UUID}(?=\.jsonl)")),
-    # Codex: the heading of a command's output.
-    _AgentRule(("Chunk ID: ",), re.compile(r"\A(Chunk ID: )\w+(?:\nWall time: [0-9.]+)?")),
-    _AgentRule(("Wall time", "Output:"), re.compile(r"\A((?:.*\n)?Wall time:? )[0-9.]+(?= seconds\n)")),
-    # Codex: the date and the folder.
-    _AgentRule(("<environment_context>",), re.compile(r"(<current_date>|<cwd>)[^<]*")),
-)
-# Masked in prompts that a client wrote, never in what a user or a tool said. Each group is a label, which is kept.
-_DATE_OR_FOLDER_LINE = re.compile(rf"([Tt]oday's date(?: is:?|:) )(?:{_DATE})|([Ww]orking directory: )\S+")
+DATE_LABEL = r"[Tt]oday's date(?: is:?|:) "
 
 
 class TextMasker:
-    """Masks the user's patterns, what coding agents vary, and the folders and dates of the runs that are compared."""
+    """Masks the user's patterns, and the folders and dates of the runs that are compared."""
 
     def __init__(
         self,
@@ -61,11 +35,6 @@ class TextMasker:
         text = self._rewrite(text)
         for pattern in self._user_patterns:
             text = pattern.sub(_mask_unless_empty, text)
-        for rule in _AGENT_RULES:
-            if all(marker in text for marker in rule.markers):
-                text = rule.pattern.sub(_mask_after_label, text)
-        if is_system or "<system-reminder>" in text:
-            text = _DATE_OR_FOLDER_LINE.sub(_mask_after_label, text)
         if self._folders:
             text = self._folders.sub(MASK, text)
         if is_system and self._days:  # Elsewhere a date may be what the user asks about.
@@ -76,11 +45,6 @@ class TextMasker:
 def _mask_unless_empty(match: re.Match[str]) -> str:
     """A pattern such as `x*` also matches between any two characters, where there is nothing to mask."""
     return MASK if match[0] else ""
-
-
-def _mask_after_label(match: re.Match[str]) -> str:
-    label = "".join(match.groups(default=""))
-    return label + MASK
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -95,17 +59,26 @@ def _pattern_for_folders(folders: Sequence[str]) -> re.Pattern[str] | None:
     distinct = {folder for folder in folders if len(folder) > 1}  # The root would match every slash.
     if len(distinct) < 2:
         return None
-    longest_first = sorted(distinct, key=len, reverse=True)
-    return re.compile("|".join(rf"{re.escape(folder)}(?![\w-])" for folder in longest_first))
+    longest_first = "|".join(map(re.escape, sorted(distinct, key=len, reverse=True)))
+    # /app is no part of /data/app, /apple or /app.old. In JSON text, a path may follow an escape such as \n.
+    return re.compile(rf"(?:(?<![\w.-])|(?<=\\[nrt]))(?:{longest_first})(?![\w-]|\.\w)")
 
 
 def _pattern_for_days(start_times_us: Sequence[int]) -> re.Pattern[str] | None:
-    """Matches the ISO date of any of the times, in UTC or in the local zone. None if there is only one such date."""
-    days = set()
-    for start_us in start_times_us:
-        moment = to_datetime(start_us)
-        days.add(moment.date().isoformat())
-        days.add(moment.astimezone().date().isoformat())
-    if len(days) < 2:
+    """Matches the date of any of the times, in UTC or in the local zone. None if they are all on one day."""
+    moments = [to_datetime(start_us) for start_us in start_times_us]
+    utc_days = {moment.date() for moment in moments}
+    local_days = {moment.astimezone().date() for moment in moments}
+    days: set[date] = set()
+    for days_in_zone in (utc_days, local_days):
+        if len(days_in_zone) > 1:
+            days |= days_in_zone
+    if not days:
         return None
-    return re.compile("|".join(days))
+    return re.compile("|".join(map(_pattern_for_day, days)))
+
+
+def _pattern_for_day(day: date) -> str:
+    """The ISO date, or the day in words where it is called today's: "Today's date is Monday, January 5, 2026"."""
+    in_words = rf"(?:\w+day,? )?{day:%b}[a-z]* 0?{day.day},? {day.year}"
+    return rf"{day.isoformat()}|{DATE_LABEL}{in_words}"

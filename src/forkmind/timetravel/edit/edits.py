@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from forkmind.errors import InputError
-from forkmind.timetravel.jsonpath import remove_path, set_path, steps_of
+from forkmind.timetravel.jsonpath import Removal, set_path, steps_of
 from forkmind.wire.dialect import Dialect, ResultSlot
 from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.editing import with_text
@@ -18,7 +18,10 @@ from forkmind.wire.neutral import Text, ToolResult
 
 
 class Edit(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
-    """Changes to a request. Message numbers count from 1, as `forkmind show` prints them, or from -1."""
+    """Changes to a request. Message numbers count from 1, as `forkmind show` prints them, or from -1.
+
+    Numbers and indexes count in the request as it was recorded, whatever else the edit removes.
+    """
 
     name: str | None = None  # Labels the branch.
     request: dict[str, Any] | None = None  # Replaces the whole request, before the other changes.
@@ -67,18 +70,19 @@ def edit_settings(dialect: Dialect, request: Json, edit: Edit) -> None:
     if edit.model is not None:
         dialect.set_model(request, edit.model)
     other_paths = {*edit.set, *edit.unset} - history_paths(edit)
-    _edit_paths(dialect, request, edit, other_paths)
+    removal = _edit_paths(dialect, request, edit, other_paths)
+    removal.finish()
 
 
 def edit_history(dialect: Dialect, request: Json, edit: Edit) -> None:
     """Make the changes to particular messages. They are made once, and then are part of the history."""
     check_edit(edit)
-    _edit_paths(dialect, request, edit, history_paths(edit))
+    removal = _edit_paths(dialect, request, edit, history_paths(edit))
     items = request[dialect.history_field]
 
     texts = dict(edit.messages)
     if edit.message is not None:
-        texts[_last_user_message(dialect, items)] = edit.message
+        texts[_last_user_message(dialect, items, removal)] = edit.message
     for number, text in texts.items():
         _set_message(dialect, items, number, text)
 
@@ -86,13 +90,12 @@ def edit_history(dialect: Dialect, request: Json, edit: Edit) -> None:
         results = dialect.editor.results(items)
         for name, text in edit.results.items():
             _set_result(_result_named(results, name), text)
+    removal.finish()
 
 
-def _edit_paths(dialect: Dialect, request: Json, edit: Edit, paths: Container[str]) -> None:
-    """Apply those of the edit's `unset` and `set` that are in `paths`."""
-    for path in edit.unset:
-        if path in paths:
-            remove_path(request, path)
+def _edit_paths(dialect: Dialect, request: Json, edit: Edit, paths: Container[str]) -> Removal:
+    """Apply those of the edit's `unset` and `set` that are in `paths`. The caller finishes the removal."""
+    removal = Removal(request, [steps_of(path) for path in edit.unset if path in paths])
     for path, value in edit.set.items():
         if path in paths:
             set_path(request, path, value)
@@ -101,6 +104,7 @@ def _edit_paths(dialect: Dialect, request: Json, edit: Edit, paths: Container[st
             f"The edit leaves no list in `{dialect.history_field}`. Change the messages one by one instead.",
             options=("message", "at"),
         )
+    return removal
 
 
 def _set_message(dialect: Dialect, items: list[Any], number: int, text: str) -> None:
@@ -135,9 +139,11 @@ def _result_named(results: list[ResultSlot], name: str) -> ResultSlot:
     return results[call_ids.index(name)]
 
 
-def _last_user_message(dialect: Dialect, items: list[Any]) -> int:
-    """The number of the last user message. Anthropic's tool results travel in user messages, which do not count."""
+def _last_user_message(dialect: Dialect, items: list[Any], removal: Removal) -> int:
+    """The number of the last user message that stays. One that only carries Anthropic's tool results does not count."""
     for number in range(len(items), 0, -1):
+        if removal.will_remove(items, number - 1):
+            continue
         message = dialect.reader.message(items[number - 1])
         has_text = any(isinstance(part, Text) for part in message.parts)
         has_results = any(isinstance(part, ToolResult) for part in message.parts)
