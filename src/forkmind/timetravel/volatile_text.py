@@ -12,6 +12,7 @@ from forkmind.history.clock import to_datetime
 
 MASK = "‹masked›"
 DATE_LABEL = r"[Tt]oday's date(?: is:?|:) "
+DATE_IN_WORDS = r"(?:\w+day,? )?[A-Z][a-z]+ [0-9]{1,2},? [0-9]{4}"
 
 
 class TextMasker:
@@ -66,6 +67,8 @@ def _pattern_for_folders(folders: Sequence[str]) -> re.Pattern[str] | None:
 
 def _pattern_for_days(start_times_us: Sequence[int]) -> re.Pattern[str] | None:
     """Matches the date of any of the times, in UTC or in the local zone. None if they are all on one day."""
+    if not start_times_us:  # A test's recording names its day only if a request has the ISO date.
+        return re.compile(DATE_LABEL + DATE_IN_WORDS)
     moments = [to_datetime(start_us) for start_us in start_times_us]
     utc_days = {moment.date() for moment in moments}
     local_days = {moment.astimezone().date() for moment in moments}

@@ -1,6 +1,6 @@
 """The recorded answers of a rerun, from a run or a file. Each is given once, to the request that it answered.
 
-`Cassette.claim` finds the answer for a call. `matching.py` decides which requests are the same.
+`Cassette.claim` finds the answer for a call. The `Matcher` decides which requests are the same.
 """
 
 from collections import deque

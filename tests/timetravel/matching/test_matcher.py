@@ -123,3 +123,10 @@ def test_ignored_indexes_do_not_shift_each_other(path, request_with, other, same
     old = key_of(matcher, "chat", request_with(list("abc")))
     new = key_of(matcher, "chat", request_with(list(other)))
     assert (old == new) == same
+
+
+def test_a_recording_that_names_no_day_still_matches_todays_date_in_words():
+    matcher = Matcher(Masks(), [])
+    old = key_of(matcher, "chat", saying("Today's date is May 1, 2026.", system))
+    new = key_of(matcher, "chat", saying("Today's date is May 2, 2026.", system))
+    assert old == new

@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from forkmind.timetravel.volatile_text import DATE_LABEL, MASK
+from forkmind.timetravel.volatile_text import DATE_IN_WORDS, DATE_LABEL, MASK
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}|(?:\w+day,? )?[A-Z][a-z]+ [0-9]{1,2},? [0-9]{4}"
+_DATE = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}|{DATE_IN_WORDS}"
 
 
 class CodingAgent:

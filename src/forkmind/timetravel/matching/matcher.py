@@ -17,9 +17,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from forkmind.history.records import RunRecord
-from forkmind.timetravel.coding_agents import CodingAgent, coding_agent_of
 from forkmind.timetravel.jsonpath import Steps, keys_for, remove_paths, steps_of
-from forkmind.timetravel.protocol_fields import remove_cache_markers, remove_ids
+from forkmind.timetravel.matching.coding_agents import CodingAgent, coding_agent_of
+from forkmind.timetravel.matching.protocol_fields import remove_cache_markers, remove_ids
 from forkmind.timetravel.volatile_text import MASK, TextMasker
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
