@@ -79,6 +79,7 @@ def test_content_has_one_shape_in_every_dialect(box, record, dialect, receiver):
     assert [part["id"] for part in later if part["type"] == "tool_call_response"] == [call["id"] for call in calls]
     assert calls[0]["name"] in [tool["name"] for tool in json.loads(first["gen_ai.tool.definitions"])]
     official = [value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_AI_")]
+    official.append("gen_ai.usage.cache_write.input_tokens")  # In the conventions, but not yet in their Python package.
     assert [name for name in first if name.startswith("gen_ai.") and name not in official] == []
 
 
@@ -172,3 +173,15 @@ def test_without_the_extra_the_error_says_how_to_get_it(box, receiver):
     done = subprocess.run(command, cwd=box.dir, env=box.env, capture_output=True, text=True)
     assert done.returncode == 2
     assert "pip install opentelemetry-sdk" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["cache_write", "cache_creation"])
+def test_cache_writes_are_sent_under_the_current_name_and_the_earlier_one(box, receiver, name):
+    request = {"model": "m", "max_tokens": 9, "messages": [user("hi")]}
+    usage = {"input_tokens": 1, "output_tokens": 2, "cache_creation_input_tokens": 30}
+    reply = {"type": "message", "role": "assistant", "content": [], "stop_reason": "end_turn", "usage": usage}
+    with Recorder(box) as recorder:
+        recorder.call("/v1/messages", request, reply)
+    export(box, receiver.url)
+    [span] = receiver.spans
+    assert span.attributes[f"gen_ai.usage.{name}.input_tokens"] == 30

@@ -163,7 +163,8 @@ def _reply_attributes(outcome: ReplyOutcome) -> dict[str, Any]:
         "gen_ai.usage.input_tokens": usage.input,
         "gen_ai.usage.output_tokens": usage.output,
         "gen_ai.usage.cache_read.input_tokens": usage.cached,
-        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write,
+        "gen_ai.usage.cache_write.input_tokens": usage.cache_write,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write,  # Its earlier name, which backends still read.
         "gen_ai.usage.reasoning.output_tokens": usage.reasoning,
     }
 
