@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CORES = $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: install demo start check test lint format bench web docs
+.PHONY: install demo start check test floors lint format bench web docs
 
 install: .venv/installed
 
@@ -20,6 +20,19 @@ check: lint
 # One worker more than there are cores, since these tests also wait.
 test: lint
 	$(BIN)/pytest -n $$(($(CORES) + 1)) --dist worksteal $(ARGS)
+
+# Tries the oldest version that pyproject.toml allows of each dependency, in an environment of its own.
+FLOORS := build/floors
+FLOORS_INSTALL := $(FLOORS)/bin/uv pip install --quiet --python $(FLOORS)/bin/python
+FLOORS_TESTS := $(addprefix tests/,capsules capture/proxy cli history providers regression server spaces store timetravel wire)
+floors:
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/pip install --quiet uv==0.13.15
+	$(FLOORS_INSTALL) --resolution lowest-direct --editable '.[postgres,otel]'
+	$(FLOORS)/bin/python .ci/smoke.py
+	$(FLOORS)/bin/pip freeze --exclude-editable > $(FLOORS)/versions.txt
+	$(FLOORS_INSTALL) --constraint $(FLOORS)/versions.txt anthropic hypothesis openai pytest pytest-asyncio pytest-timeout pytest-xdist trustme
+	$(FLOORS)/bin/pytest -n $(CORES) --dist worksteal --quick -q -rfE $(FLOORS_TESTS) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff format --check

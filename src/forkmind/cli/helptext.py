@@ -14,11 +14,17 @@ def value_name(option: TyperOption) -> str:
         return ""
     if option.metavar:
         return option.metavar
-    choices = _literal_choices(option.type_descriptor.annotation)
+    choices = _choices(option)
     if choices:
         return "|".join(choices)
     longest_flag = max(option.opts, key=len)
     return longest_flag.split("-")[-1].upper()
+
+
+def _choices(option: Any) -> list[str]:
+    if hasattr(option, "type_descriptor"):
+        return _literal_choices(option.type_descriptor.annotation)
+    return list(getattr(option.type, "choices", ()))  # An older Typer, which has Click's types.
 
 
 def _literal_choices(annotation: Any) -> list[str]:

@@ -1,7 +1,11 @@
-"""The MCP server on stdio: lists the tools, calls them off the event loop, and turns errors into results."""
+"""The MCP server on stdio: lists the tools, calls them off the event loop, and turns errors into results.
+
+Results are built from the protocol's own field names, since versions 1 and 2 of `mcp` spell them differently in Python.
+"""
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -47,30 +51,48 @@ def _configured_cap(settings: Settings) -> int:
 
 
 async def _serve(context: ToolContext) -> None:
-    async def list_tools(request: object, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_describe(name, tool) for name, tool in TOOLS.items()])
-
-    async def call_tool(request: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        try:
-            text = await asyncio.to_thread(_call, context, params.name, params.arguments or {})
-        except ForkMindError as error:
-            text = shortened_to_fit({"error": str(error), "code": error.code}, context.max_characters, remedy="")
-            return _text_result(text, is_error=True)
-        return _text_result(text, is_error=False)
-
-    server: Server[Any] = Server(
-        "forkmind",
-        version=__version__,
-        instructions=_INSTRUCTIONS.format(data_warning=_DATA_WARNING, cap=context.max_characters),
-        on_list_tools=list_tools,
-        on_call_tool=call_tool,
-    )
+    instructions = _INSTRUCTIONS.format(data_warning=_DATA_WARNING, cap=context.max_characters)
+    is_mcp_1 = hasattr(Server, "call_tool")
+    server = _mcp_1_server(context, instructions) if is_mcp_1 else _mcp_2_server(context, instructions)
     async with stdio_server() as (reader, writer):
         await server.run(reader, writer, server.create_initialization_options())
 
 
+def _mcp_2_server(context: ToolContext, instructions: str) -> Any:
+    async def list_tools(request: object, params: object) -> types.ListToolsResult:
+        return await _list_tools()
+
+    async def call_tool(request: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        return await _call_tool(context, params.name, params.arguments or {})
+
+    return Server(
+        "forkmind", version=__version__, instructions=instructions, on_list_tools=list_tools, on_call_tool=call_tool
+    )
+
+
+def _mcp_1_server(context: ToolContext, instructions: str) -> Any:
+    """The same server on version 1 of the `mcp` package, which frameworks such as CrewAI require."""
+    server: Any = Server("forkmind", version=__version__, instructions=instructions)
+    server.list_tools()(_list_tools)
+    server.call_tool(validate_input=False)(partial(_call_tool, context))  # `_parse_call` gives better errors.
+    return server
+
+
+async def _list_tools() -> types.ListToolsResult:
+    return types.ListToolsResult(tools=[_describe(name, tool) for name, tool in TOOLS.items()])
+
+
+async def _call_tool(context: ToolContext, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    try:
+        text = await asyncio.to_thread(_call, context, name, arguments)
+    except ForkMindError as error:
+        text = shortened_to_fit({"error": str(error), "code": error.code}, context.max_characters, remedy="")
+        return _text_result(text, is_error=True)
+    return _text_result(text, is_error=False)
+
+
 def _text_result(text: str, *, is_error: bool) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=is_error)
+    return types.CallToolResult.model_validate({"content": [{"type": "text", "text": text}], "isError": is_error})
 
 
 def _describe(name: str, tool: type[McpTool]) -> types.Tool:
@@ -80,21 +102,22 @@ def _describe(name: str, tool: type[McpTool]) -> types.Tool:
     if tool.recalls:
         description += f" {_DATA_WARNING}"
     arguments = {argument: _simplified(field) for argument, field in schema["properties"].items()}
-    return types.Tool(
-        name=name,
-        description=description,
-        input_schema={
+    entry = {
+        "name": name,
+        "description": description,
+        "inputSchema": {
             "type": "object",
             "properties": arguments,
             "required": schema["required"],
             "additionalProperties": False,
         },
-        annotations=types.ToolAnnotations(
-            read_only_hint=tool.effect == "reads",
-            destructive_hint=tool.effect == "destroys",
-            open_world_hint=tool.effect == "spends",
-        ),
-    )
+        "annotations": {
+            "readOnlyHint": tool.effect == "reads",
+            "destructiveHint": tool.effect == "destroys",
+            "openWorldHint": tool.effect == "spends",
+        },
+    }
+    return types.Tool.model_validate(entry)
 
 
 def _simplified(schema: Any) -> Any:
