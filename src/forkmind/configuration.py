@@ -90,6 +90,8 @@ VARIABLES = {
     "FORKMIND_ANTHROPIC_UPSTREAM": "The same for `anthropic`",
     "FORKMIND_API_KEY": "A [key](time-travel.md#keys) for forks, replays, tests and chats",
     "FORKMIND_JUDGE_API_KEY": "A key for the [judge](testing.md#the-judge)",
+    "FORKMIND_SECRET_*": "A [credential in a pinned request](testing.md#credentials-in-a-request). Pinning names it.",
+    "FORKMIND_ALLOW_SECRETS": "Other variables that pinned tests may send, each as `VARIABLE@HOST`",
     "FORKMIND_KEY_DIR": "Where [capsules' keys](capsules.md#keys-and-backups) are. By default, `~/.forkmind-keys`.",
     "FORKMIND_AUTHOR": "The author of checkpoints. By default, your user name.",
     "FORKMIND_PROXY": "Where the [SDK wrappers](python.md) find the proxy. By default, `port` on loopback.",

@@ -71,7 +71,11 @@ def test_the_generated_references_are_current():
 
 def test_every_variable_is_described():
     used = {name for path in ROOT.glob("src/**/*.py") for name in re.findall(r"FORKMIND_[A-Z_]+", path.read_text())}
-    assert used - set(VARIABLES) == {"FORKMIND_BRANCH", "FORKMIND_LIVE", "FORKMIND_SNAPSHOT_PIDS"}  # Private ones.
+    assert used - {name.rstrip("*") for name in VARIABLES} == {
+        "FORKMIND_BRANCH",
+        "FORKMIND_LIVE",
+        "FORKMIND_SNAPSHOT_PIDS",
+    }  # Private ones.
 
 
 def test_the_readme_lists_every_page():

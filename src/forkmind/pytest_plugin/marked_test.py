@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
 from pathlib import Path
 
 from forkmind.capture.call import Call
@@ -141,5 +141,5 @@ def _environments_on(recorded_on: Sequence[date]) -> list[RunEnvironment]:
     """The days of the recording, and today, so that a request may mention one in place of another."""
     if not recorded_on:
         return []
-    noons_us = [int(datetime.combine(day, time(12), UTC).timestamp() * 1e6) for day in recorded_on]
+    noons_us = [int(datetime.combine(day, time(12)).timestamp() * 1e6) for day in recorded_on]
     return [RunEnvironment("", moment_us) for moment_us in (*noons_us, now_us())]

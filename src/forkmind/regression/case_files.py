@@ -13,6 +13,7 @@ from forkmind.regression import fileformat
 from forkmind.regression.model import Pin, Pinned
 from forkmind.regression.results import Kind
 from forkmind.store.folder import create_folder
+from forkmind.timetravel.edit.prompt_file import read_prompt
 from forkmind.wire.jsontext import MAX_DEPTH, NotJsonError, loads
 
 MAX_FILE_BYTES = 256 << 20
@@ -150,6 +151,6 @@ class CaseFolder:
         if not test.system_file:
             return None
         try:
-            return read_text(self.prompt_path(test.system_file))
+            return read_prompt(self.prompt_path(test.system_file))
         except InputError as error:
             raise InputError(f"`systemFile` in {test.path} is not usable. {error}") from error

@@ -6,7 +6,6 @@ from typing import TypeVar
 import msgspec
 
 from forkmind.errors import InputError
-from forkmind.files import read_text
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.refs import Located, path_between, resolve
@@ -23,6 +22,7 @@ from forkmind.regression.results import Kind
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
 from forkmind.timetravel.edit.prepare import Source
+from forkmind.timetravel.edit.prompt_file import read_prompt
 
 _AssertionsType = TypeVar("_AssertionsType", Assertions, RouteAssertions)
 
@@ -113,7 +113,7 @@ def _save(
         raise InputError(f"{name!r} cannot name a {folder.kind}. Use 1 to 100 printable characters.")
     if system_file is not None:
         prompt_path = folder.prompt_path(system_file)
-        read_text(prompt_path)  # Raises if it cannot be read.
+        read_prompt(prompt_path)  # Raises if it cannot be read, or is empty.
         system_file = prompt_path.relative_to(folder.project.resolve()).as_posix()
     path, replaced = folder.file_for(name)
     steps, credential_notes = hide_credentials(settings, steps)

@@ -89,7 +89,7 @@ async def run_tests(
         passed=len(verdicts) - failed,
         failed=failed,
         cost=_cost(sent),
-        unpriced=sum(branch.cost is None and branch.turn.state != "error" for branch in sent),
+        unpriced=_count_unpriced(sent),
         results=verdicts,
     )
 
@@ -272,9 +272,14 @@ def _describe_trial(dispatcher: Dispatcher, trial: _FinishedTrial) -> Trial:
         candidate=candidate_ref,
         turn=outcome.branches[-1].turn if outcome.branches else None,
         stubbed=outcome.stubbed,
-        cost=_cost(trial.sent),
+        cost=None if _count_unpriced(trial.sent) else _cost(trial.sent),
         duration_ms=trial.duration_ms,
     )
+
+
+def _count_unpriced(sent: list[Branch]) -> int:
+    """Count the answers whose cost is unknown. An error costs nothing."""
+    return sum(branch.cost is None and branch.turn.state != "error" for branch in sent)
 
 
 def _cost(sent: list[Branch]) -> float | None:

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from forkmind import Edit, ForkMindError
+from forkmind.timetravel.compare.inspection import as_curl
 from tests.support import ROOT, cases, encode, user
 from tests.support.strict import Support
 from tests.support.upstream import SSE, Answer, Upstream, answer_of, completion, delta, says
@@ -157,6 +158,51 @@ def test_a_miss_shows_the_difference_and_goes_live_or_fails(box, upstream):
     box.cli("rerun", "base", "--offline", "--ignore", r"\d+:\d+", "--ignore-field", "trace.id")
     box.configure_project("[rerun]\nignore = ['\\d+:\\d+']\nignore_fields = ['trace']")
     box.cli("rerun", "base", "--offline")
+
+
+def test_neither_a_miss_nor_a_curl_command_shows_a_credential_of_the_body(box):
+    def server(token):
+        return [{"type": "url", "name": "desk", "authorization_token": token}]
+
+    will_send(box, "a", mcp_servers=server("made0up1first2token"))
+    box.python(SEND)
+    will_send(box, "a", mcp_servers=server("made0up1second2token"))
+    missed = box.cli("rerun", "last", "--offline", "--json", code=1)
+    assert summary(missed)["misses"][0]["difference"]["new"] == "[another credential]"
+    assert "made0up1" not in missed.out + missed.err
+    command = as_curl(box.open()._database, "HEAD")
+    assert '"authorization_token":"[credential]"' in command
+
+
+def test_a_parent_named_in_a_rerun_is_the_reruns_own_attempt(box):
+    program = """
+import http.client, json, os
+def ask(text, **headers):
+    connection = http.client.HTTPConnection(os.environ["FORKMIND_PROXY"][7:])
+    body = json.dumps({"messages": [{"role": "user", "content": text}]})
+    connection.request("POST", "/v1/chat/completions", body, headers)
+    reply = connection.getresponse()
+    reply.read()
+    return reply.getheader("x-forkmind-node-id")
+ask("b", **{"x-forkmind-parent": ask("a")})
+"""
+    box.python(program)
+    box.cli("rerun", "last", "--live-from", "2")
+    project = box.open()
+    child = project.node("HEAD")
+    served = project.node(child.parent_id).attempts[-1].meta
+    assert served.served_from
+    assert child.attempts[-1].meta.parent_attempt == served.id
+
+
+def test_a_saving_is_unknown_if_one_served_answer_has_no_price(box, upstream):
+    upstream.script = lambda seen: Answer([encode({**completion(), "model": seen.json["model"]})])
+    calls = [("/v1/chat/completions", {"model": model, "messages": [user("a")]}) for model in ("gpt-4o", "own")]
+    (box.dir / "calls.json").write_text(json.dumps(calls))
+    box.python(SEND)
+    assert box.open().node("HEAD").meta.cost is None
+    assert box.json("stats")["cost"] > 0
+    assert box.json("rerun", "last", "--offline")["costSaved"] is None
 
 
 def test_a_conversation_held_by_the_provider_is_matched_and_rebuilt_turn_by_turn(box, upstream):

@@ -100,7 +100,7 @@ class ParentLookup:
         """The parent that the client names, else the one that the content shows, else the client's previous call."""
         notes: list[str] = []
         if placement.parent_ref:
-            if named := self._named(connection, placement.parent_ref):
+            if named := self._named(connection, placement.parent_ref, run_id):
                 return _Found(named, notes)
             notes.append(f"Ignored x-forkmind-parent {placement.parent_ref[:80]!r}: node not found.")
             log.warning("%s", notes[-1])
@@ -110,7 +110,7 @@ class ParentLookup:
             notes.append(f"{request.dialect.held_fields[0]} names a response that was not recorded.")
 
         if placement.previous_ref and not parent.rule:
-            previous = self._named(connection, placement.previous_ref)
+            previous = self._named(connection, placement.previous_ref, run_id)
             if previous and previous.node_id:
                 parent = previous._replace(rule="previous")
         return _Found(parent, notes)
@@ -123,15 +123,14 @@ class ParentLookup:
             return parent
         return ParentFinder(None, self._recent_replies, self._no_parent, request, run_id, _stored_reply).find()
 
-    def _named(self, connection: Connection | None, ref: str) -> Parent | None:
+    def _named(self, connection: Connection | None, ref: str, run_id: str | None) -> Parent | None:
         """The node that a header names, if there is one."""
         if ref.lower() == "none":
             return Parent(rule="header")
         in_memory = list(self._pending_nodes.items())  # Taken first, since they may be stored meanwhile.
         if connection:
             with suppress(InputError):
-                found = resolve(connection, ref)
-                return Parent(found.node.id, found.attempt.id, "header")
+                return _stored_parent(connection, ref, run_id)
         else:
             in_memory += reversed(self._recent_nodes)
         for attempt_id, node_id in in_memory:
@@ -187,6 +186,16 @@ class ParentLookup:
     def close(self) -> None:
         if self._threads:
             self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _stored_parent(connection: Connection, ref: str, run_id: str | None) -> Parent:
+    """A client continues the answer that its own run got, unless the ref names an attempt."""
+    located = resolve(connection, ref)
+    attempt = located.attempt
+    if run_id and "@" not in ref:
+        own_answers = [row for row in located.attempts if row.run_id == run_id and row.state == "complete"]
+        attempt = own_answers[-1] if own_answers else attempt
+    return Parent(located.node.id, attempt.id, "header")
 
 
 def _add_reply(replies: PendingReplies, attempt: NewAttempt, reply: Reply, state: State) -> None:

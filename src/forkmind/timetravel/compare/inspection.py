@@ -11,6 +11,7 @@ from forkmind.history.models import Model, Node
 from forkmind.history.read.nodes import read_attempt, read_node
 from forkmind.history.read.refs import Located, parent_of, resolve
 from forkmind.history.read.request_reader import MissingHistoryError, Origin, RequestReader
+from forkmind.masking.bodies import credential_fields, mask_credentials
 from forkmind.providers.registry import BUILT_IN
 from forkmind.providers.urls import join_path
 from forkmind.store.database import Connection, Database
@@ -19,7 +20,7 @@ from forkmind.timetravel.compare.nodes import NumberedMessages, diff_messages, n
 from forkmind.timetravel.textdiff import Span
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
-from forkmind.wire.jsontext import Json, as_object, dumps, indent
+from forkmind.wire.jsontext import Json, as_object, dumps, indent, loads_or_text
 from forkmind.wire.neutral import (
     Media,
     Message,
@@ -241,10 +242,13 @@ def _kind_of_content(message: Seen, block: Block) -> str:
 
 
 def as_curl(database: Database, ref: str) -> str:
-    """The recorded call as a shell command, with a variable in place of its key."""
+    """The recorded call as a shell command, with a variable in place of its key. Credentials in it are masked."""
     with database.read() as connection:
         located = resolve(connection, ref)
-        body = RequestReader().body(connection, located.node).decode(errors="replace")
+        body = RequestReader().body(connection, located.node)
+    request = loads_or_text(body)
+    if credential_fields(request):
+        body = dumps(mask_credentials(request, "[credential]"))
     meta, _ = read_attempt(located.node, located.attempt)
     dialect = dialect_named(located.node.dialect)
 
@@ -260,7 +264,7 @@ def as_curl(database: Database, ref: str) -> str:
     for name, value in headers.items():
         header = shlex.quote(f"{name}: {value}").replace(_KEY_PLACEHOLDER, key_outside_quotes)
         lines.append(f"-H {header}")
-    lines.append(f"--data-raw {shlex.quote(body)}")
+    lines.append(f"--data-raw {shlex.quote(body.decode(errors='replace'))}")
     return " \\\n  ".join(lines)
 
 

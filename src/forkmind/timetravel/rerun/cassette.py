@@ -15,6 +15,7 @@ from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.read.runs import steps_of
 from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.history.write.lineage import Parent
+from forkmind.masking.bodies import mask_credentials
 from forkmind.providers import credentials
 from forkmind.providers.answer import ReadyAnswer
 from forkmind.store.database import Database
@@ -27,6 +28,7 @@ from forkmind.timetravel.rerun.conversation_turns import conversation_of
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
+from forkmind.wire.jsontext import Json
 
 
 class Miss(Model, frozen=True):
@@ -194,9 +196,17 @@ class Cassette:
         old = self._matcher.masked(recorded.dialect, recorded.request(), recorded.meta)
         new = self._matcher.masked(call.dialect, call.content, _CallEnvelope.of(call))
         if first_change := next(changes(old, new), None):
-            return first_change
+            return _without_credentials(first_change, old, new)
         if self._fingerprints[recorded].key != fingerprint.key:
             return Change(path="a number", op="changed", old="written one way (1)", new="written another (1.0)")
         if not recorded.used:
             return Change(path="conversation", op="changed", old="after the recorded turns", new="after other turns")
         return None
+
+
+def _without_credentials(first_change: Change, old: Json, new: Json) -> Change:
+    """The first change as it may be printed. If only a credential differs, it says where, and shows neither."""
+    shown_changes = changes(mask_credentials(old, "[credential]"), mask_credentials(new, "[credential]"))
+    if shown_change := next(shown_changes, None):
+        return shown_change
+    return Change(path=first_change.path, op=first_change.op, old="[credential]", new="[another credential]")

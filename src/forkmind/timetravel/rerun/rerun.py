@@ -105,6 +105,7 @@ def rerun(
         served = [graph.attempt_with_id(connection, recorded.meta.id) for recorded in hooks.playback.served]
     paid_attempts = [_attempt_that_paid(database, attempt) for attempt in served if attempt]
     costs = [attempt.cost for attempt in paid_attempts if attempt.cost is not None]
+    has_unpriced = any(attempt.cost is None and attempt.state != "error" for attempt in paid_attempts)
     failure = _failure(hooks, new_run.exit_code or 0, offline=options.offline)
     return Rerun(
         run=new_run.id,
@@ -117,7 +118,7 @@ def rerun(
         unused=hooks.playback.cassette.unused,
         input_tokens_saved=sum(attempt.input_tokens or 0 for attempt in paid_attempts),
         output_tokens_saved=sum(attempt.output_tokens or 0 for attempt in paid_attempts),
-        cost_saved=sum(costs) if costs else None,
+        cost_saved=sum(costs) if costs and not has_unpriced else None,
         misses=hooks.playback.misses,
         failure=failure,
     )
