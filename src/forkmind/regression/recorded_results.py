@@ -7,7 +7,9 @@ from itertools import pairwise
 from forkmind.regression.checking import is_same_call
 from forkmind.regression.model import Step
 from forkmind.timetravel.pairing import find_echoes, same_json
+from forkmind.timetravel.resend.cursor import ToolAnswer
 from forkmind.wire.neutral import ToolCall, ToolResult
+from forkmind.wire.pieces import split
 
 _BEFORE_THE_PATH = -1  # The step of the results that the first request already holds.
 
@@ -18,26 +20,28 @@ class RecordedResult:
 
     step: int
     call: ToolCall
-    result: ToolResult
+    result: ToolAnswer
     used: bool
 
 
-def _answered_calls(step: Step) -> list[tuple[ToolCall, ToolResult]]:
+def _answered_calls(step: Step) -> list[tuple[ToolCall, ToolAnswer]]:
     """Pair the calls in a request with their results, in the order of the results.
 
     Ids can repeat, so a result answers the oldest unanswered call with its id.
     """
-    parts = [part for message in step.dialect.messages(step.request) for part in message.parts]
+    dialect = step.dialect
+    pieces = [piece for item in dialect.history(step.request) for piece in split(dialect, item)[1]]
+    parts = [(part, piece) for piece in pieces for part in dialect.reader.message(piece).parts]
     unanswered: list[ToolCall] = []
     pairs = []
-    for part in parts:
+    for part, piece in parts:
         if isinstance(part, ToolCall):
             unanswered.append(part)
         elif isinstance(part, ToolResult):
             same_id = [call for call in unanswered if call.id == part.call_id]
             if same_id:
                 unanswered.remove(same_id[0])
-                pairs.append((same_id[0], part))
+                pairs.append((same_id[0], ToolAnswer(result=part, dialect=dialect, piece=piece)))
     return pairs
 
 

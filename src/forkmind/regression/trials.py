@@ -24,7 +24,7 @@ from forkmind.regression.retry import NoAnswerError, RetryingSender
 from forkmind.regression.toolchecks import listed
 from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.pairing import pair_calls
-from forkmind.timetravel.resend.cursor import ReplayCursor
+from forkmind.timetravel.resend.cursor import ReplayCursor, ToolAnswer
 from forkmind.timetravel.resend.reply_swap import StaleRequestError
 from forkmind.wire.neutral import Text, ToolCall, ToolResult
 
@@ -187,7 +187,7 @@ class TrialRunner:
             recorded = results.use_result(call, round_steps.start)
             if recorded is None:
                 missing.append(call)
-                answers.append(ToolResult(None, (Text(_STUB),), is_error=True))
+                answers.append(ToolAnswer(result=ToolResult(None, (Text(_STUB),), is_error=True)))
                 continue
             answers.append(recorded.result)
             if recorded.step in round_steps:

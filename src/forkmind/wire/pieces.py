@@ -4,6 +4,7 @@ A piece is itself an item of its dialect, and holds one text, call, result or ot
 named here, as in Responses, every item is one piece.
 """
 
+import copy
 from typing import Any
 
 from forkmind.wire.chat import echo as chat_echo
@@ -69,6 +70,16 @@ def with_ids(value: Any, new_ids: dict[str, str]) -> Any:
         name: new_ids.get(inner, inner) if _is_id(name, inner) else with_ids(inner, new_ids)
         for name, inner in value.items()
     }
+
+
+def with_call_id(dialect: Dialect, result: Any, old_id: str | None, new_id: str | None) -> Any:
+    """A copy of a piece that holds a tool's result, as the answer to the call `new_id`."""
+    if old_id and new_id:
+        return with_ids(result, {old_id: new_id})
+    result = copy.deepcopy(result)
+    for slot in dialect.editor.results([result]):
+        slot.result[slot.id_field] = new_id
+    return result
 
 
 def _is_id(name: str, value: Any) -> bool:

@@ -144,16 +144,28 @@ def test_an_approval_never_goes_to_another_request(project, upstream, approval_p
     assert "mcp_approval_request" in replay.notes[0]
 
 
-def test_a_tool_search_of_the_clients_gets_the_new_id(box, project, upstream):
-    def searched(call_id):
-        call = {"type": "tool_search_call", "id": f"tsc_{call_id}", "call_id": call_id, "execution": "client"}
-        found = {"type": "tool_search_output", "call_id": call_id, "execution": "client", "tools": []}
-        return [user("Go"), {**call, "arguments": {"query": "tides"}}, found]
+def searched(call_id):
+    call = {"type": "tool_search_call", "id": f"tsc_{call_id}", "call_id": call_id, "execution": "client"}
+    found = {"type": "tool_search_output", "call_id": call_id, "execution": "client", "tools": []}
+    return [user("Go"), {**call, "arguments": {"query": "tides"}}, found]
 
+
+@pytest.fixture
+def search_path(box):
     requests = [{"model": "m", "input": items} for items in ([user("Go")], searched("old"))]
-    path = record_path(box, "responses", requests, [output(searched("old")[1]), output()])
+    return record_path(box, "responses", requests, [output(searched("old")[1]), output()])
+
+
+def test_a_detour_gives_a_result_as_the_client_wrote_it(project, upstream, search_path):
+    project.trajectories.pin(search_path[-1], "twice", RouteAssertions(sequence="none"))
+    answer_with(upstream, [output(searched("x")[1], searched("y")[1]), output()])
+    project.trajectories.run()
+    assert upstream.seen[-1].json["input"][3:] == [searched("x")[2], searched("y")[2]]
+
+
+def test_a_tool_search_of_the_clients_gets_the_new_id(project, upstream, search_path):
     answer_with(upstream, [output(searched("new")[1]), output()])
-    project.replay(path[0])
+    project.replay(search_path[0])
     assert upstream.seen[-1].json["input"] == searched("new")
 
 
@@ -176,8 +188,11 @@ def test_call_ids_are_refitted_where_the_recording_changes_provider(box, project
     server = box.start()
     first = server.chat(history[0]).id
     server.chat(*history, path="/p/second/v1/chat/completions")
-    answer_with(upstream, [completion(None, [("functions.f:0", "f", {})]), completion()])
+    called = completion(None, [("functions.f:0", "f", {})])
+    called["choices"][0]["message"]["reasoning"] = "Only for the first provider."
+    answer_with(upstream, [called, completion()])
     box.open().replay(first)
     _, call, result = upstream.seen[-1].json["messages"]
+    assert "reasoning" not in call
     assert result["tool_call_id"].isalnum()
     assert call["tool_calls"][0]["id"] == result["tool_call_id"]

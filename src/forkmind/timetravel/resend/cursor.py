@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
@@ -20,14 +21,23 @@ from forkmind.timetravel.resend.continuation import added_after, with_clients_ch
 from forkmind.timetravel.resend.reply_swap import StaleRequestError, swap_reply
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
-from forkmind.wire.editing import opening_system_messages, portable_id, without_fields
+from forkmind.wire.editing import opening_system_messages, portable_id, without_cache_markers, without_fields
 from forkmind.wire.jsontext import Json, as_object
 from forkmind.wire.neutral import Message, Options, Part, ToolCall, ToolResult, calls_in, text_of
-from forkmind.wire.pieces import with_ids
+from forkmind.wire.pieces import join, split, with_call_id, with_ids
 from forkmind.wire.portable import MAX_CALL_ID_LENGTH
 from forkmind.wire.translation import translate
 
 _PLAIN_ID = re.compile(rf"[A-Za-z0-9_-]{{1,{MAX_CALL_ID_LENGTH}}}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolAnswer:
+    """A tool's result and, if it was recorded, the piece of a request that held it."""
+
+    result: ToolResult
+    dialect: Dialect | None = None
+    piece: Any = None
 
 
 class ReplayCursor:
@@ -97,15 +107,27 @@ class ReplayCursor:
             )
         self._continue_with(following, history, added)
 
-    def detour(self, index: int, attempt: NewAttempt, results: Sequence[ToolResult]) -> None:
+    def detour(self, index: int, attempt: NewAttempt, results: Sequence[ToolAnswer]) -> None:
         """Answer the reply's calls with these results, in order, under the prompt and tools of step `index`."""
         following = self._recorded_step(index).copy()
         dialect = following.destination.dialect
         history, reply = self._history_and_reply(attempt, dialect)
         calls = _calls(dialect, reply)
-        answers = tuple(replace(result, call_id=call.id) for call, result in zip(calls, results, strict=False))
-        only_answers = dialect.translator.request([Message("tool", answers)], Options(), [])
-        self._continue_with(following, history, [*reply, *dialect.history(only_answers)])
+        fields: Json = {}
+        pieces = []
+        after_results = []  # Such as a result's images, where a dialect takes them only from a user.
+        for call, answer in zip(calls, results, strict=False):
+            message = Message("tool", (replace(answer.result, call_id=call.id),))
+            [item, *others] = dialect.history(dialect.translator.request([message], Options(), []))
+            fields, translated = split(dialect, item)
+            if answer.dialect is dialect:  # As the client wrote it, since not every result has a neutral form.
+                pieces.append(
+                    with_call_id(dialect, without_cache_markers(answer.piece), answer.result.call_id, call.id)
+                )
+            else:
+                pieces += translated
+                after_results += others
+        self._continue_with(following, history, [*reply, *join(dialect, fields, pieces), *after_results])
 
     def _continue_with(self, following: PreparedRequest, history: list[Any], added: list[Any]) -> None:
         """Make `following` the current request. It keeps its system prompt, and gets the replay's own history."""
@@ -122,6 +144,7 @@ class ReplayCursor:
         )
         if source.foreign:
             following.history[:] = _with_portable_ids(dialect, following.history)
+            dialect.editor.fit(following.request, foreign=True)
         following.rewriter.refit(following.request, source, reply_at=len(prompt) + len(history))
         self.current = following
 

@@ -24,6 +24,7 @@ from forkmind.wire.pieces import (
     is_providers,
     join,
     split,
+    with_call_id,
     with_ids,
 )
 
@@ -283,11 +284,7 @@ class _Swap:
             if place is not None:
                 self._instead.setdefault(place, [])
             return
-        value = copy.deepcopy(result.value)
-        if slots := self._dialect.editor.results([value]):
-            slots[0].result[slots[0].id_field] = new_id
-        elif old_id and new_id:
-            value = with_ids(value, {old_id: new_id})
+        value = with_call_id(self._dialect, result.value, old_id, new_id)
         self._instead.setdefault(result, [])
         self._instead.setdefault(place or result, []).append(value)
 
