@@ -20,8 +20,14 @@ LIVE_RUN = ("live", "run", "--name", "n", "--workspace", "work")
 
 def whose(seen):
     """Answers with the hint that the request has, and its last user message."""
-    content = [message["content"] for message in seen.json["messages"] if message["role"] == "user"][-1]
-    last_message, hint = (content, "none") if isinstance(content, str) else [part["text"] for part in content]
+    messages = seen.json["messages"]
+    *earlier, content = [message["content"] for message in messages if message["role"] == "user"]
+    if isinstance(content, list):
+        last_message, hint = [part["text"] for part in content]
+    elif earlier and messages[-2]["role"] == "tool":
+        last_message, hint = earlier[-1], content
+    else:
+        last_message, hint = content, "none"
     return Answer([encode(completion(f"{hint}: {last_message}"))])
 
 

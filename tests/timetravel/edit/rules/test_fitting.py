@@ -6,6 +6,9 @@ from itertools import pairwise
 import pytest
 
 from forkmind import Edit
+from forkmind.providers.registry import ANTHROPIC
+from forkmind.spaces.model_choice import ChosenModel
+from forkmind.wire.neutral import Message, Text
 from tests.support import encode, user
 from tests.support.recording import Recorder
 from tests.support.strict import Support
@@ -190,3 +193,8 @@ def test_a_call_with_no_recorded_account_takes_the_environments(box, upstream):
     box.env["OPENAI_ORG_ID"] = "org-2"
     box.open().fork(node)
     assert upstream.seen[-1].headers["openai-organization"] == "org-2"
+
+
+def test_a_chats_limit_holds_thinking():
+    request = ChosenModel(ANTHROPIC, "claude-sonnet-5").request([Message("user", (Text("a"),))], stream=True)
+    assert request["max_tokens"] == 20_000
