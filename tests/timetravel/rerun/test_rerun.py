@@ -190,9 +190,9 @@ ask("b", **{"x-forkmind-parent": ask("a")})
     box.cli("rerun", "last", "--live-from", "2")
     project = box.open()
     child = project.node("HEAD")
-    served = project.node(child.parent_id).attempts[-1].meta
+    served = project.node(child.parent_id).attempts[-1]
     assert served.served_from
-    assert child.attempts[-1].meta.parent_attempt == served.id
+    assert child.attempts[-1].parent_attempt == served.id
 
 
 def test_a_saving_is_unknown_if_one_served_answer_has_no_price(box, upstream):
@@ -201,7 +201,7 @@ def test_a_saving_is_unknown_if_one_served_answer_has_no_price(box, upstream):
     (box.dir / "calls.json").write_text(json.dumps(calls))
     box.python(SEND)
     assert box.open().node("HEAD").meta.cost is None
-    assert box.json("stats")["cost"] > 0
+    assert box.open().node(box.open().log().items[-1].ref).meta.cost > 0
     assert box.json("rerun", "last", "--offline")["costSaved"] is None
 
 
