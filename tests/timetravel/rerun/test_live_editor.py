@@ -44,3 +44,13 @@ def test_an_edited_call_keeps_the_path_that_the_client_chose(box, upstream):
     record(box, upstream, "/openai/deployments/old/chat/completions")
     box.open().rerun("base", edit=Edit(model="new"))
     assert '"originalPath":"/openai/deployments/old/chat/completions"' in box.cli("export").out
+
+
+def test_a_rerun_on_another_deployment_reruns_too(box, upstream):
+    record(box, upstream, "/openai/deployments/old/chat/completions")
+    project = box.open()
+    run = project.rerun("base", edit=Edit(model="new")).run
+    for _ in range(2):
+        again = project.rerun(run, offline=True)
+        assert again.served == 1
+        run = again.run

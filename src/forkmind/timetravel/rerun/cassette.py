@@ -100,7 +100,7 @@ def recorded_calls_of(database: Database, run_id: str) -> list[RecordedCall]:
 
 
 class _CallEnvelope(NamedTuple):
-    """A new call's path, query and headers, as they would be stored."""
+    """A call's path, query and headers, as the client sent them and as far as they are stored."""
 
     path: str
     query: str
@@ -109,6 +109,10 @@ class _CallEnvelope(NamedTuple):
     @staticmethod
     def of(call: Call) -> "_CallEnvelope":
         return _CallEnvelope(call.path, call.stored_query, credentials.storable_request_headers(call.headers))
+
+    @staticmethod
+    def of_recorded(meta: AttemptMeta) -> "_CallEnvelope":
+        return _CallEnvelope(meta.original_path or meta.path, meta.query, meta.headers)
 
 
 class _Nearness(NamedTuple):
@@ -139,7 +143,7 @@ class Cassette:
                 self._first_turns.setdefault(conversation, recorded)
                 if recorded.complete:
                     last_turns[conversation] = recorded
-            fingerprint = matcher.fingerprint(recorded.dialect, body, recorded.meta)
+            fingerprint = matcher.fingerprint(recorded.dialect, body, _CallEnvelope.of_recorded(recorded.meta))
             self._fingerprints[recorded] = fingerprint
             self._unused_by_key.setdefault(fingerprint.key, deque()).append(recorded)
 
@@ -193,7 +197,7 @@ class Cassette:
 
     def _first_difference(self, recorded: RecordedCall, call: Call, fingerprint: Fingerprint) -> Change | None:
         """None if the call repeats one whose answer has been given already."""
-        old = self._matcher.masked(recorded.dialect, recorded.request(), recorded.meta)
+        old = self._matcher.masked(recorded.dialect, recorded.request(), _CallEnvelope.of_recorded(recorded.meta))
         new = self._matcher.masked(call.dialect, call.content, _CallEnvelope.of(call))
         if first_change := next(changes(old, new), None):
             return _without_credentials(first_change, old, new)

@@ -106,7 +106,7 @@ class Playback(Hook):
         self._served[recorded.meta.id] = _ServedCall(recorded=recorded)
         call.labels.served_from = recorded.meta.id
         if recorded.edited_request:  # The answer is to the edited request, so that is the node.
-            call.edit(recorded.edited_request())
+            call.edit(recorded.edited_request(), path=recorded.meta.path)
         call.answer = recorded.answer(dict(call.headers).get("accept-encoding", ""))
         if recorded.parent_node is None:
             call.placement.parent = Parent()
