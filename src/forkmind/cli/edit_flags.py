@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from forkmind.capture.launch import windows
 from forkmind.errors import InputError
 from forkmind.files import read_text
 
@@ -162,7 +164,11 @@ def edit_in_editor(request: dict[str, Any]) -> dict[str, Any]:
     editor = _editor_command()
     try:
         editor_words = shlex.split(editor, posix=os.name != "nt")
-        exit_code = subprocess.call([*editor_words, name])
+        command = [*editor_words, name]
+        if sys.platform == "win32":  # An editor such as `code` is a batch file there.
+            exit_code = subprocess.call(windows.command_line(command, os.environ, Path.cwd()))
+        else:
+            exit_code = subprocess.call(command)
     except (OSError, ValueError) as error:
         path.unlink()
         raise InputError(f"Cannot start the editor {editor!r}. Set EDITOR to one that is installed.") from error

@@ -74,7 +74,7 @@ class RetryingSender:
             wait_s = _wait_s(attempt.meta, retries) if retries < self.options.retries else None
             if wait_s is None:
                 status = f"HTTP {branch.status}: " if (branch.status or 0) >= 300 else ""
-                raise NoAnswerError(f"{status}{branch.turn.error}")
+                raise NoAnswerError(f"{status}{branch.turn.error}{_advice(branch)}")
             await asyncio.sleep(wait_s)
             retries += 1
 
@@ -89,3 +89,9 @@ class RetryingSender:
             raise NoAnswerError(f"no answer within {self.options.timeout_s:g} s; raise the timeout") from None
         self.sent.append(branch)
         return attempt, branch
+
+
+def _advice(branch: Branch) -> str:
+    if not branch.refused_parameter:
+        return ""
+    return f" (unset `{branch.refused_parameter}` to send the call without it)"

@@ -113,7 +113,7 @@ export interface paths {
         };
         /**
          * List Nodes
-         * @description The nodes with an attempt that meets every condition, newest first.
+         * @description The nodes that meet every condition, each at the attempt that it shows, newest first.
          */
         get: operations["list_nodes"];
         put?: never;
@@ -1464,7 +1464,7 @@ export interface components {
             durationMs: number | null;
             run: string | null;
             step: number | null;
-            parentRule: ("conversation" | "header" | "origin" | "prefix" | "previous" | "previous_response_id" | "reply") | null;
+            parentRule: ("conversation" | "echo" | "header" | "origin" | "prefix" | "previous" | "previous_response_id" | "reply") | null;
             parentAttempt: string | null;
             forkOf: string | null;
             replayOf: string | null;
@@ -1526,7 +1526,7 @@ export interface components {
             durationMs: number | null;
             run: string | null;
             step: number | null;
-            parentRule: ("conversation" | "header" | "origin" | "prefix" | "previous" | "previous_response_id" | "reply") | null;
+            parentRule: ("conversation" | "echo" | "header" | "origin" | "prefix" | "previous" | "previous_response_id" | "reply") | null;
             parentAttempt: string | null;
             forkOf: string | null;
             replayOf: string | null;
@@ -1545,7 +1545,9 @@ export interface components {
         };
         /**
          * Summary
-         * @description A node in a list, with one of its attempts. `prompt` and `reply` are shortened to a line.
+         * @description A node in a list, with the attempt that `ref` names. `prompt` and `reply` are shortened to a line.
+         *
+         *     `test` is the pinned test that made the attempt, if one did.
          */
         Summary: {
             id: string;
@@ -1572,6 +1574,8 @@ export interface components {
             attemptNumber: number;
             attemptCount: number;
             tags: string[];
+            ref: string;
+            test: string | null;
         };
         /**
          * Graph
@@ -1591,6 +1595,8 @@ export interface components {
         /**
          * Hit
          * @description A node that introduced the text. The match is `snippet[start:end]`, in code points.
+         *
+         *     `ref` names the attempt that has the text, which need not be the one that `node` shows. `run` and `step` are its.
          */
         Hit: {
             id: string;
@@ -1599,6 +1605,9 @@ export interface components {
             start: number;
             end: number;
             node: components["schemas"]["Summary"];
+            ref: string;
+            run: string | null;
+            step: number | null;
         };
         /**
          * Page[Run]
@@ -1723,6 +1732,8 @@ export interface components {
             cost: number | null;
             durationMs: number | null;
             turn: components["schemas"]["Turn"];
+            /** @default null */
+            refusedParameter?: string | null;
         };
         /**
          * ForkRequest
@@ -1738,6 +1749,8 @@ export interface components {
         /**
          * Edit
          * @description Changes to a request. Message numbers count from 1, as `forkmind show` prints them, or from -1.
+         *
+         *     Numbers and indexes count in the request as it was recorded, whatever else the edit removes.
          */
         Edit: {
             /** @default null */
@@ -2933,8 +2946,8 @@ export interface components {
         };
         /**
          * Conversation
-         * @description A conversation in a list. `latest` is its newest call that meets the filters, and `hit` where a search found
-         *     it.
+         * @description A conversation in a list. `latest` is its first node in the log with the same filters, and `hit` where a search
+         *     found it.
          */
         Conversation: {
             id: string;

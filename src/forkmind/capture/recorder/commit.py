@@ -18,7 +18,7 @@ log = logging.getLogger("forkmind")
 Record = NewAttempt | RunRecord
 
 
-def price(attempt: NewAttempt, own_prices: OwnPrices | None = None) -> None:
+def price(attempt: NewAttempt, own_prices: OwnPrices) -> None:
     """Fill in what the attempt cost, unless that is known already."""
     meta = attempt.meta
     if meta.cost is not None:

@@ -167,7 +167,7 @@ def _follow_log(control: "Control", name: str) -> None:
     path = control.log_file(name)
     while not path.exists() and control.is_running(name):  # It is still starting.
         time.sleep(_POLL_S)
-    with suppress(FileNotFoundError), path.open(errors="replace") as stream:
+    with suppress(FileNotFoundError), path.open(encoding="utf-8", errors="replace") as stream:
         while True:
             was_running = control.is_running(name)  # Asked before the read, so that its last lines are not missed.
             print(printable(stream.read()), end="", flush=True)

@@ -118,6 +118,7 @@ class Redactor:
         request = self._request(attempt.request, attempt.meta.path)
         original = self._request(attempt.original, attempt.meta.path) if attempt.original else None
         meta = self.record(attempt.meta)
+        meta.account = {}
         meta.response_headers.pop("content-encoding", None)
         if attempt.outcome.streamed:
             meta.response_headers["content-type"] = "application/json"

@@ -52,7 +52,7 @@ class Dispatcher:
     ) -> tuple[NewAttempt, Branch]:
         """Send a call as the branch `name`. What the user should be told is added to `notes`."""
         attempt = await self.sender.send(call, caller or NoCaller())
-        price(attempt)
+        price(attempt, self.settings.prices)
         meta = attempt.meta
         notes.extend(call.notes)
         if meta.status in (401, 403) and not destination.has_key:
