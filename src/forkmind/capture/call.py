@@ -10,6 +10,9 @@ from forkmind.providers.credentials import Headers, storable_query
 from forkmind.providers.registry import Provider
 from forkmind.wire.dialect import Dialect
 
+# The message of a task's cancellation when a user asked for it, and the note on the attempt that it cuts short.
+CANCELLED_BY_USER = "The call was cancelled."
+
 
 class NodeIdentity(NamedTuple):
     """A stored node's id and key. An imported node's do not follow from its request."""

@@ -10,6 +10,9 @@ export class ApiError extends Error {
   }
 }
 
+/** The request was aborted through its `signal`. */
+export class CancelledError extends Error {}
+
 type RequestOptions = { body?: unknown; key?: string; headers?: Record<string, string>; signal?: AbortSignal };
 
 async function send(method: string, path: string, { body, key, headers, signal }: RequestOptions) {
@@ -19,6 +22,7 @@ async function send(method: string, path: string, { body, key, headers, signal }
     body: body === undefined ? undefined : JSON.stringify(body),
     headers: key ? { ...headers, authorization: `Bearer ${key}` } : headers,
   }).catch(() => {
+    if (signal?.aborted) throw new CancelledError("Cancelled.");
     throw new ApiError("ForkMind is not answering. Start it again with `forkmind start`.");
   });
   noteAnswer(`${method} ${path}`, response.status);
@@ -42,12 +46,17 @@ export async function request<Result>(
   return (await send(method, path, { body, key, headers })).json().catch(() => undefined);
 }
 
+export async function post<Result>(path: string, options: RequestOptions): Promise<Result> {
+  return (await send("POST", path, options)).json();
+}
+
 /** Posts, and yields the events of the answer until it ends or breaks. ForkMind writes each on one line. */
 export async function* events<Event>(path: string, options: RequestOptions): AsyncGenerator<Event> {
   const reader = (await send("POST", path, options)).body?.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (;;) {
     const chunk = await reader?.read().catch(() => undefined);
+    if (options.signal?.aborted) throw new CancelledError("Cancelled.");
     if (!chunk || chunk.done) return;
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop() ?? "";

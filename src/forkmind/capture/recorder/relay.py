@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-from forkmind.capture.call import Call, Caller, HangUpError
+from forkmind.capture.call import CANCELLED_BY_USER, Call, Caller, HangUpError
 from forkmind.capture.recorder.parent_lookup import ParentLookup
 from forkmind.errors import TooLargeError, UpstreamError
 from forkmind.history.records import NewAttempt
@@ -62,9 +62,11 @@ class Relay:
             self.close()  # At once, so that the provider stops generating.
         except UpstreamError:
             self._meta.ending = "cut"
-        except asyncio.CancelledError:
+        except asyncio.CancelledError as cancellation:
             self._meta.ending = "hangup"
-            self._meta.notes.append("ForkMind was stopped during the call.")
+            self.close()
+            by_user = CANCELLED_BY_USER in cancellation.args
+            self._meta.notes.append(CANCELLED_BY_USER if by_user else "ForkMind was stopped during the call.")
             raise
         finally:
             self._finish_attempt()
