@@ -33,6 +33,24 @@ def test_recorded_results_answer_the_new_calls_in_any_order(record, project, ups
     assert nodes[-1].turn.text == "You are welcome."
 
 
+@pytest.mark.parametrize("edit", [Edit(), Edit(system="Other"), Edit(hint="Another"), Edit(dialect="messages")])
+def test_a_replay_of_a_hinted_replay_has_the_hint_once_in_each_step(record, project, upstream, dialect, edit):
+    hinted = project.replay(record(dialect)[0], Edit(hint="Reverse"))
+    upstream.seen.clear()
+    replay = project.replay(hinted.nodes[0], edit, to=hinted.nodes[-1])
+    assert replay.error is None
+    assert [seen.body.count(b"Reverse") for seen in upstream.seen] == [1] * 4
+    assert not any("rewritten" in note for note in replay.notes)
+
+
+def test_a_replay_of_a_hinted_replay_leaves_no_filler_reply_behind(record, project, upstream):
+    hinted = project.replay(record("chat")[0], Edit(hint="Reverse", model="mistral-large"))
+    first_lengths = [len(seen.json["messages"]) for seen in upstream.seen]
+    upstream.seen.clear()
+    project.replay(hinted.nodes[0], Edit(system="Other"), to=hinted.nodes[-1])
+    assert [len(seen.json["messages"]) for seen in upstream.seen] == first_lengths
+
+
 def test_a_replay_from_the_middle_keeps_what_came_before(record, project, upstream, dialect):
     path = record(dialect)
     replay = project.replay(path[1], Edit(results={"call_0": "EDITED"}), to=path[2])

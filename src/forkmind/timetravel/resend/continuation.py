@@ -5,9 +5,10 @@ from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from forkmind.history.lineage_keys import message_keys
+from forkmind.timetravel.edit.rules.history import FILLER_REPLY
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.editing import without_cache_markers
-from forkmind.wire.jsontext import dumps
+from forkmind.wire.jsontext import as_object, as_objects, as_text, dumps
 from forkmind.wire.neutral import Message, Part, text_of
 
 
@@ -26,6 +27,38 @@ def added_after(dialect: Dialect, before: list[Any], reply: Sequence[Part], afte
         return Continuation(after[:start], after[start:])
     start = _start_of_reply(messages, reply)
     return None if start is None else Continuation(None, after[start:])
+
+
+def moved_hint(dialect: Dialect, before: list[Any], after: list[Any]) -> str | None:
+    """The user's text that ended the history `before`, if `after` has it at its own end instead."""
+    hint = _closing_text(before)
+    if not hint or hint != _closing_text(after):
+        return None
+    messages = [dialect.reader.message(item) for item in after]
+
+    def is_repeated(history: list[Any]) -> bool:
+        return _end_of_repeated_history(messages, [dialect.reader.message(item) for item in history]) is not None
+
+    return hint if not is_repeated(before) and is_repeated(without_hint(before, hint)) else None
+
+
+def without_hint(items: list[Any], hint: str) -> list[Any]:
+    """The history as it was before this hint was added at its end."""
+    if _closing_text(items) != hint:
+        return items
+    *earlier, last = items
+    if other_parts := as_objects(last["content"])[:-1]:
+        return [*earlier, {**last, "content": other_parts}]
+    return earlier[:-1] if earlier[-1:] == [FILLER_REPLY] else earlier
+
+
+def _closing_text(items: list[Any]) -> str:
+    """The text of the history's last part, if that is the user's."""
+    last = as_object(items[-1]) if items else {}
+    if last.get("role") != "user":
+        return ""
+    parts = as_objects(last.get("content"))
+    return as_text(parts[-1].get("text") if parts else last.get("content"))
 
 
 def _end_of_repeated_history(messages: list[Message], earlier: list[Message]) -> int | None:

@@ -7,6 +7,7 @@ from typing import Any
 from forkmind.wire.editing import opening_system_messages, portable_id, with_more_text
 from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
 
+FILLER_REPLY = {"role": "assistant", "content": "OK"}  # For a host that takes only a reply after a tool result.
 _SYSTEM_ROLES = ("system", "developer")
 # Gemini wants a signature on a turn's tool calls, and takes this one for calls that it did not make.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -66,7 +67,7 @@ def only_replies_after_results(items: list[Any]) -> list[Any]:
             follows_result = role == "tool"
             reshaped.append(item)
         elif _role(reshaped[-1]) == "tool":
-            reshaped.append({"role": "assistant", "content": "OK"})
+            reshaped.append(dict(FILLER_REPLY))
             reshaped.append({**item, "role": "user"})
         elif role == "user":
             reshaped.append(item)
