@@ -57,6 +57,8 @@ def test_a_reply_is_found_within_the_clients_words(record, reply, echo):
         pytest.param("Yes.", [system("B"), user("a"), assistant("Yes.\nMore.")], id="short, another prompt"),
         pytest.param(LONG, [user("other"), assistant(f"{LONG} More.")], id="another question"),
         pytest.param(f"{LONG} Oslo.", [user("a"), assistant(f"{LONG} Rome.")], id="shared opening"),
+        pytest.param(f"{LONG} Pay 10", [user("a"), assistant(f"{LONG} Pay 1000")], id="ends within a word"),
+        pytest.param(f"safe. {LONG}", [user("a"), assistant(f"It is unsafe. {LONG}")], id="starts within a word"),
         pytest.param(LONG, [user("a"), assistant(f"<think>{LONG}</think>No.")], id="only thought of"),
         pytest.param(LONG, [user("a"), assistant("Example."), user(LONG), assistant("Other.")], id="examples"),
     ],

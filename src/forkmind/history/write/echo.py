@@ -16,6 +16,7 @@ from forkmind.wire.neutral import Message, Part, Reply, Text, ToolCall, calls_in
 _DISTINCTIVE_ID_CHARACTERS = 16  # Shorter ids are counters and placeholders, such as `msg_1`.
 _LINE_OR_TAG_EDGE = re.compile(r"\n|(?=<)|(?<=>)")
 _WORD = re.compile(r"\w+")
+_LATIN_WORD = re.compile(r"[A-Za-z0-9]+")  # Some scripts put no space between words.
 
 
 class Fit(NamedTuple):
@@ -66,7 +67,10 @@ class Echo:
         """A short text counts only on lines of its own or between tags, so that "No" is not found in "No doubt"."""
         squeezed = "".join(text.split())
         if len(text) >= DISTINCTIVE_CHARACTERS:
-            return squeezed in "".join(self._text.split())
+            # The first and the last word must be whole, so that "pay 10" is not found in "pay 1000".
+            words = _LATIN_WORD.findall(text)
+            has_whole_ends = {*words[:1], *words[-1:]}.issubset(_LATIN_WORD.findall(self._text))
+            return has_whole_ends and squeezed in "".join(self._text.split())
         if not text or not same_setup:
             return False
         return _with_edges(text) in _with_edges(self._text)
