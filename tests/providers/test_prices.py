@@ -28,6 +28,11 @@ def message(model, stop_reason="end_turn", **usage):
     return MESSAGES, {"model": model, "content": [], "stop_reason": stop_reason, "usage": counts(**usage)}
 
 
+def counts_with_reasoning(reasoning, total):
+    details = {"reasoning_tokens": reasoning}
+    return {"input_tokens": 1000, "output_tokens": 100, "output_tokens_details": details, "total_tokens": total}
+
+
 def response(model, *output, **fields):
     return RESPONSES, {"model": model, "status": "completed", "output": output, "usage": counts(), **fields}
 
@@ -68,6 +73,11 @@ PRICED = {
     "priority in a chat": ((CHAT, {**chat("gpt-5")[1], "service_tier": "priority"}), 0.0045),
     "fast": (message(OPUS, speed="fast"), 0.015),
     "reasoning beside the answer": (chat("gpt-5", total_tokens=2000), 0.01125),
+    "reasoning beside a response": (
+        response("gpt-5", usage=counts_with_reasoning(900, total=2000)),
+        0.01125,
+    ),
+    "reasoning within a response": (response("gpt-5", usage=counts_with_reasoning(90, total=1100)), 0.00225),
     "compaction": (message(SONNET, iterations=[counts("compaction", 10_000), counts("message")]), 0.036),
     "advisor": (message(SONNET, iterations=[counts("message"), counts("advisor_message", model=OPUS)]), 0.012),
     "a model that declined partway": (

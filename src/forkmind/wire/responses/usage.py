@@ -11,12 +11,20 @@ def read_usage(response: Json) -> Usage:
     usage = as_object(response.get("usage"))
     input_details = as_object(usage.get("input_tokens_details"))
     output_details = as_object(usage.get("output_tokens_details"))
+    input_tokens = as_count(usage.get("input_tokens"))
+    output_tokens = as_count(usage.get("output_tokens"))
+    reasoning = as_count(output_details.get("reasoning_tokens"))
+    if reasoning and input_tokens is not None and output_tokens is not None:
+        # A server may count reasoning beside the answer, which only the total shows.
+        beside = (as_count(usage.get("total_tokens")) or 0) - input_tokens - output_tokens
+        if beside == reasoning:
+            output_tokens += reasoning
     return Usage(
-        input=as_count(usage.get("input_tokens")),
-        output=as_count(usage.get("output_tokens")),
+        input=input_tokens,
+        output=output_tokens,
         cached=as_count(input_details.get("cached_tokens")),
         cache_write=as_count(input_details.get("cache_write_tokens")),
-        reasoning=as_count(output_details.get("reasoning_tokens")),
+        reasoning=reasoning,
     )
 
 
