@@ -43,6 +43,14 @@ def test_a_replay_of_a_hinted_replay_has_the_hint_once_in_each_step(record, proj
     assert not any("rewritten" in note for note in replay.notes)
 
 
+def test_a_replay_of_a_twice_hinted_path_has_each_hint_once(record, project, upstream, dialect):
+    once = project.replay(record(dialect)[0], Edit(hint="Reverse"))
+    twice = project.replay(once.nodes[0], Edit(hint="Another"), to=once.nodes[-1])
+    upstream.seen.clear()
+    project.replay(twice.nodes[0], Edit(system="Other"), to=twice.nodes[-1])
+    assert [(seen.body.count(b"Reverse"), seen.body.count(b"Another")) for seen in upstream.seen] == [(1, 1)] * 4
+
+
 def test_a_replay_of_a_hinted_replay_leaves_no_filler_reply_behind(record, project, upstream):
     hinted = project.replay(record("chat")[0], Edit(hint="Reverse", model="mistral-large"))
     first_lengths = [len(seen.json["messages"]) for seen in upstream.seen]

@@ -29,27 +29,34 @@ def added_after(dialect: Dialect, before: list[Any], reply: Sequence[Part], afte
     return None if start is None else Continuation(None, after[start:])
 
 
-def moved_hint(dialect: Dialect, before: list[Any], after: list[Any]) -> str | None:
-    """The user's text that ended the history `before`, if `after` has it at its own end instead."""
-    hint = _closing_text(before)
-    if not hint or hint != _closing_text(after):
-        return None
-    messages = [dialect.reader.message(item) for item in after]
+def moved_hints(dialect: Dialect, before: list[Any], after: list[Any]) -> list[str]:
+    """The user's texts that ended the history `before`, and that `after` has at its own end instead. Last first."""
+    hints: list[str] = []
+    while (hint := _closing_text(before)) and hint == _closing_text(after):
+        if _repeats(dialect, before, after):
+            break
+        hints.append(hint)
+        before = without_hints(before, [hint])
+        after = without_hints(after, [hint])
+    return hints if hints and _repeats(dialect, before, after) else []
 
-    def is_repeated(history: list[Any]) -> bool:
-        return _end_of_repeated_history(messages, [dialect.reader.message(item) for item in history]) is not None
 
-    return hint if not is_repeated(before) and is_repeated(without_hint(before, hint)) else None
+def without_hints(items: list[Any], hints: Sequence[str]) -> list[Any]:
+    """The history as it was before these hints, of which the last comes first, were added at its end."""
+    for hint in hints:
+        if _closing_text(items) != hint:
+            continue
+        *items, last = items
+        if other_parts := as_objects(last["content"])[:-1]:
+            items.append({**last, "content": other_parts})
+        elif items[-1:] == [FILLER_REPLY]:
+            items.pop()
+    return items
 
 
-def without_hint(items: list[Any], hint: str) -> list[Any]:
-    """The history as it was before this hint was added at its end."""
-    if _closing_text(items) != hint:
-        return items
-    *earlier, last = items
-    if other_parts := as_objects(last["content"])[:-1]:
-        return [*earlier, {**last, "content": other_parts}]
-    return earlier[:-1] if earlier[-1:] == [FILLER_REPLY] else earlier
+def _repeats(dialect: Dialect, before: list[Any], after: list[Any]) -> bool:
+    earlier = [dialect.reader.message(item) for item in before]
+    return _end_of_repeated_history([dialect.reader.message(item) for item in after], earlier) is not None
 
 
 def _closing_text(items: list[Any]) -> str:

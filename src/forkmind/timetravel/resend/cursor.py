@@ -17,7 +17,7 @@ from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.edit.prepare import PreparedRequest, Source, load_edited, prepare
 from forkmind.timetravel.edit.rewrite import HistorySource
 from forkmind.timetravel.pairing import same_json
-from forkmind.timetravel.resend.continuation import added_after, moved_hint, with_clients_changes, without_hint
+from forkmind.timetravel.resend.continuation import added_after, moved_hints, with_clients_changes, without_hints
 from forkmind.timetravel.resend.reply_swap import StaleRequestError, swap_reply
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
@@ -82,9 +82,9 @@ class ReplayCursor:
         # 2. Find where the next request goes on from this one.
         dialect = following.destination.dialect  # The recorded conversation itself can change dialect here.
         recorded_history = _conversation(_in_dialect(before.history, before.destination.dialect, dialect))
-        hint = moved_hint(dialect, recorded_history, _conversation(following.history))
-        if hint:  # The recorded path was itself hinted, and each of its steps has that hint only at the end.
-            recorded_history = without_hint(recorded_history, hint)
+        # Where the recorded path was itself hinted, each of its steps has the hints only at its end.
+        hints = moved_hints(dialect, recorded_history, _conversation(following.history))
+        recorded_history = without_hints(recorded_history, hints)
         continuation = added_after(dialect, recorded_history, recorded_parts, _conversation(following.history))
         if continuation is None:
             if _quotes_old_reply(following, recorded_parts, attempt.outcome.reply.parts):
@@ -95,8 +95,7 @@ class ReplayCursor:
 
         # 3. Take the replay's own history up to there.
         history, reply = self._history_and_reply(attempt, dialect)
-        if hint:
-            history = without_hint(history, hint)
+        history = without_hints(history, hints)
         if continuation.repeated is None:
             following.notes.append(f"Earlier history was rewritten at {next_id}; the replay keeps its own.")
         else:
@@ -110,7 +109,7 @@ class ReplayCursor:
             added = swap_reply(
                 dialect, added, old=old_reply, new=reply, twins=twins, history=history, old_is_whole=is_whole
             )
-        if hint:  # The reply's reasoning followed the hint, which is no longer ahead of it.
+        if hints:  # The reply's reasoning followed the hint, which is no longer ahead of it.
             dialect.editor.drop_bound_reasoning(added, 0)
         self._continue_with(following, history, added)
 
