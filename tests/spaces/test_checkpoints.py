@@ -46,6 +46,7 @@ def test_a_merge_keeps_additions_and_removals_and_stops_at_conflicts(arch):
     assert diff.common_ancestor == base
     assert diff.conflicts == ["summary"]
     assert diff.decisions.only_b == ["Use FTP", "Use C#"]
+    assert diff.decisions.removed_by_merge == ["Use FTP"]
     with pytest.raises(MergeConflictError, match="Give the text for summary") as raised:
         arch.checkpoints.merge(a, b)
     assert raised.value.options == ("summary", "prefer")

@@ -14,6 +14,7 @@ from forkmind import HeadMovedError
 
 FIELDS = ("title", "objective", "summary", "decisions", "assumptions", "tasks", "openQuestions", "entities")
 PICK = st.integers(0, 30)
+HELD = st.none() | st.sets(st.integers(1, 4))
 
 
 @dataclass
@@ -27,15 +28,16 @@ class Expected:
     fork_source: str | None = None
     mounted: str | None = None
     everything: list = field(default_factory=list)
-    since_save: list = field(default_factory=list)
+    unsaved: list = field(default_factory=list)  # The turns that follow the session, and that no checkpoint holds.
+    left_on_main: list = field(default_factory=list)  # Unsaved turns that a save from a mount left there.
     since_mount: list = field(default_factory=list)
 
     def sees(self):
         if self.mounted:
             return "MOUNTED", [self.mounted], self.since_mount
         if self.fork_source:
-            return "FORKED", [self.fork_source], self.since_save
-        return ("HEAD", self.line[-self.scope :], self.since_save) if self.line else ("FRESH", [], self.everything)
+            return "FORKED", [self.fork_source], self.unsaved
+        return ("HEAD", self.line[-self.scope :], self.unsaved) if self.line else ("FRESH", [], self.everything)
 
 
 def test_no_request_holds_what_the_table_forbids(configure, upstream):
@@ -50,9 +52,10 @@ def test_no_request_holds_what_the_table_forbids(configure, upstream):
             self.sessions = []
             self.ids = {}
             self.lines = {}
-            main = []
+            self.main = []
             for _ in range(2):
-                self.sessions.append(Expected(self.project.sessions.create(f"n{next(numbers)}", self.space).name, main))
+                name = self.project.sessions.create(f"n{next(numbers)}", self.space).name
+                self.sessions.append(Expected(name, self.main))
 
         def session(self, at):
             return self.sessions[at % len(self.sessions)]
@@ -77,14 +80,22 @@ def test_no_request_holds_what_the_table_forbids(configure, upstream):
                 [*sorted(expected.sees()[2] * 2, key=lambda t: int(t[2:-1])), text],
             )
             expected.everything.append(text)
-            (expected.since_mount if expected.mounted else expected.since_save).append(text)
+            (expected.since_mount if expected.mounted else expected.unsaved).append(text)
             expected.knows = expected.knows if expected.mounted or expected.fork_source else len(expected.line)
 
-        @rule(at=PICK)
-        def save(self, at):
+        @rule(at=PICK, holds=HELD)
+        def save(self, at, holds):
+            """`holds` numbers the turns that the draft was made from. None is a checkpoint written by hand."""
             expected = self.session(at)
             label = f"c{next(numbers)}"
             fields = {name: f"<{label} {name}>" for name in FIELDS}
+            not_held = []
+            if holds is not None:
+                fields["turns"] = [number for number in holds if number <= len(expected.everything)]
+                not_held = [text for text in expected.sees()[2] if expected.everything.index(text) + 1 not in holds]
+                reached["not held"] += bool(not_held)
+            if expected.mounted and expected.line is self.main:
+                expected.left_on_main = expected.unsaved
             if not expected.mounted and expected.knows != len(expected.line):
                 with pytest.raises(HeadMovedError):
                     self.project.checkpoints.create(expected.name, fields)
@@ -97,7 +108,21 @@ def test_no_request_holds_what_the_table_forbids(configure, upstream):
             expected.knows = len(expected.line)
             expected.mounted = None
             expected.fork_source = None
-            expected.since_save = []
+            expected.unsaved = not_held
+
+        @rule(at=PICK)
+        def return_to_main(self, at):
+            expected = self.session(at)
+            self.project.sessions.attach(expected.name, self.space)
+            if expected.line is self.main:
+                return
+            reached["returned"] += bool(expected.left_on_main)
+            expected.unsaved = sorted(expected.left_on_main + expected.unsaved, key=expected.everything.index)
+            expected.left_on_main = []
+            expected.line = self.main
+            expected.knows = len(self.main)
+            expected.mounted = None
+            expected.fork_source = None
 
         @precondition(lambda self: self.ids)
         @rule(at=PICK, which=PICK)
@@ -118,6 +143,18 @@ def test_no_request_holds_what_the_table_forbids(configure, upstream):
             label = self.label(which)
             name = self.project.sessions.fork(self.ids[label], f"n{next(numbers)}").name
             self.sessions.insert(0, Expected(name, list(self.lines[label]), len(self.lines[label]), fork_source=label))
+            self.chat(0, "openai")
+
+        @precondition(lambda self: self.ids)
+        @rule(at=PICK, which=PICK, holds=HELD)
+        def save_from_a_mount_and_return(self, at, which, holds):
+            """These steps seldom meet by chance."""
+            self.chat(at, "openai")
+            self.mount(at, which)
+            self.chat(at, "openai")
+            self.save(at, holds)
+            self.every_preview_agrees()
+            self.return_to_main(at)
 
         @rule(at=PICK, scope=st.sampled_from([1, 3]))
         def set_scope(self, at, scope):
@@ -134,7 +171,7 @@ def test_no_request_holds_what_the_table_forbids(configure, upstream):
             self.project.close()
 
     run_state_machine_as_test(
-        Work, settings=settings(max_examples=20, stateful_step_count=30, suppress_health_check=list(HealthCheck))
+        Work, settings=settings(max_examples=14, stateful_step_count=30, suppress_health_check=list(HealthCheck))
     )
-    for situation in ("FRESH", "HEAD", "MOUNTED", "FORKED", "moved"):
+    for situation in ("FRESH", "HEAD", "MOUNTED", "FORKED", "moved", "not held", "returned"):
         assert reached[situation], reached

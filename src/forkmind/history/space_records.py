@@ -76,6 +76,9 @@ class SessionRecord(Model, frozen=True, kw_only=True, omit_defaults=True):
     seen: SafeId | None = None  # The branch's head, as of when the session last worked from it.
     turns: int = 0
     saved_after: int = 0  # The number of turns when it last saved a checkpoint.
+    saved_mount: int | None = None  # The mount that it was in then. A reply that was under way follows the save.
+    unsaved: list[int] = []  # The turns up to then that the model saw, and that the checkpoint does not hold.
+    left_behind: dict[str, list[int]] = {}  # By "space id/branch": unsaved turns that it left there, from a mount.
     provider: str | None = None
     models: dict[str, str] = {}  # The last one used with each provider.
     budgets: dict[str, int] = {}  # By "provider/model": the tokens that fitted after it refused more.

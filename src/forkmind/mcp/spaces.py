@@ -81,7 +81,8 @@ class SaveCheckpointTool(McpTool, frozen=True, kw_only=True):
             if not parent:
                 parent = context.seen_heads.get(space_id) or NO_PARENT
         fields = {name: getattr(self, name) for name in (*PROSE, *LISTS)}
-        draft = draft_from({**fields, "parent": parent}, "The checkpoint")
+        # An agent writes from its own conversation, and has not read the turns of the session that it saves as.
+        draft = draft_from({**fields, "parent": parent, "turns": []}, "The checkpoint")
         author = checkpoints.author_of(context.settings, None)
         try:
             saved = checkpoints.create(context.database, session, draft, author)

@@ -8,7 +8,8 @@ from fastapi import FastAPI, Request, Response
 from forkmind.capture.recorder.sender import Sender
 from forkmind.history.models import Page, Strict
 from forkmind.history.paging import DEFAULT_LIMIT
-from forkmind.history.space_records import Checkpoint
+from forkmind.history.space_records import Checkpoint, State
+from forkmind.server.cancelling import while_connected
 from forkmind.server.route_support import Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.spaces import checkpoints, drafting, sessions
@@ -20,11 +21,12 @@ from forkmind.timetravel.edit.dispatch import Dispatcher
 
 
 class NewCheckpoint(Strict, frozen=True):
-    """A checkpoint to save in a session. `fields` are those of a `Draft`."""
+    """A checkpoint to save in a session. `fields` are those of a `Draft`. `newBranch` starts a branch at its parent."""
 
     session: str
     fields: dict[str, Any]
     author: str | None = None
+    new_branch: bool = False
 
 
 class DraftRequest(Strict, frozen=True):
@@ -67,18 +69,26 @@ def add_checkpoint_routes(
         body = await read_body(request, NewCheckpoint)
         draft = draft_from(body.fields, "`fields`")
         author = author_of(settings, body.author)
-        return json_response(await asyncio.to_thread(checkpoints.create, database, body.session, draft, author))
+        saved = await asyncio.to_thread(
+            checkpoints.create, database, body.session, draft, author, new_branch=body.new_branch
+        )
+        return json_response(saved)
 
     @app.post("/api/checkpoints/draft", **schemas.of(Draft, DraftRequest))
     async def draft_checkpoint(request: Request) -> Response:
-        """Ask the background model. Nothing is saved."""
+        """Ask the background model. Nothing is saved. Closing the connection cancels the call."""
         body = await read_body(request, DraftRequest)
         dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
-        return json_response(await drafting.draft(dispatcher, body.session, body.from_node, body.transcript))
+        work = drafting.draft(dispatcher, body.session, body.from_node, body.transcript)
+        return json_response(await while_connected(request, work))
 
     @app.get("/api/checkpoints/compare", **schemas.of(CheckpointDiff))
     def compare_checkpoints(a: str, b: str) -> Response:
         return json_response(checkpoints.compare(database, a, b))
+
+    @app.get("/api/ui/merge-preview", **schemas.of(State))
+    def preview_merge(a: str, b: str) -> Response:
+        return json_response(checkpoints.preview_merge(database, a, b))
 
     @app.post("/api/checkpoints/merge", **schemas.of(Checkpoint, MergeRequest))
     async def merge_checkpoints(request: Request) -> Response:

@@ -9,9 +9,10 @@ from forkmind.errors import InputError, TooLargeError
 from forkmind.history import space_records as records
 from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT, page_of
-from forkmind.history.space_records import LISTS, PROSE, Checkpoint, SessionRecord, Space, State, ancestors
+from forkmind.history.space_records import LISTS, PROSE, ChatTurn, Checkpoint, SessionRecord, Space, State, ancestors
 from forkmind.settings import Settings
 from forkmind.spaces.combining import diff_checkpoints, merge_base, three_way
+from forkmind.spaces.context import place_of
 from forkmind.spaces.forms import MAX_STATE_BYTES, NO_PARENT
 from forkmind.spaces.models import CheckpointDiff, Draft, HeadMovedError, MergeConflictError
 from forkmind.spaces.sessions import (
@@ -39,17 +40,22 @@ def author_of(settings: Settings, author: str | None) -> str:
     return "unknown"
 
 
-def create(database: Database, name: str, draft: Draft, author: str) -> Checkpoint:
-    """Save a session's checkpoint. A mounted session moves onto a new branch, which starts at the mounted one."""
+def create(database: Database, name: str, draft: Draft, author: str, *, new_branch: bool = False) -> Checkpoint:
+    """Save a session's checkpoint. The model goes on seeing the turns that the draft does not hold.
+
+    With `new_branch`, or while mounted, the session moves onto a new branch, which starts at the draft's parent.
+    """
     with database.write() as connection:
         session = records.session_named(connection, name)
         space = space_of(connection, session)
         branch = session.branch or MAIN
         parent = _parent_of(connection, space, session, draft)
-        _check_parent(session, space.branches[branch], parent)
-        if session.mounted:
+        if not new_branch:
+            _check_parent(session, space.branches[branch], parent)
+        if new_branch or session.mounted:
             branch = free_branch(space, session.name)
-        turns = [] if draft.nodes else selection_of(connection, session).turns
+        active_turns = selection_of(connection, session).turns
+        turns = _held_turns(session, active_turns, draft)
         checkpoint = _commit(
             connection,
             space,
@@ -65,12 +71,41 @@ def create(database: Database, name: str, draft: Draft, author: str) -> Checkpoi
             connection,
             session,
             saved_after=session.turns,
+            saved_mount=session.mounts if session.mounted else None,
+            unsaved=[turn.number for turn in active_turns if turn.number not in checkpoint.turns],
+            left_behind=_left_behind(connection, session),
             branch=checkpoint.branch,
             seen=checkpoint.id,
             mounted=None,
             forked_from=None,
         )
     return checkpoint
+
+
+def _held_turns(session: SessionRecord, active_turns: list[ChatTurn], draft: Draft) -> list[ChatTurn]:
+    """Return the active turns that a draft holds. One that names neither turns nor nodes holds them all."""
+    if draft.turns is None:
+        return [turn for turn in active_turns if not draft.nodes or turn.node_id in draft.nodes]
+    if draft.turns_of not in (None, session.id, session.name):
+        return []
+    for number in draft.turns:
+        if not 1 <= number <= session.turns:
+            raise InputError(f"{session.name} has no turn {number}, so nothing was saved. Correct `turns`.")
+    return [turn for turn in active_turns if turn.number in draft.turns]
+
+
+def _left_behind(connection: Connection, session: SessionRecord) -> dict[str, list[int]]:
+    """Return the turns that will wait on other branches once this session has saved.
+
+    A mount hides the unsaved turns of the session's branch. They stay on it, and do not follow onto the new one.
+    """
+    here = place_of(session)
+    left_behind = {place: numbers for place, numbers in session.left_behind.items() if place != here}
+    if session.mounted:
+        hidden_turns = selection_of(connection, replace(session, mounted=None)).turns
+        if hidden_turns:
+            left_behind[here] = [turn.number for turn in hidden_turns]
+    return left_behind
 
 
 def _parent_of(connection: Connection, space: Space, session: SessionRecord, draft: Draft) -> str | None:
@@ -93,10 +128,9 @@ def _check_parent(session: SessionRecord, head: str | None, parent: str | None) 
         )
     if not session.mounted and parent != head:
         remedy = f"Take in `forkmind checkpoint show {head}` and save with {head} as the parent"
-        if parent:
-            remedy += f", or mount {parent} to start a branch"
         raise HeadMovedError(
-            f"The head of {session.branch} moved to {head}, and {builds_on}. {remedy}.", options=("parent",)
+            f"The head of {session.branch} moved to {head}, and {builds_on}. {remedy}, or save on a new branch.",
+            options=("parent", "new_branch"),
         )
 
 
@@ -137,6 +171,16 @@ def compare(database: Database, a: str, b: str) -> CheckpointDiff:
         right = records.checkpoint_named(connection, b)
         graph = records.checkpoints_of(connection, left.space_id) | records.checkpoints_of(connection, right.space_id)
     return diff_checkpoints(graph, left, right)
+
+
+def preview_merge(database: Database, a: str, b: str) -> State:
+    """Return what merging two checkpoints of one space would save. Prose that is in conflict is left empty."""
+    with database.read() as connection:
+        ours = records.checkpoint_named(connection, a)
+        theirs = checkpoint_in(connection, records.space_named(connection, ours.space_id), b)
+        graph = records.checkpoints_of(connection, ours.space_id)
+    state, conflicts = three_way(merge_base(graph, [ours.id], theirs.id), ours, theirs)
+    return replace(state, **dict.fromkeys(conflicts, ""))
 
 
 def merge(

@@ -31,21 +31,23 @@ def by_key(*lists: list[str]) -> dict[str, str]:
 def diff_checkpoints(graph: dict[str, Checkpoint], a: Checkpoint, b: Checkpoint) -> CheckpointDiff:
     """Compare two checkpoints. `graph` holds all of their spaces' checkpoints, by id and oldest first."""
     fields: dict[str, Any] = {name: diff_text(getattr(a, name), getattr(b, name)) for name in PROSE}
-    fields |= {name: _diff_list(getattr(a, name), getattr(b, name)) for name in LISTS}
+    merged, conflicts = three_way(merge_base(graph, [a.id], b.id), a, b)
+    fields |= {name: _diff_list(getattr(a, name), getattr(b, name), getattr(merged, name)) for name in LISTS}
     nearest = _nearest_ancestors(graph, [a.id], b.id)
-    _, conflicts = three_way(merge_base(graph, [a.id], b.id), a, b)
     return CheckpointDiff(
         a=a.id, b=b.id, common_ancestor=nearest[0] if nearest else None, conflicts=conflicts, **fields
     )
 
 
-def _diff_list(a: list[str], b: list[str]) -> ListDiff:
+def _diff_list(a: list[str], b: list[str], merged: list[str]) -> ListDiff:
     in_a = by_key(a)
     in_b = by_key(b)
+    in_merged = by_key(merged)
     return ListDiff(
         only_a=[item for key, item in in_a.items() if key not in in_b],
         only_b=[item for key, item in in_b.items() if key not in in_a],
         shared=[item for key, item in in_a.items() if key in in_b],
+        removed_by_merge=[item for key, item in by_key(a, b).items() if key not in in_merged],
     )
 
 

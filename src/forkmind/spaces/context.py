@@ -55,16 +55,29 @@ def select(
     if session.mounted:
         since_mount = [turn for turn in turns if turn.mount == session.mounts]
         return Selection(mode, [load_checkpoint(session.mounted)], since_mount)
-    outside_mounts = [turn for turn in turns if turn.mount is None]
     if session.forked_from:
+        outside_mounts = [turn for turn in turns if turn.mount is None]
         return Selection(mode, [load_checkpoint(session.forked_from)], outside_mounts)
     if head is None:
         return Selection(mode, [], turns)
     checkpoints = [load_checkpoint(head)]
     while len(checkpoints) < session.scope and checkpoints[0].parents:
         checkpoints.insert(0, load_checkpoint(checkpoints[0].parents[0]))
-    since_save = [turn for turn in outside_mounts if turn.number > session.saved_after]
-    return Selection(mode, checkpoints, since_save)
+    return Selection(mode, checkpoints, _unsaved_turns(session, turns))
+
+
+def _unsaved_turns(session: SessionRecord, turns: Sequence[ChatTurn]) -> list[ChatTurn]:
+    """Return the turns that belong on the session's branch, and that none of its checkpoints holds."""
+    numbers = {*session.unsaved, *session.left_behind.get(place_of(session), [])}
+    for turn in turns:
+        if turn.number > session.saved_after and turn.mount in (None, session.saved_mount):
+            numbers.add(turn.number)
+    return [turn for turn in turns if turn.number in numbers]
+
+
+def place_of(session: SessionRecord) -> str:
+    """Name a session's space and branch, as `SessionRecord.left_behind` does."""
+    return f"{session.space_id}/{session.branch}"
 
 
 def fit_window(selection: Selection, message: str | None, budget: int) -> Window:

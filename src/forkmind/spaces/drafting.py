@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from forkmind.errors import InputError
 from forkmind.history import space_records as records
 from forkmind.history.read.refs import resolve
 from forkmind.history.read.transcript import conversation_at
-from forkmind.history.space_records import LISTS, PROSE, State
+from forkmind.history.space_records import LISTS, PROSE, ChatTurn, State
 from forkmind.history.write.lineage import Parent
 from forkmind.spaces.combining import by_key, key_of
 from forkmind.spaces.context import count_newest_that_fit, estimate_tokens, text_message
@@ -45,6 +46,8 @@ class _Material:
     parent: str | None = None
     passages: list[str] = field(default_factory=list)  # The conversation since, oldest first.
     nodes: list[str] = field(default_factory=list)
+    session_id: str | None = None
+    turns: list[ChatTurn] = field(default_factory=list)  # The session's active turns that the passages may hold.
 
 
 async def draft(
@@ -80,7 +83,8 @@ async def draft(
             room = kept_tokens * 3 // 4
             continue
         drafted, removed = _read_reply(text, branch.node_id)
-        return _carry_forward(material, drafted, removed, notes)
+        carried = _carry_forward(material, drafted, removed, notes)
+        return replace(carried, turns=_turns_read(material, kept), turns_of=material.session_id)
 
 
 def _gather_material(database: Database, session: str | None, ref: str | None, transcript: str | None) -> _Material:
@@ -94,6 +98,7 @@ def _gather_material(database: Database, session: str | None, ref: str | None, t
             material.passages, material.nodes = _passages_up_to(connection, ref)
     if transcript is not None:
         material.passages = [line for line in transcript.splitlines() if line.strip()]
+        material.turns = []
     if not material.passages:
         raise InputError(
             "There is nothing to draft from. Give a session with turns since its checkpoint, a node or a transcript."
@@ -102,13 +107,28 @@ def _gather_material(database: Database, session: str | None, ref: str | None, t
 
 
 def _session_material(connection: Connection, name: str) -> _Material:
-    selection = selection_of(connection, records.session_named(connection, name))
+    session = records.session_named(connection, name)
+    selection = selection_of(connection, session)
     base = selection.checkpoints[-1] if selection.checkpoints else None
     return _Material(
         base=base,
         parent=base.id if base else NO_PARENT,
         passages=[f"user: {turn.message}\nassistant: {turn.reply}" for turn in selection.turns],
+        session_id=session.id,
+        turns=selection.turns,
     )
+
+
+def _turns_read(material: _Material, kept: int) -> list[int]:
+    """Return the numbers of the session's turns that are whole in the last `kept` passages."""
+    if not material.nodes:
+        return [turn.number for turn in material.turns[-kept:]]
+    passages = set(material.passages[-kept:])
+    return [
+        turn.number
+        for turn in material.turns
+        if turn.node_id in material.nodes and {f"user: {turn.message}", f"assistant: {turn.reply}"} <= passages
+    ]
 
 
 def _passages_up_to(connection: Connection, ref: str) -> tuple[list[str], list[str]]:

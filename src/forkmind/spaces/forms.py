@@ -21,7 +21,9 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # The other refuses a q
 _NUMBER_SIGN = re.compile(r"[ \t]+(#\w+)")
 _FENCED = re.compile(r"```\w*(\r?\n.*)```", re.S)
 # Each field of a draft, by the names that it may be written with.
-_FIELDS = {"openQuestions": "open_questions"} | {name: name for name in Draft.__struct_fields__}
+_FIELDS = {
+    spelling: field.name for field in msgspec.structs.fields(Draft) for spelling in (field.encode_name, field.name)
+}
 # The fields that saving fills in. They are ignored beside an `id`, so that a shown checkpoint can be edited and saved.
 _SET_ON_SAVE = set(Checkpoint.__struct_encode_fields__) - _FIELDS.keys()
 
@@ -48,7 +50,7 @@ def draft_from(value: Any, source: str) -> Draft:
     was_saved = "id" in value
     fields: dict[str, Any] = {}
     for name, content in value.items():
-        if was_saved and (name in _SET_ON_SAVE or name == "nodes"):
+        if was_saved and (name in _SET_ON_SAVE or name in ("turns", "nodes")):
             continue
         _check_field_name(name, source)
         if content is None:
@@ -56,7 +58,10 @@ def draft_from(value: Any, source: str) -> Draft:
         field = _FIELDS[name]
         if field in fields:
             raise InputError(f"{source} has `{field}` in both spellings. Keep one.")
-        is_text = field in PROSE or field == "parent"
+        if field == "turns":
+            fields[field] = _turn_numbers(content, source)
+            continue
+        is_text = field in (*PROSE, "parent", "turns_of")
         try:
             fields[field] = msgspec.convert(content, str).strip() if is_text else _text_list(content)
         except ValueError as error:
@@ -80,6 +85,13 @@ def _check_field_name(name: Any, source: str) -> None:
     raise InputError(f"{source} has the unknown field `{name}`. {remedy}")
 
 
+def _turn_numbers(content: Any, source: str) -> list[int]:
+    try:
+        return msgspec.convert(content, list[int], strict=False)
+    except ValueError as error:
+        raise InputError(f"`turns` in {source} must be a list of numbers. Write it as in [1, 2].") from error
+
+
 def _text_list(content: Any) -> list[str]:
     """Return a list's items without the blank ones. One text alone counts as a list."""
     items = [content] if isinstance(content, str) else msgspec.convert(content, list[str])
@@ -90,9 +102,11 @@ def as_yaml(draft: Draft) -> str:
     """Write a draft for someone to edit."""
     fields = msgspec.to_builtins(draft)
     del fields["notes"]
-    for name in ("parent", "nodes"):
+    for name in ("parent", "nodes", "turnsOf"):
         if not fields[name]:
             del fields[name]
+    if draft.turns is None:
+        del fields["turns"]
     return yaml.safe_dump(fields, allow_unicode=True, sort_keys=False, width=110)
 
 

@@ -87,9 +87,15 @@ class ChatReply(Model, frozen=True):
 
 
 class Draft(State, frozen=True, kw_only=True):
-    """A checkpoint that is not saved yet. `parent` is the one that it builds on, `none` on an empty branch."""
+    """A checkpoint that is not saved yet. `parent` is the one that it builds on, `none` on an empty branch.
+
+    `turns` numbers the turns that it holds, of the session `turns_of`. Without `turns`, it holds the active turns that
+    are among its `nodes`, or all of them if it names no node.
+    """
 
     parent: str | None = None
+    turns: list[int] | None = None
+    turns_of: str | None = None
     nodes: list[str] = []
     notes: list[str] = []
 
@@ -100,6 +106,7 @@ class ListDiff(Model, frozen=True):
     only_a: list[str]
     only_b: list[str]
     shared: list[str]
+    removed_by_merge: list[str] = []
 
 
 class CheckpointDiff(Model, frozen=True):

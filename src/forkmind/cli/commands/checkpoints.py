@@ -21,6 +21,7 @@ def create(
     session: Annotated[str, Option("--session", "-s", help="The session that saves it.")],
     file: Annotated[str | None, Option("--file", "-f", help="JSON or YAML; `-` is stdin.")] = None,
     parent: Annotated[str | None, Option(help="The head that it builds on, after being told that it moved.")] = None,
+    new_branch: Annotated[bool, Option("--new-branch", help="Start a branch at its parent, and move there.")] = False,
     author: Author = None,
     as_json: AsJson = False,
 ) -> None:
@@ -36,7 +37,9 @@ def create(
         draft = replace(draft, parent=parent)
     settings = current_settings()
     with open_store(settings) as database:
-        saved = checkpoints.create(database, session, draft, checkpoints.author_of(settings, author))
+        saved = checkpoints.create(
+            database, session, draft, checkpoints.author_of(settings, author), new_branch=new_branch
+        )
     terminal.print_result(saved, as_json, f"Saved checkpoint {saved.id} on {saved.branch}.")
 
 

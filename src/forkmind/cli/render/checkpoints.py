@@ -46,9 +46,10 @@ def _list_lines(diff: CheckpointDiff) -> Iterator[Text]:
     """The fields that hold lists, such as the decisions, with the side that has each item."""
     for field in LISTS:
         sides = getattr(diff, field)
+        notes = dict.fromkeys(sides.removed_by_merge, " (a merge removes it)")
         items = [
-            *(plain(f"  only A  {item}", "red") for item in sides.only_a),
-            *(plain(f"  only B  {item}", "green") for item in sides.only_b),
+            *(plain(f"  only A  {item}{notes.get(item, '')}", "red") for item in sides.only_a),
+            *(plain(f"  only B  {item}{notes.get(item, '')}", "green") for item in sides.only_b),
             *(plain(f"  shared  {item}", "dim") for item in sides.shared),
         ]
         if items:
