@@ -41,8 +41,8 @@ _ALLOCATIONS_PER_COLLECTION = 50_000  # Imports make many objects and little gar
 
 
 def _by_name(commands: Iterable[CommandFunction]) -> dict[str, CommandFunction]:
-    """Name each command after its function. A function such as `import_` loses its underscore."""
-    return {command.__name__.rstrip("_"): command for command in commands}
+    """Name each command after its function. `import_` becomes `import`, and `rm_branch` becomes `rm-branch`."""
+    return {command.__name__.rstrip("_").replace("_", "-"): command for command in commands}
 
 
 @dataclass(frozen=True, kw_only=True)

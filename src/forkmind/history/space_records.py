@@ -66,6 +66,7 @@ class SessionRecord(Model, frozen=True, kw_only=True, omit_defaults=True):
     name: Name
     created_at: str
     updated_at: str
+    former_names: list[str] = []  # Checkpoints never change, so they keep the name that they were saved under.
     title: str | None = None
     space_id: SafeId | None = None
     branch: str | None = None

@@ -59,6 +59,8 @@ from forkmind.spaces.models import (
     NoReplyError,
     Session,
     SessionContext,
+    SessionHit,
+    SessionTurn,
     SpaceView,
 )
 from forkmind.timetravel.compare import CallDiff, Comparison, Figures, MessageDiff, StepDiff
@@ -138,6 +140,8 @@ __all__ = [
     "Segment",
     "Session",
     "SessionContext",
+    "SessionHit",
+    "SessionTurn",
     "Sessions",
     "Space",
     "SpaceView",

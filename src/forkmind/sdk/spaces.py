@@ -10,9 +10,18 @@ from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.space_records import ChatTurn, Checkpoint, Space
 from forkmind.settings import Settings
-from forkmind.spaces import chatting, checkpoints, drafting, sessions
+from forkmind.spaces import chatting, checkpoints, drafting, finding, sessions
 from forkmind.spaces.forms import draft_from
-from forkmind.spaces.models import ChatReply, CheckpointDiff, Draft, Session, SessionContext, SpaceView
+from forkmind.spaces.models import (
+    ChatReply,
+    CheckpointDiff,
+    Draft,
+    Session,
+    SessionContext,
+    SessionHit,
+    SessionTurn,
+    SpaceView,
+)
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import run_blocking
 
@@ -38,6 +47,13 @@ class Spaces(_ProjectSection):
         """A space's checkpoints and sessions, and a brief of that branch's state."""
         return sessions.show_space(self._database, name, branch)
 
+    def rename(self, name: str, new_name: str) -> Space:
+        return sessions.rename_space(self._database, name, new_name)
+
+    def remove_branch(self, name: str, branch: str) -> Space:
+        """Remove a branch that has no checkpoint of its own, and that no session is on."""
+        return sessions.remove_branch(self._database, name, branch)
+
     def remove(self, name: str, *, yes: bool = False) -> Space:
         """Remove a space. `yes` is needed when it has checkpoints. Its sessions stay."""
         return sessions.remove_space(self._database, name, yes)
@@ -46,14 +62,27 @@ class Spaces(_ProjectSection):
 class Sessions(_ProjectSection):
     """A project's sessions. Each is one chat."""
 
-    def create(self, name: str, space: str | None = None) -> Session:
-        return sessions.create_session(self._database, name, space)
+    def create(self, name: str, space: str | None = None, *, branch: str | None = None) -> Session:
+        return sessions.create_session(self._database, name, space, branch)
 
     def list(self, space: str | None = None, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Session]:
         return sessions.list_sessions(self._database, space, limit, cursor)
 
     def get(self, name: str) -> Session:
         return sessions.get_session(self._database, name)
+
+    def rename(self, name: str, new_name: str) -> Session:
+        return sessions.update_session(self._database, name, new_name=new_name)
+
+    def search(
+        self, query: str, space: str | None = None, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None
+    ) -> Page[SessionHit]:
+        """The sessions that have a phrase in a turn, their title or their name, last used first."""
+        return finding.search_sessions(self._database, query, space, limit, cursor)
+
+    def of(self, ref: str) -> SessionTurn | None:
+        """The session and the turn in which a node was asked, if it was asked in one."""
+        return finding.session_of(self._database, ref)
 
     def turns(self, name: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[ChatTurn]:
         """A session's turns, newest first, whether the model still sees them or not."""

@@ -1,9 +1,10 @@
 """A chat turn: select the context, ask the model, append the turn. A call that fails appends nothing."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from forkmind.errors import ForkMindError, InputError
+from forkmind.errors import ForkMindError, InputError, NotFoundError
 from forkmind.history import space_records as records
 from forkmind.history.space_records import ChatTurn, SessionRecord
 from forkmind.history.write.lineage import Parent
@@ -14,7 +15,7 @@ from forkmind.spaces.context import Selection, Window, fit_window, text_message
 from forkmind.spaces.model_calls import OnText, TooLongError, ask
 from forkmind.spaces.model_choice import ChosenModel, background_model, chat_model
 from forkmind.spaces.models import ChatReply, Session, SessionContext
-from forkmind.spaces.sessions import now, save_session, selection_of
+from forkmind.spaces.sessions import describe_session, now, save_session, selection_of
 from forkmind.store import spaces as tables
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
@@ -52,7 +53,7 @@ def preview(
     """Show what a session's model would see, without calling it."""
     session, selection = _load(database, name)
     try:
-        chosen = chat_model(settings, session, provider, model)
+        chosen = chat_model(settings, database, session, provider, model)
     except InputError:
         if provider or model:
             raise
@@ -80,23 +81,48 @@ async def chat(
     model: str | None = None,
     on_text: OnText | None = None,
 ) -> ChatReply:
-    """Send a message in a session, and add the turn. `on_text` gets the reply piece by piece."""
+    """Send a message in a session, add the turn, and title the session if that turn is its first.
+
+    `on_text` gets the reply piece by piece.
+    """
+    reply = await take_turn(dispatcher, name, message, provider, model, on_text)
+    return await add_title(dispatcher, reply)
+
+
+async def take_turn(
+    dispatcher: Dispatcher,
+    name: str,
+    message: str,
+    provider: str | None = None,
+    model: str | None = None,
+    on_text: OnText | None = None,
+) -> ChatReply:
+    """Send a message in a session, and add the turn."""
     if not message.strip():
         raise InputError("The message is empty. Write something.")
     database = dispatcher.database
     session, selection = await asyncio.to_thread(_load, database, name)
-    chosen = chat_model(dispatcher.settings, session, provider, model)
+    chosen = await asyncio.to_thread(chat_model, dispatcher.settings, database, session, provider, model)
     budget = await asyncio.to_thread(_budget, dispatcher.settings, session, chosen)
     exchange = await _ask_until_it_fits(dispatcher, chosen, selection, message, budget, on_text)
     notes = exchange.notes
     if exchange.branch.turn.finish_reason in _CUT_SHORT:
         notes.append("The reply stopped at the model's length limit. Ask it to go on.")
     turn, updated_session = await asyncio.to_thread(_append_turn, database, session, selection, exchange)
-    if turn.number == 1:
-        title = await _title_by_model(dispatcher, chosen, message, notes)
-        if title:
-            updated_session = await asyncio.to_thread(_set_title, database, session.id, title)
     return ChatReply(turn=turn, session=updated_session, notes=notes)
+
+
+async def add_title(dispatcher: Dispatcher, reply: ChatReply) -> ChatReply:
+    """After a session's first turn, have the background model title it. Returns the reply as it then stands."""
+    if reply.turn.number != 1:
+        return reply
+    session = reply.session
+    notes = list(reply.notes)
+    title = await _title_by_model(dispatcher, reply.turn, notes)
+    if title:
+        with suppress(NotFoundError):  # The session was deleted meanwhile.
+            session = await asyncio.to_thread(_set_title, dispatcher.database, session.id, title)
+    return ChatReply(turn=reply.turn, session=session, notes=notes)
 
 
 def _load(database: Database, name: str) -> tuple[SessionRecord, Selection]:
@@ -209,18 +235,21 @@ def _as_title(text: str) -> str:
 
 def _set_title(database: Database, session_id: str, title: str) -> Session:
     with database.write() as connection:
-        return save_session(connection, records.session_named(connection, session_id), title=title)
+        session = records.session_named(connection, session_id)
+        if session.title is None:  # The first turn was erased meanwhile, and the title would quote it.
+            return describe_session(connection, session)
+        return save_session(connection, session, title=title)
 
 
-async def _title_by_model(dispatcher: Dispatcher, chatting: ChosenModel, message: str, notes: list[str]) -> str | None:
+async def _title_by_model(dispatcher: Dispatcher, first_turn: ChatTurn, notes: list[str]) -> str | None:
     """Have the background model title a session, if there is one. A failure only adds a note."""
     try:
         titling = background_model(dispatcher.settings)
         if titling is None:
             return None
-        if titling.provider != chatting.provider:  # The caller's key was meant for the chat's provider.
+        if titling.provider.name != first_turn.provider:  # The caller's key was meant for the chat's provider.
             dispatcher = replace(dispatcher, keys=Keys())
-        messages = [text_message("system", _TITLE_INSTRUCTIONS), text_message("user", message[:2000])]
+        messages = [text_message("system", _TITLE_INSTRUCTIONS), text_message("user", first_turn.message[:2000])]
         request = titling.request(messages, stream=False)
         async with asyncio.timeout(_TITLE_PATIENCE_S):
             text, _ = await ask(dispatcher, titling, request, Parent(rule="header"), notes=[])

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from forkmind.errors import InputError
 from forkmind.history.models import Model
-from forkmind.history.space_records import SessionRecord
+from forkmind.history.space_records import ChatTurn, SessionRecord
 from forkmind.providers import mock
 from forkmind.providers.keys import GENERAL_KEY
 from forkmind.providers.prices import context_window
 from forkmind.providers.registry import Provider, Registry
 from forkmind.settings import Settings
+from forkmind.spaces.sessions import newest_turn
+from forkmind.store.database import Database
 from forkmind.timetravel.edit.rules.fitting import ModelRules
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
@@ -31,11 +33,13 @@ class ProviderChoice(Model, frozen=True):
 
 
 class Providers(Model, frozen=True):
-    """The providers, and the names of those configured for chats and for background work."""
+    """The providers, the names of those configured for chats and for background work, and what was used last."""
 
     items: list[ProviderChoice]
     default: str | None
     background: str | None
+    last_provider: str | None
+    last_model: str | None
 
 
 @dataclass(frozen=True)
@@ -84,16 +88,44 @@ def _default_model(settings: Settings, provider: str) -> str | None:
     return mock.MODEL if provider == "mock" else None
 
 
-def chat_model(settings: Settings, session: SessionRecord, provider: str | None, model: str | None) -> ChosenModel:
-    """Choose a chat's model: what is asked for, else what the session used last, else the configuration's."""
+def _is_configured(settings: Settings, name: str) -> bool:
+    return any(provider.name == name for provider in Registry(settings).providers)
+
+
+def _last_usable_turn(settings: Settings, database: Database) -> ChatTurn | None:
+    """Return the newest turn of any session, if its provider is still configured."""
+    with database.read() as connection:
+        turn = newest_turn(connection)
+    return turn if turn and _is_configured(settings, turn.provider) else None
+
+
+def chat_model(
+    settings: Settings, database: Database, session: SessionRecord, provider: str | None, model: str | None
+) -> ChosenModel:
+    """Choose a chat's model.
+
+    It is the one asked for, else the session's last, else the configuration's, else the last of any session.
+    """
+    if not provider and session.provider and not _is_configured(settings, session.provider):
+        raise InputError(
+            f"Session {session.name} last used the provider {session.provider!r}, which is no longer configured. "
+            "Name another provider to go on.",
+            options=("provider",),
+        )
     name = provider or session.provider or settings.chat.provider
+    if name:
+        model = model or session.models.get(name) or _default_model(settings, name)
+    if not name or not model:
+        last = _last_usable_turn(settings, database)
+        if last and last.provider != "mock" and name in (None, last.provider):  # The mock answers only when chosen.
+            name = last.provider
+            model = model or session.models.get(name) or last.model
     if not name:
         raise InputError(
             "No provider is chosen. Name one (`mock` needs no key), or set `provider` under [chat] in config.toml.",
             options=("provider",),
         )
     known_provider = Registry(settings).named(name)
-    model = model or session.models.get(name) or _default_model(settings, name)
     if not model:
         raise InputError(
             f"No model is chosen for {name}. Name one, or set `{name}` under [chat.models] in config.toml.",
@@ -115,7 +147,7 @@ def background_model(settings: Settings) -> ChosenModel | None:
     return ChosenModel(Registry(settings).named(name), model)
 
 
-def providers(settings: Settings) -> Providers:
+def providers(settings: Settings, database: Database) -> Providers:
     """List the providers that a chat can use."""
     items = [
         ProviderChoice(
@@ -123,7 +155,14 @@ def providers(settings: Settings) -> Providers:
         )
         for provider in Registry(settings).providers
     ]
-    return Providers(items=items, default=settings.chat.provider, background=settings.chat.background_provider)
+    last = _last_usable_turn(settings, database)
+    return Providers(
+        items=items,
+        default=settings.chat.provider,
+        background=settings.chat.background_provider,
+        last_provider=last.provider if last else None,
+        last_model=last.model if last else None,
+    )
 
 
 def _lacks_key(settings: Settings, provider: Provider) -> bool:

@@ -48,17 +48,40 @@ class Session(Model, frozen=True):
     turns: int
     provider: str | None
     model: str | None
+    former_names: list[str] = []
+
+
+class SessionHit(Model, frozen=True):
+    """A session that a search found.
+
+    `turns` are the numbers of those that have the phrase. `said_at` and `snippet` are from the first of them. If only
+    the title or the name has the phrase, `turns` is empty and `said_at` is null.
+    """
+
+    session: Session
+    turns: list[int]
+    said_at: str | None
+    snippet: str
+
+
+class SessionTurn(Model, frozen=True):
+    """A session, and the number of one of its turns."""
+
+    session: Session
+    turn: int
 
 
 class SpaceView(Space, frozen=True):
     """A space with its checkpoints and sessions.
 
     `checkpoints` are the newest 1,000, oldest first. `brief` is the state of one branch, for any model.
+    `empty_branches` are those besides `main` on which nothing was saved.
     """
 
     checkpoints: list[Checkpoint]
     sessions: list[Session]
     brief: str | None
+    empty_branches: list[str] = []
 
 
 class SessionContext(Model, frozen=True):

@@ -1,5 +1,6 @@
 """Making, finding and steering spaces and sessions. No model is called here."""
 
+import hashlib
 import secrets
 from functools import partial
 from typing import Any
@@ -26,12 +27,23 @@ def now() -> str:
 
 def _new_id(connection: Connection, table: tables.Named, name: str) -> str:
     """Return an id for a new space or session, if its name is valid and free."""
+    _check_free_name(connection, table, name)
+    return secrets.token_hex(12)
+
+
+def _check_free_name(connection: Connection, table: tables.Named, name: str) -> None:
     kind = table.removesuffix("s")
     if tables.find_named(connection, table, "name", records.valid_name(name)):
         raise InputError(f"There is already a {kind} named {name!r}. Choose another name.")
     if tables.find_named(connection, table, "id", name):
         raise InputError(f"{name!r} is the id of another {kind}. Choose another name.")
-    return secrets.token_hex(12)
+
+
+def fingerprint(database: Database) -> str:
+    """Return a hash that changes whenever any space or session does."""
+    with database.read() as connection:
+        stored = tables.all_named(connection, "spaces") + tables.all_named(connection, "sessions")
+    return hashlib.sha256(b"".join(stored)).hexdigest()
 
 
 # Spaces
@@ -66,7 +78,49 @@ def show_space(database: Database, name: str, branch: str = MAIN) -> SpaceView:
         checkpoints=list(checkpoints.values())[-MAX_LIMIT:],
         sessions=sessions,
         brief=brief(checkpoints[head]) if head else None,
+        empty_branches=[
+            other for other in space.branches if other != MAIN and _is_empty_branch(space, other, checkpoints)
+        ],
     )
+
+
+def rename_space(database: Database, name: str, new_name: str) -> Space:
+    with database.write() as connection:
+        space = records.space_named(connection, name)
+        if new_name != space.name:
+            _check_free_name(connection, "spaces", new_name)
+            space = replace(space, name=new_name)
+            records.put_space(connection, space)
+    return space
+
+
+def remove_branch(database: Database, name: str, branch: str) -> Space:
+    """Remove a branch that has no checkpoint of its own, and that no session is on."""
+    with database.write() as connection:
+        space = records.space_named(connection, name)
+        _branch_head(space, branch)  # Refuses an unknown branch.
+        if branch == MAIN:
+            raise InputError(f"Every space keeps its branch {MAIN}. Remove the whole space instead.")
+        if not _is_empty_branch(space, branch, records.checkpoints_of(connection, space.id)):
+            raise InputError(f"The branch {branch} has checkpoints, so it stays. Only an empty branch can be removed.")
+        on_it = sorted(session.name for session in _sessions_in(connection, space) if session.branch == branch)
+        if on_it:
+            raise InputError(
+                f"The branch {branch} is in use by {', '.join(on_it)}. "
+                "Delete each session, or attach it to another branch."
+            )
+        space = replace(space, branches={other: head for other, head in space.branches.items() if other != branch})
+        records.put_space(connection, space)
+    return space
+
+
+def _is_empty_branch(space: Space, branch: str, checkpoints: dict[str, Checkpoint]) -> bool:
+    """Whether nothing was saved on a branch, and another branch leads to the checkpoint that it starts from."""
+    if any(checkpoint.branch == branch for checkpoint in checkpoints.values()):
+        return False
+    head = space.branches[branch]
+    other_heads = [other_head for other, other_head in space.branches.items() if other_head and other != branch]
+    return head is None or head in records.ancestors(checkpoints, *other_heads)
 
 
 def remove_space(database: Database, name: str, confirmed: bool) -> Space:
@@ -128,12 +182,15 @@ def checkpoint_in(connection: Connection, space: Space, ref: str) -> Checkpoint:
 # Sessions
 
 
-def create_session(database: Database, name: str, space: str | None = None) -> Session:
+def create_session(database: Database, name: str, space: str | None = None, branch: str | None = None) -> Session:
+    """Make a session, on its own or on a branch of a space. The branch is `main` unless one is named."""
+    if branch is not None and space is None:
+        raise InputError(f"A branch belongs to a space. Name the space that has {branch!r}.", options=("space",))
     with database.write() as connection:
         own_space = None if space is None else records.space_named(connection, space)
         session = _new_session(connection, name)
         if own_space:
-            session = _attached(session, own_space, MAIN)
+            session = _attached(session, own_space, branch or MAIN)
         return save_session(connection, session)
 
 
@@ -158,13 +215,29 @@ def list_sessions(
 ) -> Page[Session]:
     """List all sessions, or one space's, last used first."""
     with database.read() as connection:
-        if space:
-            sessions = _sessions_in(connection, records.space_named(connection, space))
-        else:
-            sessions = list(records.all_sessions(connection))
-        sessions.sort(key=lambda session: session.updated_at, reverse=True)
-        page = page_of(sessions, limit, cursor)
+        page = page_of(last_used_first(connection, space), limit, cursor)
         return Page([describe_session(connection, session) for session in page.items], page.next_cursor)
+
+
+def last_used_first(connection: Connection, space: str | None = None) -> list[SessionRecord]:
+    """Load all sessions, or one space's."""
+    if space:
+        sessions = _sessions_in(connection, records.space_named(connection, space))
+    else:
+        sessions = records.all_sessions(connection)
+    return sorted(sessions, key=lambda session: session.updated_at, reverse=True)
+
+
+def newest_turn(connection: Connection) -> ChatTurn | None:
+    """Return the turn that was made last, in any session."""
+    newest = None
+    for session in last_used_first(connection):
+        if newest and session.updated_at < newest.created_at:
+            break  # No turn is newer than the last use of its session.
+        for turn in records.turns_of(connection, session.id, after=session.turns - 1):
+            if newest is None or turn.created_at > newest.created_at:
+                newest = turn
+    return newest
 
 
 def list_turns(database: Database, name: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[ChatTurn]:
@@ -179,9 +252,14 @@ def list_turns(database: Database, name: str, limit: int = DEFAULT_LIMIT, cursor
 
 
 def update_session(
-    database: Database, name: str, space: str | None = None, branch: str | None = None, scope: int | None = None
+    database: Database,
+    name: str,
+    space: str | None = None,
+    branch: str | None = None,
+    scope: int | None = None,
+    new_name: str | None = None,
 ) -> Session:
-    """Attach a session to a space or a branch, or set its memory scope.
+    """Attach a session to a space or a branch, set its memory scope, or rename it.
 
     Attaching ends a mount, unless the session is on that branch already.
     """
@@ -189,12 +267,25 @@ def update_session(
         raise InputError(f"The memory scope is 1 or 3 checkpoints, not {scope}. Give one of those.")
     with database.write() as connection:
         session = records.session_named(connection, name)
+        if new_name is not None:
+            session = _renamed(connection, session, new_name)
+            if space is None and branch is None and scope is None:  # Renaming is no use, so the date stays.
+                records.put_session(connection, session)
+                return describe_session(connection, session)
         if space is not None or branch is not None:
             new_space = space_of(connection, session) if space is None else records.space_named(connection, space)
             new_branch = branch or MAIN
             if new_space.id != session.space_id or new_branch != session.branch:
                 session = _attached(session, new_space, new_branch)
         return save_session(connection, session, scope=scope or session.scope)
+
+
+def _renamed(connection: Connection, session: SessionRecord, name: str) -> SessionRecord:
+    if name == session.name:
+        return session
+    _check_free_name(connection, "sessions", name)
+    former_names = {session.name, *session.former_names} - {name}
+    return replace(session, name=name, former_names=sorted(former_names))
 
 
 def mount(database: Database, name: str, checkpoint: str) -> Session:
@@ -257,6 +348,7 @@ def describe_session(connection: Connection, session: SessionRecord) -> Session:
         turns=session.turns,
         provider=session.provider,
         model=session.models.get(session.provider or ""),
+        former_names=session.former_names,
     )
 
 

@@ -60,3 +60,10 @@ def add_turn(connection: Connection, session_id: str, number: int, attempt_id: s
 def turns_of(connection: Connection, session_id: str, after: int = 0, limit: int | None = None) -> list[bytes]:
     query = select(turns.c.record).where(turns.c.session_id == session_id, turns.c.number > after)
     return list(connection.scalars(query.order_by(turns.c.number).limit(limit)))
+
+
+def turn_answered_by(connection: Connection, attempt_id: str) -> tuple[str, int] | None:
+    """The session's id and the number of the turn whose reply is this attempt, if there is one."""
+    query = select(turns.c.session_id, turns.c.number).where(turns.c.attempt_id == attempt_id)
+    row = connection.execute(query).first()
+    return (row.session_id, row.number) if row else None

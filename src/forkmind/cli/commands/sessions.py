@@ -32,13 +32,16 @@ def _print_session(session: "Session", as_json: bool) -> None:
 
 
 def create(
-    name: Name, space: Annotated[str | None, Option(help="The space to work in.")] = None, as_json: AsJson = False
+    name: Name,
+    space: Annotated[str | None, Option(help="The space to work in.")] = None,
+    branch: Annotated[str | None, Option(help="The space's branch. Default: main.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Start a chat, in a space or on its own."""
     from forkmind.spaces import sessions
 
     with open_store() as database:
-        session = sessions.create_session(database, name, space)
+        session = sessions.create_session(database, name, space, branch)
     _print_session(session, as_json)
 
 
@@ -61,6 +64,7 @@ def list_(
             session.mode,
             session.checkpoint,
             str(session.turns),
+            wording.local_time(session.updated_at),
             session.title,
         )
         for session in page.items
@@ -68,10 +72,62 @@ def list_(
     terminal.print_page(
         page,
         as_json,
-        headings=("name", "space", "branch", "mode", "checkpoint", "turns", "title"),
+        headings=("name", "space", "branch", "mode", "checkpoint", "turns", "used", "title"),
         rows=rows,
         if_empty="There are no sessions. Begin with `forkmind session create NAME`.",
     )
+
+
+def search(
+    query: Annotated[str, Argument(metavar="PHRASE", help="Case and spacing do not count.")],
+    space: Annotated[str | None, Option(help="Only this space's.")] = None,
+    limit: Limit = 1000,
+    cursor: Cursor = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find sessions by what was said in them, or by their title or name."""
+    from forkmind.spaces.finding import search_sessions
+
+    with open_store() as database:
+        page = search_sessions(database, query, space, limit, cursor)
+    rows = [
+        (
+            hit.session.name,
+            hit.session.space,
+            _first_of(hit.turns),
+            wording.local_time(hit.said_at or hit.session.updated_at),
+            hit.snippet,
+        )
+        for hit in page.items
+    ]
+    terminal.print_page(
+        page, as_json, headings=("name", "space", "turn", "when", "text"), rows=rows, if_empty="No session has that."
+    )
+
+
+def _first_of(turns: list[int]) -> str | None:
+    if len(turns) > 1:
+        return f"{turns[0]} and {len(turns) - 1} more"
+    return str(turns[0]) if turns else None
+
+
+def of(ref: Annotated[str, Argument(metavar="REF", help="A node or an attempt.")], as_json: AsJson = False) -> None:
+    """Name the session and the turn in which a node was asked."""
+    from forkmind.spaces.finding import session_of
+
+    with open_store() as database:
+        found = session_of(database, ref)
+    text = f"Turn {found.turn} of {session_status(found.session)}" if found else "That node is no turn of a session."
+    terminal.print_result(found, as_json, text)
+
+
+def rename(name: Name, new_name: Annotated[str, Argument(metavar="NEW_NAME")], as_json: AsJson = False) -> None:
+    """Give a session another name."""
+    from forkmind.spaces import sessions
+
+    with open_store() as database:
+        session = sessions.update_session(database, name, new_name=new_name)
+    _print_session(session, as_json)
 
 
 def attach(
@@ -179,4 +235,17 @@ def _print_message(role: str, text: str | None) -> None:
         print(terminal.printable(text), end="\n\n")
 
 
-COMMANDS: list[Callable[..., None]] = [create, list_, context, attach, set_, mount, unmount, fork, rm]
+COMMANDS: list[Callable[..., None]] = [
+    create,
+    list_,
+    search,
+    of,
+    context,
+    rename,
+    attach,
+    set_,
+    mount,
+    unmount,
+    fork,
+    rm,
+]

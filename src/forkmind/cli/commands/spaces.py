@@ -1,4 +1,4 @@
-"""`forkmind space`: make, list, show and delete lines of work."""
+"""`forkmind space`: make, list, show, rename and delete lines of work."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -61,6 +61,24 @@ def show(
         print(terminal.printable(space.brief))
 
 
+def rename(name: SpaceName, new_name: Annotated[str, Argument(metavar="NEW_NAME")], as_json: AsJson = False) -> None:
+    """Give a space another name."""
+    from forkmind.spaces.sessions import rename_space
+
+    with open_store() as database:
+        space = rename_space(database, name, new_name)
+    terminal.print_result(space, as_json, f"The space is now named {space.name}.")
+
+
+def rm_branch(name: SpaceName, branch: Annotated[str, Argument(metavar="BRANCH")], as_json: AsJson = False) -> None:
+    """Remove a branch on which nothing was saved."""
+    from forkmind.spaces.sessions import remove_branch
+
+    with open_store() as database:
+        space = remove_branch(database, name, branch)
+    terminal.print_result(space, as_json, f"Removed the branch {branch} from {space.name}.")
+
+
 def rm(name: SpaceName, yes: Yes = False, as_json: AsJson = False) -> None:
     """Delete a space and its checkpoints. Its sessions stay, on their own."""
     from forkmind.spaces.sessions import remove_space
@@ -70,4 +88,4 @@ def rm(name: SpaceName, yes: Yes = False, as_json: AsJson = False) -> None:
     terminal.print_result(space, as_json, f"Removed the space {space.name}.")
 
 
-COMMANDS: list[Callable[..., None]] = [create, list_, show, rm]
+COMMANDS: list[Callable[..., None]] = [create, list_, show, rename, rm_branch, rm]

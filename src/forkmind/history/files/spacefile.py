@@ -62,7 +62,11 @@ def add_space(connection: Connection, file: SpaceFile) -> bool:
     if not _is_intact(space, new.values(), checkpoints):
         raise InputError(f"space {space.name}: a checkpoint is missing or was changed")
 
-    stored_branches = decoded(stored_record, Space).branches if stored_record else {}
+    stored_branches = {}
+    if stored_record:
+        stored_space = decoded(stored_record, Space)
+        stored_branches = stored_space.branches
+        space = replace(space, name=stored_space.name)  # Either side may have renamed it.
     branches = _merge_branches(stored_branches, space.branches, checkpoints)
     for checkpoint in new.values():
         tables.add_checkpoint(connection, checkpoint.id, space.id, dumps(checkpoint))
@@ -116,8 +120,16 @@ def add_session(connection: Connection, file: SessionFile) -> bool:
         raise InputError(f"session {session.name}: its space was not imported")
     for turn in new_turns:
         tables.add_turn(connection, session.id, turn.number, turn.attempt_id, dumps(turn))
+    if stored_record:
+        session = _under_stored_name(session, decoded(stored_record, SessionRecord))
     put_session(connection, session)
     return True
+
+
+def _under_stored_name(imported: SessionRecord, stored: SessionRecord) -> SessionRecord:
+    """Keep the name that a session has here, since either side may have renamed it."""
+    all_names = {imported.name, *imported.former_names, *stored.former_names}
+    return replace(imported, name=stored.name, former_names=sorted(all_names - {stored.name}))
 
 
 def _has_every_turn(file: SessionFile) -> bool:

@@ -1,0 +1,79 @@
+"""Finding sessions: by what was said in them, and by a call that they made."""
+
+import re
+
+from forkmind.errors import InputError
+from forkmind.history import space_records as records
+from forkmind.history.models import Page
+from forkmind.history.paging import DEFAULT_LIMIT, page_of
+from forkmind.history.read.refs import resolve
+from forkmind.history.space_records import ChatTurn, SessionRecord
+from forkmind.spaces.models import SessionHit, SessionTurn
+from forkmind.spaces.sessions import describe_session, last_used_first
+from forkmind.store import spaces as tables
+from forkmind.store.database import Connection, Database
+
+_CHARACTERS_BEFORE = 20
+_CHARACTERS_AFTER = 80
+
+
+def search_sessions(
+    database: Database, query: str, space: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None
+) -> Page[SessionHit]:
+    """List the sessions that have a phrase in a turn, their title or their name, last used first.
+
+    Case and spacing do not count.
+    """
+    words = query.split()
+    if not words:
+        raise InputError("There is nothing to search for. Give a word or a phrase.")
+    phrase = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
+    with database.read() as connection:
+        hits = [_hit(connection, session, phrase) for session in last_used_first(connection, space)]
+    return page_of([hit for hit in hits if hit], limit, cursor)
+
+
+def _hit(connection: Connection, session: SessionRecord, phrase: re.Pattern[str]) -> SessionHit | None:
+    turns = [turn for turn in records.turns_of(connection, session.id) if _match_in(turn, phrase)]
+    in_heading = phrase.search(session.title or "") or phrase.search(session.name)
+    match = _match_in(turns[0], phrase) if turns else in_heading
+    if not match:
+        return None
+    return SessionHit(
+        session=describe_session(connection, session),
+        turns=[turn.number for turn in turns],
+        said_at=turns[0].created_at if turns else None,
+        snippet=_snippet(match),
+    )
+
+
+def _match_in(turn: ChatTurn, phrase: re.Pattern[str]) -> re.Match[str] | None:
+    return phrase.search(turn.message) or phrase.search(turn.reply)
+
+
+def _snippet(match: re.Match[str]) -> str:
+    """Return the match with the text around it, on one line."""
+    start = max(0, match.start() - _CHARACTERS_BEFORE)
+    end = match.end() + _CHARACTERS_AFTER
+    snippet = " ".join(match.string[start:end].split())
+    if start > 0:
+        snippet = "…" + snippet
+    if end < len(match.string):
+        snippet += "…"
+    return snippet
+
+
+def session_of(database: Database, ref: str) -> SessionTurn | None:
+    """Return the session and the turn in which a node was asked, if it was asked in one.
+
+    Sessions that open alike share a node. The attempt that the ref names decides, or else the newest that is a turn.
+    """
+    with database.read() as connection:
+        located = resolve(connection, ref)
+        attempt_ids = [attempt.id for attempt in (located.attempt, *reversed(located.attempts))]
+        for attempt_id in attempt_ids:
+            if found := tables.turn_answered_by(connection, attempt_id):
+                session_id, number = found
+                session = records.session_named(connection, session_id)
+                return SessionTurn(session=describe_session(connection, session), turn=number)
+    return None
