@@ -34,9 +34,9 @@ def test_a_new_name_must_be_valid_and_free(arch, name):
 
 
 def test_an_import_does_not_undo_a_rename(arch, box):
-    box.cli("export", "--out", "before.jsonl")
+    box.cli("export", "before.jsonl")
     arch.sessions.chat("one", "hello")
-    box.cli("export", "--out", "after.jsonl")
+    box.cli("export", "after.jsonl")
     arch.sessions.remove("one", yes=True)
     box.cli("import", "before.jsonl")
     arch.sessions.rename("one", "two")
