@@ -1,18 +1,29 @@
 import { Eye, GitBranch, History as HistoryIcon, Milestone } from "lucide-react";
 import { useState } from "react";
-import { Pending } from "../components/States";
+import { CopyButton, Pending } from "../components/States";
+import { LongText } from "../components/Text";
 import { useParam } from "../components/useParam";
 import { CheckpointDialog } from "./CheckpointDialog";
 import { Composer, useChoice } from "./Composer";
-import { AttachDialog } from "./Dialogs";
+import { useChatState } from "./chatState";
+import { AttachDialog, RenameButton } from "./Dialogs";
 import { titleOf } from "./fields";
-import { type Session, useMounting, useSession, useSessionContext, useSpace, useTurns } from "./hooks";
+import { type Session, useMounting, useSession, useSessionContext, useSpace } from "./hooks";
+import { Missing } from "./Missing";
 import { History, Panel, Seen } from "./Panels";
 import { MODES } from "./Parts";
+import { isNotFound, useLinkedTurns } from "./sessionHooks";
 import { Transcript } from "./Transcript";
 
 export function Chat({ name }: { name: string }) {
   const query = useSession(name);
+  if (query.data && isNotFound(query.error)) {
+    return (
+      <Missing kind="session" name={name} id={query.data.id}>
+        <Unsent session={query.data} />
+      </Missing>
+    );
+  }
   return query.data ? (
     <Opened key={query.data.id} session={query.data} />
   ) : (
@@ -22,10 +33,24 @@ export function Chat({ name }: { name: string }) {
   );
 }
 
+/** What was typed in a session that is gone. */
+function Unsent({ session }: { session: Session }) {
+  const { text } = useChatState(session);
+  if (!text) return null;
+  return (
+    <>
+      <div className="verbatim unsent">
+        <LongText text={text} />
+      </div>
+      <CopyButton label="Copy your unsent message" text={() => text} />
+    </>
+  );
+}
+
 function Opened({ session }: { session: Session }) {
   const [panel, setPanel] = useParam("panel");
   const [dialog, setDialog] = useState<"attach" | "save">();
-  const turns = useTurns(session.id);
+  const turns = useLinkedTurns(session.id);
   const choice = useChoice(session);
   const context = useSessionContext(session.id, choice.provider, choice.model.trim());
   const loaded = useSpace(session.space).data;
@@ -38,6 +63,7 @@ function Opened({ session }: { session: Session }) {
     <div className="page">
       <header className="bar chat-bar">
         <h1>{session.name}</h1>
+        <RenameButton kind="session" name={session.name} />
         <button
           type="button"
           className={`mode mode-${session.mode}`}

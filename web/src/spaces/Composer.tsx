@@ -4,15 +4,19 @@ import { useEffect, useRef, useState } from "react";
 import { KeyInput } from "../components/Fields";
 import { Notes } from "../components/States";
 import { number } from "../format";
-import { type Choice, change, send, useChatState } from "./chatState";
+import { type Choice, change, recover, send, useChatState } from "./chatState";
 import { type Session, type Turn, useProviders } from "./hooks";
 
-/** What was picked here, else what the session used last, else the configuration's. */
+/** What was picked here, else what the session used last, else what any session did, else the configuration's. */
 export function useChoice(session: Session): Choice {
   const providers = useProviders().data;
-  const provider = session.provider ?? providers?.default ?? "";
-  const model = session.model ?? providers?.items.find((offered) => offered.name === provider)?.model ?? "";
-  return useChatState(session).choice ?? { provider, model, key: "" };
+  const picked = useChatState(session).choice;
+  const name = picked?.provider ?? session.provider ?? providers?.lastProvider ?? providers?.default;
+  const provider = providers?.items.find((offered) => offered.name === name);
+  if (!provider) return { provider: "", model: "", key: "" };
+  return (
+    picked ?? { provider: provider.name, model: session.model ?? providers?.lastModel ?? provider.model ?? "", key: "" }
+  );
 }
 
 type Props = { session: Session; choice: Choice; turns: Turn[]; tokens?: number };
@@ -24,6 +28,7 @@ export function Composer({ session, choice, turns, tokens }: Props) {
   const [keyAsked, setKeyAsked] = useState(false);
   const box = useRef<HTMLTextAreaElement>(null);
   useEffect(() => box.current?.focus(), []);
+  useEffect(() => void recover(session), [session]);
 
   const choose = (to: Partial<Choice>) => change(session, { choice: { ...choice, ...to } });
   function modelsOf(provider: string) {
@@ -32,10 +37,18 @@ export function Composer({ session, choice, turns, tokens }: Props) {
   }
   const needsKey = providers.some((offered) => offered.name === choice.provider && offered.needsKey);
   const keyShown = needsKey || keyAsked || Boolean(choice.key);
+  const isLastOffered = providers.some((offered) => offered.name === session.provider);
+  const isProviderGone = session.provider && providers.length > 0 && !isLastOffered && !choice.provider;
 
   return (
     <>
       <Notes notes={notes} />
+      {isProviderGone && (
+        <p className="notice" role="status">
+          This session last used the provider {session.provider}, which is no longer configured. Choose another to go
+          on.
+        </p>
+      )}
       {problem && (
         <p className="notice error" role="alert">
           {problem}

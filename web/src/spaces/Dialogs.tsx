@@ -1,3 +1,4 @@
+import { Pencil } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { useLocation } from "wouter";
 import { Confirm, Dialog, Problem } from "../components/Dialog";
@@ -14,8 +15,8 @@ import {
   useSessions,
   useSpaces,
 } from "./hooks";
+import { type Named, useRenaming } from "./sessionHooks";
 
-export type Named = { kind: "space" | "session"; name: string };
 type Closing = { onClose: () => void };
 type Asking = Closing & {
   title: string;
@@ -80,11 +81,13 @@ export function NewSpaceDialog({ onClose }: Closing) {
   );
 }
 
-export function NewSessionDialog({ space, onClose }: Closing & { space: string }) {
+export function NewSessionDialog({ space, branch, onClose }: Closing & { space: string; branch: string }) {
   const making = useNewSession();
   const opening = useOpening(sessionUrl, onClose);
   const spaces = useSpaces().data?.items ?? [];
-  const [chosen, setChosen] = useState(space);
+  const [picked, setPicked] = useState(space);
+  const chosen = spaces.find((candidate) => candidate.name === picked);
+  const initialBranch = picked === space ? branch : "main";
   const taken = new Set(useSessions().items.map((existing) => existing.name));
   let free = taken.size + 1;
   while (taken.has(`chat-${free}`)) free += 1;
@@ -94,15 +97,65 @@ export function NewSessionDialog({ space, onClose }: Closing & { space: string }
       title="New session"
       verb="Create"
       change={making}
-      onSubmit={(read) => making.mutate({ name: read("name") || unnamed, space: chosen || null }, opening)}
+      onSubmit={(read) =>
+        making.mutate({ name: read("name") || unnamed, space: chosen?.id, branch: read("branch") || null }, opening)
+      }
       onClose={onClose}
     >
       <Input label="Name" name="name" placeholder={unnamed} maxLength={100} />
-      <Select label="Space" value={chosen} onChange={(event) => setChosen(event.target.value)}>
+      <Select label="Space" value={chosen?.name ?? ""} onChange={(event) => setPicked(event.target.value)}>
         <option value="">None, for now</option>
         {options(spaces.map((space) => space.name))}
       </Select>
+      {chosen && (
+        <Select key={`${chosen.id}/${initialBranch}`} label="Branch" name="branch" defaultValue={initialBranch}>
+          {options(Object.keys(chosen.branches))}
+        </Select>
+      )}
+      {chosen && <p className="muted">The session starts from the branch's latest checkpoint.</p>}
     </Ask>
+  );
+}
+
+function RenameDialog({ kind, name, onClose }: Named & Closing) {
+  const renaming = useRenaming({ kind, name });
+  const [, navigate] = useLocation();
+  function follow(renamed: { name: string }) {
+    const url = kind === "space" ? spaceUrl(renamed.name) : sessionUrl(renamed.name);
+    onClose();
+    navigate(url + location.search, { replace: true });
+  }
+  return (
+    <Ask
+      title="Rename"
+      subject={name}
+      verb="Rename"
+      change={renaming}
+      onSubmit={(read) => renaming.mutate(read("name"), { onSuccess: follow })}
+      onClose={onClose}
+    >
+      <Input
+        label="Name"
+        name="name"
+        defaultValue={name}
+        required
+        maxLength={100}
+        onFocus={(event) => event.target.select()}
+      />
+    </Ask>
+  );
+}
+
+export function RenameButton({ kind, name }: Named) {
+  const [isOpen, setOpen] = useState(false);
+  const label = `Rename ${kind}`;
+  return (
+    <>
+      <button type="button" className="quiet" aria-label={label} title={label} onClick={() => setOpen(true)}>
+        <Pencil />
+      </button>
+      {isOpen && <RenameDialog kind={kind} name={name} onClose={() => setOpen(false)} />}
+    </>
   );
 }
 

@@ -4,28 +4,76 @@ import { Link } from "wouter";
 import { CopyButton, Empty, Pending } from "../components/States";
 import { LongText } from "../components/Text";
 import { useParam } from "../components/useParam";
-import { count, sessionUrl } from "../format";
-import { useSpace } from "./hooks";
+import { count, sessionUrl, time } from "../format";
+import { RenameButton } from "./Dialogs";
+import { type SpaceView, useSpace, useSpaces } from "./hooks";
+import { Missing } from "./Missing";
 import { Mode } from "./Parts";
 import { Selected } from "./Selected";
+import { isNotFound, useBranchRemoval } from "./sessionHooks";
 import { Tree } from "./Tree";
 
-export function SpacePage({ name, onNewSession }: { name: string; onNewSession: () => void }) {
-  const [branch, setBranch] = useState("main");
+/** The checkpoint that the URL names, or else the newest. */
+export function useSelectedCheckpoint(space?: SpaceView) {
   const [chosen, choose] = useParam("checkpoint");
+  const selected = space?.checkpoints.find((checkpoint) => checkpoint.id === chosen) ?? space?.checkpoints.at(-1);
+  return [selected, choose] as const;
+}
+
+function EmptyBranches({ space }: { space: SpaceView }) {
+  const removal = useBranchRemoval(space.id);
+  if (!space.emptyBranches?.length) return null;
+  return (
+    <section className="stack" aria-label="Empty branches">
+      <h2>Empty branches</h2>
+      {space.emptyBranches.map((branch) => {
+        const users = space.sessions.filter((session) => session.branch === branch).map((session) => session.name);
+        return (
+          <p key={branch} className="row">
+            <span className="line grow">{branch}</span>
+            {users.length > 0 ? (
+              <span className="muted line">in use by {users.join(", ")}</span>
+            ) : (
+              <button
+                type="button"
+                aria-label={`Remove branch ${branch}`}
+                disabled={removal.isPending}
+                onClick={() => removal.mutate(branch)}
+              >
+                Remove
+              </button>
+            )}
+          </p>
+        );
+      })}
+      {removal.error && (
+        <p className="notice error" role="alert">
+          {removal.error.message}
+        </p>
+      )}
+    </section>
+  );
+}
+
+export function SpacePage({ name, onNewSession }: { name: string; onNewSession: () => void }) {
+  const [pickedBranch, setBranch] = useState("main");
+  const listed = useSpaces().data?.items.find((candidate) => candidate.name === name);
+  const branch = listed && pickedBranch in listed.branches ? pickedBranch : "main";
   const query = useSpace(name, branch);
   const space = query.data;
+  const [selected, choose] = useSelectedCheckpoint(space);
+  if (space && isNotFound(query.error)) return <Missing kind="space" name={name} id={space.id} />;
   if (!space)
     return (
       <div className="page">
         <Pending query={query} />
       </div>
     );
-  const selected = space.checkpoints.find((checkpoint) => checkpoint.id === chosen) ?? space.checkpoints.at(-1);
   return (
     <div className="page">
       <header className="bar">
         <h1>{space.name}</h1>
+        <RenameButton kind="space" name={space.name} />
         <span className="muted grow line">{count(space.checkpoints.length, "checkpoint")}</span>
         <button type="button" onClick={onNewSession}>
           <Plus /> Start a session
@@ -48,12 +96,13 @@ export function SpacePage({ name, onNewSession }: { name: string; onNewSession: 
                   {session.name}
                 </Link>
                 <span className="muted grow line">
-                  on {session.branch} · {count(session.turns, "turn")}
+                  on {session.branch} · {count(session.turns, "turn")} · {time(session.updatedAt)}
                 </span>
                 <Mode mode={session.mode} />
               </p>
             ))}
           </div>
+          <EmptyBranches space={space} />
           {selected && (
             <section className="stack" aria-label="Brief">
               <div className="row">

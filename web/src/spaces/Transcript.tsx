@@ -1,21 +1,38 @@
 import { Milestone } from "lucide-react";
 import { Fragment, type ReactNode, useEffect, useRef } from "react";
 import { Link } from "wouter";
+import { refOf, stepUrl } from "../api/refs";
 import type { Api } from "../api/types";
 import { CopyButton, Empty, More, Pending } from "../components/States";
 import { LongText } from "../components/Text";
-import { count, nodeUrl, spaceUrl } from "../format";
+import { useParam } from "../components/useParam";
+import { count, spaceUrl, time } from "../format";
 import { type Choice, isStoredAs, useChatState } from "./chatState";
 import { titleOf } from "./fields";
-import type { Session, SpaceView, useTurns } from "./hooks";
+import type { Checkpoint, Session, SpaceView, Turn } from "./hooks";
 import { MODES, Mode } from "./Parts";
+import type { useLinkedTurns } from "./sessionHooks";
 
-type ExchangeProps = { label: string; message: string; reply: string; unseen?: boolean; children: ReactNode };
+type ExchangeProps = {
+  label: string;
+  message: string;
+  reply: string;
+  unseen?: boolean;
+  sought?: boolean;
+  children: ReactNode;
+};
 
-const Exchange = ({ label, message, reply, unseen, children }: ExchangeProps) => (
-  <article className={`exchange ${unseen ? "unseen" : ""}`} aria-label={label}>
+const scrollTo = (element: HTMLElement | null) => element?.scrollIntoView();
+
+const Exchange = ({ label, message, reply, unseen, sought, children }: ExchangeProps) => (
+  <article
+    ref={sought ? scrollTo : undefined}
+    className={`exchange ${unseen ? "unseen" : ""}`}
+    aria-label={label}
+    aria-current={sought || undefined}
+  >
     <div className="asked">
-      <LongText text={message} />
+      <LongText key={String(sought)} text={message} unfolded={sought} />
     </div>
     <div className="answered">
       <LongText text={reply} markdown unfolded />
@@ -24,16 +41,36 @@ const Exchange = ({ label, message, reply, unseen, children }: ExchangeProps) =>
   </article>
 );
 
+/** Whether the session saved a checkpoint that ends at this turn. Another session may have taken a former name. */
+function isSavedAt(checkpoint: Checkpoint, session: Session, turn: Turn) {
+  if (checkpoint.turns.at(-1) !== turn.number || checkpoint.createdAt < turn.createdAt) return false;
+  if (checkpoint.session === session.name) return true;
+  return Boolean(session.formerNames?.includes(checkpoint.session ?? "")) && checkpoint.nodes.includes(turn.nodeId);
+}
+
+/** The number of the turn that the URL names. Older turns are loaded until it is there. */
+function useSoughtTurn({ items, query }: ReturnType<typeof useLinkedTurns>) {
+  const sought = Number(useParam("turn")[0]);
+  const oldest = items.at(-1)?.number ?? 0;
+  const { fetchNextPage, isFetching, isError, hasNextPage } = query;
+  const isOlder = sought > 0 && sought < oldest && hasNextPage;
+  useEffect(() => {
+    if (isOlder && !isFetching && !isError) void fetchNextPage();
+  }, [isOlder, isFetching, isError, fetchNextPage]);
+  return sought;
+}
+
 type Props = {
   session: Session;
-  turns: ReturnType<typeof useTurns>;
+  turns: ReturnType<typeof useLinkedTurns>;
   context?: Api["SessionContext"];
   space?: SpaceView;
   choice: Choice;
 };
 
 export function Transcript({ session, turns, context, space, choice }: Props) {
-  const { pending } = useChatState(session);
+  const { pending, unfinished } = useChatState(session);
+  const sought = useSoughtTurn(turns);
   const scroller = useRef<HTMLDivElement>(null);
   const busy = Boolean(pending);
   // The box is laid out from its end, so it follows a reply by itself until the user scrolls away.
@@ -42,13 +79,12 @@ export function Transcript({ session, turns, context, space, choice }: Props) {
   }, [busy]);
   const seen = new Set(context?.turns.map((turn) => turn.number));
   const dropped = new Set(context?.dropped);
-  const saved = space?.checkpoints.filter((checkpoint) => checkpoint.session === session.name) ?? [];
   const base = context?.checkpoints.at(-1);
   return (
     <div ref={scroller} className="transcript">
       <div>
         {!turns.query.data && <Pending query={turns.query} />}
-        {turns.query.data && turns.items.length === 0 && !pending && (
+        {turns.query.data && turns.items.length === 0 && !pending && !unfinished && (
           <Empty title={base ? `Go on from “${titleOf(base)}”` : "What are you working on?"}>
             <p>
               {base
@@ -63,11 +99,17 @@ export function Transcript({ session, turns, context, space, choice }: Props) {
           const unseen = context && !seen.has(turn.number) && !(pending && turn.number > pending.after);
           return (
             <Fragment key={turn.number}>
-              <Exchange label={`Turn ${turn.number}`} message={turn.message} reply={turn.reply} unseen={unseen}>
+              <Exchange
+                label={`Turn ${turn.number}`}
+                message={turn.message}
+                reply={turn.reply}
+                unseen={unseen}
+                sought={turn.number === sought}
+              >
                 <span>
-                  #{turn.number} · {turn.provider} · {turn.model} ·
+                  #{turn.number} · {turn.provider} · {turn.model} · {time(turn.createdAt)} ·
                 </span>
-                <Link className="mono" href={nodeUrl(turn.nodeId)} title="Open the recorded call">
+                <Link className="mono" href={stepUrl(refOf(turn))} title="Open the recorded call">
                   {turn.nodeId}
                 </Link>
                 {turn.mode === "MOUNTED" && <Mode mode={turn.mode} />}
@@ -79,10 +121,8 @@ export function Transcript({ session, turns, context, space, choice }: Props) {
                 )}
                 <CopyButton label="Copy" text={() => turn.reply} />
               </Exchange>
-              {saved
-                .filter(
-                  (checkpoint) => checkpoint.turns.at(-1) === turn.number && checkpoint.createdAt >= session.createdAt,
-                )
+              {space?.checkpoints
+                .filter((checkpoint) => isSavedAt(checkpoint, session, turn))
                 .map((checkpoint) => (
                   <Link
                     key={checkpoint.id}
@@ -98,6 +138,17 @@ export function Transcript({ session, turns, context, space, choice }: Props) {
             </Fragment>
           );
         })}
+        {unfinished && (
+          <article className="exchange" aria-label="Unfinished reply">
+            <div className="answered">
+              <LongText text={unfinished} markdown unfolded />
+            </div>
+            <footer className="row wrap muted small">
+              <span className="chip incomplete">unfinished, and not sent to the model</span>
+              <CopyButton label="Copy" text={() => unfinished} />
+            </footer>
+          </article>
+        )}
         {pending && !isStoredAs(pending, turns.items[0]) && (
           <Exchange label="Reply in progress" message={pending.message} reply={pending.reply}>
             <span className="status streaming">

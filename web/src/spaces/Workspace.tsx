@@ -1,55 +1,35 @@
-import { PanelLeft, Plus, Trash2 } from "lucide-react";
-import { type ReactNode, useState } from "react";
+import { PanelLeft } from "lucide-react";
+import { useState } from "react";
 import { Link } from "wouter";
-import { Empty, More, Pending } from "../components/States";
-import { count, sessionUrl, spaceUrl } from "../format";
+import { Empty, Pending } from "../components/States";
+import { sessionUrl } from "../format";
 import { Chat } from "./Chat";
-import { DeleteDialog, type Named, NewSessionDialog, NewSpaceDialog } from "./Dialogs";
-import { useOutsideChanges, useSessions, useSpaces } from "./hooks";
-import { SpacePage } from "./SpacePage";
+import { DeleteDialog, NewSessionDialog, NewSpaceDialog } from "./Dialogs";
+import { useSessions, useSpace } from "./hooks";
+import { Rail } from "./Rail";
+import { SpacePage, useSelectedCheckpoint } from "./SpacePage";
+import { type Named, useOutsideChanges } from "./sessionHooks";
 import "./spaces.css";
+import "./sessions.css";
+
+/** Where a new session starts: on the branch of the selected checkpoint, or of the open session. */
+function usePlace({ kind, name }: Named) {
+  const space = useSpace(kind === "space" && name ? name : null).data;
+  const [selected] = useSelectedCheckpoint(space);
+  const session = useSessions().items.find((listed) => listed.name === name);
+  if (kind === "session") return { space: session?.space ?? "", branch: session?.branch ?? "main" };
+  return { space: name, branch: selected?.branch ?? "main" };
+}
 
 export default function Workspace({ kind, name }: Named) {
   useOutsideChanges();
-  const spaces = useSpaces().data?.items ?? [];
+  const place = usePlace({ kind, name });
   const sessions = useSessions();
   const [making, setMaking] = useState<Named["kind"]>();
   const [toDelete, setToDelete] = useState<Named>();
   // In a narrow window the list covers the view, until another one is opened.
   const [listedOver, setListedOver] = useState<string>();
   const view = `${kind}/${name}`;
-  const isOpen = (item: Named) => item.kind === kind && item.name === name;
-
-  const heading = (title: string, what: Named["kind"]) => (
-    <div className="row rail-heading">
-      <h2 className="grow">{title}</h2>
-      <button
-        type="button"
-        className="quiet"
-        aria-label={`New ${what}`}
-        title={`New ${what}`}
-        onClick={() => setMaking(what)}
-      >
-        <Plus />
-      </button>
-    </div>
-  );
-  const entry = (item: Named, href: string, detail: ReactNode) => (
-    <li key={item.name}>
-      <Link href={href} aria-current={isOpen(item) ? "page" : undefined} onClick={() => setListedOver(undefined)}>
-        <strong className="line">{item.name}</strong>
-        <span className="line muted small">{detail}</span>
-      </Link>
-      <button
-        type="button"
-        className="quiet"
-        aria-label={`Delete ${item.kind} ${item.name}`}
-        onClick={() => setToDelete(item)}
-      >
-        <Trash2 />
-      </button>
-    </li>
-  );
 
   return (
     <div className={`workspace ${listedOver === view ? "listing" : ""}`}>
@@ -62,25 +42,7 @@ export default function Workspace({ kind, name }: Named) {
       >
         <PanelLeft />
       </button>
-      <nav className="rail" aria-label="Spaces and sessions">
-        {heading("Spaces", "space")}
-        <ul>
-          {spaces.map((space) =>
-            entry({ kind: "space", name: space.name }, spaceUrl(space.name), Object.keys(space.branches).join(" · ")),
-          )}
-        </ul>
-        {heading("Sessions", "session")}
-        <ul>
-          {sessions.items.map((session) =>
-            entry(
-              { kind: "session", name: session.name },
-              sessionUrl(session.name),
-              [session.space, session.title ?? count(session.turns, "turn")].filter(Boolean).join(" · "),
-            ),
-          )}
-        </ul>
-        <More query={sessions.query} />
-      </nav>
+      <Rail open={{ kind, name }} onOpen={() => setListedOver(undefined)} onNew={setMaking} onDelete={setToDelete} />
       {name && kind === "session" && <Chat key={name} name={name} />}
       {name && kind === "space" && <SpacePage key={name} name={name} onNewSession={() => setMaking("session")} />}
       {!name && (
@@ -109,13 +71,14 @@ export default function Workspace({ kind, name }: Named) {
         </div>
       )}
       {making === "space" && <NewSpaceDialog onClose={() => setMaking(undefined)} />}
-      {making === "session" && (
-        <NewSessionDialog
-          space={kind === "space" ? name : (sessions.items.find((session) => session.name === name)?.space ?? "")}
-          onClose={() => setMaking(undefined)}
+      {making === "session" && <NewSessionDialog {...place} onClose={() => setMaking(undefined)} />}
+      {toDelete && (
+        <DeleteDialog
+          {...toDelete}
+          open={toDelete.kind === kind && toDelete.name === name}
+          onClose={() => setToDelete(undefined)}
         />
       )}
-      {toDelete && <DeleteDialog {...toDelete} open={isOpen(toDelete)} onClose={() => setToDelete(undefined)} />}
     </div>
   );
 }
