@@ -95,11 +95,17 @@ def test_the_prompt_file_is_read_on_every_run_and_a_flag_beats_it(box, pin, proj
     assert [seen.json["messages"][0]["content"] for seen in upstream.seen] == ["Second.", "Third."]
 
 
-def test_an_empty_prompt_file_is_pointed_out(box, pin, project, upstream):
-    (box.dir / "prompt.txt").touch()
-    project.regressions.pin(pin().node_id, "one", system_file="prompt.txt")
-    assert project.regressions.run().results[0].notes == ["The system prompt is empty, so none was sent."]
-    assert upstream.seen[0].json["messages"] == [user("one")]
+def test_an_empty_prompt_file_is_refused(box, pin, project, upstream):
+    prompt = box.dir / "prompt.txt"
+    prompt.write_text("Be brief.")
+    node_id = pin().node_id
+    project.regressions.pin(node_id, "one", system_file="prompt.txt")
+    prompt.write_text(" \n")
+    with pytest.raises(InputError, match="is empty"):
+        project.regressions.run()
+    with pytest.raises(InputError, match="is empty"):
+        project.regressions.pin(node_id, "two", system_file="prompt.txt")
+    assert upstream.seen == []
 
 
 def test_repeats_give_a_rate_and_its_interval(pin, project, upstream):

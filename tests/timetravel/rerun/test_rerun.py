@@ -128,7 +128,8 @@ def test_served_steps_are_the_recorded_bytes_in_order_and_cost_nothing(box, upst
     base = project.run("base")
     rerun = project.run("last")
     assert base.totals.cost
-    assert report["costSaved"] == base.totals.cost
+    assert base.totals.unpriced == 1  # The stream that was cut.
+    assert report["costSaved"] is None
     assert report["inputTokensSaved"] == 20
     assert rerun.rerun_of == base.id
     assert rerun.totals.cost == 0
@@ -193,6 +194,15 @@ ask("b", **{"x-forkmind-parent": ask("a")})
     served = project.node(child.parent_id).attempts[-1]
     assert served.served_from
     assert child.attempts[-1].parent_attempt == served.id
+
+
+def test_a_saving_is_what_the_served_answers_cost(box, upstream):
+    upstream.always({**completion(), "model": "gpt-4o"})
+    will_send(box, "a", "b")
+    box.python(SEND, "--name", "base")
+    cost = box.open().run("base").totals.cost
+    assert cost > 0
+    assert box.json("rerun", "base", "--offline")["costSaved"] == cost
 
 
 def test_a_saving_is_unknown_if_one_served_answer_has_no_price(box, upstream):

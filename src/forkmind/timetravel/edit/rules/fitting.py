@@ -20,7 +20,9 @@ class ModelRules:
     def __init__(self, dialect: Dialect, provider: Provider, model: str | None) -> None:
         self._name = model or provider.name
         self._rules = [
-            rule for rule in RULES if dialect.name in rule.dialects and rule.audience.includes(provider, model or "")
+            rule
+            for rule in RULES
+            if dialect.name in rule.dialects and rule.audience.includes(provider, str(model or ""))
         ]
 
     @property
