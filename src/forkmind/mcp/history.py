@@ -129,10 +129,11 @@ class SearchTool(ListTool, frozen=True, kw_only=True):
 
     name = "search"
     query: str
+    run: Annotated[str | None, Meta(description="Only this run: a name, an id or `last`.")] = None
     limit: Annotated[int, Meta(gt=0, le=50)] = 10
 
     def read(self, context: ToolContext, limit: int) -> Json:
-        hits = search.search(context.database, self.query, limit, self.cursor)
+        hits = search.search(context.database, self.query, limit, self.cursor, listing.Where(run=self.run))
         rows = _node_rows(context, [hit.node for hit in hits.items])
         for row, hit in zip(rows, hits.items, strict=True):
             row["place"] = hit.place

@@ -114,9 +114,22 @@ class Project:
         """The path from the root down to a node."""
         return listing.lineage(self._database, ref, limit, cursor)
 
-    def search(self, text: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Hit]:
-        """The nodes that introduced this text, in any case, newest text first."""
-        return search.search(self._database, text, limit, cursor)
+    def search(
+        self,
+        text: str,
+        *,
+        run: str | None = None,
+        model: str | None = None,
+        tool: str | None = None,
+        state: State | None = None,
+        since: str | datetime | None = None,
+        until: str | datetime | None = None,
+        limit: int = DEFAULT_LIMIT,
+        cursor: str | None = None,
+    ) -> Page[Hit]:
+        """The nodes that introduced this text, in any case, newest text first. The conditions are those of `log`."""
+        where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+        return search.search(self._database, text, limit, cursor, where)
 
     def runs(self, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Run]:
         """Runs, newest first."""

@@ -13,7 +13,7 @@ from forkmind.errors import DatabaseAwayError
 from forkmind.history.maintenance import verify
 from forkmind.history.models import Hit, Model, Node, Page, Run, Stats, Summary, Tag, Verification
 from forkmind.history.paging import DEFAULT_LIMIT
-from forkmind.history.read import listing, nodes, runs, search, stats, tags
+from forkmind.history.read import conversations, listing, nodes, runs, search, stats, tags
 from forkmind.history.read.listing import Where
 from forkmind.server.route_support import Schemas, json_response, read_body
 from forkmind.store.database import Database
@@ -116,9 +116,13 @@ def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, is_st
         return json_response(listing.log(database, where, limit, cursor))
 
     @app.get("/api/search", **schemas.of(Page[Hit]))
-    def search_nodes(q: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
-        """The nodes that introduced this text."""
-        return json_response(search.search(database, q, limit, cursor))
+    def search_nodes(q: str, where: WhereQuery, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """The nodes that introduced this text, among the attempts that meet every condition."""
+        return json_response(search.search(database, q, limit, cursor, where))
+
+    @app.get("/api/ui/hits/{ref}", **schemas.of(list[Hit]))
+    def list_hits(ref: str, q: str, where: WhereQuery) -> Response:
+        return json_response(conversations.hits_in_conversation(database, ref, where, q))
 
     @app.get("/api/runs", **schemas.of(Page[Run]))
     def list_runs(limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:

@@ -8,7 +8,7 @@ from forkmind.store.raw_sql import insert, rows, select_in
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.store.schema import attempts, nodes, tags, tool_uses
 
-_AFTER_ANY_KEY = "\U0010ffff"  # Added to a prefix, it sorts after every key that starts with the prefix.
+AFTER_ANY_KEY = "\U0010ffff"  # Added to a prefix, it sorts after every key that starts with the prefix.
 
 
 def node_seqs(connection: Connection, keys: Iterable[str]) -> dict[str, int]:
@@ -35,7 +35,7 @@ def add(
 def root_of(connection: Connection, node_id: str) -> int | None:
     """The seq of the first node of the conversation that a node is in. None if the node is not stored."""
     sql = "SELECT root_seq FROM nodes JOIN attempts ON node_seq = nodes.seq WHERE key >= ? AND key < ? LIMIT 1"
-    roots = rows(connection, sql, [node_id, node_id + _AFTER_ANY_KEY])
+    roots = rows(connection, sql, [node_id, node_id + AFTER_ANY_KEY])
     return roots[0][0] if roots else None
 
 
@@ -55,7 +55,7 @@ def adopt_early_children(connection: Connection, children: Iterable[tuple[int, s
 
 
 def nodes_starting_with(connection: Connection, prefix: str, limit: int) -> list[NodeRow]:
-    query = select(nodes).where(nodes.c.key >= prefix, nodes.c.key < prefix + _AFTER_ANY_KEY)
+    query = select(nodes).where(nodes.c.key >= prefix, nodes.c.key < prefix + AFTER_ANY_KEY)
     return [NodeRow(*row) for row in connection.execute(query.order_by(nodes.c.key).limit(limit))]
 
 
@@ -85,6 +85,11 @@ def attempts_of(connection: Connection, node_seq: int) -> list[AttemptRow]:
     """A node's attempts, oldest first."""
     query = select(attempts).where(attempts.c.node_seq == node_seq).order_by(attempts.c.started_us, attempts.c.seq)
     return [AttemptRow(*row) for row in connection.execute(query)]
+
+
+def attempt_at(connection: Connection, seq: int) -> AttemptRow | None:
+    row = connection.execute(select(attempts).where(attempts.c.seq == seq)).first()
+    return AttemptRow(*row) if row else None
 
 
 def attempt_with_id(connection: Connection, attempt_id: str) -> AttemptRow | None:

@@ -52,11 +52,20 @@ class Filter:
     since_us: int | None = None
     until_us: int | None = None
     root_seq: int | None = None
+    run_ids: tuple[str, ...] | None = None  # Any of these.
+    run_name: str | None = None  # Every run of this name.
+    run_part: str | None = None  # This and the next two are part of a name, in any case.
+    model_part: str | None = None
+    tool_part: str | None = None
+
+    @property
+    def names_runs(self) -> bool:
+        return any(value is not None for value in (self.run_id, self.run_ids, self.run_name, self.run_part))
 
     @property
     def asks_for_events(self) -> bool:
         """Whether it asks what happened in a run, or what went wrong, rather than what was answered."""
-        return self.run_id is not None or self.state not in (None, "complete")
+        return self.names_runs or self.state not in (None, "complete")
 
 
 class Standing(IntEnum):
@@ -87,6 +96,15 @@ class Listed(NamedTuple):
     sending: bytes
 
 
+class AttemptKeys(NamedTuple):
+    """What an attempt belongs to."""
+
+    seq: int
+    node_seq: int
+    root_seq: int
+    run_id: str | None
+
+
 class Sums(NamedTuple):
     """The totals of some attempts. Its fields are those of the public `Totals`, in the same order."""
 
@@ -108,10 +126,27 @@ def conditions_of(table: FromClause, wanted: Filter) -> list[ColumnElement[bool]
         conditions.append(table.c.started_us >= wanted.since_us)
     if wanted.until_us is not None:
         conditions.append(table.c.started_us <= wanted.until_us)
+    if wanted.run_ids is not None:
+        conditions.append(table.c.run_id.in_(wanted.run_ids))
+    if wanted.run_name is not None:
+        conditions.append(table.c.run_id.in_(select(runs.c.id).where(runs.c.name == wanted.run_name)))
+    if wanted.run_part is not None:
+        has_part = runs.c.name.icontains(wanted.run_part, autoescape=True)
+        has_id = runs.c.id.startswith(wanted.run_part, autoescape=True)
+        conditions.append(table.c.run_id.in_(select(runs.c.id).where(has_part | has_id)))
+    if wanted.model_part is not None:
+        conditions.append(table.c.model.icontains(wanted.model_part, autoescape=True))
     if wanted.tool is not None:
-        same_attempt = (_used.c.started_us == table.c.started_us, _used.c.attempt_seq == table.c.seq)
-        conditions.append(exists().where(_used.c.name == wanted.tool, *same_attempt).correlate_except(_used))
+        conditions.append(_uses_tool(table, _used.c.name == wanted.tool))
+    if wanted.tool_part is not None:
+        names = select(tool_uses.c.name).distinct().where(tool_uses.c.name.icontains(wanted.tool_part, autoescape=True))
+        conditions.append(_uses_tool(table, _used.c.name.in_(names)))
     return conditions
+
+
+def _uses_tool(table: FromClause, has_name: ColumnElement[bool]) -> ColumnElement[bool]:
+    same_attempt = (_used.c.started_us == table.c.started_us, _used.c.attempt_seq == table.c.seq)
+    return exists().where(has_name, *same_attempt).correlate_except(_used)
 
 
 def _listed() -> Select[*tuple[Any, ...]]:
@@ -140,7 +175,7 @@ def list_attempts(
     if one_per == "node_seq":
         query = query.where(_is_shown(connection, attempts, wanted))
     if one_per == "root_seq":
-        is_shown_too = _in_turn(_matches(_newer, wanted), _is_shown(connection, _newer, wanted))
+        is_shown_too = _in_turn(meets(_newer, wanted), _is_shown(connection, _newer, wanted))
         has_newer = exists().where(_newer.c.root_seq == attempts.c.root_seq, _is_later(_newer, attempts), is_shown_too)
         query = query.where(_in_turn(_is_shown(connection, attempts, wanted), ~has_newer))
     query = query.order_by(*(column.desc() for column in order)).limit(limit)
@@ -156,15 +191,15 @@ def _is_shown(connection: Connection, table: NamedFromClause, wanted: Filter) ->
     standing = literal_column(_standing_sql(connection, table.name), Integer)
     rivals_standing = literal_column(_standing_sql(connection, _rival.name), Integer)
     rivals = exists().where(_rival.c.node_seq == table.c.node_seq).correlate_except(_rival)
-    superseding = rivals.where(_is_later(_rival, table), _matches(_rival, wanted), rivals_standing >= standing)
+    superseding = rivals.where(_is_later(_rival, table), meets(_rival, wanted), rivals_standing >= standing)
     outranking = rivals.where(_rival.c.seq != table.c.seq, rivals_standing > standing)
     if wanted.asks_for_events:
-        outranking = outranking.where(_matches(_rival, wanted))
+        outranking = outranking.where(meets(_rival, wanted))
     # The first test is quick, and leaves few of a node's attempts for the second, which may read them all.
     return _in_turn(~superseding, ~outranking)
 
 
-def _matches(table: FromClause, wanted: Filter) -> ColumnElement[bool]:
+def meets(table: FromClause, wanted: Filter) -> ColumnElement[bool]:
     """The filter as one condition. Wrapping it keeps the planner on the index by node or root."""
     return case((and_(true(), *conditions_of(table, wanted)), 1), else_=0) == 1
 
@@ -211,6 +246,29 @@ def standings(connection: Connection, node_seq: int) -> dict[int, Standing]:
     return {seq: Standing(value) for seq, value in rows(connection, f"{sql} {_best_first(connection)}", [node_seq])}
 
 
+def best_claim_first(connection: Connection) -> list[ColumnElement[Any]]:
+    """The order in which a node's attempts claim to stand for it."""
+    standing = literal_column(_standing_sql(connection, attempts.name), Integer)
+    return [standing.desc(), attempts.c.started_us.desc(), attempts.c.seq.desc()]
+
+
+def attempts_by_claim(connection: Connection, node_seq: int, wanted: Filter) -> list[AttemptKeys]:
+    """A node's attempts that meet the filter, the one to show first."""
+    if wanted == Filter():  # The usual case, which is spared building a query.
+        sql = f"SELECT {', '.join(AttemptKeys._fields)} FROM attempts WHERE node_seq = ? {_best_first(connection)}"
+        return [AttemptKeys(*row) for row in rows(connection, sql, [node_seq])]
+    query = select(*(attempts.c[name] for name in AttemptKeys._fields))
+    query = query.where(attempts.c.node_seq == node_seq, meets(attempts, wanted))
+    return [AttemptKeys(*row) for row in connection.execute(query.order_by(*best_claim_first(connection)))]
+
+
+def attempts_at(connection: Connection, seqs: Iterable[int]) -> dict[int, Listed]:
+    """These attempts, by their seqs."""
+    sql = f"SELECT {', '.join(Listed._fields)} FROM attempts WHERE seq IN"
+    listed = [Listed(*row) for row in select_in(connection, sql, seqs)]
+    return {attempt.seq: attempt for attempt in listed}
+
+
 def _shown_seqs(connection: Connection, node_seqs: Iterable[int]) -> dict[int, int]:
     """The seq of the attempt that each of these nodes shows, by the node's seq."""
     best = f"SELECT seq FROM attempts WHERE node_seq = nodes.seq {_best_first(connection)} LIMIT 1"
@@ -229,9 +287,8 @@ def head_seq(connection: Connection) -> int | None:
 
 def shown_attempts(connection: Connection, node_seqs: Iterable[int]) -> dict[int, Listed]:
     """The attempt that each of these nodes shows, by the node's seq."""
-    sql = f"SELECT {', '.join(Listed._fields)} FROM attempts WHERE seq IN"
-    listed = [Listed(*row) for row in select_in(connection, sql, _shown_seqs(connection, node_seqs).values())]
-    return {attempt.node_seq: attempt for attempt in listed}
+    shown = attempts_at(connection, _shown_seqs(connection, node_seqs).values())
+    return {attempt.node_seq: attempt for attempt in shown.values()}
 
 
 def attempt_counts(connection: Connection, node_seqs: Iterable[int]) -> dict[int, int]:
@@ -254,6 +311,10 @@ def names_in_use(connection: Connection, limit: int) -> dict[str, list[str]]:
         query = select(column).distinct().where(column.is_not(None)).order_by(column).limit(limit)
         names[kind] = list(connection.scalars(query))
     return names
+
+
+def is_tool_name(connection: Connection, name: str) -> bool:
+    return bool(connection.scalar(select(exists().where(tool_uses.c.name == name))))
 
 
 def _sums() -> list[ColumnElement[Any]]:

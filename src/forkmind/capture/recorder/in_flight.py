@@ -12,6 +12,7 @@ import msgspec
 
 from forkmind.files import write_atomically
 from forkmind.history.models import Model
+from forkmind.history.read.previews import without_marks
 from forkmind.history.records import NewAttempt
 from forkmind.history.write.passages import prompt_preview
 from forkmind.store.folder import IN_FLIGHT
@@ -82,7 +83,7 @@ def _described(attempt: NewAttempt) -> InFlight:
         parent_id=attempt.parent_id,
         origin=attempt.meta.fork_of or attempt.meta.replay_of,
         model=attempt.request.head.model,
-        prompt=prompt_preview(attempt),
+        prompt=without_marks(prompt_preview(attempt)),
     )
 
 

@@ -74,20 +74,28 @@ def show(
 
 def search(
     text: Annotated[str, Argument(help="Matched as it is, in any case and any script.")],
+    run: InRun = None,
+    model: OfModel = None,
+    tool: WithTool = None,
+    state: InState = None,
+    since: Since = None,
+    until: Until = None,
     limit: Limit = 20,
     cursor: Cursor = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the calls that introduced a text, in prompts, replies, tool calls and results."""
+    from forkmind.history.read.listing import Where
     from forkmind.history.read.search import search as search_history
 
+    where = Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
     with open_store() as database:
-        page = search_history(database, text, limit, cursor)
+        page = search_history(database, text, limit, cursor, where)
     if as_json:
         terminal.print_json(page)
         return
     if not page.items:
-        terminal.note("No call holds that text.")
+        terminal.note("No call holds that text." if where == Where() else "No matching call holds that text.")
     console = terminal.console()
     for hit in page.items:
         console.print(_hit_line(hit), soft_wrap=True)

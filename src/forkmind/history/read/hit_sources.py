@@ -1,41 +1,33 @@
-"""Finds the attempt that a search hit's text came from. The index knows only the node."""
+"""Tells whether a search hit's text came from an attempt's reply. The index knows only the node."""
 
 from collections.abc import Iterator
 
 from forkmind.history.read.nodes import read_attempt
-from forkmind.store import graph, listing
+from forkmind.store import graph
 from forkmind.store.database import Connection
-from forkmind.store.rows import AttemptRow
+from forkmind.store.listing import AttemptKeys
 from forkmind.store.search.folding import fold
 from forkmind.store.search.passages import Passage
 from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Opaque, Part, Reasoning, Refusal, ToolCall, text_of
 
-_PLACES_IN_A_REPLY = ("reply", "reasoning", "call", "error")
+PLACES_IN_A_REPLY = ("reply", "reasoning", "call", "error")
 
 
-def source_of(connection: Connection, passage: Passage, needle: str) -> tuple[AttemptRow, Passage] | None:
-    """The attempt whose reply has the match, and the passage to quote. None if the request has it.
-
-    Attempts are tried by their claim to stand for the node, so a recorded answer is quoted before a test's.
-    """
-    if passage.place not in _PLACES_IN_A_REPLY:
+def passage_in_reply(connection: Connection, keys: AttemptKeys, passage: Passage, needle: str) -> Passage | None:
+    """The passage to quote from this attempt's reply. None if the match is not in that reply."""
+    attempt = graph.attempt_at(connection, keys.seq)
+    if attempt is None:  # Another process removed it between the two reads.
         return None
-    node = graph.node_at(connection, passage.node_seq)
-    attempts = {attempt.seq: attempt for attempt in graph.attempts_of(connection, node.seq)}
-    for seq in listing.standings(connection, node.seq):
-        attempt = attempts.get(seq)
-        if attempt is None:  # Another process added it between the two reads.
-            continue
-        _, outcome = read_attempt(node, attempt)
-        if passage.place == "error" and passage.text == outcome.problem:
-            return attempt, passage
-        for parts in outcome.reply.choices:
-            text = text_of(parts)
-            if needle in fold(text):
-                return attempt, passage._replace(place="reply", text=text)
-            if any(_is_indexed_as(part, passage.text) for part in parts):
-                return attempt, passage
+    _, outcome = read_attempt(graph.node_at(connection, attempt.node_seq), attempt)
+    if passage.place == "error" and needle in fold(outcome.problem or ""):
+        return passage._replace(text=outcome.problem or "")
+    for parts in outcome.reply.choices:
+        text = text_of(parts)
+        if needle in fold(text):
+            return passage._replace(place="reply", text=text)
+        if any(_is_indexed_as(part, passage.text) for part in parts):
+            return passage
     return None
 
 

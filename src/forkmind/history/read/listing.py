@@ -1,7 +1,7 @@
 """Lists of nodes: the log, a node's children and its ancestors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import cast, get_args
 
@@ -9,10 +9,11 @@ from forkmind.errors import InputError
 from forkmind.history.clock import parse_moment, to_iso
 from forkmind.history.models import Page, Summary
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts, cut, page_of
+from forkmind.history.read.previews import without_marks
 from forkmind.history.read.refs import nodes_with_id, path_to, ref_of, resolve
-from forkmind.history.read.runs import find_run
+from forkmind.history.read.runs import LAST, find_run
 from forkmind.history.records import AttemptMeta, decode_record
-from forkmind.store import graph, listing
+from forkmind.store import graph, listing, runs
 from forkmind.store.database import Connection, Database
 from forkmind.store.listing import Filter, Listed, Position
 from forkmind.store.rows import AttemptRow, storable
@@ -44,6 +45,22 @@ class Where:
             until_us=None if self.until is None else parse_moment(self.until),
         )
 
+    def resolved_by_part(self, connection: Connection) -> Filter:
+        """The same for names as they are typed into a form. One that names nothing is taken as part of a name."""
+        wanted = replace(self, run=None).resolved(connection)
+        if wanted.model is not None and not listing.any_attempt(connection, Filter(model=wanted.model)):
+            wanted = replace(wanted, model=None, model_part=wanted.model)
+        if wanted.tool is not None and not listing.is_tool_name(connection, wanted.tool):
+            wanted = replace(wanted, tool=None, tool_part=wanted.tool)
+        if self.run is None:
+            return wanted
+        run = storable(self.run)
+        if run == LAST or runs.run_with_id(connection, run):
+            return replace(wanted, run_id=find_run(connection, run).id)
+        if runs.newest_run_named(connection, run):
+            return replace(wanted, run_name=run)
+        return replace(wanted, run_part=run)
+
 
 def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -> list[Summary]:
     """A summary of each attempt with its node, in the same order."""
@@ -65,8 +82,8 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
                 status=meta.status,
                 provider=meta.provider,
                 model=attempt.model,
-                prompt=node.prompt,
-                reply=attempt.reply,
+                prompt=without_marks(node.prompt),
+                reply=attempt.reply if attempt.state == "error" else without_marks(attempt.reply),
                 tools=loads(attempt.tools),
                 input_tokens=attempt.input_tokens,
                 output_tokens=attempt.output_tokens,

@@ -2,100 +2,72 @@
 
 import unicodedata
 from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import islice
 
 from forkmind.errors import InputError
 from forkmind.history.models import Hit, Page, Summary
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts
-from forkmind.history.read.hit_sources import source_of
-from forkmind.history.read.listing import summaries
-from forkmind.history.requests import RequestParser
-from forkmind.store import graph
-from forkmind.store.blobs import DocumentReader
+from forkmind.history.read.listing import Where, summaries
+from forkmind.history.read.matches import Finder, Match
+from forkmind.store import listing
 from forkmind.store.database import Connection, Database
-from forkmind.store.listing import shown_attempts
+from forkmind.store.listing import Filter
 from forkmind.store.search.folding import fold
-from forkmind.store.search.passages import Passage, find_passages, last_passage_id, root_above
-from forkmind.wire.dialects import dialect_named
-from forkmind.wire.neutral import Text
+from forkmind.store.search.passages import Passage, last_passage_id
 
 MAX_QUERY_CHARACTERS = 10_000
 _CHARACTERS_BEFORE = 40  # Of a match, in a hit's snippet.
 _CHARACTERS_AFTER = 80
 
 
-class _RootPrompts:
-    """Tells whether the system prompt of a node's root already held the text that is searched for.
-
-    A system prompt with the time in it is a new text in every call, though the root introduced all the rest of it.
-    """
-
-    def __init__(self, connection: Connection, needle: str) -> None:
-        self._connection = connection
-        self._needle = needle
-        self._parser = RequestParser()
-        self._documents = DocumentReader()
-        self._holds_needle: dict[int, bool] = {}  # By the root's seq.
-
-    def root_had_needle(self, node_seq: int) -> bool:
-        root_seq = root_above(self._connection, node_seq)
-        if root_seq is None:
-            return False
-        if root_seq not in self._holds_needle:
-            texts = self._system_texts(root_seq)
-            self._holds_needle[root_seq] = any(self._needle in fold(text) for text in texts)
-        return self._holds_needle[root_seq]
-
-    def _system_texts(self, node_seq: int) -> list[str]:
-        node = graph.node_at(self._connection, node_seq)
-        body = self._documents.read(self._connection, node.layout)
-        request = self._parser.parse(dialect_named(node.dialect), body, path="")
-        prompts = request.system + [piece for piece in request.history if piece.keys.role == "system"]
-        return [part.text for piece in prompts for part in piece.parts if isinstance(part, Text)]
-
-
-def search(database: Database, query: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Hit]:
-    """A page of hits, newest text first, with each node once."""
-    if not 1 <= len(query) <= MAX_QUERY_CHARACTERS:
-        raise InputError(f"Search for 1 to {MAX_QUERY_CHARACTERS:,} characters; this query has {len(query):,}.")
+def search(
+    database: Database, query: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None, where: Where | None = None
+) -> Page[Hit]:
+    """A page of hits, newest text first, with each node once. With a filter, each is an attempt that meets it."""
+    check_query(query)
     with database.read() as connection:
-        # A cursor holds the newest passage at the time of the first page, so that later calls do not shift the pages.
-        if cursor:
-            newest_id, hits_shown = cursor_parts(cursor)
-            start = int(hits_shown)
-        else:
-            newest_id = last_passage_id(connection)
-            start = 0
+        wanted = where.resolved(connection) if where else Filter()
+        newest_id, start = page_start(connection, cursor)
         end = start + check_limit(limit)
-        matching = _one_passage_per_node(connection, query, newest_id, count=end + 1)
-        passages = matching[start:end]
-        attempts = shown_attempts(connection, [passage.node_seq for passage in passages])
-        nodes = summaries(connection, [attempts[passage.node_seq] for passage in passages])
-        needle = fold(query)
-        hits = [_hit(connection, passage, needle, node) for passage, node in zip(passages, nodes, strict=True)]
-    next_cursor = f"{newest_id}.{end}" if len(matching) > end else None
+        matches = list(islice(Finder(connection, query, newest_id, wanted).matches("node_seq"), end + 1))
+        hits = hits_of(connection, matches[start:end], query, wanted)
+    next_cursor = f"{newest_id}.{end}" if len(matches) > end else None
     return Page(hits, next_cursor)
 
 
-def _one_passage_per_node(connection: Connection, query: str, newest_id: int, count: int) -> list[Passage]:
-    """The newest passage that holds the query, for each of up to `count` nodes."""
-    root_prompts = _RootPrompts(connection, fold(query))
-    by_node: dict[int, Passage] = {}
-    for passage in find_passages(connection, query, newest_id):
-        if passage.place == "system" and root_prompts.root_had_needle(passage.node_seq):
-            continue
-        by_node.setdefault(passage.node_seq, passage)
-        if len(by_node) == count:
-            break
-    return list(by_node.values())
+def check_query(query: str) -> None:
+    if not 1 <= len(query) <= MAX_QUERY_CHARACTERS:
+        raise InputError(f"Search for 1 to {MAX_QUERY_CHARACTERS:,} characters; this query has {len(query):,}.")
 
 
-def _hit(connection: Connection, passage: Passage, needle: str, node: Summary) -> Hit:
+def page_start(connection: Connection, cursor: str | None) -> tuple[int, int]:
+    """The newest passage to search, and how many results earlier pages showed.
+
+    A cursor holds the newest passage at the time of the first page, so that later calls do not shift the pages.
+    """
+    if not cursor:
+        return last_passage_id(connection), 0
+    newest_id, shown = cursor_parts(cursor)
+    return newest_id, int(shown)
+
+
+def hits_of(connection: Connection, matches: Sequence[Match], query: str, wanted: Filter) -> list[Hit]:
+    """A hit for each match. Under a filter, its node shows the attempt that has the text."""
+    attempts = listing.attempts_at(connection, [match.attempt.seq for match in matches])
+    holders = summaries(connection, [attempts[match.attempt.seq] for match in matches])
+    nodes = holders
+    if wanted == Filter() and any(holder.attempt_count > 1 for holder in holders):
+        shown = listing.shown_attempts(connection, [match.attempt.node_seq for match in matches])
+        nodes = summaries(connection, [shown[match.attempt.node_seq] for match in matches])
+    needle = fold(query)
+    return [
+        _hit(match.passage, needle, node, holder) for match, node, holder in zip(matches, nodes, holders, strict=True)
+    ]
+
+
+def _hit(passage: Passage, needle: str, node: Summary, holder: Summary) -> Hit:
     """A hit whose snippet is the passage's first match, with some text on either side."""
-    holder = node
-    if node.attempt_count > 1 and (source := source_of(connection, passage, needle)):
-        attempt, passage = source
-        [holder] = summaries(connection, [attempt])
-
     text = unicodedata.normalize("NFC", passage.text)
     folded = fold(text)
     start = folded.index(needle)

@@ -1,32 +1,18 @@
 """The text that an attempt introduces, for search and for one-line previews."""
 
 from collections.abc import Iterator
-from typing import assert_never
 
+from forkmind.history.part_passages import part_passages
 from forkmind.history.pieces import Piece
 from forkmind.history.records import NewAttempt
 from forkmind.history.requests import Request
 from forkmind.store.rows import storable
 from forkmind.store.search.passages import Passage
-from forkmind.wire import jsontext
-from forkmind.wire.neutral import (
-    Media,
-    Opaque,
-    Part,
-    Reasoning,
-    Reference,
-    Refusal,
-    Text,
-    ToolCall,
-    ToolResult,
-    describe,
-    text_of,
-)
+from forkmind.wire.neutral import Refusal, Text, describe, text_of
 from forkmind.wire.replies import ReplyOutcome
 
 PREVIEW_CHARACTERS = 120
 _MAX_NEWEST_INPUTS = 64
-_UNREADABLE_FIELDS = ("encrypted_content", "encrypted_index", "signature", "data", "result", "id", "type")
 
 
 def one_line(text: str) -> str:
@@ -79,7 +65,7 @@ def request_passages(attempt: NewAttempt, node_seq: int, new_digests: set[bytes]
     for piece in request.system:
         if is_root or piece.digest in new_digests:
             for part in piece.parts:
-                yield from _passages(part, node_seq, "system", even_if_known=is_root)
+                yield from part_passages(part, node_seq, "system", even_if_known=is_root)
 
     last_reply = request.prefix_keys.last_reply
     newest = {piece.digest for piece in _newest_inputs(request) if is_root or piece.keys.role != "system"}
@@ -91,7 +77,7 @@ def request_passages(attempt: NewAttempt, node_seq: int, new_digests: set[bytes]
     for index, piece in enumerate(request.history[start:], start):
         if piece.digest in wanted and index not in parents_reply:
             for part in piece.parts:
-                yield from _passages(part, node_seq, piece.keys.role, even_if_known=piece.digest in newest)
+                yield from part_passages(part, node_seq, piece.keys.role, even_if_known=piece.digest in newest)
 
 
 def reply_passages(outcome: ReplyOutcome, node_seq: int) -> Iterator[Passage]:
@@ -101,45 +87,6 @@ def reply_passages(outcome: ReplyOutcome, node_seq: int) -> Iterator[Passage]:
             yield Passage(node_seq=node_seq, place="reply", text=text, even_if_known=True)
         for part in parts:
             if not isinstance(part, Text):
-                yield from _passages(part, node_seq, "reply", even_if_known=True)
+                yield from part_passages(part, node_seq, "reply", even_if_known=True)
     if outcome.state == "error" and outcome.problem:
         yield Passage(node_seq=node_seq, place="error", text=outcome.problem, even_if_known=True)
-
-
-def _passages(part: Part, node_seq: int, place: str, even_if_known: bool) -> Iterator[Passage]:
-    """The searchable text of one part. Reasoning, tool calls and tool results have places of their own."""
-    match part:
-        case Text(text) | Refusal(text):
-            pass
-        case Reasoning(text):
-            place = "reasoning"
-        case ToolCall(_, name, args):
-            place = "call"
-            text = "\n".join([name, *_lines(args, skipped=())])
-        case ToolResult(_, parts):
-            for inner in parts:
-                yield from _passages(inner, node_seq, "result", even_if_known)
-            return
-        case Opaque(_, value):
-            text = "\n".join(_lines(value, skipped=_UNREADABLE_FIELDS))
-        case Media() | Reference():
-            return
-        case _:
-            assert_never(part)
-    if text:
-        yield Passage(node_seq=node_seq, place=place, text=text, even_if_known=even_if_known)
-
-
-def _lines(value: object, skipped: tuple[str, ...], label: str = "") -> Iterator[str]:
-    """A line for each value inside a JSON value, such as `a.b: text`. Text reads as it is, not as JSON escapes it."""
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            if name not in skipped:
-                yield from _lines(inner, skipped, f"{label.replace(': ', '.')}{name}: ")
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _lines(inner, skipped, label)
-    elif isinstance(value, str):
-        yield label + value
-    else:
-        yield label + jsontext.dumps(value).decode()
