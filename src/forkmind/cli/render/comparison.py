@@ -64,11 +64,14 @@ def _header(comparison: Comparison) -> Iterator[Text]:
 
 def _steps(comparison: Comparison, full: bool) -> Iterator[Text]:
     """The steps at which two runs differ."""
-    differing = [step for step in comparison.steps if not (step.same_request and step.same_reply)]
+    compared = [step for step in comparison.steps if not step.before_branch]
+    differing = [step for step in compared if not (step.same_request and step.same_reply)]
     if not differing:
         return
-    total = len(comparison.steps)
-    yield plain(f"\nsteps ({total - len(differing)} of {total} the same)", "bold")
+    summary = f"{len(compared) - len(differing)} of {len(compared)} the same"
+    if earlier := len(comparison.steps) - len(compared):
+        summary += f", after {earlier} from before the branch"
+    yield plain(f"\nsteps ({summary})", "bold")
     shown = differing if full else differing[:_MAX_STEPS]
     for step in shown:
         differences = []
@@ -77,7 +80,13 @@ def _steps(comparison: Comparison, full: bool) -> Iterator[Text]:
                 differences.append("request")
             if not step.same_reply:
                 differences.append("reply")
-        yield plain(f"  {step.number:>3}  {step.a or '-':<12}  {step.b or '-':<12}  {' and '.join(differences)}")
+        side_a = _step_of_run(step.a_step, step.a_ref)
+        side_b = _step_of_run(step.b_step, step.b_ref)
+        yield plain(f"  {side_a}  {side_b}  {' and '.join(differences)}".rstrip())
+
+
+def _step_of_run(number: int | None, ref: str | None) -> str:
+    return f"{number or '':>3}  {ref or '-':<15}"
 
 
 def _requests(comparison: Comparison, full: bool) -> Iterator[Text]:

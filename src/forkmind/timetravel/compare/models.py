@@ -41,19 +41,29 @@ class CallDiff(Model, frozen=True):
 
 
 class StepDiff(Model, frozen=True):
-    """One step of two runs. `a` and `b` are its nodes, and null where a run lacks the step."""
+    """One step of two runs. `a` and `b` are its nodes, and null where a run lacks the step.
+
+    `number` is its place in the comparison. `a_ref` and `b_ref` name the attempts, and `a_step` and `b_step` are their
+    numbers in their runs. `before_branch` marks a step that one run had made when the other branched from it.
+    """
 
     number: int
     a: str | None
     b: str | None
     same_request: bool
     same_reply: bool
+    a_ref: str | None = None
+    b_ref: str | None = None
+    a_step: int | None = None
+    b_step: int | None = None
+    before_branch: bool = False
 
 
 class Comparison(Model, frozen=True):
     """How two nodes, or two runs, differ.
 
     Deltas are B less A. For runs they cover every step, and the detail is that of the first step that differs.
+    `ancestor_ref` names an attempt of the common ancestor that one of the sides made or continued.
     """
 
     kind: Literal["nodes", "runs"]
@@ -70,3 +80,4 @@ class Comparison(Model, frozen=True):
     figures: list[Figures]
     deltas: Figures
     steps: list[StepDiff]
+    ancestor_ref: str | None = None

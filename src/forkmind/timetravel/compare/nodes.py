@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from forkmind.history.lineage_keys import key_of
 from forkmind.history.models import Turn
 from forkmind.history.read.nodes import read_attempt, turn_of
-from forkmind.history.read.refs import Located, path_to
+from forkmind.history.read.refs import Located, attempt_ref, path_to
 from forkmind.history.read.request_reader import MissingHistoryError, Origin, RequestReader
 from forkmind.history.records import AttemptMeta
 from forkmind.store.database import Connection
@@ -55,9 +55,11 @@ def compare_nodes(connection: Connection, reader: RequestReader, first: Located,
     """Compare the requests, replies and costs of two attempts."""
     a = _load_side(connection, reader, first)
     b = _load_side(connection, reader, second)
-    path_a = [step.node.id for step in path_to(connection, first)]
+    steps_a = path_to(connection, first)
+    path_a = [step.node.id for step in steps_a]
     path_b = [step.node.id for step in path_to(connection, second)]
     shared = shared_start(path_a, path_b)
+    ancestor = steps_a[shared - 1] if shared else None
 
     parameters = list(changes(_parameters(a), _parameters(b)))
     messages = list(diff_messages(numbered(a.dialect, a.request), numbered(b.dialect, b.request)))
@@ -70,7 +72,8 @@ def compare_nodes(connection: Connection, reader: RequestReader, first: Located,
         kind="nodes",
         a=a.ref,
         b=b.ref,
-        common_ancestor=path_a[shared - 1] if shared else None,
+        common_ancestor=ancestor.node.id if ancestor else None,
+        ancestor_ref=attempt_ref(connection, ancestor.node.id, ancestor.attempt.id) if ancestor else None,
         first_difference=_request_difference(parameters, messages) or _reply_difference(reasoning, reply, calls),
         parted_at=[path[shared] if shared < len(path) else None for path in (path_a, path_b)],
         parameters=parameters,

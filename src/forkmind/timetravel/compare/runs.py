@@ -1,54 +1,44 @@
 """Comparing two runs, step by step."""
 
-from collections import deque
-from dataclasses import dataclass
-
 from msgspec.structs import replace
 
-from forkmind.history.models import Turn
-from forkmind.history.read.nodes import read_attempt, turn_of
-from forkmind.history.read.refs import locate
+from forkmind.history.read.refs import Located, attempt_ref, locate
 from forkmind.history.read.request_reader import RequestReader
-from forkmind.history.read.runs import steps_of
-from forkmind.history.records import AttemptMeta, RunRecord
+from forkmind.history.records import RunRecord
 from forkmind.store.database import Connection
-from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.timetravel.compare.models import Comparison, StepDiff
 from forkmind.timetravel.compare.nodes import compare_nodes, deltas_of, figures_of, reply_text
+from forkmind.timetravel.compare.run_steps import (
+    RunStep,
+    StepPair,
+    inherited_path,
+    load_steps,
+    pair_steps,
+    steps_before_branch,
+)
 from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
-from forkmind.timetravel.pairing import pair_calls, shared_start
-from forkmind.wire.dialects import dialect_named
-
-
-@dataclass(frozen=True, kw_only=True)
-class _RunStep:
-    """One call of a run."""
-
-    node: NodeRow
-    attempt: AttemptRow
-    request_key: bytes  # Equal for requests that differ only in what is volatile.
-    meta: AttemptMeta
-    turn: Turn
-
-
-_StepPair = tuple[_RunStep | None, _RunStep | None]  # None where that run lacks the step.
+from forkmind.timetravel.pairing import pair_calls
 
 
 def compare_runs(connection: Connection, reader: RequestReader, first: RunRecord, second: RunRecord) -> Comparison:
     """Pair the steps of two runs, and compare the first pair that differs in detail."""
     matcher = Matcher(Masks(), [RunEnvironment.of(first), RunEnvironment.of(second)], call_ids=False)
-    steps_a = _load_steps(connection, reader, matcher, first)
-    steps_b = _load_steps(connection, reader, matcher, second)
-    pairs = _pair_steps(steps_a, steps_b)
-    diffs = [_diff_step(number, a, b) for number, (a, b) in enumerate(pairs, 1)]
+    steps_a = load_steps(connection, reader, matcher, first)
+    steps_b = load_steps(connection, reader, matcher, second)
+    inherited_a = inherited_path(connection, steps_a)
+    inherited_b = inherited_path(connection, steps_b)
+    before_branch = steps_before_branch(steps_a, inherited_b) | steps_before_branch(steps_b, inherited_a)
+    pairs = pair_steps(steps_a, steps_b, before_branch)
+    diffs = [_diff_step(number, pair, before_branch) for number, pair in enumerate(pairs, 1)]
     figures_a = figures_of([(step.meta, step.turn) for step in steps_a])
     figures_b = figures_of([(step.meta, step.turn) for step in steps_b])
-    shared = shared_start([diff.a for diff in diffs], [diff.b for diff in diffs])
+    ancestor = _last_shared(pairs, _branch_point(steps_a, inherited_a, steps_b, inherited_b))
     overview = Comparison(
         kind="runs",
         a=first.id,
         b=second.id,
-        common_ancestor=diffs[shared - 1].a if shared else None,
+        common_ancestor=ancestor.node.id if ancestor else None,
+        ancestor_ref=attempt_ref(connection, ancestor.node.id, ancestor.attempt.id) if ancestor else None,
         first_difference=None,
         parted_at=[None, None],
         parameters=[],
@@ -61,26 +51,57 @@ def compare_runs(connection: Connection, reader: RequestReader, first: RunRecord
         steps=diffs,
     )
     for diff, pair in zip(diffs, pairs, strict=True):
-        if not (diff.same_request and diff.same_reply):
+        if not diff.before_branch and not (diff.same_request and diff.same_reply):
             return _with_detail(connection, reader, overview, diff, pair)
     return overview
 
 
+def _branch_point(
+    steps_a: list[RunStep], inherited_a: list[Located], steps_b: list[RunStep], inherited_b: list[Located]
+) -> Located | None:
+    """The deepest node that one run inherits, and that the other inherits too or has as a step."""
+    points = []
+    for inherited, others in ((inherited_a, (steps_b, inherited_b)), (inherited_b, (steps_a, inherited_a))):
+        other_ids = {step.node.id for steps in others for step in steps}
+        points += [(depth, located) for depth, located in enumerate(inherited) if located.node.id in other_ids]
+    if not points:
+        return None
+    _, deepest = max(points, key=lambda point: point[0])
+    return deepest
+
+
+def _last_shared(pairs: list[StepPair], branch_point: Located | None) -> Located | RunStep | None:
+    """The last node that both runs go through before they part."""
+    last: Located | RunStep | None = branch_point
+    for a, b in pairs:
+        if a is None or b is None:
+            continue
+        if a.node.id != b.node.id:
+            if last and not branch_point:
+                break
+        elif not branch_point or (last and a.node.parent_id == last.node.id):
+            last = a
+    return last
+
+
 def _with_detail(
-    connection: Connection, reader: RequestReader, overview: Comparison, diff: StepDiff, pair: _StepPair
+    connection: Connection, reader: RequestReader, overview: Comparison, diff: StepDiff, pair: StepPair
 ) -> Comparison:
     """The comparison, with what differs at the step where the runs part."""
     a, b = pair
     parted_at = [diff.a, diff.b]
+    place = f"step {diff.a_step or diff.b_step}"
     if a is None or b is None:
         side = "A" if a else "B"
-        return replace(overview, first_difference=f"step {diff.number}: only {side} has it", parted_at=parted_at)
+        return replace(overview, first_difference=f"{place}: only {side} has it", parted_at=parted_at)
+    if a.number != b.number:
+        place = f"step {a.number} of A and step {b.number} of B"
     detail = compare_nodes(
         connection, reader, locate(connection, a.node, a.attempt.id), locate(connection, b.node, b.attempt.id)
     )
     return replace(
         overview,
-        first_difference=f"step {diff.number}: {detail.first_difference or 'the request'}",
+        first_difference=f"{place}: {detail.first_difference or 'the request'}",
         parted_at=parted_at,
         parameters=detail.parameters,
         messages=detail.messages,
@@ -90,42 +111,8 @@ def _with_detail(
     )
 
 
-def _load_steps(connection: Connection, reader: RequestReader, matcher: Matcher, run: RunRecord) -> list[_RunStep]:
-    steps = []
-    for node, attempt in steps_of(connection, run.id):
-        meta, outcome = read_attempt(node, attempt)
-        fingerprint = matcher.fingerprint(dialect_named(node.dialect), reader.body(connection, node), meta)
-        steps.append(
-            _RunStep(node=node, attempt=attempt, request_key=fingerprint.key, meta=meta, turn=turn_of(outcome))
-        )
-    return steps
-
-
-def _pair_steps(steps_a: list[_RunStep], steps_b: list[_RunStep]) -> list[_StepPair]:
-    """Equal requests pair up in any order, as concurrent calls need. The rest pair up in turn."""
-    unpaired_by_key: dict[bytes, deque[int]] = {}
-    for index_b, step in enumerate(steps_b):
-        unpaired_by_key.setdefault(step.request_key, deque()).append(index_b)
-    equal_in_b: dict[int, int] = {}
-    for index_a, step in enumerate(steps_a):
-        if candidates := unpaired_by_key.get(step.request_key):
-            equal_in_b[index_a] = candidates.popleft()
-
-    paired_in_b = set(equal_in_b.values())
-    rest_of_b = deque(step for index_b, step in enumerate(steps_b) if index_b not in paired_in_b)
-    pairs: list[_StepPair] = []
-    for index_a, step in enumerate(steps_a):
-        if index_a in equal_in_b:
-            pairs.append((step, steps_b[equal_in_b[index_a]]))
-        elif rest_of_b:
-            pairs.append((step, rest_of_b.popleft()))
-        else:
-            pairs.append((step, None))
-    pairs.extend((None, step) for step in rest_of_b)
-    return pairs
-
-
-def _diff_step(number: int, a: _RunStep | None, b: _RunStep | None) -> StepDiff:
+def _diff_step(number: int, pair: StepPair, before_branch: set[RunStep]) -> StepDiff:
+    a, b = pair
     same_request = False
     same_reply = False
     if a and b:
@@ -138,4 +125,9 @@ def _diff_step(number: int, a: _RunStep | None, b: _RunStep | None) -> StepDiff:
         b=b.node.id if b else None,
         same_request=same_request,
         same_reply=same_reply,
+        a_ref=a.ref if a else None,
+        b_ref=b.ref if b else None,
+        a_step=a.number if a else None,
+        b_step=b.number if b else None,
+        before_branch=(a or b) in before_branch,
     )
