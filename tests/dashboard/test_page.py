@@ -117,6 +117,8 @@ def test_two_runs_compare_and_a_run_has_a_chart(page, demo):
         checkbox.check()
     page.get_by_role("button", name="Compare the two").click()
     expect(page.get_by_text("They first differ at")).to_contain_text("step 1")
+    expect(page.get_by_role("link", name="A 2, B 4 differs")).to_be_visible()
+    expect(page.get_by_text("Their common ancestor is")).to_contain_text(demo.node("failed-fix~3")["id"])
 
 
 def test_a_typed_key_is_sent_and_kept_in_memory_only(page, box, upstream):

@@ -17,6 +17,7 @@ from forkmind.history.models import Model, Page, Run
 from forkmind.history.read import conversations
 from forkmind.history.read.conversations import Conversation, Tree
 from forkmind.history.read.nodes import newest_cursor
+from forkmind.history.read.surroundings import Surroundings, surroundings_of
 from forkmind.server.history import WhereQuery
 from forkmind.server.route_support import Schemas, json_response
 from forkmind.store.database import Database
@@ -119,6 +120,10 @@ def add_dashboard_routes(
     @app.get("/api/ui/tree/{ref}", **schemas.of(Tree))
     def get_tree(ref: str) -> Response:
         return json_response(conversations.tree_of(database, ref))
+
+    @app.get("/api/ui/surroundings/{ref}", **schemas.of(Surroundings))
+    def get_surroundings(ref: str) -> Response:
+        return json_response(surroundings_of(database, ref))
 
     @app.get("/api/ui/inspection/{ref}", **schemas.of(Inspection))
     def get_inspection(ref: str) -> Response:

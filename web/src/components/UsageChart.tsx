@@ -1,6 +1,7 @@
 import { Link } from "wouter";
+import { refOf, stepUrl } from "../api/refs";
 import type { Summary } from "../api/types";
-import { attemptUrl, dollars, number } from "../format";
+import { count, dollars, number } from "../format";
 
 const SERIES = ["cached", "input", "output"] as const;
 const MAX_BARS = 300;
@@ -22,9 +23,10 @@ function Bars({ title, steps, sizes, show }: BarsProps) {
       <div className="bars">
         {steps.map((step, at) => {
           const parts = Object.entries(sizes[at] ?? {});
-          const label = `${step.id}: ${parts.map(([name, size]) => `${name} ${show(size)}`).join(", ")}`;
+          const place = step.step === null ? step.ref : `Step ${step.step}, ${step.ref}`;
+          const label = `${place}: ${parts.map(([name, size]) => `${name} ${show(size)}`).join(", ")}`;
           return (
-            <Link key={at} href={attemptUrl(step)} title={label} aria-label={label} tabIndex={-1}>
+            <Link key={at} href={stepUrl(refOf(step))} title={label} aria-label={label} tabIndex={-1}>
               {parts.map(([name, size]) => (
                 <span key={name} className={`series-${name}`} style={{ height: `${top ? (100 * size) / top : 0}%` }} />
               ))}
@@ -40,6 +42,7 @@ function Bars({ title, steps, sizes, show }: BarsProps) {
 export function UsageChart({ steps: all }: { steps: Summary[] }) {
   const steps = all.slice(-MAX_BARS);
   const priced = steps.some((step) => step.cost);
+  const served = steps.filter((step) => step.servedFrom).length;
   return (
     <section className="usage" aria-label="Usage">
       <div className="charts">
@@ -60,6 +63,7 @@ export function UsageChart({ steps: all }: { steps: Summary[] }) {
           </span>
         ))}
         {!priced && <span>No step has a known cost.</span>}
+        {served > 0 && <span>{count(served, "step")} served from a recording.</span>}
         {all.length > steps.length && <span>The last {MAX_BARS} steps.</span>}
       </div>
     </section>

@@ -13,12 +13,18 @@ function Recorded({ node, streaming }: { node: Summary; streaming: boolean }) {
       <div className="row">
         <span className={`status ${streaming ? "streaming" : node.state} mono`} title={node.state}>
           {node.id.slice(0, 7)}
+          {node.attemptCount > 1 && `@${node.attemptNumber}`}
         </span>
+        {node.attemptCount > 1 && (
+          <span className="small muted line" title={count(node.attemptCount, "attempt")}>
+            of {node.attemptCount}
+          </span>
+        )}
         {node.state !== "complete" && <span className={`chip ${node.state}`}>{node.state}</span>}
         {node.forkOf && <span className="chip fork">fork</span>}
         {node.replayOf && <span className="chip replay">replay</span>}
+        {node.test && <span className="chip tag">test</span>}
         {node.tags[0] && <span className="chip tag">{node.tags[0]}</span>}
-        {node.attemptCount > 1 && <span className="chip">{count(node.attemptCount, "attempt")}</span>}
       </div>
       <div className="line muted">{node.prompt || "No new input"}</div>
       <div className="line">
@@ -26,6 +32,7 @@ function Recorded({ node, streaming }: { node: Summary; streaming: boolean }) {
       </div>
       <div className="row small muted">
         <span className="line grow">
+          {node.step !== null && `step ${node.step} · `}
           {node.model}
           {node.provider === "mock" && !node.model?.startsWith("mock") && " (mock)"}
         </span>
@@ -43,6 +50,7 @@ export const Card = memo(({ data: { item, current, inLineage, streaming } }: Nod
       className={`card ${item.kind} ${inLineage ? "lineage" : ""}`}
       aria-current={current}
       data-node={item.id}
+      data-attempt={item.kind === "node" ? item.node.ref : undefined}
     >
       {item.kind === "node" && <Recorded node={item.node} streaming={streaming} />}
       {item.kind === "flight" && (

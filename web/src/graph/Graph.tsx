@@ -11,11 +11,13 @@ import {
 import { useEffect, useEffectEvent, useMemo, useRef, useState } from "react";
 import { useLocation, useSearch } from "wouter";
 import { useLive } from "../api/live";
+import { compareStepsUrl, refOf, stepUrl } from "../api/refs";
 import type { Summary } from "../api/types";
+import { Pending } from "../components/States";
 import { useKeys } from "../components/useKeys";
-import { compareUrl, nodeUrl } from "../format";
 import { Card, type CardNode } from "./Card";
-import { childrenOf, findFolds, type Placed, place } from "./layout";
+import { ancestry, childrenOf, findFolds, type Placed, place } from "./layout";
+import { seenFrom, useOpenRef, useSurroundings } from "./surroundings";
 
 const [WIDTH, HEIGHT, LANE, ROW, MARGIN] = [228, 96, 246, 126, 20];
 const NODE_TYPES = { card: Card };
@@ -30,7 +32,21 @@ function edgeKind(item: Placed) {
   return item.node.forkOf ? "fork" : item.node.replayOf ? "replay" : "";
 }
 
-export function Graph({ nodes, selected, lineage }: { nodes: Summary[]; selected: string; lineage: Summary[] }) {
+type Props = { nodes: Summary[]; selected: string; lineage?: Summary[] };
+
+/** A conversation as seen from the open step: each card shows the attempt that belongs with that step. */
+export function Graph({ nodes: standing, selected }: Props) {
+  const openRef = useOpenRef();
+  const around = useSurroundings(openRef);
+  const nodes = useMemo(() => seenFrom(around.data, standing), [around.data, standing]);
+  if (!around.data) return <Pending query={around} />;
+  // Known at once when the address has an id, so that quick keys do not wait for the server.
+  const named = nodes.find((node) => node.id === openRef.split("@")[0]);
+  return <Cards nodes={nodes} selected={named?.id ?? selected} />;
+}
+
+function Cards({ nodes, selected }: { nodes: Summary[]; selected: string }) {
+  const lineage = useMemo(() => ancestry(nodes, selected), [nodes, selected]);
   const [[, navigate], search] = [useLocation(), useSearch()];
   const { inFlight } = useLive();
   const flow = useReactFlow();
@@ -102,13 +118,14 @@ export function Graph({ nodes, selected, lineage }: { nodes: Summary[]; selected
     if (ready) reveal(selected);
   }, [ready, selected]);
 
-  const select = (id?: string | null) => id && navigate(nodeUrl(id) + (search && `?${search}`));
+  const select = (step?: Summary) => step && navigate(stepUrl(refOf(step)) + (search && `?${search}`));
   const here = lineage.at(-1);
   const siblings = children.get(here?.parentId ?? null) ?? [];
-  const beside = (step: number) => siblings[siblings.findIndex((node) => node.id === selected) + step]?.id;
+  const beside = (step: number) => siblings[siblings.findIndex((node) => node.id === selected) + step];
+  const below = children.get(selected) ?? [];
   useKeys({
-    k: () => select(here?.parentId),
-    j: () => select(children.get(selected)?.[0]?.id),
+    k: () => select(lineage.at(-2)),
+    j: () => select(below.find((child) => child.run && child.run === here?.run) ?? below[0]),
     h: () => select(beside(-1)),
     l: () => select(beside(1)),
   });
@@ -121,8 +138,9 @@ export function Graph({ nodes, selected, lineage }: { nodes: Summary[]; selected
         nodeTypes={NODE_TYPES}
         onNodeClick={(event, { data: { item } }) => {
           if (item.kind === "fold") setFolded(folds.filter((fold) => fold !== item.hidden));
-          else if (item.kind === "node" && event.shiftKey) navigate(compareUrl(selected, item.id));
-          else if (item.kind === "node") select(item.id);
+          else if (item.kind === "node" && event.shiftKey && here)
+            navigate(compareStepsUrl(refOf(here), refOf(item.node)));
+          else if (item.kind === "node") select(item.node);
         }}
         nodesDraggable={false}
         nodesConnectable={false}

@@ -2,10 +2,11 @@ import { X } from "lucide-react";
 import { Fragment, type ReactNode } from "react";
 import { Link } from "wouter";
 import { useTagging } from "../api/hooks";
+import { compareStepsUrl, refAt, refOf, shownRef, stepUrl } from "../api/refs";
 import type { Api, Summary } from "../api/types";
 import { Status } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
-import { compareUrl, dollars, duration, nodeUrl, number, runUrl, time, tokens } from "../format";
+import { dollars, duration, number, runUrl, time, tokens } from "../format";
 
 const Facts = ({ facts }: { facts: Record<string, ReactNode> }) => (
   <dl>
@@ -20,12 +21,17 @@ const Facts = ({ facts }: { facts: Record<string, ReactNode> }) => (
   </dl>
 );
 
-const nodeLink = (id: string | null, after = "") =>
+/** A related node, as a link if its attempt is in the store. */
+const related = (id: string | null, step: Summary | null | undefined, after = "") =>
   id && (
     <>
-      <Link className="mono" href={nodeUrl(id)}>
-        {id}
-      </Link>
+      {step?.id === id ? (
+        <Link className="mono" href={stepUrl(refOf(step))}>
+          {step.attemptCount > 1 ? step.ref : id}
+        </Link>
+      ) : (
+        <span className="mono">{id}</span>
+      )}
       {after}
     </>
   );
@@ -49,7 +55,9 @@ function Tags({ node }: { node: Api["Node"] }) {
   );
 }
 
-export function Details({ seen: { node, parameters }, lineage }: { seen: Api["Inspection"]; lineage: Summary[] }) {
+type Props = { seen: Api["Inspection"]; around: Api["Surroundings"] | undefined };
+
+export function Details({ seen: { node, parameters }, around }: Props) {
   const { meta, turn } = node;
   return (
     <div className="stack">
@@ -63,9 +71,9 @@ export function Details({ seen: { node, parameters }, lineage }: { seen: Api["In
         facts={{
           Sent: new Date(meta.timestamp).toLocaleString(),
           To: `${meta.upstream} ${meta.path} (${node.dialect}${meta.stream ? ", streamed" : ""})`,
-          Parent: nodeLink(node.parentId, meta.parentRule ? ` by ${meta.parentRule}` : ""),
-          "Fork of": nodeLink(meta.forkOf),
-          "Replay of": nodeLink(meta.replayOf),
+          Parent: related(node.parentId, around?.path.at(-2), meta.parentRule ? ` by ${meta.parentRule}` : ""),
+          "Fork of": related(meta.forkOf, around?.source),
+          "Replay of": related(meta.replayOf, around?.source),
           Run: meta.run && <Link href={runUrl(meta.run)}>{`${meta.run}, step ${meta.step}`}</Link>,
           Test: meta.test && <Link href="/tests">{meta.test}</Link>,
           Served: meta.servedFrom && "From a recording, at no cost",
@@ -81,10 +89,11 @@ export function Details({ seen: { node, parameters }, lineage }: { seen: Api["In
           {node.attempts.map((attempt) => (
             <tr key={attempt.id}>
               <td>
-                <Link href={`${nodeUrl(`${node.id}@${attempt.number}`)}?tab=details`}>@{attempt.number}</Link>
+                <Link href={`${stepUrl(refAt(node.id, attempt.number))}?tab=details`}>@{attempt.number}</Link>
               </td>
               <td>
                 <Status state={attempt.turn.state} label={`${attempt.turn.state} ${attempt.status ?? ""}`} />{" "}
+                {attempt.servedFrom && <span className="chip">served</span>}
                 {attempt.test && (
                   <span className="chip tag" title={`Made by the test ${attempt.test}`}>
                     test
@@ -97,7 +106,7 @@ export function Details({ seen: { node, parameters }, lineage }: { seen: Api["In
                 {attempt.id === meta.id ? (
                   <span className="muted">shown</span>
                 ) : (
-                  <Link href={compareUrl(`${node.id}@${meta.number}`, `${node.id}@${attempt.number}`)}>compare</Link>
+                  <Link href={compareStepsUrl(shownRef(node), refAt(node.id, attempt.number))}>compare</Link>
                 )}
               </td>
             </tr>
@@ -105,7 +114,7 @@ export function Details({ seen: { node, parameters }, lineage }: { seen: Api["In
         </tbody>
       </table>
       <h3>From the root to here</h3>
-      <UsageChart steps={lineage} />
+      {around && <UsageChart steps={around.path} />}
       <h3>Parameters</h3>
       <Facts
         facts={Object.fromEntries(Object.entries(parameters).map(([name, value]) => [name, JSON.stringify(value)]))}

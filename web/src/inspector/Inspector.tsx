@@ -1,6 +1,7 @@
 import { Archive, Columns2, FastForward, GitFork, Pin } from "lucide-react";
 import { Link } from "wouter";
-import { fetchCurl } from "../api/hooks";
+import { fetchCurl, useInspection } from "../api/hooks";
+import { compareStepsUrl, refOf, shownRef } from "../api/refs";
 import type { Api, Summary } from "../api/types";
 import { ArchiveDialog } from "../capsules/ArchiveDialog";
 import { CopyButton, Status } from "../components/States";
@@ -9,9 +10,11 @@ import { useKeys } from "../components/useKeys";
 import { useParam } from "../components/useParam";
 import { EditDialog } from "../fork/EditDialog";
 import { compareUrl, dollars, duration, tokensInWords } from "../format";
+import { seenFrom, useOpenRef, useSurroundings } from "../graph/surroundings";
 import { PinDialog } from "../pins/PinDialog";
 import { Details } from "./Details";
 import { Messages } from "./Messages";
+import { Origin } from "./Origin";
 
 const TABS = { "": "Conversation", details: "Details", json: "JSON" };
 
@@ -37,13 +40,19 @@ function ContextBar({ sizes }: { sizes: Record<string, number> }) {
   );
 }
 
-export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; lineage: Summary[]; nodes: Summary[] }) {
+type Props = { seen: Api["Inspection"]; nodes: Summary[]; lineage?: Summary[] };
+
+export function Inspector({ seen, nodes }: Props) {
   const { node } = seen;
   const [tab, setTab] = useParam("tab");
   const [plain, setPlain] = useParam("plain");
   const [action, setAction] = useParam("action");
-  const ref = `${node.id}@${node.meta.number}`;
-  const counterpart = node.meta.forkOf ?? node.meta.replayOf ?? "";
+  const ref = shownRef(node);
+  const openRef = useOpenRef();
+  const surroundings = useSurroundings(openRef);
+  const around = surroundings.isPlaceholderData ? undefined : surroundings.data;
+  // The last step stays on screen while the next is fetched, and a form must not open on it.
+  const isFetched = !useInspection(openRef).isPlaceholderData;
   const json = () => JSON.stringify(node, null, 2);
   useKeys({
     f: () => setAction("fork"),
@@ -63,6 +72,7 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
             </Link>
           )}
         </div>
+        <Origin node={node} />
         <div className="row wrap actions">
           <button type="button" className="primary" title="Fork (f)" onClick={() => setAction("fork")}>
             <GitFork /> Fork
@@ -80,7 +90,7 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
             className="button"
             aria-label="Compare this node"
             title="Compare this node"
-            href={counterpart ? compareUrl(counterpart, ref) : compareUrl(ref, "")}
+            href={around?.source ? compareStepsUrl(refOf(around.source), ref) : compareUrl(ref, "")}
           >
             <Columns2 /> Compare
           </Link>
@@ -105,7 +115,7 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
       </header>
       <div className="scroll" key={`${ref} ${tab}`}>
         {tab === "details" ? (
-          <Details seen={seen} lineage={lineage} />
+          <Details seen={seen} around={isFetched ? around : undefined} />
         ) : tab === "json" ? (
           <div className="stack">
             <div className="row">
@@ -120,11 +130,23 @@ export function Inspector({ seen, lineage, nodes }: { seen: Api["Inspection"]; l
           </PlainText>
         )}
       </div>
-      {(action === "fork" || action === "replay") && (
-        <EditDialog key={node.id} mode={action} seen={seen} nodes={nodes} onClose={() => setAction("")} />
+      {isFetched && around && (
+        <>
+          {(action === "fork" || action === "replay") && (
+            <EditDialog
+              key={node.id}
+              mode={action}
+              seen={seen}
+              nodes={seenFrom(around, nodes)}
+              onClose={() => setAction("")}
+            />
+          )}
+          {action === "pin" && (
+            <PinDialog key={node.id} node={node} lineage={around.path} onClose={() => setAction("")} />
+          )}
+          {action === "archive" && <ArchiveDialog key={node.id} node={node} onClose={() => setAction("")} />}
+        </>
       )}
-      {action === "pin" && <PinDialog key={node.id} node={node} lineage={lineage} onClose={() => setAction("")} />}
-      {action === "archive" && <ArchiveDialog key={node.id} node={node} onClose={() => setAction("")} />}
     </aside>
   );
 }

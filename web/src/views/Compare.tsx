@@ -2,6 +2,7 @@ import { ArrowLeftRight } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link, useLocation } from "wouter";
 import { useComparison } from "../api/hooks";
+import { compareStepsUrl, refOf, stepUrl } from "../api/refs";
 import type { Api } from "../api/types";
 import { Empty, Pending } from "../components/States";
 import { Spans } from "../components/Text";
@@ -74,17 +75,30 @@ function ChangePair({ title, changes }: { title: string; changes: Api["Change"][
   return <Pair title={title} a={side("old", "added", "del")} b={side("new", "removed", "ins")} />;
 }
 
+function StepLink({ step }: { step: Api["StepDiff"] }) {
+  const [a, b] = [step.aRef, step.bRef].map((ref) => (ref ? refOf({ ref }) : undefined));
+  if (a && b) {
+    const same = step.sameRequest && step.sameReply;
+    return (
+      <Link href={compareStepsUrl(a, b)} className={same ? "chip" : "chip fork"}>
+        {step.aStep === step.bStep ? step.aStep : `A ${step.aStep}, B ${step.bStep}`} {same ? "same" : "differs"}
+      </Link>
+    );
+  }
+  const only = a ?? b;
+  if (!only) return null;
+  return (
+    <Link href={stepUrl(only)} className={step.beforeBranch ? "chip" : "chip fork"}>
+      {step.aStep ?? step.bStep} {step.beforeBranch ? "before the branch" : `only in ${a ? "A" : "B"}`}
+    </Link>
+  );
+}
+
 const Steps = ({ steps }: { steps: Api["StepDiff"][] }) => (
   <nav className="row wrap" aria-label="Steps">
     <span className="muted">Steps</span>
-    {steps.map(({ number: step, a, b, sameRequest, sameReply }) => (
-      <Link
-        key={step}
-        href={a && b ? compareUrl(a, b) : nodeUrl(a ?? b ?? "")}
-        className={`chip ${sameRequest && sameReply ? "" : "fork"}`}
-      >
-        {step} {sameRequest && sameReply ? "same" : a && b ? "differs" : `only in ${a ? "A" : "B"}`}
-      </Link>
+    {steps.map((step) => (
+      <StepLink key={step.number} step={step} />
     ))}
   </nav>
 );
@@ -102,10 +116,10 @@ export function Differences({ comparison }: { comparison: Api["Comparison"] }) {
         ) : (
           "Their content is the same."
         )}{" "}
-        {comparison.commonAncestor ? (
+        {comparison.ancestorRef ? (
           <>
             Their common ancestor is{" "}
-            <Link className="mono" href={nodeUrl(comparison.commonAncestor)}>
+            <Link className="mono" href={stepUrl(refOf({ ref: comparison.ancestorRef }))}>
               {comparison.commonAncestor}
             </Link>
             .

@@ -1,19 +1,9 @@
 import { Link } from "wouter";
 import { useRun, useSteps } from "../api/hooks";
+import { refOf, stepUrl } from "../api/refs";
 import { CopyButton, Empty, More, Pending, Status } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
-import {
-  attemptUrl,
-  compareUrl,
-  count,
-  dollars,
-  duration,
-  number,
-  runUrl,
-  tokens,
-  tokensInWords,
-  totalCost,
-} from "../format";
+import { compareUrl, count, dollars, duration, number, runUrl, tokens, tokensInWords, totalCost } from "../format";
 import { RunStatus } from "./Runs";
 
 const BranchedFrom = ({ source }: { source: string }) => (
@@ -79,7 +69,7 @@ export function RunView({ run: ref }: { run: string }) {
                   <tr key={at}>
                     <td className="figure muted">{step.step}</td>
                     <td className="wide">
-                      <Link className="cover" href={attemptUrl(step)}>
+                      <Link className="cover" href={stepUrl(refOf(step))}>
                         {step.prompt || step.id}
                       </Link>
                       <div className="muted">
