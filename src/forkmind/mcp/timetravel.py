@@ -101,10 +101,12 @@ class ForkTool(_EditingTool, frozen=True, kw_only=True):
         work = partial(fork, ref=self.id, edits=[edit], samples=self.samples)
         result = run_blocking(context.settings, context.database, None, work)
         if not any(branch.turn.state == "complete" for branch in result.branches):
+            first = result.branches[0]
             remedy = " ".join(result.notes) or "Check the model's name and the provider's key, then try again."
-            raise UpstreamError(f"The fork {result.nodes[0]} failed: {result.branches[0].turn.error}. {remedy}")
+            raise UpstreamError(f"The fork {first.ref} failed: {first.turn.error}. {remedy}")
         branches = [
-            {"id": branch.node_id, "model": branch.model, "cost": branch.cost, **_reply_fields(branch.turn)}
+            {"id": branch.node_id, "ref": branch.ref, "model": branch.model, "cost": branch.cost}
+            | _reply_fields(branch.turn)
             for branch in result.branches
         ]
         return {"ok": result.ok, "source": result.source, "branches": branches, "notes": result.notes}

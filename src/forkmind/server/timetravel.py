@@ -4,7 +4,8 @@ from fastapi import FastAPI, Request, Response
 
 from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import NotFoundError
-from forkmind.history.models import Model
+from forkmind.server.cancelling import while_connected
+from forkmind.server.resending import ForkRequest, add_resending_routes
 from forkmind.server.route_support import Problem, Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -20,14 +21,6 @@ from forkmind.wire.jsontext import Json
 _NPM_REPLAY_ERROR = "fromNodeId (existing) and request are required"
 
 
-class ForkRequest(Model, frozen=True, forbid_unknown_fields=True):
-    """A node to fork, and an edit for each branch. With no edits, the request is sent again as it is."""
-
-    ref: str
-    edits: tuple[Edit, ...] = ()
-    samples: int = 1
-
-
 class ReplayRequest(Edit, frozen=True, kw_only=True):
     """An edit, and the path to send again. Without `leafId` it runs to the newest leaf."""
 
@@ -39,6 +32,8 @@ class ReplayRequest(Edit, frozen=True, kw_only=True):
 def add_timetravel_routes(
     app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
 ) -> None:
+    add_resending_routes(app, schemas, settings, database, sender)
+
     def dispatcher_for(request: Request) -> Dispatcher:
         return Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
 
@@ -51,7 +46,8 @@ def add_timetravel_routes(
     async def fork_node(request: Request) -> Response:
         """Send a node's request again, `samples` times for each edit. A failed branch makes `ok` false."""
         body = await read_body(request, ForkRequest)
-        return json_response(await fork(dispatcher_for(request), body.ref, body.edits, body.samples))
+        forking = fork(dispatcher_for(request), body.ref, body.edits, body.samples)
+        return json_response(await while_connected(request, forking))
 
     @app.post("/api/replay", **schemas.of(Replay, ReplayRequest))
     async def replay_path(request: Request) -> Response:
@@ -61,10 +57,9 @@ def add_timetravel_routes(
             return json_response(Problem(_NPM_REPLAY_ERROR, "Name the first node to replay in `fromNodeId`."), 400)
         edit_fields = {name: getattr(body, name) for name in Edit.__struct_fields__}
         edit = Edit(**edit_fields)
+        replaying = replay(dispatcher_for(request), body.from_node_id, body.leaf_id, edit, ignore_args=body.ignore_args)
         try:
-            result = await replay(
-                dispatcher_for(request), body.from_node_id, body.leaf_id, edit, ignore_args=body.ignore_args
-            )
+            result = await while_connected(request, replaying)
         except NotFoundError as error:
             return json_response(Problem(_NPM_REPLAY_ERROR, str(error)), 400)
         return json_response(result, 502 if result.error else 200)

@@ -11,7 +11,7 @@ type Props = {
   small?: boolean;
   /** The name of the field that has the focus at first. */
   focus?: string;
-  /** Asked before Escape closes the dialog. */
+  /** Asked before Escape or the X closes the dialog. */
   mayCancel?: () => boolean;
   onSubmit: (form: FormData) => void;
   onClose: () => void;
@@ -25,12 +25,13 @@ export function Dialog({ title, subject, purpose, small, focus, mayCancel, onSub
     dialog.current?.showModal();
     if (focus) dialog.current?.querySelector<HTMLElement>(`[name=${focus}]`)?.focus();
   }, [focus]);
+  const mayClose = () => !mayCancel || mayCancel();
   return (
     <dialog
       ref={dialog}
       className={small ? "compact" : undefined}
       onClose={onClose}
-      onCancel={(event) => !mayCancel || mayCancel() || event.preventDefault()}
+      onCancel={(event) => mayClose() || event.preventDefault()}
       aria-label={`${title} ${subject}`}
     >
       <form
@@ -44,7 +45,7 @@ export function Dialog({ title, subject, purpose, small, focus, mayCancel, onSub
             {title} <span className="mono">{subject}</span>
           </h2>
           <span className="muted grow">{purpose}</span>
-          <button type="button" className="quiet" aria-label="Close" onClick={() => dialog.current?.close()}>
+          <button type="button" className="quiet" aria-label="Close" onClick={() => mayClose() && dialog.current?.close()}>
             <X />
           </button>
         </header>

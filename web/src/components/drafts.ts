@@ -7,6 +7,7 @@
 // A draft goes to the browser's storage, so it must never hold an API key: keep those in `useState`.
 
 import { type ChangeEvent, useSyncExternalStore } from "react";
+import { parseAnswer } from "../api/exactJson";
 
 const PREFIX = "draft/";
 const drafts = new Map<string, unknown>();
@@ -20,7 +21,7 @@ function subscribe(listener: () => void) {
 export function readDraft<Value>(name: string): Value | undefined {
   if (!drafts.has(name)) {
     const stored = sessionStorage.getItem(PREFIX + name);
-    drafts.set(name, stored === null ? undefined : JSON.parse(stored));
+    drafts.set(name, stored === null ? undefined : parseAnswer(stored));
   }
   return drafts.get(name) as Value | undefined;
 }

@@ -1,5 +1,7 @@
 // Reading what was typed into a form.
 
+import { parseTyped } from "../api/exactJson";
+
 // A textarea turns every line ending into a line feed, which is not an edit.
 export const unixLines = (text: string) => text.replace(/\r\n?/g, "\n");
 
@@ -14,9 +16,10 @@ export function readerOf(form: FormData) {
   return { read, lines };
 }
 
+/** Numbers keep their digits, so the result is for sending, and not for arithmetic. */
 export function jsonOrText(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return parseTyped(text);
   } catch {
     return text;
   }

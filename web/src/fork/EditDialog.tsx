@@ -1,197 +1,214 @@
-import { useRef, useState } from "react";
-import { fetchEditable, useDemo, useFork, useReplay } from "../api/hooks";
-import { useLive } from "../api/live";
+import { useEffect, useMemo, useRef, useState } from "react";
+import { useLocation } from "wouter";
+import { useDemo } from "../api/hooks";
+import { type AttemptRef, shownRef, stepUrl } from "../api/refs";
 import type { Api, Summary } from "../api/types";
 import { Dialog, Problem } from "../components/Dialog";
+import { type DraftFields, useDraftFields } from "../components/drafts";
 import { Checkbox, Input, KeyInput, ProviderSelect, Select, TextArea } from "../components/Fields";
 import { checkKey } from "../components/forms";
 import { count } from "../format";
-import { ancestry, childrenOf } from "../graph/layout";
-import { type Editable, editablesOf, editsOf } from "./edits";
+import { editablesOf, editsOf, isEdited, leavingOut, titlesOf } from "./edits";
+import { fetchRequestText, type Mode, type Outcome, useReplayEnds, useResend } from "./hooks";
 import { ForkOutcome, ReplayOutcome } from "./Outcomes";
-
-const MAX_LEAVES = 50;
+import { Texts } from "./Texts";
+import "./fork.css";
 
 // Outlives the dialog but not the page, and is offered again only to the provider that it was typed for.
 const typedKeys = new Map<string, string>();
 
-function TextField({ editable: { field, label, text, isNew } }: { editable: Editable }) {
-  const [opened, setOpened] = useState(isNew);
-  const rows = Math.min(8, Math.max(2, text.split("\n").length, Math.ceil(text.length / 80)));
+function LeafChoice({ start, draft }: { start: AttemptRef; draft: DraftFields }) {
+  const [usual, ...others] = useReplayEnds(start).data ?? [];
+  const describe = (end: Summary) => {
+    const name = end.tags[0] ?? (end.step ? `Step ${end.step}` : end.id.slice(0, 7));
+    return `${name}: ${end.reply.slice(0, 40)}`;
+  };
   return (
-    <details open={isNew} onToggle={() => setOpened(true)}>
-      <summary className="line">
-        {label} {!isNew && <span className="muted">{text.slice(0, 100)}</span>}
-      </summary>
-      {opened && <textarea name={field} aria-label={label} defaultValue={text} rows={rows} />}
-    </details>
-  );
-}
-
-function LeafChoice({ nodes, from }: { nodes: Summary[]; from: string }) {
-  const children = childrenOf(nodes);
-  const leaves = nodes.filter((node) => !children.has(node.id)).slice(-MAX_LEAVES);
-  return (
-    <Select label="Replay up to" name="leaf">
-      <option value="">The newest that a program sent</option>
-      {leaves
-        .filter((leaf) => ancestry(nodes, leaf.id).some((node) => node.id === from))
-        .map((leaf) => (
-          <option key={leaf.id} value={leaf.id}>
-            {leaf.tags[0] ?? leaf.id.slice(0, 7)}: {leaf.reply.slice(0, 40)}
-          </option>
-        ))}
+    <Select label="Replay up to" {...draft.field("leaf")}>
+      <option value="">{usual ? describe(usual) : "The newest that a program sent"}</option>
+      {others.map((end) => (
+        <option key={end.ref} value={end.ref}>
+          {describe(end)}
+        </option>
+      ))}
     </Select>
   );
 }
 
-type Props = { mode: "fork" | "replay"; seen: Api["Inspection"]; nodes: Summary[]; onClose: () => void };
+function progressOf({ state, branches, titles, replay }: Outcome) {
+  const total = replay?.path.length ?? titles.length;
+  const ended = `${Object.keys(branches).length} of ${count(total, "call")} done`;
+  if (state === "cancelled") return total ? `Cancelled, with ${ended}` : "Cancelled";
+  return total ? ended : "Starting";
+}
 
-export function EditDialog({ mode, seen, nodes, onClose }: Props) {
-  // The form keeps the attempt that it opened on, though sending adds others.
-  const [{ node, editables }] = useState(() => ({ node: seen.node, editables: editablesOf(seen) }));
-  const ref = `${node.id}@${node.meta.number}`;
-  const edited = useRef(false);
+type Props = { mode: Mode; seen: Api["Inspection"]; nodes?: Summary[]; onClose: () => void };
+
+export function EditDialog({ mode, seen, onClose }: Props) {
+  const { node } = seen;
+  const ref = shownRef(node);
+  const isFork = mode === "fork";
+  const editables = useMemo(() => editablesOf(seen), [seen]);
+  const draft = useDraftFields(`${mode}/${node.id}`); // A node's attempts share their request.
+  const { typed, field } = draft;
+  const { outcome, send, cancel, dismiss } = useResend(mode, ref);
+  const [, navigate] = useLocation();
   const ollamaModel = useDemo().data?.ollamaModel;
-  const [provider, setProvider] = useState("");
-  const [models, setModels] = useState("");
-  const [key, setKey] = useState(typedKeys.get(node.meta.upstream) ?? "");
-  const [raw, setRaw] = useState<string>();
+  const keyOwner = typed.provider || node.meta.upstream;
+  const [keys, setKeys] = useState(() => new Map(typedKeys));
+  const key = keys.get(keyOwner) ?? "";
   const [problem, setProblem] = useState<string>();
-  const [nodesBefore, setNodesBefore] = useState(0);
-  const [fork, replay] = [useFork(key), useReplay(key)];
-  const mutation = mode === "fork" ? fork : replay;
-  const { inFlight } = useLive();
 
-  function chooseProvider(name: string) {
-    setProvider(name);
-    setKey(typedKeys.get(name || node.meta.upstream) ?? "");
-    if (name === "ollama" && ollamaModel) setModels(ollamaModel);
-    else if (models === ollamaModel) setModels("");
+  const isSending = outcome?.state === "sending";
+  const wasRefused = outcome?.state === "failed" && Object.keys(outcome.branches).length === 0;
+  const shown = wasRefused ? undefined : outcome;
+  const Shown = isFork ? ForkOutcome : ReplayOutcome;
+
+  // The form and the outcome take each other's place, and the keyboard's focus would be lost with the one that goes.
+  const results = useRef<HTMLElement>(null);
+  const hints = useRef<HTMLTextAreaElement>(null);
+  const showsOutcome = Boolean(shown);
+  useEffect(() => (showsOutcome ? results : hints).current?.focus(), [showsOutcome]);
+
+  function typeKey(text: string) {
+    typedKeys.set(keyOwner, text);
+    setKeys(new Map(typedKeys));
   }
 
-  function send(form: FormData) {
-    typedKeys.set(provider || node.meta.upstream, key);
+  function chooseProvider(name: string) {
+    draft.set("provider", name);
+    if (name === "ollama" && ollamaModel) draft.set("models", ollamaModel);
+    else if (typed.models === ollamaModel) draft.set("models", "");
+  }
+
+  function submit(form: FormData) {
     setProblem(undefined);
-    setNodesBefore(nodes.length);
     try {
       checkKey(key);
-      const edits = editsOf(form, editables, mode === "fork");
-      const leafId = String(form.get("leaf") ?? "") || null;
-      if (mode === "fork") fork.mutate({ ref, edits, samples: Number(form.get("samples")) });
-      else replay.mutate({ ...edits[0], fromNodeId: node.id, leafId, ignoreArgs: form.has("ignoreArgs") });
+      const edits = editsOf(form, editables, typed, isFork);
+      // A resend can change which attempt a bare id shows, and Back must lead to this one.
+      navigate(stepUrl(ref) + location.search, { replace: true });
+      if (isFork) {
+        const samples = Number(form.get("samples"));
+        void send({ ref, edits, samples }, key, titlesOf(edits, samples));
+      } else {
+        const leaf = String(form.get("leaf")) || null;
+        void send({ ref, edit: edits[0] ?? {}, leaf, ignoreArgs: form.has("ignoreArgs") }, key, []);
+      }
     } catch (error) {
       setProblem((error as Error).message);
     }
   }
 
-  const mayDiscard = () => !edited.current || window.confirm("Discard your changes to the request?");
+  async function toggleJson() {
+    try {
+      if (typed.request === undefined) draft.set("request", await fetchRequestText(ref));
+      draft.set("asJson", typed.asJson ? "" : "on");
+    } catch (error) {
+      setProblem((error as Error).message);
+    }
+  }
 
-  function toggleRaw() {
-    if (!mayDiscard()) return;
-    edited.current = false;
-    if (raw !== undefined) return setRaw(undefined);
-    fetchEditable(ref).then(
-      (request) => setRaw(JSON.stringify(request, null, 2)),
-      (error) => setProblem(error.message),
-    );
+  function leaveOut(parameter: string) {
+    draft.setTyped(leavingOut(parameter, typed));
+    dismiss();
+  }
+
+  function reset() {
+    if (!window.confirm("Discard your changes to the request?")) return;
+    draft.clear();
+    dismiss();
+    setProblem(undefined);
+    hints.current?.focus();
   }
 
   return (
     <Dialog
-      title={mode === "fork" ? "Fork" : "Replay from"}
-      subject={node.id}
-      purpose={
-        mode === "fork" ? "Send this call again, changed." : "Send this call and those after it again. No tool runs."
-      }
+      title={isFork ? "Fork" : "Replay from"}
+      subject={node.attempts.length > 1 ? ref : node.id}
+      purpose={isFork ? "Send this call again, changed." : "Send this call and those after it again. No tool runs."}
       focus="hints"
-      mayCancel={() => Boolean(mutation.data) || mayDiscard()}
-      onSubmit={send}
+      onSubmit={submit}
       onClose={onClose}
     >
-      {mutation.data && (
-        <div className="scroll stack" aria-live="polite">
-          {mode === "fork"
-            ? fork.data && <ForkOutcome fork={fork.data} source={ref} />
-            : replay.data && <ReplayOutcome replay={replay.data} />}
-        </div>
+      {shown && (
+        <section className="scroll stack outcome" aria-label="Outcome" aria-live="polite" tabIndex={-1} ref={results}>
+          <Shown outcome={shown} source={ref} onLeaveOut={isSending ? undefined : leaveOut} />
+        </section>
       )}
-      <div className="fields" hidden={Boolean(mutation.data)}>
-        <div
-          className="scroll stack"
-          onInput={() => {
-            edited.current = true;
-          }}
-        >
-          {raw === undefined ? (
-            editables.map((editable, at) => <TextField key={at} editable={editable} />)
+      <div className="fields" hidden={showsOutcome}>
+        <div className="scroll stack">
+          {typed.asJson ? (
+            <>
+              {editables.some((editable) => isEdited(editable, typed)) && (
+                <p className="notice">This JSON is sent in place of the texts that you edited. They are kept.</p>
+              )}
+              <textarea className="mono grow" aria-label="Request JSON" rows={22} {...field("request")} />
+            </>
           ) : (
-            <textarea className="mono grow" name="request" aria-label="Request JSON" defaultValue={raw} rows={22} />
+            <Texts editables={editables} draft={draft} />
           )}
         </div>
         <div className="scroll stack">
           <TextArea
-            label={mode === "fork" ? "Hints, one branch for each line" : "Hint"}
-            name="hints"
+            label={isFork ? "Hints, one branch for each line" : "Hint"}
             rows={3}
             placeholder="An instruction added at the end"
+            ref={hints}
+            {...field("hints")}
           />
           <Input
-            label={mode === "fork" ? "Models, separated by commas" : "Model"}
-            name="models"
+            label={isFork ? "Models, separated by commas" : "Model"}
             placeholder={node.meta.model ?? ""}
-            value={models}
-            onChange={(event) => setModels(event.target.value)}
+            {...field("models")}
           />
           <ProviderSelect
             label="Provider"
-            name="provider"
             unset="As recorded"
-            value={provider}
+            {...field("provider")}
             onChange={(event) => chooseProvider(event.target.value)}
           />
-          <TextArea label="Parameters" name="set" className="mono" placeholder="temperature=0" />
-          {mode === "fork" ? (
-            <Input
-              label="Samples of each branch"
-              name="samples"
-              type="number"
-              min={1}
-              max={100}
-              defaultValue={1}
-              required
-            />
+          <TextArea label="Parameters" className="mono" placeholder="temperature=0" {...field("set")} />
+          <Input label="Leave out, separated by commas" className="mono" placeholder="top_p" {...field("unset")} />
+          {isFork ? (
+            <Input label="Samples of each branch" type="number" min={1} max={100} required {...field("samples", "1")} />
           ) : (
             <>
-              <LeafChoice nodes={nodes} from={node.id} />
-              <Checkbox label="Pair tool calls by name alone" name="ignoreArgs" />
+              <LeafChoice start={ref} draft={draft} />
+              <Checkbox label="Pair tool calls by name alone" {...draft.checkbox("ignoreArgs")} />
             </>
           )}
-          <KeyInput value={key} onChange={(event) => setKey(event.target.value)} />
+          <KeyInput value={key} onChange={(event) => typeKey(event.target.value)} />
         </div>
       </div>
-      <footer className="bar">
-        {mutation.data ? (
-          <button type="button" onClick={() => mutation.reset()}>
-            Change and send again
+      {shown ? (
+        <footer className="bar" key="outcome">
+          <button type="button" onClick={isSending ? cancel : dismiss}>
+            {isSending ? "Cancel" : "Change and send again"}
           </button>
-        ) : (
-          <button type="button" onClick={toggleRaw}>
-            {raw === undefined ? "Edit as JSON" : "Back to the form"}
+          <Problem>{shown.problem}</Problem>
+          {shown.state !== "done" && (
+            <span className={isSending ? "status streaming" : "muted"} role="status">
+              {progressOf(shown)}
+            </span>
+          )}
+        </footer>
+      ) : (
+        <footer className="bar" key="form">
+          <button type="button" onClick={toggleJson}>
+            {typed.asJson ? "Back to the form" : "Edit as JSON"}
           </button>
-        )}
-        <Problem>{problem ?? mutation.error?.message}</Problem>
-        {mutation.isPending && (
-          <span className="status streaming" role="status">
-            {count(nodes.length - nodesBefore, "call")} done, {inFlight.length} streaming
-          </span>
-        )}
-        {!mutation.data && (
-          <button type="submit" className="primary" disabled={mutation.isPending}>
+          {draft.isTouched && (
+            <button type="button" onClick={reset}>
+              Reset
+            </button>
+          )}
+          <Problem>{problem ?? outcome?.problem}</Problem>
+          <button type="submit" className="primary">
             Send
           </button>
-        )}
-      </footer>
+        </footer>
+      )}
     </Dialog>
   );
 }

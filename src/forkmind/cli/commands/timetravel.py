@@ -129,7 +129,7 @@ def replay(
             leaf=to,
             edit=flags.single_edit("replay"),
             ignore_args=ignore_args,
-            on_step=partial(print_step, to_stderr=as_json),
+            on_progress=partial(print_step, to_stderr=as_json),
         )
         result = run_blocking(settings, database, key, work)
     terminal.notes(result.notes)

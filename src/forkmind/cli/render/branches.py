@@ -28,17 +28,19 @@ def print_fork(fork: Fork) -> None:
         row = fork.branches[start : start + per_row]
         console.print(_side_by_side(row, expand=len(fork.branches) > 1), "")
 
-    new_nodes = [node_id for node_id in fork.nodes if node_id != fork.source]
-    if new_nodes:
-        terminal.note(f"Compare with `forkmind diff {fork.source} {new_nodes[0]}`.")
-    else:
+    edited = [branch for branch in fork.branches if branch.node_id != fork.source]
+    if not edited:
         terminal.note(f"The request is unchanged, so {fork.source} gained {count(len(fork.nodes), 'attempt')}.")
+    terminal.note(f"Compare with `forkmind diff {fork.source_ref} {(edited or fork.branches)[0].ref}`.")
 
 
-def print_step(number: int, total: int, branch: Branch, to_stderr: bool) -> None:
-    """Print one step of a replay, as soon as it has been answered."""
+def print_step(so_far: Replay, to_stderr: bool) -> None:
+    """Print the latest step of a replay, as soon as it has been answered."""
+    if not so_far.steps:
+        return
+    branch = so_far.steps[-1]
     console = terminal.console(stderr=to_stderr)
-    heading = plain(f"step {number}/{total}  ") + plain(branch.node_id, "yellow")
+    heading = plain(f"{_latest_step(so_far)}  ") + plain(branch.ref, "yellow")
     console.print(heading + plain(f"  {_figures(branch)}", "dim"))
     indented = [Text("  ") + line for line in _reply(branch).split("\n")]
     console.print(*indented, sep="\n", soft_wrap=True)
@@ -50,7 +52,7 @@ def print_replay(replay: Replay) -> None:
         ending = f"{replay.error}\nThe steps before it are kept."
     elif replay.diverged_at:
         ending = (
-            f"Diverged at step {replay.diverged_at}/{len(replay.path)}, so the recorded results no longer apply.\n"
+            f"Diverged at {_latest_step(replay)}, so the recorded results no longer apply.\n"
             f"  recorded: {_tool_calls(replay.expected or [])}\n"
             f"  now:      {_tool_calls(replay.steps[-1].turn.tool_calls)}"
         )
@@ -58,10 +60,17 @@ def print_replay(replay: Replay) -> None:
         ending = f"Replayed {count(len(replay.nodes), 'step')} with the same tool calls."
     print(terminal.printable(ending))
 
-    recorded_node = replay.path[len(replay.nodes) - 1]
-    new_node = replay.nodes[-1]
-    if recorded_node != new_node:
-        terminal.note(f"Compare with `forkmind diff {recorded_node} {new_node}`.")
+    recorded_ref = replay.path_refs[len(replay.steps) - 1]
+    terminal.note(f"Compare with `forkmind diff {recorded_ref} {replay.steps[-1].ref}`.")
+
+
+def _latest_step(replay: Replay) -> str:
+    """Name the step that was sent last by its number in its run, and say how far the replay has got."""
+    sent = len(replay.steps)
+    total = len(replay.path)
+    if replay.step_numbers == list(range(1, total + 1)):
+        return f"step {sent}/{total}"
+    return f"step {replay.step_numbers[sent - 1]} (call {sent}/{total})"
 
 
 def rerun_summary(rerun: Rerun) -> str:
@@ -85,7 +94,7 @@ def rerun_summary(rerun: Rerun) -> str:
 def _side_by_side(branches: Sequence[Branch], *, expand: bool) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, expand=expand)
     for branch in branches:
-        heading = plain(branch.node_id, "yellow") + plain(f"  {branch.name or ''}")
+        heading = plain(branch.ref, "yellow") + plain(f"  {branch.name or ''}")
         table.add_column(heading, ratio=1, overflow="fold")
     table.add_row(*[_reply(branch) for branch in branches])
     table.add_row(*[inline(_figures(branch), "dim") for branch in branches])

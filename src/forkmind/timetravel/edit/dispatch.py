@@ -11,6 +11,7 @@ from forkmind.capture.recorder.commit import price
 from forkmind.capture.recorder.sender import Sender
 from forkmind.history.models import Model, Turn
 from forkmind.history.read.nodes import turn_of
+from forkmind.history.read.refs import attempt_ref
 from forkmind.history.records import NewAttempt
 from forkmind.providers.keys import GENERAL_KEY, Keys
 from forkmind.providers.sdks import AZURE_SDK
@@ -24,7 +25,7 @@ _Result = TypeVar("_Result")
 
 
 class Branch(Model, frozen=True):
-    """One call that a fork or a replay made."""
+    """One call that a fork or a replay made. `ref` names its attempt, as `ID@N`."""
 
     name: str | None
     node_id: str
@@ -36,6 +37,7 @@ class Branch(Model, frozen=True):
     duration_ms: float | None
     turn: Turn
     refused_parameter: str | None = None  # The one that the provider's error names, if the call could do without it.
+    ref: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +70,14 @@ class Dispatcher:
             duration_ms=meta.duration_ms,
             turn=turn_of(attempt.outcome),
             refused_parameter=refused_parameter(attempt),
+            ref=await asyncio.to_thread(self.ref_of, attempt.node_id, meta.id),
         )
         return attempt, branch
+
+    def ref_of(self, node_id: str, attempt_id: str) -> str:
+        """An attempt's ref as it stands. Its number grows when a call that started before it is stored after it."""
+        with self.database.read() as connection:
+            return attempt_ref(connection, node_id, attempt_id)
 
 
 def _missing_key_note(destination: Destination) -> str:

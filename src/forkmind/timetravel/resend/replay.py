@@ -6,14 +6,18 @@ A recorded result is only ever given to the same call. Where the model does some
 import asyncio
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from forkmind.history.models import Model
 from forkmind.history.read.nodes import read_attempt
-from forkmind.history.read.refs import Located, newest_leaf, path_between, resolve
+from forkmind.history.read.refs import Located, attempt_ref
 from forkmind.history.write.lineage import Parent
+from forkmind.store import graph
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.pairing import pair_calls
 from forkmind.timetravel.resend.cursor import ReplayCursor
+from forkmind.timetravel.resend.replay_path import recorded_path, step_numbers
 from forkmind.timetravel.resend.reply_swap import StaleRequestError
 from forkmind.wire.neutral import ToolCall, calls_in
 
@@ -21,7 +25,8 @@ from forkmind.wire.neutral import ToolCall, calls_in
 class Replay(Model, frozen=True):
     """What a replay made.
 
-    Steps count from 1. At `diverged_at` the model did not make the `expected` calls; `error` is a failed call.
+    `diverged_at` is the place on `path`, from 1, where the model did not make the `expected` calls. `error` is a failed
+    call. For each node of `path`, `path_refs` has the attempt that was followed, and `step_numbers` its step in a run.
     """
 
     nodes: list[str]
@@ -31,6 +36,8 @@ class Replay(Model, frozen=True):
     path: list[str]
     steps: list[Branch]
     notes: list[str]
+    path_refs: list[str] = []
+    step_numbers: list[int] = []
 
 
 async def replay(
@@ -40,16 +47,25 @@ async def replay(
     edit: Edit,
     *,
     ignore_args: bool = False,
-    on_step: Callable[[int, int, Branch], None] = lambda number, total, branch: None,
+    on_progress: Callable[[Replay], None] = lambda so_far: None,
 ) -> Replay:
-    """Send the path from `start` to `leaf` again, under the edit. Without a leaf, it goes to the newest one."""
-    path = await asyncio.to_thread(_recorded_path, dispatcher, start, leaf)
+    """Send the path from `start` to `leaf` again, under the edit. Without a leaf, it goes to the newest one.
+
+    `on_progress` gets the replay so far, before the first call and after each.
+    """
+    path, planned = await asyncio.to_thread(_plan, dispatcher, start, leaf)
     cursor = await asyncio.to_thread(ReplayCursor, dispatcher, path, edit)
     parent = cursor.current.source.parent
     branches: list[Branch] = []
-    notes: list[str] = []
+    notes = list(planned.notes)
     expected = None
     error = None
+
+    def so_far() -> Replay:
+        nodes = [branch.node_id for branch in branches]
+        return replace(planned, nodes=nodes, steps=list(branches), notes=list(dict.fromkeys(notes)))
+
+    on_progress(planned)
     for number, step in enumerate(path, 1):
         # 1. Send the step.
         prepared = cursor.current
@@ -58,9 +74,9 @@ async def replay(
             call.labels.replay_of = step.node.id
         attempt, branch = await dispatcher.send(prepared.destination, call, edit.name, notes)
         branches.append(branch)
-        on_step(number, len(path), branch)
+        on_progress(so_far())
         if branch.turn.state != "complete":
-            error = f"Step {number} failed: {branch.turn.error}"
+            error = f"Step {planned.step_numbers[number - 1]} failed: {branch.turn.error}"
             break
 
         # 2. Check that the model made the recorded calls.
@@ -85,19 +101,30 @@ async def replay(
             break
         parent = Parent(attempt.node_id, attempt.meta.id, "origin")
 
-    return Replay(
-        nodes=[branch.node_id for branch in branches],
-        diverged_at=None if expected is None else len(branches),
-        expected=expected,
-        error=error,
-        path=[step.node.id for step in path],
-        steps=branches,
-        notes=list(dict.fromkeys(notes)),
-    )
+    diverged_at = None if expected is None else len(branches)
+    return replace(so_far(), diverged_at=diverged_at, expected=expected, error=error)
 
 
-def _recorded_path(dispatcher: Dispatcher, start: str, leaf: str | None) -> list[Located]:
+def _plan(dispatcher: Dispatcher, start: str, leaf: str | None) -> tuple[list[Located], Replay]:
+    """The recorded path, and the replay before anything is sent."""
+    notes = []
     with dispatcher.database.read() as connection:
-        first = resolve(connection, start)
-        last = resolve(connection, leaf) if leaf else newest_leaf(connection, first, pinned="@" in start)
-        return path_between(connection, first, last)
+        path = recorded_path(connection, start, leaf)
+        refs = [attempt_ref(connection, step.node.id, step.attempt.id) for step in path]
+        if not leaf and len(path) == 1 and graph.child_ids(connection, path[0].node.id):
+            notes.append(
+                f"No call went on from the reply of {refs[0]}, so this replay has one step. "
+                "To send the later steps too, replay from the attempt that they continued."
+            )
+    planned = Replay(
+        nodes=[],
+        diverged_at=None,
+        expected=None,
+        error=None,
+        path=[step.node.id for step in path],
+        steps=[],
+        notes=notes,
+        path_refs=refs,
+        step_numbers=step_numbers(path),
+    )
+    return path, planned
