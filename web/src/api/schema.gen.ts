@@ -288,6 +288,100 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/ui/fork": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Stream Fork */
+        post: operations["stream_fork"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/replay": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Stream Replay */
+        post: operations["stream_replay"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/request-text/{ref}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Request Text
+         * @description The request to edit, as text, since a browser that parses it rounds numbers and reorders fields.
+         */
+        get: operations["get_request_text"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/replay-ends/{ref}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Replay Ends
+         * @description Where a replay from this attempt can end, the default first.
+         */
+        get: operations["list_replay_ends"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/attempt-refs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Attempt Refs
+         * @description The ref of each stored attempt, by its id. A sample's number changes when an earlier one ends after it.
+         */
+        get: operations["get_attempt_refs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/node/{ref}/request": {
         parameters: {
             query?: never;
@@ -1708,19 +1802,28 @@ export interface components {
             notes: string[];
         };
         /**
-         * Fork
-         * @description What a fork made. `nodes` and `branches` are in the order asked. `ok` is false when any branch failed.
+         * ResendEvent
+         * @description Progress of a fork or a replay. The last event has `done` or `problem`.
+         *
+         *     `branch` is the call at `index` in the order asked. `replay` comes before the first call, and again at the end.
          */
-        Fork: {
-            nodes: string[];
-            ok: boolean;
-            source: string;
-            branches: components["schemas"]["Branch"][];
-            notes: string[];
+        ResendEvent: {
+            /** @default null */
+            index?: number | null;
+            /** @default null */
+            branch?: components["schemas"]["Branch"] | null;
+            /** @default null */
+            notes?: string[] | null;
+            /** @default null */
+            replay?: components["schemas"]["Replay"] | null;
+            /** @default false */
+            done?: boolean;
+            /** @default null */
+            problem?: components["schemas"]["Problem"] | null;
         };
         /**
          * Branch
-         * @description One call that a fork or a replay made.
+         * @description One call that a fork or a replay made. `ref` names its attempt, as `ID@N`.
          */
         Branch: {
             name: string | null;
@@ -1734,6 +1837,28 @@ export interface components {
             turn: components["schemas"]["Turn"];
             /** @default null */
             refusedParameter?: string | null;
+            /** @default  */
+            ref?: string;
+        };
+        /**
+         * Replay
+         * @description What a replay made.
+         *
+         *     `diverged_at` is the place on `path`, from 1, where the model did not make the `expected` calls. `error` is a failed
+         *     call. For each node of `path`, `path_refs` has the attempt that was followed, and `step_numbers` its step in a run.
+         */
+        Replay: {
+            nodes: string[];
+            divergedAt: number | null;
+            expected: components["schemas"]["ToolCall"][] | null;
+            error: string | null;
+            path: string[];
+            steps: components["schemas"]["Branch"][];
+            notes: string[];
+            /** @default [] */
+            pathRefs?: string[];
+            /** @default [] */
+            stepNumbers?: number[];
         };
         /**
          * ForkRequest
@@ -1785,19 +1910,31 @@ export interface components {
             hint?: string | null;
         };
         /**
-         * Replay
-         * @description What a replay made.
-         *
-         *     Steps count from 1. At `diverged_at` the model did not make the `expected` calls; `error` is a failed call.
+         * ReplayForm
+         * @description The attempt to replay from, the edit, and where to end.
          */
-        Replay: {
+        ReplayForm: {
+            ref: string;
+            edit: components["schemas"]["Edit"];
+            /** @default null */
+            leaf?: string | null;
+            /** @default false */
+            ignoreArgs?: boolean;
+        };
+        /**
+         * Fork
+         * @description What a fork made. `nodes` and `branches` are in the order asked. `ok` is false when any branch failed.
+         *
+         *     `source` is the node that was forked, and `source_ref` its attempt.
+         */
+        Fork: {
             nodes: string[];
-            divergedAt: number | null;
-            expected: components["schemas"]["ToolCall"][] | null;
-            error: string | null;
-            path: string[];
-            steps: components["schemas"]["Branch"][];
+            ok: boolean;
+            source: string;
+            branches: components["schemas"]["Branch"][];
             notes: string[];
+            /** @default  */
+            sourceRef?: string;
         };
         /**
          * ReplayRequest
@@ -3498,6 +3635,167 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Verification"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    stream_fork: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ForkRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": components["schemas"]["ResendEvent"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    stream_replay: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ReplayForm"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": components["schemas"]["ResendEvent"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_request_text: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                ref: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": string;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_replay_ends: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                ref: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Summary"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_attempt_refs: {
+        parameters: {
+            query: {
+                ids: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        [key: string]: string;
+                    };
                 };
             };
             /** @description Client Error */

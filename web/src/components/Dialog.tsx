@@ -45,7 +45,12 @@ export function Dialog({ title, subject, purpose, small, focus, mayCancel, onSub
             {title} <span className="mono">{subject}</span>
           </h2>
           <span className="muted grow">{purpose}</span>
-          <button type="button" className="quiet" aria-label="Close" onClick={() => mayClose() && dialog.current?.close()}>
+          <button
+            type="button"
+            className="quiet"
+            aria-label="Close"
+            onClick={() => mayClose() && dialog.current?.close()}
+          >
             <X />
           </button>
         </header>
