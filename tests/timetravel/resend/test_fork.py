@@ -96,3 +96,8 @@ def test_forking_over_http(box, record):
     assert "EDITED" in json.dumps(box.node(fork["nodes"][1])["request"])
     for bad in ({"ref": third, "samples": 101}, {"ref": third, "edits": [{"sytem": "x"}]}, []):
         assert box.http("POST", "/api/fork", bad).status == 400
+
+
+def test_each_sample_has_its_own_ref_whichever_ends_first(record, project):
+    branches = project.fork(record("chat")[0], Edit(hint="x"), samples=8).branches
+    assert [project.node(branch.ref).meta.id for branch in branches] == [branch.attempt_id for branch in branches]

@@ -1,3 +1,4 @@
+import { parseAnswer } from "./exactJson";
 import { noteAnswer } from "./signIn";
 
 export class ApiError extends Error {
@@ -43,11 +44,15 @@ export async function request<Result>(
   key?: string,
   headers?: Record<string, string>,
 ): Promise<Result> {
-  return (await send(method, path, { body, key, headers })).json().catch(() => undefined);
+  const response = await send(method, path, { body, key, headers });
+  return response
+    .text()
+    .then(parseAnswer)
+    .catch(() => undefined);
 }
 
 export async function post<Result>(path: string, options: RequestOptions): Promise<Result> {
-  return (await send("POST", path, options)).json();
+  return (await send("POST", path, options)).text().then(parseAnswer);
 }
 
 /** Posts, and yields the events of the answer until it ends or breaks. ForkMind writes each on one line. */
@@ -60,7 +65,7 @@ export async function* events<Event>(path: string, options: RequestOptions): Asy
     if (!chunk || chunk.done) return;
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop() ?? "";
-    for (const line of lines) if (line.startsWith("data: ")) yield JSON.parse(line.slice("data: ".length));
+    for (const line of lines) if (line.startsWith("data: ")) yield parseAnswer(line.slice("data: ".length));
   }
 }
 

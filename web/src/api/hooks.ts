@@ -34,7 +34,6 @@ export const useComparison = (a: string, b: string) =>
   useGet<Api["Comparison"]>(`/api/diff?a=${segment(a)}&b=${segment(b)}`, Boolean(a && b));
 
 export const fetchCurl = (ref: string) => get<string>(`/api/ui/curl/${segment(ref)}`);
-export const fetchEditable = (ref: string) => get<unknown>(`/api/node/${segment(ref)}/request`);
 
 /** A mutation after which everything on screen is fetched again. */
 export function useChange<Input, Result>(change: (input: Input) => Promise<Result>) {
@@ -45,16 +44,4 @@ export function useChange<Input, Result>(change: (input: Input) => Promise<Resul
 export const useTagging = () =>
   useChange(({ name, ref }: { name: string; ref?: string }) =>
     request(ref ? "PUT" : "DELETE", `/api/tags/${segment(name)}`, ref ? { ref } : undefined),
-  );
-
-export const useFork = (key: string) =>
-  useChange((asked: Api["ForkRequest"]) => request<Api["Fork"]>("POST", "/api/fork", asked, key));
-
-export const useReplay = (key: string) =>
-  useChange((asked: Api["ReplayRequest"]) =>
-    request<Api["Replay"]>("POST", "/api/replay", asked, key).catch((error) => {
-      // A failed step still comes with the steps before it.
-      if (error instanceof ApiError && error.body && "steps" in Object(error.body)) return error.body as Api["Replay"];
-      throw error;
-    }),
   );

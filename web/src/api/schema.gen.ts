@@ -1018,7 +1018,7 @@ export interface paths {
         put?: never;
         /**
          * Draft Checkpoint
-         * @description Ask the background model. Nothing is saved.
+         * @description Ask the background model. Nothing is saved. Closing the connection cancels the call.
          */
         post: operations["draft_checkpoint"];
         delete?: never;
@@ -1036,6 +1036,23 @@ export interface paths {
         };
         /** Compare Checkpoints */
         get: operations["compare_checkpoints"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/merge-preview": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Preview Merge */
+        get: operations["preview_merge"];
         put?: never;
         post?: never;
         delete?: never;
@@ -2760,17 +2777,22 @@ export interface components {
         };
         /**
          * NewCheckpoint
-         * @description A checkpoint to save in a session. `fields` are those of a `Draft`.
+         * @description A checkpoint to save in a session. `fields` are those of a `Draft`. `newBranch` starts a branch at its parent.
          */
         NewCheckpoint: {
             session: string;
             fields: Record<string, unknown>;
             /** @default null */
             author?: string | null;
+            /** @default false */
+            newBranch?: boolean;
         };
         /**
          * Draft
          * @description A checkpoint that is not saved yet. `parent` is the one that it builds on, `none` on an empty branch.
+         *
+         *     `turns` numbers the turns that it holds, of the session `turns_of`. Without `turns`, it holds the active turns that
+         *     are among its `nodes`, or all of them if it names no node.
          */
         Draft: {
             /** @default  */
@@ -2791,6 +2813,10 @@ export interface components {
             entities?: string[];
             /** @default null */
             parent?: string | null;
+            /** @default null */
+            turns?: number[] | null;
+            /** @default null */
+            turnsOf?: string | null;
             /** @default [] */
             nodes?: string[];
             /** @default [] */
@@ -2834,6 +2860,30 @@ export interface components {
             onlyA: string[];
             onlyB: string[];
             shared: string[];
+            /** @default [] */
+            removedByMerge?: string[];
+        };
+        /**
+         * State
+         * @description What was decided.
+         */
+        State: {
+            /** @default  */
+            title?: string;
+            /** @default  */
+            objective?: string;
+            /** @default  */
+            summary?: string;
+            /** @default [] */
+            decisions?: string[];
+            /** @default [] */
+            assumptions?: string[];
+            /** @default [] */
+            tasks?: string[];
+            /** @default [] */
+            openQuestions?: string[];
+            /** @default [] */
+            entities?: string[];
         };
         /**
          * MergeRequest
@@ -5219,6 +5269,38 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["CheckpointDiff"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    preview_merge: {
+        parameters: {
+            query: {
+                a: string;
+                b: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["State"];
                 };
             };
             /** @description Client Error */
