@@ -1,5 +1,6 @@
 """Bundles: one capsule in one file, under a passphrase. A bundle holds the segments as stored, and their keys."""
 
+import logging
 import os
 import unicodedata
 from typing import Any, Literal
@@ -79,6 +80,8 @@ def export_bundle(vault: Vault, capsule_id: str, passphrase: str) -> Json:
             f"A passphrase has at least {_MIN_PASSPHRASE_CHARACTERS} characters. Choose a longer one."
         )
     capsule = vault.load(capsule_id)
+    for note in capsule.notes:  # A bundle has no place for them.
+        logging.getLogger("forkmind").warning("%s", note)
     if capsule.manifest.capsule_version == NPM_VERSION:
         capsule = _in_native_format(capsule)
     assert isinstance(capsule.unlocked, NativeCapsule)

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from forkmind.capsules.errors import ConfirmationError, no_such_capsule
 from forkmind.capsules.folders import CapsuleFolder
+from forkmind.capsules.holders import cannot_tell, find_holders, stored_source_nodes
 from forkmind.capsules.lists import add_tombstones
 from forkmind.capsules.manifest import NPM_VERSION, Manifest
-from forkmind.capsules.models import Forgotten
+from forkmind.capsules.models import Forgotten, Holders
 from forkmind.capsules.replicas import carry_tombstones
 from forkmind.capsules.vault import Vault, valid_id
 from forkmind.errors import ForkMindError, StoreError
-from forkmind.history.read.refs import nodes_with_id
 from forkmind.store.database import Database
 
 _OLD_BACKUPS = (
@@ -28,8 +28,11 @@ def forget(vault: Vault, database: Database, id_or_alias: str, confirm: str | No
     capsule_id = valid_id(id_or_alias)
     if confirm != id_or_alias:
         raise ConfirmationError(
-            f"Forgetting cannot be undone. Confirm it by giving the id again: {id_or_alias}.", options=("confirm",)
+            f"Forgetting cannot be undone. Confirm it by giving the id again: {id_or_alias}. "
+            "A dry run names what else holds its text.",
+            options=("confirm", "dry_run"),
         )
+    remaining = _what_remains(vault, database, capsule_id)
     notes: list[str] = []
     with vault.writing():
         manifests = _manifests_of(vault, capsule_id)
@@ -40,7 +43,7 @@ def forget(vault: Vault, database: Database, id_or_alias: str, confirm: str | No
         npm_ids = _npm_ids(manifests)
         all_ids = {capsule_id} | npm_ids | {manifest.id for manifest in manifests}
         # These two can be learned only while the key exists.
-        source_node_ids = _stored_source_nodes(vault, database, capsule_id)
+        source_node_ids = stored_source_nodes(vault, database, capsule_id)
         duplicates = _ids_with_same_content(vault, all_ids)
 
         _destroy_keys(vault, manifests, all_ids, npm_ids)
@@ -56,11 +59,24 @@ def forget(vault: Vault, database: Database, id_or_alias: str, confirm: str | No
             f"Not reached: {', '.join(unreachable)}. "
             f"`forkmind context replicas sync` removes the ciphertext there later."
         )
-    if source_node_ids:
-        notes.append(f"The history still holds this text, unencrypted, in the nodes {', '.join(source_node_ids)}.")
     return Forgotten(
-        id=capsule_id, forgotten=True, unreachable=unreachable, source_node_ids=source_node_ids, notes=notes
+        id=capsule_id,
+        forgotten=True,
+        unreachable=unreachable,
+        source_node_ids=source_node_ids,
+        notes=[*notes, *remaining.notes],
+        holders=remaining.holders,
+        unchecked=remaining.unchecked,
     )
+
+
+def _what_remains(vault: Vault, database: Database, capsule_id: str) -> Holders:
+    """Look for the capsule's text, while its key exists. Not being able to never stops the forgetting."""
+    try:
+        return find_holders(vault, database, capsule_id)
+    except ForkMindError as error:
+        reason = cannot_tell(error)
+        return Holders(id=capsule_id, items=None, holders=[], unchecked=[reason], notes=[reason])
 
 
 def _manifests_of(vault: Vault, capsule_id: str) -> list[Manifest]:
@@ -108,17 +124,6 @@ def _npm_ids(manifests: list[Manifest]) -> set[str]:
         if manifest.capsule_version == NPM_VERSION:
             ids.add(manifest.id)
     return ids
-
-
-def _stored_source_nodes(vault: Vault, database: Database, id_or_alias: str) -> list[str]:
-    """Return the nodes that the capsule was made from and that the history still has, if that can be read."""
-    try:
-        capsule_id = vault.resolve(id_or_alias)
-        capsule = vault.read_verified(capsule_id, vault.sources(capsule_id), segment_ids=[capsule_id])
-        with database.read() as connection:
-            return [node_id for node_id in capsule.heading.source_node_ids if nodes_with_id(connection, node_id)]
-    except ForkMindError:
-        return []
 
 
 def _ids_with_same_content(vault: Vault, ids: set[str]) -> list[str]:

@@ -155,6 +155,7 @@ class VerifiedCapsule:
     manifest_file: bytes
     blobs: dict[str, bytes]  # As stored, by segment id.
     plaintexts: dict[str, bytes]  # By segment id.
+    notes: tuple[str, ...] = ()  # For the user, if the project's own copy did not verify.
 
     @property
     def manifest(self) -> Manifest:

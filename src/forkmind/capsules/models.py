@@ -11,6 +11,7 @@ ID_PATTERN = f"[0-9a-f]{{{ID_DIGITS}}}"
 Id = Annotated[str, Meta(pattern=rf"^{ID_PATTERN}\Z")]
 
 CopyState = Literal["ok", "damaged", "absent", "offline"]
+HolderKind = Literal["node", "run", "session", "checkpoint", "file", "capsule"]
 
 
 def tokens_in(size_bytes: int) -> int:
@@ -41,7 +42,10 @@ class Dag(Model, frozen=True):
 
 
 class Capsule(Model, frozen=True):
-    """What is known of a capsule without restoring it. A `locked` one lacks its key, and `problem` says more."""
+    """What is known of a capsule without restoring it.
+
+    A `locked` one lacks its key, and `problem` says more. `notes` say if reading it healed it.
+    """
 
     capsule_version: int
     id: str
@@ -54,6 +58,7 @@ class Capsule(Model, frozen=True):
     aliases: list[str]
     state: Literal["ok", "locked", "damaged"] = "ok"
     problem: str | None = None
+    notes: list[str] = []
 
 
 class CapsulePage(Model, frozen=True):
@@ -84,18 +89,23 @@ class Saved(Model, frozen=True):
 
 
 class Restored(Model, frozen=True):
-    """A capsule's content. Each item is a message as it was saved, with `segmentId` added."""
+    """A capsule's content. Each item is a message as it was saved, with `segmentId` added.
+
+    `notes` say if reading it healed it.
+    """
 
     id: str
     title: str
     digest: str | None
     items: list[dict[str, Any]]
+    notes: list[str] = []
 
 
 class Messages(Model, frozen=True, omit_defaults=True):
     """A capsule's content as messages that are ready to send.
 
-    `system` is set for Anthropic, which takes the system prompt separately. `notes` say what a change of dialect lost.
+    `system` is set for Anthropic, which takes the system prompt separately. `notes` say what a change of dialect lost,
+    and if reading the capsule healed it.
     """
 
     id: str
@@ -123,10 +133,32 @@ class CapsuleCheck(Model, frozen=True):
     replicas: list[Copy]
 
 
+class Holder(Model, frozen=True, kw_only=True):
+    """A place that holds text from `items` of a capsule's items. `name` is its id, its name or its path."""
+
+    kind: HolderKind
+    name: str
+    items: int | None
+
+
+class Holders(Model, frozen=True, kw_only=True):
+    """What else holds text from a capsule's `items`, a count that is null if the capsule cannot be read.
+
+    `unchecked` says what could not be looked through. `notes` say all of it in words.
+    """
+
+    id: str
+    items: int | None
+    holders: list[Holder]
+    unchecked: list[str]
+    notes: list[str]
+
+
 class Forgotten(Model, frozen=True):
     """The result of forgetting a capsule.
 
-    `unreachable` replicas keep ciphertext until the next sync. The nodes in `source_node_ids` still hold the text.
+    `unreachable` replicas keep ciphertext until the next sync. The `holders` still hold some of the text, and
+    `unchecked` says what else may. `source_node_ids` are the nodes that it was made from, if they are still stored.
     """
 
     id: str
@@ -134,6 +166,8 @@ class Forgotten(Model, frozen=True):
     unreachable: list[str]
     source_node_ids: list[str]
     notes: list[str]
+    holders: list[Holder] = []
+    unchecked: list[str] = []
 
 
 class Replica(Model, frozen=True):

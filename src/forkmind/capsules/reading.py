@@ -99,7 +99,7 @@ def _damaged(capsule_id: str, problem: str) -> Capsule:
 def describe(vault: Vault, capsule_id: str) -> Capsule:
     """Return a capsule's description. Every segment is checked: an agent takes this as leave to drop the context."""
     capsule = vault.load(capsule_id)
-    return capsule.manifest.describe(capsule.heading)
+    return replace(capsule.manifest.describe(capsule.heading), notes=list(capsule.notes))
 
 
 def restore(vault: Vault, capsule_id: str, grep: str | None = None) -> Restored:
@@ -111,7 +111,13 @@ def restore(vault: Vault, capsule_id: str, grep: str | None = None) -> Restored:
     for item, item_segments in zip(capsule.content.items, capsule.segments_by_item, strict=True):
         if grep is None or _holds_text(item, fold(grep)):
             items.append(_with_segment_ids(item, item_segments))
-    return Restored(id=capsule.manifest.id, title=capsule.content.title, digest=capsule.manifest.digest, items=items)
+    return Restored(
+        id=capsule.manifest.id,
+        title=capsule.content.title,
+        digest=capsule.manifest.digest,
+        items=items,
+        notes=list(capsule.notes),
+    )
 
 
 def _with_segment_ids(item: Json, item_segments: list[Segment]) -> Json:
@@ -147,7 +153,10 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 
 def segments(vault: Vault, capsule_id: str, segment_ids: Sequence[str]) -> list[Json]:
-    """Return these segments, and decrypt no others. A piece of a split item has `part` and `parts`."""
+    """Return these segments, and decrypt no others. A piece of a split item has `part` and `parts`.
+
+    If reading them healed the capsule, the first has `segmentNotes`.
+    """
     capsule = vault.load(capsule_id, segment_ids)
     by_id: dict[str, Segment] = {}
     numbering: dict[str, Json] = {}
@@ -167,6 +176,8 @@ def segments(vault: Vault, capsule_id: str, segment_ids: Sequence[str]) -> list[
             )
         piece = capsule.unlocked.piece(by_id[segment_id], capsule.plaintexts[segment_id])
         pieces.append({"segmentId": segment_id, **piece, **numbering.get(segment_id, {})})
+    if pieces and capsule.notes:
+        pieces[0]["segmentNotes"] = list(capsule.notes)
     return pieces
 
 
@@ -179,7 +190,7 @@ def messages(vault: Vault, capsule_id: str, dialect: str | None = None) -> Messa
     source = recorded or dialect_of(content.items)
     system, history, lost = sendable(content.items, source, target or recorded)
 
-    notes = []
+    notes = list(capsule.notes)
     if lost:
         notes.append(f"Not carried into the {dialect} dialect: {', '.join(lost)}.")
     if roles := unknown_roles(content.items):

@@ -71,6 +71,7 @@ def _store(vault: Vault, content: Content, provenance: Provenance, notes: list[s
     created_at = provenance.created_at or to_iso(now_us())
     existing = _sound_copy(vault, capsule_id, importing)
     if existing:
+        notes.extend(existing.notes)
         _compare_with_existing(existing, content, capsule_id, notes)
         new_aliases = set(aliases) - set(existing.manifest.aliases)
         if not new_aliases or existing.manifest.capsule_version == NPM_VERSION:

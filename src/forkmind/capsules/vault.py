@@ -3,10 +3,10 @@
 Every read of a capsule's content goes through `Vault.read_verified`.
 """
 
-import logging
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -30,8 +30,6 @@ from forkmind.capsules.npmformat import project_name, unlock_npm
 from forkmind.errors import InputError, StoreError
 from forkmind.settings import Settings
 from forkmind.store.folder import check_format, create_folder, store_id
-
-log = logging.getLogger("forkmind")
 
 _LOCK_TIMEOUT_S = 120
 
@@ -219,7 +217,7 @@ class Vault:
         return VerifiedCapsule(unlocked=unlocked, manifest_file=manifest_file, blobs=blobs, plaintexts=plaintexts)
 
     def load(self, id_or_alias: str, segment_ids: Collection[str] | None = None) -> VerifiedCapsule:
-        """Read this project's copy of a capsule. If it does not verify, heal it from the replicas."""
+        """Read this project's copy of a capsule. If it does not verify, heal it from the replicas, with a note."""
         capsule_id = self.resolve(id_or_alias)
         if self.local.has(capsule_id):
             with suppress(DamagedError, MissingKeyError):
@@ -230,12 +228,14 @@ class Vault:
         except DamagedError as error:
             if segment_ids is not None:  # Those may be sound, though others are lost.
                 with suppress(DamagedError):
-                    return self.read_verified(capsule_id, self.sources(capsule_id), segment_ids)
+                    partial = self.read_verified(capsule_id, self.sources(capsule_id), segment_ids)
+                    note = f"Capsule {capsule_id} was read from a replica, and cannot be healed: {error}."
+                    return replace(partial, notes=(note,))
             raise DamagedError(
                 f"Capsule {capsule_id} is damaged: {error}, and no replica has a sound copy. {self._damage_remedy()}"
             ) from error
-        self._heal(capsule)
-        return capsule
+        note = self._heal(capsule)
+        return replace(capsule, notes=(note,))
 
     def _damage_remedy(self) -> str:
         """Say why no replica could be tried, or else how to get a sound copy."""
@@ -245,17 +245,16 @@ class Vault:
             return notes[0]
         return "Reconnect a replica, import a bundle of it, or restore its folder from a backup."
 
-    def _heal(self, capsule: VerifiedCapsule) -> None:
-        """Repair the project's copy. If that cannot be written, the read still succeeds."""
+    def _heal(self, capsule: VerifiedCapsule) -> str:
+        """Repair the project's copy, and say how that went. If that cannot be written, the read still succeeds."""
         capsule_id = capsule.manifest.id
         try:
             with self.writing():
                 self.refuse_forgotten(capsule_id)
                 self.local.write(capsule)
         except StoreError as error:
-            log.warning("Capsule %s was read from a replica, and is still damaged here. %s", capsule_id, error)
-        else:
-            log.warning("Capsule %s was damaged or missing here, and is healed from a replica.", capsule_id)
+            return f"Capsule {capsule_id} was read from a replica, and is still damaged here. {error}"
+        return f"Capsule {capsule_id} was damaged or missing here, and is healed from a replica."
 
 
 def _holds_forgotten_copy(replica: CapsuleFolder, capsule_id: str) -> bool:

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from forkmind.capsules import bundles, forgetting, reading, replicas, saving
 from forkmind.capsules.content import checked_content
+from forkmind.capsules.holders import find_holders
 from forkmind.capsules.models import Capsule
 from forkmind.capsules.vault import Vault
 from forkmind.errors import InputError, TooLargeError
@@ -138,8 +139,11 @@ class RestoreCapsuleTool(LongTool, frozen=True, kw_only=True):
                 items.extend(self._parts_of(vault, item))
             else:
                 items.append(item)
-        shown, next_page = page(items, self.cursor, cap - len(restored.digest or ""))
-        return {"id": restored.id, "title": restored.title, "digest": restored.digest, "items": shown, **next_page}
+        result: Json = {"id": restored.id, "title": restored.title, "digest": restored.digest}
+        if restored.notes:
+            result["notes"] = restored.notes
+        shown, next_page = page(items, self.cursor, cap - len(restored.digest or "") - len("".join(restored.notes)))
+        return {**result, "items": shown, **next_page}
 
     def _parts_of(self, vault: Vault, item: Json) -> list[Json]:
         """Return a long item as its numbered parts. With `grep`, only those that hold the text."""
@@ -159,8 +163,11 @@ class ForgetCapsuleTool(McpTool, frozen=True, kw_only=True):
     recalls = False
     id: CapsuleId
     confirm: Annotated[str, Meta(description="The id again.")]
+    dry_run: Annotated[bool, Meta(description="Only name what else holds its text.")] = False
 
     def call(self, context: ToolContext) -> Any:
+        if self.dry_run:
+            return find_holders(Vault(context.settings), context.database, self.id)
         return forgetting.forget(Vault(context.settings), context.database, self.id, self.confirm)
 
 

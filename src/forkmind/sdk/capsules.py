@@ -8,12 +8,14 @@ from typing import Any
 
 from forkmind.capsules import bundles, forgetting, reading, replicas, saving
 from forkmind.capsules.content import checked_content
+from forkmind.capsules.holders import find_holders
 from forkmind.capsules.models import (
     Capsule,
     CapsuleCheck,
     CapsulePage,
     CapsuleStats,
     Forgotten,
+    Holders,
     Messages,
     Replica,
     Restored,
@@ -79,6 +81,10 @@ class Capsules:
     def verify(self, id: str) -> CapsuleCheck:
         """Check this project's copy and each replica's. Heals nothing."""
         return reading.verify(self._vault, id)
+
+    def holders(self, id: str) -> Holders:
+        """What else holds a capsule's text, and would keep it if the capsule were forgotten."""
+        return find_holders(self._vault, self._database, id)
 
     def forget(self, id: str, *, confirm: str) -> Forgotten:
         """Destroy a capsule for good. `confirm` repeats the id."""

@@ -8,12 +8,14 @@ from fastapi import FastAPI, Request, Response
 from forkmind.capsules import bundles, forgetting, reading, replicas, saving
 from forkmind.capsules.bundles import MAX_BUNDLE_BYTES
 from forkmind.capsules.content import checked_content
+from forkmind.capsules.holders import find_holders
 from forkmind.capsules.models import (
     Capsule,
     CapsuleCheck,
     CapsulePage,
     CapsuleStats,
     Forgotten,
+    Holders,
     Messages,
     Replica,
     Restored,
@@ -128,6 +130,11 @@ def add_capsule_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
     def get_capsule_messages(id: str, dialect: str | None = None) -> Response:
         """Ready to send."""
         return json_response(reading.messages(vault, id, dialect))
+
+    @app.get("/api/context/{id}/holders", **documented(Holders))
+    def get_capsule_holders(id: str) -> Response:
+        """What else holds its text, and would keep it if the capsule were forgotten."""
+        return json_response(find_holders(vault, database, id))
 
     @app.post("/api/context/{id}/verify", **documented(CapsuleCheck))
     def verify_capsule(id: str) -> Response:

@@ -54,8 +54,8 @@ def readable(dialect: Dialect, item: Json) -> str:
 
 
 def without_labels(item: Json) -> Json:
-    """The item without the segment ids that restoring a capsule adds."""
-    return without_fields(item, "segmentId", "segmentIds")
+    """The item without the labels that restoring a capsule adds."""
+    return without_fields(item, "segmentId", "segmentIds", "segmentNotes")
 
 
 def unknown_roles(items: list[Json]) -> list[str]:

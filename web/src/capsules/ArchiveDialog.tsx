@@ -1,7 +1,9 @@
 import { useState } from "react";
 import { Link } from "wouter";
+import { shownRef } from "../api/refs";
 import type { Api } from "../api/types";
 import { Dialog, Problem } from "../components/Dialog";
+import { useDraftFields } from "../components/drafts";
 import { Input, TextArea } from "../components/Fields";
 import { readerOf } from "../components/forms";
 import { Notes } from "../components/States";
@@ -13,14 +15,15 @@ import "./capsules.css";
 export function ArchiveDialog({ node: shown, onClose }: { node: Api["Node"]; onClose: () => void }) {
   // The form keeps the attempt that it opened on, though others may arrive.
   const [node] = useState(shown);
-  const [hasDigest, setHasDigest] = useState(false);
+  const fromNodeId = shownRef(node);
+  const draft = useDraftFields(`archive/${node.id}`);
+  const hasDigest = Boolean(draft.typed.digest?.trim());
   const archiving = useArchiving();
   const saved = archiving.data;
 
   function archive(form: FormData) {
     const optional = (name: string) => readerOf(form).read(name).trim() || undefined;
-    const fromNodeId = `${node.id}@${node.meta.number}`;
-    archiving.mutate({ fromNodeId, title: optional("title"), digest: optional("digest") });
+    archiving.mutate({ fromNodeId, title: optional("title"), digest: optional("digest") }, { onSuccess: draft.clear });
   }
 
   return (
@@ -40,13 +43,12 @@ export function ArchiveDialog({ node: shown, onClose }: { node: Api["Node"]; onC
             Saves the conversation up to this reply as an encrypted capsule. The history keeps its own, unencrypted
             copy.
           </p>
-          <Input label="Title" name="title" placeholder="Named after its nodes, if empty" />
+          <Input label="Title" {...draft.field("title")} placeholder="Named after its nodes, if empty" />
           <TextArea
             label="Digest, optional"
-            name="digest"
+            {...draft.field("digest")}
             rows={3}
             placeholder="A summary of up to five lines"
-            onChange={(event) => setHasDigest(Boolean(event.target.value.trim()))}
           />
           <p className={hasDigest ? "notice" : "notice calm"}>
             A digest and its title are <strong>not encrypted</strong>. Without a digest the capsule is private, and its

@@ -5,6 +5,7 @@ import { Empty, Notes, Pending } from "../components/States";
 import { useParam } from "../components/useParam";
 import { nodeUrl, number, size, time } from "../format";
 import { ForgetDialog } from "./ForgetDialog";
+import { HolderList } from "./Holders";
 import { type Capsule, useCapsule, useForgetting, useVerification } from "./hooks";
 import { type Tile, tilesOf } from "./layout";
 import { Handle, handleOf, Marks, segmentsOf, titleOf } from "./Parts";
@@ -65,7 +66,8 @@ function Opened({ capsule, onForget }: { capsule: Capsule; onForget: () => void 
   const tiles = useMemo(() => tilesOf(segmentsOf(capsule)), [capsule]);
   const chosen = tiles.find((tile) => tile.id === segmentId);
   const pane = useRef<HTMLDivElement>(null);
-  const verify = () => verification.mutate(undefined, { onSettled: () => pane.current?.scrollTo(0, 0) });
+  const verify = () => verification.refetch().then(() => pane.current?.scrollTo(0, 0));
+  const isLocked = capsule.state === "locked";
   const choice = { tiles, chosen, onChoose: (tile: Tile) => setSegmentId(tile.id) };
   return (
     <div className="page">
@@ -78,9 +80,11 @@ function Opened({ capsule, onForget }: { capsule: Capsule; onForget: () => void 
         <div className="row marks">
           <Marks capsule={capsule} />
         </div>
-        <button type="button" disabled={verification.isPending} onClick={verify}>
-          <ShieldCheck /> {verification.isPending ? "Verifying…" : "Verify"}
-        </button>
+        {!isLocked && (
+          <button type="button" disabled={verification.isFetching} onClick={verify}>
+            <ShieldCheck /> {verification.isFetching ? "Verifying…" : "Verify"}
+          </button>
+        )}
         <button type="button" onClick={onForget}>
           <Trash2 /> Forget
         </button>
@@ -100,7 +104,9 @@ function Opened({ capsule, onForget }: { capsule: Capsule; onForget: () => void 
           {capsule.state !== "damaged" && <Facts capsule={capsule} />}
           {tiles.length > 0 && <SegmentMap {...choice} />}
         </div>
-        {tiles.length > 0 && <SegmentText id={capsule.id} {...choice} />}
+        {tiles.length > 0 && (
+          <SegmentText id={capsule.id} refusal={isLocked ? (capsule.problem ?? null) : null} {...choice} />
+        )}
       </div>
     </div>
   );
@@ -118,7 +124,7 @@ export function CapsuleView({ id }: { id: string }) {
         <Empty title={`Capsule ${forgetting.data.id} is forgotten`}>
           <p>Its key is destroyed, and its ciphertext is removed from every place in reach.</p>
           <Notes notes={forgetting.data.notes} />
-          {forgetting.data.sourceNodeIds.length > 0 && <Sources ids={forgetting.data.sourceNodeIds} />}
+          <HolderList holders={forgetting.data.holders ?? []} />
           {back}
         </Empty>
       </div>

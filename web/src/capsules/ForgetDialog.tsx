@@ -1,11 +1,14 @@
 import { useState } from "react";
 import { Dialog, Problem } from "../components/Dialog";
 import { Input } from "../components/Fields";
-import type { useForgetting } from "./hooks";
+import { Holders } from "./Holders";
+import { type useForgetting, useHolders } from "./hooks";
 
 type Props = { id: string; forgetting: ReturnType<typeof useForgetting>; onClose: () => void };
 
 export function ForgetDialog({ id, forgetting, onClose }: Props) {
+  const holders = useHolders(id);
+  // No draft: a confirmation is typed anew each time.
   const [typed, setTyped] = useState("");
   const confirm = typed.trim();
   return (
@@ -22,6 +25,15 @@ export function ForgetDialog({ id, forgetting, onClose }: Props) {
           This destroys the capsule's key, and <strong>cannot be undone</strong>. No replica or backup of the project
           brings it back, and it cannot be saved or imported here again.
         </p>
+        {holders.data && <Holders {...holders.data} />}
+        {holders.error && (
+          <p className="notice">ForkMind cannot tell what else holds its text. {holders.error.message}</p>
+        )}
+        {holders.isPending && (
+          <p className="muted" role="status">
+            Looking for what else holds its text…
+          </p>
+        )}
         <Input
           label="Type its id to confirm"
           name="confirm"

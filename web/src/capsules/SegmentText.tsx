@@ -1,5 +1,5 @@
 import { ChevronLeft, ChevronRight } from "lucide-react";
-import { Pending } from "../components/States";
+import { Notes, Pending } from "../components/States";
 import { LongText } from "../components/Text";
 import { size } from "../format";
 import { useSegment } from "./hooks";
@@ -8,11 +8,12 @@ import { placeOf, type Tile } from "./layout";
 function Plaintext({ id, tile }: { id: string; tile: Tile }) {
   const query = useSegment(id, tile.id);
   if (!query.data) return <Pending query={query} />;
-  const { segmentId, part, parts, role, ...fields } = query.data;
+  const { segmentId, segmentNotes, part, parts, role, ...fields } = query.data;
   const { content, ...others } = fields;
   const rest = typeof content === "string" ? others : fields;
   return (
     <>
+      <Notes notes={segmentNotes ?? []} />
       {typeof content === "string" && (content ? <LongText text={content} /> : <p className="muted">No text</p>)}
       {Object.keys(rest).length > 0 && (
         <div className="other-fields">
@@ -23,9 +24,10 @@ function Plaintext({ id, tile }: { id: string; tile: Tile }) {
   );
 }
 
-type Props = { id: string; tiles: Tile[]; chosen?: Tile; onChoose: (tile: Tile) => void };
+/** `refusal` is why no segment can be read. */
+type Props = { id: string; refusal: string | null; tiles: Tile[]; chosen?: Tile; onChoose: (tile: Tile) => void };
 
-export function SegmentText({ id, tiles, chosen, onChoose }: Props) {
+export function SegmentText({ id, refusal, tiles, chosen, onChoose }: Props) {
   const step = (to: Tile | undefined, label: string, Icon: typeof ChevronLeft) => (
     <button type="button" aria-label={label} disabled={!to} onClick={() => to && onChoose(to)}>
       <Icon />
@@ -48,11 +50,21 @@ export function SegmentText({ id, tiles, chosen, onChoose }: Props) {
             </div>
           </div>
           <div key={chosen.id} className="scroll stack">
-            <Plaintext id={id} tile={chosen} />
+            {refusal ? (
+              <p className="notice error" role="alert">
+                {refusal}
+              </p>
+            ) : (
+              <Plaintext id={id} tile={chosen} />
+            )}
           </div>
         </>
       ) : (
-        <p className="empty muted">Choose a segment on the map to read it. No other is decrypted.</p>
+        <p className="empty muted">
+          {refusal
+            ? "Its segments cannot be read without its key."
+            : "Choose a segment on the map to read it. No other is decrypted."}
+        </p>
       )}
     </aside>
   );

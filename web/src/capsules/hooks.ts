@@ -1,4 +1,4 @@
-import { keepPreviousData, useInfiniteQuery, useMutation, useQuery } from "@tanstack/react-query";
+import { keepPreviousData, useInfiniteQuery, useQuery, useQueryClient } from "@tanstack/react-query";
 import { get, request, segment } from "../api/client";
 import { useChange, useGet } from "../api/hooks";
 import type { Api } from "../api/types";
@@ -8,6 +8,7 @@ export type Capsule = Api["Capsule"];
 const ROOT = "/api/context";
 const ROWS = 50;
 const pathOf = (id: string) => `${ROOT}/${segment(id)}`;
+const verificationKey = (id: string) => [`${pathOf(id)}/verify`];
 
 export function useCapsules(text: string) {
   const query = useInfiniteQuery({
@@ -34,10 +35,23 @@ export function useCapsule(id: string) {
 }
 
 /** A segment never changes, and its plaintext is kept only while it is shown. */
-export const useSegment = (id: string, segmentId: string) =>
+export function useSegment(id: string, segmentId: string) {
+  const client = useQueryClient();
+  async function read() {
+    const path = `${pathOf(id)}/segment/${segment(segmentId)}`;
+    const piece = await get<Record<string, unknown> & { segmentNotes?: string[] }>(path);
+    // The read healed the capsule, which outdates a verification.
+    if (piece.segmentNotes) void client.resetQueries({ queryKey: verificationKey(id) });
+    return piece;
+  }
+  return useQuery({ queryKey: [pathOf(id), segmentId], queryFn: read, staleTime: "static", gcTime: 0 });
+}
+
+/** It reads the whole store, which is too much work for every pulse. */
+export const useHolders = (id: string) =>
   useQuery({
-    queryKey: [pathOf(id), segmentId],
-    queryFn: () => get<Record<string, unknown>>(`${pathOf(id)}/segment/${segment(segmentId)}`),
+    queryKey: [`${pathOf(id)}/holders`],
+    queryFn: () => get<Api["Holders"]>(`${pathOf(id)}/holders`),
     staleTime: "static",
     gcTime: 0,
   });
@@ -45,8 +59,15 @@ export const useSegment = (id: string, segmentId: string) =>
 export const useCapsuleStats = () => useGet<Api["CapsuleStats"]>(`${ROOT}/stats`);
 export const useSync = () => useChange<void, Api["Synced"]>(() => request("POST", `${ROOT}/replicas/sync`));
 export const useArchiving = () => useChange((asked: Api["SaveRequest"]) => request<Api["Saved"]>("POST", ROOT, asked));
+/** Runs only on `refetch`. */
 export const useVerification = (id: string) =>
-  useMutation({ mutationFn: () => request<Api["CapsuleCheck"]>("POST", `${pathOf(id)}/verify`) });
+  useQuery({
+    queryKey: verificationKey(id),
+    queryFn: () => request<Api["CapsuleCheck"]>("POST", `${pathOf(id)}/verify`),
+    enabled: false,
+    retry: false,
+    gcTime: 0,
+  });
 export const useForgetting = () =>
   useChange(({ id, confirm }: { id: string; confirm: string }) =>
     request<Api["Forgotten"]>("DELETE", pathOf(id), { confirm }),

@@ -115,6 +115,7 @@ def _show_digest(capsule_id: str, as_json: bool) -> None:
     from forkmind.capsules import reading
 
     capsule = reading.describe(current_vault(), capsule_id)
+    terminal.notes(capsule.notes)
     if as_json:
         terminal.print_json(capsule)
     else:
@@ -125,6 +126,7 @@ def _show_segment(capsule_id: str, segment_id: str, as_json: bool) -> None:
     from forkmind.capsules import reading
 
     items = reading.segments(current_vault(), capsule_id, [segment_id])
+    terminal.notes(items[0].get("segmentNotes", []))
     if as_json:
         terminal.print_json(items[0])
     else:
@@ -143,6 +145,7 @@ def _show_items(capsule_id: str, grep: str | None, as_json: bool) -> None:
     from forkmind.capsules import reading
 
     restored = reading.restore(current_vault(), capsule_id, grep)
+    terminal.notes(restored.notes)
     if as_json:
         terminal.print_json(restored)
     elif restored.items:
@@ -170,11 +173,19 @@ def verify(capsule_id: CapsuleId, as_json: AsJson = False) -> None:
 def forget(
     capsule_id: CapsuleId,
     confirm: Annotated[str | None, Option(metavar="ID", help="The id again.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only name what else holds its text.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Destroy a capsule's key, then its ciphertext. No backup or replica brings it back."""
     from forkmind.capsules import forgetting
+    from forkmind.capsules.holders import find_holders
 
+    if dry_run:
+        with open_store() as database:
+            found = find_holders(current_vault(), database, capsule_id)
+        lines = found.notes or ["Nothing else in this project's store holds its text."]
+        terminal.print_result(found, as_json, "\n".join(lines))
+        return
     with open_store() as database:
         forgotten = forgetting.forget(current_vault(), database, capsule_id, confirm)
     terminal.print_result(forgotten, as_json, f"Forgot capsule {forgotten.id}.")
@@ -205,7 +216,8 @@ def export(
     from forkmind.wire.jsontext import dumps, indent
 
     vault = current_vault()
-    vault.load(capsule_id)  # So that a wrong id fails before the passphrase is asked for.
+    capsule = vault.load(capsule_id)  # So that a wrong id fails before the passphrase is asked for.
+    terminal.notes(list(capsule.notes))
     passphrase = _get_passphrase(passphrase, ask_twice=True)
     bundle = export_bundle(vault, capsule_id, passphrase)
     out = out or Path(f"capsule-{bundle['id']}.json")
