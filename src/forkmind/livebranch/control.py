@@ -231,8 +231,14 @@ class Control:
         origin = side.fan_out.origin
         if origin is None or not Path(origin).is_dir():
             raise InputError(f"{name} has no workspace to copy back to. Branch with one, and leave it in place.")
-        applied = workspaces.keep(side.agent.changed, side.files, Path(origin), force)
-        return Kept(workspace=origin, changed=applied)
+        kept = workspaces.keep(side.agent.changed, side.files, Path(origin), force, announce=self._announce_keep)
+        return Kept(workspace=origin, changed=kept)
+
+    def _announce_keep(self, kept: dict[str, str | None]) -> None:
+        """Tell every supervisor what will be written, since any of their controls may work in that folder."""
+        for link, _ in reachable_supervisors(self._database.folder):
+            with suppress(BranchError):  # It has ended meanwhile.
+                link.call("keeping", kept=kept)
 
 
 def _numbered(hints: Mapping[str, str | None], count: int, taken: set[str]) -> dict[str, str | None]:

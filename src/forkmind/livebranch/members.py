@@ -106,6 +106,7 @@ class Agent:
             pid=self.pid,
             exit_code=self.run.exit_code,
             workspace=str(self.workspace.path) if self.workspace else None,
+            has_log=self.is_child or self.log_file.exists(),
         )
 
 
@@ -151,6 +152,14 @@ class _Steering(Hook):
         return self._agent.is_child and bool(conversation_of(call.dialect, call.content))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Overwritten:
+    """A path of the real workspace that `live keep` wrote to."""
+
+    kept: str | None  # The fingerprint of what it put there, or None if it removed the path.
+    own_change: FileChange | None  # What the control had done there before.
+
+
 @dataclass(kw_only=True, eq=False)
 class Snapshot:
     """A frozen fork of an agent, from which children are spawned, with the files that were copied for it."""
@@ -167,6 +176,7 @@ class Snapshot:
     pause_ms: float | None = None
     copy_ms: float = 0.0
     children: list[Agent] = field(default_factory=list)
+    overwritten: dict[str, Overwritten] = field(default_factory=dict)  # By the path in the workspace.
     orders: asyncio.StreamWriter | None = None  # The connection on which its process is told to fork a child.
     frozen: asyncio.Event = field(default_factory=asyncio.Event)  # That connection has been made.
     paused: asyncio.Event = field(default_factory=asyncio.Event)  # The source has forked, and reported its pause.
@@ -176,6 +186,11 @@ class Snapshot:
     def base(self) -> Path:
         """The copy of the workspace that its children start from."""
         return self.folder / "base"
+
+    @property
+    def set_aside(self) -> Path:
+        """The folder of the source's own versions of the files that `live keep` overwrote."""
+        return self.folder / "set-aside"
 
     @property
     def baseline(self) -> Path:
@@ -197,4 +212,5 @@ class Snapshot:
             copy_ms=self.copy_ms,
             workspace=str(self.workspace.path) if self.workspace else None,
             results=str(self.results),
+            can_spawn=self.orders is not None,
         )

@@ -21,6 +21,7 @@ class LiveAgent(Model, frozen=True, kw_only=True):
     pid: int | None
     exit_code: int | None
     workspace: str | None
+    has_log: bool = True  # False if it writes to a terminal.
 
 
 class LiveSnapshot(Model, frozen=True, kw_only=True):
@@ -37,6 +38,7 @@ class LiveSnapshot(Model, frozen=True, kw_only=True):
     copy_ms: float
     workspace: str | None
     results: str
+    can_spawn: bool = False  # Its process is waiting for orders.
 
 
 class LiveFamily(Model, frozen=True, kw_only=True):
@@ -58,7 +60,11 @@ class FileChange(Model, frozen=True, kw_only=True):
 
 
 class AgentResult(Model, frozen=True, kw_only=True):
-    """What one agent of a fan-out did. Counts are from the branch point on."""
+    """What one agent of a fan-out did. Counts are from the branch point on.
+
+    `node` is that of its last call, and `ref` names the attempt. `can_keep` says that it is a child whose changes can
+    still be copied back.
+    """
 
     name: str
     run: str
@@ -73,16 +79,22 @@ class AgentResult(Model, frozen=True, kw_only=True):
     cost: float | None
     changed: list[FileChange]
     workspace: Literal["overlay", "copy"] | None
+    ref: str | None = None
+    can_keep: bool = False
 
 
 class FanOut(Model, frozen=True, kw_only=True):
-    """A snapshot's agents side by side, the control first. This is `summary.json`. `origin` is the real workspace."""
+    """A snapshot's agents side by side, the control first. This is `summary.json`.
+
+    `origin` is the real workspace. `shared_ref` names the attempt of the last call before the snapshot.
+    """
 
     format_version: int
     name: str
     snapshot: LiveSnapshot
     origin: str | None
     agents: list[AgentResult]
+    shared_ref: str | None = None
 
 
 class FileDiff(Model, frozen=True):
@@ -93,7 +105,10 @@ class FileDiff(Model, frozen=True):
 
 
 class AgentDiff(Model, frozen=True, kw_only=True):
-    """How two agents' files and calls differ. `calls` is null unless both have made one."""
+    """How two agents' files and calls differ. `calls` is null unless the history has a call of each.
+
+    Against a control, `calls` compares the last calls, and its figures cover all calls since the branch point.
+    """
 
     a: str
     b: str

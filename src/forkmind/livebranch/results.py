@@ -7,6 +7,7 @@ files/NAME/                the files that an agent added or changed
 base/                      changed and removed files, as they were before
 """
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,10 +19,11 @@ import msgspec
 from forkmind.files import atomic_file, write_atomically
 from forkmind.history.clock import to_iso
 from forkmind.history.read.nodes import read_attempt, turn_of
+from forkmind.history.read.refs import attempt_ref
 from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.read.runs import steps_of
 from forkmind.history.records import AttemptMeta, decode_record
-from forkmind.livebranch import workspaces
+from forkmind.livebranch import overwriting, workspaces
 from forkmind.livebranch.markdown_summary import as_markdown
 from forkmind.livebranch.members import Agent, Snapshot, Workspace
 from forkmind.livebranch.models import CONTROL, AgentResult, FanOut, FileChange
@@ -51,12 +53,34 @@ def summarise(snapshot: Snapshot, rescan: bool = False) -> FanOut:
         snapshot=snapshot.describe(),
         origin=str(snapshot.workspace.origin) if snapshot.workspace else None,
         agents=[_agent_result(snapshot, agent, rescan) for agent in (snapshot.source, *snapshot.children)],
+        shared_ref=_shared_ref(snapshot),
     )
+
+
+def _shared_ref(snapshot: Snapshot) -> str | None:
+    """Name the attempt of the last call before a snapshot."""
+    source = snapshot.source
+    with source.database.read() as connection:
+        for node, attempt in reversed(steps_of(connection, source.run.id)):
+            if node.id == snapshot.node and _step_number(attempt) <= snapshot.steps:
+                return attempt_ref(connection, node.id, attempt.id)
+    # A child that was branched before its first call still stands where it was spawned.
+    return _shared_ref(source.snapshot) if source.snapshot else None
+
+
+def _last_ref(database: Database, steps: list[_RecordedStep]) -> str | None:
+    if not steps:
+        return None
+    node, attempt = steps[-1]
+    with database.read() as connection:
+        return attempt_ref(connection, node.id, attempt.id)
 
 
 def _agent_result(snapshot: Snapshot, agent: Agent, rescan: bool) -> AgentResult:
     steps = _steps_since_snapshot(snapshot, agent)
     attempts = [attempt for _, attempt in steps]
+    changed = _changed_files(snapshot, agent, rescan)
+    has_origin = snapshot.workspace is not None and snapshot.workspace.origin.is_dir()
     return AgentResult(
         name=CONTROL if agent is snapshot.source else agent.name,
         run=agent.run.id,
@@ -69,8 +93,10 @@ def _agent_result(snapshot: Snapshot, agent: Agent, rescan: bool) -> AgentResult
         input_tokens=sum(attempt.input_tokens or 0 for attempt in attempts),
         output_tokens=sum(attempt.output_tokens or 0 for attempt in attempts),
         cost=_total_cost(attempts),
-        changed=_changed_files(snapshot, agent, rescan),
+        changed=changed,
         workspace=agent.workspace.kind if agent.workspace else None,
+        ref=_last_ref(agent.database, steps),
+        can_keep=agent is not snapshot.source and has_origin and bool(changed),
     )
 
 
@@ -123,9 +149,17 @@ def _changed_files(snapshot: Snapshot, agent: Agent, rescan: bool) -> list[FileC
         return agent.final_changes
     had_ended = agent.ended.is_set()  # Asked first: a scan that began while it ran may miss its last changes.
     changes = workspaces.changes(snapshot.baseline, workspace.view, agent.database.folder, workspace.path)
-    if is_child and had_ended:
+    if not is_child:
+        return overwriting.without_kept(snapshot, changes)
+    if had_ended:
         agent.final_changes = changes
     return changes
+
+
+def expect_keep(snapshot: Snapshot, kept: dict[Path, str | None]) -> None:
+    """See to it that the control is not credited with the changes that are about to be kept."""
+    own_changes = _changed_files(snapshot, snapshot.source, rescan=True)
+    overwriting.set_aside(snapshot, own_changes, kept)
 
 
 def save(snapshot: Snapshot) -> FanOut:
@@ -136,9 +170,10 @@ def save(snapshot: Snapshot) -> FanOut:
     for agent, result in zip((snapshot.source, *snapshot.children), fan_out.agents, strict=True):
         _save_agent(snapshot, agent, result)
     old_paths = {change.path for result in fan_out.agents for change in result.changed if change.before}
-    _copy_paths(old_paths, snapshot.baseline, folder / "base")
+    _copy_paths(dict.fromkeys(old_paths, snapshot.baseline), folder / "base")
     hints = {child.name: child.hint for child in snapshot.children}
     about = {"formatVersion": FORMAT_VERSION, **msgspec.to_builtins(fan_out.snapshot), "hints": hints}
+    del about["canSpawn"]  # It would outlast the process that it speaks of.
     write_atomically(folder / "branch.json", indent(dumps(about)) + b"\n")
     write_atomically(folder / "summary.md", as_markdown(fan_out).encode(errors="replace"))
     write_atomically(folder / "summary.json", indent(dumps(fan_out)) + b"\n")
@@ -152,14 +187,19 @@ def _save_agent(snapshot: Snapshot, agent: Agent, result: AgentResult) -> None:
     with suppress(FileNotFoundError):
         shutil.copyfile(agent.log_file, folder / f"{result.name}.log")
     if workspace := _workspace_of(snapshot, agent):
-        new_paths = {change.path for change in result.changed if change.after}
-        _copy_paths(new_paths, workspace.view, folder / "files" / result.name)
+        overwritten = overwriting.still_overwritten(snapshot) if agent is snapshot.source else {}
+        sources = {
+            change.path: snapshot.set_aside if change.path in overwritten else workspace.view
+            for change in result.changed
+            if change.after
+        }
+        _copy_paths(sources, folder / "files" / result.name)
 
 
-def _copy_paths(paths: set[str], source: Path, target: Path) -> None:
-    """Make `target` hold just these paths of `source`."""
+def _copy_paths(sources: dict[str, Path], target: Path) -> None:
+    """Make `target` hold just these paths, each from its own source folder."""
     workspaces.remove_tree(target)
-    for path in sorted(paths):
+    for path, source in sorted(sources.items()):
         with suppress(FileNotFoundError):
             workspaces.copy_entry(source / path, target / path)
 
@@ -200,7 +240,18 @@ def saved_fan_outs(database: Database) -> list[FanOut]:
         with suppress(OSError, ValueError):
             fan_out = msgspec.convert(loads(path.read_bytes()), FanOut)
             if fan_out.format_version <= FORMAT_VERSION:
-                # The project may have moved since the summary was written.
-                snapshot = msgspec.structs.replace(fan_out.snapshot, results=str(path.parent))
-                fan_outs.append(msgspec.structs.replace(fan_out, snapshot=snapshot))
+                fan_outs.append(_as_it_stands(fan_out, path.parent))
     return sorted(fan_outs, key=lambda fan_out: fan_out.snapshot.created_at, reverse=True)
+
+
+def _as_it_stands(saved: FanOut, folder: Path) -> FanOut:
+    """Bring a saved summary up to date: the project may have moved, and files may have been removed."""
+    has_origin = saved.origin is not None and Path(saved.origin).is_dir()
+    control, *children = saved.agents
+    agents = [control]
+    for child in children:
+        copies = [folder / "files" / child.name / change.path for change in child.changed if change.after]
+        can_keep = has_origin and bool(child.changed) and all(map(os.path.lexists, copies))
+        agents.append(msgspec.structs.replace(child, can_keep=can_keep))
+    snapshot = msgspec.structs.replace(saved.snapshot, results=str(folder), can_spawn=False)
+    return msgspec.structs.replace(saved, snapshot=snapshot, agents=agents)

@@ -264,6 +264,8 @@ class Supervisor:
     async def on_spawn(self, snapshot: str, hints: dict[str, str | None]) -> list[LiveAgent]:
         """Order a child for each hint, and wait until they have started."""
         parent = self._snapshot(snapshot)
+        if parent.source.pid is None:
+            raise BranchError(f"Snapshot {snapshot} belongs to a rerun, and has no process. Rerun with more hints.")
         if parent.gone.is_set():
             raise BranchError(f"The process of snapshot {snapshot} has ended. Take another snapshot.")
         children = child_orders.add_children(self.tree, parent, hints)
@@ -285,6 +287,13 @@ class Supervisor:
             "workspace": owner.describe().workspace,
             "namespaces": owner.workspace.namespace_paths() if owner.workspace else [],
         }
+
+    async def on_keeping(self, kept: dict[str, str | None]) -> None:
+        """Note that `live keep` is about to give these absolute paths these fingerprints."""
+        paths = {Path(path): after for path, after in kept.items()}
+        async with self.tree.results_lock:
+            for snapshot in list(self.tree.snapshots.values()):
+                await asyncio.to_thread(results.expect_keep, snapshot, paths)
 
     async def on_kill(self, agent: str) -> LiveAgent:
         killed = self._agent(agent)

@@ -10,7 +10,7 @@ import shutil
 import stat
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -30,6 +30,13 @@ class KeepConflictError(ForkMindError):
 
     http_status = 409
     title = "conflict"
+
+
+class CopiesGoneError(ForkMindError):
+    """The saved copies of a child's files are missing or were changed. Nothing was copied."""
+
+    http_status = 410
+    title = "files gone"
 
 
 def why_not_overlay(env: Mapping[str, str]) -> str | None:
@@ -184,15 +191,24 @@ def _operation(before: str | None, after: str | None) -> Literal["added", "chang
     return "changed"
 
 
-def keep(changed: list[FileChange], files: Path, origin: Path, force: bool) -> list[FileChange]:
+def keep(
+    changed: list[FileChange],
+    files: Path,
+    origin: Path,
+    force: bool,
+    announce: Callable[[dict[str, str | None]], None] | None = None,
+) -> list[FileChange]:
     """Apply a child's changes to the real workspace, and return those that it did not have yet.
 
     `files` holds the child's saved files. If the workspace has since changed at one of the paths, nothing is applied.
+    Before anything is written, `announce` is given the fingerprint that each absolute path will have.
     """
     current = {change.path: fingerprint(origin, change.path, origin) for change in changed}
     pending = [change for change in changed if current[change.path] != change.after]
     _check_saved_files(pending, files, origin)
     _check_conflicts(pending, current, origin, force)
+    if announce:
+        announce({str(origin / change.path): change.after for change in pending})
     for change in reversed(pending):
         if current[change.path] == _FOLDER:
             shutil.rmtree(origin / change.path)
@@ -207,9 +223,14 @@ def keep(changed: list[FileChange], files: Path, origin: Path, force: bool) -> l
 
 
 def _check_saved_files(pending: list[FileChange], files: Path, origin: Path) -> None:
+    if not files.exists() and any(change.after for change in pending):
+        raise CopiesGoneError(
+            "Nothing was kept, because this agent was removed, and its files with it. "
+            "Spawn it again, and keep its changes before you remove it."
+        )
     for change in pending:
         if change.after and fingerprint(files, change.path, origin) != change.after:
-            raise ForkMindError(
+            raise CopiesGoneError(
                 f"{files / change.path} is missing or was changed, so nothing was kept. Spawn it again."
             )
 

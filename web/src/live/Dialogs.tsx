@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import { Confirm, Dialog, Problem } from "../components/Dialog";
+import { useDraftFields } from "../components/drafts";
 import { Checkbox, Input, TextArea } from "../components/Fields";
 import { readerOf } from "../components/forms";
 import { Pending } from "../components/States";
@@ -36,6 +37,16 @@ const Ask = ({ verb, name, focus = "send", change, onSubmit, onClose, children }
   </Dialog>
 );
 
+/** A dialog's fields, which are kept until they have been sent. */
+function useTyped(name: string, onClose: () => void) {
+  const { field, clear } = useDraftFields(name);
+  function onSuccess() {
+    clear();
+    onClose();
+  }
+  return { field, onSuccess };
+}
+
 function Branch(props: Props & { onSnapshot: (id: string) => void }) {
   const change = useBranching(props.id);
   function onSuccess({ id }: { id: string }) {
@@ -51,20 +62,21 @@ function Branch(props: Props & { onSnapshot: (id: string) => void }) {
 
 function Spawn(props: Props) {
   const change = useSpawning(props.id);
+  const { field, onSuccess } = useTyped(`spawn/${props.id}`, props.onClose);
   function submit(form: FormData) {
     const { read, lines } = readerOf(form);
     const copies = Number(read("copies"));
-    change.mutate({ lines: lines("hints"), count: copies > 1 ? copies : undefined }, { onSuccess: props.onClose });
+    change.mutate({ lines: lines("hints"), count: copies > 1 ? copies : undefined }, { onSuccess });
   }
   return (
     <Ask {...props} verb="Spawn" focus="hints" change={change} onSubmit={submit}>
       <TextArea
         label="Hints, one NAME=HINT on each line"
-        name="hints"
+        {...field("hints")}
         rows={4}
         placeholder={"thorough=Check everything.\nminimal=Be brief."}
       />
-      <Input label="Copies of each" name="copies" type="number" min={1} max={1000} defaultValue={1} required />
+      <Input label="Copies of each" {...field("copies", "1")} type="number" min={1} max={1000} required />
       <p className="muted">Without a hint, the children go on as they were. Each makes real calls.</p>
     </Ask>
   );
@@ -72,11 +84,11 @@ function Spawn(props: Props) {
 
 function Hint(props: Props) {
   const change = useHinting(props.id);
-  const submit = (form: FormData) =>
-    change.mutate({ text: readerOf(form).read("hint").trim() }, { onSuccess: props.onClose });
+  const { field, onSuccess } = useTyped(`hint/${props.id}`, props.onClose);
+  const submit = (form: FormData) => change.mutate({ text: readerOf(form).read("hint").trim() }, { onSuccess });
   return (
     <Ask {...props} verb="Hint" focus="hint" change={change} onSubmit={submit}>
-      <TextArea label="Its hint, from its next call on" name="hint" rows={4} defaultValue={props.hint ?? ""} />
+      <TextArea label="Its hint, from its next call on" rows={4} {...field("hint", props.hint ?? "")} />
     </Ask>
   );
 }
@@ -97,7 +109,14 @@ function Keep(props: Props) {
   return (
     <Ask {...props} verb="Keep" change={change} onSubmit={(form) => change.mutate({ force: form.has("force") })}>
       <p>This copies its changes into the real workspace. If a file has changed there too, nothing is copied.</p>
-      <Checkbox name="force" label="Force: overwrite such files, even if it is still running" />
+      {props.running && (
+        <p className="notice">It is still running, so its files can only be taken by force, as they are now.</p>
+      )}
+      <Checkbox
+        name="force"
+        label="Force: overwrite such files, even if it is still running"
+        required={props.running}
+      />
     </Ask>
   );
 }
@@ -113,14 +132,20 @@ function Kill({ id, name, onClose }: Props) {
 }
 
 const REMOVALS = {
-  agent: "This stops it and all that was spawned from it, and deletes their copies of the workspace.",
-  snapshot: "This ends the snapshot and its children, and deletes their copies of the workspace.",
+  agent: "This stops it and all that was spawned from it, and deletes their files. Keep the ones you want first.",
+  snapshot: "This ends the snapshot and its children, and deletes their files. Keep the ones you want first.",
   results: "This deletes its results folder, with the files that Diff and Keep need.",
 };
 
-function Remove({ id, name, what, onClose }: Props & { what: keyof typeof REMOVALS }) {
+type Removing = Props & { what: keyof typeof REMOVALS; onSnapshot: (id: string) => void };
+
+function Remove({ id, name, what, onSnapshot, onClose }: Removing) {
   const change = useRemoval(id);
-  const confirm = () => change.mutate(undefined, { onSuccess: onClose });
+  function onSuccess() {
+    if (what === "results") onSnapshot("");
+    onClose();
+  }
+  const confirm = () => change.mutate(undefined, { onSuccess });
   return (
     <Confirm verb="Remove" subject={name} change={change} onConfirm={confirm} onClose={onClose}>
       {REMOVALS[what]} The calls stay in the history.
@@ -134,7 +159,7 @@ function Log({ id, name, onClose }: Props) {
     <Dialog title="Log" subject={name} onSubmit={onClose} onClose={onClose}>
       <div className="scroll agent-log">
         {query.data ? (
-          <pre>{query.data.log || "The log is empty. An agent that was started in a terminal prints there."}</pre>
+          <pre>{query.data.log || "The log is empty. An agent that was started in a terminal printed there."}</pre>
         ) : (
           <Pending query={query} />
         )}
@@ -149,7 +174,7 @@ type Opened = { action: Action; onSnapshot: (id: string) => void; onClose: () =>
 
 export function ActionDialog({ action, onSnapshot, onClose }: Opened) {
   if (action.verb === "Diff") return <DiffDialog {...action} onClose={onClose} />;
-  if (action.verb === "Remove") return <Remove {...action} onClose={onClose} />;
+  if (action.verb === "Remove") return <Remove {...action} onSnapshot={onSnapshot} onClose={onClose} />;
   if (action.verb === "Branch") return <Branch {...action} onSnapshot={onSnapshot} onClose={onClose} />;
   const Plain = PLAIN[action.verb];
   return <Plain {...action} onClose={onClose} />;

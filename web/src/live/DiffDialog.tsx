@@ -39,9 +39,16 @@ function Diff({ snapshot, a, b }: { snapshot: string; a: string; b: string }) {
       {files.length === 0 && <p className="muted">Their files are the same.</p>}
       <h2>Calls</h2>
       {calls ? (
-        <Differences comparison={calls} />
+        <>
+          {calls.kind === "nodes" && (
+            <p className="muted">
+              The figures cover all their calls since the branch point. The text is that of their last calls.
+            </p>
+          )}
+          <Differences comparison={calls} />
+        </>
       ) : (
-        <p className="muted">One has made no call since the branch point.</p>
+        <p className="muted">One of them has no recorded call since the branch point.</p>
       )}
     </>
   );

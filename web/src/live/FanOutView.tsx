@@ -1,22 +1,26 @@
 import { useState } from "react";
 import { Link } from "wouter";
+import { refOf, stepUrl } from "../api/refs";
 import { LongText } from "../components/Text";
 import { count, dollars, nodeUrl, runUrl, tokensInWords } from "../format";
 import type { FanOut, Result } from "./hooks";
-import { type Act, ActionButton, AgentStatus, isActive } from "./Parts";
+import { type Act, ActionButton, AgentStatus, type Held, isActive } from "./Parts";
 
 const FEW_AGENTS = 8;
 const CARDS_AT_A_TIME = 120;
 const SHOWN_FILES = 5;
 const STATES = ["starting", "running", "finished", "failed", "killed"];
 
-/** `live` has the ids of the agents and snapshots that a supervisor still holds. */
-type Props = { fanOut: FanOut; live: Set<string>; act: Act };
+/** Results that an older version saved name only the node. */
+const callUrl = (node: string, ref?: string | null) => (ref ? stepUrl(refOf({ ref })) : nodeUrl(node));
+
+type Props = { fanOut: FanOut; live: Held; act: Act };
 
 function AgentCard({ agent, fanOut, live, act }: Props & { agent: Result }) {
   const about = { act, id: agent.run, name: agent.name, hint: agent.hint };
-  const [held, child] = [live.has(agent.run), agent.run !== fanOut.snapshot.source];
-  const running = held && isActive(agent);
+  const held = live.agents.get(agent.run);
+  const child = agent.run !== fanOut.snapshot.source;
+  const running = held !== undefined && isActive(agent);
   return (
     <article className="agent" aria-label={agent.name}>
       <header className="row">
@@ -30,7 +34,11 @@ function AgentCard({ agent, fanOut, live, act }: Props & { agent: Result }) {
         {agent.answer ? <LongText text={agent.answer} markdown /> : <span className="muted">No answer</span>}
       </div>
       <p className="muted small">
-        {agent.node ? <Link href={nodeUrl(agent.node)}>{count(agent.calls, "call")}</Link> : count(agent.calls, "call")}
+        {agent.node ? (
+          <Link href={callUrl(agent.node, agent.ref)}>{count(agent.calls, "call")}</Link>
+        ) : (
+          count(agent.calls, "call")
+        )}
         {agent.calls > 0 && (
           <>
             {` · ${tokensInWords(agent)}`}
@@ -47,13 +55,16 @@ function AgentCard({ agent, fanOut, live, act }: Props & { agent: Result }) {
         ))}
         {agent.changed.length > SHOWN_FILES && <p className="muted">and {agent.changed.length - SHOWN_FILES} more</p>}
         {agent.changed.length === 0 && <p className="muted">No changed file</p>}
+        {child && agent.changed.length > 0 && !agent.canKeep && (
+          <p className="muted">These files can no longer be kept.</p>
+        )}
       </div>
       <footer className="row wrap">
         {running && <ActionButton {...about} verb="Hint" />}
         {running && <ActionButton {...about} verb="Branch" />}
-        <ActionButton {...about} verb="Log" />
+        {held?.hasLog !== false && <ActionButton {...about} verb="Log" />}
         {child && <ActionButton act={act} verb="Diff" name={agent.name} fanOut={fanOut} />}
-        {child && agent.changed.length > 0 && <ActionButton {...about} verb="Keep" />}
+        {agent.canKeep && <ActionButton {...about} verb="Keep" running={running} />}
         {running && <ActionButton {...about} verb="Kill" />}
         {child && held && <ActionButton {...about} verb="Remove" what="agent" />}
       </footer>
@@ -66,7 +77,7 @@ export function FanOutView(props: Props) {
   const { snapshot, agents } = fanOut;
   const [filter, setFilter] = useState("");
   const [limit, setLimit] = useState(CARDS_AT_A_TIME);
-  const held = live.has(snapshot.id);
+  const held = live.snapshots.get(snapshot.id);
   const about = { act, id: snapshot.id, name: snapshot.id };
   const matching = agents.filter((agent) =>
     [agent.name, agent.state, agent.hint, agent.answer].join("\n").toLowerCase().includes(filter.toLowerCase()),
@@ -88,7 +99,7 @@ export function FanOutView(props: Props) {
             {snapshot.node && (
               <>
                 {" · "}
-                <Link href={nodeUrl(snapshot.node)}>Shared node</Link>
+                <Link href={callUrl(snapshot.node, fanOut.sharedRef)}>Shared node</Link>
               </>
             )}
           </p>
@@ -102,7 +113,7 @@ export function FanOutView(props: Props) {
             onChange={(event) => setFilter(event.target.value)}
           />
         )}
-        {held && <ActionButton {...about} verb="Spawn" primary />}
+        {held?.canSpawn && <ActionButton {...about} verb="Spawn" primary />}
         <ActionButton {...about} verb="Remove" what={held ? "snapshot" : "results"} />
       </header>
       <div className="scroll">
@@ -111,7 +122,7 @@ export function FanOutView(props: Props) {
             <AgentCard key={agent.run} agent={agent} {...props} />
           ))}
           {matching.length === 0 && <p className="muted">No agent matches.</p>}
-          {held && agents.length === 1 && <p className="muted">Spawn starts children from this snapshot.</p>}
+          {held?.canSpawn && agents.length === 1 && <p className="muted">Spawn starts children from this snapshot.</p>}
         </div>
         {matching.length > limit && (
           <button type="button" className="more" onClick={() => setLimit(limit + CARDS_AT_A_TIME)}>

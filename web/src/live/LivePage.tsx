@@ -6,8 +6,8 @@ import { useParam } from "../components/useParam";
 import { count, runUrl, time } from "../format";
 import { ActionDialog } from "./Dialogs";
 import { FanOutView } from "./FanOutView";
-import { useAgentTrees, useFanOuts } from "./hooks";
-import { type Act, type Action, ActionButton, AgentStatus, isActive } from "./Parts";
+import { useAgentTrees, useFanOuts, useUnlistedFanOut } from "./hooks";
+import { type Act, type Action, ActionButton, AgentStatus, type Held, isActive } from "./Parts";
 import "./live.css";
 
 const NothingLive = () => (
@@ -41,7 +41,7 @@ function AgentTree({ tree, act }: { tree: Api["LiveFamily"]; act: Act }) {
       </span>
       {isActive(agent) && <ActionButton {...about} verb="Branch" primary />}
       {isActive(agent) && <ActionButton {...about} verb="Hint" />}
-      <ActionButton {...about} verb="Log" />
+      {agent.hasLog && <ActionButton {...about} verb="Log" />}
       {isActive(agent) && <ActionButton {...about} verb="Kill" />}
       <ActionButton {...about} verb="Remove" what="agent" />
     </li>
@@ -53,8 +53,14 @@ export default function LivePage() {
   const [chosen, choose] = useParam("snapshot");
   const [action, act] = useState<Action>();
   const error = trees.error ?? fanOuts.error;
-  const shown = fanOuts.data?.find((fanOut) => fanOut.snapshot.id === chosen) ?? fanOuts.data?.[0];
-  const live = new Set(trees.data?.flatMap((tree) => [...tree.agents, ...tree.snapshots].map(({ id }) => id)));
+  const listed = chosen ? fanOuts.data?.find((fanOut) => fanOut.snapshot.id === chosen) : fanOuts.data?.[0];
+  const isUnlisted = Boolean(chosen && fanOuts.data && !listed);
+  const unlisted = useUnlistedFanOut(chosen, isUnlisted);
+  const shown = isUnlisted ? unlisted.data : listed;
+  const live: Held = {
+    agents: new Map(trees.data?.flatMap((tree) => tree.agents).map((agent) => [agent.id, agent])),
+    snapshots: new Map(trees.data?.flatMap((tree) => tree.snapshots).map((snapshot) => [snapshot.id, snapshot])),
+  };
   return (
     <div className="page">
       <title>Live branches · ForkMind</title>
@@ -68,7 +74,7 @@ export default function LivePage() {
       </header>
       {!trees.data || !fanOuts.data ? (
         <Pending query={trees.data ? fanOuts : trees} />
-      ) : !shown && trees.data.length === 0 ? (
+      ) : !chosen && !shown && trees.data.length === 0 ? (
         <NothingLive />
       ) : (
         <>
@@ -79,24 +85,33 @@ export default function LivePage() {
               ))}
             </ul>
           )}
-          {shown ? (
+          {shown || chosen ? (
             <div className="fan-outs">
               <nav aria-label="Fan-outs">
                 {fanOuts.data.map(({ name, snapshot, agents }) => (
                   <button
                     key={snapshot.id}
                     type="button"
-                    aria-current={snapshot.id === shown.snapshot.id}
+                    aria-current={snapshot.id === shown?.snapshot.id}
                     onClick={() => choose(snapshot.id)}
                   >
-                    <span className={`status line ${live.has(snapshot.id) ? "complete" : ""}`}>{name}</span>
+                    <span className={`status line ${live.snapshots.has(snapshot.id) ? "complete" : ""}`}>{name}</span>
                     <span className="muted small line">
                       {count(agents.length, "agent")} · {time(snapshot.createdAt)}
                     </span>
                   </button>
                 ))}
               </nav>
-              <FanOutView key={shown.snapshot.id} fanOut={shown} live={live} act={act} />
+              {shown ? (
+                <FanOutView key={shown.snapshot.id} fanOut={shown} live={live} act={act} />
+              ) : unlisted.data === null ? (
+                <Empty title={`There is no snapshot ${chosen}`}>
+                  <p>It may have been removed.</p>
+                  <Link href="/live">See all live branches</Link>
+                </Empty>
+              ) : (
+                <Pending query={unlisted} />
+              )}
             </div>
           ) : (
             <Empty title="There is no snapshot yet">

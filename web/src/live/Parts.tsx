@@ -2,7 +2,10 @@ import type { Api } from "../api/types";
 import type { FanOut } from "./hooks";
 
 type State = Api["LiveAgent"]["state"];
-export type Subject = { id: string; name: string; hint?: string | null };
+export type Subject = { id: string; name: string; hint?: string | null; running?: boolean };
+
+/** The agents and snapshots that a supervisor still holds, by id. */
+export type Held = { agents: Map<string, Api["LiveAgent"]>; snapshots: Map<string, Api["LiveSnapshot"]> };
 
 /** The dialog that is open. The page holds it, so that it outlasts the card that opened it. */
 export type Action =

@@ -1,5 +1,5 @@
 import { useQuery } from "@tanstack/react-query";
-import { get, request, segment } from "../api/client";
+import { ApiError, get, request, segment } from "../api/client";
 import { useChange } from "../api/hooks";
 import type { Api } from "../api/types";
 
@@ -16,6 +16,20 @@ const usePolled = <Value>(path: string) =>
 
 export const useAgentTrees = () => usePolled<Api["LiveFamily"][]>(ROOT);
 export const useFanOuts = () => usePolled<FanOut[]>(`${ROOT}/snapshots`);
+
+/** One fan-out that is not among the newest, or null if there is no such one. */
+export const useUnlistedFanOut = (snapshot: string, enabled: boolean) =>
+  useQuery({
+    queryKey: [`${ROOT}/snapshots`, snapshot],
+    queryFn: () =>
+      get<FanOut>(`${ROOT}/snapshots/${segment(snapshot)}`).catch((error) => {
+        if (error instanceof ApiError && error.status === 404) return null;
+        throw error;
+      }),
+    enabled,
+    gcTime: 0,
+  });
+
 export const useLog = (agent: string) => usePolled<Api["Log"]>(`${pathOf(agent)}/log`);
 
 /** Names repeat between fan-outs. `control` is taken to be that of the other side's. */
