@@ -101,7 +101,9 @@ async def use_capsules(tool, box, ids):
 async def use_spaces(tool, project):
     base = (await tool("checkpoint_save", space="arch", decisions=["Ship weekly"]))["id"]
     assert "Ship weekly" in (await tool("checkpoint_fork", id=base, session="alt"))["brief"]
+    project.sessions.chat("alt", "The agent has not read this.", provider="mock")
     other = (await tool("checkpoint_save", session="alt", summary="new", openQuestions=["Why?"]))["id"]
+    assert [turn.number for turn in project.sessions.context("alt").turns] == [1]
     diff = await tool("checkpoint_compare", a=base, b=other)
     assert diff["commonAncestor"] == base
     assert diff["summary"] == "{+new+}"

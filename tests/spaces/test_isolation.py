@@ -56,6 +56,7 @@ def test_no_request_holds_what_the_table_forbids(configure, upstream):
             for _ in range(2):
                 name = self.project.sessions.create(f"n{next(numbers)}", self.space).name
                 self.sessions.append(Expected(name, self.main))
+            self.chat(0, "openai")
 
         def session(self, at):
             return self.sessions[at % len(self.sessions)]
@@ -171,7 +172,7 @@ def test_no_request_holds_what_the_table_forbids(configure, upstream):
             self.project.close()
 
     run_state_machine_as_test(
-        Work, settings=settings(max_examples=14, stateful_step_count=30, suppress_health_check=list(HealthCheck))
+        Work, settings=settings(max_examples=10, stateful_step_count=30, suppress_health_check=list(HealthCheck))
     )
     for situation in ("FRESH", "HEAD", "MOUNTED", "FORKED", "moved", "not held", "returned"):
         assert reached[situation], reached

@@ -136,11 +136,14 @@ class Sessions(_ProjectSection):
 class Checkpoints(_ProjectSection):
     """A project's checkpoints. Each is a structured record of what a chat has decided."""
 
-    def create(self, session: str, fields: Draft | Mapping[str, Any], *, author: str | None = None) -> Checkpoint:
-        """Save a checkpoint of a session. Omitted fields are empty."""
+    def create(
+        self, session: str, fields: Draft | Mapping[str, Any], *, author: str | None = None, new_branch: bool = False
+    ) -> Checkpoint:
+        """Save a checkpoint of a session. Omitted fields are empty. `new_branch` starts a branch at its parent."""
         values = msgspec.to_builtins(fields) if isinstance(fields, Draft) else dict(fields)
         draft = draft_from(values, "The checkpoint")
-        return checkpoints.create(self._database, session, draft, checkpoints.author_of(self._settings, author))
+        author = checkpoints.author_of(self._settings, author)
+        return checkpoints.create(self._database, session, draft, author, new_branch=new_branch)
 
     def draft(
         self,

@@ -125,9 +125,7 @@ function Opened({ session }: { session: Session }) {
       {(dialog === "attach" || (dialog === "save" && !session.space)) && (
         <AttachDialog session={session} onClose={close} onAttached={dialog === "attach" ? close : undefined} />
       )}
-      {dialog === "save" && space && context.data && (
-        <CheckpointDialog session={session} space={space} base={context.data.checkpoints.at(-1)} onClose={close} />
-      )}
+      {dialog === "save" && space && <CheckpointDialog session={session} space={space} onClose={close} />}
     </div>
   );
 }

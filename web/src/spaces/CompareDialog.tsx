@@ -1,12 +1,15 @@
 import { ArrowLeftRight, GitMerge } from "lucide-react";
 import { useState } from "react";
 import { Dialog, Problem } from "../components/Dialog";
+import { useDraft } from "../components/drafts";
 import { Select, TextArea } from "../components/Fields";
 import { Pending } from "../components/States";
 import { Spans } from "../components/Text";
+import { count } from "../format";
 import { LISTS, labelOf, PROSE, type Prose, titleOf } from "./fields";
-import { type Checkpoint, type SpaceView, useDiff, useMerging } from "./hooks";
+import { type Checkpoint, type SpaceView, useDiff, useMergePreview, useMerging } from "./hooks";
 import { holds } from "./layout";
+import { MergePreview } from "./MergePreview";
 import { Items } from "./Parts";
 
 type Props = { space: SpaceView; from: Checkpoint; onMerged: (id: string) => void; onClose: () => void };
@@ -18,27 +21,37 @@ function firstPair({ branches, checkpoints }: SpaceView, from: Checkpoint): [str
   return unmerged ? [from.id, unmerged] : [from.parents[0] ?? from.id, from.id];
 }
 
+/** A side that was taken settles a conflict even if it is empty. A box that was left blank does not. */
+type Settlement = { text: string; isTaken: boolean };
+const settles = (settlement?: Settlement) => Boolean(settlement?.isTaken || settlement?.text.trim());
+
 export function CompareDialog({ space, from, onMerged, onClose }: Props) {
-  const [[a, b], setPair] = useState(() => firstPair(space, from));
-  const [settled, setSettled] = useState<Partial<Record<Prose, string>>>({});
+  const [suggested] = useState(() => firstPair(space, from));
+  const [[a, b], setPair, clearPair] = useDraft(`compare/${from.id}`, suggested);
+  const [settled, setSettled, clearSettled] = useDraft<Partial<Record<Prose, Settlement>>>(`merge/${a}/${b}`, {});
+  const preview = useMergePreview(a, b);
   const query = useDiff(a, b);
   const merging = useMerging();
-  const diff = query.data;
+  const diff = query.isPlaceholderData ? undefined : query.data;
   const find = (id: string | null) => space.checkpoints.find((checkpoint) => checkpoint.id === id);
   const [ours, theirs, ancestor] = [find(a), find(b), find(diff?.commonAncestor ?? null)];
   const head = ours && space.branches[ours.branch];
   const held = holds(space.checkpoints, a, b);
   const conflicts = held ? [] : PROSE.filter((field) => diff?.conflicts.includes(field));
-  const open = conflicts.filter((field) => settled[field] === undefined);
-  const ready = diff && !query.isPlaceholderData && !held && head === a && open.length === 0 && !merging.isPending;
+  const open = conflicts.filter((field) => !settles(settled[field]));
+  const prose = Object.fromEntries(conflicts.map((field) => [field, settled[field]?.text.trim()]));
+  const removedCount = LISTS.flatMap((field) => diff?.[field].removedByMerge ?? []).length;
+  const previewed = preview.data && !preview.isPlaceholderData;
+  const ready = diff && previewed && !held && head === a && open.length === 0 && !merging.isPending;
 
   function choose(pair: [string, string]) {
     setPair(pair);
     merging.reset();
   }
   function merge() {
-    const prose = Object.fromEntries(conflicts.map((field) => [field, settled[field]]));
     const onSuccess = ({ id }: Checkpoint) => {
+      clearSettled();
+      clearPair();
       onMerged(id);
       onClose();
     };
@@ -49,7 +62,11 @@ export function CompareDialog({ space, from, onMerged, onClose }: Props) {
       {checkpoint.branch}: {titleOf(checkpoint).slice(0, 60)} ({checkpoint.id})
     </option>
   ));
-  const settle = (field: Prose, text = "") => setSettled({ ...settled, [field]: text });
+  function settle(field: Prose, settlement: Settlement) {
+    setPair([a, b]); // The dialog opens on this pair again, wherever the heads go.
+    setSettled({ ...settled, [field]: settlement });
+  }
+  const take = (field: Prose, side?: Checkpoint) => settle(field, { text: side?.[field] ?? "", isTaken: true });
 
   return (
     <Dialog title="Compare in" subject={space.name} onSubmit={merge} onClose={onClose}>
@@ -91,13 +108,13 @@ export function CompareDialog({ space, from, onMerged, onClose }: Props) {
                       label={`Merged ${field}`}
                       rows={1}
                       placeholder="Both changed it. Take one side, or write your own."
-                      value={settled[field] ?? ""}
-                      onChange={(event) => settle(field, event.target.value)}
+                      value={settled[field]?.text ?? ""}
+                      onChange={(event) => settle(field, { text: event.target.value, isTaken: false })}
                     />
-                    <button type="button" onClick={() => settle(field, ours?.[field])}>
+                    <button type="button" onClick={() => take(field, ours)}>
                       Take A
                     </button>
-                    <button type="button" onClick={() => settle(field, theirs?.[field])}>
+                    <button type="button" onClick={() => take(field, theirs)}>
                       Take B
                     </button>
                   </footer>
@@ -126,6 +143,7 @@ export function CompareDialog({ space, from, onMerged, onClose }: Props) {
                 ))}
               </tbody>
             </table>
+            {!held && <MergePreview query={preview} diff={diff} settled={prose} unsettled={open} />}
           </>
         )}
       </div>
@@ -140,7 +158,7 @@ export function CompareDialog({ space, from, onMerged, onClose }: Props) {
                 ? `A merge lands on the head of A's branch, and ${ours?.branch} has moved on.`
                 : open.length
                   ? `Settle the ${open.join(" and the ")} to merge.`
-                  : "Additions from both sides stay, and a removal on either side holds."}
+                  : `The merged result is shown above. It removes ${count(removedCount, "item")}.`}
           </span>
         )}
         {!held && head && head !== a && head !== b && (

@@ -1,18 +1,20 @@
-import { Sparkles } from "lucide-react";
+import { Sparkles, Square } from "lucide-react";
 import { useState } from "react";
 import type { Api } from "../api/types";
+import { useDraftFields } from "../components/drafts";
 import { Input, KeyInput, Select, TextArea } from "../components/Fields";
 import { useChatState } from "./chatState";
 import { type Session, type useDrafting, useProviders } from "./hooks";
 
 type Props = { session: Session; drafting: ReturnType<typeof useDrafting>; onDraft: (draft: Api["Draft"]) => void };
 
+export const sourceDraftName = (session: Session) => `checkpoint-source/${session.id}`;
+
 export function Drafter({ session, drafting, onDraft }: Props) {
   const providers = useProviders().data;
   const { choice } = useChatState(session);
-  const [source, setSource] = useState("session");
-  const [node, setNode] = useState("");
-  const [transcript, setTranscript] = useState("");
+  const { typed, field } = useDraftFields(sourceDraftName(session));
+  const { source = "session", node = "", transcript = "" } = typed;
   const [typedKey, setKey] = useState<string>();
   const background = providers?.background;
   const key = typedKey ?? (choice && choice.provider === background ? choice.key : "");
@@ -28,32 +30,16 @@ export function Drafter({ session, drafting, onDraft }: Props) {
           checkpoint yourself.
         </p>
       ) : (
-        <Select label="Draft from" value={source} onChange={(event) => setSource(event.target.value)}>
+        <Select label="Draft from" {...field("source", "session")}>
           <option value="session">This session's active turns</option>
           <option value="node">A recorded node's conversation</option>
           <option value="transcript">A pasted transcript</option>
         </Select>
       )}
       {source === "node" && (
-        <Input
-          label="Node id or tag"
-          value={node}
-          onChange={(event) => setNode(event.target.value)}
-          onKeyDown={(event) => {
-            if (event.key !== "Enter") return;
-            event.preventDefault(); // It would save the checkpoint.
-            draft();
-          }}
-        />
+        <Input label="Node id or tag" {...field("node")} onKeyDown={(event) => event.key === "Enter" && draft()} />
       )}
-      {source === "transcript" && (
-        <TextArea
-          label="Transcript to draft from"
-          rows={8}
-          value={transcript}
-          onChange={(event) => setTranscript(event.target.value)}
-        />
-      )}
+      {source === "transcript" && <TextArea label="Transcript to draft from" rows={8} {...field("transcript")} />}
       {providers?.items.some((provider) => provider.name === background && provider.needsKey) && (
         <KeyInput
           placeholder={`The server has none for ${background}`}
@@ -61,13 +47,20 @@ export function Drafter({ session, drafting, onDraft }: Props) {
           onChange={(event) => setKey(event.target.value)}
         />
       )}
-      <button type="button" disabled={!ready} onClick={draft}>
-        <Sparkles /> {drafting.isPending ? "Drafting…" : "Draft with AI"}
+      {/* One button does both, so that it keeps the keyboard's focus. */}
+      <button
+        type="button"
+        disabled={!ready && !drafting.isPending}
+        onClick={drafting.isPending ? drafting.cancel : draft}
+      >
+        {drafting.isPending ? <Square /> : <Sparkles />} {drafting.isPending ? "Cancel the draft" : "Draft with AI"}
       </button>
+      {drafting.isPending && <p role="status">Drafting…</p>}
+      {drafting.isCancelled && <p role="status">Cancelled. The form is as it was.</p>}
       {background && (
         <p className="muted small">
           {background === "mock" ? "The mock, which is no real model," : `The background model on ${background}`} fills
-          the form for you to review. Nothing is saved yet.
+          the form for you to review. Nothing is saved yet, and Undo brings back what you had.
         </p>
       )}
       {drafting.error && (

@@ -7,7 +7,6 @@ import { events, get } from "../api/client";
 import type { Api, Page } from "../api/types";
 import { keepDraft, readDraft } from "../components/drafts";
 import { checkKey } from "../components/forms";
-import type { Form } from "./fields";
 import { type Session, sessionPath, type Turn } from "./hooks";
 
 /** The key is held with its provider, so that it can reach no other. */
@@ -25,7 +24,6 @@ type ChatState = {
   interrupted?: SentMessage;
   /** As much as arrived of a reply that became no turn. */
   unfinished?: string;
-  form?: Form;
 };
 
 type KeptState = Pick<ChatState, "text" | "choice" | "interrupted" | "unfinished">;

@@ -1,6 +1,7 @@
-import { useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
+import { useQuery, useQueryClient } from "@tanstack/react-query";
 import { useEffect, useRef } from "react";
-import { get, request, segment } from "../api/client";
+import { useCancellable } from "../api/cancelling";
+import { get, post, request, segment } from "../api/client";
 import { useChange, useGet, usePages } from "../api/hooks";
 import type { Api, Page } from "../api/types";
 import { checkKey } from "../components/forms";
@@ -25,6 +26,7 @@ export const useSpace = (name: string | null, branch = "main") =>
   useGet<SpaceView>(`${spacePath(name ?? "")}?branch=${segment(branch)}`, name !== null);
 export const useDiff = (a: string, b: string) =>
   useGet<Api["CheckpointDiff"]>(`/api/checkpoints/compare?a=${a}&b=${b}`);
+export const useMergePreview = (a: string, b: string) => useGet<Api["State"]>(`/api/ui/merge-preview?a=${a}&b=${b}`);
 
 export const useSessionContext = (name: string, provider: string, model: string) =>
   useGet<Api["SessionContext"]>(
@@ -64,23 +66,18 @@ const mount = ({ session, checkpoint }: { session: string; checkpoint?: string }
 
 export const useMounting = () => useChange(mount);
 
-export const useDrafting = () =>
-  useMutation({
-    mutationFn: ({ key, ...asked }: Api["DraftRequest"] & { key: string }) => {
-      checkKey(key);
-      return request<Api["Draft"]>("POST", "/api/checkpoints/draft", asked, key);
-    },
+/** A draft is cancelled when its form closes. */
+export function useDrafting() {
+  const drafting = useCancellable(({ key, ...body }: Api["DraftRequest"] & { key: string }, signal) => {
+    checkKey(key);
+    return post<Api["Draft"]>("/api/checkpoints/draft", { body, key, signal });
   });
+  const cancel = useRef(drafting.cancel);
+  useEffect(() => cancel.current, []);
+  return drafting;
+}
 
-/** `apart` starts a branch at the draft's parent. */
 export const useSaving = (session: string) =>
-  useChange(async ({ fields, apart }: { fields: Api["Draft"]; apart?: boolean }) => {
-    let nodes = fields.nodes;
-    if (apart && fields.parent) {
-      // The mount hides the turns that the checkpoint came from, so their nodes are named.
-      const { turns } = await get<Api["SessionContext"]>(`${sessionPath(session)}/context`);
-      if (!nodes?.length) nodes = turns.map((turn) => turn.nodeId);
-      await mount({ session, checkpoint: fields.parent });
-    }
-    return request<Checkpoint>("POST", "/api/checkpoints", { session, fields: { ...fields, nodes } });
-  });
+  useChange((asked: { fields: Api["Draft"]; newBranch: boolean }) =>
+    request<Checkpoint>("POST", "/api/checkpoints", { session, ...asked }),
+  );
