@@ -1,32 +1,42 @@
 import { Search } from "lucide-react";
-import { useEffect, useRef, useState } from "react";
+import { type KeyboardEvent, useEffect, useRef, useState } from "react";
 import { useNames } from "../api/hooks";
 import { useKeys } from "./useKeys";
 import { useParam } from "./useParam";
 
 const TYPING_MS = 200;
 
-function TextFilter({ name, label, autoKey }: { name: string; label: string; autoKey?: string }) {
+type OnEnter = (withShift: boolean) => void;
+type TextFilterProps = { name: string; label: string; autoKey?: string; onEnter?: OnEnter };
+
+function TextFilter({ name, label, autoKey, onEnter }: TextFilterProps) {
   const [value, setValue] = useParam(name);
   const [typed, setTyped] = useState<string>();
   const [focused, setFocused] = useState(false);
   const suggestions = useNames(focused && !autoKey).data?.[name] ?? [];
   const input = useRef<HTMLInputElement>(null);
   useKeys(autoKey ? { [autoKey]: () => input.current?.focus() } : {});
+  function apply() {
+    if (typed !== undefined) setValue(typed);
+    setTyped(undefined);
+  }
   useEffect(() => {
     if (typed === undefined) return;
-    const timer = setTimeout(() => {
-      setValue(typed);
-      setTyped(undefined);
-    }, TYPING_MS);
+    const timer = setTimeout(apply, TYPING_MS);
     return () => clearTimeout(timer);
   });
+  function onKeyDown(event: KeyboardEvent) {
+    if (event.key !== "Enter" || event.nativeEvent.isComposing) return;
+    apply();
+    onEnter?.(event.shiftKey);
+  }
   return (
     <>
       <input
         list={`${name}-names`}
         onFocus={() => setFocused(true)}
         onBlur={() => setFocused(false)}
+        onKeyDown={onKeyDown}
         ref={input}
         type="search"
         aria-label={label}
@@ -56,10 +66,10 @@ function Choice({ name, label, options }: { name: string; label: string; options
   );
 }
 
-export const SearchBox = ({ label }: { label: string }) => (
+export const SearchBox = ({ label, onEnter }: { label: string; onEnter?: OnEnter }) => (
   <div className="searchbox">
     <Search />
-    <TextFilter name="q" label={label} autoKey="/" />
+    <TextFilter name="q" label={label} autoKey="/" onEnter={onEnter} />
   </div>
 );
 

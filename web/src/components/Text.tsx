@@ -1,9 +1,12 @@
 import { createContext, memo, useContext, useState } from "react";
-import ReactMarkdown, { type Components, defaultUrlTransform } from "react-markdown";
+import ReactMarkdown, { type Components, defaultUrlTransform, type Options } from "react-markdown";
 import remarkGfm from "remark-gfm";
 import type { Api } from "../api/types";
 import { number } from "../format";
+import { Marked } from "../search/Marked";
+import { holds } from "../search/sought";
 import { Boundary } from "./Boundary";
+import { codeAsText, htmlAsText } from "./markdownPlugins";
 
 const SHOWN_CHARACTERS = 4000;
 const CONTEXT_CHARACTERS = 300;
@@ -30,50 +33,45 @@ const COMPONENTS: Components = {
   ),
 };
 
-type Ast = { type: string; label?: string; url?: string; value?: string; children?: Ast[] };
-
-/** Prompts are full of tags such as <context>. They, and link definitions, are shown as the text that they are. */
-function htmlAsText() {
-  return function visit(node: Ast) {
-    node.children = node.children?.map((child) => {
-      visit(child);
-      if (child.type !== "html" && child.type !== "definition") return child;
-      const text = { type: "text", value: child.value ?? `[${child.label}]: ${child.url}` };
-      return node.type === "root" ? { type: "paragraph", children: [text] } : text;
-    });
-    if (!node.children) delete node.children;
-  };
-}
+// A single tilde is a home folder or an estimate more often than it strikes text out.
+const PLUGINS: Options["remarkPlugins"] = [[remarkGfm, { singleTilde: false }], htmlAsText, codeAsText];
 
 const safeUrl = (url: string, key: string) => (key === "src" && isInline(url) ? url : defaultUrlTransform(url));
 
-export const LongText = memo(
-  ({ text, markdown, unfolded = false }: { text: string; markdown?: boolean; unfolded?: boolean }) => {
-    const [whole, setWhole] = useState(unfolded);
-    const plain = useContext(PlainText);
-    const shown = whole ? text : text.slice(0, SHOWN_CHARACTERS);
+type LongTextProps = { text: string; markdown?: boolean; unfolded?: boolean; sought?: RegExp };
+
+/** A text that holds what is `sought` is shown whole and as it was written, which is the form that was searched. */
+export const LongText = memo(({ text, markdown, unfolded = false, sought }: LongTextProps) => {
+  const [whole, setWhole] = useState(unfolded);
+  const plain = useContext(PlainText);
+  if (holds(text, sought))
     return (
-      <>
-        {markdown && !plain && shown.length <= 10 * SHOWN_CHARACTERS ? (
-          <Boundary fallback={<pre>{shown}</pre>}>
-            <div className="markdown">
-              <ReactMarkdown remarkPlugins={[remarkGfm, htmlAsText]} components={COMPONENTS} urlTransform={safeUrl}>
-                {shown}
-              </ReactMarkdown>
-            </div>
-          </Boundary>
-        ) : (
-          <pre>{shown}</pre>
-        )}
-        {shown.length < text.length && (
-          <button type="button" className="link" onClick={() => setWhole(true)}>
-            Show all {number(text.length)} characters
-          </button>
-        )}
-      </>
+      <pre>
+        <Marked text={text} pattern={sought} />
+      </pre>
     );
-  },
-);
+  const shown = whole ? text : text.slice(0, SHOWN_CHARACTERS);
+  return (
+    <>
+      {markdown && !plain && shown.length <= 10 * SHOWN_CHARACTERS ? (
+        <Boundary fallback={<pre>{shown}</pre>}>
+          <div className="markdown">
+            <ReactMarkdown remarkPlugins={PLUGINS} components={COMPONENTS} urlTransform={safeUrl}>
+              {shown}
+            </ReactMarkdown>
+          </div>
+        </Boundary>
+      ) : (
+        <pre>{shown}</pre>
+      )}
+      {shown.length < text.length && (
+        <button type="button" className="link" onClick={() => setWhole(true)}>
+          Show all {number(text.length)} characters
+        </button>
+      )}
+    </>
+  );
+});
 
 function Unchanged({ text }: { text: string }) {
   const [whole, setWhole] = useState(text.length < 3 * CONTEXT_CHARACTERS);

@@ -1,19 +1,53 @@
 import { Wrench } from "lucide-react";
-import { useEffect, useRef, useState } from "react";
+import { useContext, useEffect, useRef, useState } from "react";
 import type { Api } from "../api/types";
 import { LongText, Picture, Spans } from "../components/Text";
 import { count } from "../format";
+import { Marked } from "../search/Marked";
+import { holds, type Sought, SoughtText } from "../search/sought";
 
 type Block = Api["Block"];
 
 const SHOWN_AT_FIRST = 30;
 
-function BlockView({ block }: { block: Block }) {
+const blockHolds = (block: Block, sought?: Sought) =>
+  block.kind !== "image" &&
+  (holds(block.text, sought?.pattern) || (block.kind === "call" && holds(block.name ?? "", sought?.pattern)));
+
+/** The server's word for where a block is. */
+const placeOf = (block: Block, role: string) =>
+  ["call", "result", "reasoning"].includes(block.kind) ? block.kind : role;
+
+/** The block that a search leads to: one in the hit's place, and rather one that this step added than an older one. */
+function targetOf(seen: Api["Inspection"], sought?: Sought) {
+  const replies = seen.choices.map((blocks) => ({ role: "reply", novelty: "new", blocks }));
+  const messages = [...seen.messages, ...replies];
+  const holding = messages.flatMap(({ role, novelty, blocks }, messageIndex) =>
+    blocks
+      .filter((block) => blockHolds(block, sought))
+      .map((block) => ({
+        block,
+        messageIndex,
+        isNew: novelty !== "inherited",
+        isInPlace: placeOf(block, role) === sought?.place,
+      })),
+  );
+  const inPlace = holding.filter((found) => found.isInPlace);
+  const choices = inPlace.length > 0 ? inPlace : holding;
+  return choices.find((found) => found.isNew) ?? choices[0];
+}
+
+function BlockView({ block, sought }: { block: Block; sought?: Sought }) {
+  const pattern = sought?.pattern;
   switch (block.kind) {
     case "text":
-      return <LongText text={block.text} markdown />;
+      return <LongText text={block.text} markdown sought={pattern} />;
     case "refusal":
-      return <p className="notice error">{block.text}</p>;
+      return (
+        <p className="notice error">
+          <Marked text={block.text} pattern={pattern} />
+        </p>
+      );
     case "image":
       return <Picture url={block.text} />;
     case "call":
@@ -22,10 +56,12 @@ function BlockView({ block }: { block: Block }) {
         <div className={`toolbox ${block.kind} ${block.isError ? "failed" : ""}`}>
           <div className="row">
             <Wrench /> {block.kind === "call" ? "Calls" : block.isError ? "Error from" : "Result of"}
-            <strong className="mono">{block.name}</strong>
+            <strong className="mono">
+              <Marked text={block.name ?? ""} pattern={block.kind === "call" ? pattern : undefined} />
+            </strong>
             <span className="line grow right muted small mono">{block.callId}</span>
           </div>
-          <LongText text={block.text} />
+          <LongText text={block.text} sought={pattern} />
           {block.images?.map((url, at) => (
             <Picture key={at} url={url} />
           ))}
@@ -34,21 +70,40 @@ function BlockView({ block }: { block: Block }) {
     case "reasoning":
     case "other":
       return (
-        <details>
+        <details open={blockHolds(block, sought)}>
           <summary>{block.name || (block.text ? "Reasoning" : "Reasoning, encrypted")}</summary>
-          <LongText text={block.text} markdown={block.kind === "reasoning"} />
+          <LongText text={block.text} markdown={block.kind === "reasoning"} sought={pattern} />
         </details>
       );
   }
 }
 
 export function Messages({ seen }: { seen: Api["Inspection"] }) {
-  const [shown, setShown] = useState(SHOWN_AT_FIRST);
+  const sought = useContext(SoughtText);
+  const target = sought?.place === "error" ? undefined : targetOf(seen, sought);
+  const [asked, setAsked] = useState(SHOWN_AT_FIRST);
+  const shown = Math.max(asked, target ? seen.messages.length - target.messageIndex : 0);
   const list = useRef<HTMLDivElement>(null);
   useEffect(() => {
     list.current?.querySelector(".inherited + .new, .reply")?.scrollIntoView({ block: "start" });
   }, []);
-  const blocks = (all: Block[]) => all.map((block, at) => <BlockView key={at} block={block} />);
+  useEffect(() => {
+    if (!sought) return;
+    const mark = list.current?.querySelector(".target mark") ?? list.current?.querySelector(".notice.reply mark");
+    mark?.scrollIntoView({ block: "center" });
+  }, [sought]);
+  const blocks = (all: Block[]) =>
+    all.map((block, at) =>
+      block === target?.block ? (
+        <div key={at} className="target">
+          <BlockView block={block} sought={sought} />
+        </div>
+      ) : (
+        <BlockView key={at} block={block} sought={sought} />
+      ),
+    );
+  const showsChanges = (message: Api["Seen"]) =>
+    message.changes.length > 0 && !message.blocks.some((block) => blockHolds(block, sought));
   const earlier = seen.messages.length - shown;
   const rewritten = seen.messages.filter((message) => message.novelty === "rewritten").length;
   return (
@@ -61,11 +116,15 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
       {seen.tools.length > 0 && (
         <details>
           <summary>{count(seen.tools.length, "tool")} offered</summary>
-          <div className="message">{blocks(seen.tools)}</div>
+          <div className="message">
+            {seen.tools.map((tool, at) => (
+              <BlockView key={at} block={tool} />
+            ))}
+          </div>
         </details>
       )}
       {earlier > 0 && (
-        <button type="button" onClick={() => setShown(shown * 4)}>
+        <button type="button" onClick={() => setAsked(shown * 4)}>
           Show more of {count(earlier, "earlier message")}
         </button>
       )}
@@ -75,7 +134,7 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
             {message.role} <span className="muted">{message.number || ""}</span>
             {message.novelty !== "inherited" && <span className={`chip ${message.novelty}`}>{message.novelty}</span>}
           </h3>
-          {message.changes.length > 0 ? <Spans spans={message.changes} /> : blocks(message.blocks)}
+          {showsChanges(message) ? <Spans spans={message.changes} /> : blocks(message.blocks)}
         </article>
       ))}
       {rewritten > 0 && <p className="notice">Above, {count(rewritten, "message")} changed since the parent.</p>}
@@ -96,7 +155,11 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
           {blocks(choice)}
         </article>
       ))}
-      {seen.node.turn.error && <p className="notice error reply">{seen.node.turn.error}</p>}
+      {seen.node.turn.error && (
+        <p className="notice error reply">
+          <Marked text={seen.node.turn.error} pattern={sought?.pattern} />
+        </p>
+      )}
     </div>
   );
 }

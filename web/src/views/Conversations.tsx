@@ -1,28 +1,20 @@
-import { Link, useSearch } from "wouter";
+import { Link, useSearchParams } from "wouter";
 import { useConversations } from "../api/hooks";
 import { useLive } from "../api/live";
-import type { Api } from "../api/types";
+import { refOf, stepUrl } from "../api/refs";
 import { Filters } from "../components/Filters";
 import { Empty, More, NothingRecorded, Pending, Status } from "../components/States";
-import { attemptUrl, count, nodeUrl, number, time, tokens, totalCost } from "../format";
-
-function Snippet({ hit }: { hit: Api["Hit"] }) {
-  const characters = [...hit.snippet]; // The server counts code points.
-  return (
-    <>
-      {hit.place}: {characters.slice(0, hit.start).join("")}
-      <mark>{characters.slice(hit.start, hit.end).join("")}</mark>
-      {characters.slice(hit.end).join("")}
-    </>
-  );
-}
+import { count, number, time, tokens, totalCost } from "../format";
+import { hitUrl } from "../search/hooks";
+import { Snippet } from "../search/Marked";
 
 export function Conversations() {
-  const search = useSearch();
-  const { query, items } = useConversations(new URLSearchParams(search).toString());
+  const [params] = useSearchParams();
+  const { query, items } = useConversations(params.toString());
+  const filtered = params.size > 0;
   const { inFlight } = useLive();
   const rows = items.filter((row, at) => items.findIndex((other) => other.id === row.id) === at);
-  const starting = search
+  const starting = filtered
     ? []
     : inFlight.filter((call) => !call.parentId && !call.origin && !rows.some((row) => row.id === call.id));
   return (
@@ -36,7 +28,7 @@ export function Conversations() {
       <div className="scroll">
         {!query.data || query.error ? (
           <Pending query={query} />
-        ) : rows.length + starting.length === 0 && !search ? (
+        ) : rows.length + starting.length === 0 && !filtered ? (
           <NothingRecorded />
         ) : rows.length + starting.length === 0 ? (
           <Empty title="No conversation matches">
@@ -69,13 +61,20 @@ export function Conversations() {
                   </td>
                 </tr>
               ))}
-              {rows.map(({ id, title, steps, totals, latest, hit }) => (
+              {rows.map(({ id, title, steps, totals, latest, hit, hitCount }) => (
                 <tr key={id}>
                   <td className="wide">
-                    <Link className="cover" href={hit ? nodeUrl(hit.id) : attemptUrl(latest)}>
+                    <Link className="cover" href={hit ? hitUrl(hit, params) : stepUrl(refOf(latest))}>
                       {title || id}
                     </Link>
-                    <div className="muted">{hit ? <Snippet hit={hit} /> : latest.reply || latest.tools.join(", ")}</div>
+                    {hit ? (
+                      <div className="muted">
+                        {hit.place !== "ref" && <span className="chip">{count(hitCount, "hit")}</span>}{" "}
+                        <Snippet hit={hit} />
+                      </div>
+                    ) : (
+                      <div className="muted">{latest.reply || latest.tools.join(", ")}</div>
+                    )}
                   </td>
                   <td className="capped">{latest.model}</td>
                   <td className="figure">{number(steps)}</td>

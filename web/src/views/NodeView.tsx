@@ -2,11 +2,15 @@ import { ReactFlowProvider } from "@xyflow/react";
 import { useEffect, useMemo, useState } from "react";
 import { Link } from "wouter";
 import { useInspection, useTree } from "../api/hooks";
+import { shownRef } from "../api/refs";
 import { Pending } from "../components/States";
 import { count, tokensInWords, totalCost } from "../format";
 import { Graph } from "../graph/Graph";
 import { ancestry } from "../graph/layout";
 import { Inspector } from "../inspector/Inspector";
+import { HitBar } from "../search/HitBar";
+import { useHits, useSought } from "../search/hooks";
+import { SoughtText } from "../search/sought";
 
 export function NodeView({ nodeRef }: { nodeRef: string }) {
   const inspection = useInspection(nodeRef);
@@ -21,6 +25,9 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
   useEffect(() => {
     if (elsewhere) setAnchor(selected);
   }, [elsewhere, selected]);
+  const hits = useHits(tree.data?.id);
+  const inspectedRef = inspection.data ? shownRef(inspection.data.node) : "";
+  const sought = useSought(hits.data?.find((hit) => hit.ref === inspectedRef));
 
   if (!inspection.data) return <Pending query={inspection} />;
   return (
@@ -40,6 +47,7 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
           </span>
         )}
       </header>
+      <HitBar query={hits} openRef={nodeRef.includes("@") ? nodeRef : inspectedRef} />
       <div className="split">
         {tree.data ? (
           <ReactFlowProvider key={tree.data.id}>
@@ -48,7 +56,9 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
         ) : (
           <Pending query={tree} />
         )}
-        <Inspector seen={inspection.data} lineage={lineage} nodes={nodes ?? []} />
+        <SoughtText value={sought}>
+          <Inspector seen={inspection.data} lineage={lineage} nodes={nodes ?? []} />
+        </SoughtText>
       </div>
     </div>
   );
