@@ -13,6 +13,7 @@ from tests.support.sandbox import Sandbox
 from tests.support.strict import Support
 
 ARGUMENTS = {"charge": {"order": "A-1", "cents": 500}, "cheap": {"order": "A-1", "cents": 1}}
+SWAPPED = "sequence: step 2/4: expected [charge] after [lookup], but the order is swapped: got [charge, verify, lookup]"
 
 
 class Route(Support):
@@ -65,8 +66,8 @@ def test_exact_on_a_clean_clone(box, project, record, dialect, upstream, tmp_pat
         ({"sequence": "subsequence"}, "verify+lookup charge . .", None),
         ({"sequence": "subsequence"}, "lookup verify verify charge lookup . .", None),
         ({"sequence": "subsequence"}, "verify+lookup . charge .", None),
-        ({"sequence": "subsequence"}, "charge verify+lookup . .", "sequence: step 2/4: expected [charge], got []"),
-        ({"sequence": "subsequence"}, "verify charge . .", "sequence: step 1/4: expected [lookup]"),
+        ({"sequence": "subsequence"}, "charge verify+lookup . .", SWAPPED),
+        ({"sequence": "subsequence"}, "verify charge . .", "sequence: step 1/4: expected [lookup], but it was never"),
         ({"sequence": "none"}, "charge verify . .", None),
         ({"sequence": "none", "before": [["verify", "charge"]]}, "charge verify . .", "calls verify before charge"),
         ({"sequence": "none"}, "verify cheap", "unverifiable: step 2: the baseline has no result for [charge("),
@@ -137,10 +138,10 @@ def test_the_judge_reads_the_final_answer_and_is_skipped_without_one(project, re
     assert [(check.name, check.status) for check in checks] == [("sequence", "fail"), ("judge", "skipped")]
 
 
-def test_update_accepts_a_route_only_when_every_result_is_real(project, record, upstream, dialect):
+def test_update_accepts_a_route_whose_results_are_recorded(project, record, upstream, dialect):
     project.trajectories.pin(record(dialect)[2], "pay")
     upstream.script = Route("verify refund")
-    assert not project.trajectories.run(RunOptions(update=True, stub_missing=True)).ok
+    assert not project.trajectories.run(RunOptions(update=True)).ok
     upstream.script = Route("verify charge . " * 2)
     assert project.trajectories.run(RunOptions(update=True)).results[0].updated
     assert project.trajectories.list().items[0].route == [["verify"], ["charge"], []]

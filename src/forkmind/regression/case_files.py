@@ -14,7 +14,7 @@ from forkmind.regression.model import Pin, Pinned
 from forkmind.regression.results import Kind
 from forkmind.store.folder import create_folder
 from forkmind.timetravel.edit.prompt_file import read_prompt
-from forkmind.wire.jsontext import MAX_DEPTH, NotJsonError, loads
+from forkmind.wire.jsontext import MAX_DEPTH, NotJsonError, dumps, loads
 
 MAX_FILE_BYTES = 256 << 20
 COMMANDS = {"case": "regression", "trajectory": "trajectory"}  # The `forkmind` command for each kind of test.
@@ -145,6 +145,14 @@ class CaseFolder:
         if not path.is_relative_to(root) or path.name.startswith(".") or ".git" in path.relative_to(root).parts:
             raise InputError(f"The prompt file {system_file} is hidden or outside {root}. Keep it in the project.")
         return path
+
+    def version_of(self, test: Pinned) -> str:
+        """Return a digest that changes whenever the test or its prompt file is edited."""
+        try:
+            prompt = self.prompt_of(test)
+        except InputError:
+            prompt = None
+        return hashlib.sha256(fileformat.encode(test) + dumps(prompt)).hexdigest()
 
     def prompt_of(self, test: Pinned) -> str | None:
         """Read a test's system prompt from its prompt file, if it has one."""

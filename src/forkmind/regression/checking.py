@@ -7,7 +7,7 @@ from forkmind.regression.model import BaselineAnswer, Pinned
 from forkmind.regression.results import Check
 from forkmind.regression.textchecks import check_similarity, check_text
 from forkmind.regression.toolchecks import check_called, check_not_called, check_order, check_well_formed, listed
-from forkmind.timetravel.pairing import same_json
+from forkmind.timetravel.pairing import pair_calls, same_json
 from forkmind.wire.neutral import ToolCall
 
 
@@ -75,21 +75,52 @@ def divergence(test: Pinned, index: int, expected: Sequence[ToolCall], got: Sequ
     return Check("sequence", "fail", f"step {index + 1}/{len(test.steps)}: expected {expected_text}, got {got_text}")
 
 
+def check_exact_sequence(test: Pinned, route: Sequence[Sequence[ToolCall]], ignore_args: bool) -> Check:
+    """Check that every step made the baseline's calls. `route` has the calls of each step of a finished trial."""
+    for index, step in enumerate(test.steps):
+        calls = route[index] if index < len(route) else []
+        if pair_calls(step.answer.calls, calls, ignore_args) is None:
+            return divergence(test, index, step.answer.calls, calls)
+    return Check("sequence", "pass", "")
+
+
 def check_subsequence(test: Pinned, calls: Sequence[ToolCall], ignore_args: bool) -> Check:
     """Check that the baseline's steps come in order, with anything between. One step's calls may come in any order."""
-    remaining = list(calls)
+    unmatched = dict(enumerate(calls))  # By position.
+    start = 0  # The position after the last call of the steps so far.
     for index, step in enumerate(test.steps):
-        matched: list[int] = []  # Positions in `remaining`.
+        matched = []
         for expected in step.answer.calls:
-            positions = [
-                position
-                for position, call in enumerate(remaining)
-                if position not in matched and is_same_call(expected, call, ignore_args)
-            ]
-            if not positions:
-                same_name = [call for call in remaining if call.name == expected.name]
-                return divergence(test, index, [expected], same_name[:1] or remaining)
-            matched.append(positions[0])
+            positions = [position for position, call in unmatched.items() if is_same_call(expected, call, ignore_args)]
+            in_order = [position for position in positions if position >= start]
+            if in_order:
+                matched.append(in_order[0])
+                del unmatched[in_order[0]]
+            elif positions:
+                return _out_of_order(test, index, expected, calls[start - 1], calls)
+            else:
+                return _missing_call(test, index, expected, list(unmatched.values()), calls)
         if matched:
-            remaining = remaining[max(matched) + 1 :]
+            start = max(matched) + 1
     return Check("sequence", "pass", "")
+
+
+def _out_of_order(test: Pinned, index: int, early: ToolCall, late: ToolCall, calls: Sequence[ToolCall]) -> Check:
+    """Make the failed check for a call that came before one that it should follow."""
+    with_args = early.name == late.name
+    expected = f"{listed([early], with_args=with_args)} after {listed([late], with_args=with_args)}"
+    detail = f"expected {expected}, but the order is swapped: got {listed(calls, with_args=with_args)}"
+    return Check("sequence", "fail", f"step {index + 1}/{len(test.steps)}: {detail}")
+
+
+def _missing_call(
+    test: Pinned, index: int, expected: ToolCall, unmatched: Sequence[ToolCall], calls: Sequence[ToolCall]
+) -> Check:
+    """Make the failed check for a call that was not made, or only with other arguments."""
+    same_name = [call for call in unmatched if call.name == expected.name]
+    if same_name:
+        return divergence(test, index, [expected], same_name[:1])
+    was_made = any(call.name == expected.name for call in calls)
+    fault = "it was not called again" if was_made else "it was never called"
+    detail = f"expected [{expected.name}], but {fault}: got {listed(calls, with_args=False)}"
+    return Check("sequence", "fail", f"step {index + 1}/{len(test.steps)}: {detail}")

@@ -14,7 +14,8 @@ from forkmind.timetravel.edit.edits import Edit, check_edit
 class RunOptions(Strict, frozen=True, kw_only=True):
     """The options of a test run.
 
-    `only` holds names, and is empty for all. `max_steps`, `ignore_args` and `stub_missing` are for trajectories.
+    `only` holds names, and is empty for all. `max_steps`, `ignore_args`, `stub_missing` and `keep_going` are for
+    trajectories. With `keep_going`, a trial that leaves an exact sequence is followed to its end, and still fails.
     """
 
     only: list[str] = []
@@ -30,6 +31,7 @@ class RunOptions(Strict, frozen=True, kw_only=True):
     max_steps: Annotated[int, Meta(ge=1)] | None = None
     ignore_args: bool = False
     stub_missing: bool = False
+    keep_going: bool = False
 
 
 def check_options(options: RunOptions) -> None:

@@ -7,8 +7,9 @@ import msgspec
 
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us, to_iso
+from forkmind.history.models import Model
 from forkmind.history.read.nodes import read_attempt, turn_of
-from forkmind.history.read.refs import Located, path_between, resolve
+from forkmind.history.read.refs import Located, attempt_ref, path_between, resolve
 from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.providers.registry import Registry
@@ -18,6 +19,7 @@ from forkmind.regression.case_files import CaseFolder, id_for
 from forkmind.regression.checking import check_answer, check_route
 from forkmind.regression.credentials import hide_credentials
 from forkmind.regression.model import BaselineAnswer, Pin, Pinned, Step, Target
+from forkmind.regression.recorded_results import stub_notes
 from forkmind.regression.results import Kind
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
@@ -26,17 +28,35 @@ from forkmind.timetravel.edit.prompt_file import read_prompt
 
 _AssertionsType = TypeVar("_AssertionsType", Assertions, RouteAssertions)
 
+_PREVIEW_CHARACTERS = 60
 _STARTS_AT_HEAD = re.compile(r"HEAD(?![^~@])")  # `HEAD`, `HEAD~2` or `HEAD@1`, but no tag such as `HEADLINE`.
 
 
+class PathStep(Model, frozen=True):
+    """A step that a trajectory would pin. `reply` is the start of its text."""
+
+    ref: str
+    tools: list[str]
+    reply: str
+    complete: bool
+
+
 def pin_case(
-    settings: Settings, database: Database, ref: str, name: str, assertions: Assertions, system_file: str | None = None
+    settings: Settings,
+    database: Database,
+    ref: str,
+    name: str,
+    assertions: Assertions | None,
+    system_file: str | None = None,
 ) -> Pin:
-    """Save one node's request and answer as a case."""
+    """Save one node's request and answer as a case. Without `assertions`, a name in use keeps its own."""
+    if assertions is None:
+        assertions, earlier_file = starting_point(settings, name, Assertions())
+        system_file = system_file or earlier_file
     assertions = _validated(assertions, Assertions, settings)
     textchecks.validate(assertions)
     with database.read() as connection:
-        step = _step(connection, RequestReader(), _resolve(connection, ref))
+        step = step_of(connection, RequestReader(), _resolve(connection, ref))
     return _save(settings, "case", name, [step], assertions, system_file)
 
 
@@ -45,18 +65,54 @@ def pin_trajectory(
     database: Database,
     leaf: str,
     name: str,
-    assertions: RouteAssertions,
+    assertions: RouteAssertions | None,
     start: str | None = None,
     system_file: str | None = None,
 ) -> Pin:
-    """Save the path to `leaf` as a trajectory. It begins at `start`, or else at the root."""
+    """Save the path to `leaf` as a trajectory. It begins at `start`, or else at the root.
+
+    Without `assertions`, a name in use keeps its own.
+    """
+    if assertions is None:
+        assertions, earlier_file = starting_point(settings, name, RouteAssertions())
+        system_file = system_file or earlier_file
     assertions = _validated(assertions, RouteAssertions, settings)
     request_reader = RequestReader()
     with database.read() as connection:
-        first = _resolve(connection, start) if start else None
-        last = _resolve(connection, leaf)
-        steps = [_step(connection, request_reader, located) for located in path_between(connection, first, last)]
+        steps = [step_of(connection, request_reader, located) for located in _path(connection, leaf, start)]
     return _save(settings, "trajectory", name, steps, assertions, system_file)
+
+
+def starting_point(settings: Settings, name: str, defaults: _AssertionsType) -> tuple[_AssertionsType, str | None]:
+    """Return the assertions and the prompt file of the test with this name, or else `defaults` and no file."""
+    kind: Kind = "case" if isinstance(defaults, Assertions) else "trajectory"
+    tests, _ = CaseFolder(settings.store_dir, kind).read()
+    for test in tests:
+        if test.name == name and isinstance(test.assertions, type(defaults)):
+            return test.assertions, test.system_file
+    return defaults, None
+
+
+def preview_path(database: Database, leaf: str) -> list[PathStep]:
+    """Return the steps that `pin_trajectory` takes for a leaf, from the root on."""
+    steps = []
+    with database.read() as connection:
+        for located in _path(connection, leaf, None):
+            _, outcome = read_attempt(located.node, located.attempt)
+            turn = turn_of(outcome)
+            step = PathStep(
+                ref=attempt_ref(connection, located.node.id, located.attempt.id),
+                tools=[call.name for call in turn.tool_calls],
+                reply=BaselineAnswer.of(turn).text[:_PREVIEW_CHARACTERS],
+                complete=turn.state == "complete",
+            )
+            steps.append(step)
+    return steps
+
+
+def _path(connection: Connection, leaf: str, start: str | None) -> list[Located]:
+    first = _resolve(connection, start) if start else None
+    return path_between(connection, first, _resolve(connection, leaf))
 
 
 def _validated(
@@ -83,7 +139,8 @@ def _resolve(connection: Connection, ref: str) -> Located:
     return located
 
 
-def _step(connection: Connection, request_reader: RequestReader, located: Located) -> Step:
+def step_of(connection: Connection, request_reader: RequestReader, located: Located) -> Step:
+    """Make a test's step from a recorded attempt. Its request still holds any credentials."""
     _, outcome = read_attempt(located.node, located.attempt)
     turn = turn_of(outcome)
     if turn.state != "complete":
@@ -129,10 +186,10 @@ def _save(
     )
     folder.write(test)
     notes = [f"It replaces the earlier {folder.kind} of that name."] if replaced else []
-    return test.summary(notes + credential_notes + _likely_mistakes(test))
+    return test.summary(notes + credential_notes + likely_mistakes(test))
 
 
-def _likely_mistakes(test: Pinned) -> list[str]:
+def likely_mistakes(test: Pinned) -> list[str]:
     """Point out assertions that are allowed, but probably not what was meant."""
     if isinstance(test.assertions, Assertions):
         checks = check_answer(test, test.assertions, test.steps[0].answer)
@@ -146,4 +203,4 @@ def _likely_mistakes(test: Pinned) -> list[str]:
     judge = test.assertions.judge
     if judge and not judge.model and judge.provider not in (None, test.steps[-1].target.provider):
         notes.append(f"The judge will ask {judge.provider} for the model {test.model}, since none is named.")
-    return notes
+    return notes + stub_notes(test.steps)

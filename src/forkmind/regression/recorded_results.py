@@ -6,12 +6,15 @@ from itertools import pairwise
 
 from forkmind.regression.checking import is_same_call
 from forkmind.regression.model import Step
+from forkmind.regression.toolchecks import listed
 from forkmind.timetravel.pairing import find_echoes, same_json
 from forkmind.timetravel.resend.cursor import ToolAnswer
-from forkmind.wire.neutral import ToolCall, ToolResult
+from forkmind.wire.neutral import Text, ToolCall, ToolResult, text_of
 from forkmind.wire.pieces import split
 
 _BEFORE_THE_PATH = -1  # The step of the results that the first request already holds.
+_STUB_TEXT = "Error: this tool call was not run, because the test has no recorded result for it."
+STUB = ToolAnswer(result=ToolResult(None, (Text(_STUB_TEXT),), is_error=True))
 
 
 @dataclass(kw_only=True, eq=False)
@@ -43,6 +46,17 @@ def _answered_calls(step: Step) -> list[tuple[ToolCall, ToolAnswer]]:
                 unanswered.remove(same_id[0])
                 pairs.append((same_id[0], ToolAnswer(result=part, dialect=dialect, piece=piece)))
     return pairs
+
+
+def stub_notes(steps: Sequence[Step]) -> list[str]:
+    """Point out the calls that a baseline answers with a stub, since the steps after them follow from an error."""
+    stubbed = [call for call, answer in _answered_calls(steps[-1]) if _STUB_TEXT in text_of(answer.result.parts)]
+    if not stubbed:
+        return []
+    return [
+        f"The baseline answers {listed(stubbed, with_args=False)} with a tool error, since no result was recorded. "
+        "For the real result, record your program and pin its path under this name, which keeps the checks."
+    ]
 
 
 def _results_of_step(index: int, step: Step, following: Step) -> list[RecordedResult]:

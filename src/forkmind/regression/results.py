@@ -19,7 +19,11 @@ class Check(Model, frozen=True):
 
 
 class Trial(Model, frozen=True):
-    """One run of a test. `baseline` and `candidate` are refs to the two sides of the step worth comparing."""
+    """One run of a test. `baseline` and `candidate` are refs to the two sides of the step worth comparing.
+
+    `route` has the tool names of each answered step, and `finished` is false if the trial was stopped early.
+    `accept_ref` is the ref with which to accept the trial as the baseline, or None if it cannot be one.
+    """
 
     ok: bool
     checks: list[Check]
@@ -30,6 +34,9 @@ class Trial(Model, frozen=True):
     stubbed: list[ToolCall]
     cost: float | None
     duration_ms: float
+    route: list[list[str]] = []
+    finished: bool = True
+    accept_ref: str | None = None
 
 
 class Verdict(Model, frozen=True):
@@ -58,6 +65,16 @@ class Report(Model, frozen=True):
     cost: float | None
     unpriced: int
     results: list[Verdict]
+
+
+class FinishedTest(Model, frozen=True):
+    """A verdict as it arrives during a run, with its share of the cost. `version` is the test's when it was run."""
+
+    verdict: Verdict
+    version: str
+    run: str
+    cost: float | None
+    unpriced: int
 
 
 def checked(name: str, holds: bool, problem: str) -> Check:

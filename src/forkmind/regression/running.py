@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -25,7 +25,8 @@ from forkmind.regression.credentials import VariableUse, fill_credentials, hide_
 from forkmind.regression.judge import ask_judge, judge_destination
 from forkmind.regression.model import BaselineAnswer, Pinned
 from forkmind.regression.options import RunOptions, check_options
-from forkmind.regression.results import Check, Kind, Report, Trial, Verdict, wilson_interval
+from forkmind.regression.recorded_results import stub_notes
+from forkmind.regression.results import Check, FinishedTest, Kind, Report, Trial, Verdict, wilson_interval
 from forkmind.regression.retry import RetryingSender
 from forkmind.regression.trials import TrialOutcome, TrialRunner
 from forkmind.timetravel.edit.destination import Destination, destination_for
@@ -40,6 +41,7 @@ class _PreparedTest:
     """A test that has been checked, with all that its trials need."""
 
     test: Pinned  # With its credentials filled in.
+    version: str
     variables: list[VariableUse]
     assertions: Assertions | RouteAssertions  # The test's, as this run's options change them.
     edit: Edit
@@ -67,30 +69,52 @@ async def run_tests(
     options: RunOptions,
     judge_key: str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_finished: Callable[[FinishedTest], None] = lambda finished: None,
 ) -> Report:
-    """Run a project's cases or its trajectories, and record their calls as one run."""
+    """Run a project's cases or its trajectories, and record their calls as one run.
+
+    `on_finished` hears of each test as soon as its trials are over, so a caller that cancels the run keeps those.
+    """
     folder = CaseFolder(dispatcher.settings.store_dir, kind)
     tests = await asyncio.to_thread(_prepare_tests, dispatcher, folder, options, judge_key)
     run = new_run(COMMANDS[kind], [], str(folder.project))
     dispatcher.sender.recorder.save_run(replace(run))
+    run_in_slot = _trial_scheduler(dispatcher, options, run.id, len(tests) * options.repeat, on_progress)
+
+    async def run_test(prepared: _PreparedTest) -> FinishedTest:
+        trials = await asyncio.gather(*(run_in_slot(prepared) for _ in range(options.repeat)))
+        verdict = await asyncio.to_thread(_conclude, dispatcher, folder, options, prepared, trials)
+        sent = [branch for trial in trials for branch in trial.sent]
+        finished = FinishedTest(
+            verdict=verdict, version=prepared.version, run=run.id, cost=_cost(sent), unpriced=_count_unpriced(sent)
+        )
+        on_finished(finished)
+        return finished
+
+    tasks = [asyncio.create_task(run_test(prepared)) for prepared in tests]
     try:
-        trials_by_test = await _run_trials(dispatcher, tests, options, run.id, on_progress)
-        verdicts = []
-        for prepared, trials in zip(tests, trials_by_test, strict=True):
-            verdicts.append(await asyncio.to_thread(_conclude, dispatcher, folder, options, prepared, trials))
-        failed = sum(not verdict.ok for verdict in verdicts)
-        run.exit_code = 1 if failed else 0
+        report = report_of(await asyncio.gather(*tasks))
+        run.exit_code = 0 if report.ok else 1
     finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
         dispatcher.sender.recorder.save_run(replace(run, ended_us=now_us()))
-    sent = [branch for trials in trials_by_test for trial in trials for branch in trial.sent]
+    return report
+
+
+def report_of(finished: Sequence[FinishedTest]) -> Report:
+    """Sum up one or more tests of a run."""
+    failed = sum(not test.verdict.ok for test in finished)
+    known_costs = [test.cost for test in finished if test.cost is not None]
     return Report(
         ok=not failed,
-        run=run.id,
-        passed=len(verdicts) - failed,
+        run=finished[0].run,
+        passed=len(finished) - failed,
         failed=failed,
-        cost=_cost(sent),
-        unpriced=_count_unpriced(sent),
-        results=verdicts,
+        cost=sum(known_costs) if known_costs else None,
+        unpriced=sum(test.unpriced for test in finished),
+        results=[test.verdict for test in finished],
     )
 
 
@@ -114,6 +138,7 @@ def _prepare_tests(
 def _prepare(
     dispatcher: Dispatcher, folder: CaseFolder, test: Pinned, options: RunOptions, judge_key: str | None
 ) -> _PreparedTest:
+    version = folder.version_of(test)
     edit = options.edit
     if edit.system is None:
         edit = replace(edit, system=folder.prompt_of(test))
@@ -134,6 +159,7 @@ def _prepare(
         raise InputError(f"{test.path} cannot be run. {error}", options=error.options) from error
     return _PreparedTest(
         test=test,
+        version=version,
         variables=variables,
         assertions=_assertions_for_run(test, options),
         edit=edit,
@@ -146,7 +172,7 @@ def _prepare(
 def _assertions_for_run(test: Pinned, options: RunOptions) -> Assertions | RouteAssertions:
     """Apply the options to a test's assertions.
 
-    When updating, the answer need not be like the old baseline, and no stub may get into the new one.
+    When updating, the answer need not be like the old baseline.
     """
     assertions = test.assertions
     if isinstance(assertions, Assertions):
@@ -157,22 +183,17 @@ def _assertions_for_run(test: Pinned, options: RunOptions) -> Assertions | Route
         stub_missing=assertions.stub_missing or options.stub_missing,
     )
     if options.update:
-        return replace(assertions, sequence="none", stub_missing=False)
+        return replace(assertions, sequence="none")
     return assertions
 
 
-async def _run_trials(
-    dispatcher: Dispatcher,
-    tests: list[_PreparedTest],
-    options: RunOptions,
-    run_id: str,
-    on_progress: Callable[[int, int], None],
-) -> list[list[_FinishedTrial]]:
-    """Run every trial, `options.jobs` at a time. Return each test's trials."""
+def _trial_scheduler(
+    dispatcher: Dispatcher, options: RunOptions, run_id: str, total: int, on_progress: Callable[[int, int], None]
+) -> Callable[[_PreparedTest], Awaitable[_FinishedTrial]]:
+    """Make the function that runs one of a run's `total` trials. `options.jobs` of them go on at a time."""
     job_slots = asyncio.Semaphore(options.jobs)
     step_numbers = itertools.count(1)
     finished_count = itertools.count(1)
-    total = len(tests) * options.repeat
 
     async def run_in_slot(prepared: _PreparedTest) -> _FinishedTrial:
         sender = RetryingSender(
@@ -189,8 +210,7 @@ async def _run_trials(
         return trial
 
     on_progress(0, total)
-    repeats = [asyncio.gather(*(run_in_slot(prepared) for _ in range(options.repeat))) for prepared in tests]
-    return await asyncio.gather(*repeats)
+    return run_in_slot
 
 
 async def _run_trial(sender: RetryingSender, prepared: _PreparedTest) -> _FinishedTrial:
@@ -227,11 +247,13 @@ def _conclude(
     if options.update and ok:
         steps, notes = hide_credentials(dispatcher.settings, passed[0].outcome.new_baseline, prepared.variables)
         folder.write(dataclasses.replace(test, steps=steps, created_at=to_iso(now_us())))
-        prepared.notes += notes
+        prepared.notes += notes + stub_notes(steps)
         if options.edit.system is not None and test.system_file:
             prepared.notes.append(f"Later runs read their prompt from {test.system_file} again.")
-    elif options.update:
-        prepared.notes.append("The baseline is unchanged, because the new answer fails the test's own assertions.")
+    else:
+        prepared.notes += stub_notes(test.steps)
+        if options.update:
+            prepared.notes.append(_why_not_updated(trials))
     verdict = Verdict(
         name=test.name,
         kind=test.kind,
@@ -239,10 +261,16 @@ def _conclude(
         pass_rate=pass_rate,
         interval=wilson_interval(len(passed), len(trials)),
         updated=options.update and ok,
-        trials=[_describe_trial(dispatcher, trial) for trial in trials],
+        trials=[_describe_trial(dispatcher, options, trial) for trial in trials],
         notes=list(dict.fromkeys(prepared.notes)),
     )
     return _without_credentials(verdict, prepared, dispatcher.settings.env)
+
+
+def _why_not_updated(trials: list[_FinishedTrial]) -> str:
+    if any(trial.outcome.finished and not trial.ok for trial in trials):
+        return "The baseline is unchanged, because the new answer fails the test's own assertions."
+    return "The baseline is unchanged, because the run stopped before its last answer."
 
 
 def _without_credentials(verdict: Verdict, prepared: _PreparedTest, env: Mapping[str, str]) -> Verdict:
@@ -255,7 +283,7 @@ def _without_credentials(verdict: Verdict, prepared: _PreparedTest, env: Mapping
     return verdict if masked == encoded else msgspec.convert(loads(masked), Verdict)
 
 
-def _describe_trial(dispatcher: Dispatcher, trial: _FinishedTrial) -> Trial:
+def _describe_trial(dispatcher: Dispatcher, options: RunOptions, trial: _FinishedTrial) -> Trial:
     outcome = trial.outcome
     baseline_ref = None
     candidate_ref = None
@@ -274,7 +302,19 @@ def _describe_trial(dispatcher: Dispatcher, trial: _FinishedTrial) -> Trial:
         stubbed=outcome.stubbed,
         cost=None if _count_unpriced(trial.sent) else _cost(trial.sent),
         duration_ms=trial.duration_ms,
+        route=[[call.name for call in branch.turn.tool_calls] for branch in outcome.branches],
+        finished=outcome.finished,
+        accept_ref=_accept_ref(dispatcher, options, outcome),
     )
+
+
+def _accept_ref(dispatcher: Dispatcher, options: RunOptions, outcome: TrialOutcome) -> str | None:
+    """Return the ref of a trial's last answer, unless the trial broke down, went on for ever or had a hint."""
+    if options.edit.hint or outcome.stopped_by in ("answers", "step budget"):
+        return None
+    last = outcome.branches[-1]
+    with dispatcher.database.read() as connection:
+        return attempt_ref(connection, last.node_id, last.attempt_id)
 
 
 def _count_unpriced(sent: list[Branch]) -> int:

@@ -11,6 +11,7 @@ from forkmind.history.write.lineage import Parent
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.checking import (
     check_answer,
+    check_exact_sequence,
     check_route,
     check_route_so_far,
     check_subsequence,
@@ -18,17 +19,15 @@ from forkmind.regression.checking import (
     is_same_call,
 )
 from forkmind.regression.model import BaselineAnswer, Pinned, Step, Target
-from forkmind.regression.recorded_results import RecordedResults
+from forkmind.regression.recorded_results import STUB, RecordedResults
 from forkmind.regression.results import Check
 from forkmind.regression.retry import NoAnswerError, RetryingSender
 from forkmind.regression.toolchecks import listed
 from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.pairing import pair_calls
-from forkmind.timetravel.resend.cursor import ReplayCursor, ToolAnswer
+from forkmind.timetravel.resend.cursor import ReplayCursor
 from forkmind.timetravel.resend.reply_swap import StaleRequestError
-from forkmind.wire.neutral import Text, ToolCall, ToolResult
-
-_STUB = "Error: this tool call was not run, because the test has no recorded result for it."
+from forkmind.wire.neutral import ToolCall
 
 
 class _TrialStoppedError(Exception):
@@ -49,6 +48,7 @@ class TrialOutcome:
     # The baseline and the answer of the first step that left the baseline's route, or else of the last step.
     to_compare: tuple[Located, Branch] | None = None
     finished: bool = False
+    stopped_by: str | None = None  # The name of the check that ended it early.
 
 
 class TrialRunner:
@@ -69,21 +69,30 @@ class TrialRunner:
         try:
             if isinstance(assertions, Assertions):
                 await self._run_case(assertions)
-            elif assertions.sequence == "exact":
+            elif assertions.sequence == "exact" and not self._sender.options.keep_going:
                 await self._follow_exactly(assertions)
             else:
                 await self._follow_freely(assertions)
-                if assertions.sequence == "subsequence":
-                    outcome.checks.append(check_subsequence(self._test, self._calls, assertions.ignore_args))
+                outcome.checks += self._check_sequence(assertions)
             outcome.finished = True
         except _TrialStoppedError as stop:
             outcome.checks.append(stop.check)
+            outcome.stopped_by = stop.check.name
         if isinstance(assertions, RouteAssertions):
             if outcome.finished:
                 outcome.checks += check_route(self._test, assertions, self._calls)
             else:
                 outcome.checks += check_route_so_far(self._test, assertions, self._calls)
         return outcome
+
+    def _check_sequence(self, assertions: RouteAssertions) -> list[Check]:
+        """Check the route that the model chose freely."""
+        if assertions.sequence == "subsequence":
+            return [check_subsequence(self._test, self._calls, assertions.ignore_args)]
+        if assertions.sequence == "exact":
+            route = [branch.turn.tool_calls for branch in self._outcome.branches]
+            return [check_exact_sequence(self._test, route, assertions.ignore_args)]
+        return []
 
     async def _run_case(self, assertions: Assertions) -> None:
         _, branch = await self._send(0)
@@ -187,13 +196,13 @@ class TrialRunner:
             recorded = results.use_result(call, round_steps.start)
             if recorded is None:
                 missing.append(call)
-                answers.append(ToolAnswer(result=ToolResult(None, (Text(_STUB),), is_error=True)))
+                answers.append(STUB)
                 continue
             answers.append(recorded.result)
             if recorded.step in round_steps:
                 used_steps.append(recorded.step)
         if missing and not assertions.stub_missing:
-            remedy = "Pin a run that makes that call, or have missing results stubbed"
+            remedy = "Pin a run that makes that call under this name, or have missing results stubbed"
             raise self._stopped("unverifiable", f"the baseline has no result for {listed(missing)}. {remedy}")
         self._outcome.stubbed += missing
         if used_steps:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from forkmind.regression.accept import accept_trial
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.case_files import CaseFolder, Pins
 from forkmind.regression.model import Pin
@@ -37,6 +38,10 @@ class _PinnedTests:
         work = partial(run_tests, kind=self._kind, options=options or RunOptions(), judge_key=judge_key)
         return run_blocking(self._settings, self._database, key, work)
 
+    def accept(self, name: str, ref: str) -> Pin:
+        """Make a trial the baseline, given its `accept_ref`. Nothing is sent, and the assertions stay."""
+        return accept_trial(self._settings, self._database, self._kind, name, ref)
+
 
 class Regressions(_PinnedTests):
     """A project's pinned answers."""
@@ -44,8 +49,11 @@ class Regressions(_PinnedTests):
     _kind = "case"
 
     def pin(self, ref: str, name: str, assertions: Assertions | None = None, *, system_file: str | None = None) -> Pin:
-        """Pin a node's answer. `system_file` is relative to the project."""
-        return pin_case(self._settings, self._database, ref, name, assertions or Assertions(), system_file)
+        """Pin a node's answer. `system_file` is relative to the project.
+
+        Without `assertions`, a name in use keeps its own.
+        """
+        return pin_case(self._settings, self._database, ref, name, assertions, system_file)
 
 
 class Trajectories(_PinnedTests):
@@ -62,6 +70,8 @@ class Trajectories(_PinnedTests):
         start: str | None = None,
         system_file: str | None = None,
     ) -> Pin:
-        """Pin the route from `start`, or else from the root, to `leaf`."""
-        assertions = assertions or RouteAssertions()
+        """Pin the route from `start`, or else from the root, to `leaf`.
+
+        Without `assertions`, a name in use keeps its own.
+        """
         return pin_trajectory(self._settings, self._database, leaf, name, assertions, start, system_file)

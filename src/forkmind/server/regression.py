@@ -1,17 +1,21 @@
-"""The routes that pin, list, remove and run tests: `/api/regressions` for cases, and `/api/trajectories`."""
+"""The routes that pin, list, remove, run and accept tests.
+
+Cases are under `/api/regressions`, and trajectories under `/api/trajectories`. `/api/ui/tests` is the dashboard's.
+"""
 
 import asyncio
 
 from fastapi import FastAPI, Request, Response
-from msgspec import field
 
 from forkmind.capture.recorder.sender import Sender
 from forkmind.history.models import Strict
+from forkmind.regression.accept import accept_trial
 from forkmind.regression.assertions import Assertions, RouteAssertions
+from forkmind.regression.board import Board, BoardSection
 from forkmind.regression.case_files import CaseFolder, Pins
 from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
-from forkmind.regression.pin import pin_case, pin_trajectory
+from forkmind.regression.pin import PathStep, pin_case, pin_trajectory, preview_path
 from forkmind.regression.results import Kind, Report
 from forkmind.regression.running import run_tests
 from forkmind.server.route_support import Schemas, caller_keys, json_response, read_body
@@ -25,7 +29,7 @@ class CaseRequest(Strict, frozen=True):
 
     ref: str
     name: str
-    assertions: Assertions = field(default_factory=Assertions)
+    assertions: Assertions | None = None
     system_file: str | None = None
 
 
@@ -34,9 +38,16 @@ class TrajectoryRequest(Strict, frozen=True):
 
     ref: str
     name: str
-    assertions: RouteAssertions = field(default_factory=RouteAssertions)
+    assertions: RouteAssertions | None = None
     start: str | None = None
     system_file: str | None = None
+
+
+class AcceptRequest(Strict, frozen=True):
+    """A test, and the `acceptRef` of the trial that becomes its baseline."""
+
+    name: str
+    ref: str
 
 
 def add_regression_routes(
@@ -44,7 +55,7 @@ def add_regression_routes(
 ) -> None:
     @app.post("/api/regressions", **schemas.of(Pin, CaseRequest))
     async def add_case(request: Request) -> Response:
-        """Pin a node as a case. A name that is in use is updated."""
+        """Pin a node as a case. A name that is in use is updated, and without `assertions` keeps its own."""
         body = await read_body(request, CaseRequest)
         pin = await asyncio.to_thread(
             pin_case, settings, database, body.ref, body.name, body.assertions, body.system_file
@@ -53,7 +64,7 @@ def add_regression_routes(
 
     @app.post("/api/trajectories", **schemas.of(Pin, TrajectoryRequest))
     async def add_trajectory(request: Request) -> Response:
-        """Pin a path as a trajectory. A name that is in use is updated."""
+        """Pin a path as a trajectory. A name that is in use is updated, and without `assertions` keeps its own."""
         body = await read_body(request, TrajectoryRequest)
         pin = await asyncio.to_thread(
             pin_trajectory, settings, database, body.ref, body.name, body.assertions, body.start, body.system_file
@@ -82,5 +93,42 @@ def add_regression_routes(
             judge_key = request.headers.get("x-forkmind-judge-key")
             return json_response(await run_tests(dispatcher, kind, options, judge_key))
 
+        @app.post(f"/api/{plural}/accept", name=f"accept_{kind}", **schemas.of(Pin, AcceptRequest))
+        async def accept_pinned(request: Request) -> Response:
+            """Make a trial the baseline. Nothing is sent, and the assertions stay."""
+            body = await read_body(request, AcceptRequest)
+            return json_response(await asyncio.to_thread(accept_trial, settings, database, kind, body.name, body.ref))
+
     add_routes_for("case", "regressions")
     add_routes_for("trajectory", "trajectories")
+    _add_dashboard_routes(app, schemas, settings, database, sender)
+
+
+def _add_dashboard_routes(
+    app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
+) -> None:
+    board = Board(settings.store_dir)
+
+    @app.get("/api/ui/tests", **schemas.of(list[BoardSection]))
+    async def show_tests() -> Response:
+        """What is pinned, with each test's verdict."""
+        return json_response(await board.sections())
+
+    @app.post("/api/ui/tests/run/{kind}", **schemas.of(list[BoardSection], RunOptions))
+    async def run_shown_tests(kind: Kind, request: Request) -> Response:
+        """Run tests, and answer when they are over. They go on if the page hangs up."""
+        dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
+        options = await read_body(request, RunOptions)
+        await board.run(dispatcher, kind, options, request.headers.get("x-forkmind-judge-key"))
+        return json_response(await board.sections())
+
+    @app.post("/api/ui/tests/cancel", **schemas.of(list[BoardSection]))
+    async def cancel_shown_tests() -> Response:
+        """Stop the tests that are running."""
+        await board.cancel()
+        return json_response(await board.sections())
+
+    @app.get("/api/ui/tests/path/{ref}", **schemas.of(list[PathStep]))
+    def show_path_to_pin(ref: str) -> Response:
+        """The steps of a trajectory that ends in this attempt."""
+        return json_response(preview_path(database, ref))

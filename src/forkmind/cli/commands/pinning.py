@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from forkmind.regression.assertions import Judge
     from forkmind.regression.model import Pin
 
-Name = Annotated[str, Option("--name", "-n", help="Pinning a name again updates it.")]
+Name = Annotated[str, Option("--name", "-n", help="Pinning a name again keeps the checks that you do not give.")]
+Fresh = Annotated[bool, Option("--fresh", help="Keep no check, and no prompt file, of a test with this name.")]
 NotTools = Annotated[list[str] | None, Option("--not-tool", metavar="NAME", help="A tool that must not be called.")]
 PromptFile = Annotated[
     Path | None, Option("--system-file", help="A file in the project, read as the system prompt on every run.")
@@ -33,15 +34,24 @@ IgnoreArgs = Annotated[bool, Option("--ignore-args", help="Tell tool calls apart
 StubMissing = Annotated[bool, Option("--stub-missing", help="Answer a call without a recorded result with an error.")]
 
 
+def _given(**flag_values: object) -> dict[str, Any]:
+    """Leave out the flags that were not given."""
+    return {name: value for name, value in flag_values.items() if value is not None}
+
+
 def _judge_from_flags(
-    *, rubric: str | None, threshold: float | None, model: str | None, provider: str | None
+    earlier: "Judge | None", *, rubric: str | None, threshold: float | None, model: str | None, provider: str | None
 ) -> "Judge | None":
+    from msgspec.structs import replace
+
     from forkmind.regression.assertions import Judge
 
-    flag_values = {"threshold": threshold, "model": model, "provider": provider}
-    overrides: dict[str, Any] = {name: value for name, value in flag_values.items() if value is not None}
+    overrides = _given(rubric=rubric, threshold=threshold, model=model, provider=provider)
+    if earlier:
+        upstream = None if provider else earlier.upstream  # It would win over the provider.
+        return replace(earlier, upstream=upstream, **overrides)
     if rubric is not None:
-        return Judge(rubric, **overrides)
+        return Judge(**overrides)
     if overrides:
         first_name, *_ = overrides
         raise InputError(f"--judge-{first_name} needs a judge. Give its rubric with --judge.")
@@ -71,7 +81,8 @@ def _parse_tool_order(value: str) -> list[str]:
     return tools
 
 
-def _print_pin(pin: "Pin", store_dir: Path, as_json: bool) -> None:
+def print_pin(pin: "Pin", store_dir: Path, as_json: bool) -> None:
+    """Print a test that has just been written."""
     terminal.notes(pin.notes)
     steps = f" ({wording.count(len(pin.route), 'step')})" if pin.kind == "trajectory" else ""
     checks = ", ".join(pin.checks) or "any answer"
@@ -85,8 +96,9 @@ def pin_case(
     not_contains: Annotated[list[str] | None, Option(help="Text that it does not hold, in any case.")] = None,
     regex: Annotated[list[str] | None, Option("--regex", "-r", help="A pattern that is found in it.")] = None,
     min_similarity: Annotated[
-        float, Option("--min-similarity", "-s", min=0, max=1, help="Word overlap with the baseline. 0 turns it off.")
-    ] = 0.3,
+        float | None,
+        Option("--min-similarity", "-s", min=0, max=1, help="Word overlap with the baseline. Default: 0.3. 0 is off."),
+    ] = None,
     json_schema: Annotated[Path | None, Option(metavar="FILE", help="It is JSON that fits this schema.")] = None,
     tools: Annotated[
         list[str] | None, Option("--tool", "-t", metavar="NAME[:JSON]", help="A call, with some of its arguments.")
@@ -98,29 +110,35 @@ def pin_case(
     judge_threshold: Threshold = None,
     judge_model: JudgeModel = None,
     judge_provider: JudgeProvider = None,
+    fresh: Fresh = False,
     as_json: AsJson = False,
 ) -> None:
     """Pin one call's answer as a test."""
+    from msgspec.structs import replace
+
     from forkmind.regression.assertions import Assertions, ToolAssertions
-    from forkmind.regression.pin import pin_case
+    from forkmind.regression.pin import pin_case, starting_point
     from forkmind.regression.toolchecks import parse_expected
 
-    expected_calls = [parse_expected(tool) for tool in tools or []]
-    tool_assertions = ToolAssertions(called=expected_calls, not_called=not_tools or [], exact=tools_exact)
-    assertions = Assertions(
-        contains=contains or [],
-        not_contains=not_contains or [],
-        regex=regex or [],
+    settings = current_settings()
+    earlier, earlier_file = (Assertions(), None) if fresh else starting_point(settings, name, Assertions())
+    expected_calls = [parse_expected(tool) for tool in tools] if tools else None
+    tool_changes = _given(called=expected_calls, not_called=not_tools, exact=tools_exact or None)
+    changes = _given(
+        contains=contains,
+        not_contains=not_contains,
+        regex=regex,
         min_similarity=min_similarity,
         json_schema=_read_schema(json_schema) if json_schema else None,
-        tools=None if tool_assertions == ToolAssertions() else tool_assertions,
-        judge=_judge_from_flags(rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider),
+        tools=replace(earlier.tools or ToolAssertions(), **tool_changes) if tool_changes else None,
+        judge=_judge_from_flags(
+            earlier.judge, rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider
+        ),
     )
-    prompt_path = str(system_file.absolute()) if system_file else None
-    settings = current_settings()
+    prompt_path = str(system_file.absolute()) if system_file else earlier_file
     with open_store(settings) as database:
-        pin = pin_case(settings, database, ref, name, assertions, prompt_path)
-    _print_pin(pin, settings.store_dir, as_json)
+        pin = pin_case(settings, database, ref, name, replace(earlier, **changes), prompt_path)
+    print_pin(pin, settings.store_dir, as_json)
 
 
 def pin_trajectory(
@@ -128,8 +146,9 @@ def pin_trajectory(
     name: Name,
     start: Annotated[str | None, Option("--from", "-f", metavar="REF", help="Its first. Default: the root.")] = None,
     sequence: Annotated[
-        Literal["exact", "subsequence", "none"], Option(help="How closely the tool calls must follow it.")
-    ] = "exact",
+        Literal["exact", "subsequence", "none"] | None,
+        Option(help="How closely the tool calls must follow it. Default: exact."),
+    ] = None,
     not_tools: NotTools = None,
     tool_order: Annotated[list[str] | None, Option(metavar="BEFORE,AFTER", help="Two tools, in order.")] = None,
     ignore_args: IgnoreArgs = False,
@@ -139,22 +158,28 @@ def pin_trajectory(
     judge_threshold: Threshold = None,
     judge_model: JudgeModel = None,
     judge_provider: JudgeProvider = None,
+    fresh: Fresh = False,
     as_json: AsJson = False,
 ) -> None:
     """Pin a path's tool calls as a test. Its wording stays free."""
-    from forkmind.regression.assertions import RouteAssertions
-    from forkmind.regression.pin import pin_trajectory
+    from msgspec.structs import replace
 
-    assertions = RouteAssertions(
-        sequence=sequence,
-        ignore_args=ignore_args,
-        stub_missing=stub_missing,
-        not_called=not_tools or [],
-        before=[_parse_tool_order(pair) for pair in tool_order or []],
-        judge=_judge_from_flags(rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider),
-    )
-    prompt_path = str(system_file.absolute()) if system_file else None
+    from forkmind.regression.assertions import RouteAssertions
+    from forkmind.regression.pin import pin_trajectory, starting_point
+
     settings = current_settings()
+    earlier, earlier_file = (RouteAssertions(), None) if fresh else starting_point(settings, name, RouteAssertions())
+    changes = _given(
+        sequence=sequence,
+        ignore_args=ignore_args or None,
+        stub_missing=stub_missing or None,
+        not_called=not_tools,
+        before=[_parse_tool_order(pair) for pair in tool_order] if tool_order else None,
+        judge=_judge_from_flags(
+            earlier.judge, rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider
+        ),
+    )
+    prompt_path = str(system_file.absolute()) if system_file else earlier_file
     with open_store(settings) as database:
-        pin = pin_trajectory(settings, database, leaf, name, assertions, start, prompt_path)
-    _print_pin(pin, settings.store_dir, as_json)
+        pin = pin_trajectory(settings, database, leaf, name, replace(earlier, **changes), start, prompt_path)
+    print_pin(pin, settings.store_dir, as_json)

@@ -1,4 +1,4 @@
-"""`forkmind regression` and `forkmind trajectory`: list, remove and run pinned tests.
+"""`forkmind regression` and `forkmind trajectory`: list, remove, run and accept pinned tests.
 
 The two groups differ only in the kind of test, so one function makes the commands of both. `pin` is in `pinning.py`.
 """
@@ -20,6 +20,7 @@ from forkmind.files import write_atomically
 
 if TYPE_CHECKING:
     from forkmind.regression.model import Pin
+    from forkmind.regression.results import FinishedTest
 
 TestKind = Literal["case", "trajectory"]
 
@@ -33,6 +34,7 @@ def commands(kind: TestKind) -> dict[str, Callable[..., None]]:
         "list": _list_command(kind),
         "remove": _remove_command(kind),
         "run": _run_command(kind),
+        "accept": _accept_command(kind),
     }
 
 
@@ -75,6 +77,23 @@ def _remove_command(kind: TestKind) -> Callable[..., None]:
     return remove
 
 
+def _accept_command(kind: TestKind) -> Callable[..., None]:
+    def accept(
+        name: Annotated[str, Argument(help="The test's name or id.")],
+        ref: Annotated[str, Argument(help="The last answer of the trial, as a failure prints it.")],
+        as_json: AsJson = False,
+    ) -> None:
+        """Make the answers of a failed run the baseline. Sends nothing, and keeps the checks."""
+        from forkmind.regression.accept import accept_trial
+
+        settings = current_settings()
+        with open_store(settings) as database:
+            pin = accept_trial(settings, database, kind, name, ref)
+        pinning.print_pin(pin, settings.store_dir, as_json)
+
+    return accept
+
+
 def _run_command(kind: TestKind) -> Callable[..., None]:
     trajectories_only = {"hidden": kind == "case", "rich_help_panel": "Route"}
 
@@ -111,6 +130,9 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
         stub_missing: Annotated[
             bool, Option("--stub-missing", help="Answer unrecorded calls with an error.", **trajectories_only)
         ] = False,
+        keep_going: Annotated[
+            bool, Option("--keep-going", help="Follow a changed route to its end.", **trajectories_only)
+        ] = False,
         max_steps: Annotated[
             int | None, Option(min=1, help="Default: twice the baseline's, and five.", **trajectories_only)
         ] = None,
@@ -120,7 +142,7 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
         from forkmind.cli.render.verdicts import print_report, progress_bar
         from forkmind.regression.junit import as_junit
         from forkmind.regression.options import RunOptions
-        from forkmind.regression.running import run_tests
+        from forkmind.regression.running import report_of, run_tests
         from forkmind.timetravel.edit.dispatch import run_blocking
 
         flags = EditFlags(
@@ -147,13 +169,21 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
             max_steps=max_steps,
             ignore_args=ignore_args,
             stub_missing=stub_missing,
+            keep_going=keep_going,
         )
         if junit:
             junit.parent.mkdir(parents=True, exist_ok=True)
         settings = current_settings()
-        with open_store(settings) as database, progress_bar() as on_progress:
-            work = partial(run_tests, kind=kind, options=options, judge_key=judge_key, on_progress=on_progress)
-            report = run_blocking(settings, database, key, work)
+        finished: list[FinishedTest] = []
+        work = partial(run_tests, kind=kind, options=options, judge_key=judge_key, on_finished=finished.append)
+        try:
+            with open_store(settings) as database, progress_bar() as on_progress:
+                report = run_blocking(settings, database, key, partial(work, on_progress=on_progress))
+        except KeyboardInterrupt:
+            if finished and not as_json:
+                print_report(report_of(finished))
+                terminal.note("Interrupted. The other tests have no verdict.")
+            raise
         if as_json:
             terminal.print_json(report)
         else:

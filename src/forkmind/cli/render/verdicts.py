@@ -1,5 +1,6 @@
 """Prints the progress and the report of a run of pinned tests."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,8 +11,9 @@ from rich.text import Text
 from forkmind.cli.render import terminal, wording
 from forkmind.cli.render.remedies import verdict_remedies
 from forkmind.cli.render.terminal import inline, plain
+from forkmind.regression.case_files import COMMANDS
 from forkmind.regression.junit import rate_in_words
-from forkmind.regression.results import Check, Report, Verdict
+from forkmind.regression.results import Check, Report, Trial, Verdict
 from forkmind.wire.neutral import describe
 
 _LABELS_AND_STYLES = {"fail": ("failed", "red"), "skipped": ("skipped", "yellow")}
@@ -84,7 +86,7 @@ def _stubbed_calls(verdict: Verdict) -> Iterator[Text]:
 
 
 def _first_failed_trial(verdict: Verdict) -> Iterator[Text]:
-    """That trial's answer, and the command that compares it with the baseline."""
+    """That trial's answer, and the commands that compare it with the baseline and accept it."""
     failed_trials = [trial for trial in verdict.trials if not trial.ok]
     if not failed_trials:
         return
@@ -96,6 +98,19 @@ def _first_failed_trial(verdict: Verdict) -> Iterator[Text]:
         yield _label("answer") + inline(answer)
     if trial.candidate:
         yield plain(f"      compare forkmind diff {trial.baseline} {trial.candidate}", "dim")
+    if trial.accept_ref and _only_differs_from_baseline(trial):
+        command = shlex.join(["forkmind", COMMANDS[verdict.kind], "accept", verdict.name, trial.accept_ref])
+        if trial.finished:
+            yield _label("accept", "dim") + inline(command, "dim")
+        else:
+            yield _label("accept", "dim") + inline(f"{command}  # ends the route at step {len(trial.route)}", "dim")
+            yield _label("or", "dim") + plain("run with --update --stub-missing to accept a whole new route", "dim")
+
+
+def _only_differs_from_baseline(trial: Trial) -> bool:
+    """Whether a trial breaks no assertion that would outlast its becoming the baseline."""
+    failed = {check.name for check in trial.checks if check.status == "fail"}
+    return failed <= {"similarity", "sequence", "unverifiable"}
 
 
 def _label(name: str, style: str = "") -> Text:
