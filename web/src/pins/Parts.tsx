@@ -1,4 +1,7 @@
 import { Fragment } from "react";
+import type { Api } from "../api/types";
+import { LongText } from "../components/Text";
+import { describeCalls } from "../format";
 import type { Pin } from "./hooks";
 
 const SHOWN_STEPS = 40;
@@ -14,6 +17,14 @@ export const Route = ({ route }: { route: string[][] }) => (
     ))}
     {route.length > SHOWN_STEPS && <span className="muted">and {route.length - SHOWN_STEPS} more</span>}
   </div>
+);
+
+export const TurnContent = ({ turn }: { turn: Api["Turn"] }) => (
+  <>
+    {(turn.text || turn.refusal) && <LongText text={turn.text || turn.refusal} />}
+    {turn.toolCalls.length > 0 && <LongText text={describeCalls(turn.toolCalls)} />}
+    {turn.error && <p className="failure">{turn.error}</p>}
+  </>
 );
 
 export const Assertions = ({ pin }: { pin: Pin }) => (

@@ -1,5 +1,6 @@
 import { useEffect, useState } from "react";
 import { useDemo } from "../api/hooks";
+import { useDraft } from "../components/drafts";
 import { Checkbox, Input, KeyInput, ProviderSelect, TextArea } from "../components/Fields";
 import { checkKey } from "../components/forms";
 import type { Pin, Running } from "./hooks";
@@ -16,15 +17,20 @@ const AS_PINNED = {
 };
 type Settings = typeof AS_PINNED;
 
-// Outlives the view, so that it is there on the way back from a comparison, but not the page.
-let remembered = AS_PINNED;
+// Keys outlive the view, so that they are there on the way back from a comparison, but never the page.
+let rememberedKeys = { key: "", judgeKey: "" };
 
 export function useSettings() {
-  const [settings, setSettings] = useState(remembered);
+  const [typed, setTyped] = useDraft<Partial<Settings>>("test settings", {});
+  const [keys, setKeys] = useState(rememberedKeys);
   useEffect(() => {
-    remembered = settings;
-  }, [settings]);
-  return [settings, (change: Partial<Settings>) => setSettings({ ...settings, ...change })] as const;
+    rememberedKeys = keys;
+  }, [keys]);
+  function change({ key = keys.key, judgeKey = keys.judgeKey, ...others }: Partial<Settings>) {
+    setKeys({ key, judgeKey });
+    setTyped((before) => ({ ...before, ...others }));
+  }
+  return [{ ...AS_PINNED, ...typed, ...keys }, change] as const;
 }
 
 /** Throws when the settings do not suit these tests. */

@@ -1,14 +1,17 @@
-import { ChevronDown, ChevronRight, Play, Trash2 } from "lucide-react";
+import { ChevronDown, ChevronRight, Play, Square, Trash2 } from "lucide-react";
 import { useRef, useState } from "react";
 import { Link } from "wouter";
+import type { Api } from "../api/types";
 import { Confirm } from "../components/Dialog";
-import { Command, Empty, Pending, Status } from "../components/States";
-import { count, dollars, runUrl } from "../format";
-import { type Outcome, type Pin, type Result, usePins, useRemoval, useTestRuns } from "./hooks";
+import { Command, Empty, Notes, Pending, Status } from "../components/States";
+import { count, dollars } from "../format";
+import { type Pin, type Row, rowsOf, useAccepting, useBoard, useCancelling, useRemoval, useTestRuns } from "./hooks";
 import { Assertions, Route } from "./Parts";
 import { RunSettings, runningOf, useSettings } from "./RunSettings";
 import { Verdict } from "./Verdict";
 import "./pins.css";
+
+const TITLES = { case: "Cases", trajectory: "Trajectories" };
 
 const NothingPinned = () => (
   <Empty title="No test is pinned yet">
@@ -23,31 +26,31 @@ const NothingPinned = () => (
   </Empty>
 );
 
-function Totals({ reports }: Outcome) {
-  const sum = (field: "passed" | "failed" | "cost" | "unpriced") =>
-    reports.reduce((total, report) => total + (report[field] ?? 0), 0);
-  const priced = reports.some((report) => report.cost !== null);
+/** Counts the rows as they stand, whichever runs their verdicts came from. */
+function Totals({ rows }: { rows: Row[] }) {
+  const finished = rows.flatMap((row) => row.result?.finished ?? []);
+  const running = rows.filter((row) => row.running).length;
+  if (finished.length + running === 0) return null;
+  const failed = finished.filter(({ verdict }) => !verdict.ok).length;
+  const left = rows.length - finished.length - running;
+  const counts = [`${finished.length - failed} passed`, `${failed} failed`];
+  if (running) counts.push(`${running} running`);
+  if (left) counts.push(`${left} to run`);
+  const costs = finished.flatMap(({ cost }) => cost ?? []);
+  const cost = dollars(costs.reduce((total, part) => total + part, 0));
+  const more = finished.some(({ unpriced }) => unpriced) ? "+" : "";
   return (
     <span role="status">
-      <Status state={sum("failed") ? "error" : "complete"} label={`${sum("passed")} passed, ${sum("failed")} failed`} />
-      <span className="muted">
-        {" · "}
-        {priced ? dollars(sum("cost")) + (sum("unpriced") ? "+" : "") : "cost unknown"}
-        {reports.map(({ run, results }) => (
-          <span key={run}>
-            {" · "}
-            <Link href={runUrl(run)}>{results[0]?.kind} run</Link>
-          </span>
-        ))}
-      </span>
+      <Status state={failed ? "error" : running + left ? "incomplete" : "complete"} label={counts.join(", ")} />
+      {finished.length > 0 && <span className="muted"> · {costs.length > 0 ? cost + more : "cost unknown"}</span>}
     </span>
   );
 }
 
-function Standing({ running, verdict }: Result) {
+function Standing({ running, cancelled, result }: Row) {
   if (running) return <span className="status streaming">running</span>;
-  if (!verdict) return <span className="status muted">not run</span>;
-  const { ok, trials } = verdict;
+  if (!result) return <span className="status muted">{cancelled ? "cancelled" : "not run"}</span>;
+  const { ok, trials } = result.finished.verdict;
   const share = trials.length > 1 ? `, ${trials.filter((trial) => trial.ok).length} of ${trials.length} passing` : "";
   return <Status state={ok ? "complete" : "error"} label={(ok ? "passed" : "failed") + share} />;
 }
@@ -62,13 +65,26 @@ function Removal({ pin, onClose }: { pin: Pin; onClose: () => void }) {
   );
 }
 
-type RowProps = { pin: Pin; result: Result; onRun: () => void; onRemove: () => void };
+type RowProps = { row: Row; onRun: (instead?: Api["RunOptions"]) => void; onRemove: () => void };
 
-function TestRow({ pin, result, onRun, onRemove }: RowProps) {
-  const { verdict } = result;
-  // A failure is open and a pass is closed, until that very result is toggled.
-  const [toggled, setToggled] = useState<typeof verdict>();
-  const open = verdict && verdict.ok === (toggled === verdict);
+function TestRow({ row, onRun, onRemove }: RowProps) {
+  const { pin, result } = row;
+  const accepting = useAccepting(pin);
+  // A failure, or a pass with stubs, is open and any other pass is closed, until that very run's result is toggled.
+  const [toggledRun, setToggledRun] = useState<string>();
+  const isToggled = toggledRun === result?.finished.run;
+  const verdict = result?.finished.verdict;
+  const isPlainPass = verdict?.ok && !result?.options.stubMissing;
+  const open = result && Boolean(isPlainPass) === isToggled;
+  const accepted = !result && accepting.data?.createdAt === pin.createdAt ? accepting.data : undefined;
+
+  function run(instead?: Api["RunOptions"]) {
+    accepting.reset();
+    onRun(instead);
+  }
+
+  const follow = () => run({ ...result?.options, keepGoing: true, stubMissing: true });
+  const actions = { accept: accepting.mutate, isAccepting: accepting.isPending, follow };
   return (
     <article className="test stack" aria-label={`${pin.kind} ${pin.name}`}>
       <div className="row">
@@ -76,18 +92,18 @@ function TestRow({ pin, result, onRun, onRemove }: RowProps) {
           {pin.name}
         </h3>
         <span className="muted line grow">{[pin.model, pin.provider, pin.systemFile].filter(Boolean).join(" · ")}</span>
-        {verdict ? (
+        {result ? (
           <button
             type="button"
-            aria-expanded={open}
-            onClick={() => setToggled(toggled === verdict ? undefined : verdict)}
+            aria-expanded={Boolean(open)}
+            onClick={() => setToggledRun(isToggled ? undefined : result.finished.run)}
           >
-            <Standing {...result} /> {open ? <ChevronDown /> : <ChevronRight />}
+            <Standing {...row} /> {open ? <ChevronDown /> : <ChevronRight />}
           </button>
         ) : (
-          <Standing {...result} />
+          <Standing {...row} />
         )}
-        <button type="button" disabled={result.running} onClick={onRun}>
+        <button type="button" disabled={row.running} onClick={() => run()}>
           <Play /> Run
         </button>
         <button type="button" className="quiet" aria-label="Remove" title="Remove" onClick={onRemove}>
@@ -96,27 +112,49 @@ function TestRow({ pin, result, onRun, onRemove }: RowProps) {
       </div>
       {pin.description && <p>{pin.description}</p>}
       {pin.kind === "trajectory" ? <Route route={pin.route} /> : !open && <p className="line muted">{pin.baseline}</p>}
-      {open ? <Verdict pin={pin} verdict={verdict} edit={result.edit} /> : <Assertions pin={pin} />}
+      {open ? (
+        <Verdict key={result.finished.run} pin={pin} result={result} actions={actions} />
+      ) : (
+        <Assertions pin={pin} />
+      )}
+      {accepting.error && (
+        <p className="notice error" role="alert">
+          {accepting.error.message}
+        </p>
+      )}
+      {accepted && (
+        <div className="stack" aria-live="polite">
+          <p className="notice good">
+            Accepted as the baseline. Commit <code>{accepted.file}</code>.
+          </p>
+          <Notes notes={accepted.notes} />
+        </div>
+      )}
     </article>
   );
 }
 
 export function Tests() {
-  const [cases, trajectories] = [usePins("case"), usePins("trajectory")];
-  const { start, resultOf, latest, busy } = useTestRuns();
+  const { start, isPending, refusals } = useTestRuns();
+  const board = useBoard(isPending);
+  const cancelling = useCancelling();
   const [settings, change] = useSettings();
   const [problem, setProblem] = useState<string>();
   const [removing, setRemoving] = useState<Pin>();
   const form = useRef<HTMLFormElement>(null);
-  const listings = { Cases: cases.data, Trajectories: trajectories.data };
-  const all = Object.values(listings).flatMap((listing) => listing?.items ?? []);
-  const unreadable = Object.values(listings).some((listing) => listing?.problems.length);
+  const rows = rowsOf(board.data);
+  const sections = board.data?.filter((section) => section.rows.length + section.problems.length > 0);
+  const isRunning = rows.some((row) => row.running);
+  const busy = isPending || isRunning;
 
-  function run(pins: Pin[]) {
+  function run(pins: Pin[], instead?: Api["RunOptions"]) {
     if (!form.current?.reportValidity()) return;
     setProblem(undefined);
     try {
-      start(runningOf(pins, settings));
+      const running = runningOf(pins, settings);
+      if (instead && running.key && (instead.edit?.provider ?? undefined) !== running.options.edit?.provider)
+        throw new Error("The key is for another provider than this result's. Run the test again first.");
+      start({ ...running, options: instead ?? running.options });
     } catch (error) {
       setProblem((error as Error).message);
     }
@@ -127,55 +165,55 @@ export function Tests() {
       <title>Tests · ForkMind</title>
       <header className="bar">
         <h1 className="grow">Tests</h1>
-        {latest && latest.reports.length > 0 && <Totals {...latest} />}
-        {all.length > 0 && (
-          <button type="button" className="primary" disabled={busy} onClick={() => run(all)}>
+        <Totals rows={rows} />
+        {isRunning && (
+          <button type="button" disabled={cancelling.isPending} onClick={() => cancelling.mutate(undefined)}>
+            <Square /> Cancel
+          </button>
+        )}
+        {rows.length > 0 && (
+          <button type="button" className="primary" disabled={busy} onClick={() => run(rows.map((row) => row.pin))}>
             <Play /> {busy ? "Running…" : "Run all"}
           </button>
         )}
       </header>
-      {[...new Set(problem ? [problem] : latest?.errors)].map((error) => (
+      {[...new Set(problem ? [problem] : refusals)].map((error) => (
         <p key={error} className="notice error refusal" role="alert">
           {error}
         </p>
       ))}
-      {!cases.data || !trajectories.data ? (
-        <Pending query={cases.data ? trajectories : cases} />
-      ) : all.length === 0 && !unreadable ? (
+      {!sections ? (
+        <Pending query={board} />
+      ) : sections.length === 0 ? (
         <NothingPinned />
       ) : (
         <form ref={form} className="fields tests" onSubmit={(event) => event.preventDefault()}>
           <div className="scroll">
-            {Object.entries(listings).map(
-              ([title, listing]) =>
-                listing &&
-                listing.items.length + listing.problems.length > 0 && (
-                  <section key={title} aria-label={title}>
-                    <h2>
-                      {title} <span className="muted">{listing.items.length}</span>
-                    </h2>
-                    {listing.problems.length > 0 && (
-                      <div className="notice error refusal">
-                        <strong>
-                          {title} cannot run while {count(listing.problems.length, "file")} cannot be read.
-                        </strong>
-                        {listing.problems.map((reason) => (
-                          <p key={reason}>{reason}</p>
-                        ))}
-                      </div>
-                    )}
-                    {listing.items.map((pin) => (
-                      <TestRow
-                        key={pin.name}
-                        pin={pin}
-                        result={resultOf(pin)}
-                        onRun={() => run([pin])}
-                        onRemove={() => setRemoving(pin)}
-                      />
+            {sections.map(({ kind, rows: listed, problems }) => (
+              <section key={kind} aria-label={TITLES[kind]}>
+                <h2>
+                  {TITLES[kind]} <span className="muted">{listed.length}</span>
+                </h2>
+                {problems.length > 0 && (
+                  <div className="notice error refusal">
+                    <strong>
+                      {TITLES[kind]} cannot run while {count(problems.length, "file")} cannot be read.
+                    </strong>
+                    {problems.map((reason) => (
+                      <p key={reason}>{reason}</p>
                     ))}
-                  </section>
-                ),
-            )}
+                  </div>
+                )}
+                {listed.map((row) => (
+                  <TestRow
+                    key={row.pin.name}
+                    row={row}
+                    onRun={(instead) => run([row.pin], instead)}
+                    onRemove={() => setRemoving(row.pin)}
+                  />
+                ))}
+              </section>
+            ))}
           </div>
           <RunSettings settings={settings} change={change} />
         </form>

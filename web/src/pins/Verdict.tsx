@@ -2,23 +2,18 @@ import { Check, Columns2, Minus, X } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
 import { useInspection } from "../api/hooks";
+import { type AttemptRef, compareStepsUrl, stepUrl } from "../api/refs";
 import type { Api } from "../api/types";
 import { Notes } from "../components/States";
 import { LongText } from "../components/Text";
-import { compareUrl, describeCalls, dollars, duration, nodeUrl } from "../format";
+import { describeCalls, dollars, duration, runUrl } from "../format";
+import { Acceptance, type Actions } from "./Acceptance";
 import type { Pin } from "./hooks";
+import { TurnContent } from "./Parts";
 
 const MARKS = { pass: Check, fail: X, skipped: Minus };
 
 const percent = (share: number) => `${Math.round(100 * share)}%`;
-
-const TurnContent = ({ turn }: { turn: Api["Turn"] }) => (
-  <>
-    {(turn.text || turn.refusal) && <LongText text={turn.text || turn.refusal} />}
-    {turn.toolCalls.length > 0 && <LongText text={describeCalls(turn.toolCalls)} />}
-    {turn.error && <p className="failure">{turn.error}</p>}
-  </>
-);
 
 function Recorded({ nodeRef }: { nodeRef: string }) {
   const { data, error } = useInspection(nodeRef);
@@ -39,7 +34,7 @@ const BesideBaseline = ({ pin, trial }: { pin: Pin; trial: Api["Trial"] }) => (
   </div>
 );
 
-const Trial = ({ pin, trial }: { pin: Pin; trial: Api["Trial"] }) => (
+const Trial = ({ pin, trial, actions }: { pin: Pin; trial: Api["Trial"]; actions: Actions }) => (
   <>
     <ul className="checks" aria-label="Checks">
       {trial.checks.map(({ name, status, detail }, at) => {
@@ -60,10 +55,10 @@ const Trial = ({ pin, trial }: { pin: Pin; trial: Api["Trial"] }) => (
     <div className="row wrap">
       {trial.baseline && trial.candidate && (
         <>
-          <Link className="button" href={compareUrl(trial.baseline, trial.candidate)}>
+          <Link className="button" href={compareStepsUrl(trial.baseline as AttemptRef, trial.candidate as AttemptRef)}>
             <Columns2 /> Compare with the baseline
           </Link>
-          <Link className="button" href={nodeUrl(trial.candidate)}>
+          <Link className="button" href={stepUrl(trial.candidate as AttemptRef)}>
             Open in the graph
           </Link>
         </>
@@ -73,18 +68,29 @@ const Trial = ({ pin, trial }: { pin: Pin; trial: Api["Trial"] }) => (
         {trial.cost !== null && ` · ${dollars(trial.cost)}`}
       </span>
     </div>
+    <Acceptance pin={pin} trial={trial} actions={actions} />
   </>
 );
 
 /** Opens on the first trial that failed. */
-export function Verdict({ pin, verdict, edit }: { pin: Pin; verdict: Api["Verdict"]; edit?: Api["Edit"] }) {
+export function Verdict({ pin, result, actions }: { pin: Pin; result: Api["BoardResult"]; actions: Actions }) {
+  const { verdict } = result.finished;
+  const { edit, stubMissing } = result.options;
   const { trials, passRate, interval } = verdict;
   const [chosen, setChosen] = useState<number>();
   const trial = trials[chosen ?? trials.findIndex((candidate) => !candidate.ok)] ?? trials[0];
-  const edits = [edit?.system && "another system prompt", edit?.model, edit?.provider].filter(Boolean);
+  const edits = [
+    edit?.system && "another system prompt",
+    edit?.model,
+    edit?.provider,
+    stubMissing && "missing tool results stubbed",
+  ].filter(Boolean);
   return (
     <div className="verdict stack">
-      {edits.length > 0 && <p className="muted">Ran with {edits.join(", ")}.</p>}
+      <p className="muted">
+        {edits.length > 0 && `Ran with ${edits.join(", ")}. `}
+        <Link href={runUrl(result.finished.run)}>Open the {pin.kind} run</Link>
+      </p>
       <Notes notes={verdict.notes} />
       {trials.length > 1 && (
         <div className="row wrap trials">
@@ -106,7 +112,7 @@ export function Verdict({ pin, verdict, edit }: { pin: Pin; verdict: Api["Verdic
           ))}
         </div>
       )}
-      {trial && <Trial key={trial.candidate} pin={pin} trial={trial} />}
+      {trial && <Trial key={trial.candidate} pin={pin} trial={trial} actions={actions} />}
     </div>
   );
 }
