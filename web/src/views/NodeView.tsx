@@ -1,12 +1,11 @@
 import { ReactFlowProvider } from "@xyflow/react";
-import { useEffect, useMemo, useState } from "react";
+import { useEffect, useState } from "react";
 import { Link } from "wouter";
 import { useInspection, useTree } from "../api/hooks";
 import { shownRef } from "../api/refs";
 import { Pending } from "../components/States";
 import { count, tokensInWords, totalCost } from "../format";
 import { Graph } from "../graph/Graph";
-import { ancestry } from "../graph/layout";
 import { Inspector } from "../inspector/Inspector";
 import { HitBar } from "../search/HitBar";
 import { useHits, useSought } from "../search/hooks";
@@ -18,10 +17,8 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
   const [anchor, setAnchor] = useState("");
   const tree = useTree(anchor, Boolean(anchor));
   const nodes = tree.data?.nodes;
-  // Known at once when the ref is an id, so that quick keys do not wait for the inspector.
-  const selected = nodes?.some((node) => node.id === nodeRef) ? nodeRef : (inspection.data?.node.id ?? "");
-  const lineage = useMemo(() => ancestry(nodes ?? [], selected), [nodes, selected]);
-  const elsewhere = selected && (!anchor || (nodes && lineage.length === 0));
+  const selected = inspection.data?.node.id ?? "";
+  const elsewhere = selected && (!anchor || (nodes && !nodes.some((node) => node.id === selected)));
   useEffect(() => {
     if (elsewhere) setAnchor(selected);
   }, [elsewhere, selected]);
@@ -51,13 +48,13 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
       <div className="split">
         {tree.data ? (
           <ReactFlowProvider key={tree.data.id}>
-            <Graph nodes={tree.data.nodes} selected={selected} lineage={lineage} />
+            <Graph nodes={tree.data.nodes} selected={selected} />
           </ReactFlowProvider>
         ) : (
           <Pending query={tree} />
         )}
         <SoughtText value={sought}>
-          <Inspector seen={inspection.data} lineage={lineage} nodes={nodes ?? []} />
+          <Inspector seen={inspection.data} nodes={nodes ?? []} />
         </SoughtText>
       </div>
     </div>
