@@ -67,7 +67,7 @@ def save(page, **fields):
 
 def create(page, kind, name):
     button(page, f"New {kind}").click()
-    page.get_by_label("Name").fill(name)
+    field(page, "Name").fill(name)
     button(page, "Create").click()
     expect(page.get_by_role("heading", level=1)).to_have_text(name)
 
@@ -109,7 +109,7 @@ def test_a_decision_forks_and_merges(page, box, upstream):
 
     badge(page, "HEAD").click()
     button(page, "Fork").click()
-    page.get_by_label("Name").fill("events")
+    page.get_by_label("Name of the session").fill("events")
     button(page.get_by_role("dialog"), "Fork").click()
     expect(badge(page, "FORKED")).to_be_visible()
     say(page, "An event log?")

@@ -87,6 +87,20 @@ def test_only_an_empty_and_unused_branch_is_removed(arch, box):
     assert list(arch.spaces.show("arch").branches) == ["main", "full"]
 
 
+def test_a_new_branch_inherits_no_turns_from_a_removed_one_of_its_name(arch):
+    first = arch.checkpoints.create("one", {"title": "First"})
+    arch.sessions.fork(first.id, "side")
+    arch.sessions.remove("side")
+    arch.sessions.attach("one", "arch", branch="side")
+    arch.sessions.chat("one", "said on the old branch")
+    arch.sessions.mount("one", first.id)
+    arch.checkpoints.create("one", {"title": "Elsewhere"})
+    arch.spaces.remove_branch("arch", "side")
+    arch.sessions.fork(first.id, "side")
+    arch.sessions.attach("one", "arch", branch="side")
+    assert arch.sessions.context("one").turns == []
+
+
 def test_a_session_starts_on_the_branch_that_is_named(arch, box):
     arch.sessions.fork(arch.checkpoints.create("one", {"title": "First"}).id, "side")
     head = arch.checkpoints.create("side", {"title": "Second"})

@@ -13,7 +13,7 @@ from forkmind.history.clock import now_us, to_iso
 from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT, MAX_LIMIT, check_limit, cursor_parts, page_of
 from forkmind.history.space_records import ChatTurn, Checkpoint, SessionRecord, Space
-from forkmind.spaces.context import Selection, brief, mode_of, select
+from forkmind.spaces.context import Selection, brief, mode_of, place_of, select
 from forkmind.spaces.models import Session, SpaceView
 from forkmind.store import spaces as tables
 from forkmind.store.database import Connection, Database
@@ -69,7 +69,7 @@ def show_space(database: Database, name: str, branch: str = MAIN) -> SpaceView:
         space = records.space_named(connection, name)
         checkpoints = records.checkpoints_of(connection, space.id)
         head = _branch_head(space, branch)
-        sessions = [describe_session(connection, session) for session in _sessions_in(connection, space)]
+        sessions = [describe_session(connection, session) for session in last_used_first(connection, space.id)]
     return SpaceView(
         id=space.id,
         name=space.name,
@@ -111,7 +111,17 @@ def remove_branch(database: Database, name: str, branch: str) -> Space:
             )
         space = replace(space, branches={other: head for other, head in space.branches.items() if other != branch})
         records.put_space(connection, space)
+        _drop_turns_left_on(connection, space, branch)
     return space
+
+
+def _drop_turns_left_on(connection: Connection, space: Space, branch: str) -> None:
+    """Stop turns from waiting on a removed branch, or a later branch of that name would be sent them."""
+    for session in records.all_sessions(connection):
+        removed_place = place_of(replace(session, space_id=space.id, branch=branch))
+        if removed_place in session.left_behind:
+            left_behind = {place: turns for place, turns in session.left_behind.items() if place != removed_place}
+            records.put_session(connection, replace(session, left_behind=left_behind))
 
 
 def _is_empty_branch(space: Space, branch: str, checkpoints: dict[str, Checkpoint]) -> bool:

@@ -17,7 +17,7 @@ export function Missing({ kind, name, id, children }: Props) {
     <div className="page">
       {isNotFound(current.error) ? (
         <Empty title={`The ${kind} ${name} was deleted`}>
-          <p>Its recorded calls are still in the history.</p>
+          <p>That removed no recorded call from the history.</p>
           {children}
           <Link href="/spaces">Back to Spaces</Link>
         </Empty>
