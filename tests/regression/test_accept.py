@@ -138,3 +138,14 @@ def test_pinning_a_route_again_starts_from_its_checks(box, project, answer):
     assert box.json("trajectory", "pin", answer, "--name", "route")["checks"] == checks
     assert project.trajectories.pin(answer, "route").checks == checks
     assert project.trajectories.pin(answer, "route", RouteAssertions()).checks == ["sequence exact"]
+
+
+def test_a_verdict_is_lost_when_the_prompt_file_changes(box, project, answer):
+    prompt = box.dir / "prompt.txt"
+    prompt.write_text("Be brief.")
+    project.regressions.pin(answer, "case", system_file="prompt.txt")
+    cases, _ = box.start().http("POST", "/api/ui/tests/run/case", {"only": ["case"]}).json
+    assert cases["rows"][0]["result"] is not None
+    prompt.write_text("Be bold.")
+    cases, _ = box.http("GET", "/api/ui/tests").json
+    assert cases["rows"][0]["result"] is None

@@ -310,7 +310,7 @@ def _describe_trial(dispatcher: Dispatcher, options: RunOptions, trial: _Finishe
 
 def _accept_ref(dispatcher: Dispatcher, options: RunOptions, outcome: TrialOutcome) -> str | None:
     """Return the ref of a trial's last answer, unless the trial broke down, went on for ever or had a hint."""
-    if options.edit.hint or outcome.stopped_by in ("answers", "step budget"):
+    if options.edit.hint or not (outcome.finished or outcome.stopped_off_route):
         return None
     last = outcome.branches[-1]
     with dispatcher.database.read() as connection:

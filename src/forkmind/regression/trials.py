@@ -48,7 +48,7 @@ class TrialOutcome:
     # The baseline and the answer of the first step that left the baseline's route, or else of the last step.
     to_compare: tuple[Located, Branch] | None = None
     finished: bool = False
-    stopped_by: str | None = None  # The name of the check that ended it early.
+    stopped_off_route: bool = False  # It was stopped for its calls, and not because something broke down.
 
 
 class TrialRunner:
@@ -77,7 +77,6 @@ class TrialRunner:
             outcome.finished = True
         except _TrialStoppedError as stop:
             outcome.checks.append(stop.check)
-            outcome.stopped_by = stop.check.name
         if isinstance(assertions, RouteAssertions):
             if outcome.finished:
                 outcome.checks += check_route(self._test, assertions, self._calls)
@@ -106,6 +105,7 @@ class TrialRunner:
             attempt, branch = await self._send(index)
             pairing = pair_calls(step.answer.calls, branch.turn.tool_calls, assertions.ignore_args)
             if pairing is None:
+                self._outcome.stopped_off_route = True
                 raise _TrialStoppedError(divergence(self._test, index, step.answer.calls, branch.turn.tool_calls))
             if index + 1 < len(steps):
                 await self._advance(index, attempt, pairing)
@@ -202,6 +202,7 @@ class TrialRunner:
             if recorded.step in round_steps:
                 used_steps.append(recorded.step)
         if missing and not assertions.stub_missing:
+            self._outcome.stopped_off_route = True
             remedy = "Pin a run that makes that call under this name, or have missing results stubbed"
             raise self._stopped("unverifiable", f"the baseline has no result for {listed(missing)}. {remedy}")
         self._outcome.stubbed += missing

@@ -111,7 +111,7 @@ export function PinDialog({ node: shown, onClose }: Props) {
 
   const pinned = pinning.data;
   return (
-    <Dialog title="Pin" subject={node.id} purpose={PURPOSES[kind]} focus="name" onSubmit={pin} onClose={onClose}>
+    <Dialog title="Pin" subject={ref} purpose={PURPOSES[kind]} focus="name" onSubmit={pin} onClose={onClose}>
       {pinned && (
         <div className="scroll stack" aria-live="polite">
           <p className="notice good">
