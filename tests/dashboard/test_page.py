@@ -85,8 +85,9 @@ def test_forking_fans_out_and_compares(page, demo):
     page.keyboard.press("f")
     page.get_by_label("Hints").fill("Check the rounding.\nHurry.")
     page.get_by_label("Parameters").fill("temperature=0")
+    page.locator("dialog summary", has_text="System prompt").click()
     page.get_by_label("System prompt").fill("You fix bugs.")
-    page.get_by_label("Tool result 6").fill("the source")
+    page.get_by_label("Result of read_file (message 6)").fill("the source")
     page.get_by_role("button", name="Send").click()
     expect(page.locator(".branch")).to_contain_text(["must round up", "widen it"])
     expect(page.locator(".card .chip.fork")).not_to_have_count(0)
@@ -103,7 +104,8 @@ def test_a_replay_shows_where_it_diverged(page, demo):
     page.get_by_label("Parameters").fill("")
     page.get_by_label("Hint").fill("Check the rounding.")
     page.get_by_role("button", name="Send").click()
-    expect(page.get_by_text("Diverged at step 3 of 5.")).to_be_visible()
+    step = demo.node("failed-fix~2")["meta"]["step"]
+    expect(page.get_by_role("dialog")).to_contain_text(f"Diverged at step {step}.")
     page.locator(".branch").last.get_by_role("link", name="Open").click()
     expect(page.locator(".card.lineage .chip.replay")).to_have_count(3)
 

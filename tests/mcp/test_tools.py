@@ -67,6 +67,7 @@ async def use_history(tool, ids, project):
     assert hit["snippet"] == "Your order is settled."
     [branch] = (await tool("fork", id=ids[1], system="Be bold."))["branches"]
     assert branch["toolCalls"][0]["name"] == "refund"
+    assert branch["ref"] == branch["id"] + "@1"
     assert [row["id"] for row in (await tool("children", id=ids[0]))["children"]] == [ids[1], branch["id"]]
     assert (await tool("diff", a=ids[1], b=branch["id"]))["messages"][0]["text"] == "Be [-careful-]{+bold+}."
     assert (await tool("stats")).items() >= {"total": 5, "roots": 1, "leaves": 2, "providers": ["openai"]}.items()

@@ -1,12 +1,18 @@
 """Forks: each kind of edit, translation between dialects, keys, and the command and routes."""
 
 import asyncio
+import itertools
 import json
 import sys
 import threading
+from functools import partial
 
 from forkmind import Edit
+from forkmind.cli.options import open_store
+from forkmind.timetravel.edit.dispatch import run_blocking
+from forkmind.timetravel.resend.fork import fork as fork_node
 from tests.support.recording import Recorder
+from tests.support.upstream import says
 from tests.timetravel.support import actions
 
 
@@ -98,6 +104,20 @@ def test_forking_over_http(box, record):
         assert box.http("POST", "/api/fork", bad).status == 400
 
 
-def test_each_sample_has_its_own_ref_whichever_ends_first(record, project):
-    branches = project.fork(record("chat")[0], Edit(hint="x"), samples=8).branches
+def test_each_sample_has_its_own_ref_though_the_first_ends_last(box, record, project, upstream):
+    source = record("chat")[0]
+    arrivals = itertools.count()
+    another_has_ended = threading.Event()
+
+    def hold_the_first(seen):
+        if next(arrivals) == 0:
+            another_has_ended.wait(20)
+        return says()(seen)
+
+    upstream.script = hold_the_first
+    work = partial(
+        fork_node, ref=source, edits=[Edit(hint="x")], samples=2, on_branch=lambda *_: another_has_ended.set()
+    )
+    with open_store(box.settings()) as database:
+        branches = run_blocking(box.settings(), database, None, work).branches
     assert [project.node(branch.ref).meta.id for branch in branches] == [branch.attempt_id for branch in branches]
