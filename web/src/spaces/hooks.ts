@@ -1,7 +1,6 @@
-import { useQuery, useQueryClient } from "@tanstack/react-query";
 import { useEffect, useRef } from "react";
 import { useCancellable } from "../api/cancelling";
-import { get, post, request, segment } from "../api/client";
+import { post, request, segment } from "../api/client";
 import { useChange, useGet, usePages } from "../api/hooks";
 import type { Api, Page } from "../api/types";
 import { checkKey } from "../components/forms";
@@ -11,7 +10,6 @@ export type Checkpoint = Api["Checkpoint"];
 export type SpaceView = Api["SpaceView"];
 export type Turn = Api["ChatTurn"];
 
-const POLL_MS = 2000;
 const SPACES = "/api/spaces?limit=1000";
 
 export const sessionPath = (name: string) => `/api/sessions/${segment(name)}`;
@@ -21,7 +19,6 @@ export const useProviders = () => useGet<Api["Providers"]>("/api/providers");
 export const useSpaces = () => useGet<Page<Api["Space"]>>(SPACES);
 export const useSessions = () => usePages<Session>("/api/sessions", "limit=100");
 export const useSession = (name: string) => useGet<Session>(sessionPath(name));
-export const useTurns = (name: string) => usePages<Turn>(`${sessionPath(name)}/turns`, "limit=50");
 export const useSpace = (name: string | null, branch = "main") =>
   useGet<SpaceView>(`${spacePath(name ?? "")}?branch=${segment(branch)}`, name !== null);
 export const useDiff = (a: string, b: string) =>
@@ -32,21 +29,6 @@ export const useSessionContext = (name: string, provider: string, model: string)
   useGet<Api["SessionContext"]>(
     `${sessionPath(name)}/context?${new URLSearchParams(provider && model ? { provider, model } : {})}`,
   );
-
-/** Saving, mounting and merging store no attempt, so the pulse misses it when another process does them. */
-export function useOutsideChanges() {
-  const client = useQueryClient();
-  const { data } = useQuery({
-    queryKey: ["outside changes"],
-    queryFn: async () => JSON.stringify(await Promise.all([get(SPACES), get("/api/sessions?limit=20")])),
-    refetchInterval: POLL_MS,
-  });
-  const last = useRef(data);
-  useEffect(() => {
-    if (last.current && last.current !== data) void client.invalidateQueries();
-    last.current = data;
-  }, [client, data]);
-}
 
 export const useNewSpace = () => useChange((name: string) => request<Api["Space"]>("POST", "/api/spaces", { name }));
 export const useNewSession = () =>
