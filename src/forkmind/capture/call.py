@@ -40,6 +40,7 @@ class Labels:
     test: str | None = None
     fork_of: str | None = None
     replay_of: str | None = None
+    source_attempt: str | None = None
     served_from: str | None = None
     unsent: bool = False
 

@@ -50,6 +50,7 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     parent_attempt: SafeId | None = None  # The attempt whose reply this request continues.
     fork_of: str | None = None  # The node that this is an edit of.
     replay_of: str | None = None  # The node that this sends again.
+    source_attempt: SafeId | None = None  # The attempt that it was made from, in a fork, a replay or a resend.
     served_from: str | None = None  # The recorded answer that was given in place of a call.
     test: str | None = None  # The pinned case or trajectory that was being run.
     unsent: bool = False  # ForkMind refused the call, and no provider saw it.

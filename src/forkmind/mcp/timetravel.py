@@ -53,7 +53,8 @@ class DiffTool(LongTool, frozen=True, kw_only=True):
             for message in comparison.messages
             if message.op != "same"
         ]
-        differing_steps = [step for step in comparison.steps if not (step.same_request and step.same_reply)]
+        compared_steps = [step for step in comparison.steps if not step.before_branch]
+        differing_steps = [step for step in compared_steps if not (step.same_request and step.same_reply)]
         return {
             "a": comparison.a,
             "b": comparison.b,

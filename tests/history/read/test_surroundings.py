@@ -16,6 +16,7 @@ def test_an_attempt_is_among_those_of_its_own_run(box, upstream, project):
     store = live_in(box, upstream)
     opening, last = store.opening, store.closing
     [fork] = project.fork(f"{last}@1", Edit(hint="Be brief.")).nodes
+    [root_fork] = project.fork(f"{opening}@1", Edit(hint="Be brief.")).nodes
     with closing(open_database(box.settings())) as database:
         assert refs(surroundings_of(database, f"{opening}@1").rest_of_run) == [f"{last}@1"]
         assert refs(surroundings_of(database, f"{opening}@3").rest_of_run) == [f"{last}@6"]
@@ -25,4 +26,6 @@ def test_an_attempt_is_among_those_of_its_own_run(box, upstream, project):
         assert surroundings_of(database, f"{last}@3").rest_of_run == []
         assert surroundings_of(database, last).source is None
         assert surroundings_of(database, fork).source.ref == f"{last}@1"
+        assert surroundings_of(database, root_fork).source.ref == f"{opening}@1"
+        assert surroundings_of(database, f"{last}@3").source.ref == f"{last}@2"
         assert surroundings_of(database, store.fork).source.ref == f"{last}@2"

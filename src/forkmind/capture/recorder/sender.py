@@ -128,6 +128,7 @@ def _meta_of(call: Call, request: Request, parent: Parent, run_id: str | None, s
         parent_attempt=parent.attempt_id,
         fork_of=labels.fork_of,
         replay_of=labels.replay_of,
+        source_attempt=labels.source_attempt,
         served_from=labels.served_from,
         unsent=labels.unsent,
         notes=call.notes,

@@ -18,7 +18,7 @@ class Surroundings(Model, frozen=True, kw_only=True):
     """The attempts around one attempt, with at most one for each node.
 
     `path` leads from the root down to it. `rest_of_run` is what else its run did in the conversation. `source` is what
-    it is a fork or a replay of.
+    it is a fork, a replay or a resend of.
     """
 
     path: list[Summary]
@@ -49,8 +49,13 @@ def _rest_of_run(connection: Connection, path: list[AttemptRow]) -> list[Listed]
 
 
 def _source_of(connection: Connection, located: Located) -> AttemptRow | None:
-    """A fork names only its source's node. The attempt is the best earlier one that continued the same reply."""
+    """The attempt that this one was made from.
+
+    Where only the node is recorded, it is that node's best earlier attempt that continued the same reply.
+    """
     meta = decode_record(located.attempt.sending, AttemptMeta)
+    if meta.source_attempt and (source := graph.attempt_with_id(connection, meta.source_attempt)):
+        return source
     source_id = meta.fork_of or meta.replay_of
     nodes = nodes_with_id(connection, source_id) if source_id else []
     if not nodes:

@@ -125,6 +125,7 @@ class PreparedRequest:
         call = self.destination.call(body, parent, notes)
         node = self.source.located.node
         call.placement.made_from = NodeIdentity(node.id, node.key)
+        call.labels.source_attempt = self.source.located.attempt.id
         return call
 
     @property
