@@ -43,6 +43,13 @@ export function UsageChart({ steps: all }: { steps: Summary[] }) {
   const steps = all.slice(-MAX_BARS);
   const priced = steps.some((step) => step.cost);
   const served = steps.filter((step) => step.servedFrom).length;
+  if (served > 0 && served === steps.length) {
+    return (
+      <section className="usage muted" aria-label="Usage">
+        Every step was served from a recording, so no tokens were spent.
+      </section>
+    );
+  }
   return (
     <section className="usage" aria-label="Usage">
       <div className="charts">

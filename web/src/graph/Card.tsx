@@ -4,10 +4,26 @@ import { memo } from "react";
 import type { Summary } from "../api/types";
 import { count, tokens } from "../format";
 import type { Placed } from "./layout";
+import "./card.css";
 
-export type CardNode = Node<{ item: Placed; current: boolean; inLineage: boolean; streaming: boolean }, "card">;
+type CardData = { item: Placed; current: boolean; inLineage: boolean; streaming: boolean; openRun: string | null };
+export type CardNode = Node<CardData, "card">;
 
-function Recorded({ node, streaming }: { node: Summary; streaming: boolean }) {
+/** Each run counts its own steps, so those of the open run stand out. */
+const StepNumber = ({ node, openRun }: { node: Summary; openRun: string | null }) =>
+  node.step !== null && (
+    <>
+      <span
+        className={node.run === openRun ? "open-run" : undefined}
+        title={`Step ${node.step} of the run ${node.run}`}
+      >
+        step {node.step}
+      </span>
+      {" · "}
+    </>
+  );
+
+function Recorded({ node, streaming, openRun }: { node: Summary; streaming: boolean; openRun: string | null }) {
   return (
     <>
       <div className="row">
@@ -32,7 +48,7 @@ function Recorded({ node, streaming }: { node: Summary; streaming: boolean }) {
       </div>
       <div className="row small muted">
         <span className="line grow">
-          {node.step !== null && `step ${node.step} · `}
+          <StepNumber node={node} openRun={openRun} />
           {node.model}
           {node.provider === "mock" && !node.model?.startsWith("mock") && " (mock)"}
         </span>
@@ -42,7 +58,7 @@ function Recorded({ node, streaming }: { node: Summary; streaming: boolean }) {
   );
 }
 
-export const Card = memo(({ data: { item, current, inLineage, streaming } }: NodeProps<CardNode>) => (
+export const Card = memo(({ data: { item, current, inLineage, streaming, openRun } }: NodeProps<CardNode>) => (
   <>
     <Handle type="target" position={Position.Top} isConnectable={false} />
     <button
@@ -52,7 +68,7 @@ export const Card = memo(({ data: { item, current, inLineage, streaming } }: Nod
       data-node={item.id}
       data-attempt={item.kind === "node" ? item.node.ref : undefined}
     >
-      {item.kind === "node" && <Recorded node={item.node} streaming={streaming} />}
+      {item.kind === "node" && <Recorded node={item.node} streaming={streaming} openRun={openRun} />}
       {item.kind === "flight" && (
         <>
           <span className="status streaming">streaming</span>

@@ -77,6 +77,7 @@ function Cards({ nodes, selected }: { nodes: Summary[]; selected: string }) {
           item,
           current: item.id === selected,
           inLineage: onPath.has(item.id),
+          openRun: lineage.at(-1)?.run ?? null,
           streaming: inFlight.some((call) => call.id === item.id),
         },
       }),

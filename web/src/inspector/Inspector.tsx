@@ -10,7 +10,7 @@ import { useKeys } from "../components/useKeys";
 import { useParam } from "../components/useParam";
 import { EditDialog } from "../fork/EditDialog";
 import { compareUrl, dollars, duration, tokensInWords } from "../format";
-import { seenFrom, useOpenRef, useSurroundings } from "../graph/surroundings";
+import { useOpenRef, useSurroundings } from "../graph/surroundings";
 import { PinDialog } from "../pins/PinDialog";
 import { Details } from "./Details";
 import { Messages } from "./Messages";
@@ -40,9 +40,9 @@ function ContextBar({ sizes }: { sizes: Record<string, number> }) {
   );
 }
 
-type Props = { seen: Api["Inspection"]; nodes: Summary[]; lineage?: Summary[] };
+type Props = { seen: Api["Inspection"]; nodes?: Summary[]; lineage?: Summary[] };
 
-export function Inspector({ seen, nodes }: Props) {
+export function Inspector({ seen }: Props) {
   const { node } = seen;
   const [tab, setTab] = useParam("tab");
   const [plain, setPlain] = useParam("plain");
@@ -130,20 +130,12 @@ export function Inspector({ seen, nodes }: Props) {
           </PlainText>
         )}
       </div>
-      {isFetched && around && (
+      {isFetched && (
         <>
           {(action === "fork" || action === "replay") && (
-            <EditDialog
-              key={node.id}
-              mode={action}
-              seen={seen}
-              nodes={seenFrom(around, nodes)}
-              onClose={() => setAction("")}
-            />
+            <EditDialog key={node.id} mode={action} seen={seen} onClose={() => setAction("")} />
           )}
-          {action === "pin" && (
-            <PinDialog key={node.id} node={node} lineage={around.path} onClose={() => setAction("")} />
-          )}
+          {action === "pin" && <PinDialog key={node.id} node={node} onClose={() => setAction("")} />}
           {action === "archive" && <ArchiveDialog key={node.id} node={node} onClose={() => setAction("")} />}
         </>
       )}

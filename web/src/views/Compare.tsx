@@ -88,20 +88,29 @@ function StepLink({ step }: { step: Api["StepDiff"] }) {
   const only = a ?? b;
   if (!only) return null;
   return (
-    <Link href={stepUrl(only)} className={step.beforeBranch ? "chip" : "chip fork"}>
-      {step.aStep ?? step.bStep} {step.beforeBranch ? "before the branch" : `only in ${a ? "A" : "B"}`}
+    <Link href={stepUrl(only)} className="chip fork">
+      {step.aStep ?? step.bStep} only in {a ? "A" : "B"}
     </Link>
   );
 }
 
-const Steps = ({ steps }: { steps: Api["StepDiff"][] }) => (
-  <nav className="row wrap" aria-label="Steps">
-    <span className="muted">Steps</span>
-    {steps.map((step) => (
-      <StepLink key={step.number} step={step} />
-    ))}
-  </nav>
-);
+function Steps({ steps }: { steps: Api["StepDiff"][] }) {
+  const earlier = steps.filter((step) => step.beforeBranch);
+  const compared = steps.filter((step) => !step.beforeBranch);
+  return (
+    <nav className="row wrap" aria-label="Steps">
+      <span className="muted">Steps</span>
+      {earlier[0] && (
+        <span className="chip">
+          {count(earlier.length, "step")} of {earlier[0].a ? "A" : "B"} before the branch
+        </span>
+      )}
+      {compared.map((step) => (
+        <StepLink key={step.number} step={step} />
+      ))}
+    </nav>
+  );
+}
 
 export function Differences({ comparison }: { comparison: Api["Comparison"] }) {
   const same = comparison.messages.filter((message) => message.op === "same").length;

@@ -18,6 +18,7 @@ export function RunView({ run: ref }: { run: string }) {
   const run = query.data;
   if (!run) return <Pending query={query} />;
   const ordered = steps.items.toReversed();
+  const allServed = ordered.length === run.totals.attempts && ordered.every((step) => step.servedFrom);
   return (
     <div className="page">
       <title>{`${run.name ?? run.id} · ForkMind`}</title>
@@ -28,7 +29,8 @@ export function RunView({ run: ref }: { run: string }) {
         <h1>{run.name ?? run.id}</h1>
         <RunStatus run={run} />
         <span className="muted grow">
-          {count(run.totals.attempts, "step")} · {tokensInWords(run.totals)}
+          {count(run.totals.attempts, "step")}
+          {!allServed && ` · ${tokensInWords(run.totals)}`}
           {run.totals.cost !== null && ` · ${totalCost(run.totals)}`}
         </span>
         {run.branchOf && <BranchedFrom source={run.branchOf} />}
