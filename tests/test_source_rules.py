@@ -21,7 +21,7 @@ WHOLE_COMMAND = re.compile(r"`forkmind [^`]*`")
 # Flags that the core passes to another program, or looks for in its command line, by the file that holds them.
 OTHER_PROGRAMS_FLAGS = {
     "masking/formats.py": {"--cookie"},  # In a pattern for the secrets in a curl command.
-    "timetravel/compare/inspection.py": {"--data-raw"},  # curl
+    "timetravel/compare/inspection.py": {"--data-binary"},  # curl
 }
 
 

@@ -171,7 +171,7 @@ def test_neither_a_miss_nor_a_curl_command_shows_a_credential_of_the_body(box):
     missed = box.cli("rerun", "last", "--offline", "--json", code=1)
     assert summary(missed)["misses"][0]["difference"]["new"] == "[another credential]"
     assert "made0up1" not in missed.out + missed.err
-    command = as_curl(box.open()._database, "HEAD")
+    command = as_curl(box.open()._database, "HEAD", "http://127.0.0.1:1")
     assert '"authorization_token":"[credential]"' in command
 
 

@@ -12,6 +12,7 @@ from forkmind.history.read.nodes import read_attempt, read_node
 from forkmind.history.read.refs import Located, parent_of, resolve
 from forkmind.history.read.request_reader import MissingHistoryError, Origin, RequestReader
 from forkmind.masking.bodies import credential_fields, mask_credentials
+from forkmind.providers.credentials import TOKEN_HEADER
 from forkmind.providers.registry import BUILT_IN
 from forkmind.providers.urls import join_path
 from forkmind.store.database import Connection, Database
@@ -241,8 +242,11 @@ def _kind_of_content(message: Seen, block: Block) -> str:
     return "system" if message.role == "system" else "messages"
 
 
-def as_curl(database: Database, ref: str) -> str:
-    """The recorded call as a shell command, with a variable in place of its key. Credentials in it are masked."""
+def as_curl(database: Database, ref: str, own_url: str, *, needs_token: bool = False) -> str:
+    """The recorded call as a shell command, with a variable in place of its key. Credentials in it are masked.
+
+    The mock has no URL, so a call to it goes to the ForkMind at `own_url`, with a variable for its token if needed.
+    """
     with database.read() as connection:
         located = resolve(connection, ref)
         body = RequestReader().body(connection, located.node)
@@ -252,19 +256,27 @@ def as_curl(database: Database, ref: str) -> str:
     meta, _ = read_attempt(located.node, located.attempt)
     dialect = dialect_named(located.node.dialect)
 
-    base_url = meta.upstream if meta.upstream.startswith("http") else "http://127.0.0.1:4500/p/mock"
+    if meta.upstream.startswith("http"):
+        base_url = meta.upstream
+        key_headers = dict(dialect.key_headers(_KEY_PLACEHOLDER, base_url, meta.path))
+        key_variable = _key_variable(meta.upstream)
+    else:
+        base_url = f"{own_url}/p/mock"
+        key_headers = {TOKEN_HEADER: _KEY_PLACEHOLDER} if needs_token else {}
+        key_variable = "FORKMIND_TOKEN"
     url = join_path(base_url, meta.path, exact=meta.route == "exact")
     if meta.query:
         url += f"?{meta.query}"
-    key_headers = dict(dialect.key_headers(_KEY_PLACEHOLDER, base_url, meta.path))
     headers = {"content-type": "application/json", **key_headers, **meta.headers}
-    key_outside_quotes = f"'\"${_key_variable(meta.upstream)}\"'"  # The shell expands nothing in single quotes.
+    key_outside_quotes = f"'\"${key_variable}\"'"  # The shell expands nothing in single quotes.
 
-    lines = [f"curl {shlex.quote(url)}"]
+    # Linux lets a program's argument hold 128 KiB. printf is part of the shell, so it has no such limit.
+    print_body = f"printf %s {shlex.quote(body.decode(errors='replace'))}"
+    lines = [print_body, f"| curl {shlex.quote(url)}"]
     for name, value in headers.items():
         header = shlex.quote(f"{name}: {value}").replace(_KEY_PLACEHOLDER, key_outside_quotes)
         lines.append(f"-H {header}")
-    lines.append(f"--data-raw {shlex.quote(body.decode(errors='replace'))}")
+    lines.append("--data-binary @-")
     return " \\\n  ".join(lines)
 
 
