@@ -12,6 +12,7 @@ from forkmind.demo import architect, script
 from forkmind.demo.capsules import archive_failure
 from forkmind.demo.history import record_history
 from forkmind.demo.pins import pin_tests
+from forkmind.demo.prices import EXAMPLE_PRICES
 from forkmind.demo.spaces import record_shop
 from forkmind.errors import UpstreamError
 from forkmind.providers.client import UpstreamClient
@@ -46,7 +47,8 @@ def serve_demo(settings: Settings, on_listening: Callable[[str, str], None]) -> 
 
 def _temporary_settings(settings: Settings, folder: Path) -> Settings:
     env = {**settings.env, "FORKMIND_KEY_DIR": str(folder / "keys")}
-    return replace(settings, store_dir=folder / "store", env=env, mirror_json=False, chat=ChatConfig())
+    prices = {**settings.prices, **EXAMPLE_PRICES}
+    return replace(settings, store_dir=folder / "store", env=env, mirror_json=False, chat=ChatConfig(), prices=prices)
 
 
 def _scripted_reply(dialect: Dialect, request: Json, reply_id: str) -> list[Part]:

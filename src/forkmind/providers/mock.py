@@ -1,7 +1,8 @@
 """A deterministic stand-in for a model. It is used only when chosen, and says that it is a mock.
 
 Offered tools, it calls the one that the last message names, or else the first, with arguments made
-from the tool's schema. Given tool results, or no tools, it answers in text.
+from the tool's schema. Given tool results, or no tools, it answers in text. With a script, as in
+the demo, it also reports cached tokens.
 """
 
 import hashlib
@@ -41,7 +42,8 @@ def answer(method: str, path: str, body: bytes, script: MockScript | None = None
     if not parts:
         parts = [_default_reply(dialect, request, reply_id)]
     reply_text = dumps([describe(part) for part in parts])
-    usage = Usage(input=_count_tokens(dumps(request)), output=_count_tokens(reply_text))
+    cached = _cached_tokens(dialect, request) if script else None
+    usage = Usage(input=_count_tokens(dumps(request)), output=_count_tokens(reply_text), cached=cached)
     response = dialect.renderer.response(reply_id, head.model or MODEL, parts, usage)
     if head.stream:
         return ReadyAnswer(200, [("content-type", "text/event-stream")], dialect.renderer.events(response))
@@ -50,6 +52,15 @@ def answer(method: str, path: str, body: bytes, script: MockScript | None = None
 
 def _count_tokens(text: bytes) -> int:
     return len(text) // 4 + 1
+
+
+def _cached_tokens(dialect: Dialect, request: Json) -> int:
+    """What a prompt cache would hold: the call before this one, which is the request up to the model's last reply."""
+    history = dialect.history(request)
+    for index in reversed(range(len(history))):
+        if as_object(history[index]).get("role") == "assistant":
+            return _count_tokens(dumps({**request, dialect.history_field: history[:index]}))
+    return 0
 
 
 def _default_reply(dialect: Dialect, request: Json, reply_id: str) -> Part:

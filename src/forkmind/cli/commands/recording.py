@@ -117,7 +117,7 @@ def demo(
         terminal.note(
             f"The ForkMind demo is listening on {url}\n"
             f"  Dashboard: {sign_in_link}\n"
-            "Its history is temporary. Ctrl-C ends it."
+            "Its history is temporary, and its costs come from example prices. Ctrl-C ends it."
         )
         _warn_off_loopback(settings.host)
         if browser and _has_screen(settings) and sys.stderr.isatty():

@@ -22,17 +22,20 @@ class ChatRenderer:
         calls = calls_in(parts)
         if calls:
             message["tool_calls"] = list(map(render_call, calls))
+        counts: Json = {
+            "prompt_tokens": usage.input,
+            "completion_tokens": usage.output,
+            "total_tokens": (usage.input or 0) + (usage.output or 0),
+        }
+        if usage.cached is not None:
+            counts["prompt_tokens_details"] = {"cached_tokens": usage.cached}
         return {
             "id": f"chatcmpl-{reply_id}",
             "object": "chat.completion",
             "created": 0,
             "model": model,
             "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}],
-            "usage": {
-                "prompt_tokens": usage.input,
-                "completion_tokens": usage.output,
-                "total_tokens": (usage.input or 0) + (usage.output or 0),
-            },
+            "usage": counts,
         }
 
     def events(self, response: Json) -> Iterator[bytes]:

@@ -22,6 +22,10 @@ class MessagesRenderer:
         content = list(map(render_call, calls))
         if text := text_of(parts):
             content.insert(0, {"type": "text", "text": text})
+        counts = {"input_tokens": usage.input, "output_tokens": usage.output}
+        if usage.input is not None and usage.cached is not None:  # Anthropic counts cached tokens beside the input.
+            counts["input_tokens"] = usage.input - usage.cached
+            counts["cache_read_input_tokens"] = usage.cached
         return {
             "id": f"msg_{reply_id}",
             "type": "message",
@@ -30,7 +34,7 @@ class MessagesRenderer:
             "content": content,
             "stop_reason": "tool_use" if calls else "end_turn",
             "stop_sequence": None,
-            "usage": {"input_tokens": usage.input, "output_tokens": usage.output},
+            "usage": counts,
         }
 
     def events(self, response: Json) -> Iterator[bytes]:
