@@ -2,10 +2,10 @@ import { Archive, Columns2, FlaskConical, GitFork, MessagesSquare, Milestone, Mo
 import { lazy, Suspense, useEffect, useState } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
 import { useDemo, useHealth } from "./api/hooks";
-import { useLive } from "./api/live";
 import { Capsules } from "./capsules/Capsules";
 import { CapsuleView } from "./capsules/CapsuleView";
 import { Boundary } from "./components/Boundary";
+import { Connection } from "./components/Connection";
 import { SignIn } from "./components/SignIn";
 import { Empty } from "./components/States";
 import logo from "./logo.svg";
@@ -52,7 +52,6 @@ function ThemeButton() {
 
 export function App() {
   const [location] = useLocation();
-  const { connected } = useLive();
   const health = useHealth().data;
   const demo = useDemo().data;
   return (
@@ -67,11 +66,13 @@ export function App() {
           </Link>
         ))}
         <div className="grow" />
-        {demo?.demo && <p className="aside">This is the demo. Its model is a scripted mock, and nothing is kept.</p>}
+        {demo?.demo && (
+          <p className="aside">
+            This is the demo. Its model is a scripted mock with example prices, and nothing is kept.
+          </p>
+        )}
         <div className="row">
-          <span className={`status ${connected ? "complete" : "incomplete"} grow`} role="status">
-            {connected ? "Live" : connected === null ? "Connecting…" : "Reconnecting…"}
-          </span>
+          <Connection />
           <ThemeButton />
         </div>
       </nav>

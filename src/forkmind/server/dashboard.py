@@ -1,8 +1,6 @@
 """The dashboard's page, and the private routes under /api/ui/ that only it uses."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -11,18 +9,15 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
 from forkmind.capture.proxy.token_auth import BY_BASE_URL, sign_in_url
-from forkmind.capture.recorder.in_flight import InFlight, calls_in_flight
-from forkmind.errors import DatabaseAwayError
 from forkmind.history.models import Model, Page, Run
 from forkmind.history.read import conversations
 from forkmind.history.read.conversations import Conversation, Tree
-from forkmind.history.read.nodes import newest_cursor
 from forkmind.history.read.surroundings import Surroundings, surroundings_of
 from forkmind.server.history import WhereQuery
+from forkmind.server.pulse import Pulse, pulse_events
 from forkmind.server.route_support import Schemas, json_response
 from forkmind.store.database import Database
 from forkmind.timetravel.compare.inspection import Inspection, as_curl, inspect
-from forkmind.wire.jsontext import dumps
 
 _STATIC = Path(__file__).with_name("static")
 # The paths of the dashboard's screens. Each is answered with the one page, whose script then draws that screen.
@@ -43,7 +38,6 @@ _PAGES = (
 # Images in recorded text may be inline, but are never fetched from anywhere.
 _POLICY = "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; frame-ancestors 'none'"
 _PAGE_HEADERS = {"content-security-policy": _POLICY, "referrer-policy": "no-referrer", "cache-control": "no-cache"}
-_POLL_S = 0.25
 _ROWS_PER_PAGE = 30
 
 
@@ -58,13 +52,6 @@ class DemoStatus(Model, frozen=True):
     ollama_model: str | None = None
 
 
-class Pulse(Model, frozen=True):
-    """What the dashboard watches, to know when to refresh. `cursor` grows with every attempt that is stored."""
-
-    cursor: int
-    in_flight: list[InFlight]
-
-
 class _Assets(StaticFiles):
     """The page's scripts and styles.
 
@@ -77,20 +64,10 @@ class _Assets(StaticFiles):
         return response
 
 
-def _read_pulse(database: Database) -> Pulse:
-    return Pulse(cursor=newest_cursor(database), in_flight=calls_in_flight(database.folder))
-
-
-async def _pulse_events(database: Database, is_stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
-    """Yield a server-sent event with the pulse, at once and then whenever it changes."""
-    last_sent = None
-    while not is_stopping():
-        with suppress(DatabaseAwayError):
-            pulse = await asyncio.to_thread(_read_pulse, database)
-            if pulse != last_sent:
-                last_sent = pulse
-                yield b"retry: 1000\ndata: %s\n\n" % dumps(pulse)
-        await asyncio.sleep(_POLL_S)
+def _own_url(request: Request) -> str:
+    """This server's URL, as the browser reached it."""
+    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else "http"
+    return f"{scheme}://{request.url.netloc}"
 
 
 def add_dashboard_routes(
@@ -103,7 +80,7 @@ def add_dashboard_routes(
 
     @app.get("/api/ui/pulse", **schemas.of(Pulse, media_type="text/event-stream"))
     def get_pulse() -> Response:
-        return StreamingResponse(_pulse_events(database, is_stopping), media_type="text/event-stream")
+        return StreamingResponse(pulse_events(database, is_stopping), media_type="text/event-stream")
 
     @app.get("/api/ui/conversations", **schemas.of(Page[Conversation]))
     def list_conversations(where: WhereQuery, q: str = "", cursor: str | None = None) -> Response:
@@ -130,8 +107,8 @@ def add_dashboard_routes(
         return json_response(inspect(database, ref))
 
     @app.get("/api/ui/curl/{ref}", **schemas.of(str))
-    def get_curl(ref: str) -> Response:
-        return json_response(as_curl(database, ref))
+    def get_curl(ref: str, request: Request) -> Response:
+        return json_response(as_curl(database, ref, _own_url(request), needs_token=app.state.shared))
 
     def page(request: Request) -> Response:
         if request.scope.get(BY_BASE_URL):  # Its scripts would be asked for without the token.

@@ -1,4 +1,4 @@
-"""The sign-in page, and the check for routes that always need the token.
+"""Signing in and out, and the check for routes that always need the token.
 
 The dashboard signs in once, and gets a cookie that scripts cannot read.
 """
@@ -71,12 +71,27 @@ async def _offered_token(request: Request) -> str | None:
         if len(form) > _MAX_FORM_BYTES:
             break
     tokens = parse_qs(form.decode(errors="replace")).get("token") or request.query_params.getlist("token")
-    if not tokens:
-        return None
-    return tokens[0].replace(" ", "+")  # In a link, a plus that was not escaped reads as a space.
+    return tokens[0] if tokens else None
+
+
+def _is_right(auth: TokenAuth, offered: str) -> bool:
+    """Whether this is the token. A space is either pasted along with it, or a plus that a link did not escape."""
+    return auth.is_token(offered) or auth.is_token(offered.replace(" ", "+"))
 
 
 def add_sign_in_routes(app: FastAPI, auth: TokenAuth) -> None:
+    cookie_name = f"{COOKIE}_{auth.session[:6]}"  # Cookies ignore ports, so each token has a name of its own.
+
+    @app.get("/api/ui/signed-in", include_in_schema=False)
+    async def is_signed_in(request: Request) -> bool:
+        return cookie_name in request.cookies and bool(request.scope.get(ADMITTED))
+
+    @app.post("/api/ui/sign-out", include_in_schema=False)
+    async def sign_out() -> Response:
+        response = Response(status_code=204)
+        response.delete_cookie(cookie_name, httponly=True)
+        return response
+
     @app.api_route("/sign-in", methods=["GET", "POST"], include_in_schema=False)
     async def sign_in(request: Request) -> Response:
         token = await _offered_token(request)
@@ -84,13 +99,11 @@ def add_sign_in_routes(app: FastAPI, auth: TokenAuth) -> None:
         target = next_path if _OWN_PATH.fullmatch(next_path) else "/"
         if token is None:
             return _form_page(target)
-        if not auth.is_token(token):
+        if not _is_right(auth, token):
             return _form_page(target, 401, "That is not this server's token. Check how it was copied.")
 
         response = RedirectResponse(target, 303, _HEADERS)
         is_https = request.headers.get("x-forwarded-proto") == "https"
-        # Cookies ignore ports, so each token has a name of its own.
-        cookie_name = f"{COOKIE}_{auth.session[:6]}"
         response.set_cookie(
             cookie_name, auth.session, max_age=_COOKIE_AGE_S, httponly=True, samesite="lax", secure=is_https
         )

@@ -1,23 +1,33 @@
 import { useQueryClient } from "@tanstack/react-query";
 import { createContext, type ReactNode, useContext, useEffect, useState } from "react";
+import { ApiError, get } from "./client";
+import { SIGNED_IN } from "./signIn";
 import type { Api } from "./types";
 
-type Live = { connected: boolean | null; inFlight: Api["InFlight"][] };
+type Live = { connection: "connecting" | "live" | "reconnecting" | "refused"; inFlight: Api["InFlight"][] };
 
-const LiveContext = createContext<Live>({ connected: null, inFlight: [] });
+const LiveContext = createContext<Live>({ connection: "connecting", inFlight: [] });
 const RECONNECT_MS = 1000;
 
 export const useLive = () => useContext(LiveContext);
 
-/** Refetches what is on screen whenever any process stores an attempt. */
+/** An EventSource does not say why it failed, so an ordinary request finds out whether the token has changed. */
+const isRefused = () =>
+  get(SIGNED_IN).then(
+    () => false,
+    (error) => error instanceof ApiError && error.status === 401,
+  );
+
+/** Refetches what is on screen whenever any process changes the store. */
 export function LiveProvider({ children }: { children: ReactNode }) {
   const client = useQueryClient();
-  const [live, setLive] = useState<Live>({ connected: null, inFlight: [] });
+  const [live, setLive] = useState<Live>({ connection: "connecting", inFlight: [] });
 
   useEffect(() => {
     let source: EventSource | undefined;
     let retry: number | undefined;
     let cursor: number | undefined;
+    let revision: string | undefined;
     // One refetch at a time, or a busy store would cancel each before it finished.
     let refetching = Promise.resolve();
     let queued = false;
@@ -43,15 +53,22 @@ export function LiveProvider({ children }: { children: ReactNode }) {
       source = new EventSource("/api/ui/pulse");
       source.onmessage = (event) => {
         const pulse: Api["Pulse"] = JSON.parse(event.data);
-        if (pulse.cursor !== cursor) refetch();
+        if (pulse.cursor !== cursor || pulse.revision !== revision) refetch();
         cursor = pulse.cursor;
+        revision = pulse.revision;
         // A finished call stays on screen until its node has taken its place.
-        void refetching.then(() => setLive({ connected: true, inFlight: pulse.inFlight }));
+        void refetching.then(() => setLive({ connection: "live", inFlight: pulse.inFlight }));
       };
       source.onerror = () => {
         disconnect();
         cursor = -1;
-        setLive({ connected: false, inFlight: [] });
+        setLive(({ connection }) => ({
+          connection: connection === "refused" ? "refused" : "reconnecting",
+          inFlight: [],
+        }));
+        void isRefused().then((refused) => {
+          if (cursor === -1) setLive({ connection: refused ? "refused" : "reconnecting", inFlight: [] });
+        });
         retry = window.setTimeout(connect, RECONNECT_MS);
       };
     }

@@ -1,6 +1,9 @@
 // Whether the server has asked this page to sign in. That is done in another tab, so that nothing typed here is lost.
 import { useSyncExternalStore } from "react";
 
+/** Says whether this browser is signed in. A server that needs its token everywhere answers 401 instead of no. */
+export const SIGNED_IN = "/api/ui/signed-in";
+
 const listeners = new Set<() => void>();
 let refused: string | undefined;
 

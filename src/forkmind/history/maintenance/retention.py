@@ -20,6 +20,7 @@ from forkmind.history.maintenance.erasing import erase
 from forkmind.history.maintenance.selection import Selector
 from forkmind.history.models import Removal
 from forkmind.store import graph, removal
+from forkmind.store.changes import note_removal
 from forkmind.store.database import Connection, Database, get_fact, set_fact
 from forkmind.store.removal import Outline
 
@@ -145,6 +146,7 @@ def _carry_out(database: Database, select: Selector, dry_run: bool) -> Removal:
                 stale_node_files = erase(connection, database.folder, scope.attempts, scope.node_seqs)
             _remove_runs(connection, database.folder, scope, notes)
             set_fact(connection, _UNSCRUBBED, "1")
+            note_removal(connection)
     if has_work:
         exporting.mirror(database, stale_node_files)
         _scrub(database, notes)
