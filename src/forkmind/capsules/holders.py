@@ -54,18 +54,13 @@ def find_holders(vault: Vault, database: Database, id_or_alias: str) -> Holders:
         *_other_capsules(vault, capsule_id, quotes, unchecked),
     ]
     holders = []
-    sharing_little = 0
+    unnamed = 0
     for kind, name, marks in places:
         if marks & quotes.telling or (kind == "node" and name in source_node_ids):
             holders.append(Holder(kind=kind, name=name, items=marks.bit_count()))
         elif marks:
-            sharing_little += 1
-    report = _report(capsule_id, len(content.items), holders, unchecked)
-    if sharing_little:
-        report.notes.append(
-            f"Other places that share only its system prompt, or a text as short as a word: {sharing_little:,}."
-        )
-    return report
+            unnamed += 1
+    return _report(capsule_id, len(content.items), holders, unchecked, unnamed)
 
 
 def cannot_tell(error: ForkMindError) -> str:
@@ -95,7 +90,9 @@ def stored_source_nodes(vault: Vault, database: Database, id_or_alias: str) -> l
     return []
 
 
-def _report(capsule_id: str, items: int | None, holders: list[Holder], unchecked: list[str]) -> Holders:
+def _report(
+    capsule_id: str, items: int | None, holders: list[Holder], unchecked: list[str], unnamed: int = 0
+) -> Holders:
     notes = []
     for kind, opening in _OPENINGS.items():
         names = [holder.name for holder in holders if holder.kind == kind]
@@ -105,7 +102,10 @@ def _report(capsule_id: str, items: int | None, holders: list[Holder], unchecked
         if len(names) > _NAMES_IN_A_NOTE:
             listed += f" and {len(names) - _NAMES_IN_A_NOTE:,} more"
         notes.append(f"{opening} {listed}.")
-    return Holders(id=capsule_id, items=items, holders=holders, unchecked=unchecked, notes=[*notes, *unchecked])
+    if unnamed:
+        notes.append(f"Other places that share only its system prompt, or a text as short as a word: {unnamed:,}.")
+    notes.extend(unchecked)
+    return Holders(id=capsule_id, items=items, holders=holders, unchecked=unchecked, notes=notes, unnamed=unnamed)
 
 
 def _places_in_history(database: Database, quotes: Quotes, unchecked: list[str]) -> Iterator[_Place]:

@@ -144,7 +144,8 @@ class Holder(Model, frozen=True, kw_only=True):
 class Holders(Model, frozen=True, kw_only=True):
     """What else holds text from a capsule's `items`, a count that is null if the capsule cannot be read.
 
-    `unchecked` says what could not be looked through. `notes` say all of it in words.
+    `unnamed` counts the places that share only its system prompt or a very short text. `unchecked` says what could
+    not be looked through. `notes` say all of it in words.
     """
 
     id: str
@@ -152,6 +153,7 @@ class Holders(Model, frozen=True, kw_only=True):
     holders: list[Holder]
     unchecked: list[str]
     notes: list[str]
+    unnamed: int = 0
 
 
 class Forgotten(Model, frozen=True):

@@ -1,7 +1,7 @@
 import { ShieldCheck, Trash2 } from "lucide-react";
 import { useMemo, useRef, useState } from "react";
 import { Link } from "wouter";
-import { Empty, Notes, Pending } from "../components/States";
+import { Empty, Pending } from "../components/States";
 import { useParam } from "../components/useParam";
 import { nodeUrl, number, size, time } from "../format";
 import { ForgetDialog } from "./ForgetDialog";
@@ -123,7 +123,13 @@ export function CapsuleView({ id }: { id: string }) {
       <div className="scroll">
         <Empty title={`Capsule ${forgetting.data.id} is forgotten`}>
           <p>Its key is destroyed, and its ciphertext is removed from every place in reach.</p>
-          <Notes notes={forgetting.data.notes} />
+          {forgetting.data.notes.length > 0 && (
+            <div className="notice remains">
+              {forgetting.data.notes.map((note) => (
+                <p key={note}>{note}</p>
+              ))}
+            </div>
+          )}
           <HolderList holders={forgetting.data.holders ?? []} />
           {back}
         </Empty>

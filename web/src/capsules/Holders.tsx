@@ -48,7 +48,7 @@ export function HolderList({ holders }: { holders: Api["Holder"][] }) {
 }
 
 /** What forgetting would leave. */
-export const Holders = ({ holders, unchecked }: Api["Holders"]) => (
+export const Holders = ({ holders, unnamed, unchecked }: Api["Holders"]) => (
   <>
     {holders.length > 0 && (
       <>
@@ -57,8 +57,9 @@ export const Holders = ({ holders, unchecked }: Api["Holders"]) => (
       </>
     )}
     <Notes notes={unchecked} />
-    {holders.length + unchecked.length === 0 && (
-      <p className="notice good">Nothing else in this project's store holds what was said in it.</p>
+    {unnamed ? <p>Its system prompt, or a text as short as a word, is in {count(unnamed, "further place")}.</p> : null}
+    {holders.length + unchecked.length === 0 && !unnamed && (
+      <p className="notice good">Nothing else in this project's store holds its text.</p>
     )}
     <p className="muted">Exports, bundles, backups and pytest recordings are not searched.</p>
   </>
