@@ -114,3 +114,19 @@ def test_the_dashboards_filters_take_part_of_a_name(box, database):
     assert box.open().log(model="4o").items == []
     with pytest.raises(NotFoundError):
         box.open().log(run="med-t")
+
+
+def test_filtered_searches_work_in_postgres_too(box, postgres):
+    box.env["FORKMIND_DATABASE_URL"] = postgres.new_database()
+    with Recorder(box, "before") as record:
+        record_steps(record, "the needle")
+    with Recorder(box, "after") as record:
+        history = [user("the needle"), assistant("OK"), user("go on")]
+        continued = record.chat(*history, model="big-model", calls=[("a", "read_file", {})]).node_id
+    with closing(open_database(box.settings())) as database:
+        [by_run] = listed(database, "needle", run="AFT")
+        [by_names] = listed(database, "needle", model="BIG", tool="file")
+        runs = conversations.filter_runs(database, Where(), "needle", 30, None).items
+    assert by_run.hit.id == continued
+    assert by_names.hit.id == continued
+    assert {run.id for run in runs} == {"before", "after"}

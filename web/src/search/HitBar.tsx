@@ -18,7 +18,7 @@ function FilterChip({ name }: { name: string }) {
   const [value, setValue] = useParam(name);
   if (!value) return null;
   return (
-    <button type="button" className="chip" title={`Remove the ${name} filter`} onClick={() => setValue("")}>
+    <button type="button" className="small" title={`Remove the ${name} filter`} onClick={() => setValue("")}>
       {name}: {value} <X />
     </button>
   );

@@ -6,6 +6,7 @@ well be a tool's output as prose, so whatever could be code keeps its marks: `__
 
 import re
 
+_MAY_HAVE_MARKS = re.compile(r"[`#>*+_~\[]|^-|---")  # Most previews have none, and a graph reads thousands.
 _CODE = re.compile(r"(?<!`)`(?!`)([^`]+)(?:`|(?<=…)$)|(?<!`)```(.+?)(?:```|$)")
 _LANGUAGE = re.compile(r"^[\w+#-]* ")  # What follows an opening fence.
 _STARTS_A_WORD = r"(?<![A-Za-z0-9_*~/\\])"
@@ -31,6 +32,8 @@ _MARKS = [
 
 def without_marks(preview: str) -> str:
     """The preview as a reader of the rendered text would see it. One that is nothing but marks stays as it is."""
+    if not _MAY_HAVE_MARKS.search(preview):
+        return preview
     code: list[str] = []
 
     def hide(match: re.Match[str]) -> str:
