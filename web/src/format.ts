@@ -41,9 +41,8 @@ export function time(timestamp: string) {
 export const describeCalls = (calls: Api["ToolCall"][]) =>
   calls.map((call) => `${call.name}(${JSON.stringify(call.args)})`).join("\n") || "No tool call";
 
+/** The page of a node, at whichever attempt stands for it. A link to a step uses `stepUrl`. */
 export const nodeUrl = (ref: string) => `/node/${segment(ref)}`;
-export const attemptUrl = (step: Api["Summary"]) =>
-  nodeUrl(step.attemptCount > 1 ? `${step.id}@${step.attemptNumber}` : step.id);
 export const runUrl = (run: string) => `/runs/${segment(run)}`;
 export const capsuleUrl = (id: string) => `/capsules/${segment(id)}`;
 export const compareUrl = (a: string, b: string) => `/compare?a=${segment(a)}&b=${segment(b)}`;
