@@ -1,5 +1,7 @@
 """How the page stays in touch: signing in and out, changes made elsewhere, and the demo's example prices."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -49,10 +51,23 @@ def test_tags_pins_and_removals_made_elsewhere_appear(page, box):
     box.cli("tag", "from-afar", kept)
     expect(page.locator(".react-flow__node")).to_contain_text("from-afar")
 
+    child = box.chat(user("kept"), assistant("OK"), user("more")).id
+    page.goto(f"{box.url}/node/{child}")
+    page.locator(".react-flow__node", has_text="from-afar").click()
+    expect(page).to_have_url(re.compile(kept))
+    box.cli("rm", child, "--yes")
+    expect(page.locator(".react-flow__node")).to_have_count(1)
+
     page.get_by_role("link", name="Tests").click()
     expect(page.get_by_text("No test is pinned yet")).to_be_visible()
     box.cli("regression", "pin", kept, "--name", "pinned-afar")
     expect(page.get_by_text("pinned-afar").first).to_be_visible()
+
+    page.go_back()
+    expect(page.locator(".react-flow__node")).to_have_count(1)
+    box.cli("rm", kept, "--yes")
+    expect(page.get_by_text("That could not be loaded")).to_be_visible()
+    expect(page.locator(".react-flow__node")).to_have_count(0)
 
 
 def test_the_demo_prices_its_calls_and_says_that_the_prices_are_examples(page, demo):

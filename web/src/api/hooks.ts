@@ -5,6 +5,13 @@ import type { Api, Page, Summary } from "./types";
 export const useGet = <Result>(path: string, enabled = true) =>
   useQuery({ queryKey: [path], queryFn: () => get<Result>(path), enabled, placeholderData: keepPreviousData });
 
+/** For history that can be removed while it is on screen. A query would otherwise keep the last data that it had. */
+function useUntilRemoved<Result>(path: string, enabled = true) {
+  const query = useGet<Result>(path, enabled);
+  const isRemoved = query.error instanceof ApiError && query.error.status === 404;
+  return { ...query, data: isRemoved ? undefined : query.data };
+}
+
 export function usePages<Item>(path: string, search: string) {
   const query = useInfiniteQuery({
     queryKey: [path, search],
@@ -24,14 +31,15 @@ export function usePages<Item>(path: string, search: string) {
 export const useConversations = (search: string) => usePages<Api["Conversation"]>("/api/ui/conversations", search);
 export const useRuns = (search: string) => usePages<Api["Run"]>("/api/ui/runs", search);
 export const useSteps = (run: string) => usePages<Summary>(`/api/runs/${segment(run)}/steps`, "limit=500");
-export const useRun = (run: string) => useGet<Api["Run"]>(`/api/runs/${segment(run)}`);
-export const useTree = (ref: string, enabled: boolean) => useGet<Api["Tree"]>(`/api/ui/tree/${segment(ref)}`, enabled);
-export const useInspection = (ref: string) => useGet<Api["Inspection"]>(`/api/ui/inspection/${segment(ref)}`);
+export const useRun = (run: string) => useUntilRemoved<Api["Run"]>(`/api/runs/${segment(run)}`);
+export const useTree = (ref: string, enabled: boolean) =>
+  useUntilRemoved<Api["Tree"]>(`/api/ui/tree/${segment(ref)}`, enabled);
+export const useInspection = (ref: string) => useUntilRemoved<Api["Inspection"]>(`/api/ui/inspection/${segment(ref)}`);
 export const useNames = (enabled: boolean) => useGet<Record<string, string[]>>("/api/ui/names", enabled);
 export const useHealth = () => useGet<Api["Health"]>("/health");
 export const useDemo = () => useGet<Api["DemoStatus"]>("/api/demo-status");
 export const useComparison = (a: string, b: string) =>
-  useGet<Api["Comparison"]>(`/api/diff?a=${segment(a)}&b=${segment(b)}`, Boolean(a && b));
+  useUntilRemoved<Api["Comparison"]>(`/api/diff?a=${segment(a)}&b=${segment(b)}`, Boolean(a && b));
 
 export const fetchCurl = (ref: string) => get<string>(`/api/ui/curl/${segment(ref)}`);
 

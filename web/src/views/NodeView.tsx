@@ -18,7 +18,8 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
   const tree = useTree(anchor, Boolean(anchor));
   const nodes = tree.data?.nodes;
   const selected = inspection.data?.node.id ?? "";
-  const elsewhere = selected && (!anchor || (nodes && !nodes.some((node) => node.id === selected)));
+  const needsAnchor = !anchor || tree.isError; // The anchor may have been removed.
+  const elsewhere = selected && (needsAnchor || (nodes && !nodes.some((node) => node.id === selected)));
   useEffect(() => {
     if (elsewhere) setAnchor(selected);
   }, [elsewhere, selected]);
