@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from forkmind.errors import ForkMindError, InputError, NotFoundError
 from forkmind.history import space_records as records
+from forkmind.history.read.previews import without_marks
 from forkmind.history.space_records import ChatTurn, SessionRecord
 from forkmind.history.write.lineage import Parent
 from forkmind.history.write.passages import one_line
@@ -227,7 +228,7 @@ def _has_moved(session: SessionRecord, earlier: SessionRecord) -> bool:
 
 
 def _as_title(text: str) -> str:
-    line = one_line(text.strip())
+    line = without_marks(one_line(text.strip()))
     if len(line) <= _TITLE_CHARACTERS:
         return line
     return line[: _TITLE_CHARACTERS - 1].rstrip() + "…"

@@ -222,7 +222,8 @@ def merge(
         )
         for session in records.all_sessions(connection):
             # The session that saved A goes on from the merge, if it is still there.
-            if session.name == ours.session and session.seen == ours.id and session.branch == ours.branch:
+            saved_ours = ours.session in (session.name, *session.former_names)
+            if saved_ours and session.seen == ours.id and session.branch == ours.branch:
                 save_session(connection, session, seen=merged.id)
     return merged
 

@@ -133,9 +133,26 @@ export interface paths {
         };
         /**
          * Search Nodes
-         * @description The nodes that introduced this text.
+         * @description The nodes that introduced this text, among the attempts that meet every condition.
          */
         get: operations["search_nodes"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/hits/{ref}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Hits */
+        get: operations["list_hits"];
         put?: never;
         post?: never;
         delete?: never;
@@ -477,7 +494,7 @@ export interface paths {
         put?: never;
         /**
          * Add Case
-         * @description Pin a node as a case. A name that is in use is updated.
+         * @description Pin a node as a case. A name that is in use is updated, and without `assertions` keeps its own.
          */
         post: operations["add_case"];
         delete?: never;
@@ -501,7 +518,7 @@ export interface paths {
         put?: never;
         /**
          * Add Trajectory
-         * @description Pin a path as a trajectory. A name that is in use is updated.
+         * @description Pin a path as a trajectory. A name that is in use is updated, and without `assertions` keeps its own.
          */
         post: operations["add_trajectory"];
         delete?: never;
@@ -550,6 +567,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/regressions/accept": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Accept Case
+         * @description Make a trial the baseline. Nothing is sent, and the assertions stay.
+         */
+        post: operations["accept_case"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/trajectories/{name}": {
         parameters: {
             query?: never;
@@ -584,6 +621,106 @@ export interface paths {
          * @description Run them. A failed test makes `ok` false. `x-forkmind-judge-key` holds a key for the judge.
          */
         post: operations["run_trajectories"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/trajectories/accept": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Accept Trajectory
+         * @description Make a trial the baseline. Nothing is sent, and the assertions stay.
+         */
+        post: operations["accept_trajectory"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/tests": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Show Tests
+         * @description What is pinned, with each test's verdict.
+         */
+        get: operations["show_tests"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/tests/run/{kind}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Run Shown Tests
+         * @description Run tests, and answer when they are over. They go on if the page hangs up.
+         */
+        post: operations["run_shown_tests"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/tests/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Cancel Shown Tests
+         * @description Stop the tests that are running.
+         */
+        post: operations["cancel_shown_tests"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/tests/path/{ref}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Show Path To Pin
+         * @description The steps of a trajectory that ends in this attempt.
+         */
+        get: operations["show_path_to_pin"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -766,6 +903,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/context/{id}/holders": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Capsule Holders
+         * @description What else holds its text, and would keep it if the capsule were forgotten.
+         */
+        get: operations["get_capsule_holders"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/context/{id}/verify": {
         parameters: {
             query?: never;
@@ -859,6 +1016,27 @@ export interface paths {
         delete: operations["remove_space"];
         options?: never;
         head?: never;
+        /** Rename Space */
+        patch: operations["rename_space"];
+        trace?: never;
+    };
+    "/api/spaces/{name}/branches/{branch}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Remove Branch
+         * @description Only one that has no checkpoint of its own, and that no session is on.
+         */
+        delete: operations["remove_branch"];
+        options?: never;
+        head?: never;
         patch?: never;
         trace?: never;
     };
@@ -874,6 +1052,80 @@ export interface paths {
         put?: never;
         /** Create Session */
         post: operations["create_session"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/search/sessions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Search Sessions
+         * @description Those that have the phrase in a turn, their title or their name.
+         */
+        get: operations["search_sessions"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/node/{ref}/session": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Session Of Node
+         * @description The session and the turn in which the node was asked, or null.
+         */
+        get: operations["session_of_node"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/sessions/{name}/turns": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Linked Turns */
+        get: operations["list_linked_turns"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/spaces/fingerprint": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Spaces Fingerprint */
+        get: operations["spaces_fingerprint"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -900,7 +1152,7 @@ export interface paths {
         head?: never;
         /**
          * Update Session
-         * @description Attach a space or a branch, or set the memory scope.
+         * @description Attach a space or a branch, set the memory scope, or rename it.
          */
         patch: operations["update_session"];
         trace?: never;
@@ -1463,6 +1715,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/ui/surroundings/{ref}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Surroundings */
+        get: operations["get_surroundings"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/ui/inspection/{ref}": {
         parameters: {
             query?: never;
@@ -2000,6 +2269,7 @@ export interface components {
          * @description How two nodes, or two runs, differ.
          *
          *     Deltas are B less A. For runs they cover every step, and the detail is that of the first step that differs.
+         *     `ancestor_ref` names an attempt of the common ancestor that one of the sides made or continued.
          */
         Comparison: {
             /** @enum {unknown} */
@@ -2017,6 +2287,8 @@ export interface components {
             figures: components["schemas"]["Figures"][];
             deltas: components["schemas"]["Figures"];
             steps: components["schemas"]["StepDiff"][];
+            /** @default null */
+            ancestorRef?: string | null;
         };
         /**
          * Change
@@ -2076,6 +2348,9 @@ export interface components {
         /**
          * StepDiff
          * @description One step of two runs. `a` and `b` are its nodes, and null where a run lacks the step.
+         *
+         *     `number` is its place in the comparison. `a_ref` and `b_ref` name the attempts, and `a_step` and `b_step` are their
+         *     numbers in their runs. `before_branch` marks a step that one run had made when the other branched from it.
          */
         StepDiff: {
             number: number;
@@ -2083,6 +2358,16 @@ export interface components {
             b: string | null;
             sameRequest: boolean;
             sameReply: boolean;
+            /** @default null */
+            aRef?: string | null;
+            /** @default null */
+            bRef?: string | null;
+            /** @default null */
+            aStep?: number | null;
+            /** @default null */
+            bStep?: number | null;
+            /** @default false */
+            beforeBranch?: boolean;
         };
         /**
          * Pin
@@ -2112,7 +2397,8 @@ export interface components {
         CaseRequest: {
             ref: string;
             name: string;
-            assertions?: components["schemas"]["Assertions"];
+            /** @default null */
+            assertions?: components["schemas"]["Assertions"] | null;
             /** @default null */
             systemFile?: string | null;
         };
@@ -2179,7 +2465,8 @@ export interface components {
         TrajectoryRequest: {
             ref: string;
             name: string;
-            assertions?: components["schemas"]["RouteAssertions"];
+            /** @default null */
+            assertions?: components["schemas"]["RouteAssertions"] | null;
             /** @default null */
             start?: string | null;
             /** @default null */
@@ -2247,6 +2534,9 @@ export interface components {
         /**
          * Trial
          * @description One run of a test. `baseline` and `candidate` are refs to the two sides of the step worth comparing.
+         *
+         *     `route` has the tool names of each answered step, and `finished` is false if the trial was stopped early.
+         *     `accept_ref` is the ref with which to accept the trial as the baseline, or None if it cannot be one.
          */
         Trial: {
             ok: boolean;
@@ -2258,6 +2548,12 @@ export interface components {
             stubbed: components["schemas"]["ToolCall"][];
             cost: number | null;
             durationMs: number;
+            /** @default [] */
+            route?: string[][];
+            /** @default true */
+            finished?: boolean;
+            /** @default null */
+            acceptRef?: string | null;
         };
         /**
          * Check
@@ -2273,7 +2569,8 @@ export interface components {
          * RunOptions
          * @description The options of a test run.
          *
-         *     `only` holds names, and is empty for all. `max_steps`, `ignore_args` and `stub_missing` are for trajectories.
+         *     `only` holds names, and is empty for all. `max_steps`, `ignore_args`, `stub_missing` and `keep_going` are for
+         *     trajectories. With `keep_going`, a trial that leaves an exact sequence is followed to its end, and still fails.
          */
         RunOptions: {
             /** @default [] */
@@ -2301,6 +2598,67 @@ export interface components {
             ignoreArgs?: boolean;
             /** @default false */
             stubMissing?: boolean;
+            /** @default false */
+            keepGoing?: boolean;
+        };
+        /**
+         * AcceptRequest
+         * @description A test, and the `acceptRef` of the trial that becomes its baseline.
+         */
+        AcceptRequest: {
+            name: string;
+            ref: string;
+        };
+        /**
+         * BoardSection
+         * @description The tests of one kind. `problems` names each file that cannot be read.
+         */
+        BoardSection: {
+            /** @enum {unknown} */
+            kind: "case" | "trajectory";
+            rows: components["schemas"]["BoardRow"][];
+            problems: string[];
+        };
+        /**
+         * BoardRow
+         * @description A test as it stands. A case has `assertions`, and a trajectory has `route_assertions`.
+         */
+        BoardRow: {
+            pin: components["schemas"]["Pin"];
+            assertions: components["schemas"]["Assertions"] | null;
+            routeAssertions: components["schemas"]["RouteAssertions"] | null;
+            running: boolean;
+            cancelled: boolean;
+            result: components["schemas"]["BoardResult"] | null;
+        };
+        /**
+         * BoardResult
+         * @description A test's verdict, and the options that it was run with.
+         */
+        BoardResult: {
+            finished: components["schemas"]["FinishedTest"];
+            options: components["schemas"]["RunOptions"];
+        };
+        /**
+         * FinishedTest
+         * @description A verdict as it arrives during a run, with its share of the cost. `version` is the test's when it was run.
+         */
+        FinishedTest: {
+            verdict: components["schemas"]["Verdict"];
+            version: string;
+            run: string;
+            cost: number | null;
+            unpriced: number;
+        };
+        /**
+         * PathStep
+         * @description A step that a trajectory would pin. `reply` is the start of its text.
+         */
+        PathStep: {
+            ref: string;
+            tools: string[];
+            reply: string;
+            complete: boolean;
         };
         /**
          * Saved
@@ -2365,7 +2723,9 @@ export interface components {
         };
         /**
          * Capsule
-         * @description What is known of a capsule without restoring it. A `locked` one lacks its key, and `problem` says more.
+         * @description What is known of a capsule without restoring it.
+         *
+         *     A `locked` one lacks its key, and `problem` says more. `notes` say if reading it healed it.
          */
         Capsule: {
             capsuleVersion: number;
@@ -2384,6 +2744,8 @@ export interface components {
             state?: "damaged" | "locked" | "ok";
             /** @default null */
             problem?: string | null;
+            /** @default [] */
+            notes?: string[];
         };
         /**
          * Dag
@@ -2466,18 +2828,23 @@ export interface components {
         /**
          * Restored
          * @description A capsule's content. Each item is a message as it was saved, with `segmentId` added.
+         *
+         *     `notes` say if reading it healed it.
          */
         Restored: {
             id: string;
             title: string;
             digest: string | null;
             items: Record<string, unknown>[];
+            /** @default [] */
+            notes?: string[];
         };
         /**
          * Messages
          * @description A capsule's content as messages that are ready to send.
          *
-         *     `system` is set for Anthropic, which takes the system prompt separately. `notes` say what a change of dialect lost.
+         *     `system` is set for Anthropic, which takes the system prompt separately. `notes` say what a change of dialect lost,
+         *     and if reading the capsule healed it.
          */
         Messages: {
             id: string;
@@ -2487,6 +2854,32 @@ export interface components {
             system?: unknown;
             /** @default [] */
             notes?: string[];
+        };
+        /**
+         * Holders
+         * @description What else holds text from a capsule's `items`, a count that is null if the capsule cannot be read.
+         *
+         *     `unnamed` counts the places that share only its system prompt or a very short text. `unchecked` says what could
+         *     not be looked through. `notes` say all of it in words.
+         */
+        Holders: {
+            id: string;
+            items: number | null;
+            holders: components["schemas"]["Holder"][];
+            unchecked: string[];
+            notes: string[];
+            /** @default 0 */
+            unnamed?: number;
+        };
+        /**
+         * Holder
+         * @description A place that holds text from `items` of a capsule's items. `name` is its id, its name or its path.
+         */
+        Holder: {
+            /** @enum {unknown} */
+            kind: "capsule" | "checkpoint" | "file" | "node" | "run" | "session";
+            name: string;
+            items: number | null;
         };
         /**
          * CapsuleCheck
@@ -2521,7 +2914,8 @@ export interface components {
          * Forgotten
          * @description The result of forgetting a capsule.
          *
-         *     `unreachable` replicas keep ciphertext until the next sync. The nodes in `source_node_ids` still hold the text.
+         *     `unreachable` replicas keep ciphertext until the next sync. The `holders` still hold some of the text, and
+         *     `unchecked` says what else may. `source_node_ids` are the nodes that it was made from, if they are still stored.
          */
         Forgotten: {
             id: string;
@@ -2529,6 +2923,10 @@ export interface components {
             unreachable: string[];
             sourceNodeIds: string[];
             notes: string[];
+            /** @default [] */
+            holders?: components["schemas"]["Holder"][];
+            /** @default [] */
+            unchecked?: string[];
         };
         /**
          * Confirmation
@@ -2597,15 +2995,19 @@ export interface components {
             turns: number;
             provider: string | null;
             model: string | null;
+            /** @default [] */
+            formerNames?: string[];
         };
         /**
          * Providers
-         * @description The providers, and the names of those configured for chats and for background work.
+         * @description The providers, the names of those configured for chats and for background work, and what was used last.
          */
         Providers: {
             items: components["schemas"]["ProviderChoice"][];
             default: string | null;
             background: string | null;
+            lastProvider: string | null;
+            lastModel: string | null;
         };
         /**
          * ProviderChoice
@@ -2648,6 +3050,7 @@ export interface components {
          * @description A space with its checkpoints and sessions.
          *
          *     `checkpoints` are the newest 1,000, oldest first. `brief` is the state of one branch, for any model.
+         *     `empty_branches` are those besides `main` on which nothing was saved.
          */
         SpaceView: {
             id: string;
@@ -2659,6 +3062,8 @@ export interface components {
             checkpoints: components["schemas"]["Checkpoint"][];
             sessions: components["schemas"]["Session"][];
             brief: string | null;
+            /** @default [] */
+            emptyBranches?: string[];
         };
         /**
          * Checkpoint
@@ -2693,12 +3098,76 @@ export interface components {
             createdAt: string;
         };
         /**
+         * SpaceChange
+         * @description A space's new name.
+         */
+        SpaceChange: {
+            name: string;
+        };
+        /**
          * Page[Session]
          * @description Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end.
          */
         Page_Session_: {
             items: components["schemas"]["Session"][];
             nextCursor: string | null;
+        };
+        /**
+         * Page[SessionHit]
+         * @description Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end.
+         */
+        Page_SessionHit_: {
+            items: components["schemas"]["SessionHit"][];
+            nextCursor: string | null;
+        };
+        /**
+         * SessionHit
+         * @description A session that a search found.
+         *
+         *     `turns` are the numbers of those that have the phrase. `said_at` and `snippet` are from the first of them. If only
+         *     the title or the name has the phrase, `turns` is empty and `said_at` is null.
+         */
+        SessionHit: {
+            session: components["schemas"]["Session"];
+            turns: number[];
+            saidAt: string | null;
+            snippet: string;
+        };
+        /**
+         * SessionTurn
+         * @description A session, and the number of one of its turns.
+         */
+        SessionTurn: {
+            session: components["schemas"]["Session"];
+            turn: number;
+        };
+        /**
+         * Page[LinkedTurn]
+         * @description Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end.
+         */
+        Page_LinkedTurn_: {
+            items: components["schemas"]["LinkedTurn"][];
+            nextCursor: string | null;
+        };
+        /**
+         * LinkedTurn
+         * @description A turn with the ref of its attempt. Sessions that open alike share a node, so its id would not do.
+         */
+        LinkedTurn: {
+            number: number;
+            message: string;
+            reply: string;
+            provider: string;
+            model: string;
+            nodeId: string;
+            attemptId: string;
+            createdAt: string;
+            /** @enum {unknown} */
+            mode: "FORKED" | "FRESH" | "HEAD" | "MOUNTED";
+            mount: number | null;
+            checkpoints: string[];
+            dropped: number;
+            ref: string;
         };
         /**
          * NewSession
@@ -2708,6 +3177,8 @@ export interface components {
             name: string;
             /** @default null */
             space?: string | null;
+            /** @default null */
+            branch?: string | null;
         };
         /**
          * SessionChange
@@ -2720,6 +3191,8 @@ export interface components {
             branch?: string | null;
             /** @default null */
             scope?: number | null;
+            /** @default null */
+            name?: string | null;
         };
         /**
          * Page[ChatTurn]
@@ -2757,6 +3230,8 @@ export interface components {
         /**
          * ChatRequest
          * @description A message to send. With `stream`, the answer is a `ChatEvent` on each `data:` line.
+         *
+         *     Without `waitForTitle`, a first turn is answered at once, and its session is titled afterwards.
          */
         ChatRequest: {
             message: string;
@@ -2766,6 +3241,8 @@ export interface components {
             model?: string | null;
             /** @default false */
             stream?: boolean;
+            /** @default true */
+            waitForTitle?: boolean;
         };
         /**
          * Page[Checkpoint]
@@ -2934,6 +3411,8 @@ export interface components {
             pid: number | null;
             exitCode: number | null;
             workspace: string | null;
+            /** @default true */
+            hasLog?: boolean;
         };
         /**
          * LiveSnapshot
@@ -2950,10 +3429,14 @@ export interface components {
             copyMs: number;
             workspace: string | null;
             results: string;
+            /** @default false */
+            canSpawn?: boolean;
         };
         /**
          * FanOut
-         * @description A snapshot's agents side by side, the control first. This is `summary.json`. `origin` is the real workspace.
+         * @description A snapshot's agents side by side, the control first. This is `summary.json`.
+         *
+         *     `origin` is the real workspace. `shared_ref` names the attempt of the last call before the snapshot.
          */
         FanOut: {
             formatVersion: number;
@@ -2961,10 +3444,15 @@ export interface components {
             snapshot: components["schemas"]["LiveSnapshot"];
             origin: string | null;
             agents: components["schemas"]["AgentResult"][];
+            /** @default null */
+            sharedRef?: string | null;
         };
         /**
          * AgentResult
          * @description What one agent of a fan-out did. Counts are from the branch point on.
+         *
+         *     `node` is that of its last call, and `ref` names the attempt. `can_keep` says that it is a child whose changes can
+         *     still be copied back.
          */
         AgentResult: {
             name: string;
@@ -2981,6 +3469,10 @@ export interface components {
             cost: number | null;
             changed: components["schemas"]["FileChange"][];
             workspace: ("copy" | "overlay") | null;
+            /** @default null */
+            ref?: string | null;
+            /** @default false */
+            canKeep?: boolean;
         };
         /**
          * FileChange
@@ -2995,7 +3487,9 @@ export interface components {
         };
         /**
          * AgentDiff
-         * @description How two agents' files and calls differ. `calls` is null unless both have made one.
+         * @description How two agents' files and calls differ. `calls` is null unless the history has a call of each.
+         *
+         *     Against a control, `calls` compares the last calls, and its figures cover all calls since the branch point.
          */
         AgentDiff: {
             a: string;
@@ -3106,10 +3600,13 @@ export interface components {
         };
         /**
          * Pulse
-         * @description What the dashboard watches, to know when to refresh. `cursor` grows with every attempt that is stored.
+         * @description What the dashboard watches, to know when to refresh.
+         *
+         *     `cursor` grows with every attempt that is stored. `revision` changes with tags, removals, runs, pins and capsules.
          */
         Pulse: {
             cursor: number;
+            revision: string;
             inFlight: components["schemas"]["InFlight"][];
         };
         /**
@@ -3133,8 +3630,8 @@ export interface components {
         };
         /**
          * Conversation
-         * @description A conversation in a list. `latest` is its first node in the log with the same filters, and `hit` where a search
-         *     found it.
+         * @description A conversation in a list. `latest` is its first node in the log with the same filters, and `hit` the first of
+         *     the `hit_count` steps where a search found it.
          */
         Conversation: {
             id: string;
@@ -3143,6 +3640,7 @@ export interface components {
             totals: components["schemas"]["Totals"];
             latest: components["schemas"]["Summary"];
             hit: components["schemas"]["Hit"] | null;
+            hitCount: number;
         };
         /**
          * Tree
@@ -3154,6 +3652,18 @@ export interface components {
             steps: number;
             totals: components["schemas"]["Totals"];
             nodes: components["schemas"]["Summary"][];
+        };
+        /**
+         * Surroundings
+         * @description The attempts around one attempt, with at most one for each node.
+         *
+         *     `path` leads from the root down to it. `rest_of_run` is what else its run did in the conversation. `source` is what
+         *     it is a fork, a replay or a resend of.
+         */
+        Surroundings: {
+            path: components["schemas"]["Summary"][];
+            restOfRun: components["schemas"]["Summary"][];
+            source: components["schemas"]["Summary"] | null;
         };
         /**
          * Inspection
@@ -3411,6 +3921,12 @@ export interface operations {
                 q: string;
                 limit?: number;
                 cursor?: string | null;
+                run?: string | null;
+                model?: string | null;
+                tool?: string | null;
+                state?: string | null;
+                since?: string | null;
+                until?: string | null;
             };
             header?: never;
             path?: never;
@@ -3425,6 +3941,45 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Page_Hit_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_hits: {
+        parameters: {
+            query: {
+                q: string;
+                run?: string | null;
+                model?: string | null;
+                tool?: string | null;
+                state?: string | null;
+                since?: string | null;
+                until?: string | null;
+            };
+            header?: never;
+            path: {
+                ref: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Hit"][];
                 };
             };
             /** @description Client Error */
@@ -4176,6 +4731,39 @@ export interface operations {
             };
         };
     };
+    accept_case: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AcceptRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pin"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     remove_trajectory: {
         parameters: {
             query?: never;
@@ -4227,6 +4815,163 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Report"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    accept_trajectory: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AcceptRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pin"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    show_tests: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BoardSection"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    run_shown_tests: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                kind: "case" | "trajectory";
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunOptions"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BoardSection"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    cancel_shown_tests: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BoardSection"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    show_path_to_pin: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                ref: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PathStep"][];
                 };
             };
             /** @description Client Error */
@@ -4590,6 +5335,37 @@ export interface operations {
             };
         };
     };
+    get_capsule_holders: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Holders"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CodedProblem"];
+                };
+            };
+        };
+    };
     verify_capsule: {
         parameters: {
             query?: never;
@@ -4816,6 +5592,73 @@ export interface operations {
             };
         };
     };
+    rename_space: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SpaceChange"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Space"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_branch: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+                branch: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Space"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_sessions: {
         parameters: {
             query?: {
@@ -4869,6 +5712,134 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Session"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    search_sessions: {
+        parameters: {
+            query: {
+                q: string;
+                space?: string | null;
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_SessionHit_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    session_of_node: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                ref: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionTurn"] | null;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_linked_turns: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_LinkedTurn_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    spaces_fingerprint: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": string;
                 };
             };
             /** @description Client Error */
@@ -6038,6 +7009,37 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Tree"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_surroundings: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                ref: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Surroundings"];
                 };
             };
             /** @description Client Error */

@@ -42,7 +42,7 @@ function progressOf({ state, branches, titles, replay }: Outcome) {
   return total ? ended : "Starting";
 }
 
-type Props = { mode: Mode; seen: Api["Inspection"]; nodes?: Summary[]; onClose: () => void };
+type Props = { mode: Mode; seen: Api["Inspection"]; onClose: () => void };
 
 export function EditDialog({ mode, seen, onClose }: Props) {
   const { node } = seen;

@@ -32,7 +32,7 @@ function edgeKind(item: Placed) {
   return item.node.forkOf ? "fork" : item.node.replayOf ? "replay" : "";
 }
 
-type Props = { nodes: Summary[]; selected: string; lineage?: Summary[] };
+type Props = { nodes: Summary[]; selected: string };
 
 /** A conversation as seen from the open step: each card shows the attempt that belongs with that step. */
 export function Graph({ nodes: standing, selected }: Props) {

@@ -40,7 +40,7 @@ function ContextBar({ sizes }: { sizes: Record<string, number> }) {
   );
 }
 
-type Props = { seen: Api["Inspection"]; nodes?: Summary[]; lineage?: Summary[] };
+type Props = { seen: Api["Inspection"]; nodes?: Summary[] };
 
 export function Inspector({ seen }: Props) {
   const { node } = seen;
@@ -133,10 +133,10 @@ export function Inspector({ seen }: Props) {
       {isFetched && (
         <>
           {(action === "fork" || action === "replay") && (
-            <EditDialog key={node.id} mode={action} seen={seen} onClose={() => setAction("")} />
+            <EditDialog key={shownRef(node)} mode={action} seen={seen} onClose={() => setAction("")} />
           )}
-          {action === "pin" && <PinDialog key={node.id} node={node} onClose={() => setAction("")} />}
-          {action === "archive" && <ArchiveDialog key={node.id} node={node} onClose={() => setAction("")} />}
+          {action === "pin" && <PinDialog key={shownRef(node)} node={node} onClose={() => setAction("")} />}
+          {action === "archive" && <ArchiveDialog key={shownRef(node)} node={node} onClose={() => setAction("")} />}
         </>
       )}
     </aside>

@@ -1,7 +1,7 @@
 import { useState } from "react";
 import { Link } from "wouter";
 import { refOf, shownRef } from "../api/refs";
-import type { Api, Summary } from "../api/types";
+import type { Api, } from "../api/types";
 import { Dialog, Problem } from "../components/Dialog";
 import type { DraftFields } from "../components/drafts";
 import { Checkbox, Input, ProviderSelect, Select, TextArea } from "../components/Fields";
@@ -72,7 +72,7 @@ const TrajectoryFields = ({ turn, path, chosen, field, checkbox }: TrajectoryPro
   </>
 );
 
-type Props = { node: Api["Node"]; lineage?: Summary[]; onClose: () => void };
+type Props = { node: Api["Node"]; onClose: () => void };
 
 export function PinDialog({ node: shown, onClose }: Props) {
   // The form keeps the attempt that it opened on, though others may arrive.

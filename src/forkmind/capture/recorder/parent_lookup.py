@@ -37,7 +37,7 @@ _MAX_RECENT = 5000
 _WHOLE_ID = re.compile(f"[0-9a-f]{{{ID_LENGTH}}}")
 
 
-class _Found(NamedTuple):
+class _FoundParent(NamedTuple):
     """A parent, and what the attempt should say about how it was found."""
 
     parent: Parent
@@ -74,10 +74,10 @@ class ParentLookup:
         call.notes += found.notes
         return found.parent
 
-    async def _ask_store(self, request: Request, placement: Placement, run_id: str | None) -> _Found | None:
+    async def _ask_store(self, request: Request, placement: Placement, run_id: str | None) -> _FoundParent | None:
         """None if the store fails or is too slow."""
 
-        def read() -> _Found:
+        def read() -> _FoundParent:
             with self._database.read() as connection:
                 return self._choose(connection, request, placement, run_id)
 
@@ -96,12 +96,12 @@ class ParentLookup:
 
     def _choose(
         self, connection: Connection | None, request: Request, placement: Placement, run_id: str | None
-    ) -> _Found:
+    ) -> _FoundParent:
         """The parent that the client names, else the one that the content shows, else the client's previous call."""
         notes: list[str] = []
         if placement.parent_ref:
             if named := self._named(connection, placement.parent_ref, run_id):
-                return _Found(named, notes)
+                return _FoundParent(named, notes)
             notes.append(f"Ignored x-forkmind-parent {placement.parent_ref[:80]!r}: node not found.")
             log.warning("%s", notes[-1])
 
@@ -113,7 +113,7 @@ class ParentLookup:
             previous = self._named(connection, placement.previous_ref, run_id)
             if previous and previous.node_id:
                 parent = previous._replace(rule="previous")
-        return _Found(parent, notes)
+        return _FoundParent(parent, notes)
 
     def _by_content(self, connection: Connection | None, request: Request, run_id: str | None) -> Parent:
         if not may_have_parent(request):
