@@ -1,7 +1,7 @@
 import { useState } from "react";
 import { Link } from "wouter";
 import { refOf, shownRef } from "../api/refs";
-import type { Api, } from "../api/types";
+import type { Api } from "../api/types";
 import { Dialog, Problem } from "../components/Dialog";
 import type { DraftFields } from "../components/drafts";
 import { Checkbox, Input, ProviderSelect, Select, TextArea } from "../components/Fields";
