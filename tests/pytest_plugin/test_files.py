@@ -97,7 +97,7 @@ def test_a_file_saved_on_windows_reads_the_same(path, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"formatVersion": 1', '"formatVersion": 2', "newer ForkMind"),
+        ('"formatVersion": 1', '"formatVersion": 3', "newer ForkMind"),
         ('"formatVersion": 1,', "", "formatVersion"),
         ('"calls": [', '"calls": [,', "line 3"),
         ('"response":', '"reponse":', "`reponse` - at `$.calls[0]`"),

@@ -56,7 +56,7 @@ def test_what_is_edited_by_hand_is_what_is_tested(case_file, project, upstream):
         ({"systemFile": "../home/secret"}, "systemFile"),
         ({"systemFile": ".env"}, "systemFile"),
         ({"systemFile": "gone.txt"}, "systemFile"),
-        ({"formatVersion": 2}, "newer ForkMind"),
+        ({"formatVersion": 3}, "newer ForkMind"),
     ],
 )
 def test_a_bad_file_is_named_with_its_field_and_nothing_is_sent(box, case_file, project, upstream, fields, named):

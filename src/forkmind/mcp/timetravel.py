@@ -148,6 +148,7 @@ class RunTestsTool(_EditingTool, frozen=True, kw_only=True):
             "run": report.run,
             "passed": report.passed,
             "failed": report.failed,
+            "problems": report.problems,
             "cost": report.cost,
             "results": [_verdict_row(verdict) for verdict in failures_first],
         }

@@ -10,9 +10,12 @@ from forkmind.history.records import NewAttempt
 from forkmind.providers.sdks import ANTHROPIC_SDK, OPENAI_SDK
 from forkmind.pytest_plugin.marked_test import MarkedTest
 from forkmind.regression import toolchecks
+from forkmind.regression.request_pool import RequestPool
 from forkmind.regression.results import Check
 from forkmind.wire.jsontext import loads_or_text
 from forkmind.wire.neutral import State, ToolCall, calls_in, describe, text_of
+
+_SEPARATE_REQUESTS_BYTES = 20 << 20  # Requests that are larger in all share their equal messages.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,11 +30,13 @@ class RecordedTurn:
     tool_calls: list[ToolCall]
 
 
-def _turn_of(attempt: NewAttempt) -> RecordedTurn:
+def _turn_of(attempt: NewAttempt, pool: RequestPool | None) -> RecordedTurn:
+    body = attempt.request.body()
+    shared = pool.decode(attempt.request.dialect, body) if pool else None
     outcome = attempt.outcome
     return RecordedTurn(
         dialect=attempt.request.dialect.name,
-        request=loads_or_text(attempt.request.body()),
+        request=shared or loads_or_text(body),
         response=outcome.response,
         state=outcome.state,
         text=text_of(outcome.reply.parts),
@@ -51,7 +56,10 @@ class Calls:
 
     @property
     def turns(self) -> list[RecordedTurn]:
-        return [_turn_of(attempt) for attempt in self._test.attempts()]
+        attempts = self._test.attempts()
+        is_long = sum(attempt.request.size for attempt in attempts) > _SEPARATE_REQUESTS_BYTES
+        pool = RequestPool() if is_long else None
+        return [_turn_of(attempt, pool) for attempt in attempts]
 
     @property
     def requests(self) -> list[Any]:
@@ -60,7 +68,8 @@ class Calls:
     @property
     def tool_calls(self) -> list[ToolCall]:
         """The tools that the model called, but not in a reply that broke off, which the client's retry would repeat."""
-        return [call for turn in self.turns if turn.state == "complete" for call in turn.tool_calls]
+        outcomes = [attempt.outcome for attempt in self._test.attempts()]
+        return [call for outcome in outcomes if outcome.state == "complete" for call in calls_in(outcome.reply.parts)]
 
     def assert_called(self, *tools: str | tuple[str, dict[str, Any]], exact: bool = False) -> None:
         """Fail unless each tool was called, and with `exact` no other.

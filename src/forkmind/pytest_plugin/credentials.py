@@ -1,24 +1,36 @@
 """Matching a test's requests whatever credentials their bodies hold, since a recording holds none."""
 
+import copy
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from forkmind.masking.bodies import credential_fields, mask_credentials
 from forkmind.pytest_plugin.scrubber import CREDENTIAL, Scrubber
+from forkmind.regression.request_pool import RequestChanger, RequestPool
 from forkmind.timetravel.matching import Envelope, Fingerprint, Masks, Matcher, RunEnvironment
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.jsontext import Json, as_list, as_object, dumps, loads_or_text
+from forkmind.wire.jsontext import Json, as_list, as_object, dumps
 
 
 class RecordingMatcher(Matcher):
     """A matcher that takes the credentials out of each request first. One that is empty or absent matches too."""
 
     def __init__(
-        self, masks: Masks, environments: Sequence[RunEnvironment], scrubber: Scrubber, requests: Iterable[Any]
+        self,
+        masks: Masks,
+        environments: Sequence[RunEnvironment],
+        scrubber: Scrubber,
+        requests: Iterable[Any],
+        pool: RequestPool,
     ) -> None:
-        """The recorded `requests` show which headers and which parts of a URL hold a key, whatever is there now."""
+        """The recorded `requests` show which headers and which parts of a URL hold a key, whatever is there now.
+
+        `pool` decodes the requests that are matched.
+        """
         super().__init__(masks, environments, rewrite=scrubber.hide)
+        self._pool = pool
+        self._changer = RequestChanger()
         self._secret_headers: set[str] = set()
         self._masked_urls: set[str] = set()
         for request in requests:
@@ -31,17 +43,23 @@ class RecordingMatcher(Matcher):
                     self._secret_headers.add(field.name)
 
     def fingerprint(self, dialect: Dialect, body: bytes, envelope: Envelope) -> Fingerprint:
-        return super().fingerprint(dialect, self._without_credentials(body), envelope)
+        return super().fingerprint(dialect, self._without_credentials(dialect, body), envelope)
 
     def masked(self, dialect: Dialect, body: bytes, envelope: Envelope) -> Json:
-        return super().masked(dialect, self._without_credentials(body), envelope)
+        return super().masked(dialect, self._without_credentials(dialect, body), envelope)
 
-    def _without_credentials(self, body: bytes) -> bytes:
-        request = loads_or_text(body)
-        fields = credential_fields(request)
-        if not fields:
+    def _without_credentials(self, dialect: Dialect, body: bytes) -> bytes:
+        request = self._pool.decode(dialect, body)
+        if request is None:
             return body
-        for field in fields:
+        stripped = self._changer.apply(dialect, request, self._stripped)
+        return body if stripped == request else dumps(stripped)
+
+    def _stripped(self, request: Json) -> Json:
+        if not credential_fields(request):
+            return request
+        request = copy.deepcopy(request)
+        for field in credential_fields(request):
             field.mask(lambda secret: CREDENTIAL)
             if field.kind == "url":
                 field.holder[field.name] = self._as_recorded(field.text)
@@ -50,7 +68,7 @@ class RecordingMatcher(Matcher):
         for tool in as_list(request.get("tools")):
             if not as_object(tool).get("headers", True):  # It held only credentials, or is null for want of one.
                 del tool["headers"]
-        return dumps(request)
+        return request
 
     def _as_recorded(self, url: str) -> str:
         """The recorded URL that differs from this one only in its keys, or else this one."""

@@ -16,11 +16,13 @@ from forkmind.masking.names import secrets_in_environment, secrets_in_request, v
 from forkmind.pytest_plugin.credentials import RecordingMatcher
 from forkmind.pytest_plugin.recording import read_recording, recorded_call_of
 from forkmind.pytest_plugin.scrubber import Scrubber
+from forkmind.regression.request_pool import NewMessages, RequestPool
 from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
 from forkmind.timetravel.rerun.cassette import Cassette
 from forkmind.timetravel.rerun.misses import describe_miss
 from forkmind.timetravel.rerun.playback import Playback
-from forkmind.wire.jsontext import loads_or_text
+from forkmind.wire.dialects import dialect_named
+from forkmind.wire.jsontext import as_object
 
 _OPEN_CALL_TIMEOUT_S = 60
 
@@ -44,6 +46,8 @@ class MarkedTest(Hook):
         self._miss_remedy = f"Is the change intended? {self._remedy}"
         self._cassette: Cassette | None = None
         self._playback: Playback | None = None
+        self._pool = RequestPool()
+        self._new_messages = NewMessages()  # Only those are searched for credentials.
 
         self._changed = threading.Condition()  # Guards the three below.
         self._problems: list[str] = []
@@ -60,10 +64,11 @@ class MarkedTest(Hook):
         saved = read_recording(self.path)
         calls = [recorded_call_of(call, step, self.scrubber) for step, call in enumerate(saved.calls, 1)]
         self.variables.update(saved.variables)
-        requests = [call.request for call in saved.calls]
+        new_messages = NewMessages()
+        requests = [new_messages.only(dialect_named(call.dialect), as_object(call.request)) for call in saved.calls]
         for request in requests:  # An older recording holds its credentials.
             self.scrubber.add_secrets_of(request)
-        matcher = RecordingMatcher(masks, _environments_on(saved.recorded_on), self.scrubber, requests)
+        matcher = RecordingMatcher(masks, _environments_on(saved.recorded_on), self.scrubber, requests, self._pool)
         self._cassette = Cassette(calls, matcher)
         self._playback = Playback(self._cassette, offline=True, live_from=None, offline_remedy=self._miss_remedy)
 
@@ -96,7 +101,7 @@ class MarkedTest(Hook):
             self._open_steps.add(call.labels.step)
 
     def _note_credentials(self, call: Call) -> None:
-        request = loads_or_text(call.content)
+        request = self._new_messages.only(call.dialect, self._pool.decode(call.dialect, call.content) or {})
         self.scrubber.add_secrets_of(request)
         for field in credential_fields(request):
             variables = variables_by_value(dict(os.environ))

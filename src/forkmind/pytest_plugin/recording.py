@@ -1,56 +1,53 @@
 """A test's recording as a file: where it lies, its format, and reading it.
 
-A request holds only what is new in it, and names the earlier call that has the rest.
+A request holds only what is new in it, and names the earlier call that has the rest. Version 2 adds `values`,
+`alsoKept` and series of events. A file that needs none of them is written as version 1.
 """
 
 import hashlib
+import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
+from msgspec.structs import replace
 
 from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.history.records import AttemptMeta
+from forkmind.pytest_plugin.events import FileObject, SavedEvent
 from forkmind.pytest_plugin.scrubber import Scrubber, map_text
+from forkmind.regression.kept_messages import KeptMessages, Stretch
+from forkmind.regression.large_values import ValueReader, ValueWriter
 from forkmind.timetravel.rerun.cassette import RecordedCall
 from forkmind.wire.dialects import DialectName, dialect_named
 from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError, as_list, as_object, dumps, loads
 from forkmind.wire.replies import read_outcome
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LONGEST_NAME = 100
+_MAX_FILE_DEPTH = MAX_DEPTH + 5  # The file's own levels are around each request and event.
 
 _HeaderName = Annotated[str, Meta(pattern=r"^[a-z0-9-]+\Z")]
 _HeaderValue = Annotated[str, Meta(pattern=r"^[ -~]*\Z")]
 
 
-class _FileObject(Struct, kw_only=True, omit_defaults=True, rename="camel", forbid_unknown_fields=True):
-    """A JSON object of the file's own, as opposed to one within a request or a response."""
-
-
-class SharedPrefix(_FileObject, kw_only=True):
-    """What a request shares with an earlier `call`: that many opening `messages`, and those `fields`."""
+class SharedPrefix(FileObject, kw_only=True):
+    """What a request shares with an earlier `call`: that many opening `messages`, later ones, and `fields`."""
 
     call: Annotated[int, Meta(ge=1)]
     messages: Annotated[int, Meta(ge=0)] = 0
+    also_kept: list[Stretch] = []
     fields: list[str] = []
 
 
-class SavedEvent(_FileObject, kw_only=True):
-    """One event of a streamed response."""
-
-    event: str = ""
-    data: Any
-
-
-class SavedCall(_FileObject, kw_only=True):
+class SavedCall(FileObject, kw_only=True):
     """One call in the file. It has either a `response` or `events`."""
 
     dialect: DialectName
@@ -78,11 +75,12 @@ class SavedCall(_FileObject, kw_only=True):
             return restored(self.response)
         lines = []
         for event in self.events:
-            if event.event:
-                lines.append(b"event: %s\n" % restored(event.event))
-            for line in restored(event.data).split(b"\n"):
-                lines.append(b"data: %s\n" % line)
-            lines.append(b"\n")
+            for payload in event.payloads():
+                if event.event:
+                    lines.append(b"event: %s\n" % restored(event.event))
+                for line in restored(payload).split(b"\n"):
+                    lines.append(b"data: %s\n" % line)
+                lines.append(b"\n")
         return b"".join(lines)
 
 
@@ -91,10 +89,10 @@ def _encode(value: Any) -> bytes:
     return value.encode(errors="replace") if isinstance(value, str) else dumps(value)
 
 
-class RecordingFile(_FileObject, kw_only=True):
+class RecordingFile(FileObject, kw_only=True):
     """The whole file."""
 
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     recorded_on: list[date] = []  # Only if a request mentions it, so that it can be masked on another day.
     variables: list[Annotated[str, Meta(pattern=r"^\w+\Z")]] = []  # They held the credentials in its requests.
     calls: list[SavedCall]
@@ -117,16 +115,21 @@ def recording_path(test_file: Path, names: Sequence[str]) -> Path:
 
 def read_recording(path: Path) -> RecordingFile:
     """Read and check a recording, and make every request in it whole."""
-    text = read_text(path)
+    data = read_text(path).encode()
     try:
-        value = _parse(text)
+        value = _parse(data)
         version = as_object(value).get("formatVersion")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer ForkMind. Upgrade ForkMind to use it.")
+        if version == 2 and "values" in value:
+            values = ValueReader(value.pop("values"))
+            if isinstance(value.get("calls"), list):
+                value["calls"] = [values.expand(call) for call in value["calls"]]
         saved = msgspec.convert(value, RecordingFile)
         for index, call in enumerate(saved.calls):
             if (call.response is None) == (call.events is None):
                 raise ValueError(f"Expected either `response` or `events` - at `$.calls[{index}]`")
+            _check_events(call, f"$.calls[{index}]")
             _make_whole(call, saved.calls[:index])
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(
@@ -135,11 +138,19 @@ def read_recording(path: Path) -> RecordingFile:
     return saved
 
 
-def _parse(text: str) -> Any:
+def _parse(data: bytes) -> Any:
     try:
-        return loads(text.encode(), MAX_DEPTH + 5)  # The file's own levels are around each request.
+        return loads(data, _MAX_FILE_DEPTH)
     except NotJsonError as error:
         raise ValueError(f"it is not JSON ({error})") from error
+
+
+def _check_events(call: SavedCall, where: str) -> None:
+    for index, event in enumerate(call.events or []):
+        try:
+            event.check()
+        except ValueError as error:
+            raise ValueError(f"{error} - at `{where}.events[{index}].varying`") from error
 
 
 def _make_whole(call: SavedCall, earlier: Sequence[SavedCall]) -> None:
@@ -162,10 +173,14 @@ def _make_whole(call: SavedCall, earlier: Sequence[SavedCall]) -> None:
     field = dialect_named(call.dialect).history_field
     if shared.messages > len(as_list(source.get(field))):
         raise ValueError(f"Call {shared.call} has fewer messages - at `{where}.extends.messages`")
-    if shared.messages:
+    if shared.messages or shared.also_kept:
         if not isinstance(call.request.get(field), list):
             raise ValueError(f"Expected `array` - at `{where}.request.{field}`")
-        call.request[field] = source[field][: shared.messages] + call.request[field]
+        kept = KeptMessages(opening=shared.messages, stretches=shared.also_kept, new=call.request[field])
+        try:
+            call.request[field] = kept.joined(as_list(source.get(field)))
+        except ValueError as error:
+            raise ValueError(f"`{where}.extends.alsoKept` {error}") from error
     call.extends = None
 
 
@@ -197,35 +212,61 @@ def recorded_call_of(call: SavedCall, step: int, scrubber: Scrubber) -> Recorded
 
 
 def render(saved: RecordingFile) -> bytes:
-    """The file's bytes: indented JSON, but with one line for each event of a stream."""
-    return f"{_lay_out(saved, 0)}\n".encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
+    """The file's bytes: indented JSON, but with one line for each event of a stream, or series of events."""
+    large = ValueWriter()
+    for call in saved.calls:
+        large.count(msgspec.to_builtins(call))
+    document = msgspec.to_builtins(replace(saved, calls=[]))
+    document["calls"] = [_with_short_lines(large.shorten(msgspec.to_builtins(call))) for call in saved.calls]
+    if large.values:
+        document["values"] = large.values
+    if large.values or any(map(_needs_version_2, saved.calls)):
+        document["formatVersion"] = 2
+    data = io.BytesIO()
+    for text in _lay_out(document, 0):
+        data.write(text.encode(errors="backslashreplace"))  # A lone surrogate becomes its JSON escape.
+    data.write(b"\n")
+    return data.getvalue()
 
 
-def _lay_out(value: Any, depth: int) -> str:
-    if isinstance(value, SavedEvent | SharedPrefix):
-        return _on_one_line(msgspec.to_builtins(value))
-    if isinstance(value, _FileObject):
-        value = _fields_of(value)
+def _needs_version_2(call: SavedCall) -> bool:
+    has_series = any(event.times > 1 for event in call.events or [])
+    return has_series or bool(call.extends and call.extends.also_kept)
+
+
+class _OneLine(NamedTuple):
+    """A value that is written without line breaks."""
+
+    value: Any
+
+
+def _with_short_lines(call: Json) -> Json:
+    if "extends" in call:
+        call["extends"] = _OneLine(call["extends"])
+    if isinstance(call.get("events"), list):
+        call["events"] = list(map(_OneLine, call["events"]))
+    return call
+
+
+def _lay_out(value: Any, depth: int) -> Iterator[str]:
+    if isinstance(value, _OneLine):
+        yield _on_one_line(value.value)
+        return
     if not value or not isinstance(value, dict | list):
-        return _on_one_line(value)
+        yield _on_one_line(value)
+        return
 
     if isinstance(value, dict):
-        brackets = "{}"
-        lines = [f"{_on_one_line(name)}: {_lay_out(inner, depth + 1)}" for name, inner in value.items()]
+        opening, closing = "{}"
+        labelled = [(f"{_on_one_line(name)}: ", inner) for name, inner in value.items()]
     else:
-        brackets = "[]"
-        lines = [_lay_out(item, depth + 1) for item in value]
+        opening, closing = "[]"
+        labelled = [("", item) for item in value]
     margin = "\n" + "  " * depth
-    return brackets[0] + ",".join(f"{margin}  {line}" for line in lines) + margin + brackets[1]
-
-
-def _fields_of(value: _FileObject) -> dict[str, Any]:
-    """Its JSON fields. The file's own objects among them keep their types, which decide their layout."""
-    fields: dict[str, Any] = msgspec.to_builtins(value)
-    for name in ("calls", "events", "extends"):
-        if name in fields:
-            fields[name] = getattr(value, name)
-    return fields
+    for index, (label, inner) in enumerate(labelled):
+        yield f"{',' if index else opening}{margin}  {label}"
+        yield from _lay_out(inner, depth + 1)
+    yield margin + closing
 
 
 def _on_one_line(value: Any) -> str:

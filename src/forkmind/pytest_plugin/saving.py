@@ -1,5 +1,6 @@
 """From the calls that a test made to its file. The same calls always give the same bytes."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import date
 from pathlib import Path
@@ -9,14 +10,18 @@ from forkmind.errors import ForkMindError, InputError
 from forkmind.files import write_atomically
 from forkmind.history.clock import to_datetime
 from forkmind.history.records import NewAttempt
-from forkmind.pytest_plugin.recording import RecordingFile, SavedCall, SavedEvent, SharedPrefix, read_recording, render
+from forkmind.pytest_plugin.events import SavedEvent, in_series
+from forkmind.pytest_plugin.recording import RecordingFile, SavedCall, SharedPrefix, read_recording, render
 from forkmind.pytest_plugin.scrubber import Scrubber
+from forkmind.regression.kept_messages import KeptMessages
+from forkmind.regression.request_pool import NewMessages, RequestChanger, RequestPool
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
-from forkmind.wire.jsontext import as_list, as_object, dumps, loads_or_text
+from forkmind.wire.jsontext import Json, as_list, as_object, dumps, loads_or_text
 from forkmind.wire.sse import SseParser
 
 _WORTH_SHARING_BYTES = 80  # A shorter field reads better in place.
+_COMPARED_CALLS = 8  # How many earlier calls a request is compared with, at most.
 _USUAL_TYPES = ("application/json", "text/event-stream")
 
 
@@ -30,13 +35,13 @@ def save(path: Path, attempts: Sequence[NewAttempt], scrubber: Scrubber, variabl
             step = attempt.meta.step
             raise ForkMindError(f"{path} was not written, because step {step} failed: {attempt.outcome.problem}")
     answered = [attempt for attempt in attempts if attempt.meta.status is not None]
-    for attempt in answered:
-        scrubber.add_secrets_of(_document(attempt.request.body()))
-    calls = [_saved_call(attempt, scrubber) for attempt in answered]
+    changer = RequestChanger()
+    requests = _scrubbed_requests(answered, scrubber, changer)
+    calls = [_saved_call(attempt, request, scrubber) for attempt, request in zip(answered, requests, strict=True)]
     if not _ends_well(calls) and _holds_good_recording(path):
         why = f"the last call failed: {answered[-1].outcome.problem}" if calls else "no call was answered"
         raise ForkMindError(f"{path} was kept, because {why}\nIf that is intended, delete the file and record again.")
-    _take_out_shared(calls)
+    _take_out_shared(calls, changer.pool)
     recording = RecordingFile(
         format_version=1, recorded_on=_days_mentioned(answered, calls), variables=sorted(variables), calls=calls
     )
@@ -75,7 +80,28 @@ def _document(data: bytes) -> Any:
     return value if isinstance(value, dict) else data.decode(errors="replace")
 
 
-def _saved_call(attempt: NewAttempt, scrubber: Scrubber) -> SavedCall:
+def _scrubbed_requests(attempts: Sequence[NewAttempt], scrubber: Scrubber, changer: RequestChanger) -> list[Json | str]:
+    """The attempts' requests as a recording may hold them. A credential in any of them is hidden in all."""
+    pool = RequestPool()
+    new_messages = NewMessages()
+    decoded = []
+    for attempt in attempts:
+        dialect = attempt.request.dialect
+        request = pool.decode(dialect, attempt.request.body())
+        decoded.append(request)
+        if request is not None:
+            scrubber.add_secrets_of(new_messages.only(dialect, request))
+
+    scrubbed: list[Json | str] = []
+    for attempt, request in zip(attempts, decoded, strict=True):
+        if request is None:
+            scrubbed.append(scrubber.hide(attempt.request.body().decode(errors="replace")))
+        else:
+            scrubbed.append(changer.apply(attempt.request.dialect, request, scrubber.hide_in))
+    return scrubbed
+
+
+def _saved_call(attempt: NewAttempt, request: Json | str, scrubber: Scrubber) -> SavedCall:
     """An attempt as the file holds it: decoded, scrubbed, and without what would differ at each recording."""
     meta = attempt.meta
     outcome = attempt.outcome
@@ -89,7 +115,7 @@ def _saved_call(attempt: NewAttempt, scrubber: Scrubber) -> SavedCall:
         path=meta.path,
         query=meta.query,
         headers=meta.headers,
-        request=scrubber.hide_in(_document(attempt.request.body())),
+        request=request,
         status=meta.status or 200,
         response_headers=headers,
         cut=meta.ending in ("cut", "hangup") and outcome.state != "complete",
@@ -108,63 +134,56 @@ def _saved_events(body: bytes, scrubber: Scrubber, *, cut: bool) -> list[SavedEv
         events += parser.finish()
     payloads = [_document(event.data) for event in events]
     scrubber.join_fragments(payloads)
-    return [
+    saved = [
         SavedEvent(event=event.name, data=scrubber.hide_in(payload))
         for event, payload in zip(events, payloads, strict=True)
     ]
+    return in_series(saved)
 
 
-class _EncodedRequest(NamedTuple):
-    """A request's messages and its other fields, each as JSON text, for comparing."""
+class _Overlap(NamedTuple):
+    """What a request shares with an earlier one, how many bytes that is, and the messages that are left."""
 
-    dialect: str
-    messages: list[bytes]
-    fields: dict[str, bytes]
-
-
-def _take_out_shared(calls: Sequence[SavedCall]) -> None:
-    """Take out of each request what it shares with the earlier one that is most like it."""
-    earlier: list[_EncodedRequest] = []
-    for call in calls:
-        history_field = dialect_named(call.dialect).history_field
-        request = as_object(call.request)
-        encoded = _EncodedRequest(
-            dialect=call.dialect,
-            messages=[dumps(message) for message in as_list(request.get(history_field))],
-            fields={name: dumps(value) for name, value in request.items() if name != history_field},
-        )
-        shared = _largest_shared_prefix(encoded, earlier)
-        earlier.append(encoded)
-        if shared:
-            call.extends = shared
-            call.request = {name: value for name, value in request.items() if name not in shared.fields}
-            if shared.messages:
-                call.request[history_field] = request[history_field][shared.messages :]
+    shared: SharedPrefix
+    size: int
+    new_messages: list[Any]
 
 
-def _largest_shared_prefix(request: _EncodedRequest, earlier: Sequence[_EncodedRequest]) -> SharedPrefix | None:
-    best = None
-    best_bytes = 0
-    for number, other in enumerate(earlier, 1):
-        if other.dialect != request.dialect:
-            continue
-        messages = _common_opening(request.messages, other.messages)
-        fields = {
-            name: text
-            for name, text in request.fields.items()
-            if len(text) > _WORTH_SHARING_BYTES and other.fields.get(name) == text
-        }
-        shared_bytes = sum(map(len, messages)) + sum(map(len, fields.values()))
-        if shared_bytes > best_bytes:
-            best = SharedPrefix(call=number, messages=len(messages), fields=list(fields))
-            best_bytes = shared_bytes
-    return best
+def _take_out_shared(calls: Sequence[SavedCall], pool: RequestPool) -> None:
+    """Take out of each request what it shares with the earlier one that is most like it. All are from `pool`."""
+    requests = [as_object(call.request) for call in calls]
+    latest_by_dialect: dict[str, dict[int, int]] = defaultdict(dict)  # The last call to have a value, by its `id`.
+    for number, (call, request) in enumerate(zip(calls, requests, strict=True), 1):
+        field = dialect_named(call.dialect).history_field
+        values = [*as_list(request.get(field)), *_long_fields(request, field, pool).values()]
+        latest = latest_by_dialect[call.dialect]
+        candidates = sorted({latest.get(id(value), 0) for value in values} - {0})[-_COMPARED_CALLS:]
+        latest.update(dict.fromkeys(map(id, values), number))
+
+        overlaps = [_overlap(request, requests[earlier - 1], earlier, field, pool) for earlier in candidates]
+        best = max(overlaps, key=lambda overlap: overlap.size, default=None)
+        if best and best.size:
+            call.extends = best.shared
+            call.request = {name: value for name, value in request.items() if name not in best.shared.fields}
+            if best.shared.messages or best.shared.also_kept:
+                call.request[field] = best.new_messages
 
 
-def _common_opening(messages: list[bytes], other_messages: list[bytes]) -> list[bytes]:
-    common = []
-    for message, other in zip(messages, other_messages, strict=False):
-        if message != other:
-            break
-        common.append(message)
-    return common
+def _long_fields(request: Json, history_field: str, pool: RequestPool) -> Json:
+    return {
+        name: value
+        for name, value in request.items()
+        if name != history_field and pool.size_of([value]) > _WORTH_SHARING_BYTES
+    }
+
+
+def _overlap(request: Json, earlier: Json, number: int, history_field: str, pool: RequestPool) -> _Overlap:
+    messages = as_list(request.get(history_field))
+    kept = KeptMessages.between(as_list(earlier.get(history_field)), messages)
+    long_fields = _long_fields(request, history_field, pool)
+    fields = {name: value for name, value in long_fields.items() if earlier.get(name) is value}
+    return _Overlap(
+        shared=SharedPrefix(call=number, messages=kept.opening, also_kept=kept.stretches, fields=list(fields)),
+        size=pool.size_of([*messages, *fields.values()]) - pool.size_of(kept.new),
+        new_messages=kept.new,
+    )

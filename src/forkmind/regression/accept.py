@@ -5,14 +5,14 @@ import dataclasses
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.read.refs import Located, path_to, resolve
-from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.regression.baselines import locate_baseline
 from forkmind.regression.case_files import CaseFolder
 from forkmind.regression.credentials import fill_credentials, hide_credentials
 from forkmind.regression.model import Pin, Pinned
-from forkmind.regression.pin import likely_mistakes, step_of
+from forkmind.regression.pin import likely_mistakes
 from forkmind.regression.results import Kind
+from forkmind.regression.step_reader import StepReader
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
 
@@ -20,12 +20,11 @@ from forkmind.store.database import Connection, Database
 def accept_trial(settings: Settings, database: Database, kind: Kind, name: str, ref: str) -> Pin:
     """Make the trial that ended in the attempt `ref` the baseline of its test."""
     folder = CaseFolder(settings.store_dir, kind)
-    tests, _ = folder.read()
-    test = folder.named(tests, name)
+    [test], _ = folder.select([name])
     sent_steps, variables = fill_credentials(settings, database, test.steps)
     [opening] = locate_baseline(database, dataclasses.replace(test, steps=sent_steps[:1]))
 
-    request_reader = RequestReader()
+    reader = StepReader()
     with database.read() as connection:
         path = _trial_ending_in(connection, resolve(connection, ref))
         if not _is_trial_of(test, opening, path):
@@ -33,7 +32,7 @@ def accept_trial(settings: Settings, database: Database, kind: Kind, name: str, 
                 f"{ref} is no answer that the {kind} {test.name!r} got as it is pinned now. "
                 "Run it again for one, or pin that call under the same name, which keeps the checks."
             )
-        steps = [step_of(connection, request_reader, located) for located in path]
+        steps = [reader.step(connection, located) for located in path]
 
     steps, notes = hide_credentials(settings, steps, variables)
     accepted = dataclasses.replace(test, steps=steps, created_at=to_iso(now_us()))

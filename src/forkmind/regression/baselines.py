@@ -8,17 +8,15 @@ import hashlib
 
 from forkmind.errors import ForkMindError
 from forkmind.history.clock import now_us
-from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.refs import Located, locate, nodes_with_id
-from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.records import AttemptMeta, NewAttempt, decode_record
 from forkmind.history.requests import ID_LENGTH, RequestParser
 from forkmind.history.write.append import append
-from forkmind.regression.model import BaselineAnswer, Pinned, Step
+from forkmind.regression.model import Pinned, Step
+from forkmind.regression.step_reader import StepReader
 from forkmind.store import graph
 from forkmind.store.database import Connection, Database
 from forkmind.store.packing import CompressedBody
-from forkmind.timetravel.edit.prepare import Source
 from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Part, Text, Usage
 
@@ -26,42 +24,43 @@ from forkmind.wire.neutral import Part, Text, Usage
 def locate_baseline(database: Database, test: Pinned) -> list[Located]:
     """Return each step's node and attempt, adding those that the history lacks. Each is aimed where the file says."""
     path: list[Located] = []
-    request_reader = RequestReader()
+    reader = StepReader()
+    parser = RequestParser()
     for step in test.steps:
         with database.read() as connection:
-            located = _find_recorded(connection, request_reader, step)
+            located = _find_recorded(connection, reader, step)
         if located is None:
             parent = path[-1] if path else None
-            located = _add_from_file(database, test, step, parent)
+            located = _add_from_file(database, parser, test, step, parent)
         meta = step.target.applied_to(decode_record(located.attempt.sending, AttemptMeta))
         attempt = located.attempt._replace(sending=dumps(meta))
         path.append(Located(located.node, [attempt], attempt))
     return path
 
 
-def _find_recorded(connection: Connection, request_reader: RequestReader, step: Step) -> Located | None:
+def _find_recorded(connection: Connection, reader: StepReader, step: Step) -> Located | None:
     """Find the attempt that a step was pinned from, if it still says what the file says."""
     if not step.node_id or not step.node_id.isascii():
         return None
     for node in nodes_with_id(connection, step.node_id):
         try:
             located = locate(connection, node, step.attempt_id)
-            request = Source.load(connection, request_reader, located).request
+            recorded = reader.step(connection, located)
         except ForkMindError:
             continue
-        _, outcome = read_attempt(node, located.attempt)
-        turn = turn_of(outcome)
-        same_request = node.dialect == step.dialect.name and dumps(request) == dumps(step.request)
-        if same_request and turn.state == "complete" and BaselineAnswer.of(turn) == step.answer:
+        same_request = node.dialect == step.dialect.name and dumps(recorded.request) == dumps(step.request)
+        if same_request and recorded.answer == step.answer:
             return located
     return None
 
 
-def _add_from_file(database: Database, test: Pinned, step: Step, parent: Located | None) -> Located:
+def _add_from_file(
+    database: Database, parser: RequestParser, test: Pinned, step: Step, parent: Located | None
+) -> Located:
     """Add a step to the history. Its ids follow from its content, so adding it again changes nothing."""
     parent_id = parent.node.id if parent else None
     parent_attempt = parent.attempt.id if parent else None
-    request = RequestParser().parse(step.dialect, dumps(step.request), step.target.path)
+    request = parser.parse(step.dialect, dumps(step.request), step.target.path)
     key = request.key_under(parent_id)
     attempt_id = hashlib.sha256(dumps([key, parent_attempt, step.answer.text, step.answer.calls])).hexdigest()[:24]
     parts: list[Part] = [Text(step.answer.text)] if step.answer.text else []

@@ -4,6 +4,8 @@ import hashlib
 import json
 import re
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from forkmind.errors import InputError, NotFoundError
@@ -14,7 +16,7 @@ from forkmind.regression.model import Pin, Pinned
 from forkmind.regression.results import Kind
 from forkmind.store.folder import create_folder
 from forkmind.timetravel.edit.prompt_file import read_prompt
-from forkmind.wire.jsontext import MAX_DEPTH, NotJsonError, dumps, loads
+from forkmind.wire.jsontext import MAX_DEPTH, NotJsonError, as_object, as_text, dumps, loads
 
 MAX_FILE_BYTES = 256 << 20
 COMMANDS = {"case": "regression", "trajectory": "trajectory"}  # The `forkmind` command for each kind of test.
@@ -29,9 +31,54 @@ class Pins(Model, frozen=True):
     problems: list[str]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _UnusableFile:
+    """A file that cannot be read as a test. `name` is the one inside it, if reading got that far."""
+
+    path: Path
+    name: str | None
+    problem: str
+
+    def summary(self, kind: Kind, name: str) -> Pin:
+        return Pin(
+            name=self.name or name,
+            kind=kind,
+            id=self.path.stem,
+            file=f"{self.path.parent.name}/{self.path.name}",
+            description=None,
+            created_at=None,
+            node_id=None,
+            provider=None,
+            model=None,
+            system_file=None,
+            route=[],
+            baseline="",
+            checks=[],
+            notes=["The file could not be read."],
+        )
+
+
 def id_for(name: str) -> str:
     """Return the id that a new test of this name gets."""
     return hashlib.sha256(name.encode()).hexdigest()[:12]
+
+
+def _stems_for(name: str) -> list[str]:
+    """Return the names that a test's file may get, without `.json`. The second is for when the first is taken."""
+    slug = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:60]
+    return [slug, f"{slug}-{id_for(name)}"] if slug else [id_for(name)]
+
+
+def _unusable_named(files: Sequence[_UnusableFile], name: str) -> _UnusableFile | None:
+    """Find the file that has this name, or holds a test of this name, or would have been chosen for one."""
+    for file in files:
+        if name in (file.name, file.path.name):
+            return file
+    for stem in (id_for(name), *reversed(_stems_for(name))):  # npm ForkMind names a file by its id.
+        for file in files:
+            if file.name is None and file.path.stem == stem:
+                return file
+    return None
 
 
 def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
@@ -45,12 +92,15 @@ def read_json(path: Path) -> object:
     """Read a JSON file that a user may have edited. An error gives the reason, and the caller adds the file's name."""
     if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"it is over {MAX_FILE_BYTES >> 20} MiB")
-    text = read_text(path)
+    return _parse_json(read_text(path).encode())
+
+
+def _parse_json(data: bytes) -> object:
     try:
-        value = loads(text.encode(), MAX_DEPTH + 5)  # A test's file nests its requests a few levels down.
+        value = loads(data, MAX_DEPTH + 5)  # A test's file nests its requests a few levels down.
     except NotJsonError as error:
         raise InputError(f"it is not valid JSON: {error}") from error
-    json.loads(text, object_pairs_hook=_refuse_repeats, parse_int=str)  # Only this parser shows repeated fields.
+    json.loads(data, object_pairs_hook=_refuse_repeats, parse_int=str)  # Only this parser shows repeated fields.
     return value
 
 
@@ -64,41 +114,66 @@ class CaseFolder:
 
     def read(self) -> tuple[list[Pinned], list[str]]:
         """Return the tests, sorted by name, and what is wrong with the other files."""
+        tests, unusable = self._read_files()
+        return tests, [file.problem for file in unusable]
+
+    def _read_files(self) -> tuple[list[Pinned], list[_UnusableFile]]:
         tests: dict[str, Pinned] = {}
-        problems = []
+        unusable = []
         for path in sorted(self._folder.glob("*.json")):
             if path.name.startswith("."):
                 continue
+            name = None
             try:
-                test = self._read_test(path)
+                value = read_json(path)
+                name = as_text(as_object(value).get("name")) or None
+                test = self._decode(path, value)
                 if test.name in tests:
                     raise InputError(f"its `name` is also that of {tests[test.name].path.name}")
                 tests[test.name] = test
             except InputError as error:
-                problems.append(f"{path} is not usable: {str(error).rstrip('.')}. Correct the file, or delete it.")
-        return [tests[name] for name in sorted(tests)], problems
+                problem = f"{path} is not usable: {str(error).rstrip('.')}. Correct the file, or delete it."
+                unusable.append(_UnusableFile(path=path, name=name, problem=problem))
+        return [tests[name] for name in sorted(tests)], unusable
 
-    def _read_test(self, path: Path) -> Pinned:
-        value = read_json(path)
+    def _decode(self, path: Path, value: object) -> Pinned:
         if not isinstance(value, dict):
             raise InputError("it is not a JSON object")
         return fileformat.decode(self.kind, path, value)
+
+    def select(self, names: Sequence[str]) -> tuple[list[Pinned], list[str]]:
+        """Return the tests with these names or ids. Without names, return all, and what is wrong with other files."""
+        if not names:
+            return self.read()
+        tests, unusable = self._read_files()
+        selected = {}
+        for name in names:
+            test = self._find(tests, unusable, name)
+            if isinstance(test, _UnusableFile):
+                raise InputError(test.problem)
+            for file in unusable:
+                if file.name == test.name:  # Either file may be the one that is meant.
+                    raise InputError(file.problem)
+            selected[test.name] = test
+        return list(selected.values()), []
 
     def summaries(self) -> Pins:
         tests, problems = self.read()
         return Pins(items=[test.summary(notes=[]) for test in tests], problems=problems)
 
-    def named(self, tests: list[Pinned], name: str) -> Pinned:
-        """Find a test by its name, or else by its id."""
+    def _find(self, tests: list[Pinned], unusable: list[_UnusableFile], name: str) -> Pinned | _UnusableFile:
+        """Find a test by its name, or else by its id, or else among the files that cannot be read."""
         for test in tests:
             if test.name == name:
                 return test
         for test in tests:
             if test.id == name:
                 return test
-        if tests:
-            names = ", ".join(test.name for test in tests[:_LISTED_NAMES])
-            ellipsis = "…" if len(tests) > _LISTED_NAMES else ""
+        if file := _unusable_named(unusable, name):
+            return file
+        if known := [test.name for test in tests] + [file.path.name for file in unusable]:
+            names = ", ".join(known[:_LISTED_NAMES])
+            ellipsis = "…" if len(known) > _LISTED_NAMES else ""
             remedy = f"There is: {names}{ellipsis}."
         else:
             remedy = f"Pin one with `forkmind {COMMANDS[self.kind]} pin`."
@@ -110,9 +185,7 @@ class CaseFolder:
         for test in tests:
             if test.name == name:
                 return test.path, test
-        slug = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:60]
-        stems = [slug, f"{slug}-{id_for(name)}"] if slug else [id_for(name)]
-        for stem in stems:
+        for stem in _stems_for(name):
             path = self._folder / f"{stem}.json"
             if not path.exists():
                 return path, None
@@ -124,15 +197,26 @@ class CaseFolder:
     def write(self, test: Pinned) -> None:
         """Save a test, unless it could not be read back."""
         data = fileformat.encode(test)
-        fileformat.decode(self.kind, test.path, json.loads(data))
+        if len(data) > MAX_FILE_BYTES:
+            raise InputError(
+                f"{test.path} was not written, since it would be over {MAX_FILE_BYTES >> 20} MiB. "
+                "Pin fewer steps, or calls with smaller attachments."
+            )
+        try:
+            self._decode(test.path, _parse_json(data))
+        except InputError as error:
+            message = f"{test.path} was not written, since it could not be read back: {error}"
+            raise InputError(message, options=error.options) from error
         create_folder(self._folder.parent)
         self._folder.mkdir(exist_ok=True)
         write_atomically(test.path, data)
 
     def remove(self, name: str) -> Pin:
-        tests, _ = self.read()
-        test = self.named(tests, name)
+        """Delete a test's file, even one that cannot be read."""
+        test = self._find(*self._read_files(), name)
         test.path.unlink()
+        if isinstance(test, _UnusableFile):
+            return test.summary(self.kind, name)
         return test.summary(notes=[])
 
     def prompt_path(self, system_file: str) -> Path:

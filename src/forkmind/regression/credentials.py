@@ -20,9 +20,10 @@ from forkmind.providers.keys import base_urls_in
 from forkmind.providers.registry import Registry
 from forkmind.providers.urls import origin
 from forkmind.regression.model import Step
+from forkmind.regression.request_pool import NewMessages, RequestChanger
 from forkmind.settings import Settings
 from forkmind.store.database import Database
-from forkmind.wire.jsontext import dumps, loads_or_text
+from forkmind.wire.jsontext import Json, dumps, loads_or_text
 
 _ALLOW_VARIABLE = "FORKMIND_ALLOW_SECRETS"
 _PLACEHOLDER = r"\{\{env:(\w+)\}\}"
@@ -69,18 +70,39 @@ def hide_credentials(
             uses[secret, receiver] = VariableUse(variable=variable, receiver=receiver)
         return "{{env:" + uses[secret, receiver].variable + "}}"
 
-    hidden = []
-    for step in steps:
-        request = copy.deepcopy(step.request)
+    quotable: set[str] = set()
+
+    def hide(request: Json) -> Json:
+        if not credential_fields(request):
+            return request
+        quotable.update(quotable_credentials(request))
+        request = copy.deepcopy(request)
         for field in credential_fields(request):
             field.mask(partial(placeholder_for, field.receiver), known)
-        hidden.append(replace(step, request=request))
+        return request
+
+    changer = RequestChanger()
+    hidden = [replace(step, request=changer.apply(step.dialect, step.request, hide)) for step in steps]
 
     notes = [_what_to_set(use) for use in uses.values() if use not in in_use]
-    written = dumps([[step.request, step.answer] for step in hidden]).decode()
-    if any(secret in written for step in steps for secret in quotable_credentials(step.request)):
+    if quotable and _quotes_any(hidden, quotable):
         notes.append("A prompt, a tool result or an answer quotes a credential. Remove it before you commit the file.")
     return hidden, notes
+
+
+def _quotes_any(steps: Sequence[Step], secrets: set[str]) -> bool:
+    new_messages = NewMessages()
+    for step in steps:
+        written = dumps([new_messages.only(step.dialect, step.request), step.answer]).decode()
+        if any(secret in written for secret in secrets):
+            return True
+    return False
+
+
+def credentials_in(steps: Sequence[Step]) -> set[str]:
+    """Return the credentials in the steps' requests that an error or an answer might quote."""
+    new_messages = NewMessages()
+    return {secret for step in steps for secret in quotable_credentials(new_messages.only(step.dialect, step.request))}
 
 
 def _unused_variable(receiver: str, taken: set[str]) -> str:
@@ -106,10 +128,12 @@ def fill_credentials(
     settings: Settings, database: Database, steps: Sequence[Step]
 ) -> tuple[list[Step], list[VariableUse]]:
     """Return the steps as they are sent, and the variables that went into them."""
-    filled = []
     uses: dict[VariableUse, None] = {}
-    for step in steps:
-        request = copy.deepcopy(step.request)
+
+    def fill(step: Step, request: Json) -> Json:
+        if not credential_fields(request):
+            return request
+        request = copy.deepcopy(request)
         variables_by_field = [_fill(field, settings.env) for field in credential_fields(request)]
         # The fields are found again, since a value within a URL could change its host.
         for field, variables in zip(credential_fields(request), variables_by_field, strict=True):
@@ -118,7 +142,10 @@ def fill_credentials(
                 if use not in uses:
                     _require_permission(settings, database, step, use)
                 uses[use] = None
-        filled.append(replace(step, request=request))
+        return request
+
+    changer = RequestChanger()
+    filled = [replace(step, request=changer.apply(step.dialect, step.request, partial(fill, step))) for step in steps]
     return filled, list(uses)
 
 

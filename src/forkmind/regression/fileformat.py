@@ -1,5 +1,9 @@
-"""A pinned test as JSON. The layout extends npm ForkMind's, whose files have no `formatVersion`."""
+"""A pinned test as JSON. The layout extends npm ForkMind's, whose files have no `formatVersion`.
 
+Version 2 adds `values`, `alsoKept` and `dropped`. A file that needs none of them is written as version 1.
+"""
+
+import dataclasses
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,14 +18,17 @@ from forkmind.providers.registry import MOCK_URL
 from forkmind.providers.urls import check_base_url
 from forkmind.regression import npmfiles, textchecks
 from forkmind.regression.assertions import Assertions, NonEmpty, RouteAssertions
+from forkmind.regression.kept_messages import KeptMessages, Stretch
+from forkmind.regression.large_values import ValueReader, ValueWriter
 from forkmind.regression.model import BaselineAnswer, Pinned, Step, Target
+from forkmind.regression.request_pool import RequestPool
 from forkmind.regression.results import Kind
 from forkmind.regression.toolchecks import require_names
 from forkmind.wire.dialects import dialect_at, dialect_named, guess_dialect
 from forkmind.wire.jsontext import Json, as_count, dumps, indent
 from forkmind.wire.neutral import ToolCall
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PLAIN_PATH = re.compile(r"(/[\w%:@+=~-][\w%:@+=~.-]*)+/?", re.ASCII)
 
 
@@ -43,14 +50,17 @@ class _FileAnswer(Strict, frozen=True, kw_only=True):
 class _FileStep(_FileAnswer, frozen=True, kw_only=True):
     """A trajectory's step in a file.
 
-    With `kept`, `request` holds only what is new. The whole request is the previous one with these fields changed, and
-    its messages are the previous request's first `kept`, followed by these.
+    With `kept`, `request` holds only what is new. The whole request is the previous one with these fields changed and
+    without those `dropped`. Its messages are the previous request's first `kept`, followed by these, among which go the
+    stretches that are `also_kept`.
     """
 
     node_id: str | None = None
     attempt_id: str | None = None
     target: Target | None = None
     kept: Annotated[int, Meta(ge=0)] | None = None
+    also_kept: list[Stretch] = []
+    dropped: list[str] = []
     request: dict[str, Any]
 
 
@@ -117,11 +127,24 @@ def _parse(kind: Kind, value: Json) -> _CaseFile | _TrajectoryFile:
     if "formatVersion" not in value:
         value = npmfiles.upgraded(kind, value) | {"formatVersion": 0, "fromNpm": True}
     try:
+        if version >= 2 and "values" in value:
+            value = _with_values(value)
         if kind == "case":
             return msgspec.convert(value, _CaseFile)
         return msgspec.convert(value, _TrajectoryFile)
-    except msgspec.ValidationError as error:
+    except (ValueError, msgspec.ValidationError) as error:
         raise InputError(str(error)) from error
+
+
+def _with_values(value: Json) -> Json:
+    """Put the file's large values back in their places."""
+    expanded = dict(value)
+    values = ValueReader(expanded.pop("values"))
+    if "request" in value:
+        expanded["request"] = values.expand(value["request"])
+    if isinstance(value.get("steps"), list):
+        expanded["steps"] = [values.expand(step) for step in value["steps"]]
+    return expanded
 
 
 def _case_step(file: _CaseFile, target: Target) -> Step:
@@ -153,13 +176,19 @@ def _trajectory_steps(file: _TrajectoryFile, shared_target: Target) -> list[Step
 def _whole_request(file_step: _FileStep, previous: Step | None, where: str) -> Json:
     """Fill in what a step's request shares with the previous one."""
     if file_step.kept is None:
+        if file_step.also_kept or file_step.dropped:
+            raise InputError(f"`{where}` has `alsoKept` or `dropped`, but no `kept`")
         return file_step.request
     if previous is None or file_step.kept > len(previous.dialect.history(previous.request)):
         raise InputError(f"`{where}.kept` is more than the step before it has")
     dialect = previous.dialect
-    kept_messages = dialect.history(previous.request)[: file_step.kept]
-    new_messages = dialect.history(file_step.request)
-    return previous.request | file_step.request | {dialect.history_field: kept_messages + new_messages}
+    kept = KeptMessages(opening=file_step.kept, stretches=file_step.also_kept, new=dialect.history(file_step.request))
+    try:
+        messages = kept.joined(dialect.history(previous.request))
+    except ValueError as error:
+        raise InputError(f"`{where}.alsoKept` {error}") from error
+    kept_fields = {name: value for name, value in previous.request.items() if name not in file_step.dropped}
+    return kept_fields | file_step.request | {dialect.history_field: messages}
 
 
 def _checked_target(target: Target, request: Json, where: str) -> Target:
@@ -190,30 +219,42 @@ def _answer(answer: _FileAnswer) -> BaselineAnswer:
 def encode(test: Pinned) -> bytes:
     """Write a test as its file's content. What a reviewer looks for comes first."""
     first = test.steps[0]
-    value: Json = {"formatVersion": FORMAT_VERSION, "kind": test.kind, "id": test.id, "name": test.name}
+    value: Json = {"formatVersion": 1, "kind": test.kind, "id": test.id, "name": test.name}
     optional = {"description": test.description, "createdAt": test.created_at, "systemFile": test.system_file}
     value |= {name: text for name, text in optional.items() if text is not None}
     if test.from_npm:
         value["fromNpm"] = True
     value |= msgspec.to_builtins(first.target)
     value["assertions"] = test.assertions
+    large = ValueWriter()
     if test.kind == "case":
         value["sourceNodeId"] = first.node_id
         value["sourceAttemptId"] = first.attempt_id
         value["baseline"] = _answer_fields(first.answer)
-        value["request"] = first.request
+        large.count(first.request)
+        value["request"] = large.shorten(first.request)
     else:
-        value["steps"] = _encode_steps(test.steps)
+        steps = _encode_steps(test.steps)
+        for step in steps:
+            large.count(step)
+        value["steps"] = [large.shorten(step) for step in steps]
+        if any("alsoKept" in step or "dropped" in step for step in steps):
+            value["formatVersion"] = 2
+    if large.values:
+        value["formatVersion"] = 2
+        value["values"] = large.values
     return indent(dumps(value)) + b"\n"
 
 
 def _encode_steps(steps: list[Step]) -> list[Json]:
+    pool = RequestPool()
     encoded = []
     previous = None
     for step in steps:
+        step = dataclasses.replace(step, request=pool.share(step.dialect, step.request))
         fields: Json = {"nodeId": step.node_id, "attemptId": step.attempt_id}
         if step.target != steps[0].target:
-            fields["target"] = step.target
+            fields["target"] = msgspec.to_builtins(step.target)
         fields |= _request_fields(step, previous)
         fields |= _answer_fields(step.answer)
         encoded.append(fields)
@@ -223,29 +264,24 @@ def _encode_steps(steps: list[Step]) -> list[Json]:
 
 def _answer_fields(answer: BaselineAnswer) -> Json:
     calls = [_FileCall(name=call.name, args=call.args, id=call.id) for call in answer.calls]
-    return {"text": answer.text, "toolCalls": calls}
+    return {"text": answer.text, "toolCalls": msgspec.to_builtins(calls)}
 
 
 def _request_fields(step: Step, previous: Step | None) -> Json:
-    """Write only what is new in a request, where that is possible, since each one repeats the conversation."""
+    """Write only what is new in a request, since each one repeats the conversation. Both are from one pool."""
     if previous is None or previous.dialect is not step.dialect:
         return {"request": step.request}
-    if previous.request.keys() - step.request.keys():  # The short form cannot say that a field was dropped.
-        return {"request": step.request}
-    history_field = step.dialect.history_field
-    messages = step.request[history_field]
-    kept = _common_prefix_length(previous.request[history_field], messages)
+    dialect = step.dialect
+    kept = KeptMessages.between(dialect.history(previous.request), dialect.history(step.request))
+    fields: Json = {"kept": kept.opening}
+    if kept.stretches:
+        fields["alsoKept"] = msgspec.to_builtins(kept.stretches)
+    if dropped := [name for name in previous.request if name not in step.request]:
+        fields["dropped"] = dropped
     new_fields = {}
     for name, value in step.request.items():
-        is_unchanged = name in previous.request and dumps(value) == dumps(previous.request[name])
-        if name != history_field and not is_unchanged:
+        is_unchanged = name in previous.request and value is previous.request[name]
+        if name != dialect.history_field and not is_unchanged:
             new_fields[name] = value
-    new_fields[history_field] = messages[kept:]
-    return {"kept": kept, "request": new_fields}
-
-
-def _common_prefix_length(old: list[Any], new: list[Any]) -> int:
-    for index, (old_message, new_message) in enumerate(zip(old, new, strict=False)):
-        if dumps(old_message) != dumps(new_message):
-            return index
-    return min(len(old), len(new))
+    new_fields[dialect.history_field] = kept.new
+    return fields | {"request": new_fields}

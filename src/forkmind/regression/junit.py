@@ -11,10 +11,14 @@ _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 def as_junit(report: Report) -> bytes:
     root = ElementTree.Element("testsuites")
-    counts = {"tests": str(len(report.results)), "failures": str(report.failed), "errors": "0"}
+    errors = len(report.problems)
+    counts = {"tests": str(len(report.results) + errors), "failures": str(report.failed), "errors": str(errors)}
     suite = ElementTree.SubElement(root, "testsuite", counts, name="forkmind")
     for verdict in report.results:
         suite.append(_test_case(verdict))
+    for number, problem in enumerate(report.problems, 1):
+        case = ElementTree.SubElement(suite, "testcase", name=f"unreadable file {number}", classname="forkmind")
+        ElementTree.SubElement(case, "error", message=_escaped(problem))
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
     return document + b"\n"

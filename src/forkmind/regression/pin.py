@@ -10,7 +10,6 @@ from forkmind.history.clock import now_us, to_iso
 from forkmind.history.models import Model
 from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.refs import Located, attempt_ref, path_between, resolve
-from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.providers.registry import Registry
 from forkmind.regression import textchecks
@@ -18,12 +17,13 @@ from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.case_files import CaseFolder, id_for
 from forkmind.regression.checking import check_answer, check_route
 from forkmind.regression.credentials import hide_credentials
-from forkmind.regression.model import BaselineAnswer, Pin, Pinned, Step, Target
+from forkmind.regression.model import BaselineAnswer, Pin, Pinned, Step
 from forkmind.regression.recorded_results import stub_notes
+from forkmind.regression.request_pool import NewMessages
 from forkmind.regression.results import Kind
+from forkmind.regression.step_reader import StepReader
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
-from forkmind.timetravel.edit.prepare import Source
 from forkmind.timetravel.edit.prompt_file import read_prompt
 
 _AssertionsType = TypeVar("_AssertionsType", Assertions, RouteAssertions)
@@ -56,7 +56,7 @@ def pin_case(
     assertions = _validated(assertions, Assertions, settings)
     textchecks.validate(assertions)
     with database.read() as connection:
-        step = step_of(connection, RequestReader(), _resolve(connection, ref))
+        step = StepReader().step(connection, _resolve(connection, ref))
     return _save(settings, "case", name, [step], assertions, system_file)
 
 
@@ -77,9 +77,9 @@ def pin_trajectory(
         assertions, earlier_file = starting_point(settings, name, RouteAssertions())
         system_file = system_file or earlier_file
     assertions = _validated(assertions, RouteAssertions, settings)
-    request_reader = RequestReader()
+    reader = StepReader()
     with database.read() as connection:
-        steps = [step_of(connection, request_reader, located) for located in _path(connection, leaf, start)]
+        steps = [reader.step(connection, located) for located in _path(connection, leaf, start)]
     return _save(settings, "trajectory", name, steps, assertions, system_file)
 
 
@@ -139,24 +139,6 @@ def _resolve(connection: Connection, ref: str) -> Located:
     return located
 
 
-def step_of(connection: Connection, request_reader: RequestReader, located: Located) -> Step:
-    """Make a test's step from a recorded attempt. Its request still holds any credentials."""
-    _, outcome = read_attempt(located.node, located.attempt)
-    turn = turn_of(outcome)
-    if turn.state != "complete":
-        raise InputError(f"Node {located.node.id} has no complete answer to pin ({turn.error}). Choose another node.")
-    source = Source.load(connection, request_reader, located)
-    # A fork to another provider is pinned there. A served answer is pinned where it first came from.
-    meta = source.route if source.meta.served_from else source.meta
-    return Step(
-        target=Target.of(meta, source.dialect),
-        request=source.request,
-        answer=BaselineAnswer.of(turn),
-        node_id=located.node.id,
-        attempt_id=located.attempt.id,
-    )
-
-
 def _save(
     settings: Settings,
     kind: Kind,
@@ -196,7 +178,7 @@ def likely_mistakes(test: Pinned) -> list[str]:
     else:
         checks = check_route(test, test.assertions, [call for step in test.steps for call in step.answer.calls])
     notes = [f"The baseline itself fails `{check.name}`: {check.detail}." for check in checks if check.status == "fail"]
-    offered = {tool.name for step in test.steps for tool in step.dialect.reader.tools(step.request)}
+    offered = _offered_tools(test.steps) if test.banned else set()
     for name in test.banned:
         if name not in offered:
             notes.append(f"No request offers a function named {name}. Check its spelling.")
@@ -204,3 +186,12 @@ def likely_mistakes(test: Pinned) -> list[str]:
     if judge and not judge.model and judge.provider not in (None, test.steps[-1].target.provider):
         notes.append(f"The judge will ask {judge.provider} for the model {test.model}, since none is named.")
     return notes + stub_notes(test.steps)
+
+
+def _offered_tools(steps: list[Step]) -> set[str]:
+    new_messages = NewMessages()
+    names: set[str] = set()
+    for step in steps:
+        tools = step.dialect.reader.tools(new_messages.only(step.dialect, step.request))
+        names.update(tool.name for tool in tools)
+    return names

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 from forkmind.regression.checking import is_same_call
+from forkmind.regression.kept_messages import shared_length
 from forkmind.regression.model import Step
 from forkmind.regression.toolchecks import listed
 from forkmind.timetravel.pairing import find_echoes, same_json
 from forkmind.timetravel.resend.cursor import ToolAnswer
+from forkmind.wire.dialect import Dialect
 from forkmind.wire.neutral import Text, ToolCall, ToolResult, text_of
 from forkmind.wire.pieces import split
 
@@ -27,30 +30,69 @@ class RecordedResult:
     used: bool
 
 
-def _answered_calls(step: Step) -> list[tuple[ToolCall, ToolAnswer]]:
-    """Pair the calls in a request with their results, in the order of the results.
+_AnsweredCall = tuple[ToolCall, ToolAnswer]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ReadMessage:
+    """The calls that one message answers, and those that are still unanswered after it."""
+
+    answered: list[_AnsweredCall]
+    unanswered: list[ToolCall]
+
+
+class _CallReader:
+    """Pairs the calls in a path's requests with their results. It skips the start that a request shares with the last.
 
     Ids can repeat, so a result answers the oldest unanswered call with its id.
     """
-    dialect = step.dialect
-    pieces = [piece for item in dialect.history(step.request) for piece in split(dialect, item)[1]]
-    parts = [(part, piece) for piece in pieces for part in dialect.reader.message(piece).parts]
-    unanswered: list[ToolCall] = []
-    pairs = []
-    for part, piece in parts:
-        if isinstance(part, ToolCall):
-            unanswered.append(part)
-        elif isinstance(part, ToolResult):
-            same_id = [call for call in unanswered if call.id == part.call_id]
-            if same_id:
-                unanswered.remove(same_id[0])
-                pairs.append((same_id[0], ToolAnswer(result=part, dialect=dialect, piece=piece)))
-    return pairs
+
+    def __init__(self) -> None:
+        self._previous: Step | None = None
+        self._read: list[_ReadMessage] = []  # One for each message of the previous request.
+
+    def newly_answered(self, step: Step) -> list[_AnsweredCall]:
+        """Return the calls that this request answers and the one before did not, in the order of the results."""
+        dialect = step.dialect
+        history = dialect.history(step.request)
+        kept = 0
+        if self._previous and self._previous.dialect is dialect:
+            kept = shared_length(dialect.history(self._previous.request), history)
+        earlier_calls = [call for message in self._read[kept:] for call, _ in message.answered]
+        self._previous = step
+        del self._read[kept:]
+
+        new = []
+        for item in history[kept:]:
+            message = _read_message(dialect, item, self._read[-1].unanswered if self._read else [])
+            self._read.append(message)
+            for call, result in message.answered:
+                if call in earlier_calls:
+                    earlier_calls.remove(call)
+                else:
+                    new.append((call, result))
+        return new
+
+
+def _read_message(dialect: Dialect, item: Any, unanswered_before: list[ToolCall]) -> _ReadMessage:
+    unanswered = list(unanswered_before)
+    answered = []
+    for piece in split(dialect, item)[1]:
+        for part in dialect.reader.message(piece).parts:
+            if isinstance(part, ToolCall):
+                unanswered.append(part)
+            elif isinstance(part, ToolResult):
+                same_id = [call for call in unanswered if call.id == part.call_id]
+                if same_id:
+                    unanswered.remove(same_id[0])
+                    answered.append((same_id[0], ToolAnswer(result=part, dialect=dialect, piece=piece)))
+    return _ReadMessage(answered=answered, unanswered=unanswered)
 
 
 def stub_notes(steps: Sequence[Step]) -> list[str]:
     """Point out the calls that a baseline answers with a stub, since the steps after them follow from an error."""
-    stubbed = [call for call, answer in _answered_calls(steps[-1]) if _STUB_TEXT in text_of(answer.result.parts)]
+    answered = _CallReader().newly_answered(steps[-1])
+    stubbed = [call for call, answer in answered if _STUB_TEXT in text_of(answer.result.parts)]
     if not stubbed:
         return []
     return [
@@ -59,15 +101,8 @@ def stub_notes(steps: Sequence[Step]) -> list[str]:
     ]
 
 
-def _results_of_step(index: int, step: Step, following: Step) -> list[RecordedResult]:
+def _results_of_step(index: int, step: Step, candidates: list[_AnsweredCall]) -> list[RecordedResult]:
     """Find the results of a step's calls, among those that are new in the following request."""
-    earlier_calls = [call for call, _ in _answered_calls(step)]
-    candidates = []
-    for call, result in _answered_calls(following):
-        if call in earlier_calls:
-            earlier_calls.remove(call)
-        else:
-            candidates.append((call, result))
     calls = step.answer.calls
     echoes = find_echoes(calls, [call for call, _ in candidates])
     return [
@@ -81,12 +116,13 @@ class RecordedResults:
 
     def __init__(self, steps: Sequence[Step], ignore_args: bool) -> None:
         self._ignore_args = ignore_args
+        reader = _CallReader()
         self._results = [
             RecordedResult(step=_BEFORE_THE_PATH, call=call, result=result, used=True)
-            for call, result in _answered_calls(steps[0])
+            for call, result in reader.newly_answered(steps[0])
         ]
         for index, (step, following) in enumerate(pairwise(steps)):
-            self._results += _results_of_step(index, step, following)
+            self._results += _results_of_step(index, step, reader.newly_answered(following))
 
     def is_untouched(self, step: int) -> bool:
         """Return whether none of a step's results has been used."""

@@ -56,6 +56,7 @@ class Report(Model, frozen=True):
     """The outcome of a test run.
 
     `cost` sums the calls with a known price, the judge's included, and `unpriced` counts the other answers.
+    `problems` names each file that could not be read, and so was not run. With any, `ok` is false.
     """
 
     ok: bool
@@ -65,6 +66,7 @@ class Report(Model, frozen=True):
     cost: float | None
     unpriced: int
     results: list[Verdict]
+    problems: list[str] = []
 
 
 class FinishedTest(Model, frozen=True):

@@ -15,13 +15,18 @@ from forkmind.errors import InputError
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.read.refs import Located, attempt_ref
 from forkmind.history.records import AttemptMeta, decode_record
-from forkmind.masking.bodies import quotable_credentials
 from forkmind.masking.names import SHORTEST_SECRET
 from forkmind.masking.replies import mask_reply
 from forkmind.regression.assertions import Assertions, Judge, RouteAssertions
 from forkmind.regression.baselines import locate_baseline
 from forkmind.regression.case_files import COMMANDS, CaseFolder
-from forkmind.regression.credentials import VariableUse, fill_credentials, hide_credentials, require_known_upstream
+from forkmind.regression.credentials import (
+    VariableUse,
+    credentials_in,
+    fill_credentials,
+    hide_credentials,
+    require_known_upstream,
+)
 from forkmind.regression.judge import ask_judge, judge_destination
 from forkmind.regression.model import BaselineAnswer, Pinned
 from forkmind.regression.options import RunOptions, check_options
@@ -76,7 +81,7 @@ async def run_tests(
     `on_finished` hears of each test as soon as its trials are over, so a caller that cancels the run keeps those.
     """
     folder = CaseFolder(dispatcher.settings.store_dir, kind)
-    tests = await asyncio.to_thread(_prepare_tests, dispatcher, folder, options, judge_key)
+    tests, problems = await asyncio.to_thread(_prepare_tests, dispatcher, folder, options, judge_key)
     run = new_run(COMMANDS[kind], [], str(folder.project))
     dispatcher.sender.recorder.save_run(replace(run))
     run_in_slot = _trial_scheduler(dispatcher, options, run.id, len(tests) * options.repeat, on_progress)
@@ -93,7 +98,7 @@ async def run_tests(
 
     tasks = [asyncio.create_task(run_test(prepared)) for prepared in tests]
     try:
-        report = report_of(await asyncio.gather(*tasks))
+        report = report_of(await asyncio.gather(*tasks), problems)
         run.exit_code = 0 if report.ok else 1
     finally:
         for task in tasks:
@@ -103,36 +108,35 @@ async def run_tests(
     return report
 
 
-def report_of(finished: Sequence[FinishedTest]) -> Report:
+def report_of(finished: Sequence[FinishedTest], problems: Sequence[str] = ()) -> Report:
     """Sum up one or more tests of a run."""
     failed = sum(not test.verdict.ok for test in finished)
     known_costs = [test.cost for test in finished if test.cost is not None]
     return Report(
-        ok=not failed,
+        ok=not failed and not problems,
         run=finished[0].run,
         passed=len(finished) - failed,
         failed=failed,
         cost=sum(known_costs) if known_costs else None,
         unpriced=sum(test.unpriced for test in finished),
         results=[test.verdict for test in finished],
+        problems=list(problems),
     )
 
 
 def _prepare_tests(
     dispatcher: Dispatcher, folder: CaseFolder, options: RunOptions, judge_key: str | None
-) -> list[_PreparedTest]:
+) -> tuple[list[_PreparedTest], list[str]]:
+    """Return the tests to run, and what is wrong with the files that should have been among them."""
     check_options(options)
-    tests, problems = folder.read()
-    if problems:
+    tests, problems = folder.select(options.only)
+    if problems and not tests:
         raise InputError("\n".join(problems))
     if not tests:
         raise InputError(
             f"No {folder.kind} is pinned. Pin one with `forkmind {COMMANDS[folder.kind]} pin REF --name NAME`."
         )
-    if options.only:
-        tests = [folder.named(tests, name) for name in options.only]
-    without_repeats = {test.name: test for test in tests}.values()
-    return [_prepare(dispatcher, folder, test, options, judge_key) for test in without_repeats]
+    return [_prepare(dispatcher, folder, test, options, judge_key) for test in tests], problems
 
 
 def _prepare(
@@ -276,8 +280,7 @@ def _why_not_updated(trials: list[_FinishedTrial]) -> str:
 def _without_credentials(verdict: Verdict, prepared: _PreparedTest, env: Mapping[str, str]) -> Verdict:
     """Mask the credentials that an error or an answer quotes, since reports are kept and shared."""
     secrets = {env[use.variable].strip() for use in prepared.variables}
-    for step in prepared.test.steps:
-        secrets |= quotable_credentials(step.request)
+    secrets |= credentials_in(prepared.test.steps)
     encoded = dumps(verdict)
     masked = mask_reply(encoded, [secret for secret in secrets if len(secret) >= SHORTEST_SECRET])
     return verdict if masked == encoded else msgspec.convert(loads(masked), Verdict)

@@ -67,7 +67,9 @@ def _baseline_cell(pin: "Pin") -> str:
 
 
 def _remove_command(kind: TestKind) -> Callable[..., None]:
-    def remove(name: Annotated[str, Argument(help="Its name or id.")], as_json: AsJson = False) -> None:
+    def remove(
+        name: Annotated[str, Argument(help="Its name or id, or an unreadable file's name.")], as_json: AsJson = False
+    ) -> None:
         """Delete a pinned test's file."""
         from forkmind.regression.case_files import CaseFolder
 
@@ -190,6 +192,8 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
             print_report(report)
         if junit:
             write_atomically(junit, as_junit(report))
+        if report.problems:
+            raise InputError("\n".join(report.problems))
         if not report.ok:
             raise Exit(1)
 
