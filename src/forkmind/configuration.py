@@ -54,6 +54,14 @@ class ChatConfig(Struct, frozen=True, forbid_unknown_fields=True):
     context_tokens: Annotated[dict[str, Annotated[int, Meta(gt=0)]], _means("Each model's window")] = {}
 
 
+class BodiesConfig(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """The `[bodies]` table."""
+
+    budget_mib: Annotated[int, Meta(gt=0), _means("The [budget](recording.md#memory) for request bodies")] = 128
+    wait_s: Annotated[float, Meta(ge=0, le=86400), _means("How long a request waits for room in it")] = 60
+    stall_s: Annotated[float, Meta(gt=0, le=86400), _means("How long an upload may stall")] = 30
+
+
 class Config(Struct, frozen=True):
     """A whole config.toml."""
 
@@ -70,6 +78,7 @@ class Config(Struct, frozen=True):
     ca_bundle: Annotated[str | None, _means("More certificate authorities to trust")] = None
     providers: dict[str, ProviderConfig] = {}
     prices: dict[str, PriceConfig] = {}
+    bodies: BodiesConfig = field(default_factory=BodiesConfig)
     rerun: RerunConfig = field(default_factory=RerunConfig)
     chat: ChatConfig = field(default_factory=ChatConfig)
 

@@ -12,7 +12,7 @@ import hashlib
 from dataclasses import dataclass
 
 from forkmind.history.lineage_keys import PrefixKeys
-from forkmind.history.pieces import Document, SplitRequest, Splitter, text_of_document
+from forkmind.history.pieces import MAX_MESSAGES, Document, SplitRequest, Splitter, text_of_document
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
 
@@ -76,6 +76,8 @@ class Bookmarks:
             messages={**start.messages, **rest.messages, history_field: history},
             fields=start.fields | rest.fields,
         )
+        if sum(len(part) for part in whole.document if isinstance(part, list)) > MAX_MESSAGES:
+            return None
         return whole, rest_as_request[len(opening) :]
 
     def add(self, dialect: Dialect, split: SplitRequest, prefix_keys: PrefixKeys, replaces: Bookmark | None) -> None:

@@ -12,10 +12,18 @@ from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import MAX_DEPTH, Json
 from forkmind.wire.neutral import Part
 
+# A piece costs about 2 KB of memory however short it is, and a decoded value about a tenth of that.
+MAX_MESSAGES = 20_000
+MAX_VALUES = 500_000
+
 _SHARED_FROM_BYTES = 200  # Shorter values cost less inline than as a reference.
 _CACHE_BYTES = 32 << 20
 _MAX_CACHED_PIECE_BYTES = _CACHE_BYTES // 8
 _CACHE_BYTES_PER_ENTRY = 700
+
+
+class TooManyPartsError(ValueError):
+    """A request has over MAX_MESSAGES pieces or fields, or over MAX_VALUES values."""
 
 
 class Piece(NamedTuple):
@@ -62,12 +70,21 @@ class Splitter:
             self._cached_bytes = 0
 
     def split(self, dialect: Dialect, text: bytes) -> SplitRequest:
-        """Cut up a JSON object that has no whitespace between its tokens. Raises NotJsonError for other text."""
+        """Cut up a JSON object that has no whitespace between its tokens. Raises NotJsonError for other text.
+
+        Raises TooManyPartsError before it has decoded more than the limits allow.
+        """
+        if jsontext.has_more_values(text, MAX_VALUES):
+            raise TooManyPartsError
+        members = jsontext.members(text)
+        if len(members) > MAX_MESSAGES:
+            raise TooManyPartsError
+        piece_count = 0
         document: Document = []
         messages: dict[str | None, list[Piece]] = {}
         fields = {}
         literal_start = 0
-        for name, start, end in jsontext.members(text):
+        for name, start, end in members:
             is_array = text.startswith(b"[", start)
             is_string = text.startswith(b'"', start)
             holds_messages = name in (dialect.history_field, dialect.system_field) and (is_array or is_string)
@@ -81,6 +98,9 @@ class Splitter:
                 end -= 1
             else:
                 values = [text[start:end]]
+            piece_count += len(values)
+            if piece_count > MAX_MESSAGES:
+                raise TooManyPartsError
             pieces = self._pieces(dialect, name if holds_messages else "", values)
             document.append(text[literal_start:start])
             document.append(pieces)

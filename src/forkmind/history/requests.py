@@ -6,11 +6,14 @@ only the pieces that it has not seen lately. Neither shortcut changes the result
 
 import codecs
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
+
+import msgspec
 
 from forkmind.history.bookmarks import Bookmark, Bookmarks, position_for_bookmark
 from forkmind.history.lineage_keys import PrefixKeys, key_of
-from forkmind.history.pieces import Document, Piece, SplitRequest, Splitter, text_of_document
+from forkmind.history.pieces import Document, Piece, SplitRequest, Splitter, TooManyPartsError, text_of_document
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import NotJsonError
@@ -21,7 +24,7 @@ ID_LENGTH = 12  # A node's id is this many digits of its key.
 
 @dataclass(kw_only=True, repr=False)
 class Request:
-    """A parsed request. One that cannot be read is a single piece, with no history."""
+    """A parsed request. One that cannot be read, or has too many parts, is a single piece, with no history."""
 
     dialect: Dialect
     document: Document
@@ -31,6 +34,7 @@ class Request:
     prefix_keys: PrefixKeys
     hasher: "hashlib._Hash"  # Has been fed all that a node's key depends on, but for the parent's id.
     size: int  # Of `body()`, in bytes.
+    has_too_many_parts: bool = False
 
     def key_under(self, parent_id: str | None) -> str:
         """The full digest of the node that this request makes under that parent."""
@@ -63,6 +67,8 @@ class RequestParser:
             request = self._parse_json(dialect, body)
         except NotJsonError:
             request = _unreadable_request(dialect, body)
+        except TooManyPartsError:
+            request = _uncut_request(dialect, body)
         request.head = dialect.paths.read(path, request.head)
         request.hasher.update(dialect.paths.identity(path).encode())
         return request
@@ -126,6 +132,27 @@ class RequestParser:
 def _extended(prefix_keys: PrefixKeys, history: list[Piece], up_to: int) -> PrefixKeys:
     """The keys of the history's first `up_to` messages, from the keys of fewer."""
     return prefix_keys.extended([piece.keys for piece in history[prefix_keys.length : up_to]])
+
+
+class _Heading(msgspec.Struct):
+    """The fields that are still read from a request with too many parts. Decoding skips the rest."""
+
+    model: str | None = None
+    stream: bool | None = None
+
+
+def _uncut_request(dialect: Dialect, body: bytes) -> Request:
+    """A request with too many parts, as one piece. It has the text and the key that it would have had in pieces."""
+    try:
+        text = jsontext.compact(body.removeprefix(codecs.BOM_UTF8))
+    except NotJsonError:
+        return _unreadable_request(dialect, body)
+    request = _unreadable_request(dialect, text)
+    request.has_too_many_parts = True
+    with suppress(ValueError, RecursionError):
+        heading = msgspec.json.decode(text, type=_Heading)
+        request.head = dialect.reader.head(msgspec.structs.asdict(heading))
+    return request
 
 
 def _unreadable_request(dialect: Dialect, body: bytes) -> Request:

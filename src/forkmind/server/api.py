@@ -5,9 +5,11 @@ from collections.abc import Callable
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from forkmind._version import __version__
 from forkmind.capture.proxy.token_auth import TokenAuth
+from forkmind.capture.proxy.upload import headers_of_refusal
 from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import ForkMindError, InputError
 from forkmind.providers.registry import Registry
@@ -75,8 +77,15 @@ def _add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(ForkMindError)
     async def explain(request: Request, error: ForkMindError) -> Response:
         if request.url.path.startswith("/api/context"):  # These routes keep npm ForkMind's shape of an error.
-            return json_response(CodedProblem(Cause(error.code, str(error))), error.http_status)
-        return json_response(Problem(error.title, str(error)), error.http_status)
+            response = json_response(CodedProblem(Cause(error.code, str(error))), error.http_status)
+        else:
+            response = json_response(Problem(error.title, str(error)), error.http_status)
+        response.headers.update(dict(headers_of_refusal(error)))
+        return response
+
+    @app.exception_handler(ClientDisconnect)
+    async def drop(request: Request, error: ClientDisconnect) -> Response:
+        return Response(status_code=400)  # The client left during its upload, so nobody reads this.
 
     @app.exception_handler(RequestValidationError)
     async def explain_parameters(request: Request, error: RequestValidationError) -> Response:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from forkmind.capture.gc_tuning import tune_garbage_collector
+from forkmind.capture.proxy.budget import BodyBudget
 from forkmind.capture.proxy.origin_check import OriginCheck
 from forkmind.capture.proxy.proxy import Proxy
 from forkmind.capture.proxy.routing import Router
@@ -76,7 +77,7 @@ class _ServerWorker:
         own_port = self.listener.getsockname()[1]
         router = Router(registry, own_port)
         origin_check = OriginCheck(self.settings.host, self.settings.allowed_hosts)
-        proxy = Proxy(sender, router, origin_check, auth=self.auth, behind=api)
+        proxy = Proxy(sender, router, origin_check, BodyBudget(self.settings), auth=self.auth, behind=api)
         server: HttpServer = HttpServer(proxy, _INTERRUPT_GRACE_S)
         return server
 

@@ -1,5 +1,6 @@
 """Decoding a body's Content-Encoding, piece by piece and never past the limit on a body's size."""
 
+import io
 import zlib
 from collections.abc import Callable, Iterator
 
@@ -90,7 +91,8 @@ def _step_for(name: str) -> _Step:
 class Decoder:
     """Decodes one body. Its encodings, such as `gzip, br`, are undone from the last to the first."""
 
-    def __init__(self, content_encoding: str) -> None:
+    def __init__(self, content_encoding: str, max_bytes: int = MAX_BODY_BYTES) -> None:
+        self._max_bytes = max_bytes
         names = [name.strip().lower() for name in reversed(content_encoding.split(","))]
         self._names = [name for name in names if name not in ("", "identity")]
         self._steps: list[_Step] = []
@@ -105,22 +107,22 @@ class Decoder:
         if not self._steps:  # Made only now, so that it is `feed` that refuses an unknown encoding.
             self._steps = [_step_for(name) for name in self._names]
         for index, step in enumerate(self._steps):
-            pieces = []
+            decoded = io.BytesIO()
             try:
                 for piece in step(chunk):
                     self._sizes[index] += len(piece)
-                    if self._sizes[index] > MAX_BODY_BYTES:
+                    if self._sizes[index] > self._max_bytes:
                         raise body_too_large()
-                    pieces.append(piece)
+                    decoded.write(piece)
             except (zlib.error, brotli.error, zstandard.ZstdError) as error:
                 raise UndecodableError(str(error)) from error
-            chunk = b"".join(pieces)
+            chunk = decoded.getvalue()
         return chunk
 
 
-def decode_if_possible(body: bytes, content_encoding: str) -> bytes:
-    """The decoded body, or the body itself when it is not in that encoding."""
+def decode_if_possible(body: bytes, content_encoding: str, max_bytes: int = MAX_BODY_BYTES) -> bytes:
+    """The decoded body, or the body itself when it is not in that encoding. Raises TooLargeError."""
     try:
-        return Decoder(content_encoding).feed(body) or body
+        return Decoder(content_encoding, max_bytes).feed(body) or body
     except UndecodableError:
         return body

@@ -51,6 +51,17 @@ def _too_deep(text: bytes, limit: int) -> bool:
     return any(depth > limit for depth in accumulate(depth_changes))
 
 
+def has_more_values(text: bytes, limit: int) -> bool:
+    """Whether the text holds over `limit` values at any depth, going by its commas and opening brackets.
+
+    Nothing is decoded, and the count stops at the limit.
+    """
+    if len(text) <= 2 * limit or sum(map(text.count, (b",", b"[", b"{"))) <= limit:
+        return False
+    up_to_next_value = rb'(?:[^",\[{]++|%s)*+[,\[{]' % _STRING
+    return re.match(rb"(?:%s){%d}+" % (up_to_next_value, limit + 1), text, re.DOTALL) is not None
+
+
 def loads(text: bytes, max_depth: int = MAX_DEPTH) -> Any:
     """The decoded value. Raises NotJsonError."""
     if len(text) > max_depth and _too_deep(text, max_depth):
@@ -111,12 +122,13 @@ def indent(text: bytes) -> bytes:
 def compact(text: bytes) -> bytes:
     """The same tokens with no whitespace between them."""
     try:
-        return msgspec.json.format(text, indent=-1)
+        compacted = msgspec.json.format(text, indent=-1)
     except RecursionError as error:
         raise NotJsonError(f"JSON nested over {MAX_DEPTH} deep") from error
     except ValueError:
         _standard_loads(text)
-        return _STRING_OR_SPACE.sub(rb"\1", text)
+        compacted = _STRING_OR_SPACE.sub(rb"\1", text)
+    return text if len(compacted) == len(text) else compacted  # So that a large text is not held twice.
 
 
 def members(text: bytes) -> list[Member]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from forkmind.capture.hooks import Hook
 from forkmind.capture.proxy.asgi import Receive, Scope, Send
+from forkmind.capture.proxy.budget import BodyBudget
 from forkmind.capture.proxy.origin_check import OriginCheck
 from forkmind.capture.proxy.proxy import Proxy
 from forkmind.capture.proxy.routing import Router
@@ -41,12 +42,14 @@ class ExtraPort(NamedTuple):
 class EmbeddedProxy:
     """A running proxy inside this process. It can give further programs a port and hooks of their own."""
 
-    def __init__(self, sender: Sender, router: Router, port: int, hooks: Sequence[Hook], token: str | None) -> None:
-        """Where the user has set a `token`, this needs one too. URLs can be seen by others, so they hold another."""
+    def __init__(self, sender: Sender, router: Router, port: int, hooks: Sequence[Hook], settings: Settings) -> None:
+        """Where the user has set a token, this needs one too. URLs can be seen by others, so they hold another."""
+        token = settings.token
         own_token = secrets.token_hex(16)
         self.sender = sender
         self._loop = asyncio.get_running_loop()
         self._router = router
+        self._budget = BodyBudget(settings)  # One for all the ports.
         self._auth = TokenAuth(own_token, token, required=True) if token else None
         self._prefix = f"/t/{own_token}" if token else ""
         self._proxies: dict[int, Proxy] = {}  # By port.
@@ -67,7 +70,7 @@ class EmbeddedProxy:
 
     def _add_proxy(self, port: int, hooks: Sequence[Hook]) -> str:
         self._proxies[port] = Proxy(
-            self.sender, self._router, OriginCheck(_HOST), auth=self._auth, hooks=hooks, count_steps=True
+            self.sender, self._router, OriginCheck(_HOST), self._budget, auth=self._auth, hooks=hooks, count_steps=True
         )
         return f"http://{_HOST}:{port}{self._prefix}"
 
@@ -102,7 +105,7 @@ def embedded_proxy(
         try:
             if run:
                 sender.recorder.save_run(copy(run))
-            proxy = EmbeddedProxy(sender, Router(registry, port, overrides), port, hooks, settings.token)
+            proxy = EmbeddedProxy(sender, Router(registry, port, overrides), port, hooks, settings)
             started.set_result(proxy)
             await proxy.server.serve_until_stopped(listener)
         finally:

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from forkmind.capture.call import HangUpError
 from forkmind.providers.credentials import Headers
-from forkmind.wire.encoding import MAX_BODY_BYTES, body_too_large
 
 Scope = MutableMapping[str, Any]
-Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
-Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 _WATCH_AFTER_S = 0.05  # An answer that is over sooner is not worth a task.
@@ -25,23 +25,6 @@ class HttpCaller:
         self._send = send
         self._watch: asyncio.TimerHandle | asyncio.Task[None] | None = None
         self._hung_up = False
-
-    async def read_body(self, declared_length: str) -> bytes:
-        """The request's whole body. One past the limit is refused, if possible before any of it is read."""
-        if declared_length.isdecimal() and int(declared_length) > MAX_BODY_BYTES:
-            raise body_too_large()
-        parts = []
-        size = 0
-        while True:
-            message = await self._receive()
-            if message["type"] == "http.disconnect":
-                raise HangUpError
-            parts.append(message["body"])
-            size += len(parts[-1])
-            if size > MAX_BODY_BYTES:
-                raise body_too_large()
-            if not message.get("more_body"):
-                return b"".join(parts)
 
     async def start(self, status: int, headers: Headers) -> None:
         raw = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]

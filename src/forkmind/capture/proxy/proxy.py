@@ -3,7 +3,6 @@
 `Proxy.__call__` tells what happens to a request, in order.
 """
 
-import asyncio
 import itertools
 from collections.abc import Sequence
 from contextlib import closing
@@ -12,6 +11,7 @@ from urllib.parse import unquote
 from forkmind.capture.call import Call, HangUpError, Labels, Placement
 from forkmind.capture.hooks import Hook
 from forkmind.capture.proxy.asgi import App, HttpCaller, Receive, Scope, Send
+from forkmind.capture.proxy.budget import BodyBudget
 from forkmind.capture.proxy.origin_check import OriginCheck
 from forkmind.capture.proxy.routing import Router, is_otlp_export, is_provider_path
 from forkmind.capture.proxy.token_auth import (
@@ -23,6 +23,7 @@ from forkmind.capture.proxy.token_auth import (
     sign_in_url,
     without_own_credentials,
 )
+from forkmind.capture.proxy.upload import Upload, headers_of_refusal
 from forkmind.capture.recorder.relay import pass_on
 from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import ForkMindError
@@ -31,7 +32,6 @@ from forkmind.providers.credentials import Headers, with_key
 from forkmind.providers.registry import Provider
 from forkmind.providers.urls import split_token
 from forkmind.wire.dialects import dialect_at, likely_dialect
-from forkmind.wire.encoding import decode_if_possible
 
 _SIGN_IN_PAGE = '<!doctype html><meta http-equiv="refresh" content="0;url={0}"><a href="{0}">Sign in</a>'
 _NOT_A_COLLECTOR = (
@@ -66,6 +66,7 @@ class Proxy:
         sender: Sender,
         router: Router,
         origin_check: OriginCheck,
+        budget: BodyBudget,
         *,
         auth: TokenAuth | None = None,
         behind: App | None = None,
@@ -76,6 +77,7 @@ class Proxy:
         self._sender = sender
         self._router = router
         self._origin_check = origin_check
+        self._budget = budget
         self._auth = auth
         self._behind = behind
         self._hooks = hooks
@@ -100,7 +102,8 @@ class Proxy:
 
         # 2. Hand over what is for ForkMind's own API or dashboard.
         if self._behind and not is_provider_path(request.path):
-            await self._behind(scope, receive, send)
+            with closing(Upload(receive, request.headers, self._budget, decodes=False)) as upload:
+                await self._behind(scope, upload.receive, send)
             return
 
         # 3. Relay the rest, but for what no model's provider should get.
@@ -112,10 +115,12 @@ class Proxy:
             await _send_answer(error_answer(request.dialect, 426, "no_websockets", message), caller)
             return
         try:
-            await self._relay(request, caller)
+            with closing(Upload(receive, request.headers, self._budget, decodes=request.is_turn)) as upload:
+                await self._relay(request, upload, caller)
         except ForkMindError as error:
             code = error.title.replace(" ", "_")
-            await _send_answer(error_answer(request.dialect, error.http_status, code, str(error)), caller)
+            refusal = error_answer(request.dialect, error.http_status, code, str(error), *headers_of_refusal(error))
+            await _send_answer(refusal, caller)
         except HangUpError:
             pass
 
@@ -132,10 +137,10 @@ class Proxy:
             return True
         return self._behind is not None and request.path in OPEN_PATHS
 
-    async def _relay(self, request: _RequestHead, caller: HttpCaller) -> None:
+    async def _relay(self, request: _RequestHead, upload: Upload, caller: HttpCaller) -> None:
         provider, path = self._router.route(request.path, request.headers, request.dialect)
         headers = self._headers_for(provider, request)
-        body = await caller.read_body(request.headers.get("content-length", ""))
+        body = await upload.read()
 
         if not request.is_turn:
             for hook in self._hooks:
@@ -145,9 +150,7 @@ class Proxy:
             await _send_answer(answer, caller)
             return
 
-        decoded = None
-        if encoding := request.headers.get("content-encoding"):
-            decoded = await asyncio.to_thread(decode_if_possible, body, encoding)
+        decoded = await upload.decode(body)
         call = Call(
             dialect=request.dialect,
             provider=provider,
