@@ -6,13 +6,14 @@ It works on decoded text, since a stream or an escape can split a secret.
 import copy
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import regex
 
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.files.nodefile import key_for
+from forkmind.history.pieces import Piece, text_of_document
 from forkmind.history.records import AttemptMeta, NewAttempt, RunRecord
 from forkmind.history.requests import Request, RequestParser
 from forkmind.masking.bodies import mask_credentials, quotable_credentials
@@ -20,13 +21,15 @@ from forkmind.masking.formats import IN_TEXT
 from forkmind.masking.names import SHORTEST_SECRET, is_secret_field
 from forkmind.masking.rules import Rule, known_values, mask_text
 from forkmind.store.packing import CompressedBody
-from forkmind.wire.jsontext import dumps, loads_or_text
+from forkmind.wire.jsontext import dumps, loads_or_text, members
 
 MASK = "[redacted]"
 
 _Record = TypeVar("_Record", AttemptMeta, RunRecord)
 
 _PATTERN_TIMEOUT_S = 10
+_REMEMBERED_BYTES = 32 << 20
+_REMEMBERED_BYTES_PER_ENTRY = 500
 _FIELDS_WITH_TEXT = (
     "upstream",
     "path",
@@ -42,6 +45,36 @@ _FIELDS_WITH_TEXT = (
 )
 
 
+class _MaskedMessage(NamedTuple):
+    """One message of a history, masked."""
+
+    data: bytes | None  # None if that is the text that it came with.
+    has_secret: bool
+    credentials: frozenset[str]  # To be masked wherever else its request has them.
+
+
+class _MaskedMessages:
+    """The messages that were masked lately. An agent sends each again with every call, and masking is slow."""
+
+    def __init__(self) -> None:
+        self._by_context: dict[tuple[str, frozenset[str]], dict[bytes, _MaskedMessage]] = {}
+        self._bytes = 0
+
+    def of(self, request: Request, redactor: "Redactor") -> list[_MaskedMessage]:
+        """The request's history, masked by that redactor."""
+        if self._bytes > _REMEMBERED_BYTES:
+            self._by_context = {}
+            self._bytes = 0
+        field = request.dialect.history_field
+        known = self._by_context.setdefault((field, redactor.credentials), {})
+        for piece in request.history:
+            if piece.digest not in known:
+                message = redactor.message(field, piece)
+                known[piece.digest] = message
+                self._bytes += len(message.data or b"") + _REMEMBERED_BYTES_PER_ENTRY
+        return [known[piece.digest] for piece in request.history]
+
+
 class Redactor:
     """Masks the secrets in texts, JSON values, records and attempts."""
 
@@ -50,6 +83,8 @@ class Redactor:
         literals = map(regex.escape, secrets)
         self._rules = [_rule_for(pattern) for pattern in (*literals, *patterns, *IN_TEXT)]
         self._parser = RequestParser()
+        self._messages = _MaskedMessages()
+        self.credentials: frozenset[str] = frozenset()  # Those of one request, which it masks as well.
 
     def text(self, text: str) -> str:
         return mask_text(text, self._rules, join_adjacent=True)
@@ -104,13 +139,31 @@ class Redactor:
 
     def attempt(self, attempt: NewAttempt) -> NewAttempt:
         """A copy of the attempt, masked. It keeps its node's id, and its reply becomes one plain document."""
-        credentials = quotable_credentials(loads_or_text(attempt.request.body()))
-        return self._also_masking(credentials)._attempt(attempt)
+        return self._also_masking(self._credentials_in(attempt.request))._attempt(attempt)
+
+    def message(self, history_field: str, piece: Piece) -> _MaskedMessage:
+        """Mask one message. It is put in a request of its own, since a credential is known by its place."""
+        message = loads_or_text(piece.data)
+        request = {history_field: [message]}
+        [masked] = self.value(mask_credentials(request, MASK)[history_field], history_field)
+        data = dumps(masked)
+        return _MaskedMessage(
+            data=None if data == piece.data else data,
+            has_secret=data != dumps(message),
+            credentials=frozenset(quotable_credentials(request)),
+        )
+
+    def _credentials_in(self, request: Request) -> set[str]:
+        if not _has_messages(request):
+            return quotable_credentials(loads_or_text(request.body()))
+        credentials = quotable_credentials(_without_history(request))
+        return credentials.union(*[message.credentials for message in self._messages.of(request, self)])
 
     def _also_masking(self, secrets: set[str]) -> "Redactor":
         if not secrets:
             return self
         redactor = copy.copy(self)
+        redactor.credentials = frozenset(secrets)
         redactor._rules = [*self._rules, known_values(dict.fromkeys(secrets, MASK))]
         return redactor
 
@@ -132,10 +185,25 @@ class Redactor:
         )
 
     def _request(self, request: Request, path: str) -> Request:
+        if _has_messages(request):
+            return self._request_by_message(request, path)
         document = loads_or_text(request.body())
         body = self._body(document)
         if body == dumps(document):
             return request
+        return self._parser.parse(request.dialect, body, path)
+
+    def _request_by_message(self, request: Request, path: str) -> Request:
+        """The same result as from masking the request whole, with each message masked only once."""
+        rest = _without_history(request)
+        masked_rest = self._body(rest)
+        messages = self._messages.of(request, self)
+        if masked_rest == dumps(rest) and not any(message.has_secret for message in messages):
+            return request
+        texts = [message.data or piece.data for message, piece in zip(messages, request.history, strict=True)]
+        history_field = self.text(request.dialect.history_field)
+        [place] = [member for member in members(masked_rest) if member.name == history_field]
+        body = b"%s[%s]%s" % (masked_rest[: place.start], b",".join(texts), masked_rest[place.end :])
         return self._parser.parse(request.dialect, body, path)
 
     def _response_body(self, attempt: NewAttempt) -> bytes:
@@ -151,6 +219,16 @@ class Redactor:
         if isinstance(document, str):  # The body was not JSON.
             return self.text(document).encode(errors="replace")
         return dumps(self.value(mask_credentials(document, MASK)))
+
+
+def _has_messages(request: Request) -> bool:
+    """Whether the request's history is a list of objects, each of which can be masked on its own."""
+    return bool(request.history) and all(piece.data.startswith(b"{") for piece in request.history)
+
+
+def _without_history(request: Request) -> Any:
+    """The request decoded, with an empty list for its history."""
+    return loads_or_text(text_of_document([part for part in request.document if part is not request.history]))
 
 
 def _rule_for(pattern: str) -> Rule:
