@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from forkmind.errors import InputError
-from forkmind.history.files import exporting, importing
+from forkmind.history.files import exporting, importing, packed_export
 from forkmind.history.files.opening import open_database
 from forkmind.history.files.redaction import Redactor
 from forkmind.history.maintenance import retention, verify
@@ -260,13 +260,25 @@ class Project:
         return back_up(self._database, Path(target))
 
     def export_to(
-        self, target: str | os.PathLike[str], *, redact: bool = False, redact_patterns: Sequence[str] = ()
+        self,
+        target: str | os.PathLike[str],
+        *,
+        redact: bool = False,
+        redact_patterns: Sequence[str] = (),
+        run: str | None = None,
     ) -> Transfer:
-        """Write everything to a `.jsonl` file, or to any other path as a folder of node files."""
+        """Write everything to a packed `.forkmind` file, a `.jsonl` file, or any other path as a folder of node files.
+
+        With `run`, a packed file holds only that run.
+        """
         patterns = [redact_patterns] if isinstance(redact_patterns, str) else redact_patterns
         redactor = None
         if redact or patterns:
             redactor = Redactor([*self._settings.redact, *patterns], self._settings.secrets)
+        if packed_export.has_packed_name(Path(target)):
+            return packed_export.export_packed(self._database, Path(target), redactor, run)
+        if run is not None:
+            raise InputError("Only a packed export can hold a single run. Name a .forkmind file.")
         return exporting.export_path(self._database, Path(target), None, redactor)
 
     def import_from(self, source: str | os.PathLike[str]) -> Transfer:

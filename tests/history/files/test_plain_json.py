@@ -1,45 +1,20 @@
 """Export, import and the JSON mirror, including npm ForkMind's node files."""
 
-import gzip
 import hashlib
 import json
 import os
+import re
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 import forkmind
-from tests.support import assistant, cases, encode, user
+from tests.support import assistant, encode, user
+from tests.support.contents import contents
 from tests.support.recording import Recorder
-from tests.support.sandbox import CHAT, Sandbox
+from tests.support.sandbox import CHAT
 from tests.support.upstream import completion
-
-
-@pytest.fixture
-def other(tmp_path, upstream):
-    with Sandbox(tmp_path / "other", upstream.url) as sandbox:
-        yield sandbox
-
-
-@pytest.fixture
-def full(box):
-    """A store with one of everything."""
-    with Recorder(box, "run1") as record:
-        for name, case in cases("wire").items():
-            record.call(case["path"], {**case["request"], "user": name}, case["body"].encode(), case["status"])
-        record.chat(user("flip"), reply="heads")
-        record.chat(user("flip"), reply="tails")
-        record.chat(user("flip"), assistant("heads"), user("again \u2028 \0"))
-        record.call(CHAT, b'{ "t":1.0, "e":1e2, "messages":["\\ud83d"]}', b"\xff\xfe", 500)
-        record.call(CHAT, b"\x80 not json", gzip.compress(encode(completion())), headers=[("content-encoding", "gzip")])
-    project = box.open()
-    project.tag("good")
-    return project
-
-
-def contents(project):
-    return sorted(project.nodes(), key=lambda node: node.id), project.runs(), project.tags()
 
 
 @pytest.mark.parametrize("target", ["all.jsonl", "folder"])
@@ -98,6 +73,45 @@ def test_an_edited_or_empty_export_is_not_passed_over(box, full):
     edited = box.cli("export").stdout.replace(b'"flip"', b'"flop"', 1)
     assert "no longer matches" in box.cli("import", stdin=edited, code=1).err
     assert "empty" in box.cli("import", code=2).err
+
+
+def with_sorted_keys(export, **layout):
+    records = [json.loads(line) for line in export.split(b"\n") if line]
+    return "\n".join(json.dumps(record, sort_keys=True, **layout) for record in records).encode()
+
+
+def lineage(project):
+    return {node.id: (node.parent_id, node.request, node.response, len(node.attempts)) for node in project.nodes()}
+
+
+@pytest.mark.parametrize("layout", [{}, {"indent": 2, "ensure_ascii": True}, {"indent": 0}])
+def test_an_export_whose_keys_were_sorted_imports_with_its_lineage(box, full, other, layout):
+    export = with_sorted_keys(box.cli("export").stdout, **layout)
+    other.cli("import", stdin=export)
+    copy = other.open()
+    assert lineage(copy) == lineage(full)
+    assert copy.verify().ok
+    assert box.cli("import", stdin=export).out.startswith("Imported 0 nodes, 0 attempts")
+    with Recorder(other) as record:
+        assert record.chat(user("flip"), assistant("tails"), user("?")).parent_id == full.search("tails").items[0].id
+
+
+def test_a_sorted_export_without_content_digests_imports(box, full, other):
+    export = re.sub(rb'"contentDigest":"\w+",', b"", box.cli("export").stdout)
+    other.cli("import", stdin=with_sorted_keys(export))
+    assert lineage(other.open()) == lineage(full)
+
+
+def test_respelled_strings_and_numbers_are_no_edit(box, other):
+    with Recorder(box) as record:
+        record.call(CHAT, '{"temperature":1.0,"messages":["é"]}'.encode(), b"{}")
+    export = box.cli("export").stdout.replace(b":1.0,", b":1,", 1).replace("é".encode(), b"\\u00e9")
+    assert other.cli("import", stdin=export).out.startswith("Imported 1 node")
+
+
+def test_sorting_does_not_hide_an_edit(box, full, other):
+    edited = with_sorted_keys(box.cli("export").stdout).replace(b'"flip"', b'"flop"', 1)
+    assert "no longer matches" in other.cli("import", stdin=edited, code=1).err
 
 
 def test_an_export_saves_what_is_not_damaged(box, full, tmp_path):

@@ -1,4 +1,4 @@
-"""`forkmind export` and `import`: move a whole history out of a store and into one, as plain JSON."""
+"""`forkmind export` and `import`: move a history out of a store and into one, packed or as plain JSON."""
 
 import sys
 from pathlib import Path
@@ -35,24 +35,31 @@ def _report(verb: str, transfer: "Transfer", as_json: bool, *, to_stderr: bool =
 
 
 def export(
-    target: Annotated[str, Argument(help="A folder, a `.jsonl` file, or `-` for JSONL on stdout.")] = "-",
+    target: Annotated[str, Argument(help="A `.forkmind` or `.jsonl` file, a folder, or `-` for stdout.")] = "-",
     layout: Annotated[
-        Literal["nodes", "jsonl"] | None, Option("--format", help="Default: by the target's name.")
+        Literal["nodes", "jsonl", "packed"] | None,
+        Option("--format", help="Default: by the target's name, and JSONL on stdout."),
     ] = None,
+    run: Annotated[str | None, Option("--run", help="Only this run. Needs the packed format.")] = None,
     redact: Annotated[bool, Option("--redact", help="Mask keys and tokens, for sharing. Leaves out spaces.")] = False,
     patterns: Annotated[list[str] | None, Option("--redact-pattern", metavar="REGEX", help="Mask this too.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write the whole history as plain JSON: `nodes/ID.json` files in a folder, or JSONL."""
+    """Write the history as one packed file, as JSONL, or as `nodes/ID.json` files in a folder."""
     from forkmind.history.files.exporting import export_lines, export_path
     from forkmind.history.files.opening import require_history
+    from forkmind.history.files.packed_export import export_packed, has_packed_name, write_packed
     from forkmind.history.files.redaction import Redactor
 
     to_stdout = target in _STDOUT_NAMES
+    if layout is None and has_packed_name(Path(target)):
+        layout = "packed"
+    if run is not None and layout != "packed":
+        raise InputError("Only a packed export can hold a single run. Name a .forkmind file, or add --format packed.")
     if to_stdout and (as_json or layout == "nodes"):
-        raise InputError("Without a target, stdout carries JSONL. Name a folder or a file to export to.")
+        raise InputError("Without a target, stdout carries the export. Name a folder or a file to export to.")
     if to_stdout and sys.stdout.isatty():
-        raise InputError("That would print the whole history. Name a folder or a .jsonl file, or pipe the output.")
+        raise InputError("That would print the whole history. Name a folder or a file, or pipe the output.")
     settings = current_settings()
     redactor = None
     if redact or patterns:
@@ -60,8 +67,13 @@ def export(
     with open_store(settings) as database:
         if to_stdout:
             require_history(database)
-            transfer = export_lines(database, sys.stdout.buffer, redactor)
+            if layout == "packed":
+                transfer = write_packed(database, sys.stdout.buffer, redactor, run)
+            else:
+                transfer = export_lines(database, sys.stdout.buffer, redactor)
             sys.stdout.flush()
+        elif layout == "packed":
+            transfer = export_packed(database, Path(target), redactor, run)
         else:
             as_jsonl = None if layout is None else layout == "jsonl"  # None leaves it to the target's name.
             transfer = export_path(database, Path(target), as_jsonl, redactor)
@@ -76,7 +88,7 @@ def import_(
     from forkmind.history.files.importing import import_path, import_stream
 
     if source == "-" and sys.stdin.isatty():
-        raise InputError("There is nothing to import. Name a folder or a file, or pipe JSONL in.")
+        raise InputError("There is nothing to import. Name a folder or a file, or pipe an export in.")
     with open_store() as database:
         if source == "-":
             transfer = import_stream(database, stdin_bytes(), "standard input")

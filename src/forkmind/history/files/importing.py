@@ -1,14 +1,23 @@
-"""Importing plain JSON into history. What cannot be read is named and skipped; importing twice adds nothing."""
+"""Importing an export into history. Importing twice adds nothing.
+
+Of plain JSON, what cannot be read is named and skipped. A packed file is checked whole before any of it is stored.
+"""
 
 import codecs
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from io import BufferedReader
 from itertools import chain, count
 from pathlib import Path
+from typing import IO
 
-from forkmind.errors import InputError, TooLargeError
+from forkmind.errors import ForkMindError, InputError, TooLargeError
 from forkmind.files import read_text, text_stream
+from forkmind.history.files.container import is_packed
 from forkmind.history.files.nodefile import OWN_FIELD, TEAM_MIRROR_MARK, FileRecord, NodeFile, decode
+from forkmind.history.files.packfile import PackReader
 from forkmind.history.files.spacefile import SessionFile, SpaceFile, add_session, add_space
 from forkmind.history.models import Transfer
 from forkmind.history.read.tags import check_tag_name
@@ -29,7 +38,7 @@ _LAST_SCAN = "nodes_folder_mtime_ns"  # A fact: when nodes/ had last changed, as
 
 
 def import_path(database: Database, source: Path) -> Transfer:
-    """Import a JSONL export, one node file, or a folder with node files in it or in its nodes/."""
+    """Import a packed or JSONL export, one node file, or a folder with node files in it or in its nodes/."""
     if source.is_dir():
         return _import_folder(database, source)
     try:
@@ -62,7 +71,9 @@ def _import_folder(database: Database, folder: Path) -> Transfer:
 
 
 def import_stream(database: Database, stream: BufferedReader, name: str) -> Transfer:
-    """Import JSONL or one JSON document. `name` is what messages call the stream."""
+    """Import a packed file, JSONL or JSON documents. `name` is what messages call the stream."""
+    if is_packed(stream):
+        return _import_packed(database, stream, name)
     importer = _Importer(database)
     try:
         for source, text in _records(_numbered_lines(stream, name), name):
@@ -70,6 +81,29 @@ def import_stream(database: Database, stream: BufferedReader, name: str) -> Tran
     except UnicodeError as error:
         importer.finish()  # What came before is kept.
         raise InputError(f"{name} is not UTF-8 or UTF-16 text. Give a file written by `forkmind export`.") from error
+    return importer.finish()
+
+
+def _import_packed(database: Database, stream: IO[bytes], name: str) -> Transfer:
+    importer = _Importer(database)
+    with ExitStack() as temporary_files:
+        try:
+            if not stream.seekable():  # It is read more than once.
+                copy = temporary_files.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(stream, copy)
+                stream = copy
+            pack = PackReader(stream, scratch=temporary_files.enter_context(tempfile.TemporaryFile()))
+        except InputError as error:
+            raise type(error)(f"Nothing was imported from {name}: {error}.") from error
+        except OSError as error:
+            raise ForkMindError(
+                f"Nothing was imported from {name}: it cannot be unpacked in the temporary folder ({error.strerror}). "
+                "Free some space there, or set TMPDIR."
+            ) from error
+        for record, size in pack.records():
+            importer.add_record(record, size)
+    for kind, number in pack.unknown_kinds.items():
+        importer.skip(f"{name}: its records of the kind {kind!r} ({number}); upgrade ForkMind to read them")
     return importer.finish()
 
 
@@ -118,10 +152,18 @@ class _Importer:
     def add(self, source: str, text: bytes) -> None:
         """Take one record. `source` says where it is from, in case it is skipped."""
         try:
-            self._batch.append(decode(text, self._parser))
+            record = decode(text, self._parser)
         except InputError as error:
-            self._skipped.append(f"{source}: {error}")
-        self._batch_bytes += len(text)
+            self.skip(f"{source}: {error}")
+            return
+        self.add_record(record, len(text))
+
+    def skip(self, problem: str) -> None:
+        self._skipped.append(problem)
+
+    def add_record(self, record: FileRecord, size_bytes: int) -> None:
+        self._batch.append(record)
+        self._batch_bytes += size_bytes
         if len(self._batch) >= _BATCH_RECORDS or self._batch_bytes >= _BATCH_BYTES:
             self._store_batch()
 
@@ -231,18 +273,33 @@ def _numbered_lines(stream: BufferedReader, name: str) -> Iterator[tuple[int, by
 
 
 def _records(lines: Iterator[tuple[int, bytes]], name: str) -> Iterator[tuple[str, bytes]]:
-    """Yield each record with where it is from. There is one a line, unless the file is a single JSON document."""
+    """Yield each record with where it is from. There is one a line, unless the file is laid out as JSON documents."""
     first = next(lines, None)
     if first is None:
         raise InputError(f"{name} is empty. Check that the export which wrote it succeeded.")
     _, first_line = first
     all_lines = chain([first], lines)
-    is_one_document = first_line == b"{" or first_line.startswith((b"[", b'{"nodes":'))
-    if is_one_document:
-        yield from _records_in_document(b"\n".join(line for _, line in all_lines), name)
+    has_documents = first_line == b"{" or first_line.startswith((b"[", b'{"nodes":'))
+    if has_documents:
+        for number, document in _documents(all_lines):
+            yield from _records_in_document(document, name if number == 1 else f"{name}, line {number}")
         return
     for number, line in all_lines:
         yield f"{name}, line {number}", line
+
+
+def _documents(lines: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
+    """Yield each document with the number of its first line. jq writes several, one after another."""
+    document: list[bytes] = []
+    first_number = 1
+    for number, line in lines:
+        starts_another = bool(document) and document[-1].endswith(b"}") and line.startswith(b"{")
+        if starts_another:  # Within a document, a comma would be between the two.
+            yield first_number, b"\n".join(document)
+            document = []
+            first_number = number
+        document.append(line)
+    yield first_number, b"\n".join(document)
 
 
 def _records_in_document(document: bytes, name: str) -> Iterator[tuple[str, bytes]]:

@@ -1,7 +1,8 @@
 """A node as one JSON object: npm ForkMind's fields, and under `forkmind` all that those lack.
 
 Node files, the lines of a JSONL export and spooled attempts are all in this form. The request is
-written with the tokens that it came with, so that its digest holds when it is read again.
+written with the tokens that it came with, so that its digest holds when it is read again. If another program
+has sorted its keys or respelled its values, a second digest, of its content alone, tells that from an edit.
 
 Runs, spaces and sessions are objects of their own, which `decode` tells apart from nodes.
 """
@@ -75,6 +76,7 @@ class _OwnFields(Struct, kw_only=True, omit_defaults=True, rename="camel"):
 
     format_version: int
     key: str
+    content_digest: str | None = None
     dialect: str
     created_us: Moment
     tags: list[str] = []
@@ -115,6 +117,7 @@ def encode_node(
     own_fields = _OwnFields(
         format_version=FORMAT_VERSION,
         key=shown.key,
+        content_digest=_content_digest(request, shown.parent_id) if is_readable else None,
         dialect=shown.request.dialect.name,
         created_us=shown.created_us,
         tags=list(tags),
@@ -135,6 +138,24 @@ def encode_node(
     ending = dumps(after_request).removeprefix(b"{")
     request_json = request if is_readable else b"null"
     return b'%s,"request":%s,%s' % (opening, request_json, ending)
+
+
+def _content_digest(request: bytes, parent_id: str | None) -> str | None:
+    """A digest of a request and its parent, whatever the order of keys and the spelling of strings and numbers.
+
+    None for a request that only the standard library reads, such as one with a lone surrogate.
+    """
+    try:
+        content = msgspec.json.Decoder(float_hook=_number).decode(request)
+        return hashlib.sha256(msgspec.json.encode([content, parent_id], order="sorted")).hexdigest()
+    except (ValueError, RecursionError):
+        return None
+
+
+def _number(token: str) -> int | float:
+    """Many programs write 1.0 as 1."""
+    number = float(token)
+    return int(number) if number.is_integer() else number
 
 
 def _attempt_fields(attempt: NewAttempt) -> _AttemptFields:
@@ -189,17 +210,16 @@ def _decode(text: bytes, parser: RequestParser) -> FileRecord:
     id_fields = {name: jsontext.loads(raw_fields[name]) for name in ("id", "parentId") if name in raw_fields}
     ids = msgspec.convert(id_fields, _NodeIds)
     if own_fields:
-        return _decode_own_node(ids, raw_fields["request"], msgspec.convert(own_fields, _OwnFields), parser)
+        return _decode_own_node(ids, raw_fields, msgspec.convert(own_fields, _OwnFields), parser)
     return _decode_npm_node(ids, raw_fields, parser)
 
 
-def _decode_own_node(ids: _NodeIds, request_body: bytes, own: _OwnFields, parser: RequestParser) -> NodeFile:
+def _decode_own_node(ids: _NodeIds, raw_fields: dict[str, bytes], own: _OwnFields, parser: RequestParser) -> NodeFile:
     """Read a node that this ForkMind wrote. Of npm ForkMind's fields, only the ids and the request count."""
     dialect = dialect_named(own.dialect)
-    if own.unreadable_request:
-        request_body = own.unreadable_request.data()
+    request_body = own.unreadable_request.data() if own.unreadable_request else raw_fields["request"]
     request = parser.parse(dialect, request_body, own.attempts[0].meta.path)
-    if own.key != _key_of(ids, request):
+    if own.key != _key_of(ids, request) and not _is_only_respelled(ids, raw_fields, own):
         raise InputError(
             "its request or parent no longer matches its key; remove its `forkmind` field to import it anew"
         )
@@ -210,6 +230,16 @@ def _decode_own_node(ids: _NodeIds, request_body: bytes, own: _OwnFields, parser
             attempt.original = parser.parse(dialect, fields.original_request.data(), fields.meta.path)
         attempts.append(attempt)
     return NodeFile(attempts=attempts, tags=own.tags)
+
+
+def _is_only_respelled(ids: _NodeIds, raw_fields: dict[str, bytes], own: _OwnFields) -> bool:
+    """Whether a node that does not match its key still has the content that it was exported with."""
+    if own.unreadable_request or not own.key.startswith(ids.id):
+        return False
+    if own.content_digest:
+        return own.content_digest == _content_digest(raw_fields["request"], ids.parent_id)
+    # Without that digest an edit cannot be told apart. ForkMind never writes these fields in sorted order.
+    return list(raw_fields) == sorted(raw_fields)
 
 
 def _decode_npm_node(ids: _NodeIds, raw_fields: dict[str, bytes], parser: RequestParser) -> NodeFile:

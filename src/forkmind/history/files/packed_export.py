@@ -1,0 +1,196 @@
+"""Exporting history as one packed file: all of it, or one run.
+
+Whatever is written, an import takes. A record that is damaged or past a limit is left out, and named in the report.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from forkmind.errors import ForkMindError, InputError, StoreError, TooLargeError
+from forkmind.files import atomic_file
+from forkmind.history.files.container import is_packed
+from forkmind.history.files.nodefile import FileRecord, NodeFile, key_for
+from forkmind.history.files.opening import require_history
+from forkmind.history.files.packfile import PackWriter
+from forkmind.history.files.spacefile import SpaceFile, space_files
+from forkmind.history.models import Transfer
+from forkmind.history.read.nodes import node_rows
+from forkmind.history.read.refs import Located, locate, parent_of
+from forkmind.history.read.runs import all_runs, find_run, steps_of
+from forkmind.history.records import AttemptMeta, NewAttempt, RunRecord, decode_record
+from forkmind.history.requests import RequestParser
+from forkmind.store import graph
+from forkmind.store.blobs import DocumentReader
+from forkmind.store.database import Connection, Database
+from forkmind.store.packing import CompressedBody, unpack
+from forkmind.store.rows import NodeRow
+from forkmind.wire.dialects import dialect_named
+
+if TYPE_CHECKING:
+    from forkmind.history.files.redaction import Redactor
+
+_SUFFIX = ".forkmind"
+
+
+def has_packed_name(target: Path) -> bool:
+    """Whether a target's name asks for a packed file. A folder that exists stays a folder."""
+    return target.suffix.lower() == _SUFFIX and not target.is_dir()
+
+
+def export_packed(
+    database: Database, target: Path, redactor: "Redactor | None" = None, run: str | None = None
+) -> Transfer:
+    """Write a packed file, which appears only once it is whole. With `run`, it holds just that run."""
+    require_history(database)
+    try:
+        if target.exists() and not target.is_file():  # A pipe or a device.
+            with target.open("wb") as stream:
+                return write_packed(database, stream, redactor, run)
+        if target.exists() and not _may_be_replaced(target):
+            raise InputError(f"{target} exists and is not a packed export, so it is left alone. Choose another name.")
+        behind_links = Path(os.path.realpath(target))
+        behind_links.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_file(behind_links) as stream:
+            transfer = write_packed(database, stream, redactor, run)
+            stream.flush()
+            os.fsync(stream.fileno())  # It may be about to replace the only other copy.
+        return transfer
+    except OSError as error:
+        raise ForkMindError(f"Cannot write {target}: {error.strerror}. Check the path and the free space.") from error
+
+
+def _may_be_replaced(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return not stream.peek(1) or is_packed(stream)
+
+
+def write_packed(
+    database: Database, out: IO[bytes], redactor: "Redactor | None" = None, run: str | None = None
+) -> Transfer:
+    """Write the runs, the nodes, and then the spaces and sessions."""
+    if run is not None:
+        return _write_run(database, out, redactor, run)
+    packer = _Packer(database, out, redactor)
+    for record in all_runs(database):
+        packer.add_run(record)
+    for node in node_rows(database):
+        packer.add_node(node)
+    packer.add_spaces_and_sessions()
+    return packer.finish()
+
+
+def _write_run(database: Database, out: IO[bytes], redactor: "Redactor | None", run: str) -> Transfer:
+    with database.read() as connection:
+        record = find_run(connection, run)
+        nodes, attempt_ids = _run_with_ancestors(connection, record.id)
+    packer = _Packer(database, out, redactor)
+    packer.add_run(record)
+    for node in nodes:
+        packer.add_node(node, attempt_ids)
+    return packer.finish()
+
+
+def _run_with_ancestors(connection: Connection, run_id: str) -> tuple[list[NodeRow], set[str]]:
+    """The nodes, in the order stored, and the ids of a run's attempts and of all the attempts that those continue."""
+    nodes: dict[int, NodeRow] = {}
+    attempt_ids: set[str] = set()
+    for node, attempt in steps_of(connection, run_id):
+        step: Located | None = Located(node, [attempt], attempt)
+        while step and step.attempt.id not in attempt_ids:
+            attempt_ids.add(step.attempt.id)
+            nodes[step.node.seq] = graph.node_at(connection, step.node.seq)
+            step = parent_of(connection, step)
+    return [nodes[seq] for seq in sorted(nodes)], attempt_ids
+
+
+class _Packer:
+    """Reads stored records, redacts them if asked, and writes them. It counts them for the report."""
+
+    def __init__(self, database: Database, out: IO[bytes], redactor: "Redactor | None") -> None:
+        self._database = database
+        self._writer = PackWriter(out)
+        self._redactor = redactor
+        self._documents = DocumentReader()
+        self._parser = RequestParser()
+        self._counts: Counter[str] = Counter()
+        self._skipped: list[str] = []
+
+    def add_run(self, run: RunRecord) -> None:
+        self._write("run", run.id, self._redactor.record(run) if self._redactor else run)
+
+    def add_node(self, node: NodeRow, attempt_ids: Collection[str] | None = None) -> None:
+        """Write a node with those of its attempts, or with all of them."""
+        try:
+            file = self._read_node(node, attempt_ids)
+        except (StoreError, ValueError) as error:
+            self._skipped.append(f"node {node.id}: {error}")
+            return
+        if self._write("node", node.id, file):
+            self._counts["attempt"] += len(file.attempts)
+
+    def _read_node(self, node: NodeRow, attempt_ids: Collection[str] | None) -> NodeFile:
+        with self._database.read() as connection:
+            attempts = self._read_attempts(connection, locate(connection, node))
+            tags = graph.tags_of(connection, [node.seq]).get(node.seq, [])
+        if node.key != key_for(node.id, attempts[0].request.key_under(node.parent_id)):
+            raise ValueError("its request or parent does not match its key")
+        if attempt_ids is not None:
+            attempts = [attempt for attempt in attempts if attempt.meta.id in attempt_ids]
+        if self._redactor:
+            attempts = [self._redactor.attempt(attempt) for attempt in attempts]
+            tags = [tag for tag in tags if self._redactor.text(tag) == tag]
+        return NodeFile(attempts=attempts, tags=tags)
+
+    def _read_attempts(self, connection: Connection, located: Located) -> list[NewAttempt]:
+        node = located.node
+        dialect = dialect_named(node.dialect)
+        path = decode_record(located.attempt.sending, AttemptMeta).path
+        request = self._parser.parse(dialect, self._documents.read(connection, node.layout), path)
+        attempts = []
+        for row in located.attempts:
+            attempt = NewAttempt(
+                key=node.key,
+                node_id=node.id,
+                parent_id=node.parent_id,
+                created_us=node.created_us,
+                request=request,
+                meta=decode_record(row.sending, AttemptMeta),
+                body=CompressedBody(unpack(row.body)),
+            )
+            if row.original_layout:
+                original = self._documents.read(connection, row.original_layout)
+                attempt.original = self._parser.parse(dialect, original, attempt.meta.path)
+            attempts.append(attempt)
+        return attempts
+
+    def add_spaces_and_sessions(self) -> None:
+        if self._redactor:  # A checkpoint is named by its content, and so cannot be redacted.
+            return
+        for file in space_files(self._database):
+            if isinstance(file, SpaceFile):
+                self._write("space", file.space.name, file)
+            else:
+                self._write("session", file.session.name, file)
+
+    def _write(self, kind: str, name: str, record: FileRecord) -> bool:
+        try:
+            self._writer.add(record)
+        except TooLargeError as error:
+            self._skipped.append(f"{kind} {name}: {error}")
+            return False
+        self._counts[kind] += 1
+        return True
+
+    def finish(self) -> Transfer:
+        self._writer.finish()
+        return Transfer(
+            nodes=self._counts["node"],
+            attempts=self._counts["attempt"],
+            runs=self._counts["run"],
+            skipped=self._skipped,
+            spaces=self._counts["space"],
+            sessions=self._counts["session"],
+        )

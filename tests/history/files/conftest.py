@@ -1,0 +1,32 @@
+"""The stores that export and import are tried on."""
+
+import gzip
+
+import pytest
+
+from tests.support import assistant, cases, encode, user
+from tests.support.recording import Recorder
+from tests.support.sandbox import CHAT, Sandbox
+from tests.support.upstream import completion
+
+
+@pytest.fixture
+def other(tmp_path, upstream):
+    with Sandbox(tmp_path / "other", upstream.url) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def full(box):
+    """A store with one of everything."""
+    with Recorder(box, "run1") as record:
+        for name, case in cases("wire").items():
+            record.call(case["path"], {**case["request"], "user": name}, case["body"].encode(), case["status"])
+        record.chat(user("flip"), reply="heads")
+        record.chat(user("flip"), reply="tails")
+        record.chat(user("flip"), assistant("heads"), user("again \u2028 \0"))
+        record.call(CHAT, b'{ "t":1.0, "e":1e2, "messages":["\\ud83d"]}', b"\xff\xfe", 500)
+        record.call(CHAT, b"\x80 not json", gzip.compress(encode(completion())), headers=[("content-encoding", "gzip")])
+    project = box.open()
+    project.tag("good")
+    return project
