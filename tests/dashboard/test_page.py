@@ -112,7 +112,8 @@ def test_a_replay_shows_where_it_diverged(page, demo):
 
 def test_two_runs_compare_and_a_run_has_a_chart(page, demo):
     page.goto(f"{demo.url}/runs/fix-paging")
-    expect(page.get_by_role("region", name="Usage").get_by_role("link")).to_have_count(6)
+    tokens_chart = page.get_by_role("region", name="Usage").get_by_role("figure").first
+    expect(tokens_chart.get_by_role("link")).to_have_count(6)
     page.goto(f"{demo.url}/runs?tool=edit_file")
     expect(page.locator("tbody tr")).to_have_count(2)
     for checkbox in page.get_by_role("checkbox").all():
