@@ -55,8 +55,9 @@ def adopt_early_children(connection: Connection, children: Iterable[tuple[int, s
 
 
 def nodes_starting_with(connection: Connection, prefix: str, limit: int) -> list[NodeRow]:
-    query = select(nodes).where(nodes.c.key >= prefix, nodes.c.key < prefix + AFTER_ANY_KEY)
-    return [NodeRow(*row) for row in connection.execute(query.order_by(nodes.c.key).limit(limit))]
+    # This and `attempts_of` run for every step of a path, where building the statement would cost the most.
+    sql = "SELECT * FROM nodes WHERE key >= ? AND key < ? ORDER BY key LIMIT ?"
+    return [NodeRow(*row) for row in rows(connection, sql, [prefix, prefix + AFTER_ANY_KEY, limit])]
 
 
 def node_at(connection: Connection, seq: int) -> NodeRow:
@@ -83,8 +84,8 @@ def child_ids(connection: Connection, node_id: str) -> list[str]:
 
 def attempts_of(connection: Connection, node_seq: int) -> list[AttemptRow]:
     """A node's attempts, oldest first."""
-    query = select(attempts).where(attempts.c.node_seq == node_seq).order_by(attempts.c.started_us, attempts.c.seq)
-    return [AttemptRow(*row) for row in connection.execute(query)]
+    sql = "SELECT * FROM attempts WHERE node_seq = ? ORDER BY started_us, seq"
+    return [AttemptRow(*row) for row in rows(connection, sql, [node_seq])]
 
 
 def attempt_at(connection: Connection, seq: int) -> AttemptRow | None:
