@@ -38,7 +38,7 @@ def test_a_node_is_archived_read_and_forgotten(page, box):
     assert capsule["digest"] == "How to get in."
 
     dialog.get_by_role("link", name="Open the capsule").click()
-    expect(page.get_by_role("link", name=node)).to_have_attribute("href", f"/node/{node}")
+    expect(page.get_by_role("link", name=node)).to_have_attribute("href", f"/node/{node}%401")
     button(page, "Copy handle").click()
     assert page.evaluate("navigator.clipboard.readText()") == handle
     tiles(page).first.click()

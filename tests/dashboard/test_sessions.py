@@ -35,7 +35,8 @@ def test_sessions_are_found_renamed_started_and_deleted(page, box, upstream):
     page.get_by_role("link", name=re.compile("^design.*Use a broker")).click()
     expect(turn(page, 2)).to_have_attribute("aria-current", "true")
     turn(page, 2).get_by_role("link").click()
-    page.get_by_role("link", name="design, turn 2").click()
+    page.get_by_role("complementary", name="Inspector").get_by_role("link", name="design, turn 2").click()
+    expect(turn(page, 2)).to_have_attribute("aria-current", "true")
 
     expect(page.get_by_text("old, which is no longer configured")).to_be_visible()
     page.get_by_label("Provider").select_option("anthropic")
@@ -44,7 +45,9 @@ def test_sessions_are_found_renamed_started_and_deleted(page, box, upstream):
     button(page, "Rename session").click()
     page.keyboard.type("plan\n")
     expect(page.get_by_role("heading", level=1)).to_have_text("plan")
-    expect(page.get_by_role("link", name="Saved “First” on main")).to_be_visible()
+    page.get_by_role("link", name="Saved “First” on main").click()
+    sources = page.get_by_role("region", name="Selected checkpoint").get_by_role("link")
+    expect(sources).to_have_text([f"{node}@1" for node in first.nodes])
 
     page.get_by_role("link", name=re.compile("^shop")).click()
     button(page, "Remove branch spare").click()

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from forkmind import InputError, NotFoundError
+from forkmind.spaces.finding import source_refs
 from tests.spaces.conftest import echo
 from tests.support import eventually
 
@@ -71,6 +72,29 @@ def test_each_attempt_of_a_shared_node_leads_to_its_own_session(arch, box):
     arch.sessions.remove("one", yes=True)
     arch.sessions.remove("two", yes=True)
     assert json.loads(box.cli("session", "of", node, "--json").out) is None
+
+
+def test_a_checkpoint_leads_to_the_attempts_of_its_own_turns(arch):
+    node = arch.sessions.chat("one", "hello").turn.node_id
+    arch.sessions.create("two", "arch")
+    arch.sessions.chat("two", "hello")
+    saved = arch.checkpoints.create("one", {"title": "First"})
+    arch.sessions.rename("one", "renamed")
+    arch.sessions.create("one")
+    arch.sessions.chat("one", "hello")
+    assert source_refs(arch._database, saved.id) == [f"{node}@1"]
+    arch.sessions.remove("renamed", yes=True)
+    assert source_refs(arch._database, saved.id) == [node]
+
+
+def test_a_renamed_session_goes_on_from_a_merge_of_what_it_saved(arch):
+    base = arch.checkpoints.create("one", {"title": "Base"})
+    arch.sessions.fork(base.id, "side")
+    theirs = arch.checkpoints.create("side", {"decisions": ["Use a queue"]})
+    ours = arch.checkpoints.create("one", {"decisions": ["Use SQL"]})
+    arch.sessions.rename("one", "two")
+    merged = arch.checkpoints.merge(ours.id, theirs.id)
+    assert arch.checkpoints.create("two", {"title": "After"}).parents == [merged.id]
 
 
 def test_only_an_empty_and_unused_branch_is_removed(arch, box):

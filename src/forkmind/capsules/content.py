@@ -27,6 +27,7 @@ class Content:
     items: list[Json]
     digest: str | None = None  # The user's summary, not a hash.
     source_node_ids: list[str] = field(default_factory=list)
+    source_attempt_id: str | None = None  # The attempt of the last source node, if it was saved from a node.
     dialect: str | None = None  # Known for a recorded conversation, or a request with its system prompt apart.
 
     @cached_property

@@ -30,7 +30,7 @@ from forkmind.capsules.manifest import (
     encode_manifest,
 )
 from forkmind.capsules.models import ID_DIGITS, Dag, Segment
-from forkmind.wire.jsontext import Json, dumps, loads
+from forkmind.wire.jsontext import Json, as_text, dumps, loads
 from forkmind.wire.transcripts import role_of
 
 ALGORITHM = "aes-256-gcm"
@@ -93,6 +93,7 @@ class NativeCapsule:
             items=[],
             digest=self.manifest.digest,
             source_node_ids=fields["sourceNodeIds"],
+            source_attempt_id=as_text(fields.get("sourceAttemptId")) or None,
             dialect=fields["dialect"],
         )
 
@@ -121,9 +122,10 @@ def seal_content(
     segments, plaintexts = _item_segments(content.items, keys)
     content_bytes = sum(segment.bytes for segment in segments)
 
-    root_plaintext = dumps(
-        {"title": content.title, "dialect": content.dialect, "sourceNodeIds": content.source_node_ids}
-    )
+    heading = {"title": content.title, "dialect": content.dialect, "sourceNodeIds": content.source_node_ids}
+    if content.source_attempt_id:
+        heading["sourceAttemptId"] = content.source_attempt_id
+    root_plaintext = dumps(heading)
     root_parents = list(plaintexts)
     root_hash = _segment_hash(keys, "root", root_parents, None, root_plaintext)
     root = Segment(id=capsule_id, parents=root_parents, role="root", bytes=len(root_plaintext), sha256=root_hash)

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from forkmind.capsules.content import Content, checked_content
 from forkmind.capsules.crypto import CapsuleKeys, new_key
@@ -215,7 +215,7 @@ def save_node(
     content = checked_content(
         conversation.items, title or _default_title(node_ids), digest, node_ids, conversation.dialect.name
     )
-    saved = save(vault, content)
+    saved = save(vault, replace(content, source_attempt_id=located.attempt.id))
     if not conversation.answered:
         saved.notes.append(f"Node {node_ids[-1]} has no complete reply, so the capsule ends with its request.")
     if left_out is not None:  # It is safe to purge, since `save` has read every segment back.

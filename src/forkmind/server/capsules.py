@@ -22,6 +22,7 @@ from forkmind.capsules.models import (
     Saved,
     Synced,
 )
+from forkmind.capsules.sources import source_refs
 from forkmind.capsules.vault import Vault
 from forkmind.errors import InputError
 from forkmind.history.models import Model
@@ -135,6 +136,10 @@ def add_capsule_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
     def get_capsule_holders(id: str) -> Response:
         """What else holds its text, and would keep it if the capsule were forgotten."""
         return json_response(find_holders(vault, database, id))
+
+    @app.get("/api/ui/capsule-sources/{id}", **documented(list[str]))
+    def list_capsule_sources(id: str) -> Response:
+        return json_response(source_refs(vault, database, id))
 
     @app.post("/api/context/{id}/verify", **documented(CapsuleCheck))
     def verify_capsule(id: str) -> Response:

@@ -12,7 +12,7 @@ from forkmind.history.space_records import Checkpoint, State
 from forkmind.server.cancelling import while_connected
 from forkmind.server.route_support import Schemas, caller_keys, json_response, read_body
 from forkmind.settings import Settings
-from forkmind.spaces import checkpoints, drafting, sessions
+from forkmind.spaces import checkpoints, drafting, finding, sessions
 from forkmind.spaces.checkpoints import author_of
 from forkmind.spaces.forms import draft_from
 from forkmind.spaces.models import CheckpointDiff, Draft, Session
@@ -89,6 +89,10 @@ def add_checkpoint_routes(
     @app.get("/api/ui/merge-preview", **schemas.of(State))
     def preview_merge(a: str, b: str) -> Response:
         return json_response(checkpoints.preview_merge(database, a, b))
+
+    @app.get("/api/ui/checkpoint-sources/{id}", **schemas.of(list[str]))
+    def list_checkpoint_sources(id: str) -> Response:
+        return json_response(finding.source_refs(database, id))
 
     @app.post("/api/checkpoints/merge", **schemas.of(Checkpoint, MergeRequest))
     async def merge_checkpoints(request: Request) -> Response:

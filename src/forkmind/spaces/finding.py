@@ -1,4 +1,4 @@
-"""Finding sessions: by what was said in them, and by a call that they made."""
+"""Finding sessions by what was said in them or by a call that they made, and the calls behind a checkpoint."""
 
 import re
 
@@ -6,7 +6,7 @@ from forkmind.errors import InputError
 from forkmind.history import space_records as records
 from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT, page_of
-from forkmind.history.read.refs import resolve
+from forkmind.history.read.refs import attempt_ref, resolve
 from forkmind.history.space_records import ChatTurn, SessionRecord
 from forkmind.spaces.models import SessionHit, SessionTurn
 from forkmind.spaces.sessions import describe_session, last_used_first
@@ -77,3 +77,18 @@ def session_of(database: Database, ref: str) -> SessionTurn | None:
                 session = records.session_named(connection, session_id)
                 return SessionTurn(session=describe_session(connection, session), turn=number)
     return None
+
+
+def source_refs(database: Database, checkpoint_ref: str) -> list[str]:
+    """Return a ref for each node that a checkpoint came from: `ID@N` for a stored turn, and else the id alone."""
+    with database.read() as connection:
+        checkpoint = records.checkpoint_named(connection, checkpoint_ref)
+        refs = {}
+        for session in records.all_sessions(connection):
+            if checkpoint.session not in (session.name, *session.former_names):
+                continue
+            for turn in records.turns_of(connection, session.id):
+                # A later session may have taken the name.
+                if turn.number in checkpoint.turns and turn.created_at <= checkpoint.created_at:
+                    refs[turn.node_id] = attempt_ref(connection, turn.node_id, turn.attempt_id)
+    return [refs.get(node_id, node_id) for node_id in checkpoint.nodes]

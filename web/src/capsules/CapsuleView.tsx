@@ -6,7 +6,7 @@ import { useParam } from "../components/useParam";
 import { nodeUrl, number, size, time } from "../format";
 import { ForgetDialog } from "./ForgetDialog";
 import { HolderList } from "./Holders";
-import { type Capsule, useCapsule, useForgetting, useVerification } from "./hooks";
+import { type Capsule, useCapsule, useForgetting, useSources, useVerification } from "./hooks";
 import { type Tile, tilesOf } from "./layout";
 import { Handle, handleOf, Marks, segmentsOf, titleOf } from "./Parts";
 import { SegmentMap } from "./SegmentMap";
@@ -16,19 +16,20 @@ import "./capsules.css";
 
 const SHOWN_SOURCES = 12;
 
-function Sources({ ids }: { ids: string[] }) {
+function Sources({ capsuleId }: { capsuleId: string }) {
+  const { data: refs = [] } = useSources(capsuleId);
   const [all, setAll] = useState(false);
-  const shown = all ? ids : ids.slice(-SHOWN_SOURCES);
+  const shown = all ? refs : refs.slice(-SHOWN_SOURCES);
   return (
     <div className="row wrap sources">
-      {shown.length < ids.length && (
+      {shown.length < refs.length && (
         <button type="button" className="link" onClick={() => setAll(true)}>
-          {number(ids.length - shown.length)} earlier
+          {number(refs.length - shown.length)} earlier
         </button>
       )}
-      {shown.map((id, at) => (
-        <Link key={at} className="mono" href={nodeUrl(id)}>
-          {id}
+      {shown.map((ref, at) => (
+        <Link key={at} className="mono" href={nodeUrl(ref)}>
+          {ref}
         </Link>
       ))}
     </div>
@@ -53,7 +54,7 @@ const Facts = ({ capsule }: { capsule: Capsule }) => (
       <>
         <dt>Source nodes</dt>
         <dd>
-          <Sources ids={capsule.sourceNodeIds} />
+          <Sources key={capsule.id} capsuleId={capsule.id} />
         </dd>
       </>
     )}

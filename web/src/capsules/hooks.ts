@@ -56,6 +56,9 @@ export const useHolders = (id: string) =>
     gcTime: 0,
   });
 
+/** The refs of the attempts that it was made from. */
+export const useSources = (id: string) => useGet<string[]>(`/api/ui/capsule-sources/${segment(id)}`);
+
 export const useCapsuleStats = () => useGet<Api["CapsuleStats"]>(`${ROOT}/stats`);
 export const useSync = () => useChange<void, Api["Synced"]>(() => request("POST", `${ROOT}/replicas/sync`));
 export const useArchiving = () => useChange((asked: Api["SaveRequest"]) => request<Api["Saved"]>("POST", ROOT, asked));

@@ -1,7 +1,7 @@
 import { Link } from "wouter";
 import { count, nodeUrl, time } from "../format";
 import { LISTS, labelOf } from "./fields";
-import type { Checkpoint, Session } from "./hooks";
+import { type Checkpoint, type Session, useSources } from "./hooks";
 
 const SOURCES_SHOWN = 12;
 
@@ -22,6 +22,15 @@ export const Items = ({ items }: { items: string[] }) => (
   </ul>
 );
 
+function Sources({ checkpoint }: { checkpoint: string }) {
+  const { data: refs = [] } = useSources(checkpoint);
+  return refs.slice(-SOURCES_SHOWN).map((ref, at) => (
+    <Link key={at} className="mono" href={nodeUrl(ref)}>
+      {ref}
+    </Link>
+  ));
+}
+
 export const Contents = ({ checkpoint }: { checkpoint: Checkpoint }) => (
   <>
     {(["objective", "summary", ...LISTS] as const).map((field) => {
@@ -39,11 +48,7 @@ export const Contents = ({ checkpoint }: { checkpoint: Checkpoint }) => (
       {checkpoint.author}
       {checkpoint.session && ` in ${checkpoint.session}`}, {time(checkpoint.createdAt)}
       {checkpoint.nodes.length > 0 && `, from ${count(checkpoint.nodes.length, "call")}:`}
-      {checkpoint.nodes.slice(-SOURCES_SHOWN).map((node, at) => (
-        <Link key={at} className="mono" href={nodeUrl(node)}>
-          {node}
-        </Link>
-      ))}
+      <Sources key={checkpoint.id} checkpoint={checkpoint.id} />
     </p>
   </>
 );

@@ -23,6 +23,8 @@ export const useSpace = (name: string | null, branch = "main") =>
   useGet<SpaceView>(`${spacePath(name ?? "")}?branch=${segment(branch)}`, name !== null);
 export const useDiff = (a: string, b: string) =>
   useGet<Api["CheckpointDiff"]>(`/api/checkpoints/compare?a=${a}&b=${b}`);
+/** The refs of the attempts that a checkpoint came from. */
+export const useSources = (checkpoint: string) => useGet<string[]>(`/api/ui/checkpoint-sources/${checkpoint}`);
 export const useMergePreview = (a: string, b: string) => useGet<Api["State"]>(`/api/ui/merge-preview?a=${a}&b=${b}`);
 
 export const useSessionContext = (name: string, provider: string, model: string) =>
