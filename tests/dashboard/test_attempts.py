@@ -62,6 +62,7 @@ def test_every_way_into_a_step_shows_one_attempt(visit):
     by_chart(visit)
     by_comparison(visit)
     by_address(visit)
+    by_capsule(visit)
 
 
 def by_conversation_list(visit):
@@ -118,6 +119,7 @@ def by_chart(visit):
 def by_comparison(visit):
     opening = visit.store.opening
     visit.open("/compare?a=run:first&b=run:second")
+    expect(visit.page.locator(".sides a")).to_have_text(["first", "second"])
     visit.page.get_by_role("link", name="1 differs").click()
     expect(visit.page.get_by_text("They first differ at the reply.")).to_be_visible()
     visit.page.locator(".sides").get_by_role("link", name=f"{opening}@1").click()
@@ -141,6 +143,16 @@ def by_address(visit):
     visit.page.reload()
     visit.expect_open(f"{closing}@1")
     visit.expect_card(f"{opening}@1")
+
+
+def by_capsule(visit):
+    opening, closing = visit.store.opening, visit.store.closing
+    saved = visit.box.open().capsules.save_node(f"{closing}@1")
+    visit.open(f"/capsules/{saved.id}")
+    sources = visit.page.locator(".sources").get_by_role("link")
+    expect(sources).to_have_text([f"{opening}@1", f"{closing}@1"])
+    sources.last.click()
+    visit.expect_open(f"{closing}@1")
 
 
 def test_every_action_takes_the_attempt_that_is_shown(visit, upstream):

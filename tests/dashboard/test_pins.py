@@ -10,6 +10,8 @@ from tests.dashboard.support import button
 from tests.support import encode, user
 from tests.support.upstream import Answer, completion, says
 
+HUGE = 2**53 + 1  # A JavaScript number cannot hold it.
+
 
 def pinned(box, file):
     return json.loads((box.store / file).read_text())
@@ -21,20 +23,21 @@ def pin(box, name, **assertions):
 
 
 def test_a_case_is_pinned_and_errors_keep_the_input(page, box, upstream):
-    upstream.always(Answer([encode(completion("Charging now.", [("1", "charge", {"cents": 5})]))]))
+    call = f'charge:{{"cents":{HUGE}}}'
+    upstream.always(Answer([encode(completion("Charging now.", [("1", "charge", {"cents": HUGE})]))]))
     page.goto(f"{box.start().url}/tests")
     expect(page.get_by_text("No test is pinned yet")).to_be_visible()
     page.goto(f"{box.url}/node/{box.chat(user('pay')).id}")
     button(page, "Pin").click()
     dialog = page.get_by_role("dialog")
-    expect(dialog.get_by_label("Calls tools")).to_have_value('charge:{"cents":5}')
+    expect(dialog.get_by_label("Calls tools")).to_have_value(call)
     typed = {"Name": "pays", "Contains": "charging\nnow", "Does not contain": "sorry", "Never calls": "refund"}
     typed |= {"Similarity": "0.5", "Judge's rubric": "Is polite", "Score needed": "0.9"}
     for label, text in typed.items():
         dialog.get_by_label(label).fill(text)
     dialog.get_by_label("No other tool call").check()
     for label, wrong, complaint, right in (
-        ("Calls tools", "charge:{", "Write each call as", 'charge:{"cents":5}'),
+        ("Calls tools", "charge:{", "Write each call as", call),
         ("JSON schema", "[]", "not a JSON object", '{"type": "object"}'),
         ("Matches regex", "(", "regex", "^Ch"),
     ):
@@ -52,13 +55,14 @@ def test_a_case_is_pinned_and_errors_keep_the_input(page, box, upstream):
     assert wanted["jsonSchema"] == {"type": "object"}
     assert wanted["judge"]["rubric"] == "Is polite"
     assert wanted["judge"]["threshold"] == 0.9
-    called = [{"name": "charge", "args": {"cents": 5}}]
+    called = [{"name": "charge", "args": {"cents": HUGE}}]
     assert wanted["tools"] == {"called": called, "notCalled": ["refund"], "exact": True}
 
     button(dialog, "Change and pin again").click()
     dialog.get_by_label("JSON schema").fill("")
     button(dialog, "Replace").click()
     dialog.get_by_role("link", name="Open the tests").click()
+    assert pinned(box, "regressions/pays.json")["assertions"]["tools"]["called"] == called
     page.get_by_label("Skip the judge").check()
     button(page, "Run").click()
     button(page, "passed").click()

@@ -60,6 +60,15 @@ def test_a_search_leads_from_mark_to_mark(page, box):
     expect(inspector.locator("mark")).to_be_in_viewport()
 
 
+def test_of_several_matching_messages_the_one_that_the_hit_quotes_is_shown(page, box):
+    earlier = [user("An early needle"), assistant(FILLER)]
+    with Recorder(box) as record:
+        record.chat(earlier[0], reply="Lost")
+        node_id = record.chat(*earlier, user("A late needle"), reply="Seen.").node_id
+    page.goto(f"{box.start().url}/node/{node_id}?q=needle")
+    expect(page.locator(".inspector .target")).to_have_text("A late needle")
+
+
 def test_a_filtered_search_opens_that_runs_attempt_and_markdown_keeps_code(page, box):
     code = "__init__.py, __name__, _x_.py, 2*3*4, src/**/a/**/b, ~/a or ~/b"
     with Recorder(box, "one") as record:

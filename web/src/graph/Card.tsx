@@ -31,12 +31,12 @@ function Recorded({ node, streaming, openRun }: { node: Summary; streaming: bool
           {node.id.slice(0, 7)}
           {node.attemptCount > 1 && `@${node.attemptNumber}`}
         </span>
-        {node.attemptCount > 1 && (
+        {node.attemptCount > 1 && node.state === "complete" && (
           <span className="small muted line" title={count(node.attemptCount, "attempt")}>
             of {node.attemptCount}
           </span>
         )}
-        {node.state !== "complete" && <span className={`chip ${node.state}`}>{node.state}</span>}
+        {node.state !== "complete" && <span className={`chip state ${node.state}`}>{node.state}</span>}
         {node.forkOf && <span className="chip fork">fork</span>}
         {node.replayOf && <span className="chip replay">replay</span>}
         {node.test && <span className="chip tag">test</span>}

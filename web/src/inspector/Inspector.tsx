@@ -2,7 +2,7 @@ import { Archive, Columns2, FastForward, GitFork, Pin } from "lucide-react";
 import { Link } from "wouter";
 import { fetchCurl, useInspection } from "../api/hooks";
 import { compareStepsUrl, refOf, shownRef } from "../api/refs";
-import type { Api, Summary } from "../api/types";
+import type { Api } from "../api/types";
 import { ArchiveDialog } from "../capsules/ArchiveDialog";
 import { CopyButton, Status } from "../components/States";
 import { LongText, PlainText } from "../components/Text";
@@ -40,9 +40,7 @@ function ContextBar({ sizes }: { sizes: Record<string, number> }) {
   );
 }
 
-type Props = { seen: Api["Inspection"]; nodes?: Summary[] };
-
-export function Inspector({ seen }: Props) {
+export function Inspector({ seen }: { seen: Api["Inspection"] }) {
   const { node } = seen;
   const [tab, setTab] = useParam("tab");
   const [plain, setPlain] = useParam("plain");

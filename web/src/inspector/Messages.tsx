@@ -4,7 +4,7 @@ import type { Api } from "../api/types";
 import { LongText, Picture, Spans } from "../components/Text";
 import { count } from "../format";
 import { Marked } from "../search/Marked";
-import { holds, type Sought, SoughtText } from "../search/sought";
+import { holds, isQuoted, type Sought, SoughtText } from "../search/sought";
 
 type Block = Api["Block"];
 
@@ -18,7 +18,7 @@ const blockHolds = (block: Block, sought?: Sought) =>
 const placeOf = (block: Block, role: string) =>
   ["call", "result", "reasoning"].includes(block.kind) ? block.kind : role;
 
-/** The block that a search leads to: one in the hit's place, and rather one that this step added than an older one. */
+/** The block that a search leads to: one in the hit's place, at best the one that it quotes, and else a new one. */
 function targetOf(seen: Api["Inspection"], sought?: Sought) {
   const replies = seen.choices.map((blocks) => ({ role: "reply", novelty: "new", blocks }));
   const messages = [...seen.messages, ...replies];
@@ -33,7 +33,8 @@ function targetOf(seen: Api["Inspection"], sought?: Sought) {
       })),
   );
   const inPlace = holding.filter((found) => found.isInPlace);
-  const choices = inPlace.length > 0 ? inPlace : holding;
+  const quoted = inPlace.filter((found) => isQuoted(found.block.text, sought?.snippet));
+  const choices = [quoted, inPlace].find((some) => some.length > 0) ?? holding;
   return choices.find((found) => found.isNew) ?? choices[0];
 }
 

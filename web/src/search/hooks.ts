@@ -36,8 +36,9 @@ export function useSought(hit: Api["Hit"] | undefined): Sought | undefined {
   const text = params.get("q");
   const match = hit && partsOf(hit).match;
   const place = hit?.place;
+  const snippet = hit?.snippet;
   return useMemo(() => {
     if (!text) return undefined;
-    return { pattern: patternOf(match ? [text, match] : [text]), place };
-  }, [text, match, place]);
+    return { pattern: patternOf(match ? [text, match] : [text]), place, snippet };
+  }, [text, match, place, snippet]);
 }

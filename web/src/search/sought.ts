@@ -2,8 +2,8 @@
 import { createContext } from "react";
 import type { Api } from "../api/types";
 
-/** `place` is where in the open step the server found the text, if it did. */
-export type Sought = { pattern: RegExp; place?: string };
+/** `place` is where in the open step the server found the text, if it did, and `snippet` is what it quotes from there. */
+export type Sought = { pattern: RegExp; place?: string; snippet?: string };
 
 /** The search that the open step is marked for. */
 export const SoughtText = createContext<Sought | undefined>(undefined);
@@ -37,3 +37,9 @@ export function patternOf(texts: string[]) {
 }
 
 export const holds = (text: string, pattern?: RegExp) => pattern !== undefined && text.search(pattern) >= 0;
+
+const unspaced = (text: string) => text.replace(/[\s…]/g, "");
+
+/** Whether a snippet was cut from this text. */
+export const isQuoted = (text: string, snippet?: string) =>
+  snippet !== undefined && unspaced(text).includes(unspaced(snippet));

@@ -4,12 +4,13 @@ import { Link, useLocation } from "wouter";
 import { useComparison } from "../api/hooks";
 import { compareStepsUrl, refOf, stepUrl } from "../api/refs";
 import type { Api } from "../api/types";
+import { RunLink } from "../components/RunLink";
 import { Empty, Pending } from "../components/States";
 import { Spans } from "../components/Text";
 import { useParam } from "../components/useParam";
-import { compareUrl, count, dollars, duration, nodeUrl, number, runUrl, UNKNOWN } from "../format";
+import { compareUrl, count, dollars, duration, nodeUrl, number, UNKNOWN } from "../format";
 
-const CALL_OPS = { same: "the same", changed: "other arguments", added: "only in B", removed: "only in A" };
+const CALL_OPS = { changed: "other arguments", added: "only in B", removed: "only in A" };
 
 const FIGURES = [
   ["inputTokens", "Input tokens", number],
@@ -114,7 +115,6 @@ function Steps({ steps }: { steps: Api["StepDiff"][] }) {
 
 export function Differences({ comparison }: { comparison: Api["Comparison"] }) {
   const same = comparison.messages.filter((message) => message.op === "same").length;
-  const url = comparison.kind === "runs" ? runUrl : nodeUrl;
   return (
     <div className="comparison">
       <p>
@@ -143,9 +143,13 @@ export function Differences({ comparison }: { comparison: Api["Comparison"] }) {
         {[comparison.a, comparison.b].map((ref, side) => (
           <strong key={side}>
             {"AB"[side]}{" "}
-            <Link className="mono" href={url(ref)}>
-              {ref}
-            </Link>
+            {comparison.kind === "runs" ? (
+              <RunLink id={ref} />
+            ) : (
+              <Link className="mono" href={nodeUrl(ref)}>
+                {ref}
+              </Link>
+            )}
           </strong>
         ))}
       </div>
@@ -160,9 +164,15 @@ export function Differences({ comparison }: { comparison: Api["Comparison"] }) {
       ))}
       <TextPair title="Reasoning" spans={comparison.reasoning} />
       <TextPair title="Reply" spans={comparison.reply} />
-      {comparison.toolCalls.map((call, at) => (
-        <ChangePair key={at} title={`Call of ${call.name} · ${CALL_OPS[call.op]}`} changes={call.arguments} />
-      ))}
+      {comparison.toolCalls.map((call, at) =>
+        call.op === "same" ? (
+          <p key={at} className="muted">
+            The call of {call.name} is the same on both sides.
+          </p>
+        ) : (
+          <ChangePair key={at} title={`Call of ${call.name} · ${CALL_OPS[call.op]}`} changes={call.arguments} />
+        ),
+      )}
     </div>
   );
 }

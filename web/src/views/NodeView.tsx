@@ -55,7 +55,7 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
           <Pending query={tree} />
         )}
         <SoughtText value={sought}>
-          <Inspector seen={inspection.data} nodes={nodes ?? []} />
+          <Inspector seen={inspection.data} />
         </SoughtText>
       </div>
     </div>
