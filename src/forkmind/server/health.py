@@ -42,13 +42,17 @@ def add_health_route(
         """Whether calls are being recorded."""
         recorder_health = sender.recorder.health
         ok = recorder_health.problem is None and not recorder_health.lost
-        waiting = len(spooled(database)) + recorder_health.in_memory
+        waiting = recorder_health.in_memory
+        if not sender.recorder.disk_hangs:  # Listing the spool would hang too.
+            waiting += len(spooled(database))
 
         # This route needs no token, so a caller without one is told no name or path.
         error = None
         providers = []
         if request.scope.get(ADMITTED) or not auth.required:
             error = recorder_health.problem
+            if error is None and recorder_health.lost:
+                error = f"A call is not recorded: {recorder_health.last_loss}"
             providers = [provider.name for provider in registry.providers if sender.client.allows(provider)]
 
         store = StoreHealth(ok=ok, error=error, waiting=waiting, lost=recorder_health.lost)

@@ -1,28 +1,33 @@
 """Getting finished attempts into the store, while their clients wait for the last bytes of the reply.
 
-`Recorder._store` tells what happens to an attempt, in order. A client waits two seconds at most.
+`Recorder._store` tells what happens to an attempt, in order. A client waits until its attempt is committed or
+spooled, however slow the disk is. Only a disk that fails or hangs releases it sooner, and `health` then says so.
 """
 
 import asyncio
+import logging
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from forkmind.capture.recorder.commit import price
 from forkmind.capture.recorder.commit_process import CommitProcess
 from forkmind.capture.recorder.parent_lookup import ParentLookup
-from forkmind.capture.recorder.writer import Writer, WriterHealth
+from forkmind.capture.recorder.spooler import describe
+from forkmind.capture.recorder.writer import MAX_MEMORY_BYTES, Writer, WriterHealth, size_of
 from forkmind.configuration import OwnPrices
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.store.database import Database
+
+log = logging.getLogger("forkmind")
 
 _QUIET_S = 0.001  # A group is closed once no call has begun or ended for this long,
 _GATHER_S = 0.02  # or once it is this old.
 _ENOUGH_FOR_COMMIT_PROCESS = 8  # That has a core of its own, so it gets a group while the next one gathers.
 
-_WRITER_DEADLINE_S = 1.5  # By then the writer has given up on the database, and spooled the group.
-_STUCK_AFTER_S = 1.75  # If it has not even done that, it is stuck.
-_SPOOL_WAIT_S = 0.15
+_WRITER_DEADLINE_S = 1.5  # By then the writer gives up on a locked database, and spools the group.
+_WRITER_LATE_S = 1.75  # If it has not answered by then, another thread spools the group.
+_LOOK_AT_DISK_EVERY_S = 0.25
 
 
 @dataclass(eq=False)
@@ -33,6 +38,7 @@ class _CommitGroup:
     started_at: float = field(default_factory=time.monotonic)
     closed: asyncio.Future[None] = field(default_factory=asyncio.Future)  # It takes no more attempts.
     released: asyncio.Event = field(default_factory=asyncio.Event)  # Its clients may have their last bytes.
+    is_spooled: bool = False  # By the recorder, since the writer was late.
 
 
 class Recorder:
@@ -50,6 +56,8 @@ class Recorder:
         self._commit_process: CommitProcess | None = None
         if server and not mirror_json and not database.is_remote:
             self._commit_process = CommitProcess(database.folder, own_prices)
+        self._spooling_thread = ThreadPoolExecutor(1, "forkmind-spool")  # It starts when it is first needed.
+        self._late_groups: set[_CommitGroup] = set()  # Released before the writer had answered.
         self._open_group: _CommitGroup | None = None
         self._tasks: set[asyncio.Task[None]] = set()  # One for each group that is not stored yet.
         self._open_calls = 0
@@ -57,7 +65,20 @@ class Recorder:
 
     @property
     def health(self) -> WriterHealth:
-        return self._writer.health
+        """The writer's health, with what only the recorder knows: a disk that hangs, and replies released early."""
+        health = self._writer.health
+        spooler = self._writer.spooler
+        in_memory = health.in_memory + len(self._released_unsaved())
+        problems = [health.problem] if health.problem else []
+        if spooler.is_hung:
+            problems.append("The disk hangs, so replies are released before they are saved.")
+        elif in_memory:
+            problems.append(f"The spool cannot be written ({spooler.failure}), so replies are released unsaved.")
+        return replace(health, problem=" ".join(problems) or None, in_memory=in_memory)
+
+    @property
+    def disk_hangs(self) -> bool:
+        return self._writer.spooler.is_hung
 
     def save_run(self, run: RunRecord) -> None:
         """Store a run's record soon. Nobody waits for it."""
@@ -70,7 +91,7 @@ class Recorder:
         self._call_events += 1
 
     async def commit(self, attempt: NewAttempt) -> None:
-        """Returns when the attempt is stored, or within two seconds when it is kept for later."""
+        """Returns when the attempt is stored or spooled, or when the disk fails or hangs."""
         self._open_calls -= 1
         self._call_events += 1
         if self._commit_process:
@@ -88,21 +109,26 @@ class Recorder:
 
         # 2. Commit. If the database takes nothing, the writer spools the group and tries again later.
         committing = asyncio.create_task(self._commit_group(group))
-        await asyncio.wait([committing], timeout=group.started_at + _STUCK_AFTER_S - time.monotonic())
+        try:
+            await asyncio.wait([committing], timeout=group.started_at + _WRITER_LATE_S - time.monotonic())
 
-        # 3. If the writer is stuck, spool the group from another thread.
+            # 3. If the writer is late, spool the group from another thread.
+            if not committing.done():
+                await self._spool_in_thread(group, committing)
+
+            # 4. The clients' next calls must find these replies, whether or not they are stored.
+            self._parents.note_finished(group.attempts, stored=committing.done() and committing.result())
+        except Exception as error:
+            log.error("A reply may be missed as the parent of the next call. %s", describe(error))
+        finally:
+            group.released.set()
+
+        # 5. A late commit still ends some time, and `close` waits for that.
         if not committing.done():
-            spooling = asyncio.create_task(asyncio.to_thread(self._spool, group))
-            await asyncio.wait([spooling], timeout=_SPOOL_WAIT_S)
-
-        # 4. Release the clients. Their next calls must find these replies, whether or not they are stored.
-        stored = committing.done() and committing.result()
-        self._parents.note_finished(group.attempts, stored=stored)
-        group.released.set()
-
-        # 5. A stuck commit still ends some time, and `close` waits for that.
-        if not stored and await committing:
-            self._parents.note_stored(group.attempts)
+            self._late_groups.add(group)
+            if await committing:
+                self._parents.note_stored(group.attempts)
+            self._late_groups.remove(group)
 
     async def _gather(self, group: _CommitGroup) -> None:
         """One large commit costs little more than a small one, and contends less with the event loop for the GIL."""
@@ -116,17 +142,47 @@ class Recorder:
 
     async def _commit_group(self, group: _CommitGroup) -> bool:
         """Whether the group reached the database. What the commit process does not confirm goes to the writer."""
-        is_healthy = self.health.problem is None
+        try:
+            if await self._commit_in_process(group):
+                return True
+            if self.disk_hangs and sum(map(size_of, self._released_unsaved())) > MAX_MEMORY_BYTES:
+                raise MemoryError("the disk hangs and the memory for waiting calls is full.")
+            storing = self._writer.submit(group.attempts, group.started_at + _WRITER_DEADLINE_S)
+        except Exception as error:
+            for _ in group.attempts:
+                self._writer.count_lost(describe(error))
+            return False
+        return await asyncio.wrap_future(storing)
+
+    async def _commit_in_process(self, group: _CommitGroup) -> bool:
+        is_healthy = self._writer.health.problem is None
         if self._commit_process and is_healthy and all(map(self._suits_commit_process, group.attempts)):
             with suppress(Exception):  # Such as text that cannot be shipped. The writer reports a lasting fault.
-                if await self._commit_process.commit(group.attempts):
-                    return True
-        return await asyncio.wrap_future(self._writer.submit(group.attempts, group.started_at + _WRITER_DEADLINE_S))
+                return await self._commit_process.commit(group.attempts)
+        return False
 
-    def _spool(self, group: _CommitGroup) -> None:
-        for attempt in group.attempts:
-            price(attempt, self._own_prices)
-            self._writer.spool_now(attempt)
+    async def _spool_in_thread(self, group: _CommitGroup, committing: asyncio.Task[bool]) -> None:
+        """Returns when the spool holds the group or the writer has answered, or else when the disk fails or hangs."""
+        try:
+            spooling = asyncio.wrap_future(self._spooling_thread.submit(self._spool, group))
+        except (RuntimeError, MemoryError):  # No thread can be started, so the loop has to do it.
+            self._spool(group)
+            return
+        either = [spooling, committing]
+        while not (spooling.done() or committing.done() or self.disk_hangs):
+            await asyncio.wait(either, timeout=_LOOK_AT_DISK_EVERY_S, return_when=asyncio.FIRST_COMPLETED)
+        if committing.done():
+            spooling.cancel()  # If it has not begun.
+
+    def _spool(self, group: _CommitGroup) -> bool:
+        results = [self._writer.spool_now(attempt) for attempt in group.attempts]
+        group.is_spooled = all(results)
+        return group.is_spooled
+
+    def _released_unsaved(self) -> list[NewAttempt]:
+        """The attempts whose clients were released, though neither the writer nor the spool has them yet."""
+        groups = tuple(self._late_groups)  # Copied, since other threads ask for `health`.
+        return [attempt for group in groups if not group.is_spooled for attempt in group.attempts]
 
     def _suits_commit_process(self, attempt: NewAttempt) -> bool:
         return self._commit_process is not None and self._commit_process.takes(attempt)
@@ -149,4 +205,5 @@ class Recorder:
             await self._commit_process.close()
         if self._tasks:
             await asyncio.wait(self._tasks)
+        await asyncio.to_thread(self._spooling_thread.shutdown)
         await asyncio.to_thread(self._writer.close)

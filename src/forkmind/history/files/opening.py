@@ -31,8 +31,7 @@ def open_database(settings: Settings, *, to_record: bool = False) -> Database:
     if not database.is_remote:  # Node files are this host's own: only `import` shares them with a team.
         skipped.extend(adopt_node_files(database))
     try:
-        _, damaged = spool.drain(database, patience_s=0)
-        skipped.extend(damaged)
+        spool.drain(database, on_damaged=skipped.append)
     except (StoreError, OSError) as error:
         log.warning("%d spooled records are not stored yet. %s", len(spool.spooled(database)), error)
     for problem in skipped:

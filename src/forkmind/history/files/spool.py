@@ -1,17 +1,31 @@
 """The spool: attempts and runs that the database could not take in time, kept as files until it can."""
 
 import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from forkmind.errors import InputError
-from forkmind.files import write_atomically
+from forkmind.errors import InputError, StoreError
+from forkmind.files import atomic_file
 from forkmind.history.files.nodefile import NodeFile, decode, encode_node, encode_run
+from forkmind.history.pieces import Document
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.append import append
 from forkmind.history.write.runs import save_run
 from forkmind.store.database import Database
 from forkmind.store.folder import create_folder
+
+_WRITE_BYTES = 1 << 20  # At most this much at once, so that a slow disk still shows progress.
+_EMPTY_REQUEST = b',"request":{},'
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpoolFile:
+    """A record that is ready to be written. The request is not copied: `content` refers to its pieces."""
+
+    path: Path
+    content: Document
 
 
 def _ending(database: Database) -> str:
@@ -54,37 +68,91 @@ def hand_to_copy(database: Database, copy: Path) -> None:
             path.replace(path.with_name(f"{record_name}.json"))
 
 
-def put(database: Database, record: NewAttempt | RunRecord) -> None:
-    """Spool one record."""
-    create_folder(database.folder)
+def file_for(database: Database, record: NewAttempt | RunRecord) -> SpoolFile:
+    """Encode one record, without touching the disk."""
     folder = database.folder / "spool"
-    folder.mkdir(exist_ok=True)
     ending = _ending(database)
     if isinstance(record, RunRecord):
-        write_atomically(folder / f"run-{record.id}{ending}", encode_run(record))
-    else:
-        write_atomically(folder / f"{record.meta.id}{ending}", encode_node([record], record))
+        return SpoolFile(path=folder / f"run-{record.id}{ending}", content=[encode_run(record)])
+    return SpoolFile(path=folder / f"{record.meta.id}{ending}", content=_node_file(record))
 
 
-def drain(database: Database, patience_s: float, limit: int | None = None) -> tuple[list[NewAttempt], list[str]]:
-    """Store what is spooled. Returns the attempts stored, and the files set aside as damaged."""
-    parser = RequestParser()
-    stored = []
-    damaged = []
-    for path in spooled(database)[:limit]:
-        try:
-            record = decode(path.read_bytes(), parser)
-        except FileNotFoundError:  # Another process was faster.
+def _node_file(attempt: NewAttempt) -> Document:
+    """Encode the attempt with an empty request, and put the request's pieces in its place."""
+    document = attempt.request.document
+    is_json_object = isinstance(document[0], bytes)  # Any other request is a single piece, with no brace before it.
+    if not is_json_object:
+        return [encode_node([attempt], attempt)]
+    emptied = replace(attempt, request=replace(attempt.request, document=[b"{}"]))
+    before, after = encode_node([emptied], emptied).split(_EMPTY_REQUEST, 1)
+    return [before, b',"request":', *document, b",", after]
+
+
+def write(database: Database, file: SpoolFile, on_progress: Callable[[], object]) -> None:
+    """Write a file into the spool. `on_progress` is called each time that the disk has taken a part of it."""
+    create_folder(database.folder)
+    file.path.parent.mkdir(exist_ok=True)
+    with atomic_file(file.path) as stream:
+        for chunk in _chunks_of(file.content):
+            for start in range(0, len(chunk), _WRITE_BYTES):
+                stream.write(chunk[start : start + _WRITE_BYTES])
+                on_progress()
+
+
+def _chunks_of(document: Document) -> Iterator[bytes]:
+    for part in document:
+        if isinstance(part, bytes):
+            yield part
             continue
+        for index, piece in enumerate(part):
+            if index:
+                yield b","
+            yield piece.data
+
+
+def drain(
+    database: Database,
+    *,
+    on_damaged: Callable[[str], object],
+    on_stored: Callable[[Sequence[NewAttempt]], object] = lambda attempts: None,
+    limit: int | None = None,
+) -> None:
+    """Store what is spooled, with one file in memory at a time. It waits for no other writer.
+
+    A damaged file is set aside. One that fails for another reason of its own, such as its size, stays in the spool
+    without holding up the rest, and a StoreError says so at the end.
+    """
+    paths = spooled(database)[:limit]
+    if not paths:
+        return
+    with database.write(patience_s=0):  # A locked database refuses here, before a large file is read in vain.
+        pass
+    parser = RequestParser()
+    problem = None
+    for path in paths:
+        try:
+            on_stored(_store_file(database, path, parser))
+        except (StoreError, OSError):
+            raise
         except InputError as error:
             set_aside = path.replace(path.with_suffix(".damaged"))
-            damaged.append(f"{set_aside}: {error}")
-            continue
-        with database.write(patience_s) as connection:
-            if isinstance(record, NodeFile):
-                append(connection, record.attempts)
-                stored.extend(record.attempts)
-            elif isinstance(record, RunRecord):
-                save_run(connection, record)
-        path.unlink(missing_ok=True)
-    return stored, damaged
+            on_damaged(f"{set_aside}: {error}")
+        except Exception as error:
+            problem = f"Cannot store {path}: {error!r}. It stays there, and is tried again."
+    if problem:
+        raise StoreError(problem)
+
+
+def _store_file(database: Database, path: Path, parser: RequestParser) -> list[NewAttempt]:
+    """Move one file's record into the database. Returns its attempts."""
+    try:
+        record = decode(path.read_bytes(), parser)
+    except FileNotFoundError:  # Another process was faster.
+        return []
+    attempts = record.attempts if isinstance(record, NodeFile) else []
+    with database.write(patience_s=0) as connection:
+        append(connection, attempts)
+        if isinstance(record, RunRecord):
+            save_run(connection, record)
+    path.unlink(missing_ok=True)
+    return attempts
