@@ -1,4 +1,4 @@
-"""A real PostgreSQL server of the tests' own, on loopback."""
+"""A real PostgreSQL server of the tests' own, and a PgBouncer for it, on loopback."""
 
 import itertools
 import os
@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import psycopg
@@ -16,6 +17,58 @@ import psycopg
 from tests.support import eventually, need
 
 PASSWORD = "pg-s3cret-word"
+
+
+def _user_for(folder):
+    """Returns Popen's options for a server that refuses to run as root, and gives the folder to that user."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def pgbouncer(url):
+    """Puts PgBouncer in transaction mode before a database of `Postgres`, and yields the URL that leads through it.
+
+    It resets the session after every transaction, so whatever relies on one fails each time and not by chance.
+    """
+    program = need("PgBouncer", "pgbouncer", "/usr/sbin/pgbouncer")
+    server_port = urlsplit(url).port
+    port = _free_port()
+    settings = [
+        "[databases]",
+        f"* = host=127.0.0.1 port={server_port}",
+        "[pgbouncer]",
+        "listen_addr = 127.0.0.1",
+        f"listen_port = {port}",
+        "unix_socket_dir =",
+        "auth_type = plain",
+        "auth_file = users",
+        "pool_mode = transaction",
+        "default_pool_size = 2",
+        "server_reset_query_always = 1",
+    ]
+    with tempfile.TemporaryDirectory(prefix="forkmind-pgbouncer-") as folder:
+        Path(folder, "users").write_text(f'"forkmind" "{PASSWORD}"\n')
+        Path(folder, "settings.ini").write_text("\n".join(settings) + "\n")
+        with subprocess.Popen([program, "-q", "settings.ini"], cwd=folder, env={}, **_user_for(folder)) as process:
+            try:
+                eventually(lambda: _listens(port))
+                yield url.replace(f":{server_port}/", f":{port}/")
+            finally:
+                process.kill()
 
 
 class Postgres:
@@ -27,14 +80,9 @@ class Postgres:
         self._folder = Path(tempfile.mkdtemp(prefix="forkmind-postgres-"))
         self._numbers = itertools.count()
         self._reused_url = None
-        self._user = {}
         (self._folder / "password").write_text(PASSWORD)
-        if os.geteuid() == 0:  # It refuses to run as root.
-            nobody = pwd.getpwnam("nobody")
-            self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self._user = _user_for(self._folder)
+        self.port = _free_port()
         self._options = " ".join([f"-h 127.0.0.1 -p {self.port} -k ''", *options])
         # A language's collation, as most real databases have: it orders text unlike SQLite.
         locale = ("--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en")

@@ -7,12 +7,14 @@ from contextlib import closing
 import psutil
 import psycopg
 import pytest
+from sqlalchemy import NullPool, create_engine
 
 from forkmind import InputError
 from forkmind.history.maintenance.backup import back_up
 from forkmind.store.database import Database
+from forkmind.store.migrations import upgrade
 from tests.support import assistant, eventually, has_ended, user
-from tests.support.postgres import PASSWORD
+from tests.support.postgres import PASSWORD, pgbouncer
 from tests.support.recording import Recorder
 from tests.support.sandbox import CURL, Sandbox
 
@@ -118,8 +120,76 @@ def test_a_bad_url_is_explained_without_its_password(box, postgres, spoil, code,
 def test_a_newer_schema_is_refused(hosts):
     hosts[0].cli("init")
     with psycopg.connect(hosts[0].env["FORKMIND_DATABASE_URL"]) as connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+        connection.execute("UPDATE forkmind_version SET version_num = '9999'")
     assert "Upgrade ForkMind" in hosts[0].cli("log", code=1).err
+
+
+@pytest.fixture
+def url(box, postgres):
+    """The URL of an empty database, which `box` uses."""
+    box.env["FORKMIND_DATABASE_URL"] = postgres.emptied_database()
+    return box.env["FORKMIND_DATABASE_URL"]
+
+
+def execute(url, sql):
+    with psycopg.connect(url) as connection:
+        cursor = connection.execute(sql)
+        return cursor.fetchall() if cursor.description else None
+
+
+def record_and_search(box):
+    with Recorder(box) as record:
+        record.chat(user("a needle"))
+    return box.json("search", "needle")["items"]
+
+
+def test_everything_works_behind_a_pooler_that_keeps_no_session(box, url, tmp_path):
+    with pgbouncer(url) as pooled_url:
+        box.env["FORKMIND_DATABASE_URL"] = pooled_url
+        messages = []
+        ids = []
+        with Recorder(box) as record:
+            for turn in range(12):  # A driver prepares a statement once it has seen it a few times.
+                messages.append(user(f"question {turn}"))
+                ids.append(record.chat(*messages).node_id)
+                messages.append(assistant("OK"))
+        project = box.open()
+        assert [project.node(node_id).parent_id for node_id in ids] == [None, *ids[:-1]]
+        assert box.json("verify")["problems"] == []
+        assert len(project.search("question").items) == 12
+        assert all(node_id in box.cli("export").out for node_id in ids)
+        box.cli("backup", tmp_path / "backup")
+        assert project.remove(ids[6]).nodes == 6
+
+
+@pytest.mark.parametrize(
+    "query", ["pgbouncer=true", "pgbouncer=true&sslmode=disable", "sslmode=disable&pgbouncer=true"]
+)
+def test_a_url_may_say_that_it_leads_to_a_pooler(box, url, query):
+    box.env["FORKMIND_DATABASE_URL"] = f"{url}?{query}"
+    assert box.json("log")["items"] == []
+
+
+def test_pg_trgm_may_be_in_another_schema(box, postgres):
+    url = box.env["FORKMIND_DATABASE_URL"] = postgres.new_database()
+    execute(url, 'CREATE SCHEMA "Our Extensions"; CREATE EXTENSION pg_trgm SCHEMA "Our Extensions"')
+    assert len(record_and_search(box)) == 1
+    assert execute(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'Our Extensions'") == []
+
+
+@pytest.mark.parametrize("revision", ["0002", "0005", "ae1027a6acf"])
+def test_another_applications_revision_is_neither_read_nor_changed(box, url, revision):
+    execute(url, f"CREATE TABLE alembic_version AS SELECT '{revision}' AS version_num")
+    assert len(record_and_search(box)) == 1
+    assert execute(url, "SELECT * FROM alembic_version") == [(revision,)]
+
+
+def test_a_history_with_its_revision_under_alembics_name_is_migrated_there(box, url):
+    with create_engine(url.replace("://", "+psycopg://"), poolclass=NullPool).begin() as connection:
+        upgrade(connection)
+    execute(url, "UPDATE alembic_version SET version_num = '0003'")
+    assert len(record_and_search(box)) == 1
+    assert execute(url, "SELECT * FROM alembic_version") != [("0003",)]
 
 
 def test_a_run_goes_on_while_the_database_is_away_and_only_that_database_gets_its_calls(hosts, postgres, caplog):

@@ -1,4 +1,8 @@
-"""PostgreSQL, for servers that share a history. Writers take turns on an advisory lock, so ids follow commit order."""
+"""PostgreSQL, for servers that share a history. Writers take turns on an advisory lock, so ids follow commit order.
+
+A pooler such as PgBouncer may give each transaction another session. So nothing here outlasts its transaction: no
+prepared statement, lock, setting or cursor.
+"""
 
 import re
 import threading
@@ -14,8 +18,8 @@ from sqlalchemy.exc import DBAPIError
 
 from forkmind.errors import DatabaseAwayError, InputError, StoreError
 from forkmind.store import schema
-from forkmind.store.engines.revision import is_current
 from forkmind.store.engines.sqlite import PATIENCE_S, Sqlite
+from forkmind.store.folder import newer_version
 from forkmind.store.raw_sql import insert, rows
 from forkmind.store.search.passages import index_texts
 
@@ -35,11 +39,18 @@ _TAKE_TURN = f"""
     SET LOCAL lock_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = '5min';
     SELECT pg_advisory_xact_lock({_LOCK}); SET LOCAL lock_timeout = 0
 """
+# An administrator may have installed pg_trgm in any schema. Only making the index needs that on the path.
+_REACH_PG_TRGM = """
+    SELECT set_config('search_path', current_setting('search_path') || ', ' || extnamespace::regnamespace, true)
+    FROM pg_extension WHERE extname = 'pg_trgm' AND current_schema() IS NOT NULL
+"""
+# Hosts put this into their pooler's URL for Prisma's sake, and libpq refuses it.
+_POOLER_OPTION = re.compile(r"(?<=[?&])pgbouncer=\w*(&|$)")
 
 
 def _options(url: str) -> dict[str, Any]:
     """The connection options in a URL. SQLAlchemy's form of it, with `+driver`, is accepted."""
-    url = url.strip()
+    url = _POOLER_OPTION.sub("", url.strip())
     scheme = re.match(r"postgres(ql)?(\+\w+)?://", url)
     if scheme:
         with suppress(psycopg.ProgrammingError):  # Its message would quote the password.
@@ -66,7 +77,7 @@ class Postgres:
         database_name = _without_password(options.get("dbname", ""))
         self.name = f"the PostgreSQL database {database_name} at {host}"
         pool: dict[str, Any] = {
-            "creator": lambda: psycopg.connect(**options),  # type: ignore[arg-type]
+            "creator": lambda: psycopg.connect(**options, prepare_threshold=None),  # type: ignore[arg-type]
             "pool_pre_ping": True,
             "pool_use_lifo": True,
             "pool_size": 4,
@@ -92,13 +103,13 @@ class Postgres:
         """A transaction that holds the writers' lock from its start."""
         with self._writing.begin() as connection, connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
             lock_timeout_ms = max(100, patience_s * 1000)  # To PostgreSQL, 0 means for ever.
-            cursor.execute(_TAKE_TURN % lock_timeout_ms, prepare=False)
+            cursor.execute(_TAKE_TURN % lock_timeout_ms)
             yield connection
 
     def _migrate(self) -> None:
         with self._migrating:
             with self._reading.connect() as connection:
-                current = self._migrated or is_current(connection, self.name.capitalize())
+                current = self._migrated or self._is_current(connection)
                 [(encoding,)] = rows(connection, "SHOW server_encoding")
             if encoding != "UTF8":
                 raise StoreError(f"Cannot use {self.name}: it is in {encoding}. Create it with ENCODING 'UTF8'.")
@@ -106,8 +117,20 @@ class Postgres:
                 from forkmind.store.migrations import upgrade
 
                 with self._in_turn(_MIGRATION_PATIENCE_S) as connection:
-                    upgrade(connection)  # Nothing is left to do for whoever comes second.
+                    version_table = _version_table(connection)
+                    rows(connection, _REACH_PG_TRGM)
+                    upgrade(connection, version_table)  # Nothing is left to do for whoever comes second.
             self._migrated = True
+
+    def _is_current(self, connection: Connection) -> bool:
+        """Whether the database has this version's schema. Raises if a newer version wrote it."""
+        version_table = _version_table(connection)
+        if not _has_table(connection, version_table):
+            return False
+        [(revision,)] = rows(connection, f"SELECT coalesce(max(version_num), '') FROM {version_table}")
+        if revision > schema.REVISION:
+            raise newer_version(self.name.capitalize())
+        return bool(revision == schema.REVISION)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -158,9 +181,28 @@ class Postgres:
         self._writing.dispose()
 
 
+def _version_table(connection: Connection) -> str:
+    """The table that holds the schema's revision.
+
+    Alembic's usual name is left to other applications, except in a history that was made under that name.
+    """
+    # Asked in this order, since another server may make both tables between the two questions.
+    has_history = _has_table(connection, "tool_uses") and _has_table(connection, "mentions")
+    if has_history and not _has_table(connection, "forkmind_version"):
+        return "alembic_version"
+    return "forkmind_version"
+
+
+def _has_table(connection: Connection, name: str) -> bool:
+    sql = "SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)"
+    return bool(rows(connection, sql, [name]))
+
+
 def _remedy(cause: BaseException | None) -> str:
     if isinstance(cause, psycopg.errors.LockNotAvailable):
         return "Another process is holding it; try again when that one has finished."
+    if "gin_trgm_ops" in str(cause):
+        return "Have its administrator grant ForkMind's user USAGE on the schema that holds pg_trgm."
     if "pg_trgm" in str(cause):
         return "Have its administrator run CREATE EXTENSION pg_trgm there."
     if isinstance(cause, psycopg.errors.InsufficientPrivilege | psycopg.errors.DuplicateTable):

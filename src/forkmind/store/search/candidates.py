@@ -68,8 +68,7 @@ def _for_long_needle(connection: Connection, needle: str, newest_id: int) -> Bat
 
 def _paged(connection: Connection, sql: str, values: list[str], newest_id: int) -> Batches:
     while newest_id > 0:
-        # PostgreSQL plans it anew each time: a rare text needs the index, and a common one does not.
-        batch = [passage_id for (passage_id,) in rows(connection, sql, [*values, newest_id], prepare=False)]
+        batch = [passage_id for (passage_id,) in rows(connection, sql, [*values, newest_id])]
         yield batch
         if len(batch) < _BATCH:
             return
