@@ -1,6 +1,7 @@
 """A fan-out as a Markdown table, which is `summary.md` in its results folder."""
 
 from forkmind.livebranch.models import AgentResult, FanOut, FileChange, LiveSnapshot
+from forkmind.printing import printable
 
 _ANSWER_CHARACTERS = 600
 _LISTED_FILES = 20
@@ -52,6 +53,7 @@ def _table_line(row: tuple[str, ...]) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Make a text safe for one cell of a table."""
+    """Make a text safe for one cell of a table, also in a terminal."""
+    text = printable(text)
     escaped = "".join(f"\\{character}" if character in _SPECIAL_CHARACTERS else character for character in text)
     return "<br>".join(escaped.splitlines())

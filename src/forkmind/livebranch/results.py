@@ -5,6 +5,8 @@ branch.json                the snapshot, and each child's hint
 NAME.jsonl, NAME.log       an agent's calls and its output
 files/NAME/                the files that an agent added or changed
 base/                      changed and removed files, as they were before
+
+The folder is saved again while others read it. So every file is replaced in one step, and never written in place.
 """
 
 import os
@@ -184,8 +186,12 @@ def _save_agent(snapshot: Snapshot, agent: Agent, result: AgentResult) -> None:
     folder = snapshot.results
     with atomic_file(folder / f"{result.name}.jsonl") as stream:
         stream.writelines(_transcript(snapshot, agent))
-    with suppress(FileNotFoundError):
-        shutil.copyfile(agent.log_file, folder / f"{result.name}.log")
+    with (
+        suppress(FileNotFoundError),
+        agent.log_file.open("rb") as log,
+        atomic_file(folder / f"{result.name}.log") as stream,
+    ):
+        shutil.copyfileobj(log, stream)
     if workspace := _workspace_of(snapshot, agent):
         overwritten = overwriting.still_overwritten(snapshot) if agent is snapshot.source else {}
         sources = {
@@ -198,10 +204,34 @@ def _save_agent(snapshot: Snapshot, agent: Agent, result: AgentResult) -> None:
 
 def _copy_paths(sources: dict[str, Path], target: Path) -> None:
     """Make `target` hold just these paths, each from its own source folder."""
-    workspaces.remove_tree(target)
-    for path, source in sorted(sources.items()):
-        with suppress(FileNotFoundError):
-            workspaces.copy_entry(source / path, target / path)
+    fresh = target.with_name(f".{target.name}.partial")
+    try:
+        for path, source in sorted(sources.items()):
+            with suppress(FileNotFoundError):
+                workspaces.copy_entry(source / path, fresh / path)
+        _replace_entry(fresh, target)
+    finally:
+        workspaces.remove_tree(fresh)
+
+
+def _replace_entry(fresh: Path, target: Path) -> None:
+    """Move `fresh` to `target`, so that a file which both hold is never missing. No `fresh` leaves no `target`."""
+    if _is_folder(fresh) and _is_folder(target):
+        names = {entry.name for folder in (fresh, target) for entry in folder.iterdir()}
+        for name in names:
+            _replace_entry(fresh / name, target / name)
+        return
+    has_successor = os.path.lexists(fresh)
+    if _is_folder(target):
+        workspaces.remove_tree(target)
+    elif _is_folder(fresh) or not has_successor:
+        target.unlink(missing_ok=True)
+    if has_successor:
+        fresh.replace(target)
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def _transcript(snapshot: Snapshot, agent: Agent) -> Iterator[bytes]:

@@ -4,7 +4,6 @@ Results go to stdout, and notes go to stderr.
 """
 
 import os
-import re
 import signal
 import sys
 from collections.abc import Iterable
@@ -15,20 +14,15 @@ from rich.table import Table
 from rich.text import Text
 from typer import Exit
 
+from forkmind.printing import UNSAFE_CHARACTER
+from forkmind.printing import printable as printable
+
 if TYPE_CHECKING:
     from forkmind.history.models import Page
 
-# Control characters but for tab and newline, those that reorder text, and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PIPE_WIDTH = 400
 
 STATE_STYLES = {"complete": "green", "error": "red", "incomplete": "yellow"}
-
-
-def printable(text: str) -> str:
-    """Escape the characters that could steer a terminal."""
-    text = text.replace("\r\n", "\n")
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -75,7 +69,7 @@ def print_json(value: object) -> None:
     from forkmind.wire.jsontext import dumps, indent
 
     text = indent(dumps(value)).decode()
-    text = _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    text = UNSAFE_CHARACTER.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
     sys.stdout.buffer.write(text.encode() + b"\n")
     sys.stdout.flush()
 
