@@ -4,15 +4,12 @@ It reads the supervisor's link from standard input, and then waits for a second 
 order sends one. If it is killed, the pipe just closes.
 """
 
-import os
-import signal
 import subprocess
 import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 from forkmind.livebranch.agent.link import LINK
+from forkmind.livebranch.processes import kill_marked
 
 
 def start_cleanup_process(link: str, *leftovers: Path) -> "subprocess.Popen[bytes]":
@@ -33,35 +30,6 @@ def start_cleanup_process(link: str, *leftovers: Path) -> "subprocess.Popen[byte
 def dismiss_cleanup_process(process: "subprocess.Popen[bytes]") -> None:
     """Tell the process that there is nothing to clean up, and wait for it to end."""
     process.communicate(b"done\n")
-
-
-def kill_marked(variable: str, *values: str) -> None:
-    """Kill every process that was started with one of these values in an environment variable.
-
-    That reaches those too that left their process group. It looks again, since they may be starting others.
-    """
-    for _ in range(50):
-        pids = _marked_pids(variable, values)
-        if not pids:
-            return
-        for pid in pids:
-            with suppress(OSError):
-                if os.getsid(pid) == pid:
-                    os.killpg(pid, signal.SIGKILL)
-                else:
-                    os.kill(pid, signal.SIGKILL)
-        time.sleep(0.02)
-
-
-def _marked_pids(variable: str, values: tuple[str, ...]) -> list[int]:
-    import psutil
-
-    pids = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.environ().get(variable) in values and process.pid != os.getpid():
-                pids.append(process.pid)
-    return pids
 
 
 def main(*leftovers: str) -> None:

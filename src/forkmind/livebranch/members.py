@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from forkmind.capture.call import Call
 from forkmind.capture.hooks import Hook
@@ -17,6 +17,9 @@ from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.rerun.conversation_turns import conversation_of
 from forkmind.timetravel.rerun.live_editor import LiveEditor
 from forkmind.timetravel.rerun.rerun import RerunHooks
+
+if TYPE_CHECKING:
+    import psutil
 
 
 @dataclass(kw_only=True)
@@ -69,6 +72,7 @@ class Agent:
     steps: int = 0  # The step number of its latest call.
     last_node: str | None = None
     killed: bool = False
+    tools: "list[psutil.Process]" = field(default_factory=list)  # What ran below it when it was about to be killed.
     refusal: str | None = None  # Why it could not be forked at its last safe point.
     wanted_snapshot: "asyncio.Future[Snapshot] | None" = None  # Set while `live branch` waits for a safe point.
     final_changes: list[FileChange] | None = None  # Kept once it has ended.
@@ -173,6 +177,7 @@ class Snapshot:
     workspace: Workspace | None  # The source's.
     databases: list[str] = field(default_factory=list)  # Those outside the workspace, which are copied too.
     created_us: int = field(default_factory=now_us)
+    pid: int | None = None
     pause_ms: float | None = None
     copy_ms: float = 0.0
     children: list[Agent] = field(default_factory=list)

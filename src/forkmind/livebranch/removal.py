@@ -11,30 +11,59 @@ from pathlib import Path
 
 from forkmind.livebranch import results, workspaces
 from forkmind.livebranch.agent.link import RUN
-from forkmind.livebranch.cleanup_process import kill_marked
 from forkmind.livebranch.members import Agent, Snapshot
 from forkmind.livebranch.process_tree import ProcessTree
+from forkmind.livebranch.processes import belongs_to, descendants, kill_all, kill_marked
 from forkmind.livebranch.waiting import wait_for_all
 
 _GRACE_S = 2
 
 
 async def kill_agents(tree: ProcessTree, agents: list[Agent]) -> None:
-    """End agents with SIGTERM, and then with SIGKILL. A child's own subprocesses go with it."""
+    """End agents with SIGTERM, and then with SIGKILL. The processes of their tools go with them."""
     for agent in agents:
         if not agent.ended.is_set():
             agent.killed = True
         if agent.is_child and not agent.pid:  # It will not be started, or is refused when it reports.
             tree.mark_ended(agent, -signal.SIGKILL)
+    await _note_tools(tree, agents)
     for signal_number in (signal.SIGTERM, signal.SIGKILL):
         for agent in agents:
             _send_signal(agent, signal_number)
         await wait_for_all(*(agent.ended for agent in agents), timeout_s=_GRACE_S)
     for agent in agents:
         tree.mark_ended(agent, -signal.SIGKILL)
+    await kill_tools(tree, agents)
+
+
+async def _note_tools(tree: ProcessTree, agents: list[Agent]) -> None:
+    """List what runs below each agent. Once it has died, nothing leads to a tool with an environment of its own."""
+    running = {agent.pid: agent for agent in agents if agent.pid and not agent.ended.is_set()}
+    if not running:
+        return
+    tools_by_pid = await asyncio.to_thread(descendants, running)
+    branch_pids = _pids_of_branches(tree, but_for=agents)
+    for pid, agent in running.items():
+        agent.tools += [tool for tool in tools_by_pid[pid] if not belongs_to(tool, branch_pids, below=pid)]
+
+
+async def kill_tools(tree: ProcessTree, agents: list[Agent]) -> None:
+    """Kill the processes that these agents have started, but not their snapshots or what came of those."""
+    await asyncio.to_thread(kill_all, [tool for agent in agents for tool in agent.tools])
     child_runs = [agent.run.id for agent in agents if agent.is_child]
     if child_runs:
         await asyncio.to_thread(kill_marked, RUN, *child_runs)
+    # To the system, a fork has the environment that its program began with. So branches bear the source's mark too.
+    if tree.source in agents and tree.source.pid:
+        branch_pids = _pids_of_branches(tree, but_for=agents)
+        await asyncio.to_thread(kill_marked, RUN, tree.source.run.id, sparing=branch_pids)
+
+
+def _pids_of_branches(tree: ProcessTree, but_for: list[Agent]) -> set[int]:
+    """Return the process ids of the snapshots and the children."""
+    children = {agent for agent in tree.agents.values() if agent.is_child}.difference(but_for)
+    pids = [child.pid for child in children] + [snapshot.pid for snapshot in tree.snapshots.values()]
+    return {pid for pid in pids if pid}
 
 
 def _send_signal(agent: Agent, signal_number: int) -> None:

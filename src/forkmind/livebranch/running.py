@@ -25,15 +25,13 @@ from forkmind.errors import ForkMindError, InputError
 from forkmind.history.records import RunRecord
 from forkmind.livebranch.agent.link import LINK, OWN_BRANCH, WORKSPACE
 from forkmind.livebranch.members import Agent, Workspace
-from forkmind.livebranch.supervisor import Supervisor
+from forkmind.livebranch.supervisor import ENDED_FROM_TERMINAL, INTERRUPTED, Supervisor
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 
 log = logging.getLogger("forkmind")
 
 _BOOT = Path(__file__).parent / "agent" / "boot"
-_ENDED_FROM_TERMINAL = (129, 130, 131)  # The exit codes for SIGHUP, SIGINT and SIGQUIT.
-_INTERRUPTED = (*_ENDED_FROM_TERMINAL, 137, 143)  # And those for SIGKILL and SIGTERM.
 _LISTED_AGENTS = 8
 
 
@@ -104,7 +102,7 @@ def record_branching_program(
             raise
         exit_code = shell_code(status)
         supervisor.run(supervisor.source_ended(exit_code))
-        if exit_code not in _INTERRUPTED:
+        if exit_code not in INTERRUPTED:
             _wait_for_children(supervisor)
         snapshots = list(supervisor.tree.snapshots.values())
     return program.run, status, [snapshot.results for snapshot in snapshots if snapshot.results.exists()]
@@ -272,10 +270,10 @@ def _follow_foreground(supervised: _SupervisedProgram, from_foreground: IO[str],
         return
     killed_on_request = supervisor.source.killed
     supervisor.run(supervisor.source_ended(exit_code))
-    user_gave_up = exit_code in _ENDED_FROM_TERMINAL and not killed_on_request
+    user_gave_up = exit_code in ENDED_FROM_TERMINAL and not killed_on_request
     if supervisor.tree.snapshots and not user_gave_up:
         _send(to_foreground, stays=True)
-    elif exit_code in _INTERRUPTED:
+    elif exit_code in INTERRUPTED:
         supervisor.run(supervisor.dismiss(keep_copies=True))
     else:
         supervisor.dismissed.set()

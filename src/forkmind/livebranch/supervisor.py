@@ -7,7 +7,7 @@ import secrets
 import tempfile
 import threading
 from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,17 +16,20 @@ from forkmind.capture.proxy.serving import allow_many_sockets
 from forkmind.errors import ForkMindError, InputError
 from forkmind.livebranch import child_orders, removal, results
 from forkmind.livebranch.agent.link import LINK, BranchError, Link
-from forkmind.livebranch.cleanup_process import kill_marked
 from forkmind.livebranch.members import Agent, Snapshot
 from forkmind.livebranch.models import AgentResult, FanOut, LiveAgent, LiveFamily, LiveSnapshot
 from forkmind.livebranch.names import check_child_names, not_live
 from forkmind.livebranch.process_tree import ProcessTree
+from forkmind.livebranch.processes import kill_marked
 from forkmind.livebranch.taking_snapshots import add_snapshot
 from forkmind.livebranch.waiting import wait_for_all
 from forkmind.settings import Settings
 from forkmind.wire.jsontext import Json, dumps
 
 _Result = TypeVar("_Result")
+
+ENDED_FROM_TERMINAL = (129, 130, 131)  # The exit codes for SIGHUP, SIGINT and SIGQUIT.
+INTERRUPTED = (*ENDED_FROM_TERMINAL, 137, 143)  # And those for SIGKILL and SIGTERM.
 
 _MAX_LINE_BYTES = 16 << 20
 _CALLS_SETTLE_S = 0.3
@@ -45,6 +48,8 @@ class Supervisor:
         self._settings = settings
         self.source = source
         self.dismissed = threading.Event()  # Set when nothing is left to supervise.
+        # The source's end may end this process, so it waits here for whoever is killing it to get an answer.
+        self._killing = asyncio.Lock()
 
     # For the thread that runs the program.
 
@@ -71,7 +76,12 @@ class Supervisor:
         self.source.state = "running"
 
     async def source_ended(self, status: int) -> None:
+        """Note the source's end. If it was killed, its tools go too, unless it is a plain run that never branched."""
         self.tree.mark_ended(self.source, status)
+        was_killed = self.source.killed or self.source.run.exit_code in INTERRUPTED
+        async with self._killing:
+            if was_killed and self.tree.temp_folder.is_open:
+                await removal.kill_tools(self.tree, [self.source])
 
     async def wait_for_children(self) -> None:
         """Wait until every agent has ended, including those that are spawned meanwhile."""
@@ -80,9 +90,10 @@ class Supervisor:
 
     async def dismiss(self, keep_copies: bool) -> None:
         """Kill the source agent, and remove all that came of it."""
-        await removal.kill_agents(self.tree, [self.source])
-        await removal.close_tree(self.tree, keep_copies)
-        await asyncio.to_thread(kill_marked, LINK, str(self.tree.link))
+        async with self._killing:
+            await removal.kill_agents(self.tree, [self.source])
+            await removal.close_tree(self.tree, keep_copies)
+            await asyncio.to_thread(kill_marked, LINK, str(self.tree.link))
         self.dismissed.set()
 
     # The port.
@@ -202,8 +213,9 @@ class Supervisor:
         wanted.set_result(snapshot)
         return snapshot
 
-    async def on_paused(self, snapshot: str, pause_ms: float) -> None:
-        """Note that the source has forked, and how long that paused it."""
+    async def on_paused(self, snapshot: str, pause_ms: float, pid: int | None = None) -> None:
+        """Note that the source has forked, which process that made, and how long it was paused."""
+        self._snapshot(snapshot).pid = pid
         self._snapshot(snapshot).pause_ms = pause_ms
         self._snapshot(snapshot).paused.set()
 
@@ -297,7 +309,8 @@ class Supervisor:
 
     async def on_kill(self, agent: str) -> LiveAgent:
         killed = self._agent(agent)
-        await removal.kill_agents(self.tree, [killed])
+        async with self._killing if killed is self.source else nullcontext():
+            await removal.kill_agents(self.tree, [killed])
         return killed.describe()
 
     async def on_rm(self, target: str) -> None:

@@ -29,10 +29,14 @@ class TempFolder:
         self._copies: set[asyncio.Task[None]] = set()
         self._closing = False
 
+    @property
+    def is_open(self) -> bool:
+        return self._cleanup_process is not None
+
     def open(self) -> None:
         """Make the folder and the card, unless that has been done."""
         self._check_not_closing()
-        if self._cleanup_process is not None:
+        if self.is_open:
             return
         self._cleanup_process = start_cleanup_process(str(self._link), self.path, self._card)
         self.path.mkdir(mode=0o700)

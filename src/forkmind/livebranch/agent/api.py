@@ -140,7 +140,7 @@ def _take_snapshot(
         return _this_process(snapshot["id"])
     os.environ[_SNAPSHOT_PIDS] = f"{os.environ.get(_SNAPSHOT_PIDS, '')} {pid}"
     pause_ms = round((time.perf_counter() - started) * 1000 - snapshot["copy_ms"], 2)
-    link.send("paused", snapshot=snapshot["id"], pause_ms=pause_ms).close()
+    link.send("paused", snapshot=snapshot["id"], pause_ms=pause_ms, pid=pid).close()
     return Branch(
         name=None,
         hint=None,
