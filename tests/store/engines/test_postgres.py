@@ -159,7 +159,7 @@ def test_everything_works_behind_a_pooler_that_keeps_no_session(box, url, tmp_pa
         assert len(project.search("question").items) == 12
         assert all(node_id in box.cli("export").out for node_id in ids)
         box.cli("backup", tmp_path / "backup")
-        assert project.remove(ids[6]).nodes == 6
+        assert project.remove(ids[6], recursive=True).nodes == 6
 
 
 @pytest.mark.parametrize(

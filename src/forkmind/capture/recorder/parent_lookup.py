@@ -1,7 +1,8 @@
 """Finding a call's parent while it waits. The rules themselves are in `history/write/lineage.py`.
 
 This adds the parent that a client names in a header, and the replies that the store does not have yet. A store that
-is failing or slow makes the parent a guess, and never holds a call up.
+is failing or slow makes the parent a guess, and never holds a call up. The guess is noted on the attempt and logged,
+and `history/files/late_parents.py` looks again when the attempt is stored.
 """
 
 import asyncio
@@ -16,14 +17,13 @@ from typing import NamedTuple
 
 from forkmind.capture.call import Call, Placement
 from forkmind.errors import InputError, StoreError
-from forkmind.history.read.nodes import read_attempt
+from forkmind.history.files.late_parents import GUESSED_PARENT, stored_reply
 from forkmind.history.read.refs import resolve
 from forkmind.history.records import NewAttempt
 from forkmind.history.requests import ID_LENGTH, Request
 from forkmind.history.write.lineage import NoParentCache, Parent, ParentFinder, may_have_parent
 from forkmind.history.write.pending_replies import PendingReplies
 from forkmind.history.write.reply_keys import keys_for
-from forkmind.store import graph
 from forkmind.store.database import Connection, Database
 from forkmind.store.links import Candidate
 from forkmind.wire.neutral import Reply, State
@@ -52,6 +52,7 @@ class ParentLookup:
         self._no_parent = NoParentCache()
         self._threads = ThreadPoolExecutor(4, "forkmind-lineage") if database.is_remote else None
         self._resting_until = 0.0
+        self._is_failing = False
 
         # Attempts that are not in the store yet, because they are in flight or delayed.
         self._pending_replies = PendingReplies()
@@ -69,8 +70,10 @@ class ParentLookup:
             return Parent()
         found = await self._ask_store(request, placement, run_id)
         if found is None:
-            call.notes.append("The store could not be read, so the parent may be wrong.")
+            call.notes.append(GUESSED_PARENT)
             found = self._choose(None, request, placement, run_id)
+        else:
+            self._is_failing = False
         call.notes += found.notes
         return found.parent
 
@@ -90,9 +93,17 @@ class ParentLookup:
             return await asyncio.wait_for(reading, _PATIENCE_S)
         except TimeoutError:
             self._resting_until = time.monotonic() + _REST_S
+            self._warn_once(f"The store gave no answer within {_PATIENCE_S:g} s.")
             return None
-        except StoreError:
+        except StoreError as error:
+            self._warn_once(str(error))
             return None
+
+    def _warn_once(self, cause: str) -> None:
+        """Log the first of a series of failed look-ups."""
+        if not self._is_failing:
+            log.warning("Parents are guessed until the store can be read. %s", cause)
+        self._is_failing = True
 
     def _choose(
         self, connection: Connection | None, request: Request, placement: Placement, run_id: str | None
@@ -102,11 +113,12 @@ class ParentLookup:
         if placement.parent_ref:
             if named := self._named(connection, placement.parent_ref, run_id):
                 return _FoundParent(named, notes)
-            notes.append(f"Ignored x-forkmind-parent {placement.parent_ref[:80]!r}: node not found.")
+            reason = "node not found" if connection else "it could not be looked up"
+            notes.append(f"Ignored x-forkmind-parent {placement.parent_ref[:80]!r}: {reason}.")
             log.warning("%s", notes[-1])
 
         parent = self._by_content(connection, request, run_id)
-        if request.head.previous_response_id and parent.rule != "previous_response_id":
+        if connection and request.head.previous_response_id and parent.rule != "previous_response_id":
             notes.append(f"{request.dialect.held_fields[0]} names a response that was not recorded.")
 
         if placement.previous_ref and not parent.rule:
@@ -118,10 +130,10 @@ class ParentLookup:
     def _by_content(self, connection: Connection | None, request: Request, run_id: str | None) -> Parent:
         if not may_have_parent(request):
             return Parent()
-        parent = ParentFinder(connection, self._pending_replies, self._no_parent, request, run_id, _stored_reply).find()
+        parent = ParentFinder(connection, self._pending_replies, self._no_parent, request, run_id, stored_reply).find()
         if parent.rule or connection:
             return parent
-        return ParentFinder(None, self._recent_replies, self._no_parent, request, run_id, _stored_reply).find()
+        return ParentFinder(None, self._recent_replies, self._no_parent, request, run_id, stored_reply).find()
 
     def _named(self, connection: Connection | None, ref: str, run_id: str | None) -> Parent | None:
         """The node that a header names, if there is one."""
@@ -208,19 +220,3 @@ def _add_reply(replies: PendingReplies, attempt: NewAttempt, reply: Reply, state
         started_us=attempt.meta.started_us,
     )
     replies.add(candidate, reply, keys_for(request, reply, state, attempt.parent_id))
-
-
-def _stored_reply(connection: Connection, attempt_id: str) -> tuple[Candidate, Reply] | None:
-    attempt = graph.attempt_with_id(connection, attempt_id)
-    if attempt is None:
-        return None
-    node = graph.node_at(connection, attempt.node_seq)
-    _, outcome = read_attempt(node, attempt)
-    candidate = Candidate(
-        node_id=node.id,
-        attempt_id=attempt.id,
-        run_id=attempt.run_id,
-        setup=attempt.setup,
-        started_us=attempt.started_us,
-    )
-    return candidate, outcome.reply
