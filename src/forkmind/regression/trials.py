@@ -1,7 +1,6 @@
 """One trial: a test's steps are sent again through the replay engine, and the answers are checked."""
 
 import asyncio
-import copy
 from dataclasses import dataclass, field
 
 from forkmind.capture.call import Call
@@ -230,7 +229,7 @@ class TrialRunner:
         if self._sender.options.update:
             step = Step(
                 target=Target.of(attempt.meta, prepared.destination.dialect),
-                request=copy.deepcopy(prepared.request),
+                request=prepared.request,
                 answer=BaselineAnswer.of(branch.turn),
                 node_id=attempt.node_id,
                 attempt_id=attempt.meta.id,

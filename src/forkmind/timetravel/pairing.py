@@ -8,6 +8,8 @@ from forkmind.wire.neutral import ToolCall
 
 def same_json(left: Any, right: Any) -> bool:
     """Whether two JSON values are equal. Key order does not count and 1 is 1.0, but true is not 1."""
+    if left is right:
+        return True
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same_json(value, right[name]) for name, value in left.items())
     if isinstance(left, list) and isinstance(right, list):

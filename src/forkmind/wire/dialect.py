@@ -86,7 +86,11 @@ class ResultSlot:
 
 
 class Editor(Protocol):
-    """Changes a decoded request in place. Its history field is a list."""
+    """Changes a decoded request in place. Its history field is a list.
+
+    Requests can share their history items, so a method that is given a request or a list puts a new item in the list,
+    and leaves the old one as it was.
+    """
 
     def set_system(self, request: Json, text: str) -> None:
         """Replace the system prompt. An empty text removes it."""

@@ -52,11 +52,16 @@ def is_providers(piece: Any) -> bool:
 
 def ids_in(value: Any) -> set[str]:
     """Every id that a piece has or refers to."""
+    return set(ids_in_order(value))
+
+
+def ids_in_order(value: Any) -> list[str]:
+    """The same ids as `ids_in`, as they come and with their repeats."""
     if isinstance(value, list):
-        return {found for element in value for found in ids_in(element)}
-    ids: set[str] = set()
+        return [found for element in value for found in ids_in_order(element)]
+    ids: list[str] = []
     for name, inner in as_object(value).items():
-        ids |= {inner} if _is_id(name, inner) else ids_in(inner)
+        ids += [inner] if _is_id(name, inner) else ids_in_order(inner)
     return ids
 
 

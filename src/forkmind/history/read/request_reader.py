@@ -16,6 +16,7 @@ from forkmind.store import graph, links
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection
 from forkmind.store.rows import AttemptRow, NodeRow
+from forkmind.wire.decoding import RequestDecoder
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, as_object, loads_or_text
@@ -60,6 +61,7 @@ class RequestReader:
 
     def __init__(self) -> None:
         self._documents = DocumentReader()
+        self._decoder = RequestDecoder()
         self._replies: dict[str, list[Json]] = {}  # By the attempt's id.
 
     def body(self, connection: Connection, node: NodeRow, attempt: AttemptRow | None = None) -> bytes:
@@ -70,10 +72,12 @@ class RequestReader:
 
     def request(self, connection: Connection, node: NodeRow, attempt: AttemptRow | None = None) -> Json:
         """The same as `body`, decoded."""
-        request = loads_or_text(self.body(connection, node, attempt))
-        if not isinstance(request, dict):
-            raise InputError(f"Node {node.id}'s request is not a JSON object, so it cannot be edited. Choose another.")
-        return request
+        return _as_request(node, loads_or_text(self.body(connection, node, attempt)))
+
+    def shared_request(self, node: NodeRow, body: bytes) -> Json:
+        """A node's body, decoded. It shares its parts with the last one, so nothing may change it."""
+        history_field = dialect_named(node.dialect).history_field
+        return _as_request(node, self._decoder.decode(body, history_field))
 
     def expand(self, connection: Connection, dialect: Dialect, request: Json, origin: Origin) -> Json:
         """A request whose history is a list that refers to nothing. It shares its items with `request`."""
@@ -125,6 +129,12 @@ class RequestReader:
                     resolved[index] = matches[0]
                     origin = origin._replace(parent_attempt=earlier.attempt.id)
         return resolved
+
+
+def _as_request(node: NodeRow, decoded: Any) -> Json:
+    if not isinstance(decoded, dict):
+        raise InputError(f"Node {node.id}'s request is not a JSON object, so it cannot be edited. Choose another.")
+    return decoded
 
 
 def listed(dialect: Dialect, request: Json) -> list[Any]:

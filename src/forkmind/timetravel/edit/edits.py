@@ -1,5 +1,6 @@
 """An edit: what the user wants changed in a request, and the functions that make those changes."""
 
+import copy
 import re
 from collections.abc import Container
 from typing import Any
@@ -64,12 +65,19 @@ def history_paths(edit: Edit) -> set[str]:
 
 
 def edit_settings(dialect: Dialect, request: Json, edit: Edit) -> None:
-    """Make the changes that hold for every request of a replay or rerun, but for the hint."""
+    """Make the changes that hold for every request of a replay or rerun, but for the hint.
+
+    The request may share its fields' values and its history items with others, so those are replaced and not changed.
+    """
     if edit.system is not None:
         dialect.editor.set_system(request, edit.system)
     if edit.model is not None:
         dialect.set_model(request, edit.model)
     other_paths = {*edit.set, *edit.unset} - history_paths(edit)
+    edited_names = {steps_of(path)[0] for path in other_paths}
+    for name in request:
+        if name in edited_names or "*" in edited_names:
+            request[name] = copy.deepcopy(request[name])
     removal = _edit_paths(dialect, request, edit, other_paths)
     removal.finish()
 

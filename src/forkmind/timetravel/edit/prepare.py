@@ -21,9 +21,10 @@ from forkmind.timetravel.edit.edits import Edit, edit_history
 from forkmind.timetravel.edit.rewrite import HistorySource, RequestRewriter
 from forkmind.timetravel.edit.rules.fitting import ModelRules
 from forkmind.timetravel.edit.rules.refusals import INVALID_REQUEST_STATUSES
+from forkmind.timetravel.histories import editable, same_request
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
-from forkmind.wire.jsontext import Json, dumps, same_text
+from forkmind.wire.jsontext import Json, dumps
 from forkmind.wire.neutral import Head
 from forkmind.wire.translation import translate
 
@@ -45,14 +46,15 @@ class Source:
     def load(connection: Connection, reader: RequestReader, located: Located, instead: Json | None = None) -> "Source":
         """Read an attempt. `instead` takes the place of a request whose history may be missing."""
         dialect = dialect_named(located.node.dialect)
-        recorded = reader.request(connection, located.node)
+        body = reader.body(connection, located.node)
+        recorded = reader.shared_request(located.node, body)
         unexpanded = recorded if instead is None else instead
         request = reader.expand(connection, dialect, unexpanded, Origin.of(located.attempt))
         return Source(
             located=located,
             meta=decode_record(located.attempt.sending, AttemptMeta),
             dialect=dialect,
-            body=reader.body(connection, located.node),
+            body=body,
             recorded=recorded,
             request=request,
         )
@@ -79,11 +81,11 @@ class Source:
     @property
     def is_self_contained(self) -> bool:
         """Whether the recorded bytes say all that `request` does. A bare string may have become a message."""
-        if same_text(self.request, self.recorded):
+        if same_request(self.request, self.recorded):
             return True
         field = self.dialect.history_field
         with_one_message = {**self.recorded, field: [{"role": "user", "content": self.recorded.get(field)}]}
-        return same_text(self.request, with_one_message)
+        return same_request(self.request, with_one_message)
 
 
 def _went_as_client_chose(meta: AttemptMeta) -> bool:
@@ -110,17 +112,17 @@ class PreparedRequest:
         return items
 
     def copy(self) -> "PreparedRequest":
-        """A copy whose request and notes can be changed."""
+        """A copy with its own notes, fields and list of history items."""
         rewriter = replace(self.rewriter, notes=list(self.notes))
-        return replace(self, request=copy.deepcopy(self.request), rewriter=rewriter)
+        return replace(self, request=editable(self.destination.dialect, self.request), rewriter=rewriter)
 
     def call(self, parent: Parent, hint: str | None) -> Call:
         """The call to send. If nothing changed it has the recorded bytes, and so is another attempt of its node."""
         request = self.request
         notes = list(self.notes)
-        if hint or self.destination.foreign or not same_text(request, self.source.request):
+        if hint or self.destination.foreign or not same_request(request, self.source.request):
             request = self.rewriter.finish(request, hint, notes, accepted=self._accepted_request)
-        is_unchanged = self.source.is_self_contained and same_text(request, self.source.request)
+        is_unchanged = same_request(request, self.source.request) and self.source.is_self_contained
         body = self.source.body if is_unchanged else dumps(request)
         call = self.destination.call(body, parent, notes)
         node = self.source.located.node

@@ -4,17 +4,17 @@
 model and host. A replay keeps its history without those, and adds them to each request anew.
 """
 
-import copy
 from dataclasses import dataclass
 from typing import Any
 
 from forkmind.providers.registry import Provider
 from forkmind.timetravel.edit.edits import Edit, edit_settings
 from forkmind.timetravel.edit.rules.fitting import ModelRules
+from forkmind.timetravel.histories import editable, same_request
 from forkmind.timetravel.jsonpath import steps_of
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.editing import without_cache_markers
-from forkmind.wire.jsontext import Json, same_text
+from forkmind.wire.jsontext import Json
 
 _REASONING_NOTE = "Earlier reasoning was left out, because the provider would refuse it after this edit."
 
@@ -30,7 +30,10 @@ class HistorySource:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RequestRewriter:
-    """Makes the user's edit in requests that go to one provider and path. A request is rewritten in place."""
+    """Makes the user's edit in requests that go to one provider and path.
+
+    A request and its history's list are rewritten in place. The items in that list are replaced, and never changed.
+    """
 
     dialect: Dialect
     provider: Provider
@@ -79,7 +82,7 @@ class RequestRewriter:
         self._history(request).extend(live_items)
 
         # 5. Meet the dialect's rules.
-        if source.foreign or recorded is None or not same_text(request, recorded):
+        if source.foreign or recorded is None or not same_request(request, recorded):
             self._fit_to_dialect(request, foreign=False)
 
     def refit(self, request: Json, source: HistorySource, *, reply_at: int) -> None:
@@ -99,7 +102,7 @@ class RequestRewriter:
         model = self.model_of(request)
         rules = ModelRules(self.dialect, self.provider, model)
         if hint:
-            request = copy.deepcopy(request)
+            request = editable(self.dialect, request)
             self.dialect.editor.add_hint(request, hint, rules.hint_role)
         if accepted is not None and self.model_of(accepted) != model:
             accepted = None
@@ -140,6 +143,6 @@ def _first_change(dialect: Dialect, before: Json, after: Json) -> int:
         return 0
     new_items = dialect.history(after)
     for index, (old, new) in enumerate(zip(dialect.history(before), new_items, strict=False)):
-        if old != new and without_cache_markers(old) != without_cache_markers(new):
+        if old is not new and old != new and without_cache_markers(old) != without_cache_markers(new):
             return index
     return len(new_items)

@@ -12,7 +12,7 @@ equal. Everything counts, except:
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -27,6 +27,7 @@ from forkmind.wire.jsontext import Json, NotJsonError, as_text
 from forkmind.wire.neutral import ToolCall
 
 _WHOLE_MESSAGE: Steps = ()  # As a path inside a message.
+_LONGEST_KEPT_TEXT = 2048  # In bytes.
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class Matcher:
         self._ignored_paths = [steps_of(path) for path in masks.fields]
         self._call_ids_count = call_ids
         # Each request repeats the messages of the one before it, so their digests are kept.
-        self._message_digests: dict[tuple[str, _PlacedMessage], bytes] = {}
+        self._message_digests: dict[Hashable, bytes] = {}
         self._tool_uses: dict[tuple[str, bytes], _ToolUse] = {}
 
     def fingerprint(self, dialect: Dialect, body: bytes, envelope: Envelope) -> Fingerprint:
@@ -174,7 +175,7 @@ class Matcher:
         return answered_by_message
 
     def _tool_use(self, dialect: Dialect, text: bytes) -> _ToolUse:
-        cache_key = (dialect.name, text)
+        cache_key = (dialect.name, _short_key(text))
         if cache_key not in self._tool_uses:
             message = jsontext.loads(text)
             calls = [part for part in dialect.reader.message(message).parts if isinstance(part, ToolCall)]
@@ -184,7 +185,8 @@ class Matcher:
 
     def _message_digest(self, dialect: Dialect, message: _PlacedMessage) -> bytes:
         """The digest of one message. A message that was seen before is not decoded again."""
-        cache_key = (dialect.name, message)
+        text, agent, answered, ignored_paths = message
+        cache_key = (dialect.name, _short_key(text), agent, answered, ignored_paths)
         if cache_key not in self._message_digests:
             self._message_digests[cache_key] = _digest(self._masked_message(dialect, message))
         return self._message_digests[cache_key]
@@ -271,6 +273,11 @@ def _split(dialect: Dialect, body: bytes) -> tuple[Json, list[bytes]]:
         else:
             fields[name] = jsontext.loads(text[start:end])
     return fields, messages
+
+
+def _short_key(text: bytes) -> bytes:
+    """What a message is remembered by. A long one is not kept, or a run's screenshots would all stay in memory."""
+    return text if len(text) <= _LONGEST_KEPT_TEXT else hashlib.sha256(text).digest()
 
 
 def _digest(value: Any) -> bytes:

@@ -6,10 +6,14 @@ from typing import Any, NamedTuple
 
 from forkmind.history.lineage_keys import message_keys
 from forkmind.timetravel.edit.rules.history import FILLER_REPLY
+from forkmind.timetravel.histories import same_start
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.editing import without_cache_markers
 from forkmind.wire.jsontext import as_object, as_objects, as_text, dumps
 from forkmind.wire.neutral import Message, Part, text_of
+
+# A replay's replies may take more or fewer items than the recorded ones, so an item is looked for this far ahead too.
+_MATCHING_MARGIN = 32
 
 
 class Continuation(NamedTuple):
@@ -21,11 +25,10 @@ class Continuation(NamedTuple):
 
 def added_after(dialect: Dialect, before: list[Any], reply: Sequence[Part], after: list[Any]) -> Continuation | None:
     """How the history `after` goes on from `before` and its reply. None if it does not go on from them at all."""
-    messages = [dialect.reader.message(item) for item in after]
-    start = _end_of_repeated_history(messages, [dialect.reader.message(item) for item in before])
+    start = _end_of_repeated_history(dialect, before, after)
     if start is not None:
         return Continuation(after[:start], after[start:])
-    start = _start_of_reply(messages, reply)
+    start = _start_of_reply(dialect, after, reply)
     return None if start is None else Continuation(None, after[start:])
 
 
@@ -55,8 +58,7 @@ def without_hints(items: list[Any], hints: Sequence[str]) -> list[Any]:
 
 
 def _repeats(dialect: Dialect, before: list[Any], after: list[Any]) -> bool:
-    earlier = [dialect.reader.message(item) for item in before]
-    return _end_of_repeated_history([dialect.reader.message(item) for item in after], earlier) is not None
+    return _end_of_repeated_history(dialect, before, after) is not None
 
 
 def _closing_text(items: list[Any]) -> str:
@@ -68,7 +70,16 @@ def _closing_text(items: list[Any]) -> str:
     return as_text(parts[-1].get("text") if parts else last.get("content"))
 
 
-def _end_of_repeated_history(messages: list[Message], earlier: list[Message]) -> int | None:
+def _end_of_repeated_history(dialect: Dialect, before: list[Any], after: list[Any]) -> int | None:
+    """How many items of `after` repeat `before`. Only those from the first difference on are read."""
+    unchanged = same_start(before, after)
+    messages = [dialect.reader.message(item) for item in after[unchanged:]]
+    earlier = [dialect.reader.message(item) for item in before[unchanged:]]
+    end = _end_of_repeated_messages(messages, earlier)
+    return None if end is None else unchanged + end
+
+
+def _end_of_repeated_messages(messages: list[Message], earlier: list[Message]) -> int | None:
     """How many of the messages repeat the earlier ones, however they are split. None if they do not repeat them."""
     earlier_keys: list[int] = []
     keyless_end: list[Message] = []  # Such as a reminder or an approval, after the last message that has keys.
@@ -99,17 +110,18 @@ def _is_same_kind(earlier: Message, later: Message) -> bool:
     return earlier.role == later.role and types(earlier) == types(later) and not message_keys(later).part_keys
 
 
-def _start_of_reply(messages: list[Message], reply: Sequence[Part]) -> int | None:
+def _start_of_reply(dialect: Dialect, items: list[Any], reply: Sequence[Part]) -> int | None:
     """Where the reply last appears in a history that the client rewrote. Any one part of it is enough."""
     reply_keys = set(_reply_keys(reply))
     for part in reply:
         reply_keys.update(_reply_keys([part]))
     reply_text = text_of(reply).strip()
-    for index, message in reversed(list(enumerate(messages))):
+    for index in reversed(range(len(items))):
+        message = dialect.reader.message(items[index])
         opens_with_reply = message.role == "assistant" and text_of(message.parts).lstrip().startswith(reply_text)
         if (reply_text and opens_with_reply) or reply_keys.intersection(message_keys(message).part_keys):
             start = index
-            while start and messages[start - 1].role == "assistant":
+            while start and dialect.reader.message(items[start - 1]).role == "assistant":
                 start -= 1
             return start
     return None
@@ -124,6 +136,15 @@ def with_clients_changes(own: list[Any], before: list[Any], repeated: list[Any])
 
     Clients move cache markers, and drop old reasoning and reminders. An item that the replay changed stays its own.
     """
+    unchanged = same_start(before, repeated)
+    if unchanged == len(before) == len(repeated):
+        return own
+    fewer_items = max(0, len(before) - len(own))
+    start = max(0, unchanged - fewer_items - _MATCHING_MARGIN)
+    return own[:start] + _merged(own[start:], before[start:], repeated[start:])
+
+
+def _merged(own: list[Any], before: list[Any], repeated: list[Any]) -> list[Any]:
     own_index_of = {}
     for before_start, own_start, length in _matcher(before, own).get_matching_blocks():
         own_index_of.update({before_start + offset: own_start + offset for offset in range(length)})

@@ -1,6 +1,5 @@
 """Building the requests of a replay: each is the new history, plus what the client added at that step."""
 
-import copy
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +15,9 @@ from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.edit.prepare import PreparedRequest, Source, load_edited, prepare
 from forkmind.timetravel.edit.rewrite import HistorySource
+from forkmind.timetravel.histories import editable
 from forkmind.timetravel.pairing import same_json
+from forkmind.timetravel.resend.attachments import find_trimmed, trimmed_alike, with_trimmed
 from forkmind.timetravel.resend.continuation import added_after, moved_hints, with_clients_changes, without_hints
 from forkmind.timetravel.resend.reply_swap import StaleRequestError, swap_reply
 from forkmind.wire.dialect import Dialect
@@ -53,10 +54,11 @@ class ReplayCursor:
                 if dialect_named(step.node.dialect).held_fields:
                     Source.load(connection, self._reader, step)
             self._first_source, self._first_edited = load_edited(connection, self._reader, path[0], edit)
-        self.current = self._prepare(self._first_source, copy.deepcopy(self._first_edited))
+        first_dialect = self._first_source.dialect
+        self.current = self._prepare(self._first_source, editable(first_dialect, self._first_edited))
         # The recorded step that was read last, since each is needed twice.
         self._cached_index = 0
-        self._cached_step = self._prepare(self._first_source, copy.deepcopy(self._first_source.request))
+        self._cached_step = self._prepare(self._first_source, editable(first_dialect, self._first_source.request))
 
     def advance(self, index: int, attempt: NewAttempt, twins: list[int]) -> None:
         """Go on as the client did after step `index`. The attempt's reply made that step's calls, paired by `twins`.
@@ -82,10 +84,13 @@ class ReplayCursor:
         # 2. Find where the next request goes on from this one.
         dialect = following.destination.dialect  # The recorded conversation itself can change dialect here.
         recorded_history = _conversation(_in_dialect(before.history, before.destination.dialect, dialect))
+        next_history = _conversation(following.history)
         # Where the recorded path was itself hinted, each of its steps has the hints only at its end.
-        hints = moved_hints(dialect, recorded_history, _conversation(following.history))
+        hints = moved_hints(dialect, recorded_history, next_history)
         recorded_history = without_hints(recorded_history, hints)
-        continuation = added_after(dialect, recorded_history, recorded_parts, _conversation(following.history))
+        trimmed = find_trimmed(dialect, recorded_history, next_history)
+        trimmed_history = with_trimmed(recorded_history, trimmed)
+        continuation = added_after(dialect, trimmed_history, recorded_parts, next_history)
         if continuation is None:
             if _quotes_old_reply(following, recorded_parts, attempt.outcome.reply.parts):
                 raise StaleRequestError("quotes the old reply in its prompt")
@@ -99,7 +104,8 @@ class ReplayCursor:
         if continuation.repeated is None:
             following.notes.append(f"Earlier history was rewritten at {next_id}; the replay keeps its own.")
         else:
-            history = with_clients_changes(history, recorded_history, continuation.repeated)
+            history = trimmed_alike(history, recorded_history, trimmed)
+            history = with_clients_changes(history, trimmed_history, continuation.repeated)
 
         # 4. Add what the client added, with the new reply in the old one's place.
         added = continuation.added
@@ -138,7 +144,7 @@ class ReplayCursor:
     def _continue_with(self, following: PreparedRequest, history: list[Any], added: list[Any]) -> None:
         """Make `following` the current request. It keeps its system prompt, and gets the replay's own history."""
         prompt = _system_prompt(following.history)
-        following.history[:] = copy.deepcopy([*prompt, *history, *added])
+        following.history[:] = [*prompt, *history, *added]
         previous = self.current
         dialect = following.destination.dialect
         # What the client itself changed in the history is no edit, and leaves the reasoning valid.
@@ -186,11 +192,11 @@ class ReplayCursor:
 
     def _with_first_changes(self, source: Source) -> Json:
         """A later request, with the fields and the system prompt that were edited in the first."""
-        request = copy.deepcopy(source.request)
+        request = editable(source.dialect, source.request)
         if source.dialect is not self._first_source.dialect:
             return request
         before = self._first_source.request
-        after = copy.deepcopy(self._first_edited)
+        after = self._first_edited
         field = source.dialect.history_field
         for name in (before.keys() | after.keys()) - {field}:
             if name not in after:

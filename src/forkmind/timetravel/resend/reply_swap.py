@@ -13,7 +13,7 @@ from forkmind.timetravel.pairing import find_echoes, same_json
 from forkmind.timetravel.resend.echoed_text import EchoedText, find_text, texts_to_send
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.editing import portable_id, without_fields
-from forkmind.wire.jsontext import Json, as_object, as_text
+from forkmind.wire.jsontext import Json, as_object, as_text, dumps
 from forkmind.wire.neutral import Message, Opaque, Reasoning, Refusal, Text, ToolCall, ToolResult, calls_in
 from forkmind.wire.pieces import (
     DERIVED_FIELDS,
@@ -134,8 +134,6 @@ class _Swap:
         places = [piece for piece in self._sent.call_pieces if piece in self._echoes]
         twin_of = dict(zip(self._new.call_pieces, twins, strict=False))
         results = self._results()
-        taken_ids = {call.id for call in _Items(self._dialect, history).calls}
-        taken_ids |= {piece.call_id for piece in self._sent.call_pieces if piece not in self._echoes}
         given_ids: set[str | None] = set()
         self._instead.update({piece: [] for piece in self._echoes})
         place = next(piece for piece in self._sent.pieces if piece in self._echoes)
@@ -149,13 +147,22 @@ class _Swap:
             echo = echo_of_call[twin_of[piece]]
             # A call keeps the id that the model gave it, unless the client would change that or another call has it.
             call_id = echo.call_id if piece.call_id == old_call.call_id and echo.call_id else piece.call_id
-            if call_id and (call_id in given_ids or (call_id in taken_ids and call_id != echo.call_id)):
-                call_id = portable_id(call_id, len(taken_ids), len(given_ids))
+            if call_id and (call_id in given_ids or (call_id != echo.call_id and self._is_taken(call_id, history))):
+                call_id = portable_id(call_id, len(history), len(given_ids))
             given_ids.add(call_id)
             call = with_ids(value, {piece.call_id: call_id}) if piece.call_id and call_id else value
             place = places.pop(0)
             self._instead[place].append(_with_additions(call, old_call.value, echo.value))
             self._move_result(results.get(echo), results.get(place), echo.call_id, call_id)
+
+    def _is_taken(self, call_id: str, history: list[Any]) -> bool:
+        """Whether a call in the history, or one that the client added, has this id."""
+        if any(piece.call_id == call_id for piece in self._sent.call_pieces if piece not in self._echoes):
+            return True
+        if dumps(call_id) not in dumps(history):  # Far quicker than reading each message, and nearly always so.
+            return False
+        messages = map(self._dialect.reader.message, history)
+        return any(call.id == call_id for message in messages for call in calls_in(message.parts))
 
     def _find_calls(self) -> dict[int, _Piece]:
         """The echo of each old call, by the call's index."""

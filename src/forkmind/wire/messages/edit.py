@@ -46,11 +46,13 @@ class MessagesEditor:
 
     def add_hint(self, request: Json, text: str, role: HintRole) -> None:
         """A hint is always the user's text here."""
-        user_messages = [item for item in as_objects(request["messages"]) if item.get("role") == "user"]
-        if not user_messages:
-            request["messages"].append({"role": "user", "content": text})
-            return
-        user_messages[-1]["content"] = with_more_text(user_messages[-1].get("content"), text)
+        items = request["messages"]
+        for index in reversed(range(len(items))):
+            item = as_object(items[index])
+            if item.get("role") == "user":
+                items[index] = {**item, "content": with_more_text(item.get("content"), text)}
+                return
+        items.append({"role": "user", "content": text})
 
     def results(self, items: list[Any]) -> list[ResultSlot]:
         return [
@@ -69,12 +71,11 @@ class MessagesEditor:
         for item in items[start:]:
             blocks = as_list(as_object(item).get("content"))
             other_blocks = [block for block in blocks if _type_of(block) not in _THINKING]
-            if len(other_blocks) < len(blocks):
-                dropped += len(blocks) - len(other_blocks)
-                item["content"] = other_blocks
-                if not other_blocks:  # An empty message is refused.
-                    continue
-            kept_items.append(item)
+            dropped += len(blocks) - len(other_blocks)
+            if len(other_blocks) == len(blocks):
+                kept_items.append(item)
+            elif other_blocks:  # An empty message is refused.
+                kept_items.append({**item, "content": other_blocks})
         items[:] = kept_items
         return dropped
 

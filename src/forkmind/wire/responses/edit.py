@@ -5,7 +5,7 @@ from typing import Any
 
 from forkmind.wire.dialect import ResultSlot
 from forkmind.wire.editing import HintRole, opening_system_messages, with_more_text, with_text, without_fields
-from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
+from forkmind.wire.jsontext import Json, as_object, as_text
 from forkmind.wire.responses import echo
 
 _CLIENT_MADE_ID = re.compile(r"[a-z]+_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # Codex's
@@ -46,7 +46,7 @@ class ResponsesEditor:
         items = request["input"]
         last = as_object(items[-1]) if items else {}
         if role == "user" and last.get("role") == "user":  # Some chat templates refuse two in a row.
-            last["content"] = with_more_text(last.get("content"), text, "input_text")
+            items[-1] = {**last, "content": with_more_text(last.get("content"), text, "input_text")}
         else:
             items.append({"type": "message", "role": role, "content": text})
 
@@ -93,7 +93,7 @@ def _drop_reasoning(items: list[Any], keep_whole: bool) -> int:
     items[:] = [item for item in items if not is_dropped(as_object(item))]
     dropped = count_before - len(items)
     if dropped:  # OpenAI refuses an item's id without the reasoning that came with it.
-        for item in as_objects(items):
-            if item.get("type") in _WHOLE_WITHOUT_ID:
-                item.pop("id", None)
+        for index, item in enumerate(items):
+            if as_object(item).get("type") in _WHOLE_WITHOUT_ID and "id" in item:
+                items[index] = without_fields(item, "id")
     return dropped
