@@ -2,7 +2,7 @@
 
 Usage: python -m bench [NAME ...]. Exits 1 when a figure misses its target.
 
-BENCH_SCALE=0.02 shrinks gateways, scale, soak and postgres to a smoke run, in which a missed target does not count.
+BENCH_SCALE=0.02 shrinks gateways, longruns, postgres, scale and soak to a smoke run, in which a miss does not count.
 BENCH_CACHE moves the folder that other gateways are installed in, from .bench_cache.
 """
 
@@ -14,6 +14,7 @@ from bench import (
     disk,
     gateways,
     live,
+    longruns,
     plugin,
     postgres,
     queries,
@@ -26,7 +27,7 @@ from bench import (
 from bench.common import SCALE
 
 QUICK = (throughput, disk, streams, queries, rerun, plugin, capsules, live, dashboard)
-SLOW = (gateways, postgres, scale, soak)
+SLOW = (gateways, longruns, postgres, scale, soak)
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (*QUICK, *SLOW)}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

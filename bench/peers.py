@@ -67,6 +67,16 @@ class Talking(Instant):
             asyncio.get_running_loop().call_later(0.005, self.stream, rest)
 
 
+class Calling(Instant):
+    """A provider whose every reply calls the same tool, under a new id."""
+
+    numbers = itertools.count()
+
+    def on_message_complete(self):
+        body = encode(completion(None, [(f"call_{next(self.numbers):024}", "look", {})]))
+        self.transport.write(WHOLE % (len(body), body))
+
+
 def streaming(together, tokens):
     """A provider of long streams, none of which ends until `together` of them have sent their tokens."""
     barrier = asyncio.Barrier(together)
@@ -111,7 +121,7 @@ def bare_relay(upstream):
 async def main(kind, *args):
     listener = listen("127.0.0.1", 0)
     print(listener.getsockname()[1], flush=True)
-    protocols = {"instant": Instant, "talking": Talking}
+    protocols = {"instant": Instant, "talking": Talking, "calling": Calling}
     if kind in protocols:
         server = await asyncio.get_running_loop().create_server(protocols[kind], sock=listener)
         await server.serve_forever()
