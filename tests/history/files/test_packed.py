@@ -16,7 +16,7 @@ import zstandard
 import forkmind
 from forkmind.history.files import container, packfile
 from forkmind.history.files.redaction import Redactor
-from tests.support import assistant, user
+from tests.support import ROOT, assistant, user
 from tests.support.contents import contents
 from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
@@ -276,3 +276,9 @@ def test_the_request_before_an_edit_is_kept(box, other):
     box.cli("import", stdin=json.dumps(node).encode())
     other.cli("import", stdin=export_of(box))
     assert "as it came" in other.cli("export").out
+
+
+def test_a_saved_file_of_version_1_opens(box, other):
+    box.cli("import", ROOT / "tests/cases/stores/2/export.jsonl")
+    other.cli("import", ROOT / "tests/cases/packed/1.forkmind")
+    assert other.cli("export").out == box.cli("export").out

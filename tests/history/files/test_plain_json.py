@@ -3,14 +3,13 @@
 import hashlib
 import json
 import os
-import re
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 import forkmind
-from tests.support import assistant, encode, user
+from tests.support import ROOT, assistant, encode, user
 from tests.support.contents import contents
 from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
@@ -96,10 +95,11 @@ def test_an_export_whose_keys_were_sorted_imports_with_its_lineage(box, full, ot
         assert record.chat(user("flip"), assistant("tails"), user("?")).parent_id == full.search("tails").items[0].id
 
 
-def test_a_sorted_export_without_content_digests_imports(box, full, other):
-    export = re.sub(rb'"contentDigest":"\w+",', b"", box.cli("export").stdout)
+def test_a_sorted_export_of_an_earlier_release_imports(box, other):
+    export = (ROOT / "tests/cases/stores/2/export.jsonl").read_bytes()
+    box.cli("import", stdin=export)
     other.cli("import", stdin=with_sorted_keys(export))
-    assert lineage(other.open()) == lineage(full)
+    assert lineage(other.open()) == lineage(box.open())
 
 
 def test_respelled_strings_and_numbers_are_no_edit(box, other):
