@@ -14,6 +14,7 @@ from forkmind.history.files.opening import open_database
 from forkmind.history.files.redaction import Redactor
 from forkmind.history.maintenance import retention, verify
 from forkmind.history.maintenance.backup import back_up
+from forkmind.history.maintenance.repair import Repair, repair
 from forkmind.history.models import Backup, Hit, Node, Page, Removal, Run, Stats, Summary, Tag, Transfer, Verification
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.read import listing, nodes, runs, search, stats, tags
@@ -172,6 +173,10 @@ class Project:
     def verify(self) -> Verification:
         """Read everything back and check it."""
         return verify.verify(self._database)
+
+    def repair(self) -> Repair:
+        """Rebuild a SQLite store from what can be read. The old file is kept. Nothing else may have the store open."""
+        return repair(self._database)
 
     def watch(self, *, timeout_s: float | None = None) -> Iterator[Node]:
         """From now on, the node of each attempt that any process records. Ends after `timeout_s` without one."""

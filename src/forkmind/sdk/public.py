@@ -22,6 +22,7 @@ from forkmind.capsules.models import (
     Upgrade,
 )
 from forkmind.errors import AmbiguousRefError, ForkMindError, InputError, NotFoundError, StoreError
+from forkmind.history.maintenance.repair import Repair
 from forkmind.history.models import (
     Attempt,
     Backup,
@@ -131,6 +132,7 @@ __all__ = [
     "Recorded",
     "Regressions",
     "Removal",
+    "Repair",
     "Replay",
     "Replica",
     "Replication",

@@ -1,17 +1,36 @@
-"""Checks of the database's own structure."""
+"""Checks of the database's own structure, and of the values in it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Column, Connection, exists, select
 
+from forkmind.errors import StoreError
+from forkmind.store import schema
+from forkmind.store.packing import unpack
 from forkmind.store.raw_sql import is_sqlite
 from forkmind.store.schema import attempts, nodes, tags
+
+_PACKED_COLUMNS = (
+    schema.blobs.c.data,
+    nodes.c.layout,
+    attempts.c.original_layout,
+    attempts.c.body,
+    schema.passages.c.text,
+)
+_RECORD_COLUMNS = (
+    attempts.c.sending,
+    schema.runs.c.record,
+    schema.spaces.c.record,
+    schema.sessions.c.record,
+    schema.checkpoints.c.record,
+    schema.turns.c.record,
+)
 
 
 def structural_problems(connection: Connection) -> Iterator[str]:
     """A sentence for each fault in the database's file, and for each row that lacks the row it belongs with."""
     if is_sqlite(connection):
-        for (finding,) in connection.exec_driver_sql("PRAGMA integrity_check(20)"):
+        for (finding,) in connection.exec_driver_sql("PRAGMA integrity_check(20)").all():
             if finding != "ok":
                 yield f"SQLite reports: {finding}"
 
@@ -26,6 +45,24 @@ def structural_problems(connection: Connection) -> Iterator[str]:
     names_a_node = exists().where(nodes.c.seq == tags.c.node_seq)
     for name in connection.scalars(select(tags.c.name).where(~names_a_node)):
         yield f"Tag {name} names no node."
+
+
+def damaged_values(connection: Connection, check_record: Callable[[bytes], object]) -> Iterator[str]:
+    """A sentence for each column with values that cannot be read. SQLite does not notice damage inside a long value.
+
+    `check_record` raises ValueError for a damaged record. Rows are streamed on SQLite only.
+    """
+    checks: list[tuple[Column[bytes], Callable[[bytes], object]]] = [(column, unpack) for column in _PACKED_COLUMNS]
+    checks += [(column, check_record) for column in _RECORD_COLUMNS]
+    for column, check in checks:
+        damaged = 0
+        for value in connection.scalars(select(column).where(column.is_not(None))):
+            try:
+                check(value)
+            except (StoreError, ValueError, TypeError):
+                damaged += 1
+        if damaged:
+            yield f"Values in {column} cannot be read: {damaged:,}."
 
 
 def orphans(connection: Connection) -> list[tuple[str, str]]:

@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import Connection, Table, exists, func, select
 
 from forkmind.store.packing import unpack
-from forkmind.store.raw_sql import paged, select_in, slices
+from forkmind.store.raw_sql import is_sqlite, paged, select_in, slices
 from forkmind.store.schema import attempts, blobs, counters, links, nodes, runs, tags, tool_uses, turns
 
 _SLICE = 500
@@ -113,6 +113,8 @@ def remove(connection: Connection, attempt_seqs: Collection[int], node_seqs: Col
 
     Returns, for each node that is now the first to hold some pieces, their digests.
     """
+    if is_sqlite(connection):  # The disk may have no room for rewriting the file afterwards.
+        connection.exec_driver_sql("PRAGMA secure_delete=ON").all()
     holders_before = _first_holders(connection)
     delete_in(connection, attempts, "seq", attempt_seqs)
     delete_in(connection, nodes, "seq", node_seqs)

@@ -16,6 +16,7 @@ from forkmind.cli.render.remedies import with_flags
 from forkmind.cli.render.wording import count
 from forkmind.errors import ForkMindError
 from forkmind.history.files.spool import spooled, waiting_for_another
+from forkmind.history.maintenance.verify import verify
 from forkmind.history.models import Model
 from forkmind.history.read.listing import Where
 from forkmind.history.read.stats import stats
@@ -72,8 +73,7 @@ def _check_store(settings: Settings) -> _CheckResults:
         yield "ok", engine_version()
     with closing(Database(settings.store_dir, settings.database_url)) as database:
         if database.exists:
-            nodes = stats(database, Where()).nodes
-            yield "ok", f"{database.engine.name} holds {count(nodes, 'node')}"
+            yield _check_database(database)
         else:
             yield "ok", f"{database.folder} gets its database on the first write"
         for warning in (database.passed_over, waiting_for_another(database)):
@@ -83,6 +83,16 @@ def _check_store(settings: Settings) -> _CheckResults:
         if spool_files:
             folder = spool_files[0].parent
             yield "warn", f"{len(spool_files)} records wait in {folder}. Any other command stores them."
+
+
+def _check_database(database: Database) -> tuple[Status, str]:
+    """Read a SQLite file back whole. PostgreSQL looks after its own pages, and may be large and far away."""
+    if not database.is_remote:
+        problems = verify(database, adopt=False).problems
+        if problems:
+            return "fail", f"{problems[-1]} `forkmind verify` lists what is wrong."
+    nodes = stats(database, Where()).nodes
+    return "ok", f"{database.engine.name} holds {count(nodes, 'node')}"
 
 
 def _check_disk(settings: Settings) -> _CheckResults:

@@ -1,7 +1,10 @@
-"""`forkmind init`, `verify` and `doctor`: make a store, and check it and its surroundings."""
+"""`forkmind init`, `verify`, `repair` and `doctor`: make a store, check it and its surroundings, and rebuild it."""
 
 import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from typer import Exit
 
@@ -10,6 +13,10 @@ from forkmind.cli.render import terminal
 from forkmind.cli.render.terminal import plain
 from forkmind.cli.render.wording import count
 
+if TYPE_CHECKING:
+    from forkmind.store.database import Database
+
+_MAX_LOSSES_SHOWN = 20
 _FINDING_STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 
@@ -32,12 +39,23 @@ def init(as_json: AsJson = False) -> None:
     terminal.print_result({"path": str(database.folder), "created": created}, as_json, text)
 
 
+@contextmanager
+def _store_as_it_is() -> Iterator["Database"]:
+    """Open the database without adding the spool and the node files to it, since it may be damaged."""
+    from forkmind.store.database import Database
+
+    settings = current_settings()
+    with closing(Database(settings.store_dir, settings.database_url)) as database:
+        terminal.notes([warning for warning in (*settings.warnings, database.passed_over) if warning])
+        yield database
+
+
 def verify(as_json: AsJson = False) -> None:
     """Read the whole store back and check it against its digests. Exits 1 on damage."""
     from forkmind.history.files.opening import require_history
     from forkmind.history.maintenance.verify import verify as verify_store
 
-    with open_store() as database:
+    with _store_as_it_is() as database:
         if not database.folder.is_dir():
             require_history(database)
         verification = verify_store(database)
@@ -45,11 +63,33 @@ def verify(as_json: AsJson = False) -> None:
     for note in verification.notes:
         lines.append(f"Note: {note}")
     checked = f"{count(verification.nodes, 'node')} and {count(verification.attempts, 'attempt')}"
-    verdict = "no damage" if verification.ok else "DAMAGED. `forkmind export` saves what can still be read"
+    verdict = "no damage"
+    if not verification.ok:
+        verdict = "DAMAGED. `forkmind export` saves what can still be read"
+        if not database.is_remote:
+            verdict += ", and `forkmind repair` rebuilds the store from that"
     lines.append(f"Checked {checked}: {verdict}.")
     terminal.print_result(verification, as_json, "\n".join(lines))
     if not verification.ok:
         raise Exit(1)
+
+
+def repair(as_json: AsJson = False) -> None:
+    """Rebuild a damaged store from what can be read, and say what was lost. Keeps the old file."""
+    from forkmind.history.maintenance.repair import repair as repair_store
+
+    with _store_as_it_is() as database:
+        report = repair_store(database)
+    lines = [f"Lost {loss}." for loss in report.lost[:_MAX_LOSSES_SHOWN]]
+    if len(report.lost) > _MAX_LOSSES_SHOWN:
+        lines.append(
+            f"And {len(report.lost) - _MAX_LOSSES_SHOWN:,} more, which lost.txt lists beside the old database."
+        )
+    lines.append(f"Rebuilt the store with {count(report.nodes, 'node')} and {count(report.attempts, 'attempt')}.")
+    if not report.lost:
+        lines.append("Nothing was found to be lost.")
+    lines.append(f"The old database is in {report.kept}. Delete that folder when you no longer need it.")
+    terminal.print_result(report, as_json, "\n".join(lines))
 
 
 def doctor(as_json: AsJson = False) -> None:

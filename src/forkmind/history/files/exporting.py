@@ -18,6 +18,7 @@ from forkmind.history.files.nodefile import (
     encode_space_file,
 )
 from forkmind.history.files.opening import require_history
+from forkmind.history.files.salvage import WholeHistory, whole_history
 from forkmind.history.files.spacefile import SpaceFile, space_files
 from forkmind.history.models import Transfer
 from forkmind.history.read.nodes import node_rows
@@ -64,10 +65,15 @@ def export_path(
 
 def export_lines(database: Database, out: IO[bytes], redactor: "Redactor | None" = None) -> Transfer:
     """Write one record a line: the runs, the nodes, and then the spaces and sessions."""
-    encoder = _HistoryEncoder(database, redactor)
+    with whole_history(database) as whole:
+        return _write_lines(whole, out, redactor)
+
+
+def _write_lines(whole: WholeHistory, out: IO[bytes], redactor: "Redactor | None") -> Transfer:
+    encoder = _HistoryEncoder(whole.database, redactor, whole.left_out)
     for run in encoder.runs():
         out.write(encode_run(run) + b"\n")
-    for node in node_rows(database):
+    for node in node_rows(whole.database):
         if line := encoder.encode(node):
             out.write(line + b"\n")
     for _, line in encoder.spaces_and_sessions():
@@ -79,11 +85,16 @@ def export_folder(database: Database, folder: Path, redactor: "Redactor | None" 
     """Write one file a record, in npm ForkMind's layout."""
     if redactor and folder.is_dir() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty, and what is in it would not be redacted. Name a new folder.")
-    encoder = _HistoryEncoder(database, redactor)
+    with whole_history(database) as whole:
+        return _write_folder(whole, folder, redactor)
+
+
+def _write_folder(whole: WholeHistory, folder: Path, redactor: "Redactor | None") -> Transfer:
+    encoder = _HistoryEncoder(whole.database, redactor, whole.left_out)
     for run in encoder.runs():
         write_run(folder, run)
     root_ids = []
-    for node in node_rows(database):
+    for node in node_rows(whole.database):
         encoder.write_node(folder, node)
         if not node.parent_id:
             root_ids.append(node.id)
@@ -114,7 +125,7 @@ def write_run(folder: Path, record: RunRecord) -> None:
 class _HistoryEncoder:
     """Reads stored records, redacts them if asked, and encodes them. It counts them for the report."""
 
-    def __init__(self, database: Database, redactor: "Redactor | None" = None) -> None:
+    def __init__(self, database: Database, redactor: "Redactor | None" = None, skipped: Collection[str] = ()) -> None:
         self._database = database
         self._redactor = redactor
         self._documents = DocumentReader()
@@ -124,7 +135,7 @@ class _HistoryEncoder:
         self._runs = 0
         self._spaces = 0
         self._sessions = 0
-        self._skipped: list[str] = []
+        self._skipped = list(skipped)
 
     def encode(self, node: NodeRow) -> bytes | None:
         """Return a node's JSON. A damaged node gives None and is reported, so that the rest can still be saved."""

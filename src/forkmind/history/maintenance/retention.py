@@ -1,27 +1,30 @@
 """Removing history: `rm`, `prune` and a purge.
 
 Each has `selection` choose the attempts and `erasing` remove them, in one transaction. The database's files are then
-scrubbed, which rewrites them so that no removed text stays in their free space.
+scrubbed, which rewrites them so that no removed text stays in their free space. On a disk without room for
+that transaction, the attempts go in portions. What fails once they are gone is a note in the result, never an error.
 """
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from forkmind.errors import InputError
+from forkmind.errors import ForkMindError, InputError, StoreError
 from forkmind.files import read_text
 from forkmind.history.clock import parse_moment
-from forkmind.history.files import exporting
-from forkmind.history.maintenance import selection
+from forkmind.history.files import exporting, spool
+from forkmind.history.maintenance import leftovers, selection
 from forkmind.history.maintenance.erasing import erase
 from forkmind.history.maintenance.selection import Selector
 from forkmind.history.models import Removal
 from forkmind.store import graph, removal
 from forkmind.store.changes import note_removal
 from forkmind.store.database import Connection, Database, get_fact, set_fact
+from forkmind.store.engines.sqlite import NO_ROOM_TO_REWRITE, DiskFullError, Sqlite
 from forkmind.store.removal import Outline
 
 # A fact that is set until the files have been scrubbed, so that the next removal finishes a killed one.
@@ -38,6 +41,8 @@ _BYTES_PER_UNIT = {
     "ti": 1 << 40,
 }
 _KEPT_NOTE = "Attempts that stay, because a tag, a chat or a later call needs them"
+_RUNS_STAY_NOTE = "Runs with other calls stay, and so do their command lines"
+_LOG_PATIENCE_S = 10.0
 _FILES_WITH_COPIES = ("regressions/*.json", "trajectories/*.json", "results/*/*.jsonl")
 # Sizes are estimates. Each round removes only this much of the excess, so the limit is approached and not overshot.
 _SHARE_OF_EXCESS = 0.7
@@ -87,9 +92,16 @@ def parse_size(size: str | int) -> int:
 
 def _prune_to_size(database: Database, limit_bytes: int, dry_run: bool) -> Removal:
     """Remove the oldest branches, in rounds, until the database fits or nothing more can go."""
-    if not dry_run and database.exists and database.engine.data_bytes() > limit_bytes:
-        database.engine.scrub()  # That alone may be enough.
     total = Removal(dry_run=dry_run, nodes=0, attempts=0, runs=0, kept=0, notes=[])
+    if not dry_run and database.exists:
+        check_unambiguous(database)
+        _store_spool(database)
+        if database.engine.disk_bytes() > limit_bytes:
+            _scrub(database, total.notes)  # That alone may be enough.
+        if database.engine.data_bytes() <= limit_bytes:
+            total.notes.extend(leftovers.remove_abandoned_files(database.folder))
+            return total
+        total.notes.clear()
     while True:
         size = database.engine.data_bytes()
         if size <= limit_bytes:
@@ -99,7 +111,8 @@ def _prune_to_size(database: Database, limit_bytes: int, dry_run: bool) -> Remov
             share *= _SHARE_OF_EXCESS
         removed = _carry_out(database, partial(selection.select_oldest_share, share=share), dry_run)
 
-        notes = [note for note in total.notes + removed.notes if not note.startswith(_KEPT_NOTE)]
+        notes = [note for note in total.notes if not removed.attempts or not note.startswith(NO_ROOM_TO_REWRITE)]
+        notes += [note for note in removed.notes if not note.startswith(_KEPT_NOTE)]
         if dry_run:
             notes.append("This is an estimate.")
         if not removed.attempts:
@@ -132,36 +145,140 @@ class _RemovalScope:
     kept: int
 
 
+@dataclass(kw_only=True)
+class _Progress:
+    """What the committed transactions of one removal have done."""
+
+    scopes: list[_RemovalScope] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    stale_node_files: list[str] = field(default_factory=list)
+    continuing_ids: set[str] = field(default_factory=set)  # Of calls in flight that repeat what was removed.
+    needs_scrub: bool = False
+
+
 def _carry_out(database: Database, select: Selector, dry_run: bool) -> Removal:
     check_unambiguous(database)
-    only_reads = dry_run or not database.exists  # Writing would create the store.
-    transaction = database.read() if only_reads else database.write()
-    stale_node_files: list[str] = []
-    with transaction as connection:
+    progress = _Progress()
+    if dry_run or not database.exists:  # Writing would create the store.
+        with database.read() as connection:
+            scope = _scope_of(connection, select)
+            progress.scopes.append(scope)
+            progress.notes.extend(_notes_on(connection, scope))
+        progress.continuing_ids = leftovers.continuing_in_flight(database.folder, _node_ids([scope]))
+    else:
+        _store_spool(database)
+        try:
+            _remove(database, select, progress)
+        except DiskFullError:
+            _remove_in_portions(database, select, progress)
+        _clean_up(database, progress)
+    if not dry_run:
+        with _noting_failure("Looking for half-written files", progress.notes):
+            progress.notes.extend(leftovers.remove_abandoned_files(database.folder))
+
+    notes = progress.notes
+    for path in _files_made_from(database.folder, _node_ids(progress.scopes)):
+        notes.append(f"{path} was made from this history, and has its own copy of the text.")
+    if any(scope.attempts for scope in progress.scopes):
+        notes.extend(leftovers.notes_on_kept_files(database.folder))
+    if progress.continuing_ids:
+        notes.append(
+            "Calls in flight repeat the text, and are recorded with it. Remove these nodes too once they have ended: "
+            f"{', '.join(sorted(progress.continuing_ids))}."
+        )
+    return Removal(
+        dry_run=dry_run,
+        nodes=sum(len(scope.node_seqs) for scope in progress.scopes),
+        attempts=sum(len(scope.attempts) for scope in progress.scopes),
+        runs=sum(len(scope.run_ids) for scope in progress.scopes),
+        kept=sum(scope.kept for scope in progress.scopes),
+        notes=list(dict.fromkeys(notes)),
+    )
+
+
+def _store_spool(database: Database) -> None:
+    """Store the calls that wait, so that the removal sees them. On a full disk they go on waiting."""
+    with suppress(StoreError, OSError):
+        spool.drain(database, on_damaged=lambda problem: None)  # The notes name the files that were set aside.
+
+
+def _remove(database: Database, select: Selector, progress: _Progress) -> None:
+    """Remove what is selected, in one transaction."""
+    stale_node_files = []
+    with database.write() as connection:
         scope = _scope_of(connection, select)
         notes = _notes_on(connection, scope)
-        has_work = not dry_run and (scope.attempts or scope.run_ids or get_fact(connection, _UNSCRUBBED))
+        progress.continuing_ids |= leftovers.continuing_in_flight(database.folder, _node_ids([scope]))
+        has_work = bool(scope.attempts or scope.run_ids or get_fact(connection, _UNSCRUBBED))
         if has_work:
             if scope.attempts:
                 stale_node_files = erase(connection, database.folder, scope.attempts, scope.node_seqs)
             _remove_runs(connection, database.folder, scope, notes)
             set_fact(connection, _UNSCRUBBED, "1")
             note_removal(connection)
-    if has_work:
-        exporting.mirror(database, stale_node_files)
-        _scrub(database, notes)
+    progress.scopes.append(scope)
+    progress.notes.extend(notes)
+    progress.stale_node_files.extend(stale_node_files)
+    progress.needs_scrub |= has_work
 
-    node_ids = {attempt.node_id for attempt in scope.attempts if attempt.node_seq in scope.node_seqs}
-    for path in _files_made_from(database.folder, node_ids):
-        notes.append(f"{path} was made from this history, and has its own copy of the text.")
-    return Removal(
-        dry_run=dry_run,
-        nodes=len(scope.node_seqs),
-        attempts=len(scope.attempts),
-        runs=len(scope.run_ids),
-        kept=scope.kept,
-        notes=notes,
-    )
+
+def _remove_in_portions(database: Database, select: Selector, progress: _Progress) -> None:
+    """Remove children before their parents, in transactions whose log the disk has room for."""
+    assert isinstance(database.engine, Sqlite)
+    database.engine.empty_log(_LOG_PATIENCE_S)
+    with database.read() as connection:
+        plan = select(connection, list(removal.outlines(connection)))
+    waiting = sorted(plan.attempts, key=lambda attempt: attempt.node_seq, reverse=True)
+    size = max(1, len(waiting) // 2)
+    while waiting:
+        portion = partial(selection.select_portion, seqs={attempt.seq for attempt in waiting[:size]})
+        try:
+            _remove(database, portion, progress)
+        except DiskFullError:
+            if size == 1:
+                break
+            size //= 2
+        else:
+            waiting = waiting[size:]
+        finally:
+            with suppress(StoreError):
+                database.engine.empty_log(_LOG_PATIENCE_S)
+    if waiting:
+        removed = sum(len(scope.attempts) for scope in progress.scopes)
+        if progress.needs_scrub:
+            _clean_up(database, progress)
+        raise DiskFullError(
+            f"Removing needs some free space, and the disk of {database.engine.name} has too little. "
+            f"Of {len(plan.attempts):,} attempts, {removed:,} were removed. Free some space, and remove the rest."
+        )
+    _remove(database, lambda _connection, _stored: replace(plan, attempts=[]), progress)  # The runs without calls.
+    progress.notes[:] = [note for note in progress.notes if not note.startswith(_RUNS_STAY_NOTE)]
+    with database.read() as connection:
+        progress.notes.extend(_note_on_staying_runs(_run_ids(plan.attempts) & removal.run_ids(connection)))
+
+
+def _clean_up(database: Database, progress: _Progress) -> None:
+    """Do what follows the commit."""
+    if progress.needs_scrub:
+        _scrub(database, progress.notes)
+        with _noting_failure("Writing the node files again", progress.notes):
+            exporting.mirror(database, progress.stale_node_files)
+    if node_ids := _node_ids(progress.scopes):
+        with _noting_failure("Looking for calls in flight", progress.notes):
+            progress.continuing_ids |= leftovers.continuing_since(database, node_ids)
+
+
+@contextmanager
+def _noting_failure(step: str, notes: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except (ForkMindError, OSError) as error:
+        notes.append(f"{step} failed, which undoes nothing. {error}")
+
+
+def _node_ids(scopes: list[_RemovalScope]) -> set[str]:
+    """The ids of the nodes that go."""
+    return {attempt.node_id for scope in scopes for attempt in scope.attempts if attempt.node_seq in scope.node_seqs}
 
 
 def _scope_of(connection: Connection, select: Selector) -> _RemovalScope:
@@ -199,22 +316,25 @@ def _notes_on(connection: Connection, scope: _RemovalScope) -> list[str]:
 def _remove_runs(connection: Connection, folder: Path, scope: _RemovalScope, notes: list[str]) -> None:
     """Remove the empty runs and their files. Note those that only lost calls, as a command line may quote the text."""
     touched = _run_ids(scope.attempts) & removal.run_ids(connection)
-    staying = sorted(touched - scope.run_ids)
-    if staying:
-        notes.append(f"Runs with other calls stay, and so do their command lines: {', '.join(staying)}.")
+    notes.extend(_note_on_staying_runs(touched - scope.run_ids))
     removal.remove_runs(connection, scope.run_ids)
     for run_id in scope.run_ids:
         (folder / "runs" / f"{run_id}.json").unlink(missing_ok=True)
 
 
+def _note_on_staying_runs(run_ids: set[str]) -> list[str]:
+    return [f"{_RUNS_STAY_NOTE}: {', '.join(sorted(run_ids))}."] if run_ids else []
+
+
 def _scrub(database: Database, notes: list[str]) -> None:
     """Rewrite the database's files. If text may remain, note that, and on SQLite leave it for the next removal."""
-    warning = database.engine.scrub()
-    if warning is None or database.is_remote:
-        with database.write() as connection:
-            set_fact(connection, _UNSCRUBBED, "")
-    if warning:
-        notes.append(warning)
+    with _noting_failure("Clearing the text from the database's free space", notes):
+        warning = database.engine.scrub()
+        if warning:
+            notes.append(warning)
+        if warning is None or database.is_remote:
+            with database.write() as connection:
+                set_fact(connection, _UNSCRUBBED, "")
 
 
 def _files_made_from(folder: Path, node_ids: set[str]) -> Iterator[Path]:

@@ -67,6 +67,12 @@ def select_nodes(connection: Connection, stored: list[Outline], *, node_ids: set
     return _without_needed(connection, stored, wanted)
 
 
+def select_portion(connection: Connection, stored: list[Outline], *, seqs: set[int]) -> RemovalPlan:
+    """Select part of an earlier plan, except what a call that is still stored needs."""
+    going_seqs = seqs - _needed_as_ancestors(connection, stored, seqs)
+    return RemovalPlan(attempts=[attempt for attempt in stored if attempt.seq in going_seqs])
+
+
 def select_older(connection: Connection, stored: list[Outline], *, cutoff_us: int) -> RemovalPlan:
     wanted = [attempt for attempt in stored if attempt.started_us < cutoff_us]
     plan = _without_needed(connection, stored, wanted)

@@ -1,34 +1,39 @@
 """Verifying a store: everything is read back, and checked against its digests and checksums."""
 
 import hashlib
+from contextlib import suppress
 
 from forkmind.errors import StoreError
+from forkmind.history.files import spool
 from forkmind.history.files.importing import adopt_node_files
 from forkmind.history.files.nodefile import key_for
+from forkmind.history.files.salvage import spare, stored_problems
 from forkmind.history.models import Verification
-from forkmind.history.read.nodes import node_rows, read_attempt
+from forkmind.history.read.nodes import read_attempt
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader, damaged_blobs
 from forkmind.store.database import Connection, Database
 from forkmind.store.integrity import orphans, structural_problems
+from forkmind.store.raw_sql import is_sqlite
 from forkmind.store.rows import NodeRow
 
 _MAX_LISTED = 100
+_BATCH = 50
 
 
-def verify(database: Database) -> Verification:
-    """Check the whole store. If it stops being readable, that is one more problem in the result."""
+def verify(database: Database, *, adopt: bool = True) -> Verification:
+    """Check the whole store. If it stops being readable, that is one more problem in the result.
+
+    With `adopt`, a sound store also takes in its spool and new node files, and those that it cannot take are problems.
+    """
     verifier = _Verifier()
     try:
-        for skipped in adopt_node_files(database):
-            verifier.problems.append(f"Skipped {skipped}")
-        with database.read() as connection:
-            verifier.check_tables(connection)
-        for node in node_rows(database):
-            verifier.nodes += 1
-            with database.read() as connection:
-                verifier.check_request(connection, node)
-                verifier.check_attempts(connection, node)
+        verifier.check_store(database)
+        if verifier.problems:
+            spare(database)
+        elif adopt:
+            verifier.problems.extend(f"Skipped {skipped}" for skipped in _take_in_files(database))
+            verifier.check_nodes(database)
     except StoreError as error:
         verifier.problems.append(str(error))
     return Verification(
@@ -40,6 +45,16 @@ def verify(database: Database) -> Verification:
     )
 
 
+def _take_in_files(database: Database) -> list[str]:
+    """Store the spool and the new node files, as opening a store does. Returns what was skipped."""
+    skipped = []
+    if not database.is_remote:  # Node files are this host's own: only `import` shares them with a team.
+        skipped.extend(adopt_node_files(database))
+    with suppress(StoreError, OSError):  # Records that go on waiting are no damage.
+        spool.drain(database, on_damaged=skipped.append)
+    return skipped
+
+
 class _Verifier:
     """The checks, and what they have found so far."""
 
@@ -48,10 +63,30 @@ class _Verifier:
         self.notes: list[str] = []
         self.nodes = 0
         self.attempts = 0
+        self._last_seq = 0
         self._documents = DocumentReader()
 
+    def check_store(self, database: Database) -> None:
+        with database.read() as connection:
+            self.check_tables(connection)
+        self.check_nodes(database)
+
+    def check_nodes(self, database: Database) -> None:
+        """Check the nodes that have not been checked yet."""
+        while True:
+            with database.read() as connection:
+                batch = graph.nodes_after(connection, self._last_seq, _BATCH)
+                if not batch:
+                    return
+                for node in batch:
+                    self.nodes += 1
+                    self.check_request(connection, node)
+                    self.check_attempts(connection, node)
+            self._last_seq = batch[-1].seq
+
     def check_tables(self, connection: Connection) -> None:
-        self.problems.extend(structural_problems(connection))
+        find_problems = stored_problems if is_sqlite(connection) else structural_problems
+        self.problems.extend(find_problems(connection))
         for blob_id in damaged_blobs(connection):
             self.problems.append(f"Blob {blob_id} does not match its digest.")
         for node_id, parent_id in orphans(connection):
