@@ -67,7 +67,8 @@ class OpenAIPaths(EndpointPaths):
         return is_other_endpoint or path.startswith(AZURE_PREFIX) or super().claims(path)
 
     def with_model(self, path: str, model: str) -> str:
-        return re.sub(f"(?<={_AZURE_DEPLOYMENTS})[^/]+", quote(model, safe=""), path)
+        deployment = quote(model, safe="", errors="surrogatepass")  # JSON allows half a surrogate pair in a name.
+        return re.sub(f"(?<={_AZURE_DEPLOYMENTS})[^/]+", deployment, path)
 
     def split(self, path: str) -> tuple[str, str]:
         start = path.find("/openai/deployments/")
