@@ -10,6 +10,8 @@ import typer
 
 import forkmind
 from forkmind.cli.app import create_app
+from tests.support import user
+from tests.support.recording import Recorder
 
 
 @pytest.mark.parametrize(
@@ -64,3 +66,21 @@ def test_help_shows_no_value_after_a_switch(box, command):
 
 def test_help_names_the_value_of_an_option(box):
     assert re.search(r"--run +RUN +One run", box.cli("prune", "--help").out)
+
+
+@pytest.mark.parametrize("command", [["log"], ["show", "HEAD", "--json"]])
+def test_log_and_show_load_only_what_they_use(box, command):
+    with Recorder(box) as recorder:
+        recorder.chat(user("hello"))
+    box.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    loaded = set(re.findall(r"\| +(\S+)$", box.cli(*command, installed=True).err, re.MULTILINE))
+    assert "forkmind.cli.commands.reading" in loaded
+    assert not {"pydantic", "alembic", "aiohttp", "fastapi", "genai_prices", "forkmind.cli.commands.catalog"} & loaded
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_log_and_show_print_the_same_with_and_without_the_parser(box, flags):
+    with Recorder(box) as recorder:
+        recorder.chat(user("hello"))
+    assert box.cli("log", *flags).out == box.cli("log", "--limit", 50, *flags).out
+    assert box.cli("show", *flags).out == box.cli("show", *flags, "--", "HEAD").out

@@ -1,118 +1,32 @@
-"""The `forkmind` command: the list of its commands, and the one place where errors become exit codes."""
+"""The `forkmind` command: builds its parser, and is the one place where errors become exit codes."""
 
 import atexit
 import gc
 import io
 import logging
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from forkmind._version import __version__
-from forkmind.cli.commands import (
-    capsules,
-    chat,
-    checkpoints,
-    live,
-    reading,
-    recording,
-    regression,
-    replicas,
-    retention,
-    sessions,
-    spaces,
-    store,
-    telemetry,
-    timetravel,
-    transfer,
-)
+from forkmind.cli.commands import reading
 from forkmind.cli.helptext import CommandWithValueNames, GroupWithValueNames
 from forkmind.cli.render.remedies import with_flags
 from forkmind.cli.render.terminal import printable
 from forkmind.errors import ForkMindError
 
-CommandFunction = Callable[..., None]
+if TYPE_CHECKING:
+    from forkmind.cli.commands.catalog import CommandGroup
 
 _ALLOCATIONS_PER_COLLECTION = 50_000  # Imports make many objects and little garbage.
 
 
-def _by_name(commands: Iterable[CommandFunction]) -> dict[str, CommandFunction]:
-    """Name each command after its function. `import_` becomes `import`, and `rm_branch` becomes `rm-branch`."""
-    return {command.__name__.rstrip("_").replace("_", "-"): command for command in commands}
-
-
-@dataclass(frozen=True, kw_only=True)
-class _CommandGroup:
-    """A command that has commands of its own, such as `forkmind live`."""
-
-    panel: str  # The heading that it is listed under in `--help`.
-    help: str
-    commands: dict[str, CommandFunction]
-
-
-_COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
-    "Record": [recording.run, recording.start, recording.demo, recording.mcp],
-    "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
-    "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, timetravel.rerun],
-    "Keep context": chat.COMMANDS,
-    "Look after the store": [
-        store.init,
-        transfer.export,
-        transfer.import_,
-        telemetry.otlp,
-        retention.backup,
-        retention.rm,
-        retention.prune,
-        store.verify,
-        store.doctor,
-    ],
-}
-
-# By the words that follow `forkmind`. A group comes after the group that it is in.
-_GROUPS = {
-    "regression": _CommandGroup(
-        panel="Test", help="Pin single answers, and run them as tests.", commands=regression.commands("case")
-    ),
-    "trajectory": _CommandGroup(
-        panel="Test",
-        help="Pin whole routes of tool calls, and run them as tests.",
-        commands=regression.commands("trajectory"),
-    ),
-    "live": _CommandGroup(
-        panel="Travel in time", help="Fork a running agent into steered copies.", commands=_by_name(live.COMMANDS)
-    ),
-    "context": _CommandGroup(
-        panel="Keep context",
-        help="Offload context into encrypted capsules, and restore it.",
-        commands=_by_name(capsules.COMMANDS),
-    ),
-    "space": _CommandGroup(
-        panel="Keep context",
-        help="Lines of work, with their branches of checkpoints.",
-        commands=_by_name(spaces.COMMANDS),
-    ),
-    "session": _CommandGroup(
-        panel="Keep context", help="Chats, and what the model sees in them.", commands=_by_name(sessions.COMMANDS)
-    ),
-    "checkpoint": _CommandGroup(
-        panel="Keep context",
-        help="Save, draft, compare and merge what was decided.",
-        commands=_by_name(checkpoints.COMMANDS),
-    ),
-    "context replicas": _CommandGroup(
-        panel="Commands", help="Mirror capsules to other folders.", commands=_by_name(replicas.COMMANDS)
-    ),
-}
-
 # Groups took their words from npm ForkMind or from git, so each answers to the other's too.
 _SYNONYMS = {"rm": "remove", "remove": "rm", "ls": "list", "list": "ls"}
-
-# In these commands, what follows the program's name belongs to the program, even without `--`.
-_RUN_A_PROGRAM = (recording.run, live.run, live.exec_)
 
 
 def _print_version(asked: bool) -> None:
@@ -134,9 +48,11 @@ def create_app(only: str | None = None) -> typer.Typer:
 
     Building every command takes longer than most of them run. So if `only` names a command, the rest are left out.
     """
-    names = set(_GROUPS)
-    for commands in _COMMANDS_BY_PANEL.values():
-        names.update(_by_name(commands))
+    from forkmind.cli.commands import catalog
+
+    names = set(catalog.GROUPS)
+    for commands in catalog.COMMANDS_BY_PANEL.values():
+        names.update(catalog.by_name(commands))
     if only in names:
         names = {only}
 
@@ -149,14 +65,14 @@ def create_app(only: str | None = None) -> typer.Typer:
         rich_markup_mode="markdown",
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for panel, commands in _COMMANDS_BY_PANEL.items():
-        for name, command in _by_name(commands).items():
+    for panel, commands in catalog.COMMANDS_BY_PANEL.items():
+        for name, command in catalog.by_name(commands).items():
             if name in names:
-                parsing = _parser_settings(command)
+                parsing = {"allow_interspersed_args": command not in catalog.RUN_A_PROGRAM}
                 app.command(name, cls=CommandWithValueNames, rich_help_panel=panel, context_settings=parsing)(command)
 
     apps_by_path = {"": app}
-    for path, group in _GROUPS.items():
+    for path, group in catalog.GROUPS.items():
         if path.split()[0] in names:
             apps_by_path[path] = _group_app(group)
             parent_path, _, name = path.rpartition(" ")
@@ -164,18 +80,41 @@ def create_app(only: str | None = None) -> typer.Typer:
     return app
 
 
-def _group_app(group: _CommandGroup) -> typer.Typer:
+def _group_app(group: "CommandGroup") -> typer.Typer:
+    from forkmind.cli.commands import catalog
+
     app = typer.Typer(cls=GroupWithValueNames, help=group.help, no_args_is_help=True)
     for name, command in group.commands.items():
-        hidden = command is live.supervise
-        app.command(name, cls=CommandWithValueNames, hidden=hidden, context_settings=_parser_settings(command))(command)
+        hidden = command in catalog.HIDDEN
+        parsing = {"allow_interspersed_args": command not in catalog.RUN_A_PROGRAM}
+        app.command(name, cls=CommandWithValueNames, hidden=hidden, context_settings=parsing)(command)
         if name in _SYNONYMS:
             app.command(_SYNONYMS[name], cls=CommandWithValueNames, hidden=True)(command)
     return app
 
 
-def _parser_settings(command: CommandFunction) -> dict[str, bool]:
-    return {"allow_interspersed_args": command not in _RUN_A_PROGRAM}
+def _plain_reading(words: list[str]) -> Callable[[], None] | None:
+    """The call that these words ask for, if they are `log` or `show [REF]` with no option but `--json`."""
+    as_json = "--json" in words[1:]
+    match words[:1] + [word for word in words[1:] if word != "--json"]:
+        case ["log"]:
+            return partial(reading.log, as_json=as_json)
+        case ["show"]:
+            return partial(reading.show, as_json=as_json)
+        case ["show", ref] if not ref.startswith("-"):
+            return partial(reading.show, ref, as_json=as_json)
+        case _:
+            return None
+
+
+def _run_without_parsing(command: Callable[[], None]) -> None:
+    """Run a command with Typer's handling of Ctrl-C and closed pipes, but with no parameter.
+
+    For its first parameter Typer loads pydantic, which is a quarter of the time that `log` takes.
+    """
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app.command("forkmind", add_help_option=False)(lambda: command())
+    app([], prog_name="forkmind")
 
 
 class _LogFormat(logging.Formatter):
@@ -213,8 +152,11 @@ def main(args: list[str] | None = None) -> None:
     _set_up_process()
     words = sys.argv[1:] if args is None else args
     try:
-        app = create_app(only=words[0] if words else None)
-        app(args, prog_name="forkmind")
+        if command := _plain_reading(words):
+            _run_without_parsing(command)
+        else:
+            app = create_app(only=words[0] if words else None)
+            app(args, prog_name="forkmind")
     except ForkMindError as error:
         print(f"forkmind: {printable(with_flags(error))}", file=sys.stderr)
         sys.exit(error.exit_code)

@@ -1,5 +1,5 @@
 """The commands, one module for each subject. Each parses its flags, calls the core and prints the result.
 
 A command is a function. Typer makes its parameters into flags, and shows its docstring in `--help`.
-`cli/app.py` lists the commands.
+`catalog.py` lists the commands.
 """

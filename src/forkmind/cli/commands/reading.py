@@ -47,9 +47,8 @@ def log(
         return
     if not page.items:
         terminal.note(f"Nothing is recorded yet. {_HOW_TO_RECORD}" if where == listing.Where() else "No call matches.")
-    console = terminal.console()
-    for line in tree_lines(page.items):
-        console.print(line, no_wrap=True, overflow="ellipsis")
+    else:
+        terminal.console().print(*tree_lines(page.items), sep="\n", no_wrap=True, overflow="ellipsis")
     _note_more(page.next_cursor)
 
 
