@@ -17,6 +17,16 @@ def text_stream(stream: "io.BufferedReader") -> IO[str]:
     return io.TextIOWrapper(stream, encoding=json.detect_encoding(stream.peek(4)))
 
 
+def check_system_text(text: str, what: str) -> None:
+    """Refuse a file name or a program's argument that the operating system cannot be given. JSON can spell such."""
+    try:
+        is_usable = b"\0" not in os.fsencode(text)
+    except UnicodeEncodeError:
+        is_usable = False
+    if not is_usable:
+        raise InputError(f"The {what} {text[:200]!a} holds a character that the system does not allow. Remove it.")
+
+
 def read_text(path: Path) -> str:
     """The whole of a file that a person may have written or edited. Any failure is an InputError."""
     try:

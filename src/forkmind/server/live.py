@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from msgspec import Meta
 
 from forkmind.errors import ForkMindError
+from forkmind.files import check_system_text
 from forkmind.history.models import Model, Strict
 from forkmind.livebranch.control import Control
 from forkmind.livebranch.models import AgentDiff, FanOut, Kept, LiveAgent, LiveFamily, LiveSnapshot
@@ -104,6 +105,8 @@ def add_live_routes(app: FastAPI, schemas: Schemas, settings: Settings, database
         return json_response(Log(control.log(agent)))
 
     def start(body: RunRequest) -> LiveFamily | None:
+        _check_command(body.command)
+        check_system_text(body.workspace or "", "workspace")
         control.check_free(body.name)
         run_id, _, _ = live_run(
             settings,
@@ -145,6 +148,7 @@ def add_live_routes(app: FastAPI, schemas: Schemas, settings: Settings, database
     @with_token.post("/api/live/agents/{agent:path}/exec", **schemas.of(Executed, ExecRequest))
     async def exec_in_workspace(agent: str, request: Request) -> Response:
         body = await read_body(request, ExecRequest)
+        _check_command(body.command)
         command = await asyncio.to_thread(control.command_in, agent, body.command)
         return json_response(await _execute(command, body.timeout_s, settings))
 
@@ -165,6 +169,11 @@ def add_live_routes(app: FastAPI, schemas: Schemas, settings: Settings, database
         return json_response(control.families())
 
     app.router.routes += with_token.routes
+
+
+def _check_command(command: list[str]) -> None:
+    for word in command:
+        check_system_text(word, "argument")
 
 
 async def _execute(command: list[str], timeout_s: float, settings: Settings) -> Executed:

@@ -23,6 +23,8 @@ class BusyError(ForkMindError):
 
 
 class _Waiter(NamedTuple):
+    """A request in the queue for room."""
+
     size: int
     granted: asyncio.Event
 
