@@ -206,6 +206,19 @@ def test_what_is_whole_is_saved_from_a_damaged_store(box, pack, other, damage):
     assert other.open().stats().nodes == 2
 
 
+def test_a_store_with_a_zeroed_page_is_still_exported(box, pack, other):
+    path = box.store / "history.db"
+    with closing(sqlite3.connect(path)) as raw:
+        raw.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        [page_size] = raw.execute("PRAGMA page_size").fetchone()
+        [page] = raw.execute("SELECT rootpage FROM sqlite_master WHERE name = 'runs'").fetchone()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * page_size)
+        file.write(bytes(page_size))
+    other.cli("import", stdin=export_of(box, code=1))
+    assert other.open().stats().nodes == 3
+
+
 def test_one_run_is_exported_with_the_calls_that_it_continues(box, pack, other, tmp_path):
     with Recorder(box, "run2") as record:
         record.chat(user("one"), assistant("OK"), user("aside"))

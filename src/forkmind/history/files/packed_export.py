@@ -15,6 +15,7 @@ from forkmind.history.files.container import is_packed
 from forkmind.history.files.nodefile import FileRecord, NodeFile, key_for
 from forkmind.history.files.opening import require_history
 from forkmind.history.files.packfile import PackWriter
+from forkmind.history.files.salvage import WholeHistory, whole_history
 from forkmind.history.files.spacefile import SpaceFile, space_files
 from forkmind.history.models import Transfer
 from forkmind.history.read.nodes import node_rows
@@ -70,23 +71,28 @@ def _may_be_replaced(path: Path) -> bool:
 def write_packed(
     database: Database, out: IO[bytes], redactor: "Redactor | None" = None, run: str | None = None
 ) -> Transfer:
-    """Write the runs, the nodes, and then the spaces and sessions."""
-    if run is not None:
-        return _write_run(database, out, redactor, run)
-    packer = _Packer(database, out, redactor)
-    for record in all_runs(database):
+    """Write a packed file to a stream. Of a damaged store, it holds all that is whole."""
+    with whole_history(database) as whole:
+        if run is None:
+            return _write_all(whole, out, redactor)
+        return _write_run(whole, out, redactor, run)
+
+
+def _write_all(whole: WholeHistory, out: IO[bytes], redactor: "Redactor | None") -> Transfer:
+    packer = _Packer(whole, out, redactor)
+    for record in all_runs(whole.database):
         packer.add_run(record)
-    for node in node_rows(database):
+    for node in node_rows(whole.database):
         packer.add_node(node)
     packer.add_spaces_and_sessions()
     return packer.finish()
 
 
-def _write_run(database: Database, out: IO[bytes], redactor: "Redactor | None", run: str) -> Transfer:
-    with database.read() as connection:
+def _write_run(whole: WholeHistory, out: IO[bytes], redactor: "Redactor | None", run: str) -> Transfer:
+    with whole.database.read() as connection:
         record = find_run(connection, run)
         nodes, attempt_ids = _run_with_ancestors(connection, record.id)
-    packer = _Packer(database, out, redactor)
+    packer = _Packer(whole, out, redactor)
     packer.add_run(record)
     for node in nodes:
         packer.add_node(node, attempt_ids)
@@ -109,14 +115,14 @@ def _run_with_ancestors(connection: Connection, run_id: str) -> tuple[list[NodeR
 class _Packer:
     """Reads stored records, redacts them if asked, and writes them. It counts them for the report."""
 
-    def __init__(self, database: Database, out: IO[bytes], redactor: "Redactor | None") -> None:
-        self._database = database
+    def __init__(self, whole: WholeHistory, out: IO[bytes], redactor: "Redactor | None") -> None:
+        self._database = whole.database
         self._writer = PackWriter(out)
         self._redactor = redactor
         self._documents = DocumentReader()
         self._parser = RequestParser()
         self._counts: Counter[str] = Counter()
-        self._skipped: list[str] = []
+        self._skipped = list(whole.left_out)
 
     def add_run(self, run: RunRecord) -> None:
         self._write("run", run.id, self._redactor.record(run) if self._redactor else run)

@@ -176,7 +176,7 @@ class PackReader:
                 created_us=node.created_us,
                 request=request,
                 meta=meta,
-                body=CompressedBody(self._pieces.join([[packed.body]])),
+                body=CompressedBody(self._pieces.read(packed.body)),
             )
             size = request.size + attempt.body.size + len(packed.sending)
             if packed.original_request is not None:
@@ -200,6 +200,11 @@ class _Pieces:
         self._scratch.write(data)
         self._offsets.append(self._offsets[-1] + len(data))
 
+    def read(self, number: int) -> bytes:
+        size = self._size([number])
+        self._scratch.seek(self._offsets[number])
+        return self._scratch.read(size)
+
     def join(self, layout: _Layout) -> bytes:
         """The text that a layout stands for. Its size is checked first, since one piece can be named many times."""
         _check_request_size(sum(len(part) if isinstance(part, bytes) else self._size(part) for part in layout))
@@ -217,8 +222,7 @@ class _Pieces:
 
     def _joined(self, numbers: Sequence[int]) -> bytes:
         for number in set(numbers).difference(self._recent):
-            self._scratch.seek(self._offsets[number])
-            data = self._scratch.read(self._offsets[number + 1] - self._offsets[number])
+            data = self.read(number)
             self._recent[number] = data
             self._recent_bytes += len(data) + _CACHE_BYTES_PER_ENTRY
         return b",".join([self._recent[number] for number in numbers])
