@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 import regex
 
-from forkmind.errors import ForkMindError, InputError
+from forkmind.errors import ForkMindError
 from forkmind.history.files.nodefile import key_for
 from forkmind.history.pieces import Piece, text_of_document
 from forkmind.history.records import AttemptMeta, NewAttempt, RunRecord
@@ -19,6 +19,7 @@ from forkmind.history.requests import Request, RequestParser
 from forkmind.masking.bodies import mask_credentials, quotable_credentials
 from forkmind.masking.formats import IN_TEXT
 from forkmind.masking.names import SHORTEST_SECRET, is_secret_field
+from forkmind.masking.patterns import compile_pattern
 from forkmind.masking.rules import Rule, known_values, mask_text
 from forkmind.store.packing import CompressedBody
 from forkmind.wire.jsontext import dumps, loads_or_text, members
@@ -233,10 +234,7 @@ def _without_history(request: Request) -> Any:
 
 def _rule_for(pattern: str) -> Rule:
     """A rule with a time limit, since the pattern may be the user's."""
-    try:
-        compiled = regex.compile(pattern)
-    except regex.error as error:
-        raise InputError(f"{pattern!r} is not a regular expression: {error}. Correct it.") from error
+    compiled = compile_pattern(pattern)
 
     def find(text: str) -> list[regex.Match[str]]:
         try:
