@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
+from forkmind.capture.recorder import commit_process, in_flight, spooler, writer
 from forkmind.capture.recorder import recorder as recorder_module
-from forkmind.capture.recorder import spooler, writer
 from forkmind.capture.recorder.parent_lookup import ParentLookup
 from forkmind.capture.recorder.recorder import Recorder
 from forkmind.history.files import spool
@@ -34,8 +34,8 @@ def patient(database, monkeypatch):
 
 
 @asynccontextmanager
-async def recording(database):
-    recorder = Recorder(database, ParentLookup(database), mirror_json=False, own_prices={}, server=False)
+async def recording(database, server=False):
+    recorder = Recorder(database, ParentLookup(database), mirror_json=False, own_prices={}, server=server)
     try:
         yield recorder
     finally:
@@ -209,3 +209,29 @@ def test_a_damaged_spool_file_counts_as_lost(database):
             eventually(lambda: recorder.health.lost == 1)
 
     asyncio.run(scenario())
+
+
+def test_calls_that_come_one_at_a_time_start_no_commit_process(database, patient, monkeypatch):
+    counted = []
+    monkeypatch.setattr(commit_process.CommitProcess, "start_if_busy", lambda _, open_calls: counted.append(open_calls))
+
+    async def scenario():
+        async with recording(database, server=True) as recorder:
+            await record(recorder, "a")
+            await record(recorder, "b")
+
+    asyncio.run(scenario())
+    assert counted == []
+
+
+def test_showing_calls_in_flight_leaves_the_disk_to_another_thread(tmp_path, monkeypatch):
+    threads = []
+    monkeypatch.setattr(in_flight, "_EVERY_S", 0.001)
+    monkeypatch.setattr(in_flight, "write_atomically", lambda *args: threads.append(threading.current_thread()))
+
+    async def scenario():
+        with closing(in_flight.InFlightCalls(tmp_path)) as calls, calls.showing(new_attempt()):
+            await asyncio.to_thread(eventually, lambda: threads)
+
+    asyncio.run(scenario())
+    assert threading.current_thread() not in threads

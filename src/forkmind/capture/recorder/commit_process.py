@@ -91,7 +91,7 @@ class CommitProcess:
         self._calls_in_window = 0
 
     def start_if_busy(self, open_calls: int) -> None:
-        """Count a call that has ended, and start the process if many do. It is started once at most."""
+        """Count a call that ended while others were open. Many of those start the process, once at most."""
         if self._supervising or open_calls > _MANY_OPEN_CALLS:
             return
         now = time.monotonic()

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -40,6 +41,8 @@ class InFlightCalls:
         self._path = store_dir / IN_FLIGHT / f"{secrets.token_hex(6)}.json"
         self._attempts: dict[str, NewAttempt] = {}
         self._timer: asyncio.TimerHandle | None = None
+        self._thread = ThreadPoolExecutor(1, "forkmind-in-flight")  # A disk that hangs must not stop the loop.
+        self._writing: Future[None] | None = None
 
     @contextmanager
     def showing(self, attempt: NewAttempt) -> Iterator[None]:
@@ -59,22 +62,31 @@ class InFlightCalls:
         self._timer = asyncio.get_running_loop().call_later(_EVERY_S, self._publish)
 
     def _publish(self) -> None:
-        if not self._attempts:
-            self.close()
+        if self._writing and not self._writing.done():
+            self._publish_soon()
             return
-        self._publish_soon()
+        self._timer = None
+        if self._attempts:
+            self._publish_soon()
         calls = [_described(attempt) for attempt in islice(self._attempts.values(), _MAX_SHOWN)]
+        with suppress(RuntimeError):  # No thread can be started.
+            self._writing = self._thread.submit(self._write, calls)
+
+    def _write(self, calls: list[InFlight]) -> None:
         with suppress(OSError):
-            self._path.parent.mkdir(exist_ok=True)
-            write_atomically(self._path, dumps(calls))
+            if calls:
+                self._path.parent.mkdir(exist_ok=True)
+                write_atomically(self._path, dumps(calls))
+            else:
+                self._path.unlink()
+                self._path.parent.rmdir()
 
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
         self._timer = None
-        with suppress(OSError):
-            self._path.unlink()
-            self._path.parent.rmdir()
+        self._thread.shutdown()
+        self._write([])
 
 
 def _described(attempt: NewAttempt) -> InFlight:

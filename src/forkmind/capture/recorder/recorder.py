@@ -94,7 +94,7 @@ class Recorder:
         """Returns when the attempt is stored or spooled, or when the disk fails or hangs."""
         self._open_calls -= 1
         self._call_events += 1
-        if self._commit_process:
+        if self._commit_process and self._open_calls:
             self._commit_process.start_if_busy(self._open_calls)
         group = self._open_group or self._start_group()
         group.attempts.append(attempt)
@@ -104,26 +104,29 @@ class Recorder:
         await group.released.wait()
 
     async def _store(self, group: _CommitGroup) -> None:
-        # 1. Wait a moment for other calls that are about to end.
-        await self._gather(group)
-
-        # 2. Commit. If the database takes nothing, the writer spools the group and tries again later.
-        committing = asyncio.create_task(self._commit_group(group))
         try:
+            # 1. Wait a moment for other calls that are about to end.
+            await self._gather(group)
+
+            # 2. Commit. If the database takes nothing, the writer spools the group and tries again later.
+            committing = self._start_commit(group)
             await asyncio.wait([committing], timeout=group.started_at + _WRITER_LATE_S - time.monotonic())
 
             # 3. If the writer is late, spool the group from another thread.
             if not committing.done():
                 await self._spool_in_thread(group, committing)
+        finally:
+            # 4. Release the clients, whatever happened.
+            self._close_group(group)
+            group.released.set()
 
-            # 4. The clients' next calls must find these replies, whether or not they are stored.
+        # 5. They go on once this task waits. Their next calls must find these replies, stored or not.
+        try:
             self._parents.note_finished(group.attempts, stored=committing.done() and committing.result())
         except Exception as error:
             log.error("A reply may be missed as the parent of the next call. %s", describe(error))
-        finally:
-            group.released.set()
 
-        # 5. A late commit still ends some time, and `close` waits for that.
+        # 6. A late commit still ends some time, and `close` waits for that.
         if not committing.done():
             self._late_groups.add(group)
             if await committing:
@@ -140,28 +143,39 @@ class Recorder:
             if is_quiet or is_old:
                 self._close_group(group)
 
-    async def _commit_group(self, group: _CommitGroup) -> bool:
-        """Whether the group reached the database. What the commit process does not confirm goes to the writer."""
-        try:
-            if await self._commit_in_process(group):
-                return True
-            if self.disk_hangs and sum(map(size_of, self._released_unsaved())) > MAX_MEMORY_BYTES:
-                raise MemoryError("the disk hangs and the memory for waiting calls is full.")
-            storing = self._writer.submit(group.attempts, group.started_at + _WRITER_DEADLINE_S)
-        except Exception as error:
-            for _ in group.attempts:
-                self._writer.count_lost(describe(error))
-            return False
-        return await asyncio.wrap_future(storing)
+    def _start_commit(self, group: _CommitGroup) -> asyncio.Future[bool]:
+        """The result says whether the group reached the database."""
+        is_healthy = self._writer.health.problem is None
+        # While a lone call waits there is nothing to relay, so a second process would only add its own work.
+        is_alone = len(group.attempts) == 1 and not self._open_calls and len(self._tasks) == 1
+        if is_healthy and not is_alone and all(map(self._suits_commit_process, group.attempts)):
+            return asyncio.create_task(self._commit_in_process(group))
+        return self._hand_to_writer(group)
 
     async def _commit_in_process(self, group: _CommitGroup) -> bool:
-        is_healthy = self._writer.health.problem is None
-        if self._commit_process and is_healthy and all(map(self._suits_commit_process, group.attempts)):
-            with suppress(Exception):  # Such as text that cannot be shipped. The writer reports a lasting fault.
-                return await self._commit_process.commit(group.attempts)
-        return False
+        """What the commit process does not confirm goes to the writer."""
+        assert self._commit_process
+        with suppress(Exception):  # Such as text that cannot be shipped. The writer reports a lasting fault.
+            if await self._commit_process.commit(group.attempts):
+                return True
+        return await self._hand_to_writer(group)
 
-    async def _spool_in_thread(self, group: _CommitGroup, committing: asyncio.Task[bool]) -> None:
+    def _hand_to_writer(self, group: _CommitGroup) -> asyncio.Future[bool]:
+        if self.disk_hangs and sum(map(size_of, self._released_unsaved())) > MAX_MEMORY_BYTES:
+            return self._give_up(group, "the disk hangs and the memory for waiting calls is full.")
+        try:
+            return asyncio.wrap_future(self._writer.submit(group.attempts, group.started_at + _WRITER_DEADLINE_S))
+        except Exception as error:
+            return self._give_up(group, describe(error))
+
+    def _give_up(self, group: _CommitGroup, reason: str) -> asyncio.Future[bool]:
+        for _ in group.attempts:
+            self._writer.count_lost(reason)
+        not_stored = asyncio.Future[bool]()
+        not_stored.set_result(False)
+        return not_stored
+
+    async def _spool_in_thread(self, group: _CommitGroup, committing: asyncio.Future[bool]) -> None:
         """Returns when the spool holds the group or the writer has answered, or else when the disk fails or hangs."""
         try:
             spooling = asyncio.wrap_future(self._spooling_thread.submit(self._spool, group))
