@@ -209,3 +209,63 @@ def test_postgresql_is_told_what_to_do(tmp_path):
     pytest.importorskip("psycopg")
     with pytest.raises(InputError, match="forkmind export"):
         repair(Database(tmp_path, "postgresql://127.0.0.1:1/history"))
+
+
+@pytest.fixture
+def with_space(box):
+    """A space with two checkpoints, and a session with one turn. The project is closed."""
+    with closing(box.open()) as project:
+        project.spaces.create("trip")
+        project.sessions.create("plans", "trip")
+        project.sessions.chat("plans", "Where to?", provider="mock", model="m")
+        for title in ("Paris", "Rome"):
+            project.checkpoints.create("plans", {"title": title})
+    return box.store
+
+
+def test_spaces_and_sessions_outlive_the_loss_of_the_schema(box, with_space):
+    def contents():
+        with closing(box.open()) as project:
+            return project.spaces.show("trip"), project.sessions.get("plans"), project.sessions.turns("plans")
+
+    before = contents()
+    zero_page(with_space, 1)
+    box.open().repair()
+    assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("table", "loss"),
+    [
+        ("spaces", "the name of a space"),
+        ("sessions", "the name and the settings of a session"),
+        ("checkpoints", "the head of branch main in space trip"),
+        ("turns", "turn 1 of session plans"),
+    ],
+)
+def test_a_space_and_a_session_outlive_the_loss_of_a_part(box, with_space, table, loss):
+    zero_first(with_space, table)
+    assert loss in repaired(with_space).lost[0]
+    project = box.open()
+    [space] = project.spaces.list().items
+    [session] = project.sessions.list().items
+    assert project.spaces.show(space.name)
+    assert project.sessions.chat(session.name, "And then?", provider="mock", model="m")
+
+
+def test_a_run_whose_record_is_lost_keeps_its_calls(box):
+    box.cli("run", "--", "sh", "-c", CURL)
+    zero_first(box.store, "runs")
+    repaired(box.store)
+    project = box.open()
+    [run] = project.runs().items
+    assert len(project.steps(run.id).items) == 1
+
+
+@pytest.mark.both_engines
+def test_only_sqlite_takes_in_node_files_when_verifying(box):
+    box.cli("init")
+    (box.store / "nodes").mkdir(parents=True)
+    node = {"id": "0123456789ab", "timestamp": "2026-01-01T00:00:00Z", "request": {"messages": [user("hi")]}}
+    (box.store / "nodes" / "0123456789ab.json").write_text(json.dumps(node))
+    assert box.json("verify")["nodes"] == (0 if box.settings().database_url else 1)
