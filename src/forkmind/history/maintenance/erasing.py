@@ -21,6 +21,7 @@ from forkmind.store.packing import CompressedBody
 from forkmind.store.raw_sql import Counters
 from forkmind.store.removal import Outline
 from forkmind.store.search import passages
+from forkmind.store.search.forgetting import forget_mentions
 from forkmind.store.search.passages import Passage
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import MAX_DEPTH, as_object, dumps, loads
@@ -41,7 +42,7 @@ def erase(
 
     ids_with_files = _remove_node_files(connection, folder, {attempt.node_id for attempt in attempts})
     messages_to_index = removal.remove(connection, attempt_seqs, emptied_node_seqs)
-    passages.forget_mentions(connection, emptied_node_seqs, lost_passages)
+    forget_mentions(connection, emptied_node_seqs, lost_passages)
     _index_again(connection, messages_to_index)
     _blank_chat_turns(connection, [attempt.id for attempt in attempts])
     _remove_in_flight_files(folder)

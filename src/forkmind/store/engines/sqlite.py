@@ -32,6 +32,7 @@ PATIENCE_S = 30.0
 NO_ROOM_TO_REWRITE = "The disk has no room to rewrite"
 _SCRUB_PATIENCE_S = 10.0
 _WRITER_BUSY_TIMEOUT_S = 0.004  # Writers poll for their turn, since SQLite's own back-off starves them under load.
+_MERGE_STEP_PAGES = 64
 _SMALLEST_FILE_BYTES = 512  # One page of the smallest size.
 _SIGNS_OF_DAMAGE = ("malformed", "not a database", "vtable constructor failed", "Could not decode to UTF-8")
 
@@ -117,9 +118,9 @@ class Sqlite:
 
     def scrub(self) -> str | None:
         """Rewrite the file and empty its log, since free pages and the gaps in used ones hold old text."""
-        self.empty_log(patience_s=0)
+        is_merged = self._merge_search_index()
         needed_bytes = self.data_bytes()
-        has_room = shutil.disk_usage(self.folder).free > needed_bytes
+        has_room = is_merged and shutil.disk_usage(self.folder).free > needed_bytes
         is_rewritten = has_room and (self._rewrite_in_place() or self._rewrite_beside())
         is_log_empty = self.empty_log(_SCRUB_PATIENCE_S)
         again = "run `forkmind prune --older-than 1970-01-02`"
@@ -151,6 +152,27 @@ class Sqlite:
         except OSError:
             return True
         return os.name == "nt"  # It cannot tell.
+
+    def _merge_search_index(self) -> bool:
+        """Merge the index into one segment, which drops the terms of deleted texts. False if the disk is too full.
+
+        Each step is a transaction, to keep the log small: https://sqlite.org/fts5.html#the_merge_command.
+        """
+        pages = -_MERGE_STEP_PAGES  # A negative number begins the merge, and a positive one goes on with it.
+        try:
+            while True:
+                self.empty_log(patience_s=0)
+                with self.write(PATIENCE_S) as connection:
+                    driver = _driver(connection)
+                    driver.execute("PRAGMA secure_delete=ON").fetchall()
+                    changes_before = driver.total_changes
+                    driver.execute("INSERT INTO trigrams (trigrams, rank) VALUES ('merge', ?)", [pages])
+                    is_done = driver.total_changes - changes_before < 2
+                if is_done:
+                    return True
+                pages = _MERGE_STEP_PAGES
+        except DiskFullError:
+            return False
 
     def _rewrite_in_place(self) -> bool:
         """Others can stay connected, but it takes room for two copies: a temporary one, and one in the log."""
