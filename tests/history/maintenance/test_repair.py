@@ -269,3 +269,13 @@ def test_only_sqlite_takes_in_node_files_when_verifying(box):
     node = {"id": "0123456789ab", "timestamp": "2026-01-01T00:00:00Z", "request": {"messages": [user("hi")]}}
     (box.store / "nodes" / "0123456789ab.json").write_text(json.dumps(node))
     assert box.json("verify")["nodes"] == (0 if box.settings().database_url else 1)
+
+
+def test_a_server_that_starts_on_a_cut_store_records_into_the_repaired_one(box, store):
+    os.truncate(store / "history.db", 0)
+    box.start()
+    box.chat(user("before"))
+    assert "Lost any records in the unreadable parts" in box.cli("repair").out
+    box.chat(user("after"))
+    box.stop()
+    assert box.open().stats().nodes == 2

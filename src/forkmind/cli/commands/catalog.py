@@ -52,6 +52,7 @@ COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
         retention.rm,
         retention.prune,
         store.verify,
+        store.repair,
         store.doctor,
     ],
 }
