@@ -1,5 +1,6 @@
 """Which differences between two requests are masked, and which count."""
 
+import tracemalloc
 from types import SimpleNamespace
 
 import pytest
@@ -130,3 +131,15 @@ def test_a_recording_that_names_no_day_still_matches_todays_date_in_words():
     old = key_of(matcher, "chat", saying("Today's date is May 1, 2026.", system))
     new = key_of(matcher, "chat", saying("Today's date is May 2, 2026.", system))
     assert old == new
+
+
+def test_a_matcher_does_not_keep_the_long_messages_that_it_has_seen():
+    matcher = Matcher(Masks(), [], call_ids=False)
+    envelope = SimpleNamespace(path="/v1/chat/completions", query="", headers={})
+    bodies = [encode({"messages": [{"role": "user", "content": letter * 20_000}]}) for letter in "abcdefghij"]
+    tracemalloc.start()
+    keys = {matcher.fingerprint(DIALECTS["chat"], body, envelope).key for body in bodies}
+    kept_bytes, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(keys) == len(bodies)
+    assert kept_bytes < 100_000
