@@ -57,12 +57,20 @@ def damaged_values(connection: Connection, check_record: Callable[[bytes], objec
     for column, check in checks:
         damaged = 0
         for value in connection.scalars(select(column).where(column.is_not(None))):
-            try:
-                check(value)
-            except (StoreError, ValueError, TypeError):
+            if not _passes(check, value):
                 damaged += 1
         if damaged:
             yield f"Values in {column} cannot be read: {damaged:,}."
+
+
+def _passes(check: Callable[[bytes], object], value: object) -> bool:
+    if not isinstance(value, bytes):  # Damage can change a value's type.
+        return False
+    try:
+        check(value)
+    except (StoreError, ValueError):
+        return False
+    return True
 
 
 def orphans(connection: Connection) -> list[tuple[str, str]]:

@@ -271,11 +271,12 @@ def test_only_sqlite_takes_in_node_files_when_verifying(box):
     assert box.json("verify")["nodes"] == (0 if box.settings().database_url else 1)
 
 
-def test_a_server_that_starts_on_a_cut_store_records_into_the_repaired_one(box, store):
-    os.truncate(store / "history.db", 0)
+def test_the_command_repairs_once_the_server_has_stopped(box, store):
+    zero_first(store, "tags")
     box.start()
-    box.chat(user("before"))
-    assert "Lost any records in the unreadable parts" in box.cli("repair").out
-    box.chat(user("after"))
+    box.chat(user("meanwhile"))
+    assert "Stop the servers" in box.cli("repair", code=1).err
     box.stop()
-    assert box.open().stats().nodes == 2
+    lost, rebuilt, _ = box.cli("repair").out.splitlines()
+    assert lost == "Lost any records in the unreadable parts of these tables: tags."
+    assert rebuilt == f"Rebuilt the store with {NODES + 1} nodes and {NODES + 1} attempts."

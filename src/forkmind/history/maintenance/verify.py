@@ -36,6 +36,10 @@ def verify(database: Database, *, adopt: bool = True) -> Verification:
             verifier.check_nodes(database)
     except StoreError as error:
         verifier.problems.append(str(error))
+    except (AttributeError, TypeError, ValueError):
+        if not verifier.problems:  # Otherwise it is a value of the wrong type, in a file that is known to be damaged.
+            raise
+        spare(database)
     return Verification(
         ok=not verifier.problems,
         nodes=verifier.nodes,
