@@ -16,8 +16,10 @@ from forkmind.pytest_plugin.scrubber import Scrubber
 from forkmind.store.packing import CompressedBody
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialects import dialect_at
-from tests.support import assistant, cases, encode, user
-from tests.support.upstream import DONE, completion, delta
+from forkmind.wire.sse import SseParser
+from tests.support import ROOT, assistant, cases, encode, user
+from tests.support.histories import changing_requests, screenshot, screenshot_requests
+from tests.support.upstream import DONE, completion, delta, event
 
 TOOLS = [{"type": "function", "function": {"name": "f", "description": "long " * 50}}]
 
@@ -56,6 +58,74 @@ def test_a_file_grows_with_the_conversation_and_not_its_square(path):
         sizes.append(path.stat().st_size)
     assert sizes[1] < 4.2 * sizes[0]
     assert path.read_text().count("long " * 50) == 1
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_requests_read_back_as_they_were_however_the_client_changes_them(path, seed):
+    requests = changing_requests(seed)
+    save(path, list(map(attempt_of, requests)), Scrubber())
+    saved = [json.dumps(call.request, sort_keys=True) for call in read_recording(path).calls]
+    assert saved == [json.dumps(request, sort_keys=True) for request in requests]
+
+
+def test_a_screenshot_is_held_once_when_old_ones_are_dropped(path):
+    save(path, list(map(attempt_of, screenshot_requests(8))), Scrubber())
+    assert [path.read_text().count(screenshot(step)) for step in range(8)] == [1] * 8
+
+
+def test_what_every_reply_repeats_is_held_once(path):
+    reply = encode(completion(instructions=screenshot(0)))
+    save(path, [attempt_of({"n": number}, reply) for number in range(3)], Scrubber())
+    assert path.read_text().count(screenshot(0)) == 1
+    assert replayed(path, Scrubber()).response["instructions"] == screenshot(0)
+
+
+def test_interleaved_conversations_each_extend_their_own(path):
+    first = conversation(3)
+    second = json.loads(json.dumps(first).replace("u00e9", "u00e8"))
+    save(path, [attempt_of(request) for pair in zip(first, second, strict=True) for request in pair], Scrubber())
+    assert [call["extends"]["call"] for call in json.loads(path.read_text())["calls"][2:]] == [1, 2, 3, 4]
+
+
+def test_each_message_is_scrubbed_once(path):
+    scrubber = Scrubber()
+    texts = []
+    scrubber.hide = lambda text: texts.append(text) or text
+    save(path, list(map(attempt_of, conversation(5))), scrubber)
+    assert texts.count(conversation(1)[0]["messages"][0]["content"]) == 1
+
+
+@pytest.fixture
+def long_stream(path):
+    """A stream that `path` holds."""
+    words = [delta(f"word{number} ") for number in range(450)]
+    numbers = [event({"choices": [], "n": number}) for number in [1, 1.0, True] * 5]
+    stream = b"".join([*words, *numbers, *[delta("")] * 20, delta(finish="stop"), DONE])
+    save(path, [attempt_of({}, stream)], Scrubber())
+    return stream
+
+
+def test_a_long_stream_is_compact(path, long_stream):
+    assert path.stat().st_size < len(long_stream) / 4
+
+
+def test_a_long_stream_is_served_as_the_same_events(path, long_stream):
+    def events_in(stream):
+        return [event.data.replace(b" ", b"") for event in SseParser().feed(stream)]
+
+    assert events_in(read_recording(path).calls[0].response_body(Scrubber())) == events_in(long_stream)
+
+
+@pytest.mark.parametrize(("old", "new"), [('"times": 200', '"times": 199'), ('"delta", "content"', '"delta", "text"')])
+def test_a_damaged_series_is_named(path, long_stream, old, new):
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match=re.escape("$.calls[0].events[0].varying")):
+        read_recording(path)
+
+
+def test_a_recording_that_the_release_wrote_is_whole():
+    calls = read_recording(ROOT / "tests/cases/pins/recording-1.json").calls
+    assert [len(call.request["messages"]) for call in calls] == [1, 4, 7, 10, 13, 16]
 
 
 @pytest.mark.parametrize("name", cases("wire"))

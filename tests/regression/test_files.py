@@ -1,11 +1,14 @@
 """Test files that are edited by hand, broken, or from npm ForkMind."""
 
 import json
+import shutil
 
 import pytest
 
 from forkmind import InputError, RunOptions
-from tests.support import assistant, user
+from forkmind.pytest_plugin.recording import read_recording
+from forkmind.regression import case_files
+from tests.support import ROOT, assistant, user
 from tests.support.recording import Recorder
 from tests.support.upstream import Answer, completion, encode, says
 
@@ -84,6 +87,68 @@ def test_a_broken_file_is_listed_apart_and_never_overwritten(case_file, project)
     assert str(case_file) in found.problems[0]
     with pytest.raises(InputError, match="not valid JSON"):
         project.regressions.pin("HEAD", "one")
+
+
+@pytest.fixture(params=["conflict", "oversized", "newer"])
+def unusable_file(request, case_file, project, monkeypatch):
+    """The file of the case `one`, beside the sound case `two`."""
+    project.regressions.pin("HEAD", "two")
+    monkeypatch.setattr(case_files, "MAX_FILE_BYTES", 5000)
+    if request.param == "conflict":
+        case_file.write_text("<<<<<<< ours")
+    elif request.param == "oversized":
+        change(case_file, description="x" * 5000)
+    else:
+        change(case_file, formatVersion=99)
+    return case_file
+
+
+def test_the_other_tests_run_beside_an_unusable_file_but_the_run_is_not_ok(box, unusable_file):
+    ran = box.cli("regression", "run", "--json", "--junit", str(box.dir / "junit.xml"), code=2)
+    report = json.loads(ran.out)
+    assert report["passed"] == 1
+    assert not report["ok"]
+    assert str(unusable_file) in ran.err
+    assert 'errors="1"' in (box.dir / "junit.xml").read_text()
+
+
+def test_an_unusable_file_counts_only_if_it_is_asked_for(unusable_file, project):
+    assert project.regressions.run(RunOptions(only=["two"])).ok
+    with pytest.raises(InputError, match=r"one\.json is not usable"):
+        project.regressions.run(RunOptions(only=["one"]))
+
+
+@pytest.mark.parametrize("name", ["one", "one.json"])
+def test_an_unusable_file_can_be_removed(unusable_file, project, name):
+    project.regressions.remove(name)
+    assert [path.name for path in unusable_file.parent.iterdir()] == ["two.json"]
+
+
+def test_a_name_that_two_files_claim_is_not_run(case_file, project):
+    shutil.copy(case_file, case_file.with_name("other.json"))
+    with pytest.raises(InputError, match="is also that of"):
+        project.regressions.run(RunOptions(only=["one"]))
+
+
+def test_a_pin_that_would_be_too_large_leaves_the_earlier_file(box, case_file, project, monkeypatch):
+    before = case_file.read_bytes()
+    monkeypatch.setattr(case_files, "MAX_FILE_BYTES", 5000)
+    with Recorder(box) as recorder:
+        node = recorder.chat(user("x" * 5000)).node_id
+    with pytest.raises(InputError, match="was not written"):
+        project.regressions.pin(node, "one")
+    assert case_file.read_bytes() == before
+
+
+def test_a_trajectory_of_the_first_format_runs(box, project, upstream):
+    (box.store / "trajectories").mkdir(parents=True)
+    path = shutil.copy(ROOT / "tests/cases/pins/trajectory-1.json", box.store / "trajectories/a.json")
+    change(path, upstream=upstream.url)
+    upstream.script = lambda seen: Answer([encode(completion(None, [(f"c{len(upstream.seen) - 1}", "look", {})]))])
+    assert project.trajectories.run().ok
+    recording = read_recording(ROOT / "tests/cases/pins/recording-1.json")
+    assert upstream.seen[-1].json["messages"][-1] == recording.calls[-1].request["messages"][-1]
+    assert [len(seen.json["messages"]) for seen in upstream.seen] == [1, 4, 7, 10, 13, 16]
 
 
 def test_a_trajectory_file_grows_with_the_conversation_and_not_with_its_square(box, project):

@@ -14,7 +14,7 @@ from forkmind.history.records import NewAttempt
 from forkmind.masking.bodies import credential_fields
 from forkmind.masking.names import secrets_in_environment, secrets_in_request, variables_by_value
 from forkmind.pytest_plugin.credentials import RecordingMatcher
-from forkmind.pytest_plugin.recording import read_recording, recorded_call_of
+from forkmind.pytest_plugin.recording import SavedCall, read_recording, recorded_call_of
 from forkmind.pytest_plugin.scrubber import Scrubber
 from forkmind.regression.request_pool import NewMessages, RequestPool
 from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
@@ -22,7 +22,7 @@ from forkmind.timetravel.rerun.cassette import Cassette
 from forkmind.timetravel.rerun.misses import describe_miss
 from forkmind.timetravel.rerun.playback import Playback
 from forkmind.wire.dialects import dialect_named
-from forkmind.wire.jsontext import as_object
+from forkmind.wire.jsontext import Json, as_object
 
 _OPEN_CALL_TIMEOUT_S = 60
 
@@ -46,7 +46,7 @@ class MarkedTest(Hook):
         self._miss_remedy = f"Is the change intended? {self._remedy}"
         self._cassette: Cassette | None = None
         self._playback: Playback | None = None
-        self._pool = RequestPool()
+        self.pool = RequestPool()  # Of its requests, and those of its recording.
         self._new_messages = NewMessages()  # Only those are searched for credentials.
 
         self._changed = threading.Condition()  # Guards the three below.
@@ -64,13 +64,21 @@ class MarkedTest(Hook):
         saved = read_recording(self.path)
         calls = [recorded_call_of(call, step, self.scrubber) for step, call in enumerate(saved.calls, 1)]
         self.variables.update(saved.variables)
-        new_messages = NewMessages()
-        requests = [new_messages.only(dialect_named(call.dialect), as_object(call.request)) for call in saved.calls]
+        requests = self._news_in(saved.calls)
         for request in requests:  # An older recording holds its credentials.
             self.scrubber.add_secrets_of(request)
-        matcher = RecordingMatcher(masks, _environments_on(saved.recorded_on), self.scrubber, requests, self._pool)
+        matcher = RecordingMatcher(masks, _environments_on(saved.recorded_on), self.scrubber, requests, self.pool)
         self._cassette = Cassette(calls, matcher)
         self._playback = Playback(self._cassette, offline=True, live_from=None, offline_remedy=self._miss_remedy)
+
+    def _news_in(self, calls: Sequence[SavedCall]) -> list[Json]:
+        """The recorded requests, each with only its new messages. The test's own requests then share those."""
+        new_messages = NewMessages()
+        requests = []
+        for call in calls:
+            dialect = dialect_named(call.dialect)
+            requests.append(self.pool.share(dialect, new_messages.only(dialect, as_object(call.request))))
+        return requests
 
     @property
     def unused(self) -> int:
@@ -101,7 +109,7 @@ class MarkedTest(Hook):
             self._open_steps.add(call.labels.step)
 
     def _note_credentials(self, call: Call) -> None:
-        request = self._new_messages.only(call.dialect, self._pool.decode(call.dialect, call.content) or {})
+        request = self._new_messages.only(call.dialect, self.pool.decode(call.dialect, call.content) or {})
         self.scrubber.add_secrets_of(request)
         for field in credential_fields(request):
             variables = variables_by_value(dict(os.environ))

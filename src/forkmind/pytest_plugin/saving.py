@@ -25,10 +25,16 @@ _COMPARED_CALLS = 8  # How many earlier calls a request is compared with, at mos
 _USUAL_TYPES = ("application/json", "text/event-stream")
 
 
-def save(path: Path, attempts: Sequence[NewAttempt], scrubber: Scrubber, variables: Collection[str] = ()) -> None:
+def save(
+    path: Path,
+    attempts: Sequence[NewAttempt],
+    scrubber: Scrubber,
+    variables: Collection[str] = (),
+    pool: RequestPool | None = None,
+) -> None:
     """Write a test's recording. A good one is never replaced by one that ends in a failure.
 
-    `variables` are those that held the credentials in its requests.
+    `variables` are those that held the credentials in its requests. `pool` may have decoded them already.
     """
     for attempt in attempts:
         if attempt.meta.ending in ("unreachable", "oversize"):
@@ -36,7 +42,7 @@ def save(path: Path, attempts: Sequence[NewAttempt], scrubber: Scrubber, variabl
             raise ForkMindError(f"{path} was not written, because step {step} failed: {attempt.outcome.problem}")
     answered = [attempt for attempt in attempts if attempt.meta.status is not None]
     changer = RequestChanger()
-    requests = _scrubbed_requests(answered, scrubber, changer)
+    requests = _scrubbed_requests(answered, scrubber, pool or RequestPool(), changer)
     calls = [_saved_call(attempt, request, scrubber) for attempt, request in zip(answered, requests, strict=True)]
     if not _ends_well(calls) and _holds_good_recording(path):
         why = f"the last call failed: {answered[-1].outcome.problem}" if calls else "no call was answered"
@@ -80,9 +86,10 @@ def _document(data: bytes) -> Any:
     return value if isinstance(value, dict) else data.decode(errors="replace")
 
 
-def _scrubbed_requests(attempts: Sequence[NewAttempt], scrubber: Scrubber, changer: RequestChanger) -> list[Json | str]:
+def _scrubbed_requests(
+    attempts: Sequence[NewAttempt], scrubber: Scrubber, pool: RequestPool, changer: RequestChanger
+) -> list[Json | str]:
     """The attempts' requests as a recording may hold them. A credential in any of them is hidden in all."""
-    pool = RequestPool()
     new_messages = NewMessages()
     decoded = []
     for attempt in attempts:

@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -96,12 +97,12 @@ def read_json(path: Path) -> object:
 
 
 def _parse_json(data: bytes) -> object:
+    with suppress(json.JSONDecodeError, UnicodeError, RecursionError):  # `loads` says what is wrong then.
+        json.loads(data, object_pairs_hook=_refuse_repeats, parse_int=str)  # Only this parser shows repeated fields.
     try:
-        value = loads(data, MAX_DEPTH + 5)  # A test's file nests its requests a few levels down.
+        return loads(data, MAX_DEPTH + 5)  # A test's file nests its requests a few levels down.
     except NotJsonError as error:
         raise InputError(f"it is not valid JSON: {error}") from error
-    json.loads(data, object_pairs_hook=_refuse_repeats, parse_int=str)  # Only this parser shows repeated fields.
-    return value
 
 
 class CaseFolder:
