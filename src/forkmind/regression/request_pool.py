@@ -7,11 +7,14 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError, as_list, dumps
 
 _LONGEST_KEY_BYTES = 8192  # A longer text is known by its digest, so that it is not held twice.
+_FIELD_TEXTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class RequestPool:
@@ -20,6 +23,8 @@ class RequestPool:
     def __init__(self) -> None:
         self._values: dict[bytes, Any] = {}  # By their text, or its digest.
         self._sizes: dict[int, int] = {}  # By the value's `id`.
+        self._last_text = b""  # Of the history that was decoded last, without its closing bracket.
+        self._last_history: list[Any] = []
 
     def share(self, dialect: Dialect, request: Json) -> Json:
         """Return an equal request that is made of the pool's values."""
@@ -44,16 +49,28 @@ class RequestPool:
         """Return the request in a body, or None if that is no JSON object. Only what is new in it is decoded."""
         request = {}
         try:
-            text = jsontext.compact(body)
-            for name, start, end in jsontext.members(text):
-                if name == dialect.history_field and text.startswith(b"[", start):
-                    items = jsontext.elements(memoryview(text)[start:end])
-                    request[name] = [self._decode_value(item, MAX_DEPTH - 2) for item in items]
+            for name, text in _field_texts(body).items():
+                if name == dialect.history_field and text.startswith(b"["):
+                    request[name] = self._decode_history(text)
                 else:
-                    request[name] = self._decode_value(text[start:end], MAX_DEPTH - 1)
+                    request[name] = self._decode_value(text, MAX_DEPTH - 1)
         except NotJsonError:
             return None
         return request
+
+    def _decode_history(self, text: bytes) -> list[Any]:
+        """Decode a list of messages. If it only adds to the last one, the start is skipped."""
+        known = []
+        unread = text
+        if self._last_history and text.startswith(self._last_text):
+            rest = text[len(self._last_text) :]
+            if rest.startswith((b",", b"]")):
+                known = self._last_history
+                unread = b"[" + rest.removeprefix(b",")
+        items = jsontext.elements(jsontext.compact(unread))
+        self._last_history = known + [self._decode_value(item, MAX_DEPTH - 2) for item in items]
+        self._last_text = text[:-1].rstrip()
+        return list(self._last_history)
 
     def _decode_value(self, text: bytes, max_depth: int) -> Any:
         key = _key_of(text)
@@ -64,6 +81,14 @@ class RequestPool:
     def size_of(self, values: list[Any]) -> int:
         """Return how many bytes of JSON these values of the pool take."""
         return sum(map(self._sizes.__getitem__, map(id, values)))
+
+
+def _field_texts(body: bytes) -> dict[str, bytes]:
+    try:
+        return {name: bytes(text) for name, text in _FIELD_TEXTS.decode(body).items()}
+    except (ValueError, RecursionError):  # msgspec refuses some text that JSON allows.
+        text = jsontext.compact(body)
+        return {name: text[start:end] for name, start, end in jsontext.members(text)}
 
 
 def _key_of(text: bytes) -> bytes:

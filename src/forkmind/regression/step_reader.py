@@ -7,22 +7,15 @@ from forkmind.history.read.request_reader import RequestReader
 from forkmind.regression.model import BaselineAnswer, Step, Target
 from forkmind.regression.request_pool import RequestPool
 from forkmind.store.database import Connection
-from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.timetravel.edit.prepare import Source
-from forkmind.wire.dialects import dialect_named
-from forkmind.wire.jsontext import Json
 
 
-class StepReader(RequestReader):
-    """Reads the steps of one path. It decodes each message once, so nothing may change what it returns."""
+class StepReader:
+    """Reads the steps of one path. It holds each message once, so nothing may change what it returns."""
 
     def __init__(self) -> None:
-        super().__init__()
+        self._requests = RequestReader()
         self._pool = RequestPool()
-
-    def request(self, connection: Connection, node: NodeRow, attempt: AttemptRow | None = None) -> Json:
-        request = self._pool.decode(dialect_named(node.dialect), self.body(connection, node, attempt))
-        return super().request(connection, node, attempt) if request is None else request
 
     def step(self, connection: Connection, located: Located) -> Step:
         """Make a test's step from a recorded attempt. Its request still holds any credentials."""
@@ -32,7 +25,7 @@ class StepReader(RequestReader):
             raise InputError(
                 f"Node {located.node.id} has no complete answer to pin ({turn.error}). Choose another node."
             )
-        source = Source.load(connection, self, located)
+        source = Source.load(connection, self._requests, located)
         # A fork to another provider is pinned there. A served answer is pinned where it first came from.
         meta = source.route if source.meta.served_from else source.meta
         return Step(
