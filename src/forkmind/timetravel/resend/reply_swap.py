@@ -159,9 +159,10 @@ class _Swap:
         """Whether a call in the history, or one that the client added, has this id."""
         if any(piece.call_id == call_id for piece in self._sent.call_pieces if piece not in self._echoes):
             return True
-        if dumps(call_id) not in dumps(history):  # Far quicker than reading each message, and nearly always so.
+        replies = [item for item in history if as_object(item).get("role") not in ("user", "tool")]
+        if dumps(call_id) not in dumps(replies):  # Far quicker than reading each message, and nearly always so.
             return False
-        messages = map(self._dialect.reader.message, history)
+        messages = map(self._dialect.reader.message, replies)
         return any(call.id == call_id for message in messages for call in calls_in(message.parts))
 
     def _find_calls(self) -> dict[int, _Piece]:
