@@ -51,9 +51,11 @@ def with_image(number, size):
         b"",
     ],
 )
-def test_a_spooled_attempt_is_its_node_file(database, body):
+def test_a_spooled_attempt_is_its_node_file_without_a_content_digest(database, body, monkeypatch):
     attempt = new_attempt(body=body)
-    assert put(database, attempt).read_bytes() == encode_node([attempt], attempt)
+    spooled = put(database, attempt).read_bytes()
+    monkeypatch.setattr("forkmind.history.files.nodefile._content_digest", lambda *args: None)
+    assert spooled == encode_node([attempt], attempt)
 
 
 def test_spooling_does_not_copy_the_request(database):

@@ -1,6 +1,7 @@
 """The spool: attempts and runs that the database could not take in time, kept as files until it can."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from forkmind.store.folder import create_folder
 
 _WRITE_BYTES = 1 << 20  # At most this much at once, so that a slow disk still shows progress.
 _EMPTY_REQUEST = b',"request":{},'
+_CONTENT_DIGEST = re.compile(rb'"contentDigest":"[0-9a-f]+",(?="dialect":)')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +87,7 @@ def _node_file(attempt: NewAttempt) -> Document:
         return [encode_node([attempt], attempt)]
     emptied = replace(attempt, request=replace(attempt.request, document=[b"{}"]))
     before, after = encode_node([emptied], emptied).split(_EMPTY_REQUEST, 1)
+    after = _CONTENT_DIGEST.sub(b"", after)  # It is the empty request's. The node's key still guards the real one.
     return [before, b',"request":', *document, b",", after]
 
 
