@@ -2540,6 +2540,7 @@ export interface components {
          * @description The outcome of a test run.
          *
          *     `cost` sums the calls with a known price, the judge's included, and `unpriced` counts the other answers.
+         *     `problems` names each file that could not be read, and so was not run. With any, `ok` is false.
          */
         Report: {
             ok: boolean;
@@ -2549,6 +2550,8 @@ export interface components {
             cost: number | null;
             unpriced: number;
             results: components["schemas"]["Verdict"][];
+            /** @default [] */
+            problems?: string[];
         };
         /**
          * Verdict

@@ -196,9 +196,7 @@ export function Tests() {
                 </h2>
                 {problems.length > 0 && (
                   <div className="notice error refusal">
-                    <strong>
-                      {TITLES[kind]} cannot run while {count(problems.length, "file")} cannot be read.
-                    </strong>
+                    <strong>{count(problems.length, "file")} cannot be read, and will not run.</strong>
                     {problems.map((reason) => (
                       <p key={reason}>{reason}</p>
                     ))}
