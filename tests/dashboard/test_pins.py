@@ -162,7 +162,7 @@ def test_an_unreadable_file_is_named_and_removing_asks_first(page, box):
     page.goto(f"{box.url}/tests")
     expect(page.get_by_role("region", name="Cases")).to_contain_text("broken.json is not usable")
     button(page, "Run all").click()
-    expect(button(page, "passed")).to_be_visible()
+    expect(page.locator("header").get_by_role("status")).to_contain_text("1 passed, 0 failed, 1 unreadable")
     expect(page.get_by_role("region", name="Cases")).to_contain_text("1 file cannot be read, and will not run")
     broken.unlink()
     button(page, "Remove").click()

@@ -27,7 +27,7 @@ const NothingPinned = () => (
 );
 
 /** Counts the rows as they stand, whichever runs their verdicts came from. */
-function Totals({ rows }: { rows: Row[] }) {
+function Totals({ rows, unreadable }: { rows: Row[]; unreadable: number }) {
   const finished = rows.flatMap((row) => row.result?.finished ?? []);
   const running = rows.filter((row) => row.running).length;
   if (finished.length + running === 0) return null;
@@ -36,12 +36,16 @@ function Totals({ rows }: { rows: Row[] }) {
   const counts = [`${finished.length - failed} passed`, `${failed} failed`];
   if (running) counts.push(`${running} running`);
   if (left) counts.push(`${left} to run`);
+  if (unreadable) counts.push(`${unreadable} unreadable`);
   const costs = finished.flatMap(({ cost }) => cost ?? []);
   const cost = dollars(costs.reduce((total, part) => total + part, 0));
   const more = finished.some(({ unpriced }) => unpriced) ? "+" : "";
   return (
     <span role="status">
-      <Status state={failed ? "error" : running + left ? "incomplete" : "complete"} label={counts.join(", ")} />
+      <Status
+        state={failed + unreadable ? "error" : running + left ? "incomplete" : "complete"}
+        label={counts.join(", ")}
+      />
       {finished.length > 0 && <span className="muted"> · {costs.length > 0 ? cost + more : "cost unknown"}</span>}
     </span>
   );
@@ -165,7 +169,7 @@ export function Tests() {
       <title>Tests · ForkMind</title>
       <header className="bar">
         <h1 className="grow">Tests</h1>
-        <Totals rows={rows} />
+        <Totals rows={rows} unreadable={board.data?.flatMap((section) => section.problems).length ?? 0} />
         {isRunning && (
           <button type="button" disabled={cancelling.isPending} onClick={() => cancelling.mutate(undefined)}>
             <Square /> Cancel
