@@ -23,7 +23,7 @@ class RequestPool:
     def __init__(self) -> None:
         self._values: dict[bytes, Any] = {}  # By their text, or its digest.
         self._sizes: dict[int, int] = {}  # By the value's `id`.
-        self._last_text = b""  # Of the history that was decoded last, without its closing bracket.
+        self._last_text = bytearray()  # Of the history that was decoded last, up to its last message's end.
         self._last_history: list[Any] = []
 
     def share(self, dialect: Dialect, request: Json) -> Json:
@@ -50,26 +50,26 @@ class RequestPool:
         request = {}
         try:
             for name, text in _field_texts(body).items():
-                if name == dialect.history_field and text.startswith(b"["):
+                if name == dialect.history_field and bytes(text[:1]) == b"[":
                     request[name] = self._decode_history(text)
                 else:
-                    request[name] = self._decode_value(text, MAX_DEPTH - 1)
+                    request[name] = self._decode_value(bytes(text), MAX_DEPTH - 1)
         except NotJsonError:
             return None
         return request
 
-    def _decode_history(self, text: bytes) -> list[Any]:
-        """Decode a list of messages. If it only adds to the last one, the start is skipped."""
-        known = []
-        unread = text
-        if self._last_history and text.startswith(self._last_text):
-            rest = text[len(self._last_text) :]
-            if rest.startswith((b",", b"]")):
-                known = self._last_history
-                unread = b"[" + rest.removeprefix(b",")
-        items = jsontext.elements(jsontext.compact(unread))
-        self._last_history = known + [self._decode_value(item, MAX_DEPTH - 2) for item in items]
-        self._last_text = text[:-1].rstrip()
+    def _decode_history(self, text: memoryview) -> list[Any]:
+        """Decode a list of messages. If it only adds to the last one, the start is neither read nor copied."""
+        start = len(self._last_text)
+        goes_on = bytes(text[start : start + 1]) in (b",", b"]")
+        if not (self._last_history and goes_on and self._last_text == text[:start]):
+            start = 1
+            self._last_text = bytearray(b"[")
+            self._last_history = []
+        rest = bytes(text[start:])
+        items = jsontext.elements(jsontext.compact(b"[" + rest.removeprefix(b",")))
+        self._last_history += [self._decode_value(item, MAX_DEPTH - 2) for item in items]
+        self._last_text += rest[:-1].rstrip()
         return list(self._last_history)
 
     def _decode_value(self, text: bytes, max_depth: int) -> Any:
@@ -83,12 +83,12 @@ class RequestPool:
         return sum(map(self._sizes.__getitem__, map(id, values)))
 
 
-def _field_texts(body: bytes) -> dict[str, bytes]:
+def _field_texts(body: bytes) -> dict[str, memoryview]:
     try:
-        return {name: bytes(text) for name, text in _FIELD_TEXTS.decode(body).items()}
+        return {name: memoryview(text) for name, text in _FIELD_TEXTS.decode(body).items()}
     except (ValueError, RecursionError):  # msgspec refuses some text that JSON allows.
         text = jsontext.compact(body)
-        return {name: text[start:end] for name, start, end in jsontext.members(text)}
+        return {name: memoryview(text)[start:end] for name, start, end in jsontext.members(text)}
 
 
 def _key_of(text: bytes) -> bytes:
