@@ -7,8 +7,8 @@ from forkmind.configuration import OwnPrices
 from forkmind.errors import ForkMindError
 from forkmind.history.clock import to_datetime
 from forkmind.history.files import exporting
+from forkmind.history.files.late_parents import append_recorded
 from forkmind.history.records import NewAttempt, RunRecord
-from forkmind.history.write.append import append
 from forkmind.history.write.runs import save_run
 from forkmind.providers.prices import Purchase, cost_of
 from forkmind.store.database import Database
@@ -43,7 +43,7 @@ def commit(database: Database, records: Sequence[Record], patience_s: float, own
     for attempt in attempts:
         price(attempt, own_prices)
     with database.write(patience_s) as connection:
-        append(connection, attempts)
+        append_recorded(connection, attempts)
         for run in runs:
             save_run(connection, run)
 

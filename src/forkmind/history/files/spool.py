@@ -8,11 +8,11 @@ from pathlib import Path
 
 from forkmind.errors import InputError, StoreError
 from forkmind.files import atomic_file
+from forkmind.history.files.late_parents import append_recorded
 from forkmind.history.files.nodefile import NodeFile, decode, encode_node, encode_run
 from forkmind.history.pieces import Document
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.history.requests import RequestParser
-from forkmind.history.write.append import append
 from forkmind.history.write.runs import save_run
 from forkmind.store.database import Database
 from forkmind.store.folder import create_folder
@@ -154,7 +154,7 @@ def _store_file(database: Database, path: Path, parser: RequestParser) -> list[N
         return []
     attempts = record.attempts if isinstance(record, NodeFile) else []
     with database.write(patience_s=0) as connection:
-        append(connection, attempts)
+        append_recorded(connection, attempts)
         if isinstance(record, RunRecord):
             save_run(connection, record)
     path.unlink(missing_ok=True)
