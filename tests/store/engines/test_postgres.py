@@ -10,7 +10,9 @@ import pytest
 from sqlalchemy import NullPool, create_engine
 
 from forkmind import InputError
+from forkmind.errors import DatabaseAwayError
 from forkmind.history.maintenance.backup import back_up
+from forkmind.history.maintenance.verify import verify
 from forkmind.store.database import Database
 from forkmind.store.migrations import upgrade
 from tests.support import assistant, eventually, has_ended, user
@@ -168,6 +170,14 @@ def test_everything_works_behind_a_pooler_that_keeps_no_session(box, url, tmp_pa
 def test_a_url_may_say_that_it_leads_to_a_pooler(box, url, query):
     box.env["FORKMIND_DATABASE_URL"] = f"{url}?{query}"
     assert box.json("log")["items"] == []
+
+
+def test_a_connection_that_is_lost_is_no_damage(box, url):
+    with pgbouncer(url) as pooled_url:
+        database = Database(box.store, pooled_url)
+        assert verify(database).ok
+    with closing(database), pytest.raises(DatabaseAwayError):
+        verify(database)
 
 
 def test_pg_trgm_may_be_in_another_schema(box, postgres):

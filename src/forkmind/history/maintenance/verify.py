@@ -3,7 +3,7 @@
 import hashlib
 from contextlib import suppress
 
-from forkmind.errors import StoreError
+from forkmind.errors import DatabaseAwayError, StoreError
 from forkmind.history.files import spool
 from forkmind.history.files.importing import adopt_node_files
 from forkmind.history.files.nodefile import key_for
@@ -34,6 +34,8 @@ def verify(database: Database, *, adopt: bool = True) -> Verification:
         elif adopt:
             verifier.problems.extend(f"Skipped {skipped}" for skipped in _take_in_files(database))
             verifier.check_nodes(database)
+    except DatabaseAwayError:  # That says nothing about the history.
+        raise
     except StoreError as error:
         verifier.problems.append(str(error))
     except (AttributeError, TypeError, ValueError):
