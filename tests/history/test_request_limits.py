@@ -61,3 +61,4 @@ def test_a_request_past_the_limit_is_relayed_and_recorded(served):
     assert reply.status == 200
     assert served.upstream.seen[-1].json["messages"] == messages
     assert served.node(reply.id)["request"]["messages"] == messages
+    assert "too many messages" in json.dumps(served.node(reply.id))

@@ -26,3 +26,13 @@ def test_live_routes_refuse_what_no_program_can_be_given(served, odd):
         reply = served.http("POST", path, body, token)
         assert reply.status == 400, body
         assert "does not allow" in reply.json["message"]
+
+
+@pytest.mark.parametrize("route", ["/api/regressions", "/api/trajectories"])
+def test_a_prompt_file_with_a_lone_surrogate_is_refused(served, route):
+    body = {"ref": served.chat(user(route)).id, "name": "odd", "systemFile": HALF_A_PAIR}
+    assert served.http("POST", route, body).status == 400
+
+
+def test_a_test_name_with_a_lone_surrogate_is_not_found(served):
+    assert served.http("POST", "/api/regressions/run", {"only": [HALF_A_PAIR]}).status == 404

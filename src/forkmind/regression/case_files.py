@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forkmind.errors import InputError, NotFoundError
-from forkmind.files import read_text, write_atomically
+from forkmind.files import check_system_text, read_text, write_atomically
 from forkmind.history.models import Model
 from forkmind.regression import fileformat
 from forkmind.regression.model import Pin, Pinned
@@ -61,7 +61,7 @@ class _UnusableFile:
 
 def id_for(name: str) -> str:
     """Return the id that a new test of this name gets."""
-    return hashlib.sha256(name.encode()).hexdigest()[:12]
+    return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:12]
 
 
 def _stems_for(name: str) -> list[str]:
@@ -225,8 +225,9 @@ class CaseFolder:
 
         A test arrives with a clone and chooses its upstream, so it must not be able to send just any file.
         """
+        check_system_text(system_file, "prompt file")
         root = self.project.resolve()
-        path = (root / system_file.replace("\0", "")).resolve()
+        path = (root / system_file).resolve()
         if not path.is_relative_to(root) or path.name.startswith(".") or ".git" in path.relative_to(root).parts:
             raise InputError(f"The prompt file {system_file} is hidden or outside {root}. Keep it in the project.")
         return path

@@ -1,7 +1,5 @@
 """Assertions about an answer's text."""
 
-import math
-import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import groupby, pairwise
@@ -10,12 +8,12 @@ from typing import Any, Literal
 import regex
 
 from forkmind.errors import InputError
+from forkmind.masking.patterns import compile_pattern
 from forkmind.regression.assertions import Assertions
 from forkmind.regression.results import Check, checked
 from forkmind.wire.jsontext import Json, NotJsonError, loads
 
 REGEX_LIMIT_S = 2.0
-_MAX_REPEATS = 1_000_000  # Compiling unrolls counted repeats, and no time limit covers that.
 # The scripts that put no space between words.
 _UNSPACED = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _TOKEN = regex.compile(
@@ -30,7 +28,7 @@ _TOKEN = regex.compile(
 def validate(assertions: Assertions) -> None:
     """Refuse a regex or a schema that could never be checked."""
     for pattern in assertions.regex:
-        _compile(pattern)
+        compile_pattern(pattern)
     if assertions.json_schema is not None:
         _schema_validator(assertions.json_schema)
 
@@ -88,22 +86,9 @@ def _words(text: str) -> set[str]:
     return words
 
 
-def _compile(pattern: str) -> "regex.Pattern[str]":
-    group_counts = [int(count) for count in re.findall(r"\)\{([0-9]{1,12})", pattern)]
-    other_counts = [int(count) for count in re.findall(r"(?<!\))\{([0-9]{1,12})", pattern)]
-    # Groups may be nested, so at worst their counts multiply.
-    repeats = math.prod(max(1, count) for count in group_counts) * max([1, *other_counts])
-    if repeats > _MAX_REPEATS:
-        raise InputError(f"The regex {pattern[:80]!r} repeats too much. Use smaller counts, or + and *.")
-    try:
-        return regex.compile(pattern)
-    except (regex.error, RecursionError, ValueError) as error:
-        raise InputError(f"The regex {pattern[:80]!r} is not valid: {error}. Correct it.") from error
-
-
 def _matches(pattern: str, text: str) -> bool:
     """Search for a pattern. Raises TimeoutError if that takes too long."""
-    return _compile(pattern).search(text, timeout=REGEX_LIMIT_S, concurrent=True) is not None
+    return compile_pattern(pattern).search(text, timeout=REGEX_LIMIT_S, concurrent=True) is not None
 
 
 def _check_regex(pattern: str, text: str) -> Check:
@@ -129,7 +114,7 @@ def _schema_validator(schema: Json) -> Any:
     try:
         base_class = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
         base_class.check_schema(schema)
-    except (jsonschema.SchemaError, AttributeError, TypeError) as error:
+    except (jsonschema.SchemaError, AttributeError, TypeError, OverflowError, RecursionError, ValueError) as error:
         raise InputError(f"The JSON schema is not valid: {getattr(error, 'message', error)}. Correct it.") from error
 
     # Each gets the validator, the keyword's value, the value to check, and the schema that holds the keyword.

@@ -51,8 +51,8 @@ def _mask_unless_empty(match: re.Match[str]) -> str:
 def _compile(pattern: str) -> re.Pattern[str]:
     try:
         return re.compile(pattern)
-    except re.error as error:
-        raise InputError(f"{error.pattern!r} is not a regular expression: {error}. Correct it.") from error
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
+        raise InputError(f"{pattern[:80]!r} is not a regular expression: {error}. Correct it.") from error
 
 
 def _pattern_for_folders(folders: Sequence[str]) -> re.Pattern[str] | None:

@@ -76,6 +76,9 @@ class Sender:
         original = await self._parse(call, call.original) if call.original else None
         parent = call.placement.parent or await self._parents.find(original or request, call, run_id)
 
+        if request.has_too_many_parts:
+            call.notes.append("The request has too many messages or values to be searched, or placed by its content.")
+
         key = request.key_under(parent.node_id)
         node_id = key[:ID_LENGTH]
         source = call.placement.made_from
