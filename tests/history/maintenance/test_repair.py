@@ -108,6 +108,8 @@ def test_doctor_fails_a_store_that_still_opens(box, store):
 
 
 def test_a_program_runs_on_a_cut_store_and_its_calls_are_kept(box, store):
+    box.cli("export", box.home / "exported", "--format", "nodes")
+    (box.home / "exported/nodes").rename(box.store / "nodes")
     os.truncate(store / "history.db", 2 * PAGE_BYTES)
     box.cli("run", "--name", "later", "--", "sh", "-c", CURL)
     assert len(exported_nodes(box)) == 1

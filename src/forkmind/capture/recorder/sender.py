@@ -21,7 +21,7 @@ from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.store.packing import CompressedBody
 
-_PARSE_IN_THREAD_BYTES = 2 << 20
+_PARSE_IN_THREAD_BYTES = 512 << 10  # Parsing a larger body on the event loop could hold up other calls.
 
 
 class Sender:

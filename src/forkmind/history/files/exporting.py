@@ -20,18 +20,17 @@ from forkmind.history.files.nodefile import (
 from forkmind.history.files.opening import require_history
 from forkmind.history.files.salvage import WholeHistory, whole_history
 from forkmind.history.files.spacefile import SpaceFile, space_files
+from forkmind.history.files.stored_attempts import read_attempts
 from forkmind.history.models import Transfer
 from forkmind.history.read.nodes import node_rows
-from forkmind.history.read.refs import Located, locate, nodes_with_id
+from forkmind.history.read.refs import locate, nodes_with_id
 from forkmind.history.read.runs import all_runs
-from forkmind.history.records import AttemptMeta, NewAttempt, RunRecord, decode_record
+from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader
-from forkmind.store.database import Connection, Database
-from forkmind.store.packing import CompressedBody, unpack
+from forkmind.store.database import Database
 from forkmind.store.rows import NodeRow
-from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import MAX_BODY_BYTES
 from forkmind.wire.jsontext import dumps, indent
 
@@ -148,7 +147,7 @@ class _HistoryEncoder:
     def _encode(self, node: NodeRow) -> bytes:
         with self._database.read() as connection:
             located = locate(connection, node)
-            attempts = self._read_attempts(connection, located)
+            attempts = read_attempts(connection, located, self._parser, self._documents)
             children = graph.child_ids(connection, node.id)
             tags = graph.tags_of(connection, [node.seq]).get(node.seq, [])
         if self._redactor:
@@ -158,29 +157,6 @@ class _HistoryEncoder:
         self._attempts += len(attempts)
         shown = attempts[located.attempts.index(located.attempt)]
         return encode_node(attempts, shown, children, tags)
-
-    def _read_attempts(self, connection: Connection, located: Located) -> list[NewAttempt]:
-        """Return a node's attempts as they were before they were stored."""
-        node = located.node
-        dialect = dialect_named(node.dialect)
-        path = decode_record(located.attempt.sending, AttemptMeta).path
-        request = self._parser.parse(dialect, self._documents.read(connection, node.layout), path)
-        attempts = []
-        for row in located.attempts:
-            attempt = NewAttempt(
-                key=node.key,
-                node_id=node.id,
-                parent_id=node.parent_id,
-                created_us=node.created_us,
-                request=request,
-                meta=decode_record(row.sending, AttemptMeta),
-                body=CompressedBody(unpack(row.body)),
-            )
-            if row.original_layout:
-                original = self._documents.read(connection, row.original_layout)
-                attempt.original = self._parser.parse(dialect, original, attempt.meta.path)
-            attempts.append(attempt)
-        return attempts
 
     def write_node(self, folder: Path, node: NodeRow) -> None:
         """Write a node's file. Of several nodes with one id, all but the first are named by their keys."""

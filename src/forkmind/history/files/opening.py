@@ -7,6 +7,7 @@ from forkmind.history.files import spool
 from forkmind.history.files.importing import adopt_node_files
 from forkmind.settings import Settings
 from forkmind.store.database import Database
+from forkmind.store.engines.sqlite import DamagedStoreError
 
 log = logging.getLogger("forkmind")
 
@@ -29,7 +30,10 @@ def open_database(settings: Settings, *, to_record: bool = False) -> Database:
 
     skipped = []
     if not database.is_remote:  # Node files are this host's own: only `import` shares them with a team.
-        skipped.extend(adopt_node_files(database))
+        try:
+            skipped.extend(adopt_node_files(database))
+        except DamagedStoreError as error:  # A program must still run, and what is whole must still be exported.
+            log.warning("%s", error)
     try:
         spool.drain(database, on_damaged=skipped.append)
     except (StoreError, OSError) as error:

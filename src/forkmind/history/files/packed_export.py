@@ -17,18 +17,17 @@ from forkmind.history.files.opening import require_history
 from forkmind.history.files.packfile import PackWriter
 from forkmind.history.files.salvage import WholeHistory, whole_history
 from forkmind.history.files.spacefile import SpaceFile, space_files
+from forkmind.history.files.stored_attempts import read_attempts
 from forkmind.history.models import Transfer
 from forkmind.history.read.nodes import node_rows
 from forkmind.history.read.refs import Located, locate, parent_of
 from forkmind.history.read.runs import all_runs, find_run, steps_of
-from forkmind.history.records import AttemptMeta, NewAttempt, RunRecord, decode_record
+from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection, Database
-from forkmind.store.packing import CompressedBody, unpack
 from forkmind.store.rows import NodeRow
-from forkmind.wire.dialects import dialect_named
 
 if TYPE_CHECKING:
     from forkmind.history.files.redaction import Redactor
@@ -139,7 +138,7 @@ class _Packer:
 
     def _read_node(self, node: NodeRow, attempt_ids: Collection[str] | None) -> NodeFile:
         with self._database.read() as connection:
-            attempts = self._read_attempts(connection, locate(connection, node))
+            attempts = read_attempts(connection, locate(connection, node), self._parser, self._documents)
             tags = graph.tags_of(connection, [node.seq]).get(node.seq, [])
         if node.key != key_for(node.id, attempts[0].request.key_under(node.parent_id)):
             raise ValueError("its request or parent does not match its key")
@@ -149,28 +148,6 @@ class _Packer:
             attempts = [self._redactor.attempt(attempt) for attempt in attempts]
             tags = [tag for tag in tags if self._redactor.text(tag) == tag]
         return NodeFile(attempts=attempts, tags=tags)
-
-    def _read_attempts(self, connection: Connection, located: Located) -> list[NewAttempt]:
-        node = located.node
-        dialect = dialect_named(node.dialect)
-        path = decode_record(located.attempt.sending, AttemptMeta).path
-        request = self._parser.parse(dialect, self._documents.read(connection, node.layout), path)
-        attempts = []
-        for row in located.attempts:
-            attempt = NewAttempt(
-                key=node.key,
-                node_id=node.id,
-                parent_id=node.parent_id,
-                created_us=node.created_us,
-                request=request,
-                meta=decode_record(row.sending, AttemptMeta),
-                body=CompressedBody(unpack(row.body)),
-            )
-            if row.original_layout:
-                original = self._documents.read(connection, row.original_layout)
-                attempt.original = self._parser.parse(dialect, original, attempt.meta.path)
-            attempts.append(attempt)
-        return attempts
 
     def add_spaces_and_sessions(self) -> None:
         if self._redactor:  # A checkpoint is named by its content, and so cannot be redacted.

@@ -21,8 +21,7 @@ from forkmind.store.packing import CompressedBody
 from forkmind.store.raw_sql import Counters
 from forkmind.store.removal import Outline
 from forkmind.store.search import passages
-from forkmind.store.search.forgetting import forget_mentions
-from forkmind.store.search.passages import Passage
+from forkmind.store.search.passages import Passage, forget_mentions
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import MAX_DEPTH, as_object, dumps, loads
 

@@ -57,7 +57,11 @@ def index_texts(connection: Connection, packed: Sequence[tuple[int, bytes]]) -> 
 
 
 def forget_mentions(connection: Connection, node_seqs: Collection[int], passages: Sequence[Passage]) -> None:
-    """Delete every mention by those nodes, and these single ones. A text that nothing mentions is deleted too."""
+    """Delete every mention by those nodes, and these single ones. A text that nothing mentions is deleted too.
+
+    On SQLite a deletion is one more list of the text's terms, until scrubbing merges the index. Merging here would put
+    the whole index into one transaction's log, for which a full disk has no room.
+    """
     delete_in(connection, schema.mentions, "node_seq", node_seqs)
     for passage in passages:
         key = _key(storable(passage.text).encode())
@@ -67,8 +71,6 @@ def forget_mentions(connection: Connection, node_seqs: Collection[int], passages
     while unmentioned := rows(connection, _UNMENTIONED, [last_deleted_id]):
         _delete_texts(connection, unmentioned)
         last_deleted_id, _ = unmentioned[-1]
-    if last_deleted_id and is_sqlite(connection):  # Until it is merged, a deletion is one more list of the terms.
-        rows(connection, "INSERT INTO trigrams (trigrams) VALUES ('optimize')")
 
 
 def _delete_texts(connection: Connection, packed: Sequence[tuple[int, bytes]]) -> None:
