@@ -259,7 +259,7 @@ def test_pinning_a_name_again_updates_it_and_like_names_do_not_collide(pin, proj
 @pytest.mark.parametrize(
     ("assertions", "message"),
     [
-        ({"regex": ["("]}, "not a regular expression"),
+        ({"regex": ["("]}, "is not valid"),
         ({"json_schema": {"pattern": "a{99999999999}"}}, "schema is not valid"),
         ({"regex": ["(a{5000}){5000}"]}, "repeats too much"),
         ({"json_schema": {"type": "thing"}}, "schema is not valid"),

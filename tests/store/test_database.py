@@ -22,6 +22,7 @@ from tests.support.recording import Recorder
 def test_the_migrations_build_the_declared_schema(box):
     with closing(Database(box.store, box.settings().database_url)) as database, database.write() as connection:
         options = {"include_name": lambda name, kind, parents: not (name or "").startswith("trigram")}
+        options["version_table"] = "forkmind_version" if database.is_remote else "alembic_version"
         context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, schema.metadata) == []
         assert context.get_current_revision() == schema.REVISION

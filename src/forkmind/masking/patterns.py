@@ -21,4 +21,4 @@ def compile_pattern(pattern: str) -> "regex.Pattern[str]":
     try:
         return regex.compile(pattern)
     except (regex.error, RecursionError, ValueError) as error:
-        raise InputError(f"{pattern[:80]!r} is not a regular expression: {error}. Correct it.") from error
+        raise InputError(f"The regex {pattern[:80]!r} is not valid: {error}. Correct it.") from error

@@ -31,7 +31,7 @@ _LEASE_US = 30_000_000
 _PATIENCE_S = 2
 
 
-class _Progress(msgspec.Struct, frozen=True, kw_only=True):
+class _FollowerState(msgspec.Struct, frozen=True, kw_only=True):
     """What the store keeps for one endpoint: how far the export is, and who holds the lease until when."""
 
     cursor: int
@@ -126,13 +126,13 @@ class Follower:
                 self._save_progress(hold_lease=False)
         return cursor is None
 
-    def _stored_progress(self, connection: Connection) -> _Progress | None:
+    def _stored_progress(self, connection: Connection) -> _FollowerState | None:
         fact = get_fact(connection, self._fact_name)
         if not fact:
             return None
-        return msgspec.json.decode(fact, type=_Progress)
+        return msgspec.json.decode(fact, type=_FollowerState)
 
-    def _is_taken(self, progress: _Progress) -> bool:
+    def _is_taken(self, progress: _FollowerState) -> bool:
         return progress.holder != self._holder_name and progress.until_us > now_us()
 
     def _save_progress(self, *, hold_lease: bool, sent_up_to: int = 0) -> int | None:
@@ -143,13 +143,13 @@ class Follower:
         with self._database.write(_PATIENCE_S) as connection:
             progress = self._stored_progress(connection)
             if progress is None:
-                progress = _Progress(cursor=cursor_at(connection, self._created_us))
+                progress = _FollowerState(cursor=cursor_at(connection, self._created_us))
             if self._is_taken(progress):
                 return None
             cursor = max(progress.cursor, sent_up_to)
             if hold_lease:
-                progress = _Progress(cursor=cursor, holder=self._holder_name, until_us=now_us() + _LEASE_US)
+                progress = _FollowerState(cursor=cursor, holder=self._holder_name, until_us=now_us() + _LEASE_US)
             else:
-                progress = _Progress(cursor=cursor)
+                progress = _FollowerState(cursor=cursor)
             set_fact(connection, self._fact_name, msgspec.json.encode(progress).decode())
         return cursor
