@@ -14,6 +14,7 @@ from forkmind.capture.proxy.routing import Router
 from forkmind.capture.proxy.serving import HttpServer, allow_many_sockets, listen, run_loop, url_of
 from forkmind.capture.proxy.token_auth import TokenAuth, load_token
 from forkmind.capture.recorder.sender import Sender
+from forkmind.errors import StoreError
 from forkmind.history.read.nodes import newest_cursor
 from forkmind.providers.mock import MockScript
 from forkmind.providers.network import Network
@@ -24,6 +25,7 @@ from forkmind.server.dashboard import DemoStatus
 from forkmind.server.workers import run_workers
 from forkmind.settings import Settings
 from forkmind.store.database import Database
+from forkmind.store.engines.sqlite import DamagedStoreError
 from forkmind.telemetry.live import configured_exporter, exporting
 
 _INTERRUPT_GRACE_S = 5
@@ -103,6 +105,17 @@ def _check_settings(settings: Settings, database: Database) -> None:
     configured_exporter(settings, database)
 
 
+def _cursor_at_start(database: Database) -> int:
+    """The newest attempt's cursor. A store that cannot even give that has nothing to serve."""
+    try:
+        return newest_cursor(database)
+    except DamagedStoreError as error:
+        raise StoreError(
+            f"The server did not start. {error} Run that, and then start again. Until then, `forkmind run` still "
+            "records a program, and its calls wait for the repair."
+        ) from error
+
+
 def serve(
     settings: Settings,
     database: Database,
@@ -116,6 +129,7 @@ def serve(
     `on_listening` gets the URL and the dashboard's sign-in link. The link holds the token, unless the user set that.
     """
     _check_settings(settings, database)
+    metrics_cursor = _cursor_at_start(database)
     token = load_token(settings)
     token_is_required = bool(settings.token) or not is_loopback(settings.host)
     allow_many_sockets()
@@ -128,7 +142,7 @@ def serve(
             database=database,
             listener=listener,
             auth=TokenAuth(token, required=token_is_required),
-            metrics_cursor=newest_cursor(database),
+            metrics_cursor=metrics_cursor,
             demo=demo or DemoStatus(),
             mock_script=mock_script,
         )

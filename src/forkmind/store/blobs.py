@@ -8,7 +8,7 @@ A document's layout holds its literals and the references left over, about 8 per
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -17,13 +17,14 @@ from sqlalchemy import Connection, select
 from forkmind.errors import StoreError
 from forkmind.store import schema
 from forkmind.store.packing import damaged, pack, unpack
-from forkmind.store.raw_sql import Counters, insert, paged, select_in
+from forkmind.store.raw_sql import Counters, insert, is_sqlite, paged, select_in
 
 _GROUP_END_ODDS = 8  # One digest in this many ends a group.
 _MIN_GROUP = 4
 _MAX_GROUP = 32
 _CACHE_BYTES = 16 << 20
 _CACHE_BYTES_PER_ENTRY = 100
+_MAX_CHECKED_IDS = 100_000
 
 
 class SharedPiece(Protocol):
@@ -99,10 +100,50 @@ def put_documents(connection: Connection, counters: Counters, documents: Sequenc
     folded: list[_FoldedDocument] = []
     for document in documents:
         folded.append([part if isinstance(part, bytes) else _fold(part, known_groups) for part in document])
-    writer = _BlobWriter(counters, _stored_ids(connection, folded))
+    stored_ids = _stored_ids(connection, folded)
+    _check_blobs(connection, stored_ids.values())
+    writer = _BlobWriter(counters, stored_ids)
     stored = [writer.add_document(document) for document in folded]
     insert(connection, schema.blobs, writer.new_rows)
+    _checked_ids(connection).update(blob_id for blob_id, *_ in writer.new_rows)
     return stored
+
+
+def check_document(connection: Connection, layout: bytes) -> None:
+    """Raise if a stored document is damaged, before something new comes to depend on it."""
+    parts = msgspec.msgpack.decode(unpack(layout), type=list[bytes | list[int]])
+    _check_blobs(connection, [blob_id for part in parts if isinstance(part, list) for blob_id in part])
+
+
+def _check_blobs(connection: Connection, ids: Iterable[int]) -> None:
+    """Raise if one of these blobs of a SQLite file is damaged. A connection reads each only once.
+
+    The index of digests still finds a damaged blob, and a new call that shared it would be lost with it.
+    """
+    if not is_sqlite(connection):
+        return
+    checked_ids = _checked_ids(connection)
+    wanted = set(ids) - checked_ids
+    if not wanted:
+        return
+    stored = select_in(connection, "SELECT is_group, data FROM blobs WHERE id IN", wanted)
+    if len(stored) < len(wanted):
+        raise damaged()
+    member_ids = []
+    for is_group, packed in stored:
+        data = unpack(packed)
+        if is_group:
+            member_ids.extend(msgspec.msgpack.decode(data))
+    _check_blobs(connection, member_ids)
+    checked_ids.update(wanted)
+
+
+def _checked_ids(connection: Connection) -> set[int]:
+    """The blobs that this connection has written or has found whole."""
+    ids: set[int] = connection.info.setdefault("checked_blob_ids", set())
+    if len(ids) > _MAX_CHECKED_IDS:
+        ids.clear()
+    return ids
 
 
 def _stored_ids(connection: Connection, documents: Sequence[_FoldedDocument]) -> dict[bytes, int]:

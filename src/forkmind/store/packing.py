@@ -51,7 +51,7 @@ def _decompress_frames(frames: bytes) -> bytes:
 
 
 def damaged() -> StoreError:
-    return StoreError("Stored data is damaged. Run `forkmind verify` to see how much, and restore from a backup.")
+    return StoreError("Stored data is damaged. `forkmind verify` says how much, and how to save the rest.")
 
 
 class CompressedBody:

@@ -38,6 +38,7 @@ def packed(records):
 
 
 def export_of(box, code=0):
+    (box.dir / "export.bin").unlink(missing_ok=True)
     box.cli("export", "--format", "packed", "export.bin", code=code)
     return (box.dir / "export.bin").read_bytes()
 

@@ -18,7 +18,7 @@ from forkmind.history.files.nodefile import (
     encode_space_file,
 )
 from forkmind.history.files.opening import require_history
-from forkmind.history.files.salvage import WholeHistory, whole_history
+from forkmind.history.files.salvage import WholeHistory, check_replaceable, whole_history
 from forkmind.history.files.spacefile import SpaceFile, space_files
 from forkmind.history.files.stored_attempts import read_attempts
 from forkmind.history.models import Transfer
@@ -57,6 +57,7 @@ def export_path(
             return export_lines(database, stream, redactor)
     if target.is_file() and not _is_export(target):
         raise InputError(f"{target} exists and is not an export, so it is left as it is. Choose another name.")
+    check_replaceable(database, target)
     behind_links = Path(os.path.realpath(target))
     with _writing(behind_links) as stream:
         return export_lines(database, stream, redactor)

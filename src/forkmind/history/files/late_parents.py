@@ -16,6 +16,7 @@ from forkmind.history.write.append import append
 from forkmind.history.write.lineage import NoParentCache, Parent, ParentFinder
 from forkmind.history.write.pending_replies import PendingReplies
 from forkmind.store import graph
+from forkmind.store.blobs import check_document
 from forkmind.store.database import Connection
 from forkmind.store.links import Candidate
 from forkmind.wire.neutral import Reply
@@ -29,11 +30,21 @@ def append_recorded(connection: Connection, attempts: Sequence[NewAttempt]) -> N
     batch: list[NewAttempt] = []
     for attempt in attempts:
         if GUESSED_PARENT in attempt.meta.notes:
-            append(connection, batch)  # Its parent may be among these.
+            _append_checked(connection, batch)  # Its parent may be among these.
             batch = [_placed_again(connection, attempt)]
         else:
             batch.append(attempt)
-    append(connection, batch)
+    _append_checked(connection, batch)
+
+
+def _append_checked(connection: Connection, attempts: Sequence[NewAttempt]) -> None:
+    """Store attempts, but raise if one joins a stored node whose request is damaged, since it would be lost with it."""
+    new_nodes, _ = append(connection, attempts)
+    if new_nodes == len(attempts):
+        return
+    node_seqs = graph.node_seqs(connection, {attempt.key for attempt in attempts})
+    for node in graph.nodes_at(connection, list(node_seqs.values())).values():
+        check_document(connection, node.layout)
 
 
 def _placed_again(connection: Connection, attempt: NewAttempt) -> NewAttempt:

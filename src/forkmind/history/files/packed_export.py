@@ -15,7 +15,7 @@ from forkmind.history.files.container import is_packed
 from forkmind.history.files.nodefile import FileRecord, NodeFile, key_for
 from forkmind.history.files.opening import require_history
 from forkmind.history.files.packfile import PackWriter
-from forkmind.history.files.salvage import WholeHistory, whole_history
+from forkmind.history.files.salvage import WholeHistory, check_replaceable, whole_history
 from forkmind.history.files.spacefile import SpaceFile, space_files
 from forkmind.history.files.stored_attempts import read_attempts
 from forkmind.history.models import Transfer
@@ -51,6 +51,7 @@ def export_packed(
                 return write_packed(database, stream, redactor, run)
         if target.exists() and not _may_be_replaced(target):
             raise InputError(f"{target} exists and is not a packed export, so it is left alone. Choose another name.")
+        check_replaceable(database, target)
         behind_links = Path(os.path.realpath(target))
         behind_links.parent.mkdir(parents=True, exist_ok=True)
         with atomic_file(behind_links) as stream:

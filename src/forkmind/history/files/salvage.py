@@ -55,6 +55,17 @@ def whole_history(database: Database) -> Iterator[WholeHistory]:
         yield WholeHistory(copy, [*others, f"{last}. `forkmind repair` rebuilds the store from the rest."])
 
 
+def check_replaceable(database: Database, target: Path) -> None:
+    """Refuse to export a damaged store over an earlier export, which may hold what the store has lost."""
+    if database.is_remote or not target.is_file() or not target.stat().st_size:
+        return
+    if _is_damaged(database):
+        raise InputError(
+            f"{database.engine.name} is damaged, and {target} may hold what it has lost, so that file is left as it "
+            "is. Export under another name to save what is whole."
+        )
+
+
 def stored_problems(connection: Connection) -> Iterator[str]:
     """A sentence for each fault in the file or in a stored value. The time grows with the file, not the requests."""
     yield from structural_problems(connection)

@@ -9,12 +9,13 @@ from filelock import FileLock
 
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.files import spool
+from forkmind.history.files.salvage import stored_problems
 from forkmind.history.models import Backup, Stats
 from forkmind.history.read.listing import Where
 from forkmind.history.read.stats import stats
 from forkmind.store.database import Database
+from forkmind.store.engines.sqlite import DamagedStoreError
 from forkmind.store.folder import create_folder
-from forkmind.store.integrity import structural_problems
 
 _LEFT_OUT_AT_TOP = ("history.db*", "*.lock", "*.partial", "in-flight", "live")
 _UNFINISHED = shutil.ignore_patterns(".*.partial")
@@ -83,9 +84,11 @@ def _copy_file(source: str | Path, target: str | Path) -> None:
 def _check_copy(folder: Path) -> Stats:
     """Open the copy and count what it holds. Raises if its database is damaged."""
     with closing(Database(folder)) as copy:
-        with copy.read() as connection:
-            first_problem = next(structural_problems(connection), None)
-        counts = stats(copy, Where())
-    if first_problem:
-        raise ForkMindError(f"The copy is damaged, so it was not kept: {first_problem} Run `forkmind verify`.")
-    return counts
+        try:
+            with copy.read() as connection:
+                first_problem = next(stored_problems(connection), None)
+        except DamagedStoreError:  # Its message names the copy, which is about to be deleted.
+            first_problem = "SQLite cannot read all of it."
+        if first_problem:
+            raise ForkMindError(f"The copy is damaged, so it was not kept: {first_problem} Run `forkmind verify`.")
+        return stats(copy, Where())
