@@ -1,13 +1,15 @@
 """A request with too many parts is kept whole, without being decoded."""
 
 import json
+from contextlib import closing
 
 import pytest
 
 from forkmind.history import bookmarks, pieces
 from forkmind.history.requests import RequestParser
 from forkmind.wire.dialects import dialect_named
-from tests.support import encode, user
+from tests.support import assistant, encode, user
+from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
 
 
@@ -62,3 +64,23 @@ def test_a_request_past_the_limit_is_relayed_and_recorded(served):
     assert served.upstream.seen[-1].json["messages"] == messages
     assert served.node(reply.id)["request"]["messages"] == messages
     assert "too many messages" in json.dumps(served.node(reply.id))
+
+
+def test_what_was_stored_before_the_limit_stays_searchable_and_linked(box, monkeypatch):
+    history = [user("zebra"), *[user("a")] * 40]
+    with Recorder(box) as record:
+        introducing_id = record.chat(user("zebra")).node_id
+        long_id = record.chat(*history, reply="stripes").node_id
+    lower_limits(monkeypatch)
+
+    def found():
+        with closing(box.open()) as project:
+            return [hit.id for hit in project.search("zebra").items]
+
+    box.cli("rm", introducing_id, "--yes")
+    assert found() == [long_id]
+    box.cli("repair")
+    assert found() == [long_id]
+    monkeypatch.undo()
+    with Recorder(box) as record:
+        assert record.chat(*history, assistant("stripes"), user("more")).parent_id == long_id

@@ -69,15 +69,15 @@ class Splitter:
             self._caches = {}
             self._cached_bytes = 0
 
-    def split(self, dialect: Dialect, text: bytes) -> SplitRequest:
+    def split(self, dialect: Dialect, text: bytes, *, is_limited: bool = True) -> SplitRequest:
         """Cut up a JSON object that has no whitespace between its tokens. Raises NotJsonError for other text.
 
-        Raises TooManyPartsError before it has decoded more than the limits allow.
+        With `is_limited`, raises TooManyPartsError before it has decoded more than the limits allow.
         """
-        if jsontext.has_more_values(text, MAX_VALUES):
+        if is_limited and jsontext.has_more_values(text, MAX_VALUES):
             raise TooManyPartsError
         members = jsontext.members(text)
-        if len(members) > MAX_MESSAGES:
+        if is_limited and len(members) > MAX_MESSAGES:
             raise TooManyPartsError
         piece_count = 0
         document: Document = []
@@ -99,7 +99,7 @@ class Splitter:
             else:
                 values = [text[start:end]]
             piece_count += len(values)
-            if piece_count > MAX_MESSAGES:
+            if is_limited and piece_count > MAX_MESSAGES:
                 raise TooManyPartsError
             pieces = self._pieces(dialect, name if holds_messages else "", values)
             document.append(text[literal_start:start])

@@ -60,15 +60,18 @@ class RequestParser:
         self._splitter = Splitter()
         self._bookmarks = Bookmarks(self._splitter)
 
-    def parse(self, dialect: Dialect, body: bytes, path: str) -> Request:
-        """Parse a body, which never fails. Some dialects name the model in `path`."""
+    def parse(self, dialect: Dialect, body: bytes, path: str, *, is_stored_in_pieces: bool = False) -> Request:
+        """Parse a body, which never fails. Some dialects name the model in `path`.
+
+        The limit on parts does not apply to a request that is stored in pieces already, as earlier releases stored all.
+        """
         self._splitter.empty_cache_if_full()
         try:
             request = self._parse_json(dialect, body)
         except NotJsonError:
             request = _unreadable_request(dialect, body)
         except TooManyPartsError:
-            request = _uncut_request(dialect, body)
+            request = self._parse_past_limit(dialect, body) if is_stored_in_pieces else _uncut_request(dialect, body)
         request.head = dialect.paths.read(path, request.head)
         request.hasher.update(dialect.paths.identity(path).encode())
         return request
@@ -90,10 +93,22 @@ class RequestParser:
         split, rest = resumed
         return self._request_of(dialect, split, bookmark, rest)
 
+    def _parse_past_limit(self, dialect: Dialect, text: bytes) -> Request:
+        """Parse a stored request's text, which is compact. It gets no bookmark, since the limit holds for those."""
+        split = self._splitter.split(dialect, text, is_limited=False)
+        return self._request_of(dialect, split, bookmark=None, rest=text, leaves_bookmark=False)
+
     def _parse_whole(self, dialect: Dialect, text: bytes) -> Request:
         return self._request_of(dialect, self._splitter.split(dialect, text), bookmark=None, rest=text)
 
-    def _request_of(self, dialect: Dialect, split: SplitRequest, bookmark: Bookmark | None, rest: bytes) -> Request:
+    def _request_of(
+        self,
+        dialect: Dialect,
+        split: SplitRequest,
+        bookmark: Bookmark | None,
+        rest: bytes,
+        leaves_bookmark: bool = True,
+    ) -> Request:
         """Hash and key a split request. `rest` is its text after the bookmark, or all of it if there is none."""
         head = dialect.reader.head(split.fields)
         if bookmark:
@@ -109,13 +124,15 @@ class RequestParser:
             head=head,
             history=split.messages.get(dialect.history_field, []),
             system=split.messages.get(dialect.system_field, []),
-            prefix_keys=self._prefix_keys(dialect, split, head, bookmark),
+            prefix_keys=self._prefix_keys(dialect, split, head, bookmark, leaves_bookmark),
             hasher=hasher,
             size=size,
         )
 
-    def _prefix_keys(self, dialect: Dialect, split: SplitRequest, head: Head, bookmark: Bookmark | None) -> PrefixKeys:
-        """Key the request's history. On the way, leave a new bookmark in it if it has grown enough."""
+    def _prefix_keys(
+        self, dialect: Dialect, split: SplitRequest, head: Head, bookmark: Bookmark | None, leaves_bookmark: bool
+    ) -> PrefixKeys:
+        """Key the request's history. On the way, it may leave a new bookmark in it if it has grown enough."""
         history = split.messages.get(dialect.history_field, [])
         held_history_id = head.previous_response_id or head.conversation_id
         if held_history_id:  # What follows history held by the provider must not pass for a conversation's start.
@@ -123,7 +140,7 @@ class RequestParser:
 
         prefix_keys = bookmark.prefix_keys if bookmark else PrefixKeys()
         position = position_for_bookmark(len(history), prefix_keys.length)
-        if position is not None:
+        if leaves_bookmark and position is not None:
             prefix_keys = _extended(prefix_keys, history, up_to=position)
             self._bookmarks.add(dialect, split, prefix_keys, replaces=bookmark)
         return _extended(prefix_keys, history, up_to=len(history))

@@ -109,9 +109,19 @@ def put_documents(connection: Connection, counters: Counters, documents: Sequenc
     return stored
 
 
+def is_in_pieces(layout: bytes) -> bool:
+    """Whether a stored document was cut up, rather than kept as one piece."""
+    return len(_parts_of(layout)) > 1
+
+
+def _parts_of(layout: bytes) -> list[bytes | list[int]]:
+    """A layout's literals, and its lists of blob ids."""
+    return msgspec.msgpack.decode(unpack(layout), type=list[bytes | list[int]])
+
+
 def check_document(connection: Connection, layout: bytes) -> None:
     """Raise if a stored document is damaged, before something new comes to depend on it."""
-    parts = msgspec.msgpack.decode(unpack(layout), type=list[bytes | list[int]])
+    parts = _parts_of(layout)
     _check_blobs(connection, [blob_id for part in parts if isinstance(part, list) for blob_id in part])
 
 
@@ -204,7 +214,7 @@ class DocumentReader:
         if self._size > _CACHE_BYTES:
             self._expanded = {}
             self._size = 0
-        parts = msgspec.msgpack.decode(unpack(layout), type=list[bytes | list[int]])
+        parts = _parts_of(layout)
         self._load(connection, {blob_id for part in parts if isinstance(part, list) for blob_id in part})
         return b"".join(part if isinstance(part, bytes) else self._join(part) for part in parts)
 

@@ -19,7 +19,7 @@ from forkmind.history.requests import RequestParser
 from forkmind.history.write.append import append
 from forkmind.history.write.runs import save_run
 from forkmind.store import graph, removal
-from forkmind.store.blobs import DocumentReader
+from forkmind.store.blobs import DocumentReader, is_in_pieces
 from forkmind.store.database import Connection, Database, set_fact
 from forkmind.store.engines.sqlite import DamagedStoreError, Sqlite
 from forkmind.store.engines.sqlite_remains import Remains, attempt_rows, read_remains, skip_attempt_seqs
@@ -173,7 +173,8 @@ class _Rebuilder:
     def _read_attempt(self, node: NodeRow, row: AttemptRow) -> NewAttempt:
         dialect = dialect_named(node.dialect)
         meta = decode_record(row.sending, AttemptMeta)
-        request = self._parser.parse(dialect, self._documents.read(self._source, node.layout), meta.path)
+        body = self._documents.read(self._source, node.layout)
+        request = self._parser.parse(dialect, body, meta.path, is_stored_in_pieces=is_in_pieces(node.layout))
         if key_for(node.id, request.key_under(node.parent_id)) != node.key:
             raise ValueError("the request does not match its key")
         attempt = NewAttempt(

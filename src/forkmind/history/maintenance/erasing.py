@@ -14,7 +14,7 @@ from forkmind.history.records import AttemptMeta, NewAttempt
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.passages import reply_passages, request_passages
 from forkmind.store import graph, removal, spaces
-from forkmind.store.blobs import DocumentReader
+from forkmind.store.blobs import DocumentReader, is_in_pieces
 from forkmind.store.database import Connection
 from forkmind.store.folder import IN_FLIGHT
 from forkmind.store.packing import CompressedBody
@@ -79,7 +79,9 @@ def _index_again(connection: Connection, digests_by_node_seq: dict[int, set[byte
     counters = Counters(connection)
     for node_seq, digests in sorted(digests_by_node_seq.items()):
         node = graph.node_at(connection, node_seq)
-        request = parser.parse(dialect_named(node.dialect), documents.read(connection, node.layout), path="")
+        body = documents.read(connection, node.layout)
+        dialect = dialect_named(node.dialect)
+        request = parser.parse(dialect, body, path="", is_stored_in_pieces=is_in_pieces(node.layout))
         request_only = NewAttempt(
             key=node.key,
             node_id=node.id,

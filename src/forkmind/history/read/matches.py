@@ -11,7 +11,7 @@ from forkmind.history.part_passages import part_passages
 from forkmind.history.read.hit_sources import PLACES_IN_A_REPLY, passage_in_reply
 from forkmind.history.requests import RequestParser
 from forkmind.store import graph, listing
-from forkmind.store.blobs import DocumentReader
+from forkmind.store.blobs import DocumentReader, is_in_pieces
 from forkmind.store.database import Connection
 from forkmind.store.listing import AttemptKeys, Filter
 from forkmind.store.search import filtered
@@ -119,7 +119,8 @@ class Finder:
         """Each passage of a node's request that holds the text."""
         node = graph.node_at(self._connection, node_seq)
         body = self._documents.read(self._connection, node.layout)
-        request = self._parser.parse(dialect_named(node.dialect), body, path="")
+        dialect = dialect_named(node.dialect)
+        request = self._parser.parse(dialect, body, path="", is_stored_in_pieces=is_in_pieces(node.layout))
         placed = [("system", piece) for piece in request.system]
         placed += [(piece.keys.role, piece) for piece in request.history]
         for place, piece in placed:
