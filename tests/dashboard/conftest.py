@@ -14,8 +14,10 @@ def browser(tmp_path_factory):
 
     It ends with the module, because Playwright keeps an event loop running in this thread, which other tests need.
     """
-    chromium = need("Chromium", "chromium", "chromium-browser", "google-chrome")
+    # The headless shell has the same engine, and does not draw a browser's window around each page.
+    chromium = need("Chromium", "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
     flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    flags += ["--disable-gpu", "--disable-software-rasterizer"]  # An emulated GPU is slower than none.
     env = {"HOME": str(tmp_path_factory.mktemp("browser"))}
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium, args=flags, env=env)
