@@ -21,12 +21,13 @@ from bench import (
     rerun,
     scale,
     soak,
+    startup,
     streams,
     throughput,
 )
 from bench.common import SCALE
 
-QUICK = (throughput, disk, streams, queries, rerun, plugin, capsules, live, dashboard)
+QUICK = (throughput, disk, streams, queries, startup, rerun, plugin, capsules, live, dashboard)
 SLOW = (gateways, longruns, postgres, scale, soak)
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (*QUICK, *SLOW)}
 

@@ -24,11 +24,13 @@ from tests.support.upstream import DONE
 
 ROUNDS = scaled(3)
 LOAD_S = scaled(5)
-LATENCY_S = max(0.2, 2 * SCALE)
+LATENCY_S = max(0.2, 2 * SCALE)  # For each contender in each round.
+TURN_S = 0.2
 ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 DIRECT = "direct"
 BARE = "bare relay"
 OURS = "ForkMind"
+PORTKEY = "Portkey"
 STREAM = "first token"
 
 
@@ -53,7 +55,7 @@ def _call(connection, body, headers, stream):
     return (ended - started) * 1000
 
 
-def _latencies(url, body, headers, stream=False, seconds=LATENCY_S):
+def _latencies(url, body, headers, stream, seconds):
     """One call after another. The first, which connects and waits behind any earlier load, is not counted."""
     with closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)) as connection:
         _call(connection, body, headers, stream)
@@ -62,6 +64,23 @@ def _latencies(url, body, headers, stream=False, seconds=LATENCY_S):
         while len(samples) < 2 or time.monotonic() < deadline:
             samples.append(_call(connection, body, headers, stream))
     return samples
+
+
+def _latencies_in_turns(urls, body, headers, stream):
+    """Each contender's latencies. They take short turns, so that a slow spell of the machine meets them all."""
+    samples = defaultdict(list)
+    for _ in range(round(LATENCY_S / TURN_S)):
+        for name, url in urls.items():
+            samples[name] += _latencies(url, body, headers, stream, TURN_S)
+    return samples
+
+
+def _against_portkey(case, samples):
+    """The latency that ForkMind adds at p50, as a multiple of what Portkey adds."""
+    direct = statistics.median(samples[DIRECT])
+    ours = statistics.median(samples[OURS]) - direct
+    portkeys = statistics.median(samples[PORTKEY]) - direct
+    return Figure(f"{case}, {OURS}, p50 added against {PORTKEY}", ours / portkeys, at_most=1)
 
 
 def _added(name, case, samples):
@@ -99,23 +118,25 @@ def _contest(names):
             stream = case == STREAM
             able = yield from _warm_up(case, urls, body, headers)
             contenders = [name for name in able if name != DIRECT]
+            loaded = [] if stream else contenders
             for _ in range(ROUNDS):
-                for name, url in able.items():
-                    samples[name] += _latencies(url, body, headers, stream)
-                if stream:
-                    continue
-                for name in contenders:
+                # Load comes first, since Portkey's Node is slow until it has compiled its hot code.
+                for name in loaded:
                     rate, ids = load([urls[name]], body, LOAD_S, headers)
                     rates[name].append(rate)
                     if name == OURS:
                         acknowledged += ids
-                    _latencies(urls[name], body, headers, seconds=0)  # So that its backlog does not slow the next.
+                    _latencies(urls[name], body, headers, stream, seconds=0)  # Lets its backlog end.
+                for name, latencies in _latencies_in_turns(able, body, headers, stream).items():
+                    samples[name] += latencies
             for name, own in rates.items():
                 share = median_ratio(own, rates[BARE])
                 detail = f"{statistics.median(own):,.0f} a second, from {min(own):,.0f} to {max(own):,.0f}"
                 yield Figure(f"{case}, {name}, share of the bare relay", share, detail)
             for name in contenders:
                 yield from _added(name, case, samples)
+            if PORTKEY in contenders:
+                yield _against_portkey(case, samples)
         box.stop()
         assert_stored(box, acknowledged)
 
@@ -129,7 +150,7 @@ def measure():
     isolated = subprocess.run(["env", *ISOLATED, "true"], env=env, capture_output=True).returncode == 0
     names = []
     for name, version in rivals.VERSIONS.items():
-        if name == "Portkey" and not isolated:
+        if name == PORTKEY and not isolated:
             yield Skipped(name, "It listens on every interface, and `unshare --net` with `ip` does not work here.")
         elif reason := rivals.install(name):
             yield Skipped(f"{name} {version}", reason)
