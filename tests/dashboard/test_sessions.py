@@ -32,6 +32,7 @@ def test_sessions_are_found_renamed_started_and_deleted(page, box, upstream):
     page.goto(f"{box.start().url}/spaces")
 
     page.get_by_label("Search sessions").fill("BROKER")
+    expect(page.locator(".rail mark")).to_have_text("broker")
     page.get_by_role("link", name=re.compile("^design.*Use a broker")).click()
     expect(turn(page, 2)).to_have_attribute("aria-current", "true")
     turn(page, 2).get_by_role("link").click()

@@ -113,9 +113,7 @@ def test_a_key_outlasts_a_change_of_model_but_not_of_provider(arch, box, upstrea
     assert ["sk-typed" in str(seen.headers) for seen in upstream.seen] == [True, False]
 
 
-@pytest.mark.parametrize(("during", "turns", "says"), [("reply", 0, b"was not kept"), ("title", 1, b"was kept")])
-def test_an_interrupt_says_whether_the_turn_was_kept(arch, configure, box, upstream, during, turns, says):
-    configure('background_provider = "anthropic"')
+def test_an_interrupt_says_that_the_turn_was_not_kept(arch, box, upstream):
     waiting = threading.Event()
 
     def stall(seen):
@@ -123,14 +121,46 @@ def test_an_interrupt_says_whether_the_turn_was_kept(arch, configure, box, upstr
         seen.wait_for_hang_up()
         yield b""
 
-    upstream.script = lambda seen: echo(seen) if during == "title" and seen.json.get("stream") else Answer(stall(seen))
+    upstream.script = lambda seen: Answer(stall(seen))
     with box.spawn("chat", "one", stdin=PIPE, stdout=PIPE, stderr=PIPE) as process:
         process.stdin.write(b"hi\n")
         process.stdin.flush()
         assert waiting.wait(20)
         process.send_signal(signal.SIGINT)
-        assert says in process.communicate(timeout=20)[1]
-    assert arch.sessions.get("one").turns == turns
+        assert b"was not kept" in process.communicate(timeout=20)[1]
+    assert arch.sessions.get("one").turns == 0
+
+
+def test_the_next_message_does_not_wait_for_the_title(arch, configure, box, upstream):
+    configure('background_provider = "anthropic"')
+    second_arrived = threading.Event()
+
+    def title_last(seen):
+        if b"second" in seen.body:
+            second_arrived.set()
+        elif not seen.json.get("stream"):
+            return echo(seen, "In time" if second_arrived.wait(10) else "Held up the chat")
+        return echo(seen)
+
+    upstream.script = title_last
+    assert box.cli("chat", "one", stdin=b"first\nsecond\n").out == "re first\nre second\n"
+    assert arch.sessions.get("one").title == "In time"
+
+
+def test_the_command_ends_without_a_title_that_hangs(arch, configure, box, upstream, monkeypatch):
+    configure('background_provider = "anthropic"')
+    monkeypatch.setattr("forkmind.cli.commands.chat._TITLE_PATIENCE_S", 0.2)
+    monkeypatch.setattr("forkmind.spaces.chatting._TITLE_PATIENCE_S", 600)
+
+    def title_after_hang_up(seen):
+        if not seen.json.get("stream"):
+            seen.wait_for_hang_up()
+        return echo(seen)
+
+    upstream.script = title_after_hang_up
+    reply = box.json("chat", "one", "-m", "hello")
+    assert reply["session"]["title"] == "hello"
+    assert "gave no title" in reply["notes"][0]
 
 
 def test_what_cannot_be_cut_to_fit_is_reported(arch, configure, upstream):

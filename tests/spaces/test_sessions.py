@@ -63,6 +63,15 @@ def test_search_finds_the_first_turn_with_its_date(arch, box):
     box.cli("session", "search", " ", code=2)
 
 
+def test_a_snippet_locates_the_phrase_and_keeps_only_the_marks_that_were_sought(arch):
+    arch.sessions.chat("one", "## Plan 🐙\n\n**We have long wanted a message broker** for `orders` in __init__.py")
+    [hit] = arch.sessions.search("BROKER").items
+    assert hit.snippet == "…ng wanted a message broker for orders in __init__.py"
+    assert hit.snippet[hit.start : hit.end] == "broker"
+    [hit] = arch.sessions.search("**we").items
+    assert hit.snippet[hit.start : hit.end] == "**We"
+
+
 def test_each_attempt_of_a_shared_node_leads_to_its_own_session(arch, box):
     arch.sessions.create("two")
     node = arch.sessions.chat("one", "hello").turn.node_id

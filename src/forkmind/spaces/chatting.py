@@ -21,6 +21,8 @@ from forkmind.store import spaces as tables
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 
+NO_TITLE_NOTE = "The background model gave no title, so the session is titled from its first message."
+
 _NO_LIMIT = 1 << 62
 _CUT_SHORT = ("length", "max_tokens", "max_output_tokens")  # The finish reasons of the three dialects.
 _TITLE_CHARACTERS = 60
@@ -255,7 +257,7 @@ async def _title_by_model(dispatcher: Dispatcher, first_turn: ChatTurn, notes: l
         async with asyncio.timeout(_TITLE_PATIENCE_S):
             text, _ = await ask(dispatcher, titling, request, Parent(rule="header"), notes=[])
     except (ForkMindError, TimeoutError):
-        notes.append("The background model gave no title, so the session is titled from its first message.")
+        notes.append(NO_TITLE_NOTE)
         return None
     after_reasoning = text.rpartition("</think>")[2]
     first_line = after_reasoning.strip().partition("\n")[0]

@@ -6,15 +6,18 @@ from forkmind.errors import InputError
 from forkmind.history import space_records as records
 from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT, page_of
+from forkmind.history.read.previews import without_marks
 from forkmind.history.read.refs import attempt_ref, resolve
 from forkmind.history.space_records import ChatTurn, SessionRecord
 from forkmind.spaces.models import SessionHit, SessionTurn
 from forkmind.spaces.sessions import describe_session, last_used_first
 from forkmind.store import spaces as tables
 from forkmind.store.database import Connection, Database
+from forkmind.store.rows import storable
 
 _CHARACTERS_BEFORE = 20
 _CHARACTERS_AFTER = 80
+_MARK_REACH = 400  # How far from a match the other end of a Markdown mark is looked for.
 
 
 def search_sessions(
@@ -39,11 +42,14 @@ def _hit(connection: Connection, session: SessionRecord, phrase: re.Pattern[str]
     match = _match_in(turns[0], phrase) if turns else in_heading
     if not match:
         return None
+    before, found, after = _snippet_parts(_unmarked(match))
     return SessionHit(
         session=describe_session(connection, session),
         turns=[turn.number for turn in turns],
         said_at=turns[0].created_at if turns else None,
-        snippet=_snippet(match),
+        snippet=before + found + after,
+        start=len(before),
+        end=len(before) + len(found),
     )
 
 
@@ -51,16 +57,22 @@ def _match_in(turn: ChatTurn, phrase: re.Pattern[str]) -> re.Match[str] | None:
     return phrase.search(turn.message) or phrase.search(turn.reply)
 
 
-def _snippet(match: re.Match[str]) -> str:
-    """Return the match with the text around it, on one line."""
-    start = max(0, match.start() - _CHARACTERS_BEFORE)
-    end = match.end() + _CHARACTERS_AFTER
-    snippet = " ".join(match.string[start:end].split())
-    if start > 0:
-        snippet = "…" + snippet
-    if end < len(match.string):
-        snippet += "…"
-    return snippet
+def _unmarked(match: re.Match[str]) -> re.Match[str]:
+    """Find a match again in its text on one line, without Markdown marks. They stay if the phrase needs them."""
+    nearby = match.string[max(0, match.start() - _MARK_REACH) : match.end() + _MARK_REACH]
+    line = storable(" ".join(nearby.split()))
+    return match.re.search(without_marks(line)) or match.re.search(line) or match
+
+
+def _snippet_parts(match: re.Match[str]) -> tuple[str, str, str]:
+    """Return some text before a match, the match, and some text after it."""
+    before = match.string[: match.start()]
+    after = match.string[match.end() :]
+    if len(before) > _CHARACTERS_BEFORE:
+        before = "…" + before[-_CHARACTERS_BEFORE:].lstrip()
+    if len(after) > _CHARACTERS_AFTER:
+        after = after[:_CHARACTERS_AFTER].rstrip() + "…"
+    return before, match[0], after
 
 
 def session_of(database: Database, ref: str) -> SessionTurn | None:

@@ -55,13 +55,16 @@ class SessionHit(Model, frozen=True):
     """A session that a search found.
 
     `turns` are the numbers of those that have the phrase. `said_at` and `snippet` are from the first of them. If only
-    the title or the name has the phrase, `turns` is empty and `said_at` is null.
+    the title or the name has the phrase, `turns` is empty and `said_at` is null. The phrase is `snippet[start:end]`,
+    in code points.
     """
 
     session: Session
     turns: list[int]
     said_at: str | None
     snippet: str
+    start: int
+    end: int
 
 
 class SessionTurn(Model, frozen=True):

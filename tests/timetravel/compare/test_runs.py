@@ -27,7 +27,7 @@ def test_a_step_names_the_attempts_that_differ(box, upstream, project):
     assert step.a_ref == f"{store.opening}@1"
     assert step.b_ref == f"{store.opening}@2"
     assert project.diff(step.a_ref, step.b_ref).first_difference == "the reply"
-    assert comparison.ancestor_ref == f"{store.closing}@1"
+    assert comparison.ancestor_ref == f"{store.opening}@1"
     assert f"1  {step.a_ref}" in box.cli("diff", "run:first", "run:second").out
 
 
@@ -61,6 +61,16 @@ def test_two_branches_have_the_ancestor_where_they_part(box, project):
     cousins = project.diff("run:left", "run:late")
     assert cousins.common_ancestor == trunk[1]
     assert pairs(cousins) == [(1, None), (2, None), (None, 1)]
+
+
+def test_runs_that_meet_again_after_they_part_have_no_ancestor_there(box, project):
+    for pet in ("cats", "dogs"):
+        with Recorder(box, pet) as recorder:
+            recorder.chat(user(pet))
+            recorder.chat(user("Say goodbye."))
+    comparison = project.diff("run:cats", "run:dogs")
+    assert comparison.steps[1].a == comparison.steps[1].b
+    assert comparison.common_ancestor is None
 
 
 def test_a_retry_and_a_side_call_take_no_partner(box, project):

@@ -1,7 +1,7 @@
 /** Recorded text with a search's matches marked. */
 import type { ReactNode } from "react";
 import type { Api } from "../api/types";
-import { partsOf } from "./sought";
+import { partsOf, type Quote } from "./sought";
 
 const MAX_MARKS = 500;
 
@@ -17,15 +17,24 @@ export function Marked({ text, pattern }: { text: string; pattern?: RegExp }) {
   return [...parts, text.slice(end)];
 }
 
+/** A snippet with its match marked. */
+export function MarkedQuote({ quote }: { quote: Quote }) {
+  const { before, match, after } = partsOf(quote);
+  return (
+    <>
+      {before}
+      <mark>{match}</mark>
+      {after}
+    </>
+  );
+}
+
 /** Where a hit is, and its match with the text around it. */
 export function Snippet({ hit }: { hit: Api["Hit"] }) {
-  const { before, match, after } = partsOf(hit);
   return (
     <>
       {hit.step !== null && `step ${hit.step} · `}
-      {hit.place}: {before}
-      <mark>{match}</mark>
-      {after}
+      {hit.place}: <MarkedQuote quote={hit} />
     </>
   );
 }

@@ -8,8 +8,11 @@ export type Sought = { pattern: RegExp; place?: string; snippet?: string };
 /** The search that the open step is marked for. */
 export const SoughtText = createContext<Sought | undefined>(undefined);
 
+/** A snippet, and where its match is. */
+export type Quote = Pick<Api["Hit"], "snippet" | "start" | "end">;
+
 /** A hit's snippet in three parts. The server counts code points. */
-export function partsOf(hit: Api["Hit"]) {
+export function partsOf(hit: Quote) {
   const characters = [...hit.snippet];
   return {
     before: characters.slice(0, hit.start).join(""),

@@ -6,6 +6,7 @@ import { Link } from "wouter";
 import { More, Pending } from "../components/States";
 import { useKeys } from "../components/useKeys";
 import { count, sessionUrl, spaceUrl } from "../format";
+import { MarkedQuote } from "../search/Marked";
 import { useSessions, useSpaces } from "./hooks";
 import { turnUrl } from "./SessionLink";
 import { type Named, useSessionSearch } from "./sessionHooks";
@@ -76,7 +77,7 @@ function FoundSessions({ phrase, actions }: { phrase: string; actions: Actions }
   return (
     <>
       <ul>
-        {items.map(({ session, turns, saidAt, snippet }) => (
+        {items.map(({ session, turns, saidAt, ...quote }) => (
           <Entry
             key={session.id}
             item={{ kind: "session", name: session.name }}
@@ -84,7 +85,7 @@ function FoundSessions({ phrase, actions }: { phrase: string; actions: Actions }
             date={saidAt ?? session.updatedAt}
             actions={actions}
           >
-            <span className="rail-snippet small">{snippet}</span>
+            <span className="rail-snippet small"><MarkedQuote quote={quote} /></span>
             <Detail parts={[session.space, turns.length ? `in ${count(turns.length, "turn")}` : null]} />
           </Entry>
         ))}

@@ -19,7 +19,11 @@ from forkmind.errors import ForkMindError, InputError
 
 if TYPE_CHECKING:
     from forkmind.settings import Settings
+    from forkmind.spaces.background_title import BackgroundTitle
+    from forkmind.spaces.models import ChatReply
     from forkmind.store.database import Database
+
+_TITLE_PATIENCE_S = 2  # How long the command waits for a title once it has nothing else to do.
 
 
 def chat(
@@ -45,9 +49,13 @@ def chat(
         if message == "-":
             message, _ = read_input("-", MAX_PROSE_BYTES)
         if message is not None:
-            terminal_chat.send(message)
+            reply = terminal_chat.send(message)
+            terminal_chat.report(terminal_chat.finish_title() or reply)
             return
-        all_succeeded = terminal_chat.interact()
+        try:
+            all_succeeded = terminal_chat.interact()
+        finally:
+            terminal_chat.finish_title()
     if not all_succeeded and not sys.stdin.isatty():
         raise Exit(1)
 
@@ -63,10 +71,12 @@ class _TerminalChat:
     model: str | None
     key: str | None = field(repr=False)
     as_json: bool
+    titling: "BackgroundTitle | None" = None
 
-    def send(self, message: str) -> None:
-        """Send one message, and print the reply as it arrives."""
+    def send(self, message: str) -> "ChatReply":
+        """Send one message, and print the reply as it arrives. After a session's first turn, titling begins."""
         from forkmind.spaces import chatting
+        from forkmind.spaces.background_title import BackgroundTitle
         from forkmind.timetravel.edit.dispatch import run_blocking
 
         has_printed = False
@@ -77,7 +87,7 @@ class _TerminalChat:
             print(terminal.printable(piece), end="", flush=True)
 
         work = partial(
-            chatting.chat,
+            chatting.take_turn,
             name=self.session_name,
             message=message,
             provider=self.provider,
@@ -89,6 +99,16 @@ class _TerminalChat:
         finally:
             if has_printed:  # So that an error starts on its own line.
                 print(flush=True)
+        if reply.turn.number == 1:
+            self.titling = BackgroundTitle(self.settings, self.database, self.key, reply)
+        return reply
+
+    def finish_title(self) -> "ChatReply | None":
+        """End the titling, if this chat began it. Returns the first reply as it then stands."""
+        return self.titling.finish(_TITLE_PATIENCE_S) if self.titling else None
+
+    def report(self, reply: "ChatReply") -> None:
+        """Print what follows a reply's text."""
         if self.as_json:
             terminal.print_json(reply)
         terminal.notes(reply.notes)
@@ -107,12 +127,12 @@ class _TerminalChat:
                 if first_word == "/model":
                     self._switch_model(other_words, before.provider)
                 else:
-                    self.send(line)
+                    self.report(self.send(line))
             except ForkMindError as error:
                 all_succeeded = False
                 terminal.notes([with_flags(error)])
             except KeyboardInterrupt:
-                # The wait for a title comes after the turn is stored, so a turn may outlast Ctrl-C.
+                # Ctrl-C may come just after the turn was stored.
                 was_kept = get_session(self.database, self.session_name).turns > before.turns
                 terminal.note("Stopped. The turn was kept." if was_kept else "Stopped. That turn was not kept.")
         return all_succeeded

@@ -32,7 +32,7 @@ def compare_runs(connection: Connection, reader: RequestReader, first: RunRecord
     diffs = [_diff_step(number, pair, before_branch) for number, pair in enumerate(pairs, 1)]
     figures_a = figures_of([(step.meta, step.turn) for step in steps_a])
     figures_b = figures_of([(step.meta, step.turn) for step in steps_b])
-    ancestor = _last_shared(pairs, _branch_point(steps_a, inherited_a, steps_b, inherited_b))
+    ancestor = _last_shared(pairs, diffs, _branch_point(steps_a, inherited_a, steps_b, inherited_b))
     overview = Comparison(
         kind="runs",
         a=first.id,
@@ -70,17 +70,21 @@ def _branch_point(
     return deepest
 
 
-def _last_shared(pairs: list[StepPair], branch_point: Located | None) -> Located | RunStep | None:
-    """The last node that both runs go through before they part."""
+def _last_shared(
+    pairs: list[StepPair], diffs: list[StepDiff], branch_point: Located | None
+) -> Located | RunStep | None:
+    """The last node that both runs go through before they part. One at which they meet again does not count."""
     last: Located | RunStep | None = branch_point
-    for a, b in pairs:
+    for (a, b), diff in zip(pairs, diffs, strict=True):
         if a is None or b is None:
             continue
         if a.node.id != b.node.id:
-            if last and not branch_point:
+            if not branch_point and (last or not diff.same_request or not diff.same_reply):
                 break
         elif not branch_point or (last and a.node.parent_id == last.node.id):
             last = a
+            if not diff.same_reply:
+                break
     return last
 
 
