@@ -47,6 +47,7 @@ def test_a_case_is_pinned_and_errors_keep_the_input(page, box, upstream):
         dialog.get_by_label(label).fill(right)
     button(dialog, "Pin").click()
     expect(dialog).to_contain_text("The baseline itself fails")
+    expect(page.locator("dialog:focus-within")).to_be_visible()
     wanted = pinned(box, "regressions/pays.json")["assertions"]
     assert wanted["contains"] == ["charging", "now"]
     assert wanted["notContains"] == ["sorry"]
@@ -97,6 +98,7 @@ def test_the_demos_tests_pass_and_a_failure_opens_beside_its_baseline(page, demo
     page.goto(f"{demo.url}/tests")
     button(page, "Run all").click()
     expect(page.get_by_text("2 passed, 0 failed")).to_be_visible()
+    expect(button(page, "Run all")).to_be_focused()
     button(page, "a hastier prompt").click()
     button(page, "Run all").click()
     expect(page.get_by_text("0 passed, 2 failed")).to_be_visible()
@@ -106,6 +108,10 @@ def test_the_demos_tests_pass_and_a_failure_opens_beside_its_baseline(page, demo
     expect(row.get_by_role("region", name="Now")).to_contain_text("widen it")
     row.get_by_role("link", name="Compare with the baseline").click()
     expect(page.locator("ins")).to_contain_text(["quick", "widen"])
+    button(page, "Swap sides").click()
+    expect(page.locator("del")).to_contain_text(["quick", "widen"])
+    expect(button(page, "Swap sides")).to_be_focused()
+    page.go_back()
     page.go_back()
     expect(page.get_by_label("System prompt")).to_have_value(re.compile("Be quick"))
     row.get_by_role("link", name="Open in the graph").click()
@@ -167,6 +173,7 @@ def test_an_unreadable_file_is_named_and_removing_asks_first(page, box):
     broken.unlink()
     button(page, "Remove").click()
     button(page, "Cancel").click()
+    expect(button(page, "Remove")).to_be_focused()
     expect(page.get_by_role("heading", name="<b>a/b</b> 50%")).to_be_visible()
     assert file.exists()
     button(page, "Remove").click()

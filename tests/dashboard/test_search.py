@@ -58,6 +58,10 @@ def test_a_search_leads_from_mark_to_mark(page, box):
     search.press("Enter")
     expect(inspector.locator("mark")).to_have_text("Straße")
     expect(inspector.locator("mark")).to_be_in_viewport()
+    search.press("Escape")
+    page.keyboard.press("a")
+    expect(page.get_by_role("dialog")).to_contain_text("Archive")
+    expect(search).to_have_value("strasse")
 
 
 def test_of_several_matching_messages_the_one_that_the_hit_quotes_is_shown(page, box):

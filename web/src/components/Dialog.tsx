@@ -1,5 +1,5 @@
 import { X } from "lucide-react";
-import { type ReactNode, useEffect, useRef } from "react";
+import { type ReactNode, type RefObject, useEffect, useRef, useState } from "react";
 import { SignIn } from "./SignIn";
 import "./dialog.css";
 
@@ -18,6 +18,22 @@ type Props = {
   children: ReactNode;
 };
 
+const isFocusLost = () => document.activeElement === document.body;
+
+/** Keeps the keyboard's focus in a dialog when the control that had it goes, and hands it back when the dialog goes. */
+function useKeptFocus(dialog: RefObject<HTMLDialogElement | null>) {
+  const [opener] = useState(() => document.activeElement);
+  useEffect(() => {
+    if (isFocusLost()) dialog.current?.focus();
+  });
+  useEffect(
+    () => () => {
+      if (isFocusLost() && opener instanceof HTMLElement) opener.focus();
+    },
+    [opener],
+  );
+}
+
 /** A modal form. Unlike a form with an `action`, it keeps its input when it is sent. */
 export function Dialog({ title, subject, purpose, small, focus, mayCancel, onSubmit, onClose, children }: Props) {
   const dialog = useRef<HTMLDialogElement>(null);
@@ -25,6 +41,7 @@ export function Dialog({ title, subject, purpose, small, focus, mayCancel, onSub
     dialog.current?.showModal();
     if (focus) dialog.current?.querySelector<HTMLElement>(`[name=${focus}]`)?.focus();
   }, [focus]);
+  useKeptFocus(dialog);
   const mayClose = () => !mayCancel || mayCancel();
   return (
     <dialog

@@ -26,9 +26,16 @@ function TextFilter({ name, label, autoKey, onEnter }: TextFilterProps) {
     return () => clearTimeout(timer);
   });
   function onKeyDown(event: KeyboardEvent) {
-    if (event.key !== "Enter" || event.nativeEvent.isComposing) return;
-    apply();
-    onEnter?.(event.shiftKey);
+    if (event.nativeEvent.isComposing) return;
+    if (event.key === "Enter") {
+      apply();
+      onEnter?.(event.shiftKey);
+    } else if (event.key === "Escape" && autoKey) {
+      // The browser would empty the box and stay in it, where no shortcut works.
+      event.preventDefault();
+      apply();
+      input.current?.blur();
+    }
   }
   return (
     <>

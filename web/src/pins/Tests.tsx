@@ -107,7 +107,7 @@ function TestRow({ row, onRun, onRemove }: RowProps) {
         ) : (
           <Standing {...row} />
         )}
-        <button type="button" disabled={row.running} onClick={() => run()}>
+        <button type="button" aria-disabled={row.running} onClick={() => row.running || run()}>
           <Play /> Run
         </button>
         <button type="button" className="quiet" aria-label="Remove" title="Remove" onClick={onRemove}>
@@ -176,7 +176,7 @@ export function Tests() {
           </button>
         )}
         {rows.length > 0 && (
-          <button type="button" className="primary" disabled={busy} onClick={() => run(rows.map((row) => row.pin))}>
+          <button type="button" className="primary" aria-disabled={busy} onClick={() => busy || run(rows.map((row) => row.pin))}>
             <Play /> {busy ? "Running…" : "Run all"}
           </button>
         )}

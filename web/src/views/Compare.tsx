@@ -1,5 +1,6 @@
 import { ArrowLeftRight } from "lucide-react";
 import type { ReactNode } from "react";
+import { useEffect, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { useComparison } from "../api/hooks";
 import { compareStepsUrl, refOf, stepUrl } from "../api/refs";
@@ -177,9 +178,44 @@ export function Differences({ comparison }: { comparison: Api["Comparison"] }) {
   );
 }
 
+/** The form that names the two sides. It follows the address without being replaced, which would lose the focus. */
+function Sides({ a, b }: { a: string; b: string }) {
+  const [, navigate] = useLocation();
+  const [typed, setTyped] = useState({ a, b });
+  useEffect(() => setTyped({ a, b }), [a, b]);
+  const open = (first: string, second: string) => navigate(compareUrl(first.trim(), second.trim()));
+  const field = (side: "a" | "b") => (
+    <input
+      className="grow"
+      aria-label={side.toUpperCase()}
+      placeholder={`${side.toUpperCase()}: a node, tag or run`}
+      value={typed[side]}
+      onChange={(event) => setTyped({ ...typed, [side]: event.target.value })}
+      required
+    />
+  );
+  return (
+    <form
+      className="filters"
+      onSubmit={(event) => {
+        event.preventDefault();
+        open(typed.a, typed.b);
+      }}
+    >
+      {field("a")}
+      <button type="button" aria-label="Swap sides" onClick={() => open(typed.b, typed.a)}>
+        <ArrowLeftRight />
+      </button>
+      {field("b")}
+      <button type="submit" className="primary">
+        Compare
+      </button>
+    </form>
+  );
+}
+
 export function Compare() {
   const [[a], [b]] = [useParam("a"), useParam("b")];
-  const [, navigate] = useLocation();
   const query = useComparison(a, b);
   return (
     <div className="page">
@@ -187,20 +223,7 @@ export function Compare() {
       <header className="bar">
         <h1>Compare</h1>
       </header>
-      <form
-        key={`${a} ${b}`}
-        className="filters"
-        action={(form) => navigate(compareUrl(String(form.get("a")).trim(), String(form.get("b")).trim()))}
-      >
-        <input className="grow" name="a" aria-label="A" placeholder="A: a node, tag or run" defaultValue={a} required />
-        <button type="button" aria-label="Swap sides" onClick={() => navigate(compareUrl(b, a))}>
-          <ArrowLeftRight />
-        </button>
-        <input className="grow" name="b" aria-label="B" placeholder="B: a node, tag or run" defaultValue={b} required />
-        <button type="submit" className="primary">
-          Compare
-        </button>
-      </form>
+      <Sides a={a} b={b} />
       <div className="scroll">
         {!(a && b) ? (
           <Empty title="Choose two nodes or two runs">
