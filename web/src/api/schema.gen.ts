@@ -3162,13 +3162,16 @@ export interface components {
          * @description A session that a search found.
          *
          *     `turns` are the numbers of those that have the phrase. `said_at` and `snippet` are from the first of them. If only
-         *     the title or the name has the phrase, `turns` is empty and `said_at` is null.
+         *     the title or the name has the phrase, `turns` is empty and `said_at` is null. The phrase is `snippet[start:end]`,
+         *     in code points.
          */
         SessionHit: {
             session: components["schemas"]["Session"];
             turns: number[];
             saidAt: string | null;
             snippet: string;
+            start: number;
+            end: number;
         };
         /**
          * SessionTurn

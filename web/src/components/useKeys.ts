@@ -4,7 +4,8 @@ import { useEffect } from "react";
 export function useKeys(actions: Record<string, () => void>) {
   useEffect(() => {
     function act(event: KeyboardEvent) {
-      const typing = event.target instanceof Element && event.target.closest("input:not([type=checkbox]), textarea, select");
+      const typing =
+        event.target instanceof Element && event.target.closest("input:not([type=checkbox]), textarea, select");
       const isCovered = document.querySelector("dialog[open]") !== null;
       const action = actions[event.key];
       if (!action || typing || isCovered || event.metaKey || event.ctrlKey || event.altKey) return;

@@ -176,7 +176,12 @@ export function Tests() {
           </button>
         )}
         {rows.length > 0 && (
-          <button type="button" className="primary" aria-disabled={busy} onClick={() => busy || run(rows.map((row) => row.pin))}>
+          <button
+            type="button"
+            className="primary"
+            aria-disabled={busy}
+            onClick={() => busy || run(rows.map((row) => row.pin))}
+          >
             <Play /> {busy ? "Running…" : "Run all"}
           </button>
         )}

@@ -85,7 +85,9 @@ function FoundSessions({ phrase, actions }: { phrase: string; actions: Actions }
             date={saidAt ?? session.updatedAt}
             actions={actions}
           >
-            <span className="rail-snippet small"><MarkedQuote quote={quote} /></span>
+            <span className="rail-snippet small">
+              <MarkedQuote quote={quote} />
+            </span>
             <Detail parts={[session.space, turns.length ? `in ${count(turns.length, "turn")}` : null]} />
           </Entry>
         ))}
