@@ -82,7 +82,11 @@ function Opened({ capsule, onForget }: { capsule: Capsule; onForget: () => void 
           <Marks capsule={capsule} />
         </div>
         {!isLocked && (
-          <button type="button" disabled={verification.isFetching} onClick={verify}>
+          <button
+            type="button"
+            aria-disabled={verification.isFetching}
+            onClick={() => verification.isFetching || verify()}
+          >
             <ShieldCheck /> {verification.isFetching ? "Verifying…" : "Verify"}
           </button>
         )}

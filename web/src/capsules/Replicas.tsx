@@ -27,7 +27,7 @@ export function Replicas({ replicas }: { replicas: Api["Replica"][] }) {
           )}
         </span>
         {replicas.length > 0 && (
-          <button type="button" disabled={sync.isPending} onClick={() => sync.mutate()}>
+          <button type="button" aria-disabled={sync.isPending} onClick={() => sync.isPending || sync.mutate()}>
             <RefreshCw /> {sync.isPending ? "Syncing…" : "Sync"}
           </button>
         )}
