@@ -29,9 +29,16 @@ def check_system_text(text: str, what: str) -> None:
 
 def read_text(path: Path) -> str:
     """The whole of a file that a person may have written or edited. Any failure is an InputError."""
+    with open_text(path) as stream:
+        return stream.read()
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """Open such a file, to read it bit by bit."""
     try:
         with path.open("rb") as stream:
-            return text_stream(stream).read()
+            yield text_stream(stream)
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
     except OSError as error:

@@ -10,9 +10,12 @@ import pytest
 from forkmind.errors import InputError
 from forkmind.history.records import AttemptMeta, NewAttempt
 from forkmind.history.requests import RequestParser
+from forkmind.pytest_plugin.made_call import MadeCall
 from forkmind.pytest_plugin.recording import read_recording, recorded_call_of, recording_path
 from forkmind.pytest_plugin.saving import save
-from forkmind.pytest_plugin.scrubber import Scrubber
+from forkmind.pytest_plugin.scrubber import CREDENTIAL, Scrubber
+from forkmind.regression.long_texts import LONG_CHARACTERS
+from forkmind.regression.request_pool import RequestPool
 from forkmind.store.packing import CompressedBody
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialects import dialect_at
@@ -24,14 +27,15 @@ from tests.support.upstream import DONE, completion, delta, event
 TOOLS = [{"type": "function", "function": {"name": "f", "description": "long " * 50}}]
 
 
-def attempt_of(request, body=None, dialect=CHAT, **fields):
+def attempt_of(request, body=None, dialect=CHAT, pool=None, **fields):
     meta = AttemptMeta(**{"id": "a", "started_us": 0, "path": dialect.paths.endpoint, "status": 200, **fields})
     parsed = RequestParser().parse(dialect, encode(request), meta.path)
     if body is None:
         body = encode(completion())
-    return NewAttempt(
+    attempt = NewAttempt(
         key="k", node_id="n", parent_id=None, created_us=0, request=parsed, meta=meta, body=CompressedBody(body)
     )
+    return MadeCall.of(attempt, pool or RequestPool())
 
 
 def conversation(steps):
@@ -91,7 +95,8 @@ def test_each_message_is_scrubbed_once(path):
     scrubber = Scrubber()
     texts = []
     scrubber.hide = lambda text: texts.append(text) or text
-    save(path, list(map(attempt_of, conversation(5))), scrubber)
+    pool = RequestPool()
+    save(path, [attempt_of(request, pool=pool) for request in conversation(5)], scrubber)
     assert texts.count(conversation(1)[0]["messages"][0]["content"]) == 1
 
 
@@ -197,3 +202,20 @@ def test_the_first_format_is_still_read(tmp_path):
     call = {"dialect": "chat", "path": "/chat/completions", "request": {}, "response": completion("kept")}
     (tmp_path / "r.json").write_text(json.dumps({"formatVersion": 1, "calls": [call]}))
     assert replayed(tmp_path / "r.json", Scrubber()).reply.parts[0].text == "kept"
+
+
+def test_long_texts_are_scrubbed_and_read_back_whole(path):
+    secret = "made0up1key2for3the4test"
+    filler = 'é "\ud83d\n' * LONG_CHARACTERS
+    scrubber = Scrubber()
+    scrubber.add_secrets([secret])
+
+    def requests(key):
+        return [{"user": filler, "messages": [user(filler + key), *later]} for later in ([], [user("Go on")])]
+
+    reply = json.dumps(completion(filler)).encode()
+    pool = RequestPool()
+    save(path, [attempt_of(request, reply, pool=pool) for request in requests(secret)], scrubber)
+    calls = read_recording(path).calls
+    assert [json.loads(call.request_body()) for call in calls] == requests(CREDENTIAL)
+    assert json.loads(calls[1].response_body(scrubber)) == json.loads(reply)

@@ -24,7 +24,7 @@ def steps_of(requests, dialect="chat"):
 
 def written(requests):
     test = Pinned(name="t", id="t", path=Path("t.json"), steps=steps_of(requests), assertions=RouteAssertions())
-    return fileformat.encode(test).decode()
+    return b"".join(fileformat.encode(test)).decode()
 
 
 def read(document):

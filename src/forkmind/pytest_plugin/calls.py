@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from forkmind.history.records import NewAttempt
 from forkmind.providers.sdks import ANTHROPIC_SDK, OPENAI_SDK
+from forkmind.pytest_plugin.made_call import MadeCall
 from forkmind.pytest_plugin.marked_test import MarkedTest
 from forkmind.regression import toolchecks
-from forkmind.regression.request_pool import RequestPool
+from forkmind.regression.long_texts import dumps_whole
 from forkmind.regression.results import Check
+from forkmind.wire.decoding import RequestDecoder
 from forkmind.wire.jsontext import loads_or_text
 from forkmind.wire.neutral import State, ToolCall, calls_in, describe, text_of
 
@@ -30,13 +31,13 @@ class RecordedTurn:
     tool_calls: list[ToolCall]
 
 
-def _turn_of(attempt: NewAttempt, pool: RequestPool | None) -> RecordedTurn:
-    body = attempt.request.body()
-    shared = pool.decode(attempt.request.dialect, body) if pool else None
+def _turn_of(attempt: MadeCall, decoder: RequestDecoder | None) -> RecordedTurn:
+    body = attempt.request if isinstance(attempt.request, bytes) else dumps_whole(attempt.request)
+    request = decoder.decode(body, attempt.dialect.history_field) if decoder else loads_or_text(body)
     outcome = attempt.outcome
     return RecordedTurn(
-        dialect=attempt.request.dialect.name,
-        request=shared or loads_or_text(body),
+        dialect=attempt.dialect.name,
+        request=request,
         response=outcome.response,
         state=outcome.state,
         text=text_of(outcome.reply.parts),
@@ -57,9 +58,9 @@ class Calls:
     @property
     def turns(self) -> list[RecordedTurn]:
         attempts = self._test.attempts()
-        is_long = sum(attempt.request.size for attempt in attempts) > _SEPARATE_REQUESTS_BYTES
-        pool = RequestPool() if is_long else None
-        return [_turn_of(attempt, pool) for attempt in attempts]
+        is_long = sum(attempt.request_size for attempt in attempts) > _SEPARATE_REQUESTS_BYTES
+        decoder = RequestDecoder() if is_long else None
+        return [_turn_of(attempt, decoder) for attempt in attempts]
 
     @property
     def requests(self) -> list[Any]:

@@ -7,10 +7,12 @@ from typing import Any
 
 from forkmind.masking.bodies import credential_fields, mask_credentials
 from forkmind.pytest_plugin.scrubber import CREDENTIAL, Scrubber
+from forkmind.regression.long_texts import dumps_whole
 from forkmind.regression.request_pool import RequestChanger, RequestPool
 from forkmind.timetravel.matching import Envelope, Fingerprint, Masks, Matcher, RunEnvironment
+from forkmind.wire.decoding import RequestDecoder
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.jsontext import Json, as_list, as_object, dumps
+from forkmind.wire.jsontext import Json, as_list, as_object
 
 
 class RecordingMatcher(Matcher):
@@ -22,14 +24,11 @@ class RecordingMatcher(Matcher):
         environments: Sequence[RunEnvironment],
         scrubber: Scrubber,
         requests: Iterable[Any],
-        pool: RequestPool,
     ) -> None:
-        """The recorded `requests` show which headers and which parts of a URL hold a key, whatever is there now.
-
-        `pool` decodes the requests that are matched.
-        """
+        """The recorded `requests` show which headers and which parts of a URL hold a key, whatever is there now."""
         super().__init__(masks, environments, rewrite=scrubber.hide)
-        self._pool = pool
+        self._decoder = RequestDecoder()
+        self._pool = RequestPool()  # Of the requests that hold credentials.
         self._changer = RequestChanger()
         self._secret_headers: set[str] = set()
         self._masked_urls: set[str] = set()
@@ -49,11 +48,10 @@ class RecordingMatcher(Matcher):
         return super().masked(dialect, self._without_credentials(dialect, body), envelope)
 
     def _without_credentials(self, dialect: Dialect, body: bytes) -> bytes:
-        request = self._pool.decode(dialect, body)
-        if request is None:
+        request = self._decoder.decode(body, dialect.history_field)
+        if not credential_fields(request):
             return body
-        stripped = self._changer.apply(dialect, request, self._stripped)
-        return body if stripped == request else dumps(stripped)
+        return dumps_whole(self._changer.apply(dialect, self._pool.share_next(dialect, request), self._stripped))
 
     def _stripped(self, request: Json) -> Json:
         if not credential_fields(request):

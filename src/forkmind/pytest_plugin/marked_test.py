@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from forkmind.history.records import NewAttempt
 from forkmind.masking.bodies import credential_fields
 from forkmind.masking.names import secrets_in_environment, secrets_in_request, variables_by_value
 from forkmind.pytest_plugin.credentials import RecordingMatcher
+from forkmind.pytest_plugin.made_call import MadeCall
 from forkmind.pytest_plugin.recording import SavedCall, read_recording, recorded_call_of
 from forkmind.pytest_plugin.scrubber import Scrubber
 from forkmind.regression.request_pool import NewMessages, RequestPool
@@ -46,13 +47,13 @@ class MarkedTest(Hook):
         self._miss_remedy = f"Is the change intended? {self._remedy}"
         self._cassette: Cassette | None = None
         self._playback: Playback | None = None
-        self.pool = RequestPool()  # Of its requests, and those of its recording.
+        self._pool = RequestPool()  # Of its requests.
         self._new_messages = NewMessages()  # Only those are searched for credentials.
 
         self._changed = threading.Condition()  # Guards the three below.
         self._problems: list[str] = []
-        self._open_steps: set[int | None] = set()
-        self._attempts: list[NewAttempt] = []
+        self._open_steps: dict[int | None, Json | None] = {}  # The request of each call in flight.
+        self._attempts: list[MadeCall] = []
 
     def load(self, masks: Masks) -> None:
         """Check the masks, and read the recording if the test is offline."""
@@ -64,21 +65,11 @@ class MarkedTest(Hook):
         saved = read_recording(self.path)
         calls = [recorded_call_of(call, step, self.scrubber) for step, call in enumerate(saved.calls, 1)]
         self.variables.update(saved.variables)
-        requests = self._news_in(saved.calls)
-        for request in requests:  # An older recording holds its credentials.
+        for request in _news_in(saved.calls):  # An older recording holds its credentials.
             self.scrubber.add_secrets_of(request)
-        matcher = RecordingMatcher(masks, _environments_on(saved.recorded_on), self.scrubber, requests, self.pool)
+        matcher = RecordingMatcher(masks, _environments_on(saved.recorded_on), self.scrubber, _news_in(saved.calls))
         self._cassette = Cassette(calls, matcher)
         self._playback = Playback(self._cassette, offline=True, live_from=None, offline_remedy=self._miss_remedy)
-
-    def _news_in(self, calls: Sequence[SavedCall]) -> list[Json]:
-        """The recorded requests, each with only its new messages. The test's own requests then share those."""
-        new_messages = NewMessages()
-        requests = []
-        for call in calls:
-            dialect = dialect_named(call.dialect)
-            requests.append(self.pool.share(dialect, new_messages.only(dialect, as_object(call.request))))
-        return requests
 
     @property
     def unused(self) -> int:
@@ -99,17 +90,17 @@ class MarkedTest(Hook):
             self.report_problem(self.load_error)
             raise InputError(self.load_error)
         self.scrubber.add_secrets(secrets_in_request(call.headers, call.query))
-        self._note_credentials(call)
+        request = self._pool.decode(call.dialect, call.content)
+        self._note_credentials(self._new_messages.only(call.dialect, request or {}))
         if playback := self._playback:
             await playback.before_send(call)
             if call.labels.unsent:
                 miss = describe_miss(playback.misses[-1])
                 self.report_problem(f"{miss}\nThe recording is {self.path}\n{self._miss_remedy}")
         with self._changed:
-            self._open_steps.add(call.labels.step)
+            self._open_steps[call.labels.step] = request
 
-    def _note_credentials(self, call: Call) -> None:
-        request = self._new_messages.only(call.dialect, self.pool.decode(call.dialect, call.content) or {})
+    def _note_credentials(self, request: Json) -> None:
         self.scrubber.add_secrets_of(request)
         for field in credential_fields(request):
             variables = variables_by_value(dict(os.environ))
@@ -123,12 +114,12 @@ class MarkedTest(Hook):
         if self._playback:
             await self._playback.after_commit(call, attempt)
         with self._changed:
-            if attempt:
-                self._attempts.append(attempt)
-            self._open_steps.discard(call.labels.step)
+            request = self._open_steps.pop(call.labels.step, None)
             self._changed.notify_all()
+            if attempt:
+                self._attempts.append(MadeCall.of(attempt, self._pool, request))
 
-    def attempts(self) -> Sequence[NewAttempt]:
+    def attempts(self) -> Sequence[MadeCall]:
         """The test's attempts, in the order that the calls arrived. It waits for those in flight."""
         with self._changed:
             if not self._changed.wait_for(lambda: not self._open_steps, _OPEN_CALL_TIMEOUT_S):
@@ -148,6 +139,13 @@ class MarkedTest(Hook):
             problems = self._problems
             self._problems = []
         return list(dict.fromkeys(problems))
+
+
+def _news_in(calls: Sequence[SavedCall]) -> Iterator[Json]:
+    """The recorded requests, each with only its new messages."""
+    new_messages = NewMessages()
+    for call in calls:
+        yield new_messages.only(dialect_named(call.dialect), as_object(call.request))
 
 
 def _environments_on(recorded_on: Sequence[date]) -> list[RunEnvironment]:

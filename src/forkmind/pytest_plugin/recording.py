@@ -5,7 +5,6 @@ A request holds only what is new in it, and names the earlier call that has the 
 """
 
 import hashlib
-import io
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -19,15 +18,16 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from forkmind.errors import InputError
-from forkmind.files import read_text
 from forkmind.history.records import AttemptMeta
 from forkmind.pytest_plugin.events import FileObject, SavedEvent
 from forkmind.pytest_plugin.scrubber import Scrubber, map_text
 from forkmind.regression.kept_messages import KeptMessages, Stretch
 from forkmind.regression.large_values import ValueReader, ValueWriter
+from forkmind.regression.long_texts import LongText, dumps_whole
+from forkmind.regression.skimming import skim, with_texts_outside_request
 from forkmind.timetravel.rerun.cassette import RecordedCall
 from forkmind.wire.dialects import DialectName, dialect_named
-from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError, as_list, as_object, dumps, loads
+from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError, as_list, as_object, loads
 from forkmind.wire.replies import read_outcome
 
 FORMAT_VERSION = 2
@@ -86,7 +86,7 @@ class SavedCall(FileObject, kw_only=True):
 
 def _encode(value: Any) -> bytes:
     """A string stands for a body that was not JSON."""
-    return value.encode(errors="replace") if isinstance(value, str) else dumps(value)
+    return value.encode(errors="replace") if isinstance(value, str) else dumps_whole(value)
 
 
 class RecordingFile(FileObject, kw_only=True):
@@ -115,9 +115,8 @@ def recording_path(test_file: Path, names: Sequence[str]) -> Path:
 
 def read_recording(path: Path) -> RecordingFile:
     """Read and check a recording, and make every request in it whole."""
-    data = read_text(path).encode()
     try:
-        value = _parse(data)
+        value = skim(path, _parse)
         version = as_object(value).get("formatVersion")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer ForkMind. Upgrade ForkMind to use it.")
@@ -125,6 +124,8 @@ def read_recording(path: Path) -> RecordingFile:
             values = ValueReader(value.pop("values"))
             if isinstance(value.get("calls"), list):
                 value["calls"] = [values.expand(call) for call in value["calls"]]
+        if isinstance(as_object(value).get("calls"), list):
+            value["calls"] = list(map(with_texts_outside_request, value["calls"]))
         saved = msgspec.convert(value, RecordingFile)
         for index, call in enumerate(saved.calls):
             if (call.response is None) == (call.events is None):
@@ -211,22 +212,27 @@ def recorded_call_of(call: SavedCall, step: int, scrubber: Scrubber) -> Recorded
     )
 
 
-def render(saved: RecordingFile) -> bytes:
-    """The file's bytes: indented JSON, but with one line for each event of a stream, or series of events."""
+def render(saved: RecordingFile) -> Iterator[bytes]:
+    """The file's bytes, in parts: indented JSON, but with one line for each event of a stream, or series of events."""
     large = ValueWriter()
-    for call in saved.calls:
-        large.count(msgspec.to_builtins(call))
+    calls = list(map(_fields_of, saved.calls))
+    for call in calls:
+        large.count(call)
     document = msgspec.to_builtins(replace(saved, calls=[]))
-    document["calls"] = [_with_short_lines(large.shorten(msgspec.to_builtins(call))) for call in saved.calls]
+    document["calls"] = [_with_short_lines(large.shorten(call)) for call in calls]
     if large.values:
         document["values"] = large.values
     if large.values or any(map(_needs_version_2, saved.calls)):
         document["formatVersion"] = 2
-    data = io.BytesIO()
     for text in _lay_out(document, 0):
-        data.write(text.encode(errors="backslashreplace"))  # A lone surrogate becomes its JSON escape.
-    data.write(b"\n")
-    return data.getvalue()
+        yield text.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
+    yield b"\n"
+
+
+def _fields_of(call: SavedCall) -> Json:
+    """A call as a JSON object. Its request is not copied, so its long texts stay on disk."""
+    fields: Json = msgspec.to_builtins(replace(call, request=""))
+    return fields | {"request": call.request}
 
 
 def _needs_version_2(call: SavedCall) -> bool:
@@ -270,4 +276,4 @@ def _lay_out(value: Any, depth: int) -> Iterator[str]:
 
 
 def _on_one_line(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, default=LongText.read)

@@ -138,7 +138,7 @@ class Runner:
                 _warn(item, f"The test did not make {test.unused} of the calls in {test.path}.")
             return
         try:
-            save(test.path, test.attempts(), test.scrubber, test.variables, test.pool)
+            save(test.path, test.attempts(), test.scrubber, test.variables)
         except ForkMindError as error:
             raise _failure(str(error)) from None
         if test.unrecorded:

@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from forkmind.errors import ForkMindError, InputError
-from forkmind.files import write_atomically
+from forkmind.files import atomic_file
 from forkmind.history.clock import to_datetime
-from forkmind.history.records import NewAttempt
 from forkmind.pytest_plugin.events import SavedEvent, in_series
+from forkmind.pytest_plugin.made_call import MadeCall
 from forkmind.pytest_plugin.recording import RecordingFile, SavedCall, SharedPrefix, read_recording, render
 from forkmind.pytest_plugin.scrubber import Scrubber
 from forkmind.regression.kept_messages import KeptMessages
+from forkmind.regression.long_texts import dumps_whole
 from forkmind.regression.request_pool import NewMessages, RequestChanger, RequestPool
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
-from forkmind.wire.jsontext import Json, as_list, as_object, dumps, loads_or_text
+from forkmind.wire.jsontext import Json, as_list, as_object, loads_or_text
 from forkmind.wire.sse import SseParser
 
 _WORTH_SHARING_BYTES = 80  # A shorter field reads better in place.
@@ -25,16 +26,10 @@ _COMPARED_CALLS = 8  # How many earlier calls a request is compared with, at mos
 _USUAL_TYPES = ("application/json", "text/event-stream")
 
 
-def save(
-    path: Path,
-    attempts: Sequence[NewAttempt],
-    scrubber: Scrubber,
-    variables: Collection[str] = (),
-    pool: RequestPool | None = None,
-) -> None:
+def save(path: Path, attempts: Sequence[MadeCall], scrubber: Scrubber, variables: Collection[str] = ()) -> None:
     """Write a test's recording. A good one is never replaced by one that ends in a failure.
 
-    `variables` are those that held the credentials in its requests. `pool` may have decoded them already.
+    `variables` are those that held the credentials in its requests.
     """
     for attempt in attempts:
         if attempt.meta.ending in ("unreachable", "oversize"):
@@ -42,7 +37,7 @@ def save(
             raise ForkMindError(f"{path} was not written, because step {step} failed: {attempt.outcome.problem}")
     answered = [attempt for attempt in attempts if attempt.meta.status is not None]
     changer = RequestChanger()
-    requests = _scrubbed_requests(answered, scrubber, pool or RequestPool(), changer)
+    requests = _scrubbed_requests(answered, scrubber, changer)
     calls = [_saved_call(attempt, request, scrubber) for attempt, request in zip(answered, requests, strict=True)]
     if not _ends_well(calls) and _holds_good_recording(path):
         why = f"the last call failed: {answered[-1].outcome.problem}" if calls else "no call was answered"
@@ -53,20 +48,24 @@ def save(
     )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, render(recording))
+        with atomic_file(path) as stream:
+            stream.writelines(render(recording))
     except OSError as error:
         raise ForkMindError(f"Cannot write {path}: {error.strerror}. Check the folder and its permissions.") from error
 
 
-def _days_mentioned(attempts: Sequence[NewAttempt], calls: Sequence[SavedCall]) -> list[date]:
+def _days_mentioned(attempts: Sequence[MadeCall], calls: Sequence[SavedCall]) -> list[date]:
     """The days of the attempts, in UTC or local time, that some request mentions."""
     days = set()
     for attempt in attempts:
         started = to_datetime(attempt.meta.started_us)
         days.add(started.date())
         days.add(started.astimezone().date())
-    requests = dumps([call.request for call in calls])
-    return sorted(day for day in days if day.isoformat().encode() in requests)
+    mentioned: set[date] = set()
+    for call in calls:
+        request = dumps_whole(call.request)
+        mentioned.update(day for day in days if day.isoformat().encode() in request)
+    return sorted(mentioned)
 
 
 def _ends_well(calls: Sequence[SavedCall]) -> bool:
@@ -86,29 +85,23 @@ def _document(data: bytes) -> Any:
     return value if isinstance(value, dict) else data.decode(errors="replace")
 
 
-def _scrubbed_requests(
-    attempts: Sequence[NewAttempt], scrubber: Scrubber, pool: RequestPool, changer: RequestChanger
-) -> list[Json | str]:
+def _scrubbed_requests(attempts: Sequence[MadeCall], scrubber: Scrubber, changer: RequestChanger) -> list[Json | str]:
     """The attempts' requests as a recording may hold them. A credential in any of them is hidden in all."""
     new_messages = NewMessages()
-    decoded = []
     for attempt in attempts:
-        dialect = attempt.request.dialect
-        request = pool.decode(dialect, attempt.request.body())
-        decoded.append(request)
-        if request is not None:
-            scrubber.add_secrets_of(new_messages.only(dialect, request))
+        if isinstance(attempt.request, dict):
+            scrubber.add_secrets_of(new_messages.only(attempt.dialect, attempt.request))
 
     scrubbed: list[Json | str] = []
-    for attempt, request in zip(attempts, decoded, strict=True):
-        if request is None:
-            scrubbed.append(scrubber.hide(attempt.request.body().decode(errors="replace")))
+    for attempt in attempts:
+        if isinstance(attempt.request, dict):
+            scrubbed.append(changer.apply(attempt.dialect, attempt.request, scrubber.hide_in))
         else:
-            scrubbed.append(changer.apply(attempt.request.dialect, request, scrubber.hide_in))
+            scrubbed.append(scrubber.hide(attempt.request.decode(errors="replace")))
     return scrubbed
 
 
-def _saved_call(attempt: NewAttempt, request: Json | str, scrubber: Scrubber) -> SavedCall:
+def _saved_call(attempt: MadeCall, request: Json | str, scrubber: Scrubber) -> SavedCall:
     """An attempt as the file holds it: decoded, scrubbed, and without what would differ at each recording."""
     meta = attempt.meta
     outcome = attempt.outcome
@@ -118,7 +111,7 @@ def _saved_call(attempt: NewAttempt, request: Json | str, scrubber: Scrubber) ->
     if headers.get("content-type", "").startswith(_USUAL_TYPES):
         del headers["content-type"]
     call = SavedCall(
-        dialect=attempt.request.dialect.name,
+        dialect=attempt.dialect.name,
         path=meta.path,
         query=meta.query,
         headers=meta.headers,

@@ -12,6 +12,7 @@ from forkmind.history.read.refs import Located, locate, nodes_with_id
 from forkmind.history.records import AttemptMeta, NewAttempt, decode_record
 from forkmind.history.requests import ID_LENGTH, RequestParser
 from forkmind.history.write.append import append
+from forkmind.regression.long_texts import dumps_whole
 from forkmind.regression.model import Pinned, Step
 from forkmind.regression.step_reader import StepReader
 from forkmind.store import graph
@@ -45,12 +46,10 @@ def _find_recorded(connection: Connection, reader: StepReader, step: Step) -> Lo
     for node in nodes_with_id(connection, step.node_id):
         try:
             located = locate(connection, node, step.attempt_id)
-            recorded = reader.step(connection, located)
+            if reader.says_same(connection, located, step):
+                return located
         except ForkMindError:
             continue
-        same_request = node.dialect == step.dialect.name and dumps(recorded.request) == dumps(step.request)
-        if same_request and recorded.answer == step.answer:
-            return located
     return None
 
 
@@ -60,7 +59,7 @@ def _add_from_file(
     """Add a step to the history. Its ids follow from its content, so adding it again changes nothing."""
     parent_id = parent.node.id if parent else None
     parent_attempt = parent.attempt.id if parent else None
-    request = parser.parse(step.dialect, dumps(step.request), step.target.path)
+    request = parser.parse(step.dialect, dumps_whole(step.request), step.target.path)
     key = request.key_under(parent_id)
     attempt_id = hashlib.sha256(dumps([key, parent_attempt, step.answer.text, step.answer.calls])).hexdigest()[:24]
     parts: list[Part] = [Text(step.answer.text)] if step.answer.text else []

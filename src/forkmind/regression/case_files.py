@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forkmind.errors import InputError, NotFoundError
-from forkmind.files import check_system_text, read_text, write_atomically
+from forkmind.files import atomic_file, check_system_text, read_text
 from forkmind.history.models import Model
 from forkmind.regression import fileformat
 from forkmind.regression.model import Pin, Pinned
 from forkmind.regression.results import Kind
+from forkmind.regression.skimming import skim
 from forkmind.store.folder import create_folder
 from forkmind.timetravel.edit.prompt_file import read_prompt
 from forkmind.wire.jsontext import MAX_DEPTH, NotJsonError, as_object, as_text, dumps, loads
@@ -91,9 +92,13 @@ def _refuse_repeats(pairs: list[tuple[str, object]]) -> None:
 
 def read_json(path: Path) -> object:
     """Read a JSON file that a user may have edited. An error gives the reason, and the caller adds the file's name."""
+    _check_size(path)
+    return _parse_json(read_text(path).encode())
+
+
+def _check_size(path: Path) -> None:
     if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"it is over {MAX_FILE_BYTES >> 20} MiB")
-    return _parse_json(read_text(path).encode())
 
 
 def _parse_json(data: bytes) -> object:
@@ -126,7 +131,8 @@ class CaseFolder:
                 continue
             name = None
             try:
-                value = read_json(path)
+                _check_size(path)
+                value = skim(path, _parse_json)
                 name = as_text(as_object(value).get("name")) or None
                 test = self._decode(path, value)
                 if test.name in tests:
@@ -197,20 +203,22 @@ class CaseFolder:
 
     def write(self, test: Pinned) -> None:
         """Save a test, unless it could not be read back."""
-        data = fileformat.encode(test)
-        if len(data) > MAX_FILE_BYTES:
-            raise InputError(
-                f"{test.path} was not written, since it would be over {MAX_FILE_BYTES >> 20} MiB. "
-                "Pin fewer steps, or calls with smaller attachments."
-            )
-        try:
-            self._decode(test.path, _parse_json(data))
-        except InputError as error:
-            message = f"{test.path} was not written, since it could not be read back: {error}"
-            raise InputError(message, options=error.options) from error
         create_folder(self._folder.parent)
         self._folder.mkdir(exist_ok=True)
-        write_atomically(test.path, data)
+        with atomic_file(test.path) as stream:
+            for part in fileformat.encode(test):
+                stream.write(part)
+                if stream.tell() > MAX_FILE_BYTES:
+                    raise InputError(
+                        f"{test.path} was not written, since it would be over {MAX_FILE_BYTES >> 20} MiB. "
+                        "Pin fewer steps, or calls with smaller attachments."
+                    )
+            stream.flush()
+            try:
+                self._decode(test.path, skim(Path(stream.name), _parse_json))
+            except InputError as error:
+                message = f"{test.path} was not written, since it could not be read back: {error}"
+                raise InputError(message, options=error.options) from error
 
     def remove(self, name: str) -> Pin:
         """Delete a test's file, even one that cannot be read."""
@@ -238,7 +246,11 @@ class CaseFolder:
             prompt = self.prompt_of(test)
         except InputError:
             prompt = None
-        return hashlib.sha256(fileformat.encode(test) + dumps(prompt)).hexdigest()
+        hasher = hashlib.sha256()
+        for part in fileformat.encode(test):
+            hasher.update(part)
+        hasher.update(dumps(prompt))
+        return hasher.hexdigest()
 
     def prompt_of(self, test: Pinned) -> str | None:
         """Read a test's system prompt from its prompt file, if it has one."""

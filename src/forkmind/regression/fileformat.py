@@ -5,6 +5,7 @@ Version 2 adds `values`, `alsoKept` and `dropped`. A file that needs none of the
 
 import dataclasses
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,9 +21,11 @@ from forkmind.regression import npmfiles, textchecks
 from forkmind.regression.assertions import Assertions, NonEmpty, RouteAssertions
 from forkmind.regression.kept_messages import KeptMessages, Stretch
 from forkmind.regression.large_values import ValueReader, ValueWriter
+from forkmind.regression.long_texts import dumps_whole, with_texts
 from forkmind.regression.model import BaselineAnswer, Pinned, Step, Target
 from forkmind.regression.request_pool import RequestPool
 from forkmind.regression.results import Kind
+from forkmind.regression.skimming import with_texts_outside_request
 from forkmind.regression.toolchecks import require_names
 from forkmind.wire.dialects import dialect_at, dialect_named, guess_dialect
 from forkmind.wire.jsontext import Json, as_count, dumps, indent
@@ -125,15 +128,23 @@ def _parse(kind: Kind, value: Json) -> _CaseFile | _TrajectoryFile:
     if version > FORMAT_VERSION:
         raise InputError("its `formatVersion` is that of a newer ForkMind; upgrade ForkMind to run it")
     if "formatVersion" not in value:
-        value = npmfiles.upgraded(kind, value) | {"formatVersion": 0, "fromNpm": True}
+        value = npmfiles.upgraded(kind, with_texts(value)) | {"formatVersion": 0, "fromNpm": True}
     try:
         if version >= 2 and "values" in value:
             value = _with_values(value)
         if kind == "case":
-            return msgspec.convert(value, _CaseFile)
-        return msgspec.convert(value, _TrajectoryFile)
+            return msgspec.convert(with_texts_outside_request(value), _CaseFile)
+        return msgspec.convert(_with_texts_outside_requests(value), _TrajectoryFile)
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(str(error)) from error
+
+
+def _with_texts_outside_requests(trajectory: Json) -> Json:
+    steps = trajectory.get("steps")
+    whole: Json = with_texts(trajectory | {"steps": []} if isinstance(steps, list) else trajectory)
+    if isinstance(steps, list):
+        whole["steps"] = list(map(with_texts_outside_request, steps))
+    return whole
 
 
 def _with_values(value: Json) -> Json:
@@ -216,8 +227,8 @@ def _answer(answer: _FileAnswer) -> BaselineAnswer:
     return BaselineAnswer(answer.text, calls)
 
 
-def encode(test: Pinned) -> bytes:
-    """Write a test as its file's content. What a reviewer looks for comes first."""
+def encode(test: Pinned) -> Iterator[bytes]:
+    """Write a test as its file's content, in parts. What a reviewer looks for comes first."""
     first = test.steps[0]
     value: Json = {"formatVersion": 1, "kind": test.kind, "id": test.id, "name": test.name}
     optional = {"description": test.description, "createdAt": test.created_at, "systemFile": test.system_file}
@@ -243,7 +254,26 @@ def encode(test: Pinned) -> bytes:
     if large.values:
         value["formatVersion"] = 2
         value["values"] = large.values
-    return indent(dumps(value)) + b"\n"
+    yield from _indented(value, margin=b"\n", split_levels=2)
+    yield b"\n"
+
+
+def _indented(value: Any, margin: bytes, split_levels: int) -> Iterator[bytes]:
+    """Lay out a value as JSON. The items of its first levels are written one by one, since together they are large."""
+    if not split_levels or not value or not isinstance(value, dict | list):
+        yield indent(dumps_whole(value)).replace(b"\n", margin)
+        return
+    if isinstance(value, dict):
+        opening, closing = b"{", b"}"
+        labelled = [(dumps(name) + b": ", inner) for name, inner in value.items()]
+    else:
+        opening, closing = b"[", b"]"
+        labelled = [(b"", item) for item in value]
+    inner_margin = margin + b"  "
+    for index, (label, inner) in enumerate(labelled):
+        yield (b"," if index else opening) + inner_margin + label
+        yield from _indented(inner, inner_margin, split_levels - 1)
+    yield margin + closing
 
 
 def _encode_steps(steps: list[Step]) -> list[Json]:

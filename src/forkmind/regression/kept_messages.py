@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from forkmind.history.models import Strict
-from forkmind.wire.jsontext import dumps
+from forkmind.regression.long_texts import dumps_whole
 
 _WORTH_KEEPING_BYTES = 300  # A shorter stretch reads better in place.
 
@@ -80,5 +80,5 @@ def shared_length(first: Sequence[Any], second: Sequence[Any]) -> int:
 
 
 def _is_worth_keeping(messages: list[Any]) -> bool:
-    sizes = (len(dumps(message)) for message in messages)
+    sizes = (len(dumps_whole(message)) for message in messages)
     return any(total >= _WORTH_KEEPING_BYTES for total in accumulate(sizes))

@@ -9,7 +9,8 @@ import re
 from collections import Counter
 from typing import Any
 
-from forkmind.wire.jsontext import Json, dumps
+from forkmind.regression.long_texts import dumps_whole
+from forkmind.wire.jsontext import Json
 
 LARGE_BYTES = 2000
 _MAX_EXPANDED_BYTES = 1 << 30  # Of one step or call. Values may name others, so a small file could stand for any size.
@@ -28,7 +29,7 @@ class ValueWriter:
     def count(self, item: Any) -> None:
         """Note the large values within a step, a call or a request."""
         for inner in _inner_values(item):
-            text = dumps(inner)
+            text = dumps_whole(inner)
             if len(text) < LARGE_BYTES:
                 continue
             name = _name_of(text)
@@ -50,7 +51,7 @@ class ValueWriter:
         return item
 
     def _written(self, value: Any) -> Any:
-        text = dumps(value)
+        text = dumps_whole(value)
         if len(text) < LARGE_BYTES:
             return self.shorten(value) if _REFERENCE.encode() in text else value
         name = _name_of(text)
@@ -96,7 +97,7 @@ class ValueReader:
         if name in self._unread:
             written = self._unread.pop(name)
             expanded = self._expanded(written)
-            self._read[name] = (expanded, len(dumps(written)) + self._named_bytes - bytes_before)
+            self._read[name] = (expanded, len(dumps_whole(written)) + self._named_bytes - bytes_before)
         if name not in self._read:
             raise ValueError(f"`values` has no {name!r}, or that value names itself")
         value, size = self._read[name]

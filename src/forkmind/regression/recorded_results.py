@@ -7,6 +7,7 @@ from typing import Any
 
 from forkmind.regression.checking import is_same_call
 from forkmind.regression.kept_messages import shared_length
+from forkmind.regression.long_texts import with_texts
 from forkmind.regression.model import Step
 from forkmind.regression.toolchecks import listed
 from forkmind.timetravel.pairing import find_echoes, same_json
@@ -64,7 +65,7 @@ class _CallReader:
 
         new = []
         for item in history[kept:]:
-            message = _read_message(dialect, item, self._read[-1].unanswered if self._read else [])
+            message = _read_message(dialect, with_texts(item), self._read[-1].unanswered if self._read else [])
             self._read.append(message)
             for call, result in message.answered:
                 if call in earlier_calls:

@@ -1,98 +1,92 @@
 """A long run's requests in memory. Each repeats the messages of the one before, so equal ones are a single object.
 
-Nothing may change a pooled request in place. In return, `is` tells whether two of its messages are the same.
+Nothing may change a pooled request in place. In return, `is` tells whether two of its messages are the same. The long
+texts of its messages are on disk, as `long_texts.py` describes.
 """
 
 import hashlib
+import operator
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
-
-from forkmind.wire import jsontext
+from forkmind.regression.long_texts import LONG_CHARACTERS, TextFile, dumps_whole, with_texts
+from forkmind.wire.decoding import RequestDecoder
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError, as_list, dumps
-
-_LONGEST_KEY_BYTES = 8192  # A longer text is known by its digest, so that it is not held twice.
-_FIELD_TEXTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+from forkmind.wire.jsontext import Json, as_list
 
 
 class RequestPool:
     """Holds each message, and each value of another field, once. Values are equal if they are written alike."""
 
     def __init__(self) -> None:
-        self._values: dict[bytes, Any] = {}  # By their text, or its digest.
+        self._values: dict[bytes, Any] = {}  # By the digest of their text.
         self._sizes: dict[int, int] = {}  # By the value's `id`.
-        self._last_text = bytearray()  # Of the history that was decoded last, up to its last message's end.
-        self._last_history: list[Any] = []
+        self._texts = TextFile()
+        self._decoder = RequestDecoder()
+        self._last_given: list[Any] = []  # The messages of the last request that `share_next` got.
+        self._last_shared: list[Any] = []
 
     def share(self, dialect: Dialect, request: Json) -> Json:
         """Return an equal request that is made of the pool's values."""
         shared = {}
         for name, value in request.items():
             if name == dialect.history_field and isinstance(value, list):
-                shared[name] = [item if id(item) in self._sizes else self.share_value(item) for item in value]
+                shared[name] = [item if id(item) in self._sizes else self._shared_message(item) for item in value]
             else:
-                shared[name] = self.share_value(value)
+                shared[name] = self._shared(value, is_message=False)
         return shared
 
-    def share_value(self, value: Any) -> Any:
-        """Return the pool's value that is equal to this one."""
-        if id(value) in self._sizes:
-            return value
-        text = dumps(value)
-        shared = self._values.setdefault(_key_of(text), value)
-        self._sizes[id(shared)] = len(text)
-        return shared
+    def share_next(self, dialect: Dialect, request: Json) -> Json:
+        """The same as `share`, but quick for a request that has the last one's very messages in the same places."""
+        messages = request.get(dialect.history_field)
+        if not isinstance(messages, list):
+            return self.share(dialect, request)
+        pairs = zip(messages, self._last_given, self._last_shared, strict=False)
+        known = [shared if message is given else self._shared_message(message) for message, given, shared in pairs]
+        self._last_shared = known + list(map(self._shared_message, messages[len(known) :]))
+        self._last_given = list(messages)
+        return self.share(dialect, request | {dialect.history_field: []}) | {dialect.history_field: self._last_shared}
 
     def decode(self, dialect: Dialect, body: bytes) -> Json | None:
-        """Return the request in a body, or None if that is no JSON object. Only what is new in it is decoded."""
-        request = {}
-        try:
-            for name, text in _field_texts(body).items():
-                if name == dialect.history_field and bytes(text[:1]) == b"[":
-                    request[name] = self._decode_history(text)
-                else:
-                    request[name] = self._decode_value(bytes(text), MAX_DEPTH - 1)
-        except NotJsonError:
-            return None
-        return request
+        """Return the request in a body, or None if that is no JSON object."""
+        request = self._decoder.decode(body, dialect.history_field)
+        return self.share_next(dialect, request) if isinstance(request, dict) else None
 
-    def _decode_history(self, text: memoryview) -> list[Any]:
-        """Decode a list of messages. If it only adds to the last one, the start is neither read nor copied."""
-        start = len(self._last_text)
-        goes_on = bytes(text[start : start + 1]) in (b",", b"]")
-        if not (self._last_history and goes_on and self._last_text == text[:start]):
-            start = 1
-            self._last_text = bytearray(b"[")
-            self._last_history = []
-        rest = bytes(text[start:])
-        items = jsontext.elements(jsontext.compact(b"[" + rest.removeprefix(b",")))
-        self._last_history += [self._decode_value(item, MAX_DEPTH - 2) for item in items]
-        self._last_text += rest[:-1].rstrip()
-        return list(self._last_history)
+    def _shared_message(self, message: Any) -> Any:
+        return self._shared(message, is_message=True)
 
-    def _decode_value(self, text: bytes, max_depth: int) -> Any:
-        key = _key_of(text)
-        if key not in self._values:
-            self._values[key] = self.share_value(jsontext.loads(text, max_depth))
-        return self._values[key]
+    def _shared(self, value: Any, *, is_message: bool) -> Any:
+        if id(value) in self._sizes:
+            return value
+        text = dumps_whole(value)
+        digest = hashlib.sha256(text).digest()
+        if digest not in self._values:
+            if is_message and isinstance(value, dict) and len(text) >= LONG_CHARACTERS:
+                value = self._texts.without_texts(value)
+            self._values[digest] = value
+            self._sizes[id(value)] = len(text)
+        return self._values[digest]
 
     def size_of(self, values: list[Any]) -> int:
         """Return how many bytes of JSON these values of the pool take."""
         return sum(map(self._sizes.__getitem__, map(id, values)))
 
 
-def _field_texts(body: bytes) -> dict[str, memoryview]:
-    try:
-        return {name: memoryview(text) for name, text in _FIELD_TEXTS.decode(body).items()}
-    except (ValueError, RecursionError):  # msgspec refuses some text that JSON allows.
-        text = jsontext.compact(body)
-        return {name: memoryview(text)[start:end] for name, start, end in jsontext.members(text)}
+def is_same_request(dialect: Dialect, first: Json, second: Json) -> bool:
+    """Return whether two requests of one pool are written alike."""
+    if list(first) != list(second):
+        return False
+    for name, value in first.items():
+        if name == dialect.history_field and isinstance(value, list) and isinstance(second[name], list):
+            if not _are_same_objects(value, second[name]):
+                return False
+        elif value is not second[name]:
+            return False
+    return True
 
 
-def _key_of(text: bytes) -> bytes:
-    return text if len(text) <= _LONGEST_KEY_BYTES else hashlib.sha256(text).digest()
+def _are_same_objects(first: list[Any], second: list[Any]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
 class NewMessages:
@@ -102,7 +96,12 @@ class NewMessages:
         self._seen: dict[int, Any] = {}  # By `id`. Holding a message keeps its id from being used again.
 
     def only(self, dialect: Dialect, request: Json) -> Json:
-        """Return the request with its other fields, and only its new messages."""
+        """Return the request with its other fields, and only its new messages. Its long texts are read back."""
+        whole: Json = with_texts(self.only_unread(dialect, request))
+        return whole
+
+    def only_unread(self, dialect: Dialect, request: Json) -> Json:
+        """The same as `only`, with its long texts left on disk."""
         messages = request.get(dialect.history_field)
         if not isinstance(messages, list):
             return request
@@ -122,9 +121,14 @@ class RequestChanger:
     def apply(self, dialect: Dialect, request: Json, change: Callable[[Json], Json]) -> Json:
         """Return the changed request. `change` gets only its new messages, and must keep their number and order."""
         field = dialect.history_field
-        news = self._new_messages.only(dialect, request)
-        changed = self.pool.share(dialect, change(news))
-        if isinstance(request.get(field), list):
+        news = self._new_messages.only_unread(dialect, request)
+        whole = with_texts(news)
+        result = change(whole)
+        changed = self.pool.share(dialect, news if result == whole else result)
+        messages = request.get(field)
+        if isinstance(messages, list):
             self._changed.update(zip(map(id, news[field]), as_list(changed[field]), strict=True))
-            changed[field] = list(map(self._changed.__getitem__, map(id, request[field])))
+            new_messages = list(map(self._changed.__getitem__, map(id, messages)))
+            # A long run's lists of messages are large themselves, so an equal one is not made again.
+            changed[field] = messages if _are_same_objects(messages, new_messages) else new_messages
         return changed

@@ -5,7 +5,7 @@ from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.refs import Located
 from forkmind.history.read.request_reader import RequestReader
 from forkmind.regression.model import BaselineAnswer, Step, Target
-from forkmind.regression.request_pool import RequestPool
+from forkmind.regression.request_pool import RequestPool, is_same_request
 from forkmind.store.database import Connection
 from forkmind.timetravel.edit.prepare import Source
 
@@ -16,6 +16,14 @@ class StepReader:
     def __init__(self) -> None:
         self._requests = RequestReader()
         self._pool = RequestPool()
+
+    def says_same(self, connection: Connection, located: Located, step: Step) -> bool:
+        """Return whether a recorded attempt has this step's request and answer."""
+        request = self._pool.share(step.dialect, step.request)  # First, so that its long texts are not saved again.
+        recorded = self.step(connection, located)
+        if recorded.dialect is not step.dialect or recorded.answer != step.answer:
+            return False
+        return is_same_request(step.dialect, recorded.request, request)
 
     def step(self, connection: Connection, located: Located) -> Step:
         """Make a test's step from a recorded attempt. Its request still holds any credentials."""
@@ -30,7 +38,7 @@ class StepReader:
         meta = source.route if source.meta.served_from else source.meta
         return Step(
             target=Target.of(meta, source.dialect),
-            request=self._pool.share(source.dialect, source.request),
+            request=self._pool.share_next(source.dialect, source.request),
             answer=BaselineAnswer.of(turn),
             node_id=located.node.id,
             attempt_id=located.attempt.id,

@@ -19,6 +19,7 @@ from forkmind.regression.checking import (
 )
 from forkmind.regression.model import BaselineAnswer, Pinned, Step, Target
 from forkmind.regression.recorded_results import STUB, RecordedResults
+from forkmind.regression.request_pool import RequestPool
 from forkmind.regression.results import Check
 from forkmind.regression.retry import NoAnswerError, RetryingSender
 from forkmind.regression.toolchecks import listed
@@ -62,6 +63,7 @@ class TrialRunner:
         self._calls: list[ToolCall] = []  # All that the model has made so far.
         self._on_route = True
         self._outcome = TrialOutcome()
+        self._pool = RequestPool()  # Of the new baseline's requests.
 
     async def run(self, assertions: Assertions | RouteAssertions) -> TrialOutcome:
         outcome = self._outcome
@@ -229,7 +231,7 @@ class TrialRunner:
         if self._sender.options.update:
             step = Step(
                 target=Target.of(attempt.meta, prepared.destination.dialect),
-                request=prepared.request,
+                request=self._pool.share_next(prepared.destination.dialect, prepared.request),
                 answer=BaselineAnswer.of(branch.turn),
                 node_id=attempt.node_id,
                 attempt_id=attempt.meta.id,

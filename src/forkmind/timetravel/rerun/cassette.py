@@ -3,8 +3,9 @@
 `Cassette.claim` finds the answer for a call. The `Matcher` decides which requests are the same.
 """
 
+import operator
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -125,15 +126,24 @@ class _Nearness(NamedTuple):
     closeness_of_step: int
 
 
+class _KeptFingerprint(NamedTuple):
+    """A fingerprint without the digests that it has from the recorded call before it, which are nearly all."""
+
+    key: bytes
+    repeated_count: int
+    later_digests: list[bytes]
+
+
 class Cassette:
     """The recorded calls that one execution of a program can be answered from."""
 
     def __init__(self, recorded_calls: Iterable[RecordedCall], matcher: Matcher) -> None:
         self._matcher = matcher
-        self._fingerprints: dict[RecordedCall, Fingerprint] = {}
+        self._fingerprints: dict[RecordedCall, _KeptFingerprint] = {}
         self._unused_by_key: dict[bytes, deque[RecordedCall]] = {}
         self._first_turns: dict[str, RecordedCall] = {}  # By the id of a conversation that the provider holds.
         last_turns: dict[str, RecordedCall] = {}
+        last_digests: list[bytes] = []
         for recorded in recorded_calls:
             if not recorded.has_answer:
                 continue
@@ -144,7 +154,10 @@ class Cassette:
                 if recorded.complete:
                     last_turns[conversation] = recorded
             fingerprint = matcher.fingerprint(recorded.dialect, body, _CallEnvelope.of_recorded(recorded.meta))
-            self._fingerprints[recorded] = fingerprint
+            digests = fingerprint.message_digests
+            repeated_count = shared_start(last_digests, digests)
+            self._fingerprints[recorded] = _KeptFingerprint(fingerprint.key, repeated_count, digests[repeated_count:])
+            last_digests = digests
             self._unused_by_key.setdefault(fingerprint.key, deque()).append(recorded)
 
     @property
@@ -176,24 +189,20 @@ class Cassette:
         if not self._fingerprints:
             return Miss(step=step, nearest_step=None, difference=None)
         fingerprint = self._fingerprint(call)
-        nearest = max(self._fingerprints, key=lambda recorded: self._nearness(recorded, fingerprint, step))
+        nearness = {recorded: _nearness(recorded, old, fingerprint, step) for recorded, old in self._recorded()}
+        nearest = max(nearness, key=nearness.__getitem__)
         difference = self._first_difference(nearest, call, fingerprint)
         return Miss(step=step, nearest_step=nearest.meta.step, difference=difference)
 
     def _fingerprint(self, call: Call) -> Fingerprint:
         return self._matcher.fingerprint(call.dialect, call.content, _CallEnvelope.of(call))
 
-    def _nearness(self, recorded: RecordedCall, fingerprint: Fingerprint, step: int) -> _Nearness:
-        old_key, old_digests = self._fingerprints[recorded]
-        new_key, new_digests = fingerprint
-        equal_count = sum(old == new for old, new in zip(old_digests, new_digests, strict=False))
-        return _Nearness(
-            same_request=old_key == new_key,
-            unused=not recorded.used,
-            equal_messages=equal_count - abs(len(old_digests) - len(new_digests)),
-            equal_opening_messages=shared_start(old_digests, new_digests),
-            closeness_of_step=-abs((recorded.meta.step or 0) - step),
-        )
+    def _recorded(self) -> Iterator[tuple[RecordedCall, Fingerprint]]:
+        """Each recorded call with its whole fingerprint."""
+        digests: list[bytes] = []
+        for recorded, kept in self._fingerprints.items():
+            digests = digests[: kept.repeated_count] + kept.later_digests
+            yield recorded, Fingerprint(kept.key, digests)
 
     def _first_difference(self, recorded: RecordedCall, call: Call, fingerprint: Fingerprint) -> Change | None:
         """None if the call repeats one whose answer has been given already."""
@@ -206,6 +215,19 @@ class Cassette:
         if not recorded.used:
             return Change(path="conversation", op="changed", old="after the recorded turns", new="after other turns")
         return None
+
+
+def _nearness(recorded: RecordedCall, old: Fingerprint, new: Fingerprint, step: int) -> _Nearness:
+    old_digests = old.message_digests
+    new_digests = new.message_digests
+    equal_count = sum(map(operator.eq, old_digests, new_digests))
+    return _Nearness(
+        same_request=old.key == new.key,
+        unused=not recorded.used,
+        equal_messages=equal_count - abs(len(old_digests) - len(new_digests)),
+        equal_opening_messages=shared_start(old_digests, new_digests),
+        closeness_of_step=-abs((recorded.meta.step or 0) - step),
+    )
 
 
 def _without_credentials(first_change: Change, old: Json, new: Json) -> Change:
