@@ -17,10 +17,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from forkmind.capture.launch.embedded_proxy import embedded_proxy
+from forkmind.capture.launch.companions import Companion, Launch, hooks_of
+from forkmind.capture.launch.embedded_proxy import EmbeddedProxy, embedded_proxy
 from forkmind.capture.launch.environment import Redirection, plan_redirection
 from forkmind.capture.launch.process import CannotRunError, run_process, shell_code
-from forkmind.capture.launch.runs import Program, prepare_program, record_program
+from forkmind.capture.launch.runs import Program, execute, prepare_program, record_program
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.records import RunRecord
 from forkmind.livebranch.agent.link import LINK, OWN_BRANCH, WORKSPACE
@@ -52,20 +53,26 @@ class _SupervisedProgram(NamedTuple):
     """A supervisor that is ready, with the command and the environment to start its agent with."""
 
     supervisor: Supervisor
+    proxy: EmbeddedProxy
     command: list[str]
     env: dict[str, str]
 
 
 @contextmanager
 def _supervised(
-    settings: Settings, database: Database, program: Program, workspace: Workspace | None = None
+    settings: Settings,
+    database: Database,
+    program: Program,
+    workspace: Workspace | None = None,
+    companions: Sequence[Companion] = (),
 ) -> Iterator[_SupervisedProgram]:
     """Run a proxy and a supervisor for a program during the block."""
     run = program.run
     source = Agent(run=run, name=run.name or run.id, database=database, folder=Path(), workspace=workspace)
     supervisor = Supervisor(settings, source)
+    hooks = [*source.hooks, *hooks_of(companions)]
     with (
-        embedded_proxy(settings, database, run, program.plan.overrides, source.hooks) as proxy,
+        embedded_proxy(settings, database, run, program.plan.overrides, hooks) as proxy,
         supervisor.serving(proxy),
     ):
         source.folder = supervisor.tree.temp_folder.path
@@ -75,31 +82,34 @@ def _supervised(
         env[LINK] = str(supervisor.tree.link)
         if workspace:
             env[WORKSPACE] = str(workspace.path)
-        yield _SupervisedProgram(supervisor, program.command(proxy.url), env)
+        yield _SupervisedProgram(supervisor, proxy, program.command(proxy.url), env)
 
 
 # `forkmind run`
 
 
 def record_branching_program(
-    settings: Settings, database: Database, command: Sequence[str], cwd: Path, plan: Redirection, name: str | None
+    settings: Settings,
+    database: Database,
+    command: Sequence[str],
+    cwd: Path,
+    plan: Redirection,
+    name: str | None,
+    companions: Sequence[Companion] = (),
 ) -> tuple[RunRecord, int, list[Path]]:
     """Record a program until it and its children have ended. Return its run, its status and the results folders."""
     if not hasattr(os, "fork"):
-        run = record_program(settings, database, command, cwd, plan, name=name)
+        run = record_program(settings, database, command, cwd, plan, name=name, companions=companions)
         return run, run.exit_code or 0, []
     program = prepare_program(settings, command, cwd, plan, name)
-    with _supervised(settings, database, program) as supervised:
+    with _supervised(settings, database, program, companions=companions) as supervised:
         supervisor = supervised.supervisor
 
         def on_start(pid: int) -> None:
             supervisor.run(supervisor.source_started(pid))
 
-        try:
-            status = run_process(supervised.command, supervised.env, cwd, on_start=on_start)
-        except CannotRunError as error:
-            program.run.exit_code = error.exit_code
-            raise
+        launch = Launch(run=program.run, command=supervised.command, env=supervised.env, cwd=cwd)
+        status = execute(launch, supervised.proxy, companions, on_start)
         exit_code = shell_code(status)
         supervisor.run(supervisor.source_ended(exit_code))
         if exit_code not in INTERRUPTED:

@@ -6,7 +6,7 @@ here. Times are microseconds since the epoch. Tables and columns marked derived 
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0005"
+REVISION = "0006"
 
 metadata = MetaData()
 
@@ -126,6 +126,49 @@ runs = Table(
     Column("record", LargeBinary, nullable=False),
     Index("runs_name", "name", "started_us"),
     Index("runs_started", "started_us"),
+)
+
+# Requests that are no turn of a conversation, such as an embedding or a web request.
+other_calls = Table(
+    "other_calls",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", Text),  # This and what follows, down to `cost`, is derived.
+    Column("started_us", BigInteger, nullable=False),
+    Column("model", Text),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cached_tokens", BigInteger),
+    Column("cost", Double),
+    Column("record", LargeBinary, nullable=False),
+    Column("request", LargeBinary, nullable=False),  # Its body, packed.
+    Column("body", LargeBinary, nullable=False),  # The response as it was received, packed.
+    Index("other_calls_run", "run_id", "started_us"),
+)
+
+# What was piped into a run's program.
+run_inputs = Table(
+    "run_inputs",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),  # Packed.
+)
+
+# A run's workspace at its start, which is number 0, and what changed from there on.
+workspace_snapshots = Table(
+    "workspace_snapshots",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("record", LargeBinary, nullable=False),
+)
+
+# What workspace snapshots refer to, each distinct content once.
+file_contents = Table(
+    "file_contents",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("data", LargeBinary, nullable=False),  # Packed.
 )
 
 tags = Table(

@@ -42,7 +42,10 @@ def run_process(
     command: Sequence[str],
     env: Mapping[str, str],
     cwd: Path,
-    stdout_to_stderr: bool = False,
+    *,
+    stdin: int | None = None,
+    stdout: int | None = None,
+    stderr: int | None = None,
     on_start: Callable[[int], None] = lambda pid: None,
 ) -> int:
     """Run a program to its end, and pass on our signals. Returns its exit code, or minus the signal that ended it."""
@@ -70,7 +73,7 @@ def run_process(
         # Signals from before the start cannot have reached the child, wherever they were sent.
         before_start = received
         received = []
-        child = _start(command, env=env, cwd=cwd, close_fds=False, stdout=2 if stdout_to_stderr else None)
+        child = _start(command, env=env, cwd=cwd, close_fds=False, stdin=stdin, stdout=stdout, stderr=stderr)
         on_start(child.pid)
         for number in before_start:
             child.send_signal(number)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from forkmind.capture.hooks import Hook
 from forkmind.capture.launch.claude import prepare_claude
 from forkmind.capture.launch.codex import codex_flags
-from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
+from forkmind.capture.launch.companions import Companion, Launch, accompanied, hooks_of
+from forkmind.capture.launch.embedded_proxy import EmbeddedProxy, embedded_proxy, new_run
 from forkmind.capture.launch.environment import Redirection
 from forkmind.capture.launch.process import CannotRunError, find_program, run_process, shell_code
 from forkmind.errors import InputError
@@ -19,6 +20,8 @@ from forkmind.settings import Settings
 from forkmind.store.database import Database
 
 log = logging.getLogger("forkmind")
+
+_STDERR = 2
 
 
 class Program(NamedTuple):
@@ -84,6 +87,7 @@ def record_program(
     *,
     name: str | None = None,
     hooks: Sequence[Hook] = (),
+    companions: Sequence[Companion] = (),
     rerun_of: str | None = None,
     stdout_to_stderr: bool = False,
 ) -> RunRecord:
@@ -91,11 +95,32 @@ def record_program(
     program = prepare_program(settings, command, cwd, plan, name)
     run = program.run
     run.rerun_of = rerun_of
-    with embedded_proxy(settings, database, run, plan.overrides, hooks) as proxy:
-        try:
-            status = run_process(program.command(proxy.url), program.environment(proxy.url), cwd, stdout_to_stderr)
-        except CannotRunError as error:
-            run.exit_code = error.exit_code
-            raise
-        run.exit_code = shell_code(status)
+    with embedded_proxy(settings, database, run, plan.overrides, [*hooks, *hooks_of(companions)]) as proxy:
+        launch = Launch(run=run, command=program.command(proxy.url), env=program.environment(proxy.url), cwd=cwd)
+        if stdout_to_stderr:
+            launch.stdout = _STDERR
+        run.exit_code = shell_code(execute(launch, proxy, companions))
     return run
+
+
+def execute(
+    launch: Launch,
+    proxy: EmbeddedProxy,
+    companions: Sequence[Companion],
+    on_start: Callable[[int], None] = lambda pid: None,
+) -> int:
+    """Run a program to its end, with its companions. Returns its exit code, or minus the signal that ended it."""
+    with accompanied(launch, proxy, companions):
+        try:
+            return run_process(
+                launch.command,
+                launch.env,
+                launch.cwd,
+                stdin=launch.stdin,
+                stdout=launch.stdout,
+                stderr=launch.stderr,
+                on_start=on_start,
+            )
+        except CannotRunError as error:
+            launch.run.exit_code = error.exit_code
+            raise

@@ -1,0 +1,41 @@
+"""What a run holds beside its steps: its other calls, its piped input, and snapshots of its workspace."""
+
+from alembic import op
+from sqlalchemy import BigInteger, Column, Double, Index, LargeBinary, Text
+
+revision = "0006"
+down_revision = "0005"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "other_calls",
+        Column("id", Text, primary_key=True),
+        Column("run_id", Text),
+        Column("started_us", BigInteger, nullable=False),
+        Column("model", Text),
+        Column("input_tokens", BigInteger),
+        Column("output_tokens", BigInteger),
+        Column("cached_tokens", BigInteger),
+        Column("cost", Double),
+        Column("record", LargeBinary, nullable=False),
+        Column("request", LargeBinary, nullable=False),
+        Column("body", LargeBinary, nullable=False),
+        Index("other_calls_run", "run_id", "started_us"),
+    )
+    op.create_table(
+        "run_inputs",
+        Column("run_id", Text, primary_key=True),
+        Column("data", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "workspace_snapshots",
+        Column("run_id", Text, primary_key=True),
+        Column("number", BigInteger, primary_key=True, autoincrement=False),
+        Column("record", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "file_contents",
+        Column("digest", LargeBinary, primary_key=True),
+        Column("data", LargeBinary, nullable=False),
+    )
