@@ -38,9 +38,7 @@ OwnPrices = Mapping[str, PriceConfig]  # By model.
 class RerunConfig(Struct, frozen=True, forbid_unknown_fields=True):
     """The `[rerun]` table."""
 
-    ignore: Annotated[
-        tuple[str, ...], _means("Regexes for text that [may differ](time-travel.md#what-may-differ)")
-    ] = ()
+    ignore: Annotated[tuple[str, ...], _means("Regexes for text that [may differ](rerun.md#what-may-differ)")] = ()
     ignore_fields: Annotated[tuple[str, ...], _means("Fields that may differ")] = ()
 
 

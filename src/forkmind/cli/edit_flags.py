@@ -23,6 +23,7 @@ from forkmind.files import read_text
 
 if TYPE_CHECKING:
     from forkmind.timetravel.edit.edits import Edit
+    from forkmind.timetravel.rerun.options import GivenCall
 
 _PANEL = "Edits"
 System = Annotated[str | None, Option(help="A new system prompt.", rich_help_panel=_PANEL)]
@@ -34,6 +35,14 @@ At = Annotated[
 ]
 Results = Annotated[
     list[str] | None, Option("--result", metavar="CALL_ID=TEXT", help="A new tool result.", rich_help_panel=_PANEL)
+]
+Replies = Annotated[
+    list[str] | None,
+    Option("--reply", metavar="STEP=TEXT", help="Answer a step with this text.", rich_help_panel=_PANEL),
+]
+Calls = Annotated[
+    list[str] | None,
+    Option("--call", metavar="STEP=NAME:JSON", help="Answer a step with this tool call.", rich_help_panel=_PANEL),
 ]
 Models = Annotated[list[str] | None, Option("--model", help="Another model.", rich_help_panel=_PANEL)]
 Provider = Annotated[str | None, Option(help="Another provider.", rich_help_panel=_PANEL)]
@@ -118,6 +127,28 @@ class EditFlags:
             "set": {path: _json_or_string(text) for path, text in assignments.items()},
             "unset": self.removals or [],
         }
+
+
+def parse_replies(values: list[str] | None) -> dict[int, str]:
+    """Read each `--reply STEP=TEXT`."""
+    texts = _parse_pairs(values, "--reply", "STEP=TEXT", name_pattern="[0-9]{1,9}")
+    return {int(step): text for step, text in texts.items()}
+
+
+def parse_calls(values: list[str] | None) -> dict[int, list["GivenCall"]]:
+    """Read each `--call STEP=NAME:JSON`. A step may have several, and a call without arguments needs no JSON."""
+    from forkmind.timetravel.rerun.options import GivenCall
+
+    calls: dict[int, list[GivenCall]] = {}
+    for value in values or []:
+        match = re.fullmatch(r"([0-9]{1,9})=([^:{\s]+)(?::(.*))?", value, re.DOTALL)
+        arguments = _json_or_string(match[3] or "{}") if match else None
+        if not match or not isinstance(arguments, dict):
+            raise InputError(
+                f"""--call takes a step, a tool and a JSON object, as in 2='search:{{"q": "x"}}', not {value[:60]!r}."""
+            )
+        calls.setdefault(int(match[1]), []).append(GivenCall(name=match[2], arguments=arguments))
+    return calls
 
 
 def _parse_pairs(values: list[str] | None, flag: str, shape: str, name_pattern: str = "[^=]+") -> dict[str, str]:

@@ -15,8 +15,8 @@ from forkmind.livebranch.models import AgentState, FileChange, LiveAgent, LiveSn
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.rerun.conversation_turns import conversation_of
+from forkmind.timetravel.rerun.hooks import RerunHooks
 from forkmind.timetravel.rerun.live_editor import LiveEditor
-from forkmind.timetravel.rerun.rerun import RerunHooks
 
 if TYPE_CHECKING:
     import psutil

@@ -27,7 +27,9 @@ from forkmind.livebranch.taking_snapshots import add_snapshot
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit
-from forkmind.timetravel.rerun.rerun import RerunOptions, RerunPlan, plan_rerun
+from forkmind.timetravel.rerun.hooks import hooks_for
+from forkmind.timetravel.rerun.options import RerunOptions
+from forkmind.timetravel.rerun.plan import RerunPlan, plan_rerun
 
 
 def fan_out(
@@ -98,7 +100,7 @@ async def _run_child(tree: ProcessTree, child: Agent, edit: Edit, rerun: RerunPl
     child.run.branch_of = None
     child.run.command = program.run.command
     order = await prepare_order(tree, child)
-    hooks = await asyncio.to_thread(rerun.hooks_for, edit, _working_folder(child, order, rerun.cwd))
+    hooks = await asyncio.to_thread(hooks_for, rerun, edit, _working_folder(child, order, rerun.cwd))
     child.play_back(hooks)
     env = program.environment(order["url"]) | {LINK: str(tree.link), RUN: child.run.id}
     with child.log_file.open("ab") as log:

@@ -27,7 +27,9 @@ from forkmind.timetravel.edit.dispatch import run_blocking
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.edit.prepare import editable_request
 from forkmind.timetravel.matching import Masks
-from forkmind.timetravel.rerun.rerun import Rerun, RerunOptions, rerun
+from forkmind.timetravel.rerun.options import RerunOptions
+from forkmind.timetravel.rerun.rerun import rerun
+from forkmind.timetravel.rerun.result import Rerun
 from forkmind.timetravel.resend.fork import Fork, fork
 from forkmind.timetravel.resend.replay import Replay, replay
 from forkmind.wire.neutral import State

@@ -71,7 +71,7 @@ from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.jsondiff import Change
 from forkmind.timetravel.rerun.cassette import Miss
-from forkmind.timetravel.rerun.rerun import Rerun
+from forkmind.timetravel.rerun.result import Rerun
 from forkmind.timetravel.resend.fork import Fork
 from forkmind.timetravel.resend.replay import Replay
 from forkmind.timetravel.textdiff import Span

@@ -12,6 +12,7 @@ from forkmind.cli.commands import (
     recording,
     regression,
     replicas,
+    rerun,
     retention,
     sessions,
     spaces,
@@ -41,7 +42,7 @@ class CommandGroup:
 COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Record": [recording.run, recording.start, recording.demo, recording.mcp],
     "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
-    "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, timetravel.rerun],
+    "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun],
     "Keep context": chat.COMMANDS,
     "Look after the store": [
         store.init,

@@ -1,4 +1,4 @@
-"""Prints what a fork, a replay or a rerun made."""
+"""Prints what a fork or a replay made."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,6 @@ from forkmind.cli.render import terminal, wording
 from forkmind.cli.render.terminal import STATE_STYLES, inline, plain
 from forkmind.cli.render.wording import count
 from forkmind.timetravel.edit.dispatch import Branch
-from forkmind.timetravel.rerun.rerun import Rerun
 from forkmind.timetravel.resend.fork import Fork
 from forkmind.timetravel.resend.replay import Replay
 from forkmind.wire.neutral import ToolCall, describe
@@ -71,24 +70,6 @@ def _latest_step(replay: Replay) -> str:
     if replay.step_numbers == list(range(1, total + 1)):
         return f"step {sent}/{total}"
     return f"step {replay.step_numbers[sent - 1]} (call {sent}/{total})"
-
-
-def rerun_summary(rerun: Rerun) -> str:
-    """Say how many of a rerun's steps were served from the recording, and what that saved."""
-    figures = [f"{count(rerun.served, 'step')} served", f"{rerun.live} live"]
-    if rerun.refused:
-        figures.append(f"{rerun.refused} refused")
-    if rerun.unused and not rerun.live and not rerun.refused:
-        figures.append(f"{rerun.unused} recorded but not asked for")
-    if rerun.served:
-        tokens_saved = rerun.input_tokens_saved + rerun.output_tokens_saved
-        cost_saved = "an unknown cost" if rerun.cost_saved is None else wording.dollars(rerun.cost_saved)
-        figures.append(f"saved {count(tokens_saved, 'token')} and {cost_saved}")
-    lines = [f"forkmind: rerun {rerun.run}: {wording.joined(*figures)}"]
-    if rerun.failure:
-        lines.append(f"forkmind: the rerun failed. {rerun.failure}")
-    lines.append(f"forkmind: compare with `forkmind diff {rerun.rerun_of} {rerun.run}`")
-    return "\n".join(lines)
 
 
 def _side_by_side(branches: Sequence[Branch], *, expand: bool) -> Table:

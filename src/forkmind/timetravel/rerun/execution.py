@@ -1,0 +1,25 @@
+"""One execution of a rerun: the hooks and companions that stand between its program and the recording."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from forkmind.capture.launch.companions import Companion
+from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.rerun.hooks import RerunHooks, hooks_for
+from forkmind.timetravel.rerun.plan import RerunPlan
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    """What one execution of a plan runs with. Once its program has ended, they tell how it went."""
+
+    hooks: RerunHooks
+    companions: Sequence[Companion]
+
+
+def prepare_execution(plan: RerunPlan, edit: Edit, folder: Path) -> Execution:
+    """Make the hooks and companions of one execution, whose program sees itself in `folder`."""
+    hooks = hooks_for(plan, edit, folder)
+    companions: list[Companion] = []
+    return Execution(hooks=hooks, companions=companions)

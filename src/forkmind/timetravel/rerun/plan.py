@@ -1,0 +1,134 @@
+"""Checking a rerun's options, and deciding what runs where."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from forkmind.capture.launch.environment import Redirection, plan_redirection
+from forkmind.errors import ForkMindError, InputError
+from forkmind.history.read.runs import find_run
+from forkmind.history.records import RunRecord
+from forkmind.masking.commands import mask_command, unmask_command
+from forkmind.providers.keys import Keys, key_for
+from forkmind.settings import Settings, find_store
+from forkmind.store.database import Database
+from forkmind.timetravel.edit.edits import Edit, check_edit, has_changes, history_paths
+from forkmind.timetravel.matching import Masks, Matcher
+from forkmind.timetravel.rerun.cassette import RecordedCall, recorded_calls_of
+from forkmind.timetravel.rerun.options import RerunOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class RerunPlan:
+    """A rerun whose options are checked, ready to be executed once or several times."""
+
+    settings: Settings
+    database: Database
+    options: RerunOptions
+    recorded: RunRecord
+    recorded_calls: list[RecordedCall]
+    command: Sequence[str]
+    cwd: Path
+    redirection: Redirection
+    masks: Masks  # Those of the options and of the settings.
+    live_from: int | None
+
+
+def plan_rerun(
+    settings: Settings, database: Database, run: str, command: Sequence[str], cwd: Path, options: RerunOptions
+) -> RerunPlan:
+    """Check the options, and decide what runs where.
+
+    Without a command, the recorded one runs where it ran before, or in `cwd` if that folder is gone.
+    """
+    with database.read() as connection:
+        recorded = find_run(connection, run)
+    if not command:
+        command = unmask_command(recorded.command, settings.env, need_keys=not options.offline)
+        recorded_cwd = Path(recorded.cwd)
+        if recorded_cwd.is_dir() and _store_serves(settings, recorded_cwd):
+            cwd = recorded_cwd
+    masks = Masks(
+        text=[*settings.rerun_ignore, *options.masks.text],
+        fields=[*settings.rerun_ignore_fields, *options.masks.fields],
+    )
+    recorded_calls = recorded_calls_of(database, recorded.id)
+    _check_rerun_edit(options.edit)
+    live_from = _first_live_step(options, len(recorded_calls))
+    Matcher(masks, [])  # A bad mask is reported as bad input, whatever the run holds.
+    if options.offline and not any(call.has_answer for call in recorded_calls):
+        raise ForkMindError(
+            f"Run {recorded.name or recorded.id} has no recorded call to answer from, so the program was not started. "
+            "If its client bypassed ForkMind, it would reach its provider again. "
+            "Have the client take its base URL from the environment, and record it again."
+        )
+
+    redirection = _redirection_for(settings, recorded, command, cwd, options)
+    masked_command = shlex.join(mask_command(command, settings.secrets))
+    on_one_line = " ".join(masked_command.split())
+    redirection.notes.append(
+        f"Running `{on_one_line[:200]}` again. Its tools are real, so their side effects happen again."
+    )
+    return RerunPlan(
+        settings=settings,
+        database=database,
+        options=options,
+        recorded=recorded,
+        recorded_calls=recorded_calls,
+        command=command,
+        cwd=cwd,
+        redirection=redirection,
+        masks=masks,
+        live_from=live_from,
+    )
+
+
+def _check_rerun_edit(edit: Edit) -> None:
+    """Refuse the changes that only a fork or a replay can make."""
+    check_edit(edit)
+    replaces_text = edit.request is not None or edit.message is not None or edit.messages or edit.results
+    if history_paths(edit) or replaces_text or edit.dialect:
+        raise InputError(
+            "A rerun's messages and dialect are the program's. Use `forkmind fork` or `replay` to edit them."
+        )
+
+
+def _first_live_step(options: RerunOptions, steps: int) -> int | None:
+    """The step from which calls go upstream, whatever is recorded. An edit applies from step 1 unless told."""
+    is_edited = has_changes(options.edit)
+    if options.offline and (is_edited or options.live_from is not None):
+        raise InputError(
+            "An offline rerun calls no provider, so it can neither go live from a step nor take an edit. Drop one.",
+            options=("offline", "live_from"),
+        )
+    if options.live_from is None:
+        return 1 if is_edited else None
+    if not 1 <= options.live_from <= steps + 1:
+        raise InputError(
+            f"The run has {steps} steps, so it can go live from step 1 to {steps + 1}.", options=("live_from",)
+        )
+    return options.live_from
+
+
+def _redirection_for(
+    settings: Settings, recorded: RunRecord, command: Sequence[str], cwd: Path, options: RerunOptions
+) -> Redirection:
+    """Where the program's live calls go, and with which key: as the edit says, or else as the recorded run's did."""
+    edit = options.edit
+    if options.offline:
+        redirection = plan_redirection(settings, cwd, None, None, offline=True)
+    elif edit.provider or edit.upstream:
+        redirection = plan_redirection(settings, cwd, edit.provider, edit.upstream, command=command)
+    else:
+        redirection = plan_redirection(settings, cwd, recorded.provider, recorded.upstream, command=command)
+    if options.key:
+        redirection.give_key(options.key)
+    elif redirection.chosen and edit.upstream:
+        redirection.give_key(key_for(redirection.chosen, Keys(), settings, named_by_edit=True))
+    return redirection
+
+
+def _store_serves(settings: Settings, folder: Path) -> bool:
+    """Whether the folder uses this store. A copy of a project has runs that still name the original's folder."""
+    return find_store(folder, settings.env).resolve() == settings.store_dir.resolve()

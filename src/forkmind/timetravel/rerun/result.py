@@ -1,0 +1,86 @@
+"""How a rerun went: what was served, what that saved, and why it failed."""
+
+from forkmind.history.models import Model
+from forkmind.history.records import AttemptMeta, RunRecord, decode_record
+from forkmind.store import graph
+from forkmind.store.database import Database
+from forkmind.store.rows import AttemptRow
+from forkmind.timetravel.rerun.cassette import Miss
+from forkmind.timetravel.rerun.execution import Execution
+from forkmind.timetravel.rerun.hooks import RerunHooks
+from forkmind.timetravel.rerun.plan import RerunPlan
+
+
+class Rerun(Model, frozen=True):
+    """How a rerun went. `run` is the new run, and `failure` says why it is not `ok`.
+
+    `cost_saved` is null when no served step had a known price.
+    """
+
+    run: str
+    rerun_of: str
+    ok: bool
+    exit_code: int
+    served: int
+    live: int
+    refused: int
+    unused: int
+    input_tokens_saved: int
+    output_tokens_saved: int
+    cost_saved: float | None
+    misses: list[Miss]
+    failure: str | None = None
+
+
+def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Rerun:
+    """Sum up an execution whose program has ended."""
+    database = plan.database
+    hooks = execution.hooks
+    with database.read() as connection:
+        served = [graph.attempt_with_id(connection, recorded.meta.id) for recorded in hooks.playback.served]
+    paid_attempts = [_attempt_that_paid(database, attempt) for attempt in served if attempt]
+    costs = [attempt.cost for attempt in paid_attempts if attempt.cost is not None]
+    has_unpriced = any(attempt.cost is None and attempt.state != "error" for attempt in paid_attempts)
+    failure = _failure(hooks, new_run.exit_code or 0, offline=plan.options.offline)
+    return Rerun(
+        run=new_run.id,
+        rerun_of=plan.recorded.id,
+        ok=failure is None,
+        exit_code=new_run.exit_code or 0,
+        served=len(hooks.playback.served),
+        live=hooks.editor.sent,
+        refused=hooks.refused,
+        unused=hooks.playback.cassette.unused,
+        input_tokens_saved=sum(attempt.input_tokens or 0 for attempt in paid_attempts),
+        output_tokens_saved=sum(attempt.output_tokens or 0 for attempt in paid_attempts),
+        cost_saved=sum(costs) if costs and not has_unpriced else None,
+        misses=hooks.playback.misses,
+        failure=failure,
+    )
+
+
+def _failure(hooks: RerunHooks, exit_code: int, *, offline: bool) -> str | None:
+    """Why a rerun failed. A program may catch a refusal, or ask nothing, and still exit with 0."""
+    if hooks.playback.first_refusal:
+        return f"A request was refused: {hooks.playback.first_refusal}"
+    if hooks.refused:
+        return "A request could not be edited, so it was not sent. The error that it got says why."
+    if exit_code:
+        return f"The program exited with {exit_code}."
+    if offline and not hooks.playback.served:
+        return (
+            "The program asked for none of the recorded answers, so nothing was checked. "
+            "Check the command, and that its client takes its base URL from the environment."
+        )
+    return None
+
+
+def _attempt_that_paid(database: Database, attempt: AttemptRow) -> AttemptRow:
+    """The attempt that paid for an answer that may since have been served many times."""
+    while source := decode_record(attempt.sending, AttemptMeta).served_from:
+        with database.read() as connection:
+            earlier = graph.attempt_with_id(connection, source)
+        if earlier is None or earlier.started_us >= attempt.started_us:
+            break
+        attempt = earlier
+    return attempt
