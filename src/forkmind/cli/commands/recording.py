@@ -32,14 +32,19 @@ def run(
 ) -> None:
     """Run a program and record its LLM calls. Needs no server, and no change to the program."""
     from forkmind.capture.launch.environment import plan_redirection
+    from forkmind.capture.launch.whole_run import WholeRunOptions, recording_companions
     from forkmind.history.read.runs import get_run
     from forkmind.livebranch.running import record_branching_program
 
     settings = current_settings()
     cwd = Path.cwd()
     plan = plan_redirection(settings, cwd, provider, upstream, command=command)
+    options = WholeRunOptions()
     with open_store(settings, to_record=True) as database:
-        record, status, result_folders = record_branching_program(settings, database, command, cwd, plan, name)
+        companions = recording_companions(settings, database, cwd, options)
+        record, status, result_folders = record_branching_program(
+            settings, database, command, cwd, plan, name, companions
+        )
         terminal.notes(f"a fan-out's results are in {folder}" for folder in result_folders)
         try:
             terminal.note(_run_summary(get_run(database, record.id)))

@@ -1,0 +1,24 @@
+"""What a recording keeps beside the model's calls, and the companions that record it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from forkmind.capture.launch.companions import Companion
+from forkmind.settings import Settings
+from forkmind.store.database import Database
+
+
+@dataclass(frozen=True, kw_only=True)
+class WholeRunOptions:
+    """The user's choices for one recording."""
+
+    # A folder to snapshot, or False for none. By default it is the git work tree, unless the settings say otherwise.
+    workspace: Path | bool | None = None
+
+
+def recording_companions(
+    settings: Settings, database: Database, cwd: Path, options: WholeRunOptions
+) -> list[Companion]:
+    """The companions of a program that is about to be recorded in `cwd`."""
+    companions: list[Companion] = []
+    return companions
