@@ -8,14 +8,16 @@ from forkmind.errors import ForkMindError
 from forkmind.history.clock import to_datetime
 from forkmind.history.files import exporting
 from forkmind.history.files.late_parents import append_recorded
+from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.records import NewAttempt, RunRecord
+from forkmind.history.write.other_calls import append_other_calls
 from forkmind.history.write.runs import save_run
 from forkmind.providers.prices import Purchase, cost_of
 from forkmind.store.database import Database
 
 log = logging.getLogger("forkmind")
 
-Record = NewAttempt | RunRecord
+Record = NewAttempt | NewOtherCall | RunRecord
 
 
 def price(attempt: NewAttempt, own_prices: OwnPrices) -> None:
@@ -44,6 +46,7 @@ def commit(database: Database, records: Sequence[Record], patience_s: float, own
         price(attempt, own_prices)
     with database.write(patience_s) as connection:
         append_recorded(connection, attempts)
+        append_other_calls(connection, [record for record in records if isinstance(record, NewOtherCall)])
         for run in runs:
             save_run(connection, run)
 

@@ -16,6 +16,7 @@ from forkmind.capture.recorder.parent_lookup import ParentLookup
 from forkmind.capture.recorder.spooler import describe
 from forkmind.capture.recorder.writer import MAX_MEMORY_BYTES, Writer, WriterHealth, size_of
 from forkmind.configuration import OwnPrices
+from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.store.database import Database
 
@@ -32,13 +33,18 @@ _LOOK_AT_DISK_EVERY_S = 0.25
 
 @dataclass(eq=False)
 class _CommitGroup:
-    """Attempts that are committed together."""
+    """Attempts and other calls that are committed together."""
 
     attempts: list[NewAttempt] = field(default_factory=list)
+    other_calls: list[NewOtherCall] = field(default_factory=list)
     started_at: float = field(default_factory=time.monotonic)
     closed: asyncio.Future[None] = field(default_factory=asyncio.Future)  # It takes no more attempts.
     released: asyncio.Event = field(default_factory=asyncio.Event)  # Its clients may have their last bytes.
     is_spooled: bool = False  # By the recorder, since the writer was late.
+
+    @property
+    def records(self) -> list[NewAttempt | NewOtherCall]:
+        return [*self.attempts, *self.other_calls]
 
 
 class Recorder:
@@ -103,6 +109,13 @@ class Recorder:
             self._close_group(group)
         await group.released.wait()
 
+    async def commit_other(self, call: NewOtherCall) -> None:
+        """Returns when the other call is stored or spooled, or when the disk fails or hangs."""
+        self._call_events += 1
+        group = self._open_group or self._start_group()
+        group.other_calls.append(call)
+        await group.released.wait()
+
     async def _store(self, group: _CommitGroup) -> None:
         try:
             # 1. Wait a moment for other calls that are about to end.
@@ -148,7 +161,8 @@ class Recorder:
         is_healthy = self._writer.health.problem is None
         # While a lone call waits there is nothing to relay, so a second process would only add its own work.
         is_alone = len(group.attempts) == 1 and not self._open_calls and len(self._tasks) == 1
-        if is_healthy and not is_alone and all(map(self._suits_commit_process, group.attempts)):
+        is_suitable = not group.other_calls and all(map(self._suits_commit_process, group.attempts))
+        if is_healthy and not is_alone and is_suitable:
             return asyncio.create_task(self._commit_in_process(group))
         return self._hand_to_writer(group)
 
@@ -164,12 +178,12 @@ class Recorder:
         if self.disk_hangs and sum(map(size_of, self._released_unsaved())) > MAX_MEMORY_BYTES:
             return self._give_up(group, "the disk hangs and the memory for waiting calls is full.")
         try:
-            return asyncio.wrap_future(self._writer.submit(group.attempts, group.started_at + _WRITER_DEADLINE_S))
+            return asyncio.wrap_future(self._writer.submit(group.records, group.started_at + _WRITER_DEADLINE_S))
         except Exception as error:
             return self._give_up(group, describe(error))
 
     def _give_up(self, group: _CommitGroup, reason: str) -> asyncio.Future[bool]:
-        for _ in group.attempts:
+        for _ in group.records:
             self._writer.count_lost(reason)
         not_stored = asyncio.Future[bool]()
         not_stored.set_result(False)
@@ -189,14 +203,14 @@ class Recorder:
             spooling.cancel()  # If it has not begun.
 
     def _spool(self, group: _CommitGroup) -> bool:
-        results = [self._writer.spool_now(attempt) for attempt in group.attempts]
+        results = [self._writer.spool_now(record) for record in group.records]
         group.is_spooled = all(results)
         return group.is_spooled
 
-    def _released_unsaved(self) -> list[NewAttempt]:
-        """The attempts whose clients were released, though neither the writer nor the spool has them yet."""
+    def _released_unsaved(self) -> list[NewAttempt | NewOtherCall]:
+        """The records whose clients were released, though neither the writer nor the spool has them yet."""
         groups = tuple(self._late_groups)  # Copied, since other threads ask for `health`.
-        return [attempt for group in groups if not group.is_spooled for attempt in group.attempts]
+        return [record for group in groups if not group.is_spooled for record in group.records]
 
     def _suits_commit_process(self, attempt: NewAttempt) -> bool:
         return self._commit_process is not None and self._commit_process.takes(attempt)

@@ -18,7 +18,7 @@ from forkmind.wire.encoding import MAX_BODY_BYTES, Decoder, UndecodableError
 from forkmind.wire.replies import ReplyReader
 
 # How long after the terminal event to wait for the body's end, so that the recording has every byte.
-_TRAILING_S = 0.1
+TRAILING_S = 0.1
 
 
 async def pass_on(answer: Answer, caller: Caller) -> None:
@@ -128,7 +128,7 @@ class Relay:
         if answer.exhausted:
             return
         with suppress(TimeoutError):
-            async with asyncio.timeout(_TRAILING_S):
+            async with asyncio.timeout(TRAILING_S):
                 while trailing := await answer.read():
                     self._last_bytes += trailing
                     if not self._record(trailing):

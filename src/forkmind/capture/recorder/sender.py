@@ -7,11 +7,13 @@ from contextlib import ExitStack, closing
 from forkmind.capture.call import Call, Caller
 from forkmind.capture.hooks import Hook
 from forkmind.capture.recorder.in_flight import InFlightCalls
+from forkmind.capture.recorder.other_relay import OtherRelay
 from forkmind.capture.recorder.parent_lookup import ParentLookup
 from forkmind.capture.recorder.recorder import Recorder
 from forkmind.capture.recorder.relay import Relay
 from forkmind.history.clock import now_us
 from forkmind.history.files.nodefile import key_for
+from forkmind.history.other_calls import NewOtherCall, OtherCallKind, OtherCallMeta
 from forkmind.history.records import AttemptMeta, NewAttempt, new_attempt_id
 from forkmind.history.requests import ID_LENGTH, Request, RequestParser
 from forkmind.history.write.lineage import Parent
@@ -32,6 +34,7 @@ class Sender:
     ) -> None:
         """Calls belong to the run `run_id` unless they name another. A `server` may start a commit process."""
         self._run_id = run_id
+        self._last_step = 0
         self._parser = RequestParser()
         self._parents = ParentLookup(database)
         self.client = UpstreamClient(settings)
@@ -43,6 +46,8 @@ class Sender:
     async def send(self, call: Call, caller: Caller, hooks: Sequence[Hook] = ()) -> NewAttempt:
         """Relay the answer to `caller` as it arrives, but hold its last bytes until the attempt is committed."""
         attempt = None
+        if call.labels.run is None:
+            self._last_step = max(self._last_step, call.labels.step or 0)
         with ExitStack() as cleanup:
             try:
                 for hook in hooks:
@@ -60,6 +65,27 @@ class Sender:
                     await hook.after_commit(call, attempt)
             await relay.release_last_bytes()
         return attempt
+
+    def new_other_call(self, kind: OtherCallKind, request: bytes = b"") -> NewOtherCall:
+        """The record of an other call that begins now, in this sender's run. The caller fills in the rest."""
+        started_us = now_us()
+        meta = OtherCallMeta(
+            id=new_attempt_id(started_us),
+            started_us=started_us,
+            kind=kind,
+            run=self._run_id,
+            after_step=self._last_step,
+        )
+        return NewOtherCall(meta=meta, request=request)
+
+    async def relay_other(self, relay: OtherRelay) -> None:
+        """Relay the answer to an other call as it arrives, but hold its last bytes until the call is committed."""
+        with closing(relay):
+            try:
+                await relay.all_but_last_bytes()
+            finally:
+                await self.recorder.commit_other(relay.call)
+            await relay.release_last_bytes()
 
     async def _relay_and_commit(self, relay: Relay, attempt: NewAttempt) -> None:
         self.recorder.begin(attempt)

@@ -6,7 +6,7 @@ from time import monotonic
 from forkmind.capture.recorder.commit import Record, price
 from forkmind.configuration import OwnPrices
 from forkmind.history.files import spool
-from forkmind.history.records import NewAttempt
+from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.store.database import Database
 
 _HUNG_AFTER_S = 5.0
@@ -44,7 +44,7 @@ class Spooler:
         with self._writing:
             self._note_progress()
             try:
-                is_written = isinstance(record, NewAttempt) and file.path.exists()  # By another thread.
+                is_written = not isinstance(record, RunRecord) and file.path.exists()  # By another thread.
                 if not is_written:
                     spool.write(self._database, file, self._note_progress)
             finally:

@@ -19,6 +19,7 @@ from forkmind.capture.recorder.spooler import Spooler, describe
 from forkmind.configuration import OwnPrices
 from forkmind.errors import StoreError
 from forkmind.history.files import spool
+from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.providers.prices import load_prices
 from forkmind.store.database import Database
@@ -52,6 +53,8 @@ class WriterHealth:
 
 
 def size_of(record: Record) -> int:
+    if isinstance(record, NewOtherCall):
+        return record.body.size + len(record.request)
     return record.body.size + record.request.size if isinstance(record, NewAttempt) else 0
 
 
@@ -223,6 +226,6 @@ class Writer:
         self.count_lost(f"its file in the spool is damaged. Skipped {problem}")
 
     def _report_losses(self) -> None:
-        left_in_memory = sum(isinstance(record, NewAttempt) for record in self._in_memory)
+        left_in_memory = sum(not isinstance(record, RunRecord) for record in self._in_memory)
         if missing := left_in_memory + self.health.lost:
             log.error("Calls that were relayed but are NOT recorded: %d. %s", missing, self.health.problem or "")

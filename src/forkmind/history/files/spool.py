@@ -1,4 +1,4 @@
-"""The spool: attempts and runs that the database could not take in time, kept as files until it can."""
+"""The spool: attempts, other calls and runs that the database could not take in time, kept as files until it can."""
 
 import hashlib
 import re
@@ -9,10 +9,13 @@ from pathlib import Path
 from forkmind.errors import InputError, StoreError
 from forkmind.files import atomic_file
 from forkmind.history.files.late_parents import append_recorded
-from forkmind.history.files.nodefile import NodeFile, decode, encode_node, encode_run
+from forkmind.history.files.nodefile import FileRecord, NodeFile, decode, encode_node, encode_run
+from forkmind.history.files.other_call_file import decode_other_call_file, encode_other_call, is_other_call_file
+from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.pieces import Document
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.history.requests import RequestParser
+from forkmind.history.write.other_calls import append_other_calls
 from forkmind.history.write.runs import save_run
 from forkmind.store.database import Database
 from forkmind.store.folder import create_folder
@@ -70,13 +73,14 @@ def hand_to_copy(database: Database, copy: Path) -> None:
             path.replace(path.with_name(f"{record_name}.json"))
 
 
-def file_for(database: Database, record: NewAttempt | RunRecord) -> SpoolFile:
+def file_for(database: Database, record: NewAttempt | NewOtherCall | RunRecord) -> SpoolFile:
     """Encode one record, without touching the disk."""
     folder = database.folder / "spool"
     ending = _ending(database)
     if isinstance(record, RunRecord):
         return SpoolFile(path=folder / f"run-{record.id}{ending}", content=[encode_run(record)])
-    return SpoolFile(path=folder / f"{record.meta.id}{ending}", content=_node_file(record))
+    content: Document = [encode_other_call(record)] if isinstance(record, NewOtherCall) else _node_file(record)
+    return SpoolFile(path=folder / f"{record.meta.id}{ending}", content=content)
 
 
 def _node_file(attempt: NewAttempt) -> Document:
@@ -146,15 +150,23 @@ def drain(
         raise StoreError(problem)
 
 
+def read_file(path: Path, parser: RequestParser) -> FileRecord | NewOtherCall:
+    """The record in a file of the spool. Raises InputError if it is damaged."""
+    text = path.read_bytes()
+    return decode_other_call_file(text) if is_other_call_file(text) else decode(text, parser)
+
+
 def _store_file(database: Database, path: Path, parser: RequestParser) -> list[NewAttempt]:
     """Move one file's record into the database. Returns its attempts."""
     try:
-        record = decode(path.read_bytes(), parser)
+        record = read_file(path, parser)
     except FileNotFoundError:  # Another process was faster.
         return []
     attempts = record.attempts if isinstance(record, NodeFile) else []
     with database.write(patience_s=0) as connection:
         append_recorded(connection, attempts)
+        if isinstance(record, NewOtherCall):
+            append_other_calls(connection, [record])
         if isinstance(record, RunRecord):
             save_run(connection, record)
     path.unlink(missing_ok=True)
