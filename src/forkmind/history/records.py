@@ -70,6 +70,14 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
         return read_outcome(self.dialect(dialect), body, self.status, self.ending, encoding)
 
 
+class InputInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+    """What is recorded of a program's standard input. The bytes are stored apart."""
+
+    size_bytes: int
+    cut: bool = False  # There was more than the limit.
+    from_file: bool = False  # Else from a pipe.
+
+
 class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """One execution of a program."""
 
@@ -84,6 +92,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     upstream: str | None = None
     rerun_of: SafeId | None = None  # The run whose recorded answers it was given.
     branch_of: SafeId | None = None  # The run whose process this one was forked from.
+    input: InputInfo | None = None
 
 
 @dataclass(kw_only=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forkmind.capture.launch.companions import Companion
+from forkmind.capture.launch.piped_input import InputRecorder
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 
@@ -20,5 +21,5 @@ def recording_companions(
     settings: Settings, database: Database, cwd: Path, options: WholeRunOptions
 ) -> list[Companion]:
     """The companions of a program that is about to be recorded in `cwd`."""
-    companions: list[Companion] = []
+    companions: list[Companion] = [InputRecorder(database)]
     return companions

@@ -7,6 +7,7 @@ from forkmind.capture.launch.runs import record_program
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.rerun.execution import prepare_execution
+from forkmind.timetravel.rerun.input_choice import choose_input
 from forkmind.timetravel.rerun.options import RerunOptions
 from forkmind.timetravel.rerun.plan import plan_rerun
 from forkmind.timetravel.rerun.result import Rerun, result_of
@@ -26,7 +27,7 @@ def rerun(
         plan.redirection,
         name=options.name,
         hooks=execution.hooks.in_order,
-        companions=execution.companions,
+        companions=[choose_input(database, plan.recorded), *execution.companions],
         stdout_to_stderr=options.stdout_to_stderr,
         rerun_of=plan.recorded.id,
     )
