@@ -60,6 +60,13 @@ class BodiesConfig(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
     stall_s: Annotated[float, Meta(gt=0, le=86400), _means("How long an upload may stall")] = 30
 
 
+class WorkspaceConfig(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """The `[workspace]` table."""
+
+    record: Annotated[bool, _means("Whether a run in a git work tree [records its files](whole-runs.md#files)")] = True
+    max_mib: Annotated[int, Meta(gt=0), _means("The size above which it is recorded without them")] = 500
+
+
 class Config(Struct, frozen=True):
     """A whole config.toml."""
 
@@ -77,6 +84,7 @@ class Config(Struct, frozen=True):
     providers: dict[str, ProviderConfig] = {}
     prices: dict[str, PriceConfig] = {}
     bodies: BodiesConfig = field(default_factory=BodiesConfig)
+    workspace: WorkspaceConfig = field(default_factory=WorkspaceConfig)
     rerun: RerunConfig = field(default_factory=RerunConfig)
     chat: ChatConfig = field(default_factory=ChatConfig)
 

@@ -13,7 +13,15 @@ from typing import Any
 
 import msgspec
 
-from forkmind.configuration import USER_ONLY, BodiesConfig, ChatConfig, Config, OwnPrices, ProviderConfig
+from forkmind.configuration import (
+    USER_ONLY,
+    BodiesConfig,
+    ChatConfig,
+    Config,
+    OwnPrices,
+    ProviderConfig,
+    WorkspaceConfig,
+)
 from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.masking.names import secrets_in_environment
@@ -40,6 +48,7 @@ class Settings:
     rerun_ignore_fields: tuple[str, ...]
     chat: ChatConfig
     bodies: BodiesConfig
+    workspace: WorkspaceConfig
     allowed_hosts: tuple[str, ...]
     shutdown_grace_s: int
     redact: tuple[str, ...]
@@ -127,6 +136,7 @@ def load_settings(
         rerun_ignore_fields=config.rerun.ignore_fields,
         chat=config.chat,
         bodies=config.bodies,
+        workspace=config.workspace,
         allowed_hosts=(*config.allowed_hosts, *more_hosts),
         shutdown_grace_s=config.shutdown_grace_s,
         redact=config.redact,
@@ -154,7 +164,7 @@ def _combined_config(user_config: Path, project_config: Path, warnings: list[str
             f"use `forkmind start --host HOST` or {user_config}."
         )
     values = user_values | project_values
-    for table in ("chat", "bodies"):
+    for table in ("chat", "bodies", "workspace"):
         values[table] = _merge_tables(user_values.get(table, {}), project_values.get(table, {}))
     values["prices"] = user_values.get("prices", {}) | project_values.get("prices", {})
     return msgspec.convert(values, Config)

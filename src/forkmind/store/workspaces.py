@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from sqlalchemy import Connection, select
 
+from forkmind.store.raw_sql import insert, select_in, slices
 from forkmind.store.schema import file_contents, runs, workspace_snapshots
 
 _DIGESTS_PER_QUERY = 500
@@ -41,28 +42,18 @@ def newest_first_snapshots(connection: Connection, limit: int) -> list[tuple[str
 
 
 def missing_contents(connection: Connection, digests: Collection[bytes]) -> set[bytes]:
-    missing = set(digests)
-    for group in _groups(digests):
-        missing.difference_update(connection.scalars(select(_contents.digest).where(_contents.digest.in_(group))))
-    return missing
+    stored = select_in(connection, "SELECT digest FROM file_contents WHERE digest IN", digests)
+    return set(digests).difference(digest for (digest,) in stored)
 
 
 def add_contents(connection: Connection, packed: Mapping[bytes, bytes]) -> None:
     """Store those of these packed contents, by digest, that are not stored yet."""
-    new_rows = [{"digest": digest, "data": packed[digest]} for digest in missing_contents(connection, packed)]
-    if new_rows:
-        connection.execute(file_contents.insert(), new_rows)
+    insert(connection, file_contents, list(packed.items()), keep_existing=True)
 
 
 def packed_contents(connection: Connection, digests: Collection[bytes]) -> Iterator[tuple[bytes, bytes]]:
     """The digest and the packed data of those that are stored, in any order."""
-    for group in _groups(digests):
+    for group in slices(list(digests), _DIGESTS_PER_QUERY):
         query = select(_contents.digest, _contents.data).where(_contents.digest.in_(group))
         with connection.execute(query) as found:
             yield from ((digest, data) for digest, data in found)
-
-
-def _groups(digests: Collection[bytes]) -> Iterator[list[bytes]]:
-    listed = list(digests)
-    for start in range(0, len(listed), _DIGESTS_PER_QUERY):
-        yield listed[start : start + _DIGESTS_PER_QUERY]

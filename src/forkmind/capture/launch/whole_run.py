@@ -5,6 +5,7 @@ from pathlib import Path
 
 from forkmind.capture.launch.companions import Companion
 from forkmind.capture.launch.piped_input import InputRecorder
+from forkmind.capture.launch.workspace_companion import workspace_companions
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 
@@ -21,5 +22,6 @@ def recording_companions(
     settings: Settings, database: Database, cwd: Path, options: WholeRunOptions
 ) -> list[Companion]:
     """The companions of a program that is about to be recorded in `cwd`."""
-    companions: list[Companion] = [InputRecorder(database)]
+    companions = workspace_companions(settings, database, cwd, options.workspace)
+    companions.append(InputRecorder(database))
     return companions

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from forkmind.cli.options import current_settings, open_store
 from forkmind.cli.render import terminal, wording
-from forkmind.errors import ForkMindError
+from forkmind.errors import ForkMindError, InputError
 from forkmind.providers.sdks import DEFAULT_SDKS
 
 if TYPE_CHECKING:
@@ -29,6 +29,10 @@ def run(
     name: Annotated[str | None, Option(help="A name for the run.")] = None,
     provider: Annotated[str | None, Option(help="Send every call to this provider.")] = None,
     upstream: Annotated[str | None, Option(help="Send every call to this base URL.")] = None,
+    workspace: Annotated[
+        Path | None, Option(metavar="DIR", help="Record this folder's files. Default: the git work tree.")
+    ] = None,
+    no_workspace: Annotated[bool, Option("--no-workspace", help="Record no files.")] = False,
 ) -> None:
     """Run a program and record its LLM calls. Needs no server, and no change to the program."""
     from forkmind.capture.launch.environment import plan_redirection
@@ -36,10 +40,12 @@ def run(
     from forkmind.history.read.runs import get_run
     from forkmind.livebranch.running import record_branching_program
 
+    if workspace and no_workspace:
+        raise InputError("--workspace and --no-workspace contradict each other. Give one of them.")
     settings = current_settings()
     cwd = Path.cwd()
     plan = plan_redirection(settings, cwd, provider, upstream, command=command)
-    options = WholeRunOptions()
+    options = WholeRunOptions(workspace=False if no_workspace else workspace)
     with open_store(settings, to_record=True) as database:
         companions = recording_companions(settings, database, cwd, options)
         record, status, result_folders = record_branching_program(

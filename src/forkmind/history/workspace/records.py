@@ -36,6 +36,22 @@ Tree = dict[str, Entry]  # By path. The workspace's own folder is at "".
 # By path, a number that changes whenever the file is touched. It spares a later scan from reading the file again.
 Stamps = dict[str, int]
 
+# The files and folders in `.git` that say what is checked out, staged and being merged. These are glob patterns.
+REPOSITORY_STATE = (
+    "HEAD",
+    "ORIG_HEAD",
+    "MERGE_HEAD",
+    "MERGE_MODE",
+    "MERGE_MSG",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "index",
+    "sharedindex.*",
+    "packed-refs",
+    "refs",
+    "reftable",
+)
+
 
 class Repository(Struct, kw_only=True, omit_defaults=True):
     """The state of a git repository at one moment, without its objects and its configuration."""
@@ -61,6 +77,7 @@ class Start(Struct, kw_only=True, omit_defaults=True, tag="start"):
     pages: list[bytes]  # Their digests.
     files: int
     size: int  # Of all stored files, before compression.
+    has_stamps: bool = False
     repository: Repository | None = None
 
 

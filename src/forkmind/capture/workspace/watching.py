@@ -1,0 +1,83 @@
+"""Watches a workspace while a program runs, and takes its snapshots on a thread of their own.
+
+No call waits for a snapshot, and a snapshot that fails never fails the run.
+"""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from forkmind.capture.workspace.git import Git
+from forkmind.capture.workspace.snapshots import Snapshots
+from forkmind.capture.workspace.steps import StepTimes
+from forkmind.capture.workspace.walking import TooLargeError
+from forkmind.errors import ForkMindError, InputError
+from forkmind.settings import Settings
+
+log = logging.getLogger("forkmind")
+
+_FAILURES = (ForkMindError, OSError)
+
+
+def choose_workspace(settings: Settings, cwd: Path, choice: Path | bool | None) -> Path | None:
+    """The folder to snapshot, if any.
+
+    True means the git work tree, or else `cwd`. None means the git work tree, unless the settings turn that off.
+    """
+    if isinstance(choice, Path):
+        folder = (cwd / choice.expanduser()).resolve()
+        if not folder.is_dir():
+            raise InputError(
+                f"The workspace {choice} is not a folder. Make it first, or name another.", options=("workspace",)
+            )
+        return folder
+    if choice is False or (choice is None and not settings.workspace.record):
+        return None
+    work_tree = Git(settings.env).work_tree(cwd.resolve())
+    if work_tree is None and choice:
+        return cwd.resolve()
+    return work_tree
+
+
+class WorkspaceWatcher:
+    """Takes a snapshot whenever a call begins, which is when the program has acted on the reply before it."""
+
+    def __init__(self) -> None:
+        self._wanted = threading.Event()
+        self._has_ended = False
+        self._gave_up = False
+        self.hook = StepTimes(on_call=self._wanted.set)
+
+    @contextmanager
+    def watching(self, snapshots: Snapshots) -> Iterator[None]:
+        """Take the first snapshot before the block, and the last after it."""
+        try:
+            snapshots.take_start()
+        except _FAILURES as error:
+            log.warning("This run is recorded without its files. %s", error)
+            self._gave_up = True
+        thread = threading.Thread(target=self._follow, args=(snapshots,), name="forkmind-workspace", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._has_ended = True
+            self._wanted.set()
+            thread.join()
+
+    def _follow(self, snapshots: Snapshots) -> None:
+        """Calls that begin during one snapshot share the next."""
+        while not self._gave_up:
+            self._wanted.wait()
+            self._wanted.clear()
+            is_end = self._has_ended
+            try:
+                snapshots.take_changes(self.hook, is_end=is_end)
+            except _FAILURES as error:
+                if is_end or isinstance(error, TooLargeError):
+                    log.warning("This run's later changes to files are not recorded. %s", error)
+                    return
+            if is_end:
+                return
