@@ -42,6 +42,8 @@ class Labels:
     replay_of: str | None = None
     source_attempt: str | None = None
     served_from: str | None = None
+    drifted: bool = False
+    dictated: bool = False
     unsent: bool = False
 
 

@@ -67,6 +67,8 @@ class Meta(Model, frozen=True):
     fork_of: str | None
     replay_of: str | None
     served_from: str | None
+    drifted: bool
+    dictated: bool
     notes: list[str]
     test: str | None
 
@@ -119,6 +121,8 @@ class Summary(Model, frozen=True):
     fork_of: str | None
     replay_of: str | None
     served_from: str | None
+    drifted: bool
+    dictated: bool
     attempt_number: int
     attempt_count: int
     tags: list[str]

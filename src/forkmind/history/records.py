@@ -52,6 +52,8 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     replay_of: str | None = None  # The node that this sends again.
     source_attempt: SafeId | None = None  # The attempt that it was made from, in a fork, a replay or a resend.
     served_from: str | None = None  # The recorded answer that was given in place of a call.
+    drifted: bool = False  # That answer was recorded for a request with other observations.
+    dictated: bool = False  # The user wrote the answer, and no model did.
     test: str | None = None  # The pinned case or trajectory that was being run.
     unsent: bool = False  # ForkMind refused the call, and no provider saw it.
     notes: list[str] = []

@@ -60,6 +60,13 @@ def json_answer(status: int, value: Json, *headers: tuple[str, str]) -> ReadyAns
     return ReadyAnswer(status, all_headers, [body])
 
 
+def rendered_answer(dialect: Dialect, response: Json, *, stream: bool) -> ReadyAnswer:
+    """A response that the dialect's renderer made, whole or as a stream."""
+    if stream:
+        return ReadyAnswer(200, [("content-type", "text/event-stream")], dialect.renderer.events(response))
+    return json_answer(200, response)
+
+
 def error_answer(dialect: Dialect, status: int, code: str, message: str, *headers: tuple[str, str]) -> ReadyAnswer:
     """An error of ForkMind's own, in the form that the dialect's SDKs understand."""
     return json_answer(status, dialect.renderer.error(status, code, f"ForkMind: {message}"), *headers)

@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from forkmind.providers.answer import ReadyAnswer, error_answer, json_answer
+from forkmind.providers.answer import ReadyAnswer, error_answer, json_answer, rendered_answer
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_at
@@ -45,9 +45,7 @@ def answer(method: str, path: str, body: bytes, script: MockScript | None = None
     cached = _cached_tokens(dialect, request) if script else None
     usage = Usage(input=_count_tokens(dumps(request)), output=_count_tokens(reply_text), cached=cached)
     response = dialect.renderer.response(reply_id, head.model or MODEL, parts, usage)
-    if head.stream:
-        return ReadyAnswer(200, [("content-type", "text/event-stream")], dialect.renderer.events(response))
-    return json_answer(200, response)
+    return rendered_answer(dialect, response, stream=head.stream)
 
 
 def _count_tokens(text: bytes) -> int:

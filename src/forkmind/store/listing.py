@@ -71,11 +71,12 @@ class Filter:
 class Standing(IntEnum):
     """An attempt's claim to stand for its node. The highest wins."""
 
-    ANSWERED = 5  # A provider answered it whole, and not for a test.
-    SERVED = 4  # It was given a whole recorded answer.
-    FAILED = 3  # It failed or was cut short, and not in a test.
-    TEST_ANSWERED = 2
-    TEST_FAILED = 1
+    ANSWERED = 6  # A provider answered it whole, and not for a test.
+    SERVED = 5  # It was given a whole recorded answer.
+    FAILED = 4  # It failed or was cut short, and not in a test.
+    TEST_ANSWERED = 3
+    TEST_FAILED = 2
+    DICTATED = 1  # The user wrote its answer.
     REFUSED = 0  # ForkMind did not send it.
 
 
@@ -218,6 +219,7 @@ def _standing_sql(connection: Connection, table: str) -> str:
     is_complete = f"{table}.state = 'complete'"
     return f"""CASE
         WHEN {_has_label(connection, table, "unsent")} THEN {Standing.REFUSED}
+        WHEN {_has_label(connection, table, "dictated")} THEN {Standing.DICTATED}
         WHEN {is_complete} AND {_has_label(connection, table, "servedFrom")} THEN {Standing.SERVED}
         WHEN {_has_label(connection, table, "test")}
             THEN CASE WHEN {is_complete} THEN {Standing.TEST_ANSWERED} ELSE {Standing.TEST_FAILED} END

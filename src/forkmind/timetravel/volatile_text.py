@@ -3,6 +3,7 @@
 Each rule is narrow, because a mask that hides a real difference serves an answer to a question that was not asked.
 """
 
+import copy
 import re
 from collections.abc import Callable, Sequence
 from datetime import date
@@ -30,6 +31,12 @@ class TextMasker:
         self._user_patterns = [_compile(pattern) for pattern in patterns]
         self._folders = _pattern_for_folders(folders)
         self._days = _pattern_for_days(start_times_us)
+
+    def with_patterns(self, patterns: Sequence[str]) -> "TextMasker":
+        """A masker that applies these patterns after the user's."""
+        wider = copy.copy(self)
+        wider._user_patterns = [*self._user_patterns, *map(_compile, patterns)]
+        return wider
 
     def mask(self, text: str, is_system: bool) -> str:
         """The text as it is compared. `is_system` says that it is part of a system prompt."""

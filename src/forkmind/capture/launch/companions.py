@@ -24,6 +24,7 @@ class Launch:
     stdin: int | None = None  # A file descriptor. Without one, the program shares ours.
     stdout: int | None = None
     stderr: int | None = None
+    pid: int | None = None  # Set once the program has started.
 
 
 class Companion:

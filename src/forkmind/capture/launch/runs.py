@@ -110,6 +110,11 @@ def execute(
     on_start: Callable[[int], None] = lambda pid: None,
 ) -> int:
     """Run a program to its end, with its companions. Returns its exit code, or minus the signal that ended it."""
+
+    def note_start(pid: int) -> None:
+        launch.pid = pid
+        on_start(pid)
+
     with accompanied(launch, proxy, companions):
         try:
             return run_process(
@@ -119,7 +124,7 @@ def execute(
                 stdin=launch.stdin,
                 stdout=launch.stdout,
                 stderr=launch.stderr,
-                on_start=on_start,
+                on_start=note_start,
             )
         except CannotRunError as error:
             launch.run.exit_code = error.exit_code

@@ -149,7 +149,7 @@ def _meta_of(call: Call, request: Request, parent: Parent, run_id: str | None, s
         headers=credentials.storable_request_headers(call.headers),
         account=credentials.account_headers(call.headers),
         stream=request.head.stream,
-        cost=0.0 if labels.served_from else None,
+        cost=0.0 if labels.served_from or labels.dictated else None,
         run=run_id,
         test=labels.test,
         step=labels.step,
@@ -159,6 +159,8 @@ def _meta_of(call: Call, request: Request, parent: Parent, run_id: str | None, s
         replay_of=labels.replay_of,
         source_attempt=labels.source_attempt,
         served_from=labels.served_from,
+        drifted=labels.drifted,
+        dictated=labels.dictated,
         unsent=labels.unsent,
         notes=call.notes,
     )

@@ -39,6 +39,8 @@ def _header(node: Node) -> Iterator[Text]:
         yield _fact("fork of", meta.fork_of)
     if meta.replay_of:
         yield _fact("replays", meta.replay_of)
+    if meta.dictated:
+        yield _fact("answer", "dictated, not the model's")
     if meta.served_from:
         yield _fact("served", f"from the recording, attempt {meta.served_from}")
     if meta.run:

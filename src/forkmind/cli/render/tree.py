@@ -72,6 +72,8 @@ def _heading(node: Summary) -> Text:
         f"fork of {node.fork_of}" if node.fork_of else None,
         f"test {node.test}" if node.test else None,
         "served" if node.served_from else None,
+        "with drift" if node.drifted else None,
+        "dictated, not the model's" if node.dictated else None,
         f"replay of {node.replay_of}" if node.replay_of else None,
         wording.model_label(node.model, node.provider),
         wording.tokens(node.input_tokens, node.output_tokens),

@@ -95,6 +95,8 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
                 fork_of=meta.fork_of,
                 replay_of=meta.replay_of,
                 served_from=meta.served_from,
+                drifted=meta.drifted,
+                dictated=meta.dictated,
                 attempt_number=number,
                 attempt_count=counts[node.seq],
                 tags=tags.get(node.seq, []),

@@ -133,18 +133,24 @@ def _set_result(slot: ResultSlot, text: str) -> None:
     slot.result[slot.content_field] = with_text(content, text, slot.text_type) if has_media else text
 
 
+def result_index(results: list[ResultSlot], name: str) -> int | None:
+    """The index of the first result that has this call id, or of the Nth for `@N`. None if there is no such result."""
+    if re.fullmatch(r"@[0-9]{1,9}", name) and 1 <= int(name[1:]) <= len(results):
+        return int(name[1:]) - 1
+    return next((index for index, slot in enumerate(results) if str(slot.call_id) == name), None)
+
+
 def _result_named(results: list[ResultSlot], name: str) -> ResultSlot:
     """The result that has this call id. Ids can repeat, so `@N` names the request's Nth result."""
-    if re.fullmatch(r"@[0-9]{1,9}", name) and 1 <= int(name[1:]) <= len(results):
-        return results[int(name[1:]) - 1]
+    index = result_index(results, name)
     call_ids = [str(slot.call_id) for slot in results]
-    if name not in call_ids:
+    if index is None:
         latest = ", ".join(call_ids[-5:]) or "none"
         raise InputError(f"This request has no result for the tool call {name!r}. Its latest are: {latest}.")
     if call_ids.count(name) > 1:
         choices = " or ".join(f"@{number}" for number, call_id in enumerate(call_ids, 1) if call_id == name)
         raise InputError(f"Several results have the id {name!r}. Name one by its place: {choices}.")
-    return results[call_ids.index(name)]
+    return results[index]
 
 
 def _last_user_message(dialect: Dialect, items: list[Any], removal: Removal) -> int:

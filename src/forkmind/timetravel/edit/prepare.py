@@ -89,8 +89,8 @@ class Source:
 
 
 def _went_as_client_chose(meta: AttemptMeta) -> bool:
-    """False for a fork, a replay, and an answer that was served from a recording."""
-    return meta.parent_rule != "origin" and not meta.served_from
+    """False for a fork, a replay, and an answer that was served from a recording or dictated."""
+    return meta.parent_rule != "origin" and not meta.served_from and not meta.dictated
 
 
 @dataclass(kw_only=True, repr=False)

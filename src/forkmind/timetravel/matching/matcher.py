@@ -10,6 +10,7 @@ equal. Everything counts, except:
 - the fields that the user names.
 """
 
+import copy
 import hashlib
 import json
 from collections.abc import Callable, Hashable, Sequence
@@ -120,6 +121,13 @@ class Matcher:
         # Each request repeats the messages of the one before it, so their digests are kept.
         self._message_digests: dict[Hashable, bytes] = {}
         self._tool_uses: dict[tuple[str, bytes], _ToolUse] = {}
+
+    def also_masking(self, patterns: Sequence[str]) -> "Matcher":
+        """The matcher that the user would get by naming these regular expressions too."""
+        wider = copy.copy(self)
+        wider._text_masker = self._text_masker.with_patterns(patterns)
+        wider._message_digests = {}
+        return wider
 
     def fingerprint(self, dialect: Dialect, body: bytes, envelope: Envelope) -> Fingerprint:
         """Hash the request without what is volatile. A body that is not JSON matches only the same bytes."""

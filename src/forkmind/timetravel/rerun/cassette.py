@@ -4,11 +4,11 @@
 """
 
 import operator
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from forkmind.capture.call import Call
 from forkmind.history.models import Model
@@ -24,6 +24,8 @@ from forkmind.store.packing import unpack
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.timetravel.jsondiff import Change, changes
 from forkmind.timetravel.matching import Fingerprint, Matcher
+from forkmind.timetravel.matching.drift import Opening
+from forkmind.timetravel.matching.volatile_shapes import proposed_masks
 from forkmind.timetravel.pairing import shared_start
 from forkmind.timetravel.rerun.conversation_turns import conversation_of
 from forkmind.wire.dialect import Dialect
@@ -31,13 +33,20 @@ from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
 from forkmind.wire.jsontext import Json
 
+_MOST_TRIED_WITH_MASKS = 20
+
 
 class Miss(Model, frozen=True):
-    """A request that no recorded answer fits. `difference` is its first from the nearest recorded step."""
+    """A request that no recorded answer fits. `difference` is its first from the nearest recorded step.
+
+    `only_drift` says that allowing drift would have served it. So would the regular expressions in `masks`.
+    """
 
     step: int
     nearest_step: int | None
     difference: Change | None
+    only_drift: bool = False
+    masks: list[str] = []
 
 
 @dataclass(eq=False, kw_only=True)
@@ -163,12 +172,17 @@ class Cassette:
     @property
     def unused(self) -> int:
         """How many recorded answers have not been given."""
-        return sum(not recorded.used for recorded in self._fingerprints)
+        return len(self.unused_steps)
+
+    @property
+    def unused_steps(self) -> list[int]:
+        return [recorded.meta.step or 0 for recorded in self._fingerprints if not recorded.used]
 
     def claim(self, call: Call, after: RecordedCall | None) -> RecordedCall | None:
         """Find the recorded call that asked the same, after the same turn of a conversation, and mark it as used.
 
-        Identical requests get their attempts in order, those of their own upstream first.
+        Identical requests get their attempts in order, those of their own upstream first. An answer that has been
+        given only to a drifted request is still there for the exact one.
         """
         unused = self._unused_by_key.get(self._fingerprint(call).key, deque())
         candidates = (recorded for recorded in unused if recorded.follows is after)
@@ -177,6 +191,42 @@ class Cassette:
             chosen.used = True
             unused.remove(chosen)
         return chosen
+
+    def lookalikes(self, call: Call, after: RecordedCall | None) -> list[list[tuple[RecordedCall, Opening]]]:
+        """The unused calls that have as many messages as this one, in groups. Those with most equal ones are first."""
+        digests = self._fingerprint(call).message_digests
+        groups = defaultdict(list)
+        first_requests: dict[str, set[bytes]] = {}  # For each attempt, the messages that its conversation began with.
+        for recorded, old in self._recorded():
+            inherited = first_requests.get(recorded.meta.parent_attempt or "")
+            first_request = set(old.message_digests) if inherited is None else inherited
+            first_requests[recorded.meta.id] = first_request
+            is_open = not recorded.used and recorded.follows is after and recorded.dialect is call.dialect
+            if is_open and len(old.message_digests) == len(digests):
+                opening = Opening(
+                    indexes={index for index, digest in enumerate(old.message_digests) if digest in first_request},
+                    has_parent=inherited is not None,
+                )
+                groups[sum(map(operator.eq, old.message_digests, digests))].append((recorded, opening))
+        return [groups[equal_count] for equal_count in sorted(groups, reverse=True)]
+
+    def masked_call(self, call: Call) -> Json:
+        return self._matcher.masked(call.dialect, call.content, _CallEnvelope.of(call))
+
+    def masked_recorded(self, recorded: RecordedCall) -> Json:
+        return self._matcher.masked(recorded.dialect, recorded.request(), _CallEnvelope.of_recorded(recorded.meta))
+
+    def masks_that_match(self, call: Call, after: RecordedCall | None) -> list[str]:
+        """Masks for clocks, ids and temporary paths, with which the call is sure to match. Empty if none are found."""
+        nearest_group = next(iter(self.lookalikes(call, after)), [])
+        request = self.masked_call(call)
+        for recorded, _ in nearest_group[:_MOST_TRIED_WITH_MASKS]:
+            if patterns := proposed_masks(self.masked_recorded(recorded), request):
+                wider = self._matcher.also_masking(patterns)
+                old = wider.fingerprint(recorded.dialect, recorded.request(), _CallEnvelope.of_recorded(recorded.meta))
+                if old.key == wider.fingerprint(call.dialect, call.content, _CallEnvelope.of(call)).key:
+                    return patterns
+        return []
 
     def parent_of_first(self, conversation: str) -> Parent:
         """Where a conversation stood when the recorded run took it up."""
@@ -206,10 +256,8 @@ class Cassette:
 
     def _first_difference(self, recorded: RecordedCall, call: Call, fingerprint: Fingerprint) -> Change | None:
         """None if the call repeats one whose answer has been given already."""
-        old = self._matcher.masked(recorded.dialect, recorded.request(), _CallEnvelope.of_recorded(recorded.meta))
-        new = self._matcher.masked(call.dialect, call.content, _CallEnvelope.of(call))
-        if first_change := next(changes(old, new), None):
-            return _without_credentials(first_change, old, new)
+        if first_change := first_shown_change(self.masked_recorded(recorded), self.masked_call(call)):
+            return first_change
         if self._fingerprints[recorded].key != fingerprint.key:
             return Change(path="a number", op="changed", old="written one way (1)", new="written another (1.0)")
         if not recorded.used:
@@ -230,9 +278,12 @@ def _nearness(recorded: RecordedCall, old: Fingerprint, new: Fingerprint, step: 
     )
 
 
-def _without_credentials(first_change: Change, old: Json, new: Json) -> Change:
+def first_shown_change(old: Any, new: Any, path: str = "") -> Change | None:
     """The first change as it may be printed. If only a credential differs, it says where, and shows neither."""
-    shown_changes = changes(mask_credentials(old, "[credential]"), mask_credentials(new, "[credential]"))
+    first_change = next(changes(old, new, path), None)
+    if first_change is None:
+        return None
+    shown_changes = changes(mask_credentials(old, "[credential]"), mask_credentials(new, "[credential]"), path)
     if shown_change := next(shown_changes, None):
         return shown_change
     return Change(path=first_change.path, op=first_change.op, old="[credential]", new="[another credential]")

@@ -21,5 +21,7 @@ class Execution:
 def prepare_execution(plan: RerunPlan, edit: Edit, folder: Path) -> Execution:
     """Make the hooks and companions of one execution, whose program sees itself in `folder`."""
     hooks = hooks_for(plan, edit, folder)
-    companions: list[Companion] = []
+    companions: list[Companion] = [
+        hooks.stopper,
+    ]
     return Execution(hooks=hooks, companions=companions)

@@ -11,18 +11,23 @@ from forkmind.timetravel.rerun.cassette import Cassette
 from forkmind.timetravel.rerun.live_editor import LiveEditor
 from forkmind.timetravel.rerun.plan import RerunPlan
 from forkmind.timetravel.rerun.playback import Playback
+from forkmind.timetravel.rerun.repeat_stopper import RepeatStopper
 
 
 @dataclass(frozen=True, kw_only=True)
 class RerunHooks:
-    """The two hooks of one execution: what the playback does not answer goes on to the editor."""
+    """The hooks of one execution: what the playback does not answer goes on to the editor.
+
+    The stopper counts what those two refuse. To stop the program, it must be among its companions too.
+    """
 
     playback: Playback
     editor: LiveEditor
+    stopper: RepeatStopper
 
     @property
     def in_order(self) -> list[Hook]:
-        return [self.playback, self.editor]
+        return [self.playback, self.editor, self.stopper]
 
     @property
     def refused(self) -> int:
@@ -33,5 +38,13 @@ def hooks_for(plan: RerunPlan, edit: Edit, folder: Path) -> RerunHooks:
     """Make the hooks of one execution, given its edit and the folder that its program sees itself in."""
     environments = [RunEnvironment.of(plan.recorded), RunEnvironment(str(folder), now_us())]
     cassette = Cassette(plan.recorded_calls, Matcher(plan.masks, environments))
-    playback = Playback(cassette, offline=plan.options.offline, live_from=plan.live_from)
-    return RerunHooks(playback=playback, editor=LiveEditor(plan.database, edit, unedited=playback.missed_calls))
+    playback = Playback(
+        cassette,
+        offline=plan.options.offline,
+        live_from=plan.live_from,
+        allow_drift=plan.options.allow_drift,
+        dictations=plan.dictations,
+        diagnose=True,
+    )
+    editor = LiveEditor(plan.database, edit, unedited=playback.missed_calls)
+    return RerunHooks(playback=playback, editor=editor, stopper=RepeatStopper())

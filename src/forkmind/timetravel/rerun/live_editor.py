@@ -21,6 +21,7 @@ from forkmind.timetravel.edit.rewrite import HistorySource, RequestRewriter
 from forkmind.timetravel.edit.rules.refusals import refused_parameter
 from forkmind.timetravel.rerun.conversation_turns import ConversationTurns, conversation_of
 from forkmind.timetravel.rerun.playback import refuse
+from forkmind.timetravel.rerun.standing_edits import StandingEdits
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, dumps, loads_or_text
 
@@ -50,6 +51,7 @@ class LiveEditor(Hook):
         """Calls that are in `unedited` get their history written out, and no edit."""
         self.sent = 0
         self.refused = 0
+        self.standing_edits = StandingEdits(edit)
         self._database = database
         self._edit = edit
         self._unedited = unedited
@@ -115,6 +117,8 @@ class LiveEditor(Hook):
         path = dialect.paths.with_model(call.path, edit.model) if edit.model else call.path
         rewriter = RequestRewriter(dialect=dialect, provider=call.provider, path=path, edit=edit, notes=call.notes)
         request = copy.deepcopy(whole)
+        if edit.messages or edit.results:
+            self.standing_edits.apply(dialect, request)
         rewriter.rewrite(request, source, live_from=self._first_live_length(dialect, whole[dialect.history_field]))
         request = rewriter.finish(request, edit.hint, call.notes, accepted=None if source.foreign else whole)
         for note in call.notes:

@@ -2,6 +2,7 @@
 
 import os.path
 
+from forkmind.timetravel.jsondiff import Change
 from forkmind.timetravel.rerun.cassette import Miss
 from forkmind.wire.jsontext import dumps
 
@@ -17,17 +18,18 @@ def describe_miss(miss: Miss) -> str:
         return f"Step {miss.step} has no recorded answer, because the run has none."
     if change is None:
         return f"Step {miss.step} repeats recorded step {miss.nearest_step} more often than the recording did."
+    return f"Step {miss.step} differs from recorded step {miss.nearest_step} at {describe_change(change)}"
+
+
+def describe_change(change: Change) -> str:
+    """Its path, and below that the old and the new value around the first character that differs."""
     old = dumps(change.old).decode()
     new = dumps(change.new).decode()
     shared_start = os.path.commonprefix([old, new])  # noqa: RUF071 - these are texts, not paths
     start = max(0, len(shared_start) - _CHARACTERS_BEFORE)
     old_excerpt = "(absent)" if change.op == "added" else _excerpt(old, start)
     new_excerpt = "(absent)" if change.op == "removed" else _excerpt(new, start)
-    return (
-        f"Step {miss.step} differs from recorded step {miss.nearest_step} at {change.path}\n"
-        f"  old: {old_excerpt}\n"
-        f"  new: {new_excerpt}"
-    )
+    return f"{change.path}\n  old: {old_excerpt}\n  new: {new_excerpt}"
 
 
 def _excerpt(text: str, start: int) -> str:

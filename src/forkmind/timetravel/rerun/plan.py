@@ -16,7 +16,9 @@ from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit, check_edit, has_changes, history_paths
 from forkmind.timetravel.matching import Masks, Matcher
 from forkmind.timetravel.rerun.cassette import RecordedCall, recorded_calls_of
+from forkmind.timetravel.rerun.dictation import Dictation, read_dictations
 from forkmind.timetravel.rerun.options import RerunOptions
+from forkmind.timetravel.rerun.standing_edits import first_edited_step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,7 @@ class RerunPlan:
     redirection: Redirection
     masks: Masks  # Those of the options and of the settings.
     live_from: int | None
+    dictations: dict[int, Dictation]  # By step.
 
 
 def plan_rerun(
@@ -55,7 +58,8 @@ def plan_rerun(
     )
     recorded_calls = recorded_calls_of(database, recorded.id)
     _check_rerun_edit(options.edit)
-    live_from = _first_live_step(options, len(recorded_calls))
+    dictations = read_dictations(options, len(recorded_calls))
+    live_from = _first_live_step(database, options, recorded_calls)
     Matcher(masks, [])  # A bad mask is reported as bad input, whatever the run holds.
     if options.offline and not any(call.has_answer for call in recorded_calls):
         raise ForkMindError(
@@ -81,27 +85,37 @@ def plan_rerun(
         redirection=redirection,
         masks=masks,
         live_from=live_from,
+        dictations=dictations,
     )
 
 
 def _check_rerun_edit(edit: Edit) -> None:
     """Refuse the changes that only a fork or a replay can make."""
     check_edit(edit)
-    replaces_text = edit.request is not None or edit.message is not None or edit.messages or edit.results
+    replaces_text = edit.request is not None or edit.message is not None
     if history_paths(edit) or replaces_text or edit.dialect:
         raise InputError(
-            "A rerun's messages and dialect are the program's. Use `forkmind fork` or `replay` to edit them."
+            "A rerun's messages and dialect are the program's. "
+            "Replace a message by its number or a result by its call, or use `forkmind fork` or `replay`."
         )
 
 
-def _first_live_step(options: RerunOptions, steps: int) -> int | None:
-    """The step from which calls go upstream, whatever is recorded. An edit applies from step 1 unless told."""
+def _first_live_step(database: Database, options: RerunOptions, recorded_calls: list[RecordedCall]) -> int | None:
+    """The step from which calls go upstream, whatever is recorded.
+
+    Unless told, an edit applies from step 1, or from the first step that has a message or a result that it replaces.
+    """
+    steps = len(recorded_calls)
     is_edited = has_changes(options.edit)
     if options.offline and (is_edited or options.live_from is not None):
         raise InputError(
             "An offline rerun calls no provider, so it can neither go live from a step nor take an edit. Drop one.",
             options=("offline", "live_from"),
         )
+    if options.live_from is None and (options.edit.messages or options.edit.results):
+        if dictated_steps := [*options.replies, *options.calls]:  # What follows those is not in the recording.
+            return min(dictated_steps) + 1
+        return first_edited_step(database, recorded_calls, options.edit)
     if options.live_from is None:
         return 1 if is_edited else None
     if not 1 <= options.live_from <= steps + 1:

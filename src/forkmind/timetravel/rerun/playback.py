@@ -1,8 +1,11 @@
 """The hook that answers a program's calls from a recording."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from weakref import WeakSet
+
+from msgspec.structs import replace
 
 from forkmind.capture.call import Call
 from forkmind.capture.hooks import Hook
@@ -11,13 +14,17 @@ from forkmind.history.records import NewAttempt
 from forkmind.history.write.lineage import Parent
 from forkmind.providers.answer import error_answer
 from forkmind.timetravel.rerun.cassette import Cassette, Miss, RecordedCall
-from forkmind.timetravel.rerun.conversation_turns import ConversationTurns, conversation_of
+from forkmind.timetravel.rerun.conversation_turns import ConversationTurns, LastTurn, conversation_of
+from forkmind.timetravel.rerun.dictation import Dictation, mark_dictated
+from forkmind.timetravel.rerun.drift_search import Drift, DriftedMatch, DriftSearch
 from forkmind.timetravel.rerun.misses import describe_miss
 from forkmind.wire.jsontext import dumps
 
 log = logging.getLogger("forkmind")
 
 _OFFLINE_REMEDY = "This rerun is offline. If the change is intended, record again."
+_DRIFT_NOTE = "Served with drift: the model gave this answer to a request with other observations."
+_MOST_DIAGNOSED_MISSES = 20
 
 
 def refuse(call: Call, message: str) -> None:
@@ -34,14 +41,41 @@ class _ServedCall:
     attempt: Parent | None = None  # Its own node and attempt, once it has them.
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Position:
+    """Where a call stands in a conversation that the provider holds. There it matches only after the same turn."""
+
+    conversation: str | None
+    last_turn: LastTurn | None  # Of this run.
+    after: RecordedCall | None  # The recorded call that answered that turn.
+
+    @property
+    def has_left_recording(self) -> bool:
+        return self.last_turn is not None and self.after is None
+
+
 class Playback(Hook):
     """Serves each call that the recording holds. Any other is refused when offline, and else goes on upstream."""
 
     def __init__(
-        self, cassette: Cassette, *, offline: bool, live_from: int | None, offline_remedy: str = _OFFLINE_REMEDY
+        self,
+        cassette: Cassette,
+        *,
+        offline: bool,
+        live_from: int | None,
+        offline_remedy: str = _OFFLINE_REMEDY,
+        allow_drift: bool = False,
+        dictations: Mapping[int, Dictation] | None = None,
+        diagnose: bool = False,
     ) -> None:
-        """From the step `live_from` on, calls go upstream even if the recording holds them."""
+        """From the step `live_from` on, calls go upstream even if the recording holds them.
+
+        With `diagnose`, each miss also says what would have let it match.
+        """
         self.cassette = cassette
+        self.served: list[RecordedCall] = []
+        self.dictated = 0
+        self.unspoken = dict(dictations or {})  # The dictated answers whose steps have not come.
         self.misses: list[Miss] = []
         self.missed_calls: WeakSet[Call] = WeakSet()
         self.refused = 0
@@ -49,13 +83,16 @@ class Playback(Hook):
         self._offline = offline
         self._live_from = live_from
         self._offline_remedy = offline_remedy
+        self._allow_drift = allow_drift
+        self._diagnose = diagnose
+        self._drift_search = DriftSearch(cassette)
         self._served: dict[str, _ServedCall] = {}  # By the id of the recorded attempt.
         self._turns = ConversationTurns()
         self._reported_differences: set[bytes] = set()
 
     @property
-    def served(self) -> list[RecordedCall]:
-        return [served.recorded for served in self._served.values()]
+    def drift(self) -> list[Drift]:
+        return self._drift_search.listed
 
     async def before_passing(self, method: str, path: str) -> None:
         if not self._offline:
@@ -68,15 +105,20 @@ class Playback(Hook):
     async def before_send(self, call: Call) -> None:
         if call.answer:
             return
-        recorded = self._match(call)
+        position = self._position_of(call)
+        recorded, drifted = self._match(call, position)
+        self._place_in_conversation(call, position, recorded)
         # Concurrent calls can arrive in another order, so a known request keeps its recorded step.
-        step = recorded.meta.step if recorded else call.labels.step
-        if self._live_from is not None and (step or 0) >= self._live_from:
+        step = (recorded.meta.step if recorded else call.labels.step) or 0
+        if dictation := self.unspoken.pop(step, None):
+            dictation.answer(call)
+            self.dictated += 1
+        elif self._live_from is not None and step >= self._live_from:
             return
-        if recorded:
-            self._serve(call, recorded)
+        elif recorded:
+            self._serve(call, recorded, drifted)
         else:
-            self._miss(call)
+            self._miss(call, position)
 
     async def after_placing(self, call: Call, attempt: NewAttempt) -> None:
         if served := self._served.get(call.labels.served_from or ""):
@@ -86,25 +128,43 @@ class Playback(Hook):
         if attempt:
             self._turns.add(call, attempt)
 
-    def _match(self, call: Call) -> RecordedCall | None:
-        """Claim the recorded call that asked the same question. A call in a conversation also gets its parent."""
+    def _position_of(self, call: Call) -> _Position:
         conversation = conversation_of(call.dialect, call.content)
-        if not conversation:
-            return self.cassette.claim(call, after=None)
-        last_turn = self._turns.last(conversation)
-        if last_turn is None:
-            recorded = self.cassette.claim(call, after=None)
-            call.placement.parent = recorded.parent if recorded else self.cassette.parent_of_first(conversation)
-            return recorded
-        # In a conversation that the provider holds, a request is the same only after the same turn.
-        call.placement.parent = last_turn.as_parent
-        if served := self._served.get(last_turn.served_from or ""):
-            return self.cassette.claim(call, after=served.recorded)
-        return None
+        last_turn = self._turns.last(conversation) if conversation else None
+        served = self._served.get(last_turn.served_from or "") if last_turn else None
+        return _Position(conversation=conversation, last_turn=last_turn, after=served.recorded if served else None)
 
-    def _serve(self, call: Call, recorded: RecordedCall) -> None:
+    def _match(self, call: Call, position: _Position) -> tuple[RecordedCall | None, DriftedMatch | None]:
+        """Claim the recorded call that asked the same question, or else one that it has only drifted from."""
+        if position.has_left_recording:
+            return None, None
+        if recorded := self.cassette.claim(call, position.after):
+            return recorded, None
+        if self._allow_drift and (drifted := self._drift_search.find(call, position.after)):
+            drifted.recorded.used = True
+            return drifted.recorded, drifted
+        return None, None
+
+    def _place_in_conversation(self, call: Call, position: _Position, recorded: RecordedCall | None) -> None:
+        if position.last_turn:
+            call.placement.parent = position.last_turn.as_parent
+        elif position.conversation:
+            call.placement.parent = (
+                recorded.parent if recorded else self.cassette.parent_of_first(position.conversation)
+            )
+
+    def _serve(self, call: Call, recorded: RecordedCall, drifted: DriftedMatch | None) -> None:
         self._served[recorded.meta.id] = _ServedCall(recorded=recorded)
+        self.served.append(recorded)
         call.labels.served_from = recorded.meta.id
+        if drifted:
+            self._drift_search.accept(drifted, call.labels.step or 0)
+        # An answer keeps its marks, however often it is served again.
+        if drifted or recorded.meta.drifted:
+            call.labels.drifted = True
+            call.notes.append(_DRIFT_NOTE)
+        if recorded.meta.dictated:
+            mark_dictated(call)
         if recorded.edited_request:  # The answer is to the edited request, so that is the node.
             call.edit(recorded.edited_request(), path=recorded.meta.path)
         call.answer = recorded.answer(dict(call.headers).get("accept-encoding", ""))
@@ -119,10 +179,19 @@ class Playback(Hook):
         self.refused += 1
         self.first_refusal = self.first_refusal or reason
 
-    def _miss(self, call: Call) -> None:
-        miss = self.cassette.explain(call)
-        self.misses.append(miss)
+    def _diagnosed(self, miss: Miss, call: Call, position: _Position) -> Miss:
+        """The miss, with what would have let it match."""
+        if not self._diagnose or position.has_left_recording or len(self.misses) >= _MOST_DIAGNOSED_MISSES:
+            return miss
+        only_drift = not self._allow_drift and self._drift_search.find(call, position.after) is not None
+        return replace(miss, only_drift=only_drift, masks=self.cassette.masks_that_match(call, position.after))
+
+    def _miss(self, call: Call, position: _Position) -> None:
         self.missed_calls.add(call)
+        if self.dictated and not self._offline:  # What follows a dictated answer is meant to be new.
+            return
+        miss = self._diagnosed(self.cassette.explain(call), call, position)
+        self.misses.append(miss)
         description = describe_miss(miss)
         difference = dumps(miss.difference)
         if difference in self._reported_differences:

@@ -1,20 +1,26 @@
 """How a rerun went: what was served, what that saved, and why it failed."""
 
+import math
+
 from forkmind.history.models import Model
 from forkmind.history.records import AttemptMeta, RunRecord, decode_record
+from forkmind.history.workspace.reading import read_workspace
 from forkmind.store import graph
 from forkmind.store.database import Database
 from forkmind.store.rows import AttemptRow
 from forkmind.timetravel.rerun.cassette import Miss
+from forkmind.timetravel.rerun.drift_search import Drift
 from forkmind.timetravel.rerun.execution import Execution
 from forkmind.timetravel.rerun.hooks import RerunHooks
 from forkmind.timetravel.rerun.plan import RerunPlan
+from forkmind.timetravel.rerun.remedies import Remedy, remedies_for
 
 
 class Rerun(Model, frozen=True):
     """How a rerun went. `run` is the new run, and `failure` says why it is not `ok`.
 
-    `cost_saved` is null when no served step had a known price.
+    `cost_saved` is null when no served step had a known price. `dictated` counts the steps that got an answer of
+    the user's, and `remedies` are the options that may get a rerun past its `misses`.
     """
 
     run: str
@@ -29,6 +35,9 @@ class Rerun(Model, frozen=True):
     output_tokens_saved: int
     cost_saved: float | None
     misses: list[Miss]
+    drift: list[Drift]
+    dictated: int
+    remedies: list[Remedy]
     failure: str | None = None
 
 
@@ -41,7 +50,7 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
     paid_attempts = [_attempt_that_paid(database, attempt) for attempt in served if attempt]
     costs = [attempt.cost for attempt in paid_attempts if attempt.cost is not None]
     has_unpriced = any(attempt.cost is None and attempt.state != "error" for attempt in paid_attempts)
-    failure = _failure(hooks, new_run.exit_code or 0, offline=plan.options.offline)
+    failure = _failure(hooks, new_run.exit_code or 0, offline=plan.options.offline) or _unmet_request(plan, hooks)
     return Rerun(
         run=new_run.id,
         rerun_of=plan.recorded.id,
@@ -55,24 +64,57 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
         output_tokens_saved=sum(attempt.output_tokens or 0 for attempt in paid_attempts),
         cost_saved=sum(costs) if costs and not has_unpriced else None,
         misses=hooks.playback.misses,
+        drift=hooks.playback.drift,
+        dictated=hooks.playback.dictated,
+        remedies=_remedies(plan, hooks),
         failure=failure,
     )
 
 
 def _failure(hooks: RerunHooks, exit_code: int, *, offline: bool) -> str | None:
     """Why a rerun failed. A program may catch a refusal, or ask nothing, and still exit with 0."""
+    if hooks.stopper.stopped:
+        reason = hooks.playback.first_refusal or "The error that it got says why."
+        return f"The program kept sending a refused request, so it was stopped. {reason}"
     if hooks.playback.first_refusal:
         return f"A request was refused: {hooks.playback.first_refusal}"
     if hooks.refused:
         return "A request could not be edited, so it was not sent. The error that it got says why."
     if exit_code:
         return f"The program exited with {exit_code}."
-    if offline and not hooks.playback.served:
+    if offline and not hooks.playback.dictated and not hooks.playback.served:
         return (
             "The program asked for none of the recorded answers, so nothing was checked. "
             "Check the command, and that its client takes its base URL from the environment."
         )
     return None
+
+
+def _unmet_request(plan: RerunPlan, hooks: RerunHooks) -> str | None:
+    """What the user asked for and did not get, though the program ended well."""
+    if hooks.playback.unspoken:
+        return f"The program never came to step {min(hooks.playback.unspoken)}, so its dictated answer was not given."
+    if unapplied := hooks.editor.standing_edits.unapplied:
+        return f"No live request had {' or '.join(unapplied)}, so that edit was never made."
+    # From where a rerun was told to leave the recording, it is not expected to ask for the rest.
+    leaves_at = min(plan.live_from or math.inf, min(plan.dictations, default=math.inf))
+    unused_steps = [step for step in hooks.playback.cassette.unused_steps if step < leaves_at]
+    if plan.options.strict and unused_steps:
+        return (
+            f"The program did not ask for {len(unused_steps)} of the recorded answers, first that of step "
+            f"{unused_steps[0]}, and this rerun is strict."
+        )
+    return None
+
+
+def _remedies(plan: RerunPlan, hooks: RerunHooks) -> list[Remedy]:
+    """A miss after a dictated answer is the user's own doing, and has no remedy."""
+    if not hooks.playback.misses or hooks.playback.dictated:
+        return []
+    with plan.database.read() as connection:
+        workspace = read_workspace(connection, plan.recorded.id)
+    changed_files = [change.path for change in workspace.changed_files()] if workspace else []
+    return remedies_for(hooks.playback.misses, unrestored_files=changed_files, has_web_calls=False)
 
 
 def _attempt_that_paid(database: Database, attempt: AttemptRow) -> AttemptRow:
