@@ -24,10 +24,11 @@ from bench import (
     startup,
     streams,
     throughput,
+    workspace,
 )
 from bench.common import SCALE
 
-QUICK = (throughput, disk, streams, queries, startup, rerun, plugin, capsules, live, dashboard)
+QUICK = (throughput, disk, streams, queries, startup, rerun, plugin, capsules, live, dashboard, workspace)
 SLOW = (gateways, longruns, postgres, scale, soak)
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (*QUICK, *SLOW)}
 

@@ -3,13 +3,15 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from forkmind.capture.launch.companions import Launch, accompanied, hooks_of
 from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.capture.launch.inprocess import RequestRedirector, redirect_httpx, temporary_variables
 from forkmind.capture.launch.routes import Routes, choose_provider, find_proxy
+from forkmind.capture.launch.workspace_companion import workspace_companions
 from forkmind.errors import InputError
 from forkmind.history.files.opening import open_database
 from forkmind.history.read.runs import steps_of
@@ -50,17 +52,22 @@ class _OpenRun(NamedTuple):
 
 
 @contextmanager
-def _open_run(settings: Settings, name: str | None, provider: str | None, upstream: str | None) -> Iterator[_OpenRun]:
+def _open_run(
+    settings: Settings, name: str | None, provider: str | None, upstream: str | None, workspace: Path | bool
+) -> Iterator[_OpenRun]:
     """Start a proxy, and send this process's model calls through it during the block."""
     routes = Routes()
     if chosen := choose_provider(Registry(settings), provider or None, upstream or None, OPENAI_SDK):
         for sdk in DEFAULT_SDKS:
             routes.choose(sdk, chosen)
     redirector = RequestRedirector(settings, routes)
-    run = new_run(name, [], str(Path.cwd()))
+    cwd = Path.cwd()
+    run = new_run(name, [], str(cwd))
     with ExitStack() as stack:
         database = stack.enter_context(closing(open_database(settings, to_record=True)))
-        proxy = stack.enter_context(embedded_proxy(settings, database, run, routes.overrides))
+        companions = workspace_companions(settings, database, cwd, workspace)
+        proxy = stack.enter_context(embedded_proxy(settings, database, run, routes.overrides, hooks_of(companions)))
+        stack.enter_context(accompanied(Launch(run=run, command=[], env={}, cwd=cwd), proxy, companions))
         if chosen:
             stack.enter_context(temporary_variables(placeholder_keys(os.environ)))
         redirect_httpx(stack, lambda request: redirector.redirect(request, proxy.url))
@@ -78,13 +85,11 @@ class _SharedRun:
         self._run: _OpenRun | None = None
         self._open_blocks = 0
 
-    def enter(
-        self, settings: Settings, name: str | None, provider: str | None, upstream: str | None, *, has_options: bool
-    ) -> _OpenRun:
-        """Join the run, and start it if this is the first block."""
+    def enter(self, new: AbstractContextManager[_OpenRun], *, has_options: bool) -> _OpenRun:
+        """Join the run, or start the `new` one if this is the first block."""
         with self._lock:
             if self._run is None:
-                self._run = self._stack.enter_context(_open_run(settings, name, provider, upstream))
+                self._run = self._stack.enter_context(new)
             elif has_options:
                 raise _already_recorded()
             self._open_blocks += 1
@@ -104,7 +109,7 @@ _SHARED_RUN = _SharedRun()
 def _already_recorded() -> InputError:
     return InputError(
         "This process is already being recorded, and that run decides where calls go. "
-        "Leave out `provider`, `upstream` and `path`."
+        "Leave out `provider`, `upstream`, `path` and `workspace`."
     )
 
 
@@ -115,11 +120,15 @@ def record(
     provider: str | None = None,
     upstream: str | None = None,
     path: str | os.PathLike[str] | None = None,
+    workspace: str | os.PathLike[str] | bool = False,
 ) -> Iterator[Recorded]:
-    """Record this process's model calls as a run. Within a run already, the block is part of that one."""
+    """Record this process's model calls as a run. Within a run already, the block is part of that one.
+
+    `workspace` also records a folder's files. True means the git work tree, or else the current folder.
+    """
     store_dir = None if path is None else store_at(Path(path))
     settings = load_settings(Path.cwd(), os.environ, store_dir=store_dir)
-    has_options = any((provider, upstream, path))
+    has_options = any((provider, upstream, path, workspace))
 
     if outer_run_id := settings.env.get("FORKMIND_RUN"):  # ForkMind started this program.
         if has_options:
@@ -127,7 +136,8 @@ def record(
         yield Recorded(settings, outer_run_id, name, find_proxy(settings))
         return
 
-    run = _SHARED_RUN.enter(settings, name, provider, upstream, has_options=has_options)
+    folder = workspace if isinstance(workspace, bool) else Path(workspace)
+    run = _SHARED_RUN.enter(_open_run(settings, name, provider, upstream, folder), has_options=has_options)
     try:
         yield run.recorded
     except BaseException:

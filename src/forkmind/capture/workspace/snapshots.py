@@ -6,7 +6,7 @@ from pathlib import Path
 
 from forkmind.capture.workspace.scanning import Scan, Scanner
 from forkmind.capture.workspace.steps import StepTimes
-from forkmind.capture.workspace.walking import MAX_FILE_BYTES, TooLargeError
+from forkmind.capture.workspace.walking import MAX_FILE_BYTES
 from forkmind.history.workspace.reading import compare_trees
 from forkmind.history.workspace.records import Change, Delta
 from forkmind.history.workspace.writing import ContentsRemovedError, newest_listing, save_delta, save_start
@@ -44,6 +44,9 @@ class Snapshots:
             log.warning("Files over %d MiB are not recorded: %r%s.", MAX_FILE_BYTES >> 20, min(too_large), others)
 
     def take_changes(self, steps: StepTimes, *, is_end: bool = False) -> None:
+        """Once a run has written as much as a workspace may hold, only its end is still taken."""
+        if self._changed_bytes > self._max_mib << 20 and not is_end:
+            return
         try:
             self._save_changes(steps, is_end)
         except ContentsRemovedError:
@@ -83,8 +86,6 @@ class Snapshots:
         self._last = scan
         self._last_step = began_in_step
         self._changed_bytes += sum(change.after.size for change in changes if change.after)
-        if self._changed_bytes > self._max_mib << 20 and not is_end:
-            raise TooLargeError.in_bytes("The files that the run has written add up to", self._max_mib)
 
 
 def _changed_at(scan: Scan, path: str) -> int:

@@ -89,6 +89,9 @@ def _read_file(location: str) -> bytes | None:
         stat = os.fstat(descriptor)
         if not S_ISREG(stat.st_mode) or stat.st_size > MAX_FILE_BYTES:
             return None
-        return os.read(descriptor, stat.st_size)
+        content = os.read(descriptor, stat.st_size)
+        while len(content) < stat.st_size and (more := os.read(descriptor, stat.st_size - len(content))):
+            content += more
+        return content
     finally:
         os.close(descriptor)

@@ -15,15 +15,8 @@ MAX_FILE_BYTES = 50 << 20
 MAX_PATHS = 200_000
 
 
-class TooLargeError(ForkMindError):
+class WorkspaceTooLargeError(ForkMindError):
     """A workspace is past a limit."""
-
-    @classmethod
-    def in_bytes(cls, what: str, max_mib: int) -> "TooLargeError":
-        return cls(
-            f"{what} more than {max_mib} MiB. Add what is large to .gitignore, "
-            "or raise `max_mib` under [workspace] in config.toml."
-        )
 
 
 @dataclass(kw_only=True)
@@ -58,9 +51,12 @@ class Walker:
         while folders:
             folders += self._list_folder(folders.pop(), listing, ignored)
             if listing.size > self._max_mib << 20:
-                raise TooLargeError.in_bytes(f"{self._root} holds", self._max_mib)
+                raise WorkspaceTooLargeError(
+                    f"{self._root} holds more than {self._max_mib} MiB. Add what is large to .gitignore, "
+                    "or raise `max_mib` under [workspace] in config.toml."
+                )
             if len(listing.stats) > MAX_PATHS:
-                raise TooLargeError(
+                raise WorkspaceTooLargeError(
                     f"{self._root} holds more than {MAX_PATHS:,} files and folders. Add some of them to .gitignore."
                 )
         return listing

@@ -6,13 +6,12 @@ No call waits for a snapshot, and a snapshot that fails never fails the run.
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from forkmind.capture.workspace.git import Git
 from forkmind.capture.workspace.snapshots import Snapshots
 from forkmind.capture.workspace.steps import StepTimes
-from forkmind.capture.workspace.walking import TooLargeError
 from forkmind.errors import ForkMindError, InputError
 from forkmind.settings import Settings
 
@@ -47,7 +46,6 @@ class WorkspaceWatcher:
     def __init__(self) -> None:
         self._wanted = threading.Event()
         self._has_ended = False
-        self._gave_up = False
         self.hook = StepTimes(on_call=self._wanted.set)
 
     @contextmanager
@@ -57,8 +55,15 @@ class WorkspaceWatcher:
             snapshots.take_start()
         except _FAILURES as error:
             log.warning("This run is recorded without its files. %s", error)
-            self._gave_up = True
-        thread = threading.Thread(target=self._follow, args=(snapshots,), name="forkmind-workspace", daemon=True)
+            has_start = False
+        else:
+            has_start = True
+        with self._following(snapshots) if has_start else nullcontext():
+            yield
+
+    @contextmanager
+    def _following(self, snapshots: Snapshots) -> Iterator[None]:
+        thread = threading.Thread(target=self._take_steps, args=(snapshots,), name="forkmind-workspace", daemon=True)
         thread.start()
         try:
             yield
@@ -66,18 +71,17 @@ class WorkspaceWatcher:
             self._has_ended = True
             self._wanted.set()
             thread.join()
+            try:
+                snapshots.take_changes(self.hook, is_end=True)
+            except _FAILURES as error:
+                log.warning("This run's last changes to files are not recorded. %s", error)
 
-    def _follow(self, snapshots: Snapshots) -> None:
+    def _take_steps(self, snapshots: Snapshots) -> None:
         """Calls that begin during one snapshot share the next."""
-        while not self._gave_up:
+        while True:
             self._wanted.wait()
             self._wanted.clear()
-            is_end = self._has_ended
-            try:
-                snapshots.take_changes(self.hook, is_end=is_end)
-            except _FAILURES as error:
-                if is_end or isinstance(error, TooLargeError):
-                    log.warning("This run's later changes to files are not recorded. %s", error)
-                    return
-            if is_end:
+            if self._has_ended:
                 return
+            with suppress(*_FAILURES):  # The next snapshot has these changes too.
+                snapshots.take_changes(self.hook)
