@@ -23,6 +23,7 @@ OTHER_PROGRAMS_FLAGS = {
     "masking/formats.py": {"--cookie"},  # In a pattern for the secrets in a curl command.
     "timetravel/compare/inspection.py": {"--data-binary"},  # curl
 }
+SPEAK_TO_GIT = ("capture/workspace/git.py",)  # All their flags are git's.
 
 
 @functools.cache
@@ -128,7 +129,7 @@ def test_the_core_names_no_flag():
     """Python, MCP and the dashboard show the core's messages too. An error names `options=` instead."""
     mentions = []
     for path, tree in modules().items():
-        if path.startswith(SPEAK_TO_A_TERMINAL):
+        if path.startswith(SPEAK_TO_A_TERMINAL) or path in SPEAK_TO_GIT:
             continue
         for line, flag in flags_named_in(tree):
             if flag not in OTHER_PROGRAMS_FLAGS.get(path, ()):

@@ -8,7 +8,7 @@ from forkmind.capture.workspace.scanning import Scan, Scanner
 from forkmind.capture.workspace.steps import StepTimes
 from forkmind.capture.workspace.walking import MAX_FILE_BYTES
 from forkmind.history.workspace.reading import compare_trees
-from forkmind.history.workspace.records import Change, Delta
+from forkmind.history.workspace.records import Delta, StoredChange
 from forkmind.history.workspace.writing import ContentsRemovedError, newest_listing, save_delta, save_start
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -78,7 +78,9 @@ class Snapshots:
         for change in compare_trees(self._last.tree, scan.tree):
             # What the last scan did not see came after it, whatever the file's time says.
             step = max(self._last_step, steps.step_at(_changed_at(scan, change.path)))
-            changes.append(Change(path=os.fsencode(change.path), step=step, before=change.before, after=change.after))
+            changes.append(
+                StoredChange(path=os.fsencode(change.path), step=step, before=change.before, after=change.after)
+            )
         if changes or is_end:
             delta = Delta(changes=changes, is_end=is_end, repository=self._scanner.repository() if is_end else None)
             save_delta(self._database, self._run_id, self._saved_records, delta)

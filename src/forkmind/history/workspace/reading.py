@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from forkmind.history.workspace.contents import read_listing
-from forkmind.history.workspace.records import Change, Delta, Entry, Repository, Start, Tree, decode_snapshot
+from forkmind.history.workspace.records import Delta, Entry, Repository, Start, StoredChange, Tree, decode_snapshot
 from forkmind.store import workspaces
 from forkmind.store.database import Connection
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileChange:
+class PathChange:
     """How one path differs between two moments. A side is None if nothing was at the path."""
 
     path: str  # As `os.fsdecode` gives it, so it may hold lone surrogates.
@@ -70,19 +70,19 @@ class RunWorkspace:
     def repository_at_end(self) -> Repository | None:
         return self.deltas[-1].repository if self.deltas else None
 
-    def changes(self) -> list[FileChange]:
+    def changes(self) -> list[PathChange]:
         """All that differs between the start and the end, by path."""
         return _net_changes(self._stored_changes())
 
-    def changes_by_step(self) -> dict[int, list[FileChange]]:
+    def changes_by_step(self) -> dict[int, list[PathChange]]:
         """The steps that changed something, in order. Step 0 is the time before the first call."""
-        by_step: dict[int, list[Change]] = {}
+        by_step: dict[int, list[StoredChange]] = {}
         for change in self._stored_changes():
             by_step.setdefault(change.step, []).append(change)
         net_by_step = {step: _net_changes(by_step[step]) for step in sorted(by_step)}
         return {step: changes for step, changes in net_by_step.items() if changes}
 
-    def changed_files(self) -> list[FileChange]:
+    def changed_files(self) -> list[PathChange]:
         """Those of `changes` that a user would count: the files and links that were added, modified or deleted."""
         return [change for change in self.changes() if change.status]
 
@@ -108,7 +108,7 @@ class RunWorkspace:
                 entries += repository.files.values()
         return {entry.digest for entry in entries if entry and entry.digest} | set(self.start.pages)
 
-    def _stored_changes(self) -> list[Change]:
+    def _stored_changes(self) -> list[StoredChange]:
         return [change for delta in self.deltas for change in delta.changes]
 
 
@@ -124,13 +124,13 @@ def decode_workspace(records: list[bytes]) -> RunWorkspace:
     return RunWorkspace(start=decode_snapshot(first, Start), deltas=deltas)
 
 
-def compare_trees(old: Tree, new: Tree) -> list[FileChange]:
+def compare_trees(old: Tree, new: Tree) -> list[PathChange]:
     """All that differs between two trees, by path."""
     paths = [path for path in old.keys() | new.keys() if old.get(path) != new.get(path)]
-    return [FileChange(path=path, before=old.get(path), after=new.get(path)) for path in sorted(paths)]
+    return [PathChange(path=path, before=old.get(path), after=new.get(path)) for path in sorted(paths)]
 
 
-def _net_changes(changes: Iterable[Change]) -> list[FileChange]:
+def _net_changes(changes: Iterable[StoredChange]) -> list[PathChange]:
     """One change for each path, from its first state to its last."""
     first: dict[bytes, Entry | None] = {}
     last: dict[bytes, Entry | None] = {}
@@ -138,9 +138,9 @@ def _net_changes(changes: Iterable[Change]) -> list[FileChange]:
         first.setdefault(change.path, change.before)
         last[change.path] = change.after
     paths = [path for path in sorted(first) if first[path] != last[path]]
-    return [FileChange(path=os.fsdecode(path), before=first[path], after=last[path]) for path in paths]
+    return [PathChange(path=os.fsdecode(path), before=first[path], after=last[path]) for path in paths]
 
 
-def _changed_tree(tree: Tree, changes: list[FileChange]) -> Tree:
+def _changed_tree(tree: Tree, changes: list[PathChange]) -> Tree:
     entries = tree | {change.path: change.after for change in changes}
     return {path: entry for path, entry in sorted(entries.items()) if entry}

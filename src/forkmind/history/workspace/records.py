@@ -81,7 +81,7 @@ class Start(Struct, kw_only=True, omit_defaults=True, tag="start"):
     repository: Repository | None = None
 
 
-class Change(Struct, kw_only=True, array_like=True):
+class StoredChange(Struct, kw_only=True, array_like=True):
     """One path's change. A side is None if nothing was at the path."""
 
     path: bytes
@@ -93,7 +93,7 @@ class Change(Struct, kw_only=True, array_like=True):
 class Delta(Struct, kw_only=True, omit_defaults=True, tag="delta"):
     """What one scan found changed since the scan before it."""
 
-    changes: list[Change]
+    changes: list[StoredChange]
     is_end: bool = False  # The program had ended.
     repository: Repository | None = None  # Only at the end.
 
