@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forkmind.capture.launch.companions import Companion
+from forkmind.capture.launch.mcp_recorder import McpRecorder
 from forkmind.capture.launch.piped_input import InputRecorder
 from forkmind.capture.launch.workspace_companion import workspace_companions
 from forkmind.settings import Settings
@@ -24,4 +25,5 @@ def recording_companions(
     """The companions of a program that is about to be recorded in `cwd`."""
     companions = workspace_companions(settings, database, cwd, options.workspace)
     companions.append(InputRecorder(database))
+    companions.append(McpRecorder())
     return companions

@@ -8,6 +8,7 @@ from forkmind.cli.commands import (
     chat,
     checkpoints,
     live,
+    mcp_record,
     reading,
     recording,
     regression,
@@ -40,7 +41,7 @@ class CommandGroup:
 
 
 COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
-    "Record": [recording.run, recording.start, recording.demo, recording.mcp],
+    "Record": [recording.run, recording.start, recording.demo, recording.mcp, mcp_record.mcp_record],
     "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun],
     "Keep context": chat.COMMANDS,
@@ -95,6 +96,6 @@ GROUPS = {
 }
 
 # In these commands, what follows the program's name belongs to the program, even without `--`.
-RUN_A_PROGRAM = (recording.run, live.run, live.exec_)
+RUN_A_PROGRAM = (recording.run, mcp_record.mcp_record, live.run, live.exec_)
 
 HIDDEN = (live.supervise,)

@@ -7,6 +7,7 @@ from pathlib import Path
 from forkmind.capture.launch.companions import Companion
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.rerun.hooks import RerunHooks, hooks_for
+from forkmind.timetravel.rerun.mcp_playback import McpPlayback, mcp_playback_for
 from forkmind.timetravel.rerun.plan import RerunPlan
 
 
@@ -15,13 +16,16 @@ class Execution:
     """What one execution of a plan runs with. Once its program has ended, they tell how it went."""
 
     hooks: RerunHooks
+    mcp: McpPlayback
     companions: Sequence[Companion]
 
 
 def prepare_execution(plan: RerunPlan, edit: Edit, folder: Path) -> Execution:
     """Make the hooks and companions of one execution, whose program sees itself in `folder`."""
     hooks = hooks_for(plan, edit, folder)
+    mcp = mcp_playback_for(plan, folder, hooks.stopper.note_refusal)
     companions: list[Companion] = [
         hooks.stopper,
+        mcp,
     ]
-    return Execution(hooks=hooks, companions=companions)
+    return Execution(hooks=hooks, mcp=mcp, companions=companions)

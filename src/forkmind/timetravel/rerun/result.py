@@ -51,6 +51,8 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
     costs = [attempt.cost for attempt in paid_attempts if attempt.cost is not None]
     has_unpriced = any(attempt.cost is None and attempt.state != "error" for attempt in paid_attempts)
     failure = _failure(hooks, new_run.exit_code or 0, offline=plan.options.offline) or _unmet_request(plan, hooks)
+    if execution.mcp.refusals:  # The error that the program got explains whatever went wrong after it.
+        failure = f"An MCP call was refused: {execution.mcp.refusals[0]}"
     return Rerun(
         run=new_run.id,
         rerun_of=plan.recorded.id,
