@@ -149,6 +149,8 @@ def _attempt_attributes(meta: AttemptMeta) -> dict[str, Any]:
         "forkmind.fork_of": meta.fork_of,
         "forkmind.replay_of": meta.replay_of,
         "forkmind.served_from": meta.served_from,
+        "forkmind.drifted": meta.drifted or None,
+        "forkmind.dictated": meta.dictated or None,
     }
 
 
