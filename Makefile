@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CORES = $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: install demo start check test floors lint format bench web docs
+.PHONY: install demo start check test floors lint format bench agents web docs
 
 install: .venv/installed
 
@@ -46,6 +46,21 @@ format: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m bench $(ARGS)
+
+# Records third-party agents and reruns them offline. Each is installed into an environment of its own under AGENTS.
+AGENTS ?= build/agents
+AGENT_NAMES := $(basename $(notdir $(wildcard tests/agents/requirements/*.txt)))
+agents: .venv/installed-dev $(AGENT_NAMES:%=$(AGENTS)/%/installed)
+	$(BIN)/python -m tests.agents $(AGENTS) $(ARGS)
+
+$(AGENTS)/%/installed: tests/agents/requirements/%.txt | $(AGENTS)/uv/bin/uv
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(AGENTS)/uv/bin/uv pip install --quiet --python $(@D)/bin/python --requirement $<
+	touch $@
+
+$(AGENTS)/uv/bin/uv:
+	$(PYTHON) -m venv $(AGENTS)/uv
+	$(AGENTS)/uv/bin/pip install --quiet uv==0.13.15
 
 # Rewrites the generated references.
 docs: .venv/installed
