@@ -8,10 +8,15 @@ import sys
 from contextlib import closing
 
 import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import NullPool, create_engine, inspect
 
 from forkmind import ForgottenError
+from forkmind.store import migrations, schema
 from tests.support import ROOT, assistant, user
 from tests.support.recording import Recorder
+from tests.support.run_data import add_whole_run, run_data_of
 from tests.support.sandbox import Sandbox
 
 pytestmark = pytest.mark.both_engines
@@ -55,6 +60,35 @@ def test_what_a_release_wrote_opens_whole_and_can_be_continued(box, version, sou
     [hit] = project.search("CONTINUE ME").items
     with Recorder(box) as record:
         assert record.chat(user("continue me"), assistant("go on"), user("now")).parent_id == hit.id
+
+
+def copy_into_released_schema(store, url):
+    """Fill an empty PostgreSQL database with a SQLite store's rows, in the tables of schema 0004."""
+    source = create_engine(f"sqlite:///{store}/history.db", poolclass=NullPool)
+    target = create_engine(url.replace("://", "+psycopg://"), poolclass=NullPool)
+    with source.connect() as reading, target.begin() as writing:
+        config = Config(attributes={"connection": writing, "version_table": "alembic_version"})
+        config.set_main_option("script_location", migrations.__path__[0])
+        command.upgrade(config, "0004")
+        writing.execute(schema.counters.delete())
+        for name in schema.metadata.tables.keys() & inspect(writing).get_table_names():
+            table = schema.metadata.tables[name]
+            if rows := reading.execute(table.select()).mappings().all():
+                writing.execute(table.insert(), rows)
+
+
+def test_the_third_store_is_migrated_and_then_holds_whole_runs(box, engine, tmp_path):
+    if engine == "postgres":
+        shutil.unpack_archive(STORES / "3/store.zip", tmp_path / "released")
+        copy_into_released_schema(tmp_path / "released", box.env["FORKMIND_DATABASE_URL"])
+    else:
+        shutil.unpack_archive(STORES / "3/store.zip", box.store)
+    add_whole_run(box, "whole")
+    assert run_data_of(box, "whole")["input"] == b"piped-whole"
+    project = box.open()
+    assert project.verify().ok
+    assert project.prune(run="whole").workspaces == 1
+    assert holds(records_in(box.cli("export").stdout), records_in((STORES / "3/export.jsonl").read_bytes()))
 
 
 def test_every_kind_of_record_of_the_second_store_opens(tmp_path, upstream):

@@ -192,6 +192,10 @@ class Stats(Model, frozen=True):
     disk_bytes: int
     totals: Totals
     models: list[ModelTotals]
+    other_calls: int = 0
+    inputs: int = 0  # Runs with piped input.
+    workspaces: int = 0  # Runs with snapshots of their files.
+    file_bytes: int = 0  # What the files' contents take, as stored.
 
 
 class Tag(Model, frozen=True):
@@ -223,6 +227,10 @@ class Transfer(Model, frozen=True):
     skipped: list[str]
     spaces: int = 0
     sessions: int = 0
+    other_calls: int = 0
+    inputs: int = 0  # Runs with piped input.
+    workspaces: int = 0  # Runs with snapshots of their files.
+    notes: list[str] = []  # Such as what the format cannot hold. Unlike `skipped`, these are no failure.
 
 
 class Removal(Model, frozen=True):
@@ -234,6 +242,9 @@ class Removal(Model, frozen=True):
     runs: int
     kept: int
     notes: list[str]
+    other_calls: int = 0
+    inputs: int = 0  # Runs with piped input.
+    workspaces: int = 0  # Runs with snapshots of their files.
 
 
 class Backup(Model, frozen=True):

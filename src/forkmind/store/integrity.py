@@ -1,5 +1,6 @@
 """Checks of the database's own structure, and of the values in it."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 
 from sqlalchemy import Column, Connection, exists, select
@@ -7,7 +8,7 @@ from sqlalchemy import Column, Connection, exists, select
 from forkmind.errors import StoreError
 from forkmind.store import schema
 from forkmind.store.packing import unpack
-from forkmind.store.raw_sql import is_sqlite
+from forkmind.store.raw_sql import is_sqlite, paged, rows
 from forkmind.store.schema import attempts, nodes, tags
 
 _PACKED_COLUMNS = (
@@ -16,10 +17,16 @@ _PACKED_COLUMNS = (
     attempts.c.original_layout,
     attempts.c.body,
     schema.passages.c.text,
+    schema.other_calls.c.request,
+    schema.other_calls.c.body,
+    schema.run_inputs.c.data,
+    schema.workspace_snapshots.c.record,
+    schema.file_contents.c.data,
 )
 _RECORD_COLUMNS = (
     attempts.c.sending,
     schema.runs.c.record,
+    schema.other_calls.c.record,
     schema.spaces.c.record,
     schema.sessions.c.record,
     schema.checkpoints.c.record,
@@ -71,6 +78,19 @@ def _passes(check: Callable[[bytes], object], value: object) -> bool:
     except (StoreError, ValueError):
         return False
     return True
+
+
+def damaged_contents(connection: Connection) -> Iterator[bytes]:
+    """The digests of the file contents that no longer have them. One content is in memory at a time."""
+    digests = schema.file_contents.c.digest
+    for (digest,) in paged(connection, select(digests), digests):
+        for (packed,) in rows(connection, "SELECT data FROM file_contents WHERE digest = ?", [digest]):
+            try:
+                is_whole = hashlib.sha256(unpack(packed)).digest() == digest
+            except StoreError:
+                is_whole = False
+            if not is_whole:
+                yield digest
 
 
 def orphans(connection: Connection) -> list[tuple[str, str]]:

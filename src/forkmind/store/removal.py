@@ -108,13 +108,17 @@ def sizes(connection: Connection) -> Counter[int]:
     return node_bytes
 
 
+def overwrite_deleted(connection: Connection) -> None:
+    """Have SQLite zero what is deleted from here on. The disk may have no room for rewriting the file afterwards."""
+    if is_sqlite(connection):
+        connection.exec_driver_sql("PRAGMA secure_delete=ON").all()
+
+
 def remove(connection: Connection, attempt_seqs: Collection[int], node_seqs: Collection[int]) -> dict[int, set[bytes]]:
     """Delete attempts and nodes, with the tags, index entries and blobs that only they used.
 
     Returns, for each node that is now the first to hold some pieces, their digests.
     """
-    if is_sqlite(connection):  # The disk may have no room for rewriting the file afterwards.
-        connection.exec_driver_sql("PRAGMA secure_delete=ON").all()
     holders_before = _first_holders(connection)
     delete_in(connection, attempts, "seq", attempt_seqs)
     delete_in(connection, nodes, "seq", node_seqs)

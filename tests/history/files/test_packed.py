@@ -14,7 +14,7 @@ import pytest
 import zstandard
 
 import forkmind
-from forkmind.history.files import container, packfile
+from forkmind.history.files import container, pack_pieces
 from forkmind.history.files.redaction import Redactor
 from tests.support import ROOT, assistant, user
 from tests.support.contents import contents
@@ -143,7 +143,7 @@ def test_a_bad_last_record_stops_all_before_it(pack, other, monkeypatch, change,
         (container, "MAX_RECORD_BYTES", 100),
         (container, "MAX_RECORDS", 8),
         (container, "MAX_UNPACKED_BYTES", 1000),
-        (packfile, "MAX_REQUEST_BYTES", 150),
+        (pack_pieces, "MAX_REQUEST_BYTES", 150),
     ],
 )
 def test_a_file_past_a_limit_imports_nothing(pack, other, monkeypatch, module, limit, value):
@@ -153,7 +153,7 @@ def test_a_file_past_a_limit_imports_nothing(pack, other, monkeypatch, module, l
 
 
 def test_an_export_leaves_out_what_an_import_would_refuse(box, pack, other, monkeypatch):
-    monkeypatch.setattr(packfile, "MAX_REQUEST_BYTES", 150)
+    monkeypatch.setattr(pack_pieces, "MAX_REQUEST_BYTES", 150)
     exported = box.cli("export", "some.forkmind", code=1)
     assert "over the limit" in exported.err
     assert "Exported 2 nodes" in exported.out

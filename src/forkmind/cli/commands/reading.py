@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from forkmind.cli.options import AsJson, Cursor, InRun, InState, Limit, OfModel, Since, Until, WithTool, open_store
 from forkmind.cli.render import terminal, wording
+from forkmind.cli.render.run_data import run_data_counts
 from forkmind.cli.render.terminal import inline, plain
 from forkmind.errors import InputError
 
@@ -177,8 +178,13 @@ def stats(
         wording.count(store_stats.tags, "tag"),
         f"{store_stats.disk_bytes / 1e6:,.1f} MB",
     )
+    run_data = run_data_counts(store_stats)
+    if store_stats.file_bytes:
+        run_data.append(f"{store_stats.file_bytes / 1e6:,.1f} MB of files")
     console = terminal.console()
     console.print(sizes)
+    if run_data:
+        console.print(wording.joined(*run_data))
     console.print(_models_table(store_stats))
 
 

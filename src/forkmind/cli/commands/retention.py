@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from forkmind.cli.options import AsJson, Yes, open_store
 from forkmind.cli.render import terminal
+from forkmind.cli.render.run_data import with_run_data
 from forkmind.cli.render.wording import count
 from forkmind.errors import InputError
 
@@ -19,7 +20,7 @@ DryRun = Annotated[bool, Option("--dry-run", help="Only say what would go.")]
 def _describe_removal(removal: "Removal") -> str:
     counts = f"{count(removal.nodes, 'node')}, {count(removal.attempts, 'attempt')} and {count(removal.runs, 'run')}"
     verb = "Would remove" if removal.dry_run else "Removed"
-    return f"{verb} {counts}."
+    return f"{verb} {counts}{with_run_data(removal)}."
 
 
 def _print_removal(removal: "Removal", as_json: bool) -> None:
@@ -28,7 +29,7 @@ def _print_removal(removal: "Removal", as_json: bool) -> None:
 
 
 def rm(
-    ref: Annotated[str, Argument(help="A node, or with `@N` one of its attempts.")],
+    ref: Annotated[str, Argument(help="A node, or with `@N` one of its attempts. Or an other call's id.")],
     recursive: Annotated[bool, Option("--recursive", "-r", help="With every call that continues it.")] = False,
     yes: Yes = False,
     dry_run: DryRun = False,
@@ -47,7 +48,7 @@ def rm(
 
 def prune(
     older_than: Annotated[str | None, Option(metavar="AGE", help="Calls before this age (30d) or date.")] = None,
-    run: Annotated[str | None, Option(help="One run's calls.")] = None,
+    run: Annotated[str | None, Option(help="One run's calls, files and input.")] = None,
     max_size: Annotated[str | None, Option(metavar="SIZE", help="The oldest calls, until it fits (2GB).")] = None,
     dry_run: DryRun = False,
     yes: Annotated[bool, Option("--yes", "-y", hidden=True)] = False,  # Harmless, for those who expect to need it.

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 from forkmind.cli.inputs import stdin_bytes
 from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal
+from forkmind.cli.render.run_data import with_run_data
 from forkmind.cli.render.wording import count
 from forkmind.errors import InputError
 
@@ -22,6 +23,7 @@ def _report(verb: str, transfer: "Transfer", as_json: bool, *, to_stderr: bool =
     """Print what was moved, and exit with 1 if anything was skipped."""
     for problem in transfer.skipped:
         terminal.note(f"forkmind: Skipped {problem}")
+    terminal.notes(transfer.notes)
     if as_json:
         terminal.print_json(transfer)
     else:
@@ -29,7 +31,7 @@ def _report(verb: str, transfer: "Transfer", as_json: bool, *, to_stderr: bool =
         if transfer.spaces or transfer.sessions:
             counts += f", {count(transfer.spaces, 'space')}, {count(transfer.sessions, 'session')}"
         counts += f" and {count(transfer.runs, 'run')}"
-        print(f"{verb} {counts}.", file=sys.stderr if to_stderr else sys.stdout)
+        print(f"{verb} {counts}{with_run_data(transfer)}.", file=sys.stderr if to_stderr else sys.stdout)
     if transfer.skipped:
         raise Exit(1)
 
@@ -41,7 +43,10 @@ def export(
         Option("--format", help="Default: by the target's name, and JSONL on stdout."),
     ] = None,
     run: Annotated[str | None, Option("--run", help="Only this run. Needs the packed format.")] = None,
-    redact: Annotated[bool, Option("--redact", help="Mask keys and tokens, for sharing. Leaves out spaces.")] = False,
+    redact: Annotated[
+        bool,
+        Option("--redact", help="Mask keys and tokens, for sharing. Leaves out spaces, files, input and other calls."),
+    ] = False,
     patterns: Annotated[list[str] | None, Option("--redact-pattern", metavar="REGEX", help="Mask this too.")] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -21,6 +21,7 @@ from forkmind.history.files.opening import require_history
 from forkmind.history.files.salvage import WholeHistory, check_replaceable, whole_history
 from forkmind.history.files.spacefile import SpaceFile, space_files
 from forkmind.history.files.stored_attempts import read_attempts
+from forkmind.history.files.stored_run_data import WHY_NOT_PLAIN, WHY_NOT_REDACTED, notes_on_left_out
 from forkmind.history.models import Transfer
 from forkmind.history.read.nodes import node_rows
 from forkmind.history.read.refs import locate, nodes_with_id
@@ -192,6 +193,8 @@ class _HistoryEncoder:
             yield name, encode_space_file(file)
 
     def report(self) -> Transfer:
+        with self._database.read() as connection:
+            notes = notes_on_left_out(connection, WHY_NOT_REDACTED if self._redactor else WHY_NOT_PLAIN)
         return Transfer(
             nodes=self._nodes,
             attempts=self._attempts,
@@ -199,6 +202,7 @@ class _HistoryEncoder:
             skipped=self._skipped,
             spaces=self._spaces,
             sessions=self._sessions,
+            notes=notes,
         )
 
 

@@ -17,13 +17,17 @@ from forkmind.errors import ForkMindError, InputError, TooLargeError
 from forkmind.files import read_text, text_stream
 from forkmind.history.files.container import is_packed
 from forkmind.history.files.nodefile import OWN_FIELD, TEAM_MIRROR_MARK, FileRecord, NodeFile, decode
+from forkmind.history.files.packed_run_data import RunData
 from forkmind.history.files.packfile import PackReader
+from forkmind.history.files.run_data_file import InputFile, WorkspaceFile, add_input, add_workspace
 from forkmind.history.files.spacefile import SessionFile, SpaceFile, add_session, add_space
 from forkmind.history.models import Transfer
+from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.read.tags import check_tag_name
 from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.append import append
+from forkmind.history.write.other_calls import append_other_calls
 from forkmind.history.write.runs import save_run
 from forkmind.store import graph
 from forkmind.store.database import Connection, Database, get_fact, set_fact
@@ -92,7 +96,9 @@ def _import_packed(database: Database, stream: IO[bytes], name: str) -> Transfer
                 copy = temporary_files.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(stream, copy)
                 stream = copy
-            pack = PackReader(stream, scratch=temporary_files.enter_context(tempfile.TemporaryFile()))
+            for_pieces = temporary_files.enter_context(tempfile.TemporaryFile())
+            for_contents = temporary_files.enter_context(tempfile.TemporaryFile())
+            pack = PackReader(stream, for_pieces=for_pieces, for_contents=for_contents)
         except InputError as error:
             raise type(error)(f"Nothing was imported from {name}: {error}.") from error
         except OSError as error:
@@ -102,9 +108,9 @@ def _import_packed(database: Database, stream: IO[bytes], name: str) -> Transfer
             ) from error
         for record, size in pack.records():
             importer.add_record(record, size)
-    for kind, number in pack.unknown_kinds.items():
-        importer.skip(f"{name}: its records of the kind {kind!r} ({number}); upgrade ForkMind to read them")
-    return importer.finish()
+        for kind, number in pack.unknown_kinds.items():
+            importer.skip(f"{name}: its records of the kind {kind!r} ({number}); upgrade ForkMind to read them")
+        return importer.finish()
 
 
 def adopt_node_files(database: Database) -> list[str]:
@@ -140,13 +146,16 @@ class _Importer:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._parser = RequestParser()
-        self._batch: list[FileRecord] = []
+        self._batch: list[FileRecord | RunData] = []
         self._batch_bytes = 0
         self._nodes = 0
         self._attempts = 0
         self._runs = 0
         self._spaces = 0
         self._sessions = 0
+        self._other_calls = 0
+        self._inputs = 0
+        self._workspaces = 0
         self._skipped: list[str] = []
 
     def add(self, source: str, text: bytes) -> None:
@@ -161,10 +170,11 @@ class _Importer:
     def skip(self, problem: str) -> None:
         self._skipped.append(problem)
 
-    def add_record(self, record: FileRecord, size_bytes: int) -> None:
+    def add_record(self, record: FileRecord | RunData, size_bytes: int) -> None:
         self._batch.append(record)
         self._batch_bytes += size_bytes
-        if len(self._batch) >= _BATCH_RECORDS or self._batch_bytes >= _BATCH_BYTES:
+        is_full = len(self._batch) >= _BATCH_RECORDS or self._batch_bytes >= _BATCH_BYTES
+        if is_full or isinstance(record, WorkspaceFile):  # Its contents make it large.
             self._store_batch()
 
     def add_files(self, paths: Iterable[Path]) -> None:
@@ -184,6 +194,9 @@ class _Importer:
             skipped=self._skipped,
             spaces=self._spaces,
             sessions=self._sessions,
+            other_calls=self._other_calls,
+            inputs=self._inputs,
+            workspaces=self._workspaces,
         )
 
     def _store_batch(self) -> None:
@@ -191,6 +204,7 @@ class _Importer:
             return
         with self._database.write() as connection:
             self._store_runs(connection)
+            self._store_run_data(connection)
             self._store_nodes(connection)
             self._store_spaces_and_sessions(connection)
         self._batch = []
@@ -200,6 +214,18 @@ class _Importer:
         for record in self._batch:
             if isinstance(record, RunRecord) and save_run(connection, record):
                 self._runs += 1
+
+    def _store_run_data(self, connection: Connection) -> None:
+        calls = [record for record in self._batch if isinstance(record, NewOtherCall)]
+        self._other_calls += append_other_calls(connection, calls)
+        for record in self._batch:
+            try:
+                if isinstance(record, InputFile) and add_input(connection, record):
+                    self._inputs += 1
+                if isinstance(record, WorkspaceFile) and add_workspace(connection, record):
+                    self._workspaces += 1
+            except InputError as error:
+                self._skipped.append(str(error))
 
     def _store_nodes(self, connection: Connection) -> None:
         nodes = [record for record in self._batch if isinstance(record, NodeFile)]

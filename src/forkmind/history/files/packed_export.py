@@ -5,7 +5,8 @@ Whatever is written, an import takes. A record that is damaged or past a limit i
 
 import os
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -14,17 +15,26 @@ from forkmind.files import atomic_file
 from forkmind.history.files.container import is_packed
 from forkmind.history.files.nodefile import FileRecord, NodeFile, key_for
 from forkmind.history.files.opening import require_history
+from forkmind.history.files.packed_run_data import RunData
 from forkmind.history.files.packfile import PackWriter
+from forkmind.history.files.run_data_file import InputFile
 from forkmind.history.files.salvage import WholeHistory, check_replaceable, whole_history
 from forkmind.history.files.spacefile import SpaceFile, space_files
 from forkmind.history.files.stored_attempts import read_attempts
+from forkmind.history.files.stored_run_data import (
+    WHY_NOT_REDACTED,
+    note_on_missing_contents,
+    notes_on_left_out,
+    read_workspace_file,
+)
 from forkmind.history.models import Transfer
 from forkmind.history.read.nodes import node_rows
+from forkmind.history.read.other_calls import read_other_call
 from forkmind.history.read.refs import Located, locate, parent_of
 from forkmind.history.read.runs import all_runs, find_run, steps_of
 from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
-from forkmind.store import graph
+from forkmind.store import graph, run_data, run_inputs, workspaces
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection, Database
 from forkmind.store.rows import NodeRow
@@ -84,6 +94,7 @@ def _write_all(whole: WholeHistory, out: IO[bytes], redactor: "Redactor | None")
         packer.add_run(record)
     for node in node_rows(whole.database):
         packer.add_node(node)
+    packer.add_run_data()
     packer.add_spaces_and_sessions()
     return packer.finish()
 
@@ -96,6 +107,7 @@ def _write_run(whole: WholeHistory, out: IO[bytes], redactor: "Redactor | None",
     packer.add_run(record)
     for node in nodes:
         packer.add_node(node, attempt_ids)
+    packer.add_run_data(record.id)
     return packer.finish()
 
 
@@ -123,19 +135,53 @@ class _Packer:
         self._parser = RequestParser()
         self._counts: Counter[str] = Counter()
         self._skipped = list(whole.left_out)
+        self._notes: list[str] = []
+        self._run_ids: list[str] = []  # Of the runs that were written.
 
     def add_run(self, run: RunRecord) -> None:
-        self._write("run", run.id, self._redactor.record(run) if self._redactor else run)
+        if self._write("run", run.id, self._redactor.record(run) if self._redactor else run):
+            self._run_ids.append(run.id)
+
+    def add_run_data(self, only_run_id: str | None = None) -> None:
+        """Write the input and the files of the runs that were added, and the other calls of that run or of all."""
+        with self._database.read() as connection:
+            if self._redactor:
+                self._notes.extend(notes_on_left_out(connection, WHY_NOT_REDACTED, only_run_id))
+                return
+            for row in run_data.other_call_rows(connection, only_run_id):
+                with self._skipping(f"other call {row.id}"):
+                    self._write("other call", row.id, read_other_call(row))
+            for run_id in self._run_ids:
+                with self._skipping(f"the piped input of run {run_id}"):
+                    self._add_input(connection, run_id)
+                with self._skipping(f"the files of run {run_id}"):
+                    self._add_workspace(connection, run_id)
+
+    def _add_input(self, connection: Connection, run_id: str) -> None:
+        if data := run_inputs.input_of(connection, run_id):
+            self._write("input", f"of run {run_id}", InputFile(run_id=run_id, data=data))
+
+    def _add_workspace(self, connection: Connection, run_id: str) -> None:
+        if records := workspaces.snapshots_of_run(connection, run_id):
+            file, missing = read_workspace_file(connection, run_id, records)
+            self._write("workspace", f"of run {run_id}", file)
+            if missing:
+                self._notes.append(note_on_missing_contents(run_id, missing))
+
+    @contextmanager
+    def _skipping(self, name: str) -> Iterator[None]:
+        """Report what is damaged under that name, and go on."""
+        try:
+            yield
+        except (StoreError, ValueError) as error:
+            self._skipped.append(f"{name}: {error}")
 
     def add_node(self, node: NodeRow, attempt_ids: Collection[str] | None = None) -> None:
         """Write a node with those of its attempts, or with all of them."""
-        try:
+        with self._skipping(f"node {node.id}"):
             file = self._read_node(node, attempt_ids)
-        except (StoreError, ValueError) as error:
-            self._skipped.append(f"node {node.id}: {error}")
-            return
-        if self._write("node", node.id, file):
-            self._counts["attempt"] += len(file.attempts)
+            if self._write("node", node.id, file):
+                self._counts["attempt"] += len(file.attempts)
 
     def _read_node(self, node: NodeRow, attempt_ids: Collection[str] | None) -> NodeFile:
         with self._database.read() as connection:
@@ -159,7 +205,7 @@ class _Packer:
             else:
                 self._write("session", file.session.name, file)
 
-    def _write(self, kind: str, name: str, record: FileRecord) -> bool:
+    def _write(self, kind: str, name: str, record: FileRecord | RunData) -> bool:
         try:
             self._writer.add(record)
         except TooLargeError as error:
@@ -177,4 +223,8 @@ class _Packer:
             skipped=self._skipped,
             spaces=self._counts["space"],
             sessions=self._counts["session"],
+            other_calls=self._counts["other call"],
+            inputs=self._counts["input"],
+            workspaces=self._counts["workspace"],
+            notes=self._notes,
         )

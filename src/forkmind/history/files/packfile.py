@@ -5,10 +5,8 @@ order of their records, and a node names them by number. A piece always comes be
 """
 
 import hashlib
-import os
-from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import IO, Annotated
 
 import msgspec
@@ -17,6 +15,9 @@ from msgspec import Meta, Struct
 from forkmind.errors import InputError, TooLargeError
 from forkmind.history.files.container import BadPackError, RecordWriter, check_container, read_records
 from forkmind.history.files.nodefile import FileRecord, NodeFile, key_for
+from forkmind.history.files.pack_pieces import Layout, PieceNumber, Pieces, check_request_size
+from forkmind.history.files.packed_run_data import KINDS as RUN_DATA_KINDS
+from forkmind.history.files.packed_run_data import RunData, RunDataReader, RunDataWriter
 from forkmind.history.files.spacefile import SessionFile, SpaceFile
 from forkmind.history.records import AttemptMeta, Moment, NewAttempt, RunRecord, SafeId
 from forkmind.history.requests import Request, RequestParser
@@ -24,27 +25,19 @@ from forkmind.store.packing import CompressedBody
 from forkmind.wire import jsontext
 from forkmind.wire.dialects import dialect_named
 
-MAX_REQUEST_BYTES = 256 << 20
-
 _JSON_KINDS: dict[str, type[RunRecord | SpaceFile | SessionFile]] = {
     "run": RunRecord,
     "space": SpaceFile,
     "session": SessionFile,
 }
-_CACHE_BYTES = 16 << 20
-_CACHE_BYTES_PER_ENTRY = 100
-
-_PieceNumber = Annotated[int, Meta(ge=0)]
-# A request's text, as literal bytes and lists of pieces. Commas go between the pieces of a list.
-_Layout = list[bytes | list[_PieceNumber]]
 
 
 class _PackedAttempt(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """One attempt in a node's record."""
 
     sending: bytes  # Its AttemptMeta as JSON, which unlike MessagePack can hold a lone surrogate.
-    body: _PieceNumber
-    original_request: _Layout | None = None
+    body: PieceNumber
+    original_request: Layout | None = None
 
 
 class _PackedNode(Struct, kw_only=True, omit_defaults=True, rename="camel"):
@@ -55,20 +48,24 @@ class _PackedNode(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     key: str
     dialect: str
     created_us: Moment
-    request: _Layout
+    request: Layout
     tags: list[str] = []
     attempts: Annotated[list[_PackedAttempt], Meta(min_length=1)]
 
 
 class PackWriter:
-    """Writes runs, nodes, spaces and sessions to a packed file."""
+    """Writes runs, run data, nodes, spaces and sessions to a packed file."""
 
     def __init__(self, out: IO[bytes]) -> None:
         self._records = RecordWriter(out)
         self._piece_numbers: dict[bytes, int] = {}  # By digest.
+        self._run_data = RunDataWriter(self._records, self._add_piece)
 
-    def add(self, record: FileRecord) -> None:
+    def add(self, record: FileRecord | RunData) -> None:
         """Write a record. Raises TooLargeError for one that a reader would refuse, and can then go on."""
+        if isinstance(record, RunData):
+            self._run_data.add(record)
+            return
         if isinstance(record, NodeFile):
             self._records.write("node", msgspec.msgpack.encode(self._packed_node(record)))
             return
@@ -92,22 +89,24 @@ class PackWriter:
         )
 
     def _packed_attempt(self, attempt: NewAttempt) -> _PackedAttempt:
-        body = bytes(attempt.body)
         return _PackedAttempt(
             sending=jsontext.dumps(attempt.meta),
-            body=self._piece_number(hashlib.sha256(body).digest(), body),
+            body=self._add_piece(bytes(attempt.body)),
             original_request=self._layout(attempt.original) if attempt.original else None,
         )
 
-    def _layout(self, request: Request) -> _Layout:
-        _check_request_size(request.size)
-        layout: _Layout = []
+    def _layout(self, request: Request) -> Layout:
+        check_request_size(request.size)
+        layout: Layout = []
         for part in request.document:
             if isinstance(part, bytes):
                 layout.append(part)
             else:
                 layout.append([self._piece_number(piece.digest, piece.data) for piece in part])
         return layout
+
+    def _add_piece(self, data: bytes) -> int:
+        return self._piece_number(hashlib.sha256(data).digest(), data)
 
     def _piece_number(self, digest: bytes, data: bytes) -> int:
         """The piece's number. A piece that is new to the file is written first."""
@@ -122,10 +121,11 @@ class PackWriter:
 class PackReader:
     """Reads a packed file. Making one checks the whole file, so that reading its records then cannot fail midway."""
 
-    def __init__(self, file: IO[bytes], scratch: IO[bytes]) -> None:
-        """Both files must be seekable. `scratch` is empty, and takes the pieces, so that memory need not."""
+    def __init__(self, file: IO[bytes], *, for_pieces: IO[bytes], for_contents: IO[bytes]) -> None:
+        """All must be seekable. The other two are empty, and take the pieces and the files' contents."""
         self._file = file
-        self._pieces = _Pieces(scratch)
+        self._pieces = Pieces(for_pieces)
+        self._run_data = RunDataReader(self._pieces, contents=Pieces(for_contents))
         self._parser = RequestParser()
         self.unknown_kinds: Counter[str] = Counter()  # The records that this ForkMind passes over.
         check_container(file)
@@ -135,28 +135,33 @@ class PackReader:
         for number, (kind, data) in enumerate(read_records(self._file), 1):
             if kind == "piece":
                 self._pieces.add(data)
-            elif kind == "node" or kind in _JSON_KINDS:
+            elif kind == "content":
+                self._run_data.add_content(data)
+            elif kind in ("node", *_JSON_KINDS, *RUN_DATA_KINDS):
                 self._check_record(number, kind, data)
             else:
                 self.unknown_kinds[kind] += 1
 
     def _check_record(self, number: int, kind: str, data: bytes) -> None:
         try:
-            for _ in self._decode(kind, data):
-                pass
+            for record, _ in self._decode(kind, data):
+                if isinstance(record, RunRecord):
+                    self._run_data.run_ids.add(record.id)
         except TooLargeError:
             raise
         except (InputError, ValueError, RecursionError) as error:
             raise BadPackError(f"record {number} is not a valid {kind} ({error}). Export it again") from error
 
-    def records(self) -> Iterator[tuple[FileRecord, int]]:
+    def records(self) -> Iterator[tuple[FileRecord | RunData, int]]:
         """Yield each record with its size in bytes. A node comes once for each attempt, since it may have many."""
         for kind, data in read_records(self._file):
             yield from self._decode(kind, data)
 
-    def _decode(self, kind: str, data: bytes) -> Iterator[tuple[FileRecord, int]]:
+    def _decode(self, kind: str, data: bytes) -> Iterator[tuple[FileRecord | RunData, int]]:
         if kind == "node":
             yield from self._attempts_of(msgspec.msgpack.decode(data, type=_PackedNode))
+        elif kind in RUN_DATA_KINDS:
+            yield self._run_data.decode(kind, data)
         elif kind in _JSON_KINDS:
             yield msgspec.convert(jsontext.loads(data), _JSON_KINDS[kind]), len(data)
 
@@ -184,50 +189,3 @@ class PackReader:
                 size += attempt.original.size
             yield NodeFile(attempts=[attempt], tags=tags), size
             tags = []
-
-
-class _Pieces:
-    """The pieces of one file, kept in a scratch file. Those that were read lately are also in memory."""
-
-    def __init__(self, scratch: IO[bytes]) -> None:
-        self._scratch = scratch
-        self._offsets = array("Q", [0])  # Piece N lies between offsets N and N + 1.
-        self._recent: dict[int, bytes] = {}
-        self._recent_bytes = 0
-
-    def add(self, data: bytes) -> None:
-        self._scratch.seek(0, os.SEEK_END)
-        self._scratch.write(data)
-        self._offsets.append(self._offsets[-1] + len(data))
-
-    def read(self, number: int) -> bytes:
-        size = self._size([number])
-        self._scratch.seek(self._offsets[number])
-        return self._scratch.read(size)
-
-    def join(self, layout: _Layout) -> bytes:
-        """The text that a layout stands for. Its size is checked first, since one piece can be named many times."""
-        _check_request_size(sum(len(part) if isinstance(part, bytes) else self._size(part) for part in layout))
-        if self._recent_bytes > _CACHE_BYTES:
-            self._recent = {}
-            self._recent_bytes = 0
-        return b"".join(part if isinstance(part, bytes) else self._joined(part) for part in layout)
-
-    def _size(self, numbers: Sequence[int]) -> int:
-        offsets = self._offsets
-        if max(numbers, default=-1) + 1 >= len(offsets):
-            raise ValueError("it names a piece that the file does not hold")
-        commas = max(len(numbers) - 1, 0)
-        return commas + sum([offsets[number + 1] - offsets[number] for number in numbers])
-
-    def _joined(self, numbers: Sequence[int]) -> bytes:
-        for number in set(numbers).difference(self._recent):
-            data = self.read(number)
-            self._recent[number] = data
-            self._recent_bytes += len(data) + _CACHE_BYTES_PER_ENTRY
-        return b",".join([self._recent[number] for number in numbers])
-
-
-def _check_request_size(size: int) -> None:
-    if size > MAX_REQUEST_BYTES:
-        raise TooLargeError(f"a request is over the limit of {MAX_REQUEST_BYTES >> 20} MiB. Export it as JSONL")

@@ -11,14 +11,18 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from forkmind.errors import ForkMindError, InputError, StoreError
+from forkmind.history.clock import now_us
 from forkmind.history.files import spool
-from forkmind.history.files.nodefile import NodeFile, decode, key_for
+from forkmind.history.files.nodefile import NodeFile, key_for
+from forkmind.history.files.salvage_run_data import salvage_run_data
 from forkmind.history.files.salvage_spaces import salvage_spaces
-from forkmind.history.records import AttemptMeta, NewAttempt, RunRecord, decode_record
+from forkmind.history.other_calls import NewOtherCall
+from forkmind.history.records import AttemptMeta, InputInfo, NewAttempt, RunRecord, decode_record
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.append import append
+from forkmind.history.write.other_calls import append_other_calls
 from forkmind.history.write.runs import save_run
-from forkmind.store import graph, removal
+from forkmind.store import graph, removal, run_data, run_inputs
 from forkmind.store.blobs import DocumentReader, is_in_pieces
 from forkmind.store.database import Connection, Database, set_fact
 from forkmind.store.engines.sqlite import DamagedStoreError, Sqlite
@@ -123,6 +127,7 @@ class _Rebuilder:
     def rebuild(self) -> list[str]:
         self._store_attempts()
         self._note_lost_nodes()
+        self._lost.extend(salvage_run_data(self._source, self._target))
         self._store_runs()
         self._store_tags()
         self._lost.extend(salvage_spaces(self._remains, self._target))
@@ -211,10 +216,18 @@ class _Rebuilder:
                 self._lost.append("a run whose record is damaged")
         if "runs" not in self._remains.incomplete:
             return
-        for run_id in sorted(self._run_ids - removal.run_ids(self._target)):
-            starts = [attempt.started_us for attempt in attempts_in_run(self._target, run_id)]
-            save_run(self._target, RunRecord(id=run_id, started_us=starts[0], ended_us=starts[-1]))
+        run_ids = self._run_ids | run_data.runs_with_any(self._target)
+        for run_id in sorted(run_ids - removal.run_ids(self._target)):
+            save_run(self._target, self._stand_in_for(run_id))
             self._lost.append(f"the name and the command of run {run_id}, whose calls are kept")
+
+    def _stand_in_for(self, run_id: str) -> RunRecord:
+        """A record for a run that has lost its own, from what else is saved of it."""
+        starts = [attempt.started_us for attempt in attempts_in_run(self._target, run_id)] or [now_us()]
+        record = RunRecord(id=run_id, started_us=starts[0], ended_us=starts[-1])
+        if piped := run_inputs.input_of(self._target, run_id):
+            record.input = InputInfo(size_bytes=len(piped))
+        return record
 
     def _store_tags(self) -> None:
         for name, old_seq in self._remains.tags.items():
@@ -230,11 +243,13 @@ def _add_spooled(database: Database, copy: Database) -> None:
     parser = RequestParser()
     for path in spool.spooled(database):
         try:
-            record = decode(path.read_bytes(), parser)
+            record = spool.read_file(path, parser)
         except (FileNotFoundError, InputError):  # Storing the spool reports a damaged file.
             continue
         with copy.write() as connection:
             if isinstance(record, NodeFile):
                 append(connection, record.attempts)
+            elif isinstance(record, NewOtherCall):
+                append_other_calls(connection, [record])
             elif isinstance(record, RunRecord):
                 save_run(connection, record)

@@ -1,8 +1,9 @@
 """Removing history: `rm`, `prune` and a purge.
 
-Each has `selection` choose the attempts and `erasing` remove them, in one transaction. The database's files are then
-scrubbed, which rewrites them so that no removed text stays in their free space. On a disk without room for
-that transaction, the attempts go in portions. What fails once they are gone is a note in the result, never an error.
+Each has `selection` choose the attempts and `erasing` remove them, in one transaction. The file contents that no run
+needs any more go next. The database's files are then scrubbed, which rewrites them so that no removed text stays in
+their free space. On a disk without room for that transaction, the attempts go in portions. What fails once they are
+gone is a note in the result, never an error.
 """
 
 import re
@@ -19,13 +20,14 @@ from forkmind.history.clock import parse_moment
 from forkmind.history.files import exporting, spool
 from forkmind.history.maintenance import leftovers, selection
 from forkmind.history.maintenance.erasing import erase
+from forkmind.history.maintenance.scope import KEPT_NOTE, RemovalScope, notes_on, notes_on_staying_runs, scope_of
 from forkmind.history.maintenance.selection import Selector
+from forkmind.history.maintenance.unused_contents import remove_unused_contents
 from forkmind.history.models import Removal
-from forkmind.store import graph, removal
+from forkmind.store import removal, run_data
 from forkmind.store.changes import note_removal
 from forkmind.store.database import Connection, Database, get_fact, set_fact
 from forkmind.store.engines.sqlite import NO_ROOM_TO_REWRITE, DiskFullError, Sqlite
-from forkmind.store.removal import Outline
 
 # A fact that is set until the files have been scrubbed, so that the next removal finishes a killed one.
 _UNSCRUBBED = "unscrubbed"
@@ -40,8 +42,6 @@ _BYTES_PER_UNIT = {
     "gi": 1 << 30,
     "ti": 1 << 40,
 }
-_KEPT_NOTE = "Attempts that stay, because a tag, a chat or a later call needs them"
-_RUNS_STAY_NOTE = "Runs with other calls stay, and so do their command lines"
 _LOG_PATIENCE_S = 10.0
 _FILES_WITH_COPIES = ("regressions/*.json", "trajectories/*.json", "results/*/*.jsonl")
 # Sizes are estimates. Each round removes only this much of the excess, so the limit is approached and not overshot.
@@ -55,7 +55,12 @@ def remove_ref(database: Database, ref: str, *, recursive: bool, dry_run: bool) 
 
 def purge(database: Database, node_ids: Collection[str]) -> Removal:
     """Remove these nodes, as far as nothing needs them."""
-    return _carry_out(database, partial(selection.select_nodes, node_ids=set(node_ids)), dry_run=False)
+    removed = _carry_out(database, partial(selection.select_nodes, node_ids=set(node_ids)), dry_run=False)
+    if removed.workspaces or removed.inputs or removed.other_calls:
+        removed.notes.append(
+            "The removed runs' files, piped input and other calls went with them, and no capsule holds those."
+        )
+    return removed
 
 
 def prune(
@@ -111,21 +116,25 @@ def _prune_to_size(database: Database, limit_bytes: int, dry_run: bool) -> Remov
             share *= _SHARE_OF_EXCESS
         removed = _carry_out(database, partial(selection.select_oldest_share, share=share), dry_run)
 
-        notes = [note for note in total.notes if not removed.attempts or not note.startswith(NO_ROOM_TO_REWRITE)]
-        notes += [note for note in removed.notes if not note.startswith(_KEPT_NOTE)]
+        has_removed = bool(removed.attempts or removed.runs or removed.other_calls)
+        notes = [note for note in total.notes if not has_removed or not note.startswith(NO_ROOM_TO_REWRITE)]
+        notes += [note for note in removed.notes if not note.startswith(KEPT_NOTE)]
         if dry_run:
             notes.append("This is an estimate.")
-        if not removed.attempts:
+        if not has_removed:
             notes.append(f"It still takes {size:,} bytes. What is left is tagged, in a chat, or the empty tables.")
         total = Removal(
             dry_run=dry_run,
             nodes=total.nodes + removed.nodes,
             attempts=total.attempts + removed.attempts,
             runs=total.runs + removed.runs,
+            other_calls=total.other_calls + removed.other_calls,
+            inputs=total.inputs + removed.inputs,
+            workspaces=total.workspaces + removed.workspaces,
             kept=removed.kept,
             notes=list(dict.fromkeys(notes)),  # Each once, in order.
         )
-        if dry_run or not removed.attempts:
+        if dry_run or not has_removed:
             return total
 
 
@@ -135,21 +144,11 @@ def check_unambiguous(database: Database) -> None:
         raise InputError(f"There are two histories here, so nothing is removed. {database.passed_over}")
 
 
-@dataclass(frozen=True, kw_only=True)
-class _RemovalScope:
-    """The attempts that a removal takes, and the nodes and runs that go because they are then empty."""
-
-    attempts: list[Outline]
-    node_seqs: set[int]
-    run_ids: set[str]
-    kept: int
-
-
 @dataclass(kw_only=True)
 class _Progress:
     """What the committed transactions of one removal have done."""
 
-    scopes: list[_RemovalScope] = field(default_factory=list)
+    scopes: list[RemovalScope] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     stale_node_files: list[str] = field(default_factory=list)
     continuing_ids: set[str] = field(default_factory=set)  # Of calls in flight that repeat what was removed.
@@ -161,9 +160,9 @@ def _carry_out(database: Database, select: Selector, dry_run: bool) -> Removal:
     progress = _Progress()
     if dry_run or not database.exists:  # Writing would create the store.
         with database.read() as connection:
-            scope = _scope_of(connection, select)
+            scope = scope_of(connection, select)
             progress.scopes.append(scope)
-            progress.notes.extend(_notes_on(connection, scope))
+            progress.notes.extend(notes_on(connection, scope))
         progress.continuing_ids = leftovers.continuing_in_flight(database.folder, _node_ids([scope]))
     else:
         _store_spool(database)
@@ -179,7 +178,7 @@ def _carry_out(database: Database, select: Selector, dry_run: bool) -> Removal:
     notes = progress.notes
     for path in _files_made_from(database.folder, _node_ids(progress.scopes)):
         notes.append(f"{path} was made from this history, and has its own copy of the text.")
-    if any(scope.attempts for scope in progress.scopes):
+    if any(scope.has_work for scope in progress.scopes):
         notes.extend(leftovers.notes_on_kept_files(database.folder))
     if progress.continuing_ids:
         notes.append(
@@ -191,6 +190,9 @@ def _carry_out(database: Database, select: Selector, dry_run: bool) -> Removal:
         nodes=sum(len(scope.node_seqs) for scope in progress.scopes),
         attempts=sum(len(scope.attempts) for scope in progress.scopes),
         runs=sum(len(scope.run_ids) for scope in progress.scopes),
+        other_calls=sum(len(scope.other_call_ids) for scope in progress.scopes),
+        inputs=sum(scope.inputs for scope in progress.scopes),
+        workspaces=sum(scope.workspaces for scope in progress.scopes),
         kept=sum(scope.kept for scope in progress.scopes),
         notes=list(dict.fromkeys(notes)),
     )
@@ -206,14 +208,16 @@ def _remove(database: Database, select: Selector, progress: _Progress) -> None:
     """Remove what is selected, in one transaction."""
     stale_node_files = []
     with database.write() as connection:
-        scope = _scope_of(connection, select)
-        notes = _notes_on(connection, scope)
+        scope = scope_of(connection, select)
+        notes = notes_on(connection, scope)
         progress.continuing_ids |= leftovers.continuing_in_flight(database.folder, _node_ids([scope]))
-        has_work = bool(scope.attempts or scope.run_ids or get_fact(connection, _UNSCRUBBED))
+        has_work = scope.has_work or bool(get_fact(connection, _UNSCRUBBED))
         if has_work:
+            removal.overwrite_deleted(connection)
             if scope.attempts:
                 stale_node_files = erase(connection, database.folder, scope.attempts, scope.node_seqs)
-            _remove_runs(connection, database.folder, scope, notes)
+            run_data.remove_other_calls(connection, scope.other_call_ids)
+            _remove_runs(connection, database.folder, scope.run_ids)
             set_fact(connection, _UNSCRUBBED, "1")
             note_removal(connection)
     progress.scopes.append(scope)
@@ -231,7 +235,8 @@ def _remove_in_portions(database: Database, select: Selector, progress: _Progres
     waiting = sorted(plan.attempts, key=lambda attempt: attempt.node_seq, reverse=True)
     size = max(1, len(waiting) // 2)
     while waiting:
-        portion = partial(selection.select_portion, seqs={attempt.seq for attempt in waiting[:size]})
+        seqs = {attempt.seq for attempt in waiting[:size]}
+        portion = partial(selection.select_portion, seqs=seqs, spared_run_ids=plan.spared_run_ids)
         try:
             _remove(database, portion, progress)
         except DiskFullError:
@@ -251,14 +256,14 @@ def _remove_in_portions(database: Database, select: Selector, progress: _Progres
             f"Removing needs some free space, and the disk of {database.engine.name} has too little. "
             f"Of {len(plan.attempts):,} attempts, {removed:,} were removed. Free some space, and remove the rest."
         )
-    _remove(database, lambda _connection, _stored: replace(plan, attempts=[]), progress)  # The runs without calls.
-    progress.notes[:] = [note for note in progress.notes if not note.startswith(_RUNS_STAY_NOTE)]
-    with database.read() as connection:
-        progress.notes.extend(_note_on_staying_runs(_run_ids(plan.attempts) & removal.run_ids(connection)))
+    _remove(database, lambda _connection, _stored: replace(plan, attempts=[]), progress)  # All but the attempts.
 
 
 def _clean_up(database: Database, progress: _Progress) -> None:
     """Do what follows the commit."""
+    with _noting_failure("Looking for runs that stay", progress.notes), database.read() as connection:
+        asked_run_ids = {run_id for scope in progress.scopes for run_id in scope.asked_run_ids}
+        progress.notes.extend(notes_on_staying_runs(connection, asked_run_ids))
     if progress.needs_scrub:
         _scrub(database, progress.notes)
         with _noting_failure("Writing the node files again", progress.notes):
@@ -276,59 +281,25 @@ def _noting_failure(step: str, notes: list[str]) -> Iterator[None]:
         notes.append(f"{step} failed, which undoes nothing. {error}")
 
 
-def _node_ids(scopes: list[_RemovalScope]) -> set[str]:
+def _node_ids(scopes: list[RemovalScope]) -> set[str]:
     """The ids of the nodes that go."""
     return {attempt.node_id for scope in scopes for attempt in scope.attempts if attempt.node_seq in scope.node_seqs}
 
 
-def _scope_of(connection: Connection, select: Selector) -> _RemovalScope:
-    stored = list(removal.outlines(connection))
-    plan = select(connection, stored)
-    going_seqs = {attempt.seq for attempt in plan.attempts}
-    staying = [attempt for attempt in stored if attempt.seq not in going_seqs]
-    emptied_node_seqs = {attempt.node_seq for attempt in plan.attempts} - {attempt.node_seq for attempt in staying}
-    emptied_run_ids = _run_ids(plan.attempts) - _run_ids(staying)
-    return _RemovalScope(
-        attempts=plan.attempts,
-        node_seqs=emptied_node_seqs,
-        run_ids=emptied_run_ids | set(plan.empty_run_ids),
-        kept=plan.kept,
-    )
-
-
-def _run_ids(attempts: list[Outline]) -> set[str]:
-    return {attempt.run_id for attempt in attempts if attempt.run_id}
-
-
-def _notes_on(connection: Connection, scope: _RemovalScope) -> list[str]:
-    """Say what stays though it was asked for, and which tags go."""
-    notes = []
-    if scope.kept:
-        notes.append(f"{_KEPT_NOTE}: {scope.kept:,}.")
-    tags = []
-    for node_tags in graph.tags_of(connection, scope.node_seqs).values():
-        tags.extend(node_tags)
-    if tags:
-        notes.append(f"That includes what is tagged {', '.join(sorted(tags))}.")
-    return notes
-
-
-def _remove_runs(connection: Connection, folder: Path, scope: _RemovalScope, notes: list[str]) -> None:
-    """Remove the empty runs and their files. Note those that only lost calls, as a command line may quote the text."""
-    touched = _run_ids(scope.attempts) & removal.run_ids(connection)
-    notes.extend(_note_on_staying_runs(touched - scope.run_ids))
-    removal.remove_runs(connection, scope.run_ids)
-    for run_id in scope.run_ids:
+def _remove_runs(connection: Connection, folder: Path, run_ids: set[str]) -> None:
+    removal.remove_runs(connection, run_ids)
+    run_data.remove_of_runs(connection, run_ids)
+    for run_id in run_ids:
         (folder / "runs" / f"{run_id}.json").unlink(missing_ok=True)
 
 
-def _note_on_staying_runs(run_ids: set[str]) -> list[str]:
-    return [f"{_RUNS_STAY_NOTE}: {', '.join(sorted(run_ids))}."] if run_ids else []
-
-
 def _scrub(database: Database, notes: list[str]) -> None:
-    """Rewrite the database's files. If text may remain, note that, and on SQLite leave it for the next removal."""
+    """Delete unused file contents, and rewrite the database's files.
+
+    If text may remain, note that, and on SQLite leave it for the next removal.
+    """
     with _noting_failure("Clearing the text from the database's free space", notes):
+        remove_unused_contents(database)
         warning = database.engine.scrub()
         if warning:
             notes.append(warning)

@@ -1,19 +1,22 @@
 """Verifying a store: everything is read back, and checked against its digests and checksums."""
 
 import hashlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from forkmind.errors import DatabaseAwayError, StoreError
 from forkmind.history.files import spool
 from forkmind.history.files.importing import adopt_node_files
 from forkmind.history.files.nodefile import key_for
 from forkmind.history.files.salvage import spare, stored_problems
+from forkmind.history.files.stored_run_data import note_on_missing_contents, read_workspace_file
 from forkmind.history.models import Verification
 from forkmind.history.read.nodes import read_attempt
-from forkmind.store import graph
+from forkmind.history.read.other_calls import read_other_call
+from forkmind.store import graph, run_data, run_inputs
 from forkmind.store.blobs import DocumentReader, damaged_blobs
 from forkmind.store.database import Connection, Database
-from forkmind.store.integrity import orphans, structural_problems
+from forkmind.store.integrity import damaged_contents, orphans, structural_problems
 from forkmind.store.raw_sql import is_sqlite
 from forkmind.store.rows import NodeRow
 
@@ -75,6 +78,7 @@ class _Verifier:
     def check_store(self, database: Database) -> None:
         with database.read() as connection:
             self.check_tables(connection)
+            self.check_run_data(connection)
         self.check_nodes(database)
 
     def check_nodes(self, database: Database) -> None:
@@ -98,6 +102,36 @@ class _Verifier:
         for node_id, parent_id in orphans(connection):
             self.notes.append(f"Node {node_id}'s parent {parent_id} is not stored.")
 
+    def check_run_data(self, connection: Connection) -> None:
+        for row in run_data.other_call_rows(connection):
+            with self._reading(f"Other call {row.id}"):
+                read_other_call(row)
+        for run_id in sorted(run_data.runs_with_input(connection)):
+            with self._reading(f"Run {run_id}'s piped input"):
+                run_inputs.input_of(connection, run_id)
+        for digest in damaged_contents(connection):
+            self.problems.append(f"File content {digest.hex()[:12]} does not match its digest.")
+        for run_id in sorted(run_data.runs_with_workspace(connection)):
+            with self._reading(f"Run {run_id}'s files"):
+                self.check_workspace(connection, run_id)
+
+    def check_workspace(self, connection: Connection, run_id: str) -> None:
+        by_number = run_data.numbered_snapshots(connection, run_id)
+        if not by_number:  # The run has just been removed.
+            return
+        if max(by_number) >= len(by_number):
+            raise ValueError("a snapshot is missing")
+        _, missing = read_workspace_file(connection, run_id, [by_number[number] for number in sorted(by_number)])
+        if missing:
+            self.notes.append(note_on_missing_contents(run_id, missing))
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (StoreError, ValueError):
+            self.problems.append(f"{name} cannot be read.")
+
     def check_request(self, connection: Connection, node: NodeRow) -> None:
         try:
             request = self._documents.read(connection, node.layout)
@@ -112,10 +146,8 @@ class _Verifier:
     def check_attempts(self, connection: Connection, node: NodeRow) -> None:
         for number, row in enumerate(graph.attempts_of(connection, node.seq), 1):
             self.attempts += 1
-            try:
+            with self._reading(f"Attempt {node.id}@{number}"):
                 read_attempt(node, row)
-            except (StoreError, ValueError):
-                self.problems.append(f"Attempt {node.id}@{number} cannot be read.")
 
 
 def _shortened(lines: list[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from forkmind.history.models import ModelTotals, Stats, Totals
 from forkmind.history.read.listing import Where
 from forkmind.history.records import AttemptMeta, decode_record
-from forkmind.store import listing
+from forkmind.store import listing, run_data
 from forkmind.store.database import Database
 
 _MAX_MODELS = 100
@@ -15,6 +15,7 @@ def stats(database: Database, where: Where) -> Stats:
         by_model = listing.sums_by_model(connection, wanted, _MAX_MODELS)
         return Stats(
             **listing.sizes(connection),
+            **run_data.sizes(connection),
             disk_bytes=database.engine.disk_bytes(),
             totals=Totals(*listing.sums(connection, wanted)),
             models=[ModelTotals(model, Totals(*sums)) for model, sums in by_model],

@@ -18,6 +18,8 @@ from forkmind.store.raw_sql import insert, paged
 from forkmind.store.rows import AttemptRow
 
 _LARGE_TABLES = (schema.blobs, schema.nodes, schema.attempts)
+_RUN_DATA_TABLES = (schema.other_calls, schema.run_inputs, schema.workspace_snapshots, schema.file_contents)
+_RUN_DATA_REVISION = "0006"  # The first to have those tables.
 _STORED_TYPES = {bool: (int,), float: (int, float)}  # Where they are not the column's own type.
 _CONTENTS = {
     "blobs": "messages",
@@ -29,6 +31,12 @@ _CONTENTS = {
     "sessions": "sessions",
     "checkpoints": "checkpoints",
     "turns": "chat turns",
+}
+_RUN_DATA_CONTENTS = {
+    "other_calls": "other calls",
+    "run_inputs": "piped input",
+    "workspace_snapshots": "snapshots of files",
+    "file_contents": "file contents",
 }
 
 
@@ -46,10 +54,11 @@ class Remains:
 
 
 def read_remains(folder: Path, scratch: Connection) -> Remains:
-    """Read a store's file. Its blobs, nodes and attempts go into `scratch`, an empty database, unchecked."""
+    """Read a store's file. Its blobs, nodes, attempts and run data go into the empty `scratch`, unchecked."""
     path = folder / REPLACEMENT if (folder / REPLACEMENT).exists() else folder / DATABASE
     remains = Remains()
     roots = {}  # The first page of each table.
+    contents = _CONTENTS | _RUN_DATA_CONTENTS
     with open_pages(path) as pages:
         for row in pages.rows():
             match row.values:
@@ -57,11 +66,14 @@ def read_remains(folder: Path, scratch: Connection) -> Remains:
                     roots[name] = root
                 case [str(revision)] if revision.isdigit() and revision > schema.REVISION:
                     raise newer_version(path)
+                case [str(revision)] if revision.isdigit() and revision < _RUN_DATA_REVISION:
+                    contents = _CONTENTS
                 case [None, *_]:
                     _keep_large_row(scratch, row)
                 case _:
                     _keep_small_row(remains, row.values)
-        for name, content in _CONTENTS.items():
+                    _keep_run_data_row(scratch, row.values)
+        for name, content in contents.items():
             if name not in roots or not pages.is_whole(roots[name]):
                 remains.incomplete.append(content)
     return remains
@@ -70,6 +82,12 @@ def read_remains(folder: Path, scratch: Connection) -> Remains:
 def _keep_large_row(scratch: Connection, row: Row) -> None:
     values = [row.rowid, *row.values[1:]]
     for table in _LARGE_TABLES:
+        if _is_row_of(table, values):
+            insert(scratch, table, [values], keep_existing=True)
+
+
+def _keep_run_data_row(scratch: Connection, values: list[Any]) -> None:
+    for table in _RUN_DATA_TABLES:
         if _is_row_of(table, values):
             insert(scratch, table, [values], keep_existing=True)
 

@@ -1,0 +1,93 @@
+"""All that goes with the calls that a removal has chosen, and the notes on what stays."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from forkmind.history.maintenance.selection import Selector
+from forkmind.history.records import RunRecord, decode_record
+from forkmind.store import graph, removal, run_data, runs
+from forkmind.store.database import Connection
+from forkmind.store.removal import Outline
+
+KEPT_NOTE = "Attempts that stay, because a tag, a chat or a later call needs them"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemovalScope:
+    """The calls that a removal takes, and the nodes and runs that go because they are then empty."""
+
+    attempts: list[Outline]
+    node_seqs: set[int]
+    run_ids: set[str]
+    other_call_ids: set[str]
+    inputs: int
+    workspaces: int
+    kept: int
+    asked_run_ids: set[str]  # The runs that it was asked to take calls from.
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.attempts or self.run_ids or self.other_call_ids)
+
+
+def scope_of(connection: Connection, select: Selector) -> RemovalScope:
+    stored = list(removal.outlines(connection))
+    plan = select(connection, stored)
+    going_seqs = {attempt.seq for attempt in plan.attempts}
+    staying = [attempt for attempt in stored if attempt.seq not in going_seqs]
+    emptied_node_seqs = {attempt.node_seq for attempt in plan.attempts} - {attempt.node_seq for attempt in staying}
+    emptied_run_ids = _run_ids(plan.attempts) - _run_ids(staying)
+    run_ids = (emptied_run_ids | set(plan.empty_run_ids)) - set(plan.spared_run_ids)
+    going_ids = {attempt.id for attempt in plan.attempts}  # A background call's first reply has its attempt's id.
+    other_call_ids = set(plan.other_call_ids) - {attempt.id for attempt in staying}
+    for call in run_data.other_call_outlines(connection):
+        if call.run_id in run_ids or call.id in going_ids:
+            other_call_ids.add(call.id)
+    return RemovalScope(
+        attempts=plan.attempts,
+        node_seqs=emptied_node_seqs,
+        run_ids=run_ids,
+        other_call_ids=other_call_ids,
+        inputs=len(run_ids & run_data.runs_with_input(connection)),
+        workspaces=len(run_ids & run_data.runs_with_workspace(connection)),
+        kept=plan.kept,
+        asked_run_ids=_run_ids(plan.attempts) | set(plan.named_run_ids),
+    )
+
+
+def _run_ids(attempts: list[Outline]) -> set[str]:
+    return {attempt.run_id for attempt in attempts if attempt.run_id}
+
+
+def notes_on(connection: Connection, scope: RemovalScope) -> list[str]:
+    """Say what stays though it was asked for, which tags go, and which runs may not be over."""
+    notes = []
+    if scope.kept:
+        notes.append(f"{KEPT_NOTE}: {scope.kept:,}.")
+    tags = []
+    for node_tags in graph.tags_of(connection, scope.node_seqs).values():
+        tags.extend(node_tags)
+    if tags:
+        notes.append(f"That includes what is tagged {', '.join(sorted(tags))}.")
+    if unended := sorted(run_id for run_id in scope.run_ids if _is_unended(connection, run_id)):
+        notes.append(
+            f"These runs have not ended: {', '.join(unended)}. "
+            "If a program is still running, prune its run again afterwards, since what it does next is recorded."
+        )
+    return notes
+
+
+def _is_unended(connection: Connection, run_id: str) -> bool:
+    record = runs.run_with_id(connection, run_id)
+    return record is not None and decode_record(record, RunRecord).ended_us is None
+
+
+def notes_on_staying_runs(connection: Connection, asked_run_ids: Collection[str]) -> list[str]:
+    """Name those of the runs that are still stored. Their command lines and their run data may quote the text."""
+    staying = removal.run_ids(connection).intersection(asked_run_ids)
+    if not staying:
+        return []
+    notes = [f"Runs with further calls stay, and so do their command lines: {', '.join(sorted(staying))}."]
+    if names := ", ".join(sorted(staying & run_data.runs_with_any(connection))):
+        notes.append(f"These runs keep their files, piped input and other calls, which may hold the text: {names}.")
+    return notes
