@@ -1,0 +1,74 @@
+"""Calls to a model that come as web requests, because the program's code names their base URL."""
+
+from dataclasses import replace
+
+from forkmind.capture.launch.routes import Routes, find_proxy, swap_key_headers
+from forkmind.capture.web.request import WebRequest
+from forkmind.masking.names import is_secret_header
+from forkmind.providers.credentials import UPSTREAM_HEADER, storable_query
+from forkmind.providers.registry import Provider, Registry
+from forkmind.providers.sdks import keys_in
+from forkmind.providers.urls import join_path, same_server, split_token
+from forkmind.settings import Settings
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.dialects import dialect_at
+from forkmind.wire.jsontext import loads_or_text
+
+
+class ModelCalls:
+    """Picks out the model calls among web requests, and gives each its path on the run's own proxy.
+
+    A call goes on to the very URL that it had, with the client's own key, unless the user chose where all calls go.
+    """
+
+    def __init__(self, settings: Settings, routes: Routes) -> None:
+        self._settings = settings
+        self._routes = routes
+        self._registry = Registry(settings)
+        self._shared_proxy = find_proxy(settings)
+
+    def redirect(self, request: WebRequest, content: bytes) -> WebRequest | None:
+        """The request as the run's proxy takes it, or None if it is not for a model."""
+        dialect = _dialect_of(request, content)
+        if dialect is None:
+            return None
+        if same_server(request.origin_url, self._shared_proxy):  # `forkmind start` would record it a second time.
+            _, path = split_token(request.path)
+            return replace(request, path=path)
+
+        base_path, call_path = dialect.paths.split(request.path)
+        base_url = request.origin_url + base_path
+        provider = self._registry.at(base_url, "The client's base URL", dialect.default_provider, exact=True)
+        if join_path(provider.parts.path, call_path, exact=True) != request.path:  # It would go to another path.
+            return None
+        request = replace(request, headers=[header for header in request.headers if header[0] != UPSTREAM_HEADER])
+        chosen = self._routes.chosen
+        if chosen and chosen.origin != request.server:
+            request = self._with_key_for(chosen, request)
+        return replace(request, path=self._routes.path_to(chosen or provider) + call_path)
+
+    def _with_key_for(self, chosen: Provider, request: WebRequest) -> WebRequest:
+        """The request without the credentials that were meant for its own host.
+
+        An upstream that was chosen by URL gets the SDKs' keys from the environment, as it does from any other call.
+        """
+        sdk_keys = keys_in(self._settings.env) | {chosen.key}
+        headers = {
+            name: value
+            for name, value in request.headers
+            if not is_secret_header(name) or value.removeprefix("Bearer ") in sdk_keys
+        }
+        if chosen.route == "provider":
+            swap_key_headers(headers, request.origin_url, chosen, self._settings.env)
+        return replace(request, headers=list(headers.items()), query=storable_query(request.query))
+
+
+def _dialect_of(request: WebRequest, content: bytes) -> Dialect | None:
+    """Many APIs that are no model's have a /messages or a /responses too, so there the body must name a model."""
+    dialect = dialect_at(request.path) if request.method == "POST" else None
+    if dialect is None or dialect.paths.distinctive:
+        return dialect
+    body = loads_or_text(content)
+    if isinstance(body, dict) and "model" in body and dialect.history_field in body:
+        return dialect
+    return dialect if request.header("user-agent").startswith(("OpenAI/", "AsyncOpenAI/")) else None
