@@ -1,0 +1,179 @@
+"""Answering a program's web requests from a recording."""
+
+import asyncio
+import difflib
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace as replace_field
+
+from msgspec.structs import replace
+
+from forkmind.capture.other_cassette import OtherCassette
+from forkmind.capture.web.credentials import SELECTING_HEADERS
+from forkmind.capture.web.request import text_answer
+from forkmind.capture.web.traffic import WebHook
+from forkmind.errors import ForbiddenError
+from forkmind.history.other_calls import NewOtherCall, OtherCallMeta, RecordedOtherCall
+from forkmind.masking.replies import MASK
+from forkmind.providers.answer import Answer, ReadyAnswer
+from forkmind.timetravel.volatile_text import TextMasker
+
+log = logging.getLogger("forkmind")
+
+_OFFLINE_REMEDY = "This rerun is offline. Record again, ignore what differs, or exclude that host."
+_NO_STATUS = 0  # Of a request whose client left before any answer came.
+_PATIENCE_S = 5  # How much longer than when it was recorded a client may take to give up on an answer.
+_SHOWN_CHARACTERS = 200
+
+
+class WebPlayback(WebHook):
+    """Serves each web request that the recording holds, and equal ones in their recorded order.
+
+    Any other is refused when offline, and else goes to its server.
+    """
+
+    def __init__(
+        self,
+        recorded: Sequence[RecordedOtherCall],
+        masker: TextMasker,
+        *,
+        offline: bool,
+        live_from: int | None,
+        on_refusal: Callable[[bytes], object] = lambda key: None,
+    ) -> None:
+        """Requests go to their servers once the step `live_from` has begun. `on_refusal` gets each refused one's key."""
+        self._masker = masker
+        self.cassette = OtherCassette(map(_with_status, recorded), lambda call: self._key(call.meta, call.request()))
+        self.sent = 0
+        self.refusals: list[str] = []  # Why each refused request was refused.
+        self._recorded = recorded
+        self._offline = offline
+        self._live_from = live_from
+        self._on_refusal = on_refusal
+        self._missed_servers: set[str] = set()
+
+    async def answer(self, call: NewOtherCall) -> Answer | None:
+        meta = call.meta
+        if self._live_from is not None and meta.after_step >= self._live_from:
+            self.sent += 1
+            return None
+        key = self._key(meta, call.request)
+        if recorded := self.cassette.claim(key):
+            meta.served_from = recorded.meta.id
+            return await _answer_of(recorded)
+        if self._offline:
+            reason = self._describe_miss(call, key)
+            self._count_refusal(reason, key)
+            meta.unsent = True
+            return text_answer(400, f"{reason}\n{_OFFLINE_REMEDY}")
+        if meta.upstream not in self._missed_servers:
+            self._missed_servers.add(meta.upstream)
+            log.warning("%s It goes to its server.", self._describe_miss(call, key))
+        self.sent += 1
+        return None
+
+    def before_tunnel(self, description: str) -> None:
+        if self._offline:
+            reason = f"The program opened {description}, which cannot be recorded. Exclude that host to let it pass."
+            self._count_refusal(reason, reason.encode())
+            raise ForbiddenError(reason)
+
+    def _count_refusal(self, reason: str, key: bytes) -> None:
+        if reason not in self.refusals:
+            log.warning("%s", reason)
+        self.refusals.append(reason)
+        self._on_refusal(key)
+
+    def _describe_miss(self, call: NewOtherCall, key: bytes) -> str:
+        meta = call.meta
+        line = self._line(meta)
+        name = f"The web request {_request_line(meta)[:_SHOWN_CHARACTERS]}"
+        same_line = [old for old in self._recorded if self._line(old.meta) == line and not old.meta.unsent]
+        same = [old for old in same_line if self._key(old.meta, old.request()) == key]
+        if any(old.meta.ending == "oversize" for old in same):
+            return f"{name} had an answer that was too large to record."
+        if same:
+            return f"{name} is repeated more often than it was recorded."
+        if same_line:
+            return f"{name} differs from the recorded one in {self._difference(same_line, call)}."
+        unused = [old.meta for old in self.cassette.unused if old.meta.upstream == meta.upstream]
+        lines = [_request_line(old)[:_SHOWN_CHARACTERS] for old in unused[:100]]
+        nearest = difflib.get_close_matches(_request_line(meta)[:_SHOWN_CHARACTERS], lines, n=1)
+        return f"{name} is not recorded. The nearest is {nearest[0]}." if nearest else f"{name} is not recorded."
+
+    def _difference(self, same_line: list[RecordedOtherCall], call: NewOtherCall) -> str:
+        unused_ids = {old.meta.id for old in self.cassette.unused}
+        nearest = next((old for old in same_line if old.meta.id in unused_ids), same_line[-1])
+        for name in SELECTING_HEADERS:
+            if nearest.meta.headers.get(name) != call.meta.headers.get(name):
+                return f"its {name} header"
+        old = self._body(nearest.meta, nearest.request())
+        new = self._body(call.meta, call.request)
+        first = next((index for index, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
+        start = max(0, (min(len(old), len(new)) if first is None else first) - 20)
+        return f"its body, which has {new[start : start + 60]!r} for {old[start : start + 60]!r}"
+
+    def _key(self, meta: OtherCallMeta, body: bytes) -> bytes:
+        headers = [meta.headers.get(name) for name in SELECTING_HEADERS]
+        return hashlib.sha256(json.dumps([self._line(meta), headers, self._body(meta, body)]).encode()).digest()
+
+    def _line(self, meta: OtherCallMeta) -> str:
+        """The method and the URL as they are compared. A client may escape a mask in a URL that it was served."""
+        parameters = sorted(meta.query.split("&"), key=lambda pair: pair.partition("=")[0])
+        line = _request_line(replace(meta, query="&".join(parameters)))
+        return self._masker.mask(line.replace("%5Bcredential%5D", MASK), is_system=False)
+
+    def _body(self, meta: OtherCallMeta, body: bytes) -> str:
+        """The body as it is compared: without a multipart's random boundary, and with JSON's fields in one order."""
+        text = body.decode(errors="surrogateescape")
+        if boundary := re.search(r'boundary="?([^";]+)', meta.headers.get("content-type", "")):
+            text = text.replace(f"--{boundary[1]}", "--")
+        with suppress(ValueError, RecursionError):
+            text = json.dumps(json.loads(text), sort_keys=True, ensure_ascii=False)
+        return self._masker.mask(text, is_system=False)
+
+
+def _request_line(meta: OtherCallMeta) -> str:
+    return f"{meta.method} {meta.upstream}{meta.path}" + (f"?{meta.query}" if meta.query else "")
+
+
+def _with_status(call: RecordedOtherCall) -> RecordedOtherCall:
+    """That a server did not answer in time is part of the recording too."""
+    if call.meta.status is None and call.meta.ending == "hangup":
+        return replace_field(call, meta=replace(call.meta, status=_NO_STATUS))
+    return call
+
+
+class _AbandonedAnswer(ReadyAnswer):
+    """An answer whose client left before its end, as from an endless stream. It waits for that to happen again."""
+
+    wait_s = 0.0
+
+    async def read(self) -> bytes:
+        if not self._chunks:
+            await asyncio.sleep(self.wait_s)
+        return await super().read()
+
+
+async def _answer_of(call: RecordedOtherCall) -> Answer:
+    meta = call.meta
+    wait_s = (meta.duration_ms or 0) / 1000 + _PATIENCE_S
+    if meta.status == _NO_STATUS:
+        await asyncio.sleep(wait_s)
+        return text_answer(504, "When this request was recorded, its client left before the answer came.")
+    body = call.response()
+    headers = [(name, value) for name, lines in meta.response_headers.items() for value in lines.split("\n")]
+    status = meta.status or 200
+    if meta.method != "HEAD" and status != 304 and "content-length" in meta.response_headers:
+        headers = [header for header in headers if header[0] != "content-length"]
+        if meta.ending == "clean":  # A mask may have changed the length.
+            headers.append(("content-length", str(len(body))))
+    if meta.ending != "hangup":
+        return ReadyAnswer(status, headers, [body], cut=meta.ending == "cut")
+    answer = _AbandonedAnswer(status, headers, [body], cut=True)
+    answer.wait_s = wait_s
+    return answer
