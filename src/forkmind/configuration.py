@@ -67,6 +67,14 @@ class WorkspaceConfig(Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     max_mib: Annotated[int, Meta(gt=0), _means("The size above which it is recorded without them")] = 500
 
 
+class HttpConfig(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """The `[http]` table."""
+
+    exclude: Annotated[
+        tuple[str, ...], _means("Hosts whose [web requests](whole-runs.md#web-tools) are not recorded")
+    ] = ()
+
+
 class Config(Struct, frozen=True):
     """A whole config.toml."""
 
@@ -85,6 +93,7 @@ class Config(Struct, frozen=True):
     prices: dict[str, PriceConfig] = {}
     bodies: BodiesConfig = field(default_factory=BodiesConfig)
     workspace: WorkspaceConfig = field(default_factory=WorkspaceConfig)
+    http: HttpConfig = field(default_factory=HttpConfig)
     rerun: RerunConfig = field(default_factory=RerunConfig)
     chat: ChatConfig = field(default_factory=ChatConfig)
 

@@ -46,6 +46,7 @@ class Settings:
     prices: OwnPrices
     rerun_ignore: tuple[str, ...]
     rerun_ignore_fields: tuple[str, ...]
+    http_exclude: tuple[str, ...]
     chat: ChatConfig
     bodies: BodiesConfig
     workspace: WorkspaceConfig
@@ -134,6 +135,7 @@ def load_settings(
         prices=config.prices,
         rerun_ignore=config.rerun.ignore,
         rerun_ignore_fields=config.rerun.ignore_fields,
+        http_exclude=config.http.exclude,
         chat=config.chat,
         bodies=config.bodies,
         workspace=config.workspace,

@@ -80,6 +80,12 @@ class InputInfo(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="c
     from_file: bool = False  # Else from a pipe.
 
 
+class HttpInfo(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Says that a run's web requests were recorded. They are among its other calls."""
+
+    exclude: list[str] = []  # The hosts whose requests were not.
+
+
 class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """One execution of a program."""
 
@@ -95,6 +101,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     rerun_of: SafeId | None = None  # The run whose recorded answers it was given.
     branch_of: SafeId | None = None  # The run whose process this one was forked from.
     input: InputInfo | None = None
+    http: HttpInfo | None = None
 
 
 @dataclass(kw_only=True)

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from forkmind.masking.rules import known_values, mask_text
 
-_MASK = "[credential]"
+MASK = "[credential]"
 
 
 def mask_reply(body: bytes, secrets: Iterable[str]) -> bytes:
@@ -13,6 +13,6 @@ def mask_reply(body: bytes, secrets: Iterable[str]) -> bytes:
     masks = {}
     for secret in secrets:
         for spelling in (secret, secret.replace("/", "\\/"), quote(secret, safe="")):
-            masks[spelling] = _MASK
+            masks[spelling] = MASK
     text = body.decode(errors="surrogateescape")
     return mask_text(text, [known_values(masks)]).encode(errors="surrogateescape")

@@ -130,18 +130,31 @@ class UpstreamClient:
         base = provider.parts
         user_and_password, _, host = base.netloc.rpartition("@")
         url = f"{base.scheme}://{host}" + join_path(base.path, path, exact=provider.route == "exact")
-        query = _join_queries(base.query, query)
+        caller_sent_token = TOKEN_HEADER in dict(headers)
+        headers = self._outgoing_headers(provider, headers, user_and_password)
+        response = await self._request(provider, method, url, _join_queries(base.query, query), headers, body)
+        return _HttpAnswer(response, caller_sent_token=caller_sent_token)
+
+    async def fetch(self, method: str, origin: str, path: str, query: str, headers: Headers, body: bytes) -> Answer:
+        """Send a web request to exactly this URL, with nothing added."""
+        server = Provider(name="web", url=origin)
+        response = await self._request(server, method, origin + path, query, end_to_end(headers, _SET_BY_AIOHTTP), body)
+        return _HttpAnswer(response, caller_sent_token=False)
+
+    async def _request(
+        self, provider: Provider, method: str, url: str, query: str, headers: Headers, body: bytes
+    ) -> aiohttp.ClientResponse:
         proxy = self._network.proxy_for(provider)
         session = self._session or self._open_session()
         try:
             response = await session.request(
                 method,
                 URL(f"{url}?{query}" if query else url, encoded=True),
-                headers=self._outgoing_headers(provider, headers, user_and_password),
+                headers=headers,
                 data=_payload(body),
                 allow_redirects=False,
                 proxy=proxy,
-                ssl=self._network.tls if base.scheme == "https" else True,
+                ssl=self._network.tls if provider.parts.scheme == "https" else True,
             )
         except (aiohttp.ClientError, OSError, ValueError, InputError) as error:
             through = f" through the proxy {without_secrets(proxy)}" if proxy else ""
@@ -151,7 +164,7 @@ class UpstreamClient:
             raise UpstreamError(
                 f"{without_secrets(url)} answered {response.status}, which is no HTTP status. Check it."
             )
-        return _HttpAnswer(response, caller_sent_token=TOKEN_HEADER in dict(headers))
+        return response
 
     def _outgoing_headers(self, provider: Provider, headers: Headers, user_and_password: str) -> Headers:
         """The caller's headers, with the token for another ForkMind and the sign-in from the provider's URL."""

@@ -53,8 +53,9 @@ class EmbeddedProxy:
         self._auth = TokenAuth(own_token, token, required=True) if token else None
         self._prefix = f"/t/{own_token}" if token else ""
         self._proxies: dict[int, Proxy] = {}  # By port.
+        self._port = port
         self.url = self._add_proxy(port, hooks)
-        self.server = HttpServer(self._dispatch, _SHUTDOWN_GRACE_S)
+        self.server = HttpServer(self.dispatch, _SHUTDOWN_GRACE_S)
 
     def run(self, work: Coroutine[Any, Any, _Result]) -> _Result:
         """From another thread: run this on the proxy's event loop, and wait for its result."""
@@ -68,13 +69,26 @@ class EmbeddedProxy:
         server = await self.server.also_on(listener)
         return ExtraPort(number=port, url=url, close=server.close)
 
+    def has_port(self, port: int) -> bool:
+        return port in self._proxies
+
+    def as_own(self, scope: Scope, path: str) -> Scope:
+        """A request that was meant for another server, as if it had been sent to this path of the proxy's URL."""
+        headers = [(name, value) for name, value in scope["headers"] if name not in (b"host", b"origin")]
+        return {
+            **scope,
+            "server": (_HOST, self._port),
+            "raw_path": (self._prefix + path).encode("latin-1"),
+            "headers": [(b"host", _HOST.encode()), *headers],
+        }
+
     def _add_proxy(self, port: int, hooks: Sequence[Hook]) -> str:
         self._proxies[port] = Proxy(
             self.sender, self._router, OriginCheck(_HOST), self._budget, auth=self._auth, hooks=hooks, count_steps=True
         )
         return f"http://{_HOST}:{port}{self._prefix}"
 
-    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         port = scope["server"][1]
         await self._proxies[port](scope, receive, send)
 

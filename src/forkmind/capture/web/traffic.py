@@ -140,7 +140,9 @@ class WebTraffic:
         )
         await self._sender.relay_other(relay)
         if call.meta.ending == "oversize":
-            self.warn_once(f"An answer from {request.origin_url} is over {MAX_BODY_BYTES >> 20} MiB, so it is not kept.")
+            self.warn_once(
+                f"An answer from {request.origin_url} is over {MAX_BODY_BYTES >> 20} MiB, so it is not kept."
+            )
 
     async def _fetch(self, request: WebRequest, body: bytes) -> Answer:
         """A server that cannot be reached is part of what the program saw, so that is an answer too."""

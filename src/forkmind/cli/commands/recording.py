@@ -33,6 +33,10 @@ def run(
         Path | None, Option(metavar="DIR", help="Record this folder's files. Default: the git work tree.")
     ] = None,
     no_workspace: Annotated[bool, Option("--no-workspace", help="Record no files.")] = False,
+    http: Annotated[bool, Option("--http", help="Also record the program's web requests, for reruns.")] = False,
+    http_exclude: Annotated[
+        list[str] | None, Option(metavar="HOST", help="With --http, leave this host's requests alone.")
+    ] = None,
 ) -> None:
     """Run a program and record its LLM calls. Needs no server, and no change to the program."""
     from forkmind.capture.launch.environment import plan_redirection
@@ -42,12 +46,16 @@ def run(
 
     if workspace and no_workspace:
         raise InputError("--workspace and --no-workspace contradict each other. Give one of them.")
+    if http_exclude and not http:
+        raise InputError("--http-exclude leaves hosts out of what --http records. Add --http.")
     settings = current_settings()
     cwd = Path.cwd()
     plan = plan_redirection(settings, cwd, provider, upstream, command=command)
-    options = WholeRunOptions(workspace=False if no_workspace else workspace)
+    options = WholeRunOptions(
+        workspace=False if no_workspace else workspace, http=http, http_exclude=http_exclude or ()
+    )
     with open_store(settings, to_record=True) as database:
-        companions = recording_companions(settings, database, cwd, options)
+        companions = recording_companions(settings, database, cwd, plan.routes, options)
         record, status, result_folders = record_branching_program(
             settings, database, command, cwd, plan, name, companions
         )
@@ -65,7 +73,8 @@ def _run_summary(run: "Run") -> str:
     if not totals.attempts:
         return (
             f"forkmind: run {label} made no LLM call through ForkMind. "
-            "If it should have, look for a base URL written in its code, which wins over the environment."
+            "If it should have, look for a base URL written in its code, which wins over the environment. "
+            "--http records such calls."
         )
     figures = wording.joined(
         wording.count(totals.attempts, "call"),

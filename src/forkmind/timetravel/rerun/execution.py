@@ -9,6 +9,7 @@ from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.rerun.hooks import RerunHooks, hooks_for
 from forkmind.timetravel.rerun.mcp_playback import McpPlayback, mcp_playback_for
 from forkmind.timetravel.rerun.plan import RerunPlan
+from forkmind.timetravel.rerun.web_playback import WebPlayback, web_companions, web_playback_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,7 @@ class Execution:
 
     hooks: RerunHooks
     mcp: McpPlayback
+    web: WebPlayback
     companions: Sequence[Companion]
 
 
@@ -24,8 +26,10 @@ def prepare_execution(plan: RerunPlan, edit: Edit, folder: Path) -> Execution:
     """Make the hooks and companions of one execution, whose program sees itself in `folder`."""
     hooks = hooks_for(plan, edit, folder)
     mcp = mcp_playback_for(plan, folder, hooks.stopper.note_refusal)
+    web = web_playback_for(plan, folder, hooks.stopper.note_refusal)
     companions: list[Companion] = [
         hooks.stopper,
         mcp,
+        *web_companions(plan, web),
     ]
-    return Execution(hooks=hooks, mcp=mcp, companions=companions)
+    return Execution(hooks=hooks, mcp=mcp, web=web, companions=companions)

@@ -9,17 +9,21 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace as replace_field
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from forkmind.capture.launch.companions import Companion
 from forkmind.capture.other_cassette import OtherCassette
 from forkmind.capture.web.credentials import SELECTING_HEADERS
 from forkmind.capture.web.request import text_answer
 from forkmind.capture.web.traffic import WebHook
 from forkmind.errors import ForbiddenError
 from forkmind.history.other_calls import NewOtherCall, OtherCallMeta, RecordedOtherCall
+from forkmind.history.read.other_calls import other_calls_of
 from forkmind.masking.replies import MASK
 from forkmind.providers.answer import Answer, ReadyAnswer
+from forkmind.timetravel.rerun.plan import RerunPlan
 from forkmind.timetravel.volatile_text import TextMasker
 
 log = logging.getLogger("forkmind")
@@ -45,7 +49,7 @@ class WebPlayback(WebHook):
         live_from: int | None,
         on_refusal: Callable[[bytes], object] = lambda key: None,
     ) -> None:
-        """Requests go to their servers once the step `live_from` has begun. `on_refusal` gets each refused one's key."""
+        """Requests go to their servers once the step `live_from` has begun. `on_refusal` gets a refused one's key."""
         self._masker = masker
         self.cassette = OtherCassette(map(_with_status, recorded), lambda call: self._key(call.meta, call.request()))
         self.sent = 0
@@ -135,6 +139,23 @@ class WebPlayback(WebHook):
         with suppress(ValueError, RecursionError):
             text = json.dumps(json.loads(text), sort_keys=True, ensure_ascii=False)
         return self._masker.mask(text, is_system=False)
+
+
+def web_playback_for(plan: RerunPlan, folder: Path, on_refusal: Callable[[bytes], object]) -> WebPlayback:
+    """The playback of one execution, whose program sees itself in `folder`."""
+    recorded = other_calls_of(plan.database, plan.recorded.id, "web")
+    folders = [plan.recorded.cwd, str(folder)]
+    masker = TextMasker(patterns=plan.masks.text, folders=folders, start_times_us=[], rewrite=str)
+    return WebPlayback(recorded, masker, offline=plan.options.offline, live_from=plan.live_from, on_refusal=on_refusal)
+
+
+def web_companions(plan: RerunPlan, playback: WebPlayback) -> list[Companion]:
+    """A rerun has a forward proxy if the recorded run had one."""
+    if plan.recorded.http is None:
+        return []
+    from forkmind.capture.launch.web_companion import WebCompanion  # It loads cryptography.
+
+    return [WebCompanion(plan.settings, plan.redirection.routes, plan.recorded.http.exclude, playback)]
 
 
 def _request_line(meta: OtherCallMeta) -> str:
