@@ -39,7 +39,7 @@ def main(*leftovers: str) -> None:
     dismissed = sys.stdin.readline()
     if dismissed:
         return
-    from forkmind.livebranch.workspaces import remove_tree
+    from forkmind.timetravel.restore.folders import remove_tree
 
     kill_marked(LINK, link)
     for path in map(Path, leftovers):

@@ -26,6 +26,7 @@ from forkmind.livebranch.models import (
 from forkmind.livebranch.names import MAX_CHILDREN, check_name, not_live
 from forkmind.livebranch.results import saved_fan_outs
 from forkmind.store.database import Database
+from forkmind.timetravel.restore.folders import remove_tree
 
 _MAX_LOG_BYTES = 1 << 20
 _MAX_FAN_OUTS = 50
@@ -117,7 +118,7 @@ class Control:
         try:
             target = self._find(name, snapshots=True)
         except NotFoundError:
-            workspaces.remove_tree(Path(self.fan_out(name).snapshot.results))
+            remove_tree(Path(self.fan_out(name).snapshot.results))
             return
         if not target.is_source:
             target.link.call("rm", target=target.id)

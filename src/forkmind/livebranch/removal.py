@@ -9,12 +9,13 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from forkmind.livebranch import results, workspaces
+from forkmind.livebranch import results
 from forkmind.livebranch.agent.link import RUN
 from forkmind.livebranch.members import Agent, Snapshot
 from forkmind.livebranch.process_tree import ProcessTree
 from forkmind.livebranch.processes import belongs_to, descendants, kill_all, kill_marked
 from forkmind.livebranch.waiting import wait_for_all
+from forkmind.timetravel.restore.folders import remove_tree
 
 _GRACE_S = 2
 
@@ -133,4 +134,4 @@ async def close_tree(tree: ProcessTree, keep_copies: bool) -> None:
 
 
 async def _remove_folder(folder: Path) -> None:
-    await asyncio.to_thread(workspaces.remove_tree, folder)
+    await asyncio.to_thread(remove_tree, folder)

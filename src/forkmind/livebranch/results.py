@@ -31,6 +31,7 @@ from forkmind.livebranch.members import Agent, Snapshot, Workspace
 from forkmind.livebranch.models import CONTROL, AgentResult, FanOut, FileChange
 from forkmind.store.database import Database
 from forkmind.store.rows import AttemptRow, NodeRow
+from forkmind.timetravel.restore.folders import remove_tree
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import as_object, dumps, indent, loads, loads_or_text
@@ -211,7 +212,7 @@ def _copy_paths(sources: dict[str, Path], target: Path) -> None:
                 workspaces.copy_entry(source / path, fresh / path)
         _replace_entry(fresh, target)
     finally:
-        workspaces.remove_tree(fresh)
+        remove_tree(fresh)
 
 
 def _replace_entry(fresh: Path, target: Path) -> None:
@@ -223,7 +224,7 @@ def _replace_entry(fresh: Path, target: Path) -> None:
         return
     has_successor = os.path.lexists(fresh)
     if _is_folder(target):
-        workspaces.remove_tree(target)
+        remove_tree(target)
     elif _is_folder(fresh) or not has_successor:
         target.unlink(missing_ok=True)
     if has_successor:

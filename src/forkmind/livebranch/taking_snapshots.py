@@ -9,6 +9,7 @@ from forkmind.livebranch import results, workspaces
 from forkmind.livebranch.agent.link import BranchError
 from forkmind.livebranch.members import Agent, Snapshot, Workspace
 from forkmind.livebranch.process_tree import ProcessTree
+from forkmind.timetravel.restore.folders import remove_tree
 
 
 async def add_snapshot(tree: ProcessTree, agent: Agent, workspace_path: str | None, databases: list[str]) -> Snapshot:
@@ -37,7 +38,7 @@ async def add_snapshot(tree: ProcessTree, agent: Agent, workspace_path: str | No
             tree.temp_folder.open()
             await tree.temp_folder.run_copy(_copy_files, snapshot, tree.settings.store_dir)
         except OSError as error:
-            workspaces.remove_tree(snapshot.folder)
+            remove_tree(snapshot.folder)
             raise BranchError(
                 f"Cannot copy the workspace: {error}. Check its permissions, and the space in TMPDIR."
             ) from error

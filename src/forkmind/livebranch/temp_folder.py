@@ -5,12 +5,12 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from forkmind.livebranch import workspaces
 from forkmind.livebranch.agent.link import BranchError, Link
 from forkmind.livebranch.cleanup_process import dismiss_cleanup_process, start_cleanup_process
 from forkmind.livebranch.discovery import cards_folder, write_card
 from forkmind.livebranch.members import Agent
 from forkmind.store.folder import create_folder
+from forkmind.timetravel.restore.folders import remove_tree
 
 
 class TempFolder:
@@ -69,7 +69,7 @@ class TempFolder:
         if cleanup_process is None:
             return
         self._cleanup_process = None
-        workspaces.remove_tree(self.path)
+        remove_tree(self.path)
         self._card.unlink(missing_ok=True)
         await asyncio.to_thread(dismiss_cleanup_process, cleanup_process)
 

@@ -8,19 +8,15 @@ import hashlib
 import os
 import shutil
 import stat
-import subprocess
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from forkmind.errors import ForkMindError, InputError
+from forkmind.errors import ForkMindError
 from forkmind.livebranch.models import FileChange
-from forkmind.settings import STORE_NAME
+from forkmind.timetravel.restore.folders import list_entries, why_never_mount, why_trial_fails
 
-_MODE_VARIABLE = "FORKMIND_LIVE_WORKSPACES"
-_COPIED_KINDS = (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK)
 _FOLDER = "folder"  # The fingerprint of every folder.
 _LISTED_CONFLICTS = 20
 
@@ -44,53 +40,11 @@ def why_not_overlay(env: Mapping[str, str]) -> str | None:
 
     It is found out by a trial mount, in a process of its own.
     """
-    mode = env.get(_MODE_VARIABLE) or "auto"
-    if mode not in ("auto", "copy"):
-        raise InputError(f"{_MODE_VARIABLE} is {mode!r}. Set it to `auto` or `copy`.")
-    if mode == "copy":
-        return f"{_MODE_VARIABLE} is copy"
-    if sys.platform != "linux":
-        return "only Linux has overlay mounts"
+    if reason := why_never_mount(env):
+        return reason
     from forkmind.livebranch.agent.launch import command_line
 
-    command = command_line("probe", None)
-    probe = subprocess.run(command, capture_output=True, text=True, check=False, start_new_session=True)
-    if probe.returncode == 0:
-        return None
-    last_line = probe.stderr.strip().rpartition("\n")[2]
-    return last_line or "the trial mount failed"
-
-
-def remove_tree(folder: Path) -> None:
-    """Remove a folder, even if overlays or agents have left folders in it that their owner may not read."""
-    for parent, names, _ in os.walk(folder):
-        for name in names:
-            subfolder = Path(parent, name)
-            with suppress(OSError):
-                if not subfolder.is_symlink():
-                    subfolder.chmod(0o700)
-    shutil.rmtree(folder, ignore_errors=True)
-
-
-def _entries(root: Path, store: Path | None = None) -> dict[str, os.stat_result]:
-    """List folders, files and links by relative path, parents first. Sockets, devices and stores are left out."""
-    entries = {}
-    unlisted_folders = [""]
-    while unlisted_folders:
-        prefix = unlisted_folders.pop()
-        with suppress(FileNotFoundError), os.scandir(root / prefix) as listing:
-            for entry in listing:
-                if entry.name == STORE_NAME or entry.path == str(store):
-                    continue
-                try:
-                    status = entry.stat(follow_symlinks=False)
-                except FileNotFoundError:
-                    continue
-                if stat.S_IFMT(status.st_mode) in _COPIED_KINDS:
-                    entries[prefix + entry.name] = status
-                if stat.S_ISDIR(status.st_mode):
-                    unlisted_folders.append(f"{prefix}{entry.name}/")
-    return entries
+    return why_trial_fails(command_line("probe", None))
 
 
 def copy_entry(source: Path, target: Path) -> None:
@@ -120,7 +74,7 @@ def _relative_link(root: Path, path: str, seen_at: Path) -> str | None:
 def copy_tree(source: Path, target: Path, store: Path, seen_at: Path) -> None:
     """Copy a workspace. A link into the workspace is made relative, so that it leads into the copy."""
     target.mkdir(parents=True)
-    entries = _entries(source, store)
+    entries = list_entries(source, store)
     for path, status in entries.items():
         with suppress(FileNotFoundError):
             relative_link = _relative_link(source, path, seen_at) if stat.S_ISLNK(status.st_mode) else None
@@ -158,8 +112,8 @@ def changes(base: Path, view: Path, store: Path, seen_at: Path) -> list[FileChan
 
     A file with the same size, time and mode is not read. A new folder is listed only where no other change implies it.
     """
-    old_entries = _entries(base)
-    new_entries = _entries(view, store)
+    old_entries = list_entries(base)
+    new_entries = list_entries(view, store)
     changed = []
     for path in sorted(old_entries.keys() | new_entries.keys()):
         if _looks_unchanged(old_entries.get(path), new_entries.get(path)):

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from forkmind.livebranch.agent.descriptors import Relocation
 from forkmind.livebranch.agent.link import OWN_BRANCH, RUN, WORKSPACE, Link, Order
-from forkmind.livebranch.agent.mounts import mount_overlay
+from forkmind.mounts import mount_overlay
 
 # The order that this process was started with. Its hint stays out of the environment, where a long one breaks exec.
 own_order: dict[str, Any] = {}

@@ -9,14 +9,14 @@ Usage: python -m forkmind.livebranch.agent.launch probe|new|join JSON [COMMAND .
 
 import json
 import os
-import signal
 import sys
 import tempfile
 import traceback
 from pathlib import Path
 from typing import Any
 
-from forkmind.livebranch.agent import child_setup, mounts
+from forkmind import mounts
+from forkmind.livebranch.agent import child_setup
 from forkmind.livebranch.agent.link import LINK, WORKSPACE, Link
 
 
@@ -33,7 +33,7 @@ def main(verb: str, details_json: str, *command: str) -> None:
         child_setup.enter_workspace(Link.parse(os.environ[LINK]), details, str(Path.cwd()))
     else:
         _join_workspace(details)
-    _execute(command)
+    mounts.become(command)
 
 
 def _probe() -> int:
@@ -64,17 +64,6 @@ def _join_workspace(place: dict[str, Any]) -> None:
     os.chdir(place["workspace"])
     os.environ["PWD"] = place["workspace"]
     os.environ[WORKSPACE] = place["workspace"]
-
-
-def _execute(command: tuple[str, ...]) -> None:
-    """Replace this process with the command."""
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that is inherited.
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        os.execvp(command[0], command)
-    except OSError as error:
-        print(f"forkmind: Cannot run {command[0]!r}: {error.strerror}. Check its name and PATH.", file=sys.stderr)
-        sys.exit(127 if isinstance(error, FileNotFoundError) else 126)
 
 
 if __name__ == "__main__":
