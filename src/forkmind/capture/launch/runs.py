@@ -51,9 +51,18 @@ def _program_name(word: str) -> str:
 
 
 def prepare_program(
-    settings: Settings, command: Sequence[str], cwd: Path, plan: Redirection, name: str | None
+    settings: Settings,
+    command: Sequence[str],
+    cwd: Path,
+    plan: Redirection,
+    name: str | None,
+    *,
+    is_mounted: bool = False,
 ) -> Program:
-    """Check the command, make its run's record, and fit the plan to Codex or Claude Code if it is one of those."""
+    """Check the command, make its run's record, and fit the plan to Codex or Claude Code if it is one of those.
+
+    A program that `is_mounted` has its files in a namespace of its own, so it cannot be looked for from here.
+    """
     if not command:
         raise InputError("There is no command to run. Give one after `--`, as in `forkmind run -- python agent.py`.")
     run = new_run(name, mask_command(command, settings.secrets), str(cwd))
@@ -61,7 +70,8 @@ def prepare_program(
         run.provider = plan.chosen.name
     elif plan.chosen:
         run.upstream = plan.chosen.upstream
-    find_program(command[0], plan.env, cwd)
+    if not is_mounted:
+        find_program(command[0], plan.env, cwd)
 
     index = _program_index(command)
     program_name = _program_name(command[index])
@@ -90,9 +100,10 @@ def record_program(
     companions: Sequence[Companion] = (),
     rerun_of: str | None = None,
     stdout_to_stderr: bool = False,
+    is_mounted: bool = False,
 ) -> RunRecord:
     """Run a program behind a proxy of its own, and return its run once it has ended."""
-    program = prepare_program(settings, command, cwd, plan, name)
+    program = prepare_program(settings, command, cwd, plan, name, is_mounted=is_mounted)
     run = program.run
     run.rerun_of = rerun_of
     with embedded_proxy(settings, database, run, plan.overrides, [*hooks, *hooks_of(companions)]) as proxy:

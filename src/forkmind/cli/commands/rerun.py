@@ -1,7 +1,11 @@
 """`forkmind rerun`: run a program again against its recorded answers."""
 
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -11,6 +15,15 @@ from forkmind.cli.options import current_settings, open_store
 from forkmind.cli.render import terminal
 from forkmind.cli.render.live import fan_out_exit_code, print_fan_out
 from forkmind.errors import InputError
+
+if TYPE_CHECKING:
+    from forkmind.settings import Settings
+    from forkmind.store.database import Database
+    from forkmind.timetravel.edit.edits import Edit
+    from forkmind.timetravel.rerun.options import RerunOptions
+
+_FILES = "Files"
+_JUDGING = "Checks and repeats"
 
 
 def rerun(
@@ -40,16 +53,47 @@ def rerun(
     removals: edit_flags.Removals = None,
     hints: edit_flags.Hints = None,
     key: Annotated[str | None, Option("--key", "-k", help="Given to the program in place of its own keys.")] = None,
+    restore: Annotated[
+        bool,
+        Option(
+            "--restore",
+            help="Run in a copy of today's files, with the run's own changes undone.",
+            rich_help_panel=_FILES,
+        ),
+    ] = False,
+    restore_all: Annotated[
+        bool, Option("--restore-all", help="Run in a copy of the files as the run found them.", rich_help_panel=_FILES)
+    ] = False,
+    keep_workspace: Annotated[
+        bool, Option("--keep-workspace", help="Leave the copy for a look afterwards.", rich_help_panel=_FILES)
+    ] = False,
     workspace: Annotated[
-        Path | None, Option(metavar="DIR", help="Give each hint's rerun its own copy of this.")
+        Path | None, Option(metavar="DIR", help="Give each rerun its own copy of this.", rich_help_panel=_FILES)
+    ] = None,
+    check: Annotated[
+        str | None,
+        Option(
+            metavar="CMD", help="A shell command to run afterwards. If it fails, exit with 1.", rich_help_panel=_JUDGING
+        ),
+    ] = None,
+    repeat: Annotated[
+        int | None,
+        Option(
+            metavar="N", help="Rerun N times with each model and hint, and print a table.", rich_help_panel=_JUDGING
+        ),
+    ] = None,
+    jobs: Annotated[int, Option(metavar="N", help="How many of those run at once.", rich_help_panel=_JUDGING)] = 4,
+    max_calls: Annotated[
+        int | None, Option(metavar="N", help="Stop after this many live calls in all.", rich_help_panel=_JUDGING)
+    ] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", help="Stop once live calls have cost this much.", rich_help_panel=_JUDGING)
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON, and send the program's output to stderr.")] = False,
 ) -> None:
     """Run a program again against its recorded answers. Its tools are real: their side effects happen again."""
-    from forkmind.cli.render.reruns import rerun_summary
     from forkmind.timetravel.matching import Masks
-    from forkmind.timetravel.rerun.options import RerunOptions
-    from forkmind.timetravel.rerun.rerun import rerun as rerun_program
+    from forkmind.timetravel.rerun.options import RerunOptions, chosen_restore
 
     flags = EditFlags(
         system=system,
@@ -73,28 +117,96 @@ def rerun(
         strict=strict,
         replies=edit_flags.parse_replies(replies),
         calls=edit_flags.parse_calls(calls),
+        restore=chosen_restore(restore=restore, restore_all=restore_all),
+        workspace=workspace,
+        keep_workspace=keep_workspace,
+        check=check,
+        max_calls=max_calls,
+        max_cost=max_cost,
         name=name,
         key=key,
         stdout_to_stderr=as_json,
     )
-    is_fan_out = workspace is not None or len(edits) > 1
+    is_judged = check is not None or max_calls is not None or max_cost is not None
+    only_branches = repeat is None and not (options.restore or keep_workspace or is_judged)
     settings = current_settings()
     with open_store(settings) as database:
-        if is_fan_out:
-            from forkmind.livebranch.reruns import fan_out
+        request = _RerunRequest(settings=settings, database=database, run=run, command=command or (), options=options)
+        if only_branches and (workspace or len(edits) > 1):
+            exit_code = _fan_out(request, edits, as_json)
+        elif repeat is not None or len(edits) > 1:
+            exit_code = _side_by_side(
+                request, edits, repeat=1 if repeat is None else repeat, jobs=jobs, as_json=as_json
+            )
+        else:
+            exit_code = _rerun_once(request, as_json)
+    if exit_code:
+        raise Exit(exit_code)
 
-            if offline or name:
-                raise InputError("A fan-out is live, and its runs take their hints' names. Drop --offline and --name.")
-            if not workspace:
-                terminal.note("forkmind: These reruns share their files. --workspace DIR gives each a copy.")
-            reruns = fan_out(settings, database, run, command or (), Path.cwd(), options, edits, workspace)
-            print_fan_out(reruns, as_json)
-            raise Exit(fan_out_exit_code(reruns))
-        result = rerun_program(settings, database, run, command or (), Path.cwd(), options)
+
+@dataclass(frozen=True, kw_only=True)
+class _RerunRequest:
+    """What each kind of rerun is given."""
+
+    settings: "Settings"
+    database: "Database"
+    run: str
+    command: Sequence[str]
+    options: "RerunOptions"
+
+    @property
+    def arguments(self) -> tuple["Settings", "Database", str, Sequence[str], Path, "RerunOptions"]:
+        return self.settings, self.database, self.run, self.command, Path.cwd(), self.options
+
+
+@contextmanager
+def _terminate_as_interrupt() -> Iterator[None]:
+    """Have SIGTERM act as Ctrl-C, so that programs are ended and copies removed."""
+    old_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, old_handler)
+
+
+def _rerun_once(request: _RerunRequest, as_json: bool) -> int:
+    from forkmind.cli.render.misses import remedy_line
+    from forkmind.cli.render.reruns import rerun_summary
+    from forkmind.timetravel.rerun.rerun import rerun as rerun_program
+
+    with _terminate_as_interrupt():
+        result = rerun_program(*request.arguments)
     if as_json:
         terminal.print_json(result)
+        for remedy in result.remedies:
+            terminal.note(remedy_line(remedy))
     else:
         terminal.note(rerun_summary(result))
     if result.ok:
-        return
-    raise Exit(1 if result.refused or not result.exit_code else result.exit_code)
+        return 0
+    failed_check = result.check is not None and not result.check.passed
+    return 1 if result.refused or failed_check or not result.exit_code else result.exit_code
+
+
+def _side_by_side(request: _RerunRequest, edits: Sequence["Edit"], *, repeat: int, jobs: int, as_json: bool) -> int:
+    from forkmind.cli.render.reruns import note_progress, print_rerun_table
+    from forkmind.timetravel.rerun.side_by_side import rerun_side_by_side
+
+    with _terminate_as_interrupt():
+        table = rerun_side_by_side(*request.arguments, edits, repeat=repeat, jobs=jobs, on_result=note_progress)
+    print_rerun_table(table, as_json)
+    return 0 if table.ok else 1
+
+
+def _fan_out(request: _RerunRequest, edits: Sequence["Edit"], as_json: bool) -> int:
+    """Reruns whose results are a live branch's, so that the `live` commands can compare and keep their files."""
+    from forkmind.livebranch.reruns import fan_out
+
+    options = request.options
+    if options.offline or options.name:
+        raise InputError("A fan-out is live, and its runs take their hints' names. Drop --offline and --name.")
+    if not options.workspace:
+        terminal.note("forkmind: These reruns share their files. --workspace DIR or --repeat 1 gives each a copy.")
+    reruns = fan_out(*request.arguments, edits, options.workspace)
+    print_fan_out(reruns, as_json)
+    return fan_out_exit_code(reruns)

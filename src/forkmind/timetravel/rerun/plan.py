@@ -7,11 +7,12 @@ from pathlib import Path
 
 from forkmind.capture.launch.environment import Redirection, plan_redirection
 from forkmind.errors import ForkMindError, InputError
+from forkmind.files import check_system_text
 from forkmind.history.read.runs import find_run
 from forkmind.history.records import RunRecord
 from forkmind.masking.commands import mask_command, unmask_command
 from forkmind.providers.keys import Keys, key_for
-from forkmind.settings import Settings, find_store
+from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit, check_edit, has_changes, history_paths
 from forkmind.timetravel.matching import Masks, Matcher
@@ -19,6 +20,7 @@ from forkmind.timetravel.rerun.cassette import RecordedCall, recorded_calls_of
 from forkmind.timetravel.rerun.dictation import Dictation, read_dictations
 from forkmind.timetravel.rerun.options import RerunOptions
 from forkmind.timetravel.rerun.standing_edits import first_edited_step
+from forkmind.timetravel.restore.sources import store_serves
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,7 @@ class RerunPlan:
     recorded: RunRecord
     recorded_calls: list[RecordedCall]
     command: Sequence[str]
+    is_new_command: bool  # The user gave it, in place of the recorded one.
     cwd: Path
     redirection: Redirection
     masks: Masks  # Those of the options and of the settings.
@@ -47,10 +50,11 @@ def plan_rerun(
     """
     with database.read() as connection:
         recorded = find_run(connection, run)
+    is_new_command = bool(command)
     if not command:
         command = unmask_command(recorded.command, settings.env, need_keys=not options.offline)
         recorded_cwd = Path(recorded.cwd)
-        if recorded_cwd.is_dir() and _store_serves(settings, recorded_cwd):
+        if store_serves(settings, recorded_cwd):
             cwd = recorded_cwd
     masks = Masks(
         text=[*settings.rerun_ignore, *options.masks.text],
@@ -58,6 +62,7 @@ def plan_rerun(
     )
     recorded_calls = recorded_calls_of(database, recorded.id)
     _check_rerun_edit(options.edit)
+    _check_shell_command(options.check)
     dictations = read_dictations(options, len(recorded_calls))
     live_from = _first_live_step(database, options, recorded_calls)
     Matcher(masks, [])  # A bad mask is reported as bad input, whatever the run holds.
@@ -81,12 +86,21 @@ def plan_rerun(
         recorded=recorded,
         recorded_calls=recorded_calls,
         command=command,
+        is_new_command=is_new_command,
         cwd=cwd,
         redirection=redirection,
         masks=masks,
         live_from=live_from,
         dictations=dictations,
     )
+
+
+def _check_shell_command(check: str | None) -> None:
+    if check is None:
+        return
+    if not isinstance(check, str) or not check.strip():
+        raise InputError("A check is a shell command in one string, such as `pytest -q`. Give one.", options=("check",))
+    check_system_text(check, "check")
 
 
 def _check_rerun_edit(edit: Edit) -> None:
@@ -141,8 +155,3 @@ def _redirection_for(
     elif redirection.chosen and edit.upstream:
         redirection.give_key(key_for(redirection.chosen, Keys(), settings, named_by_edit=True))
     return redirection
-
-
-def _store_serves(settings: Settings, folder: Path) -> bool:
-    """Whether the folder uses this store. A copy of a project has runs that still name the original's folder."""
-    return find_store(folder, settings.env).resolve() == settings.store_dir.resolve()

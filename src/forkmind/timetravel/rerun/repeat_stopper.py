@@ -55,11 +55,11 @@ class RepeatStopper(Hook, Companion):
         if self._refusals[key] < REFUSALS_BEFORE_STOP or self.stopped or pid is None:
             return
         log.warning("The program has sent a refused request %s times, so it is being stopped.", REFUSALS_BEFORE_STOP)
-        self._stopping = threading.Thread(target=_end_process_tree, args=(pid,), name="forkmind-stop")
+        self._stopping = threading.Thread(target=end_process_tree, args=(pid,), name="forkmind-stop")
         self._stopping.start()
 
 
-def _end_process_tree(pid: int) -> None:
+def end_process_tree(pid: int) -> None:
     """Ask the program and all below it to end, and then kill what has not. The agent may be a launcher's child."""
     import psutil
 

@@ -14,6 +14,7 @@ from forkmind.timetravel.rerun.execution import Execution
 from forkmind.timetravel.rerun.hooks import RerunHooks
 from forkmind.timetravel.rerun.plan import RerunPlan
 from forkmind.timetravel.rerun.remedies import Remedy, remedies_for
+from forkmind.timetravel.rerun.workplace import RerunCheck
 
 
 class Rerun(Model, frozen=True):
@@ -39,6 +40,11 @@ class Rerun(Model, frozen=True):
     dictated: int
     remedies: list[Remedy]
     failure: str | None = None
+    check: RerunCheck | None = None
+    cut_short: bool = False  # A limit or an interruption ended it, so it says nothing of the program.
+    workspace: str | None = None  # Its copy of the workspace, if that was kept.
+    notes: list[str] = []  # How its copy differs from what was asked for.
+    output: str | None = None  # The end of what it printed, if that was not shown.
 
 
 def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Rerun:
@@ -47,7 +53,7 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
     hooks = execution.hooks
     with database.read() as connection:
         served = [graph.attempt_with_id(connection, recorded.meta.id) for recorded in hooks.playback.served]
-    paid_attempts = [_attempt_that_paid(database, attempt) for attempt in served if attempt]
+    paid_attempts = [attempt_that_paid(database, attempt) for attempt in served if attempt]
     costs = [attempt.cost for attempt in paid_attempts if attempt.cost is not None]
     has_unpriced = any(attempt.cost is None and attempt.state != "error" for attempt in paid_attempts)
     failure = _failure(hooks, new_run.exit_code or 0, offline=plan.options.offline) or _unmet_request(plan, hooks)
@@ -115,11 +121,13 @@ def _remedies(plan: RerunPlan, hooks: RerunHooks) -> list[Remedy]:
         return []
     with plan.database.read() as connection:
         workspace = read_workspace(connection, plan.recorded.id)
-    changed_files = [change.path for change in workspace.changed_files()] if workspace else []
+    changed_files = (
+        [change.path for change in workspace.changed_files()] if workspace and not plan.options.restore else []
+    )
     return remedies_for(hooks.playback.misses, unrestored_files=changed_files, has_web_calls=False)
 
 
-def _attempt_that_paid(database: Database, attempt: AttemptRow) -> AttemptRow:
+def attempt_that_paid(database: Database, attempt: AttemptRow) -> AttemptRow:
     """The attempt that paid for an answer that may since have been served many times."""
     while source := decode_record(attempt.sending, AttemptMeta).served_from:
         with database.read() as connection:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from forkmind.history.workspace.contents import read_content
-from forkmind.history.workspace.reading import FileChange
+from forkmind.history.workspace.reading import PathChange
 from forkmind.history.workspace.records import Entry, Tree, digest_of
 from forkmind.store.database import Connection
 from forkmind.timetravel.restore.folders import list_entries
@@ -92,7 +92,7 @@ def _status_within(folder: Path, path: str) -> os.stat_result | None:
 
 
 def with_changes_undone(
-    connection: Connection, start: Tree, changes: list[FileChange], *, today: Path, store: Path, git: CopyGit
+    connection: Connection, start: Tree, changes: list[PathChange], *, today: Path, store: Path, git: CopyGit
 ) -> CopyLayout:
     """Today's folder without the run's changes. Where the user's change cannot be kept, the file is as at the start."""
     ignored = {path for path, entry in start.items() if entry.kind == "omitted"}
@@ -136,7 +136,7 @@ class _Undoing:
     lost: list[str] = field(default_factory=list)
     _made_folders: list[str] = field(default_factory=list)
 
-    def undo(self, change: FileChange) -> None:
+    def undo(self, change: PathChange) -> None:
         path, before, after = change.path, change.before, change.after
         if _is_omitted(before):
             if path not in self.sources:
@@ -166,7 +166,7 @@ class _Undoing:
         for path in made:
             del self.sources[path]
 
-    def _take_back(self, change: FileChange, now: Entry | None) -> None:
+    def _take_back(self, change: PathChange, now: Entry | None) -> None:
         """Undo a change whose content the user has left alone. A mode that the user has set stays."""
         before, after = change.before, change.after
         if before is None and now and now.kind == "folder":
@@ -192,12 +192,13 @@ class _Undoing:
         if stat.S_ISDIR(status.st_mode):
             return Entry(kind="folder")
         if stat.S_ISLNK(status.st_mode):
-            return Entry(kind="link", digest=digest_of(os.readlink(os.fsencode(self.today / path))))
+            target = os.readlink(os.fsencode(self.today / path))  # noqa: PTH115  A Path would tidy it.
+            return Entry(kind="link", digest=digest_of(target))
         with (self.today / path).open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").digest()
         return Entry(kind="file", mode=stat.S_IMODE(status.st_mode), digest=digest)
 
-    def _merge(self, change: FileChange, now: Entry | None) -> MergedFile | None:
+    def _merge(self, change: PathChange, now: Entry | None) -> MergedFile | None:
         """Apply what the user did after the run to the file as it was before the run."""
         before, after = change.before, change.after
         if not (before and before.digest and after and after.digest and now):

@@ -37,9 +37,19 @@ def store_serves(settings: Settings, folder: Path) -> bool:
 
 
 def find_sources(
-    settings: Settings, database: Database, recorded: RunRecord, cwd: Path, restore: Restore | None, named: Path | None
+    settings: Settings,
+    database: Database,
+    recorded: RunRecord,
+    cwd: Path,
+    *,
+    restore: Restore | None,
+    named: Path | None,
+    is_new_command: bool,
 ) -> CopySources:
-    """`cwd` is where a plain rerun would run, and `named` is today's folder if the user has named it."""
+    """`cwd` is where a plain rerun would run, and `named` is today's folder if the user has named it.
+
+    A new command runs where the user is, if that is in the workspace. The recorded one runs where it ran.
+    """
     if named and not named.is_dir():
         raise InputError(f"The workspace {named} is not a folder. Check its path.", options=("workspace",))
     cwd = cwd.resolve()
@@ -70,10 +80,11 @@ def find_sources(
             "Restore all its files, or name the folder that it is now.",
             options=("restore_all", "workspace"),
         )
-    if cwd.is_relative_to(today) and is_workspace and cwd != today:
+    recorded_cwd = _plain_path(recorded.cwd)
+    if is_new_command and is_workspace and cwd.is_relative_to(today):
         cwd = root / cwd.relative_to(today)
-    elif (recorded_cwd := _plain_path(recorded.cwd)).is_relative_to(root):
-        cwd = root if cwd == today and store_serves(settings, recorded_cwd) else recorded_cwd
+    elif recorded_cwd.is_relative_to(root):
+        cwd = recorded_cwd
     return CopySources(
         restore=restore,
         workspace=workspace,
@@ -105,7 +116,7 @@ def _folder_today(settings: Settings, recorded: RunRecord, root: Path, cwd: Path
 
 
 def _holds_any(folder: Path, tree: Tree) -> bool:
-    """Whether the folder has one of the tree's files. Nearly every project has a .gitignore, so dot files say nothing."""
+    """Whether the folder has one of the tree's files. Dot files such as .gitignore are too common to tell."""
     files = (path for path, entry in tree.items() if entry.kind == "file" and not path.startswith("."))
     return any(os.path.lexists(folder / path) for path in files)
 
