@@ -12,8 +12,15 @@ export function dollars(cost: number | null) {
   return `$${cost.toFixed(cost >= 1 || cost === 0 ? 2 : cost >= 0.001 ? 4 : 6)}`;
 }
 
-export const totalCost = (totals: Api["Totals"]) =>
-  dollars(totals.cost) + (totals.cost !== null && totals.unpriced ? "+" : "");
+type CostTotal = { cost: number | null; unpriced: number };
+
+/** Free calls beside unpriced ones say nothing of what was spent. */
+export const isCostKnown = ({ cost, unpriced }: CostTotal) => cost !== null && (cost > 0 || unpriced === 0);
+
+export function totalCost(totals: CostTotal) {
+  if (!isCostKnown(totals)) return UNKNOWN;
+  return dollars(totals.cost) + (totals.unpriced ? "+" : "");
+}
 
 export function duration(ms: number | null) {
   if (ms === null) return UNKNOWN;

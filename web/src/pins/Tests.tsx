@@ -4,7 +4,7 @@ import { Link } from "wouter";
 import type { Api } from "../api/types";
 import { Confirm } from "../components/Dialog";
 import { Command, Empty, Notes, Pending, Status } from "../components/States";
-import { count, dollars } from "../format";
+import { count, isCostKnown, totalCost } from "../format";
 import { type Pin, type Row, rowsOf, useAccepting, useBoard, useCancelling, useRemoval, useTestRuns } from "./hooks";
 import { Assertions, Route } from "./Parts";
 import { RunSettings, runningOf, useSettings } from "./RunSettings";
@@ -38,15 +38,17 @@ function Totals({ rows, unreadable }: { rows: Row[]; unreadable: number }) {
   if (left) counts.push(`${left} to run`);
   if (unreadable) counts.push(`${unreadable} unreadable`);
   const costs = finished.flatMap(({ cost }) => cost ?? []);
-  const cost = dollars(costs.reduce((total, part) => total + part, 0));
-  const more = finished.some(({ unpriced }) => unpriced) ? "+" : "";
+  const spent = {
+    cost: costs.length > 0 ? costs.reduce((total, part) => total + part, 0) : null,
+    unpriced: finished.filter(({ unpriced }) => unpriced).length,
+  };
   return (
     <span role="status">
       <Status
         state={failed + unreadable ? "error" : running + left ? "incomplete" : "complete"}
         label={counts.join(", ")}
       />
-      {finished.length > 0 && <span className="muted"> · {costs.length > 0 ? cost + more : "cost unknown"}</span>}
+      {finished.length > 0 && <span className="muted"> · {isCostKnown(spent) ? totalCost(spent) : "cost unknown"}</span>}
     </span>
   );
 }

@@ -4,7 +4,7 @@ import { Link } from "wouter";
 import { useInspection, useTree } from "../api/hooks";
 import { shownRef } from "../api/refs";
 import { Pending } from "../components/States";
-import { count, tokensInWords, totalCost } from "../format";
+import { count, isCostKnown, tokensInWords, totalCost } from "../format";
 import { Graph } from "../graph/Graph";
 import { Inspector } from "../inspector/Inspector";
 import { HitBar } from "../search/HitBar";
@@ -41,7 +41,7 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
             {count(tree.data.steps, "step")}
             {tree.data.nodes.length < tree.data.steps && ` (the newest ${tree.data.nodes.length} are drawn)`} ·{" "}
             {tokensInWords(tree.data.totals)}
-            {tree.data.totals.cost !== null && ` · ${totalCost(tree.data.totals)}`}
+            {isCostKnown(tree.data.totals) && ` · ${totalCost(tree.data.totals)}`}
           </span>
         )}
       </header>

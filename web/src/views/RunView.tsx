@@ -3,7 +3,7 @@ import { useRun, useSteps } from "../api/hooks";
 import { refOf, stepUrl } from "../api/refs";
 import { CopyButton, Empty, More, Pending, Status } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
-import { compareUrl, count, dollars, duration, number, runUrl, tokens, tokensInWords, totalCost } from "../format";
+import { compareUrl, count, dollars, duration, isCostKnown, number, runUrl, tokens, tokensInWords, totalCost } from "../format";
 import { RunStatus } from "./Runs";
 
 const BranchedFrom = ({ source }: { source: string }) => (
@@ -31,7 +31,7 @@ export function RunView({ run: ref }: { run: string }) {
         <span className="muted grow">
           {count(run.totals.attempts, "step")}
           {!allServed && ` · ${tokensInWords(run.totals)}`}
-          {run.totals.cost !== null && ` · ${totalCost(run.totals)}`}
+          {isCostKnown(run.totals) && ` · ${totalCost(run.totals)}`}
         </span>
         {run.branchOf && <BranchedFrom source={run.branchOf} />}
         {run.command.length > 0 && <CopyButton label="Copy rerun command" text={() => `forkmind rerun ${run.id}`} />}
