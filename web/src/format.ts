@@ -38,6 +38,13 @@ export const tokens = (of: { inputTokens: number | null; outputTokens: number | 
 export const tokensInWords = (of: Parameters<typeof tokens>[0]) =>
   tokens(of) === UNKNOWN ? "tokens unreported" : `${tokens(of)} tokens`;
 
+/** Where an answer came from, if the model did not give it then. */
+export function answerSource(attempt: { servedFrom: string | null; drifted: boolean; dictated: boolean }) {
+  if (attempt.dictated) return "dictated";
+  if (attempt.drifted) return "served with drift";
+  return attempt.servedFrom ? "served" : undefined;
+}
+
 export function time(timestamp: string) {
   const moment = new Date(timestamp);
   const today = moment.toDateString() === new Date().toDateString();

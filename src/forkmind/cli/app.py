@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forkmind._version import __version__
-from forkmind.cli.commands import reading
+from forkmind.cli.commands import reading, show
 from forkmind.cli.helptext import CommandWithValueNames, GroupWithValueNames
 from forkmind.cli.render.remedies import with_flags
 from forkmind.cli.render.terminal import printable
@@ -100,9 +100,9 @@ def _plain_reading(words: list[str]) -> Callable[[], None] | None:
         case ["log"]:
             return partial(reading.log, as_json=as_json)
         case ["show"]:
-            return partial(reading.show, as_json=as_json)
+            return partial(show.show, as_json=as_json)
         case ["show", ref] if not ref.startswith("-"):
-            return partial(reading.show, ref, as_json=as_json)
+            return partial(show.show, ref, as_json=as_json)
         case _:
             return None
 

@@ -8,10 +8,14 @@ from msgspec import Meta
 
 from forkmind.history.models import Summary
 from forkmind.history.read import listing, nodes, search, stats
+from forkmind.history.read.node_or_run import RUN_PREFIX
+from forkmind.history.read.other_call_listing import get_other_call
 from forkmind.history.read.refs import ref_of
 from forkmind.mcp.tool import Cursor, ListTool, LongTool, McpTool, Ref, ToolContext
 from forkmind.mcp.truncate import cursor_field, page
+from forkmind.mcp.whole_runs import FILES_SHOWN, files_field, whole_run
 from forkmind.store import graph
+from forkmind.timetravel.filediff.files import files_of_step
 from forkmind.wire.jsontext import Json
 
 
@@ -38,6 +42,10 @@ def _node_row(node: Summary, child_count: int) -> Json:
         row["ref"] = node.ref
     if node.step is not None:
         row["step"] = node.step
+    if node.drifted:
+        row["drifted"] = True
+    if node.dictated:
+        row["dictated"] = True
     if node.test:
         row["test"] = node.test
     if node.tools:
@@ -61,14 +69,26 @@ class RecentTool(ListTool, frozen=True, kw_only=True):
 
 
 class GetNodeTool(LongTool, frozen=True, kw_only=True):
-    """One call in full: its request and its response. The request holds the whole conversation, so it can be long."""
+    """One call in full: its request, its response and the files that it changed. The request holds the whole
+    conversation, so it can be long. For the id `run:NAME`: that run's commit, input, files and other calls.
+    """
 
     name = "get_node"
     id: Ref
+    other_call: Annotated[int | None, Meta(gt=0, description="With a run: read its other call of this number.")] = None
 
     def call(self, context: ToolContext) -> Any:
+        if self.other_call is not None:
+            return get_other_call(context.database, self.id.removeprefix(RUN_PREFIX), self.other_call, full=True)
+        if self.id.startswith(RUN_PREFIX):
+            return whole_run(context.database, self.id.removeprefix(RUN_PREFIX))
+        return self._read_node(context)
+
+    def _read_node(self, context: ToolContext) -> Json:
         node = nodes.get_node(context.database, self.id)
         meta = node.meta
+        with context.database.read() as connection:
+            files = files_of_step(connection, meta.run, meta.step, FILES_SHOWN)
         meta_fields = {
             "provider": meta.provider,
             "upstream": meta.upstream,
@@ -82,6 +102,8 @@ class GetNodeTool(LongTool, frozen=True, kw_only=True):
             "cost": meta.cost,
             "forkOf": meta.fork_of,
             "replayOf": meta.replay_of,
+            "drifted": meta.drifted or None,
+            "dictated": meta.dictated or None,
         }
         return {
             "id": node.id,
@@ -94,6 +116,7 @@ class GetNodeTool(LongTool, frozen=True, kw_only=True):
             "state": node.turn.state,
             "attemptCount": len(node.attempts),
             "ref": ref_of(node.id, meta.number),
+            **files_field(files),
         }
 
 

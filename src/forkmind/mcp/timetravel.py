@@ -9,6 +9,7 @@ from msgspec import Meta
 from forkmind.errors import UpstreamError
 from forkmind.history.models import Turn
 from forkmind.mcp.tool import LongTool, McpTool, Ref, ToolContext
+from forkmind.mcp.whole_runs import FILES_SHOWN, files_field
 from forkmind.regression.options import RunOptions
 from forkmind.regression.results import Verdict
 from forkmind.regression.running import run_tests
@@ -47,7 +48,7 @@ class DiffTool(LongTool, frozen=True, kw_only=True):
     b: str
 
     def call(self, context: ToolContext) -> Any:
-        comparison = compare(context.database, self.a, self.b)
+        comparison = compare(context.database, self.a, self.b, FILES_SHOWN)
         changed_messages = [
             {"role": message.role, "a": message.a, "b": message.b, "text": marked_changes(message.spans)}
             for message in comparison.messages
@@ -66,6 +67,7 @@ class DiffTool(LongTool, frozen=True, kw_only=True):
             "toolCalls": comparison.tool_calls,
             "deltas": comparison.deltas,
             "differingSteps": differing_steps,
+            **files_field(comparison.files),
         }
 
 

@@ -18,6 +18,8 @@ from forkmind.history.maintenance.repair import Repair, repair
 from forkmind.history.models import Backup, Hit, Node, Page, Removal, Run, Stats, Summary, Tag, Transfer, Verification
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.read import listing, nodes, runs, search, stats, tags
+from forkmind.history.read.other_call_listing import OtherCall, OtherCallDetails, get_other_call, list_other_calls
+from forkmind.history.read.run_details import RunDetails, run_details, run_input
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
@@ -26,6 +28,7 @@ from forkmind.timetravel.compare import Comparison, compare
 from forkmind.timetravel.edit.dispatch import run_blocking
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.edit.prepare import editable_request
+from forkmind.timetravel.filediff.files import ChangedFiles, FileSelection, Patches, changed_files
 from forkmind.timetravel.matching import Masks
 from forkmind.timetravel.rerun.options import RerunOptions
 from forkmind.timetravel.rerun.rerun import rerun
@@ -145,6 +148,34 @@ class Project:
     def steps(self, run: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Summary]:
         """Every attempt of a run, retries included, newest first."""
         return listing.log(self._database, listing.Where(run=run), limit, cursor, steps=True)
+
+    def run_details(self, run: str) -> RunDetails:
+        """A run with its workspace, its commit and the start of its input."""
+        return run_details(self._database, run)
+
+    def run_input(self, run: str) -> bytes:
+        """What was piped into a run's program."""
+        return run_input(self._database, run)
+
+    def files(
+        self,
+        ref: str,
+        *,
+        against: str | None = None,
+        patches: Patches = "short",
+        limit: int = DEFAULT_LIMIT,
+        cursor: str | None = None,
+    ) -> ChangedFiles | None:
+        """The files that a step or a run changed, or that differ from the run `against`. None if none are recorded."""
+        return changed_files(self._database, ref, FileSelection(patches=patches, limit=limit, cursor=cursor), against)
+
+    def other_calls(self, run: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[OtherCall]:
+        """A run's calls that are no steps, oldest first."""
+        return list_other_calls(self._database, run, limit, cursor)
+
+    def other_call(self, run: str, number: int, *, full: bool = False) -> OtherCallDetails:
+        """One of those, with its request and its response. Unless `full`, long ones are cut."""
+        return get_other_call(self._database, run, number, full=full)
 
     def tags(self, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Tag]:
         """Tags, by name."""

@@ -41,6 +41,9 @@ from forkmind.history.models import (
     Turn,
     Verification,
 )
+from forkmind.history.read.excerpts import Excerpt
+from forkmind.history.read.other_call_listing import OtherCall, OtherCallDetails
+from forkmind.history.read.run_details import RunDetails, RunFiles, StepFiles
 from forkmind.history.space_records import ChatTurn, Checkpoint, Space
 from forkmind.regression.assertions import Assertions, ExpectedCall, Judge, RouteAssertions, ToolAssertions
 from forkmind.regression.case_files import Pins
@@ -69,6 +72,7 @@ from forkmind.spaces.models import (
 from forkmind.timetravel.compare import CallDiff, Comparison, Figures, MessageDiff, StepDiff
 from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.filediff.files import ChangedFile, ChangedFiles
 from forkmind.timetravel.jsondiff import Change
 from forkmind.timetravel.rerun.cassette import Miss
 from forkmind.timetravel.rerun.result import Rerun
@@ -90,6 +94,8 @@ __all__ = [
     "CapsuleStats",
     "Capsules",
     "Change",
+    "ChangedFile",
+    "ChangedFiles",
     "ChatReply",
     "ChatTurn",
     "Check",
@@ -102,6 +108,7 @@ __all__ = [
     "DamagedError",
     "Draft",
     "Edit",
+    "Excerpt",
     "ExpectedCall",
     "Figures",
     "Forgotten",
@@ -125,6 +132,8 @@ __all__ = [
     "NoReplyError",
     "Node",
     "NotFoundError",
+    "OtherCall",
+    "OtherCallDetails",
     "Page",
     "Pin",
     "Pins",
@@ -141,6 +150,8 @@ __all__ = [
     "Restored",
     "RouteAssertions",
     "Run",
+    "RunDetails",
+    "RunFiles",
     "RunOptions",
     "Saved",
     "Segment",
@@ -155,6 +166,7 @@ __all__ = [
     "Span",
     "Stats",
     "StepDiff",
+    "StepFiles",
     "StoreError",
     "Summary",
     "Synced",

@@ -25,6 +25,7 @@ from forkmind.server.route_support import Cause, CodedProblem, Problem, Schemas,
 from forkmind.server.sessions import add_session_routes
 from forkmind.server.signin import add_sign_in_routes
 from forkmind.server.timetravel import add_timetravel_routes
+from forkmind.server.whole_runs import add_whole_run_routes
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 
@@ -57,6 +58,7 @@ def create_api(
 
     add_health_route(app, schemas, database, registry, sender, auth)
     add_history_routes(app, schemas, database, is_stopping)
+    add_whole_run_routes(app, schemas, database)
     add_timetravel_routes(app, schemas, settings, database, sender)
     add_regression_routes(app, schemas, settings, database, sender)
     add_capsule_routes(app, schemas, settings, database)

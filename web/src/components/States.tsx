@@ -31,11 +31,11 @@ export function Pending({ query }: { query: { error: Error | null; refetch: () =
 
 type Pages = { hasNextPage: boolean; isFetchingNextPage: boolean; fetchNextPage: () => unknown };
 
-export function More({ query }: { query: Pages }) {
+export function More({ query, label = "Show older" }: { query: Pages; label?: string }) {
   if (!query.hasNextPage) return null;
   return (
     <button type="button" className="more" disabled={query.isFetchingNextPage} onClick={() => query.fetchNextPage()}>
-      Show older
+      {label}
     </button>
   );
 }

@@ -2,7 +2,7 @@ import { Handle, type Node, type NodeProps, Position } from "@xyflow/react";
 import { UnfoldVertical } from "lucide-react";
 import { memo } from "react";
 import type { Summary } from "../api/types";
-import { count, tokens } from "../format";
+import { answerSource, count, tokens } from "../format";
 import type { Placed } from "./layout";
 import "./card.css";
 
@@ -52,7 +52,7 @@ function Recorded({ node, streaming, openRun }: { node: Summary; streaming: bool
           {node.model}
           {node.provider === "mock" && !node.model?.startsWith("mock") && " (mock)"}
         </span>
-        <span>{node.servedFrom ? "served" : tokens(node)}</span>
+        <span>{answerSource(node) ?? tokens(node)}</span>
       </div>
     </>
   );

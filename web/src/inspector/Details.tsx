@@ -6,7 +6,7 @@ import { compareStepsUrl, refAt, refOf, shownRef, stepUrl } from "../api/refs";
 import type { Api, Summary } from "../api/types";
 import { Status } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
-import { dollars, duration, number, runUrl, time, tokens } from "../format";
+import { answerSource, dollars, duration, number, runUrl, time, tokens } from "../format";
 
 const Facts = ({ facts }: { facts: Record<string, ReactNode> }) => (
   <dl>
@@ -93,7 +93,7 @@ export function Details({ seen: { node, parameters }, around }: Props) {
               </td>
               <td>
                 <Status state={attempt.turn.state} label={`${attempt.turn.state} ${attempt.status ?? ""}`} />{" "}
-                {attempt.servedFrom && <span className="chip">served</span>}
+                {answerSource(attempt) && <span className="chip">{answerSource(attempt)}</span>}
                 {attempt.test && (
                   <span className="chip tag" title={`Made by the test ${attempt.test}`}>
                     test

@@ -12,11 +12,11 @@ import { EditDialog } from "../fork/EditDialog";
 import { compareUrl, dollars, duration, tokensInWords } from "../format";
 import { useOpenRef, useSurroundings } from "../graph/surroundings";
 import { PinDialog } from "../pins/PinDialog";
+import { Files } from "../runs/Files";
+import { useFiles } from "../runs/hooks";
 import { Details } from "./Details";
 import { Messages } from "./Messages";
 import { Origin } from "./Origin";
-
-const TABS = { "": "Conversation", details: "Details", json: "JSON" };
 
 function ContextBar({ sizes }: { sizes: Record<string, number> }) {
   const total = Object.values(sizes).reduce((sum, size) => sum + size, 0);
@@ -51,6 +51,13 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
   const around = surroundings.isPlaceholderData ? undefined : surroundings.data;
   // The last step stays on screen while the next is fetched, and a form must not open on it.
   const isFetched = !useInspection(openRef).isPlaceholderData;
+  const files = useFiles({ subject: ref }).data?.pages[0];
+  const tabs = {
+    "": "Conversation",
+    ...(files && { files: `Files ${files.total}` }),
+    details: "Details",
+    json: "JSON",
+  };
   const json = () => JSON.stringify(node, null, 2);
   useKeys({
     f: () => setAction("fork"),
@@ -61,9 +68,15 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
   return (
     <aside className="inspector" aria-label="Inspector">
       <header>
-        <div className="row">
+        <div className="row wrap">
           <h2 className="mono">{node.attempts.length > 1 ? ref : node.id}</h2>
           <Status state={node.turn.state} />
+          {node.meta.drifted && (
+            <span className="chip fork" title="This answer was recorded for a request with other observations">
+              served with drift
+            </span>
+          )}
+          {node.meta.dictated && <span className="chip fork">dictated, not the model's</span>}
           {node.meta.test && (
             <Link className="chip tag" href="/tests" title="A test run made this attempt">
               test: {node.meta.test}
@@ -99,7 +112,7 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
         </p>
         <ContextBar sizes={seen.context} />
         <nav className="tabs" aria-label="Inspector views">
-          {Object.entries(TABS).map(([name, label]) => (
+          {Object.entries(tabs).map(([name, label]) => (
             <button key={name} type="button" aria-pressed={tab === name} onClick={() => setTab(name)}>
               {label}
             </button>
@@ -114,6 +127,8 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
       <div className="scroll" key={`${ref} ${tab}`}>
         {tab === "details" ? (
           <Details seen={seen} around={isFetched ? around : undefined} />
+        ) : tab === "files" ? (
+          <Files subject={ref} ifNone="This step changed no file." />
         ) : tab === "json" ? (
           <div className="stack">
             <div className="row">

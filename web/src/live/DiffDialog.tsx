@@ -1,6 +1,7 @@
 import { useState } from "react";
 import { Dialog } from "../components/Dialog";
 import { Select } from "../components/Fields";
+import { PatchLines } from "../components/Patch";
 import { Pending } from "../components/States";
 import { Differences } from "../views/Compare";
 import { type FanOut, useDiff } from "./hooks";
@@ -15,13 +16,8 @@ function Patch({ path, patch }: { path: string; patch: string }) {
   return (
     <section className="patch">
       <h3 className="mono">{path}</h3>
-      <pre>
-        {lines.slice(0, SHOWN_LINES).map((line, at) => {
-          const Line = line.startsWith("+") ? "ins" : line.startsWith("-") ? "del" : "span";
-          return <Line key={at}>{line}</Line>;
-        })}
-        {lines.length > SHOWN_LINES && <span className="muted">… `forkmind live diff` shows the rest.</span>}
-      </pre>
+      <PatchLines lines={lines.slice(0, SHOWN_LINES)} />
+      {lines.length > SHOWN_LINES && <p className="muted">… `forkmind live diff` shows the rest.</p>}
     </section>
   );
 }

@@ -48,7 +48,9 @@ function Totals({ rows, unreadable }: { rows: Row[]; unreadable: number }) {
         state={failed + unreadable ? "error" : running + left ? "incomplete" : "complete"}
         label={counts.join(", ")}
       />
-      {finished.length > 0 && <span className="muted"> · {isCostKnown(spent) ? totalCost(spent) : "cost unknown"}</span>}
+      {finished.length > 0 && (
+        <span className="muted"> · {isCostKnown(spent) ? totalCost(spent) : "cost unknown"}</span>
+      )}
     </span>
   );
 }

@@ -10,6 +10,7 @@ import { Empty, Pending } from "../components/States";
 import { Spans } from "../components/Text";
 import { useParam } from "../components/useParam";
 import { compareUrl, count, dollars, duration, nodeUrl, number, UNKNOWN } from "../format";
+import { Files } from "../runs/Files";
 
 const CALL_OPS = { changed: "other arguments", added: "only in B", removed: "only in A" };
 
@@ -123,6 +124,8 @@ export function Differences({ comparison }: { comparison: Api["Comparison"] }) {
           <>
             They first differ at <strong>{comparison.firstDifference}</strong>.
           </>
+        ) : comparison.files?.total ? (
+          "Their steps are the same, and their files differ."
         ) : (
           "Their content is the same."
         )}{" "}
@@ -173,6 +176,12 @@ export function Differences({ comparison }: { comparison: Api["Comparison"] }) {
         ) : (
           <ChangePair key={at} title={`Call of ${call.name} · ${CALL_OPS[call.op]}`} changes={call.arguments} />
         ),
+      )}
+      {comparison.files && (
+        <>
+          <h2>Files at the end, from A to B</h2>
+          <Files subject={comparison.a} against={comparison.b} ifNone="Their files are the same." />
+        </>
       )}
     </div>
   );

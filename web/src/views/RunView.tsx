@@ -1,9 +1,14 @@
 import { Link } from "wouter";
 import { useRun, useSteps } from "../api/hooks";
-import { refOf, stepUrl } from "../api/refs";
-import { CopyButton, Empty, More, Pending, Status } from "../components/States";
+import type { Api } from "../api/types";
+import { CopyButton, Empty, More, Pending } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
-import { compareUrl, count, dollars, duration, isCostKnown, number, runUrl, tokens, tokensInWords, totalCost } from "../format";
+import { useParam } from "../components/useParam";
+import { compareUrl, count, isCostKnown, runUrl, tokensInWords, totalCost } from "../format";
+import { Files } from "../runs/Files";
+import { useOtherCalls, useRunDetails } from "../runs/hooks";
+import { RunInput } from "../runs/RunInput";
+import { Timeline } from "../runs/Timeline";
 import { RunStatus } from "./Runs";
 
 const BranchedFrom = ({ source }: { source: string }) => (
@@ -12,9 +17,39 @@ const BranchedFrom = ({ source }: { source: string }) => (
   </span>
 );
 
+const COMMIT_DIGITS = 12;
+
+function describeWorkspace({ root, commit, branch, commitAtEnd }: Api["RunFiles"]) {
+  if (!commit) return root;
+  const moved = commitAtEnd && commitAtEnd !== commit ? ` → ${commitAtEnd.slice(0, COMMIT_DIGITS)}` : "";
+  return `${branch ?? "commit"} ${commit.slice(0, COMMIT_DIGITS)}${moved} · ${root}`;
+}
+
+type TabsProps = { details: Api["RunDetails"]; tab: string; onTab: (tab: string) => void };
+
+function RunTabs({ details: { workspace, input }, tab, onTab }: TabsProps) {
+  const tabButton = (name: string, label: string) => (
+    <button type="button" aria-pressed={tab === name} onClick={() => onTab(name)}>
+      {label}
+    </button>
+  );
+  return (
+    <nav className="tabs run-tabs" aria-label="Views of the run">
+      {tabButton("", "Steps")}
+      {workspace && tabButton("files", "Files")}
+      {input && tabButton("input", "Input")}
+      {workspace && <span className="muted mono line">{describeWorkspace(workspace)}</span>}
+    </nav>
+  );
+}
+
 export function RunView({ run: ref }: { run: string }) {
   const query = useRun(ref);
   const steps = useSteps(ref);
+  const calls = useOtherCalls(ref);
+  const detailsQuery = useRunDetails(ref);
+  const details = detailsQuery.data;
+  const [tab, setTab] = useParam("tab");
   const run = query.data;
   if (!run) return <Pending query={query} />;
   const ordered = steps.items.toReversed();
@@ -30,6 +65,7 @@ export function RunView({ run: ref }: { run: string }) {
         <RunStatus run={run} />
         <span className="muted grow">
           {count(run.totals.attempts, "step")}
+          {details && details.otherCallCount > 0 && ` · ${count(details.otherCallCount, "other call")}`}
           {!allServed && ` · ${tokensInWords(run.totals)}`}
           {isCostKnown(run.totals) && ` · ${totalCost(run.totals)}`}
         </span>
@@ -42,55 +78,32 @@ export function RunView({ run: ref }: { run: string }) {
           {run.rerunOf ? "Compare with the original" : "Compare"}
         </Link>
       </header>
-      <div className="scroll">
-        {!steps.query.data ? (
+      {details && (details.workspace || details.input) && <RunTabs details={details} tab={tab} onTab={setTab} />}
+      <div className="scroll" key={tab}>
+        {tab === "files" ? (
+          <div className="run-panel">
+            <Files subject={`run:${run.id}`} ifNone="This run left the files as they were." />
+          </div>
+        ) : tab === "input" ? (
+          <div className="run-panel">{details ? <RunInput details={details} /> : <Pending query={detailsQuery} />}</div>
+        ) : !steps.query.data ? (
           <Pending query={steps.query} />
-        ) : ordered.length === 0 ? (
+        ) : ordered.length + calls.items.length === 0 ? (
           <Empty title="This run has made no call">
             <p>If it should have, look for a base URL written in the program's code.</p>
           </Empty>
         ) : (
           <>
-            <UsageChart steps={ordered} />
+            {ordered.length > 0 && <UsageChart steps={ordered} />}
             <More query={steps.query} />
-            <table className="list">
-              <thead>
-                <tr>
-                  <th className="figure">Step</th>
-                  <th className="wide">Input and reply</th>
-                  <th>Model</th>
-                  <th className="figure">Tokens in → out</th>
-                  <th className="figure">Cached</th>
-                  <th className="figure">Cost</th>
-                  <th className="figure">Time</th>
-                  <th>State</th>
-                </tr>
-              </thead>
-              <tbody>
-                {ordered.map((step, at) => (
-                  <tr key={at}>
-                    <td className="figure muted">{step.step}</td>
-                    <td className="wide">
-                      <Link className="cover" href={stepUrl(refOf(step))}>
-                        {step.prompt || step.id}
-                      </Link>
-                      <div className="muted">
-                        {step.tools.length > 0 && <span className="chip tool">{step.tools.join(", ")}</span>}{" "}
-                        {step.reply}
-                      </div>
-                    </td>
-                    <td className="capped">{step.model}</td>
-                    <td className="figure">{tokens(step)}</td>
-                    <td className="figure">{number(step.cachedTokens)}</td>
-                    <td className="figure">{dollars(step.cost)}</td>
-                    <td className="figure">{duration(step.durationMs)}</td>
-                    <td>
-                      <Status state={step.state} label={step.servedFrom ? "served" : undefined} />
-                    </td>
-                  </tr>
-                ))}
-              </tbody>
-            </table>
+            <Timeline
+              run={run.id}
+              steps={ordered}
+              calls={calls.items}
+              files={details?.workspace?.steps ?? []}
+              from={steps.query.hasNextPage ? Math.min(...ordered.map((step) => step.step ?? 0)) : 0}
+            />
+            <More query={calls.query} label="Show later calls to the provider, the web and MCP servers" />
           </>
         )}
       </div>

@@ -16,6 +16,7 @@ from forkmind.cli.commands import (
     rerun,
     retention,
     sessions,
+    show,
     spaces,
     store,
     telemetry,
@@ -42,7 +43,7 @@ class CommandGroup:
 
 COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Record": [recording.run, recording.start, recording.demo, recording.mcp, mcp_record.mcp_record],
-    "Read": [reading.log, reading.show, reading.search, reading.runs, reading.stats, reading.tag],
+    "Read": [reading.log, show.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun],
     "Keep context": chat.COMMANDS,
     "Look after the store": [

@@ -1,4 +1,4 @@
-"""`forkmind log`, `show`, `search`, `runs`, `stats` and `tag`: read the history, and name its nodes."""
+"""`forkmind log`, `search`, `runs`, `stats` and `tag`: read the history, and name its nodes."""
 
 import shlex
 from typing import TYPE_CHECKING, Annotated
@@ -51,25 +51,6 @@ def log(
     else:
         terminal.console().print(*tree_lines(page.items), sep="\n", no_wrap=True, overflow="ellipsis")
     _note_more(page.next_cursor)
-
-
-def show(
-    ref: Annotated[str, Argument(help="An id, a unique prefix, a tag or HEAD, with `~N` and `@N`.")] = "HEAD",
-    full: Annotated[bool, Option("--full", help="Do not shorten long earlier messages.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Show a call: the conversation as the model saw it, and its reply."""
-    from forkmind.cli.render.conversation import conversation_lines
-    from forkmind.history.read.nodes import get_node
-
-    with open_store() as database:
-        node = get_node(database, ref)
-    if as_json:
-        terminal.print_json(node)
-        return
-    console = terminal.console()
-    for line in conversation_lines(node, full):
-        console.print(line, soft_wrap=True)
 
 
 def search(

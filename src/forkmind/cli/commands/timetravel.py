@@ -142,15 +142,16 @@ def replay(
 def diff(
     a: Annotated[str, Argument(help="A ref, or a run. Write `run:NAME` for a run named like a tag.")],
     b: Annotated[str, Argument(help="Another of the same kind.")],
-    full: Annotated[bool, Option("--full", help="Do not shorten unchanged text.")] = False,
+    full: Annotated[bool, Option("--full", help="Do not shorten unchanged text, lists and diffs of files.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare two nodes, two attempts or two runs."""
     from forkmind.cli.render.comparison import print_comparison
     from forkmind.timetravel.compare import compare
+    from forkmind.timetravel.filediff.files import FileSelection
 
     with open_store() as database:
-        comparison = compare(database, a, b)
+        comparison = compare(database, a, b, FileSelection(patches="full", limit=None) if full else None)
     if as_json:
         terminal.print_json(comparison)
     else:

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from forkmind.cli.render import terminal, wording
+from forkmind.cli.render.files import file_lines
 from forkmind.cli.render.terminal import inline, plain
 from forkmind.timetravel.compare import Comparison
 from forkmind.timetravel.jsondiff import Change
@@ -43,6 +44,8 @@ def print_comparison(comparison: Comparison, full: bool) -> None:
         *_requests(comparison, full),
         *_replies(comparison, full),
     ]
+    if comparison.files:
+        lines += file_lines(comparison.files, "files that differ at the end")
     console = terminal.console()
     for line in lines:
         console.print(line, soft_wrap=True)
@@ -58,6 +61,8 @@ def _header(comparison: Comparison) -> Iterator[Text]:
         yield plain(f"The paths part at {parted_at[0]} and {parted_at[1]}.")
     if comparison.first_difference:
         yield plain(f"First difference: {comparison.first_difference}")
+    elif comparison.files and comparison.files.total:
+        yield plain("The steps are the same, and the files differ.")
     else:
         yield plain("No difference in content.")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from forkmind.cli.render import wording
-from forkmind.cli.render.terminal import STATE_STYLES, inline, plain
+from forkmind.cli.render.terminal import STATE_STYLES, fact, plain
 from forkmind.history.models import Node
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import as_object, dumps
@@ -30,28 +30,28 @@ def _header(node: Node) -> Iterator[Text]:
     yield Text.assemble((f"node {node.id}", "bold yellow"), "  ", (state, STATE_STYLES[state]))
     if node.parent_id:
         rule = f" (by {meta.parent_rule})" if meta.parent_rule else ""
-        yield _fact("parent", node.parent_id + rule)
+        yield fact("parent", node.parent_id + rule)
     if node.children:
-        yield _fact("children", ", ".join(node.children))
+        yield fact("children", ", ".join(node.children))
     if node.tags:
-        yield _fact("tags", ", ".join(node.tags))
+        yield fact("tags", ", ".join(node.tags))
     if meta.fork_of:
-        yield _fact("fork of", meta.fork_of)
+        yield fact("fork of", meta.fork_of)
     if meta.replay_of:
-        yield _fact("replays", meta.replay_of)
+        yield fact("replays", meta.replay_of)
     if meta.dictated:
-        yield _fact("answer", "dictated, not the model's")
+        yield fact("answer", "dictated, not the model's")
     if meta.served_from:
-        yield _fact("served", f"from the recording, attempt {meta.served_from}")
+        yield fact("served", f"from the recording, attempt {meta.served_from}")
     if meta.run:
-        yield _fact("run", f"{meta.run}, step {meta.step}")
-    yield _fact("sent", wording.joined(wording.local_time(meta.timestamp), meta.model, meta.provider, meta.upstream))
-    yield _fact("usage", _usage(node))
+        yield fact("run", f"{meta.run}, step {meta.step}")
+    yield fact("sent", wording.joined(wording.local_time(meta.timestamp), meta.model, meta.provider, meta.upstream))
+    yield fact("usage", _usage(node))
     if len(node.attempts) > 1:
         states = [f"@{attempt.number} {attempt.turn.state}" for attempt in node.attempts[-_SHOWN_ATTEMPTS:]]
-        yield _fact("attempts", f"{', '.join(states)}; showing @{meta.number}")
+        yield fact("attempts", f"{', '.join(states)}; showing @{meta.number}")
     for note in meta.notes:
-        yield _fact("note", note)
+        yield fact("note", note)
 
 
 def _usage(node: Node) -> str:
@@ -73,11 +73,11 @@ def _request(node: Node, full: bool) -> Iterator[Text]:
     request = as_object(node.request)
     tools = dialect.reader.tools(request)
     if tools:
-        yield _fact("tools", ", ".join(tool.name for tool in tools))
+        yield fact("tools", ", ".join(tool.name for tool in tools))
     head = dialect.reader.head(request)
     held_as = head.previous_response_id or head.conversation_id
     if held_as:
-        yield _fact("earlier", f"held by the provider as {held_as}; see `forkmind show {node.id}~1`")
+        yield fact("earlier", f"held by the provider as {held_as}; see `forkmind show {node.id}~1`")
 
     messages = dialect.messages(request)
     if not messages:
@@ -105,10 +105,6 @@ def _reply(node: Node) -> Iterator[Text]:
     if turn.error:
         label = plain(turn.state, f"bold {STATE_STYLES[turn.state]}")
         yield from _block(label, [TextPart(turn.error)], full=True)
-
-
-def _fact(name: str, value: str) -> Text:
-    return plain(f"{name:<9}", "dim") + inline(value)
 
 
 def _block(label: Text, parts: Sequence[Part], *, full: bool) -> Iterator[Text]:

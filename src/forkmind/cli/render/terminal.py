@@ -35,6 +35,11 @@ def inline(text: str, style: str = "") -> Text:
     return plain(" ".join(text.split()), style)
 
 
+def fact(name: str, value: str) -> Text:
+    """Make a line of a header: a short name, and its value."""
+    return plain(f"{name:<9}", "dim") + inline(value)
+
+
 def console(*, stderr: bool = False) -> Console:
     """Make a Rich console that reads nothing in a text as markup."""
     stream = sys.stderr if stderr else sys.stdout

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from forkmind.history.models import Model
+from forkmind.timetravel.filediff.files import ChangedFiles
 from forkmind.timetravel.jsondiff import Change
 from forkmind.timetravel.textdiff import Span
 
@@ -64,6 +65,7 @@ class Comparison(Model, frozen=True):
 
     Deltas are B less A. For runs they cover every step, and the detail is that of the first step that differs.
     `ancestor_ref` names an attempt of the common ancestor that one of the sides made or continued.
+    `files` compares the workspaces at the end of two runs, and is null unless both were recorded.
     """
 
     kind: Literal["nodes", "runs"]
@@ -81,3 +83,4 @@ class Comparison(Model, frozen=True):
     deltas: Figures
     steps: list[StepDiff]
     ancestor_ref: str | None = None
+    files: ChangedFiles | None = None

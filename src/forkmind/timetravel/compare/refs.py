@@ -2,42 +2,32 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from forkmind.errors import InputError, NotFoundError
-from forkmind.history.read.refs import Located, resolve
+from forkmind.history.read.node_or_run import RUN_PREFIX, node_or_run
+from forkmind.history.read.refs import Located
 from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.read.runs import find_run
 from forkmind.history.records import RunRecord
-from forkmind.store.database import Connection, Database
+from forkmind.store.database import Database
 from forkmind.timetravel.compare.models import Comparison
 from forkmind.timetravel.compare.nodes import compare_nodes
 from forkmind.timetravel.compare.runs import compare_runs
-
-RUN_PREFIX = "run:"
-
-
-def _node_or_run(connection: Connection, ref: str) -> Located | RunRecord:
-    if ref.startswith(RUN_PREFIX):
-        return find_run(connection, ref.removeprefix(RUN_PREFIX))
-    try:
-        return resolve(connection, ref)
-    except InputError as error:
-        try:
-            return find_run(connection, ref)
-        except NotFoundError:
-            error.args = (f"{error} Nor is it a run, of those that `forkmind runs` lists.",)
-            raise error from None
+from forkmind.timetravel.filediff.files import FileSelection, differing_files
 
 
-def compare(database: Database, a: str, b: str) -> Comparison:
+def compare(database: Database, a: str, b: str, files: FileSelection | None = None) -> Comparison:
     """Compare two nodes or two runs. A name that could be both is a node's, unless it is written `run:NAME`."""
     with database.read() as connection:
-        first = _node_or_run(connection, a)
-        second = _node_or_run(connection, b)
+        first = node_or_run(connection, a)
+        second = node_or_run(connection, b)
         if isinstance(first, RunRecord) != isinstance(second, RunRecord):
             with suppress(NotFoundError):  # A short run name can also be the start of a node's id.
                 first, second = [find_run(connection, ref.removeprefix(RUN_PREFIX)) for ref in (a, b)]
         if isinstance(first, RunRecord) and isinstance(second, RunRecord):
-            return compare_runs(connection, RequestReader(), first, second)
+            comparison = compare_runs(connection, RequestReader(), first, second)
+            return replace(comparison, files=differing_files(connection, first, second, files or FileSelection()))
         if isinstance(first, Located) and isinstance(second, Located):
             return compare_nodes(connection, RequestReader(), first, second)
     raise InputError(f"One of {a!r} and {b!r} is a run and the other a node. Give two runs, or two nodes.")

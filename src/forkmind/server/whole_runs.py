@@ -1,0 +1,52 @@
+"""The routes that read what a run holds beside its steps: its files, its other calls and its input.
+
+The run is a query parameter, because a run's name may end in anything that a path could.
+"""
+
+from fastapi import FastAPI, Response
+
+from forkmind.history.models import Page
+from forkmind.history.paging import DEFAULT_LIMIT
+from forkmind.history.read.other_call_listing import OtherCall, OtherCallDetails, get_other_call, list_other_calls
+from forkmind.history.read.run_details import RunDetails, run_details, run_input
+from forkmind.server.route_support import Schemas, json_response
+from forkmind.store.database import Database
+from forkmind.timetravel.filediff.files import ChangedFiles, FileSelection, Patches, changed_files
+
+_BYTES = "application/octet-stream"
+# A browser must save recorded bytes, and never show them as a page of this origin.
+_DOWNLOAD_HEADERS = {"content-disposition": 'attachment; filename="input"', "x-content-type-options": "nosniff"}
+
+
+def add_whole_run_routes(app: FastAPI, schemas: Schemas, database: Database) -> None:
+    @app.get("/api/run-details", **schemas.of(RunDetails))
+    def get_run_details(run: str) -> Response:
+        """A run with its workspace, its commit and the start of its input."""
+        return json_response(run_details(database, run))
+
+    @app.get("/api/run-input", **schemas.of(str, media_type=_BYTES))
+    def get_run_input(run: str) -> Response:
+        """The bytes that were piped into a run's program."""
+        return Response(run_input(database, run), headers=_DOWNLOAD_HEADERS, media_type=_BYTES)
+
+    @app.get("/api/files", **schemas.of(ChangedFiles | None))
+    def list_changed_files(
+        ref: str,
+        against: str | None = None,
+        patches: Patches = "short",
+        limit: int = DEFAULT_LIMIT,
+        cursor: str | None = None,
+    ) -> Response:
+        """The files that a step or a run changed, or that differ from the run `against`. Null if none are recorded."""
+        selection = FileSelection(patches=patches, limit=limit, cursor=cursor)
+        return json_response(changed_files(database, ref, selection, against))
+
+    @app.get("/api/other-calls", **schemas.of(Page[OtherCall]))
+    def get_other_calls(run: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """A run's calls that are no steps, oldest first."""
+        return json_response(list_other_calls(database, run, limit, cursor))
+
+    @app.get("/api/other-calls/{number}", **schemas.of(OtherCallDetails))
+    def get_one_other_call(number: int, run: str, full: bool = False) -> Response:
+        """One of them, with its request and its response."""
+        return json_response(get_other_call(database, run, number, full=full))

@@ -1,0 +1,35 @@
+import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
+import { get, segment } from "../api/client";
+import { usePages } from "../api/hooks";
+import type { Api } from "../api/types";
+
+export const useRunDetails = (run: string) =>
+  useQuery({
+    queryKey: ["/api/run-details", run],
+    queryFn: () => get<Api["RunDetails"]>(`/api/run-details?run=${segment(run)}`),
+  });
+
+export const useOtherCalls = (run: string) =>
+  usePages<Api["OtherCall"]>("/api/other-calls", `run=${segment(run)}&limit=500`);
+
+export const useOtherCall = (run: string, number: number) =>
+  useQuery({
+    queryKey: ["/api/other-calls", run, number],
+    queryFn: () => get<Api["OtherCallDetails"]>(`/api/other-calls/${number}?run=${segment(run)}`),
+  });
+
+/** A step or a run. With `against`, two runs. */
+export type FilesOf = { subject: string; against?: string };
+
+/** A page is null if no workspace was recorded. */
+export function useFiles({ subject, against }: FilesOf) {
+  const path = `/api/files?ref=${segment(subject)}${against ? `&against=${segment(against)}` : ""}`;
+  return useInfiniteQuery({
+    queryKey: [path],
+    queryFn: ({ pageParam }) => get<Api["ChangedFiles"] | null>(`${path}&cursor=${segment(pageParam)}`),
+    initialPageParam: "",
+    getNextPageParam: (page) => page?.nextCursor,
+  });
+}
+
+export const inputUrl = (run: string) => `/api/run-input?run=${segment(run)}`;
