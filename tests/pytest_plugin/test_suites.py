@@ -48,7 +48,7 @@ def test_a_suite_on_the_sdks_replays_in_a_clone_with_no_key(box, upstream, tmp_p
 def faults(tmp_path_factory):
     with Upstream(as_mock) as upstream, Sandbox(tmp_path_factory.mktemp("faults"), upstream.url) as box:
         shutil.copy(SUITES / "faults.py", box.dir / "test_faults.py")
-        assert "GET /models is not a model's turn. It is not recorded" in run_pytest(box, RECORD).out
+        assert "GET /files is not recorded, and will fail offline" in run_pytest(box, RECORD).out
         upstream.reset()
         folder = box.dir / "recordings/test_faults"
         damaged = folder / "test_damaged.json"
@@ -72,7 +72,7 @@ def faults(tmp_path_factory):
         ("test_bad_mask", "not a regular expression"),
         ("test_bad_marker", "takes only `ignore=`"),
         ("test_direct", "tried to reach the provider at 127.0.0.1"),
-        ("test_not_a_turn", "GET /models is not a model's turn"),
+        ("test_not_a_turn", "GET /files is not among the calls that ForkMind records"),
         ("test_damaged", r"test_damaged.json is damaged.*calls\[0\].dialect"),
         ("test_new", "no recording at .*test_new.json\n.*--forkmind-record test_faults.py::test_new"),
         ("test_fixture_without_marker", "needs the marker"),

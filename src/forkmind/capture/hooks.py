@@ -5,6 +5,7 @@ what those before it did to the call.
 """
 
 from forkmind.capture.call import Call
+from forkmind.capture.other_call import OtherCall
 from forkmind.history.records import NewAttempt
 
 
@@ -27,5 +28,11 @@ class Hook:
         It is too late to refuse the call, so this must not raise.
         """
 
+    async def before_other(self, call: OtherCall) -> None:
+        """Answer an other call to a provider, or label it. A ForkMindError refuses it, and nothing is recorded."""
+
+    async def after_other(self, call: OtherCall) -> None:
+        """Learn how an other call ended, as `after_commit` does for a turn. This must not raise."""
+
     async def before_passing(self, method: str, path: str) -> None:
-        """See a request that is no model's turn, and so is relayed unrecorded. A ForkMindError refuses it."""
+        """See a request that is relayed unrecorded, such as an upload. A ForkMindError refuses it."""

@@ -26,10 +26,18 @@ class OtherCassette:
         """The calls whose answers have not been given, in their recorded order."""
         return [call for call in self.calls if call not in self._used]
 
-    def claim(self, key: Hashable, *, repeatable: bool = False) -> RecordedOtherCall | None:
-        """The next recorded call with this key. Once all are used, a `repeatable` request gets the last one again."""
+    def holds(self, key: Hashable) -> bool:
+        """Whether some recorded call has this key, used or not."""
+        return key in self._unused_by_key
+
+    def claim(self, key: Hashable, *, repeatable: bool = False, upstream: str = "") -> RecordedOtherCall | None:
+        """The next recorded call with this key, those of `upstream` first.
+
+        Once all are used, a `repeatable` request gets the last one again.
+        """
         if unused := self._unused_by_key.get(key):
-            call = unused.popleft()
+            call = next((call for call in unused if call.meta.upstream == upstream), unused[0])
+            unused.remove(call)
             self._last_by_key[key] = call
             self._used.add(call)
         elif repeatable and key in self._last_by_key:

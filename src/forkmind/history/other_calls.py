@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from forkmind.history.records import Moment, SafeId
 from forkmind.store.packing import CompressedBody
-from forkmind.wire.replies import Ending
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.replies import Ending, ReplyOutcome, read_outcome
 
 OtherCallKind = Literal["provider", "web", "mcp"]
 
@@ -34,13 +35,15 @@ class OtherCallMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     response_headers: dict[str, str] = {}
     ending: Ending = "clean"
     duration_ms: float | None = None
-    model: str | None = None
+    model: str | None = None  # Only of a call that a provider charges for.
     input_tokens: int | None = None  # This and the next three are what the call spent, so a served one has none.
     output_tokens: int | None = None
     cached_tokens: int | None = None
     cost: float | None = None
     served_from: str | None = None  # The recorded other call whose answer was given in place of a call.
     unsent: bool = False  # ForkMind refused the call.
+    finishes: str | None = None  # The id of the background response whose final answer this poll brought.
+    finished_cost: float | None = None  # What that response cost, which counts on its attempt.
     first_reply_of: SafeId | None = None  # It is what this attempt was answered, before a poll completed it.
     notes: list[str] = []
 
@@ -48,6 +51,11 @@ class OtherCallMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     def has_answer(self) -> bool:
         """False if nobody answered, or if the answer was too large to record."""
         return self.status is not None and not self.unsent and self.ending not in ("oversize", "unreachable")
+
+    def outcome(self, dialect: Dialect, body: bytes) -> ReplyOutcome:
+        """Read this call's response body, be it a document or a stream."""
+        encoding = self.response_headers.get("content-encoding", "")
+        return read_outcome(dialect, body, self.status, self.ending, encoding)
 
 
 @dataclass(kw_only=True, eq=False)

@@ -27,6 +27,11 @@ _KEPT_RESPONSE_HEADERS = frozenset(
     }
 )
 _KEPT_QUERY = frozenset({"api-version", "beta"})
+# Other calls also page through lists, and resume streams.
+KEPT_QUERY_OF_OTHER_CALLS = _KEPT_QUERY | {
+    *("after", "before", "after_id", "before_id", "limit", "order"),
+    *("include", "include[]", "stream", "starting_after"),
+}
 _OPENAI_OR_ANTHROPIC_KEY = re.compile(OPENAI_OR_ANTHROPIC_KEY)
 
 
@@ -52,10 +57,10 @@ def storable_response_headers(headers: Headers) -> dict[str, str]:
     return _kept(headers, _KEPT_RESPONSE_HEADERS)
 
 
-def storable_query(query: str) -> str:
+def storable_query(query: str, names: frozenset[str] = _KEPT_QUERY) -> str:
     if not query:
         return ""
-    return urlencode([(name, value) for name, value in parse_qsl(query) if name in _KEPT_QUERY])
+    return urlencode([(name, value) for name, value in parse_qsl(query) if name in names])
 
 
 def with_key(headers: Headers, key: str) -> Headers:

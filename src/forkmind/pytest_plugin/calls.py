@@ -57,7 +57,7 @@ class Calls:
 
     @property
     def turns(self) -> list[RecordedTurn]:
-        attempts = self._test.attempts()
+        attempts = self._test.answered_attempts()
         is_long = sum(attempt.request_size for attempt in attempts) > _SEPARATE_REQUESTS_BYTES
         decoder = RequestDecoder() if is_long else None
         return [_turn_of(attempt, decoder) for attempt in attempts]
@@ -69,7 +69,7 @@ class Calls:
     @property
     def tool_calls(self) -> list[ToolCall]:
         """The tools that the model called, but not in a reply that broke off, which the client's retry would repeat."""
-        outcomes = [attempt.outcome for attempt in self._test.attempts()]
+        outcomes = [attempt.outcome for attempt in self._test.answered_attempts()]
         return [call for outcome in outcomes if outcome.state == "complete" for call in calls_in(outcome.reply.parts)]
 
     def assert_called(self, *tools: str | tuple[str, dict[str, Any]], exact: bool = False) -> None:

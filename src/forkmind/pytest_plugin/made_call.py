@@ -1,8 +1,11 @@
 """What is kept of a call that a test has made, until the test is over."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from forkmind.history.files.background_answers import finished_meta
+from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.records import AttemptMeta, NewAttempt
 from forkmind.regression.request_pool import RequestPool
 from forkmind.store.packing import CompressedBody
@@ -34,6 +37,13 @@ class MadeCall:
             meta=attempt.meta,
             body=attempt.body,
         )
+
+    def finished_by(self, polls: Mapping[str, NewOtherCall]) -> "MadeCall":
+        """This call with its final answer, if that came to one of the polls. They are given by the response's id."""
+        if not polls or self.outcome.state != "incomplete":
+            return self
+        poll = polls.get(self.outcome.reply.response_id or "")
+        return replace(self, meta=finished_meta(self.meta, poll), body=poll.body) if poll else self
 
     @cached_property
     def outcome(self) -> ReplyOutcome:

@@ -4,26 +4,30 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
+from itertools import chain
 from pathlib import Path
 
 from forkmind.capture.call import Call
 from forkmind.capture.hooks import Hook
+from forkmind.capture.other_call import OtherCall
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.clock import now_us
+from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.records import NewAttempt
 from forkmind.masking.bodies import credential_fields
 from forkmind.masking.names import secrets_in_environment, secrets_in_request, variables_by_value
 from forkmind.pytest_plugin.credentials import RecordingMatcher
 from forkmind.pytest_plugin.made_call import MadeCall
-from forkmind.pytest_plugin.recording import SavedCall, read_recording, recorded_call_of
+from forkmind.pytest_plugin.recording import SavedCall, read_recording, recorded_call_of, recorded_other_call_of
 from forkmind.pytest_plugin.scrubber import Scrubber
 from forkmind.regression.request_pool import NewMessages, RequestPool
 from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
 from forkmind.timetravel.rerun.cassette import Cassette
 from forkmind.timetravel.rerun.misses import describe_miss
+from forkmind.timetravel.rerun.other_playback import OtherPlayback
 from forkmind.timetravel.rerun.playback import Playback
 from forkmind.wire.dialects import dialect_named
-from forkmind.wire.jsontext import Json, as_object
+from forkmind.wire.jsontext import Json, as_object, loads_or_text
 
 _OPEN_CALL_TIMEOUT_S = 60
 
@@ -41,19 +45,23 @@ class MarkedTest(Hook):
         self.scrubber = Scrubber(secrets_in_environment(os.environ, ()))
         self.variables: set[str] = set()  # Those that hold the credentials in its requests.
         self.load_error: str | None = None  # Why the test cannot run at all.
-        self.unrecorded: list[str] = []  # Its requests that were no model's turn.
+        self.unrecorded: list[str] = []  # Its requests that no recording can hold.
         self.steps = 0
+        self.calls_begun = 0  # Steps and other calls.
         self._remedy = f"Record it with: {command}"
         self._miss_remedy = f"Is the change intended? {self._remedy}"
         self._cassette: Cassette | None = None
         self._playback: Playback | None = None
+        self._other_playback: OtherPlayback | None = None
         self._pool = RequestPool()  # Of its requests.
         self._new_messages = NewMessages()  # Only those are searched for credentials.
 
-        self._changed = threading.Condition()  # Guards the three below.
+        self._changed = threading.Condition()  # Guards all below.
         self._problems: list[str] = []
         self._open_steps: dict[int | None, Json | None] = {}  # The request of each call in flight.
         self._attempts: list[MadeCall] = []
+        self._open_others: set[OtherCall] = set()
+        self._other_calls: list[NewOtherCall] = []
 
     def load(self, masks: Masks) -> None:
         """Check the masks, and read the recording if the test is offline."""
@@ -67,24 +75,52 @@ class MarkedTest(Hook):
         self.variables.update(saved.variables)
         for request in _news_in(saved.calls):  # An older recording holds its credentials.
             self.scrubber.add_secrets_of(request)
-        matcher = RecordingMatcher(masks, _environments_on(saved.recorded_on), self.scrubber, _news_in(saved.calls))
+        requests = chain(_news_in(saved.calls), (as_object(call.request) for call in saved.other_calls))
+        matcher = RecordingMatcher(masks, _environments_on(saved.recorded_on), self.scrubber, requests)
         self._cassette = Cassette(calls, matcher)
         self._playback = Playback(self._cassette, offline=True, live_from=None, offline_remedy=self._miss_remedy)
+        others = [recorded_other_call_of(call, self.scrubber) for call in saved.other_calls]
+        self._other_playback = OtherPlayback(
+            others, matcher, offline=True, live_from=None, offline_remedy=self._miss_remedy
+        )
 
     @property
     def unused(self) -> int:
         """How many recorded calls the test has not made."""
-        return self._cassette.unused if self._cassette else 0
+        if self._cassette is None or self._other_playback is None:
+            return 0
+        return self._cassette.unused + len(self._other_playback.expected)
+
+    async def before_other(self, call: OtherCall) -> None:
+        self.calls_begun += 1
+        if self.load_error:
+            self.report_problem(self.load_error)
+            raise InputError(self.load_error)
+        self.scrubber.add_secrets(secrets_in_request(call.headers, call.query))
+        self._note_credentials(as_object(loads_or_text(call.record.request)))
+        if playback := self._other_playback:
+            await playback.before_other(call)
+            if call.record.meta.unsent:
+                self.report_problem(f"{playback.refusals[-1]}\nThe recording is {self.path}\n{self._miss_remedy}")
+        with self._changed:
+            self._open_others.add(call)
+
+    async def after_other(self, call: OtherCall) -> None:
+        with self._changed:
+            self._open_others.discard(call)
+            self._other_calls.append(call.record)
+            self._changed.notify_all()
 
     async def before_passing(self, method: str, path: str) -> None:
         if self.offline or self.load_error:
-            problem = f"{method} {path} is not a model's turn, so no recording holds it. Stub that call."
+            problem = f"{method} {path} is not among the calls that ForkMind records. Stub that call."
             self.report_problem(problem)
             raise InputError(problem)
         self.unrecorded.append(f"{method} {path}")
 
     async def before_send(self, call: Call) -> None:
         self.steps += 1
+        self.calls_begun += 1
         call.labels.step = self.steps
         if self.load_error:
             self.report_problem(self.load_error)
@@ -122,11 +158,23 @@ class MarkedTest(Hook):
     def attempts(self) -> Sequence[MadeCall]:
         """The test's attempts, in the order that the calls arrived. It waits for those in flight."""
         with self._changed:
-            if not self._changed.wait_for(lambda: not self._open_steps, _OPEN_CALL_TIMEOUT_S):
-                raise ForkMindError(
-                    f"A call is still open after {_OPEN_CALL_TIMEOUT_S} s. Read each stream or close it."
-                )
+            self._wait_for_open_calls()
             return sorted(self._attempts, key=lambda attempt: attempt.meta.step or 0)
+
+    def other_calls(self) -> Sequence[NewOtherCall]:
+        """The test's other calls, in the order that they arrived. It waits for those in flight."""
+        with self._changed:
+            self._wait_for_open_calls()
+            return sorted(self._other_calls, key=lambda call: call.meta.started_us)
+
+    def answered_attempts(self) -> list[MadeCall]:
+        """The test's attempts, where a background call has the answer that a poll brought."""
+        polls = {call.meta.finishes: call for call in self.other_calls() if call.meta.finishes}
+        return [attempt.finished_by(polls) for attempt in self.attempts()]
+
+    def _wait_for_open_calls(self) -> None:
+        if not self._changed.wait_for(lambda: not self._open_steps and not self._open_others, _OPEN_CALL_TIMEOUT_S):
+            raise ForkMindError(f"A call is still open after {_OPEN_CALL_TIMEOUT_S} s. Read each stream or close it.")
 
     def report_problem(self, problem: str) -> None:
         """Have the test's current phase fail with this message."""

@@ -1,7 +1,7 @@
 """A test's recording as a file: where it lies, its format, and reading it.
 
 A request holds only what is new in it, and names the earlier call that has the rest. Version 2 adds `values`,
-`alsoKept` and series of events. A file that needs none of them is written as version 1.
+`alsoKept` and series of events. Version 3 adds `otherCalls`. A file is written as the lowest version that holds it.
 """
 
 import hashlib
@@ -18,19 +18,20 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from forkmind.errors import InputError
+from forkmind.history.other_calls import OtherCallMeta, RecordedOtherCall
 from forkmind.history.records import AttemptMeta
 from forkmind.pytest_plugin.events import FileObject, SavedEvent
 from forkmind.pytest_plugin.scrubber import Scrubber, map_text
 from forkmind.regression.kept_messages import KeptMessages, Stretch
 from forkmind.regression.large_values import ValueReader, ValueWriter
-from forkmind.regression.long_texts import LongText, dumps_whole
+from forkmind.regression.long_texts import LongText, dumps_whole, with_texts
 from forkmind.regression.skimming import skim, with_texts_outside_request
 from forkmind.timetravel.rerun.cassette import RecordedCall
 from forkmind.wire.dialects import DialectName, dialect_named
 from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError, as_list, as_object, loads
 from forkmind.wire.replies import read_outcome
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LONGEST_NAME = 100
 _MAX_FILE_DEPTH = MAX_DEPTH + 5  # The file's own levels are around each request and event.
 
@@ -48,7 +49,7 @@ class SharedPrefix(FileObject, kw_only=True):
 
 
 class SavedCall(FileObject, kw_only=True):
-    """One call in the file. It has either a `response` or `events`."""
+    """One turn in the file. It has either a `response` or `events`."""
 
     dialect: DialectName
     path: str
@@ -62,26 +63,46 @@ class SavedCall(FileObject, kw_only=True):
     response: Json | list[Any] | str | None = None
     events: list[SavedEvent] | None = None
 
-    def request_body(self) -> bytes:
-        return _encode(self.request)
 
-    def response_body(self, scrubber: Scrubber) -> bytes:
-        """The bytes to answer with. They have this machine's folders in place of their labels."""
+class SavedOtherCall(FileObject, kw_only=True):
+    """One other call in the file, such as an embedding. It has either a `response` or `events`."""
 
-        def restored(value: Any) -> bytes:
-            return _encode(map_text(value, scrubber.restore))
+    method: Annotated[str, Meta(pattern=r"^[A-Z]+\Z")]
+    path: str
+    query: str = ""
+    headers: dict[str, str] = {}
+    request: Json | str = ""
+    status: Annotated[int, Meta(ge=200, le=599)] = 200
+    response_headers: dict[_HeaderName, _HeaderValue] = {}
+    cut: bool = False
+    response: Json | list[Any] | str | None = None
+    events: list[SavedEvent] | None = None
 
-        if self.events is None:
-            return restored(self.response)
-        lines = []
-        for event in self.events:
-            for payload in event.payloads():
-                if event.event:
-                    lines.append(b"event: %s\n" % restored(event.event))
-                for line in restored(payload).split(b"\n"):
-                    lines.append(b"data: %s\n" % line)
-                lines.append(b"\n")
-        return b"".join(lines)
+
+def _response_body(call: SavedCall | SavedOtherCall, scrubber: Scrubber) -> bytes:
+    """The bytes to answer with. They have this machine's folders in place of their labels."""
+
+    def restored(value: Any) -> bytes:
+        return _encode(map_text(value, scrubber.restore))
+
+    if call.events is None:
+        return restored(call.response)
+    lines = []
+    for event in call.events:
+        for payload in event.payloads():
+            if event.event:
+                lines.append(b"event: %s\n" % restored(event.event))
+            for line in restored(payload).split(b"\n"):
+                lines.append(b"data: %s\n" % line)
+            lines.append(b"\n")
+    return b"".join(lines)
+
+
+def _response_headers(call: SavedCall | SavedOtherCall) -> dict[str, str]:
+    content_type = "application/json" if call.events is None else "text/event-stream"
+    framing = ("content-length", "content-encoding", "transfer-encoding")  # They would not fit an edited body.
+    headers = {name: value for name, value in call.response_headers.items() if name not in framing}
+    return {"content-type": content_type} | headers
 
 
 def _encode(value: Any) -> bytes:
@@ -92,10 +113,11 @@ def _encode(value: Any) -> bytes:
 class RecordingFile(FileObject, kw_only=True):
     """The whole file."""
 
-    format_version: Literal[1, 2]
+    format_version: Literal[1, 2, 3]
     recorded_on: list[date] = []  # Only if a request mentions it, so that it can be masked on another day.
     variables: list[Annotated[str, Meta(pattern=r"^\w+\Z")]] = []  # They held the credentials in its requests.
     calls: list[SavedCall]
+    other_calls: list[SavedOtherCall] = []
 
 
 def recording_path(test_file: Path, names: Sequence[str]) -> Path:
@@ -120,18 +142,20 @@ def read_recording(path: Path) -> RecordingFile:
         version = as_object(value).get("formatVersion")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer ForkMind. Upgrade ForkMind to use it.")
-        if version == 2 and "values" in value:
+        if version in (2, 3) and "values" in value:
             values = ValueReader(value.pop("values"))
             if isinstance(value.get("calls"), list):
                 value["calls"] = [values.expand(call) for call in value["calls"]]
         if isinstance(as_object(value).get("calls"), list):
             value["calls"] = list(map(with_texts_outside_request, value["calls"]))
+        if "otherCalls" in as_object(value):
+            value["otherCalls"] = with_texts(value["otherCalls"])
         saved = msgspec.convert(value, RecordingFile)
         for index, call in enumerate(saved.calls):
-            if (call.response is None) == (call.events is None):
-                raise ValueError(f"Expected either `response` or `events` - at `$.calls[{index}]`")
-            _check_events(call, f"$.calls[{index}]")
+            _check_answer(call, f"$.calls[{index}]")
             _make_whole(call, saved.calls[:index])
+        for index, other_call in enumerate(saved.other_calls):
+            _check_answer(other_call, f"$.otherCalls[{index}]")
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(
             f"{path} is damaged: {error}. Correct it, or record it again with --forkmind-record."
@@ -146,7 +170,9 @@ def _parse(data: bytes) -> Any:
         raise ValueError(f"it is not JSON ({error})") from error
 
 
-def _check_events(call: SavedCall, where: str) -> None:
+def _check_answer(call: SavedCall | SavedOtherCall, where: str) -> None:
+    if (call.response is None) == (call.events is None):
+        raise ValueError(f"Expected either `response` or `events` - at `{where}`")
     for index, event in enumerate(call.events or []):
         try:
             event.check()
@@ -188,9 +214,6 @@ def _make_whole(call: SavedCall, earlier: Sequence[SavedCall]) -> None:
 def recorded_call_of(call: SavedCall, step: int, scrubber: Scrubber) -> RecordedCall:
     """A call from the file, in the form that playback takes."""
     dialect = dialect_named(call.dialect)
-    content_type = "application/json" if call.events is None else "text/event-stream"
-    framing = ("content-length", "content-encoding", "transfer-encoding")  # They would not fit an edited body.
-    headers = {name: value for name, value in call.response_headers.items() if name not in framing}
     meta = AttemptMeta(
         id=f"recorded-{step}",
         started_us=0,
@@ -199,17 +222,35 @@ def recorded_call_of(call: SavedCall, step: int, scrubber: Scrubber) -> Recorded
         query=call.query,
         headers=call.headers,
         status=call.status,
-        response_headers={"content-type": content_type} | headers,
+        response_headers=_response_headers(call),
         ending="cut" if call.cut else "clean",
     )
-    outcome = read_outcome(dialect, call.response_body(scrubber), call.status, meta.ending)
+    outcome = read_outcome(dialect, _response_body(call, scrubber), call.status, meta.ending)
     return RecordedCall(
         dialect=dialect,
         meta=meta,
         complete=outcome.state == "complete",
-        request=call.request_body,
-        response=partial(call.response_body, scrubber),
+        request=partial(_encode, call.request),
+        response=partial(_response_body, call, scrubber),
     )
+
+
+def recorded_other_call_of(call: SavedOtherCall, scrubber: Scrubber) -> RecordedOtherCall:
+    """An other call from the file, in the form that playback takes."""
+    meta = OtherCallMeta(
+        id="recorded",
+        started_us=0,
+        kind="provider",
+        method=call.method,
+        path=call.path,
+        query=call.query,
+        headers=call.headers,
+        status=call.status,
+        response_headers=_response_headers(call),
+        ending="cut" if call.cut else "clean",
+    )
+    request = partial(_encode, call.request)
+    return RecordedOtherCall(meta=meta, request=request, response=partial(_response_body, call, scrubber))
 
 
 def render(saved: RecordingFile) -> Iterator[bytes]:
@@ -224,6 +265,9 @@ def render(saved: RecordingFile) -> Iterator[bytes]:
         document["values"] = large.values
     if large.values or any(map(_needs_version_2, saved.calls)):
         document["formatVersion"] = 2
+    if saved.other_calls:
+        document["formatVersion"] = 3
+        document["otherCalls"] = [_with_short_lines(_with_vectors_on_lines(call)) for call in document["otherCalls"]]
     for text in _lay_out(document, 0):
         yield text.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
     yield b"\n"
@@ -252,6 +296,16 @@ def _with_short_lines(call: Json) -> Json:
     if isinstance(call.get("events"), list):
         call["events"] = list(map(_OneLine, call["events"]))
     return call
+
+
+def _with_vectors_on_lines(value: Any) -> Any:
+    """A copy in which each list of numbers takes one line. An embedding has thousands of them."""
+    if isinstance(value, dict):
+        return {name: inner if name == "events" else _with_vectors_on_lines(inner) for name, inner in value.items()}
+    if not isinstance(value, list):
+        return value
+    is_vector = all(isinstance(item, int | float) for item in value)
+    return _OneLine(value) if is_vector else [_with_vectors_on_lines(item) for item in value]
 
 
 def _lay_out(value: Any, depth: int) -> Iterator[str]:

@@ -138,11 +138,11 @@ class Runner:
                 _warn(item, f"The test did not make {test.unused} of the calls in {test.path}.")
             return
         try:
-            save(test.path, test.attempts(), test.scrubber, test.variables)
+            save(test.path, test.attempts(), test.scrubber, test.variables, test.other_calls())
         except ForkMindError as error:
             raise _failure(str(error)) from None
         if test.unrecorded:
-            _warn(item, f"{test.unrecorded[0]} is not a model's turn. It is not recorded, and will fail offline.")
+            _warn(item, f"{test.unrecorded[0]} is not recorded, and will fail offline. Stub that call.")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
@@ -158,11 +158,11 @@ class Runner:
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
         """Refuse model calls from a fixture that tests share, and learn the names of temporary folders."""
         test = self._test
-        steps_before = test.steps if test else 0
+        calls_before = test.calls_begun if test else 0
         try:
             value = yield
         finally:
-            if test and test.steps > steps_before and fixturedef.scope != "function":
+            if test and test.calls_begun > calls_before and fixturedef.scope != "function":
                 test.take_problems()  # Its misses only follow from this.
                 test.report_problem(
                     f"The {fixturedef.scope}-scoped fixture `{fixturedef.argname}` calls a model, so the call would "

@@ -9,9 +9,18 @@ from typing import Any, NamedTuple
 from forkmind.errors import ForkMindError, InputError
 from forkmind.files import atomic_file
 from forkmind.history.clock import to_datetime
+from forkmind.history.other_calls import NewOtherCall, OtherCallMeta
+from forkmind.history.records import AttemptMeta
 from forkmind.pytest_plugin.events import SavedEvent, in_series
 from forkmind.pytest_plugin.made_call import MadeCall
-from forkmind.pytest_plugin.recording import RecordingFile, SavedCall, SharedPrefix, read_recording, render
+from forkmind.pytest_plugin.recording import (
+    RecordingFile,
+    SavedCall,
+    SavedOtherCall,
+    SharedPrefix,
+    read_recording,
+    render,
+)
 from forkmind.pytest_plugin.scrubber import Scrubber
 from forkmind.regression.kept_messages import KeptMessages
 from forkmind.regression.long_texts import dumps_whole
@@ -19,6 +28,7 @@ from forkmind.regression.request_pool import NewMessages, RequestChanger, Reques
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
 from forkmind.wire.jsontext import Json, as_list, as_object, loads_or_text
+from forkmind.wire.other_endpoints import dialect_of_other_call
 from forkmind.wire.sse import SseParser
 
 _WORTH_SHARING_BYTES = 80  # A shorter field reads better in place.
@@ -26,7 +36,13 @@ _COMPARED_CALLS = 8  # How many earlier calls a request is compared with, at mos
 _USUAL_TYPES = ("application/json", "text/event-stream")
 
 
-def save(path: Path, attempts: Sequence[MadeCall], scrubber: Scrubber, variables: Collection[str] = ()) -> None:
+def save(
+    path: Path,
+    attempts: Sequence[MadeCall],
+    scrubber: Scrubber,
+    variables: Collection[str] = (),
+    other_calls: Sequence[NewOtherCall] = (),
+) -> None:
     """Write a test's recording. A good one is never replaced by one that ends in a failure.
 
     `variables` are those that held the credentials in its requests.
@@ -35,16 +51,26 @@ def save(path: Path, attempts: Sequence[MadeCall], scrubber: Scrubber, variables
         if attempt.meta.ending in ("unreachable", "oversize"):
             step = attempt.meta.step
             raise ForkMindError(f"{path} was not written, because step {step} failed: {attempt.outcome.problem}")
+    for other in other_calls:
+        if other.meta.ending in ("unreachable", "oversize"):
+            why = "could not reach its upstream" if other.meta.ending == "unreachable" else "had too large an answer"
+            raise ForkMindError(f"{path} was not written, because {other.meta.method} {other.meta.path} {why}.")
     answered = [attempt for attempt in attempts if attempt.meta.status is not None]
     changer = RequestChanger()
     requests = _scrubbed_requests(answered, scrubber, changer)
     calls = [_saved_call(attempt, request, scrubber) for attempt, request in zip(answered, requests, strict=True)]
-    if not _ends_well(calls) and _holds_good_recording(path):
-        why = f"the last call failed: {answered[-1].outcome.problem}" if calls else "no call was answered"
+    others = [_saved_other_call(other, scrubber) for other in other_calls if other.meta.has_answer]
+    if not _ends_well(calls, others) and _holds_good_recording(path):
+        why = _why_it_ended_badly(answered, calls, others)
         raise ForkMindError(f"{path} was kept, because {why}\nIf that is intended, delete the file and record again.")
     _take_out_shared(calls, changer.pool)
+    started_us = [attempt.meta.started_us for attempt in answered] + [other.meta.started_us for other in other_calls]
     recording = RecordingFile(
-        format_version=1, recorded_on=_days_mentioned(answered, calls), variables=sorted(variables), calls=calls
+        format_version=1,
+        recorded_on=_days_mentioned(started_us, [*calls, *others]),
+        variables=sorted(variables),
+        calls=calls,
+        other_calls=others,
     )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -54,11 +80,10 @@ def save(path: Path, attempts: Sequence[MadeCall], scrubber: Scrubber, variables
         raise ForkMindError(f"Cannot write {path}: {error.strerror}. Check the folder and its permissions.") from error
 
 
-def _days_mentioned(attempts: Sequence[MadeCall], calls: Sequence[SavedCall]) -> list[date]:
-    """The days of the attempts, in UTC or local time, that some request mentions."""
+def _days_mentioned(started_us: Sequence[int], calls: Sequence[SavedCall | SavedOtherCall]) -> list[date]:
+    """The days on which the calls started, in UTC or local time, that some request mentions."""
     days = set()
-    for attempt in attempts:
-        started = to_datetime(attempt.meta.started_us)
+    for started in map(to_datetime, started_us):
         days.add(started.date())
         days.add(started.astimezone().date())
     mentioned: set[date] = set()
@@ -68,15 +93,28 @@ def _days_mentioned(attempts: Sequence[MadeCall], calls: Sequence[SavedCall]) ->
     return sorted(mentioned)
 
 
-def _ends_well(calls: Sequence[SavedCall]) -> bool:
-    return bool(calls) and calls[-1].status < 400 and not calls[-1].cut
+def _ends_well(calls: Sequence[SavedCall], others: Sequence[SavedOtherCall]) -> bool:
+    """Whether something was answered, and neither the last turn nor the last other call failed."""
+    last_calls: list[SavedCall | SavedOtherCall] = [*calls[-1:], *others[-1:]]
+    return bool(last_calls) and all(call.status < 400 and not call.cut for call in last_calls)
+
+
+def _why_it_ended_badly(
+    answered: Sequence[MadeCall], calls: Sequence[SavedCall], others: Sequence[SavedOtherCall]
+) -> str:
+    if calls and not _ends_well(calls, []):
+        return f"the last call failed: {answered[-1].outcome.problem}"
+    if others:
+        return f"{others[-1].method} {others[-1].path} failed."
+    return "no call was answered"
 
 
 def _holds_good_recording(path: Path) -> bool:
     try:
-        return _ends_well(read_recording(path).calls)
+        saved = read_recording(path)
     except InputError:
         return False
+    return _ends_well(saved.calls, saved.other_calls)
 
 
 def _document(data: bytes) -> Any:
@@ -105,11 +143,6 @@ def _saved_call(attempt: MadeCall, request: Json | str, scrubber: Scrubber) -> S
     """An attempt as the file holds it: decoded, scrubbed, and without what would differ at each recording."""
     meta = attempt.meta
     outcome = attempt.outcome
-    headers = {name: value for name, value in meta.response_headers.items() if not name.endswith("request-id")}
-    encoding = headers.pop("content-encoding", "")
-    body = decode_if_possible(bytes(attempt.body), encoding)
-    if headers.get("content-type", "").startswith(_USUAL_TYPES):
-        del headers["content-type"]
     call = SavedCall(
         dialect=attempt.dialect.name,
         path=meta.path,
@@ -117,14 +150,48 @@ def _saved_call(attempt: MadeCall, request: Json | str, scrubber: Scrubber) -> S
         headers=meta.headers,
         request=request,
         status=meta.status or 200,
-        response_headers=headers,
+        response_headers=_saved_headers(meta),
         cut=meta.ending in ("cut", "hangup") and outcome.state != "complete",
     )
-    if outcome.streamed:
+    _add_answer(call, _decoded(bytes(attempt.body), meta), scrubber, streamed=outcome.streamed)
+    return call
+
+
+def _saved_other_call(other: NewOtherCall, scrubber: Scrubber) -> SavedOtherCall:
+    meta = other.meta
+    body = bytes(other.body)
+    call = SavedOtherCall(
+        method=meta.method,
+        path=meta.path,
+        query=meta.query,
+        headers=meta.headers,
+        request=scrubber.hide_in(_document(other.request)),
+        status=meta.status or 200,
+        response_headers=_saved_headers(meta),
+        cut=meta.ending in ("cut", "hangup"),
+    )
+    outcome = meta.outcome(dialect_of_other_call(meta.method, meta.path), body)
+    _add_answer(call, _decoded(body, meta), scrubber, streamed=outcome.streamed)
+    return call
+
+
+def _saved_headers(meta: AttemptMeta | OtherCallMeta) -> dict[str, str]:
+    headers = {name: value for name, value in meta.response_headers.items() if not name.endswith("request-id")}
+    headers.pop("content-encoding", None)
+    if headers.get("content-type", "").startswith(_USUAL_TYPES):
+        del headers["content-type"]
+    return headers
+
+
+def _decoded(body: bytes, meta: AttemptMeta | OtherCallMeta) -> bytes:
+    return decode_if_possible(body, meta.response_headers.get("content-encoding", ""))
+
+
+def _add_answer(call: SavedCall | SavedOtherCall, body: bytes, scrubber: Scrubber, *, streamed: bool) -> None:
+    if streamed:
         call.events = _saved_events(body, scrubber, cut=call.cut)
     else:
         call.response = scrubber.hide_in(_document(body))
-    return call
 
 
 def _saved_events(body: bytes, scrubber: Scrubber, *, cut: bool) -> list[SavedEvent]:

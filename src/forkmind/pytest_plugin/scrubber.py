@@ -99,7 +99,8 @@ class Scrubber:
 def _fragments_in(value: Any, address: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], _Fragment]]:
     """Each piece of streamed text, with an address that all the pieces of that text share.
 
-    Every dialect streams text under a `delta`, and tells parallel texts apart by an index.
+    Every dialect streams text under a `delta`, and tells parallel texts apart by an index. A legacy completion
+    streams it as a choice's `text`.
     """
     if isinstance(value, list):
         for item in value:
@@ -110,7 +111,7 @@ def _fragments_in(value: Any, address: tuple[str, ...]) -> Iterator[tuple[tuple[
             inner_address = (*address, *indexes, name)
             if not isinstance(inner, str):
                 yield from _fragments_in(inner, inner_address)
-            elif "delta" in inner_address:
+            elif "delta" in inner_address or ("choices" in address and name == "text"):
                 yield inner_address, _Fragment(value, name)
 
 

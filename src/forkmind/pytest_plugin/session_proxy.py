@@ -19,6 +19,7 @@ from forkmind.capture.hooks import Hook
 from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.capture.launch.environment import plan_redirection
 from forkmind.capture.launch.inprocess import RequestRedirector, redirect_httpx, temporary_variables
+from forkmind.capture.other_call import OtherCall
 from forkmind.errors import InputError
 from forkmind.history.records import NewAttempt
 from forkmind.providers.sdks import PLACEHOLDER_KEY, placeholder_keys
@@ -35,7 +36,7 @@ class SessionProxy(Hook):
         self.settings = load_settings(root, os.environ)
         self._offline = offline
         self._test: MarkedTest | None = None
-        self._test_of_call: dict[Call, MarkedTest] = {}  # A call may end after its test has.
+        self._test_of_call: dict[Call | OtherCall, MarkedTest] = {}  # A call may end after its test has.
         self._used_by_unmarked_test = False  # An unmarked test is using a client that a marked one made.
         plan = plan_redirection(self.settings, root, provider=None, upstream=None, offline=offline)
         self._redirector = RequestRedirector(self.settings, plan.routes, keep_urls=True)
@@ -80,6 +81,17 @@ class SessionProxy(Hook):
             await test.before_send(call)
         else:
             self._refuse_late_call()
+
+    async def before_other(self, call: OtherCall) -> None:
+        if test := self._test:
+            self._test_of_call[call] = test
+            await test.before_other(call)
+        else:
+            self._refuse_late_call()
+
+    async def after_other(self, call: OtherCall) -> None:
+        if test := self._test_of_call.pop(call, None):
+            await test.after_other(call)
 
     async def before_passing(self, method: str, path: str) -> None:
         if test := self._test:

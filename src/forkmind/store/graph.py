@@ -1,12 +1,13 @@
 """Nodes, attempts and tags: adding them, and finding them by what they are called."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from sqlalchemy import Connection, func, select
 
 from forkmind.store.raw_sql import insert, rows, select_in
 from forkmind.store.rows import AttemptRow, NodeRow
-from forkmind.store.schema import attempts, nodes, tags, tool_uses
+from forkmind.store.schema import attempts, links, nodes, tags, tool_uses
 
 AFTER_ANY_KEY = "\U0010ffff"  # Added to a prefix, it sorts after every key that starts with the prefix.
 
@@ -30,6 +31,19 @@ def add(
     insert(connection, nodes, new_nodes)
     insert(connection, attempts, new_attempts)
     insert(connection, tool_uses, [(name, row.started_us, row.seq) for name, row in uses], keep_existing=True)
+
+
+@contextmanager
+def replacing_attempt(connection: Connection, old: AttemptRow, link_keys: Iterable[int]) -> Iterator[None]:
+    """Free an attempt's id for the one that the block adds, and then delete the old row and its index entries.
+
+    The old row stays until then, since it alone may say which conversation its node is in.
+    """
+    connection.execute(attempts.update().where(attempts.c.seq == old.seq).values(id=f"{old.id} (replaced)"))
+    yield
+    connection.execute(attempts.delete().where(attempts.c.seq == old.seq))
+    connection.execute(links.delete().where(links.c.key.in_(link_keys), links.c.attempt_seq == old.seq))
+    connection.execute(tool_uses.delete().where(tool_uses.c.attempt_seq == old.seq))
 
 
 def root_of(connection: Connection, node_id: str) -> int | None:

@@ -24,15 +24,17 @@ from sqlalchemy import (
     func,
     literal,
     literal_column,
+    null,
     select,
     true,
     tuple_,
+    union_all,
 )
 from sqlalchemy.sql.selectable import NamedFromClause
 
 from forkmind.store.raw_sql import is_sqlite, paged, rows, select_in
 from forkmind.store.rows import AttemptRow
-from forkmind.store.schema import attempts, nodes, runs, tags, tool_uses
+from forkmind.store.schema import attempts, nodes, other_calls, runs, tags, tool_uses
 
 Position = tuple[int, int]  # (started_us, seq)
 
@@ -107,7 +109,7 @@ class AttemptKeys(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """The totals of some attempts. Its fields are those of the public `Totals`, in the same order."""
+    """The totals of some calls. Its fields are those of the public `Totals`, in the same order."""
 
     attempts: int = 0
     errors: int = 0
@@ -319,41 +321,55 @@ def is_tool_name(connection: Connection, name: str) -> bool:
     return bool(connection.scalar(select(exists().where(tool_uses.c.name == name))))
 
 
-def _sums() -> list[ColumnElement[Any]]:
-    """The SQL for each field of Sums."""
+def _spending(wanted: Filter) -> FromClause:
+    """The attempts and the charged other calls that meet the filter. An other call has no state."""
+    shared = ("run_id", "model", "input_tokens", "output_tokens", "cached_tokens", "cost")
+    of_attempts = select(*(attempts.c[name] for name in shared), attempts.c.state)
+    of_attempts = of_attempts.where(*conditions_of(attempts, wanted))
+    if any(value is not None for value in (wanted.state, wanted.root_seq, wanted.tool, wanted.tool_part)):
+        return of_attempts.subquery()
+    is_charged = other_calls.c.model.is_not(None) | other_calls.c.input_tokens.is_not(None)
+    of_others = select(*(other_calls.c[name] for name in shared), null())
+    return union_all(of_attempts, of_others.where(is_charged, *conditions_of(other_calls, wanted))).subquery()
+
+
+def _sums(calls: FromClause) -> list[ColumnElement[Any]]:
+    """The SQL for each field of Sums, over `attempts` or over `_spending`."""
 
     def count(condition: ColumnElement[bool]) -> ColumnElement[int]:
         return func.count(case((condition, 1)))
 
-    tokens = (attempts.c.input_tokens, attempts.c.output_tokens, attempts.c.cached_tokens)
+    tokens = (calls.c.input_tokens, calls.c.output_tokens, calls.c.cached_tokens)
     return [
-        func.count(),
-        count(attempts.c.state == "error"),
-        count(attempts.c.state == "incomplete"),
+        func.count(calls.c.state),
+        count(calls.c.state == "error"),
+        count(calls.c.state == "incomplete"),
         *(cast(func.coalesce(func.sum(column), 0), BigInteger) for column in tokens),
-        func.sum(attempts.c.cost),
-        count(attempts.c.cost.is_(None) & (attempts.c.state != "error")),
+        func.sum(calls.c.cost),
+        count(calls.c.cost.is_(None) & calls.c.state.is_distinct_from("error")),
     ]
 
 
 def sums(connection: Connection, wanted: Filter) -> Sums:
-    return Sums(*connection.execute(select(*_sums()).where(*conditions_of(attempts, wanted))).one())
+    return Sums(*connection.execute(select(*_sums(_spending(wanted)))).one())
 
 
 def sums_by_model(connection: Connection, wanted: Filter, limit: int) -> list[tuple[str | None, Sums]]:
-    query = select(attempts.c.model, *_sums()).where(*conditions_of(attempts, wanted)).group_by(attempts.c.model)
-    most_used_first = connection.execute(query.order_by(func.count().desc(), attempts.c.model).limit(limit))
+    calls = _spending(wanted)
+    query = select(calls.c.model, *_sums(calls)).group_by(calls.c.model)
+    most_used_first = connection.execute(query.order_by(func.count().desc(), calls.c.model).limit(limit))
     return [(model, Sums(*rest)) for model, *rest in most_used_first]
 
 
 def sums_by_run(connection: Connection, run_ids: Iterable[str]) -> dict[str, Sums]:
-    query = select(attempts.c.run_id, *_sums()).where(attempts.c.run_id.in_(run_ids)).group_by(attempts.c.run_id)
+    calls = _spending(Filter(run_ids=tuple(run_ids)))
+    query = select(calls.c.run_id, *_sums(calls)).group_by(calls.c.run_id)
     return {run_id: Sums(*rest) for run_id, *rest in connection.execute(query)}
 
 
 def sums_by_root(connection: Connection, root_seqs: Iterable[int]) -> dict[int, tuple[int, Sums]]:
     """The number of nodes and the totals of each of these conversations, by its root's seq."""
-    columns = (attempts.c.root_seq, func.count(attempts.c.node_seq.distinct()), *_sums())
+    columns = (attempts.c.root_seq, func.count(attempts.c.node_seq.distinct()), *_sums(attempts))
     query = select(*columns).where(attempts.c.root_seq.in_(root_seqs)).group_by(attempts.c.root_seq)
     return {root_seq: (count, Sums(*rest)) for root_seq, count, *rest in connection.execute(query)}
 

@@ -40,6 +40,11 @@ def records_in_run(connection: Connection, run_id: str) -> list[bytes]:
     return list(connection.scalars(query.order_by(other_calls.c.started_us, other_calls.c.id)))
 
 
+def record_with_id(connection: Connection, call_id: str) -> bytes | None:
+    record: bytes | None = connection.scalar(select(other_calls.c.record).where(other_calls.c.id == call_id))
+    return record
+
+
 def packed_part(connection: Connection, call_id: str, part: Literal["request", "body"]) -> bytes | None:
     packed: bytes | None = connection.scalar(select(other_calls.c[part]).where(other_calls.c.id == call_id))
     return packed

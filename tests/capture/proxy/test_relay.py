@@ -70,7 +70,7 @@ def test_headers_pass_but_for_hop_by_hop_and_our_own(served):
         ("GET", "/v1/chat/completions"),
     ],
 )
-def test_other_paths_pass_through_unrecorded(served, method, path):
+def test_other_paths_pass_through_and_are_no_attempts(served, method, path):
     before = served.get("/api/stats")["totals"]["attempts"]
     reply = served.http(method, path, {} if method == "POST" else None)
     assert reply.json == completion()

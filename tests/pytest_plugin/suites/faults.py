@@ -98,7 +98,7 @@ def test_direct():
 
 @marked
 def test_not_a_turn():
-    httpx.get(os.environ["FORKMIND_OPENAI_UPSTREAM"] + "/v1/models")
+    httpx.get(os.environ["FORKMIND_OPENAI_UPSTREAM"] + "/v1/files")
 
 
 @marked

@@ -246,13 +246,13 @@ def test_another_upstream_never_gets_the_providers_key(box, upstream):
 
 
 def test_offline_passes_nothing_through_and_fails_though_the_program_goes_on(box, upstream):
-    calls = [("/v1/chat/completions", {"messages": [user("a")]}), ("/v1/embeddings", {})]
+    calls = [("/v1/chat/completions", {"messages": [user("a")]}), ("/v1/images/generations", {})]
     (box.dir / "calls.json").write_text(json.dumps(calls))
     box.python(SEND)
     result = summary(box.cli("rerun", "last", "--offline", "--json", code=1))
     assert result["exitCode"] == 0
     assert result["refused"] == 1
-    assert "POST /v1/embeddings is not recorded" in result["failure"]
+    assert "POST /v1/images/generations is not recorded" in result["failure"]
     assert len(upstream.seen) == 2
 
 

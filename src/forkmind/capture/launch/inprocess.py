@@ -19,6 +19,7 @@ from forkmind.providers.registry import DEFAULT_PROVIDERS, Provider, Registry
 from forkmind.providers.urls import origin, same_server, split_token
 from forkmind.settings import Settings
 from forkmind.wire.dialects import dialect_at, likely_dialect
+from forkmind.wire.other_endpoints import other_endpoint_at
 
 _SDK_USER_AGENT = re.compile("OpenAI|Anthropic")
 
@@ -99,6 +100,10 @@ def _split_url(request: Any) -> tuple[str, str]:
     path, question_mark, query = url.raw_path.decode("ascii").partition("?")
     dialect = dialect_at(path) if request.method == "POST" else None
     base_path, call_path = (dialect or likely_dialect(path)).paths.split(path)
+    endpoint = None if dialect else other_endpoint_at(request.method, path)
+    if endpoint:  # It may have several segments, as /messages/count_tokens does.
+        base_path = base_path[: endpoint.start_in(path)]
+        call_path = path.removeprefix(base_path)
     return f"{url.scheme}://{url.netloc.decode('ascii')}{base_path}", call_path + question_mark + query
 
 

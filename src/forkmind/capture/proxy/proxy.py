@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from forkmind.capture.call import Call, HangUpError, Labels, Placement
 from forkmind.capture.hooks import Hook
+from forkmind.capture.other_call import OtherCall
 from forkmind.capture.proxy.asgi import App, HttpCaller, Receive, Scope, Send
 from forkmind.capture.proxy.budget import BodyBudget
 from forkmind.capture.proxy.origin_check import OriginCheck
@@ -32,6 +33,7 @@ from forkmind.providers.credentials import Headers, with_key
 from forkmind.providers.registry import Provider
 from forkmind.providers.urls import split_token
 from forkmind.wire.dialects import dialect_at, likely_dialect
+from forkmind.wire.other_endpoints import other_endpoint_at
 
 _SIGN_IN_PAGE = '<!doctype html><meta http-equiv="refresh" content="0;url={0}"><a href="{0}">Sign in</a>'
 _NOT_A_COLLECTOR = (
@@ -43,7 +45,17 @@ _NOT_A_COLLECTOR = (
 class _RequestHead:
     """A client's request, but for its body."""
 
-    __slots__ = ("dialect", "header_pairs", "headers", "is_turn", "method", "path", "path_token", "query")
+    __slots__ = (
+        "dialect",
+        "header_pairs",
+        "headers",
+        "is_turn",
+        "method",
+        "other_endpoint",
+        "path",
+        "path_token",
+        "query",
+    )
 
     def __init__(self, scope: Scope) -> None:
         self.method: str = scope["method"]
@@ -54,12 +66,13 @@ class _RequestHead:
         ]
         self.headers = dict(self.header_pairs)
         dialect = dialect_at(self.path) if self.method == "POST" else None
-        self.is_turn = dialect is not None  # Only a request for a model's turn is recorded.
+        self.is_turn = dialect is not None
+        self.other_endpoint = None if self.is_turn else other_endpoint_at(self.method, self.path)
         self.dialect = dialect or likely_dialect(self.path, self.headers)  # Errors are written in it too.
 
 
 class Proxy:
-    """Checks each request, relays those that are for a provider, and has the model's turns among them recorded."""
+    """Checks each request, relays those that are for a provider, and has its turns and other calls recorded."""
 
     def __init__(
         self,
@@ -114,8 +127,9 @@ class Proxy:
             message = "WebSockets are not relayed. Use HTTP."
             await _send_answer(error_answer(request.dialect, 426, "no_websockets", message), caller)
             return
+        is_recorded = request.is_turn or request.other_endpoint is not None
         try:
-            with closing(Upload(receive, request.headers, self._budget, decodes=request.is_turn)) as upload:
+            with closing(Upload(receive, request.headers, self._budget, decodes=is_recorded)) as upload:
                 await self._relay(request, upload, caller)
         except ForkMindError as error:
             code = error.title.replace(" ", "_")
@@ -141,6 +155,21 @@ class Proxy:
         provider, path = self._router.route(request.path, request.headers, request.dialect)
         headers = self._headers_for(provider, request)
         body = await upload.read()
+
+        if request.other_endpoint:
+            other_call = OtherCall(
+                endpoint=request.other_endpoint,
+                dialect=request.dialect,
+                provider=provider,
+                method=request.method,
+                path=path,
+                query=request.query,
+                headers=headers,
+                body=body,
+                record=self._sender.new_other_call("provider", await upload.decode(body) or body),
+            )
+            await self._sender.send_other(other_call, caller, self._hooks)
+            return
 
         if not request.is_turn:
             for hook in self._hooks:

@@ -3,14 +3,15 @@
 import logging
 from collections.abc import Sequence
 
+from forkmind.capture.recorder.other_usage import price_other
 from forkmind.configuration import OwnPrices
 from forkmind.errors import ForkMindError
 from forkmind.history.clock import to_datetime
 from forkmind.history.files import exporting
+from forkmind.history.files.background_answers import append_and_complete
 from forkmind.history.files.late_parents import append_recorded
 from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.records import NewAttempt, RunRecord
-from forkmind.history.write.other_calls import append_other_calls
 from forkmind.history.write.runs import save_run
 from forkmind.providers.prices import Purchase, cost_of
 from forkmind.store.database import Database
@@ -39,16 +40,23 @@ def price(attempt: NewAttempt, own_prices: OwnPrices) -> None:
     meta.cost = cost_of(reply.bill, purchase, own_prices or {})
 
 
-def commit(database: Database, records: Sequence[Record], patience_s: float, own_prices: OwnPrices) -> None:
-    """Store the records in one transaction, waiting at most `patience_s` for another writer."""
+def commit(database: Database, records: Sequence[Record], patience_s: float, own_prices: OwnPrices) -> list[NewAttempt]:
+    """Store the records in one transaction, waiting at most `patience_s` for another writer.
+
+    Returns the earlier attempts that polls among the records completed.
+    """
     attempts, runs = _by_kind(records)
+    other_calls = [record for record in records if isinstance(record, NewOtherCall)]
     for attempt in attempts:
         price(attempt, own_prices)
+    for call in other_calls:
+        price_other(call, own_prices)
     with database.write(patience_s) as connection:
         append_recorded(connection, attempts)
-        append_other_calls(connection, [record for record in records if isinstance(record, NewOtherCall)])
+        completed = append_and_complete(connection, other_calls)
         for run in runs:
             save_run(connection, run)
+    return completed
 
 
 def mirror(database: Database, records: Sequence[Record]) -> None:

@@ -3,25 +3,31 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 
 from forkmind.capture.call import Call, Caller
 from forkmind.capture.hooks import Hook
+from forkmind.capture.other_call import OtherCall
 from forkmind.capture.recorder.in_flight import InFlightCalls
 from forkmind.capture.recorder.other_relay import OtherRelay
 from forkmind.capture.recorder.parent_lookup import ParentLookup
 from forkmind.capture.recorder.recorder import Recorder
 from forkmind.capture.recorder.relay import Relay
+from forkmind.errors import UpstreamError
 from forkmind.history.clock import now_us
 from forkmind.history.files.nodefile import key_for
 from forkmind.history.other_calls import NewOtherCall, OtherCallKind, OtherCallMeta
 from forkmind.history.records import AttemptMeta, NewAttempt, new_attempt_id
 from forkmind.history.requests import ID_LENGTH, Request, RequestParser
 from forkmind.history.write.lineage import Parent
+from forkmind.masking.names import secrets_in_request
 from forkmind.providers import credentials
+from forkmind.providers.answer import Answer, error_answer
 from forkmind.providers.client import UpstreamClient
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.store.packing import CompressedBody
+from forkmind.wire.replies import ReplyReader
 
 _PARSE_IN_THREAD_BYTES = 512 << 10  # Parsing a larger body on the event loop could hold up other calls.
 
@@ -46,12 +52,12 @@ class Sender:
     async def send(self, call: Call, caller: Caller, hooks: Sequence[Hook] = ()) -> NewAttempt:
         """Relay the answer to `caller` as it arrives, but hold its last bytes until the attempt is committed."""
         attempt = None
-        if call.labels.run is None:
-            self._last_step = max(self._last_step, call.labels.step or 0)
         with ExitStack() as cleanup:
             try:
                 for hook in hooks:
                     await hook.before_send(call)
+                if call.labels.run in (None, self._run_id):
+                    self._last_step = max(self._last_step, call.labels.step or 0)
                 self.client.check(call.provider)
                 attempt = await self._new_attempt(call)
                 for hook in hooks:
@@ -78,14 +84,47 @@ class Sender:
         )
         return NewOtherCall(meta=meta, request=request)
 
+    async def send_other(self, call: OtherCall, caller: Caller, hooks: Sequence[Hook] = ()) -> None:
+        """Send and record a request to a provider that is no model's turn, in the same way as `send` does a turn."""
+        _describe_other(call)
+        relay = OtherRelay(
+            call.record,
+            caller,
+            partial(self._answer_other, call),
+            secrets=secrets_in_request(call.headers, call.query, call.provider.parts.query),
+            reader_for=partial(ReplyReader, call.endpoint.dialect),
+        )
+        with closing(relay):
+            try:
+                for hook in hooks:
+                    await hook.before_other(call)
+                self.client.check(call.provider)
+                await self._relay_and_commit_other(relay)
+            finally:
+                for hook in hooks:
+                    await hook.after_other(call)
+            await relay.release_last_bytes()
+
+    async def _answer_other(self, call: OtherCall) -> Answer:
+        if call.answer:
+            return call.answer
+        try:
+            return await self.client.send(call.provider, call.method, call.path, call.query, call.headers, call.body)
+        except UpstreamError as error:
+            call.record.meta.ending = "unreachable"
+            return error_answer(call.dialect, 502, "upstream_unreachable", str(error))
+
     async def relay_other(self, relay: OtherRelay) -> None:
         """Relay the answer to an other call as it arrives, but hold its last bytes until the call is committed."""
         with closing(relay):
-            try:
-                await relay.all_but_last_bytes()
-            finally:
-                await self.recorder.commit_other(relay.call)
+            await self._relay_and_commit_other(relay)
             await relay.release_last_bytes()
+
+    async def _relay_and_commit_other(self, relay: OtherRelay) -> None:
+        try:
+            await relay.all_but_last_bytes()
+        finally:
+            await self.recorder.commit_other(relay.call)
 
     async def _relay_and_commit(self, relay: Relay, attempt: NewAttempt) -> None:
         self.recorder.begin(attempt)
@@ -132,6 +171,18 @@ class Sender:
         await self.client.close()
         await self.recorder.close()
         self._parents.close()
+
+
+def _describe_other(call: OtherCall) -> None:
+    """Put what may be stored of the request into the call's record. The relay adds the rest."""
+    meta = call.record.meta
+    meta.method = call.method
+    meta.provider = call.provider.name
+    meta.upstream = call.provider.upstream
+    meta.path = call.path
+    query = call.query or call.provider.parts.query
+    meta.query = credentials.storable_query(query, credentials.KEPT_QUERY_OF_OTHER_CALLS)
+    meta.headers = credentials.storable_request_headers(call.headers)
 
 
 def _meta_of(call: Call, request: Request, parent: Parent, run_id: str | None, started_us: int) -> AttemptMeta:

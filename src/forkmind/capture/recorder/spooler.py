@@ -4,8 +4,10 @@ import threading
 from time import monotonic
 
 from forkmind.capture.recorder.commit import Record, price
+from forkmind.capture.recorder.other_usage import price_other
 from forkmind.configuration import OwnPrices
 from forkmind.history.files import spool
+from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.store.database import Database
 
@@ -40,6 +42,8 @@ class Spooler:
     def _write(self, record: Record) -> None:
         if isinstance(record, NewAttempt):
             price(record, self._own_prices)
+        if isinstance(record, NewOtherCall):
+            price_other(record, self._own_prices)
         file = spool.file_for(self._database, record)
         with self._writing:
             self._note_progress()

@@ -23,6 +23,7 @@ from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.providers.prices import load_prices
 from forkmind.store.database import Database
+from forkmind.wire.other_endpoints import POLL, other_endpoint_at
 
 log = logging.getLogger("forkmind")
 
@@ -56,6 +57,10 @@ def size_of(record: Record) -> int:
     if isinstance(record, NewOtherCall):
         return record.body.size + len(record.request)
     return record.body.size + record.request.size if isinstance(record, NewAttempt) else 0
+
+
+def _is_poll(record: Record) -> bool:
+    return isinstance(record, NewOtherCall) and other_endpoint_at(record.meta.method, record.meta.path) is POLL
 
 
 class Writer:
@@ -138,6 +143,8 @@ class Writer:
         if not jobs:
             return
         records = [record for job in jobs for record in job.records]
+        if self._is_behind and any(map(_is_poll, records)):  # The attempt that it completes may be waiting.
+            self._catch_up(limit=_MAX_DRAINED_AT_ONCE)
         stored = self._store(records, patience_s=jobs[0].deadline - time.monotonic())
         while jobs:
             jobs.popleft().stored.set_result(stored)
@@ -165,8 +172,8 @@ class Writer:
         return False
 
     def _commit(self, records: Sequence[Record], patience_s: float) -> None:
-        commit(self._database, records, patience_s, self._own_prices)
-        self._mirror(records)
+        completed = commit(self._database, records, patience_s, self._own_prices)
+        self._mirror([*records, *completed])
 
     def _mirror(self, records: Sequence[Record]) -> None:
         if self._mirror_json:

@@ -13,6 +13,10 @@ def rerun_summary(rerun: Rerun) -> str:
     """Say how many of a rerun's steps were served from the recording, and what that saved."""
     how = " with drift" if rerun.drift else ""
     figures = [f"{count(rerun.served, 'step')} served{how}", f"{rerun.live} live"]
+    if rerun.other_served:
+        figures.append(f"{count(rerun.other_served, 'other call')} served")
+    if rerun.other_live:
+        figures.append(f"{count(rerun.other_live, 'other call')} live")
     if rerun.dictated:
         figures.append(f"{rerun.dictated} dictated")
     if rerun.check:
@@ -21,7 +25,7 @@ def rerun_summary(rerun: Rerun) -> str:
         figures.append(f"{rerun.refused} refused")
     if rerun.unused and not rerun.live and not rerun.refused:
         figures.append(f"{rerun.unused} recorded but not asked for")
-    if rerun.served:
+    if rerun.served or rerun.input_tokens_saved:
         tokens_saved = rerun.input_tokens_saved + rerun.output_tokens_saved
         cost_saved = "an unknown cost" if rerun.cost_saved is None else wording.dollars(rerun.cost_saved)
         figures.append(f"saved {count(tokens_saved, 'token')} and {cost_saved}")

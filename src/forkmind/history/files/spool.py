@@ -8,6 +8,7 @@ from pathlib import Path
 
 from forkmind.errors import InputError, StoreError
 from forkmind.files import atomic_file
+from forkmind.history.files.background_answers import append_and_complete
 from forkmind.history.files.late_parents import append_recorded
 from forkmind.history.files.nodefile import FileRecord, NodeFile, decode, encode_node, encode_run
 from forkmind.history.files.other_call_file import decode_other_call_file, encode_other_call, is_other_call_file
@@ -15,7 +16,6 @@ from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.pieces import Document
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.history.requests import RequestParser
-from forkmind.history.write.other_calls import append_other_calls
 from forkmind.history.write.runs import save_run
 from forkmind.store.database import Database
 from forkmind.store.folder import create_folder
@@ -157,7 +157,7 @@ def read_file(path: Path, parser: RequestParser) -> FileRecord | NewOtherCall:
 
 
 def _store_file(database: Database, path: Path, parser: RequestParser) -> list[NewAttempt]:
-    """Move one file's record into the database. Returns its attempts."""
+    """Move one file's record into the database. Returns the attempts that it added or completed."""
     try:
         record = read_file(path, parser)
     except FileNotFoundError:  # Another process was faster.
@@ -166,7 +166,7 @@ def _store_file(database: Database, path: Path, parser: RequestParser) -> list[N
     with database.write(patience_s=0) as connection:
         append_recorded(connection, attempts)
         if isinstance(record, NewOtherCall):
-            append_other_calls(connection, [record])
+            attempts = append_and_complete(connection, [record])
         if isinstance(record, RunRecord):
             save_run(connection, record)
     path.unlink(missing_ok=True)

@@ -44,6 +44,16 @@ def first_replies_of(database: Database, run_id: str) -> dict[str, RecordedOther
     return {meta.first_reply_of: _with_bodies(database, meta) for meta in metas if meta.first_reply_of}
 
 
+def other_call_that_paid(connection: Connection, call: OtherCallMeta) -> OtherCallMeta:
+    """The call that paid for an answer that may since have been served many times."""
+    while call.served_from and (record := other_calls.record_with_id(connection, call.served_from)):
+        earlier = decode_other_call(record)
+        if earlier.started_us >= call.started_us:
+            break
+        call = earlier
+    return call
+
+
 def _records_in(connection: Connection, run_id: str) -> list[OtherCallMeta]:
     return [decode_other_call(record) for record in other_calls.records_in_run(connection, run_id)]
 

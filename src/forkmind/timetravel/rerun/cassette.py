@@ -10,8 +10,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from forkmind.capture.call import Call
 from forkmind.history.models import Model
+from forkmind.history.other_calls import RecordedOtherCall
+from forkmind.history.read.other_calls import first_replies_of
 from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.read.runs import steps_of
 from forkmind.history.records import AttemptMeta, decode_record
@@ -95,7 +99,7 @@ def recorded_calls_of(database: Database, run_id: str) -> list[RecordedCall]:
             return reader.body(connection, node, attempt)
 
     with database.read() as connection:
-        return [
+        calls = [
             RecordedCall(
                 dialect=dialect_named(node.dialect),
                 meta=decode_record(attempt.sending, AttemptMeta),
@@ -107,6 +111,19 @@ def recorded_calls_of(database: Database, run_id: str) -> list[RecordedCall]:
             )
             for node, attempt in steps_of(connection, run_id)
         ]
+    first_replies = first_replies_of(database, run_id)
+    for call in calls:
+        if call.meta.id in first_replies:
+            _answer_as_at_first(call, first_replies[call.meta.id])
+    return calls
+
+
+def _answer_as_at_first(call: RecordedCall, first_reply: RecordedOtherCall) -> None:
+    """A poll completed this call. The program is told what it was told before, and so polls again."""
+    first = first_reply.meta
+    call.meta = replace(call.meta, status=first.status, response_headers=first.response_headers, ending=first.ending)
+    call.response = first_reply.response
+    call.complete = False
 
 
 class _CallEnvelope(NamedTuple):

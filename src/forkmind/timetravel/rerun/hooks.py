@@ -5,10 +5,12 @@ from pathlib import Path
 
 from forkmind.capture.hooks import Hook
 from forkmind.history.clock import now_us
+from forkmind.history.read.other_calls import other_calls_of
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.matching import Matcher, RunEnvironment
 from forkmind.timetravel.rerun.cassette import Cassette
 from forkmind.timetravel.rerun.live_editor import LiveEditor
+from forkmind.timetravel.rerun.other_playback import OtherPlayback
 from forkmind.timetravel.rerun.plan import RerunPlan
 from forkmind.timetravel.rerun.playback import Playback
 from forkmind.timetravel.rerun.repeat_stopper import RepeatStopper
@@ -18,26 +20,34 @@ from forkmind.timetravel.rerun.repeat_stopper import RepeatStopper
 class RerunHooks:
     """The hooks of one execution: what the playback does not answer goes on to the editor.
 
-    The stopper counts what those two refuse. To stop the program, it must be among its companions too.
+    The stopper counts what those refuse. To stop the program, it must be among its companions too.
     """
 
     playback: Playback
+    other_playback: OtherPlayback
     editor: LiveEditor
     stopper: RepeatStopper
 
     @property
     def in_order(self) -> list[Hook]:
-        return [self.playback, self.editor, self.stopper]
+        return [self.playback, self.other_playback, self.editor, self.stopper]
+
+    @property
+    def first_refusal(self) -> str | None:
+        """Why a request was refused for want of a recorded answer. A step's reason comes before an other call's."""
+        other_reasons = (refusal.partition("\n")[0] for refusal in self.other_playback.refusals)
+        return self.playback.first_refusal or next(other_reasons, None)
 
     @property
     def refused(self) -> int:
-        return self.playback.refused + self.editor.refused
+        return self.playback.refused + len(self.other_playback.refusals) + self.editor.refused
 
 
 def hooks_for(plan: RerunPlan, edit: Edit, folder: Path) -> RerunHooks:
     """Make the hooks of one execution, given its edit and the folder that its program sees itself in."""
     environments = [RunEnvironment.of(plan.recorded), RunEnvironment(str(folder), now_us())]
-    cassette = Cassette(plan.recorded_calls, Matcher(plan.masks, environments))
+    matcher = Matcher(plan.masks, environments)
+    cassette = Cassette(plan.recorded_calls, matcher)
     playback = Playback(
         cassette,
         offline=plan.options.offline,
@@ -47,4 +57,12 @@ def hooks_for(plan: RerunPlan, edit: Edit, folder: Path) -> RerunHooks:
         diagnose=True,
     )
     editor = LiveEditor(plan.database, edit, unedited=playback.missed_calls)
-    return RerunHooks(playback=playback, editor=editor, stopper=RepeatStopper())
+    stopper = RepeatStopper()
+    other_playback = OtherPlayback(
+        other_calls_of(plan.database, plan.recorded.id, "provider"),
+        matcher,
+        offline=plan.options.offline,
+        live_from=plan.live_from,
+        on_refusal=stopper.note_refusal,
+    )
+    return RerunHooks(playback=playback, other_playback=other_playback, editor=editor, stopper=stopper)

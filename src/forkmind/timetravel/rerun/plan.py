@@ -8,6 +8,7 @@ from pathlib import Path
 from forkmind.capture.launch.environment import Redirection, plan_redirection
 from forkmind.errors import ForkMindError, InputError
 from forkmind.files import check_system_text
+from forkmind.history.read.other_calls import other_calls_of
 from forkmind.history.read.runs import find_run
 from forkmind.history.records import RunRecord
 from forkmind.masking.commands import mask_command, unmask_command
@@ -66,7 +67,8 @@ def plan_rerun(
     dictations = read_dictations(options, len(recorded_calls))
     live_from = _first_live_step(database, options, recorded_calls)
     Matcher(masks, [])  # A bad mask is reported as bad input, whatever the run holds.
-    if options.offline and not any(call.has_answer for call in recorded_calls):
+    other_answers = (call.meta.has_answer for call in other_calls_of(database, recorded.id))
+    if options.offline and not any(call.has_answer for call in recorded_calls) and not any(other_answers):
         raise ForkMindError(
             f"Run {recorded.name or recorded.id} has no recorded call to answer from, so the program was not started. "
             "If its client bypassed ForkMind, it would reach its provider again. "

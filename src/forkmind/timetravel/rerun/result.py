@@ -3,6 +3,8 @@
 import math
 
 from forkmind.history.models import Model
+from forkmind.history.other_calls import OtherCallMeta
+from forkmind.history.read.other_calls import other_call_that_paid
 from forkmind.history.records import AttemptMeta, RunRecord, decode_record
 from forkmind.history.workspace.reading import read_workspace
 from forkmind.store import graph
@@ -39,6 +41,8 @@ class Rerun(Model, frozen=True):
     drift: list[Drift]
     dictated: int
     remedies: list[Remedy]
+    other_served: int = 0  # Of the other calls to a provider. `served` and `live` count steps.
+    other_live: int = 0
     failure: str | None = None
     check: RerunCheck | None = None
     cut_short: bool = False  # A limit or an interruption ended it, so it says nothing of the program.
@@ -53,9 +57,12 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
     hooks = execution.hooks
     with database.read() as connection:
         served = [graph.attempt_with_id(connection, recorded.meta.id) for recorded in hooks.playback.served]
+        paid_others = [other_call_that_paid(connection, call.meta) for call in hooks.other_playback.served]
     paid_attempts = [attempt_that_paid(database, attempt) for attempt in served if attempt]
-    costs = [attempt.cost for attempt in paid_attempts if attempt.cost is not None]
+    paid: list[AttemptRow | OtherCallMeta] = [*paid_attempts, *paid_others]
+    costs = [call.cost for call in paid if call.cost is not None]
     has_unpriced = any(attempt.cost is None and attempt.state != "error" for attempt in paid_attempts)
+    has_unpriced = has_unpriced or any(call.cost is None and call.model for call in paid_others)
     failure = _failure(hooks, new_run.exit_code or 0, offline=plan.options.offline) or _unmet_request(plan, hooks)
     if execution.mcp.refusals:  # The error that the program got explains whatever went wrong after it.
         failure = f"An MCP call was refused: {execution.mcp.refusals[0]}"
@@ -66,10 +73,12 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
         exit_code=new_run.exit_code or 0,
         served=len(hooks.playback.served),
         live=hooks.editor.sent,
+        other_served=len(hooks.other_playback.served),
+        other_live=hooks.other_playback.sent,
         refused=hooks.refused,
         unused=hooks.playback.cassette.unused,
-        input_tokens_saved=sum(attempt.input_tokens or 0 for attempt in paid_attempts),
-        output_tokens_saved=sum(attempt.output_tokens or 0 for attempt in paid_attempts),
+        input_tokens_saved=sum(call.input_tokens or 0 for call in paid),
+        output_tokens_saved=sum(call.output_tokens or 0 for call in paid),
         cost_saved=sum(costs) if costs and not has_unpriced else None,
         misses=hooks.playback.misses,
         drift=hooks.playback.drift,
@@ -82,15 +91,15 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
 def _failure(hooks: RerunHooks, exit_code: int, *, offline: bool) -> str | None:
     """Why a rerun failed. A program may catch a refusal, or ask nothing, and still exit with 0."""
     if hooks.stopper.stopped:
-        reason = hooks.playback.first_refusal or "The error that it got says why."
+        reason = hooks.first_refusal or "The error that it got says why."
         return f"The program kept sending a refused request, so it was stopped. {reason}"
-    if hooks.playback.first_refusal:
-        return f"A request was refused: {hooks.playback.first_refusal}"
+    if hooks.first_refusal:
+        return f"A request was refused: {hooks.first_refusal}"
     if hooks.refused:
         return "A request could not be edited, so it was not sent. The error that it got says why."
     if exit_code:
         return f"The program exited with {exit_code}."
-    if offline and not hooks.playback.dictated and not hooks.playback.served:
+    if offline and not hooks.playback.dictated and not hooks.playback.served and not hooks.other_playback.served:
         return (
             "The program asked for none of the recorded answers, so nothing was checked. "
             "Check the command, and that its client takes its base URL from the environment."
@@ -111,6 +120,12 @@ def _unmet_request(plan: RerunPlan, hooks: RerunHooks) -> str | None:
         return (
             f"The program did not ask for {len(unused_steps)} of the recorded answers, first that of step "
             f"{unused_steps[0]}, and this rerun is strict."
+        )
+    unused_others = [call.meta for call in hooks.other_playback.expected if call.meta.after_step < leaves_at]
+    if plan.options.strict and unused_others:
+        return (
+            f"The program did not make {len(unused_others)} of the recorded other calls, first "
+            f"{unused_others[0].method} {unused_others[0].path}, and this rerun is strict."
         )
     return None
 
