@@ -88,6 +88,13 @@ def test_the_choice_of_a_workspace(box, is_work_tree, setting, choice, expected)
     assert choose_workspace(box.settings(), box.dir / "inner", choice) == (expected and box.dir / expected)
 
 
+def test_a_repository_that_git_will_not_open_gives_a_note(box, caplog):
+    (box.dir / ".git").write_text("gitdir: gone")
+
+    assert choose_workspace(box.settings(), box.dir, None) is None
+    assert "without its files. git failed" in caplog.text
+
+
 def test_a_workspace_must_be_a_folder(box):
     with pytest.raises(InputError, match="missing is not a folder"):
         choose_workspace(box.settings(), box.dir, Path("missing"))

@@ -32,11 +32,20 @@ class Git:
         self._program = shutil.which("git", path=env.get("PATH"))
 
     def work_tree(self, folder: Path) -> Path | None:
-        """The top of the work tree that a folder is in, if it is in one."""
+        """The top of the work tree that a folder is in, if it is in one.
+
+        This raises if there is a repository that git will not open, such as another user's.
+        """
         if not self._program or not any((above / ".git").exists() for above in (folder, *folder.parents)):
             return None
-        top = self._line(folder, "rev-parse", "--show-toplevel")
-        return Path(top) if top else None
+        return Path(_text(self._output(folder, "rev-parse", "--show-toplevel")))
+
+    def usable_work_tree(self, folder: Path) -> Path | None:
+        """Like `work_tree`, but a repository that git will not open counts as none."""
+        try:
+            return self.work_tree(folder)
+        except GitError:
+            return None
 
     def head(self, folder: Path) -> tuple[str | None, str | None]:
         """The commit and the branch that are checked out."""
@@ -62,7 +71,7 @@ class Git:
         try:
             listing = self._output(folder, *_LIST_IGNORED)
         except GitError:
-            if self.work_tree(folder) == folder:
+            if self.usable_work_tree(folder) == folder:
                 raise
             listing = self._ignored_by_own_rules(folder)
         if listing == b"./\0":  # A repository further up ignores the whole folder.
@@ -101,7 +110,7 @@ class Git:
             raise GitError(f"git failed in {folder}: {error}") from error
         if result.returncode:
             reason = result.stderr.decode(errors="replace").strip().partition("\n")[0]
-            raise GitError(f"git failed in {folder}: {reason}")
+            raise GitError(f"git failed in {folder}: {reason.rstrip('.')}.")
         return result.stdout
 
 

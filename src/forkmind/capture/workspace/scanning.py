@@ -71,7 +71,7 @@ class Scanner:
 
     def repository(self) -> Repository | None:
         """Store the state of the repository that the workspace is in, if it is in one."""
-        top = self._git.work_tree(self._root)
+        top = self._git.usable_work_tree(self._root)
         if top is None:
             return None
         commit, branch = self._git.head(top)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from forkmind.capture.workspace.git import Git
+from forkmind.capture.workspace.git import Git, GitError
 from forkmind.capture.workspace.snapshots import Snapshots
 from forkmind.capture.workspace.steps import StepTimes
 from forkmind.errors import ForkMindError, InputError
@@ -34,10 +34,15 @@ def choose_workspace(settings: Settings, cwd: Path, choice: Path | bool | None) 
         return folder
     if choice is False or (choice is None and not settings.workspace.record):
         return None
-    work_tree = Git(settings.env).work_tree(cwd.resolve())
-    if work_tree is None and choice:
-        return cwd.resolve()
-    return work_tree
+    git = Git(settings.env)
+    here = cwd.resolve()
+    if choice:
+        return git.usable_work_tree(here) or here
+    try:
+        return git.work_tree(here)
+    except GitError as error:
+        log.warning("This run is recorded without its files. %s", error)
+        return None
 
 
 class WorkspaceWatcher:

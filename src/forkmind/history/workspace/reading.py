@@ -126,7 +126,8 @@ def decode_workspace(records: list[bytes]) -> RunWorkspace:
 
 def compare_trees(old: Tree, new: Tree) -> list[PathChange]:
     """All that differs between two trees, by path."""
-    paths = [path for path in old.keys() | new.keys() if old.get(path) != new.get(path)]
+    paths = [path for path, entry in new.items() if old.get(path) != entry]
+    paths += [path for path in old if path not in new]
     return [PathChange(path=path, before=old.get(path), after=new.get(path)) for path in sorted(paths)]
 
 
