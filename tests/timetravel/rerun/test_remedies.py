@@ -106,3 +106,10 @@ def test_a_dictated_answer_that_is_never_given_fails_the_rerun(box, recorded):
     done = box.cli("rerun", "base", "--offline", "--reply", "1=a", "--reply", "2=b", "--", *ASK, "Hi.", code=1)
     assert "1 dictated" in done.err
     assert "never came to step 2" in done.err
+
+
+def test_a_program_that_trips_over_its_own_files_is_told_to_restore_them(box, recorded):
+    script = f"test -e made.txt && exit 3; echo once > made.txt; {shlex.join([*ASK, 'Hi.'])}"
+    box.cli("run", "--name", "writes", "--workspace", ".", "--", "sh", "-c", script)
+    done = box.cli("rerun", "writes", "--offline", code=3)
+    assert "The run changed made.txt. To rerun in a copy without those changes, add --restore" in done.err

@@ -78,6 +78,7 @@ def test_what_the_run_cannot_take_is_refused_before_the_program_starts(reruns):
         ({"replies": {1: 5}}, "not usable"),
         ({"calls": {1: [GivenCall("look", [1])]}}, "not usable"),
         ({"edit": Edit(results={"@2": "x"})}, "has result @2"),
+        ({"edit": Edit(results={"call_9": "x"}), "live_from": 2}, "has result call_9"),
         ({"edit": Edit(messages={9: "x"})}, "has message 9"),
     ]:
         with pytest.raises(InputError, match=message):

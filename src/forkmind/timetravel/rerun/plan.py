@@ -128,6 +128,9 @@ def _first_live_step(database: Database, options: RerunOptions, recorded_calls: 
             "An offline rerun calls no provider, so it can neither go live from a step nor take an edit. Drop one.",
             options=("offline", "live_from"),
         )
+    # A number may come to exist in a live run, but a call's id cannot be foreseen.
+    if by_id := {name: text for name, text in options.edit.results.items() if not name.startswith("@")}:
+        first_edited_step(database, recorded_calls, Edit(results=by_id))
     if options.live_from is None and (options.edit.messages or options.edit.results):
         if dictated_steps := [*options.replies, *options.calls]:  # What follows those is not in the recording.
             return min(dictated_steps) + 1

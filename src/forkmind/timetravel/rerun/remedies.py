@@ -21,13 +21,13 @@ class Remedy(Model, frozen=True):
 
 
 def remedies_for(misses: Sequence[Miss], *, unrestored_files: Sequence[str], has_web_calls: bool) -> list[Remedy]:
-    """The remedies that fit, the most faithful first.
+    """The remedies for a rerun that left its recording, the most faithful first.
 
     `unrestored_files` are those that the run changed, if the rerun did not undo that. `has_web_calls` says that the
     run's web traffic was recorded.
     """
     remedies = []
-    if misses and unrestored_files:
+    if unrestored_files:
         named = ", ".join(unrestored_files[:_MOST_NAMED_FILES])
         others = len(unrestored_files) - _MOST_NAMED_FILES
         files = f"{named} and {others} more" if others > 0 else named

@@ -63,7 +63,7 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
     costs = [call.cost for call in paid if call.cost is not None]
     has_unpriced = any(attempt.cost is None and attempt.state != "error" for attempt in paid_attempts)
     has_unpriced = has_unpriced or any(call.cost is None and call.model for call in paid_others)
-    failure = _failure(hooks, new_run.exit_code or 0, offline=plan.options.offline) or _unmet_request(plan, hooks)
+    failure = _failure(hooks, new_run.exit_code or 0, offline=plan.options.offline) or _unmet_request(plan, execution)
     if execution.mcp.refusals:  # The error that the program got explains whatever went wrong after it.
         failure = f"An MCP call was refused: {execution.mcp.refusals[0]}"
     return Rerun(
@@ -83,7 +83,7 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
         misses=hooks.playback.misses,
         drift=hooks.playback.drift,
         dictated=hooks.playback.dictated,
-        remedies=_remedies(plan, hooks),
+        remedies=_remedies(plan, hooks, new_run),
         failure=failure,
     )
 
@@ -107,22 +107,29 @@ def _failure(hooks: RerunHooks, exit_code: int, *, offline: bool) -> str | None:
     return None
 
 
-def _unmet_request(plan: RerunPlan, hooks: RerunHooks) -> str | None:
+def _unmet_request(plan: RerunPlan, execution: Execution) -> str | None:
     """What the user asked for and did not get, though the program ended well."""
+    hooks = execution.hooks
     if hooks.playback.unspoken:
         return f"The program never came to step {min(hooks.playback.unspoken)}, so its dictated answer was not given."
     if unapplied := hooks.editor.standing_edits.unapplied:
         return f"No live request had {' or '.join(unapplied)}, so that edit was never made."
-    # From where a rerun was told to leave the recording, it is not expected to ask for the rest.
+    return _unused_calls(plan, execution) if plan.options.strict else None
+
+
+def _unused_calls(plan: RerunPlan, execution: Execution) -> str | None:
+    """What a strict rerun fails for. From where it was told to leave the recording, it need not ask for the rest."""
+    hooks = execution.hooks
     leaves_at = min(plan.live_from or math.inf, min(plan.dictations, default=math.inf))
     unused_steps = [step for step in hooks.playback.cassette.unused_steps if step < leaves_at]
-    if plan.options.strict and unused_steps:
+    if unused_steps:
         return (
             f"The program did not ask for {len(unused_steps)} of the recorded answers, first that of step "
             f"{unused_steps[0]}, and this rerun is strict."
         )
-    unused_others = [call.meta for call in hooks.other_playback.expected if call.meta.after_step < leaves_at]
-    if plan.options.strict and unused_others:
+    others = [*hooks.other_playback.expected, *execution.web.cassette.unused, *execution.mcp.cassette.unused]
+    unused_others = [call.meta for call in others if call.meta.after_step < leaves_at]
+    if unused_others and leaves_at > 1:
         return (
             f"The program did not make {len(unused_others)} of the recorded other calls, first "
             f"{unused_others[0].method} {unused_others[0].path}, and this rerun is strict."
@@ -130,16 +137,17 @@ def _unmet_request(plan: RerunPlan, hooks: RerunHooks) -> str | None:
     return None
 
 
-def _remedies(plan: RerunPlan, hooks: RerunHooks) -> list[Remedy]:
-    """A miss after a dictated answer is the user's own doing, and has no remedy."""
-    if not hooks.playback.misses or hooks.playback.dictated:
+def _remedies(plan: RerunPlan, hooks: RerunHooks, new_run: RunRecord) -> list[Remedy]:
+    """What follows a dictated answer is the user's own doing, and has no remedy."""
+    # A program may trip over the files that it left behind, before it sends a request that differs.
+    newly_fails = bool(new_run.exit_code) and not plan.recorded.exit_code and not hooks.editor.sent
+    if hooks.playback.dictated or not (hooks.playback.misses or hooks.refused or newly_fails):
         return []
     with plan.database.read() as connection:
-        workspace = read_workspace(connection, plan.recorded.id)
-    changed_files = (
-        [change.path for change in workspace.changed_files()] if workspace and not plan.options.restore else []
-    )
-    return remedies_for(hooks.playback.misses, unrestored_files=changed_files, has_web_calls=False)
+        workspace = None if plan.options.restore else read_workspace(connection, plan.recorded.id)
+    changed_files = [change.path for change in workspace.changed_files()] if workspace else []
+    has_web_calls = plan.recorded.http is not None
+    return remedies_for(hooks.playback.misses, unrestored_files=changed_files, has_web_calls=has_web_calls)
 
 
 def attempt_that_paid(database: Database, attempt: AttemptRow) -> AttemptRow:
