@@ -27,7 +27,7 @@ class WebCompanion(Companion):
     def __init__(self, settings: Settings, routes: Routes, exclude: Sequence[str], hook: WebHook | None = None) -> None:
         """Requests to the hosts in `exclude`, and to those that the settings exclude, pass untouched."""
         self._settings = settings
-        self._model_calls = ModelCalls(settings, routes)
+        self._routes = routes
         self._exclude = list(dict.fromkeys([*settings.http_exclude, *exclude]))
         self._excluded = [exclusion for hosts in self._exclude for exclusion in _parse_hosts(hosts)]
         self._hook = hook or WebHook()
@@ -40,7 +40,8 @@ class WebCompanion(Companion):
         with TemporaryDirectory(prefix="forkmind-ca-") as folder:
             authority = Authority(Path(folder))
             bundle = write_bundle(Path(folder), self._usual_authorities, authority.certificate)
-            traffic = WebTraffic(self._settings, proxy, self._model_calls.redirect, self._excluded, self._hook)
+            model_calls = ModelCalls(self._settings, self._routes, launch.env)
+            traffic = WebTraffic(self._settings, proxy, model_calls.redirect, self._excluded, self._hook)
             forward_proxy = ForwardProxy(proxy.server, traffic, authority, self._network)
             url = proxy.run(forward_proxy.start())
             launch.env |= proxy_variables(url, bundle, urlsplit(proxy.url).netloc)

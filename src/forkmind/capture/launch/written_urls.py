@@ -1,5 +1,6 @@
 """Calls to a model that come as web requests, because the program's code names their base URL."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from forkmind.capture.launch.routes import Routes, find_proxy, swap_key_headers
@@ -21,9 +22,10 @@ class ModelCalls:
     A call goes on to the very URL that it had, with the client's own key, unless the user chose where all calls go.
     """
 
-    def __init__(self, settings: Settings, routes: Routes) -> None:
+    def __init__(self, settings: Settings, routes: Routes, program_env: Mapping[str, str]) -> None:
         self._settings = settings
         self._routes = routes
+        self._sdk_keys = keys_in(program_env)
         self._registry = Registry(settings)
         self._shared_proxy = find_proxy(settings)
 
@@ -50,13 +52,12 @@ class ModelCalls:
     def _with_key_for(self, chosen: Provider, request: WebRequest) -> WebRequest:
         """The request without the credentials that were meant for its own host.
 
-        An upstream that was chosen by URL gets the SDKs' keys from the environment, as it does from any other call.
+        An upstream that was chosen by URL gets the keys in the SDKs' variables, as it does from any other call.
         """
-        sdk_keys = keys_in(self._settings.env) | {chosen.key}
         headers = {
             name: value
             for name, value in request.headers
-            if not is_secret_header(name) or value.removeprefix("Bearer ") in sdk_keys
+            if not is_secret_header(name) or value.removeprefix("Bearer ") in self._sdk_keys
         }
         if chosen.route == "provider":
             swap_key_headers(headers, request.origin_url, chosen, self._settings.env)

@@ -32,6 +32,7 @@ _OFFLINE_REMEDY = "This rerun is offline. Record again, ignore what differs, or 
 _NO_STATUS = 0  # Of a request whose client left before any answer came.
 _PATIENCE_S = 5  # How much longer than when it was recorded a client may take to give up on an answer.
 _SHOWN_CHARACTERS = 200
+_READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 class WebPlayback(WebHook):
@@ -59,10 +60,12 @@ class WebPlayback(WebHook):
         self._live_from = live_from
         self._on_refusal = on_refusal
         self._missed_servers: set[str] = set()
+        self._changed_servers: set[str] = set()  # Their recorded answers may no longer hold.
 
     async def answer(self, call: NewOtherCall) -> Answer | None:
         meta = call.meta
-        if self._live_from is not None and meta.after_step >= self._live_from:
+        is_live = self._live_from is not None and meta.after_step >= self._live_from
+        if is_live or meta.upstream in self._changed_servers:
             self.sent += 1
             return None
         key = self._key(meta, call.request)
@@ -77,6 +80,8 @@ class WebPlayback(WebHook):
         if meta.upstream not in self._missed_servers:
             self._missed_servers.add(meta.upstream)
             log.warning("%s It goes to its server.", self._describe_miss(call, key))
+        if meta.method not in _READING_METHODS:
+            self._changed_servers.add(meta.upstream)
         self.sent += 1
         return None
 
