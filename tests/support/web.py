@@ -9,6 +9,7 @@ import threading
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from unittest.mock import patch
 
 import httpx
@@ -55,8 +56,7 @@ class WebRun:
     @cached_property
     def tls(self):
         """Trusts only the run's authority, which is the first in its bundle, and the test servers'."""
-        with open(self.env["SSL_CERT_FILE"]) as bundle:
-            first, end, _ = bundle.read().partition("-----END CERTIFICATE-----")
+        first, end, _ = Path(self.env["SSL_CERT_FILE"]).read_text().partition("-----END CERTIFICATE-----")
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.verify_flags |= ssl.VERIFY_X509_STRICT
         context.load_verify_locations(cadata=first + end)

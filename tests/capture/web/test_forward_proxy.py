@@ -180,11 +180,13 @@ def test_plain_http_in_a_tunnel_is_recorded(run, servers):
 
 
 def test_another_protocol_passes_through_a_tunnel(run, caplog):
-    with tcp_server(lambda client: client.sendall(client.makefile("rb").read().upper())) as port:
-        with run.tunnel(port) as tunnel:
-            tunnel.sendall(b"ping")
-            tunnel.shutdown(1)
-            assert tunnel.makefile("rb").read() == b"PING"
+    def shout(client):
+        client.sendall(client.makefile("rb").read().upper())
+
+    with tcp_server(shout) as port, run.tunnel(port) as tunnel:
+        tunnel.sendall(b"ping")
+        tunnel.shutdown(1)
+        assert tunnel.makefile("rb").read() == b"PING"
 
     assert "passed on, but not recorded" in caplog.text
 

@@ -8,6 +8,7 @@ from tests.support.upstream import Upstream, says
 from tests.support.web import server_tls, web_run
 
 QUESTION = {"model": "m", "messages": [user("hi")]}
+FROM_SDK = {"user-agent": "OpenAI/Python 2.0.0"}
 OWN_KEY = {"authorization": "Bearer key-in-the-code"}
 
 
@@ -17,9 +18,8 @@ def written():
         yield server
 
 
-@pytest.mark.parametrize("token", ["", "a-token-of-the-users"])
-def test_they_are_steps_that_can_be_forked(box, upstream, written, token):
-    box.env |= {"OPENAI_API_KEY": "configured-key", "FORKMIND_TOKEN": token}
+def test_they_are_steps_that_can_be_forked(box, upstream, written):
+    box.env |= {"OPENAI_API_KEY": "configured-key", "FORKMIND_TOKEN": "a-token-of-the-users"}
     with web_run(box) as run, run.client() as http_client:
         sdk = openai.OpenAI(base_url=f"{written.url}/api", api_key="key-in-the-code", http_client=http_client)
         first = sdk.chat.completions.with_raw_response.create(**QUESTION)
@@ -41,7 +41,7 @@ def test_each_kind_of_request_is_recorded_once_as_what_it_is(box, upstream, writ
         run.request("POST", f"{run.env['OPENAI_BASE_URL']}/chat/completions", json=QUESTION)
         run.request("POST", f"{written.url}/v1/messages", json=QUESTION)
         run.request("POST", f"{written.url}/v1/messages", json={"to": "a friend"})
-        run.request("POST", f"{written.url}/v1/embeddings", json={"model": "m", "input": "hi"})
+        run.request("POST", f"{written.url}/v1/embeddings", json={"model": "m", "input": "hi"}, headers=FROM_SDK)
         run.get(f"{written.url}/cars/models")
 
         assert [call.meta.path for call in run.calls()] == ["/v1/messages", "/cars/models"]

@@ -144,6 +144,7 @@ def test_a_program_is_recorded_and_rerun(box, site):
 
     offline = box.cli("rerun", "base", "--offline", "--strict", "--name", "again")
     assert offline.out == "answer 1answer 2answer 4"
+    assert "2 web requests served" in offline.err
     assert box.cli("rerun", "again", "--live-from", 1).out == "answer 1answer 5answer 6"
 
     (box.dir / "path").write_text("b")

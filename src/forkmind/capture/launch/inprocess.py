@@ -98,13 +98,19 @@ def _split_url(request: Any) -> tuple[str, str]:
     """An httpx request's base URL, and the rest of its URL."""
     url = request.url
     path, question_mark, query = url.raw_path.decode("ascii").partition("?")
-    dialect = dialect_at(path) if request.method == "POST" else None
+    base_path, call_path = split_call_path(request.method, path)
+    return f"{url.scheme}://{url.netloc.decode('ascii')}{base_path}", call_path + question_mark + query
+
+
+def split_call_path(method: str, path: str) -> tuple[str, str]:
+    """The part of a path that belongs to the provider's base URL, and the rest."""
+    dialect = dialect_at(path) if method == "POST" else None
     base_path, call_path = (dialect or likely_dialect(path)).paths.split(path)
-    endpoint = None if dialect else other_endpoint_at(request.method, path)
+    endpoint = None if dialect else other_endpoint_at(method, path)
     if endpoint:  # It may have several segments, as /messages/count_tokens does.
         base_path = base_path[: endpoint.start_in(path)]
         call_path = path.removeprefix(base_path)
-    return f"{url.scheme}://{url.netloc.decode('ascii')}{base_path}", call_path + question_mark + query
+    return base_path, call_path
 
 
 def redirect_httpx(stack: ExitStack, detour: Detour) -> None:

@@ -1,8 +1,10 @@
 """Calls to a model that come as web requests, because the program's code names their base URL."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from forkmind.capture.launch.inprocess import split_call_path
 from forkmind.capture.launch.routes import Routes, find_proxy, swap_key_headers
 from forkmind.capture.web.request import WebRequest
 from forkmind.masking.names import is_secret_header
@@ -12,8 +14,11 @@ from forkmind.providers.sdks import keys_in
 from forkmind.providers.urls import join_path, same_server, split_token
 from forkmind.settings import Settings
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.dialects import dialect_at
-from forkmind.wire.jsontext import loads_or_text
+from forkmind.wire.dialects import dialect_at, likely_dialect
+from forkmind.wire.jsontext import as_object, loads_or_text
+from forkmind.wire.other_endpoints import other_endpoint_at
+
+_SDK_USER_AGENT = re.compile(r"(?:Async)?(?:Azure)?OpenAI/")
 
 
 class ModelCalls:
@@ -38,7 +43,7 @@ class ModelCalls:
             _, path = split_token(request.path)
             return replace(request, path=path)
 
-        base_path, call_path = dialect.paths.split(request.path)
+        base_path, call_path = split_call_path(request.method, request.path)
         base_url = request.origin_url + base_path
         provider = self._registry.at(base_url, "The client's base URL", dialect.default_provider, exact=True)
         if join_path(provider.parts.path, call_path, exact=True) != request.path:  # It would go to another path.
@@ -65,11 +70,16 @@ class ModelCalls:
 
 
 def _dialect_of(request: WebRequest, content: bytes) -> Dialect | None:
-    """Many APIs that are no model's have a /messages or a /responses too, so there the body must name a model."""
+    """The dialect of a model's turn, or of an other call such as an embedding. None for any other request.
+
+    Many APIs that are no model's have a /messages or a /models too, so most paths do not tell by themselves.
+    """
+    is_from_sdk = bool(_SDK_USER_AGENT.match(request.header("user-agent")) or request.header("anthropic-version"))
     dialect = dialect_at(request.path) if request.method == "POST" else None
-    if dialect is None or dialect.paths.distinctive:
+    if dialect is None:
+        is_other_call = is_from_sdk and other_endpoint_at(request.method, request.path)
+        return likely_dialect(request.path, dict(request.headers)) if is_other_call else None
+    if is_from_sdk or dialect.paths.distinctive:
         return dialect
-    body = loads_or_text(content)
-    if isinstance(body, dict) and "model" in body and dialect.history_field in body:
-        return dialect
-    return dialect if request.header("user-agent").startswith(("OpenAI/", "AsyncOpenAI/")) else None
+    body = as_object(loads_or_text(content))
+    return dialect if "model" in body and dialect.history_field in body else None

@@ -17,6 +17,10 @@ def rerun_summary(rerun: Rerun) -> str:
         figures.append(f"{count(rerun.other_served, 'other call')} served")
     if rerun.other_live:
         figures.append(f"{count(rerun.other_live, 'other call')} live")
+    if rerun.web_served:
+        figures.append(f"{count(rerun.web_served, 'web request')} served")
+    if rerun.web_live:
+        figures.append(f"{count(rerun.web_live, 'web request')} live")
     if rerun.dictated:
         figures.append(f"{rerun.dictated} dictated")
     if rerun.check:

@@ -43,6 +43,8 @@ class Rerun(Model, frozen=True):
     remedies: list[Remedy]
     other_served: int = 0  # Of the other calls to a provider. `served` and `live` count steps.
     other_live: int = 0
+    web_served: int = 0  # Of the web requests, if the run recorded those.
+    web_live: int = 0
     failure: str | None = None
     check: RerunCheck | None = None
     cut_short: bool = False  # A limit or an interruption ended it, so it says nothing of the program.
@@ -63,9 +65,11 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
     costs = [call.cost for call in paid if call.cost is not None]
     has_unpriced = any(attempt.cost is None and attempt.state != "error" for attempt in paid_attempts)
     has_unpriced = has_unpriced or any(call.cost is None and call.model for call in paid_others)
-    failure = _failure(hooks, new_run.exit_code or 0, offline=plan.options.offline) or _unmet_request(plan, execution)
+    failure = _failure(plan, execution, new_run.exit_code or 0) or _unmet_request(plan, execution)
     if execution.mcp.refusals:  # The error that the program got explains whatever went wrong after it.
         failure = f"An MCP call was refused: {execution.mcp.refusals[0]}"
+    if execution.web.refusals:
+        failure = f"A request was refused: {execution.web.refusals[0]}"
     return Rerun(
         run=new_run.id,
         rerun_of=plan.recorded.id,
@@ -75,7 +79,9 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
         live=hooks.editor.sent,
         other_served=len(hooks.other_playback.served),
         other_live=hooks.other_playback.sent,
-        refused=hooks.refused,
+        web_served=execution.web.cassette.served,
+        web_live=execution.web.sent,
+        refused=hooks.refused + len(execution.web.refusals),
         unused=hooks.playback.cassette.unused,
         input_tokens_saved=sum(call.input_tokens or 0 for call in paid),
         output_tokens_saved=sum(call.output_tokens or 0 for call in paid),
@@ -88,8 +94,9 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
     )
 
 
-def _failure(hooks: RerunHooks, exit_code: int, *, offline: bool) -> str | None:
+def _failure(plan: RerunPlan, execution: Execution, exit_code: int) -> str | None:
     """Why a rerun failed. A program may catch a refusal, or ask nothing, and still exit with 0."""
+    hooks = execution.hooks
     if hooks.stopper.stopped:
         reason = hooks.first_refusal or "The error that it got says why."
         return f"The program kept sending a refused request, so it was stopped. {reason}"
@@ -99,7 +106,9 @@ def _failure(hooks: RerunHooks, exit_code: int, *, offline: bool) -> str | None:
         return "A request could not be edited, so it was not sent. The error that it got says why."
     if exit_code:
         return f"The program exited with {exit_code}."
-    if offline and not hooks.playback.dictated and not hooks.playback.served and not hooks.other_playback.served:
+    was_answered = hooks.playback.dictated or hooks.playback.served or hooks.other_playback.served
+    needs_only_the_web = execution.web.cassette.served and not plan.recorded_calls
+    if plan.options.offline and not was_answered and not needs_only_the_web:
         return (
             "The program asked for none of the recorded answers, so nothing was checked. "
             "Check the command, and that its client takes its base URL from the environment."
