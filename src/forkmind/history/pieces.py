@@ -18,6 +18,7 @@ MAX_VALUES = 500_000
 
 _SHARED_FROM_BYTES = 200  # Shorter values cost less inline than as a reference.
 _CACHE_BYTES = 32 << 20
+_GENERATION_BYTES = 4 << 20  # A piece is forgotten if nothing repeats it while twice this much is decoded.
 _MAX_CACHED_PIECE_BYTES = _CACHE_BYTES // 8
 _CACHE_BYTES_PER_ENTRY = 700
 
@@ -62,12 +63,18 @@ class Splitter:
 
     def __init__(self) -> None:
         self._caches: dict[tuple[str, str], dict[bytes, Piece]] = {}  # By dialect and field, then by the piece's text.
+        self._older_caches: dict[tuple[str, str], dict[bytes, Piece]] = {}  # The generation before.
         self._cached_bytes = 0
+        self._decoded_bytes = 0  # The part of `_cached_bytes` that the older generation did not have.
 
-    def empty_cache_if_full(self) -> None:
-        if self._cached_bytes > _CACHE_BYTES:
+    def forget_unused(self) -> None:
+        """Start a new generation of the cache, if one is due. An agent drops its old screenshots, and so does this."""
+        is_full = self._cached_bytes > _CACHE_BYTES
+        if is_full or self._decoded_bytes > _GENERATION_BYTES:
+            self._older_caches = {} if is_full else self._caches
             self._caches = {}
             self._cached_bytes = 0
+            self._decoded_bytes = 0
 
     def split(self, dialect: Dialect, text: bytes, *, is_limited: bool = True) -> SplitRequest:
         """Cut up a JSON object that has no whitespace between its tokens. Raises NotJsonError for other text.
@@ -116,14 +123,19 @@ class Splitter:
     def _pieces(self, dialect: Dialect, message_field: str, values: list[bytes]) -> list[Piece]:
         """A piece for each value. `message_field` is empty for values that are not messages."""
         cache = self._caches.setdefault((dialect.name, message_field), {})
+        older_cache = self._older_caches.get((dialect.name, message_field), {})
         pieces = []
         for data in values:
             piece = cache.get(data)
             if piece is None:
-                piece = _decode(dialect, message_field, data)
+                size = 2 * len(data) + _CACHE_BYTES_PER_ENTRY  # Its text, and the same decoded.
+                piece = older_cache.get(data)
+                if piece is None:
+                    piece = _decode(dialect, message_field, data)
+                    self._decoded_bytes += size
                 if len(data) < _MAX_CACHED_PIECE_BYTES:
-                    cache[data] = piece
-                    self._cached_bytes += 2 * len(data) + _CACHE_BYTES_PER_ENTRY  # Its text, and the same decoded.
+                    cache[piece.data] = piece
+                    self._cached_bytes += size
             pieces.append(piece)
         return pieces
 

@@ -65,7 +65,7 @@ class RequestParser:
 
         The limit on parts does not apply to a request that is stored in pieces already, as earlier releases stored all.
         """
-        self._splitter.empty_cache_if_full()
+        self._splitter.forget_unused()
         try:
             request = self._parse_json(dialect, body)
         except NotJsonError:

@@ -23,6 +23,7 @@ _GROUP_END_ODDS = 8  # One digest in this many ends a group.
 _MIN_GROUP = 4
 _MAX_GROUP = 32
 _CACHE_BYTES = 16 << 20
+_GENERATION_BYTES = 2 << 20  # A blob is forgotten if no document needs it while twice this much is read.
 _CACHE_BYTES_PER_ENTRY = 100
 _MAX_CHECKED_IDS = 100_000
 
@@ -208,12 +209,20 @@ class DocumentReader:
 
     def __init__(self) -> None:
         self._expanded: dict[int, bytes] = {}  # By blob id. A group's is the text of all its members.
+        self._older: dict[int, bytes] = {}  # The generation before.
         self._size = 0
+        self._read_bytes = 0  # The part of `_size` that the older generation did not have.
 
-    def read(self, connection: Connection, layout: bytes) -> bytes:
-        if self._size > _CACHE_BYTES:
+    def _forget_unused(self) -> None:
+        is_full = self._size > _CACHE_BYTES
+        if is_full or self._read_bytes > _GENERATION_BYTES:
+            self._older = {} if is_full else self._expanded
             self._expanded = {}
             self._size = 0
+            self._read_bytes = 0
+
+    def read(self, connection: Connection, layout: bytes) -> bytes:
+        self._forget_unused()
         parts = _parts_of(layout)
         self._load(connection, {blob_id for part in parts if isinstance(part, list) for blob_id in part})
         return b"".join(part if isinstance(part, bytes) else self._join(part) for part in parts)
@@ -223,6 +232,9 @@ class DocumentReader:
 
     def _load(self, connection: Connection, ids: set[int]) -> None:
         wanted = {blob_id for blob_id in ids if blob_id not in self._expanded}
+        for blob_id in wanted & self._older.keys():
+            self._keep(blob_id, self._older[blob_id])
+            wanted.remove(blob_id)
         if not wanted:
             return
         stored = select_in(connection, "SELECT id, is_group, data FROM blobs WHERE id IN", wanted)
@@ -231,8 +243,13 @@ class DocumentReader:
         groups = {blob_id: msgspec.msgpack.decode(unpack(data)) for blob_id, is_group, data in stored if is_group}
         self._load(connection, {member for members in groups.values() for member in members})
         for blob_id, is_group, data in stored:
-            self._expanded[blob_id] = self._join(groups[blob_id]) if is_group else unpack(data)
-            self._size += len(self._expanded[blob_id]) + _CACHE_BYTES_PER_ENTRY
+            text = self._join(groups[blob_id]) if is_group else unpack(data)
+            self._keep(blob_id, text)
+            self._read_bytes += len(text) + _CACHE_BYTES_PER_ENTRY
+
+    def _keep(self, blob_id: int, text: bytes) -> None:
+        self._expanded[blob_id] = text
+        self._size += len(text) + _CACHE_BYTES_PER_ENTRY
 
 
 def damaged_blobs(connection: Connection) -> Iterator[int]:
