@@ -8,13 +8,12 @@ import sys
 from contextlib import closing
 
 import pytest
-from alembic import command
-from alembic.config import Config
 from sqlalchemy import NullPool, create_engine, inspect
 
 from forkmind import ForgottenError
-from forkmind.store import migrations, schema
+from forkmind.store import schema
 from tests.support import ROOT, assistant, user
+from tests.support.postgres import make_old_schema
 from tests.support.recording import Recorder
 from tests.support.run_data import add_whole_run, run_data_of
 from tests.support.sandbox import Sandbox
@@ -67,9 +66,7 @@ def copy_into_released_schema(store, url):
     source = create_engine(f"sqlite:///{store}/history.db", poolclass=NullPool)
     target = create_engine(url.replace("://", "+psycopg://"), poolclass=NullPool)
     with source.connect() as reading, target.begin() as writing:
-        config = Config(attributes={"connection": writing, "version_table": "alembic_version"})
-        config.set_main_option("script_location", migrations.__path__[0])
-        command.upgrade(config, "0004")
+        make_old_schema(writing, "0004")
         writing.execute(schema.counters.delete())
         for name in schema.metadata.tables.keys() & inspect(writing).get_table_names():
             table = schema.metadata.tables[name]

@@ -13,10 +13,20 @@ from urllib.parse import urlsplit
 
 import psutil
 import psycopg
+from alembic import command
+from alembic.config import Config
 
+from forkmind.store import migrations
 from tests.support import eventually, need
 
 PASSWORD = "pg-s3cret-word"
+
+
+def make_old_schema(connection, revision):
+    """Makes the tables of an earlier revision, which is kept under Alembic's usual name as releases did."""
+    config = Config(attributes={"connection": connection, "version_table": "alembic_version"})
+    config.set_main_option("script_location", migrations.__path__[0])
+    command.upgrade(config, revision)
 
 
 def _user_for(folder):

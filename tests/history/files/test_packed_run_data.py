@@ -7,6 +7,8 @@ import pytest
 
 import forkmind
 from forkmind.history.files import container, packed_run_data
+from forkmind.history.files.redaction import Redactor
+from forkmind.history.records import HttpInfo, RunRecord
 from forkmind.history.workspace.records import Delta, Entry, Page, Repository, Start, StoredChange, digest_of
 from tests.support.run_data import NO_RUN_DATA, SHARED, add_other_call, add_whole_run, run_data_of, texts_of
 
@@ -78,6 +80,11 @@ def test_a_redacted_export_holds_no_run_data_and_says_so(whole, other):
     assert {kind for kind, _ in records_in(whole.dir / "shared.forkmind")} == {"run"}
     other.cli("import", whole.dir / "shared.forkmind")
     assert run_data_of(other, "one") == NO_RUN_DATA
+
+
+def test_a_redacted_run_masks_the_hosts_that_it_excluded():
+    run = RunRecord(id="run", started_us=1, http=HttpInfo(exclude=["acme.test"]))
+    assert Redactor(["acme"], []).record(run).http.exclude == ["[redacted].test"]
 
 
 @pytest.mark.parametrize("target", ["all.jsonl", "folder", "-"])

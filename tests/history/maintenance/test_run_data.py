@@ -118,7 +118,9 @@ def test_the_first_reply_of_a_background_call_goes_with_its_attempt(box):
     add_other_call(box, attempt.meta.id)
     project = box.open()
     assert project.prune(older_than="1970-01-05").other_calls == 0
-    assert project.remove("HEAD").other_calls == 1
+    removed = project.remove("HEAD")
+    assert removed.other_calls == 1
+    assert "The polls of a background call" in removed.notes[0]
 
 
 def test_pruning_to_a_size_counts_files_and_takes_the_oldest_runs(box):

@@ -14,9 +14,8 @@ from forkmind.errors import DatabaseAwayError
 from forkmind.history.maintenance.backup import back_up
 from forkmind.history.maintenance.verify import verify
 from forkmind.store.database import Database
-from forkmind.store.migrations import upgrade
 from tests.support import assistant, eventually, has_ended, user
-from tests.support.postgres import PASSWORD, pgbouncer
+from tests.support.postgres import PASSWORD, make_old_schema, pgbouncer
 from tests.support.recording import Recorder
 from tests.support.sandbox import CURL, Sandbox
 
@@ -196,8 +195,7 @@ def test_another_applications_revision_is_neither_read_nor_changed(box, url, rev
 
 def test_a_history_with_its_revision_under_alembics_name_is_migrated_there(box, url):
     with create_engine(url.replace("://", "+psycopg://"), poolclass=NullPool).begin() as connection:
-        upgrade(connection)
-    execute(url, "UPDATE alembic_version SET version_num = '0003'")
+        make_old_schema(connection, "0003")
     assert len(record_and_search(box)) == 1
     assert execute(url, "SELECT * FROM alembic_version") != [("0003",)]
 

@@ -43,6 +43,7 @@ _FIELDS_WITH_TEXT = (
     "cwd",
     "name",
     "test",
+    "http",
 )
 
 

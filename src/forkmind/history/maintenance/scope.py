@@ -69,6 +69,9 @@ def notes_on(connection: Connection, scope: RemovalScope) -> list[str]:
         tags.extend(node_tags)
     if tags:
         notes.append(f"That includes what is tagged {', '.join(sorted(tags))}.")
+    background_ids = scope.other_call_ids & {attempt.id for attempt in scope.attempts if not attempt.run_id}
+    if background_ids:
+        notes.append("The polls of a background call are other calls, which keep its answer. Prune them by age.")
     if unended := sorted(run_id for run_id in scope.run_ids if _is_unended(connection, run_id)):
         notes.append(
             f"These runs have not ended: {', '.join(unended)}. "
