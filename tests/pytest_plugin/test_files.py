@@ -11,10 +11,10 @@ from forkmind.errors import InputError
 from forkmind.history.records import AttemptMeta, NewAttempt
 from forkmind.history.requests import RequestParser
 from forkmind.pytest_plugin.made_call import MadeCall
-from forkmind.pytest_plugin.recording import read_recording, recorded_call_of, recording_path
+from forkmind.pytest_plugin.recording import read_recording, recorded_call_of, recording_path, response_body
 from forkmind.pytest_plugin.saving import save
 from forkmind.pytest_plugin.scrubber import CREDENTIAL, Scrubber
-from forkmind.regression.long_texts import LONG_CHARACTERS
+from forkmind.regression.long_texts import LONG_CHARACTERS, dumps_whole
 from forkmind.regression.request_pool import RequestPool
 from forkmind.store.packing import CompressedBody
 from forkmind.wire.chat import CHAT
@@ -118,7 +118,7 @@ def test_a_long_stream_is_served_as_the_same_events(path, long_stream):
     def events_in(stream):
         return [event.data.replace(b" ", b"") for event in SseParser().feed(stream)]
 
-    assert events_in(read_recording(path).calls[0].response_body(Scrubber())) == events_in(long_stream)
+    assert events_in(response_body(read_recording(path).calls[0], Scrubber())) == events_in(long_stream)
 
 
 @pytest.mark.parametrize(("old", "new"), [('"times": 200', '"times": 199'), ('"delta", "content"', '"delta", "text"')])
@@ -172,7 +172,7 @@ def test_a_file_saved_on_windows_reads_the_same(path, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"formatVersion": 1', '"formatVersion": 3', "newer ForkMind"),
+        ('"formatVersion": 1', '"formatVersion": 4', "newer ForkMind"),
         ('"formatVersion": 1,', "", "formatVersion"),
         ('"calls": [', '"calls": [,', "line 3"),
         ('"response":', '"reponse":', "`reponse` - at `$.calls[0]`"),
@@ -217,5 +217,5 @@ def test_long_texts_are_scrubbed_and_read_back_whole(path):
     pool = RequestPool()
     save(path, [attempt_of(request, reply, pool=pool) for request in requests(secret)], scrubber)
     calls = read_recording(path).calls
-    assert [json.loads(call.request_body()) for call in calls] == requests(CREDENTIAL)
-    assert json.loads(calls[1].response_body(scrubber)) == json.loads(reply)
+    assert [json.loads(dumps_whole(call.request)) for call in calls] == requests(CREDENTIAL)
+    assert json.loads(response_body(calls[1], scrubber)) == json.loads(reply)

@@ -79,7 +79,7 @@ class SavedOtherCall(FileObject, kw_only=True):
     events: list[SavedEvent] | None = None
 
 
-def _response_body(call: SavedCall | SavedOtherCall, scrubber: Scrubber) -> bytes:
+def response_body(call: SavedCall | SavedOtherCall, scrubber: Scrubber) -> bytes:
     """The bytes to answer with. They have this machine's folders in place of their labels."""
 
     def restored(value: Any) -> bytes:
@@ -225,13 +225,13 @@ def recorded_call_of(call: SavedCall, step: int, scrubber: Scrubber) -> Recorded
         response_headers=_response_headers(call),
         ending="cut" if call.cut else "clean",
     )
-    outcome = read_outcome(dialect, _response_body(call, scrubber), call.status, meta.ending)
+    outcome = read_outcome(dialect, response_body(call, scrubber), call.status, meta.ending)
     return RecordedCall(
         dialect=dialect,
         meta=meta,
         complete=outcome.state == "complete",
         request=partial(_encode, call.request),
-        response=partial(_response_body, call, scrubber),
+        response=partial(response_body, call, scrubber),
     )
 
 
@@ -250,7 +250,7 @@ def recorded_other_call_of(call: SavedOtherCall, scrubber: Scrubber) -> Recorded
         ending="cut" if call.cut else "clean",
     )
     request = partial(_encode, call.request)
-    return RecordedOtherCall(meta=meta, request=request, response=partial(_response_body, call, scrubber))
+    return RecordedOtherCall(meta=meta, request=request, response=partial(response_body, call, scrubber))
 
 
 def render(saved: RecordingFile) -> Iterator[bytes]:

@@ -64,7 +64,7 @@ def test_a_poll_completes_its_node_once_and_later_turns_continue_from_it(served)
     assert node["meta"]["cost"] == pytest.approx(GPT_4O_COST)
     assert len(node["attempts"]) == 1
     assert totals(served)["inputTokens"] == before["inputTokens"] + 100
-    assert served.get(f"/api/tree/{begun.id}")["id"] == root.id
+    assert served.json("tree", begun.id)["id"] == root.id
 
     history = [{"role": "user", "content": "Else"}, *node["response"]["output"], {"role": "user", "content": "More"}]
     child = served.http("POST", "/v1/responses", {"model": "gpt-4o", "input": history})

@@ -24,7 +24,10 @@ class Runs:
         self._box = box
         self._database = database
 
-    def record(self, program, hooks=()):
+    def record(self, program):
+        self.recorded = self._execute(program, hooks=())
+
+    def _execute(self, program, hooks):
         run = new_run(None, ["true"], str(self._box.dir))
         with embedded_proxy(self._box.settings(), self._database, run, {}, hooks) as proxy:
             self.learnt = program(proxy.url)
@@ -32,9 +35,10 @@ class Runs:
 
     def rerun(self, program, **options):
         box = self._box
-        plan = plan_rerun(box.settings(), self._database, "last", [], box.dir, RerunOptions(**options))
+        plan = plan_rerun(box.settings(), self._database, self.recorded.id, [], box.dir, RerunOptions(**options))
         execution = prepare_execution(plan, plan.options.edit, box.dir)
-        return result_of(plan, execution, self.record(program, execution.hooks.in_order))
+        self.last = self._execute(program, execution.hooks.in_order)
+        return result_of(plan, execution, self.last)
 
 
 @pytest.fixture
@@ -77,6 +81,7 @@ def test_the_sdks_learn_the_same_offline_also_from_a_rerun(box, upstream, runs):
         assert result.cost_saved == pytest.approx(paid["totals"]["cost"])
         served = box.json("runs")["items"][0]["totals"]
         assert served == paid["totals"] | {"inputTokens": 0, "outputTokens": 0, "cost": 0}
+        runs.recorded = runs.last
     assert upstream.seen == []
 
 
@@ -133,6 +138,41 @@ def test_other_calls_go_live_once_the_live_step_has_begun(runs, live_from, serve
 def test_strict_fails_on_an_other_call_that_was_not_made(runs):
     runs.record(posting(embed("a"), turn("a")))
     assert "first POST /v1/embeddings" in runs.rerun(posting(turn("a")), offline=True, strict=True).failure
+
+
+def test_a_miss_proposes_the_mask_for_a_clock(runs):
+    runs.record(posting(embed("at 10:01:02")))
+    later = posting(embed("at 11:30:00"))
+    [remedy] = runs.rerun(later, offline=True).remedies
+    assert remedy.reason.startswith("POST /v1/embeddings differs only in a clock")
+    assert runs.rerun(later, offline=True, masks=Masks(text=remedy.values)).ok
+
+
+def counting_before_its_turn(task, result):
+    call = {"id": "c1", "type": "function", "function": {"name": "test", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": "Test it"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c1", "content": result},
+    ]
+    items = [
+        {"role": "user", "content": task},
+        {"type": "function_call", "call_id": "c1", "name": "test", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c1", "output": result},
+    ]
+    second_turn = ("/chat/completions", {"model": "m", "messages": messages})
+    return posting(turn("Test it"), ("/responses/input_tokens", {"model": "m", "input": items}), second_turn)
+
+
+def test_a_token_count_may_drift_in_observations_only(runs):
+    runs.record(counting_before_its_turn("Test it", "all green"))
+    recorded = runs.learnt
+    drifted = counting_before_its_turn("Test it", "all fine")
+    assert runs.rerun(drifted, offline=True).refused == 2
+    result = runs.rerun(drifted, offline=True, allow_drift=True)
+    assert runs.learnt == recorded
+    assert {drift.step for drift in result.drift} == {2}
+    assert runs.rerun(counting_before_its_turn("Skip it", "all fine"), offline=True, allow_drift=True).refused == 1
 
 
 def adding_item(text):

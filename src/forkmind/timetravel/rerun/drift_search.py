@@ -31,7 +31,7 @@ class DriftSearch:
     def __init__(self, cassette: Cassette) -> None:
         self.listed: list[Drift] = []
         self._cassette = cassette
-        self._accepted = AcceptedDrift()
+        self.accepted = AcceptedDrift()
 
     def find(self, call: Call, after: RecordedCall | None) -> DriftedMatch | None:
         """The nearest unused call that fits. Conversations that run side by side can look much alike."""
@@ -43,7 +43,7 @@ class DriftSearch:
             matches = []
             for recorded, opening in group:
                 old = self._cassette.masked_recorded(recorded)
-                new_drift = self._accepted.new_drift(call.dialect, old, request, opening)
+                new_drift = self.accepted.new_drift(call.dialect, old, request, opening)
                 if new_drift is not None:
                     matches.append(DriftedMatch(recorded, new_drift))
             if matches:
@@ -52,10 +52,13 @@ class DriftSearch:
 
     def accept(self, match: DriftedMatch, step: int) -> None:
         """List what is new in a match that was served."""
-        for observation in match.new_drift:
-            self._accepted.accept(observation)
+        self.accept_observations(match.new_drift, step, match.recorded.meta.step)
+
+    def accept_observations(self, new_drift: list[ChangedObservation], step: int, recorded_step: int | None) -> None:
+        for observation in new_drift:
+            self.accepted.accept(observation)
             if difference := first_shown_change(observation.old, observation.new, observation.path):
-                self.listed.append(Drift(step=step, recorded_step=match.recorded.meta.step, difference=difference))
+                self.listed.append(Drift(step=step, recorded_step=recorded_step, difference=difference))
 
 
 def _changed_words(match: DriftedMatch) -> int:

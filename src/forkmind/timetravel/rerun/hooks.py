@@ -64,5 +64,7 @@ def hooks_for(plan: RerunPlan, edit: Edit, folder: Path) -> RerunHooks:
         offline=plan.options.offline,
         live_from=plan.live_from,
         on_refusal=stopper.note_refusal,
+        drift_search=playback.drift_search,
+        allow_drift=plan.options.allow_drift,
     )
     return RerunHooks(playback=playback, other_playback=other_playback, editor=editor, stopper=stopper)

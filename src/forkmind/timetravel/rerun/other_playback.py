@@ -7,23 +7,23 @@ from forkmind.capture.hooks import Hook
 from forkmind.capture.other_call import OtherCall
 from forkmind.capture.other_cassette import OtherCassette, answer_of
 from forkmind.history.other_calls import OtherCallMeta, RecordedOtherCall
-from forkmind.masking.bodies import mask_credentials
 from forkmind.providers.answer import error_answer
-from forkmind.timetravel.jsondiff import changes
 from forkmind.timetravel.matching import Matcher
-from forkmind.timetravel.rerun.misses import describe_change
+from forkmind.timetravel.rerun.drift_search import DriftSearch
+from forkmind.timetravel.rerun.other_matching import OtherComparer, OtherMiss, request_key
+from forkmind.timetravel.rerun.playback import DRIFT_NOTE
 from forkmind.wire.chat import CHAT
-from forkmind.wire.jsontext import Json, as_object, as_text
+from forkmind.wire.jsontext import as_object, as_text
 from forkmind.wire.other_endpoints import (
     IN_CONVERSATION,
     NEW_CONVERSATION,
     POLL,
-    dialect_of_other_call,
     other_endpoint_at,
 )
 
 log = logging.getLogger("forkmind")
 
+_MOST_LOGGED_REFUSALS = 5
 _OFFLINE_REMEDY = "This rerun is offline. If the change is intended, record again, or rerun online to let it through."
 
 
@@ -39,10 +39,18 @@ class OtherPlayback(Hook):
         live_from: int | None,
         offline_remedy: str = _OFFLINE_REMEDY,
         on_refusal: Callable[[bytes], object] = lambda key: None,
+        drift_search: DriftSearch | None = None,
+        allow_drift: bool = False,
     ) -> None:
-        """Calls go upstream once the step `live_from` has begun. `on_refusal` gets the key of each refused request."""
+        """Calls go upstream once the step `live_from` has begun. `on_refusal` gets the key of each refused request.
+
+        `drift_search` is that of the steps, so that an observation is accepted and listed once for both.
+        """
         self._matcher = matcher
-        self.cassette = OtherCassette(recorded, lambda call: self._key(call.meta, call.request()))
+        self.cassette = OtherCassette(recorded, lambda call: request_key(matcher, call.meta, call.request()))
+        self.misses: list[OtherMiss] = []
+        self._comparer = OtherComparer(self.cassette, matcher, drift_search)
+        self._drift_search = drift_search if allow_drift else None
         self.served: list[RecordedOtherCall] = []
         self.sent = 0
         self.refusals: list[str] = []  # Why each refused request was refused.
@@ -64,23 +72,32 @@ class OtherPlayback(Hook):
     async def before_other(self, call: OtherCall) -> None:
         if call.answer:
             return
-        key = self._key(call.record.meta, call.record.request)
+        key = request_key(self._matcher, call.record.meta, call.record.request)
         is_live = self._is_live(call.record.meta)
         recorded = None if is_live else self._claim(call, key)
         if recorded:
             self._serve(call, recorded)
         elif self._offline:
-            self._refuse(call, key, self._describe_miss(call), self._offline_remedy)
+            self._refuse(call, key, self._note_miss(call).description, self._offline_remedy)
         elif self._changes_served_conversation(call):
             reason = f"{call.method} {call.path} would change the conversation that the recorded run made."
             self._refuse(call, key, reason, "Go live from a step, and the rerun gets a conversation of its own.")
         else:
             self.sent += 1
             if not is_live:
-                self._warn_of_first_miss(call)
+                self._note_first_miss(call)
 
     def _claim(self, call: OtherCall, key: bytes) -> RecordedOtherCall | None:
-        return self.cassette.claim(key, repeatable=call.endpoint.repeatable, upstream=call.provider.upstream)
+        """The recorded call that asked the same, or else one that this has only drifted from."""
+        if exact := self.cassette.claim(key, repeatable=call.endpoint.repeatable, upstream=call.provider.upstream):
+            return exact
+        if not self._drift_search or not (drifted := self._comparer.find_drifted(call.record)):
+            return None
+        recorded = drifted.recorded
+        next_step = call.record.meta.after_step + 1
+        self._drift_search.accept_observations(drifted.new_drift, next_step, recorded.meta.after_step + 1)
+        call.record.meta.notes.append(DRIFT_NOTE)
+        return self.cassette.claim(request_key(self._matcher, recorded.meta, recorded.request()))
 
     def _is_live(self, meta: OtherCallMeta) -> bool:
         """Whether the call goes upstream, whatever is recorded. Going live from step 1 leaves nothing to serve."""
@@ -105,46 +122,21 @@ class OtherPlayback(Hook):
 
     def _refuse(self, call: OtherCall, key: bytes, reason: str, remedy: str) -> None:
         """Answer with an error that clients do not retry. The call is recorded as never sent."""
-        if reason not in self.refusals:
+        if len(self.refusals) < _MOST_LOGGED_REFUSALS and reason not in self.refusals:
             log.warning("%s", reason)
         self.refusals.append(reason)
         call.record.meta.unsent = True
         call.answer = error_answer(call.dialect, 400, "rerun_miss", f"{reason}\n{remedy}", ("x-should-retry", "false"))
         self._on_refusal(key)
 
-    def _warn_of_first_miss(self, call: OtherCall) -> None:
+    def _note_first_miss(self, call: OtherCall) -> None:
         """A poll for a live response cannot have been recorded, and a run that holds no other calls has no misses."""
         if self.cassette.calls and call.endpoint is not POLL and call.path not in self._warned_paths:
             self._warned_paths.add(call.path)
-            log.warning("%s", self._describe_miss(call))
+            log.warning("%s", self._note_miss(call).description)
 
-    def _describe_miss(self, call: OtherCall) -> str:
-        """Say where the request first differs from the next recorded one to the same endpoint."""
-        meta = call.record.meta
-        name = f"{call.method} {call.path}"
-        alike = (old for old in [*self.cassette.unused, *self.cassette.calls] if _target(old.meta) == _target(meta))
-        nearest = next(alike, None)
-        if nearest is None:
-            return f"{name} is not recorded."
-        key = self._key(meta, call.record.request)
-        if self.cassette.holds(key):
-            return f"{name} is repeated more often than it was recorded."
-        old = self._shown(nearest.meta, nearest.request())
-        change = next(changes(old, self._shown(meta, call.record.request)), None)
-        if change is None:
-            return f"{name} differs from the recorded one in a credential, or in how a number is written."
-        return f"{name} differs from the recorded one at {describe_change(change)}"
-
-    def _key(self, meta: OtherCallMeta, request: bytes) -> bytes:
-        dialect = dialect_of_other_call(meta.method, meta.path)
-        return meta.method.encode() + self._matcher.fingerprint(dialect, request, meta).key
-
-    def _shown(self, meta: OtherCallMeta, request: bytes) -> Json:
-        """The request as it is compared, and as it may be printed."""
-        dialect = dialect_of_other_call(meta.method, meta.path)
-        shown: Json = mask_credentials(self._matcher.masked(dialect, request, meta), "[credential]")
-        return shown
-
-
-def _target(meta: OtherCallMeta) -> tuple[str, str]:
-    return meta.method, meta.path.removeprefix("/v1")
+    def _note_miss(self, call: OtherCall) -> OtherMiss:
+        miss = self._comparer.explain(call.record)
+        if self.cassette.calls:
+            self.misses.append(miss)
+        return miss

@@ -23,7 +23,7 @@ from forkmind.wire.jsontext import dumps
 log = logging.getLogger("forkmind")
 
 _OFFLINE_REMEDY = "This rerun is offline. If the change is intended, record again."
-_DRIFT_NOTE = "Served with drift: the model gave this answer to a request with other observations."
+DRIFT_NOTE = "Served with drift: the model gave this answer to a request with other observations."
 _MOST_DIAGNOSED_MISSES = 20
 
 
@@ -85,14 +85,14 @@ class Playback(Hook):
         self._offline_remedy = offline_remedy
         self._allow_drift = allow_drift
         self._diagnose = diagnose
-        self._drift_search = DriftSearch(cassette)
+        self.drift_search = DriftSearch(cassette)
         self._served: dict[str, _ServedCall] = {}  # By the id of the recorded attempt.
         self._turns = ConversationTurns()
         self._reported_differences: set[bytes] = set()
 
     @property
     def drift(self) -> list[Drift]:
-        return self._drift_search.listed
+        return self.drift_search.listed
 
     async def before_passing(self, method: str, path: str) -> None:
         if not self._offline:
@@ -140,7 +140,7 @@ class Playback(Hook):
             return None, None
         if recorded := self.cassette.claim(call, position.after):
             return recorded, None
-        if self._allow_drift and (drifted := self._drift_search.find(call, position.after)):
+        if self._allow_drift and (drifted := self.drift_search.find(call, position.after)):
             drifted.recorded.used = True
             return drifted.recorded, drifted
         return None, None
@@ -158,11 +158,11 @@ class Playback(Hook):
         self.served.append(recorded)
         call.labels.served_from = recorded.meta.id
         if drifted:
-            self._drift_search.accept(drifted, call.labels.step or 0)
+            self.drift_search.accept(drifted, call.labels.step or 0)
         # An answer keeps its marks, however often it is served again.
         if drifted or recorded.meta.drifted:
             call.labels.drifted = True
-            call.notes.append(_DRIFT_NOTE)
+            call.notes.append(DRIFT_NOTE)
         if recorded.meta.dictated:
             mark_dictated(call)
         if recorded.edited_request:  # The answer is to the edited request, so that is the node.
@@ -183,7 +183,7 @@ class Playback(Hook):
         """The miss, with what would have let it match."""
         if not self._diagnose or position.has_left_recording or len(self.misses) >= _MOST_DIAGNOSED_MISSES:
             return miss
-        only_drift = not self._allow_drift and self._drift_search.find(call, position.after) is not None
+        only_drift = not self._allow_drift and self.drift_search.find(call, position.after) is not None
         return replace(miss, only_drift=only_drift, masks=self.cassette.masks_that_match(call, position.after))
 
     def _miss(self, call: Call, position: _Position) -> None:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from forkmind.history.models import Model
 from forkmind.timetravel.rerun.cassette import Miss
+from forkmind.timetravel.rerun.other_matching import OtherMiss
 
 _MOST_NAMED_FILES = 3
 
@@ -20,7 +21,9 @@ class Remedy(Model, frozen=True):
     values: list[str] = []
 
 
-def remedies_for(misses: Sequence[Miss], *, unrestored_files: Sequence[str], has_web_calls: bool) -> list[Remedy]:
+def remedies_for(
+    misses: Sequence[Miss | OtherMiss], *, unrestored_files: Sequence[str], has_web_calls: bool
+) -> list[Remedy]:
     """The remedies for a rerun that left its recording, the most faithful first.
 
     `unrestored_files` are those that the run changed, if the rerun did not undo that. `has_web_calls` says that the
@@ -36,13 +39,17 @@ def remedies_for(misses: Sequence[Miss], *, unrestored_files: Sequence[str], has
     masked = [miss for miss in misses if miss.masks]
     if masked:
         patterns = dict.fromkeys(pattern for miss in masked for pattern in miss.masks)
-        reason = f"Step {masked[0].step} differs only in a clock, an id or a temporary path."
+        reason = f"{_name_of(masked[0])} differs only in a clock, an id or a temporary path."
         remedies.append(Remedy(option="ignore", reason=reason, values=list(patterns)))
 
     drifted = [miss for miss in misses if miss.only_drift]
     if drifted:
-        reason = f"Step {drifted[0].step} differs only in what the program observed."
+        reason = f"{_name_of(drifted[0])} differs only in what the program observed."
         remedies.append(Remedy(option="allow_drift", reason=reason))
     if drifted and not has_web_calls:
         remedies.append(Remedy(option="http", reason="The run's web requests, if it made any, were not recorded."))
     return remedies
+
+
+def _name_of(miss: Miss | OtherMiss) -> str:
+    return f"Step {miss.step}" if isinstance(miss, Miss) else miss.name

@@ -14,6 +14,7 @@ from forkmind.timetravel.rerun.cassette import Miss
 from forkmind.timetravel.rerun.drift_search import Drift
 from forkmind.timetravel.rerun.execution import Execution
 from forkmind.timetravel.rerun.hooks import RerunHooks
+from forkmind.timetravel.rerun.other_matching import OtherMiss
 from forkmind.timetravel.rerun.plan import RerunPlan
 from forkmind.timetravel.rerun.remedies import Remedy, remedies_for
 from forkmind.timetravel.rerun.workplace import RerunCheck
@@ -150,13 +151,14 @@ def _remedies(plan: RerunPlan, hooks: RerunHooks, new_run: RunRecord) -> list[Re
     """What follows a dictated answer is the user's own doing, and has no remedy."""
     # A program may trip over the files that it left behind, before it sends a request that differs.
     newly_fails = bool(new_run.exit_code) and not plan.recorded.exit_code and not hooks.editor.sent
-    if hooks.playback.dictated or not (hooks.playback.misses or hooks.refused or newly_fails):
+    misses: list[Miss | OtherMiss] = [*hooks.playback.misses, *hooks.other_playback.misses]
+    if hooks.playback.dictated or not (misses or hooks.refused or newly_fails):
         return []
     with plan.database.read() as connection:
         workspace = None if plan.options.restore else read_workspace(connection, plan.recorded.id)
     changed_files = [change.path for change in workspace.changed_files()] if workspace else []
     has_web_calls = plan.recorded.http is not None
-    return remedies_for(hooks.playback.misses, unrestored_files=changed_files, has_web_calls=has_web_calls)
+    return remedies_for(misses, unrestored_files=changed_files, has_web_calls=has_web_calls)
 
 
 def attempt_that_paid(database: Database, attempt: AttemptRow) -> AttemptRow:
