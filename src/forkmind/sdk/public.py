@@ -75,6 +75,8 @@ from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.filediff.files import ChangedFile, ChangedFiles
 from forkmind.timetravel.jsondiff import Change
 from forkmind.timetravel.rerun.cassette import Miss
+from forkmind.timetravel.rerun.drift_search import Drift
+from forkmind.timetravel.rerun.remedies import Remedy
 from forkmind.timetravel.rerun.result import Rerun
 from forkmind.timetravel.resend.fork import Fork
 from forkmind.timetravel.resend.replay import Replay
@@ -107,6 +109,7 @@ __all__ = [
     "Dag",
     "DamagedError",
     "Draft",
+    "Drift",
     "Edit",
     "Excerpt",
     "ExpectedCall",
@@ -140,6 +143,7 @@ __all__ = [
     "Project",
     "Recorded",
     "Regressions",
+    "Remedy",
     "Removal",
     "Repair",
     "Replay",
