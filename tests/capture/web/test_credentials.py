@@ -13,7 +13,7 @@ FORM = [("content-type", "application/x-www-form-urlencoded")]
 def credentials(*, path="/", query="", headers=(), content=b"", known=()):
     server = UrlOrigin("https", "example.com", 443)
     request = WebRequest(method="GET", server=server, path=path, query=query, headers=list(headers))
-    return Credentials(request, content, known)
+    return Credentials(request, content, dict.fromkeys(known, "BOT_TOKEN"))
 
 
 @pytest.mark.parametrize(

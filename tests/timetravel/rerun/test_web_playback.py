@@ -55,7 +55,11 @@ def test_what_may_differ_and_what_may_not(box, site):
         run.request("POST", site.url, files={"file": b"content"})
         run.get(f"{site.url}/file", headers={"range": "bytes=0-9"})
 
-    with rerun_of(box, run, ignore=[r"\d{10}"]) as (rerun, _):
+    with rerun_of(box, run) as (rerun, playback):
+        rerun.get(f"{site.url}/search?keyword=cats&page=1&at=1800000000")
+    (remedy,) = playback.remedies
+
+    with rerun_of(box, run, ignore=remedy.values) as (rerun, _):
         assert "The nearest is GET" in rerun.get(f"{site.url}/search?keyword=dogs&page=1&at=1700000000").text
         assert "in its body" in rerun.request("POST", site.url, json={"a": 1, "b": 3}).text
         assert "in its range header" in rerun.get(f"{site.url}/file", headers={"range": "bytes=5-9"}).text
@@ -83,8 +87,18 @@ def test_credentials_are_neither_stored_nor_compared(box, site):
     assert SECRET not in repr(stored)
     with rerun_of(box, run) as (rerun, _):
         response = fetch(rerun, "another")
-    assert response.text == "You sent /end?token=[credential]"
+    assert response.text == "You sent /end?token=[credential:token]"
     assert response.history[0].cookies["id"] == "[credential]"
+
+
+def test_an_answer_that_repeats_a_credential_is_served_with_todays(box, site):
+    site.script = lambda seen: Answer([seen.path.encode()], headers=TEXT)
+    with web_run(box) as run:
+        run.get(f"{site.url}/?api_key={SECRET}")
+
+    with rerun_of(box, run) as (rerun, _):
+        assert rerun.get(f"{site.url}/?api_key=todays-key-123").text == "/?api_key=todays-key-123"
+        assert rerun.calls()[0].response() == b"/?api_key=[credential:api_key]"
 
 
 def test_a_client_that_gave_up_waits_again(box, site):

@@ -7,7 +7,7 @@ masked no longer tells two requests apart. So names are judged word by word: `ap
 import base64
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from urllib.parse import unquote_plus
 
@@ -45,21 +45,22 @@ def _is_secret(name: str, value: str, *, in_body: bool = False) -> bool:
 class Credentials:
     """The credentials of one request, and the request without them."""
 
-    def __init__(self, request: WebRequest, content: bytes, known: Collection[str]) -> None:
-        """`content` is the decoded body. `known` values are secrets wherever they stand, such as in a path."""
-        self.quotable: set[str] = set()  # Those to mask wherever the response repeats them.
+    def __init__(self, request: WebRequest, content: bytes, known: Mapping[str, str]) -> None:
+        """`content` is the decoded body. `known` has the environment's secrets, each with its variable."""
+        # Those to mask wherever the response's body repeats them. Each one's mask says where the request had it.
+        self.quotable: dict[str, str] = {}
         query = self._mask_pairs(request.query)
         content = self._mask_fields(content, request.header("content-type"))
         for name, value in request.headers:
             self._note_header(name, value)
         head = f"{request.path}?{request.query} {request.headers}"
-        for secret in known:
+        for secret, variable in known.items():
             if secret in head or secret.encode(errors="replace") in content:
-                self._note(secret)
+                self._note(variable, secret)
 
         self.path = self._mask_quotes(request.path)
         self.query = self._mask_quotes(query)
-        self.content = mask_reply(content, self.quotable) if self.quotable else content
+        self.content = mask_reply(content, set(self.quotable)) if self.quotable else content
         kept_names = (*SELECTING_HEADERS, "content-type")
         self.headers = {name: value for name, value in request.headers if name in kept_names}
 
@@ -78,25 +79,33 @@ class Credentials:
             stored[name] = f"{stored[name]}\n{value}" if name in stored else value
         return stored
 
-    def _note(self, secret: str) -> None:
-        if len(secret) >= SHORTEST_SECRET and secret != MASK and not _PLAIN_WORD.fullmatch(secret):
-            self.quotable.add(secret)
+    def unmask(self, body: bytes) -> bytes:
+        """A stored response's body, with this request's credentials where it repeated the recorded request's."""
+        for secret, mask in self.quotable.items():
+            body = body.replace(mask.encode(), secret.encode())
+        return body
+
+    def _note(self, name: str, secret: str) -> None:
+        is_distinct = len(secret) >= SHORTEST_SECRET and not _PLAIN_WORD.fullmatch(secret)
+        if is_distinct and secret != MASK and secret.isprintable():
+            label = re.sub(r"[^A-Za-z0-9_-]", "", name)
+            self.quotable.setdefault(secret, f"[credential:{label}]")
 
     def _note_header(self, name: str, value: str) -> None:
         if name == "cookie":
             for cookie in value.split(";"):
                 cookie_name, _, cookie_value = cookie.strip().partition("=")
                 if _is_secret(cookie_name, cookie_value):
-                    self._note(cookie_value)
+                    self._note(cookie_name, cookie_value)
         elif _is_secret(name, value):
             scheme, _, credential = value.rpartition(" ")
-            self._note(credential)
+            self._note(name, credential)
             if scheme.lower() == "basic":
                 with suppress(ValueError):
-                    self._note(base64.b64decode(credential).decode().partition(":")[2])
+                    self._note("password", base64.b64decode(credential).decode().partition(":")[2])
 
     def _mask_quotes(self, text: str) -> str:
-        return mask_reply(text.encode(), self.quotable).decode()
+        return mask_reply(text.encode(), set(self.quotable)).decode()
 
     def _mask_pairs(self, text: str, *, in_body: bool = False) -> str:
         """Mask the secrets among the `name=value` pairs of a query, a URL or a form."""
@@ -105,7 +114,7 @@ class Credentials:
             value = unquote_plus(pair["value"])
             if not _is_secret(unquote_plus(pair["name"]), value, in_body=in_body):
                 return pair[0]
-            self._note(value)
+            self._note(pair["name"], value)
             return f"{pair['name']}={MASK}"
 
         return _PAIR.sub(masked, text)
@@ -124,6 +133,6 @@ class Credentials:
             name for name, value in fields.items() if isinstance(value, str) and _is_secret(name, value, in_body=True)
         ]
         for name in names:
-            self._note(fields[name])
+            self._note(name, fields[name])
             fields[name] = MASK
         return json.dumps(fields).encode() if names else content

@@ -15,7 +15,7 @@ from forkmind.capture.web.authority import Authority
 from forkmind.capture.web.connections import TARGET, ProxyProtocol, Stream
 from forkmind.capture.web.request import WebRequest, address_of, text_answer, url_of
 from forkmind.capture.web.traffic import WebTraffic, send_answer
-from forkmind.capture.web.tunnels import Opening, connect, join, read_opening
+from forkmind.capture.web.tunnels import FirstBytes, connect, join, read_first_bytes
 from forkmind.errors import ForkMindError, InputError
 from forkmind.providers.network import Network
 from forkmind.providers.urls import UrlOrigin, origin
@@ -120,15 +120,15 @@ class ForwardProxy:
             await join(client, upstream, b"")
             return
         client.writer.write(_ESTABLISHED)
-        opening = await read_opening(client, server.port)
-        if opening.protocol != "other":
-            await self._serve_inside(server._replace(scheme=opening.protocol), client, opening)
+        first = await read_first_bytes(client, server.port)
+        if first.protocol != "other":
+            await self._serve_inside(server._replace(scheme=first.protocol), client, first)
             return
         with suppress(ForkMindError):  # This client would not understand an answer in HTTP, so it is hung up on.
             self._traffic.admit_tunnel(server, f"a connection to {address_of(server)} that is not HTTP/1")
-            await join(client, await connect(self._network, server), opening.data)
+            await join(client, await connect(self._network, server), first.data)
 
-    async def _serve_inside(self, server: UrlOrigin, client: Stream, opening: Opening) -> None:
+    async def _serve_inside(self, server: UrlOrigin, client: Stream, first: FirstBytes) -> None:
         """Read the requests in a tunnel. Its first bytes are read already, so all go through a pair of sockets."""
         tls = self._authority.context_for(server.host) if server.scheme == "https" else None
         outer_end, inner_end = socket.socketpair()
@@ -145,7 +145,7 @@ class ForwardProxy:
                     "authorities. Have it read SSL_CERT_FILE, or exclude that host."
                 )
 
-        await asyncio.gather(accept(), join(client, inside, opening.data))
+        await asyncio.gather(accept(), join(client, inside, first.data))
 
     async def _pass_websocket(self, request: WebRequest, client: Stream) -> None:
         server = request.server

@@ -43,7 +43,7 @@ class ModelProxy(Protocol):
 class WebHook:
     """Steps into web requests, as a rerun does. This one lets all of them through."""
 
-    async def answer(self, call: NewOtherCall) -> Answer | None:
+    async def answer(self, call: NewOtherCall, credentials: Credentials) -> Answer | None:
         """What the client gets in place of the server's answer, if anything. The call holds the request, as stored."""
         return None
 
@@ -63,7 +63,7 @@ class WebTraffic:
         self._excluded = excluded
         self._hook = hook
         self._budget = BodyBudget(settings)
-        self._known_secrets = set(settings.secrets)
+        self._known_secrets = settings.secrets
         self._warnings: set[str] = set()
 
     def is_own(self, server: UrlOrigin) -> bool:
@@ -133,7 +133,7 @@ class WebTraffic:
         call.meta.headers = credentials.headers
 
         async def ask() -> Answer:
-            return await self._hook.answer(call) or await self._fetch(request, body)
+            return await self._hook.answer(call, credentials) or await self._fetch(request, body)
 
         relay = OtherRelay(
             call, caller, ask, secrets=credentials.quotable, storable_headers=credentials.storable_response_headers

@@ -21,28 +21,28 @@ _TLS_HANDSHAKE = b"\x16"
 _HTTP_METHOD = re.compile(rb"(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|QUERY|PROPFIND|REPORT) /")
 
 
-class Opening(NamedTuple):
+class FirstBytes(NamedTuple):
     """The first bytes that a client sent through a tunnel, and the protocol that they begin."""
 
     data: bytes
     protocol: Literal["http", "https", "other"]
 
 
-async def read_opening(client: Stream, port: int) -> Opening:
+async def read_first_bytes(client: Stream, port: int) -> FirstBytes:
     """Raises EOFError if the client leaves without a word."""
     try:
         async with asyncio.timeout(None if port in (80, 443) else _SILENCE_S):
             data = await client.reader.readexactly(1)
     except TimeoutError:
-        return Opening(b"", "other")
+        return FirstBytes(b"", "other")
     if data != _TLS_HANDSHAKE:
         with suppress(TimeoutError):
             data += await asyncio.wait_for(client.reader.read(_CHUNK_BYTES), _SILENCE_S)
-        return Opening(data, "http" if _HTTP_METHOD.match(data) else "other")
+        return FirstBytes(data, "http" if _HTTP_METHOD.match(data) else "other")
     data += await client.reader.readexactly(4)  # The version, and the length of the client's hello.
     data += await client.reader.readexactly(int.from_bytes(data[-2:]))
     offers_only_http2 = b"\x00\x03\x02h2" in data or b"\x08grpc-exp" in data  # In its list of protocols, as gRPC does.
-    return Opening(data, "other" if offers_only_http2 else "https")
+    return FirstBytes(data, "other" if offers_only_http2 else "https")
 
 
 async def connect(network: Network, server: UrlOrigin, *, tls: bool = False) -> Stream:

@@ -13,7 +13,6 @@ from forkmind.store.rows import AttemptRow
 from forkmind.timetravel.rerun.cassette import Miss
 from forkmind.timetravel.rerun.drift_search import Drift
 from forkmind.timetravel.rerun.execution import Execution
-from forkmind.timetravel.rerun.hooks import RerunHooks
 from forkmind.timetravel.rerun.other_matching import OtherMiss
 from forkmind.timetravel.rerun.plan import RerunPlan
 from forkmind.timetravel.rerun.remedies import Remedy, remedies_for
@@ -90,7 +89,7 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
         misses=hooks.playback.misses,
         drift=hooks.playback.drift,
         dictated=hooks.playback.dictated,
-        remedies=_remedies(plan, hooks, new_run),
+        remedies=[*execution.web.remedies, *_remedies(plan, execution, new_run)],
         failure=failure,
     )
 
@@ -147,12 +146,13 @@ def _unused_calls(plan: RerunPlan, execution: Execution) -> str | None:
     return None
 
 
-def _remedies(plan: RerunPlan, hooks: RerunHooks, new_run: RunRecord) -> list[Remedy]:
+def _remedies(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> list[Remedy]:
     """What follows a dictated answer is the user's own doing, and has no remedy."""
+    hooks = execution.hooks
     # A program may trip over the files that it left behind, before it sends a request that differs.
     newly_fails = bool(new_run.exit_code) and not plan.recorded.exit_code and not hooks.editor.sent
     misses: list[Miss | OtherMiss] = [*hooks.playback.misses, *hooks.other_playback.misses]
-    if hooks.playback.dictated or not (misses or hooks.refused or newly_fails):
+    if hooks.playback.dictated or not (misses or hooks.refused or execution.web.refusals or newly_fails):
         return []
     with plan.database.read() as connection:
         workspace = None if plan.options.restore else read_workspace(connection, plan.recorded.id)

@@ -10,12 +10,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace as replace_field
 from pathlib import Path
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
 from forkmind.capture.launch.companions import Companion
 from forkmind.capture.other_cassette import OtherCassette
-from forkmind.capture.web.credentials import SELECTING_HEADERS
+from forkmind.capture.web.credentials import SELECTING_HEADERS, Credentials
 from forkmind.capture.web.request import text_answer
 from forkmind.capture.web.traffic import WebHook
 from forkmind.errors import ForbiddenError
@@ -23,15 +24,20 @@ from forkmind.history.other_calls import NewOtherCall, OtherCallMeta, RecordedOt
 from forkmind.history.read.other_calls import other_calls_of
 from forkmind.masking.replies import MASK
 from forkmind.providers.answer import Answer, ReadyAnswer
+from forkmind.timetravel.matching.volatile_shapes import proposed_masks
+from forkmind.timetravel.pairing import shared_start
 from forkmind.timetravel.rerun.plan import RerunPlan
+from forkmind.timetravel.rerun.remedies import Remedy
 from forkmind.timetravel.volatile_text import TextMasker
+from forkmind.wire.jsontext import Json
 
 log = logging.getLogger("forkmind")
 
-_OFFLINE_REMEDY = "This rerun is offline. Record again, ignore what differs, or exclude that host."
+_OFFLINE_REMEDY = "This rerun is offline. Record again, ignore what differs, or exclude that host under [http]."
 _NO_STATUS = 0  # Of a request whose client left before any answer came.
 _PATIENCE_S = 5  # How much longer than when it was recorded a client may take to give up on an answer.
 _SHOWN_CHARACTERS = 200
+_MOST_COMPARED = 20  # Of the recorded requests, with one that missed.
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
@@ -59,10 +65,18 @@ class WebPlayback(WebHook):
         self._offline = offline
         self._live_from = live_from
         self._on_refusal = on_refusal
+        self._proposed_masks: list[str] = []
         self._missed_servers: set[str] = set()
         self._changed_servers: set[str] = set()  # Their recorded answers may no longer hold.
 
-    async def answer(self, call: NewOtherCall) -> Answer | None:
+    @property
+    def remedies(self) -> list[Remedy]:
+        if not self._proposed_masks:
+            return []
+        reason = "A web request differs only in a clock, an id or a temporary path."
+        return [Remedy(option="ignore", reason=reason, values=list(dict.fromkeys(self._proposed_masks)))]
+
+    async def answer(self, call: NewOtherCall, credentials: Credentials) -> Answer | None:
         meta = call.meta
         is_live = self._live_from is not None and meta.after_step >= self._live_from
         if is_live or meta.upstream in self._changed_servers:
@@ -71,7 +85,7 @@ class WebPlayback(WebHook):
         key = self._key(meta, call.request)
         if recorded := self.cassette.claim(key):
             meta.served_from = recorded.meta.id
-            return await _answer_of(recorded)
+            return await _answer_of(recorded, credentials)
         if self._offline:
             reason = self._describe_miss(call, key)
             self._count_refusal(reason, key)
@@ -99,42 +113,54 @@ class WebPlayback(WebHook):
 
     def _describe_miss(self, call: NewOtherCall, key: bytes) -> str:
         meta = call.meta
+        name = f"The web request {_shown(meta)}"
         line = self._line(meta)
-        name = f"The web request {_request_line(meta)[:_SHOWN_CHARACTERS]}"
         same_line = [old for old in self._recorded if self._line(old.meta) == line and not old.meta.unsent]
         same = [old for old in same_line if self._key(old.meta, old.request()) == key]
         if any(old.meta.ending == "oversize" for old in same):
             return f"{name} had an answer that was too large to record."
         if same:
             return f"{name} is repeated more often than it was recorded."
-        if same_line:
-            return f"{name} differs from the recorded one in {self._difference(same_line, call)}."
-        unused = [old.meta for old in self.cassette.unused if old.meta.upstream == meta.upstream]
-        lines = [_request_line(old)[:_SHOWN_CHARACTERS] for old in unused[:100]]
-        nearest = difflib.get_close_matches(_request_line(meta)[:_SHOWN_CHARACTERS], lines, n=1)
-        return f"{name} is not recorded. The nearest is {nearest[0]}." if nearest else f"{name} is not recorded."
 
-    def _difference(self, same_line: list[RecordedOtherCall], call: NewOtherCall) -> str:
-        unused_ids = {old.meta.id for old in self.cassette.unused}
-        nearest = next((old for old in same_line if old.meta.id in unused_ids), same_line[-1])
+        unused = [old for old in self.cassette.unused if old.meta.upstream == meta.upstream][:_MOST_COMPARED]
+        self._propose_masks(call, unused)
+        if same_line:
+            unused_ids = {old.meta.id for old in unused}
+            nearest = next((old for old in same_line if old.meta.id in unused_ids), same_line[-1])
+            return f"{name} differs from the recorded one in {self._difference(nearest, call)}."
+        similar = difflib.get_close_matches(_shown(meta), [_shown(old.meta) for old in unused], n=1)
+        return f"{name} is not recorded. The nearest is {similar[0]}." if similar else f"{name} is not recorded."
+
+    def _propose_masks(self, call: NewOtherCall, unused: list[RecordedOtherCall]) -> None:
+        """Note the masks with which one of these would have been served, if only a clock or an id differs."""
+        new = self._compared(call.meta, call.request)
+        proposals = (proposed_masks(self._compared(old.meta, old.request()), new) for old in unused)
+        self._proposed_masks += next(filter(None, proposals), [])
+
+    def _difference(self, recorded: RecordedOtherCall, call: NewOtherCall) -> str:
         for name in SELECTING_HEADERS:
-            if nearest.meta.headers.get(name) != call.meta.headers.get(name):
+            if recorded.meta.headers.get(name) != call.meta.headers.get(name):
                 return f"its {name} header"
-        old = self._body(nearest.meta, nearest.request())
+        old = self._body(recorded.meta, recorded.request())
         new = self._body(call.meta, call.request)
-        first = next((index for index, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
-        start = max(0, (min(len(old), len(new)) if first is None else first) - 20)
+        start = max(0, shared_start(old, new) - 20)
         return f"its body, which has {new[start : start + 60]!r} for {old[start : start + 60]!r}"
 
     def _key(self, meta: OtherCallMeta, body: bytes) -> bytes:
-        headers = [meta.headers.get(name) for name in SELECTING_HEADERS]
-        return hashlib.sha256(json.dumps([self._line(meta), headers, self._body(meta, body)]).encode()).digest()
+        return hashlib.sha256(json.dumps(self._compared(meta, body)).encode()).digest()
+
+    def _compared(self, meta: OtherCallMeta, body: bytes) -> Json:
+        """All that counts of a request."""
+        headers = {name: meta.headers.get(name) for name in SELECTING_HEADERS}
+        return {"line": self._line(meta), "body": self._body(meta, body), **headers}
 
     def _line(self, meta: OtherCallMeta) -> str:
-        """The method and the URL as they are compared. A client may escape a mask in a URL that it was served."""
+        """The method and the URL as they are compared."""
         parameters = sorted(meta.query.split("&"), key=lambda pair: pair.partition("=")[0])
         line = _request_line(replace(meta, query="&".join(parameters)))
-        return self._masker.mask(line.replace("%5Bcredential%5D", MASK), is_system=False)
+        line = line.replace(quote(MASK), MASK)  # A client may escape the mask in a URL that it was served.
+        line = line.replace("%3A", ":")  # So that a pattern for a time fits it in a query too.
+        return self._masker.mask(line, is_system=False)
 
     def _body(self, meta: OtherCallMeta, body: bytes) -> str:
         """The body as it is compared: without a multipart's random boundary, and with JSON's fields in one order."""
@@ -167,6 +193,10 @@ def _request_line(meta: OtherCallMeta) -> str:
     return f"{meta.method} {meta.upstream}{meta.path}" + (f"?{meta.query}" if meta.query else "")
 
 
+def _shown(meta: OtherCallMeta) -> str:
+    return _request_line(meta)[:_SHOWN_CHARACTERS]
+
+
 def _with_status(call: RecordedOtherCall) -> RecordedOtherCall:
     """That a server did not answer in time is part of the recording too."""
     if call.meta.status is None and call.meta.ending == "hangup":
@@ -185,13 +215,13 @@ class _AbandonedAnswer(ReadyAnswer):
         return await super().read()
 
 
-async def _answer_of(call: RecordedOtherCall) -> Answer:
+async def _answer_of(call: RecordedOtherCall, credentials: Credentials) -> Answer:
     meta = call.meta
     wait_s = (meta.duration_ms or 0) / 1000 + _PATIENCE_S
     if meta.status == _NO_STATUS:
         await asyncio.sleep(wait_s)
         return text_answer(504, "When this request was recorded, its client left before the answer came.")
-    body = call.response()
+    body = credentials.unmask(call.response())
     headers = [(name, value) for name, lines in meta.response_headers.items() for value in lines.split("\n")]
     status = meta.status or 200
     if meta.method != "HEAD" and status != 304 and "content-length" in meta.response_headers:
