@@ -120,7 +120,7 @@ VARIABLES = {
     "FORKMIND_AUTHOR": "The author of checkpoints. By default, your user name.",
     "FORKMIND_PROXY": "Where the [SDK wrappers](python.md) find the proxy. By default, `port` on loopback.",
     "FORKMIND_MCP_MAX_CHARACTERS": "The cap on an [MCP](agents.md#results) result",
-    "FORKMIND_LIVE_WORKSPACES": "`copy` gives [children](live.md#workspaces) plain copies",
+    "FORKMIND_LIVE_WORKSPACES": "`copy` gives [children](live.md#workspaces) and reruns plain copies",
     "FORKMIND_LIVE_IGNORE_THREADS": "Threads that [no child needs](live.md#what-a-child-inherits), with commas and `*`",
     "FORKMIND_OTLP_ENDPOINT": "Where a server [exports spans](telemetry.md)",
     "FORKMIND_OTLP_CONTENT": "`1` adds messages to them",

@@ -4,12 +4,15 @@ It is several reruns at once, each with its own hint and its own copy of the wor
 """
 
 import asyncio
-import subprocess
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from forkmind.capture.launch.companions import Launch, accompanied
 from forkmind.capture.launch.embedded_proxy import embedded_proxy
 from forkmind.capture.launch.runs import Program, prepare_program
 from forkmind.errors import InputError
@@ -28,8 +31,13 @@ from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.rerun.hooks import hooks_for
+from forkmind.timetravel.rerun.input_choice import choose_input
 from forkmind.timetravel.rerun.options import RerunOptions
 from forkmind.timetravel.rerun.plan import RerunPlan, plan_rerun
+
+log = logging.getLogger("forkmind")
+
+_Accompany = Callable[[Launch], AbstractContextManager[None]]  # Gives a child its input.
 
 
 def fan_out(
@@ -47,9 +55,13 @@ def fan_out(
     edits_by_name = _name_edits(edits)
     rerun = plan_rerun(settings, database, run, command, cwd, replace(options, edit=edits[0]))
     program = prepare_program(settings, rerun.command, rerun.cwd, rerun.redirection, None)
+    if rerun.recorded.http:
+        log.warning("A fan-out does not serve the run's web requests, but `forkmind rerun RUN --repeat 1` does.")
+    shared_input = choose_input(database, rerun.recorded, shared=True)
     supervisor = Supervisor(settings, _recorded_control(database, rerun, workspace))
     with embedded_proxy(settings, database, None, rerun.redirection.overrides) as proxy, supervisor.serving(proxy):
-        snapshot = supervisor.run(_run_children(supervisor.tree, edits_by_name, rerun, program))
+        accompany = partial(accompanied, proxy=proxy, companions=[shared_input])
+        snapshot = supervisor.run(_run_children(supervisor.tree, edits_by_name, rerun, program, accompany))
         return supervisor.run(supervisor.tree.save_results(snapshot))
 
 
@@ -88,14 +100,18 @@ def _recorded_control(database: Database, rerun: RerunPlan, workspace: Path | No
     return control
 
 
-async def _run_children(tree: ProcessTree, edits: dict[str, Edit], rerun: RerunPlan, program: Program) -> Snapshot:
+async def _run_children(
+    tree: ProcessTree, edits: dict[str, Edit], rerun: RerunPlan, program: Program, accompany: _Accompany
+) -> Snapshot:
     snapshot = await add_snapshot(tree, tree.source, workspace_path=None, databases=[])
     children = add_children(tree, snapshot, {name: edit.hint for name, edit in edits.items()})
-    await asyncio.gather(*(_run_child(tree, child, edits[child.name], rerun, program) for child in children))
+    await asyncio.gather(*(_run_child(tree, child, edits[child.name], rerun, program, accompany) for child in children))
     return snapshot
 
 
-async def _run_child(tree: ProcessTree, child: Agent, edit: Edit, rerun: RerunPlan, program: Program) -> None:
+async def _run_child(
+    tree: ProcessTree, child: Agent, edit: Edit, rerun: RerunPlan, program: Program, accompany: _Accompany
+) -> None:
     child.run.rerun_of = rerun.recorded.id
     child.run.branch_of = None
     child.run.command = program.run.command
@@ -103,17 +119,19 @@ async def _run_child(tree: ProcessTree, child: Agent, edit: Edit, rerun: RerunPl
     hooks = await asyncio.to_thread(hooks_for, rerun, edit, _working_folder(child, order, rerun.cwd))
     child.play_back(hooks)
     env = program.environment(order["url"]) | {LINK: str(tree.link), RUN: child.run.id}
-    with child.log_file.open("ab") as log:
+    command = command_line("new", order, *program.command(order["url"]))
+    launch = Launch(run=child.run, command=command, env=env, cwd=rerun.cwd)
+    with accompany(launch), child.log_file.open("ab") as output:
         process = await asyncio.create_subprocess_exec(
-            *command_line("new", order, *program.command(order["url"])),
-            cwd=rerun.cwd,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
+            *launch.command,
+            cwd=launch.cwd,
+            env=launch.env,
+            stdin=launch.stdin,
+            stdout=output,
+            stderr=output,
             start_new_session=True,
         )
-    status = await process.wait()
+        status = await process.wait()
     if status == 0 and hooks.refused:
         status = 1
     tree.mark_ended(child, status)

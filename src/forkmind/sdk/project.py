@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from forkmind.errors import InputError
 from forkmind.history.files import exporting, importing, packed_export
@@ -22,6 +22,7 @@ from forkmind.history.read.other_call_listing import OtherCall, OtherCallDetails
 from forkmind.history.read.run_details import RunDetails, run_details, run_input
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.regression import Regressions, Trajectories
+from forkmind.sdk.reruns import RerunKeywords, rerun_options
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
 from forkmind.settings import Settings, load_settings, store_at
 from forkmind.timetravel.compare import Comparison, compare
@@ -29,10 +30,9 @@ from forkmind.timetravel.edit.dispatch import run_blocking
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.edit.prepare import editable_request
 from forkmind.timetravel.filediff.files import ChangedFiles, FileSelection, Patches, changed_files
-from forkmind.timetravel.matching import Masks
-from forkmind.timetravel.rerun.options import RerunOptions
 from forkmind.timetravel.rerun.rerun import rerun
 from forkmind.timetravel.rerun.result import Rerun
+from forkmind.timetravel.rerun.side_by_side import DEFAULT_JOBS, RerunTable, rerun_side_by_side
 from forkmind.timetravel.resend.fork import Fork, fork
 from forkmind.timetravel.resend.replay import Replay, replay
 from forkmind.wire.neutral import State
@@ -257,26 +257,36 @@ class Project:
         run: str,
         command: Sequence[str] = (),
         *,
-        offline: bool = False,
-        live_from: int | None = None,
         edit: Edit | None = None,
-        ignore: Sequence[str] = (),
-        ignore_fields: Sequence[str] = (),
-        name: str | None = None,
-        key: str | None = None,
+        quiet: bool = False,
+        **keywords: Unpack[RerunKeywords],
     ) -> Rerun:
         """Execute a run's program again against its recorded answers. Its tools' side effects happen again."""
-        if any(isinstance(words, str) for words in (command, ignore, ignore_fields)):
-            raise InputError("`command`, `ignore` and `ignore_fields` are lists of strings. Put the string in a list.")
-        options = RerunOptions(
-            offline=offline,
-            live_from=live_from,
-            edit=edit or Edit(),
-            masks=Masks(ignore, ignore_fields),
-            name=name,
-            key=key,
-        )
+        options = rerun_options(command, edit or Edit(), keywords, quiet=quiet)
         return rerun(self._settings, self._database, run, command, Path.cwd(), options)
+
+    def rerun_many(
+        self,
+        run: str,
+        *edits: Edit,
+        repeat: int = 1,
+        jobs: int = DEFAULT_JOBS,
+        command: Sequence[str] = (),
+        **keywords: Unpack[RerunKeywords],
+    ) -> RerunTable:
+        """Rerun `repeat` times with each edit, side by side, each time in a copy of the workspace."""
+        options = rerun_options(command, Edit(), keywords)
+        return rerun_side_by_side(
+            self._settings,
+            self._database,
+            run,
+            command,
+            Path.cwd(),
+            options,
+            edits or [Edit()],
+            repeat=repeat,
+            jobs=jobs,
+        )
 
     def remove(self, ref: str, *, recursive: bool = False, dry_run: bool = False) -> Removal:
         """Remove a node for good, or with `@N` one attempt."""

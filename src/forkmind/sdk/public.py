@@ -78,6 +78,8 @@ from forkmind.timetravel.rerun.cassette import Miss
 from forkmind.timetravel.rerun.drift_search import Drift
 from forkmind.timetravel.rerun.remedies import Remedy
 from forkmind.timetravel.rerun.result import Rerun
+from forkmind.timetravel.rerun.side_by_side import RerunTable, RerunVariant
+from forkmind.timetravel.rerun.workplace import RerunCheck
 from forkmind.timetravel.resend.fork import Fork
 from forkmind.timetravel.resend.replay import Replay
 from forkmind.timetravel.textdiff import Span
@@ -151,6 +153,9 @@ __all__ = [
     "Replication",
     "Report",
     "Rerun",
+    "RerunCheck",
+    "RerunTable",
+    "RerunVariant",
     "Restored",
     "RouteAssertions",
     "Run",

@@ -16,7 +16,7 @@ from forkmind.timetravel.restore.folders import remove_tree, why_never_mount
 from forkmind.timetravel.restore.git import CopyGit
 from forkmind.timetravel.restore.layout import CopyLayout, as_at_start, as_it_is, parent_of, with_changes_undone
 from forkmind.timetravel.restore.mounting import try_mounts
-from forkmind.timetravel.restore.relocation import relocate_links, relocate_text
+from forkmind.timetravel.restore.relocation import mirror_surroundings, relocate_links, relocate_text
 from forkmind.timetravel.restore.repository import (
     copy_repository,
     git_folders,
@@ -96,7 +96,14 @@ class _CopyMaker:
         self._settings = settings
         self._sources = sources
         self._git = CopyGit(settings.env)
-        self._path = holder / "copy" / (sources.root.name or "root")
+        self._place = sources.today if sources.today and sources.today_is_workspace else sources.root
+        self._works_inside = sources.cwd.is_relative_to(sources.root)
+        # The copy lies in `_top` as the workspace lies in `_anchor`, so that a way into it from outside can be kept.
+        self._anchor = self._place.parent
+        if not self._works_inside:
+            self._anchor = Path(os.path.commonpath([self._anchor, sources.cwd]))
+        self._top = holder / "copy"
+        self._path = self._top / self._place.relative_to(self._anchor)
         self._mounts = holder / "mounts"
         self._unfilled: dict[Path, Path] = {}  # Empty folders of the copy, each with the original that it is to show.
         self._notes: list[str] = []
@@ -120,7 +127,10 @@ class _CopyMaker:
         finish_folders(layout.sources, folders, self._path)
         if view is None:
             relocate_links(originals, self._path)
-            cwd = self._path / cwd.relative_to(sources.root) if cwd.is_relative_to(sources.root) else cwd
+            if self._works_inside:
+                cwd = self._path / cwd.relative_to(sources.root)
+            else:
+                cwd = mirror_surroundings(self._anchor, self._top, workspace=self._place, cwd=cwd)
             self._notes.append(
                 f"The copy is at {self._path} and not at {sources.root}, because {reason}. "
                 "A path that the program has in its code still leads to the real folder."
@@ -208,7 +218,7 @@ class _CopyMaker:
     def _cwd(self, folders: set[str]) -> Path:
         """The program's working folder. If the copy lacks it, that is the nearest folder above it."""
         cwd = self._sources.cwd
-        if not cwd.is_relative_to(self._sources.root):
+        if not self._works_inside:
             return cwd
         path = "/".join(cwd.relative_to(self._sources.root).parts)
         is_in_unfilled = any((self._path / path).is_relative_to(folder) for folder in self._unfilled)

@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from forkmind.settings import STORE_NAME
 from forkmind.timetravel.restore.folders import list_entries
 
 
@@ -31,6 +33,24 @@ def relocate_links(originals: Sequence[Path], copy: Path) -> None:
             _relink(link, os.path.relpath(copy / destination.relative_to(original), link.parent))
         elif not target.is_absolute():
             _relink(link, str(destination))
+
+
+def mirror_surroundings(anchor: Path, mirror: Path, *, workspace: Path, cwd: Path) -> Path:
+    """Return a working folder that is like `cwd`, but from which the relative way to the workspace leads to its copy.
+
+    `anchor` is above both, and `mirror` stands for it and holds the copy. All else there becomes a link to the real
+    thing, but for repositories and stores.
+    """
+    on_the_way = {folder for folder in (*workspace.parents, cwd, *cwd.parents) if folder.is_relative_to(anchor)}
+    on_the_way = {folder for folder in on_the_way if not folder.is_relative_to(workspace)}
+    for folder in sorted(on_the_way):
+        own_folder = mirror / folder.relative_to(anchor)
+        own_folder.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError, PermissionError):
+            for entry in folder.iterdir():
+                if entry not in on_the_way and entry != workspace and entry.name not in (".git", STORE_NAME):
+                    (own_folder / entry.name).symlink_to(entry)
+    return mirror / cwd.relative_to(anchor)
 
 
 def _relink(link: Path, target: str) -> None:
