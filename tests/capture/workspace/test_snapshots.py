@@ -290,6 +290,28 @@ def test_a_change_belongs_to_the_last_call_that_had_begun(box, start, scans_keep
     assert run.content(run.tree(after_step=1)["edited"]) == b"new"
 
 
+@pytest.mark.parametrize("deleted", ["folder/file", "folder"])
+def test_a_deletion_during_a_scan_belongs_to_its_own_step(box, start, monkeypatch, deleted):
+    write(box.dir, {"folder/file": ""})
+    run = start()
+    run.call()
+    scandir = os.scandir
+
+    def take_a_step_first(path):
+        if path == box.dir / "folder":
+            monkeypatch.undo()
+            run.call()
+            (box.dir / "folder/file").unlink()
+            if deleted == "folder":
+                path.rmdir()
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", take_a_step_first)
+    run.scan()
+
+    assert run.statuses() == [(2, "folder/file", "deleted")]
+
+
 def test_a_change_that_is_undone_shows_in_its_steps_only(box, start):
     run = start()
     for act in (lambda: write(box.dir, {"draft": "text"}), (box.dir / "draft").unlink):

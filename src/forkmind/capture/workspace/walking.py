@@ -1,10 +1,11 @@
 """Lists a workspace, and decides from names and sizes which of its paths may be stored. It reads no file."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from stat import S_ISDIR, S_ISLNK, S_ISREG
+from stat import S_ISLNK, S_ISREG
 
 from forkmind.capture.workspace.git import Git
 from forkmind.capture.workspace.key_files import has_secret_name
@@ -45,7 +46,7 @@ class Walker:
         return {path.relative_to(self._root).as_posix() for path in real_paths if self._root in path.parents}
 
     def walk(self) -> Listing:
-        listing = Listing(stats={"": self._root.stat()}, repositories=[""])
+        listing = Listing(repositories=[""])
         ignored = self._private | self._ignored_in("")
         folders = [""]
         while folders:
@@ -77,19 +78,31 @@ class Walker:
         return {prefix + path for path in self._git.ignored(self._root / folder)}
 
     def _list_folder(self, folder: str, listing: Listing, ignored: set[str]) -> list[str]:
-        """Add a folder's children to the listing, and return those that are folders."""
+        """Add a folder to the listing with its files, and return its subfolders."""
+        location = self._root / folder
         try:
-            children = {child.name: child for child in os.scandir(self._root / folder)}
+            subfolders = self._list_children(folder, os.scandir(location), listing, ignored)
+            # Only now, since the folder's time of change dates the deletion of any child that was not seen.
+            listing.stats[folder] = location.lstat()
         except OSError as error:
             if not folder:
                 raise
-            del listing.stats[folder]
-            if not isinstance(error, FileNotFoundError):
+            if isinstance(error, FileNotFoundError):
+                parent, _, _ = folder.rpartition("/")
+                with suppress(OSError):
+                    listing.stats[parent] = (self._root / parent).lstat()
+            else:
                 listing.omitted.add(folder)
             return []
+        return subfolders
+
+    def _list_children(
+        self, folder: str, found: Iterable[os.DirEntry[str]], listing: Listing, ignored: set[str]
+    ) -> list[str]:
+        children = {child.name: child for child in found}
         if folder and ".git" in children:  # A submodule, or another repository: it has rules of its own.
-            listing.repositories.append(folder)
             ignored |= self._ignored_in(folder)
+            listing.repositories.append(folder)
 
         prefix = f"{folder}/" if folder else ""
         subfolders = []
@@ -99,23 +112,26 @@ class Walker:
                 continue
             if path in ignored or name in (".git", STORE_NAME) or has_secret_name(name):
                 listing.omitted.add(path)
-                continue
-            try:
-                stat = child.stat(follow_symlinks=False)
-            except FileNotFoundError:
-                continue
-            except OSError:
-                listing.omitted.add(path)
-                continue
-            if stat.st_size > MAX_FILE_BYTES:
-                listing.omitted.add(path)
-                listing.too_large.append(path)
-            elif S_ISREG(stat.st_mode) or S_ISLNK(stat.st_mode):
-                listing.stats[path] = stat
-                listing.size += stat.st_size
-            elif S_ISDIR(stat.st_mode):
-                listing.stats[path] = stat
+            elif child.is_dir(follow_symlinks=False):
                 subfolders.append(path)
             else:
-                listing.omitted.add(path)
+                _list_file(path, child, listing)
         return subfolders
+
+
+def _list_file(path: str, file: os.DirEntry[str], listing: Listing) -> None:
+    try:
+        stat = file.stat(follow_symlinks=False)
+    except FileNotFoundError:
+        return
+    except OSError:
+        listing.omitted.add(path)
+        return
+    if stat.st_size > MAX_FILE_BYTES:
+        listing.omitted.add(path)
+        listing.too_large.append(path)
+    elif S_ISREG(stat.st_mode) or S_ISLNK(stat.st_mode):
+        listing.stats[path] = stat
+        listing.size += stat.st_size
+    else:
+        listing.omitted.add(path)
