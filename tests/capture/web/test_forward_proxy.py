@@ -78,6 +78,17 @@ def test_a_request_is_relayed_and_recorded(run, site, fetch, monkeypatch):
     assert call.response() == b"answer 1"
 
 
+def test_unescaped_letters_in_a_url_are_escaped(run, servers):
+    site = counting(servers["http"])
+
+    with run.tunnel(site.server_port) as tunnel:
+        tunnel.sendall("POST /?q=ø HTTP/1.1\r\nContent-Length: 2\r\nConnection: close\r\n\r\nø".encode())
+        tunnel.makefile("rb").read()
+
+    assert site.seen[0].path == "/?q=%C3%B8"
+    assert site.seen[0].body == "ø".encode()
+
+
 def test_one_connection_carries_several_requests(run, site):
     with run.client() as client:
         client.post(site.url, content=iter([b"in ", b"chunks"]))

@@ -134,6 +134,14 @@ def test_online_a_miss_is_sent_and_a_change_outdates_its_servers_answers(box, si
         assert rerun.get(f"{site.url}/b").text == "answer 5"
 
 
+def test_offline_a_miss_is_refused_whatever_its_hosts_name(box):
+    with web_run(box) as run:
+        pass
+
+    with rerun_of(box, run) as (rerun, _):
+        assert "GET http://my_service.localhost/ is not recorded" in rerun.get("http://my_service.localhost").text
+
+
 def test_offline_a_tunnel_of_another_protocol_is_refused(box, site):
     with web_run(box) as run:
         pass

@@ -1,16 +1,18 @@
 """Reading a client's connection to the forward proxy, with uvicorn's HTTP protocol."""
 
 import asyncio
+import re
+import string
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
-
-import httptools
+from urllib.parse import quote_from_bytes
 
 from forkmind.capture.proxy.asgi import App, Scope
 from forkmind.capture.proxy.serving import HttpServer
 from forkmind.capture.proxy.uvicorn_patches import DecliningProtocol
 
 TARGET = "forkmind.target"  # In a scope: what followed the method. To a proxy, that is a whole URL or an address.
+_ORIGIN = re.compile(rb"^\w+://[^/?#]*/?")
 
 
 class Stream(NamedTuple):
@@ -33,8 +35,12 @@ class ProxyProtocol(DecliningProtocol):
         self._take_over = take_over
         self._tunnels = tunnels
         self._leaves_http = False
+        self._is_between_requests = True
 
     def data_received(self, data: bytes) -> None:
+        if self._is_between_requests:  # curl leaves letters such as ø unescaped, and the parser would refuse those.
+            request_line, line_end, rest = data.partition(b"\r\n")
+            data = quote_from_bytes(request_line, safe=f" {string.punctuation}\r\n").encode() + line_end + rest
         super().data_received(data)
         if self._leaves_http:
             _, _, after_head = data.partition(b"\r\n\r\n")
@@ -50,11 +56,15 @@ class ProxyProtocol(DecliningProtocol):
         if self.parser.should_upgrade():
             self._leaves_http = True
             return
-        if httptools.parse_url(self.url).path is None:  # uvicorn cannot read a URL that ends with its host.
-            self.url = b"/"
+        self.url = _ORIGIN.sub(b"/", self.url)  # uvicorn cannot read every whole URL, such as http://my_service.
         super().on_headers_complete()
 
+    def on_message_begin(self) -> None:
+        self._is_between_requests = False
+        super().on_message_begin()
+
     def on_message_complete(self) -> None:
+        self._is_between_requests = True
         if not self._leaves_http:
             super().on_message_complete()
 

@@ -61,15 +61,20 @@ def run(
         )
         terminal.notes(f"a fan-out's results are in {folder}" for folder in result_folders)
         try:
-            terminal.note(_run_summary(get_run(database, record.id)))
+            terminal.note(_run_summary(get_run(database, record.id), http=http))
         except ForkMindError:
             terminal.note("forkmind: this run is not in the store yet. Run `forkmind doctor`.")
     terminal.exit_as_program(status)
 
 
-def _run_summary(run: "Run") -> str:
+def _run_summary(run: "Run", *, http: bool) -> str:
     totals = run.totals
     label = f"{run.name} ({run.id})" if run.name else run.id
+    if not totals.attempts and http:
+        return (
+            f"forkmind: run {label} made no LLM call through ForkMind. "
+            "If it should have, check that its client reads HTTPS_PROXY, and that its host is not excluded."
+        )
     if not totals.attempts:
         return (
             f"forkmind: run {label} made no LLM call through ForkMind. "
