@@ -125,5 +125,7 @@ VARIABLES = {
     "FORKMIND_OTLP_ENDPOINT": "Where a server [exports spans](telemetry.md)",
     "FORKMIND_OTLP_CONTENT": "`1` adds messages to them",
     "FORKMIND_RUN": "Set by ForkMind for a program that it runs: the run's id",
+    "FORKMIND_MCP_LINK": "Set by ForkMind for a program that it runs: how a "
+    "[wrapped MCP server](whole-runs.md#mcp-servers) reaches the run",
     "FORKMIND_WORKSPACE": "Set by ForkMind for a live agent: its own workspace",
 }

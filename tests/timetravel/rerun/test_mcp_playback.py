@@ -186,5 +186,20 @@ def test_the_real_clients_calls_are_recorded_and_served(box):
     program = f"{CURL} >/dev/null && {sys.executable} {AGENTS}/mcp_client.py {sys.executable} {AGENTS}/mcp_server.py"
     recorded = box.cli("run", "--", "sh", "-c", program).out
     assert len(set(recorded.split())) == 2
-    assert box.cli("rerun", "last", "--offline", "--strict").out == recorded
+    rerun = box.cli("rerun", "last", "--offline", "--strict")
+    assert rerun.out == recorded
+    assert "2 MCP calls served" in rerun.err
     assert len((box.dir / "calls.log").read_text().splitlines()) == 2
+
+
+def test_a_refused_call_fails_the_rerun_though_the_program_goes_on(box):
+    wrapped = ("forkmind", "mcp-record", "--", sys.executable, AGENTS / "mcp_server.py")
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "weather"}}
+    box.cli("run", "--", "sh", "-c", CURL)
+    report = json.loads(
+        box.cli("rerun", "last", "--offline", "--json", "--", *wrapped, stdin=encode(call) + b"\n", code=1).out
+    )
+    assert report["exitCode"] == 0
+    assert report["refused"] == 1
+    assert "An MCP call was refused" in report["failure"]
+    assert not (box.dir / "calls.log").exists()

@@ -21,6 +21,10 @@ def rerun_summary(rerun: Rerun) -> str:
         figures.append(f"{count(rerun.web_served, 'web request')} served")
     if rerun.web_live:
         figures.append(f"{count(rerun.web_live, 'web request')} live")
+    if rerun.mcp_served:
+        figures.append(f"{count(rerun.mcp_served, 'MCP call')} served")
+    if rerun.mcp_live:
+        figures.append(f"{count(rerun.mcp_live, 'MCP call')} live")
     if rerun.dictated:
         figures.append(f"{rerun.dictated} dictated")
     if rerun.check:

@@ -45,6 +45,8 @@ class Rerun(Model, frozen=True):
     other_live: int = 0
     web_served: int = 0  # Of the web requests, if the run recorded those.
     web_live: int = 0
+    mcp_served: int = 0  # Of the calls to wrapped MCP servers.
+    mcp_live: int = 0
     failure: str | None = None
     check: RerunCheck | None = None
     cut_short: bool = False  # A limit or an interruption ended it, so it says nothing of the program.
@@ -81,7 +83,9 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
         other_live=hooks.other_playback.sent,
         web_served=execution.web.cassette.served,
         web_live=execution.web.sent,
-        refused=hooks.refused + len(execution.web.refusals),
+        mcp_served=execution.mcp.cassette.served,
+        mcp_live=execution.mcp.sent,
+        refused=hooks.refused + len(execution.web.refusals) + len(execution.mcp.refusals),
         unused=hooks.playback.cassette.unused,
         input_tokens_saved=sum(call.input_tokens or 0 for call in paid),
         output_tokens_saved=sum(call.output_tokens or 0 for call in paid),
@@ -107,8 +111,9 @@ def _failure(plan: RerunPlan, execution: Execution, exit_code: int) -> str | Non
     if exit_code:
         return f"The program exited with {exit_code}."
     was_answered = hooks.playback.dictated or hooks.playback.served or hooks.other_playback.served
-    needs_only_the_web = execution.web.cassette.served and not plan.recorded_calls
-    if plan.options.offline and not was_answered and not needs_only_the_web:
+    tool_answers = execution.web.cassette.served + execution.mcp.cassette.served
+    needs_only_tools = tool_answers and not plan.recorded_calls
+    if plan.options.offline and not was_answered and not needs_only_tools:
         return (
             "The program asked for none of the recorded answers, so nothing was checked. "
             "Check the command, and that its client takes its base URL from the environment."
