@@ -88,6 +88,13 @@ def test_runs_with_the_same_steps_can_differ_in_their_files(box):
     assert "-    return a + b\n      +    return a * b\n" in out
 
 
+def test_a_diff_counts_the_tokens_of_other_calls_as_a_run_does(box):
+    comparison = box.json("diff", "times", "plus")
+
+    assert comparison["deltas"]["inputTokens"] == 4
+    assert comparison["figures"][1]["inputTokens"] == box.open().run("plus").totals.input_tokens
+
+
 def test_files_that_were_not_recorded_are_unknown_rather_than_unchanged(box):
     assert box.json("diff", "plus", "bare")["files"] is None
     assert box.get("/api/files?ref=bare") is None

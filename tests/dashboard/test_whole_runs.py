@@ -41,19 +41,12 @@ def test_a_whole_run_is_shown_and_compared_with_its_rerun(page, box):
     button(page, "Steps").click()
     page.get_by_role("link", name="calc.py").click()
     expect(page.get_by_label("Inspector", exact=True).locator("ins")).to_have_text("+    return a + b")
+    # The conversation's served steps were free, and the others have no price.
+    expect(page.locator("header.bar")).to_contain_text("tokens")
+    expect(page.locator("header.bar")).not_to_contain_text("$")
 
     page.goto(f"{box.url}/runs/times")
     expect(rows.locator(".status")).to_have_text(["served", "served with drift", "dictated"])
     page.get_by_role("link", name="Compare with the original").click()
     expect(files.locator("del")).to_have_text("-    return a + b")
     expect(files.locator("ins")).to_have_text("+    return a * b")
-
-
-def test_free_calls_beside_unpriced_ones_show_no_total(page, box):
-    record_agent(box, "plus", b"+")
-    reset_files(box)
-    box.cli("rerun", "plus", "--name", "partly", "--live-from", 3)
-    page.goto(f"{box.start().url}/runs/partly")
-
-    expect(page.locator("header")).to_contain_text("3 steps")
-    expect(page.locator("header")).not_to_contain_text("$")

@@ -9,7 +9,8 @@ export const count = (value: number, noun: string) => `${number(value)} ${noun}$
 
 export function dollars(cost: number | null) {
   if (cost === null) return UNKNOWN;
-  return `$${cost.toFixed(cost >= 1 || cost === 0 ? 2 : cost >= 0.001 ? 4 : 6)}`;
+  if (cost >= 1 || cost === 0) return `$${cost.toFixed(2)}`;
+  return `$${cost.toFixed(cost >= 0.001 ? 4 : cost >= 0.000001 ? 6 : 8)}`;
 }
 
 type CostTotal = { cost: number | null; unpriced: number };

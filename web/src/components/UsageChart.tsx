@@ -1,7 +1,7 @@
 import { Link } from "wouter";
 import { refOf, stepUrl } from "../api/refs";
 import type { Summary } from "../api/types";
-import { count, dollars, number } from "../format";
+import { answerSource, count, dollars, number } from "../format";
 
 const SERIES = ["cached", "input", "output"] as const;
 const MAX_BARS = 300;
@@ -43,10 +43,10 @@ export function UsageChart({ steps: all }: { steps: Summary[] }) {
   const steps = all.slice(-MAX_BARS);
   const priced = steps.some((step) => step.cost);
   const served = steps.filter((step) => step.servedFrom).length;
-  if (served > 0 && served === steps.length) {
+  if (steps.length > 0 && steps.every(answerSource)) {
     return (
       <section className="usage muted" aria-label="Usage">
-        Every step was served from a recording, so no tokens were spent.
+        Every step was served from a recording{served < steps.length && " or dictated"}, so no tokens were spent.
       </section>
     );
   }

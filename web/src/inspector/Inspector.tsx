@@ -13,7 +13,7 @@ import { compareUrl, dollars, duration, tokensInWords } from "../format";
 import { useOpenRef, useSurroundings } from "../graph/surroundings";
 import { PinDialog } from "../pins/PinDialog";
 import { Files } from "../runs/Files";
-import { useFiles } from "../runs/hooks";
+import { useFileCount } from "../runs/hooks";
 import { Details } from "./Details";
 import { Messages } from "./Messages";
 import { Origin } from "./Origin";
@@ -51,10 +51,10 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
   const around = surroundings.isPlaceholderData ? undefined : surroundings.data;
   // The last step stays on screen while the next is fetched, and a form must not open on it.
   const isFetched = !useInspection(openRef).isPlaceholderData;
-  const files = useFiles({ subject: ref }).data?.pages[0];
+  const fileCount = useFileCount(ref);
   const tabs = {
     "": "Conversation",
-    ...(files && { files: `Files ${files.total}` }),
+    ...(fileCount !== null && { files: `Files ${fileCount}` }),
     details: "Details",
     json: "JSON",
   };

@@ -1,6 +1,6 @@
 import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
 import { get, segment } from "../api/client";
-import { usePages } from "../api/hooks";
+import { useGet, usePages } from "../api/hooks";
 import type { Api } from "../api/types";
 
 export const useRunDetails = (run: string) =>
@@ -31,5 +31,9 @@ export function useFiles({ subject, against }: FilesOf) {
     getNextPageParam: (page) => page?.nextCursor,
   });
 }
+
+/** Null if no workspace was recorded. The last step's count stays while the next is fetched, so the tabs keep still. */
+export const useFileCount = (step: string) =>
+  useGet<Api["ChangedFiles"] | null>(`/api/files?ref=${segment(step)}&patches=none&limit=1`).data?.total ?? null;
 
 export const inputUrl = (run: string) => `/api/run-input?run=${segment(run)}`;

@@ -4,7 +4,7 @@ import type { Api } from "../api/types";
 import { CopyButton, Empty, More, Pending } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
 import { useParam } from "../components/useParam";
-import { compareUrl, count, isCostKnown, runUrl, tokensInWords, totalCost } from "../format";
+import { answerSource, compareUrl, count, isCostKnown, runUrl, tokensInWords, totalCost } from "../format";
 import { Files } from "../runs/Files";
 import { useOtherCalls, useRunDetails } from "../runs/hooks";
 import { RunInput } from "../runs/RunInput";
@@ -53,11 +53,11 @@ export function RunView({ run: ref }: { run: string }) {
   const run = query.data;
   if (!run) return <Pending query={query} />;
   const ordered = steps.items.toReversed();
-  const allServed = ordered.length === run.totals.attempts && ordered.every((step) => step.servedFrom);
+  const allServed = ordered.length === run.totals.attempts && ordered.every(answerSource);
   return (
     <div className="page">
       <title>{`${run.name ?? run.id} · ForkMind`}</title>
-      <header className="bar">
+      <header className="bar run-bar">
         <Link href="/runs" className="crumb">
           Runs
         </Link>
@@ -66,7 +66,7 @@ export function RunView({ run: ref }: { run: string }) {
         <span className="muted grow">
           {count(run.totals.attempts, "step")}
           {details && details.otherCallCount > 0 && ` · ${count(details.otherCallCount, "other call")}`}
-          {!allServed && ` · ${tokensInWords(run.totals)}`}
+          {(!allServed || run.totals.inputTokens > 0) && ` · ${tokensInWords(run.totals)}`}
           {isCostKnown(run.totals) && ` · ${totalCost(run.totals)}`}
         </span>
         {run.branchOf && <BranchedFrom source={run.branchOf} />}

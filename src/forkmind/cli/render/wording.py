@@ -30,7 +30,9 @@ def dollars(cost: float) -> str:
         return f"${cost:,.2f}"
     if cost >= 0.001:
         return f"${cost:.4f}"
-    return f"${cost:.6f}"
+    if cost >= 0.000001:
+        return f"${cost:.6f}"
+    return f"${cost:.8f}"  # A short embedding costs this little.
 
 
 def total_cost(totals: "Totals | Report") -> str:

@@ -1,12 +1,13 @@
 """Comparing two attempts, of one node or of two."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from forkmind.history.lineage_keys import key_of
 from forkmind.history.models import Turn
+from forkmind.history.other_calls import OtherCallMeta
 from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.refs import Located, attempt_ref, path_to
 from forkmind.history.read.request_reader import MissingHistoryError, Origin, RequestReader
@@ -217,14 +218,16 @@ def reply_text(turn: Turn) -> str:
     return turn.text or turn.refusal or turn.error or ""
 
 
-def figures_of(attempts: list[tuple[AttemptMeta, Turn]]) -> Figures:
-    """What the attempts spent together. Served and refused calls spent nothing."""
-    paid = [(meta, turn) for meta, turn in attempts if not meta.served_from and turn.state != "error"]
+def figures_of(attempts: list[tuple[AttemptMeta, Turn]], other_calls: Sequence[OtherCallMeta] = ()) -> Figures:
+    """What the attempts and other calls spent together. Served, dictated and refused calls spent nothing."""
+    asked = [(meta, turn) for meta, turn in attempts if not meta.served_from and not meta.dictated]
+    paid = [(meta, turn) for meta, turn in asked if turn.state != "error"]
+    billed = [call for call in other_calls if call.input_tokens is not None]
     return Figures(
-        input_tokens=_total([turn.input_tokens for _, turn in paid]),
-        output_tokens=_total([turn.output_tokens for _, turn in paid]),
-        cached_tokens=_total([turn.cached_tokens for _, turn in paid]),
-        cost=_total([meta.cost for meta, _ in paid]),
+        input_tokens=_total([turn.input_tokens for _, turn in paid] + [call.input_tokens for call in billed]),
+        output_tokens=_total([turn.output_tokens for _, turn in paid] + [call.output_tokens or 0 for call in billed]),
+        cached_tokens=_total([turn.cached_tokens for _, turn in paid] + [call.cached_tokens or 0 for call in billed]),
+        cost=_total([meta.cost for meta, _ in paid] + [call.cost for call in billed]),
         duration_ms=_total([meta.duration_ms for meta, _ in attempts]),
     )
 

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from forkmind.history.read.other_calls import other_calls_in
 from forkmind.history.read.refs import Located, attempt_ref, locate
 from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.records import RunRecord
@@ -30,8 +31,8 @@ def compare_runs(connection: Connection, reader: RequestReader, first: RunRecord
     before_branch = steps_before_branch(steps_a, inherited_b) | steps_before_branch(steps_b, inherited_a)
     pairs = pair_steps(steps_a, steps_b, before_branch)
     diffs = [_diff_step(number, pair, before_branch) for number, pair in enumerate(pairs, 1)]
-    figures_a = figures_of([(step.meta, step.turn) for step in steps_a])
-    figures_b = figures_of([(step.meta, step.turn) for step in steps_b])
+    figures_a = figures_of([(step.meta, step.turn) for step in steps_a], other_calls_in(connection, first.id))
+    figures_b = figures_of([(step.meta, step.turn) for step in steps_b], other_calls_in(connection, second.id))
     ancestor = _last_shared(pairs, diffs, _branch_point(steps_a, inherited_a, steps_b, inherited_b))
     overview = Comparison(
         kind="runs",
