@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 
 import forkmind
+from forkmind.history.read.conversations import tree_of
 from forkmind.history.read.other_calls import other_calls_of
 from forkmind.store.database import Database
 from tests.support import encode
@@ -64,9 +65,11 @@ def test_a_poll_completes_its_node_once_and_later_turns_continue_from_it(served)
     assert node["meta"]["cost"] == pytest.approx(GPT_4O_COST)
     assert len(node["attempts"]) == 1
     assert totals(served)["inputTokens"] == before["inputTokens"] + 100
-    assert served.json("tree", begun.id)["id"] == root.id
+    with closing(Database(served.store)) as database:
+        assert tree_of(database, begun.id).id == root.id
 
-    history = [{"role": "user", "content": "Else"}, *node["response"]["output"], {"role": "user", "content": "More"}]
+    reference = {"type": "item_reference", "id": node["response"]["output"][0]["id"]}
+    history = [reference, {"role": "user", "content": "More"}]
     child = served.http("POST", "/v1/responses", {"model": "gpt-4o", "input": history})
     assert served.node(child.id)["parentId"] == begun.id
 
