@@ -75,7 +75,7 @@ class GetNodeTool(LongTool, frozen=True, kw_only=True):
 
     name = "get_node"
     id: Ref
-    other_call: Annotated[int | None, Meta(gt=0, description="With a run: read its other call of this number.")] = None
+    other_call: Annotated[int | None, Meta(description="With a run: read its other call of this number.")] = None
 
     def call(self, context: ToolContext) -> Any:
         if self.other_call is not None:
