@@ -150,6 +150,7 @@ def test_any_name_is_kept_and_can_be_ignored(box, start):
 
 def test_ignored_and_secret_files_are_named_but_not_stored(box, database, start):
     secret_names = [".env", "app/.env.local", "prod.env", "tls/Server.PEM", "id_rsa", "logs/a.log", "excluded"]
+    secret_names += [".env~", "#.env#", "prod.env.bak", ".flaskenv"]
     secrets = {name: f"secret of {name}" for name in [*secret_names, ".ssh/config", "build/deep/out"]}
     secrets |= {"deploy": PRIVATE_KEY, "account.json": '{"private_key": "' + PRIVATE_KEY.replace("\n", "\\n")}
     harmless = {".env.example": "KEY=", "parse.py": PRIVATE_KEY[:27], "tracked.log": "", ".gitignore": "*.log\nbuild/"}

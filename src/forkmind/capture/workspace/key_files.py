@@ -5,8 +5,10 @@ import re
 _NAMES = frozenset(
     {
         ".aws",
+        ".dev.vars",
         ".env",
         ".envrc",
+        ".flaskenv",
         ".forkmind-keys",
         ".git-credentials",
         ".gnupg",
@@ -30,6 +32,7 @@ _NAMES = frozenset(
 _SUFFIXES = (".env", ".jks", ".kdbx", ".key", ".keystore", ".p12", ".p8", ".pem", ".pfx", ".ppk")
 _ENV_PREFIXES = (".env.", ".env-", ".env_")
 _TEMPLATE_SUFFIXES = (".example", ".sample", ".template")
+_BACKUP_MARKS = re.compile(r"^#|(?:[#~]|\.(?:bak|backup|old|orig|save))+$")  # As editors name their copies.
 
 # The header with key material after it, also in a JSON string. Code that only mentions the header does not match.
 _PRIVATE_KEY = re.compile(
@@ -40,7 +43,7 @@ _SEARCHED_BYTES = 4096
 
 def has_secret_name(name: str) -> bool:
     """Whether a file or a folder of this name usually holds secrets."""
-    name = name.lower()
+    name = _BACKUP_MARKS.sub("", name.lower())
     if name in _NAMES or name.endswith(_SUFFIXES):
         return True
     return name.startswith(_ENV_PREFIXES) and not name.endswith(_TEMPLATE_SUFFIXES)
