@@ -97,6 +97,30 @@ def test_the_runs_changes_are_undone_and_the_users_are_kept(box):
     assert "without your change: clashing." in rerun.notes[1]
 
 
+def test_a_fix_is_kept_or_named_in_a_note(box):
+    shell(box, "git init -q; touch removed retyped; echo '*.log' > .gitignore")
+    project = record(box, "rm removed retyped; mkdir retyped; touch .env run.log")
+    shell(box, "echo fix | tee removed retyped/users .env; touch -d tomorrow removed .env")
+    rerun = seen(project, "cat removed", restore=True)
+    assert rerun.output == "fix\n"
+    assert "without your change: .env, retyped/users." in rerun.notes[0]
+
+
+@pytest.mark.parametrize("obstacle", ["no mounts", "no overlays"])
+def test_a_commit_never_reaches_the_repository_around_a_workspace(box, monkeypatch, obstacle):
+    shell(box, f"git init -q; mkdir part scratch; touch part/a; {COMMIT} first")
+    project = record(box, "echo two > a", box.dir / "part", workspace=box.dir / "part")
+    monkeypatch.setattr("tempfile.tempdir", str(box.dir / "scratch"))
+
+    def why_trial_fails(command):
+        has_overlays = any('"lower"' in word for word in command)
+        return obstacle if has_overlays or obstacle == "no mounts" else None
+
+    monkeypatch.setattr("forkmind.timetravel.restore.mounting.why_trial_fails", why_trial_fails)
+    seen(project, "git commit --allow-empty -m second || true", restore=True)
+    assert shell(box, "git log --format=%s") == "first\n"
+
+
 def test_a_copy_looks_as_the_start_did_and_nothing_reaches_the_real_folder(box, is_mounted, tmp_path):
     shell(
         box,

@@ -21,6 +21,7 @@ from forkmind.timetravel.restore.repository import (
     copy_repository,
     git_folders,
     lend_objects,
+    repository_around,
     restore_state,
     run_changed_state,
 )
@@ -80,13 +81,17 @@ def workspace_copy(
 
 
 def _place_for_copy(original: Path) -> Path:
-    """A folder outside the original, and on its file system if possible: another would list files in another order."""
+    """A folder outside the original and outside any work tree, since git in the copy would find that repository.
+
+    It is on the original's file system if possible: another would list files in another order.
+    """
     device = next(folder for folder in (original, *original.parents) if os.path.isdir(folder)).stat().st_dev  # noqa: PTH112
     temporary = Path(tempfile.gettempdir()).resolve()
     candidates = (temporary, Path("/var/tmp").resolve(), original.parent)
     usable = [folder for folder in candidates if os.access(folder, os.W_OK) and not folder.is_relative_to(original)]
-    on_same_device = [folder for folder in usable if folder.stat().st_dev == device]
-    return [*on_same_device, *usable, temporary][0]
+    outside_git = [folder for folder in usable if not repository_around(folder)]
+    on_same_device = [folder for folder in outside_git if folder.stat().st_dev == device]
+    return [*on_same_device, *outside_git, *usable, temporary][0]
 
 
 class _CopyMaker:
@@ -154,7 +159,13 @@ class _CopyMaker:
         if not sources.workspace.is_complete:
             self._notes.append("The end of the run was not recorded, so its last changes may not be undone.")
         return with_changes_undone(
-            connection, sources.start, sources.workspace.changes(), today=sources.today, store=store, git=self._git
+            connection,
+            sources.start,
+            sources.workspace.changes(),
+            ended_us=sources.ended_us,
+            today=sources.today,
+            store=store,
+            git=self._git,
         )
 
     def _add_store(self) -> None:

@@ -92,17 +92,27 @@ def _status_within(folder: Path, path: str) -> os.stat_result | None:
 
 
 def with_changes_undone(
-    connection: Connection, start: Tree, changes: list[PathChange], *, today: Path, store: Path, git: CopyGit
+    connection: Connection,
+    start: Tree,
+    changes: list[PathChange],
+    *,
+    ended_us: int | None,
+    today: Path,
+    store: Path,
+    git: CopyGit,
 ) -> CopyLayout:
     """Today's folder without the run's changes. Where the user's change cannot be kept, the file is as at the start."""
     ignored = {path for path, entry in start.items() if entry.kind == "omitted"}
     made_ignored = {change.path for change in changes if change.before is None and _is_omitted(change.after)}
     layout = as_it_is(today, store, ignored | made_ignored)
     layout.unopened -= made_ignored
-    undoing = _Undoing(connection=connection, git=git, start=start, today=today, sources=layout.sources)
+    undoing = _Undoing(
+        connection=connection, git=git, start=start, ended_us=ended_us, today=today, sources=layout.sources
+    )
     for change in changes:
         undoing.undo(change)
     undoing.remove_emptied_folders()
+    undoing.drop_orphans()
     layout.note_paths("You and the run both changed these, and the copy has only your change", undoing.merged)
     layout.note_paths(
         "You and the run both changed these, and the changes could not be told apart. "
@@ -129,6 +139,7 @@ class _Undoing:
     connection: Connection
     git: CopyGit
     start: Mapping[str, Entry]
+    ended_us: int | None
     today: Path
     sources: dict[str, PathSource]
     merged: list[str] = field(default_factory=list)
@@ -143,6 +154,8 @@ class _Undoing:
                 self.lost.append(path)
             return
         if _is_omitted(after):
+            if self._was_written_since(path):
+                self.conflicts.append(path)
             self._put(path, before)
             return
         now = self._entry_today(path)
@@ -150,6 +163,8 @@ class _Undoing:
             self._take_back(change, now)
         elif _identity(before) == _identity(after):
             return  # The run only touched it, so the user's version stands.
+        elif after is None and now and before and now.kind == before.kind and self._was_written_since(path):
+            return  # The user has brought back what the run removed, and changed it.
         elif merged := self._merge(change, now):
             self.sources[path] = merged
             self.merged.append(path)
@@ -165,6 +180,19 @@ class _Undoing:
                 made.remove(path)
         for path in made:
             del self.sources[path]
+
+    def drop_orphans(self) -> None:
+        """Give up what the user has put in a folder that was a file or a link before the run."""
+        for path in [path for path in self.sources if path and not is_folder(self.sources.get(parent_of(path)))]:
+            del self.sources[path]
+            self.conflicts.append(path)
+
+    def _was_written_since(self, path: str) -> bool:
+        """Whether today's file is newer than the run. That is all there is to go by if the run left no content."""
+        status = self.sources.get(path)
+        if not isinstance(status, os.stat_result) or is_folder(status) or self.ended_us is None:
+            return False
+        return status.st_mtime_ns // 1000 > self.ended_us
 
     def _take_back(self, change: PathChange, now: Entry | None) -> None:
         """Undo a change whose content the user has left alone. A mode that the user has set stays."""

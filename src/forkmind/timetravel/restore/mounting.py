@@ -7,7 +7,7 @@ from pathlib import Path
 
 from forkmind.mounts import MountView, Overlay, command_in
 from forkmind.timetravel.restore.folders import why_trial_fails
-from forkmind.timetravel.restore.repository import git_folders
+from forkmind.timetravel.restore.repository import repository_around
 
 # A smaller ignored folder is copied, since an overlay changes what `ls -l` says of a folder.
 _HEAVY_ENTRIES = 300
@@ -27,7 +27,8 @@ def try_mounts(
         return None, "the root folder cannot be covered"
     heavy = [(folder, original) for folder, original in unfilled.items() if _is_heavy(original)]
     layers = [(original, folder, folder) for folder, original in heavy[:_MAX_OVERLAYS]]
-    if not (copy / ".git").exists() and (outer := _repository_above(originals[-1])):
+    outer = None if (copy / ".git").exists() else repository_around(originals[-1].parent)
+    if outer:
         layers.append((outer, scratch / "outer", outer))
     overlays = []
     for number, (lower, upper, target) in enumerate(layers):
@@ -44,21 +45,13 @@ def try_mounts(
         cwd=os.sep,
     )
     reason = why_trial_fails(command_in(view, []))
-    if reason and overlays:
+    if reason and overlays and not outer:  # Heavy folders can be copied, but only an overlay shields that repository.
         view["overlays"] = []
         reason = why_trial_fails(command_in(view, []))
     if reason:
         return None, f"it could not be mounted there ({reason})"
     view["cwd"] = str(cwd)
     return view, None
-
-
-def _repository_above(workspace: Path) -> Path | None:
-    """The repository that a workspace is only a subfolder of. A commit in the copy would go there."""
-    for folder in workspace.parents:
-        if folders := git_folders(folder):
-            return folders.shared
-    return None
 
 
 def _is_heavy(folder: Path) -> bool:

@@ -40,6 +40,14 @@ def git_folders(top: Path) -> GitFolders | None:
     return GitFolders(own=own.resolve(), shared=shared.resolve())
 
 
+def repository_around(folder: Path) -> Path | None:
+    """The repository that git would find from a folder, and that a commit made there would go to."""
+    for top in (folder, *folder.parents):
+        if folders := git_folders(top):
+            return folders.shared
+    return None
+
+
 def copy_repository(git: CopyGit, folders: GitFolders, target: Path) -> dict[Path, Path]:
     """Make `target` an ordinary `.git`. Its large folders are left empty, and returned, each with its original."""
     _copy_git_folder(folders.shared, target, left_out=())

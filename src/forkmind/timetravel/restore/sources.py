@@ -29,6 +29,7 @@ class CopySources:
     today: Path | None
     today_is_workspace: bool  # False if it is only the folder that the user is in, with none of the run's files.
     cwd: Path  # As the program knows it.
+    ended_us: int | None = None  # When the run ended.
 
 
 def store_serves(settings: Settings, folder: Path) -> bool:
@@ -93,6 +94,7 @@ def find_sources(
         today=today if today.is_dir() else None,
         today_is_workspace=is_workspace,
         cwd=cwd,
+        ended_us=recorded.ended_us,
     )
 
 
