@@ -305,6 +305,106 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/run-details": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Run Details
+         * @description A run with its workspace, its commit and the start of its input.
+         */
+        get: operations["get_run_details"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/run-input": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Run Input
+         * @description The bytes that were piped into a run's program.
+         */
+        get: operations["get_run_input"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/files": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Changed Files
+         * @description The files that a step or a run changed, or that differ from the run `against`. Null if none are recorded.
+         */
+        get: operations["list_changed_files"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/other-calls": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Other Calls
+         * @description A run's calls that are no steps, oldest first.
+         */
+        get: operations["get_other_calls"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/other-calls/{number}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get One Other Call
+         * @description One of them, with its request and its response.
+         */
+        get: operations["get_one_other_call"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/ui/fork": {
         parameters: {
             query?: never;
@@ -1883,6 +1983,8 @@ export interface components {
             forkOf: string | null;
             replayOf: string | null;
             servedFrom: string | null;
+            drifted: boolean;
+            dictated: boolean;
             notes: string[];
             test: string | null;
         };
@@ -1945,6 +2047,8 @@ export interface components {
             forkOf: string | null;
             replayOf: string | null;
             servedFrom: string | null;
+            drifted: boolean;
+            dictated: boolean;
             notes: string[];
             test: string | null;
             turn: components["schemas"]["Turn"];
@@ -1985,6 +2089,8 @@ export interface components {
             forkOf: string | null;
             replayOf: string | null;
             servedFrom: string | null;
+            drifted: boolean;
+            dictated: boolean;
             attemptNumber: number;
             attemptCount: number;
             tags: string[];
@@ -2099,6 +2205,14 @@ export interface components {
             diskBytes: number;
             totals: components["schemas"]["Totals"];
             models: components["schemas"]["ModelTotals"][];
+            /** @default 0 */
+            otherCalls?: number;
+            /** @default 0 */
+            inputs?: number;
+            /** @default 0 */
+            workspaces?: number;
+            /** @default 0 */
+            fileBytes?: number;
         };
         /**
          * ModelTotals
@@ -2120,6 +2234,141 @@ export interface components {
             attempts: number;
             problems: string[];
             notes: string[];
+        };
+        /**
+         * RunDetails
+         * @description A run, with what it holds beside its steps. `workspace` and `input` are null where nothing was recorded.
+         *
+         *     `input_over_limit` says that more was piped in than was recorded.
+         */
+        RunDetails: {
+            run: components["schemas"]["Run"];
+            workspace: components["schemas"]["RunFiles"] | null;
+            input: components["schemas"]["Excerpt"] | null;
+            inputOverLimit: boolean;
+            otherCallCount: number;
+        };
+        /**
+         * RunFiles
+         * @description A run's workspace. `commit` and `branch` are those at the start. `complete` says that the end was recorded.
+         */
+        RunFiles: {
+            root: string;
+            commit: string | null;
+            branch: string | null;
+            commitAtEnd: string | null;
+            complete: boolean;
+            steps: components["schemas"]["StepFiles"][];
+        };
+        /**
+         * StepFiles
+         * @description How many files a step changed, and the first ten of them. Step 0 is the time before the first call.
+         */
+        StepFiles: {
+            step: number;
+            total: number;
+            paths: string[];
+        };
+        /**
+         * Excerpt
+         * @description The start of some recorded bytes. `text` is null if they are binary, and `cut` says that it is not all.
+         */
+        Excerpt: {
+            sizeBytes: number;
+            text: string | null;
+            cut: boolean;
+        };
+        /**
+         * ChangedFiles
+         * @description A page of changed files, by path. `total` counts those of all pages.
+         */
+        ChangedFiles: {
+            items: components["schemas"]["ChangedFile"][];
+            total: number;
+            nextCursor: string | null;
+            notes: string[];
+        };
+        /**
+         * ChangedFile
+         * @description A file or a link that differs. A size is null on the side that lacks the file.
+         *
+         *     `patch` is the hunks of a unified diff. `notes` say what it cannot show, or why there is none.
+         */
+        ChangedFile: {
+            path: string;
+            /** @enum {unknown} */
+            op: "added" | "changed" | "removed";
+            bytesBefore: number | null;
+            bytesAfter: number | null;
+            patch: string | null;
+            notes: string[];
+        };
+        /**
+         * Page[OtherCall]
+         * @description Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end.
+         */
+        Page_OtherCall_: {
+            items: components["schemas"]["OtherCall"][];
+            nextCursor: string | null;
+        };
+        /**
+         * OtherCall
+         * @description A call of a run that is no step: to the provider, to the web or to an MCP server.
+         *
+         *     `number` counts them from 1, and `after_step` is the last step that had begun. `target` is a URL, or an MCP server.
+         *     `served` says that a rerun answered it from a recording, and `refused` that ForkMind did not send it.
+         */
+        OtherCall: {
+            number: number;
+            /** @enum {unknown} */
+            kind: "mcp" | "provider" | "web";
+            afterStep: number;
+            timestamp: string;
+            method: string;
+            target: string;
+            /** @enum {unknown} */
+            state: "complete" | "error" | "incomplete";
+            status: number | null;
+            durationMs: number | null;
+            model: string | null;
+            inputTokens: number | null;
+            outputTokens: number | null;
+            cost: number | null;
+            served: boolean;
+            refused: boolean;
+            notes: string[];
+        };
+        /**
+         * OtherCallDetails
+         * @description An other call, with what was sent and what came back.
+         */
+        OtherCallDetails: {
+            number: number;
+            /** @enum {unknown} */
+            kind: "mcp" | "provider" | "web";
+            afterStep: number;
+            timestamp: string;
+            method: string;
+            target: string;
+            /** @enum {unknown} */
+            state: "complete" | "error" | "incomplete";
+            status: number | null;
+            durationMs: number | null;
+            model: string | null;
+            inputTokens: number | null;
+            outputTokens: number | null;
+            cost: number | null;
+            served: boolean;
+            refused: boolean;
+            notes: string[];
+            headers: {
+                [key: string]: string;
+            };
+            request: components["schemas"]["Excerpt"];
+            responseHeaders: {
+                [key: string]: string;
+            };
+            response: components["schemas"]["Excerpt"];
         };
         /**
          * ResendEvent
@@ -2304,6 +2553,7 @@ export interface components {
          *
          *     Deltas are B less A. For runs they cover every step, and the detail is that of the first step that differs.
          *     `ancestor_ref` names an attempt of the common ancestor that one of the sides made or continued.
+         *     `files` compares the workspaces at the end of two runs, and is null unless both were recorded.
          */
         Comparison: {
             /** @enum {unknown} */
@@ -2323,6 +2573,8 @@ export interface components {
             steps: components["schemas"]["StepDiff"][];
             /** @default null */
             ancestorRef?: string | null;
+            /** @default null */
+            files?: components["schemas"]["ChangedFiles"] | null;
         };
         /**
          * Change
@@ -4280,6 +4532,170 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Verification"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_run_details: {
+        parameters: {
+            query: {
+                run: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunDetails"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_run_input: {
+        parameters: {
+            query: {
+                run: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_changed_files: {
+        parameters: {
+            query: {
+                ref: string;
+                against?: string | null;
+                patches?: "none" | "short" | "full";
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ChangedFiles"] | null;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_other_calls: {
+        parameters: {
+            query: {
+                run: string;
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_OtherCall_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_one_other_call: {
+        parameters: {
+            query: {
+                run: string;
+                full?: boolean;
+            };
+            header?: never;
+            path: {
+                number: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OtherCallDetails"];
                 };
             };
             /** @description Client Error */
