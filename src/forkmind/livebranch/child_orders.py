@@ -65,14 +65,15 @@ async def prepare_order(tree: ProcessTree, child: Agent) -> Order:
         await tree.temp_folder.run_copy(workspaces.copy_database, snapshot.folder / own_copy.name, own_copy)
         databases[path] = str(own_copy)
     tree.save_run(child)
-    port = await tree.proxy.add_port(child.hooks)
+    port = await tree.proxy.add_port(child.run.id, child.hooks)
+    child.proxy = port.proxy
     child.close_port = port.close
     return Order(
         id=child.run.id,
         name=child.name,
         hint=child.hint,
         port=port.number,
-        url=port.url,
+        url=port.proxy.url,
         folder=str(child.folder),
         databases=databases,
         base=str(snapshot.base),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from forkmind.capture.call import Call
 from forkmind.capture.hooks import Hook
+from forkmind.capture.launch.embedded_proxy import EmbeddedProxy
 from forkmind.capture.other_call import OtherCall
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.records import NewAttempt, RunRecord
@@ -67,6 +68,7 @@ class Agent:
     snapshot: "Snapshot | None" = None  # The one that it was spawned from.
     workspace: Workspace | None = None
     hooks: list[Hook] = field(default_factory=list)  # Those of its port on the proxy, in order.
+    proxy: EmbeddedProxy | None = None  # A child's port on the proxy, once it has one.
     editor: LiveEditor | None = None  # Made when its calls first need an edit.
     state: AgentState = "starting"
     pid: int | None = None
@@ -100,6 +102,7 @@ class Agent:
         """Answer the agent from a recorded run where that is possible, and steer only the other calls."""
         self.hooks.insert(-1, rerun.playback)
         self.hooks.insert(-1, rerun.other_playback)
+        self.hooks.append(rerun.stopper)
         self.editor = rerun.editor
 
     def describe(self) -> LiveAgent:

@@ -4,16 +4,15 @@ It is several reruns at once, each with its own hint and its own copy of the wor
 """
 
 import asyncio
-import logging
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import ExitStack
 from copy import copy
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from forkmind.capture.launch.companions import Launch, accompanied
+from forkmind.capture.launch.companions import Companion, Launch, accompanied
 from forkmind.capture.launch.embedded_proxy import embedded_proxy
+from forkmind.capture.launch.process import shell_code
 from forkmind.capture.launch.runs import Program, prepare_program
 from forkmind.errors import InputError
 from forkmind.history.read.runs import steps_of
@@ -30,14 +29,13 @@ from forkmind.livebranch.taking_snapshots import add_snapshot
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit
-from forkmind.timetravel.rerun.hooks import hooks_for
+from forkmind.timetravel.rerun.execution import prepare_execution
 from forkmind.timetravel.rerun.input_choice import choose_input
 from forkmind.timetravel.rerun.options import RerunOptions
 from forkmind.timetravel.rerun.plan import RerunPlan, plan_rerun
+from forkmind.timetravel.rerun.result import Rerun, result_of
 
-log = logging.getLogger("forkmind")
-
-_Accompany = Callable[[Launch], AbstractContextManager[None]]  # Gives a child its input.
+OnResult = Callable[[str, Rerun], object]  # Gets a child's name and how its rerun went, once it has ended.
 
 
 def fan_out(
@@ -49,19 +47,21 @@ def fan_out(
     options: RerunOptions,
     edits: Sequence[Edit],
     workspace: Path | None,
+    *,
+    on_result: OnResult,
 ) -> FanOut:
     """Rerun a program once for each edit. The recorded run is the control. The workspace is copied as it is now."""
     require_fork()
     edits_by_name = _name_edits(edits)
     rerun = plan_rerun(settings, database, run, command, cwd, replace(options, edit=edits[0]))
     program = prepare_program(settings, rerun.command, rerun.cwd, rerun.redirection, None)
-    if rerun.recorded.http:
-        log.warning("A fan-out does not serve the run's web requests, but `forkmind rerun RUN --repeat 1` does.")
     shared_input = choose_input(database, rerun.recorded, shared=True)
     supervisor = Supervisor(settings, _recorded_control(database, rerun, workspace))
     with embedded_proxy(settings, database, None, rerun.redirection.overrides) as proxy, supervisor.serving(proxy):
-        accompany = partial(accompanied, proxy=proxy, companions=[shared_input])
-        snapshot = supervisor.run(_run_children(supervisor.tree, edits_by_name, rerun, program, accompany))
+        children = _Children(
+            tree=supervisor.tree, rerun=rerun, program=program, shared_input=shared_input, on_result=on_result
+        )
+        snapshot = supervisor.run(children.run_all(edits_by_name))
         return supervisor.run(supervisor.tree.save_results(snapshot))
 
 
@@ -100,41 +100,63 @@ def _recorded_control(database: Database, rerun: RerunPlan, workspace: Path | No
     return control
 
 
-async def _run_children(
-    tree: ProcessTree, edits: dict[str, Edit], rerun: RerunPlan, program: Program, accompany: _Accompany
-) -> Snapshot:
-    snapshot = await add_snapshot(tree, tree.source, workspace_path=None, databases=[])
-    children = add_children(tree, snapshot, {name: edit.hint for name, edit in edits.items()})
-    await asyncio.gather(*(_run_child(tree, child, edits[child.name], rerun, program, accompany) for child in children))
-    return snapshot
+@dataclass(frozen=True, kw_only=True)
+class _Children:
+    """Runs the children of one fan-out, on the supervisor's event loop."""
+
+    tree: ProcessTree
+    rerun: RerunPlan
+    program: Program
+    shared_input: Companion
+    on_result: OnResult
+
+    async def run_all(self, edits: dict[str, Edit]) -> Snapshot:
+        snapshot = await add_snapshot(self.tree, self.tree.source, workspace_path=None, databases=[])
+        children = add_children(self.tree, snapshot, {name: edit.hint for name, edit in edits.items()})
+        await asyncio.gather(*(self._run(child, edits[child.name]) for child in children))
+        return snapshot
+
+    async def _run(self, child: Agent, edit: Edit) -> None:
+        rerun = self.rerun
+        child.run.rerun_of = rerun.recorded.id
+        child.run.branch_of = None
+        child.run.command = self.program.run.command
+        order = await prepare_order(self.tree, child)
+        execution = await asyncio.to_thread(prepare_execution, rerun, edit, _working_folder(child, order, rerun.cwd))
+        child.play_back(execution.hooks)
+        env = self.program.environment(order["url"]) | {LINK: str(self.tree.link), RUN: child.run.id}
+        command = command_line("new", order, *self.program.command(order["url"]))
+        launch = Launch(run=child.run, command=command, env=env, cwd=rerun.cwd)
+        status = await _execute(child, launch, [self.shared_input, *execution.companions])
+        ended_run = copy(child.run)
+        ended_run.exit_code = shell_code(status)
+        result = await asyncio.to_thread(result_of, rerun, execution, ended_run)
+        if status == 0 and not result.ok:
+            status = 1
+        self.tree.mark_ended(child, status)
+        self.on_result(child.name, result)
 
 
-async def _run_child(
-    tree: ProcessTree, child: Agent, edit: Edit, rerun: RerunPlan, program: Program, accompany: _Accompany
-) -> None:
-    child.run.rerun_of = rerun.recorded.id
-    child.run.branch_of = None
-    child.run.command = program.run.command
-    order = await prepare_order(tree, child)
-    hooks = await asyncio.to_thread(hooks_for, rerun, edit, _working_folder(child, order, rerun.cwd))
-    child.play_back(hooks)
-    env = program.environment(order["url"]) | {LINK: str(tree.link), RUN: child.run.id}
-    command = command_line("new", order, *program.command(order["url"]))
-    launch = Launch(run=child.run, command=command, env=env, cwd=rerun.cwd)
-    with accompany(launch), child.log_file.open("ab") as output:
-        process = await asyncio.create_subprocess_exec(
-            *launch.command,
-            cwd=launch.cwd,
-            env=launch.env,
-            stdin=launch.stdin,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-        status = await process.wait()
-    if status == 0 and hooks.refused:
-        status = 1
-    tree.mark_ended(child, status)
+async def _execute(child: Agent, launch: Launch, companions: Sequence[Companion]) -> int:
+    """Run a child to its end. Companions wait for this event loop, so other threads enter and leave them."""
+    assert child.proxy
+    entered = ExitStack()
+    await asyncio.to_thread(entered.enter_context, accompanied(launch, child.proxy, companions))
+    try:
+        with child.log_file.open("ab") as output:
+            process = await asyncio.create_subprocess_exec(
+                *launch.command,
+                cwd=launch.cwd,
+                env=launch.env,
+                stdin=launch.stdin,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        launch.pid = process.pid
+        return await process.wait()
+    finally:
+        await asyncio.to_thread(entered.close)
 
 
 def _working_folder(child: Agent, order: Order, cwd: Path) -> Path:

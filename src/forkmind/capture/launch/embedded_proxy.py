@@ -35,7 +35,7 @@ class ExtraPort(NamedTuple):
     """One more address of an embedded proxy."""
 
     number: int
-    url: str
+    proxy: "EmbeddedProxy"  # As the program on this port has it, with its own URL and run.
     close: Callable[[], None]
 
 
@@ -61,13 +61,16 @@ class EmbeddedProxy:
         """From another thread: run this on the proxy's event loop, and wait for its result."""
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    async def add_port(self, hooks: Sequence[Hook]) -> ExtraPort:
-        """Calls to the new port count their own steps, and pass these hooks in place of the proxy's."""
+    async def add_port(self, run_id: str, hooks: Sequence[Hook]) -> ExtraPort:
+        """Calls to the new port are that run's. They count their own steps, and pass these hooks, not the proxy's."""
         listener = listen(_HOST, 0)
         port = listener.getsockname()[1]
-        url = self._add_proxy(port, hooks)
+        proxy = copy(self)
+        proxy.sender = self.sender.for_run(run_id)
+        proxy._port = port
+        proxy.url = proxy._add_proxy(port, hooks)
         server = await self.server.also_on(listener)
-        return ExtraPort(number=port, url=url, close=server.close)
+        return ExtraPort(number=port, proxy=proxy, close=server.close)
 
     def has_port(self, port: int) -> bool:
         return port in self._proxies

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from copy import copy
 from functools import partial
 
 from forkmind.capture.call import Call, Caller
@@ -48,6 +49,13 @@ class Sender:
             database, self._parents, mirror_json=settings.mirror_json, own_prices=settings.prices, server=server
         )
         self.in_flight = InFlightCalls(database.folder)
+
+    def for_run(self, run_id: str) -> "Sender":
+        """A sender for another run's calls. It shares this one's connections and recorder, and is closed with it."""
+        sender = copy(self)
+        sender._run_id = run_id
+        sender._last_step = 0
+        return sender
 
     async def send(self, call: Call, caller: Caller, hooks: Sequence[Hook] = ()) -> NewAttempt:
         """Relay the answer to `caller` as it arrives, but hold its last bytes until the attempt is committed."""

@@ -200,6 +200,7 @@ def _side_by_side(request: _RerunRequest, edits: Sequence["Edit"], *, repeat: in
 
 def _fan_out(request: _RerunRequest, edits: Sequence["Edit"], as_json: bool) -> int:
     """Reruns whose results are a live branch's, so that the `live` commands can compare and keep their files."""
+    from forkmind.cli.render.misses import note_fan_out_rerun
     from forkmind.livebranch.reruns import fan_out
 
     options = request.options
@@ -207,6 +208,6 @@ def _fan_out(request: _RerunRequest, edits: Sequence["Edit"], as_json: bool) -> 
         raise InputError("A fan-out is live, and its runs take their hints' names. Drop --offline and --name.")
     if not options.workspace:
         terminal.note("forkmind: These reruns share their files. --workspace DIR or --repeat 1 gives each a copy.")
-    reruns = fan_out(*request.arguments, edits, options.workspace)
+    reruns = fan_out(*request.arguments, edits, options.workspace, on_result=note_fan_out_rerun)
     print_fan_out(reruns, as_json)
     return fan_out_exit_code(reruns)

@@ -3,9 +3,11 @@
 import shlex
 from typing import assert_never
 
+from forkmind.cli.render import terminal
 from forkmind.timetravel.rerun.drift_search import Drift
 from forkmind.timetravel.rerun.misses import describe_change
 from forkmind.timetravel.rerun.remedies import Remedy
+from forkmind.timetravel.rerun.result import Rerun
 
 
 def drift_line(drift: Drift) -> str:
@@ -14,6 +16,16 @@ def drift_line(drift: Drift) -> str:
 
 def remedy_line(remedy: Remedy) -> str:
     return f"forkmind: {remedy.reason} {_advice(remedy)}"
+
+
+def note_fan_out_rerun(name: str, rerun: Rerun) -> None:
+    """Say what a fan-out's table does not show of one rerun: its drift, its failure and the remedies."""
+    lines = [drift_line(drift) for drift in rerun.drift]
+    if rerun.failure:
+        lines.append(f"forkmind: {rerun.failure}")
+    lines += map(remedy_line, rerun.remedies)
+    if lines:
+        terminal.note("\n".join([f"forkmind: rerun {name} ({rerun.run}):", *lines]))
 
 
 def _advice(remedy: Remedy) -> str:
