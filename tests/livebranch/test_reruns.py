@@ -51,6 +51,6 @@ def test_a_rerun_that_repeats_a_refused_request_is_stopped_and_misses_get_remedi
     cannot_be_edited = "curl -sf $OPENAI_BASE_URL/chat/completions -d '{}'"
     program = f"{ask(clock)}; until {cannot_be_edited}; do :; done"
     hints = ("--hint", "a=A", "--hint", "b=B")
-    said = place.cli("rerun", "last", "--live-from", "2", *hints, "--", "sh", "-c", program, code=1).stderr
+    said = place.cli("rerun", "last", "--live-from", "2", *hints, "--", "sh", "-c", program, code=1).err
     assert said.count("kept sending a refused request") == 2
     assert "It matches with --ignore" in said

@@ -43,6 +43,18 @@ def test_each_hint_is_repeated_in_its_own_copy_and_summed_up(box, upstream, reco
     assert (box.dir / "answers").read_text() == before
 
 
+def test_drift_is_listed_once_for_all_the_reruns(box, upstream):
+    need("curl", "curl")
+    upstream.script = lambda seen: Answer([encode(completion("Look."))])
+    task = '{"role":"user","content":"Go."}'
+    observed = """{"role":"assistant","content":"Look."},{"role":"user","content":"process '$$'"}"""
+    ask = """curl -sf $OPENAI_BASE_URL/chat/completions -d '{"model":"m","messages":[%s]}'"""
+    box.cli("run", "--", "sh", "-c", f"{ask % task}; {ask % f'{task},{observed}'}")
+    said = box.cli("rerun", "last", "--offline", "--allow-drift", "--repeat", 2).err
+    assert said.count("passed with drift") == 2
+    assert said.count("drift from step 2 on") == 1
+
+
 def test_a_fan_out_gets_the_recorded_input(box, upstream, recorded):
     box.cli("rerun", "base", "--hint", "a=A", "--hint", "b=B")
     assert sum(b'"first' in seen.body for seen in upstream.seen) == 3

@@ -50,14 +50,15 @@ def rerun_summary(rerun: Rerun) -> str:
 
 def note_progress(variant: str, rerun: Rerun) -> None:
     """Say that one of several reruns has ended."""
-    verdict = "passed" if rerun.ok else f"{'stopped' if rerun.cut_short else 'failed'}. {rerun.failure}"
+    passed = "passed with drift" if rerun.drift else "passed"
+    verdict = passed if rerun.ok else f"{'stopped' if rerun.cut_short else 'failed'}. {rerun.failure}"
     terminal.note(f"forkmind: {variant}: rerun {rerun.run} {verdict}")
     if rerun.workspace:
         terminal.note(f"forkmind: its files are kept in {rerun.workspace}")
 
 
 def print_rerun_table(table: RerunTable, as_json: bool) -> None:
-    """Print a row for each model and hint. Notes, remedies and the first failure's output go to stderr."""
+    """Print a row for each model and hint. Notes, drift, remedies and the first failure's output go to stderr."""
     reruns = [rerun for variant in table.variants for rerun in variant.reruns]
     if reruns:
         terminal.notes(reruns[0].notes)
@@ -65,6 +66,9 @@ def print_rerun_table(table: RerunTable, as_json: bool) -> None:
     if failed and failed.output and not as_json:
         last_lines = failed.output.splitlines()[-_OUTPUT_LINES:]
         terminal.note("\n  ".join([f"forkmind: The output of rerun {failed.run} ended with:", *last_lines]))
+    drift_by_place = {(drift.step, drift.difference.path): drift for rerun in reruns for drift in rerun.drift}
+    for drift in drift_by_place.values():  # A clock differs in every rerun, so one example stands for them all.
+        terminal.note(drift_line(drift))
     for line in dict.fromkeys(remedy_line(remedy) for rerun in reruns for remedy in rerun.remedies):
         terminal.note(line)
     if as_json:
