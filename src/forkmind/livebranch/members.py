@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Literal
 from forkmind.capture.call import Call
 from forkmind.capture.hooks import Hook
 from forkmind.capture.launch.embedded_proxy import EmbeddedProxy
-from forkmind.capture.other_call import OtherCall
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.livebranch.models import AgentState, FileChange, LiveAgent, LiveSnapshot
@@ -131,10 +130,6 @@ class _Tracking(Hook):
         agent.steps = call.labels.step or 0
         if agent.snapshot and agent.last_node == agent.snapshot.node:  # A child's first call follows the snapshot.
             call.placement.previous_ref = call.placement.previous_ref or agent.last_node
-
-    async def before_other(self, call: OtherCall) -> None:
-        call.record.meta.run = self._agent.run.id
-        call.record.meta.after_step = self._agent.steps
 
     async def after_placing(self, call: Call, attempt: NewAttempt) -> None:
         self._agent.last_node = attempt.node_id

@@ -18,6 +18,7 @@ from forkmind.capture.launch.mcp_wrapper import McpRelay, default_server_name
 from forkmind.history.read.other_calls import other_calls_of
 from forkmind.store.database import Database
 from forkmind.timetravel.rerun.mcp_playback import McpPlayback
+from forkmind.timetravel.rerun.remedies import remedies_for
 from forkmind.timetravel.volatile_text import TextMasker
 from tests.support import encode
 from tests.support.sandbox import CURL
@@ -114,6 +115,19 @@ def recorded(wrapped_in):
 def playback(recorded, *, offline=True, live_from=None, patterns=()):
     masker = TextMasker(patterns=patterns, folders=[], start_times_us=[], rewrite=str)
     return McpPlayback(recorded, masker, offline=offline, live_from=live_from, on_refusal=lambda key: None)
+
+
+def test_a_miss_proposes_the_mask_for_a_clock(wrapped_in):
+    with wrapped_in(McpRecorder()) as recording:
+        recording.call_through(0, "cold", at="10:15:00")
+    missing = playback(recording.calls())
+    with wrapped_in(missing) as wrapped:
+        wrapped.ask(0, at="11:30:07")
+        assert "error" in next_message(wrapped.client)
+    (remedy,) = remedies_for(missing.misses, unrestored_files=[], has_web_calls=False)
+    with wrapped_in(playback(recording.calls(), patterns=remedy.values)) as wrapped:
+        wrapped.ask(0, at="12:45:59")
+        assert next_message(wrapped.client)["result"] == "cold"
 
 
 def test_a_call_is_served_by_its_arguments_under_the_new_id(wrapped_in, recorded):

@@ -57,9 +57,9 @@ def test_what_may_differ_and_what_may_not(box, site):
 
     with rerun_of(box, run) as (rerun, playback):
         rerun.get(f"{site.url}/search?keyword=cats&page=1&at=1800000000")
-    (remedy,) = playback.remedies
+    (miss,) = playback.misses
 
-    with rerun_of(box, run, ignore=remedy.values) as (rerun, _):
+    with rerun_of(box, run, ignore=miss.masks) as (rerun, _):
         assert "The nearest is GET" in rerun.get(f"{site.url}/search?keyword=dogs&page=1&at=1700000000").text
         assert "in its body" in rerun.request("POST", site.url, json={"a": 1, "b": 3}).text
         assert "in its range header" in rerun.get(f"{site.url}/file", headers={"range": "bytes=5-9"}).text

@@ -9,11 +9,14 @@ from forkmind.capture.launch.mcp_recorder import McpRecorder
 from forkmind.capture.other_cassette import OtherCassette
 from forkmind.history.other_calls import NewOtherCall, OtherCallMeta, RecordedOtherCall
 from forkmind.history.read.other_calls import other_calls_of
+from forkmind.timetravel.matching.volatile_shapes import proposed_masks
 from forkmind.timetravel.rerun.plan import RerunPlan
+from forkmind.timetravel.rerun.remedies import ToolMiss
 from forkmind.timetravel.volatile_text import TextMasker
 from forkmind.wire import jsontext
 
 _SERVER_ERROR = -32000  # The first code that JSON-RPC leaves to servers.
+_MOST_COMPARED = 20  # Of the recorded calls, with one that missed.
 
 
 class McpPlayback(McpRecorder):
@@ -36,6 +39,7 @@ class McpPlayback(McpRecorder):
         super().__init__()
         self.sent = 0
         self.refusals: list[str] = []  # Why each refused call was refused.
+        self.misses: list[ToolMiss] = []
         self._live_from = live_from
         self._masker = masker
         self._offline = offline
@@ -52,6 +56,7 @@ class McpPlayback(McpRecorder):
         if recorded := self.cassette.claim(key):
             meta.served_from = recorded.meta.id
             return recorded.response()
+        self._propose_masks(call)
         if not self._offline:
             self._live_servers.add(meta.upstream)
             self.sent += 1
@@ -68,9 +73,22 @@ class McpPlayback(McpRecorder):
             return True
         return self._live_from is not None and (self._live_from == 1 or meta.after_step >= self._live_from)
 
+    def _propose_masks(self, call: NewOtherCall) -> None:
+        """Note the masks with which a recorded call would have been served, if only a clock or an id differs."""
+        meta = call.meta
+        same_tool = [
+            old for old in self.cassette.unused if (old.meta.upstream, old.meta.path) == (meta.upstream, meta.path)
+        ]
+        new = self._compared(meta, call.request)
+        proposals = (proposed_masks(self._compared(old.meta, old.request()), new) for old in same_tool[:_MOST_COMPARED])
+        self.misses.append(ToolMiss(name="An MCP call", masks=next(filter(None, proposals), [])))
+
     def _key(self, meta: OtherCallMeta, request: bytes) -> bytes:
-        params = self._masked(jsontext.loads(request))
-        return json.dumps([meta.upstream, meta.method, params], sort_keys=True).encode()
+        return json.dumps(self._compared(meta, request), sort_keys=True).encode()
+
+    def _compared(self, meta: OtherCallMeta, request: bytes) -> jsontext.Json:
+        """All that counts of a call."""
+        return {"server": meta.upstream, "method": meta.method, "params": self._masked(jsontext.loads(request))}
 
     def _masked(self, value: Any) -> Any:
         if isinstance(value, dict):

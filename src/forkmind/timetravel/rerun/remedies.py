@@ -1,6 +1,7 @@
 """What the user can do about a rerun's misses. Each remedy names an option, and the surface says how to give it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from forkmind.history.models import Model
@@ -21,9 +22,18 @@ class Remedy(Model, frozen=True):
     values: list[str] = []
 
 
-def remedies_for(
-    misses: Sequence[Miss | OtherMiss], *, unrestored_files: Sequence[str], has_web_calls: bool
-) -> list[Remedy]:
+@dataclass(frozen=True, kw_only=True)
+class ToolMiss:
+    """A web request or an MCP call that matched nothing. With `masks`, if it has any, it would have."""
+
+    name: str
+    masks: list[str]
+
+
+AnyMiss = Miss | OtherMiss | ToolMiss
+
+
+def remedies_for(misses: Sequence[AnyMiss], *, unrestored_files: Sequence[str], has_web_calls: bool) -> list[Remedy]:
     """The remedies for a rerun that left its recording, the most faithful first.
 
     `unrestored_files` are those that the run changed, if the rerun did not undo that. `has_web_calls` says that the
@@ -42,7 +52,7 @@ def remedies_for(
         reason = f"{_name_of(masked[0])} differs only in a clock, an id or a temporary path."
         remedies.append(Remedy(option="ignore", reason=reason, values=list(patterns)))
 
-    drifted = [miss for miss in misses if miss.only_drift]
+    drifted = [miss for miss in misses if not isinstance(miss, ToolMiss) and miss.only_drift]
     if drifted:
         reason = f"{_name_of(drifted[0])} differs only in what the program observed."
         remedies.append(Remedy(option="allow_drift", reason=reason))
@@ -51,5 +61,5 @@ def remedies_for(
     return remedies
 
 
-def _name_of(miss: Miss | OtherMiss) -> str:
+def _name_of(miss: AnyMiss) -> str:
     return f"Step {miss.step}" if isinstance(miss, Miss) else miss.name

@@ -13,9 +13,8 @@ from forkmind.store.rows import AttemptRow
 from forkmind.timetravel.rerun.cassette import Miss
 from forkmind.timetravel.rerun.drift_search import Drift
 from forkmind.timetravel.rerun.execution import Execution
-from forkmind.timetravel.rerun.other_matching import OtherMiss
 from forkmind.timetravel.rerun.plan import RerunPlan
-from forkmind.timetravel.rerun.remedies import Remedy, remedies_for
+from forkmind.timetravel.rerun.remedies import AnyMiss, Remedy, remedies_for
 from forkmind.timetravel.rerun.workplace import RerunCheck
 
 
@@ -93,7 +92,7 @@ def result_of(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> Reru
         misses=hooks.playback.misses,
         drift=hooks.playback.drift,
         dictated=hooks.playback.dictated,
-        remedies=[*execution.web.remedies, *_remedies(plan, execution, new_run)],
+        remedies=_remedies(plan, execution, new_run),
         failure=failure,
     )
 
@@ -156,7 +155,8 @@ def _remedies(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> list
     hooks = execution.hooks
     # A program may trip over the files that it left behind, before it sends a request that differs.
     newly_fails = bool(new_run.exit_code) and not plan.recorded.exit_code and not hooks.editor.sent
-    misses: list[Miss | OtherMiss] = [*hooks.playback.misses, *hooks.other_playback.misses]
+    misses: list[AnyMiss] = [*hooks.playback.misses, *hooks.other_playback.misses]
+    misses += [*execution.web.misses, *execution.mcp.misses]
     if hooks.playback.dictated or not (misses or hooks.refused or execution.web.refusals or newly_fails):
         return []
     with plan.database.read() as connection:

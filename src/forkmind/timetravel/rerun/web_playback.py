@@ -27,7 +27,7 @@ from forkmind.providers.answer import Answer, ReadyAnswer
 from forkmind.timetravel.matching.volatile_shapes import proposed_masks
 from forkmind.timetravel.pairing import shared_start
 from forkmind.timetravel.rerun.plan import RerunPlan
-from forkmind.timetravel.rerun.remedies import Remedy
+from forkmind.timetravel.rerun.remedies import ToolMiss
 from forkmind.timetravel.volatile_text import TextMasker
 from forkmind.wire.jsontext import Json
 
@@ -61,20 +61,13 @@ class WebPlayback(WebHook):
         self.cassette = OtherCassette(map(_with_status, recorded), lambda call: self._key(call.meta, call.request()))
         self.sent = 0
         self.refusals: list[str] = []  # Why each refused request was refused.
+        self.misses: list[ToolMiss] = []
         self._recorded = recorded
         self._offline = offline
         self._live_from = live_from
         self._on_refusal = on_refusal
-        self._proposed_masks: list[str] = []
         self._missed_servers: set[str] = set()
         self._changed_servers: set[str] = set()  # Their recorded answers may no longer hold.
-
-    @property
-    def remedies(self) -> list[Remedy]:
-        if not self._proposed_masks:
-            return []
-        reason = "A web request differs only in a clock, an id or a temporary path."
-        return [Remedy(option="ignore", reason=reason, values=list(dict.fromkeys(self._proposed_masks)))]
 
     async def answer(self, call: NewOtherCall, credentials: Credentials) -> Answer | None:
         meta = call.meta
@@ -135,7 +128,7 @@ class WebPlayback(WebHook):
         """Note the masks with which one of these would have been served, if only a clock or an id differs."""
         new = self._compared(call.meta, call.request)
         proposals = (proposed_masks(self._compared(old.meta, old.request()), new) for old in unused)
-        self._proposed_masks += next(filter(None, proposals), [])
+        self.misses.append(ToolMiss(name="A web request", masks=next(filter(None, proposals), [])))
 
     def _difference(self, recorded: RecordedOtherCall, call: NewOtherCall) -> str:
         for name in SELECTING_HEADERS:
