@@ -1,8 +1,9 @@
 """A fan-out of reruns, for programs that cannot be forked."""
 
 import json
+import signal
 
-from tests.support import need
+from tests.support import eventually, need
 from tests.support.upstream import Upstream
 from tests.support.web import counting
 
@@ -54,3 +55,13 @@ def test_a_rerun_that_repeats_a_refused_request_is_stopped_and_misses_get_remedi
     said = place.cli("rerun", "last", "--live-from", "2", *hints, "--", "sh", "-c", program, code=1).err
     assert said.count("kept sending a refused request") == 2
     assert "It matches with --ignore" in said
+
+
+def test_an_interrupted_fan_out_leaves_nothing_behind(place):
+    """The fixture looks for processes and temporary folders, such as those of the reruns' authorities."""
+    place.cli("run", "--http", "--", "sh", "-c", ask("one"))
+    hints = ("--hint", "a=A", "--hint", "b=B")
+    fan_out = place.spawn("rerun", "last", *hints, "--", "sh", "-c", "touch out/$$; sleep 60")
+    eventually(lambda: len(list((place.dir / "out").iterdir())) == 2)
+    fan_out.send_signal(signal.SIGINT)
+    assert fan_out.wait(30) == 128 + signal.SIGINT
