@@ -28,6 +28,17 @@ def test_a_rerun_on_another_model_is_fitted_and_says_so(box, upstream):
     assert "gpt-5 would refuse `temperature`" in done.err
 
 
+def test_a_rerun_of_an_offline_rerun_goes_to_the_originals_upstream(box, upstream):
+    upstream.script = says()
+    (box.dir / "program.py").write_text(PROGRAM)
+    chosen = f"{upstream.url}/chosen/v1"
+    box.cli("run", "--name", "base", "--upstream", chosen, sys.executable, "program.py", "/v1/chat/completions")
+    project = box.open()
+    offline = project.rerun("base", offline=True)
+    assert project.rerun(offline.run, live_from=1).live == 1
+    assert upstream.seen[-1].path == "/chosen/v1/chat/completions"
+
+
 def test_a_rerun_names_the_parameter_that_was_refused(box, upstream):
     record(box, upstream)
     upstream.always(Answer([encode({"error": {"message": "No.", "param": "seed"}})], 400))

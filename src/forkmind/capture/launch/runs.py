@@ -98,14 +98,18 @@ def record_program(
     name: str | None = None,
     hooks: Sequence[Hook] = (),
     companions: Sequence[Companion] = (),
-    rerun_of: str | None = None,
+    rerun_of: RunRecord | None = None,
     stdout_to_stderr: bool = False,
     is_mounted: bool = False,
 ) -> RunRecord:
     """Run a program behind a proxy of its own, and return its run once it has ended."""
     program = prepare_program(settings, command, cwd, plan, name, is_mounted=is_mounted)
     run = program.run
-    run.rerun_of = rerun_of
+    if rerun_of:
+        run.rerun_of = rerun_of.id
+    if rerun_of and not plan.chosen:  # It is offline, but a rerun of it must go where the original went.
+        run.provider = rerun_of.provider
+        run.upstream = rerun_of.upstream
     with embedded_proxy(settings, database, run, plan.overrides, [*hooks, *hooks_of(companions)]) as proxy:
         launch = Launch(run=run, command=program.command(proxy.url), env=program.environment(proxy.url), cwd=cwd)
         if stdout_to_stderr:

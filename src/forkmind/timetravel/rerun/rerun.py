@@ -80,7 +80,7 @@ def _record(
         hooks=hooks,
         companions=[place, *place.snapshot_companions(), stdin, *execution.companions, controlled],
         stdout_to_stderr=plan.options.stdout_to_stderr,
-        rerun_of=plan.recorded.id,
+        rerun_of=plan.recorded,
         is_mounted=bool(place.copy and place.copy.view),
     )
 

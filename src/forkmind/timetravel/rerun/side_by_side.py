@@ -154,6 +154,8 @@ def _estimate(plans: Sequence[RerunPlan], repeat: int) -> str:
     costs = [attempt.cost for attempt in live if attempt.cost is not None]
     cost = f"${repeat * sum(costs):,.4f} at the recorded model's prices" if costs else "an unknown cost"
     spending = f"about {repeat * len(live):,} live calls, {tokens:,} tokens and {cost}"
+    if live and not tokens:  # The provider gave no usage, or the run that paid for these answers was removed.
+        spending = f"about {repeat * len(live):,} live calls, at an unknown cost"
     if all(each_plan.live_from is None for each_plan in plans):
         return f"{heading}. Only what the recording lacks goes live. If that were every step: {spending}."
     return f"{heading}: {spending}."
