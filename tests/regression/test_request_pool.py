@@ -1,6 +1,7 @@
 """Decoding many requests into shared messages."""
 
 import json
+import operator
 
 import pytest
 
@@ -28,3 +29,21 @@ def test_a_message_is_one_object_wherever_it_stands():
 @pytest.mark.parametrize("body", [b"", b"[1]", b'{"messages":[1,]}', b'{"a":"\xff"}', b'{"a":' + b"[" * 5000])
 def test_what_is_no_object_is_none(body):
     assert RequestPool().decode(CHAT, body) is None
+
+
+def test_a_folded_request_comes_back_as_it_was():
+    long_history = [user(str(number)) for number in range(150)]
+    rewritten = [*long_history[:70], user("Dropped."), *long_history[71:]]
+    histories = [long_history[:64], long_history, rewritten, long_history[:65], [], "text", None]
+    requests = [{"model": "m"}, *({"messages": history, "model": "m"} for history in histories)]
+    pool = RequestPool()
+    folded = [pool.fold(CHAT, pool.share(CHAT, request)) for request in requests]
+    assert json.dumps([request.whole() for request in folded]) == json.dumps(requests)
+
+
+def test_folded_requests_share_the_blocks_that_are_alike():
+    history = [user(str(number)) for number in range(150)]
+    pool = RequestPool()
+    first = pool.fold(CHAT, pool.share(CHAT, {"messages": history}))
+    second = pool.fold(CHAT, pool.share(CHAT, {"messages": [user("Dropped."), *history[1:], user("More.")]}))
+    assert list(map(operator.is_, first.blocks, second.blocks)) == [False, True, False]

@@ -12,7 +12,7 @@ import hashlib
 from dataclasses import dataclass
 
 from forkmind.history.lineage_keys import PrefixKeys
-from forkmind.history.pieces import MAX_MESSAGES, Document, SplitRequest, Splitter, text_of_document
+from forkmind.history.pieces import MAX_MESSAGES, Document, Piece, SplitRequest, Splitter, text_of_document
 from forkmind.wire import jsontext
 from forkmind.wire.dialect import Dialect
 
@@ -96,6 +96,8 @@ class Bookmarks:
         )
         newest = Bookmark(dialect=dialect, text=text, split=start, prefix_keys=prefix_keys, hasher=hashlib.sha256(text))
         older = [bookmark for bookmark in self._bookmarks[: _MAX_BOOKMARKS - 1] if bookmark is not replaces]
+        if replaces is None:
+            older = [bookmark for bookmark in older if not _was_rewritten(bookmark, history)]
         self._keep_those_that_fit([newest, *older])
 
     def _keep_those_that_fit(self, newest_first: list[Bookmark]) -> None:
@@ -107,6 +109,17 @@ class Bookmarks:
                 break
             kept.append(bookmark)
         self._bookmarks = kept
+
+
+def _was_rewritten(bookmark: Bookmark, history: list[Piece]) -> bool:
+    """Whether a history that no bookmark fitted has most of this one's last messages in the same places.
+
+    Its client has then changed something earlier, as by dropping a screenshot, and will not send the old start again.
+    """
+    marked = bookmark.split.messages[bookmark.dialect.history_field]
+    start = max(0, len(marked) - _MIN_NEW_MESSAGES)
+    pairs = zip(marked[start:], history[start : len(marked)], strict=False)
+    return sum(old.digest == new.digest for old, new in pairs) > _MIN_NEW_MESSAGES // 2
 
 
 def _before_history(dialect: Dialect, split: SplitRequest) -> Document:

@@ -7,7 +7,7 @@ from functools import cached_property
 from forkmind.history.files.background_answers import finished_meta
 from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.records import AttemptMeta, NewAttempt
-from forkmind.regression.request_pool import RequestPool
+from forkmind.regression.request_pool import FoldedRequest, RequestPool
 from forkmind.store.packing import CompressedBody
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json
@@ -19,7 +19,7 @@ class MadeCall:
     """An attempt whose request is in the test's pool, and so costs only what is new in it."""
 
     dialect: Dialect
-    request: Json | bytes  # The body itself, if that is no JSON object.
+    kept_request: FoldedRequest | bytes  # The body itself, if that is no JSON object.
     request_size: int  # In bytes.
     meta: AttemptMeta
     body: CompressedBody  # Of the response.
@@ -32,11 +32,15 @@ class MadeCall:
             decoded = pool.decode(sent.dialect, sent.body())
         return MadeCall(
             dialect=sent.dialect,
-            request=sent.body() if decoded is None else decoded,
+            kept_request=sent.body() if decoded is None else pool.fold(sent.dialect, decoded),
             request_size=sent.size,
             meta=attempt.meta,
             body=attempt.body,
         )
+
+    @property
+    def request(self) -> Json | bytes:
+        return self.kept_request if isinstance(self.kept_request, bytes) else self.kept_request.whole()
 
     def finished_by(self, polls: Mapping[str, NewOtherCall]) -> "MadeCall":
         """This call with its final answer, if that came to one of the polls. They are given by the response's id."""

@@ -7,12 +7,33 @@ texts of its messages are on disk, as `long_texts.py` describes.
 import hashlib
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from forkmind.regression.long_texts import LONG_CHARACTERS, TextFile, dumps_whole, with_texts
 from forkmind.wire.decoding import RequestDecoder
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, as_list
+
+_BLOCK_MESSAGES = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldedRequest:
+    """A pooled request whose messages are in blocks, most of which it shares with the request before it.
+
+    Even the lists of a long run's messages are large: those of 1,000 steps take 12 MB.
+    """
+
+    fields: Json  # With an empty list in place of the messages.
+    history_field: str
+    blocks: list[list[Any]]
+
+    def whole(self) -> Json:
+        if not self.blocks:
+            return self.fields
+        return self.fields | {self.history_field: list(chain.from_iterable(self.blocks))}
 
 
 class RequestPool:
@@ -25,6 +46,7 @@ class RequestPool:
         self._decoder = RequestDecoder()
         self._last_given: list[Any] = []  # The messages of the last request that `share_next` got.
         self._last_shared: list[Any] = []
+        self._last_blocks: list[list[Any]] = []  # Of the last request that was folded.
 
     def share(self, dialect: Dialect, request: Json) -> Json:
         """Return an equal request that is made of the pool's values."""
@@ -51,6 +73,18 @@ class RequestPool:
         """Return the request in a body, or None if that is no JSON object."""
         request = self._decoder.decode(body, dialect.history_field)
         return self.share_next(dialect, request) if isinstance(request, dict) else None
+
+    def fold(self, dialect: Dialect, request: Json) -> FoldedRequest:
+        """Return a request of this pool in the form that takes least room."""
+        field = dialect.history_field
+        messages = as_list(request.get(field))
+        blocks = [messages[start : start + _BLOCK_MESSAGES] for start in range(0, len(messages), _BLOCK_MESSAGES)]
+        for index, (block, last_block) in enumerate(zip(blocks, self._last_blocks, strict=False)):
+            if _are_same_objects(block, last_block):
+                blocks[index] = last_block
+        self._last_blocks = blocks
+        fields = request | {field: []} if blocks else request
+        return FoldedRequest(fields=fields, history_field=field, blocks=blocks)
 
     def _shared_message(self, message: Any) -> Any:
         return self._shared(message, is_message=True)

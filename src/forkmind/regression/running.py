@@ -6,11 +6,13 @@ import itertools
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
 from forkmind.capture.launch.embedded_proxy import new_run
+from forkmind.capture.request_thread import RequestThread
 from forkmind.errors import InputError
 from forkmind.history.clock import now_us, to_iso
 from forkmind.history.read.refs import Located, attempt_ref
@@ -81,10 +83,11 @@ async def run_tests(
     `on_finished` hears of each test as soon as its trials are over, so a caller that cancels the run keeps those.
     """
     folder = CaseFolder(dispatcher.settings.store_dir, kind)
-    tests, problems = await asyncio.to_thread(_prepare_tests, dispatcher, folder, options, judge_key)
+    thread = RequestThread("forkmind-trials")
+    tests, problems = await thread.run(partial(_prepare_tests, dispatcher, folder, options, judge_key))
     run = new_run(COMMANDS[kind], [], str(folder.project))
     dispatcher.sender.recorder.save_run(replace(run))
-    run_in_slot = _trial_scheduler(dispatcher, options, run.id, len(tests) * options.repeat, on_progress)
+    run_in_slot = _trial_scheduler(dispatcher, thread, options, run.id, len(tests) * options.repeat, on_progress)
 
     async def run_test(prepared: _PreparedTest) -> FinishedTest:
         trials = await asyncio.gather(*(run_in_slot(prepared) for _ in range(options.repeat)))
@@ -192,7 +195,12 @@ def _assertions_for_run(test: Pinned, options: RunOptions) -> Assertions | Route
 
 
 def _trial_scheduler(
-    dispatcher: Dispatcher, options: RunOptions, run_id: str, total: int, on_progress: Callable[[int, int], None]
+    dispatcher: Dispatcher,
+    thread: RequestThread,
+    options: RunOptions,
+    run_id: str,
+    total: int,
+    on_progress: Callable[[int, int], None],
 ) -> Callable[[_PreparedTest], Awaitable[_FinishedTrial]]:
     """Make the function that runs one of a run's `total` trials. `options.jobs` of them go on at a time."""
     job_slots = asyncio.Semaphore(options.jobs)
@@ -209,7 +217,7 @@ def _trial_scheduler(
             notes=prepared.notes,
         )
         async with job_slots:
-            trial = await _run_trial(sender, prepared)
+            trial = await _run_trial(sender, thread, prepared)
         on_progress(next(finished_count), total)
         return trial
 
@@ -217,10 +225,10 @@ def _trial_scheduler(
     return run_in_slot
 
 
-async def _run_trial(sender: RetryingSender, prepared: _PreparedTest) -> _FinishedTrial:
+async def _run_trial(sender: RetryingSender, thread: RequestThread, prepared: _PreparedTest) -> _FinishedTrial:
     started = time.perf_counter()
-    cursor = await asyncio.to_thread(ReplayCursor, sender.dispatcher, prepared.baseline, prepared.edit)
-    outcome = await TrialRunner(sender, prepared.test, prepared.baseline, cursor).run(prepared.assertions)
+    cursor = await thread.run(partial(ReplayCursor, sender.dispatcher, prepared.baseline, prepared.edit))
+    outcome = await TrialRunner(sender, prepared.test, prepared.baseline, cursor, thread).run(prepared.assertions)
     if judge := prepared.assertions.judge:
         outcome.checks.append(await _judge_check(sender, prepared, judge, outcome))
     duration_ms = round((time.perf_counter() - started) * 1000, 1)

@@ -2,8 +2,10 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from functools import partial
 
 from forkmind.capture.call import Call
+from forkmind.capture.request_thread import RequestThread
 from forkmind.history.read.refs import Located
 from forkmind.history.records import NewAttempt
 from forkmind.history.write.lineage import Parent
@@ -54,11 +56,14 @@ class TrialOutcome:
 class TrialRunner:
     """Runs one trial of a test. `baseline` has the node and attempt of each of the test's steps."""
 
-    def __init__(self, sender: RetryingSender, test: Pinned, baseline: list[Located], cursor: ReplayCursor) -> None:
+    def __init__(
+        self, sender: RetryingSender, test: Pinned, baseline: list[Located], cursor: ReplayCursor, thread: RequestThread
+    ) -> None:
         self._sender = sender
         self._test = test
         self._baseline = baseline
         self._cursor = cursor
+        self._thread = thread  # The cursor moves in it.
         self._parent = cursor.current.source.parent
         self._calls: list[ToolCall] = []  # All that the model has made so far.
         self._on_route = True
@@ -209,7 +214,7 @@ class TrialRunner:
         self._outcome.stubbed += missing
         if used_steps:
             position = max(used_steps) + 1
-        await asyncio.to_thread(self._cursor.detour, position, attempt, answers)
+        await self._thread.run(partial(self._cursor.detour, position, attempt, answers))
         return position
 
     async def _send(self, index: int) -> tuple[NewAttempt, Branch]:
@@ -255,7 +260,7 @@ class TrialRunner:
     async def _advance(self, index: int, attempt: NewAttempt, pairing: list[int]) -> None:
         """Go on with what the client added after the baseline's step `index`."""
         try:
-            await asyncio.to_thread(self._cursor.advance, index, attempt, pairing)
+            await self._thread.run(partial(self._cursor.advance, index, attempt, pairing))
         except StaleRequestError as stale:
             detail = f"the next request {stale}; test this with `forkmind rerun`"
             raise self._stopped("unverifiable", detail) from stale

@@ -1,6 +1,5 @@
 """The one path that every call takes, whether a client made it or ForkMind did. `Sender.send` tells it in order."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from copy import copy
@@ -14,6 +13,7 @@ from forkmind.capture.recorder.other_relay import OtherRelay
 from forkmind.capture.recorder.parent_lookup import ParentLookup
 from forkmind.capture.recorder.recorder import Recorder
 from forkmind.capture.recorder.relay import Relay
+from forkmind.capture.request_thread import RequestThread
 from forkmind.errors import UpstreamError
 from forkmind.history.clock import now_us
 from forkmind.history.files.nodefile import key_for
@@ -43,6 +43,7 @@ class Sender:
         self._run_id = run_id
         self._last_step = 0
         self._parser = RequestParser()
+        self._parsing_thread = RequestThread("forkmind-parse")
         self._parents = ParentLookup(database)
         self.client = UpstreamClient(settings)
         self.recorder = Recorder(
@@ -170,7 +171,7 @@ class Sender:
 
     async def _parse(self, call: Call, content: bytes) -> Request:
         if len(content) > _PARSE_IN_THREAD_BYTES:
-            return await asyncio.to_thread(self._parser.parse, call.dialect, content, call.path)
+            return await self._parsing_thread.run(partial(self._parser.parse, call.dialect, content, call.path))
         return self._parser.parse(call.dialect, content, call.path)
 
     async def close(self) -> None:
