@@ -35,5 +35,5 @@ def _ratios(changing_prompt):
 def measure():
     for name, changing in (("fixed system prompt", False), ("changing system prompt", True)):
         short, long = _ratios(changing)
-        yield Figure(f"{name}, 300 turns", short, at_most=6)
+        yield Figure(f"{name}, 300 turns", short, at_most=4)
         yield Figure(f"{name}, 3,000 turns against 300", long / short, f"{long:.2f} per byte", at_most=1.1)
