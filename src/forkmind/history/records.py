@@ -55,6 +55,7 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     drifted: bool = False  # That answer was recorded for a request with other observations.
     dictated: bool = False  # The user wrote the answer, and no model did.
     test: str | None = None  # The pinned case or trajectory that was being run.
+    probe: SafeId | None = None  # The attempt that was being blamed. A probe goes when that attempt does.
     unsent: bool = False  # ForkMind refused the call, and no provider saw it.
     notes: list[str] = []
     extra: dict[str, Any] = {}  # Fields of an imported file that have no place above.

@@ -80,6 +80,7 @@ class Standing(IntEnum):
     TEST_FAILED = 2
     DICTATED = 1  # The user wrote its answer.
     REFUSED = 0  # ForkMind did not send it.
+    PROBE = -1  # Blame sent it, as an experiment.
 
 
 class Listed(NamedTuple):
@@ -220,6 +221,7 @@ def _standing_sql(connection: Connection, table: str) -> str:
     """The SQL for the Standing of a row of `attempts`, or of an alias of it."""
     is_complete = f"{table}.state = 'complete'"
     return f"""CASE
+        WHEN {_has_label(connection, table, "probe")} THEN {Standing.PROBE}
         WHEN {_has_label(connection, table, "unsent")} THEN {Standing.REFUSED}
         WHEN {_has_label(connection, table, "dictated")} THEN {Standing.DICTATED}
         WHEN {is_complete} AND {_has_label(connection, table, "servedFrom")} THEN {Standing.SERVED}
@@ -280,10 +282,10 @@ def _shown_seqs(connection: Connection, node_seqs: Iterable[int]) -> dict[int, i
 
 
 def head_seq(connection: Connection) -> int | None:
-    """The node of the newest attempt. A test's attempt counts only if its node shows it. None in an empty store."""
+    """The node of the newest attempt that is no probe. A test's counts only if its node shows it. None if empty."""
     standing = literal_column(_standing_sql(connection, attempts.name), Integer)
     is_test = standing.in_([literal(Standing.TEST_ANSWERED.value), literal(Standing.TEST_FAILED.value)])
-    counts = case((is_test, _is_shown(connection, attempts, Filter())), else_=true())
+    counts = case((is_test, _is_shown(connection, attempts, Filter())), else_=standing != Standing.PROBE.value)
     query = select(attempts.c.node_seq).where(counts).order_by(attempts.c.started_us.desc(), attempts.c.seq.desc())
     seq: int | None = connection.scalar(query.limit(1))
     return seq

@@ -212,6 +212,7 @@ def _meta_of(call: Call, request: Request, parent: Parent, run_id: str | None, s
         cost=0.0 if labels.served_from or labels.dictated else None,
         run=run_id,
         test=labels.test,
+        probe=labels.probe,
         step=labels.step,
         parent_rule=parent.rule,
         parent_attempt=parent.attempt_id,

@@ -1,0 +1,52 @@
+"""What to blame, and how much may be spent on it."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from forkmind.errors import InputError
+from forkmind.history.models import Strict
+from forkmind.regression.assertions import NonEmpty, Share
+
+DEFAULT_MAX_CALLS = 400
+
+
+class BlameOptions(Strict, frozen=True, kw_only=True):
+    """The options of a blame.
+
+    The behaviour is all of `tool`, `contains`, `regex` and `judge` together, or without them the node's own tool calls.
+    A tool is `NAME` or `NAME:{json}`, and `judge` is a rubric that describes the behaviour. `instead_tool` and
+    `instead_contains` say what should have happened. With `fresh`, no probe of an earlier blame is reused.
+    `try_hint` and `try_system` are fixes to measure.
+    """
+
+    tool: list[NonEmpty] = []
+    contains: list[NonEmpty] = []
+    regex: list[NonEmpty] = []
+    judge: NonEmpty | None = None
+    judge_threshold: Share = 0.7
+    judge_model: NonEmpty | None = None
+    judge_provider: NonEmpty | None = None
+    judge_upstream: NonEmpty | None = None
+    instead_tool: list[NonEmpty] = []
+    instead_contains: list[NonEmpty] = []
+    model: NonEmpty | None = None
+    provider: NonEmpty | None = None
+    upstream: NonEmpty | None = None
+    max_calls: Annotated[int, Meta(ge=0, le=100_000)] = DEFAULT_MAX_CALLS
+    max_cost: Annotated[float, Meta(ge=0, le=1_000_000)] | None = None
+    jobs: Annotated[int, Meta(ge=1, le=256)] = 4
+    retries: Annotated[int, Meta(ge=0, le=20)] = 2
+    timeout_s: Annotated[float, Meta(gt=0, le=86400)] = 600.0
+    fresh: bool = False
+    try_hint: NonEmpty | None = None
+    try_system: str | None = None
+
+
+def check_options(options: BlameOptions) -> None:
+    """Refuse options that are out of range. Making a `BlameOptions` checks nothing."""
+    try:
+        msgspec.convert(msgspec.to_builtins(options), BlameOptions)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"An option is not usable: {error}. See docs/blame.md for their values.") from error
