@@ -40,3 +40,9 @@ def list_runs(connection: Connection, before: tuple[int, str] | None, limit: int
 def attempts_in_run(connection: Connection, run_id: str) -> list[AttemptRow]:
     query = select(attempts).where(attempts.c.run_id == run_id).order_by(attempts.c.started_us, attempts.c.seq)
     return [AttemptRow(*row) for row in connection.execute(query)]
+
+
+def sendings_in_run(connection: Connection, run_id: str) -> list[bytes]:
+    """The metadata of a run's attempts, in the same order, without reading their bodies."""
+    query = select(attempts.c.sending).where(attempts.c.run_id == run_id)
+    return list(connection.scalars(query.order_by(attempts.c.started_us, attempts.c.seq)))

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from forkmind.capture.call import Call, Placement
 from forkmind.errors import InputError, StoreError
 from forkmind.history.files.late_parents import GUESSED_PARENT, stored_reply
-from forkmind.history.read.refs import resolve
+from forkmind.history.read.refs import names_attempt, resolve
 from forkmind.history.records import NewAttempt
 from forkmind.history.requests import ID_LENGTH, Request
 from forkmind.history.write.lineage import NoParentCache, Parent, ParentFinder, may_have_parent
@@ -204,7 +204,7 @@ def _stored_parent(connection: Connection, ref: str, run_id: str | None) -> Pare
     """A client continues the answer that its own run got, unless the ref names an attempt."""
     located = resolve(connection, ref)
     attempt = located.attempt
-    if run_id and "@" not in ref:
+    if run_id and not names_attempt(connection, ref):
         own_answers = [row for row in located.attempts if row.run_id == run_id and row.state == "complete"]
         attempt = own_answers[-1] if own_answers else attempt
     return Parent(located.node.id, attempt.id, "header")

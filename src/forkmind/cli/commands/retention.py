@@ -29,13 +29,13 @@ def _print_removal(removal: "Removal", as_json: bool) -> None:
 
 
 def rm(
-    ref: Annotated[str, Argument(help="A node, or with `@N` one of its attempts. Or an other call's id.")],
+    ref: Annotated[str, Argument(help="A node, or with `@N` or as `RUN:STEP` one attempt. Or an other call's id.")],
     recursive: Annotated[bool, Option("--recursive", "-r", help="With every call that continues it.")] = False,
     yes: Yes = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove a node for good. Messages that other nodes share stay."""
+    """Remove a node for good. Messages that other nodes share stay. `prune --run` removes a run."""
     from forkmind.history.maintenance.retention import remove_ref
 
     # Without --yes it is a dry run, so that the refusal can say what would go.

@@ -11,9 +11,10 @@ from itertools import accumulate
 from math import inf
 
 from forkmind.errors import InputError
-from forkmind.history.read.refs import locate, resolve
+from forkmind.history.read.node_or_run import node_or_run
+from forkmind.history.read.refs import locate, names_attempt
 from forkmind.history.read.runs import find_run
-from forkmind.history.records import AttemptMeta, decode_record
+from forkmind.history.records import AttemptMeta, RunRecord, decode_record
 from forkmind.history.workspace.references import References
 from forkmind.store import graph, removal, run_data
 from forkmind.store.database import Connection
@@ -43,13 +44,15 @@ def select_ref(connection: Connection, stored: list[Outline], *, ref: str, recur
     """
     if any(call.id == ref for call in run_data.other_call_outlines(connection)):
         return RemovalPlan(attempts=[], other_call_ids=[ref])
-    located = resolve(connection, ref)
+    located = node_or_run(connection, ref)
+    if isinstance(located, RunRecord):
+        raise InputError(f"{ref!r} is a run, not a node. `forkmind prune --run {located.id}` removes a run.")
     by_parent: dict[str | None, list[Outline]] = {}
     for attempt in stored:
         by_parent.setdefault(attempt.parent_id, []).append(attempt)
     children = by_parent.pop(located.node.id, [])
 
-    names_one_of_several = "@" in ref and len(located.attempts) > 1
+    names_one_of_several = names_attempt(connection, ref) and len(located.attempts) > 1
     if names_one_of_several:
         named_seqs = {located.attempt.seq}
         continue_another = {

@@ -15,7 +15,7 @@ from forkmind.history.read import runs, search
 from forkmind.history.read.listing import Where, cursor_after, position_of, summaries
 from forkmind.history.read.matches import Finder, Match
 from forkmind.history.read.previews import without_marks
-from forkmind.history.read.refs import resolve
+from forkmind.history.read.refs import names_attempt, resolve
 from forkmind.store import graph, listing
 from forkmind.store.database import Connection, Database
 from forkmind.store.listing import Filter, Listed
@@ -128,7 +128,7 @@ def _found_as_ref(connection: Connection, text: str, wanted: Filter) -> dict[int
     except InputError:
         return {}
     seqs = [attempt.seq for attempt in listing.attempts_by_claim(connection, located.node.seq, wanted)]
-    if "@" in text:
+    if names_attempt(connection, text):
         seqs = [seq for seq in seqs if seq == located.attempt.seq]
     if not seqs:
         return {}

@@ -1,20 +1,23 @@
 """Finds the node and attempt that a ref names, and walks the graph from there.
 
-A ref is an id, a unique prefix, a tag or HEAD, then any `~N` (ancestor), then `@N` (attempt).
+A ref is an id, a unique prefix, a tag, HEAD or `RUN:STEP`, then any `~N` (ancestor), then `@N` (attempt).
 """
 
 import re
 from typing import NamedTuple
 
 from forkmind.errors import AmbiguousRefError, InputError, NotFoundError
+from forkmind.history.read.runs import RUN_PREFIX, find_run
 from forkmind.history.records import AttemptMeta, decode_record
-from forkmind.store import graph, listing
+from forkmind.store import graph, listing, runs
 from forkmind.store.database import Connection
 from forkmind.store.rows import AttemptRow, NodeRow, storable
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.neutral import Head
 
-_REF = re.compile(r"(?P<name>[^~@]+)(?P<ancestors>(?:~[0-9]{0,9})*)(?:@(?P<attempt>[0-9]{1,9}))?")
+_SUFFIXES = r"(?P<ancestors>(?:~[0-9]{0,9})*)(?:@(?P<attempt>[0-9]{1,9}))?"
+_REF = re.compile(r"(?P<name>[^~@]+)" + _SUFFIXES)
+_STEP_REF = re.compile(r"(?P<name>(?P<run>.+):(?P<step>[0-9]{1,9}))" + _SUFFIXES)  # A run's name may hold : ~ and @.
 _MAX_MATCHES = 6  # Of an id or a prefix.
 _MAX_CHOICES_SHOWN = 5
 
@@ -70,10 +73,16 @@ def attempt_ref(connection: Connection, node_id: str, attempt_id: str) -> str:
 
 def resolve(connection: Connection, ref: str) -> Located:
     """The node and attempt that a ref names."""
-    match = _REF.fullmatch(storable(ref.strip()))
+    step_match = match_step_ref(connection, ref)
+    match = step_match or _REF.fullmatch(storable(ref.strip()))
     if not match:
-        raise InputError(f"{ref!r} is not a ref. Give an id, a tag or HEAD, as in HEAD~2 or 3fa9@1.")
-    located = locate(connection, node_named(connection, match["name"]))
+        raise InputError(
+            f"{ref!r} is not a ref. Give an id, a tag, HEAD or a run's step, as in HEAD~2, 3fa9@1 or last:12."
+        )
+    if step_match:
+        located = _locate_step(connection, match["run"], int(match["step"]))
+    else:
+        located = locate(connection, node_named(connection, match["name"]))
 
     steps_up = sum(int(count or 1) for count in match["ancestors"].split("~")[1:])
     for _ in range(steps_up):
@@ -92,9 +101,41 @@ def resolve(connection: Connection, ref: str) -> Located:
                 "attempt", f"Node {located.node.id} has no attempt {match['attempt']}. Use @1 to @{count}."
             )
         return located.at(located.attempts[number - 1])
-    if match["ancestors"]:  # The ref names the node, and not the attempt of it that was continued.
+    if match["ancestors"] and not step_match:  # The ref names the node, and not the attempt of it that was continued.
         return locate(connection, located.node)
     return located
+
+
+def names_attempt(connection: Connection, ref: str) -> bool:
+    """Whether a ref means one attempt, rather than a node with whichever attempt it shows."""
+    return "@" in ref or match_step_ref(connection, ref) is not None
+
+
+def match_step_ref(connection: Connection, ref: str) -> re.Match[str] | None:
+    """The parts of a ref that starts with `RUN:STEP`. A tag that is spelt so comes first."""
+    match = _STEP_REF.fullmatch(storable(ref.strip()))
+    if match and graph.tagged_node_seq(connection, match["name"]) is None:
+        return match
+    return None
+
+
+def _locate_step(connection: Connection, run_ref: str, number: int) -> Located:
+    if not runs.newest_run_named(connection, run_ref):
+        run_ref = run_ref.removeprefix(RUN_PREFIX)
+    run = find_run(connection, run_ref)
+    metas = [decode_record(sending, AttemptMeta) for sending in runs.sendings_in_run(connection, run.id)]
+    attempt_ids = {meta.step or position: meta.id for position, meta in enumerate(metas, 1)}
+    attempt = graph.attempt_with_id(connection, attempt_ids[number]) if number in attempt_ids else None
+    if attempt:
+        return locate(connection, graph.node_at(connection, attempt.node_seq), attempt.id)
+
+    if not attempt_ids:
+        raise NotFoundError("step", f"Run {run_ref} has no steps. `forkmind runs` lists the other runs.")
+    if 1 <= number < max(attempt_ids):
+        reason = "It was removed, or has not ended yet."
+    else:
+        reason = f"Its steps go from {min(attempt_ids)} to {max(attempt_ids)}."
+    raise NotFoundError("step", f"Run {run_ref} has no step {number}. {reason} `forkmind steps {run.id}` lists them.")
 
 
 def node_named(connection: Connection, name: str) -> NodeRow:

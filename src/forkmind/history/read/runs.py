@@ -13,6 +13,7 @@ from forkmind.store.listing import Sums, sums_by_run
 from forkmind.store.rows import AttemptRow, NodeRow, storable
 
 LAST = "last"
+RUN_PREFIX = "run:"  # Says that a name is a run's, where it could be a node's.
 
 
 def check_run_name(name: str) -> str:

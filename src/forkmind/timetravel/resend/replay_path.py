@@ -8,7 +8,15 @@ from dataclasses import dataclass
 
 from forkmind.errors import InputError
 from forkmind.history.read.nodes import read_attempt
-from forkmind.history.read.refs import Located, attempt_ref, newest_leaf, nodes_with_id, path_between, resolve
+from forkmind.history.read.refs import (
+    Located,
+    attempt_ref,
+    names_attempt,
+    newest_leaf,
+    nodes_with_id,
+    path_between,
+    resolve,
+)
 from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import graph
 from forkmind.store.database import Connection
@@ -36,7 +44,7 @@ class _Reached:
 def recorded_path(connection: Connection, start: str, leaf: str | None) -> list[Located]:
     """The path from `start` to `leaf`. Without a leaf, it goes to the newest one that a program sent."""
     first = resolve(connection, start)
-    if "@" not in start:
+    if not names_attempt(connection, start):
         last = resolve(connection, leaf) if leaf else newest_leaf(connection, first)
         return path_between(connection, first, last)
 
@@ -45,7 +53,7 @@ def recorded_path(connection: Connection, start: str, leaf: str | None) -> list[
         return _ends(following)[0].path()
     last = resolve(connection, leaf)
     arrivals = [reached for reached in following if reached.step.node.seq == last.node.seq]
-    if "@" in leaf:
+    if names_attempt(connection, leaf):
         arrivals = [reached for reached in arrivals if reached.step.attempt.id == last.attempt.id]
     if arrivals:
         return _original(arrivals).path()
