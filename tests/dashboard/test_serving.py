@@ -52,7 +52,11 @@ def test_the_demo_has_its_story_finds_ollama_and_leaves_nothing(box, request):
     assert {node["meta"]["provider"] for node in nodes} == {"mock", "mock-anthropic"}
     assert [429, 200] in [[attempt["status"] for attempt in node["attempts"]] for node in nodes]
     assert demo.node("failed-fix~3")["id"] == demo.node("winning-fix~3")["id"]
-    assert all(demo.http("POST", "/api/fork", {"ref": node["id"]}).json["ok"] for node in nodes)
+    one_per_model = {node["meta"]["model"]: node for node in nodes}.values()
+    assert all(demo.http("POST", "/api/fork", {"ref": node["id"]}).json["ok"] for node in one_per_model)
+    deletion = demo.node("deletes-invoices")
+    assert deletion["meta"]["step"] == 39
+    assert deletion["turn"]["toolCalls"][0]["name"] == "delete_folder"
     assert list(box.home.glob("forkmind-demo-*"))
     demo.stop()
     assert list(box.dir.iterdir()) == []

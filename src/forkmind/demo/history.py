@@ -1,7 +1,7 @@
 """The demo's history, made by running its agent through the real recorder."""
 
 import itertools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from forkmind.capture.call import Call, Labels, NoCaller
 from forkmind.capture.launch.embedded_proxy import new_run
 from forkmind.capture.recorder.sender import Sender
-from forkmind.demo import script
+from forkmind.demo import file_server, script
 from forkmind.history.clock import now_us
 from forkmind.history.read.tags import set_tag
 from forkmind.history.records import NewAttempt
+from forkmind.providers import cleanup_model
 from forkmind.providers.answer import error_answer
 from forkmind.providers.registry import MOCK_URL, Provider
 from forkmind.settings import Settings
@@ -21,7 +22,7 @@ from forkmind.store.database import Database
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, dumps
-from forkmind.wire.neutral import Head, Message, Options, Role, Text, ToolResult, calls_in
+from forkmind.wire.neutral import Head, Message, Options, Role, Text, Tool, ToolCall, ToolResult, calls_in
 
 _MOCK = Provider(name="mock", url=MOCK_URL)
 _MOCK_ANTHROPIC = Provider(name="mock-anthropic", url=MOCK_URL, dialect="messages")
@@ -29,7 +30,7 @@ _EDITING_STEP = 3  # The agent runs the tests, reads the file, and then edits it
 
 
 async def record_history(settings: Settings, database: Database) -> None:
-    """Record three runs: a review, a failed fix, and forks of its wrong step, of which one succeeds."""
+    """Record a review, a failed fix, forks of its wrong step, of which one succeeds, and the cleanup of a disk."""
     async with _recorded_run(settings, database, "review-patch", exit_code=0) as agent:
         await agent.ask(_MOCK_ANTHROPIC, [_text_message("user", script.REVIEW)], Options(model="mock-reviewer"))
 
@@ -46,6 +47,10 @@ async def record_history(settings: Settings, database: Database) -> None:
     set_tag(database, "failed-fix", failed_steps[-1].node_id)
     set_tag(database, "winning-fix", winning_steps[-1].node_id)
 
+    async with _recorded_run(settings, database, "cleanup", exit_code=0) as agent:
+        cleanup_steps = await agent.clean_up()
+    set_tag(database, "deletes-invoices", cleanup_steps[-2].node_id)
+
 
 def _text_message(role: Role, text: str) -> Message:
     return Message(role, (Text(text),))
@@ -59,7 +64,7 @@ class _AgentStep(NamedTuple):
 
 
 class _DemoAgent:
-    """A coding agent whose model and tools are scripted. Its calls are one run."""
+    """An agent whose model and tools are scripted. Its calls are one run."""
 
     def __init__(self, sender: Sender) -> None:
         self._sender = sender
@@ -85,19 +90,41 @@ class _DemoAgent:
         return await self._sender.send(call, NoCaller())
 
     async def work(self, messages: list[Message], fork_of: str | None = None) -> list[_AgentStep]:
-        """Run the tool loop to its end. With `fork_of`, the first call is a fork of that node."""
-        steps: list[_AgentStep] = []
+        """Work on the paging bug. With `fork_of`, the first call is a fork of that node."""
         edits: list[Json] = []
+        return await self._tool_loop(
+            messages, script.OPTIONS, lambda call: script.run_tool(call, edits), fork_of=fork_of, retries=not fork_of
+        )
+
+    async def clean_up(self) -> list[_AgentStep]:
+        """Free the pretend file server's disk."""
+        server = file_server.FileServer()
+        tools = tuple(Tool(name, text, file_server.PARAMETERS) for name, text in file_server.TOOLS.items())
+        options = Options(model=cleanup_model.MODEL, tools=tools)
+        messages = [_text_message("system", file_server.SYSTEM), _text_message("user", file_server.TASK)]
+        return await self._tool_loop(messages, options, lambda call: server.run_tool(call.name, call.args["path"]))
+
+    async def _tool_loop(
+        self,
+        messages: list[Message],
+        options: Options,
+        run_tool: Callable[[ToolCall], str],
+        *,
+        fork_of: str | None = None,
+        retries: bool = False,
+    ) -> list[_AgentStep]:
+        """Run the loop to its end. With `retries` the second call fails once, so that there is a retry to look at."""
+        steps: list[_AgentStep] = []
         while True:
-            if len(steps) == 1 and not fork_of:  # So that the history has a retry to look at.
-                await self.ask(_MOCK, messages, script.OPTIONS, rate_limited=True)
-            attempt = await self.ask(_MOCK, messages, script.OPTIONS, fork_of=None if steps else fork_of)
+            if retries and len(steps) == 1:
+                await self.ask(_MOCK, messages, options, rate_limited=True)
+            attempt = await self.ask(_MOCK, messages, options, fork_of=None if steps else fork_of)
             steps.append(_AgentStep(messages, attempt.node_id))
 
             reply_parts = attempt.outcome.reply.parts
             results = []
             for call in calls_in(reply_parts):
-                output = script.run_tool(call, edits)
+                output = run_tool(call)
                 results.append(ToolResult(call.id, (Text(output),)))
             if not results:
                 return steps

@@ -2,13 +2,14 @@
 
 Offered tools, it calls the one that the last message names, or else the first, with arguments made
 from the tool's schema. Given tool results, or no tools, it answers in text. With a script, as in
-the demo, it also reports cached tokens.
+the demo, it also reports cached tokens. The model `mock-cleanup` is a script of its own, in `cleanup_model.py`.
 """
 
 import hashlib
 from collections.abc import Callable
 from typing import Any
 
+from forkmind.providers import cleanup_model
 from forkmind.providers.answer import ReadyAnswer, error_answer, json_answer, rendered_answer
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
@@ -39,6 +40,8 @@ def answer(method: str, path: str, body: bytes, script: MockScript | None = None
     head = dialect.head(path, request)
     reply_id = "mock" + hashlib.sha256(dumps(request)).hexdigest()[:16]
     parts = script(dialect, request, reply_id) if script else []
+    if head.model == cleanup_model.MODEL:
+        parts = cleanup_model.reply(dialect, request)
     if not parts:
         parts = [_default_reply(dialect, request, reply_id)]
     reply_text = dumps([describe(part) for part in parts])

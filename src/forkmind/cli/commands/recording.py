@@ -134,7 +134,7 @@ def demo(
     browser: Annotated[bool, Option(help="Open the page in a browser, where there is one.")] = True,
 ) -> None:
     """Explore the dashboard on a sample history. Needs no key, and touches nothing in this project."""
-    from forkmind.demo import serve_demo
+    from forkmind.demo.serving import serve_demo
 
     settings = current_settings(host, port)
 
