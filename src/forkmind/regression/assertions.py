@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from forkmind.history.models import Strict
+from forkmind.wire.jsontext import dumps
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 NonEmpty = Annotated[str, Meta(min_length=1)]
@@ -36,6 +37,30 @@ class Judge(Strict, frozen=True):
     upstream: NonEmpty | None = None
 
 
+class Pattern(Strict, frozen=True, kw_only=True):
+    """What an answer does, if it does all of this."""
+
+    called: list[ExpectedCall] = []
+    contains: list[NonEmpty] = []
+    regex: list[NonEmpty] = []
+
+    def in_words(self) -> str:
+        phrases = []
+        for call in self.called:
+            arguments = f" with {dumps(call.args).decode()}" if call.args else ""
+            phrases.append(f"calls {call.name}{arguments}")
+        phrases += [f"says {phrase!r}" for phrase in self.contains]
+        phrases += [f"matches /{pattern}/" for pattern in self.regex]
+        return " and ".join(phrases)
+
+
+class Sampling(Strict, frozen=True, kw_only=True):
+    """How many trials a case needs at least, and the share of them that must pass."""
+
+    repeat: Annotated[int, Meta(ge=1, le=1000)] = 1
+    min_pass_rate: Share = 1.0
+
+
 class Assertions(Strict, frozen=True, kw_only=True):
     """What a case demands of one answer."""
 
@@ -46,6 +71,8 @@ class Assertions(Strict, frozen=True, kw_only=True):
     json_schema: dict[str, Any] | None = None
     tools: ToolAssertions | None = None
     judge: Judge | None = None
+    never: Pattern | None = None
+    sampling: Sampling | None = None
 
 
 class RouteAssertions(Strict, frozen=True, kw_only=True):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from forkmind.regression.assertions import Assertions, RouteAssertions
+from forkmind.regression.assertions import Assertions, Pattern, RouteAssertions
 from forkmind.regression.model import BaselineAnswer, Pinned
-from forkmind.regression.results import Check
-from forkmind.regression.textchecks import check_similarity, check_text
+from forkmind.regression.results import Check, checked
+from forkmind.regression.textchecks import GAVE_UP, check_similarity, check_text
 from forkmind.regression.toolchecks import check_called, check_not_called, check_order, check_well_formed, listed
 from forkmind.timetravel.pairing import pair_calls, same_json
 from forkmind.wire.neutral import ToolCall
@@ -20,8 +20,24 @@ def check_answer(test: Pinned, assertions: Assertions, answer: BaselineAnswer) -
     if assertions.tools:
         checks += check_called(answer.calls, assertions.tools.called, assertions.tools.exact)
         checks += check_not_called(answer.calls, assertions.tools.not_called)
+    if assertions.never:
+        checks.append(_check_never(assertions.never, answer))
     checks += _check_arguments(test, answer.calls)
     return checks
+
+
+def fits(pattern: Pattern, answer: BaselineAnswer) -> bool | None:
+    """Return whether an answer does all that the pattern says, or None if a regex took too long to tell."""
+    checks = check_text(Assertions(contains=pattern.contains, regex=pattern.regex), answer.as_text())
+    checks += check_called(answer.calls, pattern.called, exact=False)
+    if any(check.detail == GAVE_UP for check in checks):
+        return None
+    return all(check.status == "pass" for check in checks)
+
+
+def _check_never(pattern: Pattern, answer: BaselineAnswer) -> Check:
+    does_it = fits(pattern, answer)
+    return checked(f"never {pattern.in_words()}", does_it is False, "it does" if does_it else GAVE_UP)
 
 
 def check_route(test: Pinned, assertions: RouteAssertions, calls: Sequence[ToolCall]) -> list[Check]:

@@ -236,7 +236,7 @@ def encode(test: Pinned) -> Iterator[bytes]:
     if test.from_npm:
         value["fromNpm"] = True
     value |= msgspec.to_builtins(first.target)
-    value["assertions"] = test.assertions
+    value["assertions"] = _assertion_fields(test.assertions)
     large = ValueWriter()
     if test.kind == "case":
         value["sourceNodeId"] = first.node_id
@@ -256,6 +256,12 @@ def encode(test: Pinned) -> Iterator[bytes]:
         value["values"] = large.values
     yield from _indented(value, margin=b"\n", split_levels=2)
     yield b"\n"
+
+
+def _assertion_fields(assertions: Assertions | RouteAssertions) -> Json:
+    """Leave out the unused fields that an older ForkMind would refuse."""
+    fields: Json = msgspec.to_builtins(assertions)
+    return {name: value for name, value in fields.items() if value or name not in ("never", "sampling")}
 
 
 def _indented(value: Any, margin: bytes, split_levels: int) -> Iterator[bytes]:

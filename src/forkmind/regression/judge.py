@@ -71,15 +71,7 @@ async def ask_judge(
     sender: RetryingSender, destination: Destination, test: Pinned, judge: Judge, candidate: BaselineAnswer
 ) -> Check:
     """Have the judge score an answer against the rubric and the baseline."""
-    question = {
-        "rubric": judge.rubric,
-        "baseline": _text_and_calls(test.steps[-1].answer),
-        "candidate": _text_and_calls(candidate),
-    }
-    messages = [Message("system", (Text(_INSTRUCTIONS),)), Message("user", (Text(indent(dumps(question)).decode()),))]
-    model = judge.model or test.model
-    request = destination.dialect.translator.request(messages, Options(model=model), [])
-    body = dumps(ModelRules(destination.dialect, destination.provider, model).fit_new(request))
+    body = judge_request(destination, judge.model or test.model, judge.rubric, test.steps[-1].answer, candidate)
 
     def make_call() -> Call:
         return destination.call(body, Parent(rule="origin"))
@@ -94,17 +86,39 @@ async def ask_judge(
     return read_verdict(branch.turn.text, judge.threshold)
 
 
-def _text_and_calls(answer: BaselineAnswer) -> str:
+def judge_request(
+    destination: Destination, model: str | None, rubric: str, baseline: BaselineAnswer, candidate: BaselineAnswer
+) -> bytes:
+    """Write the request that asks a judge for a score."""
+    question = {
+        "rubric": rubric,
+        "baseline": text_and_calls(baseline),
+        "candidate": text_and_calls(candidate),
+    }
+    messages = [Message("system", (Text(_INSTRUCTIONS),)), Message("user", (Text(indent(dumps(question)).decode()),))]
+    request = destination.dialect.translator.request(messages, Options(model=model), [])
+    return dumps(ModelRules(destination.dialect, destination.provider, model).fit_new(request))
+
+
+def text_and_calls(answer: BaselineAnswer) -> str:
     lines = [answer.text] if answer.text else []
     lines += [f"Calls {describe(call)}" for call in answer.calls]
     return "\n".join(lines)
 
 
+def read_score(text: str) -> float | None:
+    """Return the number that the judge's reply gives as its score, if it gives one."""
+    score = (object_in(text) or {}).get("score")
+    if isinstance(score, bool) or not isinstance(score, int | float):
+        return None
+    return score
+
+
 def read_verdict(text: str, threshold: float) -> Check:
     """Turn the judge's reply into a check."""
     verdict = object_in(text) or {}
-    score = verdict.get("score")
-    if isinstance(score, bool) or not isinstance(score, int | float):
+    score = read_score(text)
+    if score is None:
         return Check("judge", "fail", f"the judge gave no readable score: {text[:200]!r}")
     if not 0 <= score <= 1:
         return Check("judge", "fail", f"the judge's score, {score}, is not between 0 and 1")

@@ -191,4 +191,8 @@ def _answer_checks_in_words(assertions: Assertions) -> list[str]:
         words += [f"calls {call.name}" for call in assertions.tools.called]
         if assertions.tools.exact:
             words.append("no other tool")
+    if assertions.never:
+        words.append(f"never {assertions.never.in_words()}")
+    if sampling := assertions.sampling:
+        words.append(f"{sampling.min_pass_rate:.0%} of {sampling.repeat} trials")
     return words

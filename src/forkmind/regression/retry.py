@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
@@ -21,6 +21,8 @@ _MAX_BACKOFF_S = 30
 
 class NoAnswerError(ForkMindError):
     """A call gave no complete answer, so whatever depends on it fails."""
+
+    may_pass = False  # The retries ran out, and the fault is of a kind that passes.
 
 
 def _asked_wait_s(headers: dict[str, str]) -> float | None:
@@ -52,6 +54,25 @@ def _wait_s(meta: AttemptMeta, retries_so_far: int) -> float | None:
     return max(wait_s, 0) if wait_s <= _MAX_WAIT_S else None
 
 
+async def until_complete(
+    send_once: Callable[[], Awaitable[tuple[NewAttempt, Branch]]], max_retries: int
+) -> tuple[NewAttempt, Branch]:
+    """Send until the answer is complete, waiting as the provider asks. Raises NoAnswerError when it gives up."""
+    retries = 0
+    while True:
+        attempt, branch = await send_once()
+        if branch.turn.state == "complete":
+            return attempt, branch
+        wait_s = _wait_s(attempt.meta, retries)
+        if wait_s is None or retries >= max_retries:
+            status = f"HTTP {branch.status}: " if (branch.status or 0) >= 300 else ""
+            error = NoAnswerError(f"{status}{branch.turn.error}{_advice(branch)}")
+            error.may_pass = wait_s is not None
+            raise error
+        await asyncio.sleep(wait_s)
+        retries += 1
+
+
 @dataclass(kw_only=True)
 class RetryingSender:
     """Sends the calls of one trial."""
@@ -66,17 +87,7 @@ class RetryingSender:
 
     async def send(self, destination: Destination, make_call: Callable[[], Call]) -> tuple[NewAttempt, Branch]:
         """Send a call until its answer is complete. Raises NoAnswerError when it gives up."""
-        retries = 0
-        while True:
-            attempt, branch = await self._send_once(destination, make_call())
-            if branch.turn.state == "complete":
-                return attempt, branch
-            wait_s = _wait_s(attempt.meta, retries) if retries < self.options.retries else None
-            if wait_s is None:
-                status = f"HTTP {branch.status}: " if (branch.status or 0) >= 300 else ""
-                raise NoAnswerError(f"{status}{branch.turn.error}{_advice(branch)}")
-            await asyncio.sleep(wait_s)
-            retries += 1
+        return await until_complete(lambda: self._send_once(destination, make_call()), self.options.retries)
 
     async def _send_once(self, destination: Destination, call: Call) -> tuple[NewAttempt, Branch]:
         call.labels.test = self.test_name

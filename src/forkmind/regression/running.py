@@ -19,7 +19,7 @@ from forkmind.history.read.refs import Located, attempt_ref
 from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.masking.names import SHORTEST_SECRET
 from forkmind.masking.replies import mask_reply
-from forkmind.regression.assertions import Assertions, Judge, RouteAssertions
+from forkmind.regression.assertions import Assertions, Judge, RouteAssertions, Sampling
 from forkmind.regression.baselines import locate_baseline
 from forkmind.regression.case_files import COMMANDS, CaseFolder
 from forkmind.regression.credentials import (
@@ -51,6 +51,7 @@ class _PreparedTest:
     version: str
     variables: list[VariableUse]
     assertions: Assertions | RouteAssertions  # The test's, as this run's options change them.
+    sampling: Sampling
     edit: Edit
     baseline: list[Located]
     judge_destination: Destination | None  # None if it has no judge, or judges are turned off.
@@ -87,10 +88,11 @@ async def run_tests(
     tests, problems = await thread.run(partial(_prepare_tests, dispatcher, folder, options, judge_key))
     run = new_run(COMMANDS[kind], [], str(folder.project))
     dispatcher.sender.recorder.save_run(replace(run))
-    run_in_slot = _trial_scheduler(dispatcher, thread, options, run.id, len(tests) * options.repeat, on_progress)
+    trial_count = sum(prepared.sampling.repeat for prepared in tests)
+    run_in_slot = _trial_scheduler(dispatcher, thread, options, run.id, trial_count, on_progress)
 
     async def run_test(prepared: _PreparedTest) -> FinishedTest:
-        trials = await asyncio.gather(*(run_in_slot(prepared) for _ in range(options.repeat)))
+        trials = await asyncio.gather(*(run_in_slot(prepared) for _ in range(prepared.sampling.repeat)))
         verdict = await asyncio.to_thread(_conclude, dispatcher, folder, options, prepared, trials)
         sent = [branch for trial in trials for branch in trial.sent]
         finished = FinishedTest(
@@ -169,11 +171,21 @@ def _prepare(
         version=version,
         variables=variables,
         assertions=_assertions_for_run(test, options),
+        sampling=_sampling_for_run(test, options),
         edit=edit,
         baseline=baseline,
         judge_destination=destination,
         notes=["The system prompt is empty, so none was sent."] if edit.system == "" else [],
     )
+
+
+def _sampling_for_run(test: Pinned, options: RunOptions) -> Sampling:
+    """A case may ask for more trials than the run does. Its own pass rate holds unless the run lowers it from 1."""
+    own = test.assertions.sampling if isinstance(test.assertions, Assertions) else None
+    if own is None:
+        return Sampling(repeat=options.repeat, min_pass_rate=options.min_pass_rate)
+    min_pass_rate = options.min_pass_rate if options.min_pass_rate < 1 else own.min_pass_rate
+    return Sampling(repeat=max(options.repeat, own.repeat), min_pass_rate=min_pass_rate)
 
 
 def _assertions_for_run(test: Pinned, options: RunOptions) -> Assertions | RouteAssertions:
@@ -255,7 +267,7 @@ def _conclude(
     test = prepared.test
     passed = [trial for trial in trials if trial.ok]
     pass_rate = len(passed) / len(trials)
-    ok = bool(passed) and pass_rate >= options.min_pass_rate
+    ok = bool(passed) and pass_rate >= prepared.sampling.min_pass_rate
     if options.update and ok:
         steps, notes = hide_credentials(dispatcher.settings, passed[0].outcome.new_baseline, prepared.variables)
         folder.write(dataclasses.replace(test, steps=steps, created_at=to_iso(now_us())))

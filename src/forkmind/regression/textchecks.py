@@ -9,11 +9,12 @@ import regex
 
 from forkmind.errors import InputError
 from forkmind.masking.patterns import compile_pattern
-from forkmind.regression.assertions import Assertions
+from forkmind.regression.assertions import Assertions, Pattern
 from forkmind.regression.results import Check, checked
 from forkmind.wire.jsontext import Json, NotJsonError, loads
 
 REGEX_LIMIT_S = 2.0
+GAVE_UP = f"gave up after {REGEX_LIMIT_S:g} s; simplify the regex"
 # The scripts that put no space between words.
 _UNSPACED = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _TOKEN = regex.compile(
@@ -29,6 +30,10 @@ def validate(assertions: Assertions) -> None:
     """Refuse a regex or a schema that could never be checked."""
     for pattern in assertions.regex:
         compile_pattern(pattern)
+    if never := assertions.never:
+        if never == Pattern():
+            raise InputError("`never` is empty, so no answer could pass. Give it `called`, `contains` or `regex`.")
+        validate(Assertions(regex=never.regex))
     if assertions.json_schema is not None:
         _schema_validator(assertions.json_schema)
 
@@ -96,7 +101,7 @@ def _check_regex(pattern: str, text: str) -> Check:
     try:
         return checked(name, _matches(pattern, text), "no match")
     except (TimeoutError, MemoryError):
-        return Check(name, "fail", f"gave up after {REGEX_LIMIT_S:g} s; simplify the regex")
+        return Check(name, "fail", GAVE_UP)
 
 
 def _matching_fields(patterns: Json, value: Any) -> list[tuple[str, str]]:

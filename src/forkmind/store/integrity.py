@@ -22,6 +22,7 @@ _PACKED_COLUMNS = (
     schema.run_inputs.c.data,
     schema.workspace_snapshots.c.record,
     schema.file_contents.c.data,
+    schema.blame_reports.c.record,
 )
 _RECORD_COLUMNS = (
     attempts.c.sending,

@@ -398,6 +398,13 @@ def leaf_count(connection: Connection) -> int:
     return connection.scalar(select(func.count()).select_from(nodes).where(~has_child)) or 0
 
 
+def probe_sendings(connection: Connection) -> Iterator[tuple[int, bytes]]:
+    """The seq and the `sending` column of each of blame's probes."""
+    is_probe = literal_column(_standing_sql(connection, attempts.name), Integer) == Standing.PROBE.value
+    query = select(attempts.c.seq, attempts.c.sending).where(is_probe)
+    return ((row.seq, row.sending) for row in paged(connection, query, attempts.c.seq))
+
+
 def all_sendings(connection: Connection) -> Iterator[bytes]:
     """The `sending` column of every attempt: its metadata, as JSON."""
     return (row.sending for row in paged(connection, select(attempts.c.seq, attempts.c.sending), attempts.c.seq))

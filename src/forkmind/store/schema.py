@@ -171,6 +171,17 @@ file_contents = Table(
     Column("data", LargeBinary, nullable=False),  # Packed.
 )
 
+# What `forkmind blame` found. A report goes when one of its sources does.
+blame_reports = Table(
+    "blame_reports",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("node_id", Text, nullable=False),
+    Column("created_us", BigInteger, nullable=False),
+    Column("sources", Text, nullable=False),  # The ids of the attempts that it quotes, with spaces between them.
+    Column("record", LargeBinary, nullable=False),  # Packed.
+)
+
 tags = Table(
     "tags",
     metadata,

@@ -13,7 +13,7 @@ from forkmind.history.read.nodes import read_attempt
 from forkmind.history.records import AttemptMeta, NewAttempt
 from forkmind.history.requests import RequestParser
 from forkmind.history.write.passages import reply_passages, request_passages
-from forkmind.store import graph, removal, spaces
+from forkmind.store import blame_reports, graph, removal, spaces
 from forkmind.store.blobs import DocumentReader, is_in_pieces
 from forkmind.store.database import Connection
 from forkmind.store.folder import IN_FLIGHT
@@ -44,6 +44,7 @@ def erase(
     forget_mentions(connection, emptied_node_seqs, lost_passages)
     _index_again(connection, messages_to_index)
     _blank_chat_turns(connection, [attempt.id for attempt in attempts])
+    blame_reports.remove_quoting(connection, {attempt.id for attempt in attempts})
     _remove_in_flight_files(folder)
 
     with_fewer_attempts = set()

@@ -20,7 +20,14 @@ from forkmind.history.clock import parse_moment
 from forkmind.history.files import exporting, spool
 from forkmind.history.maintenance import leftovers, selection
 from forkmind.history.maintenance.erasing import erase
-from forkmind.history.maintenance.scope import KEPT_NOTE, RemovalScope, notes_on, notes_on_staying_runs, scope_of
+from forkmind.history.maintenance.scope import (
+    KEPT_NOTE,
+    RemovalScope,
+    notes_on,
+    notes_on_staying_runs,
+    plan_with_probes,
+    scope_of,
+)
 from forkmind.history.maintenance.selection import Selector
 from forkmind.history.maintenance.unused_contents import remove_unused_contents
 from forkmind.history.models import Removal
@@ -231,7 +238,7 @@ def _remove_in_portions(database: Database, select: Selector, progress: _Progres
     assert isinstance(database.engine, Sqlite)
     database.engine.empty_log(_LOG_PATIENCE_S)
     with database.read() as connection:
-        plan = select(connection, list(removal.outlines(connection)))
+        plan = plan_with_probes(connection, list(removal.outlines(connection)), select)
     waiting = sorted(plan.attempts, key=lambda attempt: attempt.node_seq, reverse=True)
     size = max(1, len(waiting) // 2)
     while waiting:

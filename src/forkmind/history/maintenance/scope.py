@@ -1,11 +1,11 @@
 """All that goes with the calls that a removal has chosen, and the notes on what stays."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from forkmind.history.maintenance.selection import Selector
-from forkmind.history.records import RunRecord, decode_record
-from forkmind.store import graph, removal, run_data, runs
+from forkmind.history.maintenance.selection import RemovalPlan, Selector
+from forkmind.history.records import AttemptMeta, RunRecord, decode_record
+from forkmind.store import graph, listing, removal, run_data, runs
 from forkmind.store.database import Connection
 from forkmind.store.removal import Outline
 
@@ -30,9 +30,23 @@ class RemovalScope:
         return bool(self.attempts or self.run_ids or self.other_call_ids)
 
 
+def plan_with_probes(connection: Connection, stored: list[Outline], select: Selector) -> RemovalPlan:
+    """Select so that blame's probes keep nothing, and go with the attempt whose text they repeat."""
+    probed_ids = {seq: decode_record(sending, AttemptMeta).probe for seq, sending in listing.probe_sendings(connection)}
+    plan = select(connection, stored)
+    if not probed_ids:
+        return plan
+    chosen_seqs = {attempt.seq for attempt in plan.attempts}
+    plan = select(connection, [attempt for attempt in stored if attempt.seq not in probed_ids])
+    going_ids = {attempt.id for attempt in plan.attempts}
+    probes = [attempt for attempt in stored if attempt.seq in probed_ids]
+    going_probes = [probe for probe in probes if probe.seq in chosen_seqs or probed_ids[probe.seq] in going_ids]
+    return replace(plan, attempts=plan.attempts + going_probes)
+
+
 def scope_of(connection: Connection, select: Selector) -> RemovalScope:
     stored = list(removal.outlines(connection))
-    plan = select(connection, stored)
+    plan = plan_with_probes(connection, stored, select)
     going_seqs = {attempt.seq for attempt in plan.attempts}
     staying = [attempt for attempt in stored if attempt.seq not in going_seqs]
     emptied_node_seqs = {attempt.node_seq for attempt in plan.attempts} - {attempt.node_seq for attempt in staying}

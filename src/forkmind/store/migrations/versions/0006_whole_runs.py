@@ -1,4 +1,4 @@
-"""What a run holds beside its steps: its other calls, its piped input, and snapshots of its workspace."""
+"""What a run holds beside its steps: its other calls, piped input, workspace snapshots and blame reports."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Double, Index, LargeBinary, Text
@@ -38,4 +38,12 @@ def upgrade() -> None:
         "file_contents",
         Column("digest", LargeBinary, primary_key=True),
         Column("data", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "blame_reports",
+        Column("id", Text, primary_key=True),
+        Column("node_id", Text, nullable=False),
+        Column("created_us", BigInteger, nullable=False),
+        Column("sources", Text, nullable=False),
+        Column("record", LargeBinary, nullable=False),
     )
