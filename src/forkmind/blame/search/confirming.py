@@ -1,0 +1,123 @@
+"""Tests a suspect on fresh samples: with it, without it, and with as much other text left out instead.
+
+Nothing is blamed unless it passes here. The test is a bet that the behaviour is rarer without the suspect. If it is
+not, the bet is fair at best, so the stake grows to 1/p times its size with a chance of at most p, however long the
+test goes on (Ville's inequality). The n-th suspect of a search gets p = FALSE_BLAME_RATE / (n * (n + 1)), and these
+add up to no more than FALSE_BLAME_RATE however many suspects are tried.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass
+
+from forkmind.blame.search.candidates import S
+from forkmind.blame.search.experiment import UNCHANGED, Experiment, Probe
+from forkmind.blame.search.rates import OutcomeRates
+from forkmind.blame.search.results import Tally
+
+FALSE_BLAME_RATE = 0.01
+
+_SAMPLES_PER_BATCH = 2  # Of each of the three kinds.
+_LEAST_SAMPLES = 6
+_MOST_SAMPLES = 60
+_GUESS_WEIGHT = 4  # For how many samples a guess counts in choosing the bet.
+_MOST_LEFT = 0.6  # A cause takes more with it than this leaves of the behaviour.
+_HOPELESS = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confirmation:
+    """The fresh samples of one suspect, and whether the behaviour is proven to need it."""
+
+    present: Tally
+    absent: Tally
+    control: Tally
+    is_needed: bool
+
+    @property
+    def gives_wanted(self) -> bool:
+        """Whether a third or more of the behaviour that went with the suspect became the wanted one."""
+        lost = self.present.bad - self.absent.bad
+        gained = self.absent.wanted - self.present.wanted
+        return gained >= lost / 3
+
+
+class _RateBet:
+    """A stake on the behaviour being commoner with the suspect kept than with it left out."""
+
+    def __init__(self, usual: OutcomeRates) -> None:
+        self.kept = Tally()
+        self.absent = Tally()
+        self.stake = 1.0
+        self._usual = usual
+
+    def settle(self, kept: Tally, absent: Tally) -> None:
+        """Settle the bet on equally many new samples of each kind. Only earlier samples set its terms."""
+        high = _blend(self._usual.bad, self.kept)
+        low = _blend(self._usual.without_cause().bad, self.absent)
+        if high > low:
+            middle = (high + low) / 2
+            self.stake *= _likelihood(high, kept) * _likelihood(low, absent) / _likelihood(middle, kept + absent)
+        self.kept += kept
+        self.absent += absent
+
+    def is_won(self, target: float) -> bool:
+        return self.stake >= target and self.absent.bad <= _MOST_LEFT * self.kept.bad
+
+    def is_hopeless(self) -> bool:
+        return self.stake < 1 and self.absent.bad >= _HOPELESS * self.kept.bad
+
+
+async def confirm(
+    experiment: Experiment[S], suspect: int, *, number: int, spare: Set[int], background: Probe = UNCHANGED
+) -> Confirmation:
+    """Test the search's `number`-th suspect. Controls come from `spare`, and every probe leaves out `background`."""
+    experiment.suspects = frozenset({suspect})
+    target = number * (number + 1) / FALSE_BLAME_RATE
+    usual = OutcomeRates.estimated(experiment.tally(UNCHANGED))
+    against_present = _RateBet(usual)
+    against_control = _RateBet(usual)
+    bets = [against_present, against_control] if spare else [against_present]
+    controls = _controls(suspect, spare, experiment.candidates.sizes)
+    without = background | {suspect}
+
+    is_needed = False
+    while not is_needed and against_present.kept.total < _MOST_SAMPLES:
+        control_probes = [background | control for control in itertools.islice(controls, _SAMPLES_PER_BATCH)]
+        tallies = await experiment.run("confirming", [background, without] * _SAMPLES_PER_BATCH + control_probes)
+        against_present.settle(tallies[background], tallies[without])
+        if spare:
+            control = sum((tallies[probe] for probe in set(control_probes)), Tally())
+            against_control.settle(control, tallies[without])
+        if against_present.kept.total < _LEAST_SAMPLES:
+            continue
+        if any(bet.is_hopeless() for bet in bets):
+            break
+        is_needed = all(bet.is_won(target) for bet in bets)
+    return Confirmation(
+        present=against_present.kept, absent=against_present.absent, control=against_control.kept, is_needed=is_needed
+    )
+
+
+def _controls(suspect: int, spare: Set[int], sizes: Sequence[int]) -> Iterator[Probe]:
+    """Yield stretches of other text of about the suspect's size, nearest first and without end.
+
+    Each sample gets another stretch, so that a model which any small change upsets does not make the suspect stand out.
+    """
+    control: set[int] = set()
+    size = 0
+    for candidate in itertools.cycle(sorted(spare, key=lambda other: (abs(other - suspect), -other))):
+        control.add(candidate)
+        size += sizes[candidate]
+        if size >= 0.8 * sizes[suspect] or len(control) == len(spare):
+            yield frozenset(control)
+            control = set()
+            size = 0
+
+
+def _blend(guess: float, tally: Tally) -> float:
+    return (guess * _GUESS_WEIGHT + tally.bad) / (_GUESS_WEIGHT + tally.total)
+
+
+def _likelihood(rate: float, tally: Tally) -> float:
+    return rate**tally.bad * (1 - rate) ** (tally.total - tally.bad)

@@ -1,0 +1,219 @@
+"""The plan of a search: the baseline, then spans that the behaviour needs, then spans that are each enough for it."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Generic
+
+from forkmind.blame.search import verdicts
+from forkmind.blame.search.candidates import Candidates, S
+from forkmind.blame.search.confirming import Confirmation, confirm
+from forkmind.blame.search.experiment import UNCHANGED, BudgetSpent, Experiment, Probe, Sampler
+from forkmind.blame.search.narrowing import SearchQuestion, narrow
+from forkmind.blame.search.rates import BAD_OR_WANTED, WITHOUT_PREREQUISITE, OutcomeRates
+from forkmind.blame.search.results import CauseRole, ConfirmedCause, Findings, SearchProgress, SearchVerdict
+from forkmind.blame.search.screening import is_prerequisite, is_searchable, sample_up_to, stops_behaviour
+
+_SAMPLES_FOR_FIRST = 240  # To narrow down to one suspect.
+_SAMPLES_FOR_FURTHER = 75  # To look for one more, with a suspect in hand.
+_SAMPLES_FOR_VERDICT = 20  # Of the unchanged request, to tell "now and then" from "always".
+_TRIES_PER_SUSPECT = 2
+_MOST_ACQUITTALS = 5
+_MOST_ALTERNATIVES = 12
+
+
+def expected_calls(leaf_count: int) -> int:
+    """Return about how many samples a search takes, with one cause and two prerequisites among so many leaves."""
+    return round(35 + 6 * math.log2(max(leaf_count, 2)))
+
+
+async def find_causes(
+    roots: Sequence[S],
+    sample: Sampler[S],
+    *,
+    task: Sequence[S] = (),
+    wanted_is_named: bool = True,
+    on_progress: Callable[[SearchProgress[S]], None] | None = None,
+) -> Findings[S]:
+    """Find the leaves under `roots` that cause the bad behaviour.
+
+    Without a named wanted behaviour, outcomes cannot tell the question from a cause. So the caller names the `task`,
+    which is never left out. If no sample then counts as wanted, any other span that the behaviour needs is a cause.
+    """
+    candidates = Candidates(roots)
+    experiment = Experiment(candidates, sample, on_progress)
+    investigation = _Investigation(experiment, task=candidates.within(task), wanted_is_named=wanted_is_named)
+    return await investigation.run()
+
+
+class _Investigation(Generic[S]):
+    """One search. A candidate leaves `_open` once it is a suspect or a prerequisite, and later windows spare it."""
+
+    def __init__(self, experiment: Experiment[S], *, task: set[int], wanted_is_named: bool) -> None:
+        self._experiment = experiment
+        self._wanted_is_named = wanted_is_named
+        self._open = frozenset(range(len(experiment.candidates))) - task
+        self._suspects: list[int] = []
+        self._prerequisites: list[int] = []
+        self._causes: dict[int, Confirmation] = {}
+        self._tries: Counter[int] = Counter()
+        self._each_is_enough = False
+        self._is_spread = False
+        self._is_complete = True
+
+    async def run(self) -> Findings[S]:
+        try:
+            verdict, reason = await self._investigate()
+        except BudgetSpent:
+            self._is_complete = False
+            if self._causes:
+                verdict, reason = verdicts.found(len(self._causes), self._role(), is_complete=False)
+            else:
+                verdict, reason = verdicts.out_of_budget(self._experiment, self._standing_suspects())
+        return self._findings(verdict, reason)
+
+    async def _investigate(self) -> tuple[SearchVerdict, str]:
+        if not await is_searchable(self._experiment):
+            return verdicts.too_rare(self._experiment.tally(UNCHANGED))
+        await self._find_needed()
+        if not self._causes:
+            await self._find_alternatives()
+        if not self._causes and not self._wanted_is_known():
+            self._suspects, self._prerequisites = self._prerequisites, []
+            await self._confirm_suspects()
+        if self._causes:
+            return verdicts.found(len(self._causes), self._role(), is_complete=self._is_complete)
+        baseline = await sample_up_to(self._experiment, "baseline", UNCHANGED, _SAMPLES_FOR_VERDICT)
+        return verdicts.nothing_found(baseline, is_spread=self._is_spread, has_prerequisites=bool(self._prerequisites))
+
+    async def _find_needed(self) -> None:
+        """Find the causes without any one of which the behaviour stops."""
+        while not self._causes and self._tries.total() < _MOST_ACQUITTALS:
+            await self._gather_suspects()
+            if not self._suspects:
+                return
+            await self._confirm_suspects()
+
+    async def _gather_suspects(self) -> None:
+        """Find all that seems to be needed before confirming any, so that no control leaves one of them out."""
+        experiment = self._experiment
+        limit = math.inf
+        while True:
+            usual = self._usual()
+            effects = [usual.without_cause(), WITHOUT_PREREQUISITE]
+            question = SearchQuestion(candidates=self._open, usual=usual, effects=effects)
+            most_samples = int(min(_SAMPLES_FOR_FIRST, limit - experiment.samples))
+            narrowed = await narrow(experiment, question, most_samples=most_samples)
+            if narrowed.suspect is None:
+                self._is_complete = narrowed.is_settled
+                return
+            self._open -= {narrowed.suspect}
+            if await is_prerequisite(experiment, narrowed.suspect):
+                self._prerequisites.append(narrowed.suspect)
+            else:
+                self._suspects.append(narrowed.suspect)
+                limit = experiment.samples + _SAMPLES_FOR_FURTHER
+
+    async def _find_alternatives(self) -> None:
+        """Find causes that are each enough alone. They hide each other, so these probes keep a window and no more."""
+        experiment = self._experiment
+        for _ in range(_MOST_ALTERNATIVES):
+            background = frozenset(self._suspects)
+            everything = background | self._open
+            if not self._open or not await stops_behaviour(experiment, everything):
+                break
+            self._is_spread = True
+            bare = OutcomeRates.estimated(experiment.tally(everything))
+            # A prerequisite that is stated twice was not found as needed. One statement of it has to be kept.
+            lacks_prerequisite = bare.neither > 2 * bare.wanted and self._wanted_is_known()
+            question = SearchQuestion(
+                candidates=self._open,
+                usual=bare,
+                effects=[BAD_OR_WANTED if lacks_prerequisite else self._usual()],
+                keeps_window=True,
+                background=background,
+            )
+            narrowed = await narrow(experiment, question, most_samples=_SAMPLES_FOR_FURTHER)
+            if narrowed.suspect is None:
+                break
+            self._open -= {narrowed.suspect}
+            if lacks_prerequisite:
+                self._prerequisites.append(narrowed.suspect)
+                self._is_spread = False
+                continue
+            self._suspects.append(narrowed.suspect)
+            if await stops_behaviour(experiment, frozenset(self._suspects)):
+                await self._confirm_alternatives()
+                if self._causes:
+                    self._is_complete = True
+                    return
+        self._suspects = []
+
+    async def _confirm_suspects(self) -> None:
+        self._each_is_enough = False
+        acquitted = set()
+        while self._suspects:
+            suspect = self._suspects[0]
+            confirmation = await self._confirm(suspect, UNCHANGED)
+            self._suspects.remove(suspect)
+            if confirmation.is_needed and suspect not in self._causes:
+                self._prerequisites.append(suspect)
+            elif not confirmation.is_needed and self._tries[suspect] < _TRIES_PER_SUSPECT:
+                acquitted.add(suspect)
+        self._open |= acquitted
+
+    async def _confirm_alternatives(self) -> None:
+        self._each_is_enough = True
+        for suspect in self._suspects:
+            await self._confirm(suspect, frozenset(self._suspects) - {suspect})
+
+    async def _confirm(self, suspect: int, background: Probe) -> Confirmation:
+        """Test a suspect, and note it as a cause if it is one."""
+        experiment = self._experiment
+        self._tries[suspect] += 1
+        confirmation = await confirm(
+            experiment, suspect, number=self._tries.total(), spare=self._open, background=background
+        )
+        if confirmation.is_needed and (confirmation.gives_wanted or not self._wanted_is_known()):
+            self._causes[suspect] = confirmation
+            experiment.confirmed.append(experiment.candidates.copies[suspect][0])
+        return confirmation
+
+    def _usual(self) -> OutcomeRates:
+        return OutcomeRates.estimated(self._experiment.tally(UNCHANGED))
+
+    def _wanted_is_known(self) -> bool:
+        """Whether there is a wanted behaviour by which to tell a cause from a prerequisite."""
+        return self._wanted_is_named or any(tally.wanted for tally in self._experiment.seen.values())
+
+    def _role(self) -> CauseRole:
+        if self._each_is_enough and len(self._suspects) > 1:
+            return "either"
+        return "together" if len(self._causes) > 1 else "alone"
+
+    def _standing_suspects(self) -> frozenset[int]:
+        return frozenset(self._suspects) or self._experiment.suspects
+
+    def _findings(self, verdict: SearchVerdict, reason: str) -> Findings[S]:
+        candidates = self._experiment.candidates
+        causes = [
+            ConfirmedCause(
+                span=candidates.copies[number][0],
+                copies=candidates.copies[number],
+                role=self._role(),
+                present=confirmation.present,
+                absent=confirmation.absent,
+                control=confirmation.control,
+            )
+            for number, confirmation in sorted(self._causes.items())
+        ]
+        return Findings(
+            verdict=verdict,
+            reason=reason,
+            baseline=self._experiment.tally(UNCHANGED),
+            causes=causes,
+            prerequisites=[candidates.copies[number][0] for number in sorted(self._prerequisites)],
+            suspects=candidates.covering(self._standing_suspects()) if verdict == "inconclusive" else [],
+            complete=self._is_complete,
+            samples=self._experiment.samples,
+        )

@@ -1,0 +1,47 @@
+"""The ways in which a search ends: each gives the verdict, and the sentence that explains it."""
+
+from collections.abc import Set
+
+from forkmind.blame.search.candidates import S
+from forkmind.blame.search.experiment import Experiment
+from forkmind.blame.search.results import CauseRole, SearchVerdict, Tally
+
+_NEARLY_ALWAYS = 0.9
+
+
+def found(count: int, role: CauseRole, *, is_complete: bool) -> tuple[SearchVerdict, str]:
+    if count == 1:
+        reason = "One span causes the behaviour."
+    elif role == "together":
+        reason = f"{count} spans cause the behaviour together."
+    else:
+        reason = f"Each of {count} spans is enough to cause the behaviour."
+    if not is_complete:
+        reason += " The search stopped before it could rule out further causes."
+    return "found", reason
+
+
+def too_rare(baseline: Tally) -> tuple[SearchVerdict, str]:
+    return "chance", f"{_recurrence(baseline)}, which is too seldom to search for a cause."
+
+
+def nothing_found(baseline: Tally, *, is_spread: bool, has_prerequisites: bool) -> tuple[SearchVerdict, str]:
+    recurrence = _recurrence(baseline)
+    if is_spread:
+        return "no-cause", f"{recurrence}. It depends on the context, but no span could be confirmed as its cause."
+    reason = f"{recurrence}, and leaving text out did not stop it."
+    if has_prerequisites:
+        reason = f"{recurrence}, and it stopped only where the model could not act at all."
+    return ("no-cause" if baseline.rate >= _NEARLY_ALWAYS else "chance"), reason
+
+
+def out_of_budget(experiment: Experiment[S], suspects: Set[int]) -> tuple[SearchVerdict, str]:
+    candidates = experiment.candidates
+    remaining = candidates.leaf_count(suspects)
+    total = candidates.leaf_count(set(range(len(candidates))))
+    standing = f"{remaining:,} of {total:,} spans under suspicion and none confirmed"
+    return "inconclusive", f"The search stopped after {experiment.samples} samples, with {standing}."
+
+
+def _recurrence(baseline: Tally) -> str:
+    return f"The behaviour came back in {baseline.bad} of {baseline.total} samples of the unchanged request"
