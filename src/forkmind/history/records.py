@@ -101,6 +101,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     upstream: str | None = None
     rerun_of: SafeId | None = None  # The run whose recorded answers it was given.
     branch_of: SafeId | None = None  # The run whose process this one was forked from.
+    probe: bool = False  # A bisect made it. It is in no list of runs, and is never `last`.
     input: InputInfo | None = None
     http: HttpInfo | None = None
 

@@ -8,6 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from forkmind.blame.bisect.bisecting import bisect
+from forkmind.blame.bisect.models import BisectEstimate, Bisection
+from forkmind.blame.bisect.planning import estimate_bisect, plan_bisect
 from forkmind.errors import InputError
 from forkmind.history.files import exporting, importing, packed_export
 from forkmind.history.files.opening import open_database
@@ -20,6 +23,7 @@ from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.read import listing, nodes, runs, search, stats, tags
 from forkmind.history.read.other_call_listing import OtherCall, OtherCallDetails, get_other_call, list_other_calls
 from forkmind.history.read.run_details import RunDetails, run_details, run_input
+from forkmind.sdk.bisects import BisectKeywords, bisect_options
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.reruns import RerunKeywords, rerun_options
@@ -287,6 +291,14 @@ class Project:
             repeat=repeat,
             jobs=jobs,
         )
+
+    def bisect(self, run: str, *, key: str | None = None, **keywords: Unpack[BisectKeywords]) -> Bisection:
+        """Find the step that spoiled a run, by rerunning its program. It does not ask, and its tools are real."""
+        return bisect(plan_bisect(self._settings, self._database, run, Path.cwd(), bisect_options(keywords), key=key))
+
+    def estimate_bisect(self, run: str, **keywords: Unpack[BisectKeywords]) -> BisectEstimate:
+        """What that bisect is likely to take. Nothing is run."""
+        return estimate_bisect(plan_bisect(self._settings, self._database, run, Path.cwd(), bisect_options(keywords)))
 
     def remove(self, ref: str, *, recursive: bool = False, dry_run: bool = False) -> Removal:
         """Remove a node for good, or with `@N` one attempt."""

@@ -1,6 +1,7 @@
 """The public names that `forkmind` imports on first use."""
 
 from forkmind._version import __version__
+from forkmind.blame.bisect.models import BisectAnswer, BisectEstimate, Bisection, BisectProbe, BisectTally
 from forkmind.capsules.errors import DamagedError, ForgottenError, MissingKeyError
 from forkmind.capsules.models import (
     Capsule,
@@ -90,6 +91,11 @@ __all__ = [
     "Assertions",
     "Attempt",
     "Backup",
+    "BisectAnswer",
+    "BisectEstimate",
+    "BisectProbe",
+    "BisectTally",
+    "Bisection",
     "Branch",
     "CallDiff",
     "Capsule",

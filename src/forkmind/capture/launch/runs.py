@@ -101,10 +101,12 @@ def record_program(
     rerun_of: RunRecord | None = None,
     stdout_to_stderr: bool = False,
     is_mounted: bool = False,
+    is_probe: bool = False,
 ) -> RunRecord:
     """Run a program behind a proxy of its own, and return its run once it has ended."""
     program = prepare_program(settings, command, cwd, plan, name, is_mounted=is_mounted)
     run = program.run
+    run.probe = is_probe
     if rerun_of:
         run.rerun_of = rerun_of.id
     if rerun_of and not plan.chosen:  # It is offline, but a rerun of it must go where the original went.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from forkmind.cli.commands import (
+    bisect,
     capsules,
     chat,
     checkpoints,
@@ -44,7 +45,7 @@ class CommandGroup:
 COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Record": [recording.run, recording.start, recording.demo, recording.mcp, mcp_record.mcp_record],
     "Read": [reading.log, show.show, reading.search, reading.runs, reading.stats, reading.tag],
-    "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun],
+    "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun, bisect.bisect],
     "Keep context": chat.COMMANDS,
     "Look after the store": [
         store.init,

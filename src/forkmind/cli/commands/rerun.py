@@ -160,7 +160,7 @@ class _RerunRequest:
 
 
 @contextmanager
-def _terminate_as_interrupt() -> Iterator[None]:
+def terminate_as_interrupt() -> Iterator[None]:
     """Have SIGTERM act as Ctrl-C, so that programs are ended and copies removed."""
     old_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -174,7 +174,7 @@ def _rerun_once(request: _RerunRequest, as_json: bool) -> int:
     from forkmind.cli.render.reruns import rerun_summary
     from forkmind.timetravel.rerun.rerun import rerun as rerun_program
 
-    with _terminate_as_interrupt():
+    with terminate_as_interrupt():
         result = rerun_program(*request.arguments)
     if as_json:
         terminal.print_json(result)
@@ -192,7 +192,7 @@ def _side_by_side(request: _RerunRequest, edits: Sequence["Edit"], *, repeat: in
     from forkmind.cli.render.reruns import note_progress, print_rerun_table
     from forkmind.timetravel.rerun.side_by_side import rerun_side_by_side
 
-    with _terminate_as_interrupt():
+    with terminate_as_interrupt():
         table = rerun_side_by_side(*request.arguments, edits, repeat=repeat, jobs=jobs, on_result=note_progress)
     print_rerun_table(table, as_json)
     return 0 if table.ok else 1

@@ -1,6 +1,7 @@
 """Finds and lists runs. A run is the attempts made by one execution of a program."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from forkmind.errors import AmbiguousRefError, InputError, NotFoundError
 from forkmind.history.clock import to_iso
@@ -35,7 +36,7 @@ def find_run(connection: Connection, ref: str) -> RunRecord:
 
 def _runs_matching(connection: Connection, ref: str) -> list[bytes]:
     if ref == LAST:
-        return runs.list_runs(connection, before=None, limit=1)
+        return list(islice(_listed_runs(connection, before=None), 1))
     if with_id := runs.run_with_id(connection, ref):
         return [with_id]
     if with_name := runs.newest_run_named(connection, ref):
@@ -43,6 +44,16 @@ def _runs_matching(connection: Connection, ref: str) -> list[bytes]:
     if not ref:
         return []
     return runs.runs_starting_with(connection, ref, limit=2)
+
+
+def _listed_runs(connection: Connection, before: tuple[int, str] | None) -> Iterator[bytes]:
+    """The records of all runs but a bisect's probes, newest first."""
+    while page := runs.list_runs(connection, before, DEFAULT_LIMIT):
+        for data in page:
+            record = decode_record(data, RunRecord)
+            before = (record.started_us, record.id)
+            if not record.probe:
+                yield data
 
 
 def _with_totals(connection: Connection, records: Sequence[RunRecord]) -> list[Run]:
@@ -70,11 +81,11 @@ def get_run(database: Database, ref: str) -> Run:
 
 
 def list_runs(database: Database, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Run]:
-    """A page of runs, newest first."""
+    """A page of runs, newest first, without a bisect's probes."""
     before = cursor_parts(cursor, "[A-Za-z0-9_-]+") if cursor else None
     with database.read() as connection:
         check_limit(limit)
-        records = [decode_record(data, RunRecord) for data in runs.list_runs(connection, before, limit + 1)]
+        records = [decode_record(data, RunRecord) for data in islice(_listed_runs(connection, before), limit + 1)]
         shown, next_cursor = cut(records, limit, lambda record: f"{record.started_us}.{record.id}")
         return Page(_with_totals(connection, shown), next_cursor)
 

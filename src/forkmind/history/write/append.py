@@ -99,7 +99,7 @@ class _Batch:
         for parts in outcome.reply.choices:
             for call in calls_in(parts):
                 self._tool_uses.append((_storable_name(call.name), row))
-        if attempt.meta.probe:  # No program saw its reply, so none continues it.
+        if attempt.meta.probe and not attempt.meta.run:  # No program saw its reply, so none continues it.
             return
         for key in keys_for(attempt.client_request, outcome.reply, outcome.state, attempt.parent_id):
             self._links.append((key, row.seq))

@@ -38,6 +38,7 @@ class RerunOptions:
     max_calls: int | None = None
     max_cost: float | None = None
     quiet: bool = False  # Keep the program's output and the notes for the result, and leave standard input alone.
+    probe: str | None = None  # Makes it a probe, which is folded away, and is removed with the attempt of this id.
     name: str | None = None
     key: str | None = field(default=None, repr=False)
     stdout_to_stderr: bool = False

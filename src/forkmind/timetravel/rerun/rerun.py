@@ -6,6 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from forkmind.capture.call import Call
+from forkmind.capture.hooks import Hook
 from forkmind.capture.launch.companions import Companion
 from forkmind.capture.launch.runs import record_program
 from forkmind.history.records import RunRecord
@@ -20,6 +22,16 @@ from forkmind.timetravel.rerun.result import Rerun, result_of
 from forkmind.timetravel.rerun.workplace import RerunCheck, Workplace, prepare_workplace
 
 _ENDED_BY_CTRL_C = 128 + signal.SIGINT
+
+
+class _ProbeMarker(Hook):
+    """Marks each call as a probe of an attempt."""
+
+    def __init__(self, attempt_id: str) -> None:
+        self._attempt_id = attempt_id
+
+    async def before_send(self, call: Call) -> None:
+        call.labels.probe = self._attempt_id
 
 
 def rerun(
@@ -70,6 +82,8 @@ def _record(
 ) -> RunRecord:
     hooks = execution.hooks.in_order
     hooks.insert(hooks.index(execution.hooks.editor), controlled)
+    if plan.options.probe:
+        hooks.insert(0, _ProbeMarker(plan.options.probe))
     return record_program(
         plan.settings,
         plan.database,
@@ -82,6 +96,7 @@ def _record(
         stdout_to_stderr=plan.options.stdout_to_stderr,
         rerun_of=plan.recorded,
         is_mounted=bool(place.copy and place.copy.view),
+        is_probe=bool(plan.options.probe),
     )
 
 
