@@ -71,6 +71,7 @@ class Meta(Model, frozen=True):
     dictated: bool
     notes: list[str]
     test: str | None
+    probe: str | None
 
 
 class Attempt(Meta, frozen=True):
@@ -98,7 +99,7 @@ class Node(Model, frozen=True):
 class Summary(Model, frozen=True):
     """A node in a list, with the attempt that `ref` names. `prompt` and `reply` are shortened to a line.
 
-    `test` is the pinned test that made the attempt, if one did.
+    `test` is the pinned test that made the attempt, if one did. `probe` is set if blame or bisect did.
     """
 
     id: str
@@ -128,6 +129,7 @@ class Summary(Model, frozen=True):
     tags: list[str]
     ref: str
     test: str | None
+    probe: str | None
 
 
 class Hit(Model, frozen=True):

@@ -1,6 +1,5 @@
 """The MCP tools that read the history."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -22,8 +21,7 @@ from forkmind.wire.jsontext import Json
 def _node_rows(context: ToolContext, summaries: Sequence[Summary]) -> list[Json]:
     """Return the short form in which every list shows its nodes."""
     with context.database.read() as connection:
-        children = graph.children_of(connection, {node.id for node in summaries})
-        child_counts = Counter(parent_id for _, parent_id in children)
+        child_counts = {node.id: len(graph.child_ids(connection, node.id)) for node in summaries}
     return [_node_row(node, child_counts[node.id]) for node in summaries]
 
 

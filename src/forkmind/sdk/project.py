@@ -113,11 +113,12 @@ class Project:
         state: State | None = None,
         since: str | datetime | None = None,
         until: str | datetime | None = None,
+        probes: bool = False,
         limit: int = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Page[Summary]:
-        """The nodes with an attempt that meets every condition, newest first."""
-        where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+        """The nodes with an attempt that meets every condition, newest first. `probes` adds what blame sent."""
+        where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until, probes=probes)
         return listing.log(self._database, where, limit, cursor)
 
     def lineage(self, ref: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Summary]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Depends, FastAPI, Header, Query, Request, Response
@@ -111,9 +112,11 @@ def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, is_st
         )
 
     @app.get("/api/nodes", **schemas.of(Page[Summary]))
-    def list_nodes(where: WhereQuery, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+    def list_nodes(
+        where: WhereQuery, probes: bool = False, limit: int = DEFAULT_LIMIT, cursor: str | None = None
+    ) -> Response:
         """The nodes that meet every condition, each at the attempt that it shows, newest first."""
-        return json_response(listing.log(database, where, limit, cursor))
+        return json_response(listing.log(database, replace(where, probes=probes), limit, cursor))
 
     @app.get("/api/search", **schemas.of(Page[Hit]))
     def search_nodes(q: str, where: WhereQuery, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:

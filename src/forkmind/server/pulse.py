@@ -43,9 +43,8 @@ async def pulse_events(database: Database, is_stopping: Callable[[], bool]) -> A
 
 
 def read_pulse(database: Database) -> Pulse:
-    return Pulse(
-        cursor=newest_cursor(database), revision=_revision(database), in_flight=calls_in_flight(database.folder)
-    )
+    in_flight = [call for call in calls_in_flight(database.folder) if not call.is_probe]
+    return Pulse(cursor=newest_cursor(database), revision=_revision(database), in_flight=in_flight)
 
 
 def _revision(database: Database) -> str:

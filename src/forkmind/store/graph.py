@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection, func, select
 
+from forkmind.store.labels import is_no_probe, is_unfolded
 from forkmind.store.raw_sql import insert, rows, select_in
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.store.schema import attempts, links, nodes, tags, tool_uses
@@ -91,9 +92,12 @@ def all_node_ids(connection: Connection) -> set[str]:
     return set(connection.scalars(select(nodes.c.id)))
 
 
-def child_ids(connection: Connection, node_id: str) -> list[str]:
-    query = select(nodes.c.id).where(nodes.c.parent_id == node_id).order_by(nodes.c.created_us, nodes.c.seq)
-    return list(connection.scalars(query))
+def child_ids(connection: Connection, node_id: str, *, with_probes: bool = False) -> list[str]:
+    """A node's children, oldest first. Those that only probes were sent to are left out, unless asked for."""
+    sql = "SELECT id FROM nodes WHERE parent_id = ?"
+    if not with_probes:
+        sql += f" AND {is_unfolded(connection, 'nodes')}"
+    return [child_id for (child_id,) in rows(connection, f"{sql} ORDER BY created_us, seq", [node_id])]
 
 
 def attempts_of(connection: Connection, node_seq: int) -> list[AttemptRow]:
@@ -117,9 +121,9 @@ def last_attempt_seq(connection: Connection) -> int:
 
 
 def arrivals_after(connection: Connection, seq: int, limit: int) -> list[tuple[int, int]]:
-    """(attempt seq, node seq) for the attempts stored after that one, in commit order."""
-    query = select(attempts.c.seq, attempts.c.node_seq).where(attempts.c.seq > seq).order_by(attempts.c.seq)
-    return [(row.seq, row.node_seq) for row in connection.execute(query.limit(limit))]
+    """(attempt seq, node seq) for the attempts stored after that one, in commit order. Probes are left out."""
+    sql = f"SELECT seq, node_seq FROM attempts WHERE seq > ? AND {is_no_probe(connection, 'attempts')}"
+    return rows(connection, f"{sql} ORDER BY seq LIMIT ?", [seq, limit])
 
 
 def tagged_node_seq(connection: Connection, name: str) -> int | None:

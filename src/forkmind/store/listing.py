@@ -1,7 +1,7 @@
 """Pages of attempts, newest first, and totals. A page costs the same however large the store is.
 
 Here too is the one rule for which attempt a node shows: the newest of those with the best `Standing`. Lists apply it
-while they page, so it is SQL. It finds an attempt's labels in the bytes of `sending`, which omits those that are unset.
+while they page, so it is SQL. Lists and counts of nodes leave probes out, and totals include them.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     ColumnElement,
     Connection,
     FromClause,
@@ -32,7 +33,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.sql.selectable import NamedFromClause
 
-from forkmind.store.raw_sql import is_sqlite, paged, rows, select_in
+from forkmind.store.labels import has_label, is_no_probe, is_unfolded
+from forkmind.store.raw_sql import paged, rows, select_in
 from forkmind.store.rows import AttemptRow
 from forkmind.store.schema import attempts, nodes, other_calls, runs, tags, tool_uses
 
@@ -59,6 +61,12 @@ class Filter:
     run_part: str | None = None  # This and the next two are part of a name, in any case.
     model_part: str | None = None
     tool_part: str | None = None
+    with_probes: bool = False
+
+    @property
+    def lists_probes(self) -> bool:
+        """Whether probes are listed too. Those of a bisection have runs, which can be asked for by id."""
+        return self.with_probes or self.run_id is not None or self.run_ids is not None
 
     @property
     def names_runs(self) -> bool:
@@ -153,6 +161,13 @@ def _uses_tool(table: FromClause, has_name: ColumnElement[bool]) -> ColumnElemen
     return exists().where(has_name, *same_attempt).correlate_except(_used)
 
 
+def is_listed(connection: Connection, table: NamedFromClause, wanted: Filter) -> ColumnElement[bool]:
+    """Whether an attempt is not folded away as a probe."""
+    if wanted.lists_probes:
+        return true()
+    return literal_column(is_no_probe(connection, table.name), Boolean)
+
+
 def _listed() -> Select[*tuple[Any, ...]]:
     return select(*(attempts.c[name] for name in Listed._fields))
 
@@ -176,6 +191,8 @@ def list_attempts(
         order = (tool_uses.c.started_us, tool_uses.c.attempt_seq)
     if before:
         query = query.where(tuple_(*order) < before)
+    if one_per is None:
+        query = query.where(is_listed(connection, attempts, wanted))
     if one_per == "node_seq":
         query = query.where(_is_shown(connection, attempts, wanted))
     if one_per == "root_seq":
@@ -200,7 +217,7 @@ def _is_shown(connection: Connection, table: NamedFromClause, wanted: Filter) ->
     if wanted.asks_for_events:
         outranking = outranking.where(meets(_rival, wanted))
     # The first test is quick, and leaves few of a node's attempts for the second, which may read them all.
-    return _in_turn(~superseding, ~outranking)
+    return _in_turn(is_listed(connection, table, wanted), _in_turn(~superseding, ~outranking))
 
 
 def meets(table: FromClause, wanted: Filter) -> ColumnElement[bool]:
@@ -221,25 +238,14 @@ def _standing_sql(connection: Connection, table: str) -> str:
     """The SQL for the Standing of a row of `attempts`, or of an alias of it."""
     is_complete = f"{table}.state = 'complete'"
     return f"""CASE
-        WHEN {_has_label(connection, table, "probe")} THEN {Standing.PROBE}
-        WHEN {_has_label(connection, table, "unsent")} THEN {Standing.REFUSED}
-        WHEN {_has_label(connection, table, "dictated")} THEN {Standing.DICTATED}
-        WHEN {is_complete} AND {_has_label(connection, table, "servedFrom")} THEN {Standing.SERVED}
-        WHEN {_has_label(connection, table, "test")}
+        WHEN {has_label(connection, table, "probe")} THEN {Standing.PROBE}
+        WHEN {has_label(connection, table, "unsent")} THEN {Standing.REFUSED}
+        WHEN {has_label(connection, table, "dictated")} THEN {Standing.DICTATED}
+        WHEN {is_complete} AND {has_label(connection, table, "servedFrom")} THEN {Standing.SERVED}
+        WHEN {has_label(connection, table, "test")}
             THEN CASE WHEN {is_complete} THEN {Standing.TEST_ANSWERED} ELSE {Standing.TEST_FAILED} END
         WHEN {is_complete} THEN {Standing.ANSWERED}
         ELSE {Standing.FAILED} END"""
-
-
-def _has_label(connection: Connection, table: str, label: str) -> str:
-    """The SQL for whether `sending` has this field. An import's own fields come last, in `extra`, and do not count."""
-
-    def position(field: str) -> str:
-        if is_sqlite(connection):
-            return f"""instr({table}.sending, CAST('"{field}":' AS BLOB))"""
-        return f"""position(CAST('"{field}":' AS bytea) IN {table}.sending)"""
-
-    return f"({position(label)} > 0 AND {position('extra')} NOT BETWEEN 1 AND {position(label)})"
 
 
 def _best_first(connection: Connection) -> str:
@@ -261,10 +267,13 @@ def best_claim_first(connection: Connection) -> list[ColumnElement[Any]]:
 def attempts_by_claim(connection: Connection, node_seq: int, wanted: Filter) -> list[AttemptKeys]:
     """A node's attempts that meet the filter, the one to show first."""
     if wanted == Filter():  # The usual case, which is spared building a query.
-        sql = f"SELECT {', '.join(AttemptKeys._fields)} FROM attempts WHERE node_seq = ? {_best_first(connection)}"
+        sql = f"SELECT {', '.join(AttemptKeys._fields)} FROM attempts WHERE node_seq = ?"
+        sql += f" AND {is_no_probe(connection, 'attempts')} {_best_first(connection)}"
         return [AttemptKeys(*row) for row in rows(connection, sql, [node_seq])]
     query = select(*(attempts.c[name] for name in AttemptKeys._fields))
-    query = query.where(attempts.c.node_seq == node_seq, meets(attempts, wanted))
+    query = query.where(
+        attempts.c.node_seq == node_seq, meets(attempts, wanted), is_listed(connection, attempts, wanted)
+    )
     return [AttemptKeys(*row) for row in connection.execute(query.order_by(*best_claim_first(connection)))]
 
 
@@ -300,6 +309,15 @@ def shown_attempts(connection: Connection, node_seqs: Iterable[int]) -> dict[int
 def attempt_counts(connection: Connection, node_seqs: Iterable[int]) -> dict[int, int]:
     sql = "SELECT seq, (SELECT count(*) FROM attempts WHERE node_seq = nodes.seq) FROM nodes WHERE seq IN"
     return dict(select_in(connection, sql, node_seqs))
+
+
+def attempt_counts_before_probes(connection: Connection, node_seqs: Iterable[int]) -> dict[int, int]:
+    """The counts without the probes that came after a node's last other attempt. Earlier ones hold their numbers."""
+    last_us = (
+        f"SELECT max(started_us) FROM attempts AS own WHERE node_seq = nodes.seq AND {is_no_probe(connection, 'own')}"
+    )
+    count = f"SELECT count(*) FROM attempts WHERE node_seq = nodes.seq AND started_us <= ({last_us})"
+    return dict(select_in(connection, f"SELECT seq, ({count}) FROM nodes WHERE seq IN", node_seqs))
 
 
 def attempt_number(connection: Connection, attempt: Listed | AttemptRow) -> int:
@@ -371,7 +389,8 @@ def sums_by_run(connection: Connection, run_ids: Iterable[str]) -> dict[str, Sum
 
 def sums_by_root(connection: Connection, root_seqs: Iterable[int]) -> dict[int, tuple[int, Sums]]:
     """The number of nodes and the totals of each of these conversations, by its root's seq."""
-    columns = (attempts.c.root_seq, func.count(attempts.c.node_seq.distinct()), *_sums(attempts))
+    unfolded_node = case((is_listed(connection, attempts, Filter()), attempts.c.node_seq))
+    columns = (attempts.c.root_seq, func.count(unfolded_node.distinct()), *_sums(attempts))
     query = select(*columns).where(attempts.c.root_seq.in_(root_seqs)).group_by(attempts.c.root_seq)
     return {root_seq: (count, Sums(*rest)) for root_seq, count, *rest in connection.execute(query)}
 
@@ -380,11 +399,16 @@ def any_attempt(connection: Connection, wanted: Filter) -> bool:
     return bool(connection.scalar(select(exists().select_from(attempts).where(*conditions_of(attempts, wanted)))))
 
 
+def _count_of_unfolded_nodes(connection: Connection) -> Select[int]:
+    return select(func.count()).select_from(nodes).where(literal_column(is_unfolded(connection, nodes.name), Boolean))
+
+
 def sizes(connection: Connection) -> dict[str, int]:
     """How many nodes, roots, runs and tags the store has."""
+    node_count = _count_of_unfolded_nodes(connection)
     counted = {
-        "nodes": select(func.count()).select_from(nodes),
-        "roots": select(func.count()).where(nodes.c.parent_id.is_(None)),
+        "nodes": node_count,
+        "roots": node_count.where(nodes.c.parent_id.is_(None)),
         "runs": select(func.count()).select_from(runs),
         "tags": select(func.count()).select_from(tags),
     }
@@ -393,9 +417,10 @@ def sizes(connection: Connection) -> dict[str, int]:
 
 def leaf_count(connection: Connection) -> int:
     """How many nodes have no child."""
-    child = nodes.alias()
-    has_child = exists().where(child.c.parent_id == nodes.c.id)
-    return connection.scalar(select(func.count()).select_from(nodes).where(~has_child)) or 0
+    child = nodes.alias("child")
+    child_counts = literal_column(is_unfolded(connection, child.name), Boolean)
+    has_child = exists().where(child.c.parent_id == nodes.c.id, child_counts)
+    return connection.scalar(_count_of_unfolded_nodes(connection).where(~has_child)) or 0
 
 
 def probe_sendings(connection: Connection) -> Iterator[tuple[int, bytes]]:

@@ -32,6 +32,7 @@ class InFlight(Model, frozen=True, kw_only=True):
     origin: str | None
     model: str | None
     prompt: str
+    is_probe: bool = False
 
 
 class InFlightCalls:
@@ -96,6 +97,7 @@ def _described(attempt: NewAttempt) -> InFlight:
         origin=attempt.meta.fork_of or attempt.meta.replay_of,
         model=attempt.request.head.model,
         prompt=without_marks(prompt_preview(attempt)),
+        is_probe=attempt.meta.probe is not None,
     )
 
 

@@ -32,6 +32,7 @@ def log(
     state: InState = None,
     since: Since = None,
     until: Until = None,
+    probes: Annotated[bool, Option("--probes", help="Also list what blame and bisect sent.")] = False,
     limit: Limit = 50,
     cursor: Cursor = None,
     as_json: AsJson = False,
@@ -40,7 +41,7 @@ def log(
     from forkmind.cli.render.tree import tree_lines
     from forkmind.history.read import listing
 
-    where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+    where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until, probes=probes)
     with open_store() as database:
         page = listing.log(database, where, limit, cursor)
     if as_json:

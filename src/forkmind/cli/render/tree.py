@@ -71,6 +71,7 @@ def _heading(node: Summary) -> Text:
         None if node.state == "complete" else f"{node.state} {node.status or ''}".strip(),
         f"fork of {node.fork_of}" if node.fork_of else None,
         f"test {node.test}" if node.test else None,
+        "probe" if node.probe else None,
         "served" if node.served_from else None,
         "with drift" if node.drifted else None,
         "dictated, not the model's" if node.dictated else None,

@@ -150,7 +150,7 @@ class _HistoryEncoder:
         with self._database.read() as connection:
             located = locate(connection, node)
             attempts = read_attempts(connection, located, self._parser, self._documents)
-            children = graph.child_ids(connection, node.id)
+            children = graph.child_ids(connection, node.id, with_probes=True)
             tags = graph.tags_of(connection, [node.seq]).get(node.seq, [])
         if self._redactor:
             attempts = [self._redactor.attempt(attempt) for attempt in attempts]

@@ -31,6 +31,7 @@ class Where:
     state: str | None = None
     since: str | datetime | None = None
     until: str | datetime | None = None
+    probes: bool = False  # List probes too.
 
     def resolved(self, connection: Connection) -> Filter:
         """The same filter in the store's terms, with the run looked up and the times parsed."""
@@ -43,6 +44,7 @@ class Where:
             state=self.state,
             since_us=None if self.since is None else parse_moment(self.since),
             until_us=None if self.until is None else parse_moment(self.until),
+            with_probes=self.probes,
         )
 
     def resolved_by_part(self, connection: Connection) -> Filter:
@@ -68,6 +70,8 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
     nodes = graph.nodes_at(connection, seqs)
     tags = graph.tags_of(connection, seqs)
     counts = listing.attempt_counts(connection, seqs)
+    resent_seqs = [seq for seq, count in counts.items() if count > 1]
+    folded_counts = counts | listing.attempt_counts_before_probes(connection, resent_seqs)
     result = []
     for attempt in attempts:
         node = nodes[attempt.node_seq]
@@ -98,10 +102,11 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
                 drifted=meta.drifted,
                 dictated=meta.dictated,
                 attempt_number=number,
-                attempt_count=counts[node.seq],
+                attempt_count=counts[node.seq] if meta.probe else folded_counts[node.seq],
                 tags=tags.get(node.seq, []),
                 ref=ref_of(node.id, number),
                 test=meta.test,
+                probe=meta.probe,
             )
         )
     return result

@@ -100,7 +100,7 @@ class Finder:
         """Whether the passage is common to all of its node's attempts. A request's history has tool calls too."""
         if passage.place not in PLACES_IN_A_REPLY:
             return True
-        attempts = listing.attempts_by_claim(self._connection, passage.node_seq, Filter())
+        attempts = listing.attempts_by_claim(self._connection, passage.node_seq, Filter(with_probes=True))
         if len(attempts) == 1:
             return True
         return not any(passage_in_reply(self._connection, attempt, passage, self._needle) for attempt in attempts)

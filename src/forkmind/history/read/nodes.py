@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from forkmind.history.clock import to_iso
 from forkmind.history.models import Attempt, Meta, Node, Turn
-from forkmind.history.read.refs import Located, locate, resolve
+from forkmind.history.read.refs import Located, is_probe, locate, resolve
 from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import graph
 from forkmind.store.blobs import DocumentReader
@@ -52,11 +52,17 @@ def _public_meta(attempt_meta: AttemptMeta, row: AttemptRow, number: int) -> Met
 
 
 def read_node(connection: Connection, located: Located, documents: DocumentReader | None = None) -> Node:
-    """The whole node, showing the located attempt. Pass `documents` when reading many nodes."""
+    """The whole node, showing the located attempt. Pass `documents` when reading many nodes.
+
+    Probes are left out of its attempts and children, unless the located attempt is one.
+    """
     node = located.node
     documents = documents or DocumentReader()
+    with_probes = is_probe(located.attempt)
     attempts = []
     for number, row in enumerate(located.attempts, 1):
+        if not with_probes and is_probe(row):
+            continue
         attempt_meta, outcome = read_attempt(node, row)
         meta = _public_meta(attempt_meta, row, number)
         turn = turn_of(outcome)
@@ -72,7 +78,7 @@ def read_node(connection: Connection, located: Located, documents: DocumentReade
         request=loads_or_text(documents.read(connection, node.layout)),
         response=shown_response,
         meta=shown_meta,
-        children=graph.child_ids(connection, node.id),
+        children=graph.child_ids(connection, node.id, with_probes=with_probes),
         dialect=node.dialect,
         tags=graph.tags_of(connection, [node.seq]).get(node.seq, []),
         turn=shown_turn,
@@ -98,10 +104,14 @@ def node_rows(database: Database) -> Iterator[NodeRow]:
 
 
 def all_nodes(database: Database) -> Iterator[Node]:
+    """Every node that has an attempt other than a probe."""
     documents = DocumentReader()
     for row in node_rows(database):
         with database.read() as connection:
-            node = read_node(connection, locate(connection, row), documents)
+            located = locate(connection, row)
+            if is_probe(located.attempt):
+                continue
+            node = read_node(connection, located, documents)
         yield node
 
 

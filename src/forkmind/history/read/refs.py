@@ -60,6 +60,10 @@ def _choose_attempt(connection: Connection, attempts: list[AttemptRow], attempt_
     return attempts[0]
 
 
+def is_probe(attempt: AttemptRow) -> bool:
+    return decode_record(attempt.sending, AttemptMeta).probe is not None
+
+
 def ref_of(node_id: str, number: int) -> str:
     """The ref of a node's attempt with this number."""
     return f"{node_id}@{number}"
@@ -224,6 +228,7 @@ def newest_leaf(connection: Connection, start: Located, *, pinned: bool = False)
 class _ChildRank(NamedTuple):
     """How strongly an attempt of a child is preferred. Earlier fields count for more."""
 
+    is_no_probe: bool
     sent_by_program: bool  # Its node did not begin as a fork or a replay.
     is_no_test: bool
     continues_parent_attempt: bool
@@ -233,7 +238,7 @@ class _ChildRank(NamedTuple):
 
 def _best_child(connection: Connection, parent: Located, seen: set[int], pinned: bool) -> Located | None:
     options = []
-    for child_id in graph.child_ids(connection, parent.node.id):
+    for child_id in graph.child_ids(connection, parent.node.id, with_probes=is_probe(parent.attempt)):
         for node in nodes_with_id(connection, child_id):
             if node.seq not in seen:
                 options += _ranked_attempts(connection, node, parent.attempt.id)
@@ -249,10 +254,12 @@ def _ranked_attempts(connection: Connection, node: NodeRow, parent_attempt_id: s
     attempts = graph.attempts_of(connection, node.seq)
     metas = [decode_record(attempt.sending, AttemptMeta) for attempt in attempts]
     standings = listing.standings(connection, node.seq)
+    first = next((meta for meta in metas if not meta.probe), metas[0])
     ranked = []
     for attempt, meta in zip(attempts, metas, strict=True):
         rank = _ChildRank(
-            sent_by_program=not (metas[0].fork_of or metas[0].replay_of),
+            is_no_probe=not meta.probe,
+            sent_by_program=not (first.fork_of or first.replay_of),
             is_no_test=not meta.test,
             continues_parent_attempt=meta.parent_attempt in (None, parent_attempt_id),
             standing=standings.get(attempt.seq, listing.Standing.REFUSED),

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from sqlalchemy import Connection, exists, select
 
 from forkmind.store.graph import AFTER_ANY_KEY
-from forkmind.store.listing import AttemptKeys, Filter, best_claim_first, conditions_of, meets
+from forkmind.store.listing import AttemptKeys, Filter, best_claim_first, conditions_of, is_listed, meets
 from forkmind.store.packing import unpack
 from forkmind.store.raw_sql import select_in
 from forkmind.store.schema import attempts, mentions, nodes
@@ -61,11 +61,12 @@ def entries(connection: Connection, wanted: Filter, root_seqs: Collection[int] |
         _earlier.c.setup == attempts.c.setup,
         _earlier.c.run_id.is_not_distinct_from(attempts.c.run_id),
         meets(_earlier, wanted),
+        is_listed(connection, _earlier, wanted),
     )
     query = (
         select(*(attempts.c[name] for name in AttemptKeys._fields))
         .join(nodes, nodes.c.seq == attempts.c.node_seq)
-        .where(*conditions_of(attempts, wanted), ~continues_one)
+        .where(*conditions_of(attempts, wanted), is_listed(connection, attempts, wanted), ~continues_one)
         .order_by(attempts.c.node_seq, *best_claim_first(connection))
     )
     if root_seqs is None:

@@ -98,14 +98,18 @@ def _following(connection: Connection, first: Located) -> list[_Reached]:
 
 def _continuations(connection: Connection, parent: _Reached) -> list[_Reached]:
     children = []
-    for child_id in graph.child_ids(connection, parent.step.node.id):
+    with_probes = parent.meta.probe is not None
+    for child_id in graph.child_ids(connection, parent.step.node.id, with_probes=with_probes):
         for node in nodes_with_id(connection, child_id):
             attempts = graph.attempts_of(connection, node.seq)
             metas = [decode_record(attempt.sending, AttemptMeta) for attempt in attempts]
+            first = next((meta for meta in metas if not meta.probe), metas[0])
             for attempt, meta in zip(attempts, metas, strict=True):
+                if meta.probe and not with_probes:
+                    continue
                 if meta.parent_attempt not in (None, parent.step.attempt.id):
                     continue
-                began_as_edit = metas[0].fork_of or metas[0].replay_of
+                began_as_edit = first.fork_of or first.replay_of
                 child = _Reached(
                     step=Located(node, attempts, attempt).at(attempt),
                     meta=meta,
