@@ -1,10 +1,11 @@
 """Recording without a socket: the real sender and store, with the answers handed in."""
 
 import asyncio
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from forkmind.capture.call import Call, NoCaller, Placement
+from forkmind.capture.call import Call, Labels, NoCaller, Placement
 from forkmind.capture.recorder.sender import Sender
 from forkmind.history.files.opening import open_database
 from forkmind.history.records import RunRecord
@@ -19,7 +20,8 @@ from tests.support.upstream import completion
 class Recorder:
     """Writes calls into a sandbox's store. With `run`, they belong to a run of that id."""
 
-    def __init__(self, box, run=None):
+    def __init__(self, box, run=None, *, name=None, count_steps=False):
+        self._steps = itertools.count(1) if count_steps else itertools.repeat(None)
         self._settings = box.settings()
         self._database = open_database(self._settings)
         self._loop = asyncio.new_event_loop()
@@ -28,7 +30,7 @@ class Recorder:
         async def start():
             sender = Sender(self._settings, self._database, run)
             if run:
-                sender.recorder.save_run(RunRecord(id=run, name=f"named-{run}", started_us=1, ended_us=2))
+                sender.recorder.save_run(RunRecord(id=run, name=name or f"named-{run}", started_us=1, ended_us=2))
             return sender
 
         self._sender = self._run(start())
@@ -49,7 +51,15 @@ class Recorder:
         provider = Registry(self._settings).named(dialect.default_provider)
         answer = ReadyAnswer(status, list(headers), [encode(response)])
         placement = Placement(parent_ref=parent)
-        call = Call(dialect=dialect, provider=provider, path=path, body=body, placement=placement, answer=answer)
+        call = Call(
+            dialect=dialect,
+            provider=provider,
+            path=path,
+            body=body,
+            placement=placement,
+            answer=answer,
+            labels=Labels(step=next(self._steps)),
+        )
         return self._run(self._sender.send(call, NoCaller()))
 
     def chat(self, *messages, reply="OK", calls=(), status=200, parent=None, **fields):

@@ -100,6 +100,7 @@ class Summary(Model, frozen=True):
     """A node in a list, with the attempt that `ref` names. `prompt` and `reply` are shortened to a line.
 
     `test` is the pinned test that made the attempt, if one did. `probe` is set if blame or bisect did.
+    `arguments` has a shortened line for each of `tools`.
     """
 
     id: str
@@ -130,6 +131,7 @@ class Summary(Model, frozen=True):
     ref: str
     test: str | None
     probe: str | None
+    arguments: list[str] = []
 
 
 class Hit(Model, frozen=True):

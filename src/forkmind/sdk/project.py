@@ -23,6 +23,9 @@ from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.read import listing, nodes, runs, search, stats, tags
 from forkmind.history.read.other_call_listing import OtherCall, OtherCallDetails, get_other_call, list_other_calls
 from forkmind.history.read.run_details import RunDetails, run_details, run_input
+from forkmind.history.read.steps.additions import get_addition
+from forkmind.history.read.steps.listing import list_steps
+from forkmind.history.read.steps.models import Addition, RunStep
 from forkmind.sdk.bisects import BisectKeywords, bisect_options
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.regression import Regressions, Trajectories
@@ -97,7 +100,7 @@ class Project:
         self.close()
 
     def node(self, ref: str) -> Node:
-        """The node that a ref names: an id, a unique prefix, a tag or HEAD, with `~N` and `@N`."""
+        """The node that a ref names: an id, a unique prefix, a tag, HEAD or `RUN:STEP`, with `~N` and `@N`."""
         return nodes.get_node(self._database, ref)
 
     def nodes(self) -> Iterator[Node]:
@@ -153,6 +156,14 @@ class Project:
     def steps(self, run: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Summary]:
         """Every attempt of a run, retries included, newest first."""
         return listing.log(self._database, listing.Where(run=run), limit, cursor, steps=True)
+
+    def run_steps(self, run: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[RunStep]:
+        """The same attempts, oldest first, each with its calls' results, its files and its place among subagents."""
+        return list_steps(self._database, run, limit, cursor)
+
+    def added(self, ref: str) -> Addition:
+        """What a call added to its conversation, whole: its new inputs and its reply."""
+        return get_addition(self._database, ref)
 
     def run_details(self, run: str) -> RunDetails:
         """A run with its workspace, its commit and the start of its input."""

@@ -45,6 +45,15 @@ from forkmind.history.models import (
 from forkmind.history.read.excerpts import Excerpt
 from forkmind.history.read.other_call_listing import OtherCall, OtherCallDetails
 from forkmind.history.read.run_details import RunDetails, RunFiles, StepFiles
+from forkmind.history.read.steps.models import (
+    AddedText,
+    AddedTool,
+    Addition,
+    RunStep,
+    StepCall,
+    StepResult,
+    SubagentLink,
+)
 from forkmind.history.space_records import ChatTurn, Checkpoint, Space
 from forkmind.regression.assertions import Assertions, ExpectedCall, Judge, RouteAssertions, ToolAssertions
 from forkmind.regression.case_files import Pins
@@ -87,6 +96,9 @@ from forkmind.timetravel.textdiff import Span
 from forkmind.wire.neutral import ToolCall
 
 __all__ = [
+    "AddedText",
+    "AddedTool",
+    "Addition",
     "AmbiguousRefError",
     "Assertions",
     "Attempt",
@@ -168,6 +180,7 @@ __all__ = [
     "RunDetails",
     "RunFiles",
     "RunOptions",
+    "RunStep",
     "Saved",
     "Segment",
     "Session",
@@ -180,9 +193,12 @@ __all__ = [
     "Spaces",
     "Span",
     "Stats",
+    "StepCall",
     "StepDiff",
     "StepFiles",
+    "StepResult",
     "StoreError",
+    "SubagentLink",
     "Summary",
     "Synced",
     "Tag",

@@ -1,4 +1,4 @@
-"""The routes that read what a run holds beside its steps: its files, its other calls and its input.
+"""The routes that read a whole run: its steps with what came of them, its files, its other calls and its input.
 
 The run is a query parameter, because a run's name may end in anything that a path could.
 """
@@ -9,6 +9,9 @@ from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.read.other_call_listing import OtherCall, OtherCallDetails, get_other_call, list_other_calls
 from forkmind.history.read.run_details import RunDetails, run_details, run_input
+from forkmind.history.read.steps.additions import get_addition
+from forkmind.history.read.steps.listing import list_steps
+from forkmind.history.read.steps.models import Addition, RunStep
 from forkmind.server.route_support import Schemas, json_response
 from forkmind.store.database import Database
 from forkmind.timetravel.filediff.files import ChangedFiles, FileSelection, Patches, changed_files
@@ -23,6 +26,16 @@ def add_whole_run_routes(app: FastAPI, schemas: Schemas, database: Database) -> 
     def get_run_details(run: str) -> Response:
         """A run with its workspace, its commit and the start of its input."""
         return json_response(run_details(database, run))
+
+    @app.get("/api/run-steps", **schemas.of(Page[RunStep]))
+    def list_run_steps(run: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """A run's steps, oldest first, each with its calls' results, its files and its place among subagents."""
+        return json_response(list_steps(database, run, limit, cursor))
+
+    @app.get("/api/added", **schemas.of(Addition))
+    def get_added(ref: str) -> Response:
+        """What a call added to its conversation, whole: its new inputs and its reply."""
+        return json_response(get_addition(database, ref))
 
     @app.get("/api/run-input", **schemas.of(str, media_type=_BYTES))
     def get_run_input(run: str) -> Response:

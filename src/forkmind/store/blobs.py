@@ -9,6 +9,7 @@ A document's layout holds its literals and the references left over, about 8 per
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -250,6 +251,28 @@ class DocumentReader:
     def _keep(self, blob_id: int, text: bytes) -> None:
         self._expanded[blob_id] = text
         self._size += len(text) + _CACHE_BYTES_PER_ENTRY
+
+
+def pieces_from_end(connection: Connection, layout: bytes, after: tuple[bytes, ...]) -> Iterator[bytes]:
+    """The pieces of one of a document's lists, last first. Groups are read only as they are reached.
+
+    The list is the one that follows a literal with one of these ends. Without such a list, nothing is yielded.
+    """
+    for literal, ids in pairwise(_parts_of(layout)):
+        if isinstance(literal, bytes) and isinstance(ids, list) and literal.endswith(after):
+            yield from _members_from_end(connection, ids)
+
+
+def _members_from_end(connection: Connection, ids: list[int]) -> Iterator[bytes]:
+    for blob_id in reversed(ids):
+        stored = select_in(connection, "SELECT is_group, data FROM blobs WHERE id IN", [blob_id])
+        if not stored:
+            raise damaged()
+        [(is_group, packed)] = stored
+        if is_group:
+            yield from _members_from_end(connection, msgspec.msgpack.decode(unpack(packed)))
+        else:
+            yield unpack(packed)
 
 
 def damaged_blobs(connection: Connection) -> Iterator[int]:

@@ -25,7 +25,7 @@ def test_log_draws_chains_straight_and_branches_indented(box):
         "│ │ < OK",
         f"│ ● {grandchild}",
         "│   > c",
-        "│   < calls look",
+        "│   < calls look()",
         f"└─✗ {failed_child}",
         "    > d",
         "    < too busy",

@@ -19,6 +19,7 @@ from forkmind.cli.commands import (
     sessions,
     show,
     spaces,
+    steps,
     store,
     telemetry,
     timetravel,
@@ -44,7 +45,7 @@ class CommandGroup:
 
 COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Record": [recording.run, recording.start, recording.demo, recording.mcp, mcp_record.mcp_record],
-    "Read": [reading.log, show.show, reading.search, reading.runs, reading.stats, reading.tag],
+    "Read": [reading.log, steps.steps, show.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun, bisect.bisect],
     "Keep context": chat.COMMANDS,
     "Look after the store": [

@@ -80,14 +80,16 @@ def search(
         terminal.note("No call holds that text." if where == Where() else "No matching call holds that text.")
     console = terminal.console()
     for hit in page.items:
-        console.print(_hit_line(hit), soft_wrap=True)
+        console.print(_hit_line(hit, with_step=run is not None), soft_wrap=True)
     _note_more(page.next_cursor)
 
 
-def _hit_line(hit: "Hit") -> Text:
+def _hit_line(hit: "Hit", *, with_step: bool) -> Text:
     """The node, when and where in it the text stands, and a snippet with the match picked out."""
     snippet = hit.snippet.replace("\r", " ").replace("\n", " ")
     line = plain(hit.ref if hit.node.attempt_count > 1 else hit.id, "yellow")
+    if with_step:
+        line += plain(f"  step {hit.step or '?':<3}")
     line += plain(f"  {wording.local_time(hit.node.timestamp)}  {hit.place:<9} ", "dim")
     line += plain(snippet[: hit.start])
     line += plain(snippet[hit.start : hit.end], "bold red")

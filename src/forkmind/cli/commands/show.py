@@ -12,16 +12,17 @@ from forkmind.cli.render import terminal
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
-    from forkmind.history.models import Model, Summary
+    from forkmind.history.models import Model
     from forkmind.store.database import Database
-    from forkmind.timetravel.filediff.files import FileSelection
+    from forkmind.timetravel.filediff.files import ChangedFiles, FileSelection
 
-_REF_HELP = "An id, a unique prefix, a tag or HEAD, with `~N` and `@N`. Or a run, as `NAME` or `run:NAME`."
+_REF_HELP = "An id, a unique prefix, a tag, HEAD or `RUN:STEP`, with `~N` and `@N`. Or a run, as `NAME` or `run:NAME`."
 
 
 def show(
     ref: Annotated[str, Argument(help=_REF_HELP)] = "HEAD",
     full: Annotated[bool, Option("--full", help="Do not shorten long messages, lists and diffs.")] = False,
+    new: Annotated[bool, Option("--new", help="Print only what this call added, whole.")] = False,
     patch: Annotated[bool, Option("--patch", "-p", help="Add the diff of each changed file.")] = False,
     call: Annotated[int | None, Option("--call", metavar="N", help="Print the run's other call number N.")] = None,
     piped_input: Annotated[bool, Option("--input", help="Print what was piped into the run's program.")] = False,
@@ -33,6 +34,8 @@ def show(
 
     if sum([patch, call is not None, piped_input]) > 1:
         raise InputError("--patch, --call and --input each print something else. Give one of them.")
+    if new and (call is not None or piped_input):
+        raise InputError("--new prints what a step added, and --call and --input print something else. Give one.")
     with open_store() as database:
         with database.read() as connection:
             found = node_or_run(connection, ref)
@@ -41,8 +44,14 @@ def show(
             _show_other_call(database, _needed_run(run_id, ref), call, full, as_json)
         elif piped_input:
             _show_input(database, _needed_run(run_id, ref), as_json)
+        elif isinstance(found, RunRecord) and new:
+            raise InputError(
+                f"{ref!r} is a run, and --new needs one step of it, as in `forkmind show {found.id}:1 --new`."
+            )
         elif isinstance(found, RunRecord):
             _show_run(database, found.id, _file_selection(patch, full, as_json), full, as_json)
+        elif new:
+            _show_addition(database, ref, _file_selection(patch, full, as_json), as_json)
         else:
             _show_node(database, ref, _file_selection(patch, full, as_json), full, as_json)
 
@@ -76,7 +85,6 @@ def _json_fields(model: "Model") -> dict[str, Any]:
 
 def _show_node(database: "Database", ref: str, selection: "FileSelection", full: bool, as_json: bool) -> None:
     from forkmind.cli.render.conversation import conversation_lines
-    from forkmind.cli.render.files import file_lines
     from forkmind.history.read.nodes import get_node
     from forkmind.timetravel.filediff.files import files_of_step
 
@@ -87,6 +95,30 @@ def _show_node(database: "Database", ref: str, selection: "FileSelection", full:
         terminal.print_json(node if files is None else _json_fields(node) | {"files": files})
         return
     _print_lines(conversation_lines(node, full))
+    _print_files_of_step(files, selection)
+
+
+def _show_addition(database: "Database", ref: str, selection: "FileSelection", as_json: bool) -> None:
+    from forkmind.cli.render.conversation import addition_lines
+    from forkmind.history.read.nodes import get_node
+    from forkmind.history.read.steps.additions import get_addition
+    from forkmind.timetravel.filediff.files import files_of_step
+
+    addition = get_addition(database, ref)
+    with database.read() as connection:
+        files = files_of_step(connection, addition.run, addition.step, selection)
+    if as_json:
+        terminal.print_json(addition if files is None else _json_fields(addition) | {"files": files})
+        return
+    _print_lines(addition_lines(get_node(database, ref), addition))
+    _print_files_of_step(files, selection)
+    if addition.next_step:
+        terminal.note(f"What came back is in `forkmind show {addition.run}:{addition.next_step} --new`.")
+
+
+def _print_files_of_step(files: "ChangedFiles | None", selection: "FileSelection") -> None:
+    from forkmind.cli.render.files import file_lines
+
     if files:
         _print_lines(file_lines(files, "files changed in this step"))
     elif selection.patches != "none":
@@ -99,10 +131,11 @@ def _show_run(database: "Database", run_id: str, selection: "FileSelection", ful
     from forkmind.history.read.node_or_run import RUN_PREFIX
     from forkmind.history.read.other_call_listing import all_other_calls
     from forkmind.history.read.run_details import run_details
+    from forkmind.history.read.steps.listing import all_steps
     from forkmind.timetravel.filediff.files import changed_files
 
     details = run_details(database, run_id)
-    steps = _all_steps(database, run_id)
+    steps = all_steps(database, run_id)
     other_calls = all_other_calls(database, run_id)
     files = changed_files(database, RUN_PREFIX + run_id, selection)
     if as_json:
@@ -113,19 +146,6 @@ def _show_run(database: "Database", run_id: str, selection: "FileSelection", ful
         _print_lines(file_lines(files, "files changed in all"))
     elif selection.patches != "none":
         terminal.note("No files were recorded with this run.")
-
-
-def _all_steps(database: "Database", run_id: str) -> "list[Summary]":
-    """A run's attempts, oldest first."""
-    from forkmind.history.paging import MAX_LIMIT
-    from forkmind.history.read.listing import Where, log
-
-    page = log(database, Where(run=run_id), MAX_LIMIT, steps=True)
-    newest_first = list(page.items)
-    while page.next_cursor:
-        page = log(database, Where(run=run_id), MAX_LIMIT, page.next_cursor, steps=True)
-        newest_first += page.items
-    return newest_first[::-1]
 
 
 def _show_other_call(database: "Database", run_id: str, number: int, full: bool, as_json: bool) -> None:

@@ -1,18 +1,28 @@
 """Draws one node as a conversation, for `forkmind show`: its facts, the messages of its request, and its reply."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from rich.text import Text
 
 from forkmind.cli.render import wording
 from forkmind.cli.render.terminal import STATE_STYLES, fact, plain
 from forkmind.history.models import Node
+from forkmind.history.read.steps.additions import numbered_messages, whole_text
+from forkmind.history.read.steps.models import AddedText, Addition
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import as_object, dumps
-from forkmind.wire.neutral import Part, Reasoning, Refusal, ToolCall, ToolResult, describe
+from forkmind.wire.neutral import Part
 from forkmind.wire.neutral import Text as TextPart
 
 _ROLE_STYLES = {"system": "bold", "user": "bold blue", "assistant": "bold green", "tool": "bold magenta"}
+_PREFIXES_AND_STYLES = {
+    "reasoning": ("(thinking) ", "dim italic"),
+    "refusal": ("(refusal) ", "red"),
+    "call": ("call {call_id}: ", "magenta"),
+    "result": ("result of {call_id}: ", ""),
+    "error": ("error from {call_id}: ", ""),
+}
 _SHORTENED_CHARACTERS = 2000
 _SHOWN_ATTEMPTS = 8
 
@@ -21,6 +31,19 @@ def conversation_lines(node: Node, full: bool) -> Iterator[Text]:
     """Yield the lines to print. Unless `full`, long messages before the last are shortened."""
     yield from _header(node)
     yield from _request(node, full)
+    yield from _reply(node)
+
+
+def addition_lines(node: Node, addition: Addition) -> Iterator[Text]:
+    """The same, with only what the call added. Nothing is shortened."""
+    yield from _header(node)
+    for tool in addition.tools:
+        yield from _block(plain(f"tool {tool.name}", "bold"), [TextPart(tool.description)], full=True)
+    for (role, number), parts in groupby(addition.inputs, lambda part: (part.role, part.message)):
+        yield Text()
+        yield _label(role, number)
+        for part in parts:
+            yield _part_text(part, full=True)
     yield from _reply(node)
 
 
@@ -79,21 +102,19 @@ def _request(node: Node, full: bool) -> Iterator[Text]:
     if held_as:
         yield fact("earlier", f"held by the provider as {held_as}; see `forkmind show {node.id}~1`")
 
-    messages = dialect.messages(request)
+    messages = numbered_messages(dialect, request)
     if not messages:
         raw_request = node.request if isinstance(node.request, str) else dumps(node.request).decode()
         yield from _block(plain("request", "bold"), [TextPart(raw_request)], full=full)
 
-    # The numbers are for --at. A system prompt in a field of its own comes out as 0, and shows no number.
-    last_number = len(dialect.history(request))
-    first_number = last_number - len(messages) + 1
-    for number, message in enumerate(messages, first_number):
-        label = plain(message.role, _ROLE_STYLES[message.role])
-        if number:
-            # Where the provider holds earlier messages, the numbers count from the end.
-            shown_number = number - last_number - 1 if held_as else number
-            label += plain(f" [{shown_number}]", "not bold dim")
-        yield from _block(label, message.parts, full=full or number == last_number)
+    for position, (number, message) in enumerate(messages, 1):
+        yield from _block(_label(message.role, number), message.parts, full=full or position == len(messages))
+
+
+def _label(role: str, number: int | None) -> Text:
+    """A message's role, and its number for --at."""
+    label = plain(role, _ROLE_STYLES[role])
+    return label if number is None else label + plain(f" [{number}]", "not bold dim")
 
 
 def _reply(node: Node) -> Iterator[Text]:
@@ -112,11 +133,18 @@ def _block(label: Text, parts: Sequence[Part], *, full: bool) -> Iterator[Text]:
     yield Text()
     yield label
     for part in _with_texts_joined(parts):
-        prefix, style = _prefix_and_style(part)
-        text = describe(part)
-        if not full and len(text) > _SHORTENED_CHARACTERS:
-            text = f"{text[:_SHORTENED_CHARACTERS]}\n… {len(text):,} characters in all; add --full"
-        yield plain("  " + (prefix + text).replace("\n", "\n  "), style)
+        yield _part_text(whole_text(part, "user"), full=full)
+
+
+def _part_text(part: AddedText, *, full: bool) -> Text:
+    prefix, style = _PREFIXES_AND_STYLES.get(part.kind, ("", ""))
+    text = part.text
+    if part.kind == "reasoning" and not text:
+        prefix = "(thinking, encrypted)"
+    if not full and len(text) > _SHORTENED_CHARACTERS:
+        text = f"{text[:_SHORTENED_CHARACTERS]}\n… {len(text):,} characters in all; add --full"
+    text = prefix.format(call_id=part.call_id or "(no id)") + text
+    return plain("  " + text.replace("\n", "\n  "), style)
 
 
 def _with_texts_joined(parts: Sequence[Part]) -> list[Part]:
@@ -129,19 +157,3 @@ def _with_texts_joined(parts: Sequence[Part]) -> list[Part]:
         else:
             joined.append(part)
     return joined
-
-
-def _prefix_and_style(part: Part) -> tuple[str, str]:
-    match part:
-        case Reasoning(text=text):
-            prefix = "(thinking) " if text else "(thinking, encrypted)"
-            return prefix, "dim italic"
-        case Refusal():
-            return "(refusal) ", "red"
-        case ToolCall(call_id):
-            return f"call {call_id or '(no id)'}: ", "magenta"
-        case ToolResult(call_id, is_error=is_error):
-            kind = "error from" if is_error else "result of"
-            return f"{kind} {call_id or '(no id)'}: ", ""
-        case _:
-            return "", ""

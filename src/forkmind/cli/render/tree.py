@@ -68,6 +68,7 @@ def _heading(node: Summary) -> Text:
     if node.tags:
         line += Text(" ") + inline(f"({', '.join(node.tags)})", "bold cyan")
     facts = wording.joined(
+        f"step {node.step}" if node.step else None,
         None if node.state == "complete" else f"{node.state} {node.status or ''}".strip(),
         f"fork of {node.fork_of}" if node.fork_of else None,
         f"test {node.test}" if node.test else None,
@@ -91,4 +92,4 @@ def _body(node: Summary) -> Iterator[Text]:
     if node.reply:
         yield Text.assemble(("< ", STATE_STYLES[node.state]), inline(node.reply))
     if node.tools:
-        yield Text.assemble(("< ", STATE_STYLES[node.state]), inline(f"calls {', '.join(node.tools)}", "magenta"))
+        yield Text.assemble(("< ", STATE_STYLES[node.state]), inline(f"calls {wording.tool_calls(node)}", "magenta"))

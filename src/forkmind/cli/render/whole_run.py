@@ -115,7 +115,7 @@ def _step_line(number: int, step: Summary | None) -> Text:
     marks = wording.joined(None if step.state == "complete" else step.state, _source(step))
     if marks:
         line += plain(f"  ({marks})", "dim")
-    reply = wording.joined(step.reply, f"calls {', '.join(step.tools)}" if step.tools else None)
+    reply = wording.joined(step.reply, f"calls {wording.tool_calls(step)}" if step.tools else None)
     return line + Text("  ") + inline(reply)
 
 

@@ -1,10 +1,11 @@
 """Counts, tokens, costs and times, as short phrases."""
 
 from datetime import datetime
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from forkmind.history.models import Totals
+    from forkmind.history.models import Summary, Totals
     from forkmind.regression.results import Report
 
 
@@ -22,6 +23,12 @@ def tokens(input_tokens: int | None, output_tokens: int | None) -> str:
     sent = "?" if input_tokens is None else f"{input_tokens:,}"
     received = "?" if output_tokens is None else f"{output_tokens:,}"
     return f"{sent}→{received} tokens"
+
+
+def tool_calls(summary: "Summary") -> str:
+    """Word a reply's tool calls, as in `read(path="a.txt"), stop()`. It is empty if there are none."""
+    calls = zip_longest(summary.tools, summary.arguments[: len(summary.tools)], fillvalue="…")
+    return ", ".join(f"{name}({arguments})" for name, arguments in calls)
 
 
 def dollars(cost: float) -> str:

@@ -186,7 +186,7 @@ def tree_of(database: Database, ref: str) -> Tree:
         wanted = Filter(root_seq=root_seq)
         latest = listing.list_attempts(connection, wanted, before=None, limit=MAX_TREE_NODES, one_per="node_seq")
         latest.sort(key=lambda attempt: attempt.node_seq)
-        nodes = summaries(connection, latest)
+        nodes = summaries(connection, latest, with_arguments=False)
     return Tree(id=root.id, title=without_marks(root.prompt), steps=steps, totals=Totals(*sums), nodes=nodes)
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import cast, get_args
 
-from forkmind.errors import InputError
+from forkmind.errors import InputError, StoreError
 from forkmind.history.clock import parse_moment, to_iso
 from forkmind.history.models import Page, Summary
 from forkmind.history.paging import DEFAULT_LIMIT, check_limit, cursor_parts, cut, page_of
+from forkmind.history.read.call_previews import arguments_line
+from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.previews import without_marks
 from forkmind.history.read.refs import nodes_with_id, path_to, ref_of, resolve
 from forkmind.history.read.runs import LAST, find_run
@@ -16,9 +18,9 @@ from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import graph, listing, runs
 from forkmind.store.database import Connection, Database
 from forkmind.store.listing import Filter, Listed, Position
-from forkmind.store.rows import AttemptRow, storable
+from forkmind.store.rows import AttemptRow, NodeRow, storable
 from forkmind.wire.jsontext import loads
-from forkmind.wire.neutral import State
+from forkmind.wire.neutral import State, calls_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +66,10 @@ class Where:
         return replace(wanted, run_part=run)
 
 
-def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -> list[Summary]:
-    """A summary of each attempt with its node, in the same order."""
+def summaries(
+    connection: Connection, attempts: Sequence[Listed | AttemptRow], *, with_arguments: bool = True
+) -> list[Summary]:
+    """A summary of each attempt with its node, in the same order. Arguments take time, as each reply is parsed."""
     seqs = {attempt.node_seq for attempt in attempts}
     nodes = graph.nodes_at(connection, seqs)
     tags = graph.tags_of(connection, seqs)
@@ -77,6 +81,7 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
         node = nodes[attempt.node_seq]
         meta = decode_record(attempt.sending, AttemptMeta)
         number = listing.attempt_number(connection, attempt) if counts[node.seq] > 1 else 1
+        tools = loads(attempt.tools)
         result.append(
             Summary(
                 id=node.id,
@@ -88,7 +93,7 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
                 model=attempt.model,
                 prompt=without_marks(node.prompt),
                 reply=attempt.reply if attempt.state == "error" else without_marks(attempt.reply),
-                tools=loads(attempt.tools),
+                tools=tools,
                 input_tokens=attempt.input_tokens,
                 output_tokens=attempt.output_tokens,
                 cached_tokens=attempt.cached_tokens,
@@ -107,9 +112,21 @@ def summaries(connection: Connection, attempts: Sequence[Listed | AttemptRow]) -
                 ref=ref_of(node.id, number),
                 test=meta.test,
                 probe=meta.probe,
+                arguments=_arguments(connection, node, meta) if with_arguments and tools else [],
             )
         )
     return result
+
+
+def _arguments(connection: Connection, node: NodeRow, meta: AttemptMeta) -> list[str]:
+    attempt = graph.attempt_with_id(connection, meta.id)
+    if attempt is None:  # Another process has just removed it.
+        return []
+    try:
+        _, outcome = read_attempt(node, attempt)
+    except StoreError:  # One damaged reply must not hide the rest of a list.
+        return []
+    return [arguments_line(call.args) for call in calls_in(outcome.reply.parts)]
 
 
 def cursor_after(attempt: Listed) -> str:

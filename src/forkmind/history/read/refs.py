@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from forkmind.errors import AmbiguousRefError, InputError, NotFoundError
-from forkmind.history.read.runs import RUN_PREFIX, find_run
+from forkmind.history.read.runs import find_run_by_ref
 from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.store import graph, listing, runs
 from forkmind.store.database import Connection
@@ -124,9 +124,7 @@ def match_step_ref(connection: Connection, ref: str) -> re.Match[str] | None:
 
 
 def _locate_step(connection: Connection, run_ref: str, number: int) -> Located:
-    if not runs.newest_run_named(connection, run_ref):
-        run_ref = run_ref.removeprefix(RUN_PREFIX)
-    run = find_run(connection, run_ref)
+    run = find_run_by_ref(connection, run_ref)
     metas = [decode_record(sending, AttemptMeta) for sending in runs.sendings_in_run(connection, run.id)]
     attempt_ids = {meta.step or position: meta.id for position, meta in enumerate(metas, 1)}
     attempt = graph.attempt_with_id(connection, attempt_ids[number]) if number in attempt_ids else None

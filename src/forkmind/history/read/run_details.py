@@ -78,12 +78,17 @@ def run_input(database: Database, ref: str) -> bytes:
     return piped
 
 
-def _run_files(workspace: RunWorkspace) -> RunFiles:
+def files_by_step(workspace: RunWorkspace) -> list[StepFiles]:
+    """The steps that changed files, in order."""
     steps = []
     for step, changes in workspace.changes_by_step().items():
         paths = [shown_path(change.path) for change in changes if change.status]
         if paths:
             steps.append(StepFiles(step=step, total=len(paths), paths=paths[:_PATHS_PER_STEP]))
+    return steps
+
+
+def _run_files(workspace: RunWorkspace) -> RunFiles:
     at_start = workspace.start.repository
     at_end = workspace.repository_at_end
     return RunFiles(
@@ -92,5 +97,5 @@ def _run_files(workspace: RunWorkspace) -> RunFiles:
         branch=at_start.branch if at_start else None,
         commit_at_end=at_end.commit if at_end else None,
         complete=workspace.is_complete,
-        steps=steps,
+        steps=files_by_step(workspace),
     )

@@ -34,6 +34,13 @@ def find_run(connection: Connection, ref: str) -> RunRecord:
     return decode_record(matches[0], RunRecord)
 
 
+def find_run_by_ref(connection: Connection, ref: str) -> RunRecord:
+    """The same as `find_run`, for a ref that may be written `run:NAME`."""
+    if runs.newest_run_named(connection, storable(ref)):
+        return find_run(connection, ref)
+    return find_run(connection, ref.removeprefix(RUN_PREFIX))
+
+
 def _runs_matching(connection: Connection, ref: str) -> list[bytes]:
     if ref == LAST:
         return list(islice(_listed_runs(connection, before=None), 1))
