@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from forkmind.wire.editing import HintRole
 from forkmind.wire.jsontext import Json
 from forkmind.wire.neutral import Head, Message, Options, Part, Reply, Tool, Usage
+from forkmind.wire.slots import SlotFinder
 
 
 class Reader(Protocol):
@@ -187,6 +188,7 @@ class Dialect:
     editor: Editor
     translator: Translator
     key_headers: KeyHeaders
+    slot_finder: SlotFinder | None = None  # Without one, the dialect's calls cannot be blamed.
     held_fields: tuple[str, ...] = ()  # Those that make the provider supply, or keep, history.
     inherited_fields: tuple[str, ...] = ()  # Those that the provider holds along with a history.
     volatile_fields: tuple[str, ...] = ()  # Dotted paths that differ between identical runs.

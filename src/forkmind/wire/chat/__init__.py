@@ -3,6 +3,7 @@
 from forkmind.wire.chat.edit import ChatEditor
 from forkmind.wire.chat.read import ChatReader
 from forkmind.wire.chat.render import ChatRenderer
+from forkmind.wire.chat.slots import ChatSlotFinder
 from forkmind.wire.chat.stream import ChatAssembler
 from forkmind.wire.chat.translate import ChatTranslator
 from forkmind.wire.dialect import Dialect
@@ -20,5 +21,6 @@ CHAT = Dialect(
     editor=ChatEditor(),
     translator=ChatTranslator(),
     key_headers=openai_key_headers,
+    slot_finder=ChatSlotFinder(),
     volatile_fields=("prompt_cache_key",),
 )

@@ -5,6 +5,7 @@ from forkmind.wire.endpoints import EndpointPaths
 from forkmind.wire.messages.edit import MessagesEditor
 from forkmind.wire.messages.read import MessagesReader
 from forkmind.wire.messages.render import MessagesRenderer
+from forkmind.wire.messages.slots import MessagesSlotFinder
 from forkmind.wire.messages.stream import MessagesAssembler
 from forkmind.wire.messages.translate import MessagesTranslator
 
@@ -26,6 +27,7 @@ MESSAGES = Dialect(
     editor=MessagesEditor(),
     translator=MessagesTranslator(),
     key_headers=_key_headers,
+    slot_finder=MessagesSlotFinder(),
     held_fields=("thread",),
     inherited_fields=("system", "tools"),
     volatile_fields=("metadata.user_id",),

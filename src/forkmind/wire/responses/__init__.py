@@ -5,6 +5,7 @@ from forkmind.wire.endpoints import OpenAIPaths, openai_key_headers
 from forkmind.wire.responses.edit import ResponsesEditor
 from forkmind.wire.responses.read import ResponsesReader
 from forkmind.wire.responses.render import ResponsesRenderer
+from forkmind.wire.responses.slots import ResponsesSlotFinder
 from forkmind.wire.responses.stream import ResponsesAssembler
 from forkmind.wire.responses.translate import ResponsesTranslator
 
@@ -20,6 +21,7 @@ RESPONSES = Dialect(
     editor=ResponsesEditor(),
     translator=ResponsesTranslator(),
     key_headers=openai_key_headers,
+    slot_finder=ResponsesSlotFinder(),
     held_fields=("previous_response_id", "conversation"),
     volatile_fields=("prompt_cache_key", "client_metadata"),
 )

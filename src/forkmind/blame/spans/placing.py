@@ -1,0 +1,90 @@
+"""Lists a request's slots with their places, and finds a piece of one in the blocks that the dashboard shows."""
+
+from dataclasses import dataclass
+
+from forkmind.blame.spans.model import Mark, Place
+from forkmind.blame.spans.pieces import Piece
+from forkmind.errors import InputError
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.jsontext import Json, dumps, indent, loads_or_text
+from forkmind.wire.neutral import Opaque, Part, Reasoning, ToolCall, ToolResult, calls_in, describe
+from forkmind.wire.slots import Slot
+
+
+@dataclass(eq=False, frozen=True, kw_only=True)
+class PlacedSlot:
+    """A slot, with its path from the request's top."""
+
+    slot: Slot
+    place: Place
+
+
+def placed_slots(dialect: Dialect, request: Json) -> list[PlacedSlot]:
+    """Every slot of a request whose history is a list: those outside the history first."""
+    finder = dialect.slot_finder
+    if finder is None:
+        raise InputError(f"A {dialect.name} request cannot be cut into spans. Fork it into another dialect first.")
+    placed = []
+    for slot in finder.in_settings(request):
+        message = 0 if slot.kind == "system" else None
+        place = Place(kind=slot.kind, message=message, tool=slot.tool, field=slot.parameter)
+        placed.append(PlacedSlot(slot=slot, place=place))
+
+    tool_by_call_id: dict[str | None, str] = {}  # Ids can repeat, so a result is the latest call's.
+    for index, item in enumerate(dialect.history(request)):
+        read = dialect.reader.message(item)
+        tool_by_call_id.update({call.id: call.name for call in calls_in(read.parts)})
+        for slot in finder.in_item(item):
+            place = Place(
+                kind=slot.kind,
+                message=index + 1,
+                role=read.role,
+                tool=tool_by_call_id.get(slot.call_id) if slot.kind == "result" else slot.tool,
+                call_id=slot.call_id,
+                field=slot.parameter,
+            )
+            placed.append(PlacedSlot(slot=slot.under(dialect.history_field, index), place=place))
+    return placed
+
+
+def mark_of(dialect: Dialect, request: Json, placed: PlacedSlot, piece: Piece) -> Mark:
+    """Where the dashboard shows this piece of a slot."""
+    place = placed.place
+    written = placed.slot.text[piece.start : piece.end].strip()
+    occurrence = placed.slot.text.count(written, 0, piece.start)
+    if place.kind == "arguments" or place.field:  # These are shown as JSON that was written anew.
+        written = _as_indented_json(piece)
+    if place.message is None:
+        return Mark(message=None, block=None, tool=place.tool, text=written, occurrence=occurrence)
+
+    if place.message == 0:
+        parts = dialect.reader.system(dialect.system(request)).parts
+    else:
+        parts = dialect.reader.message(dialect.history(request)[place.message - 1]).parts
+    fitting = [index for index, part in enumerate(parts) if _can_hold(part, place)]
+    holding = [index for index in fitting if placed.slot.text in describe(parts[index])]
+    block = next(iter(holding or fitting), None)
+    return Mark(message=place.message, block=block, tool=place.tool, text=written, occurrence=occurrence)
+
+
+def _as_indented_json(piece: Piece) -> str:
+    if not piece.is_member:
+        return dumps(piece.text).decode()[1:-1]
+    member = loads_or_text(f"{{{piece.text}}}".encode(errors="replace"))
+    if not isinstance(member, dict):  # An array's element.
+        return piece.text
+    return indent(dumps(member)).decode()[1:-1].strip()
+
+
+def _can_hold(part: Part, place: Place) -> bool:
+    match part:
+        case ToolCall(call_id, _, _):
+            return place.kind == "arguments" and call_id == place.call_id
+        case ToolResult(call_id, _):
+            return place.kind == "result" and call_id == place.call_id
+        case Reasoning():
+            return place.kind == "reasoning"
+        case Opaque():
+            return True
+        case _:
+            return place.kind in ("system", "message")
