@@ -3,11 +3,12 @@
 from typing import Literal
 
 from forkmind.blame.options import BlameOptions
+from forkmind.blame.spans import Mark
 from forkmind.history.models import Model
 
 BlameVerdict = Literal["found", "chance", "no-cause", "inconclusive"]
-Place = Literal["system", "tool", "message", "result"]
-Carrier = Literal["reply", "subagent", "summary"]
+QuotePlace = Literal["system", "description", "message", "result"]
+Carrier = Literal["reply", "subagent", "summary", "stored"]
 Stage = Literal["baseline", "narrowing", "confirming", "trying"]
 
 
@@ -25,11 +26,12 @@ class Quote(Model, frozen=True, kw_only=True):
 
     `place` is the system prompt, a tool's description, a message or a tool's result, and `where` says so in words.
     `node` and `step` brought the text in. `message` counts from 1 in the request of `ref`, the call that was probed.
-    `before` and `after` are the text around it.
+    `called_at_step` is the step that asked for a result, `mark` finds the text in that request's inspection, and
+    `also_in` has the places that repeat it.
     """
 
     text: str
-    place: Place
+    place: QuotePlace
     where: str
     node: str
     step: int | None
@@ -37,8 +39,9 @@ class Quote(Model, frozen=True, kw_only=True):
     ref: str
     message: int | None = None
     tool: str | None = None
-    before: str = ""
-    after: str = ""
+    called_at_step: int | None = None
+    mark: Mark | None = None
+    also_in: list[str] = []
 
 
 class Link(Quote, frozen=True, kw_only=True):

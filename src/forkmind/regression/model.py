@@ -169,6 +169,8 @@ class Pinned:
         words += [f"never {name}" for name in self.banned]
         if self.assertions.judge:
             words.append(f"judge {self.assertions.judge.threshold:g}")
+        if isinstance(self.assertions, Assertions) and (sampling := self.assertions.sampling):
+            words.append(f"in {sampling.min_pass_rate:.0%} of {sampling.repeat} trials")
         return words
 
 
@@ -193,6 +195,4 @@ def _answer_checks_in_words(assertions: Assertions) -> list[str]:
             words.append("no other tool")
     if assertions.never:
         words.append(f"never {assertions.never.in_words()}")
-    if sampling := assertions.sampling:
-        words.append(f"{sampling.min_pass_rate:.0%} of {sampling.repeat} trials")
     return words

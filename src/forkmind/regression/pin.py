@@ -139,6 +139,11 @@ def _resolve(connection: Connection, ref: str) -> Located:
     return located
 
 
+def check_name(kind: Kind, name: str) -> None:
+    if not name.strip() or len(name) > 100 or not name.isprintable():
+        raise InputError(f"{name!r} cannot name a {kind}. Use 1 to 100 printable characters.")
+
+
 def _save(
     settings: Settings,
     kind: Kind,
@@ -148,8 +153,7 @@ def _save(
     system_file: str | None,
 ) -> Pin:
     folder = CaseFolder(settings.store_dir, kind)
-    if not name.strip() or len(name) > 100 or not name.isprintable():
-        raise InputError(f"{name!r} cannot name a {folder.kind}. Use 1 to 100 printable characters.")
+    check_name(kind, name)
     if system_file is not None:
         prompt_path = folder.prompt_path(system_file)
         read_prompt(prompt_path)  # Raises if it cannot be read, or is empty.

@@ -2,15 +2,20 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from forkmind.blame import investigation
 from forkmind.blame.bisect.bisecting import bisect
 from forkmind.blame.bisect.models import BisectEstimate, Bisection
 from forkmind.blame.bisect.planning import estimate_bisect, plan_bisect
+from forkmind.blame.estimate import estimate_blocking
+from forkmind.blame.models import BlameEstimate, BlameProgress, BlameReport
+from forkmind.blame.pinning import pin_blame
+from forkmind.blame.reports import reports_of
 from forkmind.errors import InputError
 from forkmind.history.files import exporting, importing, packed_export
 from forkmind.history.files.opening import open_database
@@ -26,7 +31,9 @@ from forkmind.history.read.run_details import RunDetails, run_details, run_input
 from forkmind.history.read.steps.additions import get_addition
 from forkmind.history.read.steps.listing import list_steps
 from forkmind.history.read.steps.models import Addition, RunStep
+from forkmind.regression.model import Pin
 from forkmind.sdk.bisects import BisectKeywords, bisect_options
+from forkmind.sdk.blames import BlameKeywords, blame_options
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.reruns import RerunKeywords, rerun_options
@@ -303,6 +310,32 @@ class Project:
             repeat=repeat,
             jobs=jobs,
         )
+
+    def blame(
+        self,
+        ref: str,
+        *,
+        key: str | None = None,
+        judge_key: str | None = None,
+        on_progress: Callable[[BlameProgress], None] = lambda progress: None,
+        **keywords: Unpack[BlameKeywords],
+    ) -> BlameReport:
+        """Find the text that made a call behave as the keywords say. It sends many calls, and does not ask first."""
+        options = blame_options(keywords)
+        work = partial(investigation.blame, ref=ref, options=options, judge_key=judge_key, on_progress=on_progress)
+        return run_blocking(self._settings, self._database, key, work)
+
+    def estimate_blame(self, ref: str, **keywords: Unpack[BlameKeywords]) -> BlameEstimate:
+        """What that blame is likely to take. Nothing is sent."""
+        return estimate_blocking(self._settings, self._database, None, ref, blame_options(keywords))
+
+    def blame_reports(self, ref: str | None = None) -> list[BlameReport]:
+        """The newest 50 stored reports on a node, or on any."""
+        return reports_of(self._database, ref)
+
+    def pin_blame(self, report: BlameReport, name: str) -> Pin:
+        """Pin a regression case that fails while the report's behaviour lasts."""
+        return pin_blame(self._settings, self._database, report, name)
 
     def bisect(self, run: str, *, key: str | None = None, **keywords: Unpack[BisectKeywords]) -> Bisection:
         """Find the step that spoiled a run, by rerunning its program. It does not ask, and its tools are real."""

@@ -2,6 +2,9 @@
 
 from forkmind._version import __version__
 from forkmind.blame.bisect.models import BisectAnswer, BisectEstimate, Bisection, BisectProbe, BisectTally
+from forkmind.blame.models import BlameEstimate, BlameProgress, BlameReport, Cause, Link, Quote, Rate, TriedFix
+from forkmind.blame.options import BlameOptions
+from forkmind.blame.spans import Mark
 from forkmind.capsules.errors import DamagedError, ForgottenError, MissingKeyError
 from forkmind.capsules.models import (
     Capsule,
@@ -55,7 +58,15 @@ from forkmind.history.read.steps.models import (
     SubagentLink,
 )
 from forkmind.history.space_records import ChatTurn, Checkpoint, Space
-from forkmind.regression.assertions import Assertions, ExpectedCall, Judge, RouteAssertions, ToolAssertions
+from forkmind.regression.assertions import (
+    Assertions,
+    ExpectedCall,
+    Judge,
+    Pattern,
+    RouteAssertions,
+    Sampling,
+    ToolAssertions,
+)
 from forkmind.regression.case_files import Pins
 from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
@@ -108,6 +119,10 @@ __all__ = [
     "BisectProbe",
     "BisectTally",
     "Bisection",
+    "BlameEstimate",
+    "BlameOptions",
+    "BlameProgress",
+    "BlameReport",
     "Branch",
     "CallDiff",
     "Capsule",
@@ -115,6 +130,7 @@ __all__ = [
     "CapsulePage",
     "CapsuleStats",
     "Capsules",
+    "Cause",
     "Change",
     "ChangedFile",
     "ChangedFiles",
@@ -144,7 +160,9 @@ __all__ = [
     "Holders",
     "InputError",
     "Judge",
+    "Link",
     "ListDiff",
+    "Mark",
     "MergeConflictError",
     "MessageDiff",
     "Messages",
@@ -158,9 +176,12 @@ __all__ = [
     "OtherCall",
     "OtherCallDetails",
     "Page",
+    "Pattern",
     "Pin",
     "Pins",
     "Project",
+    "Quote",
+    "Rate",
     "Recorded",
     "Regressions",
     "Remedy",
@@ -181,6 +202,7 @@ __all__ = [
     "RunFiles",
     "RunOptions",
     "RunStep",
+    "Sampling",
     "Saved",
     "Segment",
     "Session",
@@ -208,6 +230,7 @@ __all__ = [
     "Trajectories",
     "Transfer",
     "Trial",
+    "TriedFix",
     "Turn",
     "Upgrade",
     "Verdict",

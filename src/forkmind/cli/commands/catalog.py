@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from forkmind.cli.commands import (
     bisect,
+    blame,
     capsules,
     chat,
     checkpoints,
@@ -46,7 +47,8 @@ class CommandGroup:
 COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Record": [recording.run, recording.start, recording.demo, recording.mcp, mcp_record.mcp_record],
     "Read": [reading.log, steps.steps, show.show, reading.search, reading.runs, reading.stats, reading.tag],
-    "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun, bisect.bisect],
+    "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun],
+    "Find the cause": [blame.blame, bisect.bisect],
     "Keep context": chat.COMMANDS,
     "Look after the store": [
         store.init,

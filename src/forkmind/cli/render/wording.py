@@ -5,6 +5,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from forkmind.blame.models import BlameReport
     from forkmind.history.models import Summary, Totals
     from forkmind.regression.results import Report
 
@@ -42,7 +43,7 @@ def dollars(cost: float) -> str:
     return f"${cost:.8f}"  # A short embedding costs this little.
 
 
-def total_cost(totals: "Totals | Report") -> str:
+def total_cost(totals: "Totals | Report | BlameReport") -> str:
     """Word the cost of many calls, and how many of them have no known price."""
     if totals.cost is None:
         return "unknown"

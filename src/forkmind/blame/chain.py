@@ -1,0 +1,146 @@
+"""Searching one call for the causes of an effect, and following each back until it came from outside."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec.structs import asdict, replace
+
+from forkmind.blame.behaviour import Effect, grade
+from forkmind.blame.budget import Budget
+from forkmind.blame.models import BlameProgress, Cause, Link, Quote, Stage
+from forkmind.blame.options import BlameOptions
+from forkmind.blame.probed_request import Author, ProbedRequest
+from forkmind.blame.probes import Prober
+from forkmind.blame.rates import bad_rate
+from forkmind.blame.search import BudgetSpent, ConfirmedCause, Findings, ProbeOutcome, SearchProgress, find_causes
+from forkmind.blame.spans import Span
+from forkmind.blame.subject import Subject
+from forkmind.blame.writing import Writing
+from forkmind.errors import InputError
+
+FIRST_LOOK_SAMPLES = 6  # Of the unchanged request, to see what the model repeats. The search then uses them too.
+_SHOWN_SUSPECTS = 3
+
+
+@dataclass(kw_only=True)
+class Tracer:
+    """Runs the searches of one blame. `sources` collects the ids of the attempts that its report may quote."""
+
+    prober: Prober
+    budget: Budget
+    options: BlameOptions
+    on_progress: Callable[[BlameProgress], None]
+    sources: set[str]
+
+    async def search(self, request: ProbedRequest, effect: Effect, depth: int = 0) -> Findings[Span]:
+        """Find the spans of one request that cause the effect."""
+        subject = request.subject
+        self.sources.add(subject.attempt_id)
+        self.prober.notes += request.notes
+
+        async def sample(left_out: Sequence[Span], count: int) -> list[ProbeOutcome]:
+            turns = await self.prober.take(partial(request.probe, left_out), count)
+            return await asyncio.gather(*(grade(effect, turn, subject.turn) for turn in turns))
+
+        def tell(progress: SearchProgress[Span]) -> None:
+            suspects = [request.preview(span) for span in progress.suspects[:_SHOWN_SUSPECTS]]
+            self.tell(request, progress.stage, depth=depth, remaining=progress.remaining, suspects=suspects)
+
+        task = [] if effect.wanted else await asyncio.to_thread(request.task)
+        return await find_causes(
+            request.roots, sample, task=task, wanted_is_named=effect.wanted is not None, on_progress=tell
+        )
+
+    def tell(
+        self,
+        request: ProbedRequest,
+        stage: Stage,
+        *,
+        depth: int = 0,
+        remaining: int = 0,
+        suspects: Sequence[Quote] = (),
+    ) -> None:
+        progress = BlameProgress(
+            stage=stage,
+            ref=request.subject.ref,
+            step=request.step,
+            depth=depth,
+            spans=request.span_count,
+            remaining=remaining,
+            suspects=list(suspects),
+            calls=self.budget.calls,
+            reused=self.prober.reused,
+            cost=self.budget.cost,
+        )
+        self.on_progress(progress)
+
+    def why_stopped(self, findings: Findings[Span]) -> str:
+        """Give the search's reason, and after it what stopped the probes."""
+        if findings.complete:
+            return findings.reason
+        return f"{findings.reason} {self.prober.stopped_because or self.budget.refusal or ''}".strip()
+
+    async def roots_of(
+        self, request: ProbedRequest, effect: Effect, findings: Findings[Span], via: Sequence[Link] = ()
+    ) -> list[Cause]:
+        """Follow each confirmed span back. `via` leads from this call's answer to the blamed call."""
+        roots: dict[tuple[str, str], Cause] = {}
+        for confirmed in findings.causes:
+            for root in await self._follow(request, effect, confirmed, list(via)):
+                roots.setdefault((root.node, root.text), root)  # Two chains may lead to one root.
+        return list(roots.values())
+
+    async def _follow(
+        self, request: ProbedRequest, effect: Effect, confirmed: ConfirmedCause[Span], via: list[Link]
+    ) -> list[Cause]:
+        quote, author = await asyncio.to_thread(request.trace, confirmed.span)
+        cause = Cause(
+            **asdict(quote),
+            effect=effect.in_words(),
+            rate_with=bad_rate(confirmed.present),
+            rate_without=bad_rate(confirmed.absent),
+            rate_control=bad_rate(confirmed.control) if confirmed.control.total else None,
+            role=confirmed.role,
+            via=via,
+        )
+        if author is None:
+            if confirmed.span.place.role == "assistant" and quote.place == "message":
+                return [replace(cause, unfollowed="This is the model's own text, but no recorded call wrote it.")]
+            return [cause]
+
+        link = Link(
+            **asdict(quote),
+            carrier=author.carrier,
+            written_by=author.ref,
+            written_at_step=author.step,
+            rate_with=cause.rate_with,
+            rate_without=cause.rate_without,
+        )
+        try:
+            roots = await self._causes_of_writing(request.subject, author, [link, *via])
+        except (InputError, BudgetSpent, _UnfollowedError) as error:
+            reason = f"A model wrote this in step {author.step}, and the chain could not be followed on. {error}"
+            return [replace(cause, unfollowed=reason)]
+        return [replace(root, role=cause.role) if root.role == "alone" else root for root in roots]
+
+    async def _causes_of_writing(self, later: Subject, author: Author, via: list[Link]) -> list[Cause]:
+        if author.located.attempt.started_us >= later.source.located.attempt.started_us:
+            raise _UnfollowedError("That call is no earlier than the one that read it.")
+        request = await asyncio.to_thread(self._cut, later, author)
+        first_answers = await self.prober.peek(request.probe, FIRST_LOOK_SAMPLES)
+        writing = Writing(text=via[0].text).as_sampled(first_answers)
+        findings = await self.search(request, writing, depth=len(via))
+        if findings.verdict != "found":
+            raise _UnfollowedError(self.why_stopped(findings))
+        return await self.roots_of(request, writing, findings, via)
+
+    def _cut(self, later: Subject, author: Author) -> ProbedRequest:
+        with later.dispatcher.database.read() as connection:
+            subject = Subject.load(connection, later.dispatcher, author.located, self.options)
+        return ProbedRequest(subject)
+
+
+class _UnfollowedError(Exception):
+    """No cause was found for an earlier call's text. The message says why."""

@@ -1,0 +1,166 @@
+"""`forkmind blame`: find the text that made a model do something."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, confirm
+
+from forkmind.cli import edit_flags
+from forkmind.cli.options import AsJson, current_settings, open_store
+from forkmind.cli.render import terminal
+from forkmind.errors import InputError
+
+if TYPE_CHECKING:
+    from forkmind.blame.models import BlameReport
+    from forkmind.blame.options import BlameOptions
+    from forkmind.regression.model import Pin
+    from forkmind.settings import Settings
+    from forkmind.store.database import Database
+
+_Behaviour = partial(Option, rich_help_panel="The behaviour (default: the answer's own tool calls)")
+_Next = partial(Option, rich_help_panel="A test and a fix")
+_Budget = partial(Option, rich_help_panel="Budget")
+_Target = partial(Option, rich_help_panel="Where probes go")
+_Judge = partial(Option, rich_help_panel="Judge")
+_Texts = list[str] | None
+
+
+def blame(
+    ref: Annotated[str, Argument(help="The call that went wrong, such as `last:40`.")] = "HEAD",
+    tool: Annotated[_Texts, _Behaviour(metavar="NAME[:JSON]", help="It calls this, with these arguments.")] = None,
+    contains: Annotated[_Texts, _Behaviour(help="It says this, in any case.")] = None,
+    regex: Annotated[_Texts, _Behaviour(help="This pattern is found in it.")] = None,
+    judge: Annotated[str | None, _Behaviour(metavar="RUBRIC", help="A model finds that it fits this.")] = None,
+    instead_tool: Annotated[_Texts, _Behaviour(metavar="NAME[:JSON]", help="What it should have called.")] = None,
+    instead_contains: Annotated[_Texts, _Behaviour(help="What it should have said.")] = None,
+    pin: Annotated[str | None, _Next(metavar="NAME", help="Pin a case that fails while the behaviour lasts.")] = None,
+    try_hint: Annotated[str | None, _Next(help="Measure this instruction, added at the end, as a fix.")] = None,
+    try_system_file: Annotated[Path | None, _Next(help="Measure this system prompt as a fix.")] = None,
+    yes: Annotated[bool, _Budget("--yes", "-y", help="Do not ask before sending.")] = False,
+    max_calls: Annotated[int, _Budget(min=0, help="Retries and the judge's calls count too.")] = 400,
+    max_cost: Annotated[float | None, _Budget(min=0, metavar="DOLLARS", help="Stop before this is passed.")] = None,
+    jobs: Annotated[int, _Budget(min=1, max=256, help="How many calls go at once.")] = 4,
+    retries: Annotated[int, _Budget(min=0, max=20, help="For a call that is rate limited, cut or fails.")] = 2,
+    timeout: Annotated[float, _Budget(metavar="SECONDS", help="For each call.")] = 600,
+    fresh: Annotated[bool, _Budget("--fresh", help="Reuse no probe of an earlier blame.")] = False,
+    model: Annotated[str | None, _Target(help="Another model.")] = None,
+    provider: Annotated[str | None, _Target(help="Another provider.")] = None,
+    upstream: Annotated[str | None, _Target(help="Another base URL.")] = None,
+    key: edit_flags.Key = None,
+    judge_threshold: Annotated[float, _Judge(min=0, max=1, help="The score that counts as the behaviour.")] = 0.7,
+    judge_model: Annotated[str | None, _Judge(help="Default: the recorded model.")] = None,
+    judge_provider: Annotated[str | None, _Judge(help="Default: the recorded provider.")] = None,
+    judge_upstream: Annotated[str | None, _Judge(help="The judge's base URL.")] = None,
+    judge_key: Annotated[str | None, _Judge(help="Default: FORKMIND_JUDGE_API_KEY.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the sentence that made the model do this, and where it came from. Exits 1 if none is found."""
+    from msgspec.structs import replace
+
+    from forkmind.blame.options import BlameOptions
+    from forkmind.blame.pinning import pin_blame
+    from forkmind.regression.pin import check_name
+    from forkmind.timetravel.edit.prompt_file import read_prompt
+
+    options = BlameOptions(
+        tool=tool or [],
+        contains=contains or [],
+        regex=regex or [],
+        judge=judge,
+        judge_threshold=judge_threshold,
+        judge_model=judge_model,
+        judge_provider=judge_provider,
+        judge_upstream=judge_upstream,
+        instead_tool=instead_tool or [],
+        instead_contains=instead_contains or [],
+        model=model,
+        provider=provider,
+        upstream=upstream,
+        max_calls=max_calls,
+        max_cost=max_cost,
+        jobs=jobs,
+        retries=retries,
+        timeout_s=timeout,
+        fresh=fresh,
+        try_hint=try_hint,
+        try_system=read_prompt(try_system_file) if try_system_file else None,
+    )
+    if pin is not None:
+        check_name("case", pin)
+    settings = current_settings()
+    pinned = None
+    with open_store(settings) as database:
+        report = run_blame(settings, database, ref, options, key=key, judge_key=judge_key, yes=yes, as_json=as_json)
+        try:
+            if pin is not None:
+                pinned = pin_blame(settings, database, report, pin)
+                report = replace(report, pinned=str(settings.store_dir / pinned.file))
+        finally:  # The report was paid for, even if the case cannot be written.
+            print_blame(report, as_json)
+    if pinned:
+        _print_pinned(pinned, report, as_json)
+    if report.verdict != "found":
+        raise Exit(1)
+
+
+def run_blame(
+    settings: "Settings",
+    database: "Database",
+    ref: str,
+    options: "BlameOptions",
+    *,
+    key: str | None,
+    judge_key: str | None = None,
+    yes: bool,
+    as_json: bool,
+) -> "BlameReport":
+    """Give the estimate, ask unless `yes`, and blame with progress on stderr. Ctrl-C prints what there is."""
+    from forkmind.blame import investigation
+    from forkmind.blame.estimate import estimate_blocking
+    from forkmind.cli.render.blame import estimate_in_words, showing_progress
+    from forkmind.timetravel.edit.dispatch import run_blocking
+
+    estimate = estimate_blocking(settings, database, key, ref, options)
+    terminal.notes([estimate_in_words(estimate)])
+    if not yes:
+        _ask_to_go_on()
+    reports: list[BlameReport] = []
+    # The estimate's ref names the attempt, so a call that is recorded meanwhile does not move HEAD under it.
+    work = partial(
+        investigation.blame, ref=estimate.ref, options=options, judge_key=judge_key, on_report=reports.append
+    )
+    try:
+        with showing_progress() as on_progress:
+            return run_blocking(settings, database, key, partial(work, on_progress=on_progress))
+    except KeyboardInterrupt:
+        if reports:
+            print_blame(reports[0], as_json)
+        raise
+
+
+def _ask_to_go_on() -> None:
+    if not sys.stdin.isatty():
+        raise InputError("Nothing was sent, since there is no terminal on which to ask first. Add --yes to go on.")
+    if not confirm("Go on?", err=True):
+        terminal.notes(["Nothing was sent."])
+        raise Exit(1)
+
+
+def print_blame(report: "BlameReport", as_json: bool) -> None:
+    """Print a report, with its notes on stderr."""
+    from forkmind.cli.render.blame import print_report
+
+    terminal.notes(report.notes)
+    if as_json:
+        terminal.print_json(report)
+    else:
+        print_report(report)
+
+
+def _print_pinned(pin: "Pin", report: "BlameReport", as_json: bool) -> None:
+    terminal.notes(pin.notes)
+    if not as_json:
+        print(terminal.printable(f"\nPinned {pin.name}: {', '.join(pin.checks)}"))
+        print(terminal.printable(f"`forkmind regression run` fails while the behaviour lasts. Commit {report.pinned}"))
