@@ -43,6 +43,14 @@ def test_a_shared_node_has_the_files_of_the_attempt_that_is_shown(box):
     assert "+    return a * b" in box.cli("show", times.ref, "--patch").out
 
 
+def test_steps_count_their_files_and_are_refs(box):
+    assert box.json("steps", "plus")["items"][0]["paths"] == ["calc.py"]
+    assert "Files" in box.cli("steps", "plus").out
+    assert "+    return a + b" in box.cli("show", "plus:1", "--new", "--patch").out
+    assert box.get("/api/node/times:1")["meta"]["run"] == box.open().run("times").id
+    assert box.json("diff", "plus:1", "times:2")["kind"] == "nodes"
+
+
 def test_a_run_lists_its_steps_calls_and_files_in_order(box):
     header, timeline, files = box.cli("show", "plus").out.split("\n\n")
 

@@ -146,6 +146,8 @@ def _show_run(database: "Database", run_id: str, selection: "FileSelection", ful
         _print_lines(file_lines(files, "files changed in all"))
     elif selection.patches != "none":
         terminal.note("No files were recorded with this run.")
+    if any(step.calls for step in steps):
+        terminal.note(f"`forkmind steps {run_id}` lists each step's result, tokens and cost.")
 
 
 def _show_other_call(database: "Database", run_id: str, number: int, full: bool, as_json: bool) -> None:

@@ -9,10 +9,11 @@ from rich.text import Text
 from forkmind.cli.render import wording
 from forkmind.cli.render.files import path_text
 from forkmind.cli.render.terminal import STATE_STYLES, fact, inline, plain
-from forkmind.history.models import Run, Summary
+from forkmind.history.models import Run
 from forkmind.history.read.excerpts import Excerpt
 from forkmind.history.read.other_call_listing import OtherCall, OtherCallDetails
 from forkmind.history.read.run_details import RunDetails, RunFiles, StepFiles
+from forkmind.history.read.steps.models import RunStep
 
 _CALLS_PER_STEP = 10
 _COMMIT_DIGITS = 12
@@ -20,11 +21,11 @@ _INPUT_CHARACTERS = 60
 
 
 def run_lines(
-    details: RunDetails, steps: Sequence[Summary], other_calls: Sequence[OtherCall], full: bool
+    details: RunDetails, steps: Sequence[RunStep], other_calls: Sequence[OtherCall], full: bool
 ) -> Iterator[Text]:
     """Yield the lines to print. Unless `full`, only the first few other calls after each step are listed."""
     yield from _header(details)
-    steps_by_number = {step.step or 0: step for step in steps}
+    steps_by_number = {step.step: step for step in steps}
     files_by_step = {files.step: files for files in details.workspace.steps} if details.workspace else {}
     calls_by_step = defaultdict(list)
     for call in other_calls:
@@ -108,18 +109,22 @@ def _moment(after_step: int) -> str:
     return f"after step {after_step}" if after_step else "before the first step"
 
 
-def _step_line(number: int, step: Summary | None) -> Text:
+def _step_line(number: int, step: RunStep | None) -> Text:
     if step is None:
         return plain(f"{number:>3}  not in the store" if number else "     before the first step", "dim")
     line = plain(f"{number:>3}  ") + plain(step.ref if step.attempt_count > 1 else step.id, "yellow")
-    marks = wording.joined(None if step.state == "complete" else step.state, _source(step))
+    marks = wording.joined(
+        None if step.state == "complete" else step.state,
+        _source(step),
+        f"subagent of step {step.started_by.step}" if step.started_by else None,
+    )
     if marks:
         line += plain(f"  ({marks})", "dim")
     reply = wording.joined(step.reply, f"calls {wording.tool_calls(step)}" if step.tools else None)
     return line + Text("  ") + inline(reply)
 
 
-def _source(step: Summary) -> str | None:
+def _source(step: RunStep) -> str | None:
     if step.dictated:
         return "dictated"
     if step.drifted:

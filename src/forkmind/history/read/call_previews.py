@@ -28,9 +28,13 @@ def start_of(text: str, characters: int = _LINE_CHARACTERS) -> str:
 
 
 def arguments_line(arguments: Json) -> str:
-    """A call's arguments, as in `path="a.txt", lines=20`. Long values are cut."""
+    """A call's arguments, as in `path="a.txt", lines=20`. Long values are cut.
+
+    Texts come first, since a narrow line is better spent on a command than on its timeout.
+    """
     characters = _VALUE_CHARACTERS if len(arguments) > 1 else _LINE_CHARACTERS
-    pairs = [f"{name}={_value_line(value, characters)}" for name, value in arguments.items()]
+    texts_first = sorted(arguments.items(), key=lambda argument: not isinstance(argument[1], str))
+    pairs = [f"{name}={_value_line(value, characters)}" for name, value in texts_first]
     return start_of(", ".join(pairs))
 
 

@@ -28,6 +28,9 @@ def find_run(connection: Connection, ref: str) -> RunRecord:
     ref = storable(ref)
     matches = _runs_matching(connection, ref)
     if not matches:
+        name, _, step = ref.rpartition(":")
+        if name and step.isdigit() and _runs_matching(connection, name):
+            raise NotFoundError("run", f"{ref!r} is a step, and this needs a whole run. Give {name!r}.")
         raise NotFoundError("run", f"There is no run {ref!r}. `forkmind runs` lists them.")
     if len(matches) > 1:
         raise AmbiguousRefError(f"{ref!r} matches more than one run. Give more of the id.")

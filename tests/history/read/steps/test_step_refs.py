@@ -43,6 +43,12 @@ def test_a_wrong_step_or_run_is_explained(box, project):
             project.node(ref)
 
 
+def test_a_step_is_not_taken_for_a_run(box, project):
+    record(box)
+    with pytest.raises(InputError, match="is a step, and this needs a whole run"):
+        project.prune(run="fix:2")
+
+
 def test_removing_a_step_spares_other_runs_of_its_node(box, project):
     record(box)
     record(box, "other", "def456")

@@ -1,8 +1,9 @@
 """A run's steps, and what each added."""
 
 import pytest
+from msgspec.structs import replace
 
-from forkmind.cli.render.steps import step_lines
+from forkmind.cli.render.steps import action_text, step_lines
 from forkmind.history.read.call_previews import arguments_line, written_call
 from forkmind.store import blobs
 from tests.support import system
@@ -116,3 +117,9 @@ def test_a_long_argument_leaves_room_for_the_others():
 )
 def test_calls_written_as_text(reply, call):
     assert written_call(reply) == call
+
+
+def test_answers_that_no_model_gave_to_this_request_are_marked(run, project):
+    step = project.run_steps("fix").items[1]
+    assert action_text(replace(step, drifted=True)).plain.startswith("(drift) bash(")
+    assert action_text(replace(step, dictated=True)).plain.startswith("(dictated) bash(")
