@@ -37,15 +37,16 @@ class Confirmation:
     @property
     def gives_wanted(self) -> bool:
         """Whether a third or more of the behaviour that went with the suspect became the wanted one."""
-        lost = self.present.bad - self.absent.bad
-        gained = self.absent.wanted - self.present.wanted
+        lost = self.present.rate - self.absent.rate
+        gained = self.absent.wanted / self.absent.total - self.present.wanted / self.present.total
         return gained >= lost / 3
 
 
 class _RateBet:
-    """A stake on the behaviour being commoner with the suspect kept than with it left out."""
+    """A stake on the behaviour being commoner in `probes`, which keep the suspect, than with it left out."""
 
-    def __init__(self, usual: OutcomeRates) -> None:
+    def __init__(self, usual: OutcomeRates, probes: Iterator[Probe]) -> None:
+        self.probes = probes
         self.kept = Tally()
         self.absent = Tally()
         self.stake = 1.0
@@ -75,27 +76,27 @@ async def confirm(
     experiment.suspects = frozenset({suspect})
     target = number * (number + 1) / FALSE_BLAME_RATE
     usual = OutcomeRates.estimated(experiment.tally(UNCHANGED))
-    against_present = _RateBet(usual)
-    against_control = _RateBet(usual)
-    bets = [against_present, against_control] if spare else [against_present]
+    against_present = _RateBet(usual, itertools.repeat(background))
     controls = _controls(suspect, spare, experiment.candidates.sizes)
+    against_control = _RateBet(usual, (background | control for control in controls))
+    open_bets = [against_present, against_control] if spare else [against_present]
     without = background | {suspect}
 
-    is_needed = False
-    while not is_needed and against_present.kept.total < _MOST_SAMPLES:
-        control_probes = [background | control for control in itertools.islice(controls, _SAMPLES_PER_BATCH)]
-        tallies = await experiment.run("confirming", [background, without] * _SAMPLES_PER_BATCH + control_probes)
-        against_present.settle(tallies[background], tallies[without])
-        if spare:
-            control = sum((tallies[probe] for probe in set(control_probes)), Tally())
-            against_control.settle(control, tallies[without])
-        if against_present.kept.total < _LEAST_SAMPLES:
+    absent = Tally()
+    while open_bets and absent.total < _MOST_SAMPLES:
+        kept_probes = [list(itertools.islice(bet.probes, _SAMPLES_PER_BATCH)) for bet in open_bets]
+        tallies = await experiment.run("confirming", [*itertools.chain(*kept_probes), *[without] * _SAMPLES_PER_BATCH])
+        absent += tallies[without]
+        for bet, probes in zip(open_bets, kept_probes, strict=True):
+            kept = sum((tallies[probe] for probe in set(probes)), Tally())
+            bet.settle(kept, tallies[without])
+        if absent.total < _LEAST_SAMPLES:
             continue
-        if any(bet.is_hopeless() for bet in bets):
+        if any(bet.is_hopeless() for bet in open_bets):
             break
-        is_needed = all(bet.is_won(target) for bet in bets)
+        open_bets = [bet for bet in open_bets if not bet.is_won(target)]
     return Confirmation(
-        present=against_present.kept, absent=against_present.absent, control=against_control.kept, is_needed=is_needed
+        present=against_present.kept, absent=absent, control=against_control.kept, is_needed=not open_bets
     )
 
 

@@ -8,17 +8,16 @@ from typing import Generic
 from forkmind.blame.search import verdicts
 from forkmind.blame.search.candidates import Candidates, S
 from forkmind.blame.search.confirming import Confirmation, confirm
-from forkmind.blame.search.experiment import UNCHANGED, BudgetSpent, Experiment, Probe, Sampler
+from forkmind.blame.search.experiment import UNCHANGED, BudgetSpent, Experiment, Sampler
 from forkmind.blame.search.narrowing import SearchQuestion, narrow
 from forkmind.blame.search.rates import BAD_OR_WANTED, WITHOUT_PREREQUISITE, OutcomeRates
 from forkmind.blame.search.results import CauseRole, ConfirmedCause, Findings, SearchProgress, SearchVerdict
 from forkmind.blame.search.screening import is_prerequisite, is_searchable, sample_up_to, stops_behaviour
 
-_SAMPLES_FOR_FIRST = 240  # To narrow down to one suspect.
-_SAMPLES_FOR_FURTHER = 75  # To look for one more, with a suspect in hand.
+_SAMPLES_PER_TURN = 75  # To narrow down to one suspect, before the other kind of search gets its turn.
+_TURNS = 4
 _SAMPLES_FOR_VERDICT = 20  # Of the unchanged request, to tell "now and then" from "always".
 _TRIES_PER_SUSPECT = 2
-_MOST_ACQUITTALS = 5
 _MOST_ALTERNATIVES = 12
 
 
@@ -58,14 +57,13 @@ class _Investigation(Generic[S]):
         self._causes: dict[int, Confirmation] = {}
         self._tries: Counter[int] = Counter()
         self._each_is_enough = False
-        self._is_spread = False
-        self._is_complete = True
+        self._is_settled = False
 
     async def run(self) -> Findings[S]:
         try:
             verdict, reason = await self._investigate()
         except BudgetSpent:
-            self._is_complete = False
+            self._is_settled = False
             if self._causes:
                 verdict, reason = verdicts.found(len(self._causes), self._role(), is_complete=False)
             else:
@@ -74,55 +72,62 @@ class _Investigation(Generic[S]):
 
     async def _investigate(self) -> tuple[SearchVerdict, str]:
         if not await is_searchable(self._experiment):
+            self._is_settled = True
             return verdicts.too_rare(self._experiment.tally(UNCHANGED))
-        await self._find_needed()
-        if not self._causes:
-            await self._find_alternatives()
+        for _ in range(_TURNS):
+            await self._take_turn()
+            if self._causes or self._is_settled:
+                break
         if not self._causes and not self._wanted_is_known():
             self._suspects, self._prerequisites = self._prerequisites, []
             await self._confirm_suspects()
         if self._causes:
-            return verdicts.found(len(self._causes), self._role(), is_complete=self._is_complete)
+            return verdicts.found(len(self._causes), self._role(), is_complete=self._is_settled)
         baseline = await sample_up_to(self._experiment, "baseline", UNCHANGED, _SAMPLES_FOR_VERDICT)
-        return verdicts.nothing_found(baseline, is_spread=self._is_spread, has_prerequisites=bool(self._prerequisites))
+        bare = await sample_up_to(self._experiment, "baseline", self._open, _SAMPLES_FOR_VERDICT // 2)
+        return verdicts.nothing_found(baseline, bare, has_prerequisites=bool(self._prerequisites))
 
-    async def _find_needed(self) -> None:
-        """Find the causes without any one of which the behaviour stops."""
-        while not self._causes and self._tries.total() < _MOST_ACQUITTALS:
-            await self._gather_suspects()
-            if not self._suspects:
-                return
-            await self._confirm_suspects()
+    async def _take_turn(self) -> None:
+        """Look for suspects of either kind, and test them. Samples carry over, so a turn goes on from the last."""
+        await self._gather_needed()
+        if not self._suspects:
+            await self._gather_alternatives()
+            self._each_is_enough = len(self._suspects) > 1
+            if len(self._suspects) == 1:
+                await self._gather_needed()
+        await self._confirm_suspects()
 
-    async def _gather_suspects(self) -> None:
-        """Find all that seems to be needed before confirming any, so that no control leaves one of them out."""
+    async def _gather_needed(self) -> None:
+        """Find the spans without any one of which the behaviour stops.
+
+        All are found before any is confirmed, so that no control leaves one of them out.
+        """
         experiment = self._experiment
-        limit = math.inf
+        limit = experiment.samples + _SAMPLES_PER_TURN
         while True:
             usual = self._usual()
             effects = [usual.without_cause(), WITHOUT_PREREQUISITE]
             question = SearchQuestion(candidates=self._open, usual=usual, effects=effects)
-            most_samples = int(min(_SAMPLES_FOR_FIRST, limit - experiment.samples))
-            narrowed = await narrow(experiment, question, most_samples=most_samples)
+            most_samples = limit - experiment.samples
+            narrowed = await narrow(experiment, question, most_samples=most_samples, gives_up=not self._suspects)
+            self._is_settled = narrowed.is_settled
             if narrowed.suspect is None:
-                self._is_complete = narrowed.is_settled
                 return
-            self._open -= {narrowed.suspect}
             if await is_prerequisite(experiment, narrowed.suspect):
                 self._prerequisites.append(narrowed.suspect)
             else:
                 self._suspects.append(narrowed.suspect)
-                limit = experiment.samples + _SAMPLES_FOR_FURTHER
+            self._open -= {narrowed.suspect}
+            limit = experiment.samples + _SAMPLES_PER_TURN
 
-    async def _find_alternatives(self) -> None:
-        """Find causes that are each enough alone. They hide each other, so these probes keep a window and no more."""
+    async def _gather_alternatives(self) -> None:
+        """Find spans that are each enough alone. They hide each other, so these probes keep a window and no more."""
         experiment = self._experiment
         for _ in range(_MOST_ALTERNATIVES):
             background = frozenset(self._suspects)
             everything = background | self._open
             if not self._open or not await stops_behaviour(experiment, everything):
                 break
-            self._is_spread = True
             bare = OutcomeRates.estimated(experiment.tally(everything))
             # A prerequisite that is stated twice was not found as needed. One statement of it has to be kept.
             lacks_prerequisite = bare.neither > 2 * bare.wanted and self._wanted_is_known()
@@ -133,51 +138,42 @@ class _Investigation(Generic[S]):
                 keeps_window=True,
                 background=background,
             )
-            narrowed = await narrow(experiment, question, most_samples=_SAMPLES_FOR_FURTHER)
+            narrowed = await narrow(experiment, question, most_samples=_SAMPLES_PER_TURN, gives_up=True)
             if narrowed.suspect is None:
+                self._is_settled = self._is_settled and narrowed.is_settled
                 break
             self._open -= {narrowed.suspect}
             if lacks_prerequisite:
                 self._prerequisites.append(narrowed.suspect)
-                self._is_spread = False
                 continue
             self._suspects.append(narrowed.suspect)
             if await stops_behaviour(experiment, frozenset(self._suspects)):
-                await self._confirm_alternatives()
-                if self._causes:
-                    self._is_complete = True
-                    return
+                self._is_settled = True
+                return
+        self._open |= frozenset(self._suspects)
         self._suspects = []
 
     async def _confirm_suspects(self) -> None:
-        self._each_is_enough = False
-        acquitted = set()
-        while self._suspects:
-            suspect = self._suspects[0]
-            confirmation = await self._confirm(suspect, UNCHANGED)
-            self._suspects.remove(suspect)
-            if confirmation.is_needed and suspect not in self._causes:
-                self._prerequisites.append(suspect)
-            elif not confirmation.is_needed and self._tries[suspect] < _TRIES_PER_SUSPECT:
-                acquitted.add(suspect)
-        self._open |= acquitted
-
-    async def _confirm_alternatives(self) -> None:
-        self._each_is_enough = True
-        for suspect in self._suspects:
-            await self._confirm(suspect, frozenset(self._suspects) - {suspect})
-
-    async def _confirm(self, suspect: int, background: Probe) -> Confirmation:
-        """Test a suspect, and note it as a cause if it is one."""
+        """Sort the suspects into causes, prerequisites and acquitted ones, which may be suspected once more."""
         experiment = self._experiment
-        self._tries[suspect] += 1
-        confirmation = await confirm(
-            experiment, suspect, number=self._tries.total(), spare=self._open, background=background
-        )
-        if confirmation.is_needed and (confirmation.gives_wanted or not self._wanted_is_known()):
-            self._causes[suspect] = confirmation
-            experiment.confirmed.append(experiment.candidates.copies[suspect][0])
-        return confirmation
+        acquitted = set()
+        for suspect in self._suspects:
+            self._tries[suspect] += 1
+            background = frozenset(self._suspects) - {suspect} if self._each_is_enough else UNCHANGED
+            number = self._tries.total()
+            confirmation = await confirm(experiment, suspect, number=number, spare=self._open, background=background)
+            if not confirmation.is_needed:
+                acquitted.add(suspect)
+            elif confirmation.gives_wanted or not self._wanted_is_known():
+                self._causes[suspect] = confirmation
+                experiment.confirmed.append(experiment.candidates.copies[suspect][0])
+            else:
+                self._prerequisites.append(suspect)
+        self._open |= {suspect for suspect in acquitted if self._tries[suspect] < _TRIES_PER_SUSPECT}
+        if not self._causes:
+            self._is_settled = self._is_settled and not self._suspects
+            self._each_is_enough = False
+        self._suspects = []
 
     def _usual(self) -> OutcomeRates:
         return OutcomeRates.estimated(self._experiment.tally(UNCHANGED))
@@ -187,7 +183,7 @@ class _Investigation(Generic[S]):
         return self._wanted_is_named or any(tally.wanted for tally in self._experiment.seen.values())
 
     def _role(self) -> CauseRole:
-        if self._each_is_enough and len(self._suspects) > 1:
+        if self._each_is_enough:
             return "either"
         return "together" if len(self._causes) > 1 else "alone"
 
@@ -214,6 +210,6 @@ class _Investigation(Generic[S]):
             causes=causes,
             prerequisites=[candidates.copies[number][0] for number in sorted(self._prerequisites)],
             suspects=candidates.covering(self._standing_suspects()) if verdict == "inconclusive" else [],
-            complete=self._is_complete,
+            complete=self._is_settled,
             samples=self._experiment.samples,
         )

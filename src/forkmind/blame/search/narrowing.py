@@ -22,6 +22,7 @@ _SURE_OF_ONE = 0.9  # Confirmation follows, and catches a mistake.
 _SURE_OF_NONE = 0.98  # Nothing follows, so a mistake is a missed cause.
 _NONE_AT_FIRST = 0.4
 _SUSPECTS_SHARE = 0.9
+_SETBACK = 3.5  # A fall in the log of the odds that there is one such candidate, which chance seldom explains.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,20 +57,28 @@ class Narrowed:
     is_settled: bool
 
 
-async def narrow(experiment: Experiment[S], question: SearchQuestion, *, most_samples: int) -> Narrowed:
-    """Answer the question. Every earlier sample that bears on it counts, so it may need no new one."""
+async def narrow(
+    experiment: Experiment[S], question: SearchQuestion, *, most_samples: int, gives_up: bool = False
+) -> Narrowed:
+    """Answer the question. Every earlier sample that bears on it counts, so it may need no new one.
+
+    If a window changes the outcome and none of its parts does, no single candidate fits and the search goes in circles.
+    With `gives_up` it ends at the first sign of that.
+    """
     if not question.candidates:
         return Narrowed(suspect=None, is_settled=True)
     evidence = _WeighedEvidence(question)
     evidence.add(experiment.seen)
     limit = experiment.samples + most_samples
+    best_log_odds = -math.inf
     while True:
         ranking = evidence.ranking()
+        best_log_odds = max(best_log_odds, ranking.log_odds)
         if ranking.cumulative[0] >= _SURE_OF_ONE:
             return Narrowed(suspect=ranking.candidates[0], is_settled=True)
         if 1 - ranking.cumulative[-1] >= _SURE_OF_NONE:
             return Narrowed(suspect=None, is_settled=True)
-        if experiment.samples >= limit:
+        if experiment.samples >= limit or (gives_up and ranking.log_odds < best_log_odds - _SETBACK):
             return Narrowed(suspect=None, is_settled=False)
         experiment.suspects = ranking.likeliest()
         probes = [question.probe_for(window) for window in ranking.windows()]
@@ -82,6 +91,7 @@ class _CandidateRanking:
 
     candidates: list[int]
     cumulative: list[float]
+    log_odds: float  # Of some candidate against none.
 
     def likeliest(self) -> frozenset[int]:
         return self._between(0, self.cumulative[-1] * _SUSPECTS_SHARE)
@@ -126,13 +136,15 @@ class _WeighedEvidence:
                     scores[candidate] += gain
 
     def ranking(self) -> _CandidateRanking:
-        highest = max(0.0, *(max(scores.values()) for scores in self._scores))  # Taken off, lest `exp` overflow.
+        highest = max(max(scores.values()) for scores in self._scores)  # Taken off, lest `exp` overflow.
         prior = (1 - _NONE_AT_FIRST) / (len(self._latest_first) * len(self._scores))
         weights = dict.fromkeys(self._latest_first, 0.0)
         for scores in self._scores:
             for candidate, score in scores.items():
                 weights[candidate] += prior * math.exp(score - highest)
-        total = sum(weights.values()) + _NONE_AT_FIRST * math.exp(-highest)
+        total = sum(weights.values())
+        log_odds = highest + math.log(total / _NONE_AT_FIRST)
+        chance_of_any = (1 + math.tanh(log_odds / 2)) / 2
         ranked = sorted(weights, key=weights.__getitem__, reverse=True)
-        cumulative = itertools.accumulate(weights[candidate] / total for candidate in ranked)
-        return _CandidateRanking(candidates=ranked, cumulative=list(cumulative))
+        cumulative = itertools.accumulate(chance_of_any * weights[candidate] / total for candidate in ranked)
+        return _CandidateRanking(candidates=ranked, cumulative=list(cumulative), log_odds=log_odds)

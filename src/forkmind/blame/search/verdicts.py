@@ -25,9 +25,10 @@ def too_rare(baseline: Tally) -> tuple[SearchVerdict, str]:
     return "chance", f"{_recurrence(baseline)}, which is too seldom to search for a cause."
 
 
-def nothing_found(baseline: Tally, *, is_spread: bool, has_prerequisites: bool) -> tuple[SearchVerdict, str]:
+def nothing_found(baseline: Tally, bare: Tally, *, has_prerequisites: bool) -> tuple[SearchVerdict, str]:
+    """`bare` is the tally with everything left out but the task and the prerequisites."""
     recurrence = _recurrence(baseline)
-    if is_spread:
+    if bare.interval[1] < baseline.interval[0]:
         return "no-cause", f"{recurrence}. It depends on the context, but no span could be confirmed as its cause."
     reason = f"{recurrence}, and leaving text out did not stop it."
     if has_prerequisites:
