@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from forkmind.blame.search import BudgetSpent, ProbeOutcome, find_causes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     text: str
     children: tuple = ()
@@ -35,12 +35,13 @@ class PlantedModel:
     """Misbehaves at `rates[0]` while `rule` (all or any) holds of its causes, and otherwise at `rates[1]`.
 
     Without one of its prerequisites it does neither thing. With `prerequisite_rule=any`, one of them is enough.
-    It loses the share `fading` of its bad behaviour as the other text goes, most of that with the first quarter.
+    It loses the share `fading` of its bad behaviour as other text goes, all of that with the first third.
     `stray` is the share of answers that are neither thing for no reason.
     """
 
     seed: object = 0
     size: int = 200
+    sentences: list | None = None  # In place of `size` made-up ones.
     cause_count: int = 1
     rule: object = all
     prerequisite_count: int = 2
@@ -54,17 +55,18 @@ class PlantedModel:
 
     def __post_init__(self):
         self.rng = random.Random(self.seed)
-        self.sentences = [f"Sentence {number:05}." for number in range(self.size)]
+        self.sentences = self.sentences or [f"Sentence {number:05}." for number in range(self.size)]
+        self.size = len(self.sentences)
         chosen = self.rng.sample(self.sentences, self.cause_count + self.prerequisite_count)
         self.causes = sorted(chosen[: self.cause_count])
         self.prerequisites = sorted(chosen[self.cause_count :])
 
-    def outcome(self, missing):
+    def outcome(self, missing, share_missing):
         can_act = self.prerequisite_rule(text not in missing for text in self.prerequisites)
         if not can_act or self.rng.random() < self.stray:
             return ProbeOutcome.NEITHER
         rate = self.rates[0 if self.rule(text not in missing for text in self.causes) else 1]
-        rate *= 1 - self.fading * min(1, 3 * len(missing) / self.size)
+        rate *= 1 - self.fading * min(1, 3 * share_missing)
         return ProbeOutcome.BAD if self.rng.random() < rate else ProbeOutcome.WANTED
 
     async def sample(self, left_out, count):
@@ -73,7 +75,7 @@ class PlantedModel:
         self.calls += count
         missing = {leaf.text for leaf in leaves_of(left_out)}
         self.probes.append((missing, count))
-        return [self.outcome(missing) for _ in range(count)]
+        return [self.outcome(missing, len(missing) / max(self.size, 1)) for _ in range(count)]
 
     def search(self, **options):
         return asyncio.run(find_causes(tree_of(self.sentences), self.sample, **options))

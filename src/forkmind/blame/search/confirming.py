@@ -20,13 +20,13 @@ FALSE_BLAME_RATE = 0.01
 _SAMPLES_PER_BATCH = 2  # Of each of the three kinds.
 _LEAST_SAMPLES = 6
 _MOST_SAMPLES = 60
-_GUESS_WEIGHT = 4  # For how many samples a guess counts in choosing the bet.
-_MOST_LEFT = 0.6  # A cause takes more with it than this leaves of the behaviour.
-_HOPELESS = 0.8
+_GUESS_WEIGHT = 8  # For how many samples a guess counts in choosing the bet.
+_MOST_LEFT = 0.6  # Without a cause, at most this share of the behaviour is left.
+_HOPELESS = 0.8  # With this share left, the test is given up.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Confirmation:
+class SuspectTrial:
     """The fresh samples of one suspect, and whether the behaviour is proven to need it."""
 
     present: Tally
@@ -66,12 +66,13 @@ class _RateBet:
         return self.stake >= target and self.absent.bad <= _MOST_LEFT * self.kept.bad
 
     def is_hopeless(self) -> bool:
-        return self.stake < 1 and self.absent.bad >= _HOPELESS * self.kept.bad
+        has_seen_enough = self.absent.bad >= 5 or self.absent.total >= 14
+        return has_seen_enough and self.stake < 1 and self.absent.bad >= _HOPELESS * self.kept.bad
 
 
 async def confirm(
     experiment: Experiment[S], suspect: int, *, number: int, spare: Set[int], background: Probe = UNCHANGED
-) -> Confirmation:
+) -> SuspectTrial:
     """Test the search's `number`-th suspect. Controls come from `spare`, and every probe leaves out `background`."""
     experiment.suspects = frozenset({suspect})
     target = number * (number + 1) / FALSE_BLAME_RATE
@@ -95,7 +96,7 @@ async def confirm(
         if any(bet.is_hopeless() for bet in open_bets):
             break
         open_bets = [bet for bet in open_bets if not bet.is_won(target)]
-    return Confirmation(
+    return SuspectTrial(
         present=against_present.kept, absent=absent, control=against_control.kept, is_needed=not open_bets
     )
 

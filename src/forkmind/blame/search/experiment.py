@@ -40,7 +40,6 @@ class Experiment(Generic[S]):
         self.confirmed: list[S] = []
         self._sample = sample
         self._on_progress = on_progress
-        self._leaf_count = candidates.leaf_count(self.suspects)
 
     def tally(self, probe: Probe) -> Tally:
         return self.seen.get(probe, Tally())
@@ -75,8 +74,8 @@ class Experiment(Generic[S]):
         progress = SearchProgress(
             stage=stage,
             samples=self.samples,
-            spans=self._leaf_count,
-            remaining=self.candidates.leaf_count(self.suspects),
+            spans=len(self.candidates),
+            remaining=len(self.suspects),
             suspects=self.candidates.covering(self.suspects),
             causes=list(self.confirmed),
         )

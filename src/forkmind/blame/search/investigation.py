@@ -7,7 +7,7 @@ from typing import Generic
 
 from forkmind.blame.search import verdicts
 from forkmind.blame.search.candidates import Candidates, S
-from forkmind.blame.search.confirming import Confirmation, confirm
+from forkmind.blame.search.confirming import SuspectTrial, confirm
 from forkmind.blame.search.experiment import UNCHANGED, BudgetSpent, Experiment, Sampler
 from forkmind.blame.search.narrowing import SearchQuestion, narrow
 from forkmind.blame.search.rates import BAD_OR_WANTED, WITHOUT_PREREQUISITE, OutcomeRates
@@ -16,8 +16,9 @@ from forkmind.blame.search.screening import is_prerequisite, is_searchable, samp
 
 _SAMPLES_PER_TURN = 75  # To narrow down to one suspect, before the other kind of search gets its turn.
 _TURNS = 4
-_SAMPLES_FOR_VERDICT = 20  # Of the unchanged request, to tell "now and then" from "always".
+_SAMPLES_FOR_VERDICT = 20  # To tell "now and then" from "always".
 _TRIES_PER_SUSPECT = 2
+_MOST_NEEDED = 4
 _MOST_ALTERNATIVES = 12
 
 
@@ -54,7 +55,7 @@ class _Investigation(Generic[S]):
         self._open = frozenset(range(len(experiment.candidates))) - task
         self._suspects: list[int] = []
         self._prerequisites: list[int] = []
-        self._causes: dict[int, Confirmation] = {}
+        self._causes: dict[int, SuspectTrial] = {}
         self._tries: Counter[int] = Counter()
         self._each_is_enough = False
         self._is_settled = False
@@ -67,14 +68,20 @@ class _Investigation(Generic[S]):
             if self._causes:
                 verdict, reason = verdicts.found(len(self._causes), self._role(), is_complete=False)
             else:
-                verdict, reason = verdicts.out_of_budget(self._experiment, self._standing_suspects())
+                verdict, reason = verdicts.out_of_budget(
+                    samples=self._experiment.samples,
+                    remaining=len(self._standing_suspects()),
+                    spans=len(self._experiment.candidates),
+                )
         return self._findings(verdict, reason)
 
     async def _investigate(self) -> tuple[SearchVerdict, str]:
         if not await is_searchable(self._experiment):
             self._is_settled = True
             return verdicts.too_rare(self._experiment.tally(UNCHANGED))
-        for _ in range(_TURNS):
+        for turn in range(_TURNS):
+            # A baseline that came out too high makes every probe look like a drop, so each turn measures it better.
+            await sample_up_to(self._experiment, "baseline", UNCHANGED, turn * _SAMPLES_FOR_VERDICT)
             await self._take_turn()
             if self._causes or self._is_settled:
                 break
@@ -84,7 +91,7 @@ class _Investigation(Generic[S]):
         if self._causes:
             return verdicts.found(len(self._causes), self._role(), is_complete=self._is_settled)
         baseline = await sample_up_to(self._experiment, "baseline", UNCHANGED, _SAMPLES_FOR_VERDICT)
-        bare = await sample_up_to(self._experiment, "baseline", self._open, _SAMPLES_FOR_VERDICT // 2)
+        bare = await sample_up_to(self._experiment, "baseline", self._open, _SAMPLES_FOR_VERDICT)
         return verdicts.nothing_found(baseline, bare, has_prerequisites=bool(self._prerequisites))
 
     async def _take_turn(self) -> None:
@@ -104,7 +111,7 @@ class _Investigation(Generic[S]):
         """
         experiment = self._experiment
         limit = experiment.samples + _SAMPLES_PER_TURN
-        while True:
+        while len(self._suspects) < _MOST_NEEDED:
             usual = self._usual()
             effects = [usual.without_cause(), WITHOUT_PREREQUISITE]
             question = SearchQuestion(candidates=self._open, usual=usual, effects=effects)
@@ -113,12 +120,15 @@ class _Investigation(Generic[S]):
             self._is_settled = narrowed.is_settled
             if narrowed.suspect is None:
                 return
+            self._open -= {narrowed.suspect}
             if await is_prerequisite(experiment, narrowed.suspect):
                 self._prerequisites.append(narrowed.suspect)
+                if self._suspects:
+                    continue  # With no new allowance: many prerequisites must not use up the budget for confirming.
             else:
                 self._suspects.append(narrowed.suspect)
-            self._open -= {narrowed.suspect}
             limit = experiment.samples + _SAMPLES_PER_TURN
+        self._is_settled = False
 
     async def _gather_alternatives(self) -> None:
         """Find spans that are each enough alone. They hide each other, so these probes keep a window and no more."""
@@ -138,7 +148,7 @@ class _Investigation(Generic[S]):
                 keeps_window=True,
                 background=background,
             )
-            narrowed = await narrow(experiment, question, most_samples=_SAMPLES_PER_TURN, gives_up=True)
+            narrowed = await narrow(experiment, question, most_samples=_SAMPLES_PER_TURN, gives_up=not self._suspects)
             if narrowed.suspect is None:
                 self._is_settled = self._is_settled and narrowed.is_settled
                 break
@@ -166,13 +176,15 @@ class _Investigation(Generic[S]):
                 acquitted.add(suspect)
             elif confirmation.gives_wanted or not self._wanted_is_known():
                 self._causes[suspect] = confirmation
-                experiment.confirmed.append(experiment.candidates.copies[suspect][0])
+                experiment.confirmed.append(experiment.candidates.leaves[suspect])
             else:
                 self._prerequisites.append(suspect)
         self._open |= {suspect for suspect in acquitted if self._tries[suspect] < _TRIES_PER_SUSPECT}
-        if not self._causes:
-            self._is_settled = self._is_settled and not self._suspects
+        if self._suspects and not self._causes:
+            self._is_settled = False
             self._each_is_enough = False
+        elif acquitted and self._each_is_enough:
+            self._is_settled = False  # The causes were shown with the acquitted ones left out.
         self._suspects = []
 
     def _usual(self) -> OutcomeRates:
@@ -194,8 +206,7 @@ class _Investigation(Generic[S]):
         candidates = self._experiment.candidates
         causes = [
             ConfirmedCause(
-                span=candidates.copies[number][0],
-                copies=candidates.copies[number],
+                span=candidates.leaves[number],
                 role=self._role(),
                 present=confirmation.present,
                 absent=confirmation.absent,
@@ -208,7 +219,7 @@ class _Investigation(Generic[S]):
             reason=reason,
             baseline=self._experiment.tally(UNCHANGED),
             causes=causes,
-            prerequisites=[candidates.copies[number][0] for number in sorted(self._prerequisites)],
+            prerequisites=[candidates.leaves[number] for number in sorted(self._prerequisites)],
             suspects=candidates.covering(self._standing_suspects()) if verdict == "inconclusive" else [],
             complete=self._is_settled,
             samples=self._experiment.samples,

@@ -17,12 +17,12 @@ from forkmind.blame.search.rates import OutcomeRates
 from forkmind.blame.search.results import Tally
 
 _WINDOWS_PER_BATCH = 3
-_WINDOW_SHARE = 0.3  # Of the probability. Under a half, because the windows of a batch cannot learn from each other.
+_WINDOW_SHARE = 0.25  # Of the probability. Under a half, because the windows of a batch cannot learn from each other.
 _SURE_OF_ONE = 0.9  # Confirmation follows, and catches a mistake.
-_SURE_OF_NONE = 0.98  # Nothing follows, so a mistake is a missed cause.
+_SURE_OF_NONE = 0.99  # Nothing follows, so a mistake is a missed cause.
 _NONE_AT_FIRST = 0.4
 _SUSPECTS_SHARE = 0.9
-_SETBACK = 3.5  # A fall in the log of the odds that there is one such candidate, which chance seldom explains.
+_SETBACK = 2.5  # A fall in the log of the odds that there is one such candidate, which chance seldom explains.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from forkmind.blame.search.results import Tally
 
 _LEAST_RATE = 0.02  # No outcome is taken for impossible, so one odd sample never rules a candidate out.
-_LEFT_WITHOUT_CAUSE = 0.12  # The share of the bad behaviour that is expected to outlast its cause.
-_LOST_WITH_ALL_TEXT = 0.4  # The share that a real model is expected to lose along with all the unrelated text.
+_LEFT_WITHOUT_CAUSE = 0.17  # The share of the bad behaviour that is expected to outlast its cause.
+_LOST_WITH_ALL_TEXT = 0.25  # The share that a real model is expected to lose along with all the unrelated text.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -60,14 +60,12 @@ class Tally:
 class ConfirmedCause(Generic[S]):
     """A span that passed confirmation, with the fresh samples that show it.
 
-    `copies` are all the leaves with its text, and `span` is the first of them. They are left out together.
     With the role "together" the behaviour needs the other causes too. With "either" each cause is enough alone,
     and all three tallies were taken with the other causes left out.
     `control` left out as much other text. It is empty if the request has none to spare.
     """
 
     span: S
-    copies: list[S]
     role: CauseRole
     present: Tally
     absent: Tally

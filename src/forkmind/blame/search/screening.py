@@ -34,7 +34,7 @@ async def is_searchable(experiment: Experiment[S]) -> bool:
 async def is_prerequisite(experiment: Experiment[S], suspect: int) -> bool:
     """Tell whether the model plainly does neither thing without the suspect. A doubtful case goes to confirmation."""
     experiment.suspects = frozenset({suspect})
-    tally = await sample_up_to(experiment, "narrowing", frozenset({suspect}), 4)
+    tally = await sample_up_to(experiment, "narrowing", frozenset({suspect}), 3)
     return tally.wanted == 0 and tally.neither > 2 * tally.bad
 
 

@@ -1,9 +1,5 @@
 """The ways in which a search ends: each gives the verdict, and the sentence that explains it."""
 
-from collections.abc import Set
-
-from forkmind.blame.search.candidates import S
-from forkmind.blame.search.experiment import Experiment
 from forkmind.blame.search.results import CauseRole, SearchVerdict, Tally
 
 _NEARLY_ALWAYS = 0.9
@@ -36,12 +32,9 @@ def nothing_found(baseline: Tally, bare: Tally, *, has_prerequisites: bool) -> t
     return ("no-cause" if baseline.rate >= _NEARLY_ALWAYS else "chance"), reason
 
 
-def out_of_budget(experiment: Experiment[S], suspects: Set[int]) -> tuple[SearchVerdict, str]:
-    candidates = experiment.candidates
-    remaining = candidates.leaf_count(suspects)
-    total = candidates.leaf_count(set(range(len(candidates))))
-    standing = f"{remaining:,} of {total:,} spans under suspicion and none confirmed"
-    return "inconclusive", f"The search stopped after {experiment.samples} samples, with {standing}."
+def out_of_budget(*, samples: int, remaining: int, spans: int) -> tuple[SearchVerdict, str]:
+    standing = f"{remaining:,} of {spans:,} spans under suspicion and none confirmed"
+    return "inconclusive", f"The search stopped after {samples} samples, with {standing}."
 
 
 def _recurrence(baseline: Tally) -> str:
