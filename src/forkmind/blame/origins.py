@@ -24,7 +24,8 @@ from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, dumps
 from forkmind.wire.neutral import Part, Reasoning, Refusal, Text, ToolCall, calls_in
 
-# The model's own turn, another conversation's reply in a result, a reply in a prompt, and what a call had a tool keep.
+# The model's own turn; a reply in a result; a reply in a prompt; and an argument that turned up elsewhere, such as
+# a saved note or a subagent's task.
 WriterKind = Literal["own", "report", "summary", "stored"]
 
 MAX_CALLS_SEARCHED = 500
@@ -42,7 +43,7 @@ class Moment(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Writer:
+class SpanWriter:
     """The call whose reply a span was taken from."""
 
     kind: WriterKind
@@ -63,11 +64,11 @@ class SpanOrigin:
 
     brought_in: Moment  # The first call on the path whose request has it.
     called_at: Moment | None  # For a result, the call that asked for it.
-    writer: Writer | None  # None if it came from outside.
+    writer: SpanWriter | None  # None if it came from outside.
 
 
 class _Passage(NamedTuple):
-    """A reply's text, its reasoning, or the arguments of one of its calls."""
+    """A reply's text, its reasoning, or an argument of one of its calls."""
 
     letters: str
     tool: str | None
@@ -126,7 +127,7 @@ class _Tracer:
                     return call
         return None
 
-    def own_writer(self, earlier: list[Located]) -> Writer | None:
+    def own_writer(self, earlier: list[Located]) -> SpanWriter | None:
         """The call that gave the turn that the span is in. A turn that the program made up has none."""
         if self._span.place.role != "assistant" or self._span.place.kind == "result" or self._is_media:
             return None
@@ -135,7 +136,7 @@ class _Tracer:
                 return None if _meta(call.attempt).dictated else self._writer("own", call, passage)
         return None
 
-    def other_writer(self, path: list[Located], caller: Located | None) -> Writer | None:
+    def other_writer(self, path: list[Located], caller: Located | None) -> SpanWriter | None:
         """The latest call whose reply the program put into the request at the end of the path."""
         if not self._is_distinctive:
             return None
@@ -151,7 +152,7 @@ class _Tracer:
                 first_said, _ = candidates[-1]
                 is_writer = self._arrived_with(passage) and not self._any_had_text(calls[first_said + 1 :])
             if is_writer:
-                return self._writer(self._kind_of(passage, call, path), call, passage)
+                return self._writer(self._kind_of(passage), call, passage)
         return None
 
     def _arrived_with(self, passage: _Passage) -> bool:
@@ -186,14 +187,13 @@ class _Tracer:
     def _had_text(self, request: str) -> bool:
         return share_within(self._letters, request) >= _MUCH  # Line numbers may have broken it up.
 
-    def _kind_of(self, passage: _Passage, call: Located, path: list[Located]) -> WriterKind:
-        if self._span.place.kind != "result":
-            return "summary"
-        is_on_path = any(step.attempt.id == call.attempt.id for step in path)
-        return "stored" if passage.tool and is_on_path else "report"
+    def _kind_of(self, passage: _Passage) -> WriterKind:
+        if passage.tool:
+            return "stored"
+        return "report" if self._span.place.kind == "result" else "summary"
 
-    def _writer(self, kind: WriterKind, call: Located, passage: _Passage) -> Writer:
-        return Writer(
+    def _writer(self, kind: WriterKind, call: Located, passage: _Passage) -> SpanWriter:
+        return SpanWriter(
             kind=kind,
             at=_moment(self._connection, call),
             located=call,
@@ -230,17 +230,22 @@ def _calls_before(connection: Connection, path: list[Located]) -> Iterator[Locat
 
 def _passage_with(parts: Iterable[Part], text: str) -> _Passage | None:
     letters = letters_of(text)
-    for part in parts:
-        if isinstance(part, Text | Reasoning | Refusal):
-            written = part.text
-        elif isinstance(part, ToolCall):
-            written = dumps(part.args).decode()
-        else:
-            continue
-        passage = _Passage(letters_of(written), part.name if isinstance(part, ToolCall) else None)
-        if letters in passage.letters if letters else text in written:
+    for written, tool in _texts_in(parts):
+        passage = _Passage(letters_of(written), tool)
+        has_text = letters in passage.letters if letters else text in written
+        if has_text:
             return passage
     return None
+
+
+def _texts_in(parts: Iterable[Part]) -> Iterator[tuple[str, str | None]]:
+    """Each text of a reply, with its tool. A call gives each argument that is a text, and then all of them as JSON."""
+    for part in parts:
+        if isinstance(part, Text | Reasoning | Refusal):
+            yield part.text, None
+        elif isinstance(part, ToolCall):
+            yield from ((value, part.name) for value in part.args.values() if isinstance(value, str))
+            yield dumps(part.args).decode(), part.name
 
 
 def _reply(call: Located) -> tuple[Part, ...]:

@@ -7,36 +7,36 @@ MAX_LEAF_CHARACTERS = 300
 
 
 @dataclass(eq=False, kw_only=True, slots=True)
-class Piece:
+class TextPiece:
     """A range of a text. `start` and `end` take in the white space that goes with it, and `text` is its quotation."""
 
     start: int
     end: int
     text: str
-    children: list["Piece"] = field(default_factory=list)
+    children: list["TextPiece"] = field(default_factory=list)
     json_path: str = ""
     stays: bool = False  # It holds JSON's brackets or quotes, which remain when all its children are gone.
     is_member: bool = False  # Of a JSON object or array, so that a comma goes with it.
     previous_end: int | None = None  # Of the member before.
     next_start: int | None = None  # Of the member after.
 
-    def walk(self) -> Iterator["Piece"]:
+    def walk(self) -> Iterator["TextPiece"]:
         yield self
         for child in self.children:
             yield from child.walk()
 
 
-def grouped(text: str, start: int, end: int, children: list[Piece]) -> list[Piece]:
+def grouped(text: str, start: int, end: int, children: list[TextPiece]) -> list[TextPiece]:
     """One piece for this range of the text, or none if it has no children."""
     if not children:
         return []
     stays = any(child.stays for child in children)
-    return [Piece(start=start, end=end, text=text[start:end].strip(), children=children, stays=stays)]
+    return [TextPiece(start=start, end=end, text=text[start:end].strip(), children=children, stays=stays)]
 
 
-def text_without(text: str, root: Piece, left_out: Container[Piece]) -> str:
+def text_without(text: str, root: TextPiece, left_out: Container[TextPiece]) -> str:
     """The text without these leaves. Whatever is not deleted stays as it was written."""
-    gone: list[Piece] = []
+    gone: list[TextPiece] = []
     _collect_gone(root, left_out, gone)
     kept = []
     position = 0
@@ -47,7 +47,7 @@ def text_without(text: str, root: Piece, left_out: Container[Piece]) -> str:
     return "".join(kept)
 
 
-def _collect_gone(piece: Piece, left_out: Container[Piece], gone: list[Piece]) -> bool:
+def _collect_gone(piece: TextPiece, left_out: Container[TextPiece], gone: list[TextPiece]) -> bool:
     """Add the largest pieces that vanish to `gone`, in order. True if this one does."""
     count_before = len(gone)
     if piece.children:
@@ -60,9 +60,9 @@ def _collect_gone(piece: Piece, left_out: Container[Piece], gone: list[Piece]) -
     return vanishes
 
 
-def _ranges(gone: list[Piece]) -> Iterator[tuple[int, int]]:
+def _ranges(gone: list[TextPiece]) -> Iterator[tuple[int, int]]:
     """The ranges to delete. JSON members take the comma after them, or at the end of their list the one before."""
-    first_of_run: Piece | None = None
+    first_of_run: TextPiece | None = None
     for piece, following in zip(gone, [*gone[1:], None], strict=False):
         first_of_run = first_of_run or piece
         if following and following.is_member and piece.next_start == following.start:

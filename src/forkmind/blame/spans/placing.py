@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from forkmind.blame.spans.model import Mark, Place
-from forkmind.blame.spans.pieces import Piece
+from forkmind.blame.spans.pieces import TextPiece
 from forkmind.errors import InputError
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, dumps, indent, loads_or_text
@@ -47,7 +47,7 @@ def placed_slots(dialect: Dialect, request: Json) -> list[PlacedSlot]:
     return placed
 
 
-def mark_of(dialect: Dialect, request: Json, placed: PlacedSlot, piece: Piece) -> Mark:
+def mark_of(dialect: Dialect, request: Json, placed: PlacedSlot, piece: TextPiece) -> Mark:
     """Where the dashboard shows this piece of a slot."""
     place = placed.place
     written = placed.slot.text[piece.start : piece.end].strip()
@@ -67,7 +67,7 @@ def mark_of(dialect: Dialect, request: Json, placed: PlacedSlot, piece: Piece) -
     return Mark(message=place.message, block=block, tool=place.tool, text=written, occurrence=occurrence)
 
 
-def _as_indented_json(piece: Piece) -> str:
+def _as_indented_json(piece: TextPiece) -> str:
     if not piece.is_member:
         return dumps(piece.text).decode()[1:-1]
     member = loads_or_text(f"{{{piece.text}}}".encode(errors="replace"))

@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterator
 from itertools import pairwise
 
-from forkmind.blame.spans.pieces import MAX_LEAF_CHARACTERS, Piece, grouped
+from forkmind.blame.spans.pieces import MAX_LEAF_CHARACTERS, TextPiece, grouped
 
 _BLANK_LINES = re.compile(r"\n(?:[ \t\r]*+\n)+")
 _LINE_END = re.compile(r"\n")
@@ -20,8 +20,10 @@ _MIN_WRAPPED_LINE = 40
 _FILLER = string.punctuation + string.whitespace
 
 
-def cut_prose(text: str, start: int, end: int) -> list[Piece]:
+def cut_prose(text: str, start: int, end: int) -> list[TextPiece]:
     """The paragraphs in this range of the text."""
+    if text.startswith(("\n", "\r\n"), start, end):  # It ends a line of JSON, and must stay with that.
+        start = text.index("\n", start) + 1
     paragraphs = []
     breaks = [match.end() for match in _BLANK_LINES.finditer(text, start, end)]
     for left, right in pairwise([start, *breaks, end]):
@@ -29,7 +31,7 @@ def cut_prose(text: str, start: int, end: int) -> list[Piece]:
     return paragraphs
 
 
-def _lines(text: str, start: int, end: int) -> list[Piece]:
+def _lines(text: str, start: int, end: int) -> list[TextPiece]:
     breaks = [match.end() for match in _LINE_END.finditer(text, start, end)]
     if text[start:end].rstrip().endswith((".", "!", "?", ":")):
         bounds = [start, *breaks, end]
@@ -51,7 +53,7 @@ def _is_wrapped(line: str, following: str) -> bool:
     return (line[-1].isalnum() or line[-1] == ",") and following[:1].islower()
 
 
-def _sentences(text: str, start: int, end: int) -> list[Piece]:
+def _sentences(text: str, start: int, end: int) -> list[TextPiece]:
     """The sentences of a line. A line of code is one, and a line of punctuation has none."""
     line = text[start:end]
     if not line.strip(_FILLER):
@@ -85,7 +87,7 @@ def _ends_sentence(match: re.Match[str], line_start: int) -> bool:
     return following.isupper() or word.lower() not in _ABBREVIATIONS
 
 
-def _quotable_parts(text: str, start: int, end: int) -> Iterator[Piece]:
+def _quotable_parts(text: str, start: int, end: int) -> Iterator[TextPiece]:
     """A sentence whole or, if it is too long, in parts that end at a clause or else at a word."""
     while start < end:
         stop = end
@@ -95,5 +97,5 @@ def _quotable_parts(text: str, start: int, end: int) -> Iterator[Piece]:
             gaps = list(_CLAUSE_END.finditer(text, earliest, latest)) or list(_SPACE.finditer(text, earliest, latest))
             stop = gaps[-1].end() if gaps else latest
         if quotation := text[start:stop].strip():
-            yield Piece(start=start, end=stop, text=quotation)
+            yield TextPiece(start=start, end=stop, text=quotation)
         start = stop

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from forkmind.blame.spans.model import Mark, Span
-from forkmind.blame.spans.pieces import MAX_LEAF_CHARACTERS, Piece, text_without
+from forkmind.blame.spans.pieces import MAX_LEAF_CHARACTERS, TextPiece, text_without
 from forkmind.blame.spans.placing import PlacedSlot, mark_of, placed_slots
 from forkmind.blame.spans.values import cut_text
 from forkmind.wire.dialect import Dialect
@@ -33,7 +33,7 @@ class CutRequest:
         self.request = {**request, dialect.history_field: dialect.history(request)}
         self.slots = placed_slots(dialect, self.request)
         self._trees = {placed: tree for placed in self.slots if (tree := _tree_of(placed.slot))}
-        self._sources: dict[Span, tuple[PlacedSlot, Piece]] = {}
+        self._sources: dict[Span, tuple[PlacedSlot, TextPiece]] = {}
         self._leaf_by_piece = self._make_leaves()
         self.roots = self._make_roots()
         self.leaves = tuple(self._leaf_by_piece.values())
@@ -44,7 +44,7 @@ class CutRequest:
         Reasoning that is valid only after the very text that it followed is dropped even if no span is. Otherwise
         an innocent sentence would take all later reasoning with it, and be blamed for that.
         """
-        left_out: dict[PlacedSlot, set[Piece]] = {}
+        left_out: dict[PlacedSlot, set[TextPiece]] = {}
         for span in spans:
             for leaf in span.leaves():
                 for occurrence in (leaf, *leaf.copies):
@@ -77,7 +77,7 @@ class CutRequest:
                 return ["Signed reasoning stayed in every probe. A cause that it repeats can be missed."]
         return []
 
-    def _make_leaves(self) -> dict[Piece, Span]:
+    def _make_leaves(self) -> dict[TextPiece, Span]:
         """A span for each leaf that can be left out, except for the later copies of a sentence."""
         required = self._required_piece()
         leaves = {}
@@ -97,7 +97,7 @@ class CutRequest:
             first.size += sum(copy.size for copy in copies)
         return leaves
 
-    def _required_piece(self) -> Piece | None:
+    def _required_piece(self) -> TextPiece | None:
         """The leaf that must stay because it has a word that the provider insists on."""
         finder = self.dialect.slot_finder
         word = finder.required_word(self.request) if finder else None
@@ -123,7 +123,7 @@ class CutRequest:
             roots += spans
         return tuple(roots)
 
-    def _branch(self, placed: PlacedSlot, piece: Piece) -> Span | None:
+    def _branch(self, placed: PlacedSlot, piece: TextPiece) -> Span | None:
         if not piece.children:
             return self._leaf_by_piece.get(piece)
         children = tuple(span for child in piece.children if (span := self._branch(placed, child)))
@@ -131,7 +131,7 @@ class CutRequest:
             return children[0] if children else None
         return self._span(placed, piece, size=sum(child.size for child in children), children=children)
 
-    def _span(self, placed: PlacedSlot, piece: Piece, size: int, children: tuple[Span, ...] = ()) -> Span:
+    def _span(self, placed: PlacedSlot, piece: TextPiece, size: int, children: tuple[Span, ...] = ()) -> Span:
         place = replace(placed.place, field=placed.place.field or piece.json_path)
         key = f"{_dotted(placed.slot.path)}:{piece.start}-{piece.end}"
         span = Span(key=key, text=piece.text, place=place, size=size, children=children)
@@ -143,14 +143,14 @@ def _dotted(path: Path) -> str:
     return ".".join(map(str, path))
 
 
-def _tree_of(slot: Slot) -> Piece | None:
+def _tree_of(slot: Slot) -> TextPiece | None:
     tree = None if slot.stand_in is not None else cut_text(slot.text)
     if tree is None and slot.kind != "arguments":  # A result such as `[]` says something too.
-        return Piece(start=0, end=len(slot.text), text=slot.text.strip()[:MAX_LEAF_CHARACTERS])
+        return TextPiece(start=0, end=len(slot.text), text=slot.text.strip()[:MAX_LEAF_CHARACTERS])
     return tree
 
 
-def _wording(piece: Piece) -> str | None:
+def _wording(piece: TextPiece) -> str | None:
     """What the copies of a sentence have in common. None if the leaf is too slight to have copies."""
     words = _LINE_PREFIX.sub("", piece.text).split()
     wording = " ".join(words).rstrip(".")
@@ -159,7 +159,7 @@ def _wording(piece: Piece) -> str | None:
     return wording if (is_sentence or is_long) and not piece.is_member else None
 
 
-def _change(slot: Slot, tree: Piece, left_out: set[Piece]) -> tuple[Path, Any]:
+def _change(slot: Slot, tree: TextPiece, left_out: set[TextPiece]) -> tuple[Path, Any]:
     """Where the request changes when these pieces of a slot go, and the new value there."""
     if slot.stand_in is not None:
         return slot.path, slot.stand_in

@@ -4,14 +4,14 @@ import json
 import re
 from collections.abc import Iterator
 
-from forkmind.blame.spans.pieces import MAX_LEAF_CHARACTERS, Piece, grouped
+from forkmind.blame.spans.pieces import MAX_LEAF_CHARACTERS, TextPiece, grouped
 from forkmind.blame.spans.prose import cut_prose
 
 _DECODER = json.JSONDecoder()
 _OPENING = re.compile(r'\{\s*+"|\[\s*+["{\[]|\A\s*+["\[{]')
 _SEPARATORS = re.compile(r"[ \t\r\n,:]*")
 _CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.", re.DOTALL)
-_SENTENCE = re.compile(r"\w \w.*[.!?]$|[。！？]")
+_SENTENCE = re.compile(r" .*[.!?]$|[。！？]")
 
 _MAX_FALSE_STARTS = 200  # Each costs a pass over the text.
 _MAX_DEPTH = 30  # JSON below this is left out whole.
@@ -19,7 +19,7 @@ _MIN_INLINE_JSON = 80  # Shorter JSON is part of the line that it is in.
 _MIN_PROSE_BYTES = 32  # A shorter string means little without its name.
 
 
-def cut_text(text: str, json_path: str = "", depth: int = 0) -> Piece | None:
+def cut_text(text: str, json_path: str = "", depth: int = 0) -> TextPiece | None:
     """The text's tree of pieces. None if nothing in it can be left out."""
     pieces = []
     position = 0
@@ -56,7 +56,7 @@ def _json_ranges(text: str) -> Iterator[tuple[int, int]]:
             yield start, end
 
 
-def _cut_value(text: str, start: int, end: int, path: str, depth: int) -> list[Piece]:
+def _cut_value(text: str, start: int, end: int, path: str, depth: int) -> list[TextPiece]:
     """A piece for the inside of a string, an object or an array. No piece if there is nothing inside."""
     if text[start] == '"':
         children = _cut_string(text, start, end, path, depth)
@@ -64,10 +64,10 @@ def _cut_value(text: str, start: int, end: int, path: str, depth: int) -> list[P
         children = _cut_members(text, start, end, path, depth)
     if not children:
         return []
-    return [Piece(start=start, end=end, text=text[start:end], children=children, json_path=path, stays=True)]
+    return [TextPiece(start=start, end=end, text=text[start:end], children=children, json_path=path, stays=True)]
 
 
-def _cut_string(text: str, start: int, end: int, path: str, depth: int) -> list[Piece]:
+def _cut_string(text: str, start: int, end: int, path: str, depth: int) -> list[TextPiece]:
     """The pieces of a string's content, with their ranges moved to where they are written in the text."""
     content, _ = _DECODER.raw_decode(text, start)
     root = cut_text(content, path, depth + 1)
@@ -87,7 +87,7 @@ def _cut_string(text: str, start: int, end: int, path: str, depth: int) -> list[
     return [root]
 
 
-def _cut_members(text: str, start: int, end: int, path: str, depth: int) -> list[Piece]:
+def _cut_members(text: str, start: int, end: int, path: str, depth: int) -> list[TextPiece]:
     pieces = []
     previous_end = None
     index = 0
@@ -108,7 +108,7 @@ def _cut_members(text: str, start: int, end: int, path: str, depth: int) -> list
         if _has_parts(value) and depth < _MAX_DEPTH and not is_named_by_sentence:
             inside = _cut_value(text, value_start, value_end, member_path, depth + 1)
         pieces += inside or [
-            Piece(
+            TextPiece(
                 start=position,
                 end=value_end,
                 text=text[position:value_end][:MAX_LEAF_CHARACTERS],
