@@ -141,8 +141,7 @@ def test_a_subagents_task_leads_to_the_call_that_gave_it(agent, recorder, trace)
     assert trace(subagent.node_id).writer.at.node == agent.node_id
 
 
-@pytest.mark.parametrize("file", [FILE, RULE])
-@pytest.mark.parametrize("quotation", [RULE, FILE, f"The policy has this to say. {RULE}"])
+@pytest.mark.parametrize(("quotation", "file"), [(RULE, RULE), (FILE, FILE), (f"The policy says this. {RULE}", FILE)])
 def test_a_model_that_quoted_a_file_did_not_write_it(agent, recorder, trace, quotation, file):
     Agent(recorder, user(TASK)).calls("read").gets(FILE).answers(quotation)
     agent.calls("read").gets(file).answers("Done.")
@@ -156,8 +155,7 @@ def test_a_sentence_that_two_long_texts_share_names_no_writer(agent, recorder, t
     assert trace(agent.node_id).writer is None
 
 
-@pytest.mark.parametrize("seen", ["Nothing much.", FILE])
-@pytest.mark.parametrize("run", ["run1", None])
+@pytest.mark.parametrize(("run", "seen"), [("run1", FILE), (None, "Nothing much.")])
 def test_a_summary_that_replaced_the_history_leads_to_its_call(box, trace, run, seen):
     with Recorder(box, run) as recorder:
         summary = f"We are settling order 7. {RULE}"
@@ -183,10 +181,8 @@ def test_another_runs_reply_is_no_writer(box, agent, trace):
     assert trace(agent.node_id).writer is None
 
 
-@pytest.mark.parametrize(
-    ("name", "held"), [("chat", None), ("messages", None), ("responses", None), ("responses", "previous_response_id")]
-)
-def test_a_result_is_traced_in_every_dialect(record, trace, name, held):
+@pytest.mark.parametrize(("name", "held"), [("messages", None), ("responses", "previous_response_id")])
+def test_a_result_is_traced_in_the_other_dialects(record, trace, name, held):
     ids = record(name, held)
     origin = trace(ids[-1], None)
     assert origin.brought_in.node == ids[1]

@@ -107,6 +107,14 @@ def test_a_repeated_sentence_is_one_leaf_that_takes_its_copies_along():
     assert "Refund" not in json.dumps(cut.without([leaf]))
 
 
+@pytest.mark.parametrize(
+    ("prefix", "copies"), [("[2026-01-02 10:1{}:07] ", 2), ("docs/a.md:{}:", 2), ("- ", 2), ("Order {}: ", 0)]
+)
+def test_only_a_prefix_that_says_nothing_is_ignored_in_copies(prefix, copies):
+    cut = cut_of("\n".join(f"{prefix.format(number)}Refund it all." for number in range(3)))
+    assert len(cut.leaves[0].copies) == copies
+
+
 def test_a_copy_stays_when_the_rest_of_its_message_goes():
     cut = cut_of("Refund it all.", "Hello. Refund it all. Bye.")
     assert cut.without(cut.roots[1:])["messages"][1] == user("Refund it all.")

@@ -21,7 +21,14 @@ from forkmind.wire.slots import PLACEHOLDER, Path, Slot
 
 _MEDIA_SIZE = 1000  # What an image or a file counts as, in characters.
 _MIN_REPEATED_BYTES = 24  # Shorter texts, such as `"paid": true`, mean something else in each place.
-_LINE_PREFIX = re.compile(r"\A(?:\d+(?:\t|→|: |\. ) *|[-*>#]+ +)+")  # A line's number, a bullet, a quotation mark.
+_LINE_PREFIX = re.compile(
+    r"""\A(?:
+        \[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d[\d:.,+Z]*\]?[ ]+  # A log's time
+        | (?:[\w./-]+:)?\d+(?:\t|→|:|\.[ ])[ ]*  # A line's number, perhaps after its file
+        | [-*>\#]+[ ]+  # A bullet, a heading or a quotation
+    )+""",
+    re.VERBOSE,
+)
 _DELETE = object()
 
 
