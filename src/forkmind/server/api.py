@@ -13,6 +13,7 @@ from forkmind.capture.proxy.upload import headers_of_refusal
 from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import ForkMindError, InputError
 from forkmind.providers.registry import Registry
+from forkmind.server.blame import add_blame_routes
 from forkmind.server.capsules import add_capsule_routes
 from forkmind.server.checkpoints import add_checkpoint_routes
 from forkmind.server.dashboard import DemoStatus, add_dashboard_routes
@@ -21,7 +22,7 @@ from forkmind.server.history import add_history_routes
 from forkmind.server.live import add_live_routes
 from forkmind.server.metrics import add_metrics_route
 from forkmind.server.regression import add_regression_routes
-from forkmind.server.route_support import Cause, CodedProblem, Problem, Schemas, json_response
+from forkmind.server.route_support import CodedProblem, ErrorCause, Problem, Schemas, json_response
 from forkmind.server.sessions import add_session_routes
 from forkmind.server.signin import add_sign_in_routes
 from forkmind.server.timetravel import add_timetravel_routes
@@ -61,6 +62,7 @@ def create_api(
     add_whole_run_routes(app, schemas, database)
     add_timetravel_routes(app, schemas, settings, database, sender)
     add_regression_routes(app, schemas, settings, database, sender)
+    add_blame_routes(app, schemas, settings, database, sender, is_stopping)
     add_capsule_routes(app, schemas, settings, database)
     add_session_routes(app, schemas, settings, database, sender)
     add_checkpoint_routes(app, schemas, settings, database, sender)
@@ -79,7 +81,7 @@ def _add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(ForkMindError)
     async def explain(request: Request, error: ForkMindError) -> Response:
         if request.url.path.startswith("/api/context"):  # These routes keep npm ForkMind's shape of an error.
-            response = json_response(CodedProblem(Cause(error.code, str(error))), error.http_status)
+            response = json_response(CodedProblem(ErrorCause(error.code, str(error))), error.http_status)
         else:
             response = json_response(Problem(error.title, str(error)), error.http_status)
         response.headers.update(dict(headers_of_refusal(error)))

@@ -24,7 +24,7 @@ class Problem(Model, frozen=True):
     message: str
 
 
-class Cause(Model, frozen=True):
+class ErrorCause(Model, frozen=True):
     """An error's fixed code, and a message with its cause and its remedy."""
 
     code: str
@@ -34,7 +34,7 @@ class Cause(Model, frozen=True):
 class CodedProblem(Model, frozen=True):
     """An error of the routes under /api/context."""
 
-    error: Cause
+    error: ErrorCause
 
 
 def json_response(value: object, status: int = 200) -> Response:

@@ -1,6 +1,6 @@
 import { keepPreviousData, useInfiniteQuery, useMutation, useQuery, useQueryClient } from "@tanstack/react-query";
 import { ApiError, get, request, segment } from "./client";
-import type { Api, Page, Summary } from "./types";
+import type { Api, Page } from "./types";
 
 export const useGet = <Result>(path: string, enabled = true) =>
   useQuery({ queryKey: [path], queryFn: () => get<Result>(path), enabled, placeholderData: keepPreviousData });
@@ -30,7 +30,7 @@ export function usePages<Item>(path: string, search: string) {
 
 export const useConversations = (search: string) => usePages<Api["Conversation"]>("/api/ui/conversations", search);
 export const useRuns = (search: string) => usePages<Api["Run"]>("/api/ui/runs", search);
-export const useSteps = (run: string) => usePages<Summary>(`/api/runs/${segment(run)}/steps`, "limit=500");
+export const useSteps = (run: string) => usePages<Api["RunStep"]>("/api/run-steps", `run=${segment(run)}&limit=1000`);
 export const useRun = (run: string) => useUntilRemoved<Api["Run"]>(`/api/runs/${segment(run)}`);
 export const useTree = (ref: string, enabled: boolean) =>
   useUntilRemoved<Api["Tree"]>(`/api/ui/tree/${segment(ref)}`, enabled);

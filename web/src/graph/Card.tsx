@@ -3,10 +3,18 @@ import { UnfoldVertical } from "lucide-react";
 import { memo } from "react";
 import type { Summary } from "../api/types";
 import { answerSource, count, tokens } from "../format";
+import type { Stop } from "../why/trail";
 import type { Placed } from "./layout";
 import "./card.css";
 
-type CardData = { item: Placed; current: boolean; inLineage: boolean; streaming: boolean; openRun: string | null };
+type CardData = {
+  item: Placed;
+  current: boolean;
+  inLineage: boolean;
+  streaming: boolean;
+  openRun: string | null;
+  stop?: Stop;
+};
 export type CardNode = Node<CardData, "card">;
 
 /** Each run counts its own steps, so those of the open run stand out. */
@@ -23,7 +31,9 @@ const StepNumber = ({ node, openRun }: { node: Summary; openRun: string | null }
     </>
   );
 
-function Recorded({ node, streaming, openRun }: { node: Summary; streaming: boolean; openRun: string | null }) {
+type RecordedProps = { node: Summary; streaming: boolean; openRun: string | null; stop?: Stop };
+
+function Recorded({ node, streaming, openRun, stop }: RecordedProps) {
   return (
     <>
       <div className="row">
@@ -37,6 +47,7 @@ function Recorded({ node, streaming, openRun }: { node: Summary; streaming: bool
           </span>
         )}
         {node.state !== "complete" && <span className={`chip state ${node.state}`}>{node.state}</span>}
+        {stop && <span className="chip stop">{stop}</span>}
         {node.forkOf && <span className="chip fork">fork</span>}
         {node.replayOf && <span className="chip replay">replay</span>}
         {node.test && <span className="chip tag">test</span>}
@@ -58,17 +69,18 @@ function Recorded({ node, streaming, openRun }: { node: Summary; streaming: bool
   );
 }
 
-export const Card = memo(({ data: { item, current, inLineage, streaming, openRun } }: NodeProps<CardNode>) => (
+export const Card = memo(({ data: { item, current, inLineage, streaming, openRun, stop } }: NodeProps<CardNode>) => (
   <>
     <Handle type="target" position={Position.Top} isConnectable={false} />
     <button
       type="button"
       className={`card ${item.kind} ${inLineage ? "lineage" : ""}`}
       aria-current={current}
+      data-stop={stop}
       data-node={item.id}
       data-attempt={item.kind === "node" ? item.node.ref : undefined}
     >
-      {item.kind === "node" && <Recorded node={item.node} streaming={streaming} openRun={openRun} />}
+      {item.kind === "node" && <Recorded node={item.node} streaming={streaming} openRun={openRun} stop={stop} />}
       {item.kind === "flight" && (
         <>
           <span className="status streaming">streaming</span>

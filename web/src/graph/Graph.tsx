@@ -15,6 +15,8 @@ import { compareStepsUrl, refOf, stepUrl } from "../api/refs";
 import type { Summary } from "../api/types";
 import { Pending } from "../components/States";
 import { useKeys } from "../components/useKeys";
+import { type Trail, trailOf } from "../why/trail";
+import type { Report } from "../why/types";
 import { Card, type CardNode } from "./Card";
 import { ancestry, childrenOf, findFolds, type Placed, place } from "./layout";
 import { seenFrom, useOpenRef, useSurroundings } from "./surroundings";
@@ -32,20 +34,21 @@ function edgeKind(item: Placed) {
   return item.node.forkOf ? "fork" : item.node.replayOf ? "replay" : "";
 }
 
-type Props = { nodes: Summary[]; selected: string };
+type Props = { nodes: Summary[]; selected: string; report?: Report };
 
 /** A conversation as seen from the open step: each card shows the attempt that belongs with that step. */
-export function Graph({ nodes: standing, selected }: Props) {
+export function Graph({ nodes: standing, selected, report }: Props) {
   const openRef = useOpenRef();
   const around = useSurroundings(openRef);
   const nodes = useMemo(() => seenFrom(around.data, standing), [around.data, standing]);
+  const trail = useMemo(() => report && trailOf(report, nodes), [report, nodes]);
   if (!around.data) return <Pending query={around} />;
   // Known at once when the address has an id, so that quick keys do not wait for the server.
   const named = nodes.find((node) => node.id === openRef.split("@")[0]);
-  return <Cards nodes={nodes} selected={named?.id ?? selected} />;
+  return <Cards nodes={nodes} selected={named?.id ?? selected} trail={trail} />;
 }
 
-function Cards({ nodes, selected }: { nodes: Summary[]; selected: string }) {
+function Cards({ nodes, selected, trail }: { nodes: Summary[]; selected: string; trail?: Trail }) {
   const lineage = useMemo(() => ancestry(nodes, selected), [nodes, selected]);
   const [[, navigate], search] = [useLocation(), useSearch()];
   const { inFlight } = useLive();
@@ -53,7 +56,7 @@ function Cards({ nodes, selected }: { nodes: Summary[]; selected: string }) {
   const [width, height] = [useViewportStore((state) => state.width), useViewportStore((state) => state.height)];
   const children = useMemo(() => childrenOf(nodes), [nodes]);
   // Folded once, on opening, so that a growing conversation stays where it is.
-  const [folded, setFolded] = useState(() => findFolds(nodes, selected));
+  const [folded, setFolded] = useState(() => findFolds(nodes, selected, trail?.stops));
   const folds = useMemo(
     () => folded.filter((fold) => fold.every((id) => id !== selected && children.get(id)?.length === 1)),
     [folded, selected, children],
@@ -79,9 +82,11 @@ function Cards({ nodes, selected }: { nodes: Summary[]; selected: string }) {
           inLineage: onPath.has(item.id),
           openRun: lineage.at(-1)?.run ?? null,
           streaming: inFlight.some((call) => call.id === item.id),
+          stop: trail?.stops.get(item.id),
         },
       }),
     );
+    const isTravelled = (item: Placed) => trail?.travelled.has(item.id.replace(/^fold-/, ""));
     const edges = items
       .filter((item) => placed.has(item.parentId ?? ""))
       .map((item): Edge & { pathOptions: object } => ({
@@ -90,16 +95,22 @@ function Cards({ nodes, selected }: { nodes: Summary[]; selected: string }) {
         target: item.id,
         type: "smoothstep",
         pathOptions: { offset: 8, borderRadius: 10 },
-        className: `${edgeKind(item)} ${onPath.has(item.id) ? "lineage" : ""}`,
+        className: isTravelled(item) ? "travelled" : `${edgeKind(item)} ${onPath.has(item.id) ? "lineage" : ""}`,
       }));
     return { cards, edges };
-  }, [placed, lineage, selected, inFlight]);
+  }, [placed, lineage, selected, inFlight, trail]);
 
   // The view moves only when the user selects a node that is out of it, and then no further than needed.
   const opened = useRef(false);
   const reveal = useEffectEvent((id: string) => {
     const item = placed.get(id);
     if (!item) return;
+    const stops = [...(trail?.stops.keys() ?? [])].filter((stop) => placed.has(stop)).map((stop) => ({ id: stop }));
+    if (!opened.current && stops.length > 1) {
+      void flow.fitView({ nodes: stops, maxZoom: 1, padding: `${MARGIN}px` });
+      opened.current = true;
+      return;
+    }
     const lanes = Math.max(...[...placed.values()].map((item) => item.lane));
     const fitting = (width - 2 * MARGIN) / (lanes * LANE + WIDTH);
     const zoom = opened.current ? flow.getZoom() : Math.min(1, Math.max(0.8, fitting));

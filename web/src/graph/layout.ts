@@ -26,18 +26,18 @@ export function childrenOf<Child extends { parentId: string | null }>(items: Chi
   return children;
 }
 
-/** The middles of long unbranched stretches in which nothing stands out. */
-export function findFolds(nodes: Summary[], selected: string): string[][] {
+/** The middles of long unbranched stretches in which nothing stands out. Between `stops`, whole stretches are folded. */
+export function findFolds(nodes: Summary[], selected: string, stops?: Map<string, unknown>): string[][] {
   const children = childrenOf(nodes);
   const isPlain = (node: Summary) =>
     children.get(node.id)?.length === 1 && node.id !== selected && node.state === "complete" && !node.tags.length;
-  const plain = new Set(nodes.filter(isPlain).map((node) => node.id));
+  const plain = new Set(nodes.filter((node) => isPlain(node) && !stops?.has(node.id)).map((node) => node.id));
   const folds = [];
   for (const start of nodes.filter((node) => plain.has(node.id) && !plain.has(node.parentId ?? ""))) {
     const stretch = [];
     for (let id = start.id; plain.has(id); id = children.get(id)?.[0]?.id ?? "") stretch.push(id);
-    const middle = stretch.slice(KEPT_AT_EACH_END, -KEPT_AT_EACH_END);
-    if (middle.length >= SHORTEST_FOLD) folds.push(middle);
+    const middle = stops ? stretch : stretch.slice(KEPT_AT_EACH_END, -KEPT_AT_EACH_END);
+    if (middle.length >= (stops ? 2 : SHORTEST_FOLD)) folds.push(middle);
   }
   return folds;
 }

@@ -1,10 +1,14 @@
 import { Wrench } from "lucide-react";
-import { useContext, useEffect, useRef, useState } from "react";
+import { type ReactNode, useContext, useEffect, useMemo, useRef, useState } from "react";
+import { shownRef } from "../api/refs";
 import type { Api } from "../api/types";
 import { LongText, Picture, Spans } from "../components/Text";
 import { count } from "../format";
 import { Marked } from "../search/Marked";
 import { holds, isQuoted, type Sought, SoughtText } from "../search/sought";
+import { EarlierBlames } from "../why/EarlierBlames";
+import { BlamedText, type Marking, markingsOf } from "../why/marking";
+import { WhyThisCall, WhyThisReply } from "../why/WhyButtons";
 
 type Block = Api["Block"];
 
@@ -38,7 +42,7 @@ function targetOf(seen: Api["Inspection"], sought?: Sought) {
   return choices.find((found) => found.isNew) ?? choices[0];
 }
 
-function BlockView({ block, sought }: { block: Block; sought?: Sought }) {
+function BlockView({ block, sought, action }: { block: Block; sought?: Sought; action?: ReactNode }) {
   const pattern = sought?.pattern;
   switch (block.kind) {
     case "text":
@@ -61,6 +65,7 @@ function BlockView({ block, sought }: { block: Block; sought?: Sought }) {
               <Marked text={block.name ?? ""} pattern={block.kind === "call" ? pattern : undefined} />
             </strong>
             <span className="line grow right muted small mono">{block.callId}</span>
+            {action}
           </div>
           <LongText text={block.text} sought={pattern} />
           {block.images?.map((url, at) => (
@@ -79,11 +84,22 @@ function BlockView({ block, sought }: { block: Block; sought?: Sought }) {
   }
 }
 
+/** A block that holds a blame's cause, or a text that carried it. */
+const BlamedBlock = ({ block, marking }: { block: Block; marking: Marking }) => (
+  <div className={`blamed ${marking.isCause ? "cause" : ""} ${marking.isFocused ? "focused" : ""}`}>
+    <span className="chip">{marking.isCause ? "cause" : "passed on"}</span>
+    <BlockView block={block} sought={{ pattern: marking.pattern }} />
+  </div>
+);
+
 export function Messages({ seen }: { seen: Api["Inspection"] }) {
   const sought = useContext(SoughtText);
   const target = sought?.place === "error" ? undefined : targetOf(seen, sought);
   const [asked, setAsked] = useState(SHOWN_AT_FIRST);
-  const shown = Math.max(asked, target ? seen.messages.length - target.messageIndex : 0);
+  const blamed = useContext(BlamedText);
+  const markings = useMemo(() => blamed && markingsOf(seen, blamed.report, blamed.focused), [seen, blamed]);
+  const needed = [...(markings?.values() ?? []), ...(target ? [target] : [])];
+  const shown = Math.max(asked, ...needed.map(({ messageIndex }) => seen.messages.length - messageIndex));
   const list = useRef<HTMLDivElement>(null);
   useEffect(() => {
     list.current?.querySelector(".inherited + .new, .reply")?.scrollIntoView({ block: "start" });
@@ -93,18 +109,28 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
     const mark = list.current?.querySelector(".target mark") ?? list.current?.querySelector(".notice.reply mark");
     mark?.scrollIntoView({ block: "center" });
   }, [sought]);
-  const blocks = (all: Block[]) =>
-    all.map((block, at) =>
-      block === target?.block ? (
+  const focused = blamed?.focused;
+  useEffect(() => {
+    if (!focused) return;
+    const block = list.current?.querySelector(".blamed.focused");
+    (block?.querySelector("mark") ?? block)?.scrollIntoView({ block: "center" });
+  }, [focused]);
+  const blocks = (all: Block[], isReply = false) =>
+    all.map((block, at) => {
+      const marking = markings?.get(block);
+      if (marking) return <BlamedBlock key={at} block={block} marking={marking} />;
+      const action = isReply && block.kind === "call" && <WhyThisCall node={seen.node} tool={block.name ?? ""} />;
+      const view = <BlockView key={at} block={block} sought={sought} action={action} />;
+      return block === target?.block ? (
         <div key={at} className="target">
-          <BlockView block={block} sought={sought} />
+          {view}
         </div>
       ) : (
-        <BlockView key={at} block={block} sought={sought} />
-      ),
-    );
+        view
+      );
+    });
   const showsChanges = (message: Api["Seen"]) =>
-    message.changes.length > 0 && !message.blocks.some((block) => blockHolds(block, sought));
+    message.changes.length > 0 && !message.blocks.some((block) => blockHolds(block, sought) || markings?.has(block));
   const earlier = seen.messages.length - shown;
   const rewritten = seen.messages.filter((message) => message.novelty === "rewritten").length;
   return (
@@ -115,12 +141,17 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
         </p>
       )}
       {seen.tools.length > 0 && (
-        <details>
+        <details open={seen.tools.some((tool) => markings?.has(tool))}>
           <summary>{count(seen.tools.length, "tool")} offered</summary>
           <div className="message">
-            {seen.tools.map((tool, at) => (
-              <BlockView key={at} block={tool} />
-            ))}
+            {seen.tools.map((tool, at) => {
+              const marking = markings?.get(tool);
+              return marking ? (
+                <BlamedBlock key={at} block={tool} marking={marking} />
+              ) : (
+                <BlockView key={at} block={tool} />
+              );
+            })}
           </div>
         </details>
       )}
@@ -152,10 +183,14 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
       )}
       {seen.choices.map((choice, at) => (
         <article key={at} className="message reply">
-          <h3>{seen.choices.length > 1 ? `reply, choice ${at + 1}` : "reply"}</h3>
-          {blocks(choice)}
+          <div className="row">
+            <h3 className="grow">{seen.choices.length > 1 ? `reply, choice ${at + 1}` : "reply"}</h3>
+            {at === 0 && <WhyThisReply node={seen.node} />}
+          </div>
+          {blocks(choice, at === 0)}
         </article>
       ))}
+      <EarlierBlames attempt={shownRef(seen.node)} />
       {seen.node.turn.error && (
         <p className="notice error reply">
           <Marked text={seen.node.turn.error} pattern={sought?.pattern} />

@@ -1,48 +1,12 @@
-import { FileDiff } from "lucide-react";
-import { Fragment } from "react";
-import { Link } from "wouter";
-import { refOf, stepUrl } from "../api/refs";
-import type { Api, Summary } from "../api/types";
-import { Status } from "../components/States";
-import { answerSource, dollars, duration, number, tokens } from "../format";
+import { ChevronDown, ChevronRight } from "lucide-react";
+import { Fragment, type ReactNode, useState } from "react";
+import type { Api } from "../api/types";
+import { count } from "../format";
 import { OtherCallRows } from "./OtherCallRows";
+import { ChangedPaths, indented, StepRow } from "./StepRow";
 import "./runs.css";
 
-function ChangedPaths({ files, href }: { files: Api["StepFiles"]; href: string }) {
-  const more = files.total - files.paths.length;
-  return (
-    <Link className="changed-paths mono" href={href} title="Changed files">
-      <FileDiff /> {files.paths.join(", ")}
-      {more > 0 && `, and ${number(more)} more`}
-    </Link>
-  );
-}
-
-function StepRow({ step, files }: { step: Summary; files: Api["StepFiles"] | undefined }) {
-  const url = stepUrl(refOf(step));
-  return (
-    <tr>
-      <td className="figure muted">{step.step}</td>
-      <td className="wide">
-        <Link className="cover" href={url}>
-          {step.prompt || step.id}
-        </Link>
-        <div className="muted">
-          {step.tools.length > 0 && <span className="chip tool">{step.tools.join(", ")}</span>} {step.reply}
-        </div>
-        {files && <ChangedPaths files={files} href={`${url}?tab=files`} />}
-      </td>
-      <td className="capped">{step.model}</td>
-      <td className="figure">{tokens(step)}</td>
-      <td className="figure">{number(step.cachedTokens)}</td>
-      <td className="figure">{dollars(step.cost)}</td>
-      <td className="figure">{duration(step.durationMs)}</td>
-      <td>
-        <Status state={step.state} label={answerSource(step)} />
-      </td>
-    </tr>
-  );
-}
+type Step = Api["RunStep"];
 
 /** Stands for the time before the first step, or for a step that is under way or was removed. */
 const MissingStepRow = ({ step, files }: { step: number; files: Api["StepFiles"] | undefined }) => (
@@ -55,31 +19,92 @@ const MissingStepRow = ({ step, files }: { step: number; files: Api["StepFiles"]
   </tr>
 );
 
+/** The rows of a subagent's conversation, under a row that names its call and folds them. */
+function Subagent({ caller, steps, children }: { caller: Step; steps: Step[]; children: ReactNode }) {
+  const [isOpen, setOpen] = useState(true);
+  const call = caller.calls[steps[0]?.startedBy?.call ?? -1];
+  return (
+    <>
+      <tr className="in-subagent subagent" style={indented(caller.depth + 1)}>
+        <td />
+        <td className="wide" colSpan={7}>
+          <button type="button" className="link" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+            {isOpen ? <ChevronDown /> : <ChevronRight />} Subagent, {count(steps.length, "step")}
+            <span className="line muted">
+              started by step {caller.step}
+              {call && `: ${call.name} ${call.arguments}`}
+            </span>
+          </button>
+        </td>
+      </tr>
+      {isOpen && children}
+    </>
+  );
+}
+
+/** Each subagent's steps, by the step that started it. They are in the order of that step's calls. */
+function subagentsByCaller(steps: Step[]) {
+  const conversations = Map.groupBy(
+    steps.filter((step) => step.startedBy),
+    (step) => step.conversation,
+  );
+  const callOf = (conversation: Step[]) => conversation[0]?.startedBy?.call ?? 0;
+  const inOrder = [...conversations.values()].toSorted((a, b) => callOf(a) - callOf(b));
+  return Map.groupBy(inOrder, (conversation) => conversation[0]?.startedBy?.step);
+}
+
 type Props = {
   run: string;
-  steps: Summary[];
+  steps: Step[];
   calls: Api["OtherCall"][];
   files: Api["StepFiles"][];
-  /** What happened before this step is left out, since its steps are not fetched yet. */
-  from: number;
+  /** What happened after this step is left out, since its steps are not fetched yet. */
+  until: number;
 };
 
-/** A run's steps in order, each with the files that it changed and the other calls that followed it. */
-export function Timeline({ run, steps, calls, files, from }: Props) {
+/** A run's steps in order, each with its changed files, the other calls that followed it, and its subagents. */
+export function Timeline({ run, steps, calls, files, until }: Props) {
   const filesByStep = new Map(files.map((changed) => [changed.step, changed]));
-  const stepNumbers = [...steps.map((step) => step.step ?? 0), ...calls.map((call) => call.afterStep)];
-  const numbers = [...new Set([...stepNumbers, ...filesByStep.keys()])].filter((at) => at >= from);
-  const rowsOf = (at: number) => {
-    const attempts = steps.filter((step) => (step.step ?? 0) === at);
-    if (attempts.length === 0) return <MissingStepRow step={at} files={filesByStep.get(at)} />;
-    return attempts.map((step) => <StepRow key={step.ref} step={step} files={filesByStep.get(at)} />);
-  };
+  const stepsByNumber = Map.groupBy(steps, (step) => step.step);
+  const subagents = subagentsByCaller(steps);
+  const results = steps.flatMap((step) => [step.observation, ...step.calls.map((call) => call.result)]);
+  const sendingResults = new Set(results.map((result) => result?.step));
+  const numbers = new Set([...stepsByNumber.keys(), ...calls.map((call) => call.afterStep), ...filesByStep.keys()]);
+  const topLevel = [...numbers].filter((at) => at <= until && !stepsByNumber.get(at)?.[0]?.startedBy);
+
+  function rowsOf(at: number): ReactNode {
+    const attempts = stepsByNumber.get(at) ?? [];
+    const [step] = attempts;
+    return (
+      <Fragment key={at}>
+        {step ? (
+          attempts.map((attempt) => (
+            <StepRow
+              key={attempt.ref}
+              step={attempt}
+              files={filesByStep.get(at)}
+              showsPrompt={!sendingResults.has(at)}
+            />
+          ))
+        ) : (
+          <MissingStepRow step={at} files={filesByStep.get(at)} />
+        )}
+        {calls.map((call) => call.afterStep === at && <OtherCallRows key={call.number} run={run} call={call} />)}
+        {step &&
+          subagents.get(at)?.map((conversation) => (
+            <Subagent key={conversation[0]?.step} caller={step} steps={conversation}>
+              {conversation.map((inner) => rowsOf(inner.step))}
+            </Subagent>
+          ))}
+      </Fragment>
+    );
+  }
   return (
     <table className="list timeline">
       <thead>
         <tr>
           <th className="figure">Step</th>
-          <th className="wide">Input and reply</th>
+          <th className="wide">Reply, calls and results</th>
           <th>Model</th>
           <th className="figure">Tokens in → out</th>
           <th className="figure">Cached</th>
@@ -88,16 +113,7 @@ export function Timeline({ run, steps, calls, files, from }: Props) {
           <th>State</th>
         </tr>
       </thead>
-      <tbody>
-        {numbers
-          .toSorted((a, b) => a - b)
-          .map((at) => (
-            <Fragment key={at}>
-              {rowsOf(at)}
-              {calls.map((call) => call.afterStep === at && <OtherCallRows key={call.number} run={run} call={call} />)}
-            </Fragment>
-          ))}
-      </tbody>
+      <tbody>{topLevel.toSorted((a, b) => a - b).map(rowsOf)}</tbody>
     </table>
   );
 }

@@ -21,7 +21,7 @@ export function partsOf(hit: Quote) {
   };
 }
 
-const literally = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
+export const literally = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
 
 const asInJson = (text: string) => JSON.stringify(text).slice(1, -1);
 

@@ -1,5 +1,5 @@
 import { ReactFlowProvider } from "@xyflow/react";
-import { useEffect, useState } from "react";
+import { useEffect, useMemo, useState } from "react";
 import { Link } from "wouter";
 import { useInspection, useTree } from "../api/hooks";
 import { shownRef } from "../api/refs";
@@ -10,6 +10,10 @@ import { Inspector } from "../inspector/Inspector";
 import { HitBar } from "../search/HitBar";
 import { useHits, useSought } from "../search/hooks";
 import { SoughtText } from "../search/sought";
+import { useWhyAddress } from "../why/address";
+import { useReport } from "../why/hooks";
+import { BlamedText, quotesOf } from "../why/marking";
+import { WhyPanel } from "../why/WhyPanel";
 
 export function NodeView({ nodeRef }: { nodeRef: string }) {
   const inspection = useInspection(nodeRef);
@@ -26,6 +30,12 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
   const hits = useHits(tree.data?.id);
   const inspectedRef = inspection.data ? shownRef(inspection.data.node) : "";
   const sought = useSought(hits.data?.find((hit) => hit.ref === inspectedRef));
+  const why = useWhyAddress();
+  const report = useReport(why.reportId).data;
+  const blamed = useMemo(
+    () => report && { report, focused: quotesOf(report)[why.quoteIndex] },
+    [report, why.quoteIndex],
+  );
 
   if (!inspection.data) return <Pending query={inspection} />;
   return (
@@ -46,16 +56,19 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
         )}
       </header>
       <HitBar query={hits} openRef={nodeRef.includes("@") ? nodeRef : inspectedRef} />
-      <div className="split">
+      <div className={why.isOpen ? "split asking-why" : "split"}>
         {tree.data ? (
-          <ReactFlowProvider key={tree.data.id}>
-            <Graph nodes={tree.data.nodes} selected={selected} />
+          <ReactFlowProvider key={`${tree.data.id} ${why.isOpen} ${report?.id}`}>
+            <Graph nodes={tree.data.nodes} selected={selected} report={report} />
           </ReactFlowProvider>
         ) : (
           <Pending query={tree} />
         )}
+        {why.isOpen && <WhyPanel seen={inspection.data} />}
         <SoughtText value={sought}>
-          <Inspector seen={inspection.data} />
+          <BlamedText value={blamed}>
+            <Inspector seen={inspection.data} />
+          </BlamedText>
         </SoughtText>
       </div>
     </div>

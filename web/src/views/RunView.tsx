@@ -52,7 +52,7 @@ export function RunView({ run: ref }: { run: string }) {
   const [tab, setTab] = useParam("tab");
   const run = query.data;
   if (!run) return <Pending query={query} />;
-  const ordered = steps.items.toReversed();
+  const ordered = steps.items;
   const allServed = ordered.length === run.totals.attempts && ordered.every(answerSource);
   return (
     <div className="page">
@@ -95,14 +95,14 @@ export function RunView({ run: ref }: { run: string }) {
         ) : (
           <>
             {ordered.length > 0 && <UsageChart steps={ordered} />}
-            <More query={steps.query} />
             <Timeline
               run={run.id}
               steps={ordered}
               calls={calls.items}
               files={details?.workspace?.steps ?? []}
-              from={steps.query.hasNextPage ? Math.min(...ordered.map((step) => step.step ?? 0)) : 0}
+              until={steps.query.hasNextPage ? Math.max(...ordered.map((step) => step.step)) : Infinity}
             />
+            <More query={steps.query} label="Show later steps" />
             <More query={calls.query} label="Show later calls to the provider, the web and MCP servers" />
           </>
         )}
