@@ -1,4 +1,4 @@
-"""A support agent with three tools. It knows nothing of ForkMind, and docs/tutorial.md debugs it.
+"""A support agent with three tools. It knows nothing of ForkMind, and walkthrough.py debugs it.
 
 python agent.py [PROMPT_FILE]
 """

@@ -2,25 +2,13 @@
 
 import re
 import subprocess
-import sys
-
-import pytest
 
 from tests.docs.test_pages import blocks
 from tests.support import ROOT
 
-MODEL_URL_ON_PAGE = "http://127.0.0.1:8400"
-FAILING_COMMAND = "forkmind trajectory run --system-file prompt-friendlier.txt"
-IDS_AND_TIMES = r"\b[0-9a-f]{12}\b|\d\d:\d\d:\d\d|[+-]?[\d.,]+ m?s\b"
-
-
-@pytest.fixture
-def model_url(box):
-    """The tutorial's scripted model, on a free port."""
-    command = [sys.executable, ROOT / "examples/support_agent/scripted_model.py", "0"]
-    with subprocess.Popen(command, env=box.env, stdout=subprocess.PIPE, text=True) as model:
-        yield model.stdout.readline().split()[-1]
-        model.terminate()
+FAILING_COMMAND = "forkmind regression run"
+IDS_AND_TIMES = r"\b[0-9a-f]{12}\b(@\d+)?|\d\d:\d\d:\d\d|[+-]?[\d.,]+ m?s\b"
+BLAME_PROGRESS = ("forkmind: Searching ", "forkmind: step ")
 
 
 def steps():
@@ -32,22 +20,28 @@ def steps():
 
 
 def comparable(output):
-    """Return the output's lines, without what differs between runs: ids, times, and the padding around them."""
-    masked = re.sub(IDS_AND_TIMES, "…", output)
-    return [" ".join(line.split()) for line in masked.splitlines() if line.strip()]
+    """Return the output's lines, without blame's progress or what differs between runs: ids, times and padding."""
+    lines = re.sub(IDS_AND_TIMES, "…", output).splitlines()
+    return [" ".join(line.split()) for line in lines if line.strip() and not line.startswith(BLAME_PROGRESS)]
 
 
-def test_each_command_prints_what_the_tutorial_shows(box, model_url):
+def test_each_command_prints_what_the_tutorial_shows(box):
     (box.dir / "examples").symlink_to(ROOT / "examples")
     del box.env["FORKMIND_DIR"]  # The tutorial makes a store of its own.
+    box.env["COLUMNS"] = "120"
     folder = box.dir
     for command, shown in steps():
         if command.startswith("cd "):
             folder /= command.removeprefix("cd ")
             continue
-        script = command.replace(MODEL_URL_ON_PAGE, model_url) + " 2>&1"
+        script = f"exec 2>&1; {command}"
         done = subprocess.run(["sh", "-c", script], cwd=folder, env=box.env, capture_output=True, text=True)
-        printed = done.stdout.replace(model_url, MODEL_URL_ON_PAGE).replace(str(box.dir), "…")
-        assert comparable(printed) == comparable(shown), command
+        assert comparable(done.stdout.replace(str(box.dir), "…")) == comparable(shown), command
         assert done.returncode == (1 if command == FAILING_COMMAND else 0), command
-    assert (folder / ".forkmind/trajectories/pays.json").exists()
+    assert (folder / ".forkmind/regressions/invoices.json").exists()
+
+
+def test_the_first_output_in_the_readme_is_the_tutorials():
+    checked_lines = comparable("".join(blocks("tutorial.md", "console")))
+    [quick_start] = [block for block in blocks("README.md", "text") if "Lost for good" in block]
+    assert [line for line in comparable(quick_start) if line not in checked_lines] == []
