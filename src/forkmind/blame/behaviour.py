@@ -115,6 +115,11 @@ def not_shown_error(subject: Subject, behaviour: str) -> InputError:
     )
 
 
+def ran_out_of_tokens(turn: Turn, recorded: Turn) -> bool:
+    """Whether the token limit ended an answer, where it did not end the recorded one."""
+    return turn.finish_reason in _OUT_OF_TOKENS and recorded.finish_reason not in _OUT_OF_TOKENS
+
+
 async def grade(effect: Effect, turn: Turn, recorded: Turn) -> ProbeOutcome:
     """Decide whether a probe's answer is the bad one, the wanted one, or neither.
 
@@ -122,7 +127,7 @@ async def grade(effect: Effect, turn: Turn, recorded: Turn) -> ProbeOutcome:
     """
     if await effect.is_shown_by(turn):
         return ProbeOutcome.BAD
-    if turn.finish_reason in _OUT_OF_TOKENS and recorded.finish_reason not in _OUT_OF_TOKENS:
+    if ran_out_of_tokens(turn, recorded):
         return ProbeOutcome.NEITHER  # It may have been about to do it.
     if effect.wanted:
         is_wanted = _fits(effect.wanted, turn)

@@ -1,13 +1,14 @@
 """Searching one call for the causes of an effect, and following each back until it came from outside."""
 
 import asyncio
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from msgspec.structs import asdict, replace
 
-from forkmind.blame.behaviour import Effect, grade
+from forkmind.blame.behaviour import Effect, grade, ran_out_of_tokens
 from forkmind.blame.budget import Budget
 from forkmind.blame.models import BlameProgress, Cause, Link, Quote, Stage
 from forkmind.blame.options import BlameOptions
@@ -40,8 +41,11 @@ class Tracer:
         self.sources.add(subject.attempt_id)
         self.prober.notes += request.notes
 
+        cut_turns = []
+
         async def sample(left_out: Sequence[Span], count: int) -> list[ProbeOutcome]:
             turns = await self.prober.take(partial(request.probe, left_out), count)
+            cut_turns.extend(turn for turn in turns if ran_out_of_tokens(turn, subject.turn))
             return await asyncio.gather(*(grade(effect, turn, subject.turn) for turn in turns))
 
         def tell(progress: SearchProgress[Span]) -> None:
@@ -49,9 +53,12 @@ class Tracer:
             self.tell(request, progress.stage, depth=depth, remaining=progress.remaining, suspects=suspects)
 
         task = [] if effect.wanted else await asyncio.to_thread(request.task)
-        return await find_causes(
+        findings = await find_causes(
             request.roots, sample, task=task, wanted_is_named=effect.wanted is not None, on_progress=tell
         )
+        if task and depth == 0 and findings.verdict == "no-cause":
+            self.prober.notes.append("The question itself was never left out. To test it, name the right answer.")
+        return _with_wanted_answers_only(findings) if cut_turns else findings
 
     def tell(
         self,
@@ -140,6 +147,17 @@ class Tracer:
         with later.dispatcher.database.read() as connection:
             subject = Subject.load(connection, later.dispatcher, author.located, self.options)
         return ProbedRequest(subject)
+
+
+def _with_wanted_answers_only(findings: Findings[Span]) -> Findings[Span]:
+    """Make a suspect of each cause without which no answer was a wanted one, since they may all have been cut."""
+    causes = [cause for cause in findings.causes if cause.absent.wanted]
+    suspects = [cause.span for cause in findings.causes if not cause.absent.wanted]
+    findings = dataclasses.replace(findings, causes=causes, suspects=suspects + findings.suspects)
+    if causes or not suspects:
+        return findings
+    reason = "Without the suspected text, answers ran out of tokens. Fork the call with a higher limit, and blame that."
+    return dataclasses.replace(findings, verdict="inconclusive", reason=reason)
 
 
 class _UnfollowedError(Exception):
