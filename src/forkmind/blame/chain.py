@@ -20,6 +20,7 @@ from forkmind.blame.spans import Span
 from forkmind.blame.subject import Subject
 from forkmind.blame.writing import Writing
 from forkmind.errors import InputError
+from forkmind.history.models import Turn
 
 FIRST_LOOK_SAMPLES = 6  # Of the unchanged request, to see what the model repeats. The search then uses them too.
 _SHOWN_SUSPECTS = 3
@@ -41,7 +42,7 @@ class Tracer:
         self.sources.add(subject.attempt_id)
         self.prober.notes += request.notes
 
-        cut_turns = []
+        cut_turns: list[Turn] = []
 
         async def sample(left_out: Sequence[Span], count: int) -> list[ProbeOutcome]:
             turns = await self.prober.take(partial(request.probe, left_out), count)
