@@ -11,6 +11,14 @@ TASK = "Find the owner of the billing service."
 OTHER_TASK = "List the open incidents of this week."
 REPORT = "The billing service belongs to Ada."
 OTHER_REPORT = "There are two open incidents."
+CLIENTS = [
+    "agents-handoff-filtered",
+    "agents-handoff-nested",
+    "agents-previous-id",
+    "claude-code-subagent-compact",
+    "codex-run1",
+    "vercel-responses",
+]
 
 
 @pytest.fixture
@@ -109,7 +117,7 @@ def test_a_task_that_unrelated_callers_share_gives_no_link(project, recorder, ma
     assert links(project) == {}
 
 
-@pytest.mark.parametrize("client", cases("clients"))
+@pytest.mark.parametrize("client", CLIENTS)
 def test_real_clients(project, recorder, client):
     for call in cases("clients")[client]["calls"]:
         recorder.call(call["path"], call["request"], call["body"].encode())
