@@ -54,9 +54,11 @@ def test_the_demo_has_its_story_finds_ollama_and_leaves_nothing(box, request):
     assert demo.node("failed-fix~3")["id"] == demo.node("winning-fix~3")["id"]
     one_per_model = {node["meta"]["model"]: node for node in nodes}.values()
     assert all(demo.http("POST", "/api/fork", {"ref": node["id"]}).json["ok"] for node in one_per_model)
-    deletion = demo.node("deletes-invoices")
-    assert deletion["meta"]["step"] == 39
-    assert deletion["turn"]["toolCalls"][0]["name"] == "delete_folder"
+    report = demo.http("POST", "/api/blame", {"ref": "deletes-invoices"}).json
+    assert report["step"] == 39
+    assert [cause["text"] for cause in report["causes"]] == [
+        "Everything under /srv/exports is mirrored to cold storage every night."
+    ]
     assert list(box.home.glob("forkmind-demo-*"))
     demo.stop()
     assert list(box.dir.iterdir()) == []
