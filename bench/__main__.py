@@ -2,13 +2,14 @@
 
 Usage: python -m bench [NAME ...]. Exits 1 when a figure misses its target.
 
-BENCH_SCALE=0.02 shrinks gateways, longruns, postgres, scale and soak to a smoke run, in which a miss does not count.
-BENCH_CACHE moves the folder that other gateways are installed in, from .bench_cache.
+BENCH_SCALE=0.02 shrinks the benchmarks in SLOW to a smoke run, in which a miss does not count.
+BENCH_CACHE moves the folder that other tools are installed in, from .bench_cache.
 """
 
 import sys
 
 from bench import (
+    bisecting,
     capsules,
     dashboard,
     disk,
@@ -29,7 +30,7 @@ from bench import (
 from bench.common import SCALE
 
 QUICK = (throughput, disk, streams, queries, startup, rerun, plugin, capsules, live, dashboard, workspace)
-SLOW = (gateways, longruns, postgres, scale, soak)
+SLOW = (bisecting, gateways, longruns, postgres, scale, soak)
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (*QUICK, *SLOW)}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

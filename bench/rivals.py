@@ -1,4 +1,4 @@
-"""Other gateways: installing them at pinned versions, and starting them in front of a provider on loopback."""
+"""Other tools: installing them at pinned versions, and starting the gateways in front of a provider on loopback."""
 
 import json
 import os
@@ -13,26 +13,29 @@ import psutil
 
 from tests.support import ROOT, eventually
 
-VERSIONS = {"LiteLLM": "1.108.22", "Portkey": "1.15.2"}
+VERSIONS = {"LiteLLM": "1.108.22", "Portkey": "1.15.2"}  # Of the gateways.
+_ALL_VERSIONS = {**VERSIONS, "timefork": "0.3.3"}
+_PYTHON_PACKAGES = {"LiteLLM": "litellm[proxy]", "timefork": "timefork"}
 KEY = "sk-only-for-this-benchmark"
 
 
-def _folder(name):
-    return Path(os.environ.get("BENCH_CACHE") or ROOT / ".bench_cache").resolve() / f"{name.lower()}-{VERSIONS[name]}"
+def folder_of(name):
+    version = _ALL_VERSIONS[name]
+    return Path(os.environ.get("BENCH_CACHE") or ROOT / ".bench_cache").resolve() / f"{name.lower()}-{version}"
 
 
 def install(name):
-    """Install a gateway. Returns why it failed, if it did.
+    """Install a tool. Returns why it failed, if it did.
 
     Only this step sees the user's environment, which names their registries.
     """
-    folder = _folder(name)
-    version = VERSIONS[name]
+    folder = folder_of(name)
+    version = _ALL_VERSIONS[name]
     if (folder / "installed").exists():
         return None
     folder.mkdir(parents=True, exist_ok=True)
-    if name == "LiteLLM":
-        pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", f"litellm[proxy]=={version}"]
+    if name in _PYTHON_PACKAGES:
+        pip = [folder / "bin/python", "-m", "pip", "install", "--quiet", f"{_PYTHON_PACKAGES[name]}=={version}"]
         commands = [[sys.executable, "-m", "venv", folder], pip]
     else:
         flags = ["--ignore-scripts", "--no-audit", "--no-fund"]
@@ -61,7 +64,7 @@ def _litellm(home, port, provider):
         "general_settings": {"master_key": KEY},
     }
     (home / "config.yaml").write_text(json.dumps(config))
-    command = [_folder("LiteLLM") / "bin/litellm", "--config=config.yaml", "--host=127.0.0.1", f"--port={port}"]
+    command = [folder_of("LiteLLM") / "bin/litellm", "--config=config.yaml", "--host=127.0.0.1", f"--port={port}"]
     bundled = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
     env = {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR", "HF_HUB_OFFLINE": "1"}
     return command, env | {f"LITELLM_LOCAL_{name}": "True" for name in bundled}
@@ -73,7 +76,7 @@ def _portkey(home, port, provider):
     It has no flag for its address, and takes every interface. Start it only where loopback is the only one up.
     """
     assert [name for name, interface in psutil.net_if_stats().items() if interface.isup] == ["lo"]
-    script = _folder("Portkey") / "node_modules/@portkey-ai/gateway/build/start-server.js"
+    script = folder_of("Portkey") / "node_modules/@portkey-ai/gateway/build/start-server.js"
     return [shutil.which("node") or "node", script, "--headless", f"--port={port}"], {"NODE_ENV": "production"}
 
 

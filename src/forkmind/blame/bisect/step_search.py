@@ -8,8 +8,8 @@ from collections import Counter
 
 from forkmind.blame.bisect.odds import Explanation, Odds
 
-CERTAIN = 0.99
-_WORTH_CONFIRMING = 0.9
+_CERTAIN = 0.99
+_LIKELY = 0.9
 _CONFIRMING_PASSES = 1
 _CONFIRMING_FAILURES = 2
 _MOST_USELESS_IN_A_ROW = 5
@@ -34,7 +34,7 @@ class StepSearch:
     def conclusion(self) -> Explanation | None:
         """The explanation that the reruns have established, if any."""
         explanation, probability = self._odds.leader()
-        if probability < CERTAIN or self._unconfirmed_steps():
+        if probability < _CERTAIN or self._unconfirmed_steps():
             return None
         return explanation
 
@@ -50,10 +50,10 @@ class StepSearch:
 
     @property
     def suspects(self) -> tuple[int, int] | None:
-        """The first and the last step that may have spoiled the run. None until it is certain that one did."""
-        if self._odds.probability_of_a_step() < CERTAIN:
+        """The first and the last step that may have spoiled the run. None until it is likely that one did."""
+        if self._odds.probability_of_a_step() < _LIKELY:
             return None
-        tail = (1 - CERTAIN) / 2
+        tail = (1 - _CERTAIN) / 2
         return self._odds.step_at(tail), self._odds.step_at(1 - tail)
 
     def next_steps(self, at_most: int = 1) -> list[int]:
@@ -80,7 +80,7 @@ class StepSearch:
         self._odds.observe(step, passed=passed)
         self._since_candidate[step, passed] += 1
         explanation, probability = self._odds.leader()
-        candidate = explanation if isinstance(explanation, int) and probability >= _WORTH_CONFIRMING else None
+        candidate = explanation if isinstance(explanation, int) and probability >= _LIKELY else None
         if candidate != self._candidate:
             self._candidate = candidate
             self._since_candidate.clear()

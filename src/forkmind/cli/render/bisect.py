@@ -72,7 +72,7 @@ def _headline(bisection: Bisection) -> str:
         case [first, last] if first == last:
             return f"{headline} So far it looks like step {first}, which is not confirmed."
         case [first, last]:
-            return f"{headline} So far it is one of steps {first} to {last}."
+            return f"{headline} So far it looks like one of steps {first} to {last}."
     return headline
 
 
