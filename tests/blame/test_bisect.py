@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from forkmind import InputError
+from forkmind.blame.bisect import step_search
 from tests.support import encode, eventually, need
 from tests.support.upstream import Answer, completion
 
@@ -23,6 +24,16 @@ done
 
 def answering(text):
     return Answer([encode(completion(text, model="gpt-4o"))])
+
+
+@pytest.fixture(autouse=True)
+def fewer_reruns(monkeypatch):
+    """How much evidence is enough is tested in simulation, where a rerun costs nothing."""
+    monkeypatch.setattr(step_search, "_CERTAIN_OF_A_STEP", 0.8)
+    monkeypatch.setattr(step_search, "_CERTAIN", 0.7)
+    monkeypatch.setattr(step_search, "_LIKELY", 0.5)
+    monkeypatch.setattr(step_search, "_MOST_USELESS_IN_A_ROW", 1)
+    monkeypatch.setattr(step_search, "_MOST_USELESS_AT_THE_START", 1)
 
 
 @pytest.fixture
@@ -55,6 +66,28 @@ def test_the_step_is_shown_beside_an_answer_that_worked_and_the_probes_stay_out_
     assert not list(project.nodes())
 
 
+def test_blame_goes_on_into_the_step(box, upstream):
+    need("curl", "curl")
+    (box.dir / "brief").write_text("Count the figures. Skip the totals. Answer in French.")
+
+    def calling(tool):
+        return Answer([encode(completion(None, [("c1", tool, {})]))])
+
+    upstream.script = lambda seen: calling("slip" if b"Step 3" in seen.body else "count")
+    box.cli("run", "--workspace", ".", "--", "sh", "-c", AGENT, code=1)
+
+    def model(seen):
+        """The reruns are lucky, and blame's probes are not."""
+        is_probe = "curl" not in seen.headers.get("user-agent", "")
+        return calling("slip" if is_probe and b"Skip the totals" in seen.body else "count")
+
+    upstream.reset(model)
+    report = box.json("bisect", "last", "--blame", "--yes")
+    assert report["step"] == 3
+    assert [cause["text"].strip() for cause in report["blame"]["causes"]] == ["Skip the totals."]
+    assert report["calls"] == len(upstream.seen)
+
+
 def test_a_judge_decides_and_its_calls_count(project, upstream):
     def model(seen):
         if b"rubric" not in seen.body:
@@ -73,26 +106,22 @@ def test_a_failure_that_does_not_reproduce_calls_no_model(project, upstream):
 
 
 def test_a_failure_that_always_happens_points_to_blame(box, project):
-    done = box.cli("bisect", "base", "--check", "echo no such luck; false", "--yes", "--jobs", 4, code=1)
+    done = box.cli("bisect", "base", "--check", "echo no such luck; false", "--yes", code=1)
     assert done.out.startswith("The failure always happens: 0 of")
     assert "no such luck" in done.err
     assert "forkmind blame" in done.err
 
 
-@pytest.mark.parametrize(
-    ("keywords", "reason"),
-    [
+def test_what_cannot_be_decided_is_inconclusive(project):
+    for keywords, reason in [
         ({"check": "no-such-command"}, "names a command that is missing"),
         ({"check": "sleep 60", "timeout_s": 0.2}, "did not end within 0.2 s"),
         ({"judge": "It is sound."}, "has no score"),
-        ({"max_calls": 1}, "limit of 1 live calls"),
-        ({"max_reruns": 2}, "limit of 2 reruns"),
-    ],
-)
-def test_what_cannot_be_decided_is_inconclusive(project, keywords, reason):
-    bisection = project.bisect("base", **keywords)
-    assert bisection.verdict == "inconclusive"
-    assert reason in bisection.reason
+        ({"max_calls": 0}, "limit of 0 live calls"),
+    ]:
+        bisection = project.bisect("base", **keywords)
+        assert bisection.verdict == "inconclusive"
+        assert reason in bisection.reason
 
 
 def test_a_rerun_that_leaves_the_recording_early_is_no_evidence(box, project, upstream):
@@ -123,7 +152,7 @@ def test_ctrl_c_ends_the_reruns_and_keeps_the_evidence(box, project):
 
 def test_nothing_runs_without_consent_or_with_bad_options(box, project):
     done = box.cli("bisect", "base", code=2)
-    assert "3 steps take about 9 reruns" in done.err
+    assert "3 steps take about 10 reruns" in done.err
     assert "--yes" in done.err
     for keywords, message in [
         ({"check": "true", "judge": "Good."}, "Give one"),

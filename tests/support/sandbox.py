@@ -32,7 +32,7 @@ _PYTHON_SETTINGS = {"LANG": "C.UTF-8", "PYTHONPATH": str(Path(__file__).with_nam
 # Variables that Python reads only as it starts.
 _READ_AT_START = re.compile(r"PYTHON.*|LANG|LC_.*|TZ")
 # Commands that serve, handle signals, or hand their standard streams to a program.
-_PROCESS_COMMANDS = {"run", "rerun", "bisect", "start", "demo", "live", "mcp", "mcp-record"}
+_PROCESS_COMMANDS = {"run", "rerun", "start", "demo", "live", "mcp", "mcp-record"}
 
 
 @dataclass

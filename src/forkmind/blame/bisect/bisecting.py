@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from contextlib import closing
 
+from forkmind.blame.bisect.blaming import with_blame
 from forkmind.blame.bisect.models import Bisection, BisectProbe
 from forkmind.blame.bisect.planning import BisectPlan
 from forkmind.blame.bisect.probing import FinishedProbe, run_probes
 from forkmind.blame.bisect.reporting import report_bisection
 from forkmind.blame.bisect.step_search import StepSearch
+from forkmind.blame.models import BlameProgress
 from forkmind.errors import ForkMindError
 from forkmind.timetravel.rerun.control import RerunControl
 
@@ -17,11 +19,12 @@ def bisect(
     *,
     control: RerunControl | None = None,
     on_probe: Callable[[BisectProbe], None] = lambda probe: None,
+    on_blame: Callable[[BlameProgress], None] = lambda progress: None,
 ) -> Bisection:
     """Find the last step from which fresh answers save a run. The program's tools run for real.
 
     A KeyboardInterrupt, or `control.interrupt()` from another thread, ends the reruns and gives what is known by then.
-    A `control` brings its own limits on calls and cost.
+    A `control` brings its own limits on calls and cost, and does not reach the blame.
     """
     options = plan.options
     control = control or RerunControl(max_calls=options.max_calls, max_cost=options.max_cost)
@@ -41,4 +44,7 @@ def bisect(
         if not finished:
             raise
         control.stopped_because = str(error)
-    return report_bisection(plan, search, finished, control)
+    bisection = report_bisection(plan, search, finished, control)
+    if options.blame and bisection.verdict == "found" and not bisection.interrupted:
+        return with_blame(plan, bisection, on_blame)
+    return bisection

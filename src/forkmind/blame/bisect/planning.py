@@ -22,7 +22,7 @@ from forkmind.timetravel.rerun.plan import plan_rerun
 from forkmind.timetravel.rerun.result import attempt_that_paid
 from forkmind.timetravel.restore.sources import Restore, find_sources
 
-_RERUNS_BEYOND_HALVING = 7  # The unchanged run, and those that rule out luck and confirm the step.
+_RERUNS_BEYOND_HALVING = 8  # The unchanged run, and those that rule out luck and confirm the step.
 _TIMEOUT_FACTOR = 5
 _LEAST_TIMEOUT_S = 120.0
 

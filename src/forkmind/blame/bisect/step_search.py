@@ -8,6 +8,7 @@ from collections import Counter
 
 from forkmind.blame.bisect.odds import Explanation, Odds
 
+_CERTAIN_OF_A_STEP = 0.998  # Naming an innocent step is the worst outcome.
 _CERTAIN = 0.99
 _LIKELY = 0.9
 _CONFIRMING_PASSES = 1
@@ -34,7 +35,8 @@ class StepSearch:
     def conclusion(self) -> Explanation | None:
         """The explanation that the reruns have established, if any."""
         explanation, probability = self._odds.leader()
-        if probability < _CERTAIN or self._unconfirmed_steps():
+        needed = _CERTAIN_OF_A_STEP if isinstance(explanation, int) else _CERTAIN
+        if probability < needed or self._unconfirmed_steps():
             return None
         return explanation
 

@@ -64,7 +64,7 @@ def bisect(
     from forkmind.blame.bisect import bisecting
     from forkmind.blame.bisect.models import BisectOptions
     from forkmind.blame.bisect.planning import estimate_bisect, plan_bisect
-    from forkmind.cli.render.bisect import note_estimate, note_probe, print_bisection
+    from forkmind.cli.render.bisect import note_estimate, note_probe, print_bisection, showing_blame_progress
 
     options = BisectOptions(
         check=check,
@@ -87,8 +87,8 @@ def bisect(
         note_estimate(estimate_bisect(plan), options)
         if not yes:
             _ask_to_start()
-        with terminate_as_interrupt():
-            bisection = bisecting.bisect(plan, on_probe=note_probe)
+        with terminate_as_interrupt(), showing_blame_progress() as on_blame:
+            bisection = bisecting.bisect(plan, on_probe=note_probe, on_blame=on_blame)
     print_bisection(bisection, as_json, noted=plan.notes)
     if bisection.verdict != "found":
         raise Exit(1)

@@ -1,10 +1,15 @@
 """Prints a bisect: what it will take, each rerun as it ends, and what it found."""
 
 import shlex
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 from forkmind.blame.bisect.models import BisectAnswer, BisectEstimate, Bisection, BisectOptions, BisectProbe
+from forkmind.blame.models import BlameProgress
+from forkmind.blame.options import DEFAULT_MAX_CALLS
 from forkmind.cli.render import terminal, wording
+from forkmind.cli.render.blame import print_report, showing_progress
 from forkmind.cli.render.wording import count
 from forkmind.regression.judge import text_and_calls
 from forkmind.regression.model import BaselineAnswer
@@ -30,7 +35,7 @@ def note_estimate(estimate: BisectEstimate, options: BisectOptions) -> None:
         f"Luck takes more, up to {count(options.max_reruns, 'rerun')}."
     )
     if options.blame:
-        spending += " The blame comes on top."
+        spending += f" The blame adds up to {DEFAULT_MAX_CALLS} calls."
     tools = f"Running `{command}` again, each time in a copy. Its tools are real, and can act outside it."
     terminal.notes([tools, *estimate.notes, spending])
 
@@ -40,10 +45,20 @@ def note_probe(probe: BisectProbe) -> None:
     terminal.notes([f"rerun {probe.run}, {_fresh_from(probe.step)}: {outcome}. {probe.reason or ''}".rstrip()])
 
 
+@contextmanager
+def showing_blame_progress() -> Iterator[Callable[[BlameProgress], None]]:
+    """Show a blame's progress once one begins. Until then the reruns have the terminal."""
+    with ExitStack() as shown:
+        display = cache(lambda: shown.enter_context(showing_progress()))
+        yield lambda progress: display()(progress)
+
+
 def print_bisection(bisection: Bisection, as_json: bool, *, noted: Container[str] = ()) -> None:
     """Print the verdict with its evidence. The notes that are in `noted` were shown before."""
     is_worth_repeating = bisection.verdict == "always"  # Leftover files are then a suspect.
     terminal.notes(note for note in bisection.notes if is_worth_repeating or note not in noted)
+    if bisection.blame:
+        terminal.notes(bisection.blame.notes)
     if as_json:
         terminal.print_json(bisection)
         terminal.notes(_next_steps(bisection))
@@ -59,8 +74,12 @@ def print_bisection(bisection: Bisection, as_json: bool, *, noted: Container[str
         print()
         rows = [(_fresh_from(tally.step), f"{tally.passed}/{tally.reruns}") for tally in bisection.tallies]
         terminal.print_table(("reruns", "passed"), rows, numeric=("passed",))
+    if bisection.blame:
+        print()
+        print_report(bisection.blame)
     print()
-    print(f"{count(len(bisection.probes), 'rerun')}, {count(bisection.calls, 'live call')}, {_cost(bisection.cost)}")
+    reruns = count(len(bisection.probes), "rerun")
+    print(f"In all: {reruns}, {count(bisection.calls, 'live call')}, {_cost(bisection.cost)}")
     terminal.notes(_next_steps(bisection))
 
 
