@@ -126,7 +126,7 @@ def _with_timefork(box, upstream, command):
 
 
 def _whole(name, ledger_mode, tool, bisect_with):
-    bad_steps = random.Random(1).sample(range(1, STEPS + 1), scaled(5))
+    bad_steps = random.Random(1).sample(range(1, STEPS + 1), scaled(2))
     outcomes = []
     for bad_step in bad_steps:
         with Upstream(_model(bad_step)) as upstream, sandbox(upstream.url) as box:

@@ -95,8 +95,9 @@ def test_a_judge_decides_and_its_calls_count(project, upstream):
         return answering(json.dumps({"score": 0 if b"slip" in seen.body else 1}))
 
     upstream.script = model
-    bisection = project.bisect("base", judge="Every answer is sound.")
-    assert bisection.step == 2
+    bisection = project.bisect("base", judge="Every answer is sound.", max_reruns=2)
+    assert [probe.passed for probe in bisection.probes] == [False, True]
+    assert "limit of 2 reruns" in bisection.reason
     assert bisection.calls == len(upstream.seen)
 
 
