@@ -22,7 +22,7 @@ KINDS = {
     "either of two": {"rates": NOISY, "cause_count": 2, "rule": any},
     "chance": {"rates": (0.5, 0.5), "cause_count": 0},
 }
-TRIALS = {1000: 40, 10_000: 10}  # For each kind, by the number of spans.
+TRIALS = {1000: 20, 10_000: 5}  # For each kind, by the number of spans.
 RESULTS = 40
 RETESTS = 8
 

@@ -12,7 +12,13 @@ from forkmind.blame.search.experiment import UNCHANGED, BudgetSpent, Experiment,
 from forkmind.blame.search.narrowing import SearchQuestion, narrow
 from forkmind.blame.search.rates import BAD_OR_WANTED, WITHOUT_PREREQUISITE, OutcomeRates
 from forkmind.blame.search.results import CauseRole, ConfirmedCause, Findings, SearchProgress, SearchVerdict
-from forkmind.blame.search.screening import is_prerequisite, is_searchable, sample_up_to, stops_behaviour
+from forkmind.blame.search.screening import (
+    is_prerequisite,
+    is_searchable,
+    plainly_stops_behaviour,
+    sample_up_to,
+    stops_behaviour,
+)
 
 _SAMPLES_PER_TURN = 75  # To narrow down to one suspect, before the other kind of search gets its turn.
 _TURNS = 4
@@ -136,7 +142,7 @@ class _Investigation(Generic[S]):
         for _ in range(_MOST_ALTERNATIVES):
             background = frozenset(self._suspects)
             everything = background | self._open
-            if not self._open or not await stops_behaviour(experiment, everything):
+            if not self._open or not await plainly_stops_behaviour(experiment, everything):
                 break
             bare = OutcomeRates.estimated(experiment.tally(everything))
             # A prerequisite that is stated twice was not found as needed. One statement of it has to be kept.

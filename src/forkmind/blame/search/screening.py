@@ -9,6 +9,7 @@ from forkmind.blame.search.results import SearchStage, Tally
 
 _BATCH = 3
 _MOST_SAMPLES = 30
+_LEAST_GAP = 0.05
 _DECISIVE = math.log(100)
 
 
@@ -49,3 +50,14 @@ async def stops_behaviour(experiment: Experiment[S], probe: Probe) -> bool:
         if abs(evidence) >= _DECISIVE or tally.total >= _MOST_SAMPLES:
             return evidence > 0
         await experiment.run("narrowing", [probe] * _BATCH)
+
+
+async def plainly_stops_behaviour(experiment: Experiment[S], probe: Probe) -> bool:
+    """Like `stops_behaviour`, but it doubts the baseline too: the two rates' intervals must come apart."""
+    while await stops_behaviour(experiment, probe):
+        if experiment.tally(probe).interval[1] < experiment.tally(UNCHANGED).interval[0] - _LEAST_GAP:
+            return True
+        if experiment.tally(probe).total >= _MOST_SAMPLES:
+            break
+        await experiment.run("narrowing", [probe, UNCHANGED] * _BATCH)
+    return False
