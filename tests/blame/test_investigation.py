@@ -7,7 +7,7 @@ import pytest
 
 from forkmind import InputError
 from tests.support import encode, system, user
-from tests.support.blamed import CAUSE, NAMED, NOTE, TASK, calls, record_refund, refunds_with
+from tests.support.blamed import CAUSE, NAMED, NOTE, POLICY, TASK, calls, record_refund, refunds_with
 from tests.support.recording import Recorder
 from tests.support.strict import PATHS, Support, continuation, opening
 from tests.support.upstream import Answer, completion, says
@@ -181,3 +181,32 @@ def test_an_answer_that_ran_out_of_tokens_does_not_make_a_cause(box, upstream, r
     upstream.script = answer
 
     assert box.open().blame(rude, contains="away").causes == []
+
+
+@pytest.mark.parametrize("carrier", ["subagent", "summary"])
+def test_the_chain_leads_into_another_conversation(box, upstream, carrier):
+    brief = "Tell me what the policy means for this order."
+    asked = [("ask", "delegate", {"task": brief})]
+    with Recorder(box, "r") as recorder:
+        messages = [user(TASK)]
+        if carrier == "subagent":
+            recorder.chat(*messages, reply=None, calls=asked)
+            messages.append(completion(None, asked)["choices"][0]["message"])
+            messages.append({"role": "tool", "tool_call_id": "ask", "content": NOTE})
+        else:
+            messages = [user(f"So far:\n{NOTE}"), user(TASK)]
+        source = recorder.chat(system(POLICY), user(brief), reply=NOTE).node_id
+        leaf = recorder.chat(*messages, reply=None, calls=[("last", "refund", {})]).node_id
+
+    def answer(seen):
+        if seen.json["messages"][0]["role"] == "system":
+            return says(NOTE if CAUSE.encode() in seen.body else "Nothing special.")(seen)
+        return refunds_with(NOTE)(seen)
+
+    upstream.script = answer
+
+    [cause] = box.open().blame(leaf).causes
+
+    assert cause.text == CAUSE
+    assert cause.node == source
+    assert [link.carrier for link in cause.via] == [carrier]

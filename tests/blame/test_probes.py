@@ -82,6 +82,7 @@ def test_ctrl_c_prints_and_stores_how_far_it_got(box, upstream, leaf):
     assert box.open().blame_reports()[0].id == report["id"]
 
 
+@pytest.mark.both_engines
 @pytest.mark.parametrize(("command", "nodes_left"), [(["rm", "HEAD"], 2), (["prune", "--run", "r"], 0)])
 def test_probes_and_reports_go_with_their_call(box, leaf, command, nodes_left):
     project = box.open()
