@@ -10,6 +10,7 @@ import sys
 
 from bench import (
     bisecting,
+    blame,
     capsules,
     dashboard,
     disk,
@@ -30,7 +31,7 @@ from bench import (
 from bench.common import SCALE
 
 QUICK = (throughput, disk, streams, queries, startup, rerun, plugin, capsules, live, dashboard, workspace)
-SLOW = (bisecting, gateways, longruns, postgres, scale, soak)
+SLOW = (bisecting, blame, gateways, longruns, postgres, scale, soak)
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (*QUICK, *SLOW)}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
