@@ -1,59 +1,19 @@
 """Every tool, through the official client over stdio."""
 
 import json
-from contextlib import asynccontextmanager
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 from forkmind.mcp.server import TOOLS
 from tests.capsules.support import PASSPHRASE, rot
+from tests.mcp.support import connected
 from tests.support import ROOT, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import COMMAND
 
 pytestmark = pytest.mark.asyncio
 
-DEFAULT_CAP = 40_000
-
-
-class Agent:
-    """Calls tools by their short names, and checks each result against the cap and the expected error code."""
-
-    def __init__(self, client, cap):
-        self.client = client
-        self.cap = cap
-        self.used = set()
-
-    async def __call__(self, tool, /, fails=None, **arguments):
-        result = await self.client.call_tool(f"forkmind_{tool}", arguments)
-        self.used.add(f"forkmind_{tool}")
-        [block] = result.content
-        assert len(block.text) <= self.cap
-        value = json.loads(block.text)
-        assert result.is_error == (fails is not None), value
-        assert value.get("code") == fails, value
-        return value
-
-    async def pages(self, tool, field, **arguments):
-        rows = []
-        page = {}
-        while page == {} or "nextCursor" in page:
-            page = await self(tool, cursor=page.get("nextCursor"), **arguments)
-            assert "truncated" not in page
-            rows += page[field]
-        return rows
-
-
-@asynccontextmanager
-async def connected(box, command=(COMMAND, "mcp"), cap=DEFAULT_CAP):
-    env = dict(box.env)
-    if cap != DEFAULT_CAP:
-        env["FORKMIND_MCP_MAX_CHARACTERS"] = str(cap)
-    async with Client(
-        StdioServerParameters(command=str(command[0]), args=list(command[1:]), env=env, cwd=box.dir)
-    ) as client:
-        yield Agent(client, cap)
+DEBUGGING_TOOLS = {"forkmind_steps", "forkmind_blame", "forkmind_bisect"}  # test_debugging.py uses these.
 
 
 async def use_history(tool, ids, project):
@@ -125,9 +85,10 @@ async def test_every_tool_works_and_is_annotated_and_documented(box, project, re
         await use_capsules(tool, box, ids)
         await use_spaces(tool, project)
     assert set(offered) == set(TOOLS)
-    assert tool.used == set(TOOLS)
+    assert tool.used == set(TOOLS) - DEBUGGING_TOOLS
     assert [name for name, listed in offered.items() if listed.annotations.destructive_hint] == [
-        "forkmind_context_forget"
+        "forkmind_bisect",
+        "forkmind_context_forget",
     ]
     assert offered["forkmind_search"].annotations.read_only_hint is True
     assert offered["forkmind_fork"].annotations.read_only_hint is False

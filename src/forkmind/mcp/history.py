@@ -7,9 +7,11 @@ from msgspec import Meta
 
 from forkmind.history.models import Summary
 from forkmind.history.read import listing, nodes, search, stats
-from forkmind.history.read.node_or_run import RUN_PREFIX
+from forkmind.history.read.node_or_run import RUN_PREFIX, node_or_run
 from forkmind.history.read.other_call_listing import get_other_call
 from forkmind.history.read.refs import ref_of
+from forkmind.history.read.steps.additions import get_addition
+from forkmind.history.records import RunRecord
 from forkmind.mcp.tool import Cursor, ListTool, LongTool, McpTool, Ref, ToolContext
 from forkmind.mcp.truncate import cursor_field, page
 from forkmind.mcp.whole_runs import FILES_SHOWN, files_field, whole_run
@@ -68,19 +70,27 @@ class RecentTool(ListTool, frozen=True, kw_only=True):
 
 class GetNodeTool(LongTool, frozen=True, kw_only=True):
     """One call in full: its request, its response and the files that it changed. The request holds the whole
-    conversation, so it can be long. For the id `run:NAME`: that run's commit, input, files and other calls.
+    conversation, so prefer `new`. For the id `run:NAME`: that run's commit, input, files and other calls.
     """
 
     name = "get_node"
     id: Ref
+    new: Annotated[bool, Meta(description="Only what this call added to the conversation, and its reply.")] = False
     other_call: Annotated[int | None, Meta(description="With a run: read its other call of this number.")] = None
 
     def call(self, context: ToolContext) -> Any:
         if self.other_call is not None:
             return get_other_call(context.database, self.id.removeprefix(RUN_PREFIX), self.other_call, full=True)
-        if self.id.startswith(RUN_PREFIX):
+        if self.new:
+            return get_addition(context.database, self.id)
+        if self.id.startswith(RUN_PREFIX) and self._names_a_run(context):
             return whole_run(context.database, self.id.removeprefix(RUN_PREFIX))
         return self._read_node(context)
+
+    def _names_a_run(self, context: ToolContext) -> bool:
+        """`run:NAME` does, but `run:NAME:12` names a step."""
+        with context.database.read() as connection:
+            return isinstance(node_or_run(connection, self.id), RunRecord)
 
     def _read_node(self, context: ToolContext) -> Json:
         node = nodes.get_node(context.database, self.id)

@@ -97,10 +97,18 @@ class ForkTool(_EditingTool, frozen=True, kw_only=True):
     id: Ref
     message: Annotated[str | None, Meta(description="Another last user message.")] = None
     hint: Annotated[str | None, Meta(description="An instruction to add at the end.")] = None
+    results: Annotated[dict[str, str], Meta(description="Other tool results, by call id or @N for the Nth.")] = {}
     samples: Annotated[int, Meta(ge=1, le=10)] = 1
 
     def call(self, context: ToolContext) -> Any:
-        edit = Edit(system=self.system, message=self.message, model=self.model, provider=self.provider, hint=self.hint)
+        edit = Edit(
+            system=self.system,
+            message=self.message,
+            results=self.results,
+            model=self.model,
+            provider=self.provider,
+            hint=self.hint,
+        )
         work = partial(fork, ref=self.id, edits=[edit], samples=self.samples)
         result = run_blocking(context.settings, context.database, None, work)
         if not any(branch.turn.state == "complete" for branch in result.branches):

@@ -4,6 +4,7 @@ A tool is a struct whose fields are its arguments. The model reads its docstring
 there is a change that clients see.
 """
 
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
@@ -18,23 +19,25 @@ from forkmind.wire.jsontext import Json
 
 _DEFAULT_LIMIT = 50
 
-# `spends` calls a model, and so reaches outside and may cost money.
-Effect = Literal["reads", "adds", "spends", "destroys"]
+# `spends` calls a model, and so reaches outside and may cost money. `executes` also runs a program's real tools.
+Effect = Literal["reads", "adds", "spends", "destroys", "executes"]
 
-Ref = Annotated[str, Meta(description="A node's id or its start, a tag, or HEAD, with an optional ~N for an ancestor.")]
+Ref = Annotated[str, Meta(description="A node's id or its start, a tag, RUN:STEP or HEAD. Add ~N for an ancestor.")]
 Cursor = Annotated[str | None, Meta(description="The previous result's nextCursor.")]
 Offset = Annotated[int, Meta(ge=0, description="Only after a truncated result: read its exact JSON from here.")]
 
 
 @dataclass(kw_only=True)
 class ToolContext:
-    """What every call to a tool is given. It lasts as long as the client's connection."""
+    """What every call to a tool is given. All but `cancelled` lasts as long as the client's connection."""
 
     settings: Settings
     database: Database
     max_characters: int  # The cap on one result.
     # By space id: the head of its main branch, as this client last saw it.
     seen_heads: dict[str, str | None] = field(default_factory=dict)
+    # Done once the client has given up on this call. A tool that goes on spending must stop then.
+    cancelled: Future[None] = field(default_factory=Future)
 
 
 class McpTool(Strict, frozen=True, kw_only=True):
