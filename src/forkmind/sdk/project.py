@@ -36,7 +36,7 @@ from forkmind.sdk.bisects import BisectKeywords, bisect_options
 from forkmind.sdk.blames import BlameKeywords, blame_options
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.regression import Regressions, Trajectories
-from forkmind.sdk.reruns import RerunKeywords, rerun_options
+from forkmind.sdk.reruns import RerunKeywords, WholeRunKeywords, rerun_options
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
 from forkmind.settings import Settings, load_settings, store_at
 from forkmind.timetravel.compare import Comparison, compare
@@ -280,11 +280,26 @@ class Project:
         run: str,
         command: Sequence[str] = (),
         *,
+        offline: bool = False,
+        live_from: int | None = None,
         edit: Edit | None = None,
+        ignore: Sequence[str] = (),
+        ignore_fields: Sequence[str] = (),
+        name: str | None = None,
+        key: str | None = None,
         quiet: bool = False,
-        **keywords: Unpack[RerunKeywords],
+        **whole_run: Unpack[WholeRunKeywords],
     ) -> Rerun:
         """Execute a run's program again against its recorded answers. Its tools' side effects happen again."""
+        keywords: RerunKeywords = {
+            "offline": offline,
+            "live_from": live_from,
+            "ignore": ignore,
+            "ignore_fields": ignore_fields,
+            "name": name,
+            "key": key,
+            **whole_run,
+        }
         options = rerun_options(command, edit or Edit(), keywords, quiet=quiet)
         return rerun(self._settings, self._database, run, command, Path.cwd(), options)
 

@@ -12,13 +12,9 @@ from forkmind.timetravel.rerun.options import GivenCall, RerunOptions, chosen_re
 NamedCall = tuple[str, dict[str, Any]]  # A tool's name, and its arguments.
 
 
-class RerunKeywords(TypedDict, total=False):
-    """The keywords that `rerun` and `rerun_many` share. Each does what the flag of its name does."""
+class WholeRunKeywords(TypedDict, total=False):
+    """The keywords that `rerun` takes beside those in its signature. Each does what the flag of its name does."""
 
-    offline: bool
-    live_from: int | None
-    ignore: Sequence[str]
-    ignore_fields: Sequence[str]
     allow_drift: bool
     strict: bool
     replies: Mapping[int, str]
@@ -30,6 +26,15 @@ class RerunKeywords(TypedDict, total=False):
     check: str | None
     max_calls: int | None
     max_cost: float | None
+
+
+class RerunKeywords(WholeRunKeywords, total=False):
+    """All the keywords that `rerun` and `rerun_many` share."""
+
+    offline: bool
+    live_from: int | None
+    ignore: Sequence[str]
+    ignore_fields: Sequence[str]
     name: str | None
     key: str | None
 
