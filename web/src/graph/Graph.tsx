@@ -41,7 +41,7 @@ export function Graph({ nodes: standing, selected, report }: Props) {
   const openRef = useOpenRef();
   const around = useSurroundings(openRef);
   const nodes = useMemo(() => seenFrom(around.data, standing), [around.data, standing]);
-  const trail = useMemo(() => report && trailOf(report, nodes), [report, nodes]);
+  const trail = useMemo(() => (report?.causes.length ? trailOf(report, nodes) : undefined), [report, nodes]);
   if (!around.data) return <Pending query={around} />;
   // Known at once when the address has an id, so that quick keys do not wait for the server.
   const named = nodes.find((node) => node.id === openRef.split("@")[0]);

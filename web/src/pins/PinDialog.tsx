@@ -151,6 +151,7 @@ export function PinDialog({ node: shown, onClose }: Props) {
           {earlier && !pinning.isPending && (
             <p className="notice">
               A {kind} has this name. The form starts from its checks, and pinning replaces its baseline.
+              {earlier.assertions?.never && " It still forbids the behaviour that was blamed."}
               {earlier.pin.systemFile && ` It goes on reading its prompt from ${earlier.pin.systemFile}.`}
             </p>
           )}

@@ -101,6 +101,9 @@ function answerAssertionsOf(form: FormData, earlier?: Api["Assertions"] | null):
     jsonSchema: schema ? objectIn(schema, "The schema is not a JSON object. Correct it, or clear it.") : undefined,
     tools: tools.called.length > 0 || tools.notCalled.length > 0 || tools.exact ? tools : undefined,
     judge: judgeOf(form, earlier?.judge),
+    // A blame writes these two, and the form has no fields for them.
+    never: earlier?.never,
+    sampling: earlier?.sampling,
   };
 }
 

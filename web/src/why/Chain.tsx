@@ -25,7 +25,7 @@ export function Chain({ report, cause }: { report: Report; cause: Cause }) {
   const stepLink = (step: number | null, ref: string) => (
     <Link href={whyUrl(ref as AttemptRef, report.id)}>{stepName(step, ref)}</Link>
   );
-  const effectOf = (next?: ChainLink) => next ? "How often the model writes the next text" : "How often it happens";
+  const effectOf = (next?: ChainLink) => (next ? "How often the model writes the next text" : "How often it happens");
   return (
     <ol className="why-chain" aria-label="From the cause to the call">
       <li className="cause">

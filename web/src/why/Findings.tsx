@@ -30,7 +30,7 @@ const Fix = ({ fix, report }: { fix: Api["TriedFix"]; report: Report }) => (
       caption="How often it happens"
       rows={[
         { label: "As it was", rate: report.baseline, tone: "with" },
-        { label: "With the fix", rate: fix.rate, tone: "without" },
+        { label: "With the fix", rate: fix.rate, tone: fix.verdict === "works" ? "without" : "with" },
       ]}
     />
   </section>
@@ -64,7 +64,9 @@ export function Findings({ report }: { report: Report }) {
             rows={[{ label: "Nothing left out", rate: baseline, tone: "with" }]}
           />
         )}
-        {causes.length > 0 && (<p className="muted small">The control leaves out as much other text. The ranges are 95% intervals.</p>)}
+        {causes.length > 0 && (
+          <p className="muted small">The control leaves out as much other text. The ranges are 95% intervals.</p>
+        )}
         {advice && <p>{advice}</p>}
         {suspects.length > 0 && (
           <section className="why-fields" aria-label="Suspects">

@@ -28,7 +28,9 @@ function Estimate({ estimate, hasCostLimit }: { estimate: Api["BlameEstimate"]; 
       <p className="muted">
         They go to {estimate.model ?? "the model"} at {estimate.provider}
         {cost === null && ", whose price is unknown"}. It stops at {count(maxCalls, "call")}
-        {maxCost !== null && (hasCostLimit ? ` or ${dollars(maxCost)}` : `, which would cost about ${dollars(maxCost)}`)}. No tool runs.
+        {maxCost !== null &&
+          (hasCostLimit ? ` or ${dollars(maxCost)}` : `, which would cost about ${dollars(maxCost)}`)}
+        . No tool runs.
         {recorded > 0 && ` Up to ${number(recorded)} recorded answers are reused.`}
       </p>
     </>
@@ -133,7 +135,14 @@ export function Question({ seen }: { seen: Api["Inspection"] }) {
               placeholder={String(estimate.data?.maxCalls ?? "")}
               {...field("maxCalls")}
             />
-            <Input label="Cost limit, in dollars" type="number" min={0} step="any" placeholder="None" {...field("maxCost")} />
+            <Input
+              label="Cost limit, in dollars"
+              type="number"
+              min={0}
+              step="any"
+              placeholder="None"
+              {...field("maxCost")}
+            />
           </div>
         </fieldset>
         <details>
@@ -160,7 +169,12 @@ export function Question({ seen }: { seen: Api["Inspection"] }) {
           {needsBehaviour ? (
             <p className="muted">Select some words of the reply, or type them under Said.</p>
           ) : (
-            !estimate.error && (estimate.data ? <Estimate estimate={estimate.data} hasCostLimit={body.options.maxCost !== undefined} /> : "Estimating…")
+            !estimate.error &&
+            (estimate.data ? (
+              <Estimate estimate={estimate.data} hasCostLimit={body.options.maxCost !== undefined} />
+            ) : (
+              "Estimating…"
+            ))
           )}
         </div>
         {problem && (

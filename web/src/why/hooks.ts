@@ -49,7 +49,11 @@ export const useCancelling = (id: string) => useChange(() => request<Job>("POST"
 
 /** A report goes when a call that it quotes is removed, and must then leave the screen too. */
 export function useReport(id: string) {
-  const query = useQuery({ queryKey: [REPORTS, id], queryFn: () => get<Report>(`${REPORTS}/${segment(id)}`), enabled: id !== "" });
+  const query = useQuery({
+    queryKey: [REPORTS, id],
+    queryFn: () => get<Report>(`${REPORTS}/${segment(id)}`),
+    enabled: id !== "",
+  });
   const isRemoved = query.error instanceof ApiError && query.error.status === 404;
   return { ...query, data: isRemoved ? undefined : query.data };
 }
