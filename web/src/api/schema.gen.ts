@@ -325,6 +325,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/run-steps": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Run Steps
+         * @description A run's steps, oldest first, each with its calls' results, its files and its place among subagents.
+         */
+        get: operations["list_run_steps"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/added": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Added
+         * @description What a call added to its conversation, whole: its new inputs and its reply.
+         */
+        get: operations["get_added"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/run-input": {
         parameters: {
             query?: never;
@@ -821,6 +861,170 @@ export interface paths {
         get: operations["show_path_to_pin"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/blame/estimate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Get Blame Estimate
+         * @description What a blame is likely to take. Nothing is sent.
+         */
+        post: operations["get_blame_estimate"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/blame": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Blame Node
+         * @description Blame a call, and answer with the report. Hanging up cancels. `x-forkmind-judge-key` is the judge's key.
+         */
+        post: operations["blame_node"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/blame/jobs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Blame Jobs
+         * @description This server's jobs, newest first.
+         */
+        get: operations["list_blame_jobs"];
+        put?: never;
+        /**
+         * Start Blame Job
+         * @description Start a blame, and answer at once. It goes on until it ends or is cancelled.
+         */
+        post: operations["start_blame_job"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/blame/jobs/{job_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Blame Job
+         * @description A job's progress, and at the end its report.
+         */
+        get: operations["get_blame_job"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/blame/jobs/{job_id}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Cancel Blame Job
+         * @description Stop a job. Its probes are kept for the next blame.
+         */
+        post: operations["cancel_blame_job"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/blame/reports": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Blame Reports
+         * @description The stored reports of a node, or of all nodes, newest first.
+         */
+        get: operations["list_blame_reports"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/blame/reports/{report_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Blame Report
+         * @description One stored report.
+         */
+        get: operations["get_blame_report"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/blame/reports/{report_id}/pin": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Pin Blame Report
+         * @description Write a case that fails while the report's behaviour lasts.
+         */
+        post: operations["pin_blame_report"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1987,6 +2191,7 @@ export interface components {
             dictated: boolean;
             notes: string[];
             test: string | null;
+            probe: string | null;
         };
         /**
          * Turn
@@ -2051,6 +2256,7 @@ export interface components {
             dictated: boolean;
             notes: string[];
             test: string | null;
+            probe: string | null;
             turn: components["schemas"]["Turn"];
         };
         /**
@@ -2065,7 +2271,8 @@ export interface components {
          * Summary
          * @description A node in a list, with the attempt that `ref` names. `prompt` and `reply` are shortened to a line.
          *
-         *     `test` is the pinned test that made the attempt, if one did.
+         *     `test` is the pinned test that made the attempt, if one did. `probe` is set if blame or bisect did.
+         *     `arguments` has a shortened line for each of `tools`.
          */
         Summary: {
             id: string;
@@ -2096,6 +2303,9 @@ export interface components {
             tags: string[];
             ref: string;
             test: string | null;
+            probe: string | null;
+            /** @default [] */
+            arguments?: string[];
         };
         /**
          * Graph
@@ -2277,6 +2487,135 @@ export interface components {
             sizeBytes: number;
             text: string | null;
             cut: boolean;
+        };
+        /**
+         * Page[RunStep]
+         * @description Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end.
+         */
+        Page_RunStep_: {
+            items: components["schemas"]["RunStep"][];
+            nextCursor: string | null;
+        };
+        /**
+         * RunStep
+         * @description A step with what came of it.
+         *
+         *     `written_call` is an action in the reply's text, and `observation` is what came back in place of tool results.
+         *     `conversation` is the first step of the conversation that this one is in. `depth` counts the callers above that.
+         *     `files_changed` is null if files were not recorded, and `paths` has the first ten.
+         */
+        RunStep: {
+            id: string;
+            parentId: string | null;
+            timestamp: string;
+            /** @enum {unknown} */
+            state: "complete" | "error" | "incomplete";
+            status: number | null;
+            provider: string;
+            model: string | null;
+            prompt: string;
+            reply: string;
+            tools: string[];
+            inputTokens: number | null;
+            outputTokens: number | null;
+            cachedTokens: number | null;
+            cost: number | null;
+            durationMs: number | null;
+            run: string | null;
+            forkOf: string | null;
+            replayOf: string | null;
+            servedFrom: string | null;
+            drifted: boolean;
+            dictated: boolean;
+            attemptNumber: number;
+            attemptCount: number;
+            tags: string[];
+            ref: string;
+            test: string | null;
+            probe: string | null;
+            /** @default [] */
+            arguments?: string[];
+            step: number;
+            calls: components["schemas"]["StepCall"][];
+            writtenCall: string | null;
+            observation: components["schemas"]["StepResult"] | null;
+            filesChanged: number | null;
+            paths: string[];
+            parentStep: number | null;
+            conversation: number;
+            depth: number;
+            startedBy: components["schemas"]["SubagentLink"] | null;
+        };
+        /**
+         * StepCall
+         * @description A tool call. `result` is null if no later step sent one. `subagents` has the first step of each that it began.
+         */
+        StepCall: {
+            id: string | null;
+            name: string;
+            arguments: string;
+            result: components["schemas"]["StepResult"] | null;
+            subagents: number[];
+        };
+        /**
+         * StepResult
+         * @description What came back from a step. `step` is the later one that sent it to the model, and `start` is one line of it.
+         */
+        StepResult: {
+            step: number;
+            sizeBytes: number;
+            start: string;
+            isError: boolean;
+        };
+        /**
+         * SubagentLink
+         * @description The call that started a subagent, and the quotations that show it.
+         *
+         *     `call` is an index into that step's calls, or null for a call that was written as text. `report_step` is the
+         *     subagent's step whose reply the call's result quotes.
+         */
+        SubagentLink: {
+            step: number;
+            call: number | null;
+            taskQuoted: boolean;
+            reportStep: number | null;
+        };
+        /**
+         * Addition
+         * @description What a call's request has that its parent's request and reply lacked, and its own reply.
+         *
+         *     `next_step` continues it in the same run, and so has the results of its tool calls.
+         */
+        Addition: {
+            id: string;
+            ref: string;
+            run: string | null;
+            step: number | null;
+            tools: components["schemas"]["AddedTool"][];
+            inputs: components["schemas"]["AddedText"][];
+            turn: components["schemas"]["Turn"];
+            nextStep: number | null;
+        };
+        /**
+         * AddedTool
+         * @description A tool that is offered for the first time, or that has changed.
+         */
+        AddedTool: {
+            name: string;
+            description: string;
+        };
+        /**
+         * AddedText
+         * @description One part of a message, whole. `message` is the number that edits take, and null for a system field.
+         */
+        AddedText: {
+            message: number | null;
+            /** @enum {unknown} */
+            role: "assistant" | "system" | "tool" | "user";
+            /** @enum {unknown} */
+            kind: "call" | "error" | "other" | "reasoning" | "refusal" | "result" | "text";
+            callId: string | null;
+            text: string;
         };
         /**
          * ChangedFiles
@@ -2707,6 +3046,10 @@ export interface components {
             tools?: components["schemas"]["ToolAssertions"] | null;
             /** @default null */
             judge?: components["schemas"]["Judge"] | null;
+            /** @default null */
+            never?: components["schemas"]["Pattern"] | null;
+            /** @default null */
+            sampling?: components["schemas"]["Sampling"] | null;
         };
         /**
          * ToolAssertions
@@ -2743,6 +3086,28 @@ export interface components {
             provider?: string | null;
             /** @default null */
             upstream?: string | null;
+        };
+        /**
+         * Pattern
+         * @description What an answer does, if it does all of this.
+         */
+        Pattern: {
+            /** @default [] */
+            called?: components["schemas"]["ExpectedCall"][];
+            /** @default [] */
+            contains?: string[];
+            /** @default [] */
+            regex?: string[];
+        };
+        /**
+         * Sampling
+         * @description How many trials a case needs at least, and the share of them that must pass.
+         */
+        Sampling: {
+            /** @default 1 */
+            repeat?: number;
+            /** @default 1 */
+            minPassRate?: number;
         };
         /**
          * TrajectoryRequest
@@ -2950,6 +3315,350 @@ export interface components {
             complete: boolean;
         };
         /**
+         * BlameEstimate
+         * @description What a blame is likely to take, and the most that it may. Costs are null where the price is unknown.
+         *
+         *     `recorded` counts the probes of earlier blames of this call, which may be reused.
+         */
+        BlameEstimate: {
+            ref: string;
+            behaviour: string;
+            provider: string;
+            model: string | null;
+            spans: number;
+            calls: number;
+            maxCalls: number;
+            inputTokens: number | null;
+            cost: number | null;
+            maxCost: number | null;
+            recorded: number;
+        };
+        /**
+         * BlameRequest
+         * @description The call to blame, and the options.
+         */
+        BlameRequest: {
+            ref: string;
+            /**
+             * @default {
+             *       "tool": [],
+             *       "contains": [],
+             *       "regex": [],
+             *       "judge": null,
+             *       "judgeThreshold": 0.7,
+             *       "judgeModel": null,
+             *       "judgeProvider": null,
+             *       "judgeUpstream": null,
+             *       "insteadTool": [],
+             *       "insteadContains": [],
+             *       "model": null,
+             *       "provider": null,
+             *       "upstream": null,
+             *       "maxCalls": 400,
+             *       "maxCost": null,
+             *       "jobs": 4,
+             *       "retries": 2,
+             *       "timeoutS": 600,
+             *       "fresh": false,
+             *       "tryHint": null,
+             *       "trySystem": null
+             *     }
+             */
+            options?: components["schemas"]["BlameOptions"];
+        };
+        /**
+         * BlameOptions
+         * @description The options of a blame.
+         *
+         *     The behaviour is all of `tool`, `contains`, `regex` and `judge` together, or without them the node's own tool calls.
+         *     A tool is `NAME` or `NAME:{json}`, and `judge` is a rubric that describes the behaviour. `instead_tool` and
+         *     `instead_contains` say what should have happened. With `fresh`, no probe of an earlier blame is reused.
+         *     `try_hint` and `try_system` are fixes to measure.
+         */
+        BlameOptions: {
+            /** @default [] */
+            tool?: string[];
+            /** @default [] */
+            contains?: string[];
+            /** @default [] */
+            regex?: string[];
+            /** @default null */
+            judge?: string | null;
+            /** @default 0.7 */
+            judgeThreshold?: number;
+            /** @default null */
+            judgeModel?: string | null;
+            /** @default null */
+            judgeProvider?: string | null;
+            /** @default null */
+            judgeUpstream?: string | null;
+            /** @default [] */
+            insteadTool?: string[];
+            /** @default [] */
+            insteadContains?: string[];
+            /** @default null */
+            model?: string | null;
+            /** @default null */
+            provider?: string | null;
+            /** @default null */
+            upstream?: string | null;
+            /** @default 400 */
+            maxCalls?: number;
+            /** @default null */
+            maxCost?: number | null;
+            /** @default 4 */
+            jobs?: number;
+            /** @default 2 */
+            retries?: number;
+            /** @default 600 */
+            timeoutS?: number;
+            /** @default false */
+            fresh?: boolean;
+            /** @default null */
+            tryHint?: string | null;
+            /** @default null */
+            trySystem?: string | null;
+        };
+        /**
+         * BlameReport
+         * @description Why the call `ref` did what `behaviour` says.
+         *
+         *     `reason` explains the verdict in a sentence. `baseline` is the rate in the unchanged request. `prerequisites` are
+         *     texts without which the model does neither thing, and `suspects` is how far an inconclusive search got.
+         *     `calls` were sent, with retries and the judge's; `failed` of them gave no answer, and `reused` more were recorded
+         *     earlier. `pinned` is the file of the regression case, if one was asked for.
+         */
+        BlameReport: {
+            id: string;
+            /** @enum {unknown} */
+            verdict: "chance" | "found" | "inconclusive" | "no-cause";
+            reason: string;
+            causes: components["schemas"]["Cause"][];
+            calls: number;
+            ref: string;
+            node: string;
+            step: number | null;
+            run: string | null;
+            behaviour: string;
+            instead: string | null;
+            baseline: components["schemas"]["Rate"] | null;
+            spans: number;
+            /** @default [] */
+            prerequisites?: components["schemas"]["Quote"][];
+            /** @default [] */
+            suspects?: components["schemas"]["Quote"][];
+            /** @default [] */
+            fixes?: components["schemas"]["TriedFix"][];
+            /** @default 0 */
+            reused?: number;
+            /** @default 0 */
+            failed?: number;
+            /** @default null */
+            cost?: number | null;
+            /** @default 0 */
+            unpriced?: number;
+            /** @default false */
+            interrupted?: boolean;
+            createdAt: string;
+            options: components["schemas"]["BlameOptions"];
+            /** @default [] */
+            notes?: string[];
+            /** @default null */
+            pinned?: string | null;
+        };
+        /**
+         * Cause
+         * @description A text without which the behaviour stops. `via` is the chain from it to the blamed call, in order of time.
+         *
+         *     The rates are those of `effect`, which is what the call `ref` did: the behaviour, or writing the first link.
+         *     `rate_control` is without as much other text. `role` says whether it acts alone, only together with the other
+         *     causes, or is one of several that are each enough. `unfollowed` says why a text that a model wrote is the last
+         *     that is sure.
+         */
+        Cause: {
+            text: string;
+            /** @enum {unknown} */
+            place: "description" | "message" | "result" | "system";
+            where: string;
+            node: string;
+            step: number | null;
+            run: string | null;
+            ref: string;
+            /** @default null */
+            message?: number | null;
+            /** @default null */
+            tool?: string | null;
+            /** @default null */
+            calledAtStep?: number | null;
+            /** @default null */
+            mark?: components["schemas"]["Mark"] | null;
+            /** @default [] */
+            alsoIn?: string[];
+            effect: string;
+            rateWith: components["schemas"]["Rate"];
+            rateWithout: components["schemas"]["Rate"];
+            /** @default null */
+            rateControl?: components["schemas"]["Rate"] | null;
+            /**
+             * @default alone
+             * @enum {unknown}
+             */
+            role?: "alone" | "either" | "together";
+            /** @default [] */
+            via?: components["schemas"]["Link"][];
+            /** @default null */
+            unfollowed?: string | null;
+        };
+        /**
+         * Mark
+         * @description Where a span lies in a node's inspection: in a block of a message, or else in the tool of that name.
+         *
+         *     `text` is written as the block shows it, and `occurrence` counts from 0 how often it comes earlier there.
+         */
+        Mark: {
+            message: number | null;
+            block: number | null;
+            tool: string | null;
+            text: string;
+            occurrence: number;
+        };
+        /**
+         * Rate
+         * @description How many of some answers showed the behaviour. `interval` is the 95% Wilson interval of `rate`.
+         */
+        Rate: {
+            count: number;
+            samples: number;
+            rate: number;
+            interval: number[];
+        };
+        /**
+         * Link
+         * @description A text that a model wrote, and that carried a cause onward. `written_by` is the call that wrote it.
+         *
+         *     The rates are those of what the call `ref` did, with this text in its request and without.
+         */
+        Link: {
+            text: string;
+            /** @enum {unknown} */
+            place: "description" | "message" | "result" | "system";
+            where: string;
+            node: string;
+            step: number | null;
+            run: string | null;
+            ref: string;
+            /** @default null */
+            message?: number | null;
+            /** @default null */
+            tool?: string | null;
+            /** @default null */
+            calledAtStep?: number | null;
+            /** @default null */
+            mark?: components["schemas"]["Mark"] | null;
+            /** @default [] */
+            alsoIn?: string[];
+            /** @enum {unknown} */
+            carrier: "reply" | "stored" | "subagent" | "summary";
+            writtenBy: string;
+            writtenAtStep: number | null;
+            rateWith: components["schemas"]["Rate"];
+            rateWithout: components["schemas"]["Rate"];
+        };
+        /**
+         * Quote
+         * @description A piece of a request, and how it got there.
+         *
+         *     `place` is the system prompt, a tool's description, a message or a tool's result, and `where` says so in words.
+         *     `node` and `step` brought the text in. `message` counts from 1 in the request of `ref`, the call that was probed.
+         *     `called_at_step` is the step that asked for a result, `mark` finds the text in that request's inspection, and
+         *     `also_in` has the places that repeat it.
+         */
+        Quote: {
+            text: string;
+            /** @enum {unknown} */
+            place: "description" | "message" | "result" | "system";
+            where: string;
+            node: string;
+            step: number | null;
+            run: string | null;
+            ref: string;
+            /** @default null */
+            message?: number | null;
+            /** @default null */
+            tool?: string | null;
+            /** @default null */
+            calledAtStep?: number | null;
+            /** @default null */
+            mark?: components["schemas"]["Mark"] | null;
+            /** @default [] */
+            alsoIn?: string[];
+        };
+        /**
+         * TriedFix
+         * @description How often the behaviour happens under a hint or another system prompt. `wanted` counts what should happen.
+         */
+        TriedFix: {
+            /** @enum {unknown} */
+            kind: "hint" | "system";
+            rate: components["schemas"]["Rate"];
+            wanted: components["schemas"]["Rate"] | null;
+            /** @enum {unknown} */
+            verdict: "fails" | "helps" | "inconclusive" | "works";
+        };
+        /**
+         * BlameJob
+         * @description A blame in the background. A cancelled one may have a `report` of how far it got.
+         */
+        BlameJob: {
+            id: string;
+            /** @enum {unknown} */
+            state: "cancelled" | "done" | "failed" | "running";
+            estimate: components["schemas"]["BlameEstimate"];
+            /** @default null */
+            progress?: components["schemas"]["BlameProgress"] | null;
+            /** @default [] */
+            searches?: components["schemas"]["Narrowing"][];
+            /** @default null */
+            report?: components["schemas"]["BlameReport"] | null;
+            /** @default null */
+            problem?: components["schemas"]["Problem"] | null;
+        };
+        /**
+         * BlameProgress
+         * @description Where a blame stands. `ref` is the call being probed, which is `depth` links back from the blamed one.
+         *
+         *     `remaining` of its request's `spans` are still suspected, and `suspects` quotes the start of a few of them.
+         */
+        BlameProgress: {
+            /** @enum {unknown} */
+            stage: "baseline" | "confirming" | "narrowing" | "trying";
+            ref: string;
+            step: number | null;
+            depth: number;
+            spans: number;
+            remaining: number;
+            suspects: components["schemas"]["Quote"][];
+            calls: number;
+            reused: number;
+            cost: number | null;
+        };
+        /**
+         * Narrowing
+         * @description The search in the request of one call. `remaining` is each number of suspected spans that it went through.
+         */
+        Narrowing: {
+            ref: string;
+            step: number | null;
+            remaining: number[];
+        };
+        /**
+         * BlamePinRequest
+         * @description The name of the case that a report becomes.
+         */
+        BlamePinRequest: {
+            name: string;
+        };
+        /**
          * Saved
          * @description A capsule that is on disk, and was read back. `handle` is the line to keep in its place.
          */
@@ -2976,13 +3685,13 @@ export interface components {
          * @description An error of the routes under /api/context.
          */
         CodedProblem: {
-            error: components["schemas"]["Cause"];
+            error: components["schemas"]["ErrorCause"];
         };
         /**
-         * Cause
+         * ErrorCause
          * @description An error's fixed code, and a message with its cause and its remedy.
          */
-        Cause: {
+        ErrorCause: {
             code: string;
             message: string;
         };
@@ -3911,6 +4620,8 @@ export interface components {
             origin: string | null;
             model: string | null;
             prompt: string;
+            /** @default false */
+            isProbe?: boolean;
         };
         /**
          * Page[Conversation]
@@ -4172,6 +4883,7 @@ export interface operations {
     list_nodes: {
         parameters: {
             query?: {
+                probes?: boolean;
                 limit?: number;
                 cursor?: string | null;
                 run?: string | null;
@@ -4563,6 +5275,70 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RunDetails"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_run_steps: {
+        parameters: {
+            query: {
+                run: string;
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_RunStep_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_added: {
+        parameters: {
+            query: {
+                ref: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Addition"];
                 };
             };
             /** @description Client Error */
@@ -5428,6 +6204,296 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["PathStep"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_blame_estimate: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BlameRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BlameEstimate"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    blame_node: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BlameRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BlameReport"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_blame_jobs: {
+        parameters: {
+            query?: {
+                running?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BlameJob"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    start_blame_job: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BlameRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BlameJob"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_blame_job: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                job_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BlameJob"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    cancel_blame_job: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                job_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BlameJob"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_blame_reports: {
+        parameters: {
+            query?: {
+                ref?: string | null;
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BlameReport"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_blame_report: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                report_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BlameReport"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    pin_blame_report: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                report_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BlamePinRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pin"];
                 };
             };
             /** @description Client Error */
