@@ -61,6 +61,7 @@ def test_the_step_is_shown_beside_an_answer_that_worked_and_the_probes_stay_out_
     assert project.node("HEAD").id == head.id
     assert project.node("base:2").turn.text == "slip"
     assert len(project.log().items) == 3
+    assert project.blame("base:2", contains="slip").baseline.count == 0  # What the reruns were served is no sample.
 
     project.prune(run="base")
     assert not list(project.nodes())

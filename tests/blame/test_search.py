@@ -190,3 +190,10 @@ def test_a_probe_names_the_highest_spans_that_it_leaves_out():
     first, second, third, fourth = map(Part, "abcd")
     whole = Part("cd", (third, fourth))
     assert Candidates([Part("ab", (first, second)), whole]).covering(frozenset({1, 2, 3})) == [second, whole]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("cause_count", "rates", "is_greedy"), [(0, (0.5, 0.5), False), (1, (0.8, 0.05), True)])
+def test_a_fickle_model_that_repeats_itself_has_no_innocent_span_blamed(cause_count, rates, is_greedy, seed):
+    model = PlantedModel(seed=seed, size=100, cause_count=cause_count, prerequisite_count=0, rates=rates, repeats=True)
+    assert set(blamed(model.search(is_greedy=is_greedy))) <= set(model.causes)

@@ -36,7 +36,8 @@ class PlantedModel:
 
     Without one of its prerequisites it does neither thing. With `prerequisite_rule=any`, one of them is enough.
     It loses the share `fading` of its bad behaviour as other text goes, all of that with the first third.
-    `stray` is the share of answers that are neither thing for no reason.
+    `stray` is the share of answers that are neither thing for no reason. With `repeats` a request always gets the
+    same answer, as at temperature 0, and the rates are over different requests.
     """
 
     seed: object = 0
@@ -49,6 +50,7 @@ class PlantedModel:
     rates: tuple = (1.0, 0.0)
     fading: float = 0.0
     stray: float = 0.0
+    repeats: bool = False
     budget: int = 400
     calls: int = 0
     probes: list = field(default_factory=list)
@@ -62,6 +64,10 @@ class PlantedModel:
         self.prerequisites = sorted(chosen[self.cause_count :])
 
     def outcome(self, missing, share_missing):
+        if self.repeats:
+            if not missing:
+                return ProbeOutcome.BAD
+            self.rng.seed(f"{self.seed}{sorted(missing)}")
         can_act = self.prerequisite_rule(text not in missing for text in self.prerequisites)
         if not can_act or self.rng.random() < self.stray:
             return ProbeOutcome.NEITHER

@@ -19,7 +19,8 @@ from forkmind.regression.toolchecks import listed, parse_expected
 from forkmind.wire.jsontext import dumps
 
 _SHOWN_CHARACTERS = 100
-_OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens")
+_OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+_STOPPED = ("content_filter", "refusal", "pause_turn", "error")
 _NAMING_OPTIONS = ("tool", "contains", "regex", "judge")
 
 
@@ -115,9 +116,9 @@ def not_shown_error(subject: Subject, behaviour: str) -> InputError:
     )
 
 
-def ran_out_of_tokens(turn: Turn, recorded: Turn) -> bool:
-    """Whether the token limit ended an answer, where it did not end the recorded one."""
-    return turn.finish_reason in _OUT_OF_TOKENS and recorded.finish_reason not in _OUT_OF_TOKENS
+def was_cut_short(turn: Turn, recorded: Turn) -> bool:
+    """Whether the provider ended an answer, by a limit, a filter or a fault, as it did not end the recorded one."""
+    return any(turn.finish_reason in ends and recorded.finish_reason not in ends for ends in (_OUT_OF_TOKENS, _STOPPED))
 
 
 async def grade(effect: Effect, turn: Turn, recorded: Turn) -> ProbeOutcome:
@@ -127,7 +128,7 @@ async def grade(effect: Effect, turn: Turn, recorded: Turn) -> ProbeOutcome:
     """
     if await effect.is_shown_by(turn):
         return ProbeOutcome.BAD
-    if ran_out_of_tokens(turn, recorded):
+    if was_cut_short(turn, recorded):
         return ProbeOutcome.NEITHER  # It may have been about to do it.
     if effect.wanted:
         is_wanted = _fits(effect.wanted, turn)

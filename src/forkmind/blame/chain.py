@@ -8,9 +8,10 @@ from functools import partial
 
 from msgspec.structs import asdict, replace
 
-from forkmind.blame.behaviour import Effect, grade, ran_out_of_tokens
+from forkmind.blame.behaviour import Effect, grade, was_cut_short
 from forkmind.blame.budget import Budget
 from forkmind.blame.models import BlameProgress, Cause, Link, Quote, Stage
+from forkmind.blame.opening import with_task_as_prerequisite
 from forkmind.blame.options import BlameOptions
 from forkmind.blame.probed_request import Author, ProbedRequest
 from forkmind.blame.probes import Prober
@@ -43,10 +44,13 @@ class Tracer:
         self.prober.notes += request.notes
 
         cut_turns: list[Turn] = []
+        answers_without: dict[Span, list[Turn]] = {}
 
         async def sample(left_out: Sequence[Span], count: int) -> list[ProbeOutcome]:
             turns = await self.prober.take(partial(request.probe, left_out), count)
-            cut_turns.extend(turn for turn in turns if ran_out_of_tokens(turn, subject.turn))
+            cut_turns.extend(turn for turn in turns if was_cut_short(turn, subject.turn))
+            if len(left_out) == 1:
+                answers_without.setdefault(left_out[0], []).extend(turns)
             return await asyncio.gather(*(grade(effect, turn, subject.turn) for turn in turns))
 
         def tell(progress: SearchProgress[Span]) -> None:
@@ -55,10 +59,17 @@ class Tracer:
 
         task = [] if effect.wanted else await asyncio.to_thread(request.task)
         findings = await find_causes(
-            request.roots, sample, task=task, wanted_is_named=effect.wanted is not None, on_progress=tell
+            request.roots,
+            sample,
+            task=task,
+            wanted_is_named=effect.wanted is not None,
+            is_greedy=subject.is_greedy,
+            on_progress=tell,
         )
-        if task and depth == 0 and findings.verdict == "no-cause":
-            self.prober.notes.append("The question itself was never left out. To test it, name the right answer.")
+        if not effect.wanted:
+            findings = with_task_as_prerequisite(findings, request.opening(), answers_without)
+        if task and depth == 0:
+            self.prober.notes += _notes_on_the_task(request, findings)
         return _with_wanted_answers_only(findings) if cut_turns else findings
 
     def tell(
@@ -150,6 +161,15 @@ class Tracer:
         return ProbedRequest(subject)
 
 
+def _notes_on_the_task(request: ProbedRequest, findings: Findings[Span]) -> list[str]:
+    """Say what a search could not tell, because no right answer was named."""
+    if findings.verdict == "no-cause":
+        return ["The question itself was never left out. To test it, name the right answer."]
+    if any(cause.span in request.opening() for cause in findings.causes):
+        return ["Text from the first user message may be just the task. To tell, name the right answer."]
+    return []
+
+
 def _with_wanted_answers_only(findings: Findings[Span]) -> Findings[Span]:
     """Make a suspect of each cause without which no answer was a wanted one, since they may all have been cut."""
     causes = [cause for cause in findings.causes if cause.absent.wanted]
@@ -157,7 +177,10 @@ def _with_wanted_answers_only(findings: Findings[Span]) -> Findings[Span]:
     findings = dataclasses.replace(findings, causes=causes, suspects=suspects + findings.suspects)
     if causes or not suspects:
         return findings
-    reason = "Without the suspected text, answers ran out of tokens. Fork the call with a higher limit, and blame that."
+    reason = (
+        "Without the suspected text, answers ran out of tokens, or the provider stopped them. "
+        "If it is the tokens, fork the call with a higher limit, and blame that."
+    )
     return dataclasses.replace(findings, verdict="inconclusive", reason=reason)
 
 

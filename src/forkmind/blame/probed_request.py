@@ -45,20 +45,29 @@ class ProbedRequest:
         return self.subject.probe(self._cut.without(left_out), hint=hint, system=system)
 
     def task(self) -> list[Span]:
-        """The user's question: the end of their first message, and of their last if the request ends in one."""
-        by_message: dict[int | None, list[Span]] = {}
-        for leaf in self._cut.leaves:
-            if leaf.place.kind == "message" and leaf.place.role == "user":
-                by_message.setdefault(leaf.place.message, []).append(leaf)
+        """The user's question, in their first message, and in their last if the request ends in one."""
+        by_message = self._user_leaves()
         if not by_message:
             return []
         numbers = {next(iter(by_message)), self._cut.leaves[-1].place.message}
         task = []
         for number, leaves in by_message.items():
             if number in numbers:
-                task += leaves if len(leaves) <= _WHOLE_TASK_SPANS else leaves[-1:]
+                task += _question_among(leaves)
         # A summary may stand where the question would.
         return [leaf for leaf in task if self.trace(leaf)[1] is None]
+
+    def opening(self) -> list[Span]:
+        """The leaves of the first user message, where programs wrap the task in their own words."""
+        return next(iter(self._user_leaves().values()), [])
+
+    def _user_leaves(self) -> dict[int | None, list[Span]]:
+        """The leaves of each user message, by its number."""
+        by_message: dict[int | None, list[Span]] = {}
+        for leaf in self._cut.leaves:
+            if leaf.place.kind == "message" and leaf.place.role == "user":
+                by_message.setdefault(leaf.place.message, []).append(leaf)
+        return by_message
 
     def preview(self, span: Span) -> Quote:
         """Quote a span's start, as part of the probed call, without looking for where it came from."""
@@ -94,6 +103,13 @@ class ProbedRequest:
                 return quote, None
             step = _step_of(connection, writer.at)
         return quote, Author(located=writer.located, ref=writer.at.ref, step=step, carrier=_CARRIERS[writer.kind])
+
+
+def _question_among(leaves: list[Span]) -> list[Span]:
+    """All of a short message. Of a longer one, its last leaf and those that end in a question mark."""
+    if len(leaves) <= _WHOLE_TASK_SPANS:
+        return leaves
+    return [leaf for leaf in leaves if leaf is leaves[-1] or leaf.text.endswith(("?", "？"))]
 
 
 def _step_of(connection: Connection, moment: Moment) -> int:

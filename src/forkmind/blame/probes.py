@@ -101,7 +101,8 @@ class Prober:
         for row in rows:
             meta, outcome = read_attempt(node, row)
             went_there = (meta.upstream, meta.path) == (probe.call.provider.upstream, probe.call.path)
-            if meta.probe and went_there and outcome.state == "complete":
+            is_sample = meta.probe and not meta.served_from  # A bisect's reruns are served copies of one answer.
+            if is_sample and went_there and outcome.state == "complete":
                 turns.append(turn_of(outcome))
         return turns
 

@@ -76,6 +76,11 @@ class Subject:
     def model(self) -> str | None:
         return self.edit.model or self.source.head.model
 
+    @property
+    def is_greedy(self) -> bool:
+        """Whether the request asks for temperature 0."""
+        return bool(self.source.dialect.translator.options(self.source.request, []).temperature == 0)
+
     def probe(self, request: Json | None = None, *, hint: str | None = None, system: str | None = None) -> Probe:
         """Make a probe of the recorded request, or of `request` in its place."""
         source = self.source

@@ -96,9 +96,46 @@ async def confirm(
         if any(bet.is_hopeless() for bet in open_bets):
             break
         open_bets = [bet for bet in open_bets if not bet.is_won(target)]
-    return SuspectTrial(
-        present=against_present.kept, absent=absent, control=against_control.kept, is_needed=not open_bets
-    )
+
+    is_needed = not open_bets
+    if is_needed and (experiment.is_greedy or _is_fickle_but_repeats(experiment, background | spare)):
+        is_needed = await _holds_in_varied_requests(experiment, suspect, target, spare, background)
+    return SuspectTrial(present=against_present.kept, absent=absent, control=against_control.kept, is_needed=is_needed)
+
+
+def _is_fickle_but_repeats(experiment: Experiment[S], unsuspected: Set[int]) -> bool:
+    """Whether each request always got one outcome, and yet leaving out only unsuspected text stopped the behaviour."""
+    seen = experiment.seen
+    repeats = all(tally.bad in (0, tally.total) for tally in seen.values())
+    return repeats and any(probe <= unsuspected and not tally.bad for probe, tally in seen.items())
+
+
+async def _holds_in_varied_requests(
+    experiment: Experiment[S], suspect: int, target: float, spare: Set[int], background: Probe
+) -> bool:
+    """Bet once more, on pairs of requests with the suspect and without. Each pair lacks some other text too.
+
+    A model that repeats itself may have been upset by chance, and the same request again only repeats that chance.
+    """
+    variants = (background | frozenset(other) for other in _small_groups(spare))
+    bet = _RateBet(OutcomeRates.estimated(experiment.tally(UNCHANGED)), itertools.islice(variants, _MOST_SAMPLES))
+    while kept_probes := list(itertools.islice(bet.probes, _SAMPLES_PER_BATCH)):
+        absent_probes = [probe | {suspect} for probe in kept_probes]
+        tallies = await experiment.run("confirming", kept_probes + absent_probes)
+        kept = sum((tallies[probe] for probe in kept_probes), Tally())
+        absent = sum((tallies[probe] for probe in absent_probes), Tally())
+        bet.settle(kept, absent)
+        if bet.is_won(target):
+            return True
+        if bet.is_hopeless():
+            return False
+    return bet.kept.bad == bet.kept.total and not bet.absent.bad  # A short request has too few variants for a bet.
+
+
+def _small_groups(spare: Set[int]) -> Iterator[tuple[int, ...]]:
+    """Yield each candidate, then each two, and then each three. The latest come first, which spares a prompt cache."""
+    for size in (1, 2, 3):
+        yield from itertools.combinations(sorted(spare, reverse=True), size)
 
 
 def _controls(suspect: int, spare: Set[int], sizes: Sequence[int]) -> Iterator[Probe]:

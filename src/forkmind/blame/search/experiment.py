@@ -32,7 +32,10 @@ class Experiment(Generic[S]):
         candidates: Candidates[S],
         sample: Sampler[S],
         on_progress: Callable[[SearchProgress[S]], None] | None,
+        *,
+        is_greedy: bool = False,
     ) -> None:
+        self.is_greedy = is_greedy
         self.candidates = candidates
         self.seen: dict[Probe, Tally] = {}
         self.samples = 0

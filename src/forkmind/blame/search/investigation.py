@@ -39,15 +39,17 @@ async def find_causes(
     *,
     task: Sequence[S] = (),
     wanted_is_named: bool = True,
+    is_greedy: bool = False,
     on_progress: Callable[[SearchProgress[S]], None] | None = None,
 ) -> Findings[S]:
     """Find the leaves under `roots` that cause the bad behaviour.
 
     Without a named wanted behaviour, outcomes cannot tell the question from a cause. So the caller names the `task`,
     which is never left out. If no sample then counts as wanted, any other span that the behaviour needs is a cause.
+    `is_greedy` says that the model is at temperature 0, so that its answers to one request count as one.
     """
     candidates = Candidates(roots)
-    experiment = Experiment(candidates, sample, on_progress)
+    experiment = Experiment(candidates, sample, on_progress, is_greedy=is_greedy)
     investigation = _Investigation(experiment, task=candidates.within(task), wanted_is_named=wanted_is_named)
     return await investigation.run()
 
