@@ -11,6 +11,10 @@ import { askAbout, callBehaviour } from "../why/form";
 
 export const indented = (depth: number) => ({ "--depth": depth }) as CSSProperties;
 
+/** What came back from an action as a user's message. After a plain reply, that message is the next step's prompt. */
+export const observationOf = (step: Api["RunStep"]) =>
+  step.writtenCall || step.calls.length > 0 ? step.observation : null;
+
 export function ChangedPaths({ files, href }: { files: Api["StepFiles"]; href: string }) {
   const more = files.total - files.paths.length;
   return (
@@ -55,6 +59,7 @@ type Props = { step: Api["RunStep"]; files: Api["StepFiles"] | undefined; showsP
 
 export function StepRow({ step, files, showsPrompt }: Props) {
   const url = stepUrl(refOf(step));
+  const observation = observationOf(step);
   return (
     <tr className={step.depth ? "in-subagent" : undefined} style={indented(step.depth)}>
       <td className="figure">
@@ -69,7 +74,7 @@ export function StepRow({ step, files, showsPrompt }: Props) {
         {step.calls.map((call, at) => (
           <Call key={at} step={step} call={call} />
         ))}
-        {step.observation && <Result result={step.observation} />}
+        {observation && <Result result={observation} />}
         {files && <ChangedPaths files={files} href={`${url}?tab=files`} />}
       </td>
       <td className="capped">{step.model}</td>

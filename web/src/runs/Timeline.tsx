@@ -3,7 +3,7 @@ import { Fragment, type ReactNode, useState } from "react";
 import type { Api } from "../api/types";
 import { count } from "../format";
 import { OtherCallRows } from "./OtherCallRows";
-import { ChangedPaths, indented, StepRow } from "./StepRow";
+import { ChangedPaths, indented, observationOf, StepRow } from "./StepRow";
 import "./runs.css";
 
 type Step = Api["RunStep"];
@@ -67,7 +67,7 @@ export function Timeline({ run, steps, calls, files, until }: Props) {
   const filesByStep = new Map(files.map((changed) => [changed.step, changed]));
   const stepsByNumber = Map.groupBy(steps, (step) => step.step);
   const subagents = subagentsByCaller(steps);
-  const results = steps.flatMap((step) => [step.observation, ...step.calls.map((call) => call.result)]);
+  const results = steps.flatMap((step) => [observationOf(step), ...step.calls.map((call) => call.result)]);
   const sendingResults = new Set(results.map((result) => result?.step));
   const numbers = new Set([...stepsByNumber.keys(), ...calls.map((call) => call.afterStep), ...filesByStep.keys()]);
   const topLevel = [...numbers].filter((at) => at <= until && !stepsByNumber.get(at)?.[0]?.startedBy);
