@@ -63,6 +63,10 @@ def test_the_step_is_shown_beside_an_answer_that_worked_and_the_probes_stay_out_
     assert len(project.log().items) == 3
     assert project.blame("base:2", contains="slip").baseline.count == 0  # What the reruns were served is no sample.
 
+    project.remove("base:3")
+    assert not project.search("Step 3").items
+    assert all("Step 3" not in node.prompt for node in project.log(probes=True).items)
+
     project.prune(run="base")
     assert not list(project.nodes())
 

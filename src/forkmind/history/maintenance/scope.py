@@ -39,8 +39,14 @@ def plan_with_probes(connection: Connection, stored: list[Outline], select: Sele
     chosen_seqs = {attempt.seq for attempt in plan.attempts}
     plan = select(connection, [attempt for attempt in stored if attempt.seq not in probed_ids])
     going_ids = {attempt.id for attempt in plan.attempts}
-    probes = [attempt for attempt in stored if attempt.seq in probed_ids]
-    going_probes = [probe for probe in probes if probe.seq in chosen_seqs or probed_ids[probe.seq] in going_ids]
+    going_run_ids = _run_ids(plan.attempts)
+    ids_in_those_runs = {attempt.id for attempt in stored if attempt.run_id in going_run_ids}
+
+    def goes(probe: Outline) -> bool:
+        # A bisect's probe is part of a rerun, which repeats the text of every step of the probed run.
+        return probe.seq in chosen_seqs or probed_ids[probe.seq] in (ids_in_those_runs if probe.run_id else going_ids)
+
+    going_probes = [attempt for attempt in stored if attempt.seq in probed_ids and goes(attempt)]
     return replace(plan, attempts=plan.attempts + going_probes)
 
 
