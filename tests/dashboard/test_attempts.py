@@ -81,7 +81,7 @@ def by_run_list(visit):
         visit.page.get_by_role("link", name="Runs", exact=True).click()
         visit.page.get_by_role("link", name=re.compile(f"^{run}")).click()
         row = visit.page.locator("tbody tr", has_text=opening["reply"])
-        row.get_by_role("link").click()
+        row.get_by_role("link").first.click()
         visit.expect_open(opening["ref"])
         visit.expect_card(closing["ref"])
         expect(visit.inspector.get_by_role("link", name=run, exact=True)).to_be_visible()
