@@ -93,3 +93,13 @@ def test_probes_and_reports_go_with_their_call(box, leaf, command, nodes_left):
     assert project.stats().nodes == nodes_left
     assert project.blame_reports() == []
     assert project.verify().ok
+
+
+def test_a_purge_takes_the_probes_and_counts_only_the_conversation(box, leaf):
+    project = box.open()
+    project.blame(leaf, **NAMED, max_calls=14)
+
+    done = box.cli("context", "save", "--from-node", leaf, "--purge")
+
+    assert "Removed 3 of its 3 nodes" in done.err
+    assert project.stats().nodes == 0

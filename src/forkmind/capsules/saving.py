@@ -20,6 +20,7 @@ from forkmind.history.maintenance import retention
 from forkmind.history.maintenance.purge_remainder import LeftOut, left_out_of
 from forkmind.history.read.refs import resolve
 from forkmind.history.read.transcript import conversation_at
+from forkmind.store import graph
 from forkmind.store.database import Database
 from forkmind.store.folder import store_id
 
@@ -242,8 +243,10 @@ def _purge(vault: Vault, database: Database, capsule_id: str, node_ids: list[str
         notes.extend(second.notes)
 
     removed = retention.purge(database, set(node_ids) - set(left_out.unreadable))
+    with database.read() as connection:  # `removed` also counts the nodes of blame's probes.
+        staying_count = len(graph.all_node_ids(connection).intersection(node_ids))
     notes.append(
-        f"Removed {removed.nodes} of its {len(node_ids)} nodes from the history. "
+        f"Removed {len(node_ids) - staying_count} of its {len(node_ids)} nodes from the history. "
         f"Attempts that went with them: {removed.attempts:,}. Runs left empty, and removed: {removed.runs:,}."
     )
     notes.extend(removed.notes)
