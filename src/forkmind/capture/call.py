@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from forkmind.history.records import Offloaded
 from forkmind.history.write.lineage import Parent
 from forkmind.providers.answer import Answer
 from forkmind.providers.credentials import Headers, storable_query
@@ -46,6 +47,7 @@ class Labels:
     drifted: bool = False
     dictated: bool = False
     unsent: bool = False
+    offloaded: Offloaded | None = None
 
 
 @dataclass(kw_only=True, eq=False)

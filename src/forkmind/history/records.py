@@ -24,6 +24,23 @@ Moment = Annotated[int, Meta(ge=0, lt=250_000_000_000_000_000)]
 _RANDOM = random.Random()  # Apart from the global generator, which a program may have seeded.
 
 
+class Offloaded(Struct, frozen=True, kw_only=True, rename="camel"):
+    """What offloading took out of one request. The tokens are estimates."""
+
+    items: int  # The texts and images that a handle stands for.
+    new_items: int  # Those of them that this request is the first to lack. It is 0 between batches.
+    capsules: list[str]
+    tokens: int  # How many fewer were sent.
+    tokens_before: int  # Of the request as the client wrote it.
+
+
+class OffloadOptions(Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+    """How offloading was asked for."""
+
+    at_tokens: int | None = None  # Without it, the threshold is a share of each model's window.
+    keep_tools: tuple[str, ...] = ()
+
+
 class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """Everything about one attempt but its response body. Never holds a credential."""
 
@@ -57,6 +74,7 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     test: str | None = None  # The pinned case or trajectory that was being run.
     probe: SafeId | None = None  # The attempt that was being blamed. A probe goes when that attempt does.
     unsent: bool = False  # ForkMind refused the call, and no provider saw it.
+    offloaded: Offloaded | None = None
     notes: list[str] = []
     extra: dict[str, Any] = {}  # Fields of an imported file that have no place above.
 
@@ -104,6 +122,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     probe: bool = False  # A bisect made it. It is in no list of runs, and is never `last`.
     input: InputInfo | None = None
     http: HttpInfo | None = None
+    offload: OffloadOptions | None = None
 
 
 @dataclass(kw_only=True)

@@ -223,5 +223,6 @@ def _meta_of(call: Call, request: Request, parent: Parent, run_id: str | None, s
         drifted=labels.drifted,
         dictated=labels.dictated,
         unsent=labels.unsent,
+        offloaded=labels.offloaded,
         notes=call.notes,
     )
