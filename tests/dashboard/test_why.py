@@ -23,6 +23,7 @@ def test_why_leads_from_a_call_to_the_marked_sentence_and_a_test(page, box, upst
     panel.get_by_label("Call instead").fill("apologise")
     expect(panel.get_by_label("Estimate")).to_contain_text("It stops at 400 calls")
     assert upstream.seen == []
+    own_totals = page.locator("header.bar .muted").inner_text()
 
     # It outlasts a reload, and a cancelled one blames nothing.
     button(panel, "Find the cause").click()
@@ -41,6 +42,8 @@ def test_why_leads_from_a_call_to_the_marked_sentence_and_a_test(page, box, upst
     expect(inspector.locator("mark")).to_be_in_viewport()
     expect(page.locator(".card .stop")).to_have_text(["cause", "effect"])
     expect(page.locator(".card")).to_have_count(3)  # The first two steps are folded, and no probe is drawn.
+    expect(page.locator("header.bar .muted")).to_have_text(own_totals)
+    expect(page.locator("header.bar")).to_contain_text(" probes · ")
 
     panel.get_by_label("Name of the test").fill("no-refund")
     button(panel, "Pin as a test").click()

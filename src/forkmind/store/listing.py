@@ -1,7 +1,7 @@
 """Pages of attempts, newest first, and totals. A page costs the same however large the store is.
 
 Here too is the one rule for which attempt a node shows: the newest of those with the best `Standing`. Lists apply it
-while they page, so it is SQL. Lists and counts of nodes leave probes out, and totals include them.
+while they page, so it is SQL. Lists and counts of nodes leave probes out, and only a conversation's totals do.
 """
 
 from collections.abc import Iterable, Iterator
@@ -387,12 +387,19 @@ def sums_by_run(connection: Connection, run_ids: Iterable[str]) -> dict[str, Sum
     return {run_id: Sums(*rest) for run_id, *rest in connection.execute(query)}
 
 
-def sums_by_root(connection: Connection, root_seqs: Iterable[int]) -> dict[int, tuple[int, Sums]]:
-    """The number of nodes and the totals of each of these conversations, by its root's seq."""
-    unfolded_node = case((is_listed(connection, attempts, Filter()), attempts.c.node_seq))
-    columns = (attempts.c.root_seq, func.count(unfolded_node.distinct()), *_sums(attempts))
-    query = select(*columns).where(attempts.c.root_seq.in_(root_seqs)).group_by(attempts.c.root_seq)
-    return {root_seq: (count, Sums(*rest)) for root_seq, count, *rest in connection.execute(query)}
+def sums_by_root(connection: Connection, root_seqs: list[int]) -> dict[int, tuple[int, Sums]]:
+    """The number of nodes and the totals of each of these conversations, by its root's seq. Probes are left out."""
+    columns = (attempts.c.root_seq, func.count(attempts.c.node_seq.distinct()), *_sums(attempts))
+    query = select(*columns).where(attempts.c.root_seq.in_(root_seqs), is_listed(connection, attempts, Filter()))
+    found = connection.execute(query.group_by(attempts.c.root_seq))
+    sums_of_own = {root_seq: (count, Sums(*rest)) for root_seq, count, *rest in found}
+    return {root_seq: sums_of_own.get(root_seq, (0, Sums())) for root_seq in root_seqs}
+
+
+def probe_sums(connection: Connection, root_seq: int) -> Sums:
+    """The totals of the probes in one conversation."""
+    is_probe = ~is_listed(connection, attempts, Filter())
+    return Sums(*connection.execute(select(*_sums(attempts)).where(attempts.c.root_seq == root_seq, is_probe)).one())
 
 
 def any_attempt(connection: Connection, wanted: Filter) -> bool:

@@ -3,6 +3,7 @@ import { useEffect, useMemo, useState } from "react";
 import { Link } from "wouter";
 import { useInspection, useTree } from "../api/hooks";
 import { shownRef } from "../api/refs";
+import type { Api } from "../api/types";
 import { Pending } from "../components/States";
 import { count, isCostKnown, tokensInWords, totalCost } from "../format";
 import { Graph } from "../graph/Graph";
@@ -14,6 +15,16 @@ import { useWhyAddress } from "../why/address";
 import { useReport } from "../why/hooks";
 import { BlamedText, quotesOf } from "../why/marking";
 import { WhyPanel } from "../why/WhyPanel";
+
+function ProbeTotals({ totals }: { totals: Api["Totals"] }) {
+  if (totals.attempts === 0) return null;
+  return (
+    <span className="chip" title="Blame and bisect sent these. The conversation's totals leave them out.">
+      and {count(totals.attempts, "probe")} · {tokensInWords(totals)}
+      {isCostKnown(totals) && ` · ${totalCost(totals)}`}
+    </span>
+  );
+}
 
 export function NodeView({ nodeRef }: { nodeRef: string }) {
   const inspection = useInspection(nodeRef);
@@ -54,6 +65,7 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
             {isCostKnown(tree.data.totals) && ` · ${totalCost(tree.data.totals)}`}
           </span>
         )}
+        {tree.data && <ProbeTotals totals={tree.data.probeTotals} />}
       </header>
       <HitBar query={hits} openRef={nodeRef.includes("@") ? nodeRef : inspectedRef} />
       <div className={why.isOpen ? "split asking-why" : "split"}>

@@ -49,12 +49,16 @@ class _Found(NamedTuple):
 
 
 class Tree(Model, frozen=True, kw_only=True):
-    """A conversation with its nodes, oldest first. A very large conversation keeps only its newest."""
+    """A conversation with its nodes, oldest first. A very large conversation keeps only its newest.
+
+    `totals` are the conversation's own, and `probe_totals` those of the probes that blame and bisect sent in it.
+    """
 
     id: str
     title: str
     steps: int
     totals: Totals
+    probe_totals: Totals
     nodes: list[Summary]
 
 
@@ -183,11 +187,19 @@ def tree_of(database: Database, ref: str) -> Tree:
         root_seq = resolve(connection, ref).attempt.root_seq
         root = graph.node_at(connection, root_seq)
         steps, sums = listing.sums_by_root(connection, [root_seq])[root_seq]
+        probe_sums = listing.probe_sums(connection, root_seq)
         wanted = Filter(root_seq=root_seq)
         latest = listing.list_attempts(connection, wanted, before=None, limit=MAX_TREE_NODES, one_per="node_seq")
         latest.sort(key=lambda attempt: attempt.node_seq)
         nodes = summaries(connection, latest, with_arguments=False)
-    return Tree(id=root.id, title=without_marks(root.prompt), steps=steps, totals=Totals(*sums), nodes=nodes)
+    return Tree(
+        id=root.id,
+        title=without_marks(root.prompt),
+        steps=steps,
+        totals=Totals(*sums),
+        probe_totals=Totals(*probe_sums),
+        nodes=nodes,
+    )
 
 
 def filter_runs(database: Database, where: Where, text: str, limit: int, cursor: str | None) -> Page[Run]:
