@@ -4,7 +4,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from forkmind.history.records import ParentRule
+from forkmind.history.records import Offloaded, ParentRule
 from forkmind.wire.neutral import State, ToolCall
 
 Item = TypeVar("Item")
@@ -72,6 +72,7 @@ class Meta(Model, frozen=True):
     notes: list[str]
     test: str | None
     probe: str | None
+    offloaded: Offloaded | None
 
 
 class Attempt(Meta, frozen=True):
@@ -132,6 +133,7 @@ class Summary(Model, frozen=True):
     test: str | None
     probe: str | None
     arguments: list[str] = []
+    offloaded: Offloaded | None = None
 
 
 class Hit(Model, frozen=True):

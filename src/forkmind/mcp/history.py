@@ -112,6 +112,7 @@ class GetNodeTool(LongTool, frozen=True, kw_only=True):
             "replayOf": meta.replay_of,
             "drifted": meta.drifted or None,
             "dictated": meta.dictated or None,
+            "offloaded": meta.offloaded,
         }
         return {
             "id": node.id,

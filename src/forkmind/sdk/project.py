@@ -31,6 +31,7 @@ from forkmind.history.read.run_details import RunDetails, run_details, run_input
 from forkmind.history.read.steps.additions import get_addition
 from forkmind.history.read.steps.listing import list_steps
 from forkmind.history.read.steps.models import Addition, RunStep
+from forkmind.offload.savings import OffloadSavings, offload_savings
 from forkmind.regression.model import Pin
 from forkmind.sdk.bisects import BisectKeywords, bisect_options
 from forkmind.sdk.blames import BlameKeywords, blame_options
@@ -175,6 +176,10 @@ class Project:
     def run_details(self, run: str) -> RunDetails:
         """A run with its workspace, its commit and the start of its input."""
         return run_details(self._database, run)
+
+    def offload_savings(self, run: str) -> OffloadSavings | None:
+        """The tokens and the money that offloading saved in a run, or None if it shortened no call."""
+        return offload_savings(self._settings, self._database, run)
 
     def run_input(self, run: str) -> bytes:
         """What was piped into a run's program."""

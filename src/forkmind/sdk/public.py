@@ -57,7 +57,9 @@ from forkmind.history.read.steps.models import (
     StepResult,
     SubagentLink,
 )
+from forkmind.history.records import Offloaded
 from forkmind.history.space_records import ChatTurn, Checkpoint, Space
+from forkmind.offload.savings import OffloadSavings
 from forkmind.regression.assertions import (
     Assertions,
     ExpectedCall,
@@ -173,6 +175,8 @@ __all__ = [
     "NoReplyError",
     "Node",
     "NotFoundError",
+    "OffloadSavings",
+    "Offloaded",
     "OtherCall",
     "OtherCallDetails",
     "Page",

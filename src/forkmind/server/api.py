@@ -59,7 +59,7 @@ def create_api(
 
     add_health_route(app, schemas, database, registry, sender, auth)
     add_history_routes(app, schemas, database, is_stopping)
-    add_whole_run_routes(app, schemas, database)
+    add_whole_run_routes(app, schemas, settings, database)
     add_timetravel_routes(app, schemas, settings, database, sender)
     add_regression_routes(app, schemas, settings, database, sender)
     add_blame_routes(app, schemas, settings, database, sender, is_stopping)

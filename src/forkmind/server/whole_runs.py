@@ -12,7 +12,9 @@ from forkmind.history.read.run_details import RunDetails, run_details, run_input
 from forkmind.history.read.steps.additions import get_addition
 from forkmind.history.read.steps.listing import list_steps
 from forkmind.history.read.steps.models import Addition, RunStep
+from forkmind.offload.savings import OffloadSavings, offload_savings
 from forkmind.server.route_support import Schemas, json_response
+from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.filediff.files import ChangedFiles, FileSelection, Patches, changed_files
 
@@ -21,11 +23,16 @@ _BYTES = "application/octet-stream"
 _DOWNLOAD_HEADERS = {"content-disposition": 'attachment; filename="input"', "x-content-type-options": "nosniff"}
 
 
-def add_whole_run_routes(app: FastAPI, schemas: Schemas, database: Database) -> None:
+def add_whole_run_routes(app: FastAPI, schemas: Schemas, settings: Settings, database: Database) -> None:
     @app.get("/api/run-details", **schemas.of(RunDetails))
     def get_run_details(run: str) -> Response:
         """A run with its workspace, its commit and the start of its input."""
         return json_response(run_details(database, run))
+
+    @app.get("/api/offload-savings", **schemas.of(OffloadSavings | None))
+    def get_offload_savings(run: str) -> Response:
+        """What offloading saved in a run, or null if it shortened no call."""
+        return json_response(offload_savings(settings, database, run))
 
     @app.get("/api/run-steps", **schemas.of(Page[RunStep]))
     def list_run_steps(run: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from rich.text import Text
 from typer import Argument, Option
 
-from forkmind.cli.options import AsJson, open_store
+from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal
 from forkmind.errors import InputError
 
@@ -132,16 +132,19 @@ def _show_run(database: "Database", run_id: str, selection: "FileSelection", ful
     from forkmind.history.read.other_call_listing import all_other_calls
     from forkmind.history.read.run_details import run_details
     from forkmind.history.read.steps.listing import all_steps
+    from forkmind.offload.savings import offload_savings
     from forkmind.timetravel.filediff.files import changed_files
 
     details = run_details(database, run_id)
     steps = all_steps(database, run_id)
     other_calls = all_other_calls(database, run_id)
     files = changed_files(database, RUN_PREFIX + run_id, selection)
+    savings = offload_savings(current_settings(), database, run_id)
     if as_json:
-        terminal.print_json(_json_fields(details) | {"steps": steps, "otherCalls": other_calls, "files": files})
+        more = {"steps": steps, "otherCalls": other_calls, "files": files, "offloadSavings": savings}
+        terminal.print_json(_json_fields(details) | more)
         return
-    _print_lines(run_lines(details, steps, other_calls, full))
+    _print_lines(run_lines(details, steps, other_calls, savings, full))
     if files:
         _print_lines(file_lines(files, "files changed in all"))
     elif selection.patches != "none":

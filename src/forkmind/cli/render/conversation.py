@@ -6,10 +6,12 @@ from itertools import groupby
 from rich.text import Text
 
 from forkmind.cli.render import wording
+from forkmind.cli.render.offload import mark_in_words
 from forkmind.cli.render.terminal import STATE_STYLES, fact, plain
 from forkmind.history.models import Node
 from forkmind.history.read.steps.additions import numbered_messages, whole_text
 from forkmind.history.read.steps.models import AddedText, Addition
+from forkmind.offload.handles import HANDLE
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import as_object, dumps
 from forkmind.wire.neutral import Part
@@ -70,6 +72,8 @@ def _header(node: Node) -> Iterator[Text]:
         yield fact("run", f"{meta.run}, step {meta.step}")
     yield fact("sent", wording.joined(wording.local_time(meta.timestamp), meta.model, meta.provider, meta.upstream))
     yield fact("usage", _usage(node))
+    if meta.offloaded:
+        yield fact("offload", mark_in_words(meta.offloaded))
     if len(node.attempts) > 1:
         states = [f"@{attempt.number} {attempt.turn.state}" for attempt in node.attempts[-_SHOWN_ATTEMPTS:]]
         yield fact("attempts", f"{', '.join(states)}; showing @{meta.number}")
@@ -143,6 +147,9 @@ def _part_text(part: AddedText, *, full: bool) -> Text:
         prefix = "(thinking, encrypted)"
     if not full and len(text) > _SHORTENED_CHARACTERS:
         text = f"{text[:_SHORTENED_CHARACTERS]}\n… {len(text):,} characters in all; add --full"
+    if HANDLE.match(text):
+        prefix += "(offloaded) "
+        style = "cyan"
     text = prefix.format(call_id=part.call_id or "(no id)") + text
     return plain("  " + text.replace("\n", "\n  "), style)
 

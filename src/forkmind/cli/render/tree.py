@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from forkmind.cli.render import wording
+from forkmind.cli.render.offload import short_mark
 from forkmind.cli.render.terminal import STATE_STYLES, inline, plain
 from forkmind.history.models import Summary
 
@@ -76,6 +77,7 @@ def _heading(node: Summary) -> Text:
         "served" if node.served_from else None,
         "with drift" if node.drifted else None,
         "dictated, not the model's" if node.dictated else None,
+        short_mark(node.offloaded),
         f"replay of {node.replay_of}" if node.replay_of else None,
         wording.model_label(node.model, node.provider),
         wording.tokens(node.input_tokens, node.output_tokens),

@@ -8,12 +8,14 @@ from rich.text import Text
 
 from forkmind.cli.render import wording
 from forkmind.cli.render.files import path_text
+from forkmind.cli.render.offload import savings_in_words, short_mark
 from forkmind.cli.render.terminal import STATE_STYLES, fact, inline, plain
 from forkmind.history.models import Run
 from forkmind.history.read.excerpts import Excerpt
 from forkmind.history.read.other_call_listing import OtherCall, OtherCallDetails
 from forkmind.history.read.run_details import RunDetails, RunFiles, StepFiles
 from forkmind.history.read.steps.models import RunStep
+from forkmind.offload.savings import OffloadSavings
 
 _CALLS_PER_STEP = 10
 _COMMIT_DIGITS = 12
@@ -21,10 +23,16 @@ _INPUT_CHARACTERS = 60
 
 
 def run_lines(
-    details: RunDetails, steps: Sequence[RunStep], other_calls: Sequence[OtherCall], full: bool
+    details: RunDetails,
+    steps: Sequence[RunStep],
+    other_calls: Sequence[OtherCall],
+    savings: OffloadSavings | None,
+    full: bool,
 ) -> Iterator[Text]:
     """Yield the lines to print. Unless `full`, only the first few other calls after each step are listed."""
     yield from _header(details)
+    if savings:
+        yield fact("offload", savings_in_words(savings))
     steps_by_number = {step.step: step for step in steps}
     files_by_step = {files.step: files for files in details.workspace.steps} if details.workspace else {}
     calls_by_step = defaultdict(list)
@@ -116,6 +124,7 @@ def _step_line(number: int, step: RunStep | None) -> Text:
     marks = wording.joined(
         None if step.state == "complete" else step.state,
         _source(step),
+        short_mark(step.offloaded),
         f"subagent of step {step.started_by.step}" if step.started_by else None,
     )
     if marks:

@@ -112,6 +112,7 @@ def summaries(
                 ref=ref_of(node.id, number),
                 test=meta.test,
                 probe=meta.probe,
+                offloaded=meta.offloaded,
                 arguments=_arguments(connection, node, meta) if with_arguments and tools else [],
             )
         )
