@@ -75,6 +75,12 @@ class HttpConfig(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     ] = ()
 
 
+class OffloadConfig(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """The `[offload]` table."""
+
+    keep_tools: Annotated[tuple[str, ...], _means("Tools whose results are never [offloaded](offload.md)")] = ()
+
+
 class Config(Struct, frozen=True):
     """A whole config.toml."""
 
@@ -94,6 +100,7 @@ class Config(Struct, frozen=True):
     bodies: BodiesConfig = field(default_factory=BodiesConfig)
     workspace: WorkspaceConfig = field(default_factory=WorkspaceConfig)
     http: HttpConfig = field(default_factory=HttpConfig)
+    offload: OffloadConfig = field(default_factory=OffloadConfig)
     rerun: RerunConfig = field(default_factory=RerunConfig)
     chat: ChatConfig = field(default_factory=ChatConfig)
 

@@ -47,6 +47,7 @@ class Settings:
     rerun_ignore: tuple[str, ...]
     rerun_ignore_fields: tuple[str, ...]
     http_exclude: tuple[str, ...]
+    offload_keep: tuple[str, ...]
     chat: ChatConfig
     bodies: BodiesConfig
     workspace: WorkspaceConfig
@@ -136,6 +137,7 @@ def load_settings(
         rerun_ignore=config.rerun.ignore,
         rerun_ignore_fields=config.rerun.ignore_fields,
         http_exclude=config.http.exclude,
+        offload_keep=config.offload.keep_tools,
         chat=config.chat,
         bodies=config.bodies,
         workspace=config.workspace,

@@ -19,6 +19,7 @@ from forkmind.livebranch.members import Agent, Snapshot, Workspace
 from forkmind.livebranch.names import check_child_names
 from forkmind.livebranch.process_tree import ProcessTree
 from forkmind.livebranch.waiting import wait_for_all
+from forkmind.offload.hook import offload_hooks
 
 _FREEZE_PATIENCE_S = 120
 
@@ -40,6 +41,7 @@ def _new_child(snapshot: Snapshot, name: str, hint: str | None) -> Agent:
     run.provider = source.run.provider
     run.upstream = source.run.upstream
     run.branch_of = source.run.id
+    run.offload = source.run.offload
     return Agent(
         run=run,
         name=name,
@@ -65,6 +67,7 @@ async def prepare_order(tree: ProcessTree, child: Agent) -> Order:
         await tree.temp_folder.run_copy(workspaces.copy_database, snapshot.folder / own_copy.name, own_copy)
         databases[path] = str(own_copy)
     tree.save_run(child)
+    child.hooks += offload_hooks(tree.settings, child.run.offload)
     port = await tree.proxy.add_port(child.run.id, child.hooks)
     child.proxy = port.proxy
     child.close_port = port.close

@@ -99,8 +99,8 @@ class Agent:
 
     def play_back(self, rerun: RerunHooks) -> None:
         """Answer the agent from a recorded run where that is possible, and steer only the other calls."""
-        self.hooks.insert(-1, rerun.playback)
-        self.hooks.insert(-1, rerun.other_playback)
+        steering = next(index for index, hook in enumerate(self.hooks) if isinstance(hook, _Steering))
+        self.hooks[steering:steering] = [rerun.playback, rerun.other_playback]
         self.hooks.append(rerun.stopper)
         self.editor = rerun.editor
 

@@ -120,6 +120,7 @@ class _Children:
         rerun = self.rerun
         child.run.rerun_of = rerun.recorded.id
         child.run.branch_of = None
+        child.run.offload = rerun.recorded.offload
         child.run.command = self.program.run.command
         order = await prepare_order(self.tree, child)
         execution = await asyncio.to_thread(prepare_execution, rerun, edit, _working_folder(child, order, rerun.cwd))

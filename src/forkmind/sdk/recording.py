@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,9 @@ from forkmind.capture.launch.workspace_companion import workspace_companions
 from forkmind.errors import InputError
 from forkmind.history.files.opening import open_database
 from forkmind.history.read.runs import steps_of
-from forkmind.history.records import RunRecord
+from forkmind.history.records import OffloadOptions, RunRecord
+from forkmind.offload.hook import offload_companions
+from forkmind.offload.policy import offload_options
 from forkmind.providers.registry import Registry
 from forkmind.providers.sdks import DEFAULT_SDKS, OPENAI_SDK, placeholder_keys
 from forkmind.settings import Settings, load_settings, store_at
@@ -53,7 +55,12 @@ class _OpenRun(NamedTuple):
 
 @contextmanager
 def _open_run(
-    settings: Settings, name: str | None, provider: str | None, upstream: str | None, workspace: Path | bool
+    settings: Settings,
+    name: str | None,
+    provider: str | None,
+    upstream: str | None,
+    workspace: Path | bool,
+    offload: OffloadOptions | None,
 ) -> Iterator[_OpenRun]:
     """Start a proxy, and send this process's model calls through it during the block."""
     routes = Routes()
@@ -65,7 +72,7 @@ def _open_run(
     run = new_run(name, [], str(cwd))
     with ExitStack() as stack:
         database = stack.enter_context(closing(open_database(settings, to_record=True)))
-        companions = workspace_companions(settings, database, cwd, workspace)
+        companions = [*workspace_companions(settings, database, cwd, workspace), *offload_companions(settings, offload)]
         proxy = stack.enter_context(embedded_proxy(settings, database, run, routes.overrides, hooks_of(companions)))
         stack.enter_context(accompanied(Launch(run=run, command=[], env={}, cwd=cwd), proxy, companions))
         if chosen:
@@ -109,7 +116,7 @@ _SHARED_RUN = _SharedRun()
 def _already_recorded() -> InputError:
     return InputError(
         "This process is already being recorded, and that run decides where calls go. "
-        "Leave out `provider`, `upstream`, `path` and `workspace`."
+        "Leave out `provider`, `upstream`, `path`, `workspace` and offloading."
     )
 
 
@@ -121,14 +128,20 @@ def record(
     upstream: str | None = None,
     path: str | os.PathLike[str] | None = None,
     workspace: str | os.PathLike[str] | bool = False,
+    offload: bool = False,
+    offload_at: int | None = None,
+    offload_keep: Sequence[str] = (),
 ) -> Iterator[Recorded]:
     """Record this process's model calls as a run. Within a run already, the block is part of that one.
 
     `workspace` also records a folder's files. True means the git work tree, or else the current folder.
+    `offload` moves old tool results into capsules, from half the model's window on or from `offload_at` tokens.
+    It leaves alone the tools in `offload_keep`.
     """
     store_dir = None if path is None else store_at(Path(path))
     settings = load_settings(Path.cwd(), os.environ, store_dir=store_dir)
-    has_options = any((provider, upstream, path, workspace))
+    offloading = offload_options(settings, offload, offload_at, offload_keep)
+    has_options = any((provider, upstream, path, workspace, offloading))
 
     if outer_run_id := settings.env.get("FORKMIND_RUN"):  # ForkMind started this program.
         if has_options:
@@ -137,7 +150,7 @@ def record(
         return
 
     folder = workspace if isinstance(workspace, bool) else Path(workspace)
-    run = _SHARED_RUN.enter(_open_run(settings, name, provider, upstream, folder), has_options=has_options)
+    run = _SHARED_RUN.enter(_open_run(settings, name, provider, upstream, folder, offloading), has_options=has_options)
     try:
         yield run.recorded
     except BaseException:

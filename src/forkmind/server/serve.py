@@ -16,6 +16,8 @@ from forkmind.capture.proxy.token_auth import TokenAuth, load_token
 from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import StoreError
 from forkmind.history.read.nodes import newest_cursor
+from forkmind.history.records import OffloadOptions
+from forkmind.offload.hook import offload_hooks
 from forkmind.providers.mock import MockScript
 from forkmind.providers.network import Network
 from forkmind.providers.registry import Registry
@@ -42,6 +44,7 @@ class _ServerWorker:
     metrics_cursor: int  # Metrics count the attempts after it.
     demo: DemoStatus
     mock_script: MockScript | None
+    offload: OffloadOptions | None
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         """Serve until a signal."""
@@ -79,7 +82,8 @@ class _ServerWorker:
         own_port = self.listener.getsockname()[1]
         router = Router(registry, own_port)
         origin_check = OriginCheck(self.settings.host, self.settings.allowed_hosts)
-        proxy = Proxy(sender, router, origin_check, BodyBudget(self.settings), auth=self.auth, behind=api)
+        hooks = offload_hooks(self.settings, self.offload)
+        proxy = Proxy(sender, router, origin_check, BodyBudget(self.settings), auth=self.auth, behind=api, hooks=hooks)
         server: HttpServer = HttpServer(proxy, _INTERRUPT_GRACE_S)
         return server
 
@@ -123,6 +127,7 @@ def serve(
     demo: DemoStatus | None = None,
     mock_script: MockScript | None = None,
     workers: int = 1,
+    offload: OffloadOptions | None = None,
 ) -> None:
     """Listen, and serve until a signal.
 
@@ -145,6 +150,7 @@ def serve(
             metrics_cursor=metrics_cursor,
             demo=demo or DemoStatus(),
             mock_script=mock_script,
+            offload=offload,
         )
         if workers == 1:
             worker.run(on_ready=announce)

@@ -33,6 +33,7 @@ _OWN_ENTRIES = (
     "results/",
     "contexts/",
     "contexts.lock",
+    "offloads/",
     "tombstones.json",
     "replicas.json",
 )

@@ -22,6 +22,13 @@ if TYPE_CHECKING:
 
 Port = Annotated[int | None, Option("--port", "-p", help="Default: FORKMIND_PORT, else 4500.")]
 Host = Annotated[str | None, Option(help="Default: FORKMIND_HOST, else 127.0.0.1.")]
+Offload = Annotated[
+    bool, Option("--offload", help="Move old tool results into capsules, once a request fills half the model's window.")
+]
+OffloadAt = Annotated[int | None, Option(metavar="TOKENS", help="Offload, from this size of request on.")]
+OffloadKeep = Annotated[
+    list[str] | None, Option(metavar="TOOL", help="Never offload this tool's results. `*` is a wildcard.")
+]
 
 
 def run(
@@ -37,25 +44,34 @@ def run(
     http_exclude: Annotated[
         list[str] | None, Option(metavar="HOST", help="With --http, leave this host's requests alone.")
     ] = None,
+    offload: Offload = False,
+    offload_at: OffloadAt = None,
+    offload_keep: OffloadKeep = None,
 ) -> None:
     """Run a program and record its LLM calls. Needs no server, and no change to the program."""
     from forkmind.capture.launch.environment import plan_redirection
     from forkmind.capture.launch.whole_run import WholeRunOptions, recording_companions
     from forkmind.history.read.runs import get_run
     from forkmind.livebranch.running import record_branching_program
+    from forkmind.offload.hook import offload_companions
+    from forkmind.offload.policy import offload_options
 
     if workspace and no_workspace:
         raise InputError("--workspace and --no-workspace contradict each other. Give one of them.")
     if http_exclude and not http:
         raise InputError("--http-exclude leaves hosts out of what --http records. Add --http.")
     settings = current_settings()
+    offloading = offload_options(settings, offload, offload_at, offload_keep or ())
     cwd = Path.cwd()
     plan = plan_redirection(settings, cwd, provider, upstream, command=command)
     options = WholeRunOptions(
         workspace=False if no_workspace else workspace, http=http, http_exclude=http_exclude or ()
     )
     with open_store(settings, to_record=True) as database:
-        companions = recording_companions(settings, database, cwd, plan.routes, options)
+        companions = [
+            *recording_companions(settings, database, cwd, plan.routes, options),
+            *offload_companions(settings, offloading),
+        ]
         record, status, result_folders = record_branching_program(
             settings, database, command, cwd, plan, name, companions
         )
@@ -96,14 +112,19 @@ def start(
     port: Port = None,
     host: Host = None,
     workers: Annotated[int, Option(min=1, max=64, help="How many processes serve.")] = 1,
+    offload: Offload = False,
+    offload_at: OffloadAt = None,
+    offload_keep: OffloadKeep = None,
 ) -> None:
     """Serve the recording proxy, the dashboard and the HTTP API until Ctrl-C."""
+    from forkmind.offload.policy import offload_options
     from forkmind.server.serve import serve
 
     settings = current_settings(host, port)
+    offloading = offload_options(settings, offload, offload_at, offload_keep or ())
     with open_store(settings) as database:
         store_name = database.engine.name if database.is_remote else str(settings.store_dir)
-        serve(settings, database, partial(_announce_server, settings, store_name), workers=workers)
+        serve(settings, database, partial(_announce_server, settings, store_name), workers=workers, offload=offloading)
 
 
 def _announce_server(settings: "Settings", store_name: str, url: str, sign_in_link: str) -> None:

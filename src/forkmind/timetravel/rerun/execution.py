@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forkmind.capture.launch.companions import Companion
+from forkmind.offload.hook import offload_companions
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.rerun.hooks import RerunHooks, hooks_for
 from forkmind.timetravel.rerun.mcp_playback import McpPlayback, mcp_playback_for
@@ -31,5 +32,6 @@ def prepare_execution(plan: RerunPlan, edit: Edit, folder: Path) -> Execution:
         hooks.stopper,
         mcp,
         *web_companions(plan, web),
+        *offload_companions(plan.settings, plan.recorded.offload),
     ]
     return Execution(hooks=hooks, mcp=mcp, web=web, companions=companions)

@@ -167,6 +167,7 @@ class Playback(Hook):
             mark_dictated(call)
         if recorded.edited_request:  # The answer is to the edited request, so that is the node.
             call.edit(recorded.edited_request(), path=recorded.meta.path)
+            call.labels.offloaded = recorded.meta.offloaded
         call.answer = recorded.answer(dict(call.headers).get("accept-encoding", ""))
         if recorded.parent_node is None:
             call.placement.parent = Parent()
