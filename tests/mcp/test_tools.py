@@ -13,7 +13,8 @@ from tests.support.sandbox import COMMAND
 
 pytestmark = pytest.mark.asyncio
 
-DEBUGGING_TOOLS = {"forkmind_steps", "forkmind_blame", "forkmind_bisect"}  # test_debugging.py uses these.
+# test_debugging.py uses these.
+DEBUGGING_TOOLS = {"forkmind_steps", "forkmind_explain", "forkmind_blame", "forkmind_bisect"}
 
 
 async def use_history(tool, ids, project):

@@ -1,4 +1,4 @@
-"""The MCP tools that lead from a failed run to its cause: steps, bisect and blame."""
+"""The MCP tools that lead from a failed run to its cause: steps, explain, bisect and blame."""
 
 import asyncio
 from typing import Annotated, Any, ClassVar
@@ -13,15 +13,20 @@ from forkmind.blame.estimate import estimate_blame
 from forkmind.blame.investigation import blame
 from forkmind.blame.models import BlameReport
 from forkmind.blame.options import DEFAULT_MAX_CALLS, BlameOptions
+from forkmind.explain.breakdown import known_sum
+from forkmind.explain.report import explain
 from forkmind.history.models import Run
 from forkmind.history.read.runs import list_runs
 from forkmind.history.read.steps.listing import list_steps
 from forkmind.history.read.steps.models import RunStep
-from forkmind.mcp.tool import Effect, ListTool, McpTool, Ref, ToolContext
+from forkmind.mcp.tool import Effect, ListTool, LongTool, McpTool, Ref, ToolContext
 from forkmind.mcp.truncate import cursor_field
 from forkmind.timetravel.edit.dispatch import Dispatcher, run_blocking
 from forkmind.timetravel.rerun.control import RerunControl
 from forkmind.wire.jsontext import Json
+
+_SHARES_SHOWN = 12
+_STEPS_SHOWN = 20
 
 
 def _without_empty_fields(value: Any) -> Any:
@@ -84,6 +89,31 @@ class StepsTool(ListTool, frozen=True, kw_only=True):
         steps = list_steps(context.database, self.run, limit, self.cursor)
         rows = msgspec.to_builtins([_step_row(step) for step in steps.items])
         return {"steps": _without_empty_fields(rows), **cursor_field(steps.next_cursor)}
+
+
+class ExplainTool(LongTool, frozen=True, kw_only=True):
+    """Where a run's tokens and money went, by prompt and tool, with findings such as cache breaks and loops. It is
+    free. The parts are estimates.
+    """
+
+    name = "explain"
+    run: Annotated[str, Meta(description="A run, or a node's ref for one conversation.")] = "last"
+
+    def call(self, context: ToolContext) -> Any:
+        explanation = explain(context.database, context.settings.prices, self.run)
+        fields = msgspec.to_builtins(explanation)
+        fields["steps"] = len(explanation.steps)
+        fields["conversations"] = len(explanation.conversations)
+        fields["peakTokens"] = max((step.tokens for step in explanation.steps), default=None)
+        fields["shares"] = fields["shares"][:_SHARES_SHOWN]
+        if rest := explanation.shares[_SHARES_SHOWN:]:
+            tokens = sum(share.tokens for share in rest)
+            cost = known_sum(share.cost for share in rest)
+            fields["smallerShares"] = {"count": len(rest), "tokens": tokens, "cost": cost}
+        for finding in fields["findings"]:
+            finding["stepCount"] = len(finding["steps"])
+            finding["steps"] = finding["steps"][:_STEPS_SHOWN]
+        return {"findings": [], "cost": None, **_without_empty_fields(fields)}
 
 
 class _ExperimentTool(McpTool, frozen=True, kw_only=True):
@@ -172,4 +202,4 @@ class BisectTool(_ExperimentTool, frozen=True, kw_only=True):
         return fields
 
 
-TOOLS: list[type[McpTool]] = [StepsTool, BlameTool, BisectTool]
+TOOLS: list[type[McpTool]] = [StepsTool, ExplainTool, BlameTool, BisectTool]

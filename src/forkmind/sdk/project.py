@@ -17,6 +17,8 @@ from forkmind.blame.models import BlameEstimate, BlameProgress, BlameReport
 from forkmind.blame.pinning import pin_blame
 from forkmind.blame.reports import reports_of
 from forkmind.errors import InputError
+from forkmind.explain.models import Explanation
+from forkmind.explain.report import explain
 from forkmind.history.files import exporting, importing, packed_export
 from forkmind.history.files.opening import open_database
 from forkmind.history.files.redaction import Redactor
@@ -172,6 +174,10 @@ class Project:
     def added(self, ref: str) -> Addition:
         """What a call added to its conversation, whole: its new inputs and its reply."""
         return get_addition(self._database, ref)
+
+    def explain(self, ref: str = "last") -> Explanation:
+        """Where the tokens and money of a run, or of the conversation at a ref, went, and what was wasted."""
+        return explain(self._database, self._settings.prices, ref)
 
     def run_details(self, run: str) -> RunDetails:
         """A run with its workspace, its commit and the start of its input."""

@@ -26,6 +26,7 @@ from forkmind.capsules.models import (
     Upgrade,
 )
 from forkmind.errors import AmbiguousRefError, ForkMindError, InputError, NotFoundError, StoreError
+from forkmind.explain.models import ConversationShare, Evidence, Explanation, Finding, Share, StepContext
 from forkmind.history.maintenance.repair import Repair
 from forkmind.history.models import (
     Attempt,
@@ -143,15 +144,19 @@ __all__ = [
     "CheckpointDiff",
     "Checkpoints",
     "Comparison",
+    "ConversationShare",
     "Copy",
     "Dag",
     "DamagedError",
     "Draft",
     "Drift",
     "Edit",
+    "Evidence",
     "Excerpt",
     "ExpectedCall",
+    "Explanation",
     "Figures",
+    "Finding",
     "Forgotten",
     "ForgottenError",
     "Fork",
@@ -214,12 +219,14 @@ __all__ = [
     "SessionHit",
     "SessionTurn",
     "Sessions",
+    "Share",
     "Space",
     "SpaceView",
     "Spaces",
     "Span",
     "Stats",
     "StepCall",
+    "StepContext",
     "StepDiff",
     "StepFiles",
     "StepResult",

@@ -17,6 +17,7 @@ from forkmind.server.blame import add_blame_routes
 from forkmind.server.capsules import add_capsule_routes
 from forkmind.server.checkpoints import add_checkpoint_routes
 from forkmind.server.dashboard import DemoStatus, add_dashboard_routes
+from forkmind.server.explain import add_explain_route
 from forkmind.server.health import add_health_route
 from forkmind.server.history import add_history_routes
 from forkmind.server.live import add_live_routes
@@ -60,6 +61,7 @@ def create_api(
     add_health_route(app, schemas, database, registry, sender, auth)
     add_history_routes(app, schemas, database, is_stopping)
     add_whole_run_routes(app, schemas, settings, database)
+    add_explain_route(app, schemas, settings, database)
     add_timetravel_routes(app, schemas, settings, database, sender)
     add_regression_routes(app, schemas, settings, database, sender)
     add_blame_routes(app, schemas, settings, database, sender, is_stopping)

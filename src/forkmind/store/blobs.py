@@ -113,17 +113,17 @@ def put_documents(connection: Connection, counters: Counters, documents: Sequenc
 
 def is_in_pieces(layout: bytes) -> bool:
     """Whether a stored document was cut up, rather than kept as one piece."""
-    return len(_parts_of(layout)) > 1
+    return len(layout_parts(layout)) > 1
 
 
-def _parts_of(layout: bytes) -> list[bytes | list[int]]:
+def layout_parts(layout: bytes) -> list[bytes | list[int]]:
     """A layout's literals, and its lists of blob ids."""
     return msgspec.msgpack.decode(unpack(layout), type=list[bytes | list[int]])
 
 
 def check_document(connection: Connection, layout: bytes) -> None:
     """Raise if a stored document is damaged, before something new comes to depend on it."""
-    parts = _parts_of(layout)
+    parts = layout_parts(layout)
     _check_blobs(connection, [blob_id for part in parts if isinstance(part, list) for blob_id in part])
 
 
@@ -224,7 +224,7 @@ class DocumentReader:
 
     def read(self, connection: Connection, layout: bytes) -> bytes:
         self._forget_unused()
-        parts = _parts_of(layout)
+        parts = layout_parts(layout)
         self._load(connection, {blob_id for part in parts if isinstance(part, list) for blob_id in part})
         return b"".join(part if isinstance(part, bytes) else self._join(part) for part in parts)
 
@@ -253,26 +253,34 @@ class DocumentReader:
         self._size += len(text) + _CACHE_BYTES_PER_ENTRY
 
 
+def read_blobs(connection: Connection, ids: set[int]) -> dict[int, bytes | list[int]]:
+    """By id, the text of each piece and the members of each group."""
+    stored = select_in(connection, "SELECT id, is_group, data FROM blobs WHERE id IN", ids) if ids else []
+    if len(stored) < len(ids):
+        raise damaged()
+    return {
+        blob_id: msgspec.msgpack.decode(unpack(packed)) if is_group else unpack(packed)
+        for blob_id, is_group, packed in stored
+    }
+
+
 def pieces_from_end(connection: Connection, layout: bytes, after: tuple[bytes, ...]) -> Iterator[bytes]:
     """The pieces of one of a document's lists, last first. Groups are read only as they are reached.
 
     The list is the one that follows a literal with one of these ends. Without such a list, nothing is yielded.
     """
-    for literal, ids in pairwise(_parts_of(layout)):
+    for literal, ids in pairwise(layout_parts(layout)):
         if isinstance(literal, bytes) and isinstance(ids, list) and literal.endswith(after):
             yield from _members_from_end(connection, ids)
 
 
 def _members_from_end(connection: Connection, ids: list[int]) -> Iterator[bytes]:
     for blob_id in reversed(ids):
-        stored = select_in(connection, "SELECT is_group, data FROM blobs WHERE id IN", [blob_id])
-        if not stored:
-            raise damaged()
-        [(is_group, packed)] = stored
-        if is_group:
-            yield from _members_from_end(connection, msgspec.msgpack.decode(unpack(packed)))
+        blob = read_blobs(connection, {blob_id})[blob_id]
+        if isinstance(blob, list):
+            yield from _members_from_end(connection, blob)
         else:
-            yield unpack(packed)
+            yield blob
 
 
 def damaged_blobs(connection: Connection) -> Iterator[int]:

@@ -9,6 +9,7 @@ from forkmind.cli.commands import (
     capsules,
     chat,
     checkpoints,
+    explain,
     live,
     mcp_record,
     reading,
@@ -48,7 +49,7 @@ COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Record": [recording.run, recording.start, recording.demo, recording.mcp, mcp_record.mcp_record],
     "Read": [reading.log, steps.steps, show.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun],
-    "Find the cause": [blame.blame, bisect.bisect],
+    "Find the cause": [blame.blame, bisect.bisect, explain.explain],
     "Keep context": chat.COMMANDS,
     "Look after the store": [
         store.init,

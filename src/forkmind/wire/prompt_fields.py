@@ -1,0 +1,33 @@
+"""What a model reads of a request beside its messages, and how a request asks for a prompt cache."""
+
+from typing import Any
+
+from forkmind.wire.jsontext import as_object, as_text
+
+TOOL_FIELDS = ("tools", "functions")
+SCHEMA_FIELDS = ("response_format", "text", "output_config", "output_format")
+
+
+def tool_name(definition: Any) -> str:
+    """The name of a tool of any type. One that is built into the provider may have only its type."""
+    fields = as_object(definition)
+    wire_type = as_text(fields.get("type"))
+    inner = as_object(fields.get(wire_type or "function"))
+    return as_text(fields.get("name") or inner.get("name") or fields.get("server_label")) or wire_type or "unnamed"
+
+
+def is_deferred(definition: Any) -> bool:
+    """Whether a tool stays out of the context until the model has searched for it."""
+    return as_object(definition).get("defer_loading") is True
+
+
+def without_cache_mark(definition: Any) -> Any:
+    """A tool's definition without the mark, which clients move from one call to the next."""
+    if not isinstance(definition, dict):
+        return definition
+    return {name: value for name, value in definition.items() if name != "cache_control"}
+
+
+def has_cache_mark(json_text: bytes) -> bool:
+    """Whether compact JSON asks for a cache. Within a string, the quotes would be escaped."""
+    return b'"cache_control":{' in json_text
