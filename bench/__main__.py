@@ -17,6 +17,7 @@ from bench import (
     gateways,
     live,
     longruns,
+    offloading,
     plugin,
     postgres,
     queries,
@@ -30,7 +31,7 @@ from bench import (
 )
 from bench.common import SCALE
 
-QUICK = (throughput, disk, streams, queries, startup, rerun, plugin, capsules, live, dashboard, workspace)
+QUICK = (throughput, disk, streams, queries, startup, rerun, plugin, capsules, offloading, live, dashboard, workspace)
 SLOW = (bisecting, blame, gateways, longruns, postgres, scale, soak)
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (*QUICK, *SLOW)}
 

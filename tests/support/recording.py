@@ -45,7 +45,7 @@ class Recorder:
         with closing(self._loop), self._thread, closing(self._database):
             self._run(self._sender.close())
 
-    def call(self, path, request, response, status=200, parent=None, headers=()):
+    def call(self, path, request, response, status=200, parent=None, headers=(), **labels):
         dialect = dialect_at(path.partition("?")[0])
         body = encode(request)
         provider = Registry(self._settings).named(dialect.default_provider)
@@ -58,7 +58,7 @@ class Recorder:
             body=body,
             placement=placement,
             answer=answer,
-            labels=Labels(step=next(self._steps)),
+            labels=Labels(step=next(self._steps), **labels),
         )
         return self._run(self._sender.send(call, NoCaller()))
 

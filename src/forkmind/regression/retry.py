@@ -23,6 +23,7 @@ class NoAnswerError(ForkMindError):
     """A call gave no complete answer, so whatever depends on it fails."""
 
     may_pass = False  # The retries ran out, and the fault is of a kind that passes.
+    status: int | None = None  # Of the last response.
 
 
 def _asked_wait_s(headers: dict[str, str]) -> float | None:
@@ -68,6 +69,7 @@ async def until_complete(
             status = f"HTTP {branch.status}: " if (branch.status or 0) >= 300 else ""
             error = NoAnswerError(f"{status}{branch.turn.error}{_advice(branch)}")
             error.may_pass = wait_s is not None
+            error.status = branch.status
             raise error
         await asyncio.sleep(wait_s)
         retries += 1

@@ -14,6 +14,9 @@ from forkmind.blame.bisect.models import BisectEstimate, Bisection
 from forkmind.blame.bisect.planning import estimate_bisect, plan_bisect
 from forkmind.blame.estimate import estimate_blocking
 from forkmind.blame.models import BlameEstimate, BlameProgress, BlameReport
+from forkmind.blame.offload_check.checking import check_offloading
+from forkmind.blame.offload_check.models import OffloadCheck, OffloadCheckEstimate
+from forkmind.blame.offload_check.planning import plan_check
 from forkmind.blame.pinning import pin_blame
 from forkmind.blame.reports import reports_of
 from forkmind.errors import InputError
@@ -38,6 +41,7 @@ from forkmind.regression.model import Pin
 from forkmind.sdk.bisects import BisectKeywords, bisect_options
 from forkmind.sdk.blames import BlameKeywords, blame_options
 from forkmind.sdk.capsules import Capsules
+from forkmind.sdk.offload_checks import OffloadCheckKeywords, offload_check_options
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.reruns import RerunKeywords, WholeRunKeywords, rerun_options
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
@@ -370,6 +374,17 @@ class Project:
     def estimate_bisect(self, run: str, **keywords: Unpack[BisectKeywords]) -> BisectEstimate:
         """What that bisect is likely to take. Nothing is run."""
         return estimate_bisect(plan_bisect(self._settings, self._database, run, Path.cwd(), bisect_options(keywords)))
+
+    def check_offload(
+        self, run: str, *, key: str | None = None, **keywords: Unpack[OffloadCheckKeywords]
+    ) -> OffloadCheck:
+        """Measure whether offloading changes what a run's model does. It sends many calls, and does not ask first."""
+        plan = plan_check(self._settings, self._database, run, offload_check_options(keywords))
+        return run_blocking(self._settings, self._database, key, partial(check_offloading, plan=plan))
+
+    def estimate_offload_check(self, run: str, **keywords: Unpack[OffloadCheckKeywords]) -> OffloadCheckEstimate:
+        """What that check would take. Nothing is sent."""
+        return plan_check(self._settings, self._database, run, offload_check_options(keywords)).estimate
 
     def remove(self, ref: str, *, recursive: bool = False, dry_run: bool = False) -> Removal:
         """Remove a node for good, or with `@N` one attempt."""

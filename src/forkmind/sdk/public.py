@@ -3,6 +3,7 @@
 from forkmind._version import __version__
 from forkmind.blame.bisect.models import BisectAnswer, BisectEstimate, Bisection, BisectProbe, BisectTally
 from forkmind.blame.models import BlameEstimate, BlameProgress, BlameReport, Cause, Link, Quote, Rate, TriedFix
+from forkmind.blame.offload_check.models import CheckedStep, OffloadCheck, OffloadCheckEstimate
 from forkmind.blame.options import BlameOptions
 from forkmind.blame.spans import Mark
 from forkmind.capsules.errors import DamagedError, ForgottenError, MissingKeyError
@@ -140,6 +141,7 @@ __all__ = [
     "ChatReply",
     "ChatTurn",
     "Check",
+    "CheckedStep",
     "Checkpoint",
     "CheckpointDiff",
     "Checkpoints",
@@ -180,6 +182,8 @@ __all__ = [
     "NoReplyError",
     "Node",
     "NotFoundError",
+    "OffloadCheck",
+    "OffloadCheckEstimate",
     "OffloadSavings",
     "Offloaded",
     "OtherCall",

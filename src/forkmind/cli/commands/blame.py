@@ -125,7 +125,7 @@ def run_blame(
     estimate = estimate_blocking(settings, database, key, ref, options)
     terminal.notes([estimate_in_words(estimate)])
     if not yes:
-        _ask_to_go_on()
+        ask_to_go_on()
     reports: list[BlameReport] = []
     # The estimate's ref names the attempt, so a call that is recorded meanwhile does not move HEAD under it.
     work = partial(
@@ -140,7 +140,8 @@ def run_blame(
         raise
 
 
-def _ask_to_go_on() -> None:
+def ask_to_go_on() -> None:
+    """Return if the user agrees to what was estimated, and otherwise end the command."""
     if not sys.stdin.isatty():
         raise InputError("Nothing was sent, since there is no terminal on which to ask first. Add --yes to go on.")
     if not confirm("Go on?", err=True):

@@ -12,6 +12,7 @@ from forkmind.cli.commands import (
     explain,
     live,
     mcp_record,
+    offload,
     reading,
     recording,
     regression,
@@ -82,6 +83,11 @@ GROUPS = {
         panel="Keep context",
         help="Offload context into encrypted capsules, and restore it.",
         commands=by_name(capsules.COMMANDS),
+    ),
+    "offload": CommandGroup(
+        panel="Keep context",
+        help="Find out whether `run --offload` suits an agent.",
+        commands=by_name(offload.COMMANDS),
     ),
     "space": CommandGroup(
         panel="Keep context",

@@ -51,10 +51,12 @@ def run(
     """Run a program and record its LLM calls. Needs no server, and no change to the program."""
     from forkmind.capture.launch.environment import plan_redirection
     from forkmind.capture.launch.whole_run import WholeRunOptions, recording_companions
+    from forkmind.cli.render.offload import savings_in_words
     from forkmind.history.read.runs import get_run
     from forkmind.livebranch.running import record_branching_program
     from forkmind.offload.hook import offload_companions
     from forkmind.offload.policy import offload_options
+    from forkmind.offload.savings import offload_savings
 
     if workspace and no_workspace:
         raise InputError("--workspace and --no-workspace contradict each other. Give one of them.")
@@ -78,6 +80,9 @@ def run(
         terminal.notes(f"a fan-out's results are in {folder}" for folder in result_folders)
         try:
             terminal.note(_run_summary(get_run(database, record.id), http=http))
+            if offloading:
+                savings = offload_savings(settings, database, record.id)
+                terminal.notes([f"offloading: {savings_in_words(savings) if savings else 'no call was shortened'}"])
         except ForkMindError:
             terminal.note("forkmind: this run is not in the store yet. Run `forkmind doctor`.")
     terminal.exit_as_program(status)

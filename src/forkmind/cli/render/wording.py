@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from forkmind.blame.models import BlameReport
+    from forkmind.blame.offload_check.models import OffloadCheck
     from forkmind.history.models import Summary, Totals
     from forkmind.regression.results import Report
 
@@ -43,7 +44,7 @@ def dollars(cost: float) -> str:
     return f"${cost:.8f}"  # A short embedding costs this little.
 
 
-def total_cost(totals: "Totals | Report | BlameReport") -> str:
+def total_cost(totals: "Totals | Report | BlameReport | OffloadCheck") -> str:
     """Word the cost of many calls, and how many of them have no known price."""
     if totals.cost is None:
         return "unknown"
