@@ -15,7 +15,7 @@ from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.edit.prepare import PreparedRequest, Source, load_edited, prepare
 from forkmind.timetravel.edit.rewrite import HistorySource
-from forkmind.timetravel.histories import editable
+from forkmind.timetravel.histories import editable, same_start
 from forkmind.timetravel.pairing import same_json
 from forkmind.timetravel.resend.attachments import find_trimmed, trimmed_alike, with_trimmed
 from forkmind.timetravel.resend.continuation import added_after, moved_hints, with_clients_changes, without_hints
@@ -101,11 +101,18 @@ class ReplayCursor:
         # 3. Take the replay's own history up to there.
         history, reply = self._history_and_reply(attempt, dialect)
         history = without_hints(history, hints)
+        is_batch = False
         if continuation.repeated is None:
             following.notes.append(f"Earlier history was rewritten at {next_id}; the replay keeps its own.")
         else:
-            history = trimmed_alike(history, recorded_history, trimmed)
+            untrimmed = history
+            history = trimmed_alike(untrimmed, recorded_history, trimmed)
+            first_trimmed = same_start(untrimmed, history)
+            is_batch = first_trimmed < len(history) and any(item.is_offloaded for item in trimmed)
             history = with_clients_changes(history, trimmed_history, continuation.repeated)
+            if is_batch:  # The replay's own reasoning followed the results that are now offloaded.
+                history = [*history]
+                dialect.editor.drop_bound_reasoning(history, first_trimmed)
 
         # 4. Add what the client added, with the new reply in the old one's place.
         added = continuation.added
@@ -115,7 +122,7 @@ class ReplayCursor:
             added = swap_reply(
                 dialect, added, old=old_reply, new=reply, twins=twins, history=history, old_is_whole=is_whole
             )
-        if hints:  # The reply's reasoning followed the hint, which is no longer ahead of it.
+        if hints or is_batch:  # The reply's reasoning followed text that is no longer ahead of it.
             dialect.editor.drop_bound_reasoning(added, 0)
         self._continue_with(following, history, added)
 
