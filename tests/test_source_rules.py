@@ -21,6 +21,7 @@ WHOLE_COMMAND = re.compile(r"`forkmind [^`]*`")
 # Flags that the core passes to another program, or looks for in its command line, by the file that holds them.
 OTHER_PROGRAMS_FLAGS = {
     "masking/formats.py": {"--cookie"},  # In a pattern for the secrets in a curl command.
+    "offload/handles.py": {"--grep", "--json"},  # In the command that a handle gives to the agent's shell.
     "timetravel/compare/inspection.py": {"--data-binary"},  # curl
 }
 SPEAK_TO_GIT = ("capture/workspace/git.py",)  # All their flags are git's.

@@ -98,3 +98,16 @@ def test_record_offloads(box, upstream):
 
 def test_tools_to_keep_need_offloading(box):
     assert "--offload" in box.cli("run", "--offload-keep", "read", "--", "true", code=2).err
+
+
+def test_a_live_branch_offloads_as_its_parent_does(box, upstream):
+    branching = """
+from forkmind import live
+branch = live.branch(hints={"child": None})
+if branch.name:
+    work(os.environ["OPENAI_BASE_URL"])
+else:
+    branch.wait()
+"""
+    box.python(AGENT + branching, "--offload-at", 15_000)
+    assert HANDLE.match(first_result(upstream.seen[-1]))
