@@ -14,6 +14,7 @@ from bench import (
     capsules,
     dashboard,
     disk,
+    explain,
     gateways,
     live,
     longruns,
@@ -32,7 +33,7 @@ from bench import (
 from bench.common import SCALE
 
 QUICK = (throughput, disk, streams, queries, startup, rerun, plugin, capsules, offloading, live, dashboard, workspace)
-SLOW = (bisecting, blame, gateways, longruns, postgres, scale, soak)
+SLOW = (bisecting, blame, explain, gateways, longruns, postgres, scale, soak)
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (*QUICK, *SLOW)}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -60,6 +60,10 @@ async def test_a_failed_run_leads_to_its_sentence(box, upstream, failed_run):
         assert [part["text"] for part in added["inputs"]] == [TICKET]
         assert (await tool("get_node", id="run:bad:2"))["meta"]["step"] == 2
 
+        explained = await tool("explain", run="bad")
+        assert explained["steps"] == 2
+        assert "read_ticket" in [share.get("name") for share in explained["shares"]]
+
         assert (await tool("blame", id="bad:2", estimate=True))["calls"] > 0
         assert (await tool("bisect", run="bad", estimate=True))["steps"] == 2
         assert len(upstream.seen) == 2

@@ -10,6 +10,7 @@ from forkmind.history.read.call_previews import start_of
 from forkmind.wire.neutral import calls_in
 
 _PROMPT_NAME_CHARACTERS = 48
+_COST_DECIMALS = 12  # Without the noise of floats, equal shares stay in the order of the request.
 
 
 def known_sum(costs: Iterable[float | None]) -> float | None:
@@ -38,7 +39,7 @@ def shares_of(run: RunContext) -> list[Share]:
             name=name,
             tokens=tokens[index],
             cached_tokens=min(cached[index], tokens[index]),
-            cost=None if cost is None else max(cost, 0.0),  # Discounts can leave a rounding error below zero.
+            cost=None if cost is None else round(abs(cost), _COST_DECIMALS),
             pieces=len(pieces),
             calls=calls[name] if kind == "tool" and name else None,
         )

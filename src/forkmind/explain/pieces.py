@@ -27,6 +27,7 @@ class PieceMaker:
 
     def __init__(self) -> None:
         self.step = 0  # The one that is being read.
+        self.offers_tools = False  # Of its request.
         self._pieces: dict[Hashable, Piece] = {}
         self._calls: dict[str | None, ToolCall] = {}  # The latest with each id.
 
@@ -70,7 +71,7 @@ class PieceMaker:
                 return self._piece("reasoning", text)
             case Opaque():
                 return self._piece("other", text)
-        if role == "user" and (action := _observed_action(text, before)):
+        if role == "user" and (action := _observed_action(text, before, offers_tools=self.offers_tools)):
             return self._result(text, ToolResult(None, (part,)), action)
         if isinstance(part, Media):
             return self._piece("media", text, size=_MEDIA_TOKENS, images=int(part.kind == "image"), identity=part)
@@ -128,7 +129,7 @@ def _text_of(part: Part) -> str:
             return describe(part)
 
 
-def _observed_action(text: str, before: Piece | None) -> ToolCall | None:
+def _observed_action(text: str, before: Piece | None, *, offers_tools: bool) -> ToolCall | None:
     """The action that a user message reports on, if it follows one that had no result of its own."""
     if before is None:
         return None
@@ -138,6 +139,8 @@ def _observed_action(text: str, before: Piece | None) -> ToolCall | None:
         return None
     if before.call:
         return before.call
+    if offers_tools:  # A code block in its reply is then for a person to read.
+        return None
     action = written_call(before.text)
     if action is None and "Observation:" not in text[:80]:
         return None

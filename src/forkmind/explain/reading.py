@@ -104,7 +104,8 @@ class _StepReader:
         if usage.input:
             self._scales[model] = usage.input / context.size
         tokens = usage.input or max(1, round(context.size * self._scales.get(model, 1)))
-        cost = 0.0 if meta.cost is None and (outcome.state == "error" or meta.unsent) else meta.cost
+        was_refused = meta.unsent or (outcome.state == "error" and not usage.input and not outcome.reply.parts)
+        cost = 0.0 if meta.cost is None and was_refused else meta.cost
         listed = self._listed_rates(meta, outcome.reply.model or model, model)
         step = Step(
             number=number,

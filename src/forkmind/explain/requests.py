@@ -51,11 +51,13 @@ class SectionReader:
             values = [value for field in fields if field for value in _listed(outline.get(field))]
             return self._section(dialect, name, values, before)
 
+        tools = section("tools", *TOOL_FIELDS)
+        self._maker.offers_tools = bool(tools.count)
         # Short values here are settings, such as verbosity, and no part of the prompt.
         schema_fields = [field for field in SCHEMA_FIELDS if _BLOBS in as_object(outline.get(field))]
         return Sections(
             head=head,
-            tools=section("tools", *TOOL_FIELDS),
+            tools=tools,
             schema=section("schema", *schema_fields),
             system=section("system", dialect.system_field),
             history=section("history", dialect.history_field, before=held.last if held else None),

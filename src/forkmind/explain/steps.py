@@ -63,7 +63,7 @@ class Step:
     @property
     def was_read(self) -> bool:
         """Whether a model read the request, which a refused one was not. Only these steps are in the sums."""
-        return self.is_counted or self.state == "complete" or bool(self.reply.parts)
+        return self.is_counted or self.state == "complete" or bool(self.reply.parts or self.cost)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -96,7 +96,7 @@ def _shares_table(explanation: Explanation, every_share: bool) -> Table:
         tokens = sum(share.tokens for share in shares)
         fraction = tokens / explanation.input_tokens
         percent = "<1%" if fraction < 0.005 else f"{fraction:.0%}"
-        cost = _price(known_sum(share.cost for share in shares))
+        cost = _cost_cell(known_sum(share.cost for share in shares))
         bar = inline("█" * round(fraction * _BAR_CELLS) if is_kind else "", "cyan")
         table.add_row(label, f"{tokens:,}", percent, cost, bar, style=None if is_kind else "dim")
 
@@ -113,9 +113,9 @@ def _shares_table(explanation: Explanation, every_share: bool) -> Table:
         if rest := shares[shown:]:
             add_row(Text(f"  {len(rest):,} more"), rest)
     if explanation.output_tokens is not None:
-        table.add_row("Output", f"{explanation.output_tokens:,}", "", _price(explanation.output_cost))
+        table.add_row("Output", f"{explanation.output_tokens:,}", "", _cost_cell(explanation.output_cost))
     if explanation.other_cost is not None:
-        table.add_row("Other calls", "", "", _price(explanation.other_cost))
+        table.add_row("Other calls", "", "", _cost_cell(explanation.other_cost))
     return table
 
 
@@ -128,6 +128,13 @@ def _label(share: Share) -> Text:
     name.truncate(_NAME_CHARACTERS, overflow="ellipsis")
     calls = "" if share.calls is None else f" ({count(share.calls, 'call')})"
     return Text.assemble("  ", name, calls)
+
+
+def _cost_cell(cost: float | None) -> str:
+    """A cost with as many decimals as the others in its column."""
+    if cost is None:
+        return ""
+    return "<$0.0001" if 0 < cost < 0.0001 else f"${cost:,.4f}"
 
 
 def _price(cost: float | None) -> str:
