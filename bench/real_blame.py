@@ -113,7 +113,7 @@ def request_of(case, model):
         {"role": "system", "content": " ".join(rules)},
         {"role": "user", "content": f"{' '.join(notes)}\n\n{case.question}"},
     ]
-    return {"model": model, "messages": messages, "max_tokens": 12, "stop": [".", "\n"], "temperature": 0.7}
+    return {"model": model, "messages": messages, "max_tokens": 60, "stop": [".", "\n"], "temperature": 0.7}
 
 
 def outcome_of(case, report):

@@ -183,6 +183,22 @@ def test_an_answer_that_ran_out_of_tokens_does_not_make_a_cause(box, upstream, r
     assert box.open().blame(rude, contains="away").causes == []
 
 
+def test_mostly_cut_answers_leave_a_suspect_and_not_a_prerequisite(box, upstream, rude):
+    is_cut = itertools.cycle([False, *[True] * 7])
+
+    def answer(seen):
+        response = completion("Go away." if b"Be quick." in seen.body else "Well,")
+        if b"Be quick." not in seen.body and next(is_cut):
+            response["choices"][0]["finish_reason"] = "length"
+        return Answer([encode(response)])
+
+    upstream.script = answer
+
+    report = box.open().blame(rude, contains="away", jobs=1)
+    assert report.verdict == "inconclusive"
+    assert [suspect.text for suspect in report.suspects] == ["Be quick."]
+
+
 @pytest.mark.parametrize("carrier", ["subagent", "summary"])
 def test_the_chain_leads_into_another_conversation(box, upstream, carrier):
     brief = "Tell me what the policy means for this order."

@@ -70,7 +70,10 @@ class Tracer:
             findings = with_task_as_prerequisite(findings, request.opening(), answers_without)
         if task and depth == 0:
             self.prober.notes += _notes_on_the_task(request, findings)
-        return _with_wanted_answers_only(findings) if cut_turns else findings
+        if not cut_turns:
+            return findings
+        mostly_cut = {span for span, turns in answers_without.items() if _were_mostly_cut(turns, subject.turn)}
+        return _doubting_cut_answers(findings, mostly_cut)
 
     def tell(
         self,
@@ -170,11 +173,22 @@ def _notes_on_the_task(request: ProbedRequest, findings: Findings[Span]) -> list
     return []
 
 
-def _with_wanted_answers_only(findings: Findings[Span]) -> Findings[Span]:
-    """Make a suspect of each cause without which no answer was a wanted one, since they may all have been cut."""
+def _were_mostly_cut(turns: Sequence[Turn], recorded: Turn) -> bool:
+    return 2 * sum(was_cut_short(turn, recorded) for turn in turns) > len(turns)
+
+
+def _doubting_cut_answers(findings: Findings[Span], mostly_cut: set[Span]) -> Findings[Span]:
+    """Make a suspect of each span whose part is unclear, because the answers without it were cut short.
+
+    Those are causes without which no answer was a wanted one, and prerequisites among `mostly_cut`.
+    """
     causes = [cause for cause in findings.causes if cause.absent.wanted]
     suspects = [cause.span for cause in findings.causes if not cause.absent.wanted]
-    findings = dataclasses.replace(findings, causes=causes, suspects=suspects + findings.suspects)
+    suspects += [span for span in findings.prerequisites if span in mostly_cut]
+    prerequisites = [span for span in findings.prerequisites if span not in mostly_cut]
+    findings = dataclasses.replace(
+        findings, causes=causes, prerequisites=prerequisites, suspects=suspects + findings.suspects
+    )
     if causes or not suspects:
         return findings
     reason = (
