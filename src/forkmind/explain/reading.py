@@ -22,6 +22,7 @@ from forkmind.store.listing import attempt_number
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, as_object, loads_or_text
+from forkmind.wire.limits import error_code
 from forkmind.wire.neutral import calls_in
 from forkmind.wire.prompt_fields import TOOL_FIELDS
 
@@ -125,6 +126,7 @@ class _StepReader:
             lacks_history=lacks_history,
             state=outcome.state,
             problem=outcome.problem,
+            error_code=error_code(outcome.response),
             reply=outcome.reply,
             tokens=tokens,
             scale=tokens / context.size,

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from forkmind.configuration import OwnPrices
 from forkmind.explain.breakdown import conversation_shares, known_sum, shares_of, step_context
+from forkmind.explain.findings import find_all
 from forkmind.explain.models import Explanation
 from forkmind.explain.reading import read_conversation, read_run
 from forkmind.explain.steps import RunContext, Step
@@ -60,7 +61,7 @@ def _explanation(run: RunContext, callers: dict[int, int], other_calls: Iterable
         shares=shares_of(run),
         conversations=conversation_shares(run.steps, callers),
         steps=[step_context(step) for step in run.steps],
-        findings=[],
+        findings=find_all(run),
         notes=_notes(run.steps),
     )
 

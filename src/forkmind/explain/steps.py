@@ -43,6 +43,7 @@ class Step:
 
     state: State
     problem: str | None
+    error_code: str | None
     reply: Reply
 
     tokens: int  # Of its input. Estimated, if the provider gave no count.
