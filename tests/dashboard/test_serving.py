@@ -59,6 +59,8 @@ def test_the_demo_has_its_story_finds_ollama_and_leaves_nothing(box, request):
     assert [cause["text"] for cause in report["causes"]] == [
         "Everything under /srv/exports is mirrored to cold storage every night."
     ]
+    findings = demo.get("/api/explain?ref=slow-checkout")["findings"]
+    assert [finding["kind"] for finding in findings] == ["bulky-result", "cache-break", "loop", "unused-tools"]
     assert list(box.home.glob("forkmind-demo-*"))
     demo.stop()
     assert list(box.dir.iterdir()) == []

@@ -10,19 +10,19 @@ from msgspec.structs import replace
 from forkmind.capture.call import Call, Labels, NoCaller
 from forkmind.capture.launch.embedded_proxy import new_run
 from forkmind.capture.recorder.sender import Sender
-from forkmind.demo import file_server, script
+from forkmind.demo import file_server, incident, script
 from forkmind.history.clock import now_us
 from forkmind.history.read.tags import set_tag
 from forkmind.history.records import NewAttempt
 from forkmind.providers import cleanup_model
-from forkmind.providers.answer import error_answer
+from forkmind.providers.answer import Answer, error_answer, rendered_answer
 from forkmind.providers.registry import MOCK_URL, Provider
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.jsontext import Json, dumps
-from forkmind.wire.neutral import Head, Message, Options, Role, Text, Tool, ToolCall, ToolResult, calls_in
+from forkmind.wire.neutral import Head, Message, Options, Role, Text, Tool, ToolCall, ToolResult, Usage, calls_in
 
 _MOCK = Provider(name="mock", url=MOCK_URL)
 _MOCK_ANTHROPIC = Provider(name="mock-anthropic", url=MOCK_URL, dialect="messages")
@@ -30,7 +30,10 @@ _EDITING_STEP = 3  # The agent runs the tests, reads the file, and then edits it
 
 
 async def record_history(settings: Settings, database: Database) -> None:
-    """Record a review, a failed fix, forks of its wrong step, of which one succeeds, and the cleanup of a disk."""
+    """Record a wasteful run, a review, a failed fix, forks of its wrong step, and the cleanup of a disk."""
+    async with _recorded_run(settings, database, "slow-checkout", exit_code=0) as agent:
+        await agent.look_into_incident()
+
     async with _recorded_run(settings, database, "review-patch", exit_code=0) as agent:
         await agent.ask(_MOCK_ANTHROPIC, [_text_message("user", script.REVIEW)], Options(model="mock-reviewer"))
 
@@ -56,6 +59,10 @@ def _text_message(role: Role, text: str) -> Message:
     return Message(role, (Text(text),))
 
 
+def _tokens_in(messages: list[Message], options: Options) -> int:
+    return len(dumps(CHAT.translator.request(messages, options, []))) // 4
+
+
 class _AgentStep(NamedTuple):
     """One call of the agent: the messages that it sent, and the node that they became."""
 
@@ -76,17 +83,15 @@ class _DemoAgent:
         messages: list[Message],
         options: Options,
         *,
-        rate_limited: bool = False,
+        answer: Answer | None = None,
         fork_of: str | None = None,
     ) -> NewAttempt:
-        """Make one call, and record it."""
+        """Make one call, and record it. An `answer` takes the place of the mock's."""
         dialect = dialect_named(provider.dialect)
         body = dumps(dialect.translator.request(messages, options, []))
         path = dialect.paths.make(Head(model=options.model))
         labels = Labels(step=next(self._step_numbers), fork_of=fork_of)
-        call = Call(dialect=dialect, provider=provider, path=path, body=body, labels=labels)
-        if rate_limited:
-            call.answer = error_answer(CHAT, 429, "rate_limit", "The mock is pretending to be rate limited.")
+        call = Call(dialect=dialect, provider=provider, path=path, body=body, labels=labels, answer=answer)
         return await self._sender.send(call, NoCaller())
 
     async def work(self, messages: list[Message], fork_of: str | None = None) -> list[_AgentStep]:
@@ -104,6 +109,15 @@ class _DemoAgent:
         messages = [_text_message("system", file_server.SYSTEM), _text_message("user", file_server.TASK)]
         return await self._tool_loop(messages, options, lambda call: server.run_tool(call.name, call.args["path"]))
 
+    async def look_into_incident(self) -> None:
+        """Find out why checkout is slow. Only the tools come before the clock, so only they are reported as cached."""
+        options = incident.OPTIONS
+        for index, (messages, reply) in enumerate(incident.exchanges()):
+            cached = _tokens_in([], options) if index else 0
+            usage = Usage(input=_tokens_in(messages, options), output=20, cached=cached)
+            response = CHAT.renderer.response(f"incident{index}", options.model or "", reply, usage)
+            await self.ask(_MOCK, messages, options, answer=rendered_answer(CHAT, response, stream=False))
+
     async def _tool_loop(
         self,
         messages: list[Message],
@@ -117,7 +131,8 @@ class _DemoAgent:
         steps: list[_AgentStep] = []
         while True:
             if retries and len(steps) == 1:
-                await self.ask(_MOCK, messages, options, rate_limited=True)
+                refusal = error_answer(CHAT, 429, "rate_limit", "The mock is pretending to be rate limited.")
+                await self.ask(_MOCK, messages, options, answer=refusal)
             attempt = await self.ask(_MOCK, messages, options, fork_of=None if steps else fork_of)
             steps.append(_AgentStep(messages, attempt.node_id))
 
