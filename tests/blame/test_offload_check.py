@@ -11,7 +11,10 @@ import pytest
 from forkmind.blame.offload_check.models import CheckedStep
 from forkmind.blame.offload_check.verdict import change_rates, verdict_of
 from forkmind.errors import InputError
+from tests.support import user
 from tests.support.page_reader import PRICES, calling, page_of, record_reading
+from tests.support.recording import Recorder
+from tests.support.strict import check_messages, signature
 from tests.support.upstream import Answer
 
 CHECK = ("offload", "check", "r", "--offload-at", 500)
@@ -157,3 +160,25 @@ def checked(*, same=0, only_with=0, only_anyway=0, both=0):
 )
 def test_the_verdict_claims_no_more_than_the_counts_show(counts, verdict):
     assert verdict_of(change_rates(checked(**counts)), tolerance=0.1)[0] == verdict
+
+
+def test_signed_thinking_is_valid_in_both_requests(box, upstream):
+    body = {"model": "m", "max_tokens": 9, "messages": [user("Read on.")]}
+    response = {"type": "message", "role": "assistant", "stop_reason": "tool_use"}
+    with Recorder(box, "r") as recorder:
+        for page in range(13):
+            thinking = {"type": "thinking", "thinking": "Hm.", "signature": signature(body, len(body["messages"]))}
+            response["content"] = [thinking, {"type": "tool_use", "id": f"t{page}", "name": "read", "input": {}}]
+            recorder.call("/v1/messages", body, response)
+            result = {
+                "type": "tool_result",
+                "tool_use_id": f"t{page}",
+                "content": "Short." if page else "Long. " * 2000,
+            }
+            body["messages"] += [{"role": "assistant", "content": response["content"]}, user([result])]
+    upstream.always(response)
+
+    assert len(box.open().check_offload("r", offload_at=500).steps) == 2
+    assert sum(b"[capsule" in seen.body for seen in upstream.seen) == 2
+    for seen in upstream.seen:
+        check_messages(seen.json)

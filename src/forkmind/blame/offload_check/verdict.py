@@ -71,7 +71,7 @@ def verdict_of(rates: ChangeRates, tolerance: float) -> tuple[OffloadVerdict, st
     low, high = rates.excess_interval
     compared = rates.changed.samples
     if low > 0:
-        return "changes", f"Offloading changes the action in {low:.0%} to {high:.0%} more of the steps."
+        return "changes", f"Offloading changes the action in a further {low:.0%} to {high:.0%} of the steps."
     if compared < steps_needed(tolerance):
         return "inconclusive", (
             f"Too few steps were compared: {compared:,}, where a tolerance of {tolerance:.0%} "
@@ -81,10 +81,10 @@ def verdict_of(rates: ChangeRates, tolerance: float) -> tuple[OffloadVerdict, st
         return "inconclusive", "The action changes in most steps anyway, which would hide what offloading does."
     if high > tolerance:
         return "inconclusive", (
-            f"Offloading may change the action in up to {high:.1%} more of the steps, or in none. Check more steps."
+            f"Offloading may change the action in a further {high:.1%} of the steps, or in none. Check more steps."
         )
     reason = (
-        f"Offloading changes the action in at most {max(high, 0):.1%} more of the steps, "
+        f"Offloading changes the action in at most a further {max(high, 0):.1%} of the steps, "
         f"which is within the tolerance of {tolerance:.0%}."
     )
     if rates.restores.count:
