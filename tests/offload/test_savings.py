@@ -37,6 +37,10 @@ def test_the_saving_is_close_to_the_difference_between_two_runs(box, upstream):
     assert box.json("show", "short:45")["meta"]["offloaded"]["capsules"] == savings.capsules
     assert box.json("steps", "short")["items"][0]["offloaded"] is None
 
+    box.start()
+    assert box.get("/api/offload-savings?run=short")["tokensSaved"] == savings.tokens_saved
+    assert box.get("/api/offload-savings?run=plain") is None
+
 
 def test_a_run_that_ends_soon_after_a_batch_is_told_that_it_cost_more(box, upstream):
     box.configure_project(PRICES)
