@@ -7,12 +7,12 @@ in proportion to the number of distinct groups.
 from collections import defaultdict
 from collections.abc import Iterable
 
-from forkmind.explain.context import Carried, Group, Piece
+from forkmind.explain.context import Carried, ContextPiece, Group
 from forkmind.explain.rates import cache_counts
-from forkmind.explain.steps import Step
+from forkmind.explain.steps import ExplainedStep
 
 
-def fill_in_carried(steps: Iterable[Step]) -> None:
+def fill_in_carried(steps: Iterable[ExplainedStep]) -> None:
     """Set `carried` on each piece of these steps."""
     ledger = _Ledger()
     for step in steps:
@@ -26,7 +26,7 @@ class _Ledger:
     def __init__(self) -> None:
         self._by_height: dict[int, dict[Group, Carried]] = defaultdict(lambda: defaultdict(Carried))
 
-    def add_step(self, step: Step) -> None:
+    def add_step(self, step: ExplainedStep) -> None:
         if not step.was_read:
             self._charge(step.context, Carried(last_step=step.number))
             return
@@ -49,8 +49,8 @@ class _Ledger:
                 for member in group.members:
                     self._charge(member, charge)
 
-    def _charge(self, member: Piece | Group, charge: Carried) -> None:
-        if isinstance(member, Piece):
+    def _charge(self, member: ContextPiece | Group, charge: Carried) -> None:
+        if isinstance(member, ContextPiece):
             _add(member.carried, charge, member.size)
         else:
             _add(self._by_height[member.height][member], charge, 1)

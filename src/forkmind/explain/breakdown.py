@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from forkmind.explain.context import Piece
+from forkmind.explain.context import ContextPiece
 from forkmind.explain.models import ConversationShare, PieceKind, Share, StepContext
-from forkmind.explain.steps import RunContext, Step
+from forkmind.explain.steps import ExplainedStep, RunContext
 from forkmind.history.read.call_previews import start_of
 from forkmind.wire.neutral import calls_in
 
@@ -22,7 +22,7 @@ def known_sum(costs: Iterable[float | None]) -> float | None:
 def shares_of(run: RunContext) -> list[Share]:
     """The shares of the run's input, dearest first, and then largest first."""
     prompt_names = _prompt_names(run)
-    grouped: dict[tuple[PieceKind, str | None], list[Piece]] = defaultdict(list)
+    grouped: dict[tuple[PieceKind, str | None], list[ContextPiece]] = defaultdict(list)
     for piece in run.pieces:
         if piece.carried.times:
             name = piece.tool if piece.kind in ("tool", "result") else prompt_names.get(piece)
@@ -47,7 +47,7 @@ def shares_of(run: RunContext) -> list[Share]:
     return sorted(shares, key=lambda share: (-(share.cost or 0), -share.tokens))
 
 
-def _prompt_names(run: RunContext) -> dict[Piece, str]:
+def _prompt_names(run: RunContext) -> dict[ContextPiece, str]:
     """A name for each system text: the start of its conversation's first. A prompt with a clock then stays one."""
     conversations = {step.number: step.conversation for step in run.steps}
     first_names: dict[int, str] = {}
@@ -59,7 +59,7 @@ def _prompt_names(run: RunContext) -> dict[Piece, str]:
     return names
 
 
-def step_context(step: Step) -> StepContext:
+def step_context(step: ExplainedStep) -> StepContext:
     sizes = step.context.sizes
     tokens = _rounded([size * step.scale for size in sizes.values()])
     return StepContext(
@@ -79,9 +79,9 @@ def step_context(step: Step) -> StepContext:
     )
 
 
-def conversation_shares(steps: Sequence[Step], callers: dict[int, int]) -> list[ConversationShare]:
+def conversation_shares(steps: Sequence[ExplainedStep], callers: dict[int, int]) -> list[ConversationShare]:
     """`callers` has the step that started each subagent, by the subagent's first step."""
-    grouped: dict[int, list[Step]] = defaultdict(list)
+    grouped: dict[int, list[ExplainedStep]] = defaultdict(list)
     for step in steps:
         grouped[step.conversation].append(step)
     return [

@@ -25,12 +25,12 @@ class Carried:
 
 
 @dataclass(kw_only=True, eq=False, slots=True, repr=False)
-class Piece:
+class ContextPiece:
     """A tool's definition, or one part of a message. Equal pieces of a run are one object."""
 
     kind: PieceKind
     text: str
-    size: int  # Its tokens, estimated from its length. `Step.scale` brings that to the provider's count.
+    size: int  # Its tokens, estimated from its length. A step's `scale` brings that to the provider's count.
     first_step: int
     tool: str | None = None  # The tool that it defines, calls or is the result of.
     call: ToolCall | None = None  # The call that it is, or that it answers.
@@ -44,15 +44,15 @@ class Group:
 
     __slots__ = ("asks_for_cache", "count", "height", "last", "members", "size", "sizes")
 
-    def __init__(self, members: Sequence["Piece | Group"], *, asks_for_cache: bool = False) -> None:
+    def __init__(self, members: Sequence["ContextPiece | Group"], *, asks_for_cache: bool = False) -> None:
         self.members = members
         self.asks_for_cache = asks_for_cache
         self.count = 0  # Of pieces.
         self.height = 1  # More than that of any group in it.
         self.sizes: Counter[PieceKind] = Counter()
-        self.last: Piece | None = None
+        self.last: ContextPiece | None = None
         for member in members:
-            if isinstance(member, Piece):
+            if isinstance(member, ContextPiece):
                 self.count += 1
                 self.sizes[member.kind] += member.size
                 self.last = member
@@ -64,23 +64,23 @@ class Group:
                 self.asks_for_cache |= member.asks_for_cache
         self.size: int = self.sizes.total()
 
-    def pieces(self, skip: int = 0) -> Iterator[Piece]:
+    def pieces(self, skip: int = 0) -> Iterator[ContextPiece]:
         """Its pieces in order, after the first `skip`. To list them all at every step takes quadratic time."""
         stack = list(reversed(self.members))
         while stack:
             member = stack.pop()
             if _count_of(member) <= skip:
                 skip -= _count_of(member)
-            elif isinstance(member, Piece):
+            elif isinstance(member, ContextPiece):
                 yield member
             else:
                 stack += reversed(member.members)
 
-    def pieces_from_end(self) -> Iterator[Piece]:
+    def pieces_from_end(self) -> Iterator[ContextPiece]:
         stack = list(self.members)
         while stack:
             member = stack.pop()
-            if isinstance(member, Piece):
+            if isinstance(member, ContextPiece):
                 yield member
             else:
                 stack += member.members
@@ -91,14 +91,14 @@ class Difference(NamedTuple):
 
     shared_count: int
     shared_size: int
-    old: Piece | None
-    new: Piece | None
+    old: ContextPiece | None
+    new: ContextPiece | None
 
 
 def first_difference(old: Group, new: Group) -> Difference:
     """Compare two groups from the start. Groups that both have are passed without being opened."""
-    olds: list[Piece | Group] = [old]
-    news: list[Piece | Group] = [new]
+    olds: list[ContextPiece | Group] = [old]
+    news: list[ContextPiece | Group] = [new]
     shared_count = shared_size = 0
     while olds and news:
         if olds[-1] is news[-1]:
@@ -121,5 +121,5 @@ def first_difference(old: Group, new: Group) -> Difference:
     )
 
 
-def _count_of(member: Piece | Group) -> int:
-    return 1 if isinstance(member, Piece) else member.count
+def _count_of(member: ContextPiece | Group) -> int:
+    return 1 if isinstance(member, ContextPiece) else member.count

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from forkmind.explain.context import Carried, Piece
+from forkmind.explain.context import Carried, ContextPiece
 from forkmind.explain.models import PieceKind
 from forkmind.history.read.call_previews import written_call
 from forkmind.wire import prompt_fields
@@ -28,26 +28,26 @@ class PieceMaker:
     def __init__(self) -> None:
         self.step = 0  # The one that is being read.
         self.offers_tools = False  # Of its request.
-        self._pieces: dict[Hashable, Piece] = {}
+        self._pieces: dict[Hashable, ContextPiece] = {}
         self._calls: dict[str | None, ToolCall] = {}  # The latest with each id.
 
-    def all_pieces(self) -> list[Piece]:
+    def all_pieces(self) -> list[ContextPiece]:
         return list(self._pieces.values())
 
     def note_calls(self, calls: Iterable[ToolCall]) -> None:
         """Remember calls, so that their results are counted under their tools."""
         self._calls.update((call.id, call) for call in calls)
 
-    def of_tool(self, definition: Any) -> list[Piece]:
+    def of_tool(self, definition: Any) -> list[ContextPiece]:
         if prompt_fields.is_deferred(definition):
             return []
         text = dumps(prompt_fields.without_cache_mark(definition)).decode()
         return [self._piece("tool", text, tool=prompt_fields.tool_name(definition))]
 
-    def of_other(self, text: str, size: int | None = None) -> Piece:
+    def of_other(self, text: str, size: int | None = None) -> ContextPiece:
         return self._piece("other", text, size=size, identity=size)
 
-    def of_message(self, message: Message, item: Any, before: Piece | None) -> list[Piece]:
+    def of_message(self, message: Message, item: Any, before: ContextPiece | None) -> list[ContextPiece]:
         """The pieces of a message that was read from `item`, and that follows the piece `before`."""
         if message.parts == (Reasoning(""),):
             encrypted = dumps(item)  # In Base64, which takes four characters for three bytes.
@@ -59,7 +59,7 @@ class PieceMaker:
             pieces.append(before)
         return pieces
 
-    def _of_part(self, part: Part, role: Role, before: Piece | None) -> Piece:
+    def _of_part(self, part: Part, role: Role, before: ContextPiece | None) -> ContextPiece:
         text = _text_of(part)
         match part:
             case ToolCall():
@@ -77,7 +77,7 @@ class PieceMaker:
             return self._piece("media", text, size=_MEDIA_TOKENS, images=int(part.kind == "image"), identity=part)
         return self._piece("user" if role == "tool" else role, text)
 
-    def _result(self, text: str, result: ToolResult, call: ToolCall | None) -> Piece:
+    def _result(self, text: str, result: ToolResult, call: ToolCall | None) -> ContextPiece:
         media = tuple(part for part in result.parts if isinstance(part, Media))
         return self._piece(
             "result",
@@ -101,11 +101,11 @@ class PieceMaker:
         is_error: bool = False,
         images: int = 0,
         identity: Hashable = None,
-    ) -> Piece:
+    ) -> ContextPiece:
         """`identity` tells apart pieces of one kind and text."""
         key = (kind, text, identity)
         if key not in self._pieces:
-            self._pieces[key] = Piece(
+            self._pieces[key] = ContextPiece(
                 kind=kind,
                 text=text,
                 size=estimate_tokens(text) if size is None else size,
@@ -129,7 +129,7 @@ def _text_of(part: Part) -> str:
             return describe(part)
 
 
-def _observed_action(text: str, before: Piece | None, *, offers_tools: bool) -> ToolCall | None:
+def _observed_action(text: str, before: ContextPiece | None, *, offers_tools: bool) -> ToolCall | None:
     """The action that a user message reports on, if it follows one that had no result of its own."""
     if before is None:
         return None

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from forkmind.configuration import OwnPrices
 from forkmind.explain.accounting import fill_in_carried
-from forkmind.explain.context import Group, Piece, first_difference
+from forkmind.explain.context import ContextPiece, Group, first_difference
 from forkmind.explain.pieces import PieceMaker
 from forkmind.explain.rates import fitted_rates, listed_rates
 from forkmind.explain.requests import SectionReader, Sections
-from forkmind.explain.steps import Rates, RunContext, Step
+from forkmind.explain.steps import ExplainedStep, Rates, RunContext
 from forkmind.history.clock import to_datetime
 from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import Located, path_to, ref_of
@@ -52,7 +52,7 @@ def _read(connection: Connection, calls: Sequence[tuple[NodeRow, AttemptRow]], p
     fill_in_carried(steps)
     documents = DocumentReader()
 
-    def read_request(step: Step) -> Json:
+    def read_request(step: ExplainedStep) -> Json:
         return as_object(loads_or_text(documents.read(connection, layouts[step])))
 
     return RunContext(steps=steps, pieces=reader.maker.all_pieces(), read_request=read_request)
@@ -73,13 +73,13 @@ class _StepReader:
         self._connection = connection
         self._prices = prices
         self._sections = SectionReader(connection, self.maker)
-        self._by_attempt: dict[str | None, Step] = {}
-        self._by_node: dict[str | None, Step] = {}
-        self._held: dict[Step, _Held] = {}
+        self._by_attempt: dict[str | None, ExplainedStep] = {}
+        self._by_node: dict[str | None, ExplainedStep] = {}
+        self._held: dict[ExplainedStep, _Held] = {}
         self._scales: dict[str | None, float] = {}  # The latest of each model, for steps without a count.
         self._listed: dict[tuple[str, str, str | None], Rates] = {}
 
-    def read(self, number: int, node: NodeRow, attempt: AttemptRow) -> Step:
+    def read(self, number: int, node: NodeRow, attempt: AttemptRow) -> ExplainedStep:
         meta, outcome = read_attempt(node, attempt)
         dialect = meta.dialect(dialect_named(node.dialect))
         usage = outcome.reply.usage
@@ -108,7 +108,7 @@ class _StepReader:
         was_refused = meta.unsent or (outcome.state == "error" and not usage.input and not outcome.reply.parts)
         cost = 0.0 if meta.cost is None and was_refused else meta.cost
         listed = self._listed_rates(meta, outcome.reply.model or model, model)
-        step = Step(
+        step = ExplainedStep(
             number=number,
             ref=ref_of(node.id, attempt_number(self._connection, attempt)),
             node_id=node.id,
@@ -140,7 +140,7 @@ class _StepReader:
         self._held[step] = _Held(sections.system, reply_items)
         return step
 
-    def _with_held(self, sections: Sections, previous: Step, reply: Group) -> Sections:
+    def _with_held(self, sections: Sections, previous: ExplainedStep, reply: Group) -> Sections:
         """The request with what its provider adds to it from the previous call."""
         inherited = previous.dialect.inherited_fields
         if not sections.tools.count and any(field in inherited for field in TOOL_FIELDS):
@@ -168,14 +168,14 @@ def _context_of(sections: Sections) -> Group:
     return Group(members, asks_for_cache=sections.asks_for_cache)
 
 
-def _conversation_of(number: int, previous: Step | None, same_request: Step | None) -> int:
+def _conversation_of(number: int, previous: ExplainedStep | None, same_request: ExplainedStep | None) -> int:
     if previous:
         return previous.conversation
     is_retry = same_request is not None and same_request.state != "complete"
     return same_request.conversation if same_request and is_retry else number
 
 
-def _added(history: Group, previous: Step | None) -> list[Piece]:
+def _added(history: Group, previous: ExplainedStep | None) -> list[ContextPiece]:
     """What follows the previous history. If that was rewritten, the last reply and what follows it."""
     if previous is None:
         return list(history.pieces())

@@ -9,7 +9,7 @@ from forkmind.explain.breakdown import conversation_shares, known_sum, shares_of
 from forkmind.explain.findings import find_all
 from forkmind.explain.models import Explanation
 from forkmind.explain.reading import read_conversation, read_run
-from forkmind.explain.steps import RunContext, Step
+from forkmind.explain.steps import ExplainedStep, RunContext
 from forkmind.history.other_calls import OtherCallMeta
 from forkmind.history.read.node_or_run import node_or_run
 from forkmind.history.read.other_calls import other_calls_in
@@ -33,7 +33,7 @@ def explain(database: Database, prices: OwnPrices, ref: str) -> Explanation:
         return replace(explanation, run=subject.id, name=subject.name)
 
 
-def _callers(connection: Connection, run_id: str, steps: Sequence[Step]) -> dict[int, int]:
+def _callers(connection: Connection, run_id: str, steps: Sequence[ExplainedStep]) -> dict[int, int]:
     if len({step.conversation for step in steps}) < 2:
         return {}
     links = find_subagents(read_exchanges(connection, run_id))
@@ -71,7 +71,7 @@ def _count_sum(counts: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
-def _notes(steps: Sequence[Step]) -> list[str]:
+def _notes(steps: Sequence[ExplainedStep]) -> list[str]:
     """What a reader must know to trust the sums."""
     counts = {
         "Steps without a count from the provider, whose input is estimated from its length": sum(

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple, assert_never
 
-from forkmind.explain.context import Group, Piece
+from forkmind.explain.context import ContextPiece, Group
 from forkmind.explain.pieces import PieceMaker
 from forkmind.store.blobs import layout_parts, read_blobs
 from forkmind.store.database import Connection
@@ -47,7 +47,7 @@ class SectionReader:
             whole = self._section(dialect, "schema", [outline], before=None)
             return Sections(head, _NOTHING, _NOTHING, _NOTHING, history=whole, asks_for_cache=False)
 
-        def section(name: _Section, *fields: str | None, before: Piece | None = None) -> Group:
+        def section(name: _Section, *fields: str | None, before: ContextPiece | None = None) -> Group:
             values = [value for field in fields if field for value in _listed(outline.get(field))]
             return self._section(dialect, name, values, before)
 
@@ -71,7 +71,7 @@ class SectionReader:
         """A reply, as the history that a provider holds of it."""
         return self._section(dialect, "history", items, before=None)
 
-    def _section(self, dialect: Dialect, section: _Section, values: list[Any], before: Piece | None) -> Group:
+    def _section(self, dialect: Dialect, section: _Section, values: list[Any], before: ContextPiece | None) -> Group:
         members = []
         for value in values:
             if _BLOBS in as_object(value):
@@ -82,7 +82,7 @@ class SectionReader:
             before = member.last or before
         return members[0] if len(members) == 1 else Group(members)
 
-    def _of_blobs(self, dialect: Dialect, section: _Section, ids: list[int], before: Piece | None) -> Group:
+    def _of_blobs(self, dialect: Dialect, section: _Section, ids: list[int], before: ContextPiece | None) -> Group:
         unread = {blob_id for blob_id in ids if (dialect.name, section, blob_id) not in self._groups}
         stored = read_blobs(self._connection, unread)
         members = []
@@ -94,13 +94,17 @@ class SectionReader:
             before = members[-1].last or before
         return Group(members)
 
-    def _of_blob(self, dialect: Dialect, section: _Section, blob: bytes | list[int], before: Piece | None) -> Group:
+    def _of_blob(
+        self, dialect: Dialect, section: _Section, blob: bytes | list[int], before: ContextPiece | None
+    ) -> Group:
         if isinstance(blob, list):
             return self._of_blobs(dialect, section, blob, before)
         pieces = self._pieces(dialect, section, loads_or_text(blob), before)
         return Group(pieces, asks_for_cache=has_cache_mark(blob))
 
-    def _pieces(self, dialect: Dialect, section: _Section, value: Any, before: Piece | None) -> list[Piece]:
+    def _pieces(
+        self, dialect: Dialect, section: _Section, value: Any, before: ContextPiece | None
+    ) -> list[ContextPiece]:
         match section:
             case "tools":
                 return self._maker.of_tool(value)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from forkmind.explain.context import Group, Piece
+from forkmind.explain.context import ContextPiece, Group
 from forkmind.history.records import AttemptMeta
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json
@@ -21,7 +21,7 @@ class Rates:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Step:
+class ExplainedStep:
     """One attempt: what it sent, what came back and what that cost."""
 
     number: int
@@ -31,14 +31,16 @@ class Step:
     dialect: Dialect
     model: str | None
     window: int | None
-    previous: "Step | None"  # The step whose reply this one continues.
-    same_request: "Step | None"  # The latest earlier step that sent this very request.
+    previous: "ExplainedStep | None"  # The step whose reply this one continues.
+    same_request: "ExplainedStep | None"  # The latest earlier step that sent this very request.
     conversation: int  # The number of its conversation's first step.
 
     tools: Group
     history: Group  # Without the system field, and with what the provider holds.
     context: Group  # The whole request, in the order of a prompt cache: tools, system prompt, history.
-    added: list[Piece]  # The end of the history that `previous` lacked: its reply, and what the client put after it.
+    added: list[
+        ContextPiece
+    ]  # The end of the history that `previous` lacked: its reply, and what the client put after it.
     lacks_history: bool  # The provider holds earlier history that is not among these steps.
 
     state: State
@@ -71,6 +73,6 @@ class Step:
 class RunContext:
     """The steps of a run or of one conversation, in order, and their distinct pieces in order of appearance."""
 
-    steps: list[Step]
-    pieces: list[Piece]
-    read_request: Callable[[Step], Json]  # As it was sent. Each takes time in proportion to the whole request.
+    steps: list[ExplainedStep]
+    pieces: list[ContextPiece]
+    read_request: Callable[[ExplainedStep], Json]  # As it was sent. Each takes time in proportion to the whole request.

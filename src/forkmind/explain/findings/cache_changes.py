@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from os.path import commonprefix
 
-from forkmind.explain.context import Piece, first_difference
+from forkmind.explain.context import ContextPiece, first_difference
 from forkmind.explain.findings.caching import CacheMiss, cache_break, cached_size, minimum_size, steps_with_precedent
 from forkmind.explain.findings.reporting import counted, evidence
 from forkmind.explain.models import Evidence, Finding
-from forkmind.explain.steps import RunContext, Step
+from forkmind.explain.steps import ExplainedStep, RunContext
 
 # A rewrite, such as a handoff or a compaction, is deliberate. It counts only when it is this frequent.
 _FEWEST_REWRITES = 3
@@ -31,8 +31,8 @@ class _EarlyChange:
     """Where a step's request first differs from the one before it."""
 
     miss: CacheMiss
-    old: Piece
-    new: Piece
+    old: ContextPiece
+    new: ContextPiece
     is_rewrite: bool
 
     @property
@@ -66,7 +66,7 @@ def find_cache_changes(run: RunContext) -> Iterator[Finding]:
         )
 
 
-def _change_between(before: Step, step: Step) -> _EarlyChange | None:
+def _change_between(before: ExplainedStep, step: ExplainedStep) -> _EarlyChange | None:
     difference = first_difference(before.context, step.context)
     old, new = difference.old, difference.new
     if old is None or new is None or old.kind == "reasoning":  # Providers drop old reasoning themselves.
@@ -93,19 +93,19 @@ def _change_between(before: Step, step: Step) -> _EarlyChange | None:
     return _EarlyChange(miss=CacheMiss(step, missed), old=old, new=new, is_rewrite=is_rewrite)
 
 
-def _is_offloading(step: Step) -> bool:
+def _is_offloading(step: ExplainedStep) -> bool:
     """Whether ForkMind moved a new batch of results out of this step's request."""
     return step.meta.offloaded is not None and step.meta.offloaded.new_items > 0
 
 
-def _is_handoff(before: Step, step: Step) -> bool:
+def _is_handoff(before: ExplainedStep, step: ExplainedStep) -> bool:
     """Whether another agent took over, with a system prompt of its own."""
     old = next(before.context.pieces(skip=before.tools.count), None)
     new = next(step.context.pieces(skip=step.tools.count), None)
     return old is not None and new is not None and old is not new and _is_mostly_new(old.text, new.text)
 
 
-def _is_replaced(old: Piece, new: Piece) -> bool:
+def _is_replaced(old: ContextPiece, new: ContextPiece) -> bool:
     if old.kind != new.kind:
         return True
     if old.kind == "system" and max(len(old.text), len(new.text)) <= _SHORT_TEXT:
@@ -128,7 +128,7 @@ def _same_start(old: str, new: str) -> int:
     return len(commonprefix([old, new]))  # noqa: RUF071 - These are texts, not paths.
 
 
-def _old_and_new(old: Piece, new: Piece) -> list[Evidence]:
+def _old_and_new(old: ContextPiece, new: ContextPiece) -> list[Evidence]:
     start = max(0, _same_start(old.text, new.text) - _LEAD_IN)
     lines = []
     for label, piece in (("old", old), ("new", new)):

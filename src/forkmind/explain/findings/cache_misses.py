@@ -14,7 +14,7 @@ from forkmind.explain.findings.caching import (
 )
 from forkmind.explain.findings.reporting import counted, evidence
 from forkmind.explain.models import Finding
-from forkmind.explain.steps import RunContext, Step
+from forkmind.explain.steps import ExplainedStep, RunContext
 
 _FEWEST_MISSES = 2  # An automatic cache misses now and then, and one reuse barely pays for a write.
 
@@ -47,12 +47,12 @@ def find_cache_misses(run: RunContext) -> Iterator[Finding]:
             yield _never_cached(found)
 
 
-def _forgot_to_ask(step: Step) -> bool:
+def _forgot_to_ask(step: ExplainedStep) -> bool:
     """Whether the step's dialect caches only on request, and the step made none."""
     return step.dialect.name == "messages" and not step.context.asks_for_cache
 
 
-def _overlap(before: Step, step: Step) -> bool:
+def _overlap(before: ExplainedStep, step: ExplainedStep) -> bool:
     """Whether two conversations started side by side, so that the first had not filled the cache yet."""
     ended_us = before.meta.started_us + (before.meta.duration_ms or 0) * 1000
     return before is not step.previous and step.meta.started_us < ended_us
@@ -89,5 +89,5 @@ def _never_cached(misses: list[CacheMiss]) -> Finding:
     )
 
 
-def _cached_share(step: Step) -> str:
+def _cached_share(step: ExplainedStep) -> str:
     return f"{step.reply.usage.cached or 0:,} of its {step.tokens:,} tokens"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from forkmind.explain.breakdown import known_sum
 from forkmind.explain.models import Evidence, Finding
-from forkmind.explain.steps import RunContext, Step
+from forkmind.explain.steps import ExplainedStep, RunContext
 
 SHORTEST_LIFETIME_S = 300
 
@@ -26,26 +26,26 @@ _HAS_HIGH_MINIMUM = re.compile(r"haiku|opus-4[-.][567]|mythos|gemini", re.IGNORE
 class CacheMiss(NamedTuple):
     """A part of a step's request that was sent before, and that the cache did not serve."""
 
-    step: Step
+    step: ExplainedStep
     size: float
 
 
-def minimum_size(step: Step) -> int:
+def minimum_size(step: ExplainedStep) -> int:
     """The shortest prefix that the step's model is sure to cache."""
     return _HIGH_MINIMUM if _HAS_HIGH_MINIMUM.search(step.model or "") else _USUAL_MINIMUM
 
 
-def cached_size(step: Step) -> float:
+def cached_size(step: ExplainedStep) -> float:
     """What the cache served, in the unit of a piece's size."""
     return (step.reply.usage.cached or 0) / step.scale if step.scale else 0
 
 
-def steps_with_precedent(run: RunContext) -> Iterator[tuple[Step, Step]]:
+def steps_with_precedent(run: RunContext) -> Iterator[tuple[ExplainedStep, ExplainedStep]]:
     """Each step that could gain from a cache, after the step whose request the cache would hold.
 
     That is the step that it continues. For the start of a conversation, it is the start of the one before.
     """
-    latest_start: dict[str | None, Step] = {}
+    latest_start: dict[str | None, ExplainedStep] = {}
     for step in run.steps:
         if not step.was_read or (step.same_request and step.same_request.was_read):
             continue
@@ -57,7 +57,7 @@ def steps_with_precedent(run: RunContext) -> Iterator[tuple[Step, Step]]:
             yield before, step
 
 
-def _may_be_discounted(step: Step) -> bool:
+def _may_be_discounted(step: ExplainedStep) -> bool:
     """False if the model is known to charge as much for cached tokens as for others."""
     return step.rates is None or not step.rates.input or step.rates.cache_read < step.rates.input
 

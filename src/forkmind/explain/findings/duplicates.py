@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from forkmind.explain.breakdown import known_sum
-from forkmind.explain.context import Piece
+from forkmind.explain.context import ContextPiece
 from forkmind.explain.findings.loops import loops_in
 from forkmind.explain.findings.reporting import counted, evidence
 from forkmind.explain.models import Finding
-from forkmind.explain.steps import RunContext, Step
+from forkmind.explain.steps import ExplainedStep, RunContext
 
 _LEAST_TEXT_SIZE = 250
 _LEAST_SPARE_SIZE = 1000  # Of all the spare copies in a request.
@@ -18,7 +18,7 @@ _LEAST_SHARE = 0.05
 def find_duplicates(run: RunContext) -> Iterator[Finding]:
     """One finding for all duplicates. The results of a loop are left to that finding."""
     looped = {repeats[0].result.text for loop in loops_in(run) for repeats in loop}
-    groups: list[list[Piece]] = []
+    groups: list[list[ContextPiece]] = []
     for step in _largest_steps(run):
         copies = [group for group in _copies_in(step) if group[0].text not in looped]
         spare_size = sum(piece.size for group in copies for piece in group[1:])
@@ -49,7 +49,7 @@ def find_duplicates(run: RunContext) -> Iterator[Finding]:
     )
 
 
-def _largest_steps(run: RunContext) -> list[Step]:
+def _largest_steps(run: RunContext) -> list[ExplainedStep]:
     by_conversation = defaultdict(list)
     for step in run.steps:
         if step.was_read:
@@ -57,7 +57,7 @@ def _largest_steps(run: RunContext) -> list[Step]:
     return [max(steps, key=lambda step: step.context.size) for steps in by_conversation.values()]
 
 
-def _copies_in(step: Step) -> list[list[Piece]]:
+def _copies_in(step: ExplainedStep) -> list[list[ContextPiece]]:
     """The long pieces that have the same text. An image's text only describes it, so images are left out."""
     by_text = defaultdict(list)
     for piece in step.context.pieces(skip=step.tools.count):
@@ -67,5 +67,5 @@ def _copies_in(step: Step) -> list[list[Piece]]:
     return [group for group in by_text.values() if len(group) > 1]
 
 
-def _share_of_cost(piece: Piece, share: float) -> float | None:
+def _share_of_cost(piece: ContextPiece, share: float) -> float | None:
     return None if piece.carried.cost is None else piece.carried.cost * share

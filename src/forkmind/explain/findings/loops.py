@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from forkmind.explain.breakdown import known_sum
-from forkmind.explain.context import Piece
+from forkmind.explain.context import ContextPiece
 from forkmind.explain.findings.reporting import call_of, evidence
 from forkmind.explain.models import Finding
-from forkmind.explain.steps import RunContext, Step
+from forkmind.explain.steps import ExplainedStep, RunContext
 from forkmind.wire.jsontext import dumps
 
 _FEWEST_REPEATS = 2  # After the first time.
@@ -24,9 +24,9 @@ _Outcome = tuple[str | None, bytes, str]  # A tool, its arguments and its result
 class Repeat:
     """A call that got a result which the conversation had got before."""
 
-    step: Step  # That made the call.
-    result: Piece
-    earlier: Step  # That made it the time before.
+    step: ExplainedStep  # That made the call.
+    result: ContextPiece
+    earlier: ExplainedStep  # That made it the time before.
 
 
 _Streak = dict[_Outcome, list[Repeat]]
@@ -38,10 +38,10 @@ class _LoopWatch:
     def __init__(self) -> None:
         self.streaks: list[_Streak] = []  # A new outcome ends a streak.
         self.failures: _Streak = defaultdict(list)
-        self._latest_callers: dict[_Outcome, Step] = {}
+        self._latest_callers: dict[_Outcome, ExplainedStep] = {}
         self._is_in_streak = False
 
-    def add(self, caller: Step, results: list[Piece]) -> None:
+    def add(self, caller: ExplainedStep, results: list[ContextPiece]) -> None:
         by_outcome = {_outcome_of(result): result for result in results}
         has_nothing_new = all(outcome in self._latest_callers for outcome in by_outcome)
         if has_nothing_new and not self._is_in_streak:
@@ -95,7 +95,7 @@ def loops_in(run: RunContext) -> list[list[list[Repeat]]]:
 
 def _watch_steps(run: RunContext) -> list[_LoopWatch]:
     """Follow each line of steps. A step without results, and a second branch from one step, start afresh."""
-    watches: dict[Step, _LoopWatch] = {}  # By the last step that each has followed.
+    watches: dict[ExplainedStep, _LoopWatch] = {}  # By the last step that each has followed.
     for step in run.steps:
         if step.same_request:
             watches[step] = watches.pop(step.same_request, _LoopWatch())
@@ -107,10 +107,10 @@ def _watch_steps(run: RunContext) -> list[_LoopWatch]:
     return list(watches.values())
 
 
-def _is_failure(result: Piece) -> bool:
+def _is_failure(result: ContextPiece) -> bool:
     return result.is_error or result.text[:5].lower() == "error"  # Only Anthropic's dialect has a flag for it.
 
 
-def _outcome_of(result: Piece) -> _Outcome:
+def _outcome_of(result: ContextPiece) -> _Outcome:
     arguments = result.call.args if result.call else {}
     return result.tool, dumps(sorted(arguments.items())), result.text

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from forkmind.explain.context import Piece
+from forkmind.explain.context import ContextPiece
 from forkmind.explain.models import Evidence
 from forkmind.explain.steps import RunContext
 from forkmind.wire.neutral import describe
@@ -17,7 +17,7 @@ def evidence(label: str, text: str) -> Evidence:
     return Evidence(label=label, text=line[:_SHOWN_CHARACTERS] + ("…" if is_cut else ""))
 
 
-def call_of(result: Piece) -> str:
+def call_of(result: ContextPiece) -> str:
     """The call that a result answers, as text."""
     if result.call is None:
         return "a call that is not in the request"
@@ -30,7 +30,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def share_of_input(run: RunContext, pieces: Iterable[Piece]) -> float:
+def share_of_input(run: RunContext, pieces: Iterable[ContextPiece]) -> float:
     """How much of all the run's input these pieces were, from 0 to 1."""
     total = sum(step.tokens for step in run.steps if step.was_read)
     return sum(piece.carried.tokens for piece in pieces) / total if total else 0

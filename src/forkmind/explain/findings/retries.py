@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from forkmind.explain.breakdown import known_sum
 from forkmind.explain.findings.reporting import counted, evidence
 from forkmind.explain.models import Finding
-from forkmind.explain.steps import RunContext, Step
+from forkmind.explain.steps import ExplainedStep, RunContext
 
 _SHOWN_PROBLEMS = 3
 
@@ -36,11 +36,11 @@ def find_retries(run: RunContext) -> Iterator[Finding]:
     )
 
 
-def _problem_of(step: Step) -> str:
+def _problem_of(step: ExplainedStep) -> str:
     return step.problem or "The reply did not arrive whole."
 
 
-def _advice(failed: list[Step]) -> str:
+def _advice(failed: list[ExplainedStep]) -> str:
     status, _ = Counter(step.meta.status for step in failed).most_common(1)[0]
     if status == 429:
         return "Make fewer calls at once, wait as long as `retry-after` says, or ask for a higher rate limit."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from forkmind.explain.breakdown import known_sum
 from forkmind.explain.findings.reporting import counted, evidence
 from forkmind.explain.models import Finding
-from forkmind.explain.steps import RunContext, Step
+from forkmind.explain.steps import ExplainedStep, RunContext
 from forkmind.wire.limits import OUTPUT_LIMIT_REASONS
 from forkmind.wire.neutral import describe
 
@@ -29,7 +29,7 @@ def find_truncated(run: RunContext) -> Iterator[Finding]:
     )
 
 
-def _is_truncated(step: Step) -> bool:
+def _is_truncated(step: ExplainedStep) -> bool:
     """A reply of one token was asked for: it is a label, or a check that the key works."""
     output = step.reply.usage.output
     return step.reply.finish_reason in OUTPUT_LIMIT_REASONS and (output is None or output > 1)

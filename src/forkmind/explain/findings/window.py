@@ -7,7 +7,7 @@ from typing import NamedTuple
 from forkmind.explain.breakdown import known_sum
 from forkmind.explain.findings.reporting import evidence
 from forkmind.explain.models import Evidence, Finding
-from forkmind.explain.steps import RunContext, Step
+from forkmind.explain.steps import ExplainedStep, RunContext
 from forkmind.offload.batches import WINDOW_SHARE, Policy, Simulation
 from forkmind.wire.limits import WINDOW_FULL_REASON, says_window_is_full
 
@@ -60,17 +60,17 @@ def find_full_window(run: RunContext) -> Iterator[Finding]:
     )
 
 
-def _fullness(step: Step) -> float:
+def _fullness(step: ExplainedStep) -> float:
     return step.tokens / step.window if step.window else 0
 
 
-def _overflowed(step: Step) -> bool:
+def _overflowed(step: ExplainedStep) -> bool:
     if step.reply.finish_reason == WINDOW_FULL_REASON:
         return True
     return step.state == "error" and says_window_is_full(f"{step.error_code} {step.problem}")
 
 
-def _estimate_offloading(run: RunContext, last: Step, policy: Policy) -> _OffloadEstimate | None:
+def _estimate_offloading(run: RunContext, last: ExplainedStep, policy: Policy) -> _OffloadEstimate | None:
     """Run the proxy's planner on some of the steps that lead to `last`. None if it would move nothing."""
     if last.meta.offloaded:
         return None
@@ -97,7 +97,7 @@ def _estimate_offloading(run: RunContext, last: Step, policy: Policy) -> _Offloa
     )
 
 
-def _saving(step: Step, removed: float, *, is_batch: bool) -> float | None:
+def _saving(step: ExplainedStep, removed: float, *, is_batch: bool) -> float | None:
     """Old results are what a cache serves cheaply, and a batch has to write the cache anew."""
     if step.rates is None:
         return None
@@ -109,7 +109,7 @@ def _saving(step: Step, removed: float, *, is_batch: bool) -> float | None:
     return saving
 
 
-def _offloading_evidence(step: Step, estimate: _OffloadEstimate | None) -> Evidence:
+def _offloading_evidence(step: ExplainedStep, estimate: _OffloadEstimate | None) -> Evidence:
     if step.meta.offloaded:
         return evidence("offloading", "It was on, and what is left is too new or too small to move")
     if estimate is None:
