@@ -2,11 +2,14 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import partial
 from os.path import commonprefix
 
 import pytest
 
+from forkmind.capture.call import Labels
 from forkmind.capture.recorder import sender
+from forkmind.history.records import Offloaded
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.limits import says_window_is_full
@@ -135,14 +138,25 @@ def test_tools_that_change_places_break_the_cache(agent, project):
     assert only_finding(project).title.startswith("The list of tools changes")
 
 
-def test_masking_at_every_step_breaks_the_cache(agent, project):
+def read_and_mask_old_results(agent):
     for number in range(7):
         if number >= 3:
             index = 2 * (number - 2)
             call_id = agent.history[index].parts[0].call_id
             agent.history[index] = Message("tool", (ToolResult(call_id, (Text("[removed]"),)),))
         agent.read(number, page(number, 150))
+
+
+def test_masking_at_every_step_breaks_the_cache(agent, project):
+    read_and_mask_old_results(agent)
     assert shown(only_finding(project))["new"] == "read: [removed]"
+
+
+def test_batches_of_offloading_are_no_cache_break(agent, project, monkeypatch):
+    batch = Offloaded(items=1, new_items=1, capsules=["0" * 12], tokens=1500, tokens_before=6000)
+    monkeypatch.setattr("tests.support.recording.Labels", partial(Labels, offloaded=batch))
+    read_and_mask_old_results(agent)
+    assert kinds(project) == []
 
 
 def test_a_handoff_is_no_cache_break(agent, project):
