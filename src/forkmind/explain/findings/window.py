@@ -48,7 +48,7 @@ def find_full_window(run: RunContext) -> Iterator[Finding]:
     estimate = _estimate_offloading(run, fullest, policy)
     advice = _SHORTEN
     if estimate:
-        advice = f"Move old tool results out with `forkmind run --offload-at {policy.at_tokens}`. Or: {_SHORTEN}"
+        advice = f"{_SHORTEN} `forkmind run --offload-at {policy.at_tokens}` needs no change to the agent."
     yield Finding(
         kind="window",
         title=title,
