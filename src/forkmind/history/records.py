@@ -41,6 +41,34 @@ class OffloadOptions(Struct, frozen=True, kw_only=True, omit_defaults=True, rena
     keep_tools: tuple[str, ...] = ()
 
 
+_LACKS_IN_WORDS = {
+    "system": "the system prompt",
+    "tools": "the tools",
+    "model": "the model's name",
+    "settings": "the settings",
+    "messages": "the messages",
+    "reply": "the reply",
+    "reasoning": "the reasoning",
+    "usage": "the token counts",
+    "times": "the times",
+}
+
+
+class Reconstructed(Struct, frozen=True, kw_only=True):
+    """Marks a call that was rebuilt from an imported file or trace, and says what that source lacks."""
+
+    source: str
+    lacks: tuple[str, ...] = ()
+
+    def in_words(self) -> str:
+        """Such as "reconstructed from codex, without the tools and the settings"."""
+        lacks = [_LACKS_IN_WORDS.get(lack, lack) for lack in self.lacks]
+        if not lacks:
+            return f"reconstructed from {self.source}"
+        listed = " and ".join(filter(None, [", ".join(lacks[:-1]), lacks[-1]]))
+        return f"reconstructed from {self.source}, without {listed}"
+
+
 class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """Everything about one attempt but its response body. Never holds a credential."""
 
@@ -75,6 +103,7 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     probe: SafeId | None = None  # The attempt that was being blamed. A probe goes when that attempt does.
     unsent: bool = False  # ForkMind refused the call, and no provider saw it.
     offloaded: Offloaded | None = None
+    reconstructed: Reconstructed | None = None
     notes: list[str] = []
     extra: dict[str, Any] = {}  # Fields of an imported file that have no place above.
 
@@ -123,6 +152,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     input: InputInfo | None = None
     http: HttpInfo | None = None
     offload: OffloadOptions | None = None
+    imported_from: str | None = None  # The kind of source that its calls were reconstructed from.
 
 
 @dataclass(kw_only=True)

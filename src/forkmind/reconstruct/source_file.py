@@ -1,0 +1,69 @@
+"""A file as a source reads it: a stream of JSON records, with an account of those that were left out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from io import BufferedReader
+from pathlib import Path
+
+from forkmind.errors import InputError
+from forkmind.files import text_stream
+from forkmind.reconstruct.json_records import Damage, Record, json_records
+
+
+@dataclass(kw_only=True)
+class Reading:
+    """What one import has met so far, in all its files."""
+
+    damaged: list[str] = field(default_factory=list)  # Each place, with the reason.
+    unknown: Counter[str] = field(default_factory=Counter)  # Records, by their kind.
+    on_record: Callable[["SourceFile"], None] | None = None
+
+
+class SourceFile:
+    """One file of an import. Only one that has a path can be read more than once."""
+
+    def __init__(self, source: Path | BufferedReader, reading: Reading, *, name: str | None = None) -> None:
+        self.path = source if isinstance(source, Path) else None
+        self.name = name or str(source)
+        self.bytes_read = 0  # It stays 0 for a pipe.
+        self._source = source
+        self._reading = reading
+
+    def records(self) -> Iterator[Record]:
+        """Yield the file's values as it is read. Damaged lines are named in the report, and passed over."""
+        try:
+            if isinstance(self._source, Path):
+                with self._source.open("rb") as stream:
+                    yield from self._records(stream)
+            else:
+                yield from self._records(self._source)
+        except UnicodeError as error:
+            raise InputError(f"{self.name} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from error
+        except OSError as error:
+            raise InputError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from error
+
+    def _records(self, stream: BufferedReader) -> Iterator[Record]:
+        text = text_stream(stream)
+        for record in json_records(text):
+            if isinstance(record, Damage):
+                self.damaged(record.line, record.reason)
+                continue
+            if stream.seekable():
+                self.bytes_read = stream.tell()
+            if self._reading.on_record:
+                self._reading.on_record(self)
+            yield record
+
+    def other(self, path: Path) -> "SourceFile":
+        """Another file that belongs with this one, such as a subagent's transcript."""
+        return SourceFile(path, self._reading)
+
+    def damaged(self, line: int, reason: str, *, item: int | None = None) -> None:
+        """Name a record that cannot be used. The import goes on, and counts as failed."""
+        place = f"line {line}" if item is None else f"line {line}, item {item}"
+        self._reading.damaged.append(f"{self.name}, {place}: {reason}")
+
+    def unknown(self, kind: str) -> None:
+        """Count a record of a kind that the source does not know. That is no failure."""
+        self._reading.unknown[kind[:80]] += 1
