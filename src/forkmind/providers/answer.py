@@ -63,7 +63,7 @@ def json_answer(status: int, value: Json, *headers: tuple[str, str]) -> ReadyAns
 def rendered_answer(dialect: Dialect, response: Json, *, stream: bool) -> ReadyAnswer:
     """A response that the dialect's renderer made, whole or as a stream."""
     if stream:
-        return ReadyAnswer(200, [("content-type", "text/event-stream")], dialect.renderer.events(response))
+        return ReadyAnswer(200, [("content-type", dialect.framing.content_type)], dialect.renderer.events(response))
     return json_answer(200, response)
 
 

@@ -28,7 +28,9 @@ from forkmind.regression.long_texts import LongText, dumps_whole, with_texts
 from forkmind.regression.skimming import skim, with_texts_outside_request
 from forkmind.timetravel.rerun.cassette import RecordedCall
 from forkmind.wire.dialects import DialectName, dialect_named
+from forkmind.wire.framing import Framing
 from forkmind.wire.jsontext import MAX_DEPTH, Json, NotJsonError, as_list, as_object, loads
+from forkmind.wire.other_endpoints import dialect_of_other_call
 from forkmind.wire.replies import read_outcome
 
 FORMAT_VERSION = 3
@@ -79,6 +81,13 @@ class SavedOtherCall(FileObject, kw_only=True):
     events: list[SavedEvent] | None = None
 
 
+def framing_of(call: SavedCall | SavedOtherCall) -> Framing:
+    """The format of the call's `events`."""
+    if isinstance(call, SavedCall):
+        return dialect_named(call.dialect).framing
+    return dialect_of_other_call(call.method, call.path).framing
+
+
 def response_body(call: SavedCall | SavedOtherCall, scrubber: Scrubber) -> bytes:
     """The bytes to answer with. They have this machine's folders in place of their labels."""
 
@@ -87,19 +96,16 @@ def response_body(call: SavedCall | SavedOtherCall, scrubber: Scrubber) -> bytes
 
     if call.events is None:
         return restored(call.response)
-    lines = []
+    framing = framing_of(call)
+    frames = []
     for event in call.events:
-        for payload in event.payloads():
-            if event.event:
-                lines.append(b"event: %s\n" % restored(event.event))
-            for line in restored(payload).split(b"\n"):
-                lines.append(b"data: %s\n" % line)
-            lines.append(b"\n")
-    return b"".join(lines)
+        name = scrubber.restore(event.event)
+        frames += [framing.frame(name, restored(payload)) for payload in event.payloads()]
+    return b"".join(frames)
 
 
 def _response_headers(call: SavedCall | SavedOtherCall) -> dict[str, str]:
-    content_type = "application/json" if call.events is None else "text/event-stream"
+    content_type = "application/json" if call.events is None else framing_of(call).content_type
     framing = ("content-length", "content-encoding", "transfer-encoding")  # They would not fit an edited body.
     headers = {name: value for name, value in call.response_headers.items() if name not in framing}
     return {"content-type": content_type} | headers

@@ -18,6 +18,7 @@ from forkmind.pytest_plugin.recording import (
     SavedCall,
     SavedOtherCall,
     SharedPrefix,
+    framing_of,
     read_recording,
     render,
 )
@@ -27,9 +28,9 @@ from forkmind.regression.long_texts import dumps_whole
 from forkmind.regression.request_pool import NewMessages, RequestChanger, RequestPool
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.encoding import decode_if_possible
+from forkmind.wire.framing import Framing
 from forkmind.wire.jsontext import Json, as_list, as_object, loads_or_text
 from forkmind.wire.other_endpoints import dialect_of_other_call
-from forkmind.wire.sse import SseParser
 
 _WORTH_SHARING_BYTES = 80  # A shorter field reads better in place.
 _COMPARED_CALLS = 8  # How many earlier calls a request is compared with, at most.
@@ -189,13 +190,13 @@ def _decoded(body: bytes, meta: AttemptMeta | OtherCallMeta) -> bytes:
 
 def _add_answer(call: SavedCall | SavedOtherCall, body: bytes, scrubber: Scrubber, *, streamed: bool) -> None:
     if streamed:
-        call.events = _saved_events(body, scrubber, cut=call.cut)
+        call.events = _saved_events(body, framing_of(call), scrubber, cut=call.cut)
     else:
         call.response = scrubber.hide_in(_document(body))
 
 
-def _saved_events(body: bytes, scrubber: Scrubber, *, cut: bool) -> list[SavedEvent]:
-    parser = SseParser()
+def _saved_events(body: bytes, framing: Framing, scrubber: Scrubber, *, cut: bool) -> list[SavedEvent]:
+    parser = framing.parser()
     events = parser.feed(body)
     if not cut:
         events += parser.finish()

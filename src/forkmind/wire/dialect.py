@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from forkmind.wire.editing import HintRole
+from forkmind.wire.framing import SSE, Framing
 from forkmind.wire.jsontext import Json
 from forkmind.wire.neutral import Head, Message, Options, Part, Reply, Tool, Usage
 from forkmind.wire.slots import SlotFinder
@@ -188,6 +189,7 @@ class Dialect:
     editor: Editor
     translator: Translator
     key_headers: KeyHeaders
+    framing: Framing = SSE  # Of its streams.
     slot_finder: SlotFinder | None = None  # Without one, the dialect's calls cannot be blamed.
     held_fields: tuple[str, ...] = ()  # Those that make the provider supply, or keep, history.
     inherited_fields: tuple[str, ...] = ()  # Those that the provider holds along with a history.

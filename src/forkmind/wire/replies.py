@@ -8,9 +8,10 @@ from msgspec import Struct
 from forkmind.errors import TooLargeError
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.encoding import Decoder, UndecodableError
+from forkmind.wire.framing import JSON_LINES, StreamParser
 from forkmind.wire.jsontext import as_object, as_text, first_object, loads_leniently
 from forkmind.wire.neutral import Reply, State
-from forkmind.wire.sse import Event, SseParser
+from forkmind.wire.sse import Event
 
 # How the transfer stopped: as HTTP intends, broken by the upstream, abandoned by the client,
 # before it began, or past the size that is recorded.
@@ -45,9 +46,10 @@ class ReplyReader:
         self._dialect = dialect
         self._decoder = Decoder(content_encoding)
         self._assembler = dialect.assembler()
-        self._parser: SseParser | None = None
+        self._parser: StreamParser | None = None
         self._text = bytearray()  # All that was decoded, until it proves to be a stream.
         self._is_document = False
+        self._may_be_json_lines = dialect.framing is JSON_LINES  # They start as a document does.
         self._streamed = False
         self._undecodable: str | None = None
         self._held_bytes = 0  # Decoded bytes from the terminal event's start on.
@@ -84,22 +86,32 @@ class ReplyReader:
             return
         if not self._streamed:
             self._text += chunk
-        if self._is_document:
-            return
-        if self._parser is None:
+        if self._parser is None and not self._is_document:
             chunk = bytes(self._text).removeprefix(codecs.BOM_UTF8)
             too_early_to_tell = not chunk.strip() or codecs.BOM_UTF8.startswith(self._text)
             if too_early_to_tell:
                 return
-            if chunk.lstrip().startswith((b"{", b"[")):
-                self._is_document = True
+            self._is_document = chunk.lstrip().startswith((b"{", b"["))
+        if self._is_document:
+            if not self._proves_json_lines(chunk):
                 return
-            self._parser = SseParser()
+            self._is_document = False
+            chunk = bytes(self._text).removeprefix(codecs.BOM_UTF8)
+        self._parser = self._parser or self._dialect.framing.parser()
         self._fed_bytes += len(chunk)
         for event in self._parser.feed(chunk):
             self._add(event)
         if pending := self._parser.last_line:  # Clients that read by line do not wait for the blank one.
             self._decode(pending)
+
+    def _proves_json_lines(self, chunk: bytes) -> bool:
+        """Whether this chunk completes a first line that is an event, with more events to come."""
+        if not self._may_be_json_lines or b"\n" not in chunk:
+            return False
+        self._may_be_json_lines = False
+        first_line, _, _ = bytes(self._text).removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")
+        payload = loads_leniently(first_line)
+        return isinstance(payload, dict) and not self._assembler.is_terminal("", payload)
 
     def _add(self, event: Event) -> None:
         name, payload = self._decode(event)
