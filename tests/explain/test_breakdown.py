@@ -252,3 +252,18 @@ def test_http_explains_a_run(served):
     with recorded_run(served, "a/b") as recorder:
         Agent(recorder, "Go.").says("Done.")
     assert served.get("/api/explain?ref=a/b")["inputTokens"] == 10
+
+
+@pytest.mark.parametrize("beside", [[], [("call_1", "status", {})]])
+def test_calls_that_share_an_id_and_a_result_are_told_apart(box, project, beside):
+    """Some servers give every call the same id."""
+    messages = [user("Go.")]
+    with recorded_run(box) as recorder:
+        for page in range(9):
+            calls = [("call_0", "write" if page else "open", {"page": page}), *beside]
+            send(recorder, {"messages": messages}, 100 * (page + 1), calls=calls)
+            messages += [completion("", calls)["choices"][0]["message"]]
+            messages += [{"role": "tool", "tool_call_id": call[0], "content": "Done."} for call in calls]
+    explanation = project.explain()
+    assert explanation.findings == []
+    assert by_name(explanation)["result", "write"].pieces == 7

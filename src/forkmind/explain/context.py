@@ -34,6 +34,7 @@ class ContextPiece:
     first_step: int
     tool: str | None = None  # The tool that it defines, calls or is the result of.
     call: ToolCall | None = None  # The call that it is, or that it answers.
+    answers: "ContextPiece | None" = None  # For a result, the last piece of the reply before it.
     is_error: bool = False
     images: int = 0
     carried: Carried

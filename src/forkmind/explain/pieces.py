@@ -22,6 +22,16 @@ def estimate_tokens(text: str) -> int:
     return len(text.encode(errors="replace")) // _BYTES_PER_TOKEN + _FRAMING_TOKENS
 
 
+def reply_at(before: ContextPiece | None) -> ContextPiece | None:
+    """The last piece of the reply that a result after `before` would answer.
+
+    Some servers give every call the same id, so two results with the same bytes can answer different calls.
+    """
+    if before is None or before.kind == "assistant":
+        return before
+    return before.answers
+
+
 class PieceMaker:
     """Makes the pieces of one run, and gives the same object for equal ones."""
 
@@ -64,20 +74,23 @@ class PieceMaker:
         match part:
             case ToolCall():
                 self.note_calls([part])
-                return self._piece("assistant", text, tool=part.name, call=part, identity=part.id)
+                earlier_in_reply = before if before and before.kind == "assistant" and before.call else None
+                return self._piece("assistant", text, tool=part.name, call=part, identity=(part.id, earlier_in_reply))
             case ToolResult():
-                return self._result(text, part, self._calls.get(part.call_id))
+                return self._result(text, part, self._calls.get(part.call_id), before)
             case Reasoning():
                 return self._piece("reasoning", text)
             case Opaque():
                 return self._piece("other", text)
         if role == "user" and (action := _observed_action(text, before, offers_tools=self.offers_tools)):
-            return self._result(text, ToolResult(None, (part,)), action)
+            return self._result(text, ToolResult(None, (part,)), action, before)
         if isinstance(part, Media):
             return self._piece("media", text, size=_MEDIA_TOKENS, images=int(part.kind == "image"), identity=part)
         return self._piece("user" if role == "tool" else role, text)
 
-    def _result(self, text: str, result: ToolResult, call: ToolCall | None) -> ContextPiece:
+    def _result(
+        self, text: str, result: ToolResult, call: ToolCall | None, before: ContextPiece | None
+    ) -> ContextPiece:
         media = tuple(part for part in result.parts if isinstance(part, Media))
         return self._piece(
             "result",
@@ -85,9 +98,10 @@ class PieceMaker:
             size=estimate_tokens(text) + _MEDIA_TOKENS * len(media),
             tool=call.name if call else UNKNOWN_TOOL,
             call=call,
+            answers=reply_at(before),
             is_error=result.is_error,
             images=sum(part.kind == "image" for part in media),
-            identity=(result.call_id, media, result.is_error, describe(call) if call else None),
+            identity=(result.call_id, media, result.is_error, reply_at(before)),
         )
 
     def _piece(
@@ -98,6 +112,7 @@ class PieceMaker:
         size: int | None = None,
         tool: str | None = None,
         call: ToolCall | None = None,
+        answers: ContextPiece | None = None,
         is_error: bool = False,
         images: int = 0,
         identity: Hashable = None,
@@ -112,6 +127,7 @@ class PieceMaker:
                 first_step=self.step,
                 tool=tool,
                 call=call,
+                answers=answers,
                 is_error=is_error,
                 images=images,
                 carried=Carried(),

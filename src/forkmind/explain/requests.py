@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple, assert_never
 
 from forkmind.explain.context import ContextPiece, Group
-from forkmind.explain.pieces import PieceMaker
+from forkmind.explain.pieces import PieceMaker, reply_at
 from forkmind.store.blobs import layout_parts, read_blobs
 from forkmind.store.database import Connection
 from forkmind.wire.dialect import Dialect
@@ -34,7 +34,8 @@ class SectionReader:
     def __init__(self, connection: Connection, maker: PieceMaker) -> None:
         self._connection = connection
         self._maker = maker
-        self._groups: dict[tuple[str, _Section, int], Group] = {}  # By dialect, section and blob id.
+        # By dialect, section and blob id, and then by the reply that the blob follows.
+        self._groups: dict[tuple[str, _Section, int], dict[ContextPiece | None, Group]] = {}
         self._reply_items: dict[str, Json] = {}  # By their ids, which later requests may send in their place.
 
     def read(self, dialect: Dialect, path: str, layout: bytes, held: Group | None) -> Sections:
@@ -51,6 +52,7 @@ class SectionReader:
             values = [value for field in fields if field for value in _listed(outline.get(field))]
             return self._section(dialect, name, values, before)
 
+        continues_held = head.previous_response_id or head.conversation_id
         tools = section("tools", *TOOL_FIELDS)
         self._maker.offers_tools = bool(tools.count)
         # Short values here are settings, such as verbosity, and no part of the prompt.
@@ -60,7 +62,7 @@ class SectionReader:
             tools=tools,
             schema=section("schema", *schema_fields),
             system=section("system", dialect.system_field),
-            history=section("history", dialect.history_field, before=held.last if held else None),
+            history=section("history", dialect.history_field, before=held.last if held and continues_held else None),
             asks_for_cache=has_cache_mark(text),
         )
 
@@ -87,10 +89,13 @@ class SectionReader:
         stored = read_blobs(self._connection, unread)
         members = []
         for blob_id in ids:
-            key = (dialect.name, section, blob_id)
-            if key not in self._groups:
-                self._groups[key] = self._of_blob(dialect, section, stored[blob_id], before)
-            members.append(self._groups[key])
+            groups = self._groups.setdefault((dialect.name, section, blob_id), {})
+            reply = reply_at(before)
+            if reply not in groups:
+                if blob_id not in stored:
+                    stored |= read_blobs(self._connection, {blob_id})
+                groups[reply] = self._of_blob(dialect, section, stored[blob_id], before)
+            members.append(groups[reply])
             before = members[-1].last or before
         return Group(members)
 

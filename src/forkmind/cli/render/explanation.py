@@ -48,7 +48,7 @@ def print_explanation(explanation: Explanation, *, every_share: bool) -> None:
     if not findings:
         console.print(inline("No findings.", "green"))
         return
-    order = ", dearest first" if len(findings) > 1 else ""
+    order = ", dearest first. Their waste may overlap." if len(findings) > 1 else ""
     console.print(inline(f"{count(len(findings), 'finding')}{order}", "bold"))
     for number, finding in enumerate(findings, 1):
         console.print()
