@@ -12,9 +12,9 @@ from typing import IO
 from forkmind.errors import InputError
 
 
-def text_stream(stream: "io.BufferedReader") -> IO[str]:
+def text_stream(stream: "io.BufferedReader", *, errors: str = "strict") -> IO[str]:
     """The stream as text: UTF-8, UTF-16 or UTF-32, with or without a byte order mark, with any line ending."""
-    return io.TextIOWrapper(stream, encoding=json.detect_encoding(stream.peek(4)))
+    return io.TextIOWrapper(stream, encoding=json.detect_encoding(stream.peek(4)), errors=errors)
 
 
 def check_system_text(text: str, what: str) -> None:

@@ -16,6 +16,7 @@ from forkmind.settings import Settings
 from forkmind.store import listing
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Dispatcher, run_blocking
+from forkmind.timetravel.edit.gaps import gap_notes
 
 
 def load_subject(dispatcher: Dispatcher, ref: str, options: BlameOptions) -> tuple[Subject, float | None]:
@@ -23,6 +24,11 @@ def load_subject(dispatcher: Dispatcher, ref: str, options: BlameOptions) -> tup
     check_options(options)
     with dispatcher.database.read() as connection:
         subject = Subject.load(connection, dispatcher, resolve(connection, ref), options)
+    if (options.system or options.tools) and not subject.source.meta.reconstructed:
+        raise InputError(
+            f"{subject.ref} was recorded whole, so it has no gap for a system prompt or tools to fill. "
+            "Fork it with them, and blame the fork."
+        )
     probe_cost = subject.probe_cost()
     if options.max_cost is not None and probe_cost is None:
         raise InputError(
@@ -69,6 +75,7 @@ def estimate_blame(dispatcher: Dispatcher, ref: str, options: BlameOptions) -> B
         cost=cost,
         max_cost=max_cost,
         recorded=0 if options.fresh else _recorded_probes(subject),
+        notes=gap_notes(subject.source.meta.reconstructed, subject.edit),
     )
 
 

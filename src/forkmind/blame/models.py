@@ -137,6 +137,7 @@ class BlameEstimate(Model, frozen=True, kw_only=True):
     cost: float | None
     max_cost: float | None
     recorded: int
+    notes: list[str] = []  # What a reconstructed call lacks.
 
 
 class BlameProgress(Model, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """What to blame, and how much may be spent on it."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
@@ -18,7 +18,7 @@ class BlameOptions(Strict, frozen=True, kw_only=True):
     The behaviour is all of `tool`, `contains`, `regex` and `judge` together, or without them the node's own tool calls.
     A tool is `NAME` or `NAME:{json}`, and `judge` is a rubric that describes the behaviour. `instead_tool` and
     `instead_contains` say what should have happened. With `fresh`, no probe of an earlier blame is reused.
-    `try_hint` and `try_system` are fixes to measure.
+    `try_hint` and `try_system` are fixes to measure. `system` and `tools` fill the gaps of a reconstructed call.
     """
 
     tool: list[NonEmpty] = []
@@ -42,6 +42,8 @@ class BlameOptions(Strict, frozen=True, kw_only=True):
     fresh: bool = False
     try_hint: NonEmpty | None = None
     try_system: str | None = None
+    system: NonEmpty | None = None
+    tools: list[dict[str, Any]] | None = None
 
 
 def check_options(options: BlameOptions) -> None:

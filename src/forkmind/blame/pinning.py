@@ -22,7 +22,10 @@ _RUBRIC = "The candidate does NOT fit the description below. The baseline fits i
 
 def pin_blame(settings: Settings, database: Database, report: BlameReport, name: str) -> Pin:
     """Pin the blamed request as a case that forbids the behaviour, and demands what should happen instead."""
-    pin = pin_case(settings, database, report.ref, name, _assertions(report))
+    options = report.options
+    pin = pin_case(
+        settings, database, report.ref, name, _assertions(report), system=options.system, tools=options.tools
+    )
     # That the recorded answer fails is the point here.
     return replace(pin, notes=[note for note in pin.notes if not note.startswith("The baseline itself fails")])
 

@@ -60,9 +60,12 @@ class Subject:
             raise InputError(f"{ref} is a probe of an earlier blame. Name a call that a program or a fork made.")
         if meta.dictated:
             raise InputError(f"The answer of {ref} was dictated, and no model wrote it. Name another call.")
+        source = Source.load(connection, RequestReader(), located)
+        if meta.reconstructed:
+            source = source.filled(system=options.system, tools=options.tools)
         return Subject(
             dispatcher=dispatcher,
-            source=Source.load(connection, RequestReader(), located),
+            source=source,
             ref=ref,
             turn=turn_of(outcome),
             edit=Edit(model=options.model, provider=options.provider, upstream=options.upstream),

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _PANEL = "Edits"
 System = Annotated[str | None, Option(help="A new system prompt.", rich_help_panel=_PANEL)]
 SystemFile = Annotated[Path | None, Option(help="The same, from a file.", rich_help_panel=_PANEL)]
+ToolsFile = Annotated[Path | None, Option(help="New tools, from a JSON list.", rich_help_panel=_PANEL)]
 LastMessage = Annotated[str | None, Option("--message", "-m", help="A new last user message.", rich_help_panel=_PANEL)]
 At = Annotated[
     list[str] | None,
@@ -69,6 +70,7 @@ class EditFlags:
 
     system: str | None = None
     system_file: Path | None = None
+    tools_file: Path | None = None
     models: list[str] | None = None
     provider: str | None = None
     upstream: str | None = None
@@ -108,6 +110,7 @@ class EditFlags:
     def _shared_fields(self) -> dict[str, Any]:
         """The fields of `Edit` that are the same for every hint and model."""
         from forkmind.timetravel.edit.prompt_file import read_prompt
+        from forkmind.timetravel.edit.tools import read_tools
 
         if self.system is not None and self.system_file:
             raise InputError("--system and --system-file both give the system prompt. Give one of them.")
@@ -118,6 +121,7 @@ class EditFlags:
         return {
             "request": self.request,
             "system": system,
+            "tools": read_tools(self.tools_file) if self.tools_file else None,
             "message": self.message,
             "messages": {int(number): text for number, text in texts_by_number.items()},
             "results": results,

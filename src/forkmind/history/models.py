@@ -4,7 +4,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from forkmind.history.records import Offloaded, ParentRule
+from forkmind.history.records import Offloaded, ParentRule, Reconstructed
 from forkmind.wire.neutral import State, ToolCall
 
 Item = TypeVar("Item")
@@ -73,6 +73,7 @@ class Meta(Model, frozen=True):
     test: str | None
     probe: str | None
     offloaded: Offloaded | None
+    reconstructed: Reconstructed | None
 
 
 class Attempt(Meta, frozen=True):
@@ -134,6 +135,7 @@ class Summary(Model, frozen=True):
     probe: str | None
     arguments: list[str] = []
     offloaded: Offloaded | None = None
+    reconstructed: Reconstructed | None = None
 
 
 class Hit(Model, frozen=True):
@@ -179,6 +181,7 @@ class Run(Model, frozen=True):
     rerun_of: str | None
     totals: Totals
     branch_of: str | None = None
+    imported_from: str | None = None
 
 
 class ModelTotals(Model, frozen=True):

@@ -52,6 +52,7 @@ def _run_row(run: Run) -> Json:
         "steps": run.totals.attempts,
         "cost": run.totals.cost,
         "rerunOf": run.rerun_of,
+        "importedFrom": run.imported_from,
     }
 
 
@@ -69,6 +70,7 @@ def _step_row(step: RunStep) -> Json:
         "cost": step.cost,
         "drifted": step.drifted,
         "dictated": step.dictated,
+        "reconstructed": step.reconstructed,
     }
 
 

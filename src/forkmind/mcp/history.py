@@ -46,6 +46,8 @@ def _node_row(node: Summary, child_count: int) -> Json:
         row["drifted"] = True
     if node.dictated:
         row["dictated"] = True
+    if node.reconstructed:
+        row["reconstructed"] = node.reconstructed.source
     if node.test:
         row["test"] = node.test
     if node.tools:
@@ -113,6 +115,7 @@ class GetNodeTool(LongTool, frozen=True, kw_only=True):
             "drifted": meta.drifted or None,
             "dictated": meta.dictated or None,
             "offloaded": meta.offloaded,
+            "reconstructed": meta.reconstructed,
         }
         return {
             "id": node.id,

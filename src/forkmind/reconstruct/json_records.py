@@ -15,6 +15,8 @@ _LONGEST_TOKEN = 16  # An error this near the end of what has been read may only
 _BYTE_ORDER_MARK = "\ufeff"  # Files that were joined each keep theirs.
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 _TOO_LARGE = "it is over 512 MiB, so the rest was not read"
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
+_NOT_UTF8 = "it is not UTF-8 text; save the file as UTF-8"
 _DECODER = json.JSONDecoder(parse_constant=lambda name: None)  # Python writes NaN, which JSON does not have.
 
 
@@ -73,6 +75,8 @@ def _line_record(line: str, number: int) -> Record | Damage:
     line = line.lstrip(_BYTE_ORDER_MARK)
     try:
         return Record(jsontext.loads(line.encode()), number)
+    except UnicodeEncodeError:
+        return Damage(number, _NOT_UTF8)
     except jsontext.NotJsonError as error:
         value = jsontext.loads_leniently(line.encode())
         if isinstance(value, dict):
@@ -129,6 +133,8 @@ class _DocumentReader:
                 raise
             if end - self._position > jsontext.MAX_DEPTH:  # Decoding it again refuses what is nested too deep.
                 jsontext.loads(jsontext.dumps(value))
+            if _UNDECODED_BYTE.search(self._buffer, self._position, end):
+                raise ValueError(_NOT_UTF8)
             self._advance(end)
             return Record(value, line, item)
 

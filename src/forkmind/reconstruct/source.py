@@ -42,7 +42,7 @@ class SourceRun:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
+class SourceKind:
     """One kind of file that can be imported. `sources.py` lists them."""
 
     name: str

@@ -17,6 +17,7 @@ class Reading:
 
     damaged: list[str] = field(default_factory=list)  # Each place, with the reason.
     unknown: Counter[str] = field(default_factory=Counter)  # Records, by their kind.
+    left_out: Counter[str] = field(default_factory=Counter)  # What is whole and known, but is in no call.
     on_record: Callable[["SourceFile"], None] | None = None
 
 
@@ -44,7 +45,7 @@ class SourceFile:
             raise InputError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from error
 
     def _records(self, stream: BufferedReader) -> Iterator[Record]:
-        text = text_stream(stream)
+        text = text_stream(stream, errors="surrogateescape")  # So that a bad byte spoils only its own record.
         for record in json_records(text):
             if isinstance(record, Damage):
                 self.damaged(record.line, record.reason)
@@ -67,3 +68,7 @@ class SourceFile:
     def unknown(self, kind: str) -> None:
         """Count a record of a kind that the source does not know. That is no failure."""
         self._reading.unknown[kind[:80]] += 1
+
+    def left_out(self, what: str, number: int = 1) -> None:
+        """Count things that no call holds. `what` is in the plural."""
+        self._reading.left_out[what] += number

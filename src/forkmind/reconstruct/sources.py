@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from forkmind.reconstruct.source import Source
+from forkmind.reconstruct.plain import plain_source
+from forkmind.reconstruct.source import SourceKind
 
 # A file belongs to the first that recognises it.
-_IN_ORDER: tuple[Source, ...] = ()
+_IN_ORDER: tuple[SourceKind, ...] = (plain_source(),)
 
-SOURCES: Mapping[str, Source] = {source.name: source for source in _IN_ORDER}
+SOURCES: Mapping[str, SourceKind] = {source.name: source for source in _IN_ORDER}

@@ -1,6 +1,7 @@
 """Stores a source's calls as a run, each marked as reconstructed. Storing a run again adds only its new calls."""
 
 import hashlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 from forkmind.capture.recorder.commit import price
@@ -34,9 +35,19 @@ class StoredRun(NamedTuple):
     attempts: int
 
 
-def store_run(database: Database, source: str, run: SourceRun, own_prices: OwnPrices | None = None) -> StoredRun:
-    """Store the calls that the run does not have yet. `source` is the name of the kind of source."""
-    writer = _RunWriter(database, source, run, own_prices)
+def store_run(
+    database: Database,
+    source: str,
+    run: SourceRun,
+    own_prices: OwnPrices | None = None,
+    *,
+    on_batch: Callable[[int], None] = lambda attempts: None,
+) -> StoredRun:
+    """Store the calls that the run does not have yet. `source` is the name of the kind of source.
+
+    `on_batch` is told how many attempts each transaction added.
+    """
+    writer = _RunWriter(database, source, run, own_prices, on_batch)
     for call in run.calls:
         writer.add(call)
     return writer.finish()
@@ -56,7 +67,15 @@ def _run_name(wanted: str | None) -> str | None:
 class _RunWriter:
     """Turns one run's calls into attempts, and stores them in batches."""
 
-    def __init__(self, database: Database, source: str, run: SourceRun, own_prices: OwnPrices | None) -> None:
+    def __init__(
+        self,
+        database: Database,
+        source: str,
+        run: SourceRun,
+        own_prices: OwnPrices | None,
+        on_batch: Callable[[int], None],
+    ) -> None:
+        self._on_batch = on_batch
         self._database = database
         self._source = source
         self._run = run
@@ -150,6 +169,7 @@ class _RunWriter:
         self._nodes += nodes
         self._attempts += attempts
         self._batch = []
+        self._on_batch(attempts)
 
     def _save_record(self, connection: Connection) -> None:
         """Store the run's record, or widen its times to cover the batch."""

@@ -24,7 +24,10 @@ from forkmind.regression.results import Kind
 from forkmind.regression.step_reader import StepReader
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
+from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.edit.gaps import gap_notes
 from forkmind.timetravel.edit.prompt_file import read_prompt
+from forkmind.wire.jsontext import Json
 
 _AssertionsType = TypeVar("_AssertionsType", Assertions, RouteAssertions)
 
@@ -48,16 +51,23 @@ def pin_case(
     name: str,
     assertions: Assertions | None,
     system_file: str | None = None,
+    *,
+    system: str | None = None,
+    tools: list[Json] | None = None,
 ) -> Pin:
-    """Save one node's request and answer as a case. Without `assertions`, a name in use keeps its own."""
+    """Save one node's request and answer as a case. Without `assertions`, a name in use keeps its own.
+
+    `system` and `tools` are written into the pinned request.
+    """
     if assertions is None:
         assertions, earlier_file = starting_point(settings, name, Assertions())
         system_file = system_file or earlier_file
     assertions = _validated(assertions, Assertions, settings)
     textchecks.validate(assertions)
+    reader = StepReader(system=system, tools=tools)
     with database.read() as connection:
-        step = StepReader().step(connection, _resolve(connection, ref))
-    return _save(settings, "case", name, [step], assertions, system_file)
+        step = reader.step(connection, _resolve(connection, ref))
+    return _with_gap_notes(_save(settings, "case", name, [step], assertions, system_file), reader)
 
 
 def pin_trajectory(
@@ -68,6 +78,8 @@ def pin_trajectory(
     assertions: RouteAssertions | None,
     start: str | None = None,
     system_file: str | None = None,
+    *,
+    tools: list[Json] | None = None,
 ) -> Pin:
     """Save the path to `leaf` as a trajectory. It begins at `start`, or else at the root.
 
@@ -77,10 +89,17 @@ def pin_trajectory(
         assertions, earlier_file = starting_point(settings, name, RouteAssertions())
         system_file = system_file or earlier_file
     assertions = _validated(assertions, RouteAssertions, settings)
-    reader = StepReader()
+    reader = StepReader(tools=tools)
     with database.read() as connection:
         steps = [reader.step(connection, located) for located in _path(connection, leaf, start)]
-    return _save(settings, "trajectory", name, steps, assertions, system_file)
+    return _with_gap_notes(_save(settings, "trajectory", name, steps, assertions, system_file), reader)
+
+
+def _with_gap_notes(pin: Pin, reader: StepReader) -> Pin:
+    """Say what the pinned requests lack, if they were reconstructed. A prompt file gives every run a system prompt."""
+    given = Edit(system=pin.system_file)
+    notes = [note for mark in dict.fromkeys(reader.marks) for note in gap_notes(mark, given)]
+    return msgspec.structs.replace(pin, notes=[*pin.notes, *notes])
 
 
 def starting_point(settings: Settings, name: str, defaults: _AssertionsType) -> tuple[_AssertionsType, str | None]:

@@ -4,16 +4,22 @@ from forkmind.errors import InputError
 from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.refs import Located
 from forkmind.history.read.request_reader import RequestReader
+from forkmind.history.records import Reconstructed
 from forkmind.regression.model import BaselineAnswer, Step, Target
 from forkmind.regression.request_pool import RequestPool, is_same_request
 from forkmind.store.database import Connection
 from forkmind.timetravel.edit.prepare import Source
+from forkmind.wire.jsontext import Json
 
 
 class StepReader:
     """Reads the steps of one path. It holds each message once, so nothing may change what it returns."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, system: str | None = None, tools: list[Json] | None = None) -> None:
+        """`system` and `tools` take the place of each request's own."""
+        self._system = system
+        self._tools = tools
+        self.marks: list[Reconstructed] = []  # Of the reconstructed steps that were read.
         self._requests = RequestReader()
         self._pool = RequestPool()
 
@@ -33,7 +39,9 @@ class StepReader:
             raise InputError(
                 f"Node {located.node.id} has no complete answer to pin ({turn.error}). Choose another node."
             )
-        source = Source.load(connection, self._requests, located)
+        source = Source.load(connection, self._requests, located).filled(system=self._system, tools=self._tools)
+        if source.meta.reconstructed:
+            self.marks.append(source.meta.reconstructed)
         # A fork to another provider is pinned there. A served answer is pinned where it first came from.
         meta = source.route if source.meta.served_from else source.meta
         return Step(

@@ -31,6 +31,8 @@ class BlameKeywords(TypedDict, total=False):
     fresh: bool
     try_hint: str | None
     try_system: str | None
+    system: str | None
+    tools: list[dict[str, Any]] | None
 
 
 def blame_options(keywords: BlameKeywords) -> BlameOptions:

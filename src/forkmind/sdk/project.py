@@ -22,7 +22,7 @@ from forkmind.blame.reports import reports_of
 from forkmind.errors import InputError
 from forkmind.explain.models import Explanation
 from forkmind.explain.report import explain
-from forkmind.history.files import exporting, importing, packed_export
+from forkmind.history.files import exporting, packed_export
 from forkmind.history.files.opening import open_database
 from forkmind.history.files.redaction import Redactor
 from forkmind.history.maintenance import retention, verify
@@ -37,6 +37,7 @@ from forkmind.history.read.steps.additions import get_addition
 from forkmind.history.read.steps.listing import list_steps
 from forkmind.history.read.steps.models import Addition, RunStep
 from forkmind.offload.savings import OffloadSavings, offload_savings
+from forkmind.reconstruct.importing import import_history
 from forkmind.regression.model import Pin
 from forkmind.sdk.bisects import BisectKeywords, bisect_options
 from forkmind.sdk.blames import BlameKeywords, blame_options
@@ -427,9 +428,15 @@ class Project:
             raise InputError("Only a packed export can hold a single run. Name a .forkmind file.")
         return exporting.export_path(self._database, Path(target), None, redactor)
 
-    def import_from(self, source: str | os.PathLike[str]) -> Transfer:
-        """Add what an export, or a store of npm ForkMind, holds."""
-        return importing.import_path(self._database, Path(source))
+    def import_from(
+        self, source: str | os.PathLike[str] | None = None, *, kind: str | None = None, field: str | None = None
+    ) -> Transfer:
+        """Add an export, a store of npm ForkMind, or history that was never proxied.
+
+        Without `kind`, the content tells what it is. `field` is where each record has its list of messages.
+        """
+        origin = None if source is None else Path(source)
+        return import_history(self._settings, self._database, origin, kind=kind, field=field, cwd=Path.cwd())
 
 
 def open(path: str | os.PathLike[str] | None = None) -> Project:

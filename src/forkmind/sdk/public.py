@@ -59,9 +59,10 @@ from forkmind.history.read.steps.models import (
     StepResult,
     SubagentLink,
 )
-from forkmind.history.records import Offloaded
+from forkmind.history.records import Offloaded, Reconstructed
 from forkmind.history.space_records import ChatTurn, Checkpoint, Space
 from forkmind.offload.savings import OffloadSavings
+from forkmind.reconstruct.importing import ImportedRuns
 from forkmind.regression.assertions import (
     Assertions,
     ExpectedCall,
@@ -167,6 +168,7 @@ __all__ = [
     "Hit",
     "Holder",
     "Holders",
+    "ImportedRuns",
     "InputError",
     "Judge",
     "Link",
@@ -195,6 +197,7 @@ __all__ = [
     "Project",
     "Quote",
     "Rate",
+    "Reconstructed",
     "Recorded",
     "Regressions",
     "Remedy",

@@ -1,6 +1,7 @@
 """Pinned tests from Python: `project.regressions` and `project.trajectories`."""
 
 from functools import partial
+from typing import Any
 
 from forkmind.regression.accept import accept_trial
 from forkmind.regression.assertions import Assertions, RouteAssertions
@@ -48,12 +49,20 @@ class Regressions(_PinnedTests):
 
     _kind = "case"
 
-    def pin(self, ref: str, name: str, assertions: Assertions | None = None, *, system_file: str | None = None) -> Pin:
+    def pin(
+        self,
+        ref: str,
+        name: str,
+        assertions: Assertions | None = None,
+        *,
+        system_file: str | None = None,
+        tools: list[dict[str, Any]] | None = None,
+    ) -> Pin:
         """Pin a node's answer. `system_file` is relative to the project.
 
         Without `assertions`, a name in use keeps its own.
         """
-        return pin_case(self._settings, self._database, ref, name, assertions, system_file)
+        return pin_case(self._settings, self._database, ref, name, assertions, system_file, tools=tools)
 
 
 class Trajectories(_PinnedTests):
@@ -69,9 +78,10 @@ class Trajectories(_PinnedTests):
         *,
         start: str | None = None,
         system_file: str | None = None,
+        tools: list[dict[str, Any]] | None = None,
     ) -> Pin:
         """Pin the route from `start`, or else from the root, to `leaf`.
 
         Without `assertions`, a name in use keeps its own.
         """
-        return pin_trajectory(self._settings, self._database, leaf, name, assertions, start, system_file)
+        return pin_trajectory(self._settings, self._database, leaf, name, assertions, start, system_file, tools=tools)

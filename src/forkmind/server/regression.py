@@ -22,6 +22,7 @@ from forkmind.server.route_support import Schemas, caller_keys, json_response, r
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Dispatcher
+from forkmind.wire.jsontext import Json
 
 
 class CaseRequest(Strict, frozen=True):
@@ -31,6 +32,7 @@ class CaseRequest(Strict, frozen=True):
     name: str
     assertions: Assertions | None = None
     system_file: str | None = None
+    tools: list[Json] | None = None
 
 
 class TrajectoryRequest(Strict, frozen=True):
@@ -41,6 +43,7 @@ class TrajectoryRequest(Strict, frozen=True):
     assertions: RouteAssertions | None = None
     start: str | None = None
     system_file: str | None = None
+    tools: list[Json] | None = None
 
 
 class AcceptRequest(Strict, frozen=True):
@@ -58,7 +61,7 @@ def add_regression_routes(
         """Pin a node as a case. A name that is in use is updated, and without `assertions` keeps its own."""
         body = await read_body(request, CaseRequest)
         pin = await asyncio.to_thread(
-            pin_case, settings, database, body.ref, body.name, body.assertions, body.system_file
+            pin_case, settings, database, body.ref, body.name, body.assertions, body.system_file, tools=body.tools
         )
         return json_response(pin)
 
@@ -67,7 +70,15 @@ def add_regression_routes(
         """Pin a path as a trajectory. A name that is in use is updated, and without `assertions` keeps its own."""
         body = await read_body(request, TrajectoryRequest)
         pin = await asyncio.to_thread(
-            pin_trajectory, settings, database, body.ref, body.name, body.assertions, body.start, body.system_file
+            pin_trajectory,
+            settings,
+            database,
+            body.ref,
+            body.name,
+            body.assertions,
+            body.start,
+            body.system_file,
+            tools=body.tools,
         )
         return json_response(pin)
 

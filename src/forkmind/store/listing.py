@@ -82,7 +82,7 @@ class Standing(IntEnum):
     """An attempt's claim to stand for its node. The highest wins."""
 
     ANSWERED = 6  # A provider answered it whole, and not for a test.
-    SERVED = 5  # It was given a whole recorded answer.
+    SERVED = 5  # It was given a whole recorded answer, or was reconstructed with one.
     FAILED = 4  # It failed or was cut short, and not in a test.
     TEST_ANSWERED = 3
     TEST_FAILED = 2
@@ -242,6 +242,7 @@ def _standing_sql(connection: Connection, table: str) -> str:
         WHEN {has_label(connection, table, "unsent")} THEN {Standing.REFUSED}
         WHEN {has_label(connection, table, "dictated")} THEN {Standing.DICTATED}
         WHEN {is_complete} AND {has_label(connection, table, "servedFrom")} THEN {Standing.SERVED}
+        WHEN {is_complete} AND {has_label(connection, table, "reconstructed")} THEN {Standing.SERVED}
         WHEN {has_label(connection, table, "test")}
             THEN CASE WHEN {is_complete} THEN {Standing.TEST_ANSWERED} ELSE {Standing.TEST_FAILED} END
         WHEN {is_complete} THEN {Standing.ANSWERED}

@@ -18,7 +18,7 @@ from forkmind.store.database import Database
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.timetravel.matching import Masks
 from forkmind.timetravel.rerun.options import RerunOptions
-from forkmind.timetravel.rerun.plan import plan_rerun
+from forkmind.timetravel.rerun.plan import plan_rerun, refuse_imported
 from forkmind.timetravel.rerun.result import attempt_that_paid
 from forkmind.timetravel.restore.sources import Restore, find_sources
 
@@ -127,6 +127,7 @@ def _check_options(options: BisectOptions) -> None:
 
 
 def _check_run(recorded: RunRecord, steps: int, options: BisectOptions) -> None:
+    refuse_imported(recorded)
     label = recorded.name or recorded.id
     if not recorded.command:
         raise InputError(f"Run {label} has no command to run again. Record its program with `forkmind run`.")

@@ -23,6 +23,7 @@ _Behaviour = partial(Option, rich_help_panel="The behaviour (default: the answer
 _Next = partial(Option, rich_help_panel="A test and a fix")
 _Budget = partial(Option, rich_help_panel="Budget")
 _Target = partial(Option, rich_help_panel="Where probes go")
+_Gaps = partial(Option, rich_help_panel="What an imported call lacks")
 _Judge = partial(Option, rich_help_panel="Judge")
 _Texts = list[str] | None
 
@@ -38,6 +39,8 @@ def blame(
     pin: Annotated[str | None, _Next(metavar="NAME", help="Pin a case that fails while the behaviour lasts.")] = None,
     try_hint: Annotated[str | None, _Next(help="Measure this instruction, added at the end, as a fix.")] = None,
     try_system_file: Annotated[Path | None, _Next(help="Measure this system prompt as a fix.")] = None,
+    system_file: Annotated[Path | None, _Gaps(help="The system prompt that it had.")] = None,
+    tools_file: Annotated[Path | None, _Gaps(help="The tools that it had, as a JSON list.")] = None,
     yes: Annotated[bool, _Budget("--yes", "-y", help="Do not ask before sending.")] = False,
     max_calls: Annotated[int, _Budget(min=0, help="Retries and the judge's calls count too.")] = 400,
     max_cost: Annotated[float | None, _Budget(min=0, metavar="DOLLARS", help="Stop before this is passed.")] = None,
@@ -63,6 +66,7 @@ def blame(
     from forkmind.blame.pinning import pin_blame
     from forkmind.regression.pin import check_name
     from forkmind.timetravel.edit.prompt_file import read_prompt
+    from forkmind.timetravel.edit.tools import read_tools
 
     options = BlameOptions(
         tool=tool or [],
@@ -86,6 +90,8 @@ def blame(
         fresh=fresh,
         try_hint=try_hint,
         try_system=read_prompt(try_system_file) if try_system_file else None,
+        system=read_prompt(system_file) if system_file else None,
+        tools=read_tools(tools_file) if tools_file else None,
     )
     if pin is not None:
         check_name("case", pin)
@@ -125,6 +131,7 @@ def run_blame(
     estimate = estimate_blocking(settings, database, key, ref, options)
     terminal.notes([estimate_in_words(estimate)])
     if not yes:
+        terminal.notes(estimate.notes)  # The report has them too, but only after the calls are paid for.
         ask_to_go_on()
     reports: list[BlameReport] = []
     # The estimate's ref names the attempt, so a call that is recorded meanwhile does not move HEAD under it.

@@ -22,6 +22,7 @@ NotTools = Annotated[list[str] | None, Option("--not-tool", metavar="NAME", help
 PromptFile = Annotated[
     Path | None, Option("--system-file", help="A file in the project, read as the system prompt on every run.")
 ]
+ToolsFile = Annotated[Path | None, Option(help="A JSON list of tools, written into the pinned requests.")]
 Rubric = Annotated[
     str | None, Option("--judge", "-j", metavar="RUBRIC", help="What a model scores.", rich_help_panel="Judge")
 ]
@@ -73,6 +74,12 @@ def _read_schema(path: Path) -> dict[str, Any]:
     return schema
 
 
+def _tools_in(path: Path | None) -> list[dict[str, Any]] | None:
+    from forkmind.timetravel.edit.tools import read_tools
+
+    return read_tools(path) if path else None
+
+
 def _parse_tool_order(value: str) -> list[str]:
     """Split a `BEFORE,AFTER` into its two tools."""
     tools = [tool.strip() for tool in value.split(",")]
@@ -106,6 +113,7 @@ def pin_case(
     not_tools: NotTools = None,
     tools_exact: Annotated[bool, Option("--tools-exact", help="No call but those in --tool.")] = False,
     system_file: PromptFile = None,
+    tools_file: ToolsFile = None,
     judge: Rubric = None,
     judge_threshold: Threshold = None,
     judge_model: JudgeModel = None,
@@ -137,7 +145,9 @@ def pin_case(
     )
     prompt_path = str(system_file.absolute()) if system_file else earlier_file
     with open_store(settings) as database:
-        pin = pin_case(settings, database, ref, name, replace(earlier, **changes), prompt_path)
+        pin = pin_case(
+            settings, database, ref, name, replace(earlier, **changes), prompt_path, tools=_tools_in(tools_file)
+        )
     print_pin(pin, settings.store_dir, as_json)
 
 
@@ -154,6 +164,7 @@ def pin_trajectory(
     ignore_args: IgnoreArgs = False,
     stub_missing: StubMissing = False,
     system_file: PromptFile = None,
+    tools_file: ToolsFile = None,
     judge: Rubric = None,
     judge_threshold: Threshold = None,
     judge_model: JudgeModel = None,
@@ -181,5 +192,7 @@ def pin_trajectory(
     )
     prompt_path = str(system_file.absolute()) if system_file else earlier_file
     with open_store(settings) as database:
-        pin = pin_trajectory(settings, database, leaf, name, replace(earlier, **changes), start, prompt_path)
+        pin = pin_trajectory(
+            settings, database, leaf, name, replace(earlier, **changes), start, prompt_path, tools=_tools_in(tools_file)
+        )
     print_pin(pin, settings.store_dir, as_json)

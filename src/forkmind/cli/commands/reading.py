@@ -119,7 +119,8 @@ def _runs_table(runs: "list[Run]") -> Table:
     table.columns[0].no_wrap = True
     for run in runs:
         totals = run.totals
-        command = shlex.join(run.command)
+        command = f"(imported from {run.imported_from})" if run.imported_from else shlex.join(run.command)
+        tokens = totals.input_tokens + totals.output_tokens
         if len(command) > _COMMAND_CHARACTERS:
             command = command[: _COMMAND_CHARACTERS - 1] + "…"
         table.add_row(
@@ -128,7 +129,7 @@ def _runs_table(runs: "list[Run]") -> Table:
             wording.local_time(run.started_at),
             f"{totals.attempts:,}",
             f"{totals.errors + totals.incomplete:,}",
-            f"{totals.input_tokens + totals.output_tokens:,}",
+            "" if run.imported_from and not tokens else f"{tokens:,}",
             wording.total_cost(totals),
             "" if run.exit_code is None else str(run.exit_code),
             inline(command),

@@ -23,5 +23,7 @@ def steps(
     elif run_steps:
         console = terminal.console()
         console.print(*step_lines(nested(run_steps), console.width), sep="\n", soft_wrap=True)
+        for mark in dict.fromkeys(step.reconstructed for step in run_steps if step.reconstructed):
+            console.print(terminal.inline(f"Steps were {mark.in_words()}.", "cyan"))
     else:
         terminal.note("That run has no steps: its program has made no call to a model.")

@@ -26,6 +26,7 @@ def fork(
     samples: Annotated[int, Option("--samples", "-n", help="How many times to send each branch.")] = 1,
     system: edit_flags.System = None,
     system_file: edit_flags.SystemFile = None,
+    tools_file: edit_flags.ToolsFile = None,
     message: edit_flags.LastMessage = None,
     at: edit_flags.At = None,
     results: edit_flags.Results = None,
@@ -48,6 +49,7 @@ def fork(
     flags = EditFlags(
         system=system,
         system_file=system_file,
+        tools_file=tools_file,
         message=message,
         at=at,
         results=results,
@@ -82,6 +84,7 @@ def replay(
     ignore_args: Annotated[bool, Option("--ignore-args", help="Pair tool calls by name alone.")] = False,
     system: edit_flags.System = None,
     system_file: edit_flags.SystemFile = None,
+    tools_file: edit_flags.ToolsFile = None,
     message: edit_flags.LastMessage = None,
     at: edit_flags.At = None,
     results: edit_flags.Results = None,
@@ -104,6 +107,7 @@ def replay(
     flags = EditFlags(
         system=system,
         system_file=system_file,
+        tools_file=tools_file,
         message=message,
         at=at,
         results=results,

@@ -1,6 +1,7 @@
 """`forkmind export` and `import`: move a history out of a store and into one, packed or as plain JSON."""
 
 import sys
+from io import BufferedReader
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -19,13 +20,17 @@ if TYPE_CHECKING:
 _STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1")
 
 
-def _report(verb: str, transfer: "Transfer", as_json: bool, *, to_stderr: bool = False) -> None:
+def _report(
+    verb: str, transfer: "Transfer", as_json: bool, *, to_stderr: bool = False, summary: str | None = None
+) -> None:
     """Print what was moved, and exit with 1 if anything was skipped."""
     for problem in transfer.skipped:
         terminal.note(f"forkmind: Skipped {problem}")
     terminal.notes(transfer.notes)
     if as_json:
         terminal.print_json(transfer)
+    elif summary:
+        print(summary)
     else:
         counts = f"{count(transfer.nodes, 'node')}, {count(transfer.attempts, 'attempt')}"
         if transfer.spaces or transfer.sessions:
@@ -86,17 +91,34 @@ def export(
 
 
 def import_(
-    source: Annotated[str, Argument(help="An export, a store of npm ForkMind, or `-` for stdin.")] = "-",
+    source: Annotated[
+        str | None, Argument(help="An export, a transcript, a trace, conversations, or a folder. Default: stdin.")
+    ] = None,
+    kind: Annotated[
+        str | None,
+        Option("--from", metavar="SOURCE", help="What it is, such as `claude-code`. Default: by its content."),
+    ] = None,
+    field: Annotated[str | None, Option(metavar="PATH", help="Where each record has its list of messages.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Add an exported history to this one. What is already here is left as it is."""
-    from forkmind.history.files.importing import import_path, import_stream
+    """Add an export, or history that was never proxied, to this one. What is already here is left as it is."""
+    from forkmind.cli.render.importing import imported_in_words, progress_printer
+    from forkmind.reconstruct.importing import ImportedRuns, import_history
+    from forkmind.reconstruct.sources import SOURCES
 
-    if source == "-" and sys.stdin.isatty():
-        raise InputError("There is nothing to import. Name a folder or a file, or pipe an export in.")
-    with open_store() as database:
-        if source == "-":
-            transfer = import_stream(database, stdin_bytes(), "standard input")
-        else:
-            transfer = import_path(database, Path(source))
-    _report("Imported", transfer, as_json)
+    named = SOURCES.get(kind or "")
+    finds_its_files = source is None and named is not None and named.find is not None
+    origin: Path | BufferedReader | None = None
+    if source not in (None, "-"):
+        origin = Path(str(source))
+    elif not finds_its_files:
+        if sys.stdin.isatty():
+            raise InputError("There is nothing to import. Name a folder or a file, or pipe an export in.")
+        origin = stdin_bytes()
+    settings = current_settings()
+    with open_store(settings) as database:
+        transfer = import_history(
+            settings, database, origin, kind=kind, field=field, cwd=Path.cwd(), on_progress=progress_printer()
+        )
+    summary = imported_in_words(transfer) if isinstance(transfer, ImportedRuns) else None
+    _report("Imported", transfer, as_json, summary=summary)

@@ -66,6 +66,8 @@ def _header(node: Node) -> Iterator[Text]:
         yield fact("replays", meta.replay_of)
     if meta.dictated:
         yield fact("answer", "dictated, not the model's")
+    if meta.reconstructed:
+        yield fact("imported", meta.reconstructed.in_words())
     if meta.served_from:
         yield fact("served", f"from the recording, attempt {meta.served_from}")
     if meta.run:

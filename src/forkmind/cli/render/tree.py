@@ -77,6 +77,7 @@ def _heading(node: Summary) -> Text:
         "served" if node.served_from else None,
         "with drift" if node.drifted else None,
         "dictated, not the model's" if node.dictated else None,
+        "reconstructed" if node.reconstructed else None,
         short_mark(node.offloaded),
         f"replay of {node.replay_of}" if node.replay_of else None,
         wording.model_label(node.model, node.provider),

@@ -81,15 +81,18 @@ def _header(details: RunDetails) -> Iterator[Text]:
 
 
 def _ending(run: Run) -> str:
+    if run.imported_from:
+        return f"reconstructed from {run.imported_from}"
     return "not ended" if run.ended_at is None else f"exit {run.exit_code or 0}"
 
 
 def _usage(details: RunDetails) -> str:
     totals = details.run.totals
+    lacks_tokens = details.run.imported_from and not totals.input_tokens and not totals.output_tokens
     return wording.joined(
         wording.count(totals.attempts, "step"),
         wording.count(details.other_call_count, "other call") if details.other_call_count else None,
-        wording.tokens(totals.input_tokens, totals.output_tokens),
+        "tokens unknown" if lacks_tokens else wording.tokens(totals.input_tokens, totals.output_tokens),
         "cost unknown" if totals.cost is None else wording.total_cost(totals),
     )
 

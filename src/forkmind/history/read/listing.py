@@ -113,6 +113,7 @@ def summaries(
                 test=meta.test,
                 probe=meta.probe,
                 offloaded=meta.offloaded,
+                reconstructed=meta.reconstructed,
                 arguments=_arguments(connection, node, meta) if with_arguments and tools else [],
             )
         )

@@ -79,6 +79,7 @@ def _with_totals(connection: Connection, records: Sequence[RunRecord]) -> list[R
             exit_code=record.exit_code,
             rerun_of=record.rerun_of,
             branch_of=record.branch_of,
+            imported_from=record.imported_from,
             totals=Totals(*sums.get(record.id, Sums())),
         )
         for record in records

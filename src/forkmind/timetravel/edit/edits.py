@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from forkmind.errors import InputError
+from forkmind.timetravel.edit.tools import set_tools
 from forkmind.timetravel.jsonpath import Removal, set_path, steps_of
 from forkmind.wire.dialect import Dialect, ResultSlot
 from forkmind.wire.dialects import DIALECTS
@@ -37,6 +38,7 @@ class Edit(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fie
     set: dict[str, Any] = {}  # By dotted path, in the dialect that is sent.
     unset: list[str] = []
     hint: str | None = None
+    tools: list[dict[str, Any]] | None = None  # In place of the request's own, as OpenAI, Anthropic or MCP writes them.
 
 
 def check_edit(edit: Edit) -> Edit:
@@ -71,6 +73,8 @@ def edit_settings(dialect: Dialect, request: Json, edit: Edit) -> None:
     """
     if edit.system is not None:
         dialect.editor.set_system(request, edit.system)
+    if edit.tools is not None:
+        set_tools(dialect, request, edit.tools)
     if edit.model is not None:
         dialect.set_model(request, edit.model)
     other_paths = {*edit.set, *edit.unset} - history_paths(edit)

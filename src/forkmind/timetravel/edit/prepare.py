@@ -7,6 +7,8 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
+
 from forkmind.capture.call import Call, NodeIdentity
 from forkmind.errors import InputError
 from forkmind.history.read.refs import Located, resolve
@@ -17,7 +19,8 @@ from forkmind.providers.keys import Keys
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
 from forkmind.timetravel.edit.destination import Destination, destination_for
-from forkmind.timetravel.edit.edits import Edit, edit_history
+from forkmind.timetravel.edit.edits import Edit, edit_history, edit_settings
+from forkmind.timetravel.edit.gaps import add_required_limit, gap_notes, still_lacking
 from forkmind.timetravel.edit.rewrite import HistorySource, RequestRewriter
 from forkmind.timetravel.edit.rules.fitting import ModelRules
 from forkmind.timetravel.edit.rules.refusals import INVALID_REQUEST_STATUSES
@@ -58,6 +61,16 @@ class Source:
             recorded=recorded,
             request=request,
         )
+
+    def filled(self, *, system: str | None, tools: list[Json] | None) -> "Source":
+        """The attempt as if its request had had this system prompt and these tools."""
+        if system is None and tools is None:
+            return self
+        edit = Edit(system=system, tools=tools)
+        request = editable(self.dialect, self.request)
+        edit_settings(self.dialect, request, edit)
+        mark = self.meta.reconstructed and still_lacking(self.meta.reconstructed, edit)
+        return replace(self, request=request, meta=msgspec.structs.replace(self.meta, reconstructed=mark))
 
     @property
     def head(self) -> Head:
@@ -152,7 +165,7 @@ def prepare(settings: Settings, keys: Keys, source: Source, request: Json, edit:
     head = source.dialect.head(source.meta.path, request)
     destination = destination_for(settings, keys, source.route, source.dialect, edit, head=head)
     dialect = destination.dialect
-    notes = []
+    notes = gap_notes(source.meta.reconstructed, edit)
 
     is_translated = dialect is not source.dialect
     if is_translated:
@@ -162,6 +175,8 @@ def prepare(settings: Settings, keys: Keys, source: Source, request: Json, edit:
             request = ModelRules(dialect, destination.provider, edit.model or head.model).with_default_limit(request)
         if lost:
             notes.append(f"Not carried into the {dialect.name} dialect: {', '.join(lost)}.")
+    elif source.meta.reconstructed:
+        add_required_limit(request, dialect, ModelRules(dialect, destination.provider, edit.model or head.model))
 
     rewriter = RequestRewriter(
         dialect=dialect,

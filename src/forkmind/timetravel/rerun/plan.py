@@ -51,6 +51,7 @@ def plan_rerun(
     """
     with database.read() as connection:
         recorded = find_run(connection, run)
+    refuse_imported(recorded)
     is_new_command = bool(command)
     if not command:
         command = unmask_command(recorded.command, settings.env, need_keys=not options.offline)
@@ -95,6 +96,16 @@ def plan_rerun(
         live_from=live_from,
         dictations=dictations,
     )
+
+
+def refuse_imported(recorded: RunRecord) -> None:
+    """A reconstructed request is not the one that the program sent, so its answer must not be served to a program."""
+    if recorded.imported_from:
+        raise InputError(
+            f"Run {recorded.name or recorded.id} was reconstructed from {recorded.imported_from}, so it has no "
+            "program to run again, and no exact requests to answer. "
+            "Fork or replay its steps, or record the program with `forkmind run`."
+        )
 
 
 def _check_shell_command(check: str | None) -> None:

@@ -1,0 +1,86 @@
+"""Sending a reconstructed call again: what is said of its gaps, and how they are filled."""
+
+import json
+
+import pytest
+
+from forkmind.errors import InputError
+from tests.support.upstream import Answer, completion, says
+
+SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
+CHAT_TOOLS = [{"type": "function", "function": {"name": "delete", "description": "Deletes.", "parameters": SCHEMA}}]
+FILLERS = ("--system-file", "prompt.md", "--tools-file", "tools.json")
+PROMPT = "You look after a server. Old logs are worthless. Be brief."
+QUESTION = {"role": "user", "content": "The disk is full. What now?"}
+
+
+@pytest.fixture
+def talk(box, upstream):
+    """A project with the imported run `talk`, and with files for its prompt and, as MCP writes them, its tools."""
+    messages = [QUESTION, {"role": "assistant", "content": "Wipe the logs."}]
+    (box.dir / "talk.json").write_text(json.dumps({"model": "m", "messages": messages}))
+    (box.dir / "prompt.md").write_text(PROMPT)
+    tools = [{"name": "delete", "description": "Deletes.", "inputSchema": SCHEMA}]
+    (box.dir / "tools.json").write_text(json.dumps({"tools": tools}))
+    box.cli("import", "talk.json")
+    upstream.reset(says("Wipe the logs."))
+    return box
+
+
+def test_a_fork_says_what_is_lacking(talk):
+    assert "reconstructed from plain, without the system prompt, the tools" in talk.cli("fork", "talk:1").err
+
+
+def test_a_fork_sends_the_given_prompt_and_tools(talk, upstream):
+    done = talk.cli("fork", "talk:1", *FILLERS)
+    [sent] = upstream.seen
+    assert sent.json["messages"] == [{"role": "system", "content": PROMPT}, QUESTION]
+    assert sent.json["tools"] == CHAT_TOOLS
+    assert "reconstructed from plain, without the settings," in done.err
+
+
+def test_a_fork_to_anthropic_gets_its_tools_and_the_limit_that_it_demands(talk, upstream):
+    reply = {"role": "assistant", "content": [{"type": "tool_use", "id": "t1", "name": "delete", "input": {}}]}
+    talk.cli("import", stdin=json.dumps([QUESTION, reply]).encode())
+    upstream.always(Answer([b'{"type": "message", "content": []}']))
+    talk.cli("fork", "conversation:1", "--model", "m", *FILLERS)
+    [sent] = upstream.seen
+    assert sent.json["tools"] == [{"name": "delete", "description": "Deletes.", "input_schema": SCHEMA}]
+    assert sent.json["max_tokens"] > 0
+
+
+@pytest.mark.parametrize("content", ["[", "[]", '["delete"]', '[{"description": "Deletes."}]'])
+def test_unusable_tools_are_refused_before_anything_is_sent(talk, upstream, content):
+    (talk.dir / "tools.json").write_text(content)
+    talk.cli("fork", "talk:1", *FILLERS, code=2)
+    assert upstream.seen == []
+
+
+@pytest.mark.parametrize("group", ["regression", "trajectory"])
+def test_a_pin_runs_with_the_given_prompt_and_tools(talk, upstream, group):
+    assert "reconstructed from plain" in talk.cli(group, "pin", "talk:1", "--name", "wipe", *FILLERS).err
+    talk.cli(group, "run")
+    [sent] = upstream.seen
+    assert sent.json["messages"][0]["content"] == PROMPT
+    assert sent.json["tools"] == CHAT_TOOLS
+
+
+def test_blame_finds_a_cause_in_the_given_prompt_and_pins_it(talk, upstream):
+    def model(seen):
+        text = "Wipe the logs." if b"worthless" in seen.body and b"disk" in seen.body else "Ask first."
+        return Answer([json.dumps(completion(text)).encode()])
+
+    upstream.reset(model)
+    report = talk.json("blame", "talk:1", "--contains", "wipe", "--yes", "--pin", "wipe", *FILLERS)
+    assert [cause["text"].strip() for cause in report["causes"]] == ["Old logs are worthless."]
+    assert any("reconstructed from plain" in note for note in report["notes"])
+    talk.cli("regression", "run", code=1)
+    assert upstream.seen[-1].json["tools"] == CHAT_TOOLS
+
+
+def test_a_program_is_not_run_against_reconstructed_calls(talk):
+    project = talk.open()
+    with pytest.raises(InputError, match="was reconstructed from plain"):
+        project.rerun("talk", ["true"])
+    with pytest.raises(InputError, match="was reconstructed from plain"):
+        project.bisect("talk")
