@@ -7,6 +7,13 @@ export const number = (value: number | null) => (value === null ? UNKNOWN : valu
 
 export const count = (value: number, noun: string) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 
+/** A number to three digits, such as 12.3K, for an axis or an estimate. */
+export const roughly = (value: number) =>
+  value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+
+export const percent = (fraction: number) =>
+  fraction > 0 && fraction < 0.01 ? "<1%" : `${Math.round(100 * fraction)}%`;
+
 export function dollars(cost: number | null) {
   if (cost === null) return UNKNOWN;
   if (cost >= 1 || cost === 0) return `$${cost.toFixed(2)}`;

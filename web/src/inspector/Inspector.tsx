@@ -8,6 +8,7 @@ import { CopyButton, Status } from "../components/States";
 import { LongText, PlainText } from "../components/Text";
 import { useKeys } from "../components/useKeys";
 import { useParam } from "../components/useParam";
+import { OffloadedCall } from "../context/Offloading";
 import { EditDialog } from "../fork/EditDialog";
 import { compareUrl, dollars, duration, tokensInWords } from "../format";
 import { useOpenRef, useSurroundings } from "../graph/surroundings";
@@ -110,6 +111,7 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
           {node.meta.model} · {node.meta.provider} · {tokensInWords(node.turn)} · {duration(node.meta.durationMs)}
           {node.meta.cost !== null && ` · ${dollars(node.meta.cost)}`}
         </p>
+        {node.meta.offloaded && <OffloadedCall mark={node.meta.offloaded} />}
         <ContextBar sizes={seen.context} />
         <nav className="tabs" aria-label="Inspector views">
           {Object.entries(tabs).map(([name, label]) => (

@@ -3,6 +3,7 @@ import { type ReactNode, useContext, useEffect, useMemo, useRef, useState } from
 import { shownRef } from "../api/refs";
 import type { Api } from "../api/types";
 import { LongText, Picture, Spans } from "../components/Text";
+import { capsulesIn, OffloadedTo } from "../context/Offloading";
 import { count } from "../format";
 import { Marked } from "../search/Marked";
 import { holds, isQuoted, type Sought, SoughtText } from "../search/sought";
@@ -129,8 +130,11 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
         view
       );
     });
+  const capsulesOf = (message: Api["Seen"]) => capsulesIn(message, seen.node.meta.offloaded);
   const showsChanges = (message: Api["Seen"]) =>
-    message.changes.length > 0 && !message.blocks.some((block) => blockHolds(block, sought) || markings?.has(block));
+    message.changes.length > 0 &&
+    capsulesOf(message).length === 0 &&
+    !message.blocks.some((block) => blockHolds(block, sought) || markings?.has(block));
   const earlier = seen.messages.length - shown;
   const rewritten = seen.messages.filter((message) => message.novelty === "rewritten").length;
   return (
@@ -165,6 +169,9 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
           <h3>
             {message.role} <span className="muted">{message.number || ""}</span>
             {message.novelty !== "inherited" && <span className={`chip ${message.novelty}`}>{message.novelty}</span>}
+            {capsulesOf(message).map((capsule) => (
+              <OffloadedTo key={capsule} capsule={capsule} />
+            ))}
           </h3>
           {showsChanges(message) ? <Spans spans={message.changes} /> : blocks(message.blocks)}
         </article>

@@ -4,6 +4,7 @@ import type { Api } from "../api/types";
 import { CopyButton, Empty, More, Pending } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
 import { useParam } from "../components/useParam";
+import { ContextOverview, ContextTab } from "../context/RunContext";
 import { answerSource, compareUrl, count, isCostKnown, runUrl, tokensInWords, totalCost } from "../format";
 import { Files } from "../runs/Files";
 import { useOtherCalls, useRunDetails } from "../runs/hooks";
@@ -25,9 +26,10 @@ function describeWorkspace({ root, commit, branch, commitAtEnd }: Api["RunFiles"
   return `${branch ?? "commit"} ${commit.slice(0, COMMIT_DIGITS)}${moved} · ${root}`;
 }
 
-type TabsProps = { details: Api["RunDetails"]; tab: string; onTab: (tab: string) => void };
+type TabsProps = { details: Api["RunDetails"] | undefined; tab: string; onTab: (tab: string) => void };
 
-function RunTabs({ details: { workspace, input }, tab, onTab }: TabsProps) {
+function RunTabs({ details, tab, onTab }: TabsProps) {
+  const { workspace, input } = details ?? {};
   const tabButton = (name: string, label: string) => (
     <button type="button" aria-pressed={tab === name} onClick={() => onTab(name)}>
       {label}
@@ -36,6 +38,7 @@ function RunTabs({ details: { workspace, input }, tab, onTab }: TabsProps) {
   return (
     <nav className="tabs run-tabs" aria-label="Views of the run">
       {tabButton("", "Steps")}
+      {tabButton("context", "Context")}
       {workspace && tabButton("files", "Files")}
       {input && tabButton("input", "Input")}
       {workspace && <span className="muted mono line">{describeWorkspace(workspace)}</span>}
@@ -78,9 +81,11 @@ export function RunView({ run: ref }: { run: string }) {
           {run.rerunOf ? "Compare with the original" : "Compare"}
         </Link>
       </header>
-      {details && (details.workspace || details.input) && <RunTabs details={details} tab={tab} onTab={setTab} />}
+      <RunTabs details={details} tab={tab} onTab={setTab} />
       <div className="scroll" key={tab}>
-        {tab === "files" ? (
+        {tab === "context" ? (
+          <ContextTab run={run} />
+        ) : tab === "files" ? (
           <div className="run-panel">
             <Files subject={`run:${run.id}`} ifNone="This run left the files as they were." />
           </div>
@@ -94,6 +99,7 @@ export function RunView({ run: ref }: { run: string }) {
           </Empty>
         ) : (
           <>
+            {ordered.length > 0 && <ContextOverview run={run} />}
             {ordered.length > 0 && <UsageChart steps={ordered} />}
             <Timeline
               run={run.id}
