@@ -1,7 +1,8 @@
 """Pages of attempts, newest first, and totals. A page costs the same however large the store is.
 
 Here too is the one rule for which attempt a node shows: the newest of those with the best `Standing`. Lists apply it
-while they page, so it is SQL. Lists and counts of nodes leave probes out, and only a conversation's totals do.
+while they page, so it is SQL. Lists and counts of nodes leave probes out. Totals include them, except
+those of a conversation.
 """
 
 from collections.abc import Iterable, Iterator

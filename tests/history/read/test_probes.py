@@ -64,7 +64,8 @@ def views(project, database, root_id):
         "graph": list(project.nodes()),
         "arrivals": list(nodes.arrivals(database, 0)),
         "tree": conversations.tree_of(database, root_id).nodes,
-        "conversations": [(each.id, each.steps, each.latest) for each in listed],
+        "tree's totals": conversations.tree_of(database, root_id).totals,
+        "conversations": [(each.id, each.steps, each.totals, each.latest) for each in listed],
         "found conversations": [(each.id, each.hit_count) for each in found],
         "search": project.search("colour"),
         "filtered search": project.search("colour", model="m"),
@@ -85,7 +86,7 @@ def test_probes_change_no_view_and_are_still_paid_for(box, project, database, se
         assert view == before[name], name
     assert project.stats().totals.attempts == 5
     assert project.stats().totals.input_tokens > tokens_before
-    assert conversations.tree_of(database, root.node_id).totals.attempts == 4
+    assert conversations.tree_of(database, root.node_id).probe_totals.attempts == 2
 
     assert len(project.log(probes=True).items) == 4
     assert f"{shortened.node_id}  fork of {blamed.node_id} · probe" in box.cli("log", "--probes").out
