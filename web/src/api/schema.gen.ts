@@ -325,6 +325,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/offload-savings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Offload Savings
+         * @description What offloading saved in a run, or null if it shortened no call.
+         */
+        get: operations["get_offload_savings"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/run-steps": {
         parameters: {
             query?: never;
@@ -437,6 +457,26 @@ export interface paths {
          * @description One of them, with its request and its response.
          */
         get: operations["get_one_other_call"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/explain": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Explanation
+         * @description Where the tokens and money of a run or a conversation went, and what was wasted.
+         */
+        get: operations["get_explanation"];
         put?: never;
         post?: never;
         delete?: never;
@@ -2192,6 +2232,18 @@ export interface components {
             notes: string[];
             test: string | null;
             probe: string | null;
+            offloaded: components["schemas"]["Offloaded"] | null;
+        };
+        /**
+         * Offloaded
+         * @description What offloading took out of one request. The tokens are estimates.
+         */
+        Offloaded: {
+            items: number;
+            newItems: number;
+            capsules: string[];
+            tokens: number;
+            tokensBefore: number;
         };
         /**
          * Turn
@@ -2257,6 +2309,7 @@ export interface components {
             notes: string[];
             test: string | null;
             probe: string | null;
+            offloaded: components["schemas"]["Offloaded"] | null;
             turn: components["schemas"]["Turn"];
         };
         /**
@@ -2306,6 +2359,8 @@ export interface components {
             probe: string | null;
             /** @default [] */
             arguments?: string[];
+            /** @default null */
+            offloaded?: components["schemas"]["Offloaded"] | null;
         };
         /**
          * Graph
@@ -2489,6 +2544,23 @@ export interface components {
             cut: boolean;
         };
         /**
+         * OffloadSavings
+         * @description Estimates of what offloading saved in a run. `calls` counts the shortened calls that a provider answered.
+         *
+         *     `cost_saved` is in US dollars, with cache reads and writes. It is negative if offloading cost more, and null if no
+         *     price is known. It leaves out the `unpriced` calls.
+         */
+        OffloadSavings: {
+            calls: number;
+            batches: number;
+            capsules: string[];
+            tokensSaved: number;
+            peakTokens: number;
+            peakTokensWithout: number;
+            costSaved: number | null;
+            unpriced: number;
+        };
+        /**
          * Page[RunStep]
          * @description Part of a list. Pass `next_cursor` as `cursor` for the rest; it is null at the end.
          */
@@ -2535,6 +2607,8 @@ export interface components {
             probe: string | null;
             /** @default [] */
             arguments?: string[];
+            /** @default null */
+            offloaded?: components["schemas"]["Offloaded"] | null;
             step: number;
             calls: components["schemas"]["StepCall"][];
             writtenCall: string | null;
@@ -2708,6 +2782,107 @@ export interface components {
                 [key: string]: string;
             };
             response: components["schemas"]["Excerpt"];
+        };
+        /**
+         * Explanation
+         * @description Where a run's tokens and money went, and what was wasted. It has `run`, or `ref` for one conversation.
+         *
+         *     The tokens of `shares` add up to `input_tokens`. Their costs, `output_cost` and `other_cost` add up to `cost`.
+         *     `other_cost` is for the calls that are no steps, such as embeddings. `cost` leaves out the `unpriced` calls.
+         *     `uncounted` steps have no count from the provider, so their input is estimated from its length.
+         */
+        Explanation: {
+            run: string | null;
+            name: string | null;
+            ref: string | null;
+            models: string[];
+            inputTokens: number;
+            cachedTokens: number | null;
+            outputTokens: number | null;
+            cost: number | null;
+            outputCost: number | null;
+            otherCost: number | null;
+            unpriced: number;
+            uncounted: number;
+            /** @default true */
+            estimated?: boolean;
+            shares: components["schemas"]["Share"][];
+            conversations: components["schemas"]["ConversationShare"][];
+            steps: components["schemas"]["StepContext"][];
+            findings: components["schemas"]["Finding"][];
+            notes: string[];
+        };
+        /**
+         * Share
+         * @description The estimated input of one kind, summed over all the calls that carried it.
+         *
+         *     `name` is the tool's for a `tool` or a `result`, and the prompt's start for a `system`. `pieces` counts distinct
+         *     texts, and `calls` how often the model called that tool. `cost` covers the calls with a known price.
+         */
+        Share: {
+            /** @enum {unknown} */
+            kind: "assistant" | "media" | "other" | "reasoning" | "result" | "system" | "tool" | "user";
+            name: string | null;
+            tokens: number;
+            cachedTokens: number;
+            cost: number | null;
+            pieces: number;
+            calls: number | null;
+        };
+        /**
+         * ConversationShare
+         * @description One conversation of a run. `started_by` is the step that started it, if it is a subagent.
+         */
+        ConversationShare: {
+            firstStep: number;
+            startedBy: number | null;
+            steps: number;
+            inputTokens: number;
+            cost: number | null;
+        };
+        /**
+         * StepContext
+         * @description What one step sent. `parts` adds up to `tokens`, which is the provider's own count if `counted`.
+         */
+        StepContext: {
+            step: number;
+            ref: string;
+            conversation: number;
+            /** @enum {unknown} */
+            state: "complete" | "error" | "incomplete";
+            served: boolean;
+            offloaded: boolean;
+            tokens: number;
+            counted: boolean;
+            cachedTokens: number | null;
+            outputTokens: number | null;
+            cost: number | null;
+            window: number | null;
+            parts: {
+                [key: string]: number;
+            };
+        };
+        /**
+         * Finding
+         * @description One kind of waste at one place. `tokens` and `cost` estimate what it wasted, and findings may overlap.
+         */
+        Finding: {
+            /** @enum {unknown} */
+            kind: "bulky-result" | "cache-break" | "duplicate" | "loop" | "retries" | "truncated" | "unused-tools" | "window";
+            title: string;
+            steps: number[];
+            evidence: components["schemas"]["Evidence"][];
+            tokens: number | null;
+            cost: number | null;
+            advice: string;
+        };
+        /**
+         * Evidence
+         * @description One line that supports a finding, such as `old` with the text before a change. The text is short.
+         */
+        Evidence: {
+            label: string;
+            text: string;
         };
         /**
          * ResendEvent
@@ -4648,12 +4823,15 @@ export interface components {
         /**
          * Tree
          * @description A conversation with its nodes, oldest first. A very large conversation keeps only its newest.
+         *
+         *     `totals` are the conversation's own, and `probe_totals` those of the probes that blame and bisect sent in it.
          */
         Tree: {
             id: string;
             title: string;
             steps: number;
             totals: components["schemas"]["Totals"];
+            probeTotals: components["schemas"]["Totals"];
             nodes: components["schemas"]["Summary"][];
         };
         /**
@@ -5288,6 +5466,37 @@ export interface operations {
             };
         };
     };
+    get_offload_savings: {
+        parameters: {
+            query: {
+                run: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OffloadSavings"] | null;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_run_steps: {
         parameters: {
             query: {
@@ -5472,6 +5681,37 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["OtherCallDetails"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_explanation: {
+        parameters: {
+            query: {
+                ref: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Explanation"];
                 };
             };
             /** @description Client Error */
