@@ -38,11 +38,19 @@ class Overlay(TypedDict):
     target: str
 
 
+class Alias(TypedDict):
+    """Shows `folder` at the empty folder `target` too, where it stays in reach once its own path is covered."""
+
+    folder: str
+    target: str
+
+
 class MountView(TypedDict):
     """Shows the folder `source`, with its overlays, at each of `targets`."""
 
     source: str
     overlays: list[Overlay]
+    aliases: list[Alias]
     targets: list[str]
     scaffold: str  # A folder for the mount point of a target that does not exist.
     cwd: str
@@ -109,6 +117,8 @@ def mount_overlay(base: str, own_folder: str, target: str) -> None:
 
 def _enter_view(view: MountView) -> None:
     with _own_mounts() as unprivileged:
+        for alias in view["aliases"]:
+            _bind(Path(alias["folder"]), Path(alias["target"]))
         for overlay in view["overlays"]:
             _overlay(overlay, unprivileged=unprivileged)
         for target in map(Path, view["targets"]):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from forkmind.capture.call import Call
 from forkmind.capture.hooks import Hook
@@ -83,8 +84,8 @@ class OffloadHook(Hook):
 class OffloadCompanion(Companion):
     """Offloads from a program's calls, and notes that in its run, for reruns and live branches."""
 
-    def __init__(self, settings: Settings, options: OffloadOptions) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, options: OffloadOptions, store_seen_at: Path | None) -> None:
+        self._store_seen_at = store_seen_at or settings.store_dir.absolute()
         self._options = options
         self._hook = OffloadHook(settings, options)
 
@@ -96,7 +97,7 @@ class OffloadCompanion(Companion):
     def around(self, launch: Launch, proxy: EmbeddedProxy) -> Iterator[None]:
         launch.run.offload = self._options
         # The command in a handle must find this store, whatever folder the agent runs it in.
-        launch.env["FORKMIND_DIR"] = str(self._settings.store_dir.absolute())
+        launch.env["FORKMIND_DIR"] = str(self._store_seen_at)
         yield
 
 
@@ -104,5 +105,8 @@ def offload_hooks(settings: Settings, options: OffloadOptions | None) -> list[Ho
     return [OffloadHook(settings, options)] if options else []
 
 
-def offload_companions(settings: Settings, options: OffloadOptions | None) -> list[Companion]:
-    return [OffloadCompanion(settings, options)] if options else []
+def offload_companions(
+    settings: Settings, options: OffloadOptions | None, store_seen_at: Path | None = None
+) -> list[Companion]:
+    """`store_seen_at` is the program's path to the store, where a mount hides the usual one."""
+    return [OffloadCompanion(settings, options, store_seen_at)] if options else []

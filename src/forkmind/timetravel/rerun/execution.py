@@ -23,7 +23,7 @@ class Execution:
     companions: Sequence[Companion]
 
 
-def prepare_execution(plan: RerunPlan, edit: Edit, folder: Path) -> Execution:
+def prepare_execution(plan: RerunPlan, edit: Edit, folder: Path, *, store_seen_at: Path | None = None) -> Execution:
     """Make the hooks and companions of one execution, whose program sees itself in `folder`."""
     hooks = hooks_for(plan, edit, folder)
     mcp = mcp_playback_for(plan, folder, hooks.stopper.note_refusal)
@@ -32,6 +32,6 @@ def prepare_execution(plan: RerunPlan, edit: Edit, folder: Path) -> Execution:
         hooks.stopper,
         mcp,
         *web_companions(plan, web),
-        *offload_companions(plan.settings, plan.recorded.offload),
+        *offload_companions(plan.settings, plan.recorded.offload, store_seen_at),
     ]
     return Execution(hooks=hooks, mcp=mcp, web=web, companions=companions)

@@ -55,7 +55,7 @@ def rerun(
     if options.quiet:
         plan.redirection.notes.clear()
     with prepare_workplace(plan) as place:
-        execution = prepare_execution(plan, options.edit, place.cwd)
+        execution = prepare_execution(plan, options.edit, place.cwd, store_seen_at=place.store_seen_at)
         new_run = _record(plan, execution, place, controlled, stdin or _input_for(plan))
         result = result_of(plan, execution, new_run)
         was_interrupted = control.interrupted.is_set() or result.exit_code == _ENDED_BY_CTRL_C

@@ -49,6 +49,11 @@ class Workplace(Companion):
         """The working folder, as the program sees it."""
         return self.copy.cwd if self.copy else self.plan.cwd
 
+    @property
+    def store_seen_at(self) -> Path | None:
+        """The store's folder as the program sees it, if that is not its own path."""
+        return self.copy.store_seen_at if self.copy else None
+
     def around(self, launch: Launch, proxy: EmbeddedProxy) -> AbstractContextManager[None]:
         invocation = self._invocation(launch.command, launch.env)
         launch.command = invocation.command
@@ -120,8 +125,11 @@ def prepare_workplace(plan: RerunPlan) -> Iterator[Workplace]:
                 named=options.workspace,
                 is_new_command=plan.is_new_command,
             )
+            has_handles = plan.recorded.offload is not None  # The command in a handle reads the store.
             copy = made.enter_context(
-                workspace_copy(plan.settings, plan.database, sources, keep=options.keep_workspace)
+                workspace_copy(
+                    plan.settings, plan.database, sources, keep=options.keep_workspace, show_store=has_handles
+                )
             )
         if copy and not options.quiet:
             for note in copy.notes:

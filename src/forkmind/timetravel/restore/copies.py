@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forkmind.errors import ForkMindError
-from forkmind.mounts import MountView, command_in
+from forkmind.mounts import Alias, MountView, command_in
 from forkmind.settings import STORE_NAME, Settings
 from forkmind.store.database import Connection, Database
 from forkmind.timetravel.restore.folders import remove_tree, why_never_mount
@@ -47,6 +47,7 @@ class WorkspaceCopy:
     cwd: Path  # The program's working folder, as the program sees it.
     originals: list[Path]  # The paths that it stands in for.
     view: MountView | None  # None if it is not mounted.
+    store_seen_at: Path | None  # Where its program can reach the real store, if that takes another path.
     notes: list[str]
 
     def invocation(self, command: Sequence[str], env: Mapping[str, str]) -> Invocation:
@@ -60,15 +61,18 @@ class WorkspaceCopy:
 
 @contextmanager
 def workspace_copy(
-    settings: Settings, database: Database, sources: CopySources, *, keep: bool
+    settings: Settings, database: Database, sources: CopySources, *, keep: bool, show_store: bool
 ) -> Iterator[WorkspaceCopy]:
-    """A copy that is removed after the block, unless it is to be kept."""
+    """A copy that is removed after the block, unless it is to be kept.
+
+    A mounted copy hides a store that is in the workspace. With `show_store`, the store is shown at another path.
+    """
     holder = Path(tempfile.mkdtemp(prefix="forkmind-rerun-", dir=_place_for_copy(sources.today or sources.root)))
     is_kept = False
     try:
         try:
             with database.read() as connection:
-                copy = _CopyMaker(settings, sources, holder).make(connection)
+                copy = _CopyMaker(settings, sources, holder, show_store=show_store).make(connection)
         except (OSError, ValueError, OverflowError) as error:
             raise ForkMindError(
                 f"The workspace could not be copied to {holder.parent}: {error}. "
@@ -97,7 +101,7 @@ def _place_for_copy(original: Path) -> Path:
 class _CopyMaker:
     """Makes one copy in `holder`, which also takes what its mounts need."""
 
-    def __init__(self, settings: Settings, sources: CopySources, holder: Path) -> None:
+    def __init__(self, settings: Settings, sources: CopySources, holder: Path, *, show_store: bool) -> None:
         self._settings = settings
         self._sources = sources
         self._git = CopyGit(settings.env)
@@ -110,6 +114,7 @@ class _CopyMaker:
         self._top = holder / "copy"
         self._path = self._top / self._place.relative_to(self._anchor)
         self._mounts = holder / "mounts"
+        self._store_alias = self._mounts / "store" if show_store and settings.store_dir.is_dir() else None
         self._unfilled: dict[Path, Path] = {}  # Empty folders of the copy, each with the original that it is to show.
         self._notes: list[str] = []
 
@@ -142,7 +147,13 @@ class _CopyMaker:
             )
         seen_at = sources.root if view else self._path
         return WorkspaceCopy(
-            path=self._path, seen_at=seen_at, cwd=cwd, originals=originals, view=view, notes=self._notes
+            path=self._path,
+            seen_at=seen_at,
+            cwd=cwd,
+            originals=originals,
+            view=view,
+            store_seen_at=self._store_alias if view else None,
+            notes=self._notes,
         )
 
     def _layout(self, connection: Connection) -> CopyLayout:
@@ -169,7 +180,7 @@ class _CopyMaker:
         )
 
     def _add_store(self) -> None:
-        """The program saw the store's folder, but must not reach the store. It gets an empty one."""
+        """The program saw the store's folder, but must not clear out the store with its files. It gets an empty one."""
         today = self._sources.today
         if not today or not self._sources.today_is_workspace or not (today / STORE_NAME).is_dir():
             return
@@ -240,7 +251,11 @@ class _CopyMaker:
     def _mount_view(self, originals: list[Path], cwd: Path) -> tuple[MountView | None, str | None]:
         if reason := why_never_mount(self._settings.env):
             return None, reason
-        return try_mounts(self._path, originals, cwd, unfilled=self._unfilled, scratch=self._mounts)
+        aliases = []
+        if self._store_alias:
+            self._store_alias.mkdir(parents=True)
+            aliases.append(Alias(folder=str(self._settings.store_dir.resolve()), target=str(self._store_alias)))
+        return try_mounts(self._path, originals, cwd, unfilled=self._unfilled, aliases=aliases, scratch=self._mounts)
 
     def _fill_folders(self, view: MountView | None) -> None:
         """Copy what the folders hold that no overlay shows."""

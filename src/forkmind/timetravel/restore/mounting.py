@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from forkmind.mounts import MountView, Overlay, command_in
+from forkmind.mounts import Alias, MountView, Overlay, command_in
 from forkmind.timetravel.restore.folders import why_trial_fails
 from forkmind.timetravel.restore.repository import repository_around
 
@@ -16,7 +16,7 @@ _MAX_OVERLAYS = 100  # They are all named in one argument of a command.
 
 
 def try_mounts(
-    copy: Path, originals: list[Path], cwd: Path, *, unfilled: Mapping[Path, Path], scratch: Path
+    copy: Path, originals: list[Path], cwd: Path, *, unfilled: Mapping[Path, Path], aliases: list[Alias], scratch: Path
 ) -> tuple[MountView | None, str | None]:
     """The mounts that work here, or else why none do.
 
@@ -40,6 +40,7 @@ def try_mounts(
     view = MountView(
         source=str(copy),
         overlays=overlays,
+        aliases=aliases,
         targets=[str(original) for original in originals],
         scaffold=str(scratch / "scaffold"),
         cwd=os.sep,
