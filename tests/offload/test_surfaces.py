@@ -8,7 +8,7 @@ import pytest
 from forkmind.offload.handles import HANDLE
 from tests.offload.conversations import Conversation, check_signatures, signature_after
 from tests.support import encode
-from tests.support.sandbox import CHAT
+from tests.support.sandbox import CHAT, COMMAND
 from tests.support.upstream import Answer, completion
 
 AGENT = """
@@ -47,6 +47,10 @@ def test_a_run_is_one_conversation_and_is_sent_alike_when_it_is_sent_again(box, 
     box.cli("rerun", "long", "--live-from", 20)
     assert [seen.json for seen in upstream.seen] == recorded[19:]
 
+    capsule_id = HANDLE.match(first_result(upstream.seen[-1]))["capsule"]
+    (note,) = [note for note in box.open().prune(run="long", dry_run=True).notes if "capsules" in note]
+    assert capsule_id in note
+
 
 def test_a_replay_offloads_alike_and_its_thinking_stays_valid(box, upstream):
     def think(seen):
@@ -76,6 +80,14 @@ def test_a_replay_offloads_alike_and_its_thinking_stays_valid(box, upstream):
     assert replayed[-2]["content"][0]["type"] == "thinking"
     for seen in upstream.seen:
         check_signatures(seen.json["messages"])
+
+
+def test_a_handle_works_in_a_restored_copy(box, upstream):
+    box.python(RUN_AGENT, "--name", "long", "--workspace", ".", "--offload-at", 15_000)
+    handle = HANDLE.match(first_result(upstream.seen[-1]))
+    command = [str(COMMAND), "context", "show", handle["capsule"], "--grep", handle["label"]]
+    rerun = box.open().rerun("long", command, restore=True, quiet=True)
+    assert "page 0 page 0" in rerun.output
 
 
 def test_workers_and_a_restart_send_the_same_bytes(box, upstream):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection, Table, exists, func, select
 
+from forkmind.store.labels import has_label
 from forkmind.store.packing import unpack
 from forkmind.store.raw_sql import is_sqlite, paged, select_in, slices
 from forkmind.store.schema import attempts, blobs, counters, links, nodes, runs, tags, tool_uses, turns
@@ -40,6 +41,13 @@ def outlines(connection: Connection) -> Iterator[Outline]:
     )
     query = select(attempts.c.seq, *columns).join(nodes, nodes.c.seq == attempts.c.node_seq)
     return (Outline(*row) for row in paged(connection, query, attempts.c.seq))
+
+
+def offloaded_sendings(connection: Connection, seqs: Collection[int]) -> list[bytes]:
+    """The `sending` column of those of these attempts whose requests were shortened by offloading."""
+    is_offloaded = has_label(connection, "attempts", "offloaded")
+    found = select_in(connection, f"SELECT sending FROM attempts WHERE {is_offloaded} AND seq IN", seqs)
+    return [sending for (sending,) in found]
 
 
 def tagged(connection: Connection) -> set[int]:

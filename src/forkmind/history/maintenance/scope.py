@@ -92,12 +92,26 @@ def notes_on(connection: Connection, scope: RemovalScope) -> list[str]:
     background_ids = scope.other_call_ids & {attempt.id for attempt in scope.attempts if not attempt.run_id}
     if background_ids:
         notes.append("The polls of a background call are other calls, which keep its answer. Prune them by age.")
+    if capsule_ids := _offloaded_capsules(connection, scope.attempts):
+        notes.append(
+            f"Offloading saved tool results of these calls in capsules, which stay: {', '.join(capsule_ids)}. "
+            "`forkmind context forget` destroys one."
+        )
     if unended := sorted(run_id for run_id in scope.run_ids if _is_unended(connection, run_id)):
         notes.append(
             f"These runs have not ended: {', '.join(unended)}. "
             "If a program is still running, prune its run again afterwards, since what it does next is recorded."
         )
     return notes
+
+
+def _offloaded_capsules(connection: Connection, attempts: list[Outline]) -> list[str]:
+    """The capsules that the handles in these attempts' requests point to."""
+    capsule_ids = set()
+    for sending in removal.offloaded_sendings(connection, [attempt.seq for attempt in attempts]):
+        if mark := decode_record(sending, AttemptMeta).offloaded:
+            capsule_ids.update(mark.capsules)
+    return sorted(capsule_ids)
 
 
 def _is_unended(connection: Connection, run_id: str) -> bool:
