@@ -9,6 +9,7 @@ from forkmind.history.read.call_previews import written_call
 from forkmind.wire import prompt_fields
 from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Media, Message, Opaque, Part, Reasoning, Role, ToolCall, ToolResult, describe
+from forkmind.wire.slots import BLANK_IMAGE
 
 OBSERVATIONS = "(observations)"  # Stands for the tool, where an agent writes its actions as text.
 UNKNOWN_TOOL = "(unknown)"
@@ -91,7 +92,7 @@ class PieceMaker:
     def _result(
         self, text: str, result: ToolResult, call: ToolCall | None, before: ContextPiece | None
     ) -> ContextPiece:
-        media = tuple(part for part in result.parts if isinstance(part, Media))
+        media = tuple(part for part in result.parts if isinstance(part, Media) and part != BLANK_IMAGE)
         return self._piece(
             "result",
             text,

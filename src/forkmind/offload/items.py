@@ -71,7 +71,7 @@ def estimate_tokens(dialect: Dialect, request: Json) -> int:
     media_count = 0
     for entry in dialect.history(request):
         for slot in _slots_of(dialect, entry):
-            if slot.stand_in is not None:
+            if _holds_media(entry, slot):
                 size_bytes -= len(dumps(value_at(entry, slot.path)))
                 media_count += 1
     return tokens_in(size_bytes) + media_count * MEDIA_TOKENS
@@ -110,6 +110,11 @@ def _slots_of(dialect: Dialect, entry: Any) -> list[Slot]:
     return list(dialect.slot_finder.in_item(entry)) if dialect.slot_finder else []
 
 
+def _holds_media(entry: Any, slot: Slot) -> bool:
+    """Whether a slot has an image or a file. The blank that stands in for a screenshot is too small to count."""
+    return slot.stand_in is not None and value_at(entry, slot.path) != slot.stand_in
+
+
 def _results_in(messages: list[Message]) -> list[Result]:
     keys = _Keys()
     calls: dict[str | None, ToolCall] = {}
@@ -140,7 +145,7 @@ def _bulky_items(dialect: Dialect, history: list[Any], messages: list[Message], 
             if result is None:
                 continue
             value = without_cache_markers(value_at(entry, slot.path))
-            tokens = tokens_in(len(dumps(value))) if slot.stand_in is None else MEDIA_TOKENS
+            tokens = MEDIA_TOKENS if _holds_media(entry, slot) else tokens_in(len(dumps(value)))
             if tokens >= BULKY_TOKENS:
                 key = keys.next(result.call.id, value)
                 items.append(Item(key=key, index=index, slot=slot, value=value, tokens=tokens, result=result))

@@ -6,6 +6,7 @@ from forkmind.wire.jsontext import as_object, as_text
 
 TOOL_FIELDS = ("tools", "functions")
 SCHEMA_FIELDS = ("response_format", "text", "output_config", "output_format")
+_NAMES_IN_CALLS = {"computer_use_preview": "computer"}  # Of built-in tools whose calls do not bear their type.
 
 
 def tool_name(definition: Any) -> str:
@@ -13,7 +14,8 @@ def tool_name(definition: Any) -> str:
     fields = as_object(definition)
     wire_type = as_text(fields.get("type"))
     inner = as_object(fields.get(wire_type or "function"))
-    return as_text(fields.get("name") or inner.get("name") or fields.get("server_label")) or wire_type or "unnamed"
+    name = as_text(fields.get("name") or inner.get("name") or fields.get("server_label"))
+    return name or _NAMES_IN_CALLS.get(wire_type, wire_type) or "unnamed"
 
 
 def is_deferred(definition: Any) -> bool:

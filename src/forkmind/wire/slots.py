@@ -20,6 +20,8 @@ _OPENAI_TEXT_FIELDS = {
     "reasoning_text": "text",
     "refusal": "refusal",
 }
+_BLANK_PNG = "iVBORw0KGgoAAAANSUhEUgAAACAAAAAgAQAAAABbAUdZAAAADElEQVR42mNgGNwAAACgAAGO+7G0AAAAAElFTkSuQmCC"
+BLANK_IMAGE = Media("image", f"data:image/png;base64,{_BLANK_PNG}")  # A small black square.
 _SCHEMA_DATA = ("default", "const", "enum", "examples", "input_examples", "headers")
 
 

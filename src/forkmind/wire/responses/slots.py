@@ -6,11 +6,18 @@ from typing import Any
 
 from forkmind.wire.jsontext import Json, as_list, as_object, as_text
 from forkmind.wire.neutral import read_id, read_role
-from forkmind.wire.slots import Slot, SlotKind, argument_slot, description_slots, openai_content_slots, text_slot
+from forkmind.wire.slots import (
+    BLANK_IMAGE,
+    Slot,
+    SlotKind,
+    argument_slot,
+    description_slots,
+    openai_content_slots,
+    text_slot,
+)
 
-# A computer call's result must be a screenshot. This one is a black square.
-_BLANK_PNG = "iVBORw0KGgoAAAANSUhEUgAAACAAAAAgAQAAAABbAUdZAAAADElEQVR42mNgGNwAAACgAAGO+7G0AAAAAElFTkSuQmCC"
-_BLANK_SCREENSHOT = {"type": "computer_screenshot", "image_url": f"data:image/png;base64,{_BLANK_PNG}"}
+# A computer call's result must be a screenshot. So a blank one stands in for it.
+_BLANK_SCREENSHOT = {"type": "computer_screenshot", "image_url": BLANK_IMAGE.url}
 
 
 class ResponsesSlotFinder:
