@@ -90,7 +90,7 @@ def test_the_sums_are_those_of_reading_every_request_whole(box, priced, seed):
             send(recorder, request, tokens, cached=chance.randrange(tokens))
     settings = box.settings()
     with closing(open_database(settings)) as database, database.read() as connection:
-        run = read_run(connection, "abc123", settings.prices)
+        run = read_run(connection, "abc123", settings)
     costs = Counter()
     for step, before in zip(run.steps, [run.steps[0], *run.steps], strict=False):
         cached_left = step.reply.usage.cached

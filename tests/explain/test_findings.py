@@ -305,6 +305,13 @@ def test_a_window_that_one_message_nearly_fills_is_not_helped_by_offloading(reco
     assert "would not have helped" in shown(finding)["offloading"]
 
 
+def test_a_window_that_the_user_has_set_counts(recorder, box):
+    response = completion(usage={"prompt_tokens": 7000, "completion_tokens": 5}, model="local")
+    recorder.call(CHAT.paths.make(Head()), {"model": "local", "messages": [user(RULES)]}, response)
+    (box.settings().store_dir / "config.toml").write_text("[chat.context_tokens]\nlocal = 8000\n")
+    assert "88%" in only_finding(box.open()).title
+
+
 @pytest.mark.parametrize(
     ("message", "is_full"),
     [

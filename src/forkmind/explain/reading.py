@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from forkmind.configuration import OwnPrices
 from forkmind.explain.accounting import fill_in_carried
 from forkmind.explain.context import ContextPiece, Group, first_difference
 from forkmind.explain.pieces import PieceMaker
@@ -15,7 +14,9 @@ from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import Located, path_to, ref_of
 from forkmind.history.read.runs import steps_of
 from forkmind.history.records import AttemptMeta, decode_record
-from forkmind.providers.prices import Purchase, context_window
+from forkmind.offload.policy import window_of
+from forkmind.providers.prices import Purchase
+from forkmind.settings import Settings
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection
 from forkmind.store.listing import attempt_number
@@ -29,19 +30,19 @@ from forkmind.wire.prompt_fields import TOOL_FIELDS
 _UNRECORDED = "[earlier history, held by the provider]"
 
 
-def read_run(connection: Connection, run_id: str, prices: OwnPrices) -> RunContext:
-    return _read(connection, steps_of(connection, run_id), prices)
+def read_run(connection: Connection, run_id: str, settings: Settings) -> RunContext:
+    return _read(connection, steps_of(connection, run_id), settings)
 
 
-def read_conversation(connection: Connection, leaf: Located, prices: OwnPrices) -> RunContext:
+def read_conversation(connection: Connection, leaf: Located, settings: Settings) -> RunContext:
     """The calls from a conversation's first down to `leaf`."""
-    return _read(connection, [(located.node, located.attempt) for located in path_to(connection, leaf)], prices)
+    return _read(connection, [(located.node, located.attempt) for located in path_to(connection, leaf)], settings)
 
 
-def _read(connection: Connection, calls: Sequence[tuple[NodeRow, AttemptRow]], prices: OwnPrices) -> RunContext:
+def _read(connection: Connection, calls: Sequence[tuple[NodeRow, AttemptRow]], settings: Settings) -> RunContext:
     """Calls of one run keep their numbers in it. Others are numbered from 1."""
     is_one_run = len({attempt.run_id for _, attempt in calls}) == 1
-    reader = _StepReader(connection, prices)
+    reader = _StepReader(connection, settings)
     steps = []
     layouts = {}
     for position, (node, attempt) in enumerate(calls, 1):
@@ -68,10 +69,10 @@ class _Held(NamedTuple):
 class _StepReader:
     """Is given a run's attempts in order, and relates each to those before it."""
 
-    def __init__(self, connection: Connection, prices: OwnPrices) -> None:
+    def __init__(self, connection: Connection, settings: Settings) -> None:
         self.maker = PieceMaker()
         self._connection = connection
-        self._prices = prices
+        self._settings = settings
         self._sections = SectionReader(connection, self.maker)
         self._by_attempt: dict[str | None, ExplainedStep] = {}
         self._by_node: dict[str | None, ExplainedStep] = {}
@@ -115,7 +116,7 @@ class _StepReader:
             meta=meta,
             dialect=dialect,
             model=model,
-            window=context_window(meta.provider, meta.upstream, model) if model else None,
+            window=window_of(self._settings, meta.provider, meta.upstream, model),
             previous=previous,
             same_request=same_request,
             conversation=_conversation_of(number, previous, same_request),
@@ -159,7 +160,7 @@ class _StepReader:
         if key not in self._listed:
             when = to_datetime(meta.started_us)
             purchase = Purchase(provider=meta.provider, upstream=meta.upstream, requested_model=requested, when=when)
-            self._listed[key] = listed_rates(answering, purchase, self._prices)
+            self._listed[key] = listed_rates(answering, purchase, self._settings.prices)
         return self._listed[key]
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from forkmind.configuration import OwnPrices
 from forkmind.explain.breakdown import conversation_shares, known_sum, shares_of, step_context
 from forkmind.explain.findings import find_all
 from forkmind.explain.models import Explanation
@@ -16,18 +15,19 @@ from forkmind.history.read.other_calls import other_calls_in
 from forkmind.history.read.steps.exchanges import read_exchanges
 from forkmind.history.read.steps.subagents import find_subagents
 from forkmind.history.records import RunRecord
+from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
 
 
-def explain(database: Database, prices: OwnPrices, ref: str) -> Explanation:
-    """Explain a run, or the conversation that leads to a node. `prices` are the user's own."""
+def explain(settings: Settings, database: Database, ref: str) -> Explanation:
+    """Explain a run, or the conversation that leads to a node."""
     with database.read() as connection:
         subject = node_or_run(connection, ref)
         if not isinstance(subject, RunRecord):
-            conversation = read_conversation(connection, subject, prices)
+            conversation = read_conversation(connection, subject, settings)
             explanation = _explanation(conversation, callers={}, other_calls=[])
             return replace(explanation, ref=conversation.steps[-1].ref)
-        run = read_run(connection, subject.id, prices)
+        run = read_run(connection, subject.id, settings)
         callers = _callers(connection, subject.id, run.steps)
         explanation = _explanation(run, callers, other_calls_in(connection, subject.id))
         return replace(explanation, run=subject.id, name=subject.name)

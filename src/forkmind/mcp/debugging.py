@@ -100,7 +100,7 @@ class ExplainTool(LongTool, frozen=True, kw_only=True):
     run: Annotated[str, Meta(description="A run, or a node's ref for one conversation.")] = "last"
 
     def call(self, context: ToolContext) -> Any:
-        explanation = explain(context.database, context.settings.prices, self.run)
+        explanation = explain(context.settings, context.database, self.run)
         fields = msgspec.to_builtins(explanation)
         fields["steps"] = len(explanation.steps)
         fields["conversations"] = len(explanation.conversations)

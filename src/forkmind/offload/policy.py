@@ -30,13 +30,18 @@ def offload_options(
     return None
 
 
+def window_of(settings: Settings, provider: str, upstream: str, model: str | None) -> int | None:
+    """A model's window in tokens: the one that the user has set, or else the listed one."""
+    if not model:
+        return None
+    return settings.chat.context_tokens.get(model) or context_window(provider, upstream, model)
+
+
 def policy_for(
     settings: Settings, options: OffloadOptions, provider: str, upstream: str, model: str | None
 ) -> Policy | None:
     """The policy for calls to this model. None if it depends on a window that is not known."""
-    window = None
-    if model:
-        window = settings.chat.context_tokens.get(model) or context_window(provider, upstream, model)
+    window = window_of(settings, provider, upstream, model)
     if options.at_tokens:
         return Policy(at_tokens=options.at_tokens, keep_tools=options.keep_tools, window=window)
     if window:

@@ -70,7 +70,10 @@ def offload_savings(settings: Settings, database: Database, run: str) -> Offload
         usage_without = _usage_without(reply.usage, call, parent)
         cost = cost_of_usage(settings, meta, row.model, reply.usage, terms)
         cost_without = cost_of_usage(settings, meta, row.model, usage_without, terms)
-        costs_saved.append(None if cost is None or cost_without is None else cost_without - cost)
+        if meta.cost is None or cost is None or cost_without is None:
+            costs_saved.append(None)
+        else:
+            costs_saved.append(cost_without - cost)
 
     if not costs_saved:
         return None

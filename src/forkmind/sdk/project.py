@@ -181,7 +181,7 @@ class Project:
 
     def explain(self, ref: str = "last") -> Explanation:
         """Where the tokens and money of a run, or of the conversation at a ref, went, and what was wasted."""
-        return explain(self._database, self._settings.prices, ref)
+        return explain(self._settings, self._database, ref)
 
     def run_details(self, run: str) -> RunDetails:
         """A run with its workspace, its commit and the start of its input."""

@@ -13,4 +13,4 @@ def add_explain_route(app: FastAPI, schemas: Schemas, settings: Settings, databa
     @app.get("/api/explain", **schemas.of(Explanation))
     def get_explanation(ref: str) -> Response:
         """Where the tokens and money of a run or a conversation went, and what was wasted."""
-        return json_response(explain(database, settings.prices, ref))
+        return json_response(explain(settings, database, ref))

@@ -28,7 +28,7 @@ def explain(
     gate = Gate(fail_on=fail_on or (), max_cost=max_cost)
     settings = current_settings()
     with open_store(settings) as database:
-        explanation = report.explain(database, settings.prices, ref)
+        explanation = report.explain(settings, database, ref)
     if as_json:
         terminal.print_json(explanation)
     elif explanation.steps:

@@ -36,7 +36,7 @@ def find_full_window(run: RunContext) -> Iterator[Finding]:
         lines = [evidence("provider", fullest.problem or WINDOW_FULL_REASON)]
     else:
         fullest = max(steps, key=_fullness)
-        title = f"The context reached {_fullness(fullest):.0%} of the model's listed window"
+        title = f"The context reached {_fullness(fullest):.0%} of the model's window"
         lines = []
     if fullest.window:
         lines.append(evidence("size", f"About {fullest.tokens:,} of {fullest.window:,} tokens"))
