@@ -18,6 +18,9 @@ from typing import TypedDict
 # Linux's constants, under their own names.
 _CLONE_NEWNS = 0x20000
 _CLONE_NEWUSER = 0x10000000
+_MS_RDONLY = 0x1
+_MS_NOSUID_NODEV_NOEXEC = 0xE
+_MS_REMOUNT = 0x20
 _MS_BIND = 0x1000
 _MS_MOVE = 0x2000
 _MS_REC = 0x4000
@@ -39,7 +42,10 @@ class Overlay(TypedDict):
 
 
 class Alias(TypedDict):
-    """Shows `folder` at the empty folder `target` too, where it stays in reach once its own path is covered."""
+    """Shows `folder` at the empty folder `target` too, where it stays in reach once its own path is covered.
+
+    It is read-only there, so a program that clears out its temporary files cannot harm it.
+    """
 
     folder: str
     target: str
@@ -105,20 +111,30 @@ def _bind(source: Path, target: Path) -> None:
     _libc("mount", os.fsencode(source), os.fsencode(target), None, ctypes.c_ulong(_MS_BIND | _MS_REC), None)
 
 
-def mount_overlay(base: str, own_folder: str, target: str) -> None:
+def _add_alias(alias: Alias) -> None:
+    target = Path(alias["target"])
+    _bind(Path(alias["folder"]), target)
+    inherited_flags = os.statvfs(target).f_flag & _MS_NOSUID_NODEV_NOEXEC  # A user namespace may not drop them.
+    flags = _MS_REMOUNT | _MS_BIND | _MS_RDONLY | inherited_flags
+    _libc("mount", None, os.fsencode(target), None, ctypes.c_ulong(flags), None)
+
+
+def mount_overlay(base: str, own_folder: str, target: str, aliases: Sequence[Alias] = ()) -> None:
     """Show `base` at `target`, for this process alone. What the process changes goes into `own_folder`."""
     overlay = Overlay(lower=base, upper=f"{own_folder}/upper", work=f"{own_folder}/work", target=target)
     Path(overlay["upper"]).mkdir()
     Path(overlay["work"]).mkdir()
     Path(overlay["upper"]).chmod(Path(base).stat().st_mode)
     with _own_mounts() as unprivileged:
+        for alias in aliases:
+            _add_alias(alias)
         _overlay(overlay, unprivileged=unprivileged)
 
 
 def _enter_view(view: MountView) -> None:
     with _own_mounts() as unprivileged:
         for alias in view["aliases"]:
-            _bind(Path(alias["folder"]), Path(alias["target"]))
+            _add_alias(alias)
         for overlay in view["overlays"]:
             _overlay(overlay, unprivileged=unprivileged)
         for target in map(Path, view["targets"]):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from forkmind.livebranch.workspaces import why_not_overlay
 from forkmind.offload.handles import HANDLE
 from tests.offload.conversations import Conversation, check_signatures, signature_after
 from tests.support import encode
@@ -85,9 +86,17 @@ def test_a_replay_offloads_alike_and_its_thinking_stays_valid(box, upstream):
 def test_a_handle_works_in_a_restored_copy(box, upstream):
     box.python(RUN_AGENT, "--name", "long", "--workspace", ".", "--offload-at", 15_000)
     handle = HANDLE.match(first_result(upstream.seen[-1]))
-    command = [str(COMMAND), "context", "show", handle["capsule"], "--grep", handle["label"]]
-    rerun = box.open().rerun("long", command, restore=True, quiet=True)
+    script = f"{COMMAND} context show {handle['capsule']} --grep {handle['label']}"
+    rerun = box.open().rerun("long", ["sh", "-c", script], restore=True, quiet=True)
     assert "page 0 page 0" in rerun.output
+
+
+def test_a_mounted_copy_cannot_write_to_the_store(box):
+    if reason := why_not_overlay({}):
+        pytest.skip(reason)
+    box.cli("run", "--name", "short", "--workspace", ".", "--offload", "--", "true")
+    rerun = box.open().rerun("short", ["sh", "-c", 'touch "$FORKMIND_DIR/written"'], restore=True, quiet=True)
+    assert "Read-only" in rerun.output
 
 
 def test_workers_and_a_restart_send_the_same_bytes(box, upstream):
@@ -112,14 +121,19 @@ def test_tools_to_keep_need_offloading(box):
     assert "--offload" in box.cli("run", "--offload-keep", "read", "--", "true", code=2).err
 
 
-def test_a_live_branch_offloads_as_its_parent_does(box, upstream):
+def test_a_live_branch_offloads_as_its_parent_does_and_can_restore(box, upstream):
     branching = """
+import glob, subprocess, sys
 from forkmind import live
-branch = live.branch(hints={"child": None})
+branch = live.branch(hints={"child": None}, workspace=".")
 if branch.name:
     work(os.environ["OPENAI_BASE_URL"])
+    capsule = os.path.basename(glob.glob(os.environ["FORKMIND_DIR"] + "/contexts/*")[0])
+    with open(os.environ["HOME"] + "/restored", "w") as restored:
+        subprocess.run([sys.executable, "-m", "forkmind", "context", "show", capsule], stdout=restored)
 else:
     branch.wait()
 """
     box.python(AGENT + branching, "--offload-at", 15_000)
+    assert "page " in (box.home / "restored").read_text()
     assert HANDLE.match(first_result(upstream.seen[-1]))

@@ -82,6 +82,7 @@ async def prepare_order(tree: ProcessTree, child: Agent) -> Order:
         base=str(snapshot.base),
         workspace=str(snapshot.workspace.path) if snapshot.workspace else None,
         overlay=await tree.overlays_work(),
+        offloads=child.run.offload is not None,
     )
 
 

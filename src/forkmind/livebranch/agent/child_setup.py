@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from forkmind.livebranch.agent.descriptors import Relocation
 from forkmind.livebranch.agent.link import OWN_BRANCH, RUN, WORKSPACE, Link, Order
-from forkmind.mounts import mount_overlay
+from forkmind.mounts import Alias, mount_overlay
 
 # The order that this process was started with. Its hint stays out of the environment, where a long one breaks exec.
 own_order: dict[str, Any] = {}
@@ -43,7 +43,7 @@ def enter_workspace(link: Link, order: Order, cwd: str) -> Relocation:
     mounted = False
     if source_workspace and order["overlay"]:
         with suppress(OSError):
-            mount_overlay(order["base"], order["folder"], source_workspace)
+            _mount_workspace(order, source_workspace)
             mounted = True
     own_workspace = link.call("ready", agent=order["id"], pid=os.getpid(), mounted=mounted)
 
@@ -58,6 +58,18 @@ def enter_workspace(link: Link, order: Order, cwd: str) -> Relocation:
     if own_workspace:
         os.environ[WORKSPACE] = own_workspace
     return relocate
+
+
+def _mount_workspace(order: Order, workspace: str) -> None:
+    """Mount the child's overlay. If that covers a store whose capsules the child needs, give it another path."""
+    store = os.environ.get("FORKMIND_DIR")
+    if not (order["offloads"] and store and Path(store).resolve().is_relative_to(workspace)):
+        mount_overlay(order["base"], order["folder"], workspace)
+        return
+    alias = Alias(folder=store, target=f"{order['folder']}/store")
+    Path(alias["target"]).mkdir()
+    mount_overlay(order["base"], order["folder"], workspace, [alias])
+    os.environ["FORKMIND_DIR"] = alias["target"]
 
 
 def use_own_port(order: Order) -> None:

@@ -36,6 +36,7 @@ class Order(TypedDict):
     base: str  # The snapshot's copy of the workspace.
     workspace: str | None
     overlay: bool  # Whether to try an overlay mount.
+    offloads: bool  # Whether its requests get handles, whose command must find the store.
 
 
 class Link(NamedTuple):

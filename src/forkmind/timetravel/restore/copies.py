@@ -65,7 +65,7 @@ def workspace_copy(
 ) -> Iterator[WorkspaceCopy]:
     """A copy that is removed after the block, unless it is to be kept.
 
-    A mounted copy hides a store that is in the workspace. With `show_store`, the store is shown at another path.
+    A mounted copy hides a store that is in the workspace. With `show_store`, it can be read at another path.
     """
     holder = Path(tempfile.mkdtemp(prefix="forkmind-rerun-", dir=_place_for_copy(sources.today or sources.root)))
     is_kept = False
@@ -104,6 +104,7 @@ class _CopyMaker:
     def __init__(self, settings: Settings, sources: CopySources, holder: Path, *, show_store: bool) -> None:
         self._settings = settings
         self._sources = sources
+        self._show_store = show_store
         self._git = CopyGit(settings.env)
         self._place = sources.today if sources.today and sources.today_is_workspace else sources.root
         self._works_inside = sources.cwd.is_relative_to(sources.root)
@@ -114,7 +115,6 @@ class _CopyMaker:
         self._top = holder / "copy"
         self._path = self._top / self._place.relative_to(self._anchor)
         self._mounts = holder / "mounts"
-        self._store_alias = self._mounts / "store" if show_store and settings.store_dir.is_dir() else None
         self._unfilled: dict[Path, Path] = {}  # Empty folders of the copy, each with the original that it is to show.
         self._notes: list[str] = []
 
@@ -152,7 +152,7 @@ class _CopyMaker:
             cwd=cwd,
             originals=originals,
             view=view,
-            store_seen_at=self._store_alias if view else None,
+            store_seen_at=Path(view["aliases"][0]["target"]) if view and view["aliases"] else None,
             notes=self._notes,
         )
 
@@ -180,7 +180,7 @@ class _CopyMaker:
         )
 
     def _add_store(self) -> None:
-        """The program saw the store's folder, but must not clear out the store with its files. It gets an empty one."""
+        """The program saw the store's folder, but must not reach the store through it. It gets an empty one."""
         today = self._sources.today
         if not today or not self._sources.today_is_workspace or not (today / STORE_NAME).is_dir():
             return
@@ -251,11 +251,18 @@ class _CopyMaker:
     def _mount_view(self, originals: list[Path], cwd: Path) -> tuple[MountView | None, str | None]:
         if reason := why_never_mount(self._settings.env):
             return None, reason
-        aliases = []
-        if self._store_alias:
-            self._store_alias.mkdir(parents=True)
-            aliases.append(Alias(folder=str(self._settings.store_dir.resolve()), target=str(self._store_alias)))
+        aliases = self._store_aliases(originals)
         return try_mounts(self._path, originals, cwd, unfilled=self._unfilled, aliases=aliases, scratch=self._mounts)
+
+    def _store_aliases(self, originals: list[Path]) -> list[Alias]:
+        """A second path to the store, if one is wanted and the copy will cover the first."""
+        store = self._settings.store_dir.resolve()
+        is_covered = store.is_dir() and any(map(store.is_relative_to, originals))
+        if not (self._show_store and is_covered):
+            return []
+        target = self._mounts / "store"
+        target.mkdir(parents=True)
+        return [Alias(folder=str(store), target=str(target))]
 
     def _fill_folders(self, view: MountView | None) -> None:
         """Copy what the folders hold that no overlay shows."""
