@@ -5,10 +5,11 @@ import sys
 
 import pytest
 
+from forkmind.livebranch.workspaces import why_not_overlay
 from forkmind.offload.handles import HANDLE
 from tests.offload.conversations import Conversation, check_signatures, signature_after
 from tests.support import encode
-from tests.support.sandbox import CHAT
+from tests.support.sandbox import CHAT, COMMAND
 from tests.support.upstream import Answer, completion
 
 AGENT = """
@@ -47,6 +48,10 @@ def test_a_run_is_one_conversation_and_is_sent_alike_when_it_is_sent_again(box, 
     box.cli("rerun", "long", "--live-from", 20)
     assert [seen.json for seen in upstream.seen] == recorded[19:]
 
+    capsule_id = HANDLE.match(first_result(upstream.seen[-1]))["capsule"]
+    (note,) = [note for note in box.open().prune(run="long", dry_run=True).notes if "capsules" in note]
+    assert capsule_id in note
+
 
 def test_a_replay_offloads_alike_and_its_thinking_stays_valid(box, upstream):
     def think(seen):
@@ -78,6 +83,22 @@ def test_a_replay_offloads_alike_and_its_thinking_stays_valid(box, upstream):
         check_signatures(seen.json["messages"])
 
 
+def test_a_handle_works_in_a_restored_copy(box, upstream):
+    box.python(RUN_AGENT, "--name", "long", "--workspace", ".", "--offload-at", 15_000)
+    handle = HANDLE.match(first_result(upstream.seen[-1]))
+    script = f"{COMMAND} context show {handle['capsule']} --grep {handle['label']}"
+    rerun = box.open().rerun("long", ["sh", "-c", script], restore=True, quiet=True)
+    assert "page 0 page 0" in rerun.output
+
+
+def test_a_mounted_copy_cannot_write_to_the_store(box):
+    if reason := why_not_overlay({}):
+        pytest.skip(reason)
+    box.cli("run", "--name", "short", "--workspace", ".", "--offload", "--", "true")
+    rerun = box.open().rerun("short", ["sh", "-c", 'touch "$FORKMIND_DIR/written"'], restore=True, quiet=True)
+    assert "Read-only" in rerun.output
+
+
 def test_workers_and_a_restart_send_the_same_bytes(box, upstream):
     conversation = Conversation("chat").grow(20)
     for _ in range(2):
@@ -100,14 +121,19 @@ def test_tools_to_keep_need_offloading(box):
     assert "--offload" in box.cli("run", "--offload-keep", "read", "--", "true", code=2).err
 
 
-def test_a_live_branch_offloads_as_its_parent_does(box, upstream):
+def test_a_live_branch_offloads_as_its_parent_does_and_can_restore(box, upstream):
     branching = """
+import glob, subprocess, sys
 from forkmind import live
-branch = live.branch(hints={"child": None})
+branch = live.branch(hints={"child": None}, workspace=".")
 if branch.name:
     work(os.environ["OPENAI_BASE_URL"])
+    capsule = os.path.basename(glob.glob(os.environ["FORKMIND_DIR"] + "/contexts/*")[0])
+    with open(os.environ["HOME"] + "/restored", "w") as restored:
+        subprocess.run([sys.executable, "-m", "forkmind", "context", "show", capsule], stdout=restored)
 else:
     branch.wait()
 """
     box.python(AGENT + branching, "--offload-at", 15_000)
+    assert "page " in (box.home / "restored").read_text()
     assert HANDLE.match(first_result(upstream.seen[-1]))
