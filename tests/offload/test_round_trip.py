@@ -7,7 +7,6 @@ import pytest
 
 from forkmind.offload.handles import HANDLE
 from forkmind.offload.items import NEWEST_RESULTS
-from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.editing import without_cache_markers
 from forkmind.wire.neutral import ToolResult
 from tests.offload.conversations import Conversation, check_signatures, send
@@ -39,7 +38,7 @@ def results_in(dialect, request):
     return [part for message in dialect.messages(request) for part in message.parts if isinstance(part, ToolResult)]
 
 
-@pytest.mark.parametrize(("seed", "name"), list(enumerate(DIALECTS)))
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(["chat", "responses", "messages"])))
 def test_a_growing_conversation(box, name, seed):
     capsules = box.open().capsules
     conversation = Conversation(name, seed, varied=True)

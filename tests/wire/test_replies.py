@@ -19,7 +19,7 @@ from tests.support import cases, encode
 from tests.support.upstream import DONE, completion, delta, event
 
 WIRE = cases("wire")
-CHAT, RESPONSES, MESSAGES = DIALECTS.values()
+CHAT, RESPONSES, MESSAGES = (DIALECTS[name] for name in ("chat", "responses", "messages"))
 ENCODERS = {
     "": bytes,
     "gzip": gzip.compress,
@@ -216,7 +216,8 @@ def test_a_cut_response_keeps_its_deltas_without_indexes():
 @pytest.mark.parametrize("dialect", DIALECTS.values(), ids=list(DIALECTS))
 @given(text=st.text(min_size=1), args=st.dictionaries(st.text(), st.integers() | st.text(), max_size=3))
 def test_a_rendered_reply_reads_back_whole_or_streamed(dialect, text, args):
-    parts = (Text(text), ToolCall("c1", "look", args))
+    call_id = None if dialect.default_provider == "ollama" else "c1"
+    parts = (Text(text), ToolCall(call_id, "look", args))
     response = dialect.renderer.response("r", "m", parts, Usage(input=5, output=2))
     for body in (encode(response), b"".join(dialect.renderer.events(response))):
         reply = read_outcome(dialect, body, 200).reply

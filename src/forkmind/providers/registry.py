@@ -10,7 +10,7 @@ from forkmind.configuration import ProviderConfig
 from forkmind.errors import InputError
 from forkmind.providers.urls import UrlOrigin, check_base_url, is_loopback, origin, without_secrets
 from forkmind.settings import Settings
-from forkmind.wire.dialects import dialect_named
+from forkmind.wire.dialects import DIALECTS, dialect_named
 
 # How the URL was chosen: by the provider's name, as a base URL, or as exactly where a program already
 # sent its calls, in which case nothing is added to it.
@@ -63,14 +63,17 @@ DEFAULT_PROVIDERS = (OPENAI, ANTHROPIC)  # Where a call goes if nothing names an
 
 BUILT_IN = (
     *DEFAULT_PROVIDERS,
-    Provider(name="ollama", url="http://127.0.0.1:11434"),
+    Provider(name="ollama", url="http://127.0.0.1:11434", other_dialects=("ollama", "ollama-generate")),
     Provider(name="lmstudio", url="http://127.0.0.1:1234"),
     Provider(name="vllm", url="http://127.0.0.1:8000", key_env="VLLM_API_KEY"),
     Provider(name="groq", url="https://api.groq.com/openai/v1", key_env="GROQ_API_KEY"),
     Provider(name="openrouter", url="https://openrouter.ai/api/v1", key_env="OPENROUTER_API_KEY"),
     Provider(name="together", url="https://api.together.xyz/v1", key_env="TOGETHER_API_KEY"),
     Provider(name="siliconflow", url="https://api.siliconflow.cn/v1", key_env="SILICONFLOW_API_KEY"),
-    Provider(name="mock", url=MOCK_URL, other_dialects=("responses", "messages")),
+    Provider(name="mistral", url="https://api.mistral.ai/v1", key_env="MISTRAL_API_KEY"),
+    Provider(name="deepseek", url="https://api.deepseek.com", key_env="DEEPSEEK_API_KEY"),
+    Provider(name="xai", url="https://api.x.ai/v1", key_env="XAI_API_KEY", other_dialects=("responses",)),
+    Provider(name="mock", url=MOCK_URL, other_dialects=tuple(DIALECTS)),
 )
 
 
@@ -128,6 +131,10 @@ class Registry:
             )
         return self._providers[name]
 
+    def _yields_to_users_own(self, provider: Provider) -> bool:
+        """Whether this is a hosted built-in one. The user's own provider at that host may name another key."""
+        return provider.name not in self._configured_names and provider.parts.scheme == "https"
+
     def at(self, url: str, source: str, default: str, *, exact: bool = False) -> Provider:
         """The provider for an upstream that was given as a URL. `source` says where it came from, for errors.
 
@@ -136,7 +143,7 @@ class Registry:
         if url != MOCK_URL:
             url = check_base_url(url, source)
         route: Route = "exact" if exact else "url"
-        for known in (self.named(default), *self._providers.values()):
+        for known in (self.named(default), *sorted(self._providers.values(), key=self._yields_to_users_own)):
             if known.origin == origin(url):
                 return replace(known, url=url, route=route)
         return replace(self.named(default), url=url, key_env=None, route=route)

@@ -17,6 +17,8 @@ CREDENTIAL = "‹credential›"
 _SHORTEST_KEY = 16
 _FOLDER_LABEL = re.compile(r"‹\w+(?::json)?›")
 
+_OLLAMA_TEXTS = (("message", "content"), ("message", "thinking"), ("response",), ("thinking",))
+
 
 class _Fragment(NamedTuple):
     """One piece of a streamed text: a field of an object within an event."""
@@ -99,7 +101,7 @@ class Scrubber:
 def _fragments_in(value: Any, address: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], _Fragment]]:
     """Each piece of streamed text, with an address that all the pieces of that text share.
 
-    Every dialect streams text under a `delta`, and tells parallel texts apart by an index. A legacy completion
+    Most dialects stream text under a `delta`, and tell parallel texts apart by an index. A legacy completion
     streams it as a choice's `text`.
     """
     if isinstance(value, list):
@@ -111,7 +113,9 @@ def _fragments_in(value: Any, address: tuple[str, ...]) -> Iterator[tuple[tuple[
             inner_address = (*address, *indexes, name)
             if not isinstance(inner, str):
                 yield from _fragments_in(inner, inner_address)
-            elif "delta" in inner_address or ("choices" in address and name == "text"):
+            elif (
+                "delta" in inner_address or ("choices" in address and name == "text") or inner_address in _OLLAMA_TEXTS
+            ):
                 yield inner_address, _Fragment(value, name)
 
 

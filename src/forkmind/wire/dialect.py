@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from forkmind.wire.editing import HintRole
 from forkmind.wire.framing import SSE, Framing
-from forkmind.wire.jsontext import Json
-from forkmind.wire.neutral import Head, Message, Options, Part, Reply, Tool, Usage
+from forkmind.wire.jsontext import Json, as_object, dumps, loads_or_text
+from forkmind.wire.neutral import Head, Message, Options, Part, Reply, Tool, Usage, paragraphs_of
 from forkmind.wire.slots import SlotFinder
 
 
@@ -191,6 +191,7 @@ class Dialect:
     key_headers: KeyHeaders
     framing: Framing = SSE  # Of its streams.
     slot_finder: SlotFinder | None = None  # Without one, the dialect's calls cannot be blamed.
+    is_single_prompt: bool = False  # The history field is one text: there are no earlier turns, and no tools.
     held_fields: tuple[str, ...] = ()  # Those that make the provider supply, or keep, history.
     inherited_fields: tuple[str, ...] = ()  # Those that the provider holds along with a history.
     volatile_fields: tuple[str, ...] = ()  # Dotted paths that differ between identical runs.
@@ -208,6 +209,16 @@ class Dialect:
         """Name the model in the body. `paths.with_model` does the same for the path."""
         if self.model_field:
             request[self.model_field] = model
+
+    def sendable_body(self, body: bytes) -> bytes:
+        """An edited request as its API takes it. Edits work on a list of messages, even where that is one prompt."""
+        if not self.is_single_prompt:
+            return body
+        request = as_object(loads_or_text(body))
+        if not isinstance(request.get(self.history_field), list):
+            return body
+        parts = [part for item in self.history(request) for part in self.reader.message(item).parts]
+        return dumps({**request, self.history_field: paragraphs_of(parts)})
 
     def history(self, request: Json) -> list[Any]:
         """The items of the history field. A bare string is one item."""

@@ -8,9 +8,12 @@ from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json
 from forkmind.wire.messages import MESSAGES
+from forkmind.wire.ollama import OLLAMA, OLLAMA_GENERATE
 from forkmind.wire.responses import RESPONSES
 
-DIALECTS: Mapping[str, Dialect] = {dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES)}
+DIALECTS: Mapping[str, Dialect] = {
+    dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES, OLLAMA, OLLAMA_GENERATE)
+}
 
 if TYPE_CHECKING:
     DialectName = str

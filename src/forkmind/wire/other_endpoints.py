@@ -12,6 +12,7 @@ from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, as_object
 from forkmind.wire.messages import MESSAGES
 from forkmind.wire.neutral import Reply
+from forkmind.wire.ollama import OLLAMA
 from forkmind.wire.responses import RESPONSES
 
 
@@ -47,6 +48,7 @@ IN_CONVERSATION = OtherEndpoint(methods=("GET", "POST", "DELETE"), pattern=f"/co
 
 _ENDPOINTS = (
     OtherEndpoint(methods=("POST",), pattern="/(embeddings|rerank)", charges="input", repeatable=True),
+    OtherEndpoint(methods=("POST",), pattern="/api/embed", dialect=OLLAMA, charges="input", repeatable=True),
     OtherEndpoint(methods=("POST",), pattern="/moderations", repeatable=True),
     OtherEndpoint(methods=("POST",), pattern="/messages/count_tokens", dialect=MESSAGES, repeatable=True),
     OtherEndpoint(methods=("POST",), pattern="/responses/input_tokens", dialect=RESPONSES, repeatable=True),

@@ -12,6 +12,7 @@ from forkmind.wire.chat.read import REASONING_FIELDS
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, as_object, as_text
 from forkmind.wire.messages import echo as messages_echo
+from forkmind.wire.ollama import echo as ollama_echo
 
 # The fields of a message that some providers insist on having back, whatever the recorded client did with them.
 NEEDED_FIELDS = ("role", "reasoning_content", "reasoning_details")
@@ -19,8 +20,8 @@ THOUGHT_FIELDS = (*REASONING_FIELDS, "reasoning_details")
 # Fields that are true only of the reply that they came with. OpenAI's SDK adds the first three.
 DERIVED_FIELDS = ("parsed", "parsed_arguments", "parsed_output", "citations", "annotations", "logprobs")
 
-_SPLITTERS = {"chat": chat_echo.split, "messages": messages_echo.split}
-_JOINERS = {"chat": chat_echo.join, "messages": messages_echo.join}
+_SPLITTERS = {"chat": chat_echo.split, "messages": messages_echo.split, "ollama": chat_echo.split}
+_JOINERS = {"chat": chat_echo.join, "messages": messages_echo.join, "ollama": ollama_echo.join}
 
 
 def split(dialect: Dialect, item: Any) -> tuple[Json, list[Any]]:
@@ -79,6 +80,8 @@ def with_ids(value: Any, new_ids: dict[str, str]) -> Any:
 
 def with_call_id(dialect: Dialect, result: Any, old_id: str | None, new_id: str | None) -> Any:
     """A copy of a piece that holds a tool's result, as the answer to the call `new_id`."""
+    if old_id is None and new_id is None:  # The result answers its call by its place alone.
+        return result
     if old_id and new_id:
         return with_ids(result, {old_id: new_id})
     result = copy.deepcopy(result)

@@ -5,7 +5,7 @@ from typing import Any
 from forkmind.wire.jsontext import as_object, as_text
 
 TOOL_FIELDS = ("tools", "functions")
-SCHEMA_FIELDS = ("response_format", "text", "output_config", "output_format")
+SCHEMA_FIELDS = ("response_format", "text", "output_config", "output_format", "format")
 _NAMES_IN_CALLS = {"computer_use_preview": "computer"}  # Of built-in tools whose calls do not bear their type.
 
 

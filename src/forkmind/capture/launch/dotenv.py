@@ -29,6 +29,14 @@ def refuse_to_bypass_dotenv(cwd: Path, command: Sequence[str], variables: Collec
                 )
 
 
+def dotenv_that_sets(cwd: Path, command: Sequence[str], variable: str) -> Path | None:
+    """A `.env` that the command may load, and that gives this variable a value."""
+    for path in _dotenv_files(cwd, command):
+        if variable in dict(_settings_in(path)):
+            return path
+    return None
+
+
 def _dotenv_files(cwd: Path, command: Sequence[str]) -> Iterator[Path]:
     """Most libraries look upwards from the working directory, and python-dotenv from the script."""
     script_folders = [script.parent for script in _scripts_in(cwd, command)]

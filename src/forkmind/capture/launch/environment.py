@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from forkmind.capture.launch.dotenv import refuse_to_bypass_dotenv
-from forkmind.capture.launch.routes import Routes, choose_provider, swap_key_variables
+from forkmind.capture.launch import ollama_host
+from forkmind.capture.launch.dotenv import dotenv_that_sets, refuse_to_bypass_dotenv
+from forkmind.capture.launch.routes import Routes, choose_provider, provider_path, swap_key_variables
+from forkmind.errors import InputError
 from forkmind.providers.registry import ANTHROPIC, Provider, Registry, override_variable
 from forkmind.providers.sdks import ALL_SDKS, AZURE_SDK, DEFAULT_SDKS, Sdk, placeholder_keys
 from forkmind.providers.urls import is_loopback
@@ -73,6 +75,8 @@ def plan_redirection(
             refuse_to_bypass_dotenv(cwd, command, sdk.url_variables, registry.named(sdk.provider))
 
     _redirect_azure(plan, settings, registry, provider)
+    if offline or upstream is not None or not _leaves_ollama_to_dotenv(plan, cwd, command, registry, provider):
+        _redirect_ollama(plan, settings, registry, provider, upstream)
     _keep_tool_search(plan, registry)
     _bypass_http_proxy(plan)
     return plan
@@ -132,6 +136,38 @@ def _redirect_azure(plan: Redirection, settings: Settings, registry: Registry, p
     plan.paths[variable] = plan.routes.add(AZURE_SDK.provider, registry.at(endpoint, variable, "openai"))
     if provider is not None:
         _swap_keys(plan, AZURE_SDK, registry.named(provider))
+
+
+def _leaves_ollama_to_dotenv(
+    plan: Redirection, cwd: Path, command: Sequence[str], registry: Registry, provider: str | None
+) -> bool:
+    """Whether only a `.env` says where Ollama is, which setting the variable would hide. The user is then told."""
+    variable = ollama_host.HOST_VARIABLE
+    if plan.env.get(variable) or ollama_host.takes_calls(registry, provider):
+        return False
+    path = dotenv_that_sets(cwd, command, variable)
+    if path:
+        plan.notes.append(
+            f"Only {path} sets {variable}, so Ollama's clients bypass ForkMind. Export it to record them."
+        )
+    return path is not None
+
+
+def _redirect_ollama(
+    plan: Redirection, settings: Settings, registry: Registry, provider: str | None, upstream: str | None
+) -> None:
+    try:
+        destination = ollama_host.ollama_upstream(settings, registry, provider, upstream)
+    except InputError as error:  # The program may not use Ollama at all.
+        plan.notes.append(f"{error} Until then, Ollama's clients are not recorded.")
+        return
+    if ollama_host.takes_calls(registry, provider) and destination.key_env:
+        destination = replace(destination, key=settings.env.get(destination.key_env, "").strip())
+    route = destination.name
+    if destination != registry.named(route) or route in plan.overrides:
+        route = ollama_host.ROUTE
+        plan.overrides[route] = destination
+    plan.paths[ollama_host.HOST_VARIABLE] = provider_path(route)
 
 
 def _keep_tool_search(plan: Redirection, registry: Registry) -> None:

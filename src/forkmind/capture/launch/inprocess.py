@@ -19,9 +19,11 @@ from forkmind.providers.registry import DEFAULT_PROVIDERS, Provider, Registry
 from forkmind.providers.urls import origin, same_server, split_token
 from forkmind.settings import Settings
 from forkmind.wire.dialects import dialect_at, likely_dialect
+from forkmind.wire.ollama import OLLAMA
 from forkmind.wire.other_endpoints import other_endpoint_at
 
-_SDK_USER_AGENT = re.compile("OpenAI|Anthropic")
+_OLLAMA_USER_AGENT = "ollama-python/"
+_SDK_USER_AGENT = re.compile(f"OpenAI|Anthropic|^{_OLLAMA_USER_AGENT}")
 
 Address = tuple[str, int]  # A host and a port.
 # Given an httpx request, the URL to send it to instead, if any. It may change the headers.
@@ -58,7 +60,9 @@ class RequestRedirector:
 
         _, whole_path = split_token(request.url.raw_path.decode("ascii"))
         is_for_proxy = same_server(base_url, proxy_url) or same_server(base_url, self._shared_proxy)
-        if chosen := self._routes.chosen:
+        is_from_ollama = request.headers.get("user-agent", "").startswith(_OLLAMA_USER_AGENT)
+        chosen = self._routes.chosen_for_ollama if is_from_ollama else self._routes.chosen
+        if chosen:
             leaves_choice_to_proxy = is_for_proxy and not whole_path.startswith("/p/")
             self._fit_to_choice(request, chosen, None if leaves_choice_to_proxy else base_url)
         if is_for_proxy:
@@ -66,7 +70,8 @@ class RequestRedirector:
         for provider in DEFAULT_PROVIDERS:
             if provider.origin == origin(base_url):
                 return proxy_url + provider_path(provider.name) + whole_path
-        upstream = chosen or self._registry.at(base_url, "The client's base URL", "openai", exact=True)
+        default_name = OLLAMA.default_provider if is_from_ollama else "openai"
+        upstream = chosen or self._registry.at(base_url, "The client's base URL", default_name, exact=True)
         return proxy_url + self._routes.path_to(upstream) + rest
 
     def _is_for_provider(self, request: Any) -> bool:

@@ -15,6 +15,7 @@ from forkmind.providers.sdks import OPENAI_SDK, PLACEHOLDER_KEY, Sdk
 from forkmind.providers.urls import check_base_url, origin
 from forkmind.settings import Settings
 from forkmind.wire.dialects import likely_dialect
+from forkmind.wire.ollama import OLLAMA
 
 
 def choose_provider(registry: Registry, provider: str | None, upstream: str | None, sdk: Sdk) -> Provider | None:
@@ -48,6 +49,14 @@ class Routes:
         """Where the user chose to send every call."""
         return self.overrides[OPENAI_SDK.provider] if self._has_choice else None
 
+    @property
+    def chosen_for_ollama(self) -> Provider | None:
+        """The choice, unless it is a provider without Ollama's API. That could only see such a call and refuse it."""
+        chosen = self.chosen
+        if chosen and chosen.route == "provider" and not chosen.speaks(OLLAMA.name):
+            return None
+        return chosen
+
     def choose(self, sdk: Sdk, provider: Provider) -> None:
         """Send this SDK's calls to the user's choice. Routes that are added later lead there too."""
         self.overrides[sdk.provider] = provider
@@ -64,7 +73,9 @@ class Routes:
             for name, known in self.overrides.items():
                 if known.url == provider.url and known.route == provider.route:
                     return provider_path(name)
-            return self.add(f"client-{len(self.overrides)}", provider)
+            name = f"client-{len(self.overrides)}"
+            self.overrides[name] = provider
+            return provider_path(name)
 
     def change_swapped_keys(self, key: str) -> None:
         """Wherever the proxy replaces a client's key, have it use this one."""

@@ -16,6 +16,7 @@ from forkmind.settings import Settings
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_at, likely_dialect
 from forkmind.wire.jsontext import as_object, loads_or_text
+from forkmind.wire.ollama import OLLAMA, OLLAMA_GENERATE
 from forkmind.wire.other_endpoints import other_endpoint_at
 
 _SDK_USER_AGENT = re.compile(r"(?:Async)?(?:Azure)?OpenAI/")
@@ -49,7 +50,8 @@ class ModelCalls:
         if join_path(provider.parts.path, call_path, exact=True) != request.path:  # It would go to another path.
             return None
         request = replace(request, headers=[header for header in request.headers if header[0] != UPSTREAM_HEADER])
-        chosen = self._routes.chosen
+        is_for_ollama = dialect in (OLLAMA, OLLAMA_GENERATE)
+        chosen = self._routes.chosen_for_ollama if is_for_ollama else self._routes.chosen
         if chosen and chosen.origin != request.server:
             request = self._with_key_for(chosen, request)
         return replace(request, path=self._routes.path_to(chosen or provider) + call_path)

@@ -50,8 +50,11 @@ def run(
 ) -> None:
     """Run a program and record its LLM calls. Needs no server, and no change to the program."""
     from forkmind.capture.launch.environment import plan_redirection
+    from forkmind.capture.launch.relay_tally import RelayTally
     from forkmind.capture.launch.whole_run import WholeRunOptions, recording_companions
+    from forkmind.cli.render.empty_run import explain_empty_run
     from forkmind.cli.render.offload import savings_in_words
+    from forkmind.history.read.other_call_listing import all_other_calls
     from forkmind.history.read.runs import get_run
     from forkmind.livebranch.running import record_branching_program
     from forkmind.offload.hook import offload_companions
@@ -70,16 +73,21 @@ def run(
         workspace=False if no_workspace else workspace, http=http, http_exclude=http_exclude or ()
     )
     with open_store(settings, to_record=True) as database:
+        relayed = RelayTally()
         companions = [
             *recording_companions(settings, database, cwd, plan.routes, options),
             *offload_companions(settings, offloading),
+            relayed,
         ]
         record, status, result_folders = record_branching_program(
             settings, database, command, cwd, plan, name, companions
         )
         terminal.notes(f"a fan-out's results are in {folder}" for folder in result_folders)
         try:
-            terminal.note(_run_summary(get_run(database, record.id), http=http))
+            recorded = get_run(database, record.id)
+            terminal.note(_run_summary(recorded))
+            if not recorded.totals.attempts:
+                terminal.notes(explain_empty_run(all_other_calls(database, record.id), relayed.counts, http=http))
             if offloading:
                 savings = offload_savings(settings, database, record.id)
                 terminal.notes([f"offloading: {savings_in_words(savings) if savings else 'no call was shortened'}"])
@@ -88,20 +96,11 @@ def run(
     terminal.exit_as_program(status)
 
 
-def _run_summary(run: "Run", *, http: bool) -> str:
+def _run_summary(run: "Run") -> str:
     totals = run.totals
     label = f"{run.name} ({run.id})" if run.name else run.id
-    if not totals.attempts and http:
-        return (
-            f"forkmind: run {label} made no LLM call through ForkMind. "
-            "If it should have, check that its client reads HTTPS_PROXY, and that its host is not excluded."
-        )
     if not totals.attempts:
-        return (
-            f"forkmind: run {label} made no LLM call through ForkMind. "
-            "If it should have, look for a base URL written in its code, which wins over the environment. "
-            "--http records such calls."
-        )
+        return f"forkmind: run {label} made no LLM call through ForkMind."
     figures = wording.joined(
         wording.count(totals.attempts, "call"),
         f"{totals.errors} failed" if totals.errors else None,

@@ -38,7 +38,7 @@ class Destination:
             path=self.path,
             query=self.query,
             headers=self.headers,
-            body=body,
+            body=self.dialect.sendable_body(body),
             placement=Placement(parent=parent),
             notes=list(notes),
         )

@@ -62,7 +62,8 @@ def has_changes(edit: Edit) -> bool:
 
 def history_paths(edit: Edit) -> set[str]:
     """The paths in `set` and `unset` that lead into the messages."""
-    history_fields = {dialect.history_field for dialect in DIALECTS.values()}
+    # A single prompt has no messages to lead into, and `prompt` is a setting in Responses.
+    history_fields = {dialect.history_field for dialect in DIALECTS.values() if not dialect.is_single_prompt}
     return {path for path in (*edit.set, *edit.unset) if steps_of(path)[0] in history_fields}
 
 

@@ -123,7 +123,7 @@ class LiveEditor(Hook):
         request = rewriter.finish(request, edit.hint, call.notes, accepted=None if source.foreign else whole)
         for note in call.notes:
             self._warn_once(note)
-        call.edit(dumps(request), path=path)
+        call.edit(dialect.sendable_body(dumps(request)), path=path)
 
     def _with_held_history(self, call: Call, request: Json) -> Json | None:
         """The request, standing on its own. None if the provider has held its history since before the run."""
