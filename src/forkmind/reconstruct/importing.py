@@ -1,6 +1,7 @@
 """Imports a file, a folder or a stream: an export as it is, and every other source as reconstructed runs."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from forkmind.reconstruct.recognising import first_values, first_values_of_pipe,
 from forkmind.reconstruct.source import SourceKind
 from forkmind.reconstruct.source_file import Reading, SourceFile
 from forkmind.reconstruct.sources import SOURCES
-from forkmind.reconstruct.storing import StoredRun, store_run
+from forkmind.reconstruct.storing import StoredRun, is_recorded, store_run
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 
@@ -105,7 +106,7 @@ class _SourceImporter:
         self._settings = settings
         self._database = database
         self._on_progress = on_progress
-        self._reading = Reading(on_record=self._tell_progress)
+        self._reading = Reading(on_record=self._tell_progress, is_recorded=partial(is_recorded, database))
         self._stored: list[StoredRun] = []
         self._attempts = 0
 
@@ -176,6 +177,7 @@ class _SourceImporter:
         if unnamed := len(reading.damaged) - len(skipped):
             skipped.append(f"{unnamed:,} more damaged records")
         notes = [f"Left out: {what} ({number:,})." for what, number in left_out.items()]
+        notes += reading.advice
         if reading.unknown:
             kinds = ", ".join(f"{kind} ({number:,})" for kind, number in reading.unknown.most_common(10))
             notes.append(f"Skipped records of an unknown kind: {kinds}.")

@@ -24,7 +24,7 @@ class SourceCall:
     request: Json
     response: Json
     lacks: tuple[Lack, ...]
-    status: int = 200
+    status: int | None = 200
     provider: str = ""  # Such as "anthropic". Without one, only the user's own prices give a cost.
     started_us: int | None = None
     duration_ms: float | None = None

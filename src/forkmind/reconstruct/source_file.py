@@ -18,6 +18,8 @@ class Reading:
     damaged: list[str] = field(default_factory=list)  # Each place, with the reason.
     unknown: Counter[str] = field(default_factory=Counter)  # Records, by their kind.
     left_out: Counter[str] = field(default_factory=Counter)  # What is whole and known, but is in no call.
+    advice: list[str] = field(default_factory=list)
+    is_recorded: Callable[[str], bool] = lambda attempt_id: False
     on_record: Callable[["SourceFile"], None] | None = None
 
 
@@ -72,3 +74,12 @@ class SourceFile:
     def left_out(self, what: str, number: int = 1) -> None:
         """Count things that no call holds. `what` is in the plural."""
         self._reading.left_out[what] += number
+
+    def advise(self, sentence: str) -> None:
+        """Add a remedy to the report, once however many files ask for it."""
+        if sentence not in self._reading.advice:
+            self._reading.advice.append(sentence)
+
+    def is_recorded(self, attempt_id: str) -> bool:
+        """Whether the store has this attempt, for a file that was made of ForkMind's own recordings."""
+        return self._reading.is_recorded(attempt_id)

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+from forkmind.reconstruct.otel.files import OTEL
 from forkmind.reconstruct.plain import plain_source
 from forkmind.reconstruct.source import SourceKind
 
 # A file belongs to the first that recognises it.
-_IN_ORDER: tuple[SourceKind, ...] = (plain_source(),)
+_IN_ORDER: tuple[SourceKind, ...] = (OTEL, plain_source())
 
 SOURCES: Mapping[str, SourceKind] = {source.name: source for source in _IN_ORDER}

@@ -15,7 +15,7 @@ from forkmind.history.write.append import append
 from forkmind.history.write.lineage import NoParentCache, Parent, ParentFinder
 from forkmind.history.write.pending_replies import PendingReplies
 from forkmind.reconstruct.source import SourceCall, SourceRun
-from forkmind.store import runs
+from forkmind.store import graph, runs
 from forkmind.store.database import Connection, Database
 from forkmind.store.packing import CompressedBody
 from forkmind.wire.jsontext import dumps
@@ -51,6 +51,14 @@ def store_run(
     for call in run.calls:
         writer.add(call)
     return writer.finish()
+
+
+def is_recorded(database: Database, attempt_id: str) -> bool:
+    """Whether the store has an attempt with this id, which may be any text."""
+    if not attempt_id or not attempt_id.isprintable():
+        return False
+    with database.read() as connection:
+        return bool(graph.stored_attempt_ids(connection, [attempt_id]))
 
 
 def _digest(*names: str) -> str:

@@ -27,6 +27,7 @@ from forkmind.server.route_support import CodedProblem, ErrorCause, Problem, Sch
 from forkmind.server.sessions import add_session_routes
 from forkmind.server.signin import add_sign_in_routes
 from forkmind.server.timetravel import add_timetravel_routes
+from forkmind.server.traces import add_traces_route
 from forkmind.server.whole_runs import add_whole_run_routes
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -70,6 +71,7 @@ def create_api(
     add_checkpoint_routes(app, schemas, settings, database, sender)
     add_live_routes(app, schemas, settings, database)
     add_metrics_route(app, database, sender, metrics_cursor)
+    add_traces_route(app, settings, database)
     add_sign_in_routes(app, auth)
     add_dashboard_routes(app, schemas, database, is_stopping, demo)
     _add_error_handlers(app)

@@ -151,6 +151,7 @@ def _attempt_attributes(meta: AttemptMeta) -> dict[str, Any]:
         "forkmind.served_from": meta.served_from,
         "forkmind.drifted": meta.drifted or None,
         "forkmind.dictated": meta.dictated or None,
+        "forkmind.reconstructed": meta.reconstructed.source if meta.reconstructed else None,
     }
 
 

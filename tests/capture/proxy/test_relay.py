@@ -79,7 +79,7 @@ def test_other_paths_pass_through_and_are_no_attempts(served, method, path):
     assert served.get("/api/stats")["totals"]["attempts"] == before
 
 
-@pytest.mark.parametrize("path", ["/v1/traces", "/v1/metrics", "/v1/logs/", "/v1/v1/traces", "/p/openai/v1/traces"])
+@pytest.mark.parametrize("path", ["/v1/metrics", "/v1/logs/", "/v1/v1/traces", "/p/openai/v1/traces"])
 def test_an_opentelemetry_export_is_not_relayed(served, path):
     reply = served.http("POST", path, {"resourceSpans": []})
     assert reply.status == 404

@@ -14,7 +14,7 @@ from forkmind.capture.other_call import OtherCall
 from forkmind.capture.proxy.asgi import App, HttpCaller, Receive, Scope, Send
 from forkmind.capture.proxy.budget import BodyBudget
 from forkmind.capture.proxy.origin_check import OriginCheck
-from forkmind.capture.proxy.routing import Router, is_otlp_export, is_provider_path
+from forkmind.capture.proxy.routing import TRACES_PATH, Router, is_otlp_export, is_provider_path
 from forkmind.capture.proxy.token_auth import (
     ADMITTED,
     BY_BASE_URL,
@@ -37,8 +37,8 @@ from forkmind.wire.other_endpoints import other_endpoint_at
 
 _SIGN_IN_PAGE = '<!doctype html><meta http-equiv="refresh" content="0;url={0}"><a href="{0}">Sign in</a>'
 _NOT_A_COLLECTOR = (
-    "ForkMind is not an OpenTelemetry collector, so this export was neither stored nor relayed. "
-    "Point OTEL_EXPORTER_OTLP_ENDPOINT at your collector."
+    "This is not an OpenTelemetry collector, so the export was neither stored nor relayed. "
+    "Send traces to /v1/traces of `forkmind start`, and anything else to your collector."
 )
 
 
@@ -114,7 +114,8 @@ class Proxy:
             return
 
         # 2. Hand over what is for ForkMind's own API or dashboard.
-        if self._behind and not is_provider_path(request.path):
+        brings_spans = request.method == "POST" and request.path == TRACES_PATH
+        if self._behind and (brings_spans or not is_provider_path(request.path)):
             with closing(Upload(receive, request.headers, self._budget, decodes=False)) as upload:
                 await self._behind(scope, upload.receive, send)
             return

@@ -11,7 +11,8 @@ from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_claiming
 
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
-_OTLP_PATHS = ("/v1/traces", "/v1/metrics", "/v1/logs", "/v1development/profiles")
+TRACES_PATH = "/v1/traces"  # Where a server takes OpenTelemetry spans itself.
+_OTLP_PATHS = (TRACES_PATH, "/v1/metrics", "/v1/logs", "/v1development/profiles")
 
 
 def is_provider_path(path: str) -> bool:

@@ -1,0 +1,1 @@
+"""OpenTelemetry traces as a source of history, in the GenAI and the OpenInference conventions."""
