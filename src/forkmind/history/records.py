@@ -47,6 +47,7 @@ _LACKS_IN_WORDS = {
     "model": "the model's name",
     "settings": "the settings",
     "messages": "the messages",
+    "history": "part of the history",
     "reply": "the reply",
     "reasoning": "the reasoning",
     "usage": "the token counts",

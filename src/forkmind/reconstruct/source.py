@@ -1,7 +1,7 @@
 """What a source of history is, and the one form in which every source hands over its runs."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json
 
 # What a source may fail to tell of a call. `Reconstructed` has the words for each.
-Lack = Literal["system", "tools", "model", "settings", "messages", "reply", "reasoning", "usage", "times"]
+Lack = Literal["system", "tools", "model", "settings", "messages", "history", "reply", "reasoning", "usage", "times"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,7 @@ class SourceCall:
     parent: str | None = None  # The id of the earlier call of this run whose reply it repeats and continues.
     find_parent: bool = False  # The source does not tell, so the parent is found from the content, as in a recording.
     dialect: Dialect
+    headers: Mapping[str, str] = field(default_factory=dict)  # Those that change the answer, such as `anthropic-beta`.
     request: Json
     response: Json
     lacks: tuple[Lack, ...]

@@ -1,14 +1,18 @@
 """A file as a source reads it: a stream of JSON records, with an account of those that were left out."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
+from typing import Any, TypeVar
 
 from forkmind.errors import InputError
 from forkmind.files import text_stream
 from forkmind.reconstruct.json_records import Damage, Record, json_records
+
+Place = TypeVar("Place")
+Survey = TypeVar("Survey")
 
 
 @dataclass(kw_only=True)
@@ -21,6 +25,8 @@ class Reading:
     advice: list[str] = field(default_factory=list)
     is_recorded: Callable[[str], bool] = lambda attempt_id: False
     on_record: Callable[["SourceFile"], None] | None = None
+    read_together: set[Path] = field(default_factory=set)  # The files that `with_others` has given out.
+    surveys: dict[object, Any] = field(default_factory=dict)  # The results of `once_per_import`.
 
 
 class SourceFile:
@@ -30,6 +36,7 @@ class SourceFile:
         self.path = source if isinstance(source, Path) else None
         self.name = name or str(source)
         self.bytes_read = 0  # It stays 0 for a pipe.
+        self.is_damaged = False  # A record up to here could not be used.
         self._source = source
         self._reading = reading
 
@@ -58,12 +65,28 @@ class SourceFile:
                 self._reading.on_record(self)
             yield record
 
-    def other(self, path: Path) -> "SourceFile":
-        """Another file that belongs with this one, such as a subagent's transcript."""
-        return SourceFile(path, self._reading)
+    def with_others(self, paths: Iterable[Path]) -> list["SourceFile"]:
+        """The files that make one run with this one, in their order. This one is first if it is not among them."""
+        files = {path.resolve(): SourceFile(path, self._reading) for path in paths}
+        self._reading.read_together.update(files)
+        if self.path and self.path.resolve() in files:
+            return list({**files, self.path.resolve(): self}.values())
+        return [self, *files.values()]
+
+    @property
+    def was_read_with_another(self) -> bool:
+        return self.path is not None and self.path.resolve() in self._reading.read_together
+
+    def once_per_import(self, survey: Callable[[Place], Survey], place: Place) -> Survey:
+        """Return `survey(place)`, which looks into many files, without doing that again for each of them."""
+        if (survey, place) not in self._reading.surveys:
+            self._reading.surveys[survey, place] = survey(place)
+        result: Survey = self._reading.surveys[survey, place]
+        return result
 
     def damaged(self, line: int, reason: str, *, item: int | None = None) -> None:
         """Name a record that cannot be used. The import goes on, and counts as failed."""
+        self.is_damaged = True
         place = f"line {line}" if item is None else f"line {line}, item {item}"
         self._reading.damaged.append(f"{self.name}, {place}: {reason}")
 

@@ -113,6 +113,7 @@ class _RunWriter:
             started_us=self._start_of(call),
             provider=call.provider,
             path=path,
+            headers=dict(call.headers),
             status=call.status,
             duration_ms=call.duration_ms,
             run=self._run_id,
