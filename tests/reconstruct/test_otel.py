@@ -15,6 +15,7 @@ from tests.support import assistant, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import Sandbox
 from tests.support.traces import chat, export, key_values, said, span
+from tests.support.upstream import Answer
 
 WEATHER = {"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}
 CALL = {"id": "call_1", "type": "function", "function": {"name": "weather", "arguments": '{"city":"Oslo"}'}}
@@ -164,6 +165,16 @@ def test_a_failed_span_is_an_error_without_a_made_up_status(box):
     assert node["turn"]["state"] == "error"
     assert node["meta"].get("status") is None
     assert node["response"] == {"error": {"message": "Too busy"}}
+
+
+def test_a_fork_speaks_the_dialect_of_the_spans_provider(box, upstream):
+    imported(box, export(span(1, GENAI | {"gen_ai.provider.name": "anthropic", "gen_ai.request.model": "claude"})))
+    reply = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": "Wet."}]}
+    upstream.always(Answer([json.dumps(reply | {"stop_reason": "end_turn"}).encode()]))
+    box.env["ANTHROPIC_API_KEY"] = "made-up"
+    box.cli("fork", "shop:1")
+    assert upstream.seen[0].path == "/v1/messages"
+    assert upstream.seen[0].json["messages"][-1]["content"][0]["tool_use_id"] == "call_1"
 
 
 def test_our_own_export_is_a_copy_elsewhere_and_nothing_new_at_home(box, tmp_path, upstream, monkeypatch):

@@ -61,9 +61,10 @@ def destination_for(
     provider = _provider_named_by(edit, registry, source) or recorded
     stays = provider.name == recorded.name and origin(provider.url) == origin(recorded.url)
 
+    was_sent_there = stays and meta.reconstructed is None  # An import's dialect says nothing of its provider.
     if edit.dialect:
         dialect = dialect_named(edit.dialect)
-    elif stays or provider.speaks(source.name):
+    elif was_sent_there or provider.speaks(source.name):
         dialect = source
     else:
         dialect = dialect_named(provider.dialect)
