@@ -49,6 +49,28 @@ def test_a_fork_to_anthropic_gets_its_tools_and_the_limit_that_it_demands(talk, 
     assert sent.json["max_tokens"] > 0
 
 
+def test_every_step_of_a_replay_gets_what_was_filled_in(talk, upstream):
+    reply = {"role": "assistant", "content": "Wipe the logs."}
+    tools = [{"name": "old", "input_schema": SCHEMA}]
+    talk.cli("import", stdin=json.dumps({"messages": [QUESTION, reply] * 2, "tools": tools}).encode())
+    upstream.always(Answer([b'{"type": "message", "content": [{"type": "text", "text": "No."}]}']))
+    talk.cli("replay", "conversation:1", "--model", "m", *FILLERS)
+    _, second = upstream.seen
+    assert second.json["system"] == PROMPT
+    assert second.json["tools"][0]["name"] == "delete"
+    assert second.json["max_tokens"] > 0
+
+
+def test_an_import_does_not_replace_an_answer_that_a_provider_gave(talk, upstream):
+    talk.cli("fork", "talk:1")
+    node_id = talk.open().node("talk:1").id
+    messages = [QUESTION, {"role": "assistant", "content": "Buy a disk."}]
+    talk.cli("import", stdin=json.dumps({"model": "m", "messages": messages}).encode())
+    node = talk.open().node(node_id)
+    assert len(node.attempts) == 3
+    assert node.meta.reconstructed is None
+
+
 @pytest.mark.parametrize("content", ["[", "[]", '["delete"]', '[{"description": "Deletes."}]'])
 def test_unusable_tools_are_refused_before_anything_is_sent(talk, upstream, content):
     (talk.dir / "tools.json").write_text(content)
