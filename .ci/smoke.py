@@ -56,6 +56,7 @@ class Project:
             "FORKMIND_AUTHOR": "smoke",
             "FORKMIND_OPENAI_UPSTREAM": upstream,
             "FORKMIND_ANTHROPIC_UPSTREAM": upstream,
+            "FORKMIND_GEMINI_UPSTREAM": upstream,
         }
 
     def start(self, *command: str) -> "subprocess.Popen[bytes]":

@@ -119,6 +119,7 @@ VARIABLES = {
     "FORKMIND_DATABASE_URL": "Keeps the history in [PostgreSQL](teams.md#postgresql)",
     "FORKMIND_OPENAI_UPSTREAM": "The `openai` provider's URL, wherever it is used",
     "FORKMIND_ANTHROPIC_UPSTREAM": "The same for `anthropic`",
+    "FORKMIND_GEMINI_UPSTREAM": "The same for `gemini`, Vertex included",
     "FORKMIND_API_KEY": "A [key](time-travel.md#keys) for forks, replays, tests and chats",
     "FORKMIND_JUDGE_API_KEY": "A key for the [judge](testing.md#the-judge)",
     "FORKMIND_SECRET_*": "A [credential in a pinned request](testing.md#credentials-in-a-request). Pinning names it.",

@@ -27,6 +27,7 @@ VALUES = st.recursive(
 MESSAGES = st.fixed_dictionaries({"role": st.sampled_from(["user", "assistant", "tool", "system"]), "content": VALUES})
 NAMES = st.sampled_from(["model", "messages", "input", "system", "instructions", "tools"]) | TEXT
 REQUESTS = st.dictionaries(NAMES, st.lists(MESSAGES | VALUES, max_size=20) | VALUES, max_size=4)
+WITH_MODEL_IN_BODY = [dialect for dialect in DIALECTS.values() if dialect.model_field]
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ def project(box):
 
 
 @settings(suppress_health_check=list(HealthCheck))
-@given(sent=REQUESTS, dialect=st.sampled_from(list(DIALECTS.values())), indent=st.sampled_from([None, 1, "\t"]))
+@given(sent=REQUESTS, dialect=st.sampled_from(WITH_MODEL_IN_BODY), indent=st.sampled_from([None, 1, "\t"]))
 def test_any_request_reads_back_equal_and_in_order(recorder, project, sent, dialect, indent):
     attempt = recorder.call(
         dialect.paths.endpoint, json.dumps(sent, indent=indent).encode(), completion(), parent="none"

@@ -87,6 +87,7 @@ class Sandbox:
             "FORKMIND_KEY_DIR": str(self.home / "keys"),
             "FORKMIND_OPENAI_UPSTREAM": upstream_url,
             "FORKMIND_ANTHROPIC_UPSTREAM": upstream_url,
+            "FORKMIND_GEMINI_UPSTREAM": upstream_url,
         }
 
     def __enter__(self):

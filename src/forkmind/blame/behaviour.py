@@ -19,7 +19,7 @@ from forkmind.regression.toolchecks import listed, parse_expected
 from forkmind.wire.jsontext import dumps
 
 _SHOWN_CHARACTERS = 100
-_OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+_OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens", "MAX_TOKENS", "model_context_window_exceeded")
 _STOPPED = ("content_filter", "refusal", "pause_turn", "error")
 _NAMING_OPTIONS = ("tool", "contains", "regex", "judge")
 

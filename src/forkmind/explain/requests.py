@@ -9,7 +9,7 @@ from forkmind.store.database import Connection
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, as_object, dumps, loads_or_text
 from forkmind.wire.neutral import Head, Reference
-from forkmind.wire.prompt_fields import SCHEMA_FIELDS, TOOL_FIELDS, has_cache_mark
+from forkmind.wire.prompt_fields import SCHEMA_FIELDS, TOOL_FIELDS, definitions_in, has_cache_mark
 
 _Section = Literal["tools", "schema", "system", "history"]
 
@@ -112,7 +112,7 @@ class SectionReader:
     ) -> list[ContextPiece]:
         match section:
             case "tools":
-                return self._maker.of_tool(value)
+                return [piece for definition in definitions_in(value) for piece in self._maker.of_tool(definition)]
             case "schema":
                 return [self._maker.of_other(value if isinstance(value, str) else dumps(value).decode())]
             case "system":

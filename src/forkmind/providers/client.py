@@ -15,7 +15,7 @@ from forkmind.providers.credentials import TOKEN_HEADER, Headers
 from forkmind.providers.network import Network
 from forkmind.providers.registry import MOCK_URL, Provider
 from forkmind.providers.sdks import DEFAULT_SDKS
-from forkmind.providers.urls import UrlOrigin, join_path, same_server, without_secrets
+from forkmind.providers.urls import UrlOrigin, same_server, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.encoding import decode_if_possible
 
@@ -129,7 +129,7 @@ class UpstreamClient:
 
         base = provider.parts
         user_and_password, _, host = base.netloc.rpartition("@")
-        url = f"{base.scheme}://{host}" + join_path(base.path, path, exact=provider.route == "exact")
+        url = f"{base.scheme}://{host}" + provider.whole_path(path)
         caller_sent_token = TOKEN_HEADER in dict(headers)
         headers = self._outgoing_headers(provider, headers, user_and_password)
         response = await self._request(provider, method, url, _join_queries(base.query, query), headers, body)

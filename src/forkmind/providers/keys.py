@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from forkmind.errors import InputError
 from forkmind.providers.credentials import account_headers
 from forkmind.providers.registry import BUILT_IN, Provider, Registry
-from forkmind.providers.sdks import ALL_SDKS, AZURE_SDK, DEFAULT_SDKS
+from forkmind.providers.sdks import ALL_SDKS, AZURE_SDK, DEFAULT_SDKS, GEMINI_SDK
 from forkmind.providers.urls import check_base_url, origin
 from forkmind.settings import Settings
 
@@ -41,6 +41,8 @@ def key_for(provider: Provider, keys: Keys, settings: Settings, *, named_by_edit
         candidates.append(settings.env.get(AZURE_SDK.key_variable))
     if known and known[0].key_env:
         candidates.append(settings.env.get(known[0].key_env))
+        if known[0].key_env == GEMINI_SDK.key_variable:
+            candidates += map(settings.env.get, GEMINI_SDK.token_variables)
     for key in candidates:
         if key:
             return _check_key(key)

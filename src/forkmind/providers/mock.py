@@ -31,6 +31,8 @@ def answer(method: str, path: str, body: bytes, script: MockScript | None = None
         return json_answer(200, {"object": "list", "data": [{"id": MODEL, "object": "model", "owned_by": "forkmind"}]})
     if path.endswith(("/count_tokens", "/input_tokens")):
         return json_answer(200, {"input_tokens": _count_tokens(body)})
+    if path.endswith(":countTokens"):
+        return json_answer(200, {"totalTokens": _count_tokens(body)})
     if dialect is None:
         return error_answer(CHAT, 404, "not_found", f"The mock provider has no {path}. Choose a real provider for it.")
     request = as_object(loads_or_text(body))

@@ -19,7 +19,13 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, Provider
 
 # For each shape of usage, what genai-prices may call a seller's reader of it.
-_FLAVORS = {"chat": ("chat", "default"), "responses": ("responses", "default"), "messages": ("anthropic", "default")}
+_FLAVORS = {
+    "chat": ("chat", "default"),
+    "responses": ("responses", "default"),
+    "messages": ("anthropic", "default"),
+    "gemini": ("default",),
+}
+_USAGE_FIELDS = {"gemini": "usageMetadata"}  # Where that reader looks for the usage, if not in `usage`.
 
 # How the names of these units, and of their rates, begin.
 _OPTIONAL_UNITS = ("cache_", "web_searches", "storage_searches")
@@ -193,9 +199,10 @@ def _sellers_reading(model_pass: ModelPass, bill: Bill, seller: "Provider | None
     """The usage as genai-prices reads this seller's. Empty if it has no reader that fits."""
     if seller is None:
         return {}
+    response = {_USAGE_FIELDS.get(bill.shape, "usage"): model_pass.reported}
     for flavor in _FLAVORS[bill.shape]:
         with suppress(ValueError):
-            _, usage = seller.extract_usage({"usage": model_pass.reported}, api_flavor=flavor)
+            _, usage = seller.extract_usage(response, api_flavor=flavor)
             return vars(usage)
     return {}
 

@@ -8,9 +8,9 @@ from urllib.parse import SplitResult, urlsplit
 
 from forkmind.configuration import ProviderConfig
 from forkmind.errors import InputError
-from forkmind.providers.urls import UrlOrigin, check_base_url, is_loopback, origin, without_secrets
+from forkmind.providers.urls import UrlOrigin, check_base_url, is_loopback, join_path, origin, without_secrets
 from forkmind.settings import Settings
-from forkmind.wire.dialects import DIALECTS, dialect_named
+from forkmind.wire.dialects import DIALECTS, dialect_at, dialect_named
 
 # How the URL was chosen: by the provider's name, as a base URL, or as exactly where a program already
 # sent its calls, in which case nothing is added to it.
@@ -50,6 +50,13 @@ class Provider:
         """Whether this is only a guess at a local model's port, where any other server may be listening."""
         return self in BUILT_IN and is_loopback(self.origin.host)
 
+    def whole_path(self, path: str) -> str:
+        """A call's path, joined to that of the provider's URL."""
+        exact = self.route == "exact"
+        if self.dialect == GEMINI.dialect and dialect_at(path) is None:  # Its /v1/files looks like OpenAI's.
+            return dialect_named(self.dialect).paths.join(self.parts.path, path, exact=exact)
+        return join_path(self.parts.path, path, exact=exact)
+
     def speaks(self, dialect: str) -> bool:
         return dialect == self.dialect or dialect in self.other_dialects
 
@@ -59,10 +66,15 @@ class Provider:
 
 OPENAI = Provider(name="openai", url="https://api.openai.com", key_env="OPENAI_API_KEY", other_dialects=("responses",))
 ANTHROPIC = Provider(name="anthropic", url="https://api.anthropic.com", dialect="messages", key_env="ANTHROPIC_API_KEY")
+GEMINI = Provider(
+    name="gemini", url="https://generativelanguage.googleapis.com", dialect="gemini", key_env="GEMINI_API_KEY"
+)
 DEFAULT_PROVIDERS = (OPENAI, ANTHROPIC)  # Where a call goes if nothing names another provider.
+OVERRIDABLE_PROVIDERS = (*DEFAULT_PROVIDERS, GEMINI)  # A variable can give each of these another URL.
 
 BUILT_IN = (
     *DEFAULT_PROVIDERS,
+    GEMINI,
     Provider(name="ollama", url="http://127.0.0.1:11434", other_dialects=("ollama", "ollama-generate")),
     Provider(name="lmstudio", url="http://127.0.0.1:1234"),
     Provider(name="vllm", url="http://127.0.0.1:8000", key_env="VLLM_API_KEY"),
@@ -82,6 +94,12 @@ def override_variable(name: str) -> str:
     return f"FORKMIND_{name.upper()}_UPSTREAM"
 
 
+def _dialect_at(url: str, provider: Provider) -> str:
+    """The provider's dialect at this URL. Google also serves OpenAI's API, below /openai or /openapi."""
+    is_openai_copy = provider.dialect == GEMINI.dialect and re.search(r"/open(ai|api)(/|$)", urlsplit(url).path)
+    return OPENAI.dialect if is_openai_copy else provider.dialect
+
+
 class Registry:
     """Every provider that these settings know, by name."""
 
@@ -91,7 +109,7 @@ class Registry:
         self._providers = {provider.name: provider for provider in BUILT_IN}
         for name, config in settings.providers.items():
             self._providers[name] = self._from_config(name, config)
-        for default in DEFAULT_PROVIDERS:
+        for default in OVERRIDABLE_PROVIDERS:
             variable = override_variable(default.name)
             if url := settings.env.get(variable):
                 url = check_base_url(url, variable)
@@ -103,10 +121,11 @@ class Registry:
         if name == "mock" or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
             raise InputError(f"{source} needs another name: letters, digits, dots and dashes, and not mock.")
         defaults = self._providers.get(name) or Provider(name=name, url="")
+        url = check_base_url(config.url or defaults.url, f"The url of {source}")
         return replace(
             defaults,
-            url=check_base_url(config.url or defaults.url, f"The url of {source}"),
-            dialect=dialect_named(config.dialect or defaults.dialect).name,
+            url=url,
+            dialect=dialect_named(config.dialect or _dialect_at(url, defaults)).name,
             key_env=config.key_env or defaults.key_env,
         )
 
@@ -145,5 +164,5 @@ class Registry:
         route: Route = "exact" if exact else "url"
         for known in (self.named(default), *sorted(self._providers.values(), key=self._yields_to_users_own)):
             if known.origin == origin(url):
-                return replace(known, url=url, route=route)
+                return replace(known, url=url, route=route, dialect=_dialect_at(url, known))
         return replace(self.named(default), url=url, key_env=None, route=route)

@@ -1,6 +1,6 @@
 """What the providers' client libraries read from the environment: their base URLs and their keys."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 # Lets an SDK start when it has no key, without handing it another provider's.
@@ -51,16 +51,24 @@ AZURE_SDK = Sdk(
     key_variable="AZURE_OPENAI_API_KEY",
     token_variables=("AZURE_OPENAI_AD_TOKEN",),
 )
+GEMINI_SDK = Sdk(
+    provider="gemini",
+    url_suffix="",
+    url_variable="GOOGLE_GEMINI_BASE_URL",
+    framework_url_variables=("GOOGLE_VERTEX_BASE_URL",),
+    key_variable="GEMINI_API_KEY",
+    token_variables=("GOOGLE_API_KEY",),
+)
 
 # These have a default host, and so are always redirected. Azure's client has none until its variable is set.
 DEFAULT_SDKS = (OPENAI_SDK, ANTHROPIC_SDK)
-ALL_SDKS = (*DEFAULT_SDKS, AZURE_SDK)
+ALL_SDKS = (*DEFAULT_SDKS, AZURE_SDK, GEMINI_SDK)
 
 
-def placeholder_keys(env: Mapping[str, str]) -> dict[str, str]:
+def placeholder_keys(env: Mapping[str, str], sdks: Iterable[Sdk] = DEFAULT_SDKS) -> dict[str, str]:
     """The variables that let each SDK start where `env` has no key for it."""
     placeholders = {}
-    for sdk in DEFAULT_SDKS:
+    for sdk in sdks:
         if not any(env.get(name) for name in sdk.key_variables):
             placeholders[sdk.key_variable] = PLACEHOLDER_KEY
     return placeholders

@@ -38,9 +38,11 @@ def pytest_make_collect_report(
     if b"mark.forkmind" not in source or collector.config.getoption("forkmind_record"):
         return (yield)
     from forkmind.capture.launch.inprocess import temporary_variables
-    from forkmind.providers.sdks import placeholder_keys
+    from forkmind.providers.sdks import GEMINI_SDK, placeholder_keys
 
     keys = placeholder_keys(os.environ)
+    if b"genai" in source:
+        keys |= placeholder_keys(os.environ, [GEMINI_SDK])
     if b"skip" in source:  # A module that skips its live tests when a key is missing must find that it is.
         keys = {name: key for name, key in keys.items() if name.encode() not in source}
     with temporary_variables(keys):

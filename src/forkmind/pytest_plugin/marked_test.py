@@ -16,6 +16,7 @@ from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.records import NewAttempt
 from forkmind.masking.bodies import credential_fields
 from forkmind.masking.names import secrets_in_environment, secrets_in_request, variables_by_value
+from forkmind.providers.sdks import GEMINI_SDK
 from forkmind.pytest_plugin.credentials import RecordingMatcher
 from forkmind.pytest_plugin.made_call import MadeCall
 from forkmind.pytest_plugin.recording import SavedCall, read_recording, recorded_call_of, recorded_other_call_of
@@ -27,6 +28,7 @@ from forkmind.timetravel.rerun.misses import describe_miss
 from forkmind.timetravel.rerun.other_playback import OtherPlayback
 from forkmind.timetravel.rerun.playback import Playback
 from forkmind.wire.dialects import dialect_named
+from forkmind.wire.gemini import GEMINI
 from forkmind.wire.jsontext import Json, as_object, loads_or_text
 
 _OPEN_CALL_TIMEOUT_S = 60
@@ -73,6 +75,9 @@ class MarkedTest(Hook):
         saved = read_recording(self.path)
         calls = [recorded_call_of(call, step, self.scrubber) for step, call in enumerate(saved.calls, 1)]
         self.variables.update(saved.variables)
+        paths = [call.path for call in saved.calls] + [call.path for call in saved.other_calls]
+        if any(map(GEMINI.paths.claims, paths)):
+            self.variables.add(GEMINI_SDK.key_variable)  # Google's client does not start without a key.
         for request in _news_in(saved.calls):  # An older recording holds its credentials.
             self.scrubber.add_secrets_of(request)
         requests = chain(_news_in(saved.calls), (as_object(call.request) for call in saved.other_calls))

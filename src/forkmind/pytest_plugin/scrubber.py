@@ -102,7 +102,7 @@ def _fragments_in(value: Any, address: tuple[str, ...]) -> Iterator[tuple[tuple[
     """Each piece of streamed text, with an address that all the pieces of that text share.
 
     Most dialects stream text under a `delta`, and tell parallel texts apart by an index. A legacy completion
-    streams it as a choice's `text`.
+    streams it as a choice's `text`, and Gemini as a candidate's.
     """
     if isinstance(value, list):
         for item in value:
@@ -113,10 +113,13 @@ def _fragments_in(value: Any, address: tuple[str, ...]) -> Iterator[tuple[tuple[
             inner_address = (*address, *indexes, name)
             if not isinstance(inner, str):
                 yield from _fragments_in(inner, inner_address)
-            elif (
-                "delta" in inner_address or ("choices" in address and name == "text") or inner_address in _OLLAMA_TEXTS
-            ):
+            elif _is_streamed_text(inner_address):
                 yield inner_address, _Fragment(value, name)
+
+
+def _is_streamed_text(address: tuple[str, ...]) -> bool:
+    is_answers_text = address[-1] == "text" and ("choices" in address or "candidates" in address)
+    return "delta" in address or is_answers_text or address in _OLLAMA_TEXTS
 
 
 def map_text(value: Any, change: Callable[[str], str]) -> Any:

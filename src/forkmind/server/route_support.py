@@ -88,7 +88,7 @@ def caller_keys(request: Request) -> Keys:
     """Return the provider's key that a request to the API carries, for the calls that it causes."""
     headers = request.headers
     _, _, bearer_key = headers.get("authorization", "").rpartition(" ")
-    key = headers.get("x-api-key") or headers.get("api-key") or bearer_key
+    key = headers.get("x-api-key") or headers.get("api-key") or headers.get("x-goog-api-key") or bearer_key
     return Keys(from_header=key or None, names_upstream=False)
 
 

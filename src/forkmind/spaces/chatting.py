@@ -24,7 +24,7 @@ from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 NO_TITLE_NOTE = "The background model gave no title, so the session is titled from its first message."
 
 _NO_LIMIT = 1 << 62
-_CUT_SHORT = ("length", "max_tokens", "max_output_tokens")  # The finish reasons of the three dialects.
+_CUT_SHORT = ("length", "max_tokens", "max_output_tokens", "MAX_TOKENS")  # Each dialect has its own finish reason.
 _TITLE_CHARACTERS = 60
 _TITLE_PATIENCE_S = 20
 _TITLE_INSTRUCTIONS = (

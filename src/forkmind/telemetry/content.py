@@ -22,6 +22,10 @@ from forkmind.wire.replies import ReplyOutcome
 # The conventions' name for each provider's finish reason. Any other is passed on as it is.
 _FINISH_REASONS = {
     "end_turn": "stop",
+    "STOP": "stop",
+    "MAX_TOKENS": "length",
+    "SAFETY": "content_filter",
+    "PROHIBITED_CONTENT": "content_filter",
     "stop_sequence": "stop",
     "completed": "stop",
     "max_tokens": "length",

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 from msgspec.structs import replace
 
-from forkmind.wire.editing import HintRole
+from forkmind.wire.editing import HintRole, with_text
 from forkmind.wire.framing import SSE, Framing
-from forkmind.wire.jsontext import Json, as_object, dumps, loads_or_text
+from forkmind.wire.jsontext import Json, as_list, as_object, dumps, loads_or_text
 from forkmind.wire.neutral import Head, Message, Options, Part, Reply, Tool, Usage, paragraphs_of
 from forkmind.wire.slots import SlotFinder
 
@@ -85,6 +85,12 @@ class ResultSlot:
 
     def put(self, result: Json) -> None:
         self.holder[self.index] = result
+
+    def set_text(self, text: str) -> None:
+        """Replace the result's text. Its images stay."""
+        content = self.result.get(self.content_field)
+        has_media = any(as_object(part).get("type") != self.text_type for part in as_list(content))
+        self.result[self.content_field] = with_text(content, text, self.text_type) if has_media else text
 
 
 class Editor(Protocol):
@@ -192,6 +198,9 @@ class Dialect:
     framing: Framing = SSE  # Of its streams.
     slot_finder: SlotFinder | None = None  # Without one, the dialect's calls cannot be blamed.
     is_single_prompt: bool = False  # The history field is one text: there are no earlier turns, and no tools.
+    stream_query: str = ""  # The query that a request for a stream needs.
+    streams_arrays: bool = False  # A stream may also come as one JSON array of its events.
+    echoes_fragments: bool = False  # Its clients send a streamed reply back as one message for each event.
     held_fields: tuple[str, ...] = ()  # Those that make the provider supply, or keep, history.
     inherited_fields: tuple[str, ...] = ()  # Those that the provider holds along with a history.
     volatile_fields: tuple[str, ...] = ()  # Dotted paths that differ between identical runs.

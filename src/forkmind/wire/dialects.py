@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Literal
 from forkmind.errors import InputError
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
+from forkmind.wire.gemini import GEMINI
+from forkmind.wire.gemini import KEY_HEADER as GEMINI_KEY_HEADER
 from forkmind.wire.jsontext import Json
 from forkmind.wire.messages import MESSAGES
 from forkmind.wire.ollama import OLLAMA, OLLAMA_GENERATE
 from forkmind.wire.responses import RESPONSES
 
 DIALECTS: Mapping[str, Dialect] = {
-    dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES, OLLAMA, OLLAMA_GENERATE)
+    dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES, GEMINI, OLLAMA, OLLAMA_GENERATE)
 }
 
 if TYPE_CHECKING:
@@ -47,6 +49,8 @@ def likely_dialect(path: str, headers: Container[str] = ()) -> Dialect:
     """The dialect for a request that is no model's turn. It decides the provider, and the shape of errors."""
     if "anthropic-version" in headers:
         return MESSAGES
+    if GEMINI_KEY_HEADER in headers or GEMINI.paths.claims(path):  # OpenAI's dialects claim all of /v1/models.
+        return GEMINI
     return dialect_claiming(path) or CHAT
 
 

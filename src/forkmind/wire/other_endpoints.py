@@ -9,6 +9,8 @@ from typing import Literal
 
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
+from forkmind.wire.gemini import GEMINI
+from forkmind.wire.gemini.paths import MODEL_PATTERN
 from forkmind.wire.jsontext import Json, as_object
 from forkmind.wire.messages import MESSAGES
 from forkmind.wire.neutral import Reply
@@ -41,6 +43,8 @@ class OtherEndpoint:
 
 
 _ID = "[^/]+"
+# On Vertex, `predict` also makes images, and only the model's name tells the two apart.
+_GOOGLE_EMBEDDINGS = "/models/(?:[^/:]+:(?:embedContent|batchEmbedContents)|[^/:]*embedding[^/:]*:predict)"
 
 POLL = OtherEndpoint(methods=("GET",), pattern=f"/responses/{_ID}", dialect=RESPONSES, repeatable=True)
 NEW_CONVERSATION = OtherEndpoint(methods=("POST",), pattern="/conversations")
@@ -54,6 +58,9 @@ _ENDPOINTS = (
     OtherEndpoint(methods=("POST",), pattern="/responses/input_tokens", dialect=RESPONSES, repeatable=True),
     OtherEndpoint(methods=("POST",), pattern="/responses/compact", dialect=RESPONSES, charges="input and output"),
     OtherEndpoint(methods=("POST",), pattern="/(completions|complete)", charges="input and output"),
+    OtherEndpoint(methods=("POST",), pattern=f"{MODEL_PATTERN}countTokens", dialect=GEMINI, repeatable=True),
+    OtherEndpoint(methods=("POST",), pattern=_GOOGLE_EMBEDDINGS, dialect=GEMINI, charges="input", repeatable=True),
+    OtherEndpoint(methods=("GET", "POST", "PATCH", "DELETE"), pattern=f"/cachedContents(/{_ID})?", dialect=GEMINI),
     POLL,
     OtherEndpoint(methods=("POST",), pattern=f"/responses/{_ID}/cancel", dialect=RESPONSES),
     OtherEndpoint(methods=("GET",), pattern=f"/responses/{_ID}/input_items", repeatable=True),

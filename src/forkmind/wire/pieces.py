@@ -10,6 +10,7 @@ from typing import Any
 from forkmind.wire.chat import echo as chat_echo
 from forkmind.wire.chat.read import REASONING_FIELDS
 from forkmind.wire.dialect import Dialect
+from forkmind.wire.gemini import echo as gemini_echo
 from forkmind.wire.jsontext import Json, as_object, as_text
 from forkmind.wire.messages import echo as messages_echo
 from forkmind.wire.ollama import echo as ollama_echo
@@ -20,8 +21,18 @@ THOUGHT_FIELDS = (*REASONING_FIELDS, "reasoning_details")
 # Fields that are true only of the reply that they came with. OpenAI's SDK adds the first three.
 DERIVED_FIELDS = ("parsed", "parsed_arguments", "parsed_output", "citations", "annotations", "logprobs")
 
-_SPLITTERS = {"chat": chat_echo.split, "messages": messages_echo.split, "ollama": chat_echo.split}
-_JOINERS = {"chat": chat_echo.join, "messages": messages_echo.join, "ollama": ollama_echo.join}
+_SPLITTERS = {
+    "chat": chat_echo.split,
+    "messages": messages_echo.split,
+    "gemini": gemini_echo.split,
+    "ollama": chat_echo.split,
+}
+_JOINERS = {
+    "chat": chat_echo.join,
+    "messages": messages_echo.join,
+    "gemini": gemini_echo.join,
+    "ollama": ollama_echo.join,
+}
 
 
 def split(dialect: Dialect, item: Any) -> tuple[Json, list[Any]]:
@@ -36,6 +47,11 @@ def join(dialect: Dialect, fields: Json, pieces: list[Any]) -> list[Any]:
     if pieces and dialect.name in _JOINERS:
         return _JOINERS[dialect.name](fields, pieces)
     return pieces
+
+
+def with_whole_replies(dialect: Dialect, items: list[Any]) -> list[Any]:
+    """The items, with each reply that was sent back in a stream's fragments made whole again."""
+    return gemini_echo.with_whole_replies(items) if dialect.echoes_fragments else items
 
 
 def asks_client(piece: Any) -> bool:

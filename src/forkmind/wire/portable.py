@@ -59,6 +59,8 @@ class _CallIds:
 
     def for_result(self, old_id: str | None) -> str | None:
         new_ids = self._unanswered.get(old_id)
+        if old_id is None and not new_ids:  # Google's client leaves out a result's id, even if its call has one.
+            new_ids = next(filter(None, self._unanswered.values()), None)
         return new_ids.pop(0) if new_ids else old_id
 
 

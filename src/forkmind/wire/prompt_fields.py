@@ -2,11 +2,17 @@
 
 from typing import Any
 
+from forkmind.wire.gemini.fields import field, repeated
 from forkmind.wire.jsontext import as_object, as_text
 
 TOOL_FIELDS = ("tools", "functions")
 SCHEMA_FIELDS = ("response_format", "text", "output_config", "output_format", "format")
 _NAMES_IN_CALLS = {"computer_use_preview": "computer"}  # Of built-in tools whose calls do not bear their type.
+
+
+def definitions_in(entry: Any) -> list[Any]:
+    """The tools that one entry of a request's `tools` defines. Gemini lists all functions in one."""
+    return repeated(field(entry, "functionDeclarations")) or [entry]
 
 
 def tool_name(definition: Any) -> str:

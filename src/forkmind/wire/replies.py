@@ -146,6 +146,11 @@ class ReplyReader:
         else:
             response = loads_leniently(bytes(self._text).removeprefix(codecs.BOM_UTF8)) if self._text else None
             whole = isinstance(response, dict | list) or (ending == "clean" and not self._looks_unfinished())
+            if self._dialect.streams_arrays and isinstance(response, list):
+                for event in response:
+                    self._assembler.add("", event)
+                response = self._assembler.response()
+                whole = self._assembler.answered
         fields = as_object(response) or first_object(response)  # Gemini wraps its errors in a list.
         reply = self._dialect.reader.reply(fields)
         state, problem = self._judge(status, ending, whole, response, reply)

@@ -5,17 +5,20 @@ from typing import Any
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.editing import opening_system_messages, without_fields
+from forkmind.wire.gemini import GEMINI
 from forkmind.wire.jsontext import Json, as_list, dumps
 from forkmind.wire.messages import MESSAGES
 from forkmind.wire.neutral import Opaque, Part, ToolResult, describe
 from forkmind.wire.translation import translate
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")
 
 
 def items_of(dialect: Dialect, request: Json) -> list[Any]:
     """A request's conversation. A system prompt that has a field of its own becomes the first item."""
     items = list(dialect.history(request))
+    if dialect is GEMINI:  # It lets the user's role be left out.
+        items = [{"role": "user", **item} if isinstance(item, dict) else item for item in items]
     if system := dialect.system(request):
         items.insert(0, {"role": "system", "content": system})
     return items
@@ -73,14 +76,14 @@ def sendable(items: list[Json], source: Dialect, target: Dialect | None) -> tupl
     if target is not None and target is not source:
         request, lost = translate({source.history_field: items}, source, target)
         return target.system(request), target.history(request), lost
-    if target is MESSAGES:
+    if target in (MESSAGES, GEMINI):
         count = opening_system_messages(items)
         return _as_system_field(items[:count]), items[count:], []
     return None, items, []
 
 
 def _as_system_field(system_messages: list[Json]) -> Any:
-    """The messages' content, as the value of Anthropic's `system`."""
+    """The messages' content, as the value of the system field."""
     contents = [message.get("content") for message in system_messages]
     if not contents:
         return None

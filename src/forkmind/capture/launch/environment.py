@@ -6,6 +6,7 @@ from pathlib import Path
 
 from forkmind.capture.launch import ollama_host
 from forkmind.capture.launch.dotenv import dotenv_that_sets, refuse_to_bypass_dotenv
+from forkmind.capture.launch.google import route_google
 from forkmind.capture.launch.routes import Routes, choose_provider, provider_path, swap_key_variables
 from forkmind.errors import InputError
 from forkmind.providers.registry import ANTHROPIC, Provider, Registry, override_variable
@@ -77,6 +78,7 @@ def plan_redirection(
     _redirect_azure(plan, settings, registry, provider)
     if offline or upstream is not None or not _leaves_ollama_to_dotenv(plan, cwd, command, registry, provider):
         _redirect_ollama(plan, settings, registry, provider, upstream)
+    plan.paths |= route_google(plan.routes, plan.env, registry, cwd, command)
     _keep_tool_search(plan, registry)
     _bypass_http_proxy(plan)
     return plan

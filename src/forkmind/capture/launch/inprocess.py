@@ -14,8 +14,8 @@ from typing import Any
 from unittest.mock import patch
 
 from forkmind.capture.launch.routes import Routes, find_proxy, provider_path, swap_key_headers
-from forkmind.providers.credentials import UPSTREAM_HEADER
-from forkmind.providers.registry import DEFAULT_PROVIDERS, Provider, Registry
+from forkmind.providers.credentials import UPSTREAM_HEADER, without_query_key
+from forkmind.providers.registry import DEFAULT_PROVIDERS, OVERRIDABLE_PROVIDERS, Provider, Registry
 from forkmind.providers.urls import origin, same_server, split_token
 from forkmind.settings import Settings
 from forkmind.wire.dialects import dialect_at, likely_dialect
@@ -45,7 +45,7 @@ class RequestRedirector:
         self._shared_proxy = "" if keep_urls else find_proxy(settings)
         # Without the usual ports of local models, which many development servers have too.
         providers = [provider for provider in self._registry.providers if not provider.is_built_in_local]
-        providers += DEFAULT_PROVIDERS
+        providers += OVERRIDABLE_PROVIDERS
         if keep_urls:
             providers += routes.overrides.values()
         self.provider_addresses = {(provider.origin.host, provider.origin.port) for provider in providers}
@@ -67,7 +67,10 @@ class RequestRedirector:
             self._fit_to_choice(request, chosen, None if leaves_choice_to_proxy else base_url)
         if is_for_proxy:
             return proxy_url + whole_path
-        for provider in DEFAULT_PROVIDERS:
+        if chosen and chosen.route == "provider" and chosen.origin != origin(base_url):
+            call_path, _, query = rest.partition("?")
+            rest = f"{call_path}?{without_query_key(query)}".removesuffix("?")
+        for provider in DEFAULT_PROVIDERS if chosen else OVERRIDABLE_PROVIDERS:
             if provider.origin == origin(base_url):
                 return proxy_url + provider_path(provider.name) + whole_path
         default_name = OLLAMA.default_provider if is_from_ollama else "openai"

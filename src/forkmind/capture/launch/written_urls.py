@@ -19,7 +19,7 @@ from forkmind.wire.jsontext import as_object, loads_or_text
 from forkmind.wire.ollama import OLLAMA, OLLAMA_GENERATE
 from forkmind.wire.other_endpoints import other_endpoint_at
 
-_SDK_USER_AGENT = re.compile(r"(?:Async)?(?:Azure)?OpenAI/")
+_SDK_USER_AGENT = re.compile(r"(?:Async)?(?:Azure)?OpenAI/|google-genai-sdk/")
 
 
 class ModelCalls:

@@ -29,7 +29,7 @@ from forkmind.capture.recorder.relay import pass_on
 from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import ForkMindError
 from forkmind.providers.answer import Answer, ReadyAnswer, error_answer, json_answer
-from forkmind.providers.credentials import Headers, with_key
+from forkmind.providers.credentials import Headers, with_key, without_query_key
 from forkmind.providers.registry import Provider
 from forkmind.providers.urls import split_token
 from forkmind.wire.dialects import dialect_at, likely_dialect
@@ -155,6 +155,8 @@ class Proxy:
     async def _relay(self, request: _RequestHead, upload: Upload, caller: HttpCaller) -> None:
         provider, path = self._router.route(request.path, request.headers, request.dialect)
         headers = self._headers_for(provider, request)
+        if provider.key is not None:
+            request.query = without_query_key(request.query)
         body = await upload.read()
 
         if request.other_endpoint:

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from forkmind.errors import InputError
 from forkmind.providers.credentials import UPSTREAM_HEADER
-from forkmind.providers.registry import OPENAI, Provider, Registry
+from forkmind.providers.registry import GEMINI, OPENAI, Provider, Registry
 from forkmind.providers.urls import is_loopback
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_claiming
+from forkmind.wire.gemini.paths import vertex_url
 
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
 TRACES_PATH = "/v1/traces"  # Where a server takes OpenTelemetry spans itself.
@@ -47,6 +48,9 @@ class Router:
             # Codex signed in with ChatGPT has a token for this backend, and none for the API.
             if "chatgpt-account-id" in headers and provider == OPENAI:
                 provider = replace(provider, url=_CHATGPT_URL, key_env=None, route="url")
+            # Vertex has a server for each region, and the path names the region.
+            elif provider == GEMINI and (url := vertex_url(path)):
+                provider = replace(provider, url=url, key_env=None, route="url")
         if provider.origin.port == self._port and is_loopback(provider.origin.host):
             raise InputError(f"The upstream {provider.upstream} is this proxy itself. Give the provider's own URL.")
         return provider, path

@@ -4,7 +4,7 @@ from forkmind.configuration import OwnPrices
 from forkmind.history.clock import to_datetime
 from forkmind.history.other_calls import NewOtherCall, OtherCallMeta
 from forkmind.providers.prices import Purchase, cost_of
-from forkmind.wire.jsontext import as_object, as_text, loads_or_text
+from forkmind.wire.jsontext import as_object, loads_or_text
 from forkmind.wire.neutral import Reply
 from forkmind.wire.other_endpoints import POLL, OtherEndpoint, other_endpoint_at
 
@@ -23,7 +23,7 @@ def price_other(call: NewOtherCall, own_prices: OwnPrices) -> None:
 
 def _note_spending(call: NewOtherCall, endpoint: OtherEndpoint, own_prices: OwnPrices) -> None:
     meta = call.meta
-    requested_model = as_text(as_object(loads_or_text(call.request)).get("model")) or None
+    requested_model = endpoint.dialect.head(meta.path, as_object(loads_or_text(call.request))).model
     outcome = meta.outcome(endpoint.dialect, bytes(call.body))
     reply = endpoint.charged_reply(as_object(outcome.response))
     meta.model = requested_model or reply.model

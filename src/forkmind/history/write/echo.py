@@ -34,7 +34,8 @@ class Echo:
         pieces = [request.history[index] for index in request.prefix_keys.last_reply]
         pieces = [piece for piece in pieces if piece.keys.role == "assistant"]
         parts = [part for piece in pieces for part in piece.parts]
-        self._text = without_thoughts("\n".join(part.text for part in parts if isinstance(part, Text)))
+        separator = "" if request.dialect.echoes_fragments else "\n"
+        self._text = without_thoughts(separator.join(part.text for part in parts if isinstance(part, Text)))
         self._calls = calls_in(parts)
         item_ids = [as_text(as_object(loads(piece.data)).get("id")) for piece in pieces]
         self._item_ids = [item_id for item_id in item_ids if item_id]

@@ -9,7 +9,7 @@ from forkmind.history.records import AttemptMeta
 from forkmind.history.write.lineage import Parent
 from forkmind.providers.credentials import KEPT_REQUEST_HEADERS, Headers
 from forkmind.providers.keys import Keys, account_for, base_urls_in, key_for
-from forkmind.providers.registry import Provider, Registry, override_variable
+from forkmind.providers.registry import OVERRIDABLE_PROVIDERS, Provider, Registry, override_variable
 from forkmind.providers.urls import origin, without_secrets
 from forkmind.settings import Settings
 from forkmind.timetravel.edit.edits import Edit
@@ -69,12 +69,13 @@ def destination_for(
     else:
         dialect = dialect_named(provider.dialect)
 
-    path = dialect.paths.make(head or source.paths.read(meta.path, Head()))
-    query = ""
+    head = head or source.paths.read(meta.path, Head())
+    path = dialect.paths.make(head)
+    query = dialect.stream_query if head.stream else ""
     headers = {"content-type": "application/json"}
     if stays and dialect is source:
         path = meta.path or path
-        query = meta.query
+        query = meta.query if meta.path else meta.query or query
         headers |= _safe_to_send(meta.headers)
         if provider.url == recorded.url:
             provider = replace(provider, route=recorded.route)
@@ -113,7 +114,8 @@ def _recorded_provider(settings: Settings, registry: Registry, meta: AttemptMeta
     """The provider that the attempt went to, as today's settings have it."""
     known = {provider.name: provider for provider in registry.providers}.get(meta.provider)
     if known and meta.route == "provider":
-        is_overridden = meta.provider in ("openai", "anthropic") and settings.env.get(override_variable(meta.provider))
+        is_overridable = any(provider.name == meta.provider for provider in OVERRIDABLE_PROVIDERS)
+        is_overridden = is_overridable and settings.env.get(override_variable(meta.provider))
         if is_overridden or known.upstream == meta.upstream or not meta.upstream:
             return known
     if not meta.upstream:

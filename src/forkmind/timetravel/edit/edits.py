@@ -14,8 +14,7 @@ from forkmind.timetravel.edit.tools import set_tools
 from forkmind.timetravel.jsonpath import Removal, set_path, steps_of
 from forkmind.wire.dialect import Dialect, ResultSlot
 from forkmind.wire.dialects import DIALECTS
-from forkmind.wire.editing import with_text
-from forkmind.wire.jsontext import Json, as_list, as_object
+from forkmind.wire.jsontext import Json, as_object
 from forkmind.wire.neutral import Text, ToolResult
 
 
@@ -102,7 +101,7 @@ def edit_history(dialect: Dialect, request: Json, edit: Edit) -> None:
     if edit.results:
         results = dialect.editor.results(items)
         for name, text in edit.results.items():
-            _set_result(_result_named(results, name), text)
+            _result_named(results, name).set_text(text)
     removal.finish()
 
 
@@ -131,13 +130,6 @@ def _set_message(dialect: Dialect, items: list[Any], number: int, text: str) -> 
         )
 
 
-def _set_result(slot: ResultSlot, text: str) -> None:
-    """Replace a tool result's text. Its images stay."""
-    content = slot.result.get(slot.content_field)
-    has_media = any(as_object(part).get("type") != slot.text_type for part in as_list(content))
-    slot.result[slot.content_field] = with_text(content, text, slot.text_type) if has_media else text
-
-
 def result_index(results: list[ResultSlot], name: str) -> int | None:
     """The index of the first result that has this call id, or of the Nth for `@N`. None if there is no such result."""
     if re.fullmatch(r"@[0-9]{1,9}", name) and 1 <= int(name[1:]) <= len(results):
@@ -148,7 +140,7 @@ def result_index(results: list[ResultSlot], name: str) -> int | None:
 def _result_named(results: list[ResultSlot], name: str) -> ResultSlot:
     """The result that has this call id. Ids can repeat, so `@N` names the request's Nth result."""
     index = result_index(results, name)
-    call_ids = [str(slot.call_id) for slot in results]
+    call_ids = [str(slot.call_id or f"@{number}") for number, slot in enumerate(results, 1)]
     if index is None:
         latest = ", ".join(call_ids[-5:]) or "none"
         raise InputError(f"This request has no result for the tool call {name!r}. Its latest are: {latest}.")

@@ -41,6 +41,8 @@ def remove_ids(dialect: Dialect, message: Json, call_numbers: Mapping[str, int])
             as_object(block.get("caller")).pop("tool_id", None)
         elif block_type.endswith("tool_result"):
             block.pop("tool_use_id", None)
+    for part in as_objects(message.get("parts")):
+        as_object(part.get("functionCall")).pop("id", None)
 
     for slot, number in results:
         slot.result[slot.id_field] = f"call {number:09}"  # Padded, since results are sorted by this text.

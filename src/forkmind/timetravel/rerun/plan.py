@@ -13,6 +13,7 @@ from forkmind.history.read.runs import find_run
 from forkmind.history.records import RunRecord
 from forkmind.masking.commands import mask_command, unmask_command
 from forkmind.providers.keys import Keys, key_for
+from forkmind.providers.sdks import GEMINI_SDK, placeholder_keys
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit, check_edit, has_changes, history_paths
@@ -22,6 +23,7 @@ from forkmind.timetravel.rerun.dictation import Dictation, read_dictations
 from forkmind.timetravel.rerun.options import RerunOptions
 from forkmind.timetravel.rerun.standing_edits import first_edited_step
 from forkmind.timetravel.restore.sources import store_serves
+from forkmind.wire.gemini import GEMINI
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +79,9 @@ def plan_rerun(
         )
 
     redirection = _redirection_for(settings, recorded, command, cwd, options)
+    # Only a run that called Gemini gets a key for it, since many programs choose their provider by the keys.
+    if options.offline and any(call.dialect is GEMINI for call in recorded_calls):
+        redirection.env |= placeholder_keys(redirection.env, [GEMINI_SDK])
     masked_command = shlex.join(mask_command(command, settings.secrets))
     on_one_line = " ".join(masked_command.split())
     redirection.notes.append(

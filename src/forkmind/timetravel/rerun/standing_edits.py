@@ -16,7 +16,7 @@ from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit, edit_history, result_index
 from forkmind.timetravel.rerun.cassette import RecordedCall
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.jsontext import Json, as_object, as_objects, as_text, loads_or_text
+from forkmind.wire.jsontext import Json, as_object, as_objects, as_text, dumps, loads_or_text
 from forkmind.wire.neutral import ToolResult, describe
 
 
@@ -118,4 +118,6 @@ def _content_of(dialect: Dialect, item: Any) -> Hashable:
 def _plain_content(content: Any) -> str:
     if isinstance(content, str):
         return content
+    if isinstance(content, dict):
+        return dumps(content).decode()
     return "".join(as_text(block.get("text")) for block in as_objects(content))

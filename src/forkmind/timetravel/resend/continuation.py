@@ -50,8 +50,9 @@ def without_hints(items: list[Any], hints: Sequence[str]) -> list[Any]:
         if _closing_text(items) != hint:
             continue
         *items, last = items
-        if other_parts := as_objects(last["content"])[:-1]:
-            items.append({**last, "content": other_parts})
+        field = _content_field(last)
+        if other_parts := as_objects(last[field])[:-1]:
+            items.append({**last, field: other_parts})
         elif items[-1:] == [FILLER_REPLY]:
             items.pop()
     return items
@@ -66,8 +67,13 @@ def _closing_text(items: list[Any]) -> str:
     last = as_object(items[-1]) if items else {}
     if last.get("role") != "user":
         return ""
-    parts = as_objects(last.get("content"))
-    return as_text(parts[-1].get("text") if parts else last.get("content"))
+    content = last.get(_content_field(last))
+    parts = as_objects(content)
+    return as_text(parts[-1].get("text") if parts else content)
+
+
+def _content_field(message: dict[str, Any]) -> str:
+    return "parts" if "parts" in message else "content"
 
 
 def _end_of_repeated_history(dialect: Dialect, before: list[Any], after: list[Any]) -> int | None:

@@ -26,6 +26,7 @@ from forkmind.wire.pieces import (
     split,
     with_call_id,
     with_ids,
+    with_whole_replies,
 )
 
 
@@ -110,7 +111,7 @@ class _Swap:
 
     def __init__(self, dialect: Dialect, added: list[Any], old: list[Any], new: list[Any]) -> None:
         self._dialect = dialect
-        self._sent = _Items(dialect, added)
+        self._sent = _Items(dialect, with_whole_replies(dialect, added))
         self._old = _Items(dialect, old)
         self._new = _Items(dialect, new)
         self._echoes: set[_Piece] = set()  # The sent pieces that came from the old reply.
