@@ -1,6 +1,7 @@
 """Settings for the whole suite, and the fixtures that nearly every test uses."""
 
 import gc
+import os
 import signal
 from contextlib import nullcontext
 
@@ -28,6 +29,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # botocore reads this process's environment, and no sandbox's.
     examples = 20 if config.getoption("quick") else 120
     settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=examples)
     settings.load_profile("seeded")

@@ -120,6 +120,7 @@ VARIABLES = {
     "FORKMIND_OPENAI_UPSTREAM": "The `openai` provider's URL, wherever it is used",
     "FORKMIND_ANTHROPIC_UPSTREAM": "The same for `anthropic`",
     "FORKMIND_GEMINI_UPSTREAM": "The same for `gemini`, Vertex included",
+    "FORKMIND_BEDROCK_UPSTREAM": "The same for `bedrock`",
     "FORKMIND_API_KEY": "A [key](time-travel.md#keys) for forks, replays, tests and chats",
     "FORKMIND_JUDGE_API_KEY": "A key for the [judge](testing.md#the-judge)",
     "FORKMIND_SECRET_*": "A [credential in a pinned request](testing.md#credentials-in-a-request). Pinning names it.",

@@ -87,6 +87,8 @@ class Sandbox:
             "FORKMIND_KEY_DIR": str(self.home / "keys"),
             "FORKMIND_OPENAI_UPSTREAM": upstream_url,
             "FORKMIND_ANTHROPIC_UPSTREAM": upstream_url,
+            "FORKMIND_BEDROCK_UPSTREAM": upstream_url,
+            "AWS_EC2_METADATA_DISABLED": "true",
             "FORKMIND_GEMINI_UPSTREAM": upstream_url,
         }
 

@@ -63,6 +63,7 @@ class Call:
     decoded: bytes | None = None  # The body without its content encoding, if it has one.
     original: bytes | None = None  # What the client wrote, once the call has been edited.
     original_path: str | None = None  # Where the client sent it, if an edit has changed the path.
+    needs_signature: bool = False  # ForkMind signs it with the user's AWS credentials.
     answer: Answer | None = None  # If set, the client gets this and the provider is not asked.
     placement: Placement = field(default_factory=Placement)
     labels: Labels = field(default_factory=Labels)

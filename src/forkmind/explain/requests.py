@@ -53,7 +53,7 @@ class SectionReader:
             return self._section(dialect, name, values, before)
 
         continues_held = head.previous_response_id or head.conversation_id
-        tools = section("tools", *TOOL_FIELDS)
+        tools = section("tools", *dict.fromkeys([dialect.tools_field, *TOOL_FIELDS]))
         self._maker.offers_tools = bool(tools.count)
         # Short values here are settings, such as verbosity, and no part of the prompt.
         schema_fields = [field for field in SCHEMA_FIELDS if _BLOBS in as_object(outline.get(field))]

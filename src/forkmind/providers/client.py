@@ -127,12 +127,11 @@ class UpstreamClient:
             content = decode_if_possible(body, dict(headers).get("content-encoding", ""))
             return mock.answer(method, path, content, self.mock_script)
 
-        base = provider.parts
-        user_and_password, _, host = base.netloc.rpartition("@")
-        url = f"{base.scheme}://{host}" + provider.whole_path(path)
+        user_and_password = provider.parts.netloc.rpartition("@")[0]
+        url, query = url_and_query(provider, path, query)
         caller_sent_token = TOKEN_HEADER in dict(headers)
         headers = self._outgoing_headers(provider, headers, user_and_password)
-        response = await self._request(provider, method, url, _join_queries(base.query, query), headers, body)
+        response = await self._request(provider, method, url, query, headers, body)
         return _HttpAnswer(response, caller_sent_token=caller_sent_token)
 
     async def fetch(self, method: str, origin: str, path: str, query: str, headers: Headers, body: bytes) -> Answer:
@@ -179,6 +178,14 @@ class UpstreamClient:
     async def close(self) -> None:
         if self._session:
             await self._session.close()
+
+
+def url_and_query(provider: Provider, path: str, query: str) -> tuple[str, str]:
+    """Where a call with this path and query is sent."""
+    base = provider.parts
+    host = base.netloc.rpartition("@")[2]
+    url = f"{base.scheme}://{host}" + provider.whole_path(path)
+    return url, _join_queries(base.query, query)
 
 
 def _join_queries(base_query: str, query: str) -> str:

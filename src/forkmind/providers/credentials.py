@@ -25,6 +25,7 @@ _KEPT_RESPONSE_HEADERS = frozenset(
         "x-should-retry",
         "x-request-id",
         "request-id",
+        "x-amzn-errortype",
     }
 )
 _KEPT_QUERY = frozenset({"api-version", "beta", "alt"})

@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from forkmind.errors import InputError
+from forkmind.providers.aws import is_users_bedrock
 from forkmind.providers.credentials import account_headers
-from forkmind.providers.registry import BUILT_IN, Provider, Registry
+from forkmind.providers.registry import BEDROCK, BUILT_IN, Provider, Registry
 from forkmind.providers.sdks import ALL_SDKS, AZURE_SDK, DEFAULT_SDKS, GEMINI_SDK
 from forkmind.providers.urls import check_base_url, origin
 from forkmind.settings import Settings
@@ -43,6 +44,8 @@ def key_for(provider: Provider, keys: Keys, settings: Settings, *, named_by_edit
         candidates.append(settings.env.get(known[0].key_env))
         if known[0].key_env == GEMINI_SDK.key_variable:
             candidates += map(settings.env.get, GEMINI_SDK.token_variables)
+    if provider.speaks(BEDROCK.dialect) and is_users_bedrock(provider, settings):  # Each region has its own host.
+        candidates.append(settings.env.get(BEDROCK.key_env or ""))
     for key in candidates:
         if key:
             return _check_key(key)

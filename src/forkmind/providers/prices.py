@@ -24,6 +24,7 @@ _FLAVORS = {
     "responses": ("responses", "default"),
     "messages": ("anthropic", "default"),
     "gemini": ("default",),
+    "bedrock": ("default",),
 }
 _USAGE_FIELDS = {"gemini": "usageMetadata"}  # Where that reader looks for the usage, if not in `usage`.
 

@@ -17,6 +17,7 @@ from forkmind.wire.dialects import DIALECTS, dialect_at, dialect_named
 Route = Literal["provider", "url", "exact"]
 
 MOCK_URL = "mock://mock"
+AWS_REGION = r"[a-z]+(?:-[a-z]+)+-[0-9]+"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,17 +65,23 @@ class Provider:
         return f"Provider({self.name!r}, {self.upstream!r})"
 
 
+def bedrock_url(region: str) -> str:
+    return f"https://bedrock-runtime.{region}.amazonaws.com"
+
+
 OPENAI = Provider(name="openai", url="https://api.openai.com", key_env="OPENAI_API_KEY", other_dialects=("responses",))
 ANTHROPIC = Provider(name="anthropic", url="https://api.anthropic.com", dialect="messages", key_env="ANTHROPIC_API_KEY")
 GEMINI = Provider(
     name="gemini", url="https://generativelanguage.googleapis.com", dialect="gemini", key_env="GEMINI_API_KEY"
 )
+BEDROCK = Provider(name="bedrock", url=bedrock_url("us-east-1"), dialect="bedrock", key_env="AWS_BEARER_TOKEN_BEDROCK")
 DEFAULT_PROVIDERS = (OPENAI, ANTHROPIC)  # Where a call goes if nothing names another provider.
-OVERRIDABLE_PROVIDERS = (*DEFAULT_PROVIDERS, GEMINI)  # A variable can give each of these another URL.
+OVERRIDABLE_PROVIDERS = (*DEFAULT_PROVIDERS, GEMINI, BEDROCK)  # A variable can give each of these another URL.
 
 BUILT_IN = (
     *DEFAULT_PROVIDERS,
     GEMINI,
+    BEDROCK,
     Provider(name="ollama", url="http://127.0.0.1:11434", other_dialects=("ollama", "ollama-generate")),
     Provider(name="lmstudio", url="http://127.0.0.1:1234"),
     Provider(name="vllm", url="http://127.0.0.1:8000", key_env="VLLM_API_KEY"),
@@ -107,6 +114,9 @@ class Registry:
         self._user_config = settings.user_config
         self._configured_names = set(settings.providers)
         self._providers = {provider.name: provider for provider in BUILT_IN}
+        region = settings.env.get("AWS_REGION") or settings.env.get("AWS_DEFAULT_REGION", "")
+        if re.fullmatch(AWS_REGION, region):
+            self._providers[BEDROCK.name] = replace(BEDROCK, url=bedrock_url(region))
         for name, config in settings.providers.items():
             self._providers[name] = self._from_config(name, config)
         for default in OVERRIDABLE_PROVIDERS:

@@ -108,7 +108,7 @@ def _fragments_in(value: Any, address: tuple[str, ...]) -> Iterator[tuple[tuple[
         for item in value:
             yield from _fragments_in(item, address)
     elif isinstance(value, dict):
-        indexes = [str(inner) for name, inner in value.items() if name.endswith("index")]
+        indexes = [str(inner) for name, inner in value.items() if name.lower().endswith("index")]
         for name, inner in value.items():
             inner_address = (*address, *indexes, name)
             if not isinstance(inner, str):

@@ -21,7 +21,7 @@ class ModelPass(Struct, frozen=True, kw_only=True):
 class Bill(Struct, frozen=True, kw_only=True):
     """All that a call is charged for."""
 
-    shape: Literal["chat", "responses", "messages", "gemini"]  # Of the usage objects.
+    shape: Literal["chat", "responses", "messages", "gemini", "bedrock"]  # Of the usage objects.
     reported: Json  # The whole call's usage object, which may state the charge.
     passes: tuple[ModelPass, ...]  # The one that answered is first.
     terms: dict[str, str]  # The tier, speed and region, where they are not the ordinary ones.

@@ -189,12 +189,14 @@ class Dialect:
     history_field: str
     system_field: str | None
     model_field: str | None = "model"  # None where only the path names the model.
+    tools_field: str = "tools"
     reader: Reader
     assembler: Callable[[], Assembler]
     renderer: Renderer
     editor: Editor
     translator: Translator
     key_headers: KeyHeaders
+    takes_aws_signature: bool = False  # In place of a key.
     framing: Framing = SSE  # Of its streams.
     slot_finder: SlotFinder | None = None  # Without one, the dialect's calls cannot be blamed.
     is_single_prompt: bool = False  # The history field is one text: there are no earlier turns, and no tools.

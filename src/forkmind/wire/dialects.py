@@ -4,6 +4,7 @@ from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from forkmind.errors import InputError
+from forkmind.wire.bedrock import BEDROCK
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.gemini import GEMINI
@@ -14,7 +15,7 @@ from forkmind.wire.ollama import OLLAMA, OLLAMA_GENERATE
 from forkmind.wire.responses import RESPONSES
 
 DIALECTS: Mapping[str, Dialect] = {
-    dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES, GEMINI, OLLAMA, OLLAMA_GENERATE)
+    dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES, GEMINI, OLLAMA, OLLAMA_GENERATE, BEDROCK)
 }
 
 if TYPE_CHECKING:

@@ -48,10 +48,15 @@ def portable_id(*seed: object) -> str:
     return hashlib.sha256(dumps(seed)).hexdigest()[:9]
 
 
+def is_cache_point(block: Any) -> bool:
+    """Whether this is Bedrock's cache marker, which is a block of its own."""
+    return as_object(as_object(block).get("cachePoint")).get("type") == "default"
+
+
 def without_cache_markers(value: Any) -> Any:
-    """A copy without Anthropic's `cache_control` markers, which clients move from call to call."""
+    """A copy without Anthropic's `cache_control` and Bedrock's cache points, which clients move from call to call."""
     if isinstance(value, list):
-        return [without_cache_markers(element) for element in value]
+        return [without_cache_markers(element) for element in value if not is_cache_point(element)]
     if not isinstance(value, dict):
         return value
     if as_object(value.get("cache_control")).get("type") == "ephemeral":  # Not a user's field of that name.

@@ -7,6 +7,7 @@ named here, as in Responses, every item is one piece.
 import copy
 from typing import Any
 
+from forkmind.wire.bedrock import echo as bedrock_echo
 from forkmind.wire.chat import echo as chat_echo
 from forkmind.wire.chat.read import REASONING_FIELDS
 from forkmind.wire.dialect import Dialect
@@ -26,12 +27,14 @@ _SPLITTERS = {
     "messages": messages_echo.split,
     "gemini": gemini_echo.split,
     "ollama": chat_echo.split,
+    "bedrock": bedrock_echo.split,
 }
 _JOINERS = {
     "chat": chat_echo.join,
     "messages": messages_echo.join,
     "gemini": gemini_echo.join,
     "ollama": ollama_echo.join,
+    "bedrock": messages_echo.join,
 }
 
 
@@ -107,4 +110,4 @@ def with_call_id(dialect: Dialect, result: Any, old_id: str | None, new_id: str 
 
 
 def _is_id(name: str, value: Any) -> bool:
-    return isinstance(value, str) and bool(value) and (name == "id" or name.endswith("_id"))
+    return isinstance(value, str) and bool(value) and (name in ("id", "toolUseId") or name.endswith("_id"))

@@ -2,16 +2,20 @@
 
 from typing import Any
 
+from forkmind.wire.editing import is_cache_point
 from forkmind.wire.gemini.fields import field, repeated
-from forkmind.wire.jsontext import as_object, as_text
+from forkmind.wire.jsontext import as_object, as_objects, as_text
 
 TOOL_FIELDS = ("tools", "functions")
-SCHEMA_FIELDS = ("response_format", "text", "output_config", "output_format", "format")
+SCHEMA_FIELDS = ("response_format", "text", "output_config", "outputConfig", "output_format", "format")
 _NAMES_IN_CALLS = {"computer_use_preview": "computer"}  # Of built-in tools whose calls do not bear their type.
 
 
 def definitions_in(entry: Any) -> list[Any]:
-    """The tools that one entry of a request's `tools` defines. Gemini lists all functions in one."""
+    """The tools that one entry of a request's `tools` defines. Gemini and Bedrock list all functions in one."""
+    if as_object(entry).keys() - {"toolChoice"} == {"tools"}:
+        tools = as_objects(entry["tools"])
+        return [tool.get("toolSpec", tool) for tool in tools if not is_cache_point(tool)]
     return repeated(field(entry, "functionDeclarations")) or [entry]
 
 
@@ -38,4 +42,4 @@ def without_cache_mark(definition: Any) -> Any:
 
 def has_cache_mark(json_text: bytes) -> bool:
     """Whether compact JSON asks for a cache. Within a string, the quotes would be escaped."""
-    return b'"cache_control":{' in json_text
+    return b'"cache_control":{' in json_text or b'"cachePoint":{' in json_text

@@ -23,6 +23,8 @@ def with_value(holder: Any, path: Path, value: Any) -> Any:
 
 def with_text_in(item: Any, slot: Slot, text: str) -> list[Any]:
     """The history item with `text` in the slot, followed by any item that is needed to carry the text."""
+    if slot.is_object:  # Only an object may stand here, as in a `json` result of Bedrock's.
+        return [with_value(item, slot.path, {"text": text})]
     if slot.stand_in is None:
         return [with_value(item, slot.path, text)]
     if "text" not in slot.stand_in:  # The result of a computer call in Responses can only be a screenshot.

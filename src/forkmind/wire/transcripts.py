@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from forkmind.wire.bedrock import BEDROCK
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.editing import opening_system_messages, without_fields
@@ -76,7 +77,7 @@ def sendable(items: list[Json], source: Dialect, target: Dialect | None) -> tupl
     if target is not None and target is not source:
         request, lost = translate({source.history_field: items}, source, target)
         return target.system(request), target.history(request), lost
-    if target in (MESSAGES, GEMINI):
+    if target in (MESSAGES, BEDROCK, GEMINI):
         count = opening_system_messages(items)
         return _as_system_field(items[:count]), items[count:], []
     return None, items, []

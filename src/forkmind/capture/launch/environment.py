@@ -9,7 +9,7 @@ from forkmind.capture.launch.dotenv import dotenv_that_sets, refuse_to_bypass_do
 from forkmind.capture.launch.google import route_google
 from forkmind.capture.launch.routes import Routes, choose_provider, provider_path, swap_key_variables
 from forkmind.errors import InputError
-from forkmind.providers.registry import ANTHROPIC, Provider, Registry, override_variable
+from forkmind.providers.registry import ANTHROPIC, BEDROCK, Provider, Registry, override_variable
 from forkmind.providers.sdks import ALL_SDKS, AZURE_SDK, DEFAULT_SDKS, Sdk, placeholder_keys
 from forkmind.providers.urls import is_loopback
 from forkmind.settings import Settings
@@ -79,6 +79,8 @@ def plan_redirection(
     if offline or upstream is not None or not _leaves_ollama_to_dotenv(plan, cwd, command, registry, provider):
         _redirect_ollama(plan, settings, registry, provider, upstream)
     plan.paths |= route_google(plan.routes, plan.env, registry, cwd, command)
+    if plan.chosen and plan.chosen.name != BEDROCK.name:  # For a client that is given FORKMIND_PROXY.
+        plan.routes.add(BEDROCK.name, plan.chosen)
     _keep_tool_search(plan, registry)
     _bypass_http_proxy(plan)
     return plan

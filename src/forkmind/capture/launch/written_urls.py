@@ -8,6 +8,7 @@ from forkmind.capture.launch.inprocess import split_call_path
 from forkmind.capture.launch.routes import Routes, find_proxy, swap_key_headers
 from forkmind.capture.web.request import WebRequest
 from forkmind.masking.names import is_secret_header
+from forkmind.providers import aws
 from forkmind.providers.credentials import UPSTREAM_HEADER, storable_query
 from forkmind.providers.registry import Provider, Registry
 from forkmind.providers.sdks import keys_in
@@ -52,8 +53,13 @@ class ModelCalls:
         request = replace(request, headers=[header for header in request.headers if header[0] != UPSTREAM_HEADER])
         is_for_ollama = dialect in (OLLAMA, OLLAMA_GENERATE)
         chosen = self._routes.chosen_for_ollama if is_for_ollama else self._routes.chosen
+        is_signed = aws.signed_region(request.headers) is not None
         if chosen and chosen.origin != request.server:
-            request = self._with_key_for(chosen, request)
+            is_signed_again = is_signed and aws.is_users_bedrock(chosen, self._settings)
+            if not is_signed_again:
+                request = self._with_key_for(chosen, request)
+        elif is_signed:
+            request = replace(request, headers=[*request.headers, (aws.OWN_URL_HEADER, "1")])
         return replace(request, path=self._routes.path_to(chosen or provider) + call_path)
 
     def _with_key_for(self, chosen: Provider, request: WebRequest) -> WebRequest:

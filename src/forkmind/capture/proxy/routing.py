@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from forkmind.errors import InputError
+from forkmind.providers.aws import in_signed_region
 from forkmind.providers.credentials import UPSTREAM_HEADER
 from forkmind.providers.registry import GEMINI, OPENAI, Provider, Registry
 from forkmind.providers.urls import is_loopback
@@ -45,6 +46,7 @@ class Router:
             provider = self._registry.at(url, f"The {UPSTREAM_HEADER} header", dialect.default_provider)
         else:
             provider = self._overrides.get(name) or self._registry.named(name)
+            provider = in_signed_region(provider, headers.get("authorization", ""))
             # Codex signed in with ChatGPT has a token for this backend, and none for the API.
             if "chatgpt-account-id" in headers and provider == OPENAI:
                 provider = replace(provider, url=_CHATGPT_URL, key_env=None, route="url")

@@ -13,6 +13,7 @@ from forkmind.capture.recorder.other_relay import OtherRelay
 from forkmind.capture.recorder.parent_lookup import ParentLookup
 from forkmind.capture.recorder.recorder import Recorder
 from forkmind.capture.recorder.relay import Relay
+from forkmind.capture.recorder.signing import CallSigner
 from forkmind.capture.request_thread import RequestThread
 from forkmind.errors import UpstreamError
 from forkmind.history.clock import now_us
@@ -45,6 +46,7 @@ class Sender:
         self._parser = RequestParser()
         self._parsing_thread = RequestThread("forkmind-parse")
         self._parents = ParentLookup(database)
+        self._signer = CallSigner(settings, server=server)
         self.client = UpstreamClient(settings)
         self.recorder = Recorder(
             database, self._parents, mirror_json=settings.mirror_json, own_prices=settings.prices, server=server
@@ -68,6 +70,7 @@ class Sender:
                 if call.labels.run in (None, self._run_id):
                     self._last_step = max(self._last_step, call.labels.step or 0)
                 self.client.check(call.provider)
+                await self._signer.sign(call)
                 attempt = await self._new_attempt(call)
                 for hook in hooks:
                     await hook.after_placing(call, attempt)

@@ -102,7 +102,7 @@ def inspect(database: Database, ref: str) -> Inspection:
     messages = _with_novelty(own_messages, diffs)
     _name_results(messages)
     reply = dialect.reader.reply(as_object(node.response))
-    shown_apart = (dialect.history_field, dialect.system_field, "tools")
+    shown_apart = (dialect.history_field, dialect.system_field, dialect.tools_field)
     return Inspection(
         node=node,
         whole=whole,
@@ -110,7 +110,7 @@ def inspect(database: Database, ref: str) -> Inspection:
         dropped=[diff for diff in diffs if diff.op == "removed" and whole],
         choices=[list(map(_block, parts)) for parts in reply.choices],
         tools=list(map(_tool_block, dialect.reader.tools(request))),
-        context=_context_sizes(request, messages),
+        context=_context_sizes(request.get(dialect.tools_field), messages),
         parameters={name: value for name, value in request.items() if name not in shown_apart},
     )
 
@@ -222,11 +222,11 @@ def _indented(value: Any) -> str:
     return indent(dumps(value)).decode()
 
 
-def _context_sizes(request: Json, messages: list[Seen]) -> dict[str, int]:
+def _context_sizes(tools: object, messages: list[Seen]) -> dict[str, int]:
     """How many characters of the request each kind of content takes."""
     sizes = {"system": 0, "tools": 0, "messages": 0, "tool results": 0}
-    if request.get("tools"):
-        sizes["tools"] = len(dumps(request["tools"]))
+    if tools:
+        sizes["tools"] = len(dumps(tools))
     for message in messages:
         for block in message.blocks:
             if block.kind != "image":

@@ -7,6 +7,7 @@ from forkmind.capture.call import Call, Placement
 from forkmind.errors import InputError
 from forkmind.history.records import AttemptMeta
 from forkmind.history.write.lineage import Parent
+from forkmind.providers.aws import should_sign
 from forkmind.providers.credentials import KEPT_REQUEST_HEADERS, Headers
 from forkmind.providers.keys import Keys, account_for, base_urls_in, key_for
 from forkmind.providers.registry import OVERRIDABLE_PROVIDERS, Provider, Registry, override_variable
@@ -28,6 +29,7 @@ class Destination:
     query: str
     headers: Headers
     has_key: bool
+    needs_signature: bool = False
     foreign: bool  # Not the provider that the history came from.
 
     def call(self, body: bytes, parent: Parent, notes: Sequence[str] = ()) -> Call:
@@ -39,6 +41,7 @@ class Destination:
             query=self.query,
             headers=self.headers,
             body=self.dialect.sendable_body(body),
+            needs_signature=self.needs_signature,
             placement=Placement(parent=parent),
             notes=list(notes),
         )
@@ -84,6 +87,10 @@ def destination_for(
         path = dialect.paths.with_model(path, edit.model)
 
     key = key_for(provider, keys, settings, named_by_edit=edit.upstream is not None)
+    is_users_choice = edit.upstream is not None and keys.names_upstream
+    needs_signature = (
+        key is None and dialect.takes_aws_signature and should_sign(provider, settings, is_users_choice=is_users_choice)
+    )
     key_headers = dict(dialect.key_headers(key, provider.url, path))
     return Destination(
         provider=provider,
@@ -91,7 +98,8 @@ def destination_for(
         path=path,
         query=query,
         headers=list((key_headers | headers).items()),
-        has_key=key is not None,
+        has_key=key is not None or needs_signature,
+        needs_signature=needs_signature,
         foreign=not stays,
     )
 

@@ -137,7 +137,7 @@ class RequestRewriter:
 
 def _first_change(dialect: Dialect, before: Json, after: Json) -> int:
     """The index of the first message that is different, or that follows different tools or instructions."""
-    if before.get("tools") != after.get("tools"):
+    if before.get(dialect.tools_field) != after.get(dialect.tools_field):
         return 0
     if dialect.system_field and before.get(dialect.system_field) != after.get(dialect.system_field):
         return 0

@@ -6,18 +6,21 @@ A key of the same name in a tool's arguments, result or schema is the program's 
 from collections.abc import Mapping
 
 from forkmind.wire.dialect import Dialect
+from forkmind.wire.editing import is_cache_point
 from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
 
 _LISTS_OF_BLOCKS = ("system", "tools", "content", "output", "tool_calls")
-_WRAPPED_BLOCKS = ("function", "source")
+_WRAPPED_BLOCKS = ("function", "source", "toolConfig")
 _MESSAGE_IDS = ("id", "call_id", "tool_call_id", "approval_request_id")
 
 
 def remove_cache_markers(holder: Json) -> None:
-    """Remove `cache_control` from a request or a message, and from its blocks. Clients move it from call to call."""
+    """Remove the markers from a request or a message, and from its blocks. Clients move them from call to call."""
     if as_object(holder.get("cache_control")).get("type") == "ephemeral":
         del holder["cache_control"]
     for name in _LISTS_OF_BLOCKS:
+        if isinstance(holder.get(name), list):
+            holder[name] = [block for block in holder[name] if not is_cache_point(block)]
         for block in as_objects(holder.get(name)):
             remove_cache_markers(block)
     for name in _WRAPPED_BLOCKS:
@@ -35,6 +38,7 @@ def remove_ids(dialect: Dialect, message: Json, call_numbers: Mapping[str, int])
     for part in (*as_objects(message.get("tool_calls")), *as_objects(message.get("reasoning_details"))):
         part.pop("id", None)
     for block in as_objects(message.get("content")):
+        as_object(block.get("toolUse")).pop("toolUseId", None)
         block_type = as_text(block.get("type"))
         if block_type.endswith("tool_use"):
             block.pop("id", None)
