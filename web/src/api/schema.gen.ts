@@ -1988,6 +1988,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/traces": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Post Traces
+         * @description Take an OTLP export, in protobuf or JSON. Its model calls become reconstructed runs.
+         */
+        post: operations["post_traces"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/demo-status": {
         parameters: {
             query?: never;
@@ -2233,6 +2253,7 @@ export interface components {
             test: string | null;
             probe: string | null;
             offloaded: components["schemas"]["Offloaded"] | null;
+            reconstructed: components["schemas"]["Reconstructed"] | null;
         };
         /**
          * Offloaded
@@ -2244,6 +2265,15 @@ export interface components {
             capsules: string[];
             tokens: number;
             tokensBefore: number;
+        };
+        /**
+         * Reconstructed
+         * @description Marks a call that was rebuilt from an imported file or trace, and says what that source lacks.
+         */
+        Reconstructed: {
+            source: string;
+            /** @default [] */
+            lacks?: string[];
         };
         /**
          * Turn
@@ -2310,6 +2340,7 @@ export interface components {
             test: string | null;
             probe: string | null;
             offloaded: components["schemas"]["Offloaded"] | null;
+            reconstructed: components["schemas"]["Reconstructed"] | null;
             turn: components["schemas"]["Turn"];
         };
         /**
@@ -2361,6 +2392,8 @@ export interface components {
             arguments?: string[];
             /** @default null */
             offloaded?: components["schemas"]["Offloaded"] | null;
+            /** @default null */
+            reconstructed?: components["schemas"]["Reconstructed"] | null;
         };
         /**
          * Graph
@@ -2418,6 +2451,8 @@ export interface components {
             totals: components["schemas"]["Totals"];
             /** @default null */
             branchOf?: string | null;
+            /** @default null */
+            importedFrom?: string | null;
         };
         /**
          * Totals
@@ -2609,6 +2644,8 @@ export interface components {
             arguments?: string[];
             /** @default null */
             offloaded?: components["schemas"]["Offloaded"] | null;
+            /** @default null */
+            reconstructed?: components["schemas"]["Reconstructed"] | null;
             step: number;
             calls: components["schemas"]["StepCall"][];
             writtenCall: string | null;
@@ -2991,6 +3028,8 @@ export interface components {
             unset?: string[];
             /** @default null */
             hint?: string | null;
+            /** @default null */
+            tools?: Record<string, unknown>[] | null;
         };
         /**
          * ReplayForm
@@ -3054,6 +3093,8 @@ export interface components {
             unset?: string[];
             /** @default null */
             hint?: string | null;
+            /** @default null */
+            tools?: Record<string, unknown>[] | null;
             /** @default  */
             fromNodeId?: string;
             /** @default null */
@@ -3201,6 +3242,8 @@ export interface components {
             assertions?: components["schemas"]["Assertions"] | null;
             /** @default null */
             systemFile?: string | null;
+            /** @default null */
+            tools?: Record<string, unknown>[] | null;
         };
         /**
          * Assertions
@@ -3297,6 +3340,8 @@ export interface components {
             start?: string | null;
             /** @default null */
             systemFile?: string | null;
+            /** @default null */
+            tools?: Record<string, unknown>[] | null;
         };
         /**
          * RouteAssertions
@@ -3507,6 +3552,8 @@ export interface components {
             cost: number | null;
             maxCost: number | null;
             recorded: number;
+            /** @default [] */
+            notes?: string[];
         };
         /**
          * BlameRequest
@@ -3536,7 +3583,9 @@ export interface components {
              *       "timeoutS": 600,
              *       "fresh": false,
              *       "tryHint": null,
-             *       "trySystem": null
+             *       "trySystem": null,
+             *       "system": null,
+             *       "tools": null
              *     }
              */
             options?: components["schemas"]["BlameOptions"];
@@ -3548,7 +3597,7 @@ export interface components {
          *     The behaviour is all of `tool`, `contains`, `regex` and `judge` together, or without them the node's own tool calls.
          *     A tool is `NAME` or `NAME:{json}`, and `judge` is a rubric that describes the behaviour. `instead_tool` and
          *     `instead_contains` say what should have happened. With `fresh`, no probe of an earlier blame is reused.
-         *     `try_hint` and `try_system` are fixes to measure.
+         *     `try_hint` and `try_system` are fixes to measure. `system` and `tools` fill the gaps of a reconstructed call.
          */
         BlameOptions: {
             /** @default [] */
@@ -3593,6 +3642,10 @@ export interface components {
             tryHint?: string | null;
             /** @default null */
             trySystem?: string | null;
+            /** @default null */
+            system?: string | null;
+            /** @default null */
+            tools?: Record<string, unknown>[] | null;
         };
         /**
          * BlameReport
@@ -8647,6 +8700,24 @@ export interface operations {
                 content: {
                     "text/plain": string;
                 };
+            };
+        };
+    };
+    post_traces: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
         };
     };
