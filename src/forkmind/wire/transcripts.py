@@ -12,7 +12,7 @@ from forkmind.wire.messages import MESSAGES
 from forkmind.wire.neutral import Opaque, Part, ToolResult, describe
 from forkmind.wire.translation import translate
 
-_ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
 def items_of(dialect: Dialect, request: Json) -> list[Any]:
@@ -68,7 +68,8 @@ def unknown_roles(items: list[Json]) -> list[str]:
 
 
 def _has_known_role(item: Json) -> bool:
-    return item.get("role", "user") in _ROLES
+    is_gemini_reply = item.get("role") == "model" and "parts" in item
+    return is_gemini_reply or item.get("role", "user") in _ROLES
 
 
 def sendable(items: list[Json], source: Dialect, target: Dialect | None) -> tuple[Any, list[Json], list[str]]:
