@@ -18,7 +18,7 @@ def test_a_changed_token_asks_for_a_sign_in_and_signing_out_closes_every_tab(pag
     box.env["FORKMIND_TOKEN"] = "first-token"
     page.goto(f"{box.start().url}/runs")
     sign_in(page, " first-token ")
-    status = page.get_by_role("navigation").get_by_role("status")
+    status = page.get_by_role("navigation", name="Sections").get_by_role("status")
     expect(status).to_have_text("Live")
 
     box.stop()
@@ -72,7 +72,7 @@ def test_tags_pins_and_removals_made_elsewhere_appear(page, box):
 
 def test_the_demo_prices_its_calls_and_says_that_the_prices_are_examples(page, demo):
     page.goto(f"{demo.url}/runs/fix-paging")
-    expect(page.get_by_role("navigation")).to_contain_text("example prices")
+    expect(page.get_by_role("navigation", name="Sections")).to_contain_text("example prices")
     expect(page.locator("tbody tr").last).to_contain_text("$0.00")
 
     turn = demo.node("winning-fix")["turn"]
