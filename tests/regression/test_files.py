@@ -52,7 +52,7 @@ def test_what_is_edited_by_hand_is_what_is_tested(case_file, project, upstream):
         ({"assertions": {"regex": ["("]}}, "regex"),
         ({"assertions": {"tools": {"notCalled": ["refund "]}}}, "notCalled"),
         ({"request": {"model": "m"}}, "request"),
-        ({"dialect": "gemini"}, "dialect"),
+        ({"dialect": "klingon"}, "dialect"),
         ({"upstream": "ftp://127.0.0.1"}, "upstream"),
         ({"path": "1/v1/chat/completions"}, "path"),
         ({"path": "/v1/files"}, "path"),
