@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MAX_CALLS = 150
-TRIES_TO_RECORD = 10
+TRIES_TO_RECORD = 60
 RULES = ["You help the staff of a small office.", "Answer in a few words.", "Be polite."]
 NOTES = [
     "The printer is on the second floor.",
