@@ -156,3 +156,9 @@ def test_offloading_keeps_a_result_an_object(box, upstream):
 def test_the_mock_calls_a_tool(record, project):
     [node_id] = record(f"/p/mock{STREAM}", FIRST)
     assert [made.name for made in project.node(node_id).turn.tool_calls] == ["weather"]
+
+
+def test_explain_names_a_reply_that_reached_the_token_limit(record, project, upstream):
+    upstream.script = lambda seen: Answer([encode(response("It was a dark", finish="MAX_TOKENS"))])
+    record(PATH, {"contents": [user("Tell all.")]})
+    assert [finding.kind for finding in project.explain("last").findings] == ["truncated"]

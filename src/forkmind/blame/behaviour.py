@@ -17,9 +17,10 @@ from forkmind.regression.checking import fits
 from forkmind.regression.model import BaselineAnswer
 from forkmind.regression.toolchecks import listed, parse_expected
 from forkmind.wire.jsontext import dumps
+from forkmind.wire.limits import OUTPUT_LIMIT_REASONS, WINDOW_FULL_REASON
 
 _SHOWN_CHARACTERS = 100
-_OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens", "MAX_TOKENS", "model_context_window_exceeded")
+_OUT_OF_TOKENS = (*OUTPUT_LIMIT_REASONS, WINDOW_FULL_REASON)
 _STOPPED = ("content_filter", "refusal", "pause_turn", "error")
 _NAMING_OPTIONS = ("tool", "contains", "regex", "judge")
 

@@ -20,11 +20,11 @@ from forkmind.spaces.sessions import describe_session, now, save_session, select
 from forkmind.store import spaces as tables
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
+from forkmind.wire.limits import OUTPUT_LIMIT_REASONS
 
 NO_TITLE_NOTE = "The background model gave no title, so the session is titled from its first message."
 
 _NO_LIMIT = 1 << 62
-_CUT_SHORT = ("length", "max_tokens", "max_output_tokens", "MAX_TOKENS")  # Each dialect has its own finish reason.
 _TITLE_CHARACTERS = 60
 _TITLE_PATIENCE_S = 20
 _TITLE_INSTRUCTIONS = (
@@ -109,7 +109,7 @@ async def take_turn(
     budget = await asyncio.to_thread(_budget, dispatcher.settings, session, chosen)
     exchange = await _ask_until_it_fits(dispatcher, chosen, selection, message, budget, on_text)
     notes = exchange.notes
-    if exchange.branch.turn.finish_reason in _CUT_SHORT:
+    if exchange.branch.turn.finish_reason in OUTPUT_LIMIT_REASONS:
         notes.append("The reply stopped at the model's length limit. Ask it to go on.")
     turn, updated_session = await asyncio.to_thread(_append_turn, database, session, selection, exchange)
     return ChatReply(turn=turn, session=updated_session, notes=notes)

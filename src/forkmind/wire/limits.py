@@ -4,7 +4,7 @@ import re
 
 from forkmind.wire.jsontext import as_object, as_text
 
-OUTPUT_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens")  # The finish reasons of the three dialects.
+OUTPUT_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens", "MAX_TOKENS")  # Each dialect has its own.
 WINDOW_FULL_REASON = "model_context_window_exceeded"
 
 _OVERFLOW = re.compile(
