@@ -13,18 +13,16 @@ def rerun_summary(rerun: Rerun) -> str:
     """Say how many of a rerun's steps were served from the recording, and what that saved."""
     how = " with drift" if rerun.drift else ""
     figures = [f"{count(rerun.served, 'step')} served{how}", f"{rerun.live} live"]
-    if rerun.other_served:
-        figures.append(f"{count(rerun.other_served, 'other call')} served")
-    if rerun.other_live:
-        figures.append(f"{count(rerun.other_live, 'other call')} live")
-    if rerun.web_served:
-        figures.append(f"{count(rerun.web_served, 'web request')} served")
-    if rerun.web_live:
-        figures.append(f"{count(rerun.web_live, 'web request')} live")
-    if rerun.mcp_served:
-        figures.append(f"{count(rerun.mcp_served, 'MCP call')} served")
-    if rerun.mcp_live:
-        figures.append(f"{count(rerun.mcp_live, 'MCP call')} live")
+    other_calls = [
+        ("other call", rerun.other_served, rerun.other_live),
+        ("web request", rerun.web_served, rerun.web_live),
+        ("MCP call", rerun.mcp_served, rerun.mcp_live),
+    ]
+    for noun, served, live in other_calls:
+        if served:
+            figures.append(f"{count(served, noun)} served")
+        if live:
+            figures.append(f"{count(live, noun)} live")
     if rerun.dictated:
         figures.append(f"{rerun.dictated} dictated")
     if rerun.check:
