@@ -5,11 +5,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from forkmind.blame.limits import DEFAULT_MAX_CALLS
 from forkmind.errors import InputError
 from forkmind.history.models import Strict
 from forkmind.regression.assertions import NonEmpty, Share
-
-DEFAULT_MAX_CALLS = 400
 
 
 class BlameOptions(Strict, frozen=True, kw_only=True):

@@ -11,8 +11,9 @@ from forkmind.blame.bisect.models import BisectOptions
 from forkmind.blame.bisect.planning import estimate_bisect, plan_bisect
 from forkmind.blame.estimate import estimate_blame
 from forkmind.blame.investigation import blame
+from forkmind.blame.limits import DEFAULT_MAX_CALLS
 from forkmind.blame.models import BlameReport
-from forkmind.blame.options import DEFAULT_MAX_CALLS, BlameOptions
+from forkmind.blame.options import BlameOptions
 from forkmind.explain.breakdown import known_sum
 from forkmind.explain.report import explain
 from forkmind.history.models import Run

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from forkmind.blame.bisect.models import BisectAnswer, Bisection
 from forkmind.blame.bisect.planning import BisectPlan
 from forkmind.blame.investigation import blame
+from forkmind.blame.limits import DEFAULT_MAX_CALLS
 from forkmind.blame.models import BlameProgress, BlameReport
-from forkmind.blame.options import DEFAULT_MAX_CALLS, BlameOptions
+from forkmind.blame.options import BlameOptions
 from forkmind.errors import ForkMindError
 from forkmind.regression.judge import text_and_calls
 from forkmind.regression.model import BaselineAnswer

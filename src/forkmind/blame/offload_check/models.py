@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from forkmind.blame.limits import DEFAULT_MAX_CALLS
 from forkmind.blame.models import Rate
 from forkmind.history.models import Model, Strict
 
@@ -24,7 +25,7 @@ class OffloadCheckOptions(Strict, frozen=True, kw_only=True):
     offload_keep: list[str] = []
     steps: Annotated[int, Meta(ge=1, le=10_000)] = 40
     tolerance: Annotated[float, Meta(gt=0, lt=1)] = 0.1
-    max_calls: Annotated[int, Meta(ge=0, le=100_000)] = 400
+    max_calls: Annotated[int, Meta(ge=0, le=100_000)] = DEFAULT_MAX_CALLS
     max_cost: Annotated[float, Meta(ge=0, le=1_000_000)] | None = None
     jobs: Annotated[int, Meta(ge=1, le=256)] = 4
     retries: Annotated[int, Meta(ge=0, le=20)] = 2

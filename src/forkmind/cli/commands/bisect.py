@@ -1,13 +1,12 @@
 """`forkmind bisect`: find the step that spoiled a run."""
 
-import sys
 from typing import Annotated
 
-from typer import Argument, Exit, Option, confirm
+from typer import Argument, Exit, Option
 
+from forkmind.cli.budget_flags import ask_to_go_on
 from forkmind.cli.commands.rerun import terminate_as_interrupt
 from forkmind.cli.options import AsJson, current_settings, open_store
-from forkmind.errors import InputError
 
 _GOOD = "What a good run is (default: it exits with 0)"
 _RERUNS = "Reruns"
@@ -44,7 +43,8 @@ def bisect(
         int | None, Option(metavar="N", help="Stop after this many live calls.", rich_help_panel=_LIMITS)
     ] = None,
     max_cost: Annotated[
-        float | None, Option(metavar="USD", help="Stop once live calls have cost this much.", rich_help_panel=_LIMITS)
+        float | None,
+        Option(metavar="DOLLARS", help="Stop once live calls cost this much.", rich_help_panel=_LIMITS),
     ] = None,
     timeout: Annotated[
         float | None,
@@ -86,16 +86,9 @@ def bisect(
         plan = plan_bisect(settings, database, run, Path.cwd(), options, key=key)
         note_estimate(estimate_bisect(plan), options)
         if not yes:
-            _ask_to_start()
+            ask_to_go_on("Nothing was run")
         with terminate_as_interrupt(), showing_blame_progress() as on_blame:
             bisection = bisecting.bisect(plan, on_probe=note_probe, on_blame=on_blame)
     print_bisection(bisection, as_json, noted=plan.notes)
     if bisection.verdict != "found":
-        raise Exit(1)
-
-
-def _ask_to_start() -> None:
-    if not sys.stdin.isatty():
-        raise InputError("Nothing was run, since there is no terminal to ask on. Add --yes to start.")
-    if not confirm("Start?", err=True):
         raise Exit(1)

@@ -1,16 +1,15 @@
 """`forkmind blame`: find the text that made a model do something."""
 
-import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, confirm
+from typer import Argument, Exit, Option
 
-from forkmind.cli import edit_flags
+from forkmind.blame.limits import DEFAULT_MAX_CALLS
+from forkmind.cli import budget_flags, edit_flags
 from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal
-from forkmind.errors import InputError
 
 if TYPE_CHECKING:
     from forkmind.blame.models import BlameReport
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 _Behaviour = partial(Option, rich_help_panel="The behaviour (default: the answer's own tool calls)")
 _Next = partial(Option, rich_help_panel="A test and a fix")
-_Budget = partial(Option, rich_help_panel="Budget")
 _Target = partial(Option, rich_help_panel="Where probes go")
 _Gaps = partial(Option, rich_help_panel="What an imported call lacks")
 _Judge = partial(Option, rich_help_panel="Judge")
@@ -41,13 +39,13 @@ def blame(
     try_system_file: Annotated[Path | None, _Next(help="Measure this system prompt as a fix.")] = None,
     system_file: Annotated[Path | None, _Gaps(help="The system prompt that it had.")] = None,
     tools_file: Annotated[Path | None, _Gaps(help="The tools that it had, as a JSON list.")] = None,
-    yes: Annotated[bool, _Budget("--yes", "-y", help="Do not ask before sending.")] = False,
-    max_calls: Annotated[int, _Budget(min=0, help="Retries and the judge's calls count too.")] = 400,
-    max_cost: Annotated[float | None, _Budget(min=0, metavar="DOLLARS", help="Stop before this is passed.")] = None,
-    jobs: Annotated[int, _Budget(min=1, max=256, help="How many calls go at once.")] = 4,
-    retries: Annotated[int, _Budget(min=0, max=20, help="For a call that is rate limited, cut or fails.")] = 2,
-    timeout: Annotated[float, _Budget(metavar="SECONDS", help="For each call.")] = 600,
-    fresh: Annotated[bool, _Budget("--fresh", help="Reuse no probe of an earlier blame.")] = False,
+    yes: budget_flags.Yes = False,
+    max_calls: budget_flags.MaxCalls = DEFAULT_MAX_CALLS,
+    max_cost: budget_flags.MaxCost = None,
+    jobs: budget_flags.Jobs = 4,
+    retries: budget_flags.Retries = 2,
+    timeout: budget_flags.Timeout = 600,
+    fresh: budget_flags.Fresh = False,
     model: Annotated[str | None, _Target(help="Another model.")] = None,
     provider: Annotated[str | None, _Target(help="Another provider.")] = None,
     upstream: Annotated[str | None, _Target(help="Another base URL.")] = None,
@@ -132,7 +130,7 @@ def run_blame(
     terminal.notes([estimate_in_words(estimate)])
     if not yes:
         terminal.notes(estimate.notes)  # The report has them too, but only after the calls are paid for.
-        ask_to_go_on()
+        budget_flags.ask_to_go_on()
     reports: list[BlameReport] = []
     # The estimate's ref names the attempt, so a call that is recorded meanwhile does not move HEAD under it.
     work = partial(
@@ -145,15 +143,6 @@ def run_blame(
         if reports:
             print_blame(reports[0], as_json)
         raise
-
-
-def ask_to_go_on() -> None:
-    """Return if the user agrees to what was estimated, and otherwise end the command."""
-    if not sys.stdin.isatty():
-        raise InputError("Nothing was sent, since there is no terminal on which to ask first. Add --yes to go on.")
-    if not confirm("Go on?", err=True):
-        terminal.notes(["Nothing was sent."])
-        raise Exit(1)
 
 
 def print_blame(report: "BlameReport", as_json: bool) -> None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from forkmind.cli import edit_flags
-from forkmind.cli.commands.blame import ask_to_go_on
+from forkmind.blame.limits import DEFAULT_MAX_CALLS
+from forkmind.cli import budget_flags, edit_flags
 from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal
 
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from forkmind.blame.offload_check.models import OffloadCheck
 
 _Policy = partial(Option, rich_help_panel="The offloading (default: as recorded, else as with --offload)")
-_Budget = partial(Option, rich_help_panel="Budget")
 
 
 def check(
@@ -23,13 +22,13 @@ def check(
     tolerance: Annotated[float, Option(metavar="SHARE", help="How many more actions may change, as 0.1.")] = 0.1,
     offload_at: Annotated[int | None, _Policy(min=1, metavar="TOKENS", help="Check this threshold.")] = None,
     offload_keep: Annotated[list[str] | None, _Policy(metavar="TOOL", help="Leave this tool's results.")] = None,
-    yes: Annotated[bool, _Budget("--yes", "-y", help="Do not ask before sending.")] = False,
-    max_calls: Annotated[int, _Budget(min=0, help="Retries count too.")] = 400,
-    max_cost: Annotated[float | None, _Budget(min=0, metavar="DOLLARS", help="Stop before this is passed.")] = None,
-    jobs: Annotated[int, _Budget(min=1, max=256, help="How many calls go at once.")] = 4,
-    retries: Annotated[int, _Budget(min=0, max=20, help="For a call that is rate limited, cut or fails.")] = 2,
-    timeout: Annotated[float, _Budget(metavar="SECONDS", help="For each call.")] = 600,
-    fresh: Annotated[bool, _Budget("--fresh", help="Reuse no probe of an earlier check.")] = False,
+    yes: budget_flags.Yes = False,
+    max_calls: budget_flags.MaxCalls = DEFAULT_MAX_CALLS,
+    max_cost: budget_flags.MaxCost = None,
+    jobs: budget_flags.Jobs = 4,
+    retries: budget_flags.Retries = 2,
+    timeout: budget_flags.Timeout = 600,
+    fresh: budget_flags.Fresh = False,
     key: edit_flags.Key = None,
     as_json: AsJson = False,
 ) -> None:
@@ -58,7 +57,7 @@ def check(
         plan = plan_check(settings, database, run, options)
         terminal.notes([estimate_in_words(plan.estimate), *plan.estimate.notes])
         if not yes:
-            ask_to_go_on()
+            budget_flags.ask_to_go_on()
         try:
             with showing_progress(plan.estimate.steps) as on_progress:
                 work = partial(check_offloading, plan=plan, on_progress=on_progress, on_report=reports.append)

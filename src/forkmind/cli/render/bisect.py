@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 
 from forkmind.blame.bisect.models import BisectAnswer, BisectEstimate, Bisection, BisectOptions, BisectProbe
+from forkmind.blame.limits import DEFAULT_MAX_CALLS
 from forkmind.blame.models import BlameProgress
-from forkmind.blame.options import DEFAULT_MAX_CALLS
 from forkmind.cli.render import terminal, wording
 from forkmind.cli.render.blame import print_report, showing_progress
 from forkmind.cli.render.wording import count
