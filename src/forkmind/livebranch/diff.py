@@ -1,6 +1,5 @@
 """Comparing two agents of saved fan-outs: their files and their calls."""
 
-import difflib
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from forkmind.livebranch.models import CONTROL, AgentDiff, AgentResult, FanOut, 
 from forkmind.store.database import Connection, Database
 from forkmind.timetravel.compare import Comparison, Figures, compare
 from forkmind.timetravel.compare.nodes import deltas_of, figures_of
+from forkmind.timetravel.filediff.patches import unified_patch
 
 _COPIES_GONE = "The content cannot be shown, because the saved files were removed."
 _MAX_DIFFED_BYTES = 1 << 20
@@ -130,31 +130,29 @@ def _describe(path: str, a: _Version, b: _Version) -> str:
     return f"They differ. {_COPIES_GONE}"
 
 
-def _lines(file: Path) -> list[str] | None:
-    """Return the lines to compare, or None for a file that is binary or too large."""
+def _text(file: Path) -> str | None:
+    """Return the text to compare, or None for a file that is binary or too large."""
     if file.is_symlink():
-        return [f"link to {file.readlink()}\n"]
+        return f"link to {file.readlink()}\n"
     if not file.is_file():
-        return []
+        return ""
     if file.stat().st_size > _MAX_DIFFED_BYTES:
         return None
     try:
         text = file.read_bytes().decode()  # Taken exactly: a changed line ending or encoding is a change too.
     except UnicodeError:
         return None
-    if "\0" in text:
-        return None
-    return [line if line.endswith("\n") else f"{line}\n" for line in text.splitlines(keepends=True)]
+    return None if "\0" in text else text
 
 
 def _patch(path: str, a: Path, b: Path) -> str:
     """Return a unified diff of two files, or a sentence on why there is none."""
-    old = _lines(a)
-    new = _lines(b)
+    old = _text(a)
+    new = _text(b)
     if old is not None and new is not None and old != new:
-        return "".join(difflib.unified_diff(old, new, f"a/{path}", f"b/{path}"))
+        return f"--- a/{path}\n+++ b/{path}\n{unified_patch(old, new)}"
     if os.path.lexists(a) != os.path.lexists(b):
         return "Only A has it." if os.path.lexists(a) else "Only B has it."
     if old is None or new is None:
         return "They differ, and are binary or over 1 MiB."
-    return "They differ in kind, mode or line ending."
+    return "They differ in kind or mode."
