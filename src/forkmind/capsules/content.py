@@ -160,7 +160,7 @@ def _items_of_request(request: Json) -> tuple[list[Any], str | None]:
         items = items_of(dialect, request)
         if len(items) > len(most_items):
             most_items = items
-        if request.get(dialect.system_field or ""):
+        if dialect.system(request):
             dialect_name = dialect.name
     return most_items, dialect_name
 

@@ -193,7 +193,7 @@ def messages(vault: Vault, capsule_id: str, dialect: str | None = None) -> Messa
     notes = list(capsule.notes)
     if lost:
         notes.append(f"Not carried into the {dialect} dialect: {', '.join(lost)}.")
-    if roles := unknown_roles(content.items):
+    if roles := unknown_roles(content.items, source):
         notes.append(f"No provider has these roles, so they became user: {', '.join(roles)}.")
     return Messages(id=capsule.manifest.id, title=content.title, messages=history, system=system, notes=notes)
 

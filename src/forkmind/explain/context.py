@@ -35,6 +35,7 @@ class ContextPiece:
     tool: str | None = None  # The tool that it defines, calls or is the result of.
     call: ToolCall | None = None  # The call that it is, or that it answers.
     answers: "ContextPiece | None" = None  # For a result, the last piece of the reply before it.
+    unanswered: tuple[ToolCall, ...] = ()  # The calls that results without ids would answer next, in order.
     is_error: bool = False
     images: int = 0
     carried: Carried

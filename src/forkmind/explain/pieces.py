@@ -75,14 +75,22 @@ class PieceMaker:
         match part:
             case ToolCall():
                 self.note_calls([part])
-                earlier_in_reply = before if before and before.kind == "assistant" and before.call else None
-                return self._piece("assistant", text, tool=part.name, call=part, identity=(part.id, earlier_in_reply))
+                earlier_in_reply = before if before and before.kind == "assistant" and before.unanswered else None
+                unanswered = (*earlier_in_reply.unanswered, part) if earlier_in_reply else (part,)
+                identity = (part.id, earlier_in_reply)
+                return self._piece(
+                    "assistant", text, tool=part.name, call=part, unanswered=unanswered, identity=identity
+                )
+            case ToolResult(None) if before and before.unanswered:
+                return self._result(text, part, before.unanswered[0], before, unanswered=before.unanswered[1:])
             case ToolResult():
                 return self._result(text, part, self._calls.get(part.call_id), before)
             case Reasoning():
                 return self._piece("reasoning", text)
             case Opaque():
                 return self._piece("other", text)
+        if role == "assistant" and before and before.kind == "assistant" and before.unanswered:  # Text after a call.
+            return self._piece("assistant", text, unanswered=before.unanswered, identity=before)
         if role == "user" and (action := _observed_action(text, before, offers_tools=self.offers_tools)):
             return self._result(text, ToolResult(None, (part,)), action, before)
         if isinstance(part, Media):
@@ -90,7 +98,13 @@ class PieceMaker:
         return self._piece("user" if role == "tool" else role, text)
 
     def _result(
-        self, text: str, result: ToolResult, call: ToolCall | None, before: ContextPiece | None
+        self,
+        text: str,
+        result: ToolResult,
+        call: ToolCall | None,
+        before: ContextPiece | None,
+        *,
+        unanswered: tuple[ToolCall, ...] = (),
     ) -> ContextPiece:
         media = tuple(part for part in result.parts if isinstance(part, Media) and part != BLANK_IMAGE)
         return self._piece(
@@ -100,9 +114,10 @@ class PieceMaker:
             tool=call.name if call else UNKNOWN_TOOL,
             call=call,
             answers=reply_at(before),
+            unanswered=unanswered,
             is_error=result.is_error,
             images=sum(part.kind == "image" for part in media),
-            identity=(result.call_id, media, result.is_error, reply_at(before)),
+            identity=(result.call_id, media, result.is_error, reply_at(before), len(unanswered)),
         )
 
     def _piece(
@@ -114,6 +129,7 @@ class PieceMaker:
         tool: str | None = None,
         call: ToolCall | None = None,
         answers: ContextPiece | None = None,
+        unanswered: tuple[ToolCall, ...] = (),
         is_error: bool = False,
         images: int = 0,
         identity: Hashable = None,
@@ -129,6 +145,7 @@ class PieceMaker:
                 tool=tool,
                 call=call,
                 answers=answers,
+                unanswered=unanswered,
                 is_error=is_error,
                 images=images,
                 carried=Carried(),

@@ -12,6 +12,7 @@ from forkmind.wire.neutral import Head, Reference
 from forkmind.wire.prompt_fields import SCHEMA_FIELDS, TOOL_FIELDS, definitions_in, has_cache_mark
 
 _Section = Literal["tools", "schema", "system", "history"]
+_Place = tuple[ContextPiece | None, int]  # After which reply, and with how many of its calls still unanswered.
 
 _BLOBS = "\0blobs"  # In an outline, the key of an object that stands for stored blobs.
 _NOTHING = Group([])
@@ -34,8 +35,8 @@ class SectionReader:
     def __init__(self, connection: Connection, maker: PieceMaker) -> None:
         self._connection = connection
         self._maker = maker
-        # By dialect, section and blob id, and then by the reply that the blob follows.
-        self._groups: dict[tuple[str, _Section, int], dict[ContextPiece | None, Group]] = {}
+        # By dialect, section and blob id, and then by the place that the blob has.
+        self._groups: dict[tuple[str, _Section, int], dict[_Place, Group]] = {}
         self._reply_items: dict[str, Json] = {}  # By their ids, which later requests may send in their place.
 
     def read(self, dialect: Dialect, path: str, layout: bytes, held: Group | None) -> Sections:
@@ -61,7 +62,7 @@ class SectionReader:
             head=head,
             tools=tools,
             schema=section("schema", *schema_fields),
-            system=section("system", dialect.system_field),
+            system=section("system", *dialect.system_fields),
             history=section("history", dialect.history_field, before=held.last if held and continues_held else None),
             asks_for_cache=has_cache_mark(text),
         )
@@ -90,12 +91,12 @@ class SectionReader:
         members = []
         for blob_id in ids:
             groups = self._groups.setdefault((dialect.name, section, blob_id), {})
-            reply = reply_at(before)
-            if reply not in groups:
+            place = (reply_at(before), len(before.unanswered) if before else 0)
+            if place not in groups:
                 if blob_id not in stored:
                     stored |= read_blobs(self._connection, {blob_id})
-                groups[reply] = self._of_blob(dialect, section, stored[blob_id], before)
-            members.append(groups[reply])
+                groups[place] = self._of_blob(dialect, section, stored[blob_id], before)
+            members.append(groups[place])
             before = members[-1].last or before
         return Group(members)
 

@@ -94,7 +94,10 @@ class Splitter:
         for name, start, end in members:
             is_array = text.startswith(b"[", start)
             is_string = text.startswith(b'"', start)
-            holds_messages = name in (dialect.history_field, dialect.system_field) and (is_array or is_string)
+            if name in dialect.system_fields:
+                holds_messages = is_array or is_string or text.startswith(b"{", start)
+            else:
+                holds_messages = name == dialect.history_field and (is_array or is_string)
             if not holds_messages and end - start < _SHARED_FROM_BYTES:
                 fields[name] = jsontext.loads(text[start:end])
                 continue

@@ -123,7 +123,7 @@ class RequestParser:
             document=split.document,
             head=head,
             history=split.messages.get(dialect.history_field, []),
-            system=split.messages.get(dialect.system_field, []),
+            system=[piece for name in dialect.system_fields for piece in split.messages.get(name, [])],
             prefix_keys=self._prefix_keys(dialect, split, head, bookmark, leaves_bookmark),
             hasher=hasher,
             size=size,

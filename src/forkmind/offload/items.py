@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from forkmind.capsules.models import tokens_in
@@ -11,6 +12,7 @@ from forkmind.wire.dialect import Dialect
 from forkmind.wire.editing import without_cache_markers
 from forkmind.wire.jsontext import Json, dumps
 from forkmind.wire.neutral import Message, ToolCall, ToolResult
+from forkmind.wire.pairing import CallPairing, result_index
 from forkmind.wire.slots import Slot
 from forkmind.wire.stand_ins import value_at
 
@@ -25,6 +27,7 @@ class Result:
 
     key: str  # The same in every request that carries it, and unique within each.
     index: int  # Of its item in the history.
+    part: ToolResult
     call: ToolCall
 
     @property
@@ -117,31 +120,29 @@ def _holds_media(entry: Any, slot: Slot) -> bool:
 
 def _results_in(messages: list[Message]) -> list[Result]:
     keys = _Keys()
-    calls: dict[str | None, ToolCall] = {}
+    pairing = CallPairing()
     results = []
     for index, message in enumerate(messages):
-        for part in message.parts:
-            if isinstance(part, ToolCall):
-                calls[part.id] = part
-            elif isinstance(part, ToolResult):
-                call = calls.get(part.call_id) or ToolCall(part.call_id, "", {})
-                results.append(Result(key=keys.next(part.call_id, call.name, call.args), index=index, call=call))
+        for part, call in pairing.read(message.parts):
+            results.append(Result(key=keys.next(part.call_id, call.name, call.args), index=index, part=part, call=call))
     return results
 
 
 def _bulky_items(dialect: Dialect, history: list[Any], messages: list[Message], results: list[Result]) -> list[Item]:
     keys = _Keys()
-    result_by_place = {(result.index, result.call.id): result for result in results}
-    last_result_by_index = {result.index: result for result in results}
+    results_by_index = {index: list(group) for index, group in groupby(results, key=lambda result: result.index)}
     items = []
     for index, entry in enumerate(history):
+        own_results = results_by_index.get(index, [])
         for slot in _slots_of(dialect, entry):
             result = None
             if slot.kind == "result":
-                result = result_by_place.get((index, slot.call_id))
+                place = result_index(slot, [own.part for own in own_results])
+                result = None if place is None else own_results[place]
             elif slot.stand_in is not None and messages[index].role == "user":
                 # Where a result cannot hold a screenshot, clients send it as the user, right after the result.
-                result = last_result_by_index.get(index) or last_result_by_index.get(index - 1)
+                nearest_results = own_results or results_by_index.get(index - 1)
+                result = nearest_results[-1] if nearest_results else None
             if result is None:
                 continue
             value = without_cache_markers(value_at(entry, slot.path))

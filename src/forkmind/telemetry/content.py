@@ -15,6 +15,7 @@ from forkmind.wire.neutral import (
     Text,
     ToolCall,
     ToolResult,
+    calls_in,
     describe,
 )
 from forkmind.wire.replies import ReplyOutcome
@@ -26,6 +27,7 @@ _FINISH_REASONS = {
     "MAX_TOKENS": "length",
     "SAFETY": "content_filter",
     "PROHIBITED_CONTENT": "content_filter",
+    "BLOCKLIST": "content_filter",
     "stop_sequence": "stop",
     "completed": "stop",
     "max_tokens": "length",
@@ -49,7 +51,7 @@ def content_attributes(dialect: Dialect, request: Json, outcome: ReplyOutcome) -
 
 def _system_instructions(dialect: Dialect, request: Json) -> list[Json]:
     """Only a system prompt that the dialect keeps apart. Any other is among the input messages."""
-    system = request.get(dialect.system_field) if dialect.system_field else None
+    system = dialect.system(request)
     if not system:
         return []
     return _parts(dialect.reader.system(system).parts)
@@ -69,7 +71,10 @@ def _finish_reason(outcome: ReplyOutcome) -> str:
     if outcome.state != "complete":
         return "error"
     reason = outcome.reply.finish_reason or "stop"
-    return _FINISH_REASONS.get(reason, reason)
+    reason = _FINISH_REASONS.get(reason, reason)
+    if reason == "stop" and calls_in(outcome.reply.parts):  # Gemini and Ollama have no reason of its own for that.
+        return "tool_call"
+    return reason
 
 
 def _tool_definitions(dialect: Dialect, request: Json) -> list[Json]:

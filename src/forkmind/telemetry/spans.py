@@ -158,9 +158,10 @@ def _attempt_attributes(meta: AttemptMeta) -> dict[str, Any]:
 def _reply_attributes(outcome: ReplyOutcome) -> dict[str, Any]:
     reply = outcome.reply
     usage = reply.usage
+    response = as_object(outcome.response)
     return {
         "forkmind.attempt.state": outcome.state,
-        "gen_ai.response.id": as_text(as_object(outcome.response).get("id")),
+        "gen_ai.response.id": as_text(response.get("id") or response.get("responseId")),
         "gen_ai.response.model": reply.model,
         "gen_ai.response.finish_reasons": [reply.finish_reason],
         "gen_ai.usage.input_tokens": usage.input,

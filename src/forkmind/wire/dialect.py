@@ -188,6 +188,10 @@ class Dialect:
     default_provider: str
     history_field: str
     system_field: str | None
+    system_aliases: tuple[str, ...] = ()  # Other spellings of that field.
+    allows_system_messages: bool = False  # In the history, although it has that field.
+    assistant_role: str = "assistant"
+    implied_role: str | None = None  # Of a message that has none, where the API allows that.
     model_field: str | None = "model"  # None where only the path names the model.
     tools_field: str = "tools"
     reader: Reader
@@ -240,9 +244,14 @@ class Dialect:
             return [items]
         return []
 
+    @property
+    def system_fields(self) -> tuple[str, ...]:
+        """Every spelling of the system field."""
+        return (self.system_field, *self.system_aliases) if self.system_field else ()
+
     def system(self, request: Json) -> Any:
         """The value of the system field. None if the request, or the dialect, has none."""
-        return request.get(self.system_field) if self.system_field else None
+        return next((request[name] for name in self.system_fields if name in request), None)
 
     def messages(self, request: Json) -> list[Message]:
         """The whole conversation in the request, system prompt first."""

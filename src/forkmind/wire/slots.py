@@ -34,6 +34,7 @@ class Slot:
     text: str  # Of an image or a file, a description.
     tool: str | None = None
     call_id: str | None = None
+    earlier_results: int = 0  # How many results before its own, in the same item, have the same `call_id`.
     parameter: str = ""  # What a description is of, unless that is the tool itself.
     is_object: bool = False  # The request holds an object here, and `text` is its JSON.
     stand_in: Any = None  # What takes the place of an image or a file.

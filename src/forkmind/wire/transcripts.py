@@ -2,13 +2,10 @@
 
 from typing import Any
 
-from forkmind.wire.bedrock import BEDROCK
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.editing import opening_system_messages, without_fields
-from forkmind.wire.gemini import GEMINI
 from forkmind.wire.jsontext import Json, as_list, dumps
-from forkmind.wire.messages import MESSAGES
 from forkmind.wire.neutral import Opaque, Part, ToolResult, describe
 from forkmind.wire.translation import translate
 
@@ -18,8 +15,8 @@ _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 def items_of(dialect: Dialect, request: Json) -> list[Any]:
     """A request's conversation. A system prompt that has a field of its own becomes the first item."""
     items = list(dialect.history(request))
-    if dialect is GEMINI:  # It lets the user's role be left out.
-        items = [{"role": "user", **item} if isinstance(item, dict) else item for item in items]
+    if dialect.implied_role:
+        items = [{"role": dialect.implied_role, **item} if isinstance(item, dict) else item for item in items]
     if system := dialect.system(request):
         items.insert(0, {"role": "system", "content": system})
     return items
@@ -62,23 +59,22 @@ def without_labels(item: Json) -> Json:
     return without_fields(item, "segmentId", "segmentIds", "segmentNotes")
 
 
-def unknown_roles(items: list[Json]) -> list[str]:
+def unknown_roles(items: list[Json], dialect: Dialect) -> list[str]:
     """The roles among the items that no provider accepts."""
-    return sorted({role_of(item) for item in items if not _has_known_role(item)})
+    return sorted({role_of(item) for item in items if not _has_known_role(item, dialect)})
 
 
-def _has_known_role(item: Json) -> bool:
-    is_gemini_reply = item.get("role") == "model" and "parts" in item
-    return is_gemini_reply or item.get("role", "user") in _ROLES
+def _has_known_role(item: Json, dialect: Dialect) -> bool:
+    return item.get("role", "user") in (*_ROLES, dialect.assistant_role)
 
 
 def sendable(items: list[Json], source: Dialect, target: Dialect | None) -> tuple[Any, list[Json], list[str]]:
     """The system prompt if it must go apart, the history, and what could not be carried into `target`."""
-    items = [item if _has_known_role(item) else {**item, "role": "user"} for item in items]
+    items = [item if _has_known_role(item, source) else {**item, "role": "user"} for item in items]
     if target is not None and target is not source:
         request, lost = translate({source.history_field: items}, source, target)
         return target.system(request), target.history(request), lost
-    if target in (MESSAGES, BEDROCK, GEMINI):
+    if target is not None and target.system_field and not target.allows_system_messages:
         count = opening_system_messages(items)
         return _as_system_field(items[:count]), items[count:], []
     return None, items, []

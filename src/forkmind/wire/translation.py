@@ -6,6 +6,7 @@ from collections import Counter
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, as_objects, dumps
 from forkmind.wire.neutral import Options
+from forkmind.wire.pieces import with_whole_replies
 from forkmind.wire.portable import portable
 
 # Settings inside tools and parts that have no neutral form. A quote inside a string is escaped, so text cannot match.
@@ -21,7 +22,8 @@ def translate(request: Json, source: Dialect, target: Dialect, *, path: str = ""
     lost: list[str] = []
     options = source.options(path, request, lost)
     lost.extend(_lost_details(request, source, options))
-    messages = portable(source.messages(request), lost)
+    history = with_whole_replies(source, source.history(request))
+    messages = portable(source.messages({**request, source.history_field: history}), lost)
     translated = target.translator.request(messages, options, lost)
     return translated, [loss if count == 1 else f"{loss} ({count} times)" for loss, count in Counter(lost).items()]
 

@@ -7,7 +7,8 @@ from forkmind.blame.spans.pieces import TextPiece
 from forkmind.errors import InputError
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, dumps, indent, loads_or_text
-from forkmind.wire.neutral import Opaque, Part, Reasoning, ToolCall, ToolResult, calls_in, describe
+from forkmind.wire.neutral import Opaque, Part, Reasoning, ToolCall, ToolResult, describe
+from forkmind.wire.pairing import CallPairing, result_index
 from forkmind.wire.slots import Slot
 
 
@@ -30,21 +31,30 @@ def placed_slots(dialect: Dialect, request: Json) -> list[PlacedSlot]:
         place = Place(kind=slot.kind, message=message, tool=slot.tool, field=slot.parameter)
         placed.append(PlacedSlot(slot=slot, place=place))
 
-    tool_by_call_id: dict[str | None, str] = {}  # Ids can repeat, so a result is the latest call's.
+    pairing = CallPairing()
     for index, item in enumerate(dialect.history(request)):
         read = dialect.reader.message(item)
-        tool_by_call_id.update({call.id: call.name for call in calls_in(read.parts)})
+        pairs = pairing.read(read.parts)
         for slot in finder.in_item(item):
             place = Place(
                 kind=slot.kind,
                 message=index + 1,
                 role=read.role,
-                tool=tool_by_call_id.get(slot.call_id) if slot.kind == "result" else slot.tool,
+                tool=_tool_behind(slot, pairs) if slot.kind == "result" else slot.tool,
                 call_id=slot.call_id,
                 field=slot.parameter,
             )
             placed.append(PlacedSlot(slot=slot.under(dialect.history_field, index), place=place))
     return placed
+
+
+def _tool_behind(slot: Slot, pairs: list[tuple[ToolResult, ToolCall]]) -> str | None:
+    """The tool whose result holds the slot, given the results of the slot's message with their calls."""
+    index = result_index(slot, [result for result, _ in pairs])
+    if index is None:
+        return None
+    _, call = pairs[index]
+    return call.name or None
 
 
 def mark_of(dialect: Dialect, request: Json, placed: PlacedSlot, piece: TextPiece) -> Mark:
@@ -62,6 +72,7 @@ def mark_of(dialect: Dialect, request: Json, placed: PlacedSlot, piece: TextPiec
     else:
         parts = dialect.reader.message(dialect.history(request)[place.message - 1]).parts
     fitting = [index for index, part in enumerate(parts) if _can_hold(part, place)]
+    fitting = fitting[placed.slot.earlier_results :]
     holding = [index for index in fitting if placed.slot.text in describe(parts[index])]
     block = next(iter(holding or fitting), None)
     return Mark(message=place.message, block=block, tool=place.tool, text=written, occurrence=occurrence)

@@ -36,6 +36,7 @@ from forkmind.wire.neutral import (
     ToolResult,
     describe,
 )
+from forkmind.wire.pairing import CallPairing
 
 Kind = Literal["text", "reasoning", "refusal", "image", "call", "result", "other"]
 Novelty = Literal["inherited", "new", "rewritten"]
@@ -102,7 +103,7 @@ def inspect(database: Database, ref: str) -> Inspection:
     messages = _with_novelty(own_messages, diffs)
     _name_results(messages)
     reply = dialect.reader.reply(as_object(node.response))
-    shown_apart = (dialect.history_field, dialect.system_field, dialect.tools_field)
+    shown_apart = (dialect.history_field, *dialect.system_fields, dialect.tools_field)
     return Inspection(
         node=node,
         whole=whole,
@@ -169,14 +170,14 @@ def _with_novelty(messages: NumberedMessages, diffs: list[MessageDiff]) -> list[
 
 
 def _name_results(messages: list[Seen]) -> None:
-    """Give each result the tool of the latest call with its id, since ids can repeat."""
-    tool_by_call_id: dict[str | None, str] = {}
+    """Give each result the name of the tool whose call it answers."""
+    pairing = CallPairing()
     for message in messages:
         for index, block in enumerate(message.blocks):
             if block.kind == "call":
-                tool_by_call_id[block.call_id] = block.name
+                pairing.add_call(ToolCall(block.call_id, block.name, {}))
             elif block.kind == "result":
-                message.blocks[index] = replace(block, name=tool_by_call_id.get(block.call_id, ""))
+                message.blocks[index] = replace(block, name=pairing.answer(block.call_id).name)
 
 
 def _block(part: Part) -> Block:

@@ -124,7 +124,7 @@ def _reply_difference(reasoning: list[Span], reply: list[Span], calls: list[Call
 
 def _parameters(side: _Side) -> Json:
     """The request without its messages. What is outside the body is named in brackets, such as `(provider)`."""
-    message_fields = (side.dialect.history_field, side.dialect.system_field)
+    message_fields = (side.dialect.history_field, *side.dialect.system_fields)
     parameters = {name: value for name, value in side.request.items() if name not in message_fields}
 
     tools = as_list(parameters.get("tools"))

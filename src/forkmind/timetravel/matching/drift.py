@@ -19,6 +19,7 @@ from forkmind.timetravel.jsondiff import changes
 from forkmind.timetravel.pairing import same_json
 from forkmind.timetravel.textdiff import aligned
 from forkmind.wire.dialect import Dialect
+from forkmind.wire.editing import without_fields
 from forkmind.wire.jsontext import Json, as_text
 
 _SHORTEST_QUOTATION = 8  # A shorter line, such as "12", could stand inside another by chance.
@@ -109,7 +110,7 @@ class _MessageParts(NamedTuple):
 
 def _settings(dialect: Dialect, request: Json) -> Json:
     """All of a request but its messages and its system prompt."""
-    return {name: value for name, value in request.items() if name not in (dialect.history_field, dialect.system_field)}
+    return without_fields(request, dialect.history_field, *dialect.system_fields)
 
 
 def _first_reply(dialect: Dialect, request: Json, opening: Opening) -> int:

@@ -231,11 +231,11 @@ class Matcher:
         agent = coding_agent_of(fields)
         self._remove_ignored_fields(dialect, fields)
         remove_cache_markers(fields)
-        if dialect.system_field in fields:
-            system = fields[dialect.system_field]
+        for name in fields.keys() & dialect.system_fields:
+            system = fields[name]
             if agent:
                 system = agent.mask_system_field(dialect.editor.strip_volatile(system))
-            fields[dialect.system_field] = self._masked_value(system, is_system=True)
+            fields[name] = self._masked_value(system, is_system=True)
         masked: Json = self._masked_value(fields, is_system=False)
 
         outside_body = {"path": envelope.path.removeprefix("/v1"), "query": envelope.query, **envelope.headers}

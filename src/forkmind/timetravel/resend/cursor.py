@@ -136,8 +136,7 @@ class ReplayCursor:
         pieces = []
         after_results = []  # Such as a result's images, where a dialect takes them only from a user.
         for call, answer in zip(calls, results, strict=False):
-            message = Message("tool", (replace(answer.result, call_id=call.id),))
-            [item, *others] = dialect.history(dialect.translator.request([message], Options(), []))
+            [item, *others] = _result_items(dialect, call, answer.result)
             fields, translated = split(dialect, item)
             if answer.dialect is dialect:  # As the client wrote it, since not every result has a neutral form.
                 pieces.append(
@@ -275,6 +274,14 @@ def _in_dialect(items: list[Any], source: Dialect, target: Dialect) -> list[Any]
 
 def _calls(dialect: Dialect, items: list[Any]) -> list[ToolCall]:
     return [call for item in items for call in calls_in(dialect.reader.message(item).parts)]
+
+
+def _result_items(dialect: Dialect, call: ToolCall, result: ToolResult) -> list[Any]:
+    """A result as history. It is written along with its call, since some dialects have it name the call's tool."""
+    exchange = [Message("assistant", (call,)), Message("tool", (replace(result, call_id=call.id),))]
+    items = dialect.history(dialect.translator.request(exchange, Options(), []))
+    call_index = next(index for index, item in enumerate(items) if _calls(dialect, [item]))
+    return items[call_index + 1 :]
 
 
 def _system_prompt(items: list[Any]) -> list[Any]:

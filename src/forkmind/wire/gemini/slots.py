@@ -1,11 +1,13 @@
 """The places in a Gemini request whose content can be left out."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from forkmind.wire.gemini.fields import NO_SIGNATURE, field, spelling_in
+from forkmind.wire.gemini.fields import NO_SIGNATURE, field, spelling_in, text_key
 from forkmind.wire.gemini.read import read_part
-from forkmind.wire.jsontext import Json, as_list, as_object
+from forkmind.wire.jsontext import Json, as_list, as_object, dumps
 from forkmind.wire.neutral import Media, Text, ToolCall, ToolResult, describe
 from forkmind.wire.slots import PLACEHOLDER, Path, Slot, SlotKind, argument_slot, description_slots, text_slot
 
@@ -26,11 +28,24 @@ class GeminiSlotFinder:
 
 
 def _content_slots(content: Any, path: Path, kind: SlotKind) -> Iterator[Slot]:
+    results_by_id: Counter[str | None] = Counter()
+    for part_path, part in _placed_parts(content, path):
+        read = read_part(part)
+        if not isinstance(read, ToolResult):
+            yield from _part_slots(part, part_path, kind)
+            continue
+        name = spelling_in(part, "functionResponse")
+        for slot in _result_slots(part[name], (*part_path, name)):
+            yield replace(slot, call_id=read.call_id, earlier_results=results_by_id[read.call_id])
+        results_by_id[read.call_id] += 1
+
+
+def _placed_parts(content: Any, path: Path) -> Iterator[tuple[Path, Json]]:
     parts = as_object(content).get("parts")
     if isinstance(parts, dict):
-        yield from _part_slots(parts, (*path, "parts"), kind)
+        yield (*path, "parts"), parts
     for index, part in enumerate(as_list(parts)):
-        yield from _part_slots(as_object(part), (*path, "parts", index), kind)
+        yield (*path, "parts", index), as_object(part)
 
 
 def _part_slots(part: Json, path: Path, kind: SlotKind) -> Iterator[Slot]:
@@ -41,17 +56,14 @@ def _part_slots(part: Json, path: Path, kind: SlotKind) -> Iterator[Slot]:
         case ToolCall(call_id, tool) if not is_signed:
             name = spelling_in(part, "functionCall")
             yield from argument_slot(part[name].get("args"), (*path, name, "args"), tool, call_id)
-        case ToolResult(call_id):
-            name = spelling_in(part, "functionResponse")
-            yield from _result_slots(part[name].get("response"), (*path, name, "response"), call_id)
         case Media() as media if not is_signed:
             yield Slot(path=path, kind=kind, text=describe(media), stand_in={"text": PLACEHOLDER})
 
 
-def _result_slots(value: Any, path: Path, call_id: str | None) -> Iterator[Slot]:
-    """A result must stay an object, so each text in it is a slot."""
-    yield from text_slot(value, path, "result", call_id)
-    for name, inner in as_object(value).items():
-        yield from _result_slots(inner, (*path, name), call_id)
-    for index, element in enumerate(as_list(value)):
-        yield from _result_slots(element, (*path, index), call_id)
+def _result_slots(result: Json, path: Path) -> Iterator[Slot]:
+    """A response must stay an object. One that only wraps a text keeps its wrapping."""
+    response = as_object(result.get("response"))
+    if key := text_key(response):
+        yield from text_slot(response[key], (*path, "response", key), "result")
+    elif response:
+        yield Slot(path=(*path, "response"), kind="result", text=dumps(response).decode(), is_object=True)

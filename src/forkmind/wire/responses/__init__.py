@@ -15,6 +15,7 @@ RESPONSES = Dialect(
     default_provider="openai",
     history_field="input",
     system_field="instructions",
+    allows_system_messages=True,
     reader=ResponsesReader(),
     assembler=ResponsesAssembler,
     renderer=ResponsesRenderer(),
