@@ -3,10 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
-from contextlib import suppress
 
 from forkmind.capture.call import Caller, HangUpError
-from forkmind.capture.recorder.relay import TRAILING_S, pass_on
+from forkmind.capture.recorder.relay import pass_on, read_trailing
 from forkmind.errors import TooLargeError, UpstreamError
 from forkmind.history.other_calls import NewOtherCall
 from forkmind.masking.replies import mask_reply
@@ -43,7 +42,7 @@ class OtherRelay:
         self._reader_for = reader_for
         self._reader: ReplyReader | None = None
         self._answer: Answer | None = None
-        self._last_bytes = b""
+        self._held_chunks: list[bytes] = []
         self._head_sent = False
 
     async def all_but_last_bytes(self) -> None:
@@ -70,8 +69,9 @@ class OtherRelay:
         answer = self._answer
         if answer is None or self._meta.ending == "hangup":
             return
+        last_bytes = b"".join(self._held_chunks)
         is_cut = self._meta.ending == "cut"  # With no last chunk, the client sees the cut too.
-        await self._send(answer, self._last_bytes, last=answer.exhausted and not is_cut)
+        await self._send(answer, last_bytes, last=answer.exhausted and not is_cut)
         if not answer.exhausted and not is_cut:
             await pass_on(answer, self._caller)
 
@@ -95,21 +95,13 @@ class OtherRelay:
     async def _relay_body(self, answer: Answer) -> None:
         while chunk := await answer.read():
             if not self._record(chunk) or answer.exhausted:
-                self._last_bytes = chunk
+                self._held_chunks.append(chunk)
                 return
             if self._reader and self._reader.ended:
-                self._last_bytes = chunk
-                await self._hold_trailing(answer)
+                self._held_chunks.append(chunk)
+                await read_trailing(answer, self._held_chunks, self._record)
                 return
             await self._send(answer, chunk)
-
-    async def _hold_trailing(self, answer: Answer) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(TRAILING_S):
-                while trailing := await answer.read():
-                    self._last_bytes += trailing
-                    if not self._record(trailing):
-                        return
 
     async def _send(self, answer: Answer, chunk: bytes, last: bool = False) -> None:
         if not self._head_sent:

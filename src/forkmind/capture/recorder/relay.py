@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from forkmind.capture.call import CANCELLED_BY_USER, Call, Caller, HangUpError
@@ -18,7 +19,20 @@ from forkmind.wire.encoding import MAX_BODY_BYTES, Decoder, UndecodableError
 from forkmind.wire.replies import ReplyReader
 
 # How long after the terminal event to wait for the body's end, so that the recording has every byte.
-TRAILING_S = 0.1
+_TRAILING_S = 0.1
+
+
+async def read_trailing(answer: Answer, held: list[bytes], record: Callable[[bytes], bool]) -> None:
+    """Add what soon follows a terminal event to the `held` bytes, and `record` it until that returns False.
+
+    What was read stays in `held` even if the answer is then cut.
+    """
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_TRAILING_S):
+            while chunk := await answer.read():
+                held.append(chunk)
+                if not record(chunk):
+                    return
 
 
 async def pass_on(answer: Answer, caller: Caller) -> None:
@@ -45,7 +59,7 @@ class Relay:
         self._parents = parents
         self._reader = ReplyReader(call.dialect)
         self._answer: Answer | None = None
-        self._last_bytes = b""
+        self._held_chunks: list[bytes] = []
         self._head_sent = False
         self._started_at = time.perf_counter()
         self._last_chunk_at: float | None = None
@@ -76,10 +90,11 @@ class Relay:
         answer = self._answer
         if answer is None or self._meta.ending == "hangup":
             return
+        last_bytes = b"".join(self._held_chunks)
         if self._meta.ending == "cut":  # With no last chunk, the client sees the cut too.
-            await self._send(answer, self._last_bytes)
+            await self._send(answer, last_bytes)
             return
-        await self._send(answer, self._last_bytes, last=answer.exhausted)
+        await self._send(answer, last_bytes, last=answer.exhausted)
         if not answer.exhausted:
             await pass_on(answer, self._caller)
 
@@ -109,7 +124,7 @@ class Relay:
         announced = False
         while chunk := await answer.read():
             if not self._record(chunk):
-                self._last_bytes = chunk
+                self._held_chunks.append(chunk)
                 return
             if self._reader.ended or answer.exhausted:
                 await self._hold_ending(answer, chunk)
@@ -122,17 +137,11 @@ class Relay:
     async def _hold_ending(self, answer: Answer, chunk: bytes) -> None:
         """Hold this chunk from its terminal event on, and what trails it."""
         terminal_at = self._reader.before_terminal(chunk) if self._reader.ended else 0
-        self._last_bytes = chunk[terminal_at:]
+        self._held_chunks.append(chunk[terminal_at:])
         if terminal_at:
             await self._send(answer, chunk[:terminal_at])
-        if answer.exhausted:
-            return
-        with suppress(TimeoutError):
-            async with asyncio.timeout(TRAILING_S):
-                while trailing := await answer.read():
-                    self._last_bytes += trailing
-                    if not self._record(trailing):
-                        return
+        if not answer.exhausted:
+            await read_trailing(answer, self._held_chunks, self._record)
 
     async def _send(self, answer: Answer, chunk: bytes, last: bool = False) -> None:
         """The head goes with the first chunk, and tells the client its node."""
