@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from forkmind.wire.jsontext import as_object
+from forkmind.wire.jsontext import as_object, as_text
 from forkmind.wire.slots import Path, Slot
 
 
@@ -27,6 +27,9 @@ def with_text_in(item: Any, slot: Slot, text: str) -> list[Any]:
         return [with_value(item, slot.path, {"text": text})]
     if slot.stand_in is None:
         return [with_value(item, slot.path, text)]
+    if isinstance(slot.stand_in, str):  # Ollama's images are a list beside the message's one text.
+        content = f"{as_text(item.get('content'))}\n\n{text}".lstrip()
+        return [with_value(item, slot.path, slot.stand_in) | {"content": content}]
     if "text" not in slot.stand_in:  # The result of a computer call in Responses can only be a screenshot.
         return [with_value(item, slot.path, slot.stand_in), {"type": "message", "role": "user", "content": text}]
     part = {**slot.stand_in, "text": text}

@@ -29,6 +29,8 @@ def placed_slots(dialect: Dialect, request: Json) -> list[PlacedSlot]:
     for slot in finder.in_settings(request):
         message = 0 if slot.kind == "system" else None
         place = Place(kind=slot.kind, message=message, tool=slot.tool, field=slot.parameter)
+        if slot.kind == "message":  # An image that goes with a single prompt.
+            place = Place(kind=slot.kind, message=1, role="user")
         placed.append(PlacedSlot(slot=slot, place=place))
 
     pairing = CallPairing()

@@ -93,7 +93,7 @@ def _parts(message: Json) -> tuple[Part, ...]:
     if thinking := as_text(message.get("thinking")):
         parts.append(Reasoning(thinking))
     parts.extend(_content(message.get("content")))
-    parts.extend(map(_image, as_list(message.get("images"))))
+    parts.extend(map(read_image, as_list(message.get("images"))))
     for call in as_objects(message.get("tool_calls")):
         function = as_object(call.get("function"))
         parts.append(ToolCall(None, as_text(function.get("name")), read_arguments(function.get("arguments"))))
@@ -106,7 +106,7 @@ def _content(content: Any) -> list[Part]:
     return [Text(content) if isinstance(content, str) else Opaque("content", content)]
 
 
-def _image(image: Any) -> Part:
+def read_image(image: Any) -> Part:
     if not isinstance(image, str):
         return Opaque("image", image)
     image_type = _IMAGE_TYPES.get(image[:4], "png")
