@@ -22,7 +22,7 @@ from forkmind.masking.names import SHORTEST_SECRET, is_secret_field
 from forkmind.masking.patterns import compile_pattern
 from forkmind.masking.rules import Rule, known_values, mask_text
 from forkmind.store.packing import CompressedBody
-from forkmind.wire.jsontext import dumps, loads_or_text, members
+from forkmind.wire.jsontext import as_list, as_object, dumps, loads_or_text, members
 
 MASK = "[redacted]"
 
@@ -220,7 +220,7 @@ class Redactor:
     def _body(self, document: Any) -> bytes:
         if isinstance(document, str):  # The body was not JSON.
             return self.text(document).encode(errors="replace")
-        return dumps(self.value(mask_credentials(document, MASK)))
+        return dumps(self.value(mask_credentials(_without_context_tokens(document), MASK)))
 
 
 def _has_messages(request: Request) -> bool:
@@ -244,6 +244,14 @@ def _rule_for(pattern: str) -> Rule:
             raise ForkMindError(f"{pattern!r} took over {_PATTERN_TIMEOUT_S} s on one text. Simplify it.") from None
 
     return Rule(find=find, mask=MASK)
+
+
+def _without_context_tokens(document: Any) -> Any:
+    """The `context` of Ollama's /api/generate is the whole exchange as token ids, which anyone can decode."""
+    tokens = as_list(as_object(document).get("context"))
+    if tokens and all(isinstance(token, int) for token in tokens):
+        return {**document, "context": []}
+    return document
 
 
 def _without_logprobs(value: Any) -> Any:
