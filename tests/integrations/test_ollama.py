@@ -1,17 +1,22 @@
 """Ollama's own client, recorded and sent again. The upstream stands for Ollama, and answers as the mock does."""
 
+from contextlib import closing
+
 import ollama
 import pytest
-from ollama._client import _parse_host
+from msgspec import structs
 
 import forkmind
-from forkmind.capture.launch.environment import plan_redirection
-from forkmind.capture.launch.ollama_host import host_url
-from forkmind.providers.registry import Registry
-from tests.pytest_plugin.support import as_mock
+from forkmind.history.files.opening import open_database
+from forkmind.history.read.runs import find_run
+from forkmind.store.runs import put_run
+from forkmind.wire.jsontext import dumps
+from tests.pytest_plugin.support import as_mock, run_pytest
 from tests.support import encode
+from tests.support.sandbox import CURL
 from tests.support.upstream import Answer
 
+PROMPT_WITH_CONTEXT = '{"model": "qwen3", "prompt": "Hi", "stream": false, "context": [50505, 60606]}'
 PROGRAM = '''
 import ollama
 
@@ -25,12 +30,15 @@ for part in ollama.chat("qwen3", messages, tools=[weather], stream=True):
 print(ollama.chat("qwen3", messages, tools=[weather]).message.content)
 print("".join(part.response for part in ollama.generate("qwen3", "Say hi", stream=True)))
 print(ollama.embed("nomic", "rain").embeddings)
+ollama.list(), ollama.show("qwen3")
 '''
 
 
 def as_ollama(seen):
     if seen.path == "/api/embed":
         return Answer([encode({"model": "nomic", "embeddings": [[0.5]], "prompt_eval_count": 4}) + b"\n"])
+    if seen.path in ("/api/show", "/api/pull"):
+        return Answer([encode({"template": "t", "model_info": {}})])
     if seen.path == "/api/tags":
         return Answer([encode({"models": [{"model": "qwen3"}]})])
     answer = as_mock(seen)
@@ -69,8 +77,8 @@ def test_a_program_is_recorded_and_rerun(box, upstream):
     assert answer.parent_id == call.id
     assert project.node(generated.id).dialect == "ollama-generate"
     assert project.run("last").totals.output_tokens > 0
-    [embedding] = project.other_calls("last").items
-    assert embedding.input_tokens == 4
+    tokens_by_call = {call.target.rpartition("/")[2]: call.input_tokens for call in project.other_calls("last").items}
+    assert tokens_by_call == {"embed": 4, "tags": None, "show": None}
 
     upstream.seen.clear()
     rerun = box.cli("rerun", "last", "--live-from", "3", "--hint", "Loudly.")
@@ -113,40 +121,43 @@ def test_a_server_keeps_its_own_routes(box, upstream):
 
 
 def test_a_run_without_a_model_call_says_what_it_saw(box):
-    done = box.python("import ollama; ollama.list(); ollama.embed('nomic', 'a')")
+    done = box.python("import ollama; ollama.pull('qwen3'); ollama.embed('nomic', 'a'); exit(3)", code=3)
     assert "1 other call: POST /api/embed." in done.err
-    assert "without recording them: GET /api/tags." in done.err
+    assert "without recording them: POST /api/pull." in done.err
+    assert "exited with code 3" in done.err
     assert "--http" in done.err
 
 
-@pytest.mark.parametrize("host", ["gpu", ":8080", "0.0.0.0", "[::1]:9", "gpu:1/llm/", "https://gpu:8/llm"])
-def test_the_host_is_read_as_the_client_reads_it(host):
-    assert host_url(host) == _parse_host(host)
+def test_a_redacted_export_has_no_context_tokens(box, upstream):
+    upstream.script = lambda seen: Answer([encode({"response": "Yes.", "done": True, "context": [70707, 80808]})])
+    box.cli("run", "--", "sh", "-c", f"curl -sf $OLLAMA_API_BASE/api/generate -d '{PROMPT_WITH_CONTEXT}'")
+    [node] = [line for line in box.cli("export", "--redact").out.splitlines() if "Yes." in line]
+    assert "80808" not in node
+    assert "60606" not in node
 
 
-@pytest.mark.parametrize("provider", [None, "groq"])
-def test_the_users_host_stays_the_upstream(box, provider):
-    box.env["OLLAMA_HOST"] = "127.0.0.1:9"
-    plan = plan_redirection(box.settings(), box.dir, provider, None)
-    assert plan.overrides["ollama-host"].url == "http://127.0.0.1:9"
+@pytest.mark.parametrize(("is_from_release", "is_redirected"), [(True, False), (False, True)])
+def test_an_offline_rerun_leaves_alone_what_its_run_did(box, upstream, is_from_release, is_redirected):
+    box.env["OLLAMA_HOST"] = upstream.url
+    command = ["sh", "-c", f"{CURL} >/dev/null; echo $OLLAMA_HOST"]
+    box.cli("run", "--", *command)
+    if is_from_release:
+        with closing(open_database(box.settings())) as database, database.write() as connection:
+            run = structs.replace(find_run(connection, "last"), redirects_native_clients=False)
+            put_run(connection, run.id, run.name, run.started_us, dumps(run))
+    box.cli("rerun", "last", "--offline")
+    rerun_of_rerun = box.cli("rerun", "last", "--offline")
+    assert ("/p/ollama" in rerun_of_rerun.out) == is_redirected
+    assert ("their calls are live" in rerun_of_rerun.err) != is_redirected
 
 
-def test_the_mock_takes_the_calls_when_it_is_chosen(box):
-    assert plan_redirection(box.settings(), box.dir, "mock", None).paths["OLLAMA_HOST"] == "/p/mock"
-
-
-def test_a_host_in_dotenv_is_not_hidden(box):
-    (box.dir / ".env").write_text("OLLAMA_HOST=127.0.0.1:9\n")
-    plan = plan_redirection(box.settings(), box.dir, None, None)
-    assert "OLLAMA_HOST" not in plan.paths
-    assert "Export it" in plan.notes[0]
-
-
-def test_a_host_that_is_no_address_does_not_stop_a_run(box):
-    box.env["OLLAMA_HOST"] = "a:b"
-    assert "not an address" in plan_redirection(box.settings(), box.dir, None, None).notes[0]
-
-
-def test_the_users_provider_wins_over_a_built_in_one_at_its_host(box):
-    box.configure_user('[providers.mine]\nurl = "https://api.deepseek.com"\nkey_env = "MINE"')
-    assert Registry(box.settings()).at("https://api.deepseek.com/v1", "A test", "openai").key_env == "MINE"
+def test_a_tests_first_recording_format_leaves_ollama_alone(box, upstream):
+    box.configure_user("")
+    box.env["OLLAMA_HOST"] = upstream.url.replace("127.0.0.1", "localhost")  # Not the address of the other providers.
+    test = "import ollama, pytest\n@pytest.mark.forkmind\ndef test_hi(): ollama.generate('qwen3', 'Hi')"
+    (box.dir / "test_old.py").write_text(test)
+    recording = box.dir / "recordings/test_old/test_hi.json"
+    recording.parent.mkdir(parents=True)
+    recording.write_text('{"formatVersion": 1, "calls": []}')
+    assert run_pytest(box).passed == {"test_hi"}
+    assert upstream.seen[-1].path == "/api/generate"

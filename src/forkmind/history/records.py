@@ -154,6 +154,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     http: HttpInfo | None = None
     offload: OffloadOptions | None = None
     imported_from: str | None = None  # The kind of source that its calls were reconstructed from.
+    redirects_native_clients: bool = False  # Ollama's and Google's own. An earlier ForkMind did not record those.
 
 
 @dataclass(kw_only=True)

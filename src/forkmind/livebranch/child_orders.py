@@ -42,6 +42,7 @@ def _new_child(snapshot: Snapshot, name: str, hint: str | None) -> Agent:
     run.upstream = source.run.upstream
     run.branch_of = source.run.id
     run.offload = source.run.offload
+    run.redirects_native_clients = source.run.redirects_native_clients
     return Agent(
         run=run,
         name=name,

@@ -17,6 +17,8 @@ from forkmind.wire.dialects import DIALECTS, dialect_at, dialect_named
 Route = Literal["provider", "url", "exact"]
 
 MOCK_URL = "mock://mock"
+OLLAMA_PORT = 11434
+_GOOGLES_OPENAI_BASE = "/v1beta/openai"  # Where Google serves OpenAI's API.
 AWS_REGION = r"[a-z]+(?:-[a-z]+)+-[0-9]+"
 
 
@@ -54,6 +56,8 @@ class Provider:
     def whole_path(self, path: str) -> str:
         """A call's path, joined to that of the provider's URL."""
         exact = self.route == "exact"
+        if self.url == GEMINI.url and path in ("/v1/chat/completions", "/v1/embeddings"):
+            return _GOOGLES_OPENAI_BASE + path.removeprefix("/v1")
         if self.dialect == GEMINI.dialect and dialect_at(path) is None:  # Its /v1/files looks like OpenAI's.
             return dialect_named(self.dialect).paths.join(self.parts.path, path, exact=exact)
         return join_path(self.parts.path, path, exact=exact)
@@ -82,7 +86,7 @@ BUILT_IN = (
     *DEFAULT_PROVIDERS,
     GEMINI,
     BEDROCK,
-    Provider(name="ollama", url="http://127.0.0.1:11434", other_dialects=("ollama", "ollama-generate")),
+    Provider(name="ollama", url=f"http://127.0.0.1:{OLLAMA_PORT}", other_dialects=("ollama", "ollama-generate")),
     Provider(name="lmstudio", url="http://127.0.0.1:1234"),
     Provider(name="vllm", url="http://127.0.0.1:8000", key_env="VLLM_API_KEY"),
     Provider(name="groq", url="https://api.groq.com/openai/v1", key_env="GROQ_API_KEY"),

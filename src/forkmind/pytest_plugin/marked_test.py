@@ -30,6 +30,7 @@ from forkmind.timetravel.rerun.playback import Playback
 from forkmind.wire.dialects import dialect_named
 from forkmind.wire.gemini import GEMINI
 from forkmind.wire.jsontext import Json, as_object, loads_or_text
+from forkmind.wire.ollama.paths import is_ollamas_path
 
 _OPEN_CALL_TIMEOUT_S = 60
 
@@ -48,6 +49,7 @@ class MarkedTest(Hook):
         self.variables: set[str] = set()  # Those that hold the credentials in its requests.
         self.load_error: str | None = None  # Why the test cannot run at all.
         self.unrecorded: list[str] = []  # Its requests that no recording can hold.
+        self.leaves_ollama_alone = False  # Its recording may be from a ForkMind that did not see Ollama's clients.
         self.steps = 0
         self.calls_begun = 0  # Steps and other calls.
         self._remedy = f"Record it with: {command}"
@@ -78,6 +80,7 @@ class MarkedTest(Hook):
         paths = [call.path for call in saved.calls] + [call.path for call in saved.other_calls]
         if any(map(GEMINI.paths.claims, paths)):
             self.variables.add(GEMINI_SDK.key_variable)  # Google's client does not start without a key.
+        self.leaves_ollama_alone = saved.format_version == 1 and not any(map(is_ollamas_path, paths))
         for request in _news_in(saved.calls):  # An older recording holds its credentials.
             self.scrubber.add_secrets_of(request)
         requests = chain(_news_in(saved.calls), (as_object(call.request) for call in saved.other_calls))

@@ -18,7 +18,13 @@ from forkmind.capture.call import Call
 from forkmind.capture.hooks import Hook
 from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.capture.launch.environment import plan_redirection
-from forkmind.capture.launch.inprocess import RequestRedirector, redirect_httpx, temporary_variables
+from forkmind.capture.launch.inprocess import (
+    RequestRedirector,
+    is_from_ollamas_client,
+    redirect_httpx,
+    temporary_variables,
+)
+from forkmind.capture.launch.ollama import OLLAMA_VARIABLES
 from forkmind.capture.other_call import OtherCall
 from forkmind.errors import InputError
 from forkmind.history.records import NewAttempt
@@ -61,7 +67,8 @@ class SessionProxy(Hook):
     @contextmanager
     def serving(self, test: MarkedTest) -> Iterator[None]:
         """During the block, the process's model calls belong to this test."""
-        variables = dict(self._variables)
+        left_alone = OLLAMA_VARIABLES if test.leaves_ollama_alone else ()
+        variables = {name: value for name, value in self._variables.items() if name not in left_alone}
         if self._offline:
             variables |= placeholder_keys(os.environ)
             variables |= {name: PLACEHOLDER_KEY for name in test.variables if name not in os.environ}
@@ -122,5 +129,7 @@ class SessionProxy(Hook):
                 self._used_by_unmarked_test = True
             return url  # Still a detour, so that it takes no HTTP proxy and no earlier test's connection.
         if self._test is None:
+            return None
+        if self._test.leaves_ollama_alone and is_from_ollamas_client(request):
             return None
         return self._redirector.redirect(request, self.url)

@@ -53,6 +53,8 @@ IN_CONVERSATION = OtherEndpoint(methods=("GET", "POST", "DELETE"), pattern=f"/co
 _ENDPOINTS = (
     OtherEndpoint(methods=("POST",), pattern="/(embeddings|rerank)", charges="input", repeatable=True),
     OtherEndpoint(methods=("POST",), pattern="/api/embed", dialect=OLLAMA, charges="input", repeatable=True),
+    OtherEndpoint(methods=("GET",), pattern="/api/(tags|ps|version)", dialect=OLLAMA, repeatable=True),
+    OtherEndpoint(methods=("POST",), pattern="/api/show", dialect=OLLAMA, repeatable=True),
     OtherEndpoint(methods=("POST",), pattern="/moderations", repeatable=True),
     OtherEndpoint(methods=("POST",), pattern="/messages/count_tokens", dialect=MESSAGES, repeatable=True),
     OtherEndpoint(methods=("POST",), pattern="/responses/input_tokens", dialect=RESPONSES, repeatable=True),

@@ -100,7 +100,9 @@ def new_run(name: str | None, command: list[str], cwd: str) -> RunRecord:
     """The record of a run that starts now."""
     if name is not None:
         name = check_run_name(name)
-    return RunRecord(id=secrets.token_hex(6), started_us=now_us(), name=name, command=command, cwd=cwd)
+    return RunRecord(
+        id=secrets.token_hex(6), started_us=now_us(), name=name, command=command, cwd=cwd, redirects_native_clients=True
+    )
 
 
 @contextmanager

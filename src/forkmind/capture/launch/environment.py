@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from forkmind.capture.launch import ollama_host
-from forkmind.capture.launch.dotenv import dotenv_that_sets, refuse_to_bypass_dotenv
+from forkmind.capture.launch.dotenv import refuse_to_bypass_dotenv
 from forkmind.capture.launch.google import route_google
-from forkmind.capture.launch.routes import Routes, choose_provider, provider_path, swap_key_variables
-from forkmind.errors import InputError
+from forkmind.capture.launch.ollama import route_ollama
+from forkmind.capture.launch.routes import Routes, choose_provider, swap_key_variables
 from forkmind.providers.registry import ANTHROPIC, BEDROCK, Provider, Registry, override_variable
 from forkmind.providers.sdks import ALL_SDKS, AZURE_SDK, DEFAULT_SDKS, Sdk, placeholder_keys
 from forkmind.providers.urls import is_loopback
@@ -25,6 +24,7 @@ class Redirection:
         self.env = dict(env)  # The program's environment, but for the variables in `paths`.
         self.paths = {"FORKMIND_PROXY": ""}  # Each variable that will hold the proxy's URL, with the path to add.
         self.notes: list[str] = []  # Warnings for the user.
+        self.redirects_native_clients = True  # Ollama's and Google's own.
 
     @property
     def chosen(self) -> Provider | None:
@@ -53,10 +53,12 @@ def plan_redirection(
     *,
     command: Sequence[str] = (),
     offline: bool = False,
+    native_clients: bool = True,
 ) -> Redirection:
     """Plan where `command`'s calls go: to `provider` or `upstream` if one is given, and else where they went before.
 
-    An `offline` program reaches no provider, so it needs no key.
+    An `offline` program reaches no provider, so it needs no key. Without `native_clients`, Ollama's and Google's
+    own clients are left alone.
     """
     registry = Registry(settings)
     plan = Redirection(settings.env)
@@ -76,9 +78,10 @@ def plan_redirection(
             refuse_to_bypass_dotenv(cwd, command, sdk.url_variables, registry.named(sdk.provider))
 
     _redirect_azure(plan, settings, registry, provider)
-    if offline or upstream is not None or not _leaves_ollama_to_dotenv(plan, cwd, command, registry, provider):
-        _redirect_ollama(plan, settings, registry, provider, upstream)
-    plan.paths |= route_google(plan.routes, plan.env, registry, cwd, command)
+    plan.redirects_native_clients = native_clients
+    if native_clients:
+        plan.paths |= route_ollama(plan.routes, plan.env, registry, cwd, command, plan.notes, offline=offline)
+        plan.paths |= route_google(plan.routes, plan.env, registry, cwd, command)
     if plan.chosen and plan.chosen.name != BEDROCK.name:  # For a client that is given FORKMIND_PROXY.
         plan.routes.add(BEDROCK.name, plan.chosen)
     _keep_tool_search(plan, registry)
@@ -140,38 +143,6 @@ def _redirect_azure(plan: Redirection, settings: Settings, registry: Registry, p
     plan.paths[variable] = plan.routes.add(AZURE_SDK.provider, registry.at(endpoint, variable, "openai"))
     if provider is not None:
         _swap_keys(plan, AZURE_SDK, registry.named(provider))
-
-
-def _leaves_ollama_to_dotenv(
-    plan: Redirection, cwd: Path, command: Sequence[str], registry: Registry, provider: str | None
-) -> bool:
-    """Whether only a `.env` says where Ollama is, which setting the variable would hide. The user is then told."""
-    variable = ollama_host.HOST_VARIABLE
-    if plan.env.get(variable) or ollama_host.takes_calls(registry, provider):
-        return False
-    path = dotenv_that_sets(cwd, command, variable)
-    if path:
-        plan.notes.append(
-            f"Only {path} sets {variable}, so Ollama's clients bypass ForkMind. Export it to record them."
-        )
-    return path is not None
-
-
-def _redirect_ollama(
-    plan: Redirection, settings: Settings, registry: Registry, provider: str | None, upstream: str | None
-) -> None:
-    try:
-        destination = ollama_host.ollama_upstream(settings, registry, provider, upstream)
-    except InputError as error:  # The program may not use Ollama at all.
-        plan.notes.append(f"{error} Until then, Ollama's clients are not recorded.")
-        return
-    if ollama_host.takes_calls(registry, provider) and destination.key_env:
-        destination = replace(destination, key=settings.env.get(destination.key_env, "").strip())
-    route = destination.name
-    if destination != registry.named(route) or route in plan.overrides:
-        route = ollama_host.ROUTE
-        plan.overrides[route] = destination
-    plan.paths[ollama_host.HOST_VARIABLE] = provider_path(route)
 
 
 def _keep_tool_search(plan: Redirection, registry: Registry) -> None:

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
+from forkmind.capture.launch.ollama import OLLAMA_ROUTES
 from forkmind.capture.launch.routes import Routes, find_proxy, provider_path, swap_key_headers
 from forkmind.providers.credentials import UPSTREAM_HEADER, without_query_key
 from forkmind.providers.registry import DEFAULT_PROVIDERS, OVERRIDABLE_PROVIDERS, Provider, Registry
@@ -47,7 +48,7 @@ class RequestRedirector:
         providers = [provider for provider in self._registry.providers if not provider.is_built_in_local]
         providers += OVERRIDABLE_PROVIDERS
         if keep_urls:
-            providers += routes.overrides.values()
+            providers += [upstream for name, upstream in routes.overrides.items() if name not in OLLAMA_ROUTES.values()]
         self.provider_addresses = {(provider.origin.host, provider.origin.port) for provider in providers}
 
     def redirect(self, request: Any, proxy_url: str) -> str | None:
@@ -60,7 +61,7 @@ class RequestRedirector:
 
         _, whole_path = split_token(request.url.raw_path.decode("ascii"))
         is_for_proxy = same_server(base_url, proxy_url) or same_server(base_url, self._shared_proxy)
-        is_from_ollama = request.headers.get("user-agent", "").startswith(_OLLAMA_USER_AGENT)
+        is_from_ollama = is_from_ollamas_client(request)
         chosen = self._routes.chosen_for_ollama if is_from_ollama else self._routes.chosen
         if chosen:
             leaves_choice_to_proxy = is_for_proxy and not whole_path.startswith("/p/")
@@ -100,6 +101,12 @@ class RequestRedirector:
         default = self._registry.named("anthropic" if "anthropic-version" in request.headers else "openai")
         intended_url = named_upstream or base_url or default.url
         swap_key_headers(request.headers, intended_url, chosen, self._settings.env)
+
+
+def is_from_ollamas_client(request: Any) -> bool:
+    """Whether Ollama's Python client made this httpx request."""
+    user_agent: str = request.headers.get("user-agent", "")
+    return user_agent.startswith(_OLLAMA_USER_AGENT)
 
 
 def _split_url(request: Any) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from forkmind.errors import InputError
 from forkmind.providers.credentials import KEY_HEADERS
-from forkmind.providers.registry import BUILT_IN, Provider, Registry
+from forkmind.providers.registry import BUILT_IN, OLLAMA_PORT, Provider, Registry
 from forkmind.providers.sdks import OPENAI_SDK, PLACEHOLDER_KEY, Sdk
 from forkmind.providers.urls import check_base_url, origin
 from forkmind.settings import Settings
@@ -36,6 +36,18 @@ def provider_path(name: str) -> str:
     return f"/p/{name}"
 
 
+def _may_be_ollama(chosen: Provider) -> bool:
+    """A provider says which APIs it has. Of an upstream that was given as a URL, only that URL tells."""
+    if chosen.speaks(OLLAMA.name):
+        return True
+    if chosen.route == "provider":
+        return False
+    if chosen.origin.port == OLLAMA_PORT or chosen.origin.host == "ollama.com":
+        return True
+    is_hosted_provider = any(chosen.origin == known.origin for known in BUILT_IN if not known.is_built_in_local)
+    return not is_hosted_provider and not chosen.parts.path.endswith(OPENAI_SDK.url_suffix)
+
+
 class Routes:
     """The upstreams of one run's proxy, by name. Any thread may add one while the proxy serves."""
 
@@ -51,11 +63,9 @@ class Routes:
 
     @property
     def chosen_for_ollama(self) -> Provider | None:
-        """The choice, unless it is a provider without Ollama's API. That could only see such a call and refuse it."""
+        """The choice, unless it cannot be Ollama. It would only see prompts that were not for it, and refuse them."""
         chosen = self.chosen
-        if chosen and chosen.route == "provider" and not chosen.speaks(OLLAMA.name):
-            return None
-        return chosen
+        return chosen if chosen and _may_be_ollama(chosen) else None
 
     def choose(self, sdk: Sdk, provider: Provider) -> None:
         """Send this SDK's calls to the user's choice. Routes that are added later lead there too."""

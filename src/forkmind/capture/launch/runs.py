@@ -66,6 +66,7 @@ def prepare_program(
     if not command:
         raise InputError("There is no command to run. Give one after `--`, as in `forkmind run -- python agent.py`.")
     run = new_run(name, mask_command(command, settings.secrets), str(cwd))
+    run.redirects_native_clients = plan.redirects_native_clients
     if plan.chosen and plan.chosen.route == "provider":
         run.provider = plan.chosen.name
     elif plan.chosen:

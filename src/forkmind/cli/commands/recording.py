@@ -87,7 +87,8 @@ def run(
             recorded = get_run(database, record.id)
             terminal.note(_run_summary(recorded))
             if not recorded.totals.attempts:
-                terminal.notes(explain_empty_run(all_other_calls(database, record.id), relayed.counts, http=http))
+                other_calls = all_other_calls(database, record.id)
+                terminal.notes(explain_empty_run(other_calls, relayed.counts, http=http, exit_code=record.exit_code))
             if offloading:
                 savings = offload_savings(settings, database, record.id)
                 terminal.notes([f"offloading: {savings_in_words(savings) if savings else 'no call was shortened'}"])

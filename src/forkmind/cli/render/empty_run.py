@@ -14,7 +14,9 @@ _SHOWN = 3  # Of each kind of request.
 _LONGEST_NAME = 100
 
 
-def explain_empty_run(other_calls: Sequence["OtherCall"], relayed: Counter[str], *, http: bool) -> list[str]:
+def explain_empty_run(
+    other_calls: Sequence["OtherCall"], relayed: Counter[str], *, http: bool, exit_code: int | None
+) -> list[str]:
     """The lines that follow the news that a run made no model call."""
     to_providers = Counter(
         f"{call.method} {urlsplit(call.target).path}" for call in other_calls if call.kind == "provider"
@@ -30,6 +32,8 @@ def explain_empty_run(other_calls: Sequence["OtherCall"], relayed: Counter[str],
     if not lines:
         lines.append("No request for a provider or the web reached it." if http else "No request reached its proxy.")
 
+    if exit_code:
+        lines.append(f"The program exited with code {exit_code}, perhaps before its first call. See its own output.")
     if to_web or relayed:
         lines.append("If a model's call is among them, ForkMind does not know its API. Try an OpenAI-compatible one.")
     if http:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from forkmind.capture.launch.environment import Redirection, plan_redirection
@@ -24,6 +25,7 @@ from forkmind.timetravel.rerun.options import RerunOptions
 from forkmind.timetravel.rerun.standing_edits import first_edited_step
 from forkmind.timetravel.restore.sources import store_serves
 from forkmind.wire.gemini import GEMINI
+from forkmind.wire.ollama import OLLAMA, OLLAMA_GENERATE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +80,7 @@ def plan_rerun(
             "Have the client take its base URL from the environment, and record it again."
         )
 
-    redirection = _redirection_for(settings, recorded, command, cwd, options)
+    redirection = _redirection_for(settings, recorded, recorded_calls, command, cwd, options)
     # Only a run that called Gemini gets a key for it, since many programs choose their provider by the keys.
     if options.offline and any(call.dialect is GEMINI for call in recorded_calls):
         redirection.env |= placeholder_keys(redirection.env, [GEMINI_SDK])
@@ -161,16 +163,29 @@ def _first_live_step(database: Database, options: RerunOptions, recorded_calls: 
 
 
 def _redirection_for(
-    settings: Settings, recorded: RunRecord, command: Sequence[str], cwd: Path, options: RerunOptions
+    settings: Settings,
+    recorded: RunRecord,
+    recorded_calls: list[RecordedCall],
+    command: Sequence[str],
+    cwd: Path,
+    options: RerunOptions,
 ) -> Redirection:
     """Where the program's live calls go, and with which key: as the edit says, or else as the recorded run's did."""
     edit = options.edit
+    # A run whose native clients bypassed ForkMind has no answers for them, so they go where they went then.
+    has_native_calls = any(call.dialect in (GEMINI, OLLAMA, OLLAMA_GENERATE) for call in recorded_calls)
+    redirect = partial(plan_redirection, native_clients=recorded.redirects_native_clients or has_native_calls)
     if options.offline:
-        redirection = plan_redirection(settings, cwd, None, None, offline=True)
+        redirection = redirect(settings, cwd, None, None, offline=True)
     elif edit.provider or edit.upstream:
-        redirection = plan_redirection(settings, cwd, edit.provider, edit.upstream, command=command)
+        redirection = redirect(settings, cwd, edit.provider, edit.upstream, command=command)
     else:
-        redirection = plan_redirection(settings, cwd, recorded.provider, recorded.upstream, command=command)
+        redirection = redirect(settings, cwd, recorded.provider, recorded.upstream, command=command)
+    if options.offline and not redirection.redirects_native_clients:
+        redirection.notes.append(
+            "This run is from a ForkMind that did not record Ollama's and Google's own clients. "
+            "If the program uses them, their calls are live."
+        )
     if options.key:
         redirection.give_key(options.key)
     elif redirection.chosen and edit.upstream:

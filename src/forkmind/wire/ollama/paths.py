@@ -6,6 +6,7 @@ from forkmind.wire.endpoints import EndpointPaths
 from forkmind.wire.neutral import Head
 
 _EMBEDDING_PATHS = ("/api/embed", "/api/embeddings")
+_OWN_ENDPOINT = re.compile(r"/api/(chat|generate|embed|embeddings|tags|show|ps|version|pull)/?$")
 # A base URL may be written for OpenAI's clients, or be pasted with its endpoint.
 _BELOW_ROOT = re.compile(r"/(v1|api|api/chat|api/generate)$")
 
@@ -26,6 +27,11 @@ class OllamaPaths(EndpointPaths):
 
     def join(self, base_path: str, path: str, *, exact: bool) -> str:
         return (base_path if exact else server_root(base_path)) + path
+
+
+def is_ollamas_path(path: str) -> bool:
+    """Whether the path, after any base, is one of Ollama's own API."""
+    return _OWN_ENDPOINT.search(path) is not None
 
 
 def server_root(base: str) -> str:
