@@ -156,16 +156,20 @@ class Hit(Model, frozen=True):
 
 
 class Totals(Model, frozen=True):
-    """Sums over some attempts. `cost` covers those with a known price; `unpriced` counts answers without one."""
+    """Sums over some attempts. `cost` covers those with a known price; `unpriced` counts answers without one.
+
+    The tokens leave out the `uncounted` answers. A sum is null if no call has a count and some are reconstructed.
+    """
 
     attempts: int
     errors: int
     incomplete: int
-    input_tokens: int
-    output_tokens: int
-    cached_tokens: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
     cost: float | None
     unpriced: int
+    uncounted: int = 0
 
 
 class Run(Model, frozen=True):

@@ -14,7 +14,7 @@ from forkmind.cli.render.terminal import inline, plain
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
-    from forkmind.history.models import Hit, Run, Stats
+    from forkmind.history.models import Hit, Run, Stats, Totals
 
 _COMMAND_CHARACTERS = 60
 _HOW_TO_RECORD = "Record a program with `forkmind run -- python agent.py`."
@@ -113,6 +113,13 @@ def runs(limit: Limit = 20, cursor: Cursor = None, as_json: AsJson = False) -> N
     _note_more(page.next_cursor)
 
 
+def _token_sum(tokens: int | None, totals: "Totals") -> str:
+    """Word one of the sums in `totals`. Answers without a count make it a lower bound."""
+    if not totals.uncounted:
+        return f"{tokens or 0:,}"
+    return f"{tokens:,}+" if tokens else "unknown"
+
+
 def _runs_table(runs: "list[Run]") -> Table:
     numeric = ("Calls", "Failed", "Tokens", "Cost", "Exit")
     table = terminal.table("Run", "Name", "Started", *numeric, "Command", numeric=numeric)
@@ -120,7 +127,7 @@ def _runs_table(runs: "list[Run]") -> Table:
     for run in runs:
         totals = run.totals
         command = f"(imported from {run.imported_from})" if run.imported_from else shlex.join(run.command)
-        tokens = totals.input_tokens + totals.output_tokens
+        tokens = (totals.input_tokens or 0) + (totals.output_tokens or 0)
         if len(command) > _COMMAND_CHARACTERS:
             command = command[: _COMMAND_CHARACTERS - 1] + "…"
         table.add_row(
@@ -129,7 +136,7 @@ def _runs_table(runs: "list[Run]") -> Table:
             wording.local_time(run.started_at),
             f"{totals.attempts:,}",
             f"{totals.errors + totals.incomplete:,}",
-            "" if run.imported_from and not tokens else f"{tokens:,}",
+            _token_sum(tokens, totals),
             wording.total_cost(totals),
             "" if run.exit_code is None else str(run.exit_code),
             inline(command),
@@ -171,6 +178,8 @@ def stats(
     if run_data:
         console.print(wording.joined(*run_data))
     console.print(_models_table(store_stats))
+    if uncounted := store_stats.totals.uncounted:
+        console.print(f"The tokens leave out {wording.count(uncounted, 'answer')} without a count.")
 
 
 def _models_table(store_stats: "Stats") -> Table:
@@ -184,9 +193,9 @@ def _models_table(store_stats: "Stats") -> Table:
             f"{totals.attempts:,}",
             f"{totals.errors:,}",
             f"{totals.incomplete:,}",
-            f"{totals.input_tokens:,}",
-            f"{totals.cached_tokens:,}",
-            f"{totals.output_tokens:,}",
+            _token_sum(totals.input_tokens, totals),
+            _token_sum(totals.cached_tokens, totals),
+            _token_sum(totals.output_tokens, totals),
             wording.total_cost(totals),
         )
     return table

@@ -153,7 +153,7 @@ def _changed_value(change: Change, full: bool) -> Text:
     return inline(change.path) + Text(": ") + _marked_text(spans, full)
 
 
-def _figures(comparison: Comparison) -> Table:
+def _figures(comparison: Comparison) -> Table | Text:
     table = terminal.table("", "A", "B", "B − A", numeric=("A", "B", "B − A"))
     figures_a, figures_b = comparison.figures
     for label, field, in_words in _FIGURE_ROWS:
@@ -168,7 +168,7 @@ def _figures(comparison: Comparison) -> Table:
             "unknown" if b is None else in_words(b),
             "" if delta is None else _sign(delta) + in_words(abs(delta)),
         )
-    return table
+    return table if table.rows else Text("Tokens, cost and time are unknown on both sides.")
 
 
 def _sign(number: float) -> str:

@@ -72,7 +72,9 @@ def _header(node: Node) -> Iterator[Text]:
         yield fact("served", f"from the recording, attempt {meta.served_from}")
     if meta.run:
         yield fact("run", f"{meta.run}, step {meta.step}")
-    yield fact("sent", wording.joined(wording.local_time(meta.timestamp), meta.model, meta.provider, meta.upstream))
+    has_time = not (meta.reconstructed and "times" in meta.reconstructed.lacks)
+    when = wording.local_time(meta.timestamp) if has_time else "time unknown"
+    yield fact("sent", wording.joined(when, meta.model, meta.provider, meta.upstream))
     yield fact("usage", _usage(node))
     if meta.offloaded:
         yield fact("offload", mark_in_words(meta.offloaded))

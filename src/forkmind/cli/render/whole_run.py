@@ -88,7 +88,7 @@ def _ending(run: Run) -> str:
 
 def _usage(details: RunDetails) -> str:
     totals = details.run.totals
-    lacks_tokens = details.run.imported_from and not totals.input_tokens and not totals.output_tokens
+    lacks_tokens = totals.uncounted and not totals.input_tokens and not totals.output_tokens
     return wording.joined(
         wording.count(totals.attempts, "step"),
         wording.count(details.other_call_count, "other call") if details.other_call_count else None,

@@ -171,8 +171,8 @@ def _variant(database: Database, name: str, reruns: list[Rerun]) -> RerunVariant
         passed=sum(result.ok for result in finished),
         pass_rate=_mean([result.ok for result in finished]),
         steps=_mean([total.attempts for total in totals]),
-        input_tokens=_mean([total.input_tokens for total in totals]),
-        output_tokens=_mean([total.output_tokens for total in totals]),
+        input_tokens=_mean([total.input_tokens or 0 for total in totals]),
+        output_tokens=_mean([total.output_tokens or 0 for total in totals]),
         cost=_mean(costs) if len(costs) == len(totals) else None,
         reruns=reruns,
     )
