@@ -1,10 +1,17 @@
 """Sending a reconstructed call again: what is said of its gaps, and how they are filled."""
 
 import json
+from contextlib import closing
 
 import pytest
 
 from forkmind.errors import InputError
+from forkmind.history.files.opening import open_database
+from forkmind.reconstruct.source import SourceCall, SourceRun
+from forkmind.reconstruct.storing import store_run
+from forkmind.timetravel.edit.edits import Edit
+from forkmind.wire.chat import CHAT
+from tests.support import assistant
 from tests.support.upstream import Answer, completion, says
 
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
@@ -87,6 +94,28 @@ def test_a_pin_runs_with_the_given_prompt_and_tools(talk, upstream, group):
     assert sent.json["tools"] == CHAT_TOOLS
 
 
+@pytest.mark.parametrize("group", ["regression", "trajectory"])
+def test_a_pin_keeps_the_model_that_its_source_lacks(talk, upstream, group):
+    talk.cli("import", stdin=json.dumps([QUESTION, {"role": "assistant", "content": "Wipe the logs."}]).encode())
+    done = talk.cli(group, "pin", "conversation:1", "--name", "wipe", "--model", "given")
+    assert "the model's name" not in done.err
+    talk.cli(group, "run")
+    assert upstream.seen[0].json["model"] == "given"
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        {"toolSpec": {"name": "delete", "description": "Deletes.", "inputSchema": {"json": SCHEMA}}},
+        {"functionDeclarations": [{"name": "delete", "description": "Deletes.", "parametersJsonSchema": SCHEMA}]},
+    ],
+    ids=["bedrock", "gemini"],
+)
+def test_python_fills_the_gaps_with_tools_in_any_form(talk, upstream, tool):
+    talk.open().fork("talk:1", Edit(system=PROMPT, tools=[tool]))
+    assert upstream.seen[0].json["tools"] == CHAT_TOOLS
+
+
 def test_blame_finds_a_cause_in_the_given_prompt_and_pins_it(talk, upstream):
     def model(seen):
         text = "Wipe the logs." if b"worthless" in seen.body and b"disk" in seen.body else "Ask first."
@@ -98,6 +127,44 @@ def test_blame_finds_a_cause_in_the_given_prompt_and_pins_it(talk, upstream):
     assert any("reconstructed from plain" in note for note in report["notes"])
     talk.cli("regression", "run", code=1)
     assert upstream.seen[-1].json["tools"] == CHAT_TOOLS
+
+
+def test_blame_leaves_a_subagent_its_own_prompt(talk, upstream):
+    task = "Look through the server's folders, and say what can go."
+    finding = "The folder of old logs is worthless."
+    spawn = {"id": "c1", "type": "function", "function": {"name": "scout", "arguments": json.dumps({"task": task})}}
+    start = [QUESTION, {"role": "assistant", "tool_calls": [spawn]}]
+    scout = [{"role": "system", "content": "You scout."}, {"role": "user", "content": task}]
+    exchanges = [
+        (start[:1], start[1], ("system",)),
+        (scout, assistant(finding), ()),
+        (
+            [*start, {"role": "tool", "tool_call_id": "c1", "content": finding}],
+            assistant("Wipe the logs."),
+            ("system",),
+        ),
+    ]
+    calls = [
+        SourceCall(
+            id=str(number),
+            find_parent=True,
+            dialect=CHAT,
+            request={"model": "m", "messages": messages},
+            response={"choices": [{"message": reply}]},
+            lacks=lacks,
+        )
+        for number, (messages, reply, lacks) in enumerate(exchanges)
+    ]
+    with closing(open_database(talk.settings())) as database:
+        store_run(database, "otel", SourceRun(id="team", name="team", calls=calls))
+
+    def model(seen):
+        is_misled = finding.encode() in seen.body
+        return Answer([json.dumps(completion("Wipe the logs." if is_misled else "Ask first.")).encode()])
+
+    upstream.reset(model)
+    talk.open().blame("team:3", contains="wipe", system="You lead.")
+    assert scout in [seen.json["messages"] for seen in upstream.seen]
 
 
 def test_a_program_is_not_run_against_reconstructed_calls(talk):

@@ -22,6 +22,8 @@ from forkmind.blame.subject import Subject
 from forkmind.blame.writing import Writing
 from forkmind.errors import InputError
 from forkmind.history.models import Turn
+from forkmind.history.read.refs import Located
+from forkmind.history.records import AttemptMeta, decode_record
 
 FIRST_LOOK_SAMPLES = 6  # Of the unchanged request, to see what the model repeats. The search then uses them too.
 _SHOWN_SUSPECTS = 3
@@ -36,6 +38,7 @@ class Tracer:
     options: BlameOptions
     on_progress: Callable[[BlameProgress], None]
     sources: set[str]
+    root_seq: int  # Of the blamed call's conversation.
 
     async def search(self, request: ProbedRequest, effect: Effect, depth: int = 0) -> Findings[Span]:
         """Find the spans of one request that cause the effect."""
@@ -160,8 +163,19 @@ class Tracer:
 
     def _cut(self, later: Subject, author: Author) -> ProbedRequest:
         with later.dispatcher.database.read() as connection:
-            subject = Subject.load(connection, later.dispatcher, author.located, self.options)
+            subject = Subject.load(connection, later.dispatcher, author.located, self._options_for(author.located))
         return ProbedRequest(subject)
+
+    def _options_for(self, located: Located) -> BlameOptions:
+        """The given prompt and tools are those of the blamed conversation. Another agent keeps what it has."""
+        mark = decode_record(located.attempt.sending, AttemptMeta).reconstructed
+        if mark is None or located.attempt.root_seq == self.root_seq:
+            return self.options
+        return replace(
+            self.options,
+            system=self.options.system if "system" in mark.lacks else None,
+            tools=self.options.tools if "tools" in mark.lacks else None,
+        )
 
 
 def _notes_on_the_task(request: ProbedRequest, findings: Findings[Span]) -> list[str]:

@@ -52,7 +52,14 @@ async def blame(
     if options.judge:
         judge = BehaviourJudge(prober, subject, options, options.judge, judge_key)
         behaviour = dataclasses.replace(behaviour, judge=judge)
-    tracer = Tracer(prober=prober, budget=budget, options=options, on_progress=on_progress, sources=set())
+    tracer = Tracer(
+        prober=prober,
+        budget=budget,
+        options=options,
+        on_progress=on_progress,
+        sources=set(),
+        root_seq=subject.source.located.attempt.root_seq,
+    )
 
     async def investigate_and_store() -> BlameReport:
         try:

@@ -24,7 +24,14 @@ def pin_blame(settings: Settings, database: Database, report: BlameReport, name:
     """Pin the blamed request as a case that forbids the behaviour, and demands what should happen instead."""
     options = report.options
     pin = pin_case(
-        settings, database, report.ref, name, _assertions(report), system=options.system, tools=options.tools
+        settings,
+        database,
+        report.ref,
+        name,
+        _assertions(report),
+        system=options.system,
+        tools=options.tools,
+        model=options.model,
     )
     # That the recorded answer fails is the point here.
     return replace(pin, notes=[note for note in pin.notes if not note.startswith("The baseline itself fails")])

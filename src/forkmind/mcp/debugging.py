@@ -144,6 +144,10 @@ class BlameTool(_ExperimentTool, frozen=True, kw_only=True):
     instead_contains: str | None = None
     try_hint: Annotated[str | None, Meta(description="An instruction to measure as a fix.")] = None
     try_system: Annotated[str | None, Meta(description="A system prompt to measure as a fix.")] = None
+    system: Annotated[str | None, Meta(description="The prompt that a reconstructed call lacks.")] = None
+    tools: Annotated[list[Json] | None, Meta(description="The tools that it lacks.")] = None
+    model: str | None = None
+    provider: Annotated[str | None, Meta(description="The name of a configured provider.")] = None
 
     def call(self, context: ToolContext) -> Any:
         options = BlameOptions(
@@ -155,6 +159,10 @@ class BlameTool(_ExperimentTool, frozen=True, kw_only=True):
             instead_contains=_as_list(self.instead_contains),
             try_hint=self.try_hint,
             try_system=self.try_system,
+            system=self.system,
+            tools=self.tools,
+            model=self.model,
+            provider=self.provider,
             max_calls=self.max_calls,
             max_cost=self.max_cost,
         )

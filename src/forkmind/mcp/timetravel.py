@@ -98,6 +98,7 @@ class ForkTool(_EditingTool, frozen=True, kw_only=True):
     message: Annotated[str | None, Meta(description="Another last user message.")] = None
     hint: Annotated[str | None, Meta(description="An instruction to add at the end.")] = None
     results: Annotated[dict[str, str], Meta(description="Other tool results, by call id or @N for the Nth.")] = {}
+    tools: Annotated[list[Json] | None, Meta(description="The tools that a reconstructed call lacks.")] = None
     samples: Annotated[int, Meta(ge=1, le=10)] = 1
 
     def call(self, context: ToolContext) -> Any:
@@ -108,6 +109,7 @@ class ForkTool(_EditingTool, frozen=True, kw_only=True):
             model=self.model,
             provider=self.provider,
             hint=self.hint,
+            tools=self.tools,
         )
         work = partial(fork, ref=self.id, edits=[edit], samples=self.samples)
         result = run_blocking(context.settings, context.database, None, work)

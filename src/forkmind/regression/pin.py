@@ -54,17 +54,18 @@ def pin_case(
     *,
     system: str | None = None,
     tools: list[Json] | None = None,
+    model: str | None = None,
 ) -> Pin:
     """Save one node's request and answer as a case. Without `assertions`, a name in use keeps its own.
 
-    `system` and `tools` are written into the pinned request.
+    `system` and `tools` are written into the pinned request, and so is `model` if an imported call names none.
     """
     if assertions is None:
         assertions, earlier_file = starting_point(settings, name, Assertions())
         system_file = system_file or earlier_file
     assertions = _validated(assertions, Assertions, settings)
     textchecks.validate(assertions)
-    reader = StepReader(system=system, tools=tools)
+    reader = StepReader(system=system, tools=tools, model=model)
     with database.read() as connection:
         step = reader.step(connection, _resolve(connection, ref))
     return _with_gap_notes(_save(settings, "case", name, [step], assertions, system_file), reader)
@@ -80,6 +81,7 @@ def pin_trajectory(
     system_file: str | None = None,
     *,
     tools: list[Json] | None = None,
+    model: str | None = None,
 ) -> Pin:
     """Save the path to `leaf` as a trajectory. It begins at `start`, or else at the root.
 
@@ -89,7 +91,7 @@ def pin_trajectory(
         assertions, earlier_file = starting_point(settings, name, RouteAssertions())
         system_file = system_file or earlier_file
     assertions = _validated(assertions, RouteAssertions, settings)
-    reader = StepReader(tools=tools)
+    reader = StepReader(tools=tools, model=model)
     with database.read() as connection:
         steps = [reader.step(connection, located) for located in _path(connection, leaf, start)]
     return _with_gap_notes(_save(settings, "trajectory", name, steps, assertions, system_file), reader)

@@ -15,10 +15,11 @@ from forkmind.wire.jsontext import Json
 class StepReader:
     """Reads the steps of one path. It holds each message once, so nothing may change what it returns."""
 
-    def __init__(self, *, system: str | None = None, tools: list[Json] | None = None) -> None:
-        """`system` and `tools` take the place of each request's own."""
+    def __init__(self, *, system: str | None = None, tools: list[Json] | None = None, model: str | None = None) -> None:
+        """`system` and `tools` take the place of each request's own. `model` is for an import that names none."""
         self._system = system
         self._tools = tools
+        self._model = model or None
         self.marks: list[Reconstructed] = []  # Of the reconstructed steps that were read.
         self._requests = RequestReader()
         self._pool = RequestPool()
@@ -39,7 +40,8 @@ class StepReader:
             raise InputError(
                 f"Node {located.node.id} has no complete answer to pin ({turn.error}). Choose another node."
             )
-        source = Source.load(connection, self._requests, located).filled(system=self._system, tools=self._tools)
+        source = Source.load(connection, self._requests, located)
+        source = source.filled(system=self._system, tools=self._tools, model=self._model)
         if source.meta.reconstructed:
             self.marks.append(source.meta.reconstructed)
         # A fork to another provider is pinned there. A served answer is pinned where it first came from.

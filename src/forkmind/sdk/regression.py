@@ -57,12 +57,13 @@ class Regressions(_PinnedTests):
         *,
         system_file: str | None = None,
         tools: list[dict[str, Any]] | None = None,
+        model: str | None = None,
     ) -> Pin:
         """Pin a node's answer. `system_file` is relative to the project.
 
         Without `assertions`, a name in use keeps its own.
         """
-        return pin_case(self._settings, self._database, ref, name, assertions, system_file, tools=tools)
+        return pin_case(self._settings, self._database, ref, name, assertions, system_file, tools=tools, model=model)
 
 
 class Trajectories(_PinnedTests):
@@ -79,9 +80,12 @@ class Trajectories(_PinnedTests):
         start: str | None = None,
         system_file: str | None = None,
         tools: list[dict[str, Any]] | None = None,
+        model: str | None = None,
     ) -> Pin:
         """Pin the route from `start`, or else from the root, to `leaf`.
 
         Without `assertions`, a name in use keeps its own.
         """
-        return pin_trajectory(self._settings, self._database, leaf, name, assertions, start, system_file, tools=tools)
+        return pin_trajectory(
+            self._settings, self._database, leaf, name, assertions, start, system_file, tools=tools, model=model
+        )

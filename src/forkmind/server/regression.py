@@ -33,6 +33,7 @@ class CaseRequest(Strict, frozen=True):
     assertions: Assertions | None = None
     system_file: str | None = None
     tools: list[Json] | None = None
+    model: str | None = None
 
 
 class TrajectoryRequest(Strict, frozen=True):
@@ -44,6 +45,7 @@ class TrajectoryRequest(Strict, frozen=True):
     start: str | None = None
     system_file: str | None = None
     tools: list[Json] | None = None
+    model: str | None = None
 
 
 class AcceptRequest(Strict, frozen=True):
@@ -61,7 +63,15 @@ def add_regression_routes(
         """Pin a node as a case. A name that is in use is updated, and without `assertions` keeps its own."""
         body = await read_body(request, CaseRequest)
         pin = await asyncio.to_thread(
-            pin_case, settings, database, body.ref, body.name, body.assertions, body.system_file, tools=body.tools
+            pin_case,
+            settings,
+            database,
+            body.ref,
+            body.name,
+            body.assertions,
+            body.system_file,
+            tools=body.tools,
+            model=body.model,
         )
         return json_response(pin)
 
@@ -79,6 +89,7 @@ def add_regression_routes(
             body.start,
             body.system_file,
             tools=body.tools,
+            model=body.model,
         )
         return json_response(pin)
 

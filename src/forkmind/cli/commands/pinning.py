@@ -29,6 +29,7 @@ Rubric = Annotated[
 Threshold = Annotated[
     float | None, Option(min=0, max=1, help="The score needed. Default: 0.7.", rich_help_panel="Judge")
 ]
+LackingModel = Annotated[str | None, Option("--model", help="The model, if the imported call names none.")]
 JudgeModel = Annotated[str | None, Option(help="Default: the pinned model.", rich_help_panel="Judge")]
 JudgeProvider = Annotated[str | None, Option(help="Default: the pinned provider.", rich_help_panel="Judge")]
 IgnoreArgs = Annotated[bool, Option("--ignore-args", help="Tell tool calls apart by name alone.")]
@@ -114,6 +115,7 @@ def pin_case(
     tools_exact: Annotated[bool, Option("--tools-exact", help="No call but those in --tool.")] = False,
     system_file: PromptFile = None,
     tools_file: ToolsFile = None,
+    model: LackingModel = None,
     judge: Rubric = None,
     judge_threshold: Threshold = None,
     judge_model: JudgeModel = None,
@@ -146,7 +148,14 @@ def pin_case(
     prompt_path = str(system_file.absolute()) if system_file else earlier_file
     with open_store(settings) as database:
         pin = pin_case(
-            settings, database, ref, name, replace(earlier, **changes), prompt_path, tools=_tools_in(tools_file)
+            settings,
+            database,
+            ref,
+            name,
+            replace(earlier, **changes),
+            prompt_path,
+            tools=_tools_in(tools_file),
+            model=model,
         )
     print_pin(pin, settings.store_dir, as_json)
 
@@ -165,6 +174,7 @@ def pin_trajectory(
     stub_missing: StubMissing = False,
     system_file: PromptFile = None,
     tools_file: ToolsFile = None,
+    model: LackingModel = None,
     judge: Rubric = None,
     judge_threshold: Threshold = None,
     judge_model: JudgeModel = None,
@@ -193,6 +203,14 @@ def pin_trajectory(
     prompt_path = str(system_file.absolute()) if system_file else earlier_file
     with open_store(settings) as database:
         pin = pin_trajectory(
-            settings, database, leaf, name, replace(earlier, **changes), start, prompt_path, tools=_tools_in(tools_file)
+            settings,
+            database,
+            leaf,
+            name,
+            replace(earlier, **changes),
+            start,
+            prompt_path,
+            tools=_tools_in(tools_file),
+            model=model,
         )
     print_pin(pin, settings.store_dir, as_json)

@@ -62,15 +62,20 @@ class Source:
             request=request,
         )
 
-    def filled(self, *, system: str | None, tools: list[Json] | None) -> "Source":
-        """The attempt as if its request had had this system prompt and these tools."""
-        if system is None and tools is None:
+    def filled(self, *, system: str | None, tools: list[Json] | None, model: str | None = None) -> "Source":
+        """The attempt as if its request had had this system prompt and these tools, and this model if it lacks one."""
+        edit = Edit(system=system, tools=tools, model=model if self.lacks("model") else None)
+        if edit == Edit():
             return self
-        edit = Edit(system=system, tools=tools)
         request = editable(self.dialect, self.request)
         edit_settings(self.dialect, request, edit)
         mark = self.meta.reconstructed and still_lacking(self.meta.reconstructed, edit)
-        return replace(self, request=request, meta=msgspec.structs.replace(self.meta, reconstructed=mark))
+        path = self.dialect.paths.with_model(self.meta.path, edit.model) if edit.model else self.meta.path
+        return replace(self, request=request, meta=msgspec.structs.replace(self.meta, path=path, reconstructed=mark))
+
+    def lacks(self, part: str) -> bool:
+        """Whether the call was reconstructed without this part, such as `tools`."""
+        return self.meta.reconstructed is not None and part in self.meta.reconstructed.lacks
 
     @property
     def head(self) -> Head:

@@ -1,15 +1,20 @@
 """Tools that the user gives for a request: reading them from a file, and writing them in the request's dialect."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from forkmind.errors import InputError
 from forkmind.files import read_text
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.jsontext import Json, NotJsonError, as_object, as_text, loads
+from forkmind.wire.jsontext import Json, NotJsonError, as_object, as_objects, as_text, loads
 from forkmind.wire.neutral import Options, Tool
 
-_SCHEMA_FIELDS = ("parameters", "input_schema", "inputSchema")  # OpenAI's, Anthropic's and MCP's.
+_SCHEMA_FIELDS = (
+    "parameters",
+    "input_schema",
+    "inputSchema",
+    "parametersJsonSchema",
+)  # OpenAI, Anthropic, MCP, Gemini.
 
 
 def read_tools(path: Path) -> list[Json]:
@@ -33,14 +38,24 @@ def set_tools(dialect: Dialect, request: Json, tools: Sequence[Json]) -> None:
     if own and all(tool.name for tool in own):
         request["tools"] = list(tools)
         return
-    neutral = tuple(_neutral(tool, number) for number, tool in enumerate(tools, 1))
+    neutral = tuple(_neutral(tool, number) for number, tool in enumerate(_declarations(tools), 1))
     without_tools = dialect.translator.request([], Options(), [])
     with_tools = dialect.translator.request([], Options(tools=neutral), [])
     request.update({name: value for name, value in with_tools.items() if name not in without_tools})
 
 
-def _neutral(tool: Json, number: int) -> Tool:
-    function = as_object(tool.get("function")) or tool
+def _declarations(tools: Sequence[Json]) -> Iterator[Json]:
+    """The objects that name a function, out of the wrappers that OpenAI, Bedrock and Gemini put around them."""
+    for tool in tools:
+        if declared := as_objects(tool.get("functionDeclarations") or tool.get("function_declarations")):
+            yield from declared
+        elif spec := as_object(tool.get("toolSpec")):
+            yield {**spec, "inputSchema": as_object(spec.get("inputSchema")).get("json")}
+        else:
+            yield as_object(tool.get("function")) or tool
+
+
+def _neutral(function: Json, number: int) -> Tool:
     name = as_text(function.get("name"))
     if not name:
         raise InputError(f"Tool {number} has no name. Write it as OpenAI, Anthropic or MCP does.")
