@@ -10,6 +10,7 @@ from forkmind.errors import InputError
 from forkmind.history.files.opening import open_database
 from forkmind.reconstruct import json_records
 from forkmind.reconstruct.importing import import_history
+from forkmind.timetravel.edit.edits import Edit
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city":"Zürich"}'}}
 CHAT = [
@@ -31,6 +32,26 @@ RESPONSES = [
     {"type": "function_call_output", "call_id": "c1", "output": "Sleet"},
     CHAT[3],
 ]
+GEMINI = [
+    {"role": "user", "parts": [{"text": "Is it cold in Zürich?"}]},
+    {"role": "model", "parts": [{"functionCall": {"name": "weather", "args": {}}}]},
+    {"role": "user", "parts": [{"functionResponse": {"name": "weather", "response": {"output": "Sleet"}}}]},
+    {"role": "model", "parts": [{"text": "Yes."}]},
+]
+BEDROCK = [
+    {"role": "user", "content": [{"text": "Is it cold in Zürich?"}]},
+    {"role": "assistant", "content": [{"toolUse": {"toolUseId": "c1", "name": "weather", "input": {}}}]},
+    {"role": "user", "content": [{"toolResult": {"toolUseId": "c1", "content": [{"text": "Sleet"}]}}]},
+    {"role": "assistant", "content": [{"text": "Yes."}]},
+]
+OLLAMA = [
+    CHAT[0],
+    {"role": "assistant", "tool_calls": [{"function": {"name": "weather", "arguments": {}}}]},
+    {"role": "tool", "content": "Sleet"},
+    CHAT[3],
+]
+OBJECT_CALL = {**CALL, "function": {"name": "weather", "arguments": {"city": "Zürich"}}}
+OBJECT_ARGUMENTS = [CHAT[0], {"role": "assistant", "tool_calls": [OBJECT_CALL]}, *CHAT[2:]]
 LINE = json.dumps({"messages": CHAT})
 
 
@@ -50,10 +71,25 @@ def imported(box, content, **options):
         (json.dumps([CHAT]), None),
         (json.dumps(ANTHROPIC), None),
         (json.dumps(RESPONSES), None),
+        (json.dumps({"contents": GEMINI}), None),
+        (json.dumps(BEDROCK), None),
+        (json.dumps(OLLAMA), None),
         (json.dumps([{"traj": CHAT}]), "traj"),
         (json.dumps({"results": [{"log": CHAT}]}, indent=1), "results.*.log"),
     ],
-    ids=["list", "message-lines", "wrapped", "lists", "anthropic", "responses", "field", "path"],
+    ids=[
+        "list",
+        "message-lines",
+        "wrapped",
+        "lists",
+        "anthropic",
+        "responses",
+        "gemini",
+        "bedrock",
+        "ollama",
+        "field",
+        "path",
+    ],
 )
 def test_a_conversation_becomes_a_run_with_a_step_for_each_reply(box, content, field):
     imported(box, content, field=field)
@@ -64,6 +100,7 @@ def test_a_conversation_becomes_a_run_with_a_step_for_each_reply(box, content, f
     assert second["reply"] == "Yes."
 
 
+@pytest.mark.both_engines
 def test_a_call_is_marked_and_claims_no_usage(box):
     project, _ = imported(box, json.dumps({"messages": CHAT, "model": "gpt-4o"}))
     node = project.node("talk:2")
@@ -76,6 +113,42 @@ def test_a_call_is_marked_and_claims_no_usage(box):
     assert len(box.json("search", "sleet")["items"]) == 1
 
 
+@pytest.mark.parametrize(
+    "messages",
+    [OBJECT_ARGUMENTS, ANTHROPIC, RESPONSES, GEMINI, BEDROCK, OLLAMA],
+    ids=["chat", "anthropic", "responses", "gemini", "bedrock", "ollama"],
+)
+def test_every_form_can_be_forked_with_what_is_beside_its_messages(box, upstream, messages):
+    tools = [{"name": "weather", "parameters": {"type": "object"}}]
+    project, _ = imported(box, json.dumps({"model": "m", "system": "Be brief.", "tools": tools, "messages": messages}))
+    assert project.node("talk:2").meta.reconstructed.lacks == ("settings", "usage", "times")
+    project.fork("talk:2", Edit(provider="openai", dialect="chat"))
+    [sent] = upstream.seen
+    system, _, reply, result = sent.json["messages"]
+    assert sent.json["model"] == "m"
+    assert sent.json["tools"][0]["function"]["name"] == "weather"
+    assert system["content"] == "Be brief."
+    assert isinstance(reply["tool_calls"][0]["function"]["arguments"], str)
+    assert result["tool_call_id"] == reply["tool_calls"][0]["id"]
+
+
+def test_a_system_message_goes_where_anthropic_takes_it(box):
+    project, _ = imported(box, json.dumps([{"role": "system", "content": "Be brief."}, *ANTHROPIC]))
+    assert project.node("talk:1").request == {"system": "Be brief.", "messages": ANTHROPIC[:1]}
+
+
+@pytest.mark.both_engines
+def test_unknown_tokens_do_not_sum_to_zero(box):
+    project, _ = imported(box, json.dumps({"messages": CHAT, "model": "m"}))
+    assert project.stats().totals.input_tokens is None
+    assert project.stats().totals.uncounted == 2
+    [branch] = project.fork("talk:1", Edit(hint="Guess.")).branches
+    assert project.run("talk").totals.output_tokens is None
+    assert project.stats().totals.input_tokens == branch.turn.input_tokens
+    assert f"{branch.turn.input_tokens}+" in box.cli("stats").out
+
+
+@pytest.mark.both_engines
 def test_importing_again_adds_only_new_conversations(box):
     imported(box, f"{LINE}\n{LINE}\n")
     _, again = imported(box, f"{LINE}\n{LINE}\n{json.dumps(ANTHROPIC)}\n")
@@ -108,10 +181,15 @@ def test_a_file_that_gives_nothing_is_refused_with_the_cause(box, options, messa
 def test_a_folder_is_read_but_for_its_files_of_another_kind(box):
     (box.dir / "logs").mkdir()
     (box.dir / "logs/a.jsonl").write_text(LINE)
-    (box.dir / "logs/b.json").write_text('{"version": 1}')
+    (box.dir / "logs/_meta.json").write_text('{"version": 1}')
     result = box.json("import", "logs")
     assert result["runs"] == 1
     assert result["notes"] == ["Left out: files of another kind (1)."]
+
+
+def test_unknown_roles_get_a_remedy(box):
+    _, result = imported(box, json.dumps([{"role": "human", "content": "Hi"}, {"role": "ai", "content": "Hello."}]))
+    assert any("the role `assistant`" in note for note in result.notes)
 
 
 def test_the_mark_survives_an_export_through_a_pipe(box):

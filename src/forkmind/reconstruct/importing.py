@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from io import BufferedReader
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -129,13 +130,15 @@ class _SourceImporter:
         return self._report(source, name, values)
 
     def read_folder(self, source: SourceKind | None, folder: Path) -> Transfer:
-        """A folder is of the kind of its first file, and its files of other kinds are passed over."""
+        """A folder is of the kind of its first file that has one, and its files of other kinds are passed over."""
         if source:
             return self.read_files(source, _files_below(folder), str(folder))
         is_export = any((folder / name).exists() for name in _MARKS_OF_AN_EXPORT)
         paths = [] if is_export else _files_below(folder)
-        source = source_of(first_values(paths[0])) if paths else None
+        until_an_export = takewhile(bool, map(first_values, paths))
+        source = next(filter(None, map(source_of, until_an_export)), None)
         if source is None:
+            _refuse_wrapped_messages(first_values(paths[0]) if paths else [], str(folder))
             return import_path(self._database, folder)
         own_paths = [path for path in paths if source_of(first_values(path)) is source]
         self._reading.left_out["files of another kind"] += len(paths) - len(own_paths)

@@ -12,7 +12,8 @@ from itertools import chain, groupby, islice
 from typing import Any
 
 from forkmind.reconstruct.json_records import Record
-from forkmind.reconstruct.plain_calls import PlainConversation, is_message
+from forkmind.reconstruct.plain_calls import PlainConversation
+from forkmind.reconstruct.plain_forms import is_message
 from forkmind.reconstruct.source import SourceKind, SourceRun
 from forkmind.reconstruct.source_file import SourceFile
 from forkmind.timetravel.jsonpath import Steps, keys_for, steps_of
@@ -42,8 +43,15 @@ def field_with_messages(value: Any, depth: int = _MAX_SUGGESTED_DEPTH) -> str | 
 
 def _recognises(values: Sequence[Any]) -> bool:
     return any(
-        is_message(value) or _has_messages(value) or _has_messages(as_object(value).get("messages")) for value in values
+        is_message(value) or _has_messages(value) or _has_messages(_as_wrapper(value).get("messages"))
+        for value in values
     )
+
+
+def _as_wrapper(value: Any) -> Json:
+    """A record's fields. Gemini's `contents` are among them as `messages`."""
+    fields = as_object(value)
+    return {"messages": fields["contents"], **fields} if isinstance(fields.get("contents"), list) else fields
 
 
 def _has_messages(value: Any) -> bool:
@@ -63,9 +71,10 @@ def _runs(file: SourceFile, steps: Steps) -> Iterator[SourceRun]:
         conversation = PlainConversation.of(fields)
         if not conversation.replies:
             file.left_out("conversations without a reply")
+            file.advise("A reply is a message with the role `assistant` or `model` that follows another message.")
             continue
         file.left_out("messages after a conversation's last reply", conversation.unanswered)
-        content = json.dumps([conversation.fields, conversation.messages], sort_keys=True)
+        content = json.dumps([conversation.model, conversation.fields, conversation.messages], sort_keys=True)
         digest = hashlib.sha256(content.encode()).hexdigest()
         copies[digest] += 1
         name = stem if len(first_two) == 1 else f"{stem}-{number}"
@@ -89,7 +98,7 @@ def _in_usual_places(file: SourceFile) -> Iterator[tuple[Record, Json]]:
             yield first, {"messages": [first.value, *(record.value for record in records)]}
             continue
         for record in records:
-            yield record, record.value if isinstance(record.value, dict) else {"messages": record.value}
+            yield record, _as_wrapper(record.value) if isinstance(record.value, dict) else {"messages": record.value}
 
 
 def _is_one_message(value: Any) -> bool:
@@ -100,7 +109,7 @@ def _is_one_message(value: Any) -> bool:
 def _known_records(file: SourceFile) -> Iterator[Record]:
     for record in file.records():
         value = record.value
-        if isinstance(value, list) or "messages" in as_object(value) or _is_one_message(value):
+        if isinstance(value, list) or "messages" in _as_wrapper(value) or _is_one_message(value):
             yield record
         else:
             file.unknown("without messages")
@@ -118,5 +127,5 @@ def _at_path(file: SourceFile, steps: Steps) -> Iterator[tuple[Record, Json]]:
         if not places:
             file.unknown(f"without {'.'.join(steps)}")
         for holder, value in places:
-            has_own_fields = "messages" in as_object(value)
-            yield record, value if has_own_fields else {**as_object(holder), "messages": value}
+            has_own_fields = "messages" in _as_wrapper(value)
+            yield record, _as_wrapper(value) if has_own_fields else {**as_object(holder), "messages": value}

@@ -22,6 +22,7 @@ class SourceCall:
     find_parent: bool = False  # The source does not tell, so the parent is found from the content, as in a recording.
     dialect: Dialect
     headers: Mapping[str, str] = field(default_factory=dict)  # Those that change the answer, such as `anthropic-beta`.
+    model: str | None = None  # For a dialect whose requests name it only in their path.
     request: Json
     response: Json
     lacks: tuple[Lack, ...]

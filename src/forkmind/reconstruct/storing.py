@@ -104,7 +104,8 @@ class _RunWriter:
         if attempt_id in self._node_ids:
             return
         response = dumps(call.response)
-        model = call.dialect.reader.head(call.request).model or call.dialect.reader.reply(call.response).model
+        named_model = call.model or call.dialect.reader.head(call.request).model
+        model = named_model or call.dialect.reader.reply(call.response).model
         path = call.dialect.paths.make(Head(model=model))
         request = self._parser.parse(call.dialect, dumps(call.request), path)
         parent = self._parent_by_content(request) if call.find_parent else self._named_parent(call)
