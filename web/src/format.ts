@@ -40,8 +40,12 @@ export function size(bytes: number) {
   return bytes < 1024 ** 2 ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / 1024 ** 2).toFixed(1)} MiB`;
 }
 
-export const tokens = (of: { inputTokens: number | null; outputTokens: number | null }) =>
-  !of.inputTokens && !of.outputTokens ? UNKNOWN : `${number(of.inputTokens)} → ${number(of.outputTokens)}`;
+/** Totals that leave out `uncounted` answers are lower bounds. */
+export function tokens(of: { inputTokens: number | null; outputTokens: number | null; uncounted?: number }) {
+  if (!of.inputTokens && !of.outputTokens) return UNKNOWN;
+  const more = of.uncounted ? "+" : "";
+  return `${number(of.inputTokens)}${more} → ${number(of.outputTokens)}${more}`;
+}
 
 export const tokensInWords = (of: Parameters<typeof tokens>[0]) =>
   tokens(of) === UNKNOWN ? "tokens unreported" : `${tokens(of)} tokens`;

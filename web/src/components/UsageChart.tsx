@@ -50,6 +50,13 @@ export function UsageChart({ steps: all }: { steps: Summary[] }) {
       </section>
     );
   }
+  if (steps.length > 0 && steps.every((step) => step.reconstructed && step.inputTokens === null)) {
+    return (
+      <section className="usage muted" aria-label="Usage">
+        The source has no token counts, so tokens and cost are unknown.
+      </section>
+    );
+  }
   return (
     <section className="usage" aria-label="Usage">
       <div className="charts">

@@ -8,6 +8,8 @@ import { type DraftFields, useDraftFields } from "../components/drafts";
 import { Checkbox, Input, KeyInput, ProviderSelect, Select, TextArea } from "../components/Fields";
 import { checkKey } from "../components/forms";
 import { count } from "../format";
+import { GapNotice, LackingTools } from "../gaps/Gaps";
+import { lacks } from "../gaps/mark";
 import { editablesOf, editsOf, isEdited, leavingOut, titlesOf } from "./edits";
 import { fetchRequestText, type Mode, type Outcome, useReplayEnds, useResend } from "./hooks";
 import { ForkOutcome, ReplayOutcome } from "./Outcomes";
@@ -47,6 +49,7 @@ type Props = { mode: Mode; seen: Api["Inspection"]; onClose: () => void };
 export function EditDialog({ mode, seen, onClose }: Props) {
   const { node } = seen;
   const ref = shownRef(node);
+  const mark = node.meta.reconstructed;
   const isFork = mode === "fork";
   const editables = useMemo(() => editablesOf(seen), [seen]);
   const draft = useDraftFields(`${mode}/${node.id}`); // A node's attempts share their request.
@@ -138,6 +141,8 @@ export function EditDialog({ mode, seen, onClose }: Props) {
       )}
       <div className="fields" hidden={showsOutcome}>
         <div className="scroll stack">
+          {mark && <GapNotice mark={mark}>What you send may differ from what the model saw.</GapNotice>}
+          <LackingTools mark={mark} draft={draft} />
           {typed.asJson ? (
             <>
               {editables.some((editable) => isEdited(editable, typed)) && (
@@ -159,12 +164,12 @@ export function EditDialog({ mode, seen, onClose }: Props) {
           />
           <Input
             label={isFork ? "Models, separated by commas" : "Model"}
-            placeholder={node.meta.model ?? ""}
+            placeholder={lacks(mark, "model") ? "The source names none" : (node.meta.model ?? "")}
             {...field("models")}
           />
           <ProviderSelect
             label="Provider"
-            unset="As recorded"
+            unset={node.meta.provider ? "As recorded" : `The default for ${node.dialect}`}
             {...field("provider")}
             onChange={(event) => chooseProvider(event.target.value)}
           />

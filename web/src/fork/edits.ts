@@ -2,6 +2,7 @@
 
 import type { Api } from "../api/types";
 import { jsonOrText, readerOf, unixLines } from "../components/forms";
+import { checkedTools, lacks } from "../gaps/mark";
 
 /** A text of the request that can be edited. `field` is its name in the form. `isNew` means that this step added it. */
 export type Editable = { field: string; label: string; text: string; isNew: boolean };
@@ -28,7 +29,8 @@ export function editablesOf(seen: Api["Inspection"]): Editable[] {
       .join("\n\n");
   const system = seen.messages.slice(0, opening);
   const systemIsNew = seen.node.parentId === null || system.some((message) => message.novelty !== "inherited");
-  const all = [{ field: "system", label: "System prompt", text: textOf(system), isNew: systemIsNew }];
+  const isOpen = systemIsNew || lacks(seen.node.meta.reconstructed, "system");
+  const all = [{ field: "system", label: "System prompt", text: textOf(system), isNew: isOpen }];
   let results = 0;
   for (const message of seen.messages.slice(opening)) {
     const isNew = message.novelty === "new";
@@ -77,6 +79,7 @@ export function editsOf(form: FormData, editables: Editable[], typed: Typed, fan
     set: Object.fromEntries(assignments),
     unset: namesIn(read("unset")),
     provider: read("provider") || undefined,
+    tools: checkedTools(read("tools")),
   };
   const hints = fanOut ? lines("hints") : [read("hints").trim()];
   const models = fanOut ? namesIn(read("models")) : [read("models")];

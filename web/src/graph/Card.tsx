@@ -50,6 +50,7 @@ function Recorded({ node, streaming, openRun, stop }: RecordedProps) {
         {stop && <span className="chip stop">{stop}</span>}
         {node.forkOf && <span className="chip fork">fork</span>}
         {node.replayOf && <span className="chip replay">replay</span>}
+        {node.reconstructed && <span className="chip">reconstructed</span>}
         {node.test && <span className="chip tag">test</span>}
         {node.tags[0] && <span className="chip tag">{node.tags[0]}</span>}
       </div>
@@ -60,7 +61,7 @@ function Recorded({ node, streaming, openRun, stop }: RecordedProps) {
       <div className="row small muted">
         <span className="line grow">
           <StepNumber node={node} openRun={openRun} />
-          {node.model}
+          {node.model ?? (node.reconstructed && "model unknown")}
           {node.provider === "mock" && !node.model?.startsWith("mock") && " (mock)"}
         </span>
         <span>{answerSource(node) ?? tokens(node)}</span>

@@ -7,6 +7,7 @@ import type { Api, Summary } from "../api/types";
 import { Status } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
 import { answerSource, dollars, duration, number, runUrl, time, tokens } from "../format";
+import { lacks } from "../gaps/mark";
 
 const Facts = ({ facts }: { facts: Record<string, ReactNode> }) => (
   <dl>
@@ -69,7 +70,7 @@ export function Details({ seen: { node, parameters }, around }: Props) {
       ))}
       <Facts
         facts={{
-          Sent: new Date(meta.timestamp).toLocaleString(),
+          Sent: lacks(meta.reconstructed, "times") ? "Unknown" : new Date(meta.timestamp).toLocaleString(),
           To: `${meta.upstream} ${meta.path} (${node.dialect}${meta.stream ? ", streamed" : ""})`,
           Parent: related(node.parentId, around?.path.at(-2), meta.parentRule ? ` by ${meta.parentRule}` : ""),
           "Fork of": related(meta.forkOf, around?.source),
@@ -94,6 +95,7 @@ export function Details({ seen: { node, parameters }, around }: Props) {
               <td>
                 <Status state={attempt.turn.state} label={`${attempt.turn.state} ${attempt.status ?? ""}`} />{" "}
                 {answerSource(attempt) && <span className="chip">{answerSource(attempt)}</span>}
+                {attempt.reconstructed && <span className="chip">reconstructed</span>}
                 {attempt.test && (
                   <span className="chip tag" title={`Made by the test ${attempt.test}`}>
                     test

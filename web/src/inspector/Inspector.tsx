@@ -11,6 +11,8 @@ import { useParam } from "../components/useParam";
 import { OffloadedCall } from "../context/Offloading";
 import { EditDialog } from "../fork/EditDialog";
 import { compareUrl, dollars, duration, tokensInWords } from "../format";
+import { GapNotice } from "../gaps/Gaps";
+import { lacks, type Mark } from "../gaps/mark";
 import { useOpenRef, useSurroundings } from "../graph/surroundings";
 import { PinDialog } from "../pins/PinDialog";
 import { Files } from "../runs/Files";
@@ -19,10 +21,12 @@ import { Details } from "./Details";
 import { Messages } from "./Messages";
 import { Origin } from "./Origin";
 
-function ContextBar({ sizes }: { sizes: Record<string, number> }) {
+function ContextBar({ sizes, mark }: { sizes: Record<string, number>; mark: Mark | null }) {
   const total = Object.values(sizes).reduce((sum, size) => sum + size, 0);
   if (!total) return null;
-  const parts = Object.entries(sizes).map(([name, size], at) => ({ name, at, share: (100 * size) / total }));
+  const parts = Object.entries(sizes)
+    .map(([name, size], at) => ({ name, at, share: (100 * size) / total }))
+    .filter(({ name, share }) => share > 0 || !lacks(mark, name));
   return (
     <section className="context" aria-label="Where the context goes, by characters">
       <div className="meter">
@@ -59,6 +63,13 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
     details: "Details",
     json: "JSON",
   };
+  const figures = [
+    node.meta.model,
+    node.meta.provider,
+    tokensInWords(node.turn),
+    node.meta.durationMs !== null && duration(node.meta.durationMs),
+    node.meta.cost !== null && dollars(node.meta.cost),
+  ];
   const json = () => JSON.stringify(node, null, 2);
   useKeys({
     f: () => setAction("fork"),
@@ -107,12 +118,10 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
             <Columns2 /> Compare
           </Link>
         </div>
-        <p className="muted">
-          {node.meta.model} · {node.meta.provider} · {tokensInWords(node.turn)} · {duration(node.meta.durationMs)}
-          {node.meta.cost !== null && ` · ${dollars(node.meta.cost)}`}
-        </p>
+        <p className="muted">{figures.filter(Boolean).join(" · ")}</p>
+        {node.meta.reconstructed && <GapNotice mark={node.meta.reconstructed} />}
         {node.meta.offloaded && <OffloadedCall mark={node.meta.offloaded} />}
-        <ContextBar sizes={seen.context} />
+        <ContextBar sizes={seen.context} mark={node.meta.reconstructed} />
         <nav className="tabs" aria-label="Inspector views">
           {Object.entries(tabs).map(([name, label]) => (
             <button key={name} type="button" aria-pressed={tab === name} onClick={() => setTab(name)}>

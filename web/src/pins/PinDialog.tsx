@@ -6,6 +6,8 @@ import { Dialog, Problem } from "../components/Dialog";
 import type { DraftFields } from "../components/drafts";
 import { Checkbox, Input, ProviderSelect, Select, TextArea } from "../components/Fields";
 import { Notes } from "../components/States";
+import { GapNotice, LackingModel, LackingTools } from "../gaps/Gaps";
+import { lacks } from "../gaps/mark";
 import { pinningOf, startingTexts } from "./assertions";
 import { KINDS, type Kind, rowsOf, useBoard, usePathTo, usePinning } from "./hooks";
 import { Assertions, Route, TurnContent } from "./Parts";
@@ -78,6 +80,7 @@ export function PinDialog({ node: shown, onClose }: Props) {
   // The form keeps the attempt that it opened on, though others may arrive.
   const [node] = useState(shown);
   const ref = shownRef(node);
+  const mark = node.meta.reconstructed;
   const draft = usePinDraft(ref);
   const [problem, setProblem] = useState<string>();
   const pinning = usePinning();
@@ -155,6 +158,12 @@ export function PinDialog({ node: shown, onClose }: Props) {
               {earlier.pin.systemFile && ` It goes on reading its prompt from ${earlier.pin.systemFile}.`}
             </p>
           )}
+          {mark && <GapNotice mark={mark} />}
+          {lacks(mark, "system") && (
+            <Input label="File with its system prompt" placeholder="A path in the project" {...field("systemFile")} />
+          )}
+          <LackingTools mark={mark} draft={draft} />
+          <LackingModel mark={mark} draft={draft} />
           <TextArea label="Never calls" className="mono" placeholder="One tool on each line" {...field("notCalled")} />
           <TextArea
             label="Judge's rubric"

@@ -3,6 +3,7 @@
 import type { AttemptRef } from "../api/refs";
 import type { Api } from "../api/types";
 import { jsonOrText, readerOf, unixLines } from "../components/forms";
+import { checkedTools } from "../gaps/mark";
 import type { Kind, Pinning, Row } from "./hooks";
 
 /** The text of each field, by its name. A ticked checkbox has "on". */
@@ -111,7 +112,14 @@ type Subject = { kind: Kind; ref: AttemptRef; start?: AttemptRef; earlier?: Row 
 
 /** Throws when a field cannot be read. `earlier` is the test that is being replaced. */
 export function pinningOf(form: FormData, { kind, ref, start, earlier }: Subject): Pinning {
-  const common = { ref, name: readerOf(form).read("name").trim(), systemFile: earlier?.pin.systemFile };
+  const { read } = readerOf(form);
+  const common = {
+    ref,
+    name: read("name").trim(),
+    systemFile: read("systemFile").trim() || earlier?.pin.systemFile,
+    tools: checkedTools(read("tools")),
+    model: read("model").trim() || undefined,
+  };
   if (kind === "case") return { kind, body: { ...common, assertions: answerAssertionsOf(form, earlier?.assertions) } };
   return { kind, body: { ...common, start, assertions: routeAssertionsOf(form, earlier?.routeAssertions) } };
 }

@@ -6,6 +6,8 @@ import { UsageChart } from "../components/UsageChart";
 import { useParam } from "../components/useParam";
 import { ContextOverview, ContextTab } from "../context/RunContext";
 import { answerSource, compareUrl, count, isCostKnown, runUrl, tokensInWords, totalCost } from "../format";
+import { GapNotice } from "../gaps/Gaps";
+import { markInWords } from "../gaps/mark";
 import { Files } from "../runs/Files";
 import { useOtherCalls, useRunDetails } from "../runs/hooks";
 import { RunInput } from "../runs/RunInput";
@@ -56,6 +58,7 @@ export function RunView({ run: ref }: { run: string }) {
   const run = query.data;
   if (!run) return <Pending query={query} />;
   const ordered = steps.items;
+  const marks = new Map(ordered.flatMap(({ reconstructed: mark }) => (mark ? [[markInWords(mark), mark]] : [])));
   const allServed = ordered.length === run.totals.attempts && ordered.every(answerSource);
   return (
     <div className="page">
@@ -69,7 +72,7 @@ export function RunView({ run: ref }: { run: string }) {
         <span className="muted grow">
           {count(run.totals.attempts, "step")}
           {details && details.otherCallCount > 0 && ` · ${count(details.otherCallCount, "other call")}`}
-          {(!allServed || run.totals.inputTokens > 0) && ` · ${tokensInWords(run.totals)}`}
+          {(!allServed || Boolean(run.totals.inputTokens)) && ` · ${tokensInWords(run.totals)}`}
           {isCostKnown(run.totals) && ` · ${totalCost(run.totals)}`}
         </span>
         {run.branchOf && <BranchedFrom source={run.branchOf} />}
@@ -99,6 +102,13 @@ export function RunView({ run: ref }: { run: string }) {
           </Empty>
         ) : (
           <>
+            {marks.size > 0 && (
+              <div className="run-panel stack">
+                {[...marks].map(([words, mark]) => (
+                  <GapNotice key={words} mark={mark} />
+                ))}
+              </div>
+            )}
             {ordered.length > 0 && <ContextOverview run={run} />}
             {ordered.length > 0 && <UsageChart steps={ordered} />}
             <Timeline

@@ -7,6 +7,7 @@ import { Command, Empty, More, Pending, Status } from "../components/States";
 import { compareUrl, count, number, runUrl, time, tokens, totalCost } from "../format";
 
 export function RunStatus({ run }: { run: Api["Run"] }) {
+  if (run.importedFrom) return <span className="chip">reconstructed</span>;
   if (run.endedAt === null) return <Status state="incomplete" label="not ended" />;
   return <Status state={run.exitCode ? "error" : "complete"} label={`exit ${run.exitCode ?? 0}`} />;
 }
@@ -71,7 +72,11 @@ export function Runs() {
                     <Link className="cover" href={runUrl(run.id)}>
                       {run.name ?? run.id} {run.rerunOf && <span className="chip replay">rerun</span>}
                     </Link>
-                    <div className="muted mono">{run.command.join(" ") || run.id}</div>
+                    <div className="muted mono">
+                      {run.importedFrom
+                        ? `${run.id} · imported from ${run.importedFrom}`
+                        : run.command.join(" ") || run.id}
+                    </div>
                   </td>
                   <td className="figure">{number(run.totals.attempts)}</td>
                   <td className="figure">{tokens(run.totals)}</td>

@@ -6,6 +6,8 @@ import { type DraftFields, useDraftFields } from "../components/drafts";
 import { Checkbox, Input, KeyInput, ProviderSelect, TextArea } from "../components/Fields";
 import { checkKey } from "../components/forms";
 import { count, dollars, number } from "../format";
+import { GapNotice, LackingModel, LackingTools } from "../gaps/Gaps";
+import { BAD_TOOLS, lacks, type Mark, toolsIn } from "../gaps/mark";
 import { useWhyAddress } from "./address";
 import { EarlierBlames } from "./EarlierBlames";
 import { draftName, optionsOf } from "./form";
@@ -56,6 +58,15 @@ function ArgumentChoices({ calls, draft }: { calls: Api["ToolCall"][]; draft: Dr
   ));
 }
 
+const Gaps = ({ mark, draft }: { mark: Mark; draft: DraftFields }) => (
+  <div className="why-fields">
+    <GapNotice mark={mark}>A cause can be found only in what is sent.</GapNotice>
+    {lacks(mark, "system") && <TextArea label="System prompt that it had" {...draft.field("system")} />}
+    <LackingTools mark={mark} draft={draft} />
+    <LackingModel mark={mark} draft={draft} />
+  </div>
+);
+
 export function Question({ seen }: { seen: Api["Inspection"] }) {
   const { node } = seen;
   const ref = shownRef(node);
@@ -70,7 +81,9 @@ export function Question({ seen }: { seen: Api["Inspection"] }) {
   const [keys, setKeys] = useState(() => new Map(typedKeys));
   const [keyProblem, setKeyProblem] = useState<string>();
   const key = keys.get(keyOwner) ?? "";
-  const mayStart = estimate.isCurrent && !starting.isPending;
+  const mark = node.meta.reconstructed;
+  const toolsProblem = toolsIn(draft.typed.tools) === null ? BAD_TOOLS : undefined;
+  const mayStart = estimate.isCurrent && !toolsProblem && !starting.isPending;
   const ownTools = node.turn.toolCalls.map((call) => call.name).join(", ");
   const isNamed = Boolean(draft.typed.tool || draft.typed.contains || draft.typed.judge);
   const needsBehaviour = !isNamed && !ownTools;
@@ -85,7 +98,8 @@ export function Question({ seen }: { seen: Api["Inspection"] }) {
     if (mayStart) starting.mutate({ body, key }, { onSuccess: (job) => show(job.id) });
   }
 
-  const problem = keyProblem ?? (needsBehaviour ? undefined : (estimate.error ?? starting.error)?.message);
+  const problem =
+    keyProblem ?? toolsProblem ?? (needsBehaviour ? undefined : (estimate.error ?? starting.error)?.message);
   return (
     <form
       className="why-body"
@@ -97,6 +111,7 @@ export function Question({ seen }: { seen: Api["Inspection"] }) {
       <div className="scroll stack">
         <p className="muted">ForkMind sends this request again with parts left out, and counts what the model does.</p>
         <EarlierBlames attempt={ref} />
+        {mark && <Gaps mark={mark} draft={draft} />}
         <fieldset className="why-fields">
           <legend>What it did</legend>
           <Input
@@ -150,7 +165,7 @@ export function Question({ seen }: { seen: Api["Inspection"] }) {
           <div className="why-fields">
             <KeyInput value={key} onChange={(event) => setKeys(new Map(typedKeys.set(keyOwner, event.target.value)))} />
             <div className="columns">
-              <Input label="Model" placeholder="As recorded" {...field("model")} />
+              {!lacks(mark, "model") && <Input label="Model" placeholder="As recorded" {...field("model")} />}
               <ProviderSelect label="Provider" unset="As recorded" {...field("provider")} />
             </div>
             <TextArea label="What it did, for a judge" placeholder="It promises a refund." {...field("judge")} />

@@ -2,6 +2,7 @@
 import type { AttemptRef } from "../api/refs";
 import type { Api } from "../api/types";
 import { keepDraft, readDraft } from "../components/drafts";
+import { toolsIn } from "../gaps/mark";
 import { literally } from "../search/sought";
 
 /** What the model did. A tool is `NAME` or `NAME:{json}`. */
@@ -39,6 +40,8 @@ export const optionsOf = (typed: Record<string, string>): Api["BlameOptions"] =>
   model: typed.model?.trim() || undefined,
   provider: typed.provider || undefined,
   tryHint: typed.tryHint?.trim() || undefined,
+  system: typed.system?.trim() ? typed.system : undefined,
+  tools: toolsIn(typed.tools) ?? undefined,
   fresh: typed.fresh === "on",
 });
 
@@ -55,5 +58,7 @@ export function askAgain(ref: AttemptRef, options: Api["BlameOptions"]) {
     model: options.model ?? "",
     provider: options.provider ?? "",
     tryHint: options.tryHint ?? "",
+    system: options.system ?? "",
+    tools: options.tools ? JSON.stringify(options.tools) : "",
   });
 }
