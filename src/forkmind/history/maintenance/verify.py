@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from forkmind.errors import DatabaseAwayError, StoreError
+from forkmind.errors import DatabaseAwayError, InputError, StoreError
 from forkmind.history.files import spool
 from forkmind.history.files.importing import adopt_node_files
 from forkmind.history.files.nodefile import key_for
@@ -13,12 +13,14 @@ from forkmind.history.files.stored_run_data import note_on_missing_contents, rea
 from forkmind.history.models import Verification
 from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.other_calls import read_other_call
+from forkmind.history.records import AttemptMeta
 from forkmind.store import graph, run_data, run_inputs
 from forkmind.store.blobs import DocumentReader, damaged_blobs
 from forkmind.store.database import Connection, Database
 from forkmind.store.integrity import damaged_contents, orphans, structural_problems
 from forkmind.store.raw_sql import is_sqlite
 from forkmind.store.rows import NodeRow
+from forkmind.wire.dialects import dialect_named
 
 _MAX_LISTED = 100
 _BATCH = 50
@@ -90,8 +92,8 @@ class _Verifier:
                     return
                 for node in batch:
                     self.nodes += 1
-                    self.check_request(connection, node)
-                    self.check_attempts(connection, node)
+                    metas = self.check_attempts(connection, node)
+                    self.check_request(connection, node, metas[0].path if metas else "")
             self._last_seq = batch[-1].seq
 
     def check_tables(self, connection: Connection) -> None:
@@ -132,22 +134,28 @@ class _Verifier:
         except (StoreError, ValueError):
             self.problems.append(f"{name} cannot be read.")
 
-    def check_request(self, connection: Connection, node: NodeRow) -> None:
+    def check_request(self, connection: Connection, node: NodeRow, path: str) -> None:
+        """`path` is where it was sent. Some dialects name the model there, and then the digest covers that too."""
         try:
             request = self._documents.read(connection, node.layout)
-        except StoreError:
+            identity = dialect_named(node.dialect).paths.identity(path)
+        except (StoreError, InputError):
             self.problems.append(f"Node {node.id}'s request cannot be read.")
             return
         parent_id = node.parent_id or ""
-        digest = hashlib.sha256(request + parent_id.encode()).hexdigest()
+        digest = hashlib.sha256(request + identity.encode() + parent_id.encode()).hexdigest()
         if key_for(node.id, digest) != node.key:
             self.problems.append(f"Node {node.id}'s request does not match its digest.")
 
-    def check_attempts(self, connection: Connection, node: NodeRow) -> None:
+    def check_attempts(self, connection: Connection, node: NodeRow) -> list[AttemptMeta]:
+        """Returns the metadata of those that can be read."""
+        metas = []
         for number, row in enumerate(graph.attempts_of(connection, node.seq), 1):
             self.attempts += 1
             with self._reading(f"Attempt {node.id}@{number}"):
-                read_attempt(node, row)
+                meta, _ = read_attempt(node, row)
+                metas.append(meta)
+        return metas
 
 
 def _shortened(lines: list[str]) -> list[str]:
