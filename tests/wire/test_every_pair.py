@@ -1,9 +1,14 @@
 """A history with tool calls, translated between every two dialects and back."""
 
 import pytest
-from hypothesis import given, settings
+from botocore.loaders import Loader
+from botocore.model import ServiceModel
+from botocore.validate import ParamValidator
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from forkmind.wire.bedrock import BEDROCK
+from forkmind.wire.chat import CHAT
 from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.jsontext import dumps, loads
 from forkmind.wire.neutral import Head, Message, Options, Text, Tool, ToolCall, ToolResult, text_of
@@ -21,6 +26,11 @@ ARGUMENTS = st.dictionaries(
 CALLS = st.tuples(st.sampled_from(["read", "write"]), ARGUMENTS, TEXTS)
 # What the model says, the calls that it makes with their results, and what the user says next.
 ROUNDS = st.tuples(st.none() | TEXTS, st.lists(CALLS, max_size=3), st.none() | TEXTS)
+ANSWERED_IN_REVERSE = [
+    Message("user", (Text("Read both."),)),
+    Message("assistant", (ToolCall("call_a", "read", {"path": "a"}), ToolCall("call_b", "read", {"path": "b"}))),
+    Message("tool", (ToolResult("call_b", (Text("Bee"),)), ToolResult("call_a", (Text("Ay"),)))),
+]
 
 
 @st.composite
@@ -36,29 +46,35 @@ def histories(draw):
             reply.append(ToolCall(call_id, name, arguments))
             results.append(ToolResult(call_id, (Text(result),)))
         messages.append(Message("assistant", tuple(reply)))
-        if results:
-            messages.append(Message("tool", tuple(results)))
+        if results:  # Tools that run at once finish in any order.
+            messages.append(Message("tool", tuple(draw(st.permutations(results)))))
         if follow_up or not results:
             messages.append(Message("user", (Text(follow_up or "Go on."),)))
     return messages
 
 
 def meaning(messages):
-    """Returns all that was said, called and returned. Not every dialect has ids, so a result names its call's place."""
+    """Returns all that was said, called and returned. Not every dialect has ids, so a result joins its call."""
     facts = []
     unanswered = []
     for message in messages:
         for part in message.parts:
             if isinstance(part, ToolCall):
                 unanswered.append((part.id, len(facts)))
-                facts.append(("call", part.name, part.args))
+                facts.append((message.role, part.name, part.args))
             elif isinstance(part, ToolResult):
                 call = next(call for call in unanswered if call[0] == part.call_id)
                 unanswered.remove(call)
-                facts.append(("result", call[1], text_of(part.parts)))
+                facts[call[1]] += (text_of(part.parts),)
             else:
                 facts.append((message.role, part))
     return facts
+
+
+@pytest.fixture(scope="module")
+def converse_shape():
+    service = ServiceModel(Loader().load_service_model("bedrock-runtime", "service-2"))
+    return service.operation_model("Converse").input_shape
 
 
 def sent(request, source, target):
@@ -67,9 +83,18 @@ def sent(request, source, target):
     return loads(dumps(translated))
 
 
+@settings(max_examples=15)
+@given(messages=histories())
+def test_botocore_accepts_a_history_that_is_translated_for_bedrock(converse_shape, messages):
+    request = CHAT.translator.request(messages, Options(model="m", tools=TOOLS), [])
+    report = ParamValidator().validate({"modelId": "m", **sent(request, CHAT, BEDROCK)}, converse_shape)
+    assert report.generate_report() == ""
+
+
 @pytest.mark.parametrize("source", WITH_TOOLS.values(), ids=WITH_TOOLS)
 @settings(max_examples=15)
 @given(messages=histories())
+@example(messages=ANSWERED_IN_REVERSE)
 def test_a_history_with_tool_calls_survives_every_other_dialect(source, messages):
     request = source.translator.request(messages, Options(model="m", tools=TOOLS), [])
     for target in WITH_TOOLS.values():
@@ -77,4 +102,5 @@ def test_a_history_with_tool_calls_survives_every_other_dialect(source, messages
         back = sent(there, target, source)
         assert meaning(target.messages(there)) == meaning(messages), target.name
         assert meaning(source.messages(back)) == meaning(messages), target.name
+        assert tuple(target.reader.tools(there)) == TOOLS, target.name
         assert tuple(source.reader.tools(back)) == TOOLS, target.name
