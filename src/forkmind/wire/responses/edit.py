@@ -5,7 +5,7 @@ from typing import Any
 
 from forkmind.wire.dialect import ResultSlot
 from forkmind.wire.editing import HintRole, opening_system_messages, with_more_text, with_text, without_fields
-from forkmind.wire.jsontext import Json, as_object, as_text
+from forkmind.wire.jsontext import Json, as_list, as_object, as_text
 from forkmind.wire.responses import echo
 
 _CLIENT_MADE_ID = re.compile(r"[a-z]+_[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # Codex's
@@ -35,6 +35,8 @@ class ResponsesEditor:
     def set_text(self, item: Json, text: str) -> bool:
         if _is_result(item):
             item["output"] = with_text(item.get("output"), text, "input_text")
+        elif item.get("type") == "agent_message":
+            item["content"] = with_text(as_list(item.get("content")), text, "input_text")
         elif "content" in item and "role" in item:
             text_type = "output_text" if item["role"] == "assistant" else "input_text"
             item["content"] = with_text(item["content"], text, text_type)

@@ -51,6 +51,8 @@ class ResponsesReader:
         match wire_type:
             case "message":
                 return Message(read_role(item.get("role", "assistant")), tuple(read_content(item.get("content"))))
+            case "agent_message":  # A task or a report from another of Codex's agents.
+                return Message("user", tuple(read_content(item.get("content"))))
             case "reasoning":
                 parts = read_content(item.get("content")) or read_content(item.get("summary"))
                 texts = [part.text for part in parts if isinstance(part, Text) and part.text]

@@ -13,8 +13,8 @@ from forkmind.store.blobs import pieces_from_end
 from forkmind.store.database import Connection
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.wire.dialects import dialect_named
-from forkmind.wire.jsontext import loads_or_text
-from forkmind.wire.neutral import Message, Part, ToolCall, ToolResult, calls_in, describe, text_of
+from forkmind.wire.jsontext import as_object, as_text, loads_or_text
+from forkmind.wire.neutral import Message, Opaque, Part, ToolCall, ToolResult, calls_in, describe, text_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,11 +62,18 @@ def read_exchanges(connection: Connection, run_id: str) -> list[Exchange]:
         if parent:
             _hand_back(parent, inputs, number)
         else:
-            exchange.opening = [describe(part) for part in inputs]
+            exchange.opening = [_as_quotable(part) for part in inputs]
         exchanges.append(exchange)
         by_attempt[attempt.id] = exchange
         by_node[node.id] = exchange
     return exchanges
+
+
+def _as_quotable(part: Part) -> str:
+    """A part as text. Codex hands a task on in encrypted form, exactly as the argument of the call has it."""
+    if isinstance(part, Opaque) and part.wire_type == "encrypted_content":
+        return as_text(as_object(part.value).get("encrypted_content"))
+    return describe(part)
 
 
 def _conversation_of(number: int, parent: Exchange | None, same_request: Exchange | None) -> int:
