@@ -28,12 +28,13 @@ from bench import (
     startup,
     streams,
     throughput,
+    transcripts,
     workspace,
 )
 from bench.common import SCALE
 
 QUICK = (throughput, disk, streams, queries, startup, rerun, plugin, capsules, offloading, live, dashboard, workspace)
-SLOW = (bisecting, blame, explain, gateways, longruns, postgres, scale, soak)
+SLOW = (bisecting, blame, explain, gateways, longruns, postgres, scale, soak, transcripts)
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (*QUICK, *SLOW)}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

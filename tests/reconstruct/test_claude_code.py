@@ -66,6 +66,16 @@ def test_a_reply_on_several_lines_is_one_call_and_all_its_results_follow_it(box)
     assert calls[1]["meta"]["reconstructed"] == {"source": "claude-code", "lacks": ("system", "tools", "settings")}
 
 
+def test_a_reply_that_was_written_before_its_end_has_no_output_tokens_and_no_cost(box):
+    imported(box, *OPENING, user(3, 2, "More"), reply(4, 3, text("Yes."), stop=None))
+    whole, early = box.open().run_steps("farm").items
+    assert whole.cost > 0
+    assert early.input_tokens == 100
+    assert early.output_tokens is None
+    assert early.cost is None
+    assert "usage" in early.reconstructed.lacks
+
+
 def test_a_rewind_is_a_branch(box):
     imported(
         box, *OPENING, user(3, 2, "Sell"), reply(4, 3, text("Sold.")), user(5, 2, "Keep"), reply(6, 5, text("Kept."))
@@ -180,3 +190,48 @@ def test_the_projects_sessions_are_found_and_a_fork_adds_only_its_own_calls(box,
     append_lines(folder.with_name(f"{folder.name}-two") / "other.jsonl", *neighbour)
     assert box.json("import", "--from", "claude-code")["attempts"] == 2
     assert parents(calls_of(box, "farm") + calls_of(box, "barn")) == [None, 1]
+
+
+def test_a_session_is_known_however_many_snapshots_come_before_its_first_message(box):
+    folder = box.home / ".claude/projects" / re.sub(r"[^a-zA-Z0-9]", "-", str(box.dir))
+    snapshots = [{"type": "file-history-snapshot", "messageId": f"m{number}"} for number in range(60)]
+    path = append_lines(folder / "farm.jsonl", *snapshots, *[{**entry, "cwd": str(box.dir)} for entry in OPENING])
+    project = box.open()
+    assert project.import_from(path).attempts == 1
+    assert box.json("import", "--from", "claude-code")["attempts"] == 0
+
+
+def test_the_files_that_lie_beside_transcripts_are_no_damage(box):
+    folder = box.dir / "saved"
+    append_lines(folder / "farm.jsonl", *OPENING)
+    append_lines(folder / "farm/subagents/agent-1.meta.json", {"agentType": "Explore"})
+    append_lines(folder / "farm/tool-results/call.json", [text("A long result")])
+    report = box.open().import_from(folder, kind="claude-code")
+    assert report.attempts == 1
+    assert report.skipped == []
+    assert report.unknown == {}
+
+
+def test_a_logged_request_can_keep_a_part_of_what_its_base_kept(box):
+    blobs = [
+        {"type": "api-request-blob", "hash": name, "message": {"role": "user", "content": name}} for name in "abcde"
+    ]
+    request = {"type": "api-request", "shapeHash": "s"}
+    imported(
+        box,
+        OPENING[0],
+        {"type": "api-request-shape", "shapeHash": "s", "shape": {"system": "Mind the farm."}},
+        *blobs,
+        {**request, "id": "r1", "keep": 0, "tail": ["a", "b", "c"]},
+        {**request, "id": "r2", "base": "r1", "keep": 2, "tail": ["d"]},
+        {**request, "id": "r3", "base": "r2", "keep": 1, "tail": ["e"]},
+        reply(2, 1, text("Well."), requestRef="r3"),
+    )
+    assert [message["content"] for message in calls_of(box, "farm")[0]["request"]["messages"]] == ["a", "e"]
+
+
+def test_a_session_too_large_for_memory_comes_back_whole(box):
+    pages = [letter * 2_500_000 for letter in "ab"]
+    imported(box, user(1, None, pages[0]), reply(2, 1, text("Read.")), user(3, 2, pages[1]), reply(4, 3, text("Too.")))
+    contents = [message["content"] for message in box.open().node("farm:2").request["messages"]]
+    assert contents == [[text(pages[0])], [text("Read.")], [text(pages[1])]]

@@ -1,5 +1,7 @@
 """Importing Codex's transcripts. The lines have the fields that versions 0.98 and 0.177 write."""
 
+import json
+
 from tests.support.transcripts import append_lines, at, calls_of, now, parents
 
 CALL = {"type": "function_call", "call_id": "c1", "name": "look", "arguments": "{}"}
@@ -124,3 +126,39 @@ def test_importing_again_adds_what_is_new_and_waits_for_a_growing_reply(box):
     assert box.json("import", path)["attempts"] == 1
     assert box.json("import", path)["attempts"] == 0
     assert calls_of(box, "farm")[1]["response"]["output"] == [REASONING, CALL]
+
+
+def test_a_fork_that_copies_its_original_adds_only_its_own_calls(box):
+    here = {"cwd": str(box.dir)}
+    copied = [meta(**here), CONTEXT, *turn("Feed", 1)]
+    done = [item(message("assistant", "Done.")), counted(2)]
+    write(box, "1-farm", *copied, item(message("user", "Sell")), *done)
+    fork = [meta("barn", forked_from_id="farm", **here), *copied, item(message("user", "Keep")), *done]
+    write(box, "2-barn", *fork, start=20)
+    write(box, "3-shed", meta("shed", forked_from_id="barn", **here), *fork, *turn("Sweep", 3), start=40)
+    assert box.json("import", "--from", "codex")["attempts"] == 4
+    assert parents(calls_of(box, "farm") + calls_of(box, "barn") + calls_of(box, "shed")) == [None, 1, 1, 3]
+
+
+def test_a_subagent_whose_task_is_an_encrypted_agent_message_is_linked_to_its_call(box):
+    sealed = ["gAAAAABp-first_task-0123456789", "gAAAAABp-second_task-0123456789"]
+    calls = [
+        {**CALL, "call_id": f"c{index}", "name": "spawn_agent", "arguments": json.dumps({"message": task})}
+        for index, task in enumerate(sealed)
+    ]
+    results = [{**OUTPUT, "call_id": call["call_id"], "output": "started"} for call in calls]
+    spawning = [item(message("user", "Look")), *map(item, calls), counted(1), *map(item, results)]
+    path = write(box, "1-farm", meta(), CONTEXT, *spawning, item(message("assistant", "Waiting.")), counted(2))
+    heading = {"type": "input_text", "text": "Message Type: NEW_TASK"}
+    task = {
+        "type": "agent_message",
+        "content": [heading, {"type": "encrypted_content", "encrypted_content": sealed[1]}],
+    }
+    answering = [item(task), item(message("assistant", "Nine.")), counted(1)]
+    write(box, "2-count", meta("count", session_id="farm"), CONTEXT, *answering, start=20)
+    project = box.open()
+    project.import_from(path)
+    link = project.run_steps("farm").items[2].started_by
+    assert link.step == 1
+    assert link.call == 1
+    assert "Message Type: NEW_TASK" in box.cli("show", "farm:3").out

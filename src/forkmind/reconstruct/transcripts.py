@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 from forkmind.errors import InputError
@@ -13,7 +12,6 @@ from forkmind.wire.jsontext import Json, as_object, as_text
 
 UNFINISHED_REPLIES = "replies that may still be growing (import again later)"
 
-_FIRST_LINES = 50
 _GROWING_US = 10 * 60 * 1_000_000  # A reply that has had no new line for this long will get none.
 
 
@@ -26,10 +24,10 @@ def lines_of(file: SourceFile) -> Iterator[Json]:
             file.damaged(record.line, "it is not an object with a `type`", item=record.item)
 
 
-def first_lines(path: Path) -> Iterator[Json]:
+def peeked_lines(path: Path) -> Iterator[Json]:
     """Look into a file, which may belong to another project. Nothing that is wrong with it is reported."""
     try:
-        yield from islice(lines_of(SourceFile(path, Reading())), _FIRST_LINES)
+        yield from lines_of(SourceFile(path, Reading()))
     except InputError:
         return
 

@@ -9,18 +9,24 @@ from typing import Any
 from forkmind.reconstruct.claude_code.transcript import BOOKKEEPING, TranscriptFile
 from forkmind.reconstruct.source import SourceKind, SourceRun
 from forkmind.reconstruct.source_file import SourceFile
-from forkmind.reconstruct.transcripts import first_lines, is_in_project, session_run
+from forkmind.reconstruct.spool import temporary_spool
+from forkmind.reconstruct.transcripts import is_in_project, peeked_lines, session_run
 from forkmind.settings import home_folder
-from forkmind.wire.jsontext import as_objects, as_text
+from forkmind.wire.jsontext import Json, as_objects, as_text
 
 _KEPT_OF_A_PATH = 200  # Claude Code names a folder after the project's path, and shortens one that is longer.
+_SIDE_FILES = ("agent-*.meta.json", "tool-results/*", "sessions-index.json")
 
 
 def _recognises(values: Sequence[Any]) -> bool:
-    return any(
-        "sessionId" in line and ("parentUuid" in line or as_text(line.get("type")) in BOOKKEEPING)
-        for line in as_objects(list(values))
-    )
+    return any(map(_is_transcript_line, as_objects(list(values))))
+
+
+def _is_transcript_line(line: Json) -> bool:
+    kind = as_text(line.get("type"))
+    if "sessionId" in line:
+        return "parentUuid" in line or kind in BOOKKEEPING
+    return kind == "file-history-snapshot" or (kind == "summary" and "leafUuid" in line)
 
 
 def _find(project: Path, env: Mapping[str, str]) -> list[Path]:
@@ -35,18 +41,24 @@ def _find(project: Path, env: Mapping[str, str]) -> list[Path]:
 
 
 def _first(path: Path, field: str) -> str:
-    """The first value that any of the file's first lines gives this field."""
-    return next((value for line in first_lines(path) if (value := as_text(line.get(field)))), "")
+    """The first value that a line gives this field. Any number of summaries and snapshots may come before it."""
+    return next((value for line in peeked_lines(path) if (value := as_text(line.get(field)))), "")
 
 
 def _read(file: SourceFile) -> Iterator[SourceRun]:
-    if file.was_read_with_another:
+    if file.was_read_with_another or _is_side_file(file.path):
         return
-    transcripts: list[TranscriptFile] = []
-    for member in file.with_others(_files_of_session(file, file.path) if file.path else []):
-        transcripts.append(TranscriptFile(member, earlier=transcripts))
-    first = transcripts[0]
-    yield session_run(first.session_id, first.cwd, [transcript.calls() for transcript in transcripts])
+    with temporary_spool() as spool:
+        transcripts: list[TranscriptFile] = []
+        for member in file.with_others(_files_of_session(file, file.path) if file.path else []):
+            transcripts.append(TranscriptFile(member, spool, earlier=transcripts))
+        first = transcripts[0]
+        yield session_run(first.session_id, first.cwd, [transcript.calls() for transcript in transcripts])
+
+
+def _is_side_file(path: Path | None) -> bool:
+    """Whether this is JSON that Claude Code keeps beside its transcripts, which the import of a folder comes across."""
+    return path is not None and any(path.match(pattern) for pattern in _SIDE_FILES)
 
 
 def _files_of_session(file: SourceFile, path: Path) -> list[Path]:

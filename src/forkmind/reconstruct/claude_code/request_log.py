@@ -8,8 +8,10 @@ hold has no blob.
 import hashlib
 import json
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from forkmind.reconstruct.spool import Spool, SpooledJson, load_all
 from forkmind.reconstruct.transcripts import time_of
 from forkmind.wire.jsontext import Json, as_count, as_list, as_object, as_objects, as_text
 
@@ -24,45 +26,72 @@ class LoggedRequest(NamedTuple):
     sent_us: int | None
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, slots=True)
+class _RequestLine:
+    """A request's line. Its messages are the first `kept` of its base, and then those with the hashes in `tail`."""
+
+    line: SpooledJson
+    base: "_RequestLine | None"
+    kept: int
+    tail: list[str]
+
+    def message_hashes(self) -> list[str]:
+        tails = [self.tail]
+        missing = self.kept
+        earlier = self.base
+        while earlier and missing:
+            if missing > earlier.kept:
+                tails.append(earlier.tail[: missing - earlier.kept])
+                missing = earlier.kept
+            earlier = earlier.base
+        return [blob_hash for tail in reversed(tails) for blob_hash in tail]
+
+
 class RequestLog:
     """Is given one file's lines in order, and rebuilds the requests among them."""
 
-    def __init__(self) -> None:
-        self._shapes: dict[str, Json] = {}
-        self._blobs: dict[str, Json] = {}
-        self._lines: dict[str, Json] = {}  # By the request's id, as is the next.
-        self._blob_hashes: dict[str, list[str]] = {}
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._shapes: dict[str, SpooledJson] = {}
+        self._blobs: dict[str, SpooledJson] = {}
+        self._requests: dict[str, _RequestLine] = {}  # By their ids.
         self._not_found: set[str] = set()
 
     def add(self, line: Json) -> None:
         match line["type"]:
             case "api-request-shape":
-                self._shapes[as_text(line.get("shapeHash"))] = as_object(line.get("shape"))
+                if shape := as_object(line.get("shape")):
+                    self._shapes[as_text(line.get("shapeHash"))] = self._spool.put(shape)
             case "api-request-blob":
-                self._blobs[as_text(line.get("hash"))] = as_object(line.get("message"))
+                if message := as_object(line.get("message")):
+                    self._blobs[as_text(line.get("hash"))] = self._spool.put(message)
             case _:
                 self._add_request(line)
 
     def _add_request(self, line: Json) -> None:
         request_id = as_text(line.get("id"))
         kept = as_count(line.get("keep")) or 0
-        earlier = self._blob_hashes.get(as_text(line.get("base")), [])
-        if request_id and kept <= len(earlier):
-            self._lines[request_id] = line
-            self._blob_hashes[request_id] = [*earlier[:kept], *map(as_text, as_list(line.get("tail")))]
+        base = self._requests.get(as_text(line.get("base")))
+        messages_of_base = base.kept + len(base.tail) if base else 0
+        if request_id and kept <= messages_of_base:
+            tail = list(map(as_text, as_list(line.get("tail"))))
+            self._requests[request_id] = _RequestLine(line=self._spool.put(line), base=base, kept=kept, tail=tail)
 
     def request(self, request_id: str, candidates: Iterable[Json]) -> LoggedRequest | None:
         """The request, if the log has its shape. Messages without a blob are looked for among `candidates`.
 
         Unless every message is found, the body has none.
         """
-        line = self._lines.get(request_id, {})
-        shape = self._shapes.get(as_text(line.get("shapeHash")))
-        if not line or not shape:
+        request = self._requests.get(request_id)
+        if request is None:
             return None
-        body = {**as_object(line.get("params")), **shape}
+        line = request.line.load()
+        shape = self._shapes.get(as_text(line.get("shapeHash")))
+        if shape is None:
+            return None
+        body = {**as_object(line.get("params")), **shape.load()}
         betas = ",".join(map(as_text, as_list(body.pop("betas", None))))
-        if messages := self._messages(self._blob_hashes[request_id], candidates):
+        if messages := self._messages(request.message_hashes(), candidates):
             body["messages"] = messages
         for mark in as_objects(line.get("cacheControl")):
             body = _with_cache_mark(body, as_list(mark.get("path")), mark.get("value"))
@@ -74,11 +103,12 @@ class RequestLog:
             if not missing:
                 break
             if (candidate_hash := _hash_of(candidate)) in missing:
-                self._blobs[candidate_hash] = candidate
+                self._blobs[candidate_hash] = self._spool.put(candidate)
                 missing.remove(candidate_hash)
         self._not_found |= missing
-        messages = [self._blobs.get(blob_hash, {}) for blob_hash in hashes]
-        return messages if all(messages) else []
+        if not all(blob_hash in self._blobs for blob_hash in hashes):
+            return []
+        return load_all(self._blobs[blob_hash] for blob_hash in hashes)
 
 
 def _hash_of(message: Json) -> str:
@@ -87,7 +117,7 @@ def _hash_of(message: Json) -> str:
 
 
 def _with_cache_mark(value: Any, path: list[Any], mark: Any) -> Any:
-    """A copy with `cache_control` at the path, if that exists. The original is shared with other requests."""
+    """A copy with `cache_control` at the path, if that exists."""
     match value, path:
         case dict(), []:
             return {**value, "cache_control": mark}

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from forkmind.reconstruct.claude_code.history import (
+    TranscriptBlock,
     TranscriptReply,
     TreeEntry,
-    answered_call,
     call_ids,
+    content_of,
     messages_through,
     path_back,
     possible_messages,
@@ -18,7 +19,9 @@ from forkmind.reconstruct.claude_code.history import (
 from forkmind.reconstruct.claude_code.request_log import REQUEST_LINES, LoggedRequest, RequestLog
 from forkmind.reconstruct.source import Lack, SourceCall
 from forkmind.reconstruct.source_file import SourceFile
+from forkmind.reconstruct.spool import Spool
 from forkmind.reconstruct.transcripts import UNFINISHED_REPLIES, duration_ms, is_recent, lines_of, time_of
+from forkmind.wire.editing import without_fields
 from forkmind.wire.jsontext import Json, as_object, as_objects, as_text
 from forkmind.wire.messages import MESSAGES
 
@@ -39,17 +42,19 @@ BOOKKEEPING = (
 _CONVERSATION = ("user", "assistant", "attachment", "system")
 _NO_MODEL = "<synthetic>"
 _REBUILT = "The messages are those of the conversation. Claude Code may have added reminders when it sent them."
+_WRITTEN_EARLY = "Claude Code wrote this reply down before its stream ended, so its output tokens are unknown."
 
 
 class TranscriptFile:
     """One file, which is a session's own or a subagent's. Replies that it copies from `earlier` files are no calls."""
 
-    def __init__(self, file: SourceFile, earlier: Sequence["TranscriptFile"] = ()) -> None:
+    def __init__(self, file: SourceFile, spool: Spool, earlier: Sequence["TranscriptFile"] = ()) -> None:
         self.session_id = ""
         self.cwd = ""
         self._latest_session_id = ""
         self._file = file
-        self._log = RequestLog()
+        self._spool = spool
+        self._log = RequestLog(spool)
         self._entries: dict[str, TreeEntry] = {}  # By the line's uuid.
         self._last_entry: TreeEntry | None = None
         self._replies: dict[tuple[str, str], TranscriptReply] = {}
@@ -64,7 +69,7 @@ class TranscriptFile:
         own_sessions = ("", self.session_id, self._latest_session_id)
         for reply in self._replies.values():
             is_copy = reply.session_id not in own_sessions or any(reply.id in other._entries for other in earlier)
-            reply.is_call = not is_copy and reply.message.get("model") != _NO_MODEL
+            reply.is_call = not is_copy and reply.message.load().get("model") != _NO_MODEL
 
     def _add(self, line: Json) -> None:
         self._latest_session_id = as_text(line.get("sessionId")) or self._latest_session_id
@@ -88,10 +93,10 @@ class TranscriptFile:
         if line["type"] == "assistant":
             self._add_to_reply(uuid, entry, line)
         else:
-            entry.blocks = _user_blocks(line)
+            entry.blocks = self._spooled(_user_blocks(line))
         for block in entry.blocks:
-            if caller := self._callers.get(answered_call(block)):
-                caller.results.setdefault(answered_call(block), block)
+            if caller := self._callers.get(block.answered_call):
+                caller.results.setdefault(block.answered_call, block)
             elif line["type"] == "user":
                 self._open_reply = None
         if line["type"] == "user":
@@ -107,22 +112,29 @@ class TranscriptFile:
             self._file.left_out("errors that Claude Code showed in place of a reply")
             return
         message = as_object(line.get("message"))
+        without_content = self._spool.put(without_fields(message, "content"))
         request_id = as_text(line.get("requestRef"))
         key = (as_text(message.get("id")) or uuid, request_id)
         if key not in self._replies:
             # Where older versions copy a turn into a fork, only its user lines keep the original's id.
             session_id = as_text(line.get("requestSessionId")) or self._asking_session_id
             self._replies[key] = TranscriptReply(
-                id=uuid, follows=replace(entry), request_id=request_id, session_id=session_id
+                id=uuid, follows=replace(entry), request_id=request_id, session_id=session_id, message=without_content
             )
         reply = self._replies[key]
-        reply.message = message
+        reply.message = without_content
         blocks = _blocks(message.get("content"))
-        reply.blocks += blocks
+        reply.blocks += self._spooled(blocks)
         self._callers.update(dict.fromkeys(call_ids(blocks), reply))
         reply.ended_us = entry.time_us
         entry.reply = reply
         self._open_reply = reply
+
+    def _spooled(self, blocks: list[Json]) -> list[TranscriptBlock]:
+        return [
+            TranscriptBlock(content=self._spool.put(block), answered_call=as_text(block.get("tool_use_id")))
+            for block in blocks
+        ]
 
     def _note_survivors(self, segment: Json) -> None:
         """A compaction can keep the last messages. They are not written again, but count as following the summary."""
@@ -138,27 +150,33 @@ class TranscriptFile:
         for reply in self._replies.values():
             if not reply.is_call:
                 continue
-            if reply is self._open_reply and not reply.message.get("stop_reason") and is_recent(reply.ended_us):
+            message = reply.message.load()
+            if reply is self._open_reply and not message.get("stop_reason") and is_recent(reply.ended_us):
                 self._file.left_out(UNFINISHED_REPLIES)
             else:
-                yield self._call(reply)
+                yield self._call(reply, message)
 
-    def _call(self, reply: TranscriptReply) -> SourceCall:
+    def _call(self, reply: TranscriptReply, message: Json) -> SourceCall:
         path = list(path_back(reply.follows))
         lacks: list[Lack] = []
+        notes = []
         request = self._log.request(reply.request_id, possible_messages(reply.follows))
         if request is None:
             # It counts as sent when the last line before its reply was written.
             sent_us = next((entry.time_us for entry in path[1:] if entry.time_us is not None), reply.ended_us)
-            request = LoggedRequest(body={"model": reply.message.get("model")}, headers={}, sent_us=sent_us)
+            request = LoggedRequest(body={"model": message.get("model")}, headers={}, sent_us=sent_us)
             lacks += ["system", "tools", "settings"]
-        is_as_sent = "messages" in request.body
-        if not is_as_sent:
+        if "messages" not in request.body:
+            notes.append(_REBUILT)
             request.body["messages"] = messages_through(reply.follows)
             if any(entry.follows_gap for entry in path):
                 lacks.append("history")
-        if not reply.message.get("usage"):
+        if not message.get("usage"):
             lacks.append("usage")
+        elif not message.get("stop_reason"):
+            message["usage"] = without_fields(as_object(message["usage"]), "output_tokens")
+            lacks.append("usage")
+            notes.append(_WRITTEN_EARLY)
         if request.sent_us is None:
             lacks.append("times")
         last_answer = next((entry for entry in path if entry.reply), None)
@@ -172,12 +190,12 @@ class TranscriptFile:
             dialect=MESSAGES,
             headers=request.headers,
             request=request.body,
-            response={"type": "message", "role": "assistant", **reply.message, "content": reply.blocks},
+            response={"type": "message", "role": "assistant", **message, "content": content_of(reply.blocks)},
             lacks=tuple(lacks),
             provider="anthropic",
             started_us=request.sent_us,
             duration_ms=duration_ms(request.sent_us, reply.ended_us),
-            notes=() if is_as_sent else (_REBUILT,),
+            notes=tuple(notes),
         )
 
 

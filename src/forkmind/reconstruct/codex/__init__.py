@@ -8,6 +8,7 @@ from forkmind.reconstruct.codex.catalog import RolloutCatalog, RolloutHeading, h
 from forkmind.reconstruct.codex.rollout import KINDS, Rollout
 from forkmind.reconstruct.source import SourceKind, SourceRun
 from forkmind.reconstruct.source_file import SourceFile
+from forkmind.reconstruct.spool import temporary_spool
 from forkmind.reconstruct.transcripts import is_in_project, session_run
 from forkmind.settings import home_folder
 from forkmind.wire.jsontext import as_objects
@@ -28,9 +29,10 @@ def _read(file: SourceFile) -> Iterator[SourceRun]:
         return
     catalog = file.once_per_import(RolloutCatalog, home_of(file.path) if file.path else None)
     session_paths = catalog.files_of_session(file.path) if file.path else []
-    rollouts = [Rollout(member, catalog) for member in file.with_others(session_paths)]
-    heading = rollouts[0].heading or RolloutHeading(thread_id=rollouts[0].started)
-    yield session_run(catalog.session_of(heading), heading.cwd, [rollout.calls() for rollout in rollouts])
+    with temporary_spool() as spool:
+        rollouts = [Rollout(member, catalog, spool) for member in file.with_others(session_paths)]
+        heading = rollouts[0].heading or RolloutHeading(thread_id=rollouts[0].started)
+        yield session_run(catalog.session_of(heading), heading.cwd, [rollout.calls() for rollout in rollouts])
 
 
 CODEX = SourceKind(name="codex", recognises=_recognises, read=_read, find=_find)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from forkmind.reconstruct.transcripts import first_lines
+from forkmind.reconstruct.transcripts import peeked_lines
 from forkmind.wire.jsontext import Json, as_count, as_object, as_text
 
 _ACTIVE = "sessions"
@@ -22,6 +22,7 @@ class RolloutHeading:
     session_id: str = ""  # Older versions name only the caller.
     caller_id: str = ""
     cwd: str = ""
+    original_id: str = ""  # The thread that this one was forked from.
     base_id: str = ""  # The rollout that a fork or a rewind continues.
     base_end: int = 0  # The ordinal of its first line that is not continued.
 
@@ -34,13 +35,14 @@ def read_heading(meta: Json) -> RolloutHeading:
         session_id=as_text(meta.get("session_id")),
         caller_id=as_text(as_object(subagent.get("thread_spawn")).get("parent_thread_id")),
         cwd=as_text(meta.get("cwd")),
+        original_id=as_text(meta.get("forked_from_id")),
         base_id=as_text(base.get("thread_id")),
         base_end=as_count(base.get("end_ordinal_exclusive")) or 0,
     )
 
 
 def _heading_of(path: Path) -> RolloutHeading | None:
-    line = next(first_lines(path), {})
+    line = next(peeked_lines(path), {})
     return read_heading(as_object(line.get("payload"))) if line.get("type") == "session_meta" else None
 
 
