@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from base64 import b64encode
 from itertools import count
 from unittest.mock import patch
 
@@ -11,12 +12,14 @@ from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
+import forkmind
 from forkmind.providers import aws
 from forkmind.providers.registry import BEDROCK as BEDROCK_PROVIDER
 from forkmind.providers.registry import Provider
 from forkmind.wire.bedrock import BEDROCK
 from forkmind.wire.neutral import Text, ToolCall, Usage
-from tests.support import bedrock_agent, encode
+from tests.pytest_plugin.support import recordings, run_pytest
+from tests.support import ROOT, bedrock_agent, encode
 from tests.support.upstream import Answer, Upstream
 from tests.support.web import server_tls, trust_test_servers, web_run
 
@@ -26,6 +29,22 @@ KEYS = {
     "AWS_SESSION_TOKEN": "made-up-session",
 }
 BEARER_TOKEN = "made-up-bearer"
+SUITE = """
+import os, pytest
+from tests.support import bedrock_agent
+
+client = bedrock_agent.connect(os.environ["FORKMIND_BEDROCK_UPSTREAM"])
+pytestmark = pytest.mark.forkmind
+
+def test_agent(forkmind):
+    assert bedrock_agent.work(client, stream=True) == "It says milk."
+    assert bedrock_agent.embed(client) == ([0.5], "1000")
+    assert bedrock_agent.invoke_stream(client) == b"Hello."
+    forkmind.assert_called("read")
+
+def test_changed(forkmind):
+    bedrock_agent.embed(client, "new" if forkmind.offline else "old")
+"""
 
 
 def is_signed(seen):
@@ -41,6 +60,20 @@ def is_signed(seen):
     return signature == auth.signature(auth.string_to_sign(request, auth.canonical_request(request)), request)
 
 
+def invoke(seen):
+    if not is_signed(seen):
+        return Answer([encode({"message": "The signature does not match."})], status=403)
+    if seen.path.endswith("-stream"):
+        frame = BEDROCK.framing.frame("chunk", encode({"bytes": b64encode(b"Hello.").decode()}))
+        return Answer([frame], headers={"content-type": BEDROCK.framing.content_type})
+    headers = {"content-type": "application/json", "x-amzn-bedrock-input-token-count": "1000"}
+    return Answer([encode({"embedding": [0.5]})], headers=headers)
+
+
+def converse_or_invoke(seen):
+    return invoke(seen) if "/invoke" in seen.path else converse(seen)
+
+
 def converse(seen, call_ids=count()):  # noqa: B008 - Every call gets an id of its own.
     if not is_signed(seen) and seen.headers.get("authorization") != f"Bearer {BEARER_TOKEN}":
         return Answer([encode({"message": "The signature does not match."})], status=403)
@@ -54,7 +87,7 @@ def converse(seen, call_ids=count()):  # noqa: B008 - Every call gets an id of i
 
 @pytest.fixture
 def bedrock(box):
-    with Upstream(converse, tls=server_tls()) as server:
+    with Upstream(converse_or_invoke, tls=server_tls()) as server:
         trust_test_servers(box)
         box.env |= KEYS | {"FORKMIND_BEDROCK_UPSTREAM": server.url}
         yield server
@@ -77,10 +110,45 @@ def test_signed_calls_are_recorded_as_a_conversation_without_their_credentials(b
     stored = box.cli("export").out
     for credential in (*KEYS.values(), "Signature="):
         assert credential not in stored
+    assert box.json("verify")["problems"] == []
 
 
 def test_a_call_that_was_signed_for_the_proxy_is_signed_again(box, bedrock):
     assert record(box)["turn"]["text"] == "It says milk."
+
+
+@pytest.mark.parametrize("is_signed_for_proxy", [False, True])
+def test_invoke_model_is_an_other_call_with_its_tokens_and_cost(box, bedrock, is_signed_for_proxy):
+    with web_run(box) as run, patch.dict(os.environ, run.env, clear=True):
+        bedrock_agent.embed(bedrock_agent.connect(run.env["FORKMIND_PROXY"] if is_signed_for_proxy else bedrock.url))
+        [call] = run.calls("provider")
+    assert call.meta.model == bedrock_agent.EMBEDDER
+    assert call.meta.input_tokens == 1000
+    assert call.meta.cost == pytest.approx(0.0001)
+
+
+def test_a_record_block_redirects_a_client_that_was_made_before_it(box, bedrock):
+    with patch.dict(os.environ, box.env | {"AWS_CA_BUNDLE": box.env["SSL_CERT_FILE"]}, clear=True):
+        client = bedrock_agent.connect(bedrock.url)
+        os.environ["AWS_SECRET_ACCESS_KEY"] = "another-secret"  # So that signing again would fail.
+        with forkmind.record() as run:
+            bedrock_agent.work(client, stream=False)
+    assert box.json("show", f"{run.id}:2")["turn"]["text"] == "It says milk."
+
+
+def test_the_pytest_plugin_records_boto3_and_serves_it_without_credentials(box, bedrock):
+    (box.dir / "test_agent.py").write_text(SUITE)
+    run_pytest(box, "--forkmind-record", PYTHONPATH=str(ROOT))
+    for credential in (*KEYS.values(), "Signature="):
+        assert credential.encode() not in recordings(box)["test_agent.json"]
+
+    bedrock.reset()
+    for name in KEYS:
+        del box.env[name]
+    ran = run_pytest(box, code=1, PYTHONPATH=str(ROOT))
+    assert ran.passed == {"test_agent"}
+    assert "differs from the recorded one at inputText" in ran.failed["test_changed"]
+    assert bedrock.seen == []
 
 
 def test_forks_and_replays_are_signed_or_use_a_bearer_token(box, bedrock):

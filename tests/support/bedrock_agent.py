@@ -7,6 +7,7 @@ import boto3
 from botocore.config import Config
 
 MODEL = "us.amazon.nova-micro-v1:0"
+EMBEDDER = "amazon.titan-embed-text-v1"
 CACHE_POINT = {"cachePoint": {"type": "default"}}
 TOOLS = {"tools": [{"toolSpec": {"name": "read", "inputSchema": {"json": {"type": "object"}}}}]}
 
@@ -47,6 +48,18 @@ def work(client, *, stream):
             return blocks[-1]["text"]
         result = {"toolUseId": blocks[-1]["toolUse"]["toolUseId"], "content": [{"text": "Buy milk."}]}
         content = [{"toolResult": result}]
+
+
+def embed(client, text="milk"):
+    """Returns the vector, and the count of tokens that Bedrock gives in a header."""
+    answer = client.invoke_model(modelId=EMBEDDER, body=json.dumps({"inputText": text}))
+    tokens = answer["ResponseMetadata"]["HTTPHeaders"]["x-amzn-bedrock-input-token-count"]
+    return json.load(answer["body"])["embedding"], tokens
+
+
+def invoke_stream(client):
+    events = client.invoke_model_with_response_stream(modelId=MODEL, body="{}")["body"]
+    return b"".join(event["chunk"]["bytes"] for event in events)
 
 
 if __name__ == "__main__":

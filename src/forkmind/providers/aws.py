@@ -28,6 +28,10 @@ _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")
 _USE_A_TOKEN = f"or use a Bedrock API key in {BEDROCK.key_env}"
 
 
+def is_bedrock_host(host: str) -> bool:
+    return _AWS_HOST.fullmatch(host) is not None
+
+
 def region_of(provider: Provider) -> str | None:
     """The region of one of AWS's own Bedrock endpoints. None for any other host."""
     host = _AWS_HOST.fullmatch(provider.origin.host)

@@ -7,6 +7,7 @@ import re
 from urllib.parse import parse_qsl, urlencode
 
 from forkmind.masking.formats import OPENAI_OR_ANTHROPIC_KEY
+from forkmind.wire.bedrock.usage import USAGE_HEADERS as BEDROCK_USAGE_HEADERS
 from forkmind.wire.gemini import KEY_HEADER as GEMINI_KEY_HEADER
 
 Headers = list[tuple[str, str]]  # Names in lower case.
@@ -26,6 +27,7 @@ _KEPT_RESPONSE_HEADERS = frozenset(
         "x-request-id",
         "request-id",
         "x-amzn-errortype",
+        *BEDROCK_USAGE_HEADERS,
     }
 )
 _KEPT_QUERY = frozenset({"api-version", "beta", "alt"})

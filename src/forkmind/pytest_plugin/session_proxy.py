@@ -16,6 +16,7 @@ import pytest
 
 from forkmind.capture.call import Call
 from forkmind.capture.hooks import Hook
+from forkmind.capture.launch.boto import leave_unsigned, redirect_boto
 from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.capture.launch.environment import plan_redirection
 from forkmind.capture.launch.inprocess import (
@@ -25,6 +26,7 @@ from forkmind.capture.launch.inprocess import (
     temporary_variables,
 )
 from forkmind.capture.launch.ollama import OLLAMA_VARIABLES
+from forkmind.capture.launch.written_urls import ModelCalls
 from forkmind.capture.other_call import OtherCall
 from forkmind.errors import InputError
 from forkmind.history.records import NewAttempt
@@ -63,6 +65,8 @@ class SessionProxy(Hook):
             if value not in (self.settings.env.get(name), PLACEHOLDER_KEY)
         }
         redirect_httpx(stack, self._detour)
+        model_calls = ModelCalls(self.settings, plan.routes, plan.env)
+        redirect_boto(stack, model_calls, self.url, is_wanted=lambda: self._test is not None)
 
     @contextmanager
     def serving(self, test: MarkedTest) -> Iterator[None]:
@@ -72,8 +76,9 @@ class SessionProxy(Hook):
         if self._offline:
             variables |= placeholder_keys(os.environ)
             variables |= {name: PLACEHOLDER_KEY for name in test.variables if name not in os.environ}
-        with temporary_variables(variables), pytest.MonkeyPatch.context() as patch:
+        with temporary_variables(variables), pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
             if self._offline:
+                leave_unsigned(stack)
                 block_providers(patch, self._redirector.provider_addresses, test.report_problem)
             self._test = test
             self._used_by_unmarked_test = False

@@ -7,11 +7,13 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from pathlib import Path
 from typing import NamedTuple
 
+from forkmind.capture.launch.boto import redirect_boto
 from forkmind.capture.launch.companions import Launch, accompanied, hooks_of
 from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.capture.launch.inprocess import RequestRedirector, redirect_httpx, temporary_variables
 from forkmind.capture.launch.routes import Routes, choose_provider, find_proxy
 from forkmind.capture.launch.workspace_companion import workspace_companions
+from forkmind.capture.launch.written_urls import ModelCalls
 from forkmind.errors import InputError
 from forkmind.history.files.opening import open_database
 from forkmind.history.read.runs import steps_of
@@ -78,6 +80,7 @@ def _open_run(
         if chosen:
             stack.enter_context(temporary_variables(placeholder_keys(os.environ)))
         redirect_httpx(stack, lambda request: redirector.redirect(request, proxy.url))
+        redirect_boto(stack, ModelCalls(settings, routes, settings.env), proxy.url)
         yield _OpenRun(Recorded(settings, run.id, name, proxy.url), run)
         if run.exit_code is None:
             run.exit_code = 0

@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING, Literal
 
 from forkmind.errors import InputError
-from forkmind.wire.bedrock import BEDROCK
+from forkmind.wire.bedrock import AWS_SDK_HEADER, BEDROCK
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.gemini import GEMINI
@@ -50,6 +50,8 @@ def likely_dialect(path: str, headers: Container[str] = ()) -> Dialect:
     """The dialect for a request that is no model's turn. It decides the provider, and the shape of errors."""
     if "anthropic-version" in headers:
         return MESSAGES
+    if AWS_SDK_HEADER in headers:
+        return BEDROCK
     if GEMINI_KEY_HEADER in headers or GEMINI.paths.claims(path):  # OpenAI's dialects claim all of /v1/models.
         return GEMINI
     return dialect_claiming(path) or CHAT

@@ -4,9 +4,13 @@ The list says what is recorded. So files, audio, images and the endpoints that h
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from forkmind.wire.bedrock import BEDROCK
+from forkmind.wire.bedrock.paths import MODEL_PATH
+from forkmind.wire.bedrock.usage import usage_in_headers
 from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.gemini import GEMINI
@@ -27,14 +31,17 @@ class OtherEndpoint:
     dialect: Dialect = CHAT  # The one whose requests, streams and usage are most like its own.
     charges: Literal["nothing", "input", "input and output"] = "nothing"
     repeatable: bool = False  # Asking again changes nothing, and gives the same answer.
+    read_usage_headers: Callable[[Mapping[str, str]], Json] | None = None  # Where the body has no one format.
 
     def start_in(self, path: str) -> int | None:
         """Where this endpoint begins in the path, after the base URL's part."""
         found = re.search(f"{self.pattern}/?$", path)
         return found.start() if found else None
 
-    def charged_reply(self, response: Json) -> Reply:
+    def charged_reply(self, response: Json, headers: Mapping[str, str]) -> Reply:
         """The answer as a reply, of which only the model, the usage and the bill mean something."""
+        if self.read_usage_headers:
+            return self.dialect.reader.reply({"usage": self.read_usage_headers(headers)})
         usage = as_object(response.get("usage"))
         if self.charges == "input" and usage:
             input_tokens = usage.get("prompt_tokens", usage.get("total_tokens"))  # Voyage and Jina give only a total.
@@ -45,6 +52,13 @@ class OtherEndpoint:
 _ID = "[^/]+"
 # On Vertex, `predict` also makes images, and only the model's name tells the two apart.
 _GOOGLE_EMBEDDINGS = "/models/(?:[^/:]+:(?:embedContent|batchEmbedContents)|[^/:]*embedding[^/:]*:predict)"
+_INVOKE = OtherEndpoint(
+    methods=("POST",),
+    pattern=f"{MODEL_PATH}/invoke(-with-response-stream)?",
+    dialect=BEDROCK,
+    charges="input and output",
+    read_usage_headers=usage_in_headers,
+)
 
 POLL = OtherEndpoint(methods=("GET",), pattern=f"/responses/{_ID}", dialect=RESPONSES, repeatable=True)
 NEW_CONVERSATION = OtherEndpoint(methods=("POST",), pattern="/conversations")
@@ -63,6 +77,9 @@ _ENDPOINTS = (
     OtherEndpoint(methods=("POST",), pattern=f"{MODEL_PATTERN}countTokens", dialect=GEMINI, repeatable=True),
     OtherEndpoint(methods=("POST",), pattern=_GOOGLE_EMBEDDINGS, dialect=GEMINI, charges="input", repeatable=True),
     OtherEndpoint(methods=("GET", "POST", "PATCH", "DELETE"), pattern=f"/cachedContents(/{_ID})?", dialect=GEMINI),
+    replace(_INVOKE, pattern="/model/[^/]*embed[^/]*/invoke", charges="input", repeatable=True),
+    _INVOKE,
+    OtherEndpoint(methods=("POST",), pattern=f"{MODEL_PATH}/count-tokens", dialect=BEDROCK, repeatable=True),
     POLL,
     OtherEndpoint(methods=("POST",), pattern=f"/responses/{_ID}/cancel", dialect=RESPONSES),
     OtherEndpoint(methods=("GET",), pattern=f"/responses/{_ID}/input_items", repeatable=True),

@@ -15,8 +15,9 @@ from unittest.mock import patch
 
 from forkmind.capture.launch.ollama import OLLAMA_ROUTES
 from forkmind.capture.launch.routes import Routes, find_proxy, provider_path, swap_key_headers
+from forkmind.providers import aws
 from forkmind.providers.credentials import UPSTREAM_HEADER, without_query_key
-from forkmind.providers.registry import DEFAULT_PROVIDERS, OVERRIDABLE_PROVIDERS, Provider, Registry
+from forkmind.providers.registry import BEDROCK, DEFAULT_PROVIDERS, OVERRIDABLE_PROVIDERS, Provider, Registry
 from forkmind.providers.urls import origin, same_server, split_token
 from forkmind.settings import Settings
 from forkmind.wire.dialects import dialect_at, likely_dialect
@@ -56,6 +57,11 @@ class RequestRedirector:
         if not self._is_for_provider(request):
             return None
         base_url, rest = _split_url(request)
+        is_signed = aws.signed_region(list(request.headers.items())) is not None
+        if is_signed and not same_server(base_url, proxy_url) and not self._routes.chosen:
+            request.headers[aws.OWN_URL_HEADER] = "1"  # Its signature holds only at the URL that it has.
+            own = self._registry.at(base_url, "The client's base URL", BEDROCK.name, exact=True)
+            return proxy_url + self._routes.path_to(own) + rest
         if self._keep_urls:
             return proxy_url + self._routes.path_to(Provider(name="client", url=base_url, route="exact")) + rest
 

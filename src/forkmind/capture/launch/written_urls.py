@@ -14,6 +14,8 @@ from forkmind.providers.registry import Provider, Registry
 from forkmind.providers.sdks import keys_in
 from forkmind.providers.urls import join_path, same_server, split_token
 from forkmind.settings import Settings
+from forkmind.wire.bedrock import AWS_SDK_HEADER, BEDROCK
+from forkmind.wire.bedrock.paths import is_runtime_call
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.dialects import dialect_at, likely_dialect
 from forkmind.wire.jsontext import as_object, loads_or_text
@@ -77,6 +79,12 @@ class ModelCalls:
         return replace(request, headers=list(headers.items()), query=storable_query(request.query))
 
 
+def _is_for_bedrock(request: WebRequest) -> bool:
+    """Other servers have paths that end in /invoke too, so the client must be one of AWS's, or have signed."""
+    is_from_aws_client = bool(request.header(AWS_SDK_HEADER) or aws.signed_region(request.headers))
+    return is_from_aws_client and request.method == "POST" and is_runtime_call(request.path)
+
+
 def _dialect_of(request: WebRequest, content: bytes) -> Dialect | None:
     """The dialect of a model's turn, or of an other call such as an embedding. None for any other request.
 
@@ -84,6 +92,8 @@ def _dialect_of(request: WebRequest, content: bytes) -> Dialect | None:
     """
     is_from_sdk = bool(_SDK_USER_AGENT.match(request.header("user-agent")) or request.header("anthropic-version"))
     dialect = dialect_at(request.path) if request.method == "POST" else None
+    if dialect is None and _is_for_bedrock(request):
+        return BEDROCK
     if dialect is None:
         is_other_call = is_from_sdk and other_endpoint_at(request.method, request.path)
         return likely_dialect(request.path, dict(request.headers)) if is_other_call else None

@@ -25,7 +25,7 @@ def _note_spending(call: NewOtherCall, endpoint: OtherEndpoint, own_prices: OwnP
     meta = call.meta
     requested_model = endpoint.dialect.head(meta.path, as_object(loads_or_text(call.request))).model
     outcome = meta.outcome(endpoint.dialect, bytes(call.body))
-    reply = endpoint.charged_reply(as_object(outcome.response))
+    reply = endpoint.charged_reply(as_object(outcome.response), meta.response_headers)
     meta.model = requested_model or reply.model
     if meta.served_from:
         meta.cost = 0.0

@@ -111,6 +111,7 @@ class Sender:
                 for hook in hooks:
                     await hook.before_other(call)
                 self.client.check(call.provider)
+                await self._signer.sign_other(call)
                 await self._relay_and_commit_other(relay)
             finally:
                 for hook in hooks:

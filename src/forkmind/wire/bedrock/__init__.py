@@ -11,6 +11,8 @@ from forkmind.wire.bedrock.translate import BedrockTranslator
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.framing import Framing
 
+AWS_SDK_HEADER = "amz-sdk-request"  # Each of AWS's SDKs sends it.
+
 
 def _key_headers(key: str | None, base_url: str, path: str) -> list[tuple[str, str]]:
     return [("authorization", f"Bearer {key}")] if key else []

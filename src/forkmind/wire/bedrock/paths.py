@@ -8,9 +8,16 @@ from msgspec.structs import replace
 from forkmind.wire.neutral import Head
 
 # The SDKs escape the slash in a model's ARN. Other clients leave it as it is.
-_MODEL = r"/model/(?P<model>arn(?::|%3[Aa]).+|[^/]+)"
-_TURN = re.compile(rf"{_MODEL}/converse(?P<stream>-stream)?/?$")
-_ANY_CALL = re.compile(rf"{_MODEL}/(converse|converse-stream|count-tokens|invoke|invoke-with-response-stream)/?$")
+MODEL_PATH = r"/model/(?P<model>arn(?::|%3[Aa]).+|[^/]+)"
+_TURN = re.compile(rf"{MODEL_PATH}/converse(-stream)?/?$")
+_ANY_CALL = re.compile(
+    rf"{MODEL_PATH}/(?P<endpoint>converse|converse-stream|count-tokens|invoke|invoke-with-response-stream)/?$"
+)
+
+
+def is_runtime_call(path: str) -> bool:
+    """Whether this is the path of a call to one of Bedrock's models, below any base URL."""
+    return _ANY_CALL.search(path) is not None
 
 
 def _escaped(model: str) -> str:
@@ -33,10 +40,10 @@ class BedrockPaths:
         return f"/model/{_escaped(head.model or 'unknown')}/{endpoint}"
 
     def read(self, path: str, head: Head) -> Head:
-        turn = _TURN.search(path)
-        if not turn:
+        call = _ANY_CALL.search(path)
+        if not call:
             return head
-        return replace(head, model=unquote(turn["model"]), stream=bool(turn["stream"]))
+        return replace(head, model=unquote(call["model"]), stream=call["endpoint"].endswith("-stream"))
 
     def with_model(self, path: str, model: str) -> str:
         turn = _TURN.search(path)

@@ -1,10 +1,26 @@
 """What a Converse response used."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import asdict
 
 from forkmind.wire.bills import Bill, ModelPass, special_terms
 from forkmind.wire.jsontext import Json, as_count, as_object, as_objects, as_text
 from forkmind.wire.neutral import Usage
+
+# InvokeModel answers in each model's own format, so Bedrock gives its counts in these headers.
+USAGE_HEADERS = {
+    "x-amzn-bedrock-input-token-count": "inputTokens",
+    "x-amzn-bedrock-output-token-count": "outputTokens",
+    "x-amzn-bedrock-cache-read-input-token-count": "cacheReadInputTokens",
+    "x-amzn-bedrock-cache-write-input-token-count": "cacheWriteInputTokens",
+}
+
+
+def usage_in_headers(headers: Mapping[str, str]) -> Json:
+    """An InvokeModel answer's counts, as Converse gives them. An embedding has no output, and a stream no headers."""
+    counts = {field: int(headers[name]) for name, field in USAGE_HEADERS.items() if headers.get(name, "").isdecimal()}
+    return {"outputTokens": 0} | counts if counts else {}
 
 
 def read_usage(response: Json) -> Usage:
