@@ -1,5 +1,7 @@
 """Gemini's calls through a proxy, and what can then be done with them."""
 
+import asyncio
+import json
 import sys
 import urllib.request
 from contextlib import closing
@@ -10,6 +12,7 @@ from forkmind import Edit
 from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.history.files.opening import open_database
 from forkmind.offload.handles import HANDLE
+from forkmind.providers import mock
 from tests.support import encode
 from tests.support.gemini import PATH, call, model, response, result, user
 from tests.support.upstream import SSE, Answer, event, says
@@ -156,6 +159,19 @@ def test_offloading_keeps_a_result_an_object(box, upstream):
 def test_the_mock_calls_a_tool(record, project):
     [node_id] = record(f"/p/mock{STREAM}", FIRST)
     assert [made.name for made in project.node(node_id).turn.tool_calls] == ["weather"]
+
+
+def test_the_mock_streams_an_array_unless_it_is_asked_for_events():
+    answer = mock.answer("POST", STREAM.removesuffix("?alt=sse"), encode(FIRST))
+    assert dict(answer.headers)["content-type"] == "application/json"
+    [reply] = json.loads(asyncio.run(answer.read()))
+    assert reply["candidates"][0]["finishReason"] == "STOP"
+
+
+def test_a_system_prompt_in_snake_case_is_searched_and_explained(record, project):
+    record(PATH, {"system_instruction": {"parts": [{"text": "Be laconic."}]}, "contents": [user("Hi")]})
+    assert project.search("laconic").items
+    assert [share.name for share in project.explain("last").shares if share.kind == "system"] == ["Be laconic."]
 
 
 def test_explain_names_a_reply_that_reached_the_token_limit(record, project, upstream):

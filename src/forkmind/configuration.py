@@ -14,7 +14,7 @@ class ProviderConfig(Struct, frozen=True, forbid_unknown_fields=True):
     """A `[providers.NAME]` table."""
 
     url: Annotated[str | None, _means("A provider's base URL")] = None
-    dialect: Annotated[str | None, _means("`chat`, `responses` or `messages`")] = None
+    dialect: Annotated[str | None, _means("`chat`, `responses`, `messages`, `gemini`, `ollama` or `bedrock`")] = None
     key_env: Annotated[str | None, _means("The variable that holds its key")] = None
 
 

@@ -2,13 +2,19 @@
 
 import pytest
 
+from forkmind import Edit
+from forkmind.blame.spans import CutRequest
 from forkmind.capture.launch.environment import plan_redirection
 from forkmind.capture.proxy.routing import Router
 from forkmind.providers.registry import Registry
+from forkmind.timetravel.edit.edits import edit_settings
 from forkmind.wire.chat import CHAT
 from forkmind.wire.gemini import GEMINI
-from forkmind.wire.neutral import Media, Reasoning, Text, ToolCall, Usage
+from forkmind.wire.messages import MESSAGES
+from forkmind.wire.neutral import Media, Reasoning, Refusal, Text, ToolCall, Usage
 from forkmind.wire.replies import ReplyReader, read_outcome
+from forkmind.wire.slots import BLANK_IMAGE
+from forkmind.wire.stand_ins import with_text_in
 from forkmind.wire.translation import translate
 from tests.support import encode
 from tests.support.gemini import PATH, call, model, response, result, user
@@ -51,10 +57,53 @@ def test_a_reply_that_is_not_whole_says_so(body, state):
 
 
 @pytest.mark.parametrize("written", [encode, event])
-def test_a_blocked_prompt_is_an_empty_reply_with_its_reason(written):
+def test_a_blocked_prompt_is_a_refusal_with_its_reason(written):
     outcome = read_outcome(GEMINI, written({"promptFeedback": {"blockReason": "SAFETY"}}), 200)
     assert outcome.state == "complete"
     assert outcome.reply.finish_reason == "SAFETY"
+    assert outcome.reply.parts == (Refusal("The provider blocked the prompt: SAFETY."),)
+
+
+def test_a_blocked_answer_is_a_refusal_with_its_reason():
+    outcome = read_outcome(GEMINI, encode({"candidates": [{"finishReason": "RECITATION"}]}), 200)
+    assert outcome.reply.parts == (Refusal("The provider blocked the answer: RECITATION."),)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({}, {"generationConfig": {"maxOutputTokens": 9}}),
+        ({"generation_config": {"max_output_tokens": 1, "seed": 2}}, {"generation_config": {"max_output_tokens": 9}}),
+    ],
+)
+def test_a_setting_goes_where_gemini_has_it(before, after):
+    request = {"contents": [], **before}
+    edit_settings(GEMINI, request, Edit(set={"max_tokens": 9}, unset=["seed"]))
+    assert request == {"contents": [], **after}
+
+
+@pytest.mark.parametrize("rest", [{}, {"wind": {}}, {"wind": ""}, {"wind": [1, None]}])
+def test_blame_leaves_a_number_out_of_a_result_that_stays_an_object(rest):
+    answer = {"functionResponse": {"name": "weather", "response": {"degrees": 12, **rest}}}
+    cut = CutRequest(GEMINI, {"contents": [user(answer)]})
+    [degrees] = [span for span in cut.leaves if "12" in span.text]
+    assert cut.without([degrees])["contents"][0]["parts"][0]["functionResponse"]["response"] == rest
+    assert isinstance(cut.without(cut.leaves)["contents"][0]["parts"][0]["functionResponse"]["response"], dict)
+
+
+def test_an_offloaded_screenshot_leaves_a_blank_one_and_a_message():
+    screenshot = {"inlineData": {"mimeType": "image/jpeg", "data": "AAAA", "displayName": "page"}}
+    item = user({"functionResponse": {"name": "look", "response": {}, "parts": [screenshot]}})
+    [slot] = GEMINI.slot_finder.in_item(item)
+    shortened, carrier = with_text_in(item, slot, "[handle]")
+    assert GEMINI.reader.message(shortened).parts[0].parts[-1] == BLANK_IMAGE
+    assert shortened["parts"][0]["functionResponse"]["parts"][0]["inlineData"]["displayName"] == "page"
+    assert carrier == user("[handle]")
+
+
+def test_a_reply_in_fragments_is_translated_as_one_text():
+    translated, _ = translate({"contents": [user("Hi"), model("Hel"), model("lo")]}, GEMINI, MESSAGES, path=PATH)
+    assert MESSAGES.messages(translated)[-1].parts == (Text("Hello"),)
 
 
 def test_streamed_arguments_are_put_together():

@@ -17,11 +17,11 @@ from forkmind.regression.checking import fits
 from forkmind.regression.model import BaselineAnswer
 from forkmind.regression.toolchecks import listed, parse_expected
 from forkmind.wire.jsontext import dumps
-from forkmind.wire.limits import OUTPUT_LIMIT_REASONS, WINDOW_FULL_REASON
+from forkmind.wire.limits import FILTER_REASONS, OUTPUT_LIMIT_REASONS, WINDOW_FULL_REASON
 
 _SHOWN_CHARACTERS = 100
 _OUT_OF_TOKENS = (*OUTPUT_LIMIT_REASONS, WINDOW_FULL_REASON)
-_STOPPED = ("content_filter", "refusal", "pause_turn", "error")
+_STOPPED = (*FILTER_REASONS, "refusal", "pause_turn", "error")
 _NAMING_OPTIONS = ("tool", "contains", "regex", "judge")
 
 

@@ -48,7 +48,12 @@ Calls = Annotated[
 Models = Annotated[list[str] | None, Option("--model", help="Another model.", rich_help_panel=_PANEL)]
 Provider = Annotated[str | None, Option(help="Another provider.", rich_help_panel=_PANEL)]
 Upstream = Annotated[str | None, Option(help="Another base URL.", rich_help_panel=_PANEL)]
-Dialect = Annotated[str | None, Option(help="Translate to `chat`, `responses` or `messages`.", rich_help_panel=_PANEL)]
+Dialect = Annotated[
+    str | None,
+    Option(
+        help="Translate to `chat`, `responses`, `messages`, `gemini`, `ollama` or `bedrock`.", rich_help_panel=_PANEL
+    ),
+]
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="PATH=VALUE", help="Set a field, as in `temperature=0`.", rich_help_panel=_PANEL),

@@ -54,14 +54,16 @@ class ReadyAnswer:
         self._chunks.clear()
 
 
-def json_answer(status: int, value: Json, *headers: tuple[str, str]) -> ReadyAnswer:
+def json_answer(status: int, value: Json | list[Json], *headers: tuple[str, str]) -> ReadyAnswer:
     body = dumps(value)
     all_headers = [("content-type", "application/json"), ("content-length", str(len(body))), *headers]
     return ReadyAnswer(status, all_headers, [body])
 
 
-def rendered_answer(dialect: Dialect, response: Json, *, stream: bool) -> ReadyAnswer:
-    """A response that the dialect's renderer made, whole or as a stream."""
+def rendered_answer(dialect: Dialect, response: Json, *, stream: bool, query: str = "") -> ReadyAnswer:
+    """A response that the dialect's renderer made, whole or in the kind of stream that the query asks for."""
+    if stream and dialect.streams_arrays and dialect.stream_query not in query.split("&"):
+        return json_answer(200, [response])
     if stream:
         return ReadyAnswer(200, [("content-type", dialect.framing.content_type)], dialect.renderer.events(response))
     return json_answer(200, response)

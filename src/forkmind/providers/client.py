@@ -125,7 +125,7 @@ class UpstreamClient:
         self.check(provider)
         if provider.url == MOCK_URL:
             content = decode_if_possible(body, dict(headers).get("content-encoding", ""))
-            return mock.answer(method, path, content, self.mock_script)
+            return mock.answer(method, path, content, self.mock_script, query=query)
 
         user_and_password = provider.parts.netloc.rpartition("@")[0]
         url, query = url_and_query(provider, path, query)

@@ -24,7 +24,7 @@ _QUOTED_CHARACTERS = 200
 MockScript = Callable[[Dialect, Json, str], list[Part]]
 
 
-def answer(method: str, path: str, body: bytes, script: MockScript | None = None) -> ReadyAnswer:
+def answer(method: str, path: str, body: bytes, script: MockScript | None = None, *, query: str = "") -> ReadyAnswer:
     """The mock's answer to an HTTP request."""
     dialect = dialect_at(path) if method == "POST" else None
     if path.endswith("/models"):
@@ -50,7 +50,7 @@ def answer(method: str, path: str, body: bytes, script: MockScript | None = None
     cached = _cached_tokens(dialect, request) if script else None
     usage = Usage(input=_count_tokens(dumps(request)), output=_count_tokens(reply_text), cached=cached)
     response = dialect.renderer.response(reply_id, head.model or MODEL, parts, usage)
-    return rendered_answer(dialect, response, stream=head.stream)
+    return rendered_answer(dialect, response, stream=head.stream, query=query)
 
 
 def _count_tokens(text: bytes) -> int:
@@ -61,7 +61,7 @@ def _cached_tokens(dialect: Dialect, request: Json) -> int:
     """What a prompt cache would hold: the call before this one, which is the request up to the model's last reply."""
     history = dialect.history(request)
     for index in reversed(range(len(history))):
-        if as_object(history[index]).get("role") == "assistant":
+        if as_object(history[index]).get("role") == dialect.assistant_role:
             return _count_tokens(dumps({**request, dialect.history_field: history[:index]}))
     return 0
 

@@ -5,6 +5,7 @@ from typing import assert_never
 
 from forkmind.wire.dialect import Dialect
 from forkmind.wire.jsontext import Json, dumps
+from forkmind.wire.limits import FILTER_REASONS
 from forkmind.wire.neutral import (
     Media,
     Opaque,
@@ -25,9 +26,7 @@ _FINISH_REASONS = {
     "end_turn": "stop",
     "STOP": "stop",
     "MAX_TOKENS": "length",
-    "SAFETY": "content_filter",
-    "PROHIBITED_CONTENT": "content_filter",
-    "BLOCKLIST": "content_filter",
+    **dict.fromkeys(FILTER_REASONS, "content_filter"),
     "stop_sequence": "stop",
     "completed": "stop",
     "max_tokens": "length",

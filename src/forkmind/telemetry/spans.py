@@ -25,6 +25,7 @@ _SCOPE = InstrumentationScope("forkmind", __version__)
 _INT64_LIMIT = 2**63
 _TRACE_ID_BYTES = 16
 _SPAN_ID_BYTES = 8
+_PROVIDER_NAMES = {"gemini": "gcp.gemini", "bedrock": "aws.bedrock"}  # As the conventions have them.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +138,7 @@ def _attempt_attributes(meta: AttemptMeta) -> dict[str, Any]:
     if meta.stream and meta.ttft_ms is not None:
         first_chunk_s = meta.ttft_ms / 1000
     return {
-        "gen_ai.provider.name": meta.provider or "unknown",
+        "gen_ai.provider.name": _PROVIDER_NAMES.get(meta.provider, meta.provider or "unknown"),
         "gen_ai.response.time_to_first_chunk": first_chunk_s,
         "server.address": host,
         "server.port": port,

@@ -201,6 +201,8 @@ class Dialect:
     translator: Translator
     key_headers: KeyHeaders
     takes_aws_signature: bool = False  # In place of a key.
+    # Given a request and the dotted path that a user names for a setting, the path where this API has it.
+    setting_path: Callable[[Json, str], str] = lambda request, path: path
     framing: Framing = SSE  # Of its streams.
     slot_finder: SlotFinder | None = None  # Without one, the dialect's calls cannot be blamed.
     is_single_prompt: bool = False  # The history field is one text: there are no earlier turns, and no tools.

@@ -6,6 +6,19 @@ from forkmind.wire.jsontext import as_object, as_text
 
 OUTPUT_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens", "MAX_TOKENS")  # Each dialect has its own.
 WINDOW_FULL_REASON = "model_context_window_exceeded"
+# The finish reasons of a prompt or an answer that the provider's filter stopped.
+FILTER_REASONS = (
+    "content_filter",
+    "content_filtered",
+    "guardrail_intervened",
+    "SAFETY",
+    "IMAGE_SAFETY",
+    "PROHIBITED_CONTENT",
+    "BLOCKLIST",
+    "RECITATION",
+    "SPII",
+    "MODEL_ARMOR",
+)
 
 _OVERFLOW = re.compile(
     r"context[ _]length[ _]exceeded|maximum (context|prompt) length|(prompt|input) is too long"

@@ -1,6 +1,6 @@
 """The places in a request whose content can be shortened or replaced, with the request still valid."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
@@ -38,6 +38,7 @@ class Slot:
     parameter: str = ""  # What a description is of, unless that is the tool itself.
     is_object: bool = False  # The request holds an object here, and `text` is its JSON.
     stand_in: Any = None  # What takes the place of an image or a file.
+    carrier: Callable[[str], Json] | None = None  # Makes an item for a text, where the stand-in cannot hold one.
     removable: Path | None = None  # What to delete when no text is left. Without it, the placeholder is used.
 
     def under(self, *steps: str | int) -> "Slot":

@@ -92,7 +92,9 @@ def show(
     digest_only: Annotated[bool, Option("--digest-only", help="Only its digest and its segments' ids.")] = False,
     segment: Annotated[str | None, Option(metavar="SEG", help="Only this segment.")] = None,
     messages: Annotated[bool, Option("--messages", help="JSON that is ready to send.")] = False,
-    dialect: Annotated[str | None, Option(help="For --messages: `chat`, `responses` or `messages`.")] = None,
+    dialect: Annotated[
+        str | None, Option(help="For --messages: `chat`, `responses`, `messages`, `gemini`, `ollama` or `bedrock`.")
+    ] = None,
     grep: Annotated[str | None, Option(metavar="TEXT", help="Only the items that hold this text.")] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -77,6 +77,11 @@ def edit_settings(dialect: Dialect, request: Json, edit: Edit) -> None:
         set_tools(dialect, request, edit.tools)
     if edit.model is not None:
         dialect.set_model(request, edit.model)
+    edit = replace(
+        edit,
+        set={dialect.setting_path(request, path): value for path, value in edit.set.items()},
+        unset=[dialect.setting_path(request, path) for path in edit.unset],
+    )
     other_paths = {*edit.set, *edit.unset} - history_paths(edit)
     edited_names = {steps_of(path)[0] for path in other_paths}
     for name in request:

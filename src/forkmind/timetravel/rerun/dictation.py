@@ -35,7 +35,7 @@ class Dictation:
         head = call.dialect.head(call.path, request)
         reply_id = f"dictated{secrets.token_hex(12)}"
         response = call.dialect.renderer.response(reply_id, head.model or "", parts, Usage(input=0, output=0))
-        call.answer = rendered_answer(call.dialect, response, stream=head.stream)
+        call.answer = rendered_answer(call.dialect, response, stream=head.stream, query=call.query)
         mark_dictated(call)
 
     def _warn_of_unknown_tools(self, call: Call, offered: set[str]) -> None:

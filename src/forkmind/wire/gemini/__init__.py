@@ -5,6 +5,7 @@ from forkmind.wire.gemini.edit import GeminiEditor
 from forkmind.wire.gemini.paths import GeminiPaths
 from forkmind.wire.gemini.read import GeminiReader
 from forkmind.wire.gemini.render import GeminiRenderer
+from forkmind.wire.gemini.settings import setting_path
 from forkmind.wire.gemini.slots import GeminiSlotFinder
 from forkmind.wire.gemini.stream import GeminiAssembler
 from forkmind.wire.gemini.translate import GeminiTranslator
@@ -37,6 +38,7 @@ GEMINI = Dialect(
     editor=GeminiEditor(),
     translator=GeminiTranslator(),
     key_headers=_key_headers,
+    setting_path=setting_path,
     slot_finder=GeminiSlotFinder(),
     stream_query="alt=sse",
     streams_arrays=True,

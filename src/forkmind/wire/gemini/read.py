@@ -5,6 +5,7 @@ from typing import Any
 from forkmind.wire.gemini.fields import field, is_thought, parts_of, repeated, spellings, text_key
 from forkmind.wire.gemini.usage import read_bill, read_usage
 from forkmind.wire.jsontext import Json, as_object, as_objects, as_text, dumps, first_object
+from forkmind.wire.limits import FILTER_REASONS
 from forkmind.wire.neutral import (
     Head,
     Media,
@@ -12,6 +13,7 @@ from forkmind.wire.neutral import (
     Opaque,
     Part,
     Reasoning,
+    Refusal,
     Reply,
     Text,
     Tool,
@@ -52,10 +54,10 @@ class GeminiReader:
 
     def reply(self, response: Json) -> Reply:
         candidates = as_objects(response.get("candidates"))
-        choices = tuple(_content(candidate.get("content")) for candidate in candidates)
+        choices = tuple(map(_choice, candidates))
         block_reason = read_block_reason(response)
-        if block_reason and not choices:  # The provider has answered, with nothing. The finish reason says why.
-            choices = ((),)
+        if block_reason and not choices:
+            choices = ((Refusal(f"The provider blocked the prompt: {block_reason}."),),)
         return Reply(
             choices=choices,
             usage=read_usage(response),
@@ -64,6 +66,15 @@ class GeminiReader:
             finish_reason=as_text(first_object(candidates).get("finishReason")) or block_reason or None,
             error=read_error(response.get("error")),
         )
+
+
+def _choice(candidate: Json) -> tuple[Part, ...]:
+    """A candidate's parts. Google's filters leave none, and give no words of their own."""
+    parts = _content(candidate.get("content"))
+    reason = as_text(candidate.get("finishReason"))
+    if not parts and reason in FILTER_REASONS:
+        return (Refusal(f"The provider blocked the answer: {reason}."),)
+    return parts
 
 
 def read_block_reason(response: Json) -> str:

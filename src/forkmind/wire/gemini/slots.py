@@ -5,11 +5,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from forkmind.wire.editing import without_nulls
 from forkmind.wire.gemini.fields import NO_SIGNATURE, field, spelling_in, text_key
 from forkmind.wire.gemini.read import read_part
 from forkmind.wire.jsontext import Json, as_list, as_object, dumps
 from forkmind.wire.neutral import Media, Text, ToolCall, ToolResult, describe
-from forkmind.wire.slots import PLACEHOLDER, Path, Slot, SlotKind, argument_slot, description_slots, text_slot
+from forkmind.wire.slots import (
+    BLANK_IMAGE,
+    PLACEHOLDER,
+    Path,
+    Slot,
+    SlotKind,
+    argument_slot,
+    description_slots,
+    text_slot,
+)
 
 
 class GeminiSlotFinder:
@@ -67,3 +77,19 @@ def _result_slots(result: Json, path: Path) -> Iterator[Slot]:
         yield from text_slot(response[key], (*path, "response", key), "result")
     elif response:
         yield Slot(path=(*path, "response"), kind="result", text=dumps(response).decode(), is_object=True)
+    for part_path, part in _placed_parts(result, path):
+        if isinstance(media := read_part(part), Media):
+            yield Slot(path=part_path, kind="result", text=describe(media), stand_in=_blank(part), carrier=_user_text)
+
+
+def _blank(part: Json) -> Json:
+    """A blank image, since a result's own parts hold no text. The response may refer to the part by its name."""
+    media = field(part, "inlineData") or field(part, "fileData")
+    _, _, data = BLANK_IMAGE.url.partition(",")
+    return {
+        "inlineData": without_nulls({"mimeType": "image/png", "data": data, "displayName": field(media, "displayName")})
+    }
+
+
+def _user_text(text: str) -> Json:
+    return {"role": "user", "parts": [{"text": text}]}
