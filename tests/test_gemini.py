@@ -8,14 +8,14 @@ from contextlib import closing
 
 import pytest
 
-from forkmind import Edit
+from forkmind import Edit, RouteAssertions, RunOptions
 from forkmind.capture.launch.embedded_proxy import embedded_proxy, new_run
 from forkmind.history.files.opening import open_database
 from forkmind.offload.handles import HANDLE
 from forkmind.providers import mock
 from tests.support import encode
 from tests.support.gemini import PATH, call, model, response, result, user
-from tests.support.upstream import SSE, Answer, event, says
+from tests.support.upstream import SSE, Answer, completion, event, says
 
 KEY = "made-up-key-0123456789"
 STREAM = "/v1/models/gemini-2.5-flash:streamGenerateContent?alt=sse"
@@ -130,6 +130,29 @@ def test_a_pinned_call_is_sent_as_it_was(record, box, upstream):
     box.cli("regression", "run")
     assert [seen.path for seen in upstream.seen] == [PATH, PATH]
     assert upstream.seen[-1].json == SECOND
+
+
+def test_a_route_that_takes_a_detour_gets_the_result_of_its_own_call(record, project, upstream):
+    _, last = record(PATH, FIRST, SECOND)
+    project.trajectories.pin(last, "any", RouteAssertions(sequence="none"))
+    replies = iter([response(call("Rome")), response("Fine")])
+    upstream.script = lambda seen: Answer([encode(next(replies))])
+    project.trajectories.run()
+    assert upstream.seen[-1].json["contents"][1:] == [model(call("Rome")), user(result("sun"))]
+
+
+def test_a_result_from_another_dialect_names_its_function_in_a_detour(record, project, upstream):
+    asked = {"role": "user", "content": "Weather?"}
+    calling = completion(None, [("c", "weather", {"city": "Rome"})])
+    later = [asked, calling["choices"][0]["message"], {"role": "tool", "tool_call_id": "c", "content": "sun"}]
+    replies = iter([calling, completion(), response(call("Rome"), call("Rome")), response("Fine")])
+    upstream.script = lambda seen: Answer([encode(next(replies))])
+    _, last = record("/v1/chat/completions", {"model": "m", "messages": [asked]}, {"model": "m", "messages": later})
+    project.trajectories.pin(last, "any", RouteAssertions(sequence="none"))
+    project.trajectories.run(RunOptions(edit=Edit(provider="gemini", model="other")))
+    assert [part["functionResponse"]["name"] for part in upstream.seen[-1].json["contents"][-1]["parts"]] == [
+        "weather"
+    ] * 2
 
 
 def test_blame_finds_the_result_behind_an_answer(record, box):

@@ -28,7 +28,8 @@ TOOLS = [{"type": "function", "function": {"name": "f", "description": "long " *
 
 
 def attempt_of(request, body=None, dialect=CHAT, pool=None, **fields):
-    meta = AttemptMeta(**{"id": "a", "started_us": 0, "path": dialect.paths.endpoint, "status": 200, **fields})
+    path = fields.pop("path", None) or dialect.paths.endpoint
+    meta = AttemptMeta(**{"id": "a", "started_us": 0, "path": path, "status": 200, **fields})
     parsed = RequestParser().parse(dialect, encode(request), meta.path)
     if body is None:
         body = encode(completion())
@@ -140,6 +141,7 @@ def test_every_known_reply_reads_the_same_from_its_file(tmp_path, name):
         {"model": "m"},
         gzip.compress(case["body"].encode()),
         dialect_at(case["path"].partition("?")[0]),
+        path=case["path"].partition("?")[0],
         status=case.get("status", 200),
         ending="cut" if case.get("cut") else "clean",
         response_headers={"content-encoding": "gzip"},
