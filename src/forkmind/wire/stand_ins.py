@@ -30,8 +30,8 @@ def with_text_in(item: Any, slot: Slot, text: str) -> list[Any]:
     if isinstance(slot.stand_in, str):  # Ollama's images are a list beside the message's one text.
         content = f"{as_text(item.get('content'))}\n\n{text}".lstrip()
         return [with_value(item, slot.path, slot.stand_in) | {"content": content}]
-    if "text" not in slot.stand_in:  # The result of a computer call in Responses can only be a screenshot.
-        return [with_value(item, slot.path, slot.stand_in), {"type": "message", "role": "user", "content": text}]
+    if slot.carrier:
+        return [with_value(item, slot.path, slot.stand_in), slot.carrier(text)]
     part = {**slot.stand_in, "text": text}
     if marker := as_object(value_at(item, slot.path)).get("cache_control"):
         part["cache_control"] = marker

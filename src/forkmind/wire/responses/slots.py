@@ -42,7 +42,12 @@ class ResponsesSlotFinder:
                     yield replace(slot, tool=fields["type"].removesuffix("_call"), call_id=call_id)
             case "computer_call_output":
                 yield Slot(
-                    path=("output",), kind="result", text="[screenshot]", call_id=call_id, stand_in=_BLANK_SCREENSHOT
+                    path=("output",),
+                    kind="result",
+                    text="[screenshot]",
+                    call_id=call_id,
+                    stand_in=_BLANK_SCREENSHOT,
+                    carrier=_user_text,
                 )
             case "shell_call_output":
                 for index, output in enumerate(as_list(fields.get("output"))):
@@ -68,3 +73,7 @@ def _action_slots(call: Json) -> Iterator[Slot]:
     for name in ("command", "commands"):
         for index, command in enumerate(as_list(as_object(call.get("action")).get(name))):
             yield from text_slot(command, ("action", name, index), "arguments")
+
+
+def _user_text(text: str) -> Json:
+    return {"type": "message", "role": "user", "content": text}
