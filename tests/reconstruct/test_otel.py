@@ -62,6 +62,52 @@ OPENINFERENCE = {
     "llm.token_count.completion": 100,
 }
 
+NUMBERED = {  # As OpenLLMetry 0.47 writes it.
+    "llm.request.type": "chat",
+    "gen_ai.system": "OpenAI",
+    "gen_ai.request.model": "gpt-4o",
+    "gen_ai.request.temperature": 0.5,
+    "llm.request.functions.0.name": "weather",
+    "llm.request.functions.0.parameters": json.dumps(WEATHER["parameters"]),
+    "gen_ai.prompt.0.role": "system",
+    "gen_ai.prompt.0.content": "Be brief.",
+    "gen_ai.prompt.1.role": "user",
+    "gen_ai.prompt.1.content": '[{"type": "text", "text": "Oslo?"}]',
+    "gen_ai.prompt.2.role": "assistant",
+    "gen_ai.prompt.2.tool_calls.0.id": "call_1",
+    "gen_ai.prompt.2.tool_calls.0.name": "weather",
+    "gen_ai.prompt.2.tool_calls.0.arguments": '{"city": "Oslo"}',
+    "gen_ai.prompt.3.role": "user",
+    "gen_ai.prompt.3.content": json.dumps(
+        [{"type": "tool_result", "tool_use_id": "call_1", "content": '{"sky":"rain"}'}]
+    ),
+    "gen_ai.completion.0.content": "Rain.",
+    "gen_ai.usage.prompt_tokens": 1000,
+    "gen_ai.usage.completion_tokens": 100,
+}
+
+
+def event(name, **attributes):
+    return {"name": f"gen_ai.{name}", "attributes": key_values(attributes)}
+
+
+FLAT_EVENTS = [
+    event("system.message", content="Be brief."),
+    event("user.message", content="Oslo?"),
+    event("assistant.message", tool_calls=json.dumps([CALL])),
+    event("tool.message", id="call_1", content='{"sky":"rain"}'),
+    event("choice", message=assistant("Rain.")),
+]
+TOOL_USE = {"toolUse": {"toolUseId": "call_1", "name": "weather", "input": {"city": "Oslo"}}}
+TOOL_RESULT = {"toolResult": {"toolUseId": "call_1", "content": [{"text": '{"sky":"rain"}'}]}}
+STRANDS_EVENTS = [
+    event("system.message", content='[{"text": "Be brief."}]'),
+    event("user.message", content='[{"text": "Oslo?"}]'),
+    event("assistant.message", content=json.dumps([TOOL_USE])),
+    event("tool.message", content=json.dumps([TOOL_RESULT])),
+    event("choice", message='[{"text": "Rain."}]', finish_reason="end_turn"),
+]
+
 
 def imported(box, *records, code=0):
     (box.dir / "traces.jsonl").write_text("\n".join(map(json.dumps, records)))
@@ -77,7 +123,7 @@ def own_export(box, monkeypatch):
     return json.loads(MessageToJson(encode_spans(spans), preserving_proto_field_name=True))
 
 
-@pytest.mark.parametrize("attributes", [GENAI, OPENINFERENCE], ids=["genai", "openinference"])
+@pytest.mark.parametrize("attributes", [GENAI, OPENINFERENCE, NUMBERED], ids=["genai", "openinference", "numbered"])
 def test_each_convention_gives_the_same_call(box, attributes):
     imported(box, export(span(1, attributes)))
     node = box.json("show", "shop:1")
@@ -114,6 +160,51 @@ def test_a_call_that_two_libraries_traced_counts_once(box):
     assert box.json("show", "shop:1")["request"]["messages"] == [user("as it was sent")]
 
 
+def test_a_call_that_was_made_while_another_streamed_is_a_call_of_its_own(box):
+    outer = span(1, chat("a", "b"))
+    inner = span(2, chat("c", "d") | {"gen_ai.usage.output_tokens": 7}, parentSpanId=outer["spanId"])
+    assert imported(box, export(inner, outer))["attempts"] == 2
+
+
+def test_an_sdks_own_empty_span_inside_a_call_is_not_reported_as_lost(box):
+    outer = span(1, OPENINFERENCE)
+    inner = span(2, {"gen_ai.operation.name": "chat"}, parentSpanId=outer["spanId"])
+    assert imported(box, export(inner, outer))["notes"] == []
+
+
+@pytest.mark.parametrize("events", [FLAT_EVENTS, STRANDS_EVENTS], ids=["flat", "strands"])
+def test_messages_are_found_in_an_event_each(box, events):
+    imported(box, export(span(1, {"gen_ai.operation.name": "chat"}, events=events)))
+    node = box.json("show", "shop:1")
+    assert node["request"]["messages"] == HISTORY
+    assert node["response"]["choices"][0]["message"] == assistant("Rain.")
+
+
+@pytest.mark.parametrize("text", ['[{"type": "fruit"}]', '[{"type": "text"}]', '[{"text": "a", "id": 1}]', "[{}]"])
+def test_a_reply_that_is_a_json_list_stays_a_text(box, text):
+    imported(box, export(span(1, NUMBERED | {"gen_ai.completion.0.content": text})))
+    assert box.json("show", "shop:1")["response"]["choices"][0]["message"] == assistant(text)
+
+
+def test_an_embedding_with_numbered_prompts_is_no_call(box):
+    embedding = span(2, NUMBERED | {"llm.request.type": "embedding"})
+    assert imported(box, export(span(1, NUMBERED), embedding))["attempts"] == 1
+
+
+def test_a_result_is_matched_to_a_call_that_the_span_names_by_its_item(box):
+    messages = json.dumps(GENAI["gen_ai.input.messages"]).replace("call_1", "fc_1", 1)
+    imported(box, export(span(1, GENAI | {"gen_ai.input.messages": messages})))
+    node = box.json("show", "shop:1")
+    assert node["request"]["messages"][-1]["tool_call_id"] == "fc_1"
+    assert node["meta"]["reconstructed"]["lacks"] == []
+
+
+def test_a_call_that_continues_a_held_response_says_that_it_lacks_history(box):
+    parameters = '{"temperature": 1, "previous_response_id": "resp_1"}'
+    imported(box, export(span(1, OPENINFERENCE | {"llm.invocation_parameters": parameters})))
+    assert box.json("show", "shop:1")["meta"]["reconstructed"]["lacks"] == ["history"]
+
+
 def test_the_items_of_one_reply_are_one_message(box):
     question, call, result = GENAI["gen_ai.input.messages"]
     items = [question, said("assistant", "Looking."), call, result]
@@ -122,8 +213,8 @@ def test_the_items_of_one_reply_are_one_message(box):
 
 
 def test_messages_are_found_in_the_details_event(box):
-    event = {"name": "gen_ai.client.inference.operation.details", "attributes": key_values(chat("a", "b"))}
-    assert imported(box, export(span(1, {"gen_ai.operation.name": "chat"}, events=[event])))["attempts"] == 1
+    details = {"name": "gen_ai.client.inference.operation.details", "attributes": key_values(chat("a", "b"))}
+    assert imported(box, export(span(1, {"gen_ai.operation.name": "chat"}, events=[details])))["attempts"] == 1
 
 
 def test_spans_without_content_are_counted_with_the_remedy(box):
@@ -148,8 +239,11 @@ def test_a_damaged_span_is_named_and_the_rest_is_kept(box):
     ("changes", "fields", "lacks"),
     [
         ({"gen_ai.output.messages": ""}, {}, ["reply"]),
-        ({"gen_ai.input.messages": GENAI["gen_ai.input.messages"][2:]}, {}, ["messages"]),
-        ({}, {"droppedAttributesCount": 4}, ["messages"]),
+        ({"gen_ai.input.messages": GENAI["gen_ai.input.messages"][2:]}, {}, ["history"]),
+        ({}, {"droppedAttributesCount": 4}, ["history"]),
+        ({}, {"droppedEventsCount": 4}, ["history"]),
+        ({"gen_ai.input.messages": ""}, {}, ["messages"]),
+        ({"gen_ai.input.messages": [said("user", "Oslo?"), {"role": "user", "parts": []}]}, {}, ["history"]),
         ({"gen_ai.tool.definitions": []}, {}, ["tools"]),
         ({"gen_ai.usage.input_tokens": "many"}, {"startTimeUnixNano": None}, ["usage", "times"]),
     ],

@@ -61,6 +61,14 @@ def test_a_trace_may_come_in_several_batches_and_twice(served):
     assert served.upstream.seen == []
 
 
+def test_a_call_that_two_libraries_traced_counts_once_when_each_span_is_a_batch(served):
+    before = attempts(served)
+    outer = span(1, chat("as the framework saw it", "b"), trace=9)
+    post(served, span(2, chat("as it was sent", "b"), trace=9, parentSpanId=outer["spanId"]))
+    post(served, outer)
+    assert attempts(served) == before + 1
+
+
 def test_spans_without_content_are_rejected_with_the_remedy_in_both_encodings(served):
     answer = post(served, span(1, {"gen_ai.operation.name": "chat"}), span(2, {"http.route": "/"})).json
     assert answer["partialSuccess"]["rejectedSpans"] == "1"

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
-from forkmind.reconstruct.otel.gathering import HOW_TO_CAPTURE_CONTENT, SOURCE_NAME, Gatherer
+from forkmind.reconstruct.late_calls import put_in_order
+from forkmind.reconstruct.otel.gathering import HOW_TO_CAPTURE_CONTENT, SOURCE_NAME, Gatherer, InnerCalls
 from forkmind.reconstruct.otel.spans import DamagedSpanError, OtlpSpan, spans_in
 from forkmind.reconstruct.storing import is_recorded, store_run
 from forkmind.settings import Settings
@@ -27,13 +28,15 @@ class Collector:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings = settings
         self._database = database
+        self._inner_calls = InnerCalls()
         self._rejected = 0
         self._logged = 0
 
     def collect(self, export: Json, was_proxied: Callable[[OtlpSpan], bool]) -> Rejection:
         """Store an export that is in OTLP's JSON form. `was_proxied` tells the calls that went through this server."""
         gatherer = Gatherer(
-            lambda span: was_proxied(span) or is_recorded(self._database, span.text("forkmind.attempt.id"))
+            lambda span: was_proxied(span) or is_recorded(self._database, span.text("forkmind.attempt.id")),
+            self._inner_calls,
         )
         damage = []
         for span in spans_in(export):
@@ -42,7 +45,8 @@ class Collector:
             except DamagedSpanError as error:
                 damage.append(f"Span {span.id or '?'} was skipped: {error}.")
         for run in gatherer.take_runs():
-            store_run(self._database, SOURCE_NAME, run, self._settings.prices)
+            stored = store_run(self._database, SOURCE_NAME, run, self._settings.prices)
+            put_in_order(self._database, stored.id)
 
         reasons = damage[:1]
         if gatherer.without_content:

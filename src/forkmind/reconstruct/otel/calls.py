@@ -1,11 +1,11 @@
 """Turns the span of a model's call into a call in the chat dialect, whichever provider it went to."""
 
 from dataclasses import replace
-from itertools import groupby
 
 from msgspec import structs
 
 from forkmind.reconstruct.otel import genai, openinference
+from forkmind.reconstruct.otel.history import has_gaps, history_of
 from forkmind.reconstruct.otel.spans import DamagedSpanError, OtlpSpan
 from forkmind.reconstruct.otel.traced_call import TracedCall
 from forkmind.reconstruct.source import Lack, SourceCall
@@ -46,12 +46,13 @@ def call_of(span: OtlpSpan) -> SourceCall | None:
         return None
     model = traced.options.model or traced.reply_model or None
     lost: list[str] = []
-    request = CHAT.translator.request(
-        _with_whole_replies(traced.messages), structs.replace(traced.options, model=model), lost
-    )
+    history = history_of(traced)
+    request = CHAT.translator.request(history, structs.replace(traced.options, model=model), lost)
     notes = [f"The span has {what}, which the call leaves out." for what in dict.fromkeys(lost)]
     if span.dropped_attributes:
         notes.append(f"The span lost {span.dropped_attributes:,} attributes. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT.")
+    if span.dropped_events:
+        notes.append(f"The span lost {span.dropped_events:,} events. Raise OTEL_SPAN_EVENT_COUNT_LIMIT.")
     duration_ms = None
     if span.started_us and span.ended_us and span.ended_us >= span.started_us:
         duration_ms = (span.ended_us - span.started_us) / 1000
@@ -62,7 +63,7 @@ def call_of(span: OtlpSpan) -> SourceCall | None:
         dialect=CHAT,
         request=request,
         response=_response(traced, model),
-        lacks=_lacks(span, traced),
+        lacks=_lacks(span, traced, history),
         provider=_PROVIDERS.get(provider, provider),
         started_us=span.started_us,
         duration_ms=duration_ms,
@@ -81,19 +82,10 @@ def _traced_call_of(span: OtlpSpan) -> TracedCall:
     return traced
 
 
-def _with_whole_replies(messages: list[Message]) -> list[Message]:
-    """Join the items of each reply, which the Responses API lists apart. Chat wants results right after their calls."""
-    joined: list[Message] = []
-    for role, group in groupby(messages, key=lambda message: message.role):
-        if role == "assistant":
-            joined.append(Message(role, tuple(part for message in group for part in message.parts)))
-        else:
-            joined += group
-    return joined
-
-
 def _has_request(traced: TracedCall) -> bool:
-    return any(_has_content(part) for message in traced.messages for part in message.parts)
+    """A system prompt does not count, since it has an attribute of its own and may be captured alone."""
+    parts = (part for message in traced.messages if message.role != "system" for part in message.parts)
+    return any(map(_has_content, parts))
 
 
 def _has_content(part: Part) -> bool:
@@ -147,15 +139,14 @@ def _as_failed(call: SourceCall, span: OtlpSpan) -> SourceCall:
     )
 
 
-def _lacks(span: OtlpSpan, traced: TracedCall) -> tuple[Lack, ...]:
+def _lacks(span: OtlpSpan, traced: TracedCall, history: list[Message]) -> tuple[Lack, ...]:
     options = traced.options
-    history = [part for message in traced.messages for part in message.parts]
-    call_ids = {call.id for call in calls_in(history)}
-    result_ids = {part.call_id for part in history if isinstance(part, ToolResult) and part.call_id}
-    starts_midway = not result_ids <= call_ids
-    uses_tools = bool(call_ids or calls_in(traced.reply or ()))
+    has_request = _has_request(traced)
+    was_cut = span.dropped_attributes > 0 or span.dropped_events > 0
+    uses_tools = bool(calls_in(traced.reply or ())) or any(calls_in(message.parts) for message in history)
     is_lacking: dict[Lack, bool] = {
-        "messages": not _has_request(traced) or starts_midway or span.dropped_attributes > 0,
+        "messages": not has_request,
+        "history": has_request and (was_cut or has_gaps(traced, history)),
         "reply": traced.reply is None,
         "tools": uses_tools and not any(tool.schema for tool in options.tools),
         "model": not (options.model or traced.reply_model),

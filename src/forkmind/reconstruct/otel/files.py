@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from forkmind.reconstruct.otel.gathering import HOW_TO_CAPTURE_CONTENT, SOURCE_NAME, Gatherer
+from forkmind.reconstruct.otel.gathering import HOW_TO_CAPTURE_CONTENT, SOURCE_NAME, Gatherer, InnerCalls
 from forkmind.reconstruct.otel.spans import DamagedSpanError, is_export, spans_in
 from forkmind.reconstruct.source import SourceKind, SourceRun
 from forkmind.reconstruct.source_file import SourceFile
@@ -12,7 +12,7 @@ _MAX_HELD_BYTES = 32 << 20  # Spans are put in order within this much.
 
 
 def _read(file: SourceFile) -> Iterator[SourceRun]:
-    gatherer = Gatherer(lambda span: file.is_recorded(span.text("forkmind.attempt.id")))
+    gatherer = Gatherer(lambda span: file.is_recorded(span.text("forkmind.attempt.id")), InnerCalls())
     for record in file.records():
         if not is_export(record.value):
             file.unknown(next(iter(as_object(record.value)), "not an export"))  # Such as `resourceLogs`.
@@ -25,7 +25,7 @@ def _read(file: SourceFile) -> Iterator[SourceRun]:
         if gatherer.held_bytes > _MAX_HELD_BYTES:
             yield from gatherer.take_runs()
     yield from gatherer.take_runs()
-    file.left_out("spans of calls that ForkMind had already", gatherer.repeats)
+    file.left_out("spans of calls that ForkMind had already, or that another span tells", gatherer.repeats)
     file.left_out("spans of calls without their messages", gatherer.without_content)
     if gatherer.without_content:
         file.advise(f"{HOW_TO_CAPTURE_CONTENT}.")

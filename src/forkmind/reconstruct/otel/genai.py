@@ -3,36 +3,51 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from forkmind.reconstruct.otel import older_genai
 from forkmind.reconstruct.otel.spans import OtlpSpan
-from forkmind.reconstruct.otel.traced_call import TracedCall, messages_of, number_in, result_of, role_named, tool_of
+from forkmind.reconstruct.otel.traced_call import TracedCall, TracedMessage, number_in, result_of, role_named, tool_of
 from forkmind.wire.jsontext import Json, as_count, as_list, as_object, as_objects, as_text, first_object
 from forkmind.wire.neutral import Media, Options, Part, Reasoning, Text, ToolCall, Usage, read_arguments, read_id
 
-_MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
+_MODEL_OPERATIONS = ("chat", "generate_content", "text_completion", "completion")
+_PREVIOUS_RESPONSE = ("gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id")
 
 
 def is_model_call(span: OtlpSpan) -> bool:
-    if operation := span.text("gen_ai.operation.name"):
+    if operation := span.text("gen_ai.operation.name", "llm.request.type"):  # The second is OpenLLMetry's.
         return operation in _MODEL_OPERATIONS
     return "gen_ai.request.model" in span.attributes
 
 
 def traced_call_of(span: OtlpSpan) -> TracedCall:
-    messages = list(messages_of("system", _system_parts(span)))
-    for message in as_objects(span.structure("gen_ai.input.messages")):
-        messages += messages_of(role_named(message.get("role")), _parts(message.get("parts")))
-    output = first_object(span.structure("gen_ai.output.messages"))
+    if output := first_object(span.structure("gen_ai.output.messages")):
+        reply = list(_parts(output.get("parts")))
+    else:
+        output = older_genai.output_message(span)
+        reply = list(older_genai.parts_of(output)) or None
     finish_reasons = [output.get("finish_reason"), *as_list(span.attributes.get("gen_ai.response.finish_reasons"))]
     return TracedCall(
         provider=span.text("gen_ai.provider.name", "gen_ai.system"),
-        messages=messages,
+        messages=_messages(span),
+        continues_held_history=bool(span.text(*_PREVIOUS_RESPONSE)),
         options=_options(span),
-        reply=list(_parts(output.get("parts"))) if output else None,
+        reply=reply,
         reply_model=span.text("gen_ai.response.model"),
         response_id=span.text("gen_ai.response.id"),
         finish_reason=next(filter(None, map(as_text, finish_reasons)), ""),
         usage=_usage(span),
     )
+
+
+def _messages(span: OtlpSpan) -> list[TracedMessage]:
+    messages = [
+        TracedMessage(role_named(message.get("role")), list(_parts(message.get("parts"))))
+        for message in as_objects(span.structure("gen_ai.input.messages"))
+    ]
+    messages = messages or older_genai.input_messages(span)
+    if system := _system_parts(span):
+        messages.insert(0, TracedMessage("system", system))
+    return messages
 
 
 def _system_parts(span: OtlpSpan) -> list[Part]:
@@ -45,7 +60,8 @@ def _system_parts(span: OtlpSpan) -> list[Part]:
 
 def _options(span: OtlpSpan) -> Options:
     attributes = span.attributes
-    tools = map(tool_of, as_objects(span.structure("gen_ai.tool.definitions")))
+    definitions = as_objects(span.structure("gen_ai.tool.definitions"))
+    tools = map(tool_of, definitions) if definitions else older_genai.tools(span)
     return Options(
         model=span.text("gen_ai.request.model") or None,
         tools=tuple(tool for tool in tools if tool.name),
@@ -61,12 +77,12 @@ def _usage(span: OtlpSpan) -> Usage:
         counts = (as_count(span.attributes.get(f"gen_ai.usage.{name}")) for name in names)
         return next((number for number in counts if number is not None), None)
 
-    return Usage(  # A second name is one that earlier conventions used.
+    return Usage(  # The later names are those of earlier conventions, or of one library.
         input=count("input_tokens", "prompt_tokens"),
         output=count("output_tokens", "completion_tokens"),
-        cached=count("cache_read.input_tokens"),
-        cache_write=count("cache_write.input_tokens", "cache_creation.input_tokens"),
-        reasoning=count("reasoning.output_tokens"),
+        cached=count("cache_read.input_tokens", "cache_read_input_tokens"),
+        cache_write=count("cache_write.input_tokens", "cache_creation.input_tokens", "cache_creation_input_tokens"),
+        reasoning=count("reasoning.output_tokens", "reasoning_tokens"),
     )
 
 

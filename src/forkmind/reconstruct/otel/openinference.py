@@ -1,18 +1,15 @@
 """Reads a span that follows the OpenInference conventions, which write a list as attributes with numbered names."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from forkmind.reconstruct.otel.spans import OtlpSpan, structure_in
-from forkmind.reconstruct.otel.traced_call import TracedCall, messages_of, number_in, result_of, role_named, tool_of
+from forkmind.reconstruct.otel.spans import OtlpSpan, numbered_items, structure_in
+from forkmind.reconstruct.otel.traced_call import TracedCall, TracedMessage, number_in, result_of, role_named, tool_of
 from forkmind.wire.chat import CHAT
 from forkmind.wire.jsontext import Json, as_count, as_list, as_object, as_text
 from forkmind.wire.neutral import (
     Media,
-    Message,
     Options,
     Part,
     Reasoning,
@@ -37,16 +34,17 @@ def is_model_call(span: OtlpSpan) -> bool:
 
 def traced_call_of(span: OtlpSpan) -> TracedCall:
     attributes = {name: value for name, value in span.attributes.items() if value != _HIDDEN}
-    messages: list[Message] = []
-    for message in _items(attributes, "llm.input_messages"):
-        messages += messages_of(role_named(message.get("message.role")), _parts(message))
-    outputs = _items(attributes, "llm.output_messages")
+    inputs = numbered_items(attributes, "llm.input_messages")
+    messages = [TracedMessage(role_named(message.get("message.role")), _parts(message)) for message in inputs]
+    parameters = _parameters(attributes)
+    outputs = numbered_items(attributes, "llm.output_messages")
     # OpenAI's Responses API gives a message for each item of one reply. Elsewhere each is a choice of its own.
-    are_choices = _parameters(attributes).get("n") not in (None, 1)
+    are_choices = parameters.get("n") not in (None, 1)
     reply = [part for message in (outputs[:1] if are_choices else outputs) for part in _parts(message)]
     return TracedCall(
         provider=span.text("llm.provider", "llm.system"),
         messages=messages,
+        continues_held_history=bool(parameters.get("previous_response_id") or parameters.get("conversation")),
         options=_options(attributes),
         reply=reply if outputs else None,
         reply_model=span.text("llm.response.model_name", "llm.model_name"),
@@ -62,16 +60,6 @@ def traced_call_of(span: OtlpSpan) -> TracedCall:
     )
 
 
-def _items(attributes: Json, name: str) -> list[Json]:
-    """The items of the list `name`. The attribute `name.0.a.b` is the field `a.b` of the first."""
-    pattern = re.compile(rf"{re.escape(name)}\.([0-9]{{1,9}})\.(.+)")
-    items: defaultdict[int, Json] = defaultdict(dict)
-    for key, value in attributes.items():
-        if found := pattern.fullmatch(key):
-            items[int(found[1])][found[2]] = value
-    return [items[index] for index in sorted(items)]
-
-
 def _parameters(attributes: Json) -> Json:
     name = "llm.invocation_parameters"
     return as_object(structure_in(attributes.get(name), name))
@@ -81,7 +69,7 @@ def _options(attributes: Json) -> Options:
     """The parameters have their provider's names, most of which are those of the chat dialect."""
     parameters = _parameters(attributes)
     options = CHAT.translator.options(parameters, [])
-    definitions = _items(attributes, "llm.tools")
+    definitions = numbered_items(attributes, "llm.tools")
     tools = [_tool(definition) for definition in definitions]
     stop = options.stop or as_list(parameters.get("stop_sequences"))
     return replace(
@@ -112,7 +100,7 @@ def _parts(message: Json) -> list[Part]:
     call_id = message.get("message.tool_call_id")
     if call_id or role_named(message.get("message.role")) == "tool":
         return [result_of(call_id, paragraphs_of(parts) or None)]
-    for call in map(_call, _items(message, "message.tool_calls")):
+    for call in map(_call, numbered_items(message, "message.tool_calls")):
         if call.id is None or call not in calls_in(parts):  # A call may be among the contents too.
             parts.append(call)
     if name := as_text(message.get("message.function_call_name")):
@@ -123,7 +111,7 @@ def _parts(message: Json) -> list[Part]:
 def _contents(message: Json) -> Iterator[Part]:
     if text := as_text(message.get("message.content")):
         yield Text(text)
-    for content in _items(message, "message.contents"):
+    for content in numbered_items(message, "message.contents"):
         text = as_text(content.get("message_content.text"))
         if text and content.get("message_content.type") == "reasoning":
             yield Reasoning(text)

@@ -2,10 +2,11 @@
 
 import base64
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from forkmind.wire.jsontext import Json, NotJsonError, as_object, as_objects, as_text, loads
 
@@ -20,6 +21,11 @@ class DamagedSpanError(ValueError):
     """A span of a model's call cannot be used. The message says why, as in "its id is missing"."""
 
 
+class SpanEvent(NamedTuple):
+    name: str
+    attributes: Json
+
+
 @dataclass(frozen=True, kw_only=True)
 class OtlpSpan:
     """One span, with its attributes as plain values. Ids are in hexadecimal, and empty if they are not usable."""
@@ -29,7 +35,9 @@ class OtlpSpan:
     parent_id: str
     service: str
     attributes: Json
+    events: list[SpanEvent]
     dropped_attributes: int
+    dropped_events: int
     started_us: int | None
     ended_us: int | None
     error: str | None  # None unless the span failed.
@@ -55,6 +63,16 @@ def structure_in(value: Any, name: str) -> Any:
         ) from error
 
 
+def numbered_items(attributes: Json, name: str) -> list[Json]:
+    """The items of the list `name`. The attribute `name.0.a.b` is the field `a.b` of the first."""
+    pattern = re.compile(rf"{re.escape(name)}\.([0-9]{{1,9}})\.(.+)")
+    items: defaultdict[int, Json] = defaultdict(dict)
+    for key, value in attributes.items():
+        if found := pattern.fullmatch(key):
+            items[int(found[1])][found[2]] = value
+    return [items[index] for index in sorted(items)]
+
+
 def is_export(value: Any) -> bool:
     """Whether a JSON value is an OTLP export of traces."""
     return isinstance(_field(as_object(value), "resourceSpans"), list)
@@ -77,9 +95,10 @@ def _field(message: Json, name: str) -> Any:
 
 def _span(span: Json, service: str) -> OtlpSpan:
     attributes = _attributes(span.get("attributes"))
-    for event in as_objects(span.get("events")):
-        if event.get("name") == _DETAILS_EVENT:
-            attributes = _attributes(event.get("attributes")) | attributes
+    events = [_event(event) for event in as_objects(span.get("events"))]
+    for event in events:
+        if event.name == _DETAILS_EVENT:
+            attributes = event.attributes | attributes
     status = as_object(span.get("status"))
     return OtlpSpan(
         trace_id=_hex_id(_field(span, "traceId"), _TRACE_ID_BYTES),
@@ -87,11 +106,17 @@ def _span(span: Json, service: str) -> OtlpSpan:
         parent_id=_hex_id(_field(span, "parentSpanId"), _SPAN_ID_BYTES),
         service=service,
         attributes=attributes,
+        events=events,
         dropped_attributes=_integer(_field(span, "droppedAttributesCount")) or 0,
+        dropped_events=_integer(_field(span, "droppedEventsCount")) or 0,
         started_us=_microseconds(_field(span, "startTimeUnixNano")),
         ended_us=_microseconds(_field(span, "endTimeUnixNano")),
         error=as_text(status.get("message")) if status.get("code") in _ERROR_CODES else None,
     )
+
+
+def _event(event: Json) -> SpanEvent:
+    return SpanEvent(as_text(event.get("name")), _attributes(event.get("attributes")))
 
 
 def _hex_id(value: Any, size_bytes: int) -> str:
