@@ -166,10 +166,11 @@ def test_a_call_that_was_made_while_another_streamed_is_a_call_of_its_own(box):
     assert imported(box, export(inner, outer))["attempts"] == 2
 
 
-def test_an_sdks_own_empty_span_inside_a_call_is_not_reported_as_lost(box):
-    outer = span(1, OPENINFERENCE)
-    inner = span(2, {"gen_ai.operation.name": "chat"}, parentSpanId=outer["spanId"])
-    assert imported(box, export(inner, outer))["notes"] == []
+def test_an_sdks_own_empty_span_of_a_stored_call_is_not_reported_as_lost(box):
+    call = span(1, GENAI | {"gen_ai.response.id": "msg_1"})
+    inside = span(2, {"gen_ai.operation.name": "chat"}, parentSpanId=call["spanId"])
+    beside = span(3, {"gen_ai.operation.name": "chat", "gen_ai.response.id": "msg_1"})
+    assert imported(box, export(inside, beside, call))["notes"] == []
 
 
 @pytest.mark.parametrize("events", [FLAT_EVENTS, STRANDS_EVENTS], ids=["flat", "strands"])

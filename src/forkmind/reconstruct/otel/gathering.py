@@ -31,6 +31,13 @@ class _HeldCall(NamedTuple):
     call: SourceCall
 
 
+class _EmptySpan(NamedTuple):
+    """What ties a span without content to another span of the same call."""
+
+    parent: _SpanName
+    response_id: str
+
+
 class InnerCalls:
     """The newest calls, by the span around each. A span ends after those inside it, and may come in a later batch."""
 
@@ -68,7 +75,7 @@ class Gatherer:
         self._is_recorded = is_recorded
         self._inner_calls = inner_calls
         self._by_run: defaultdict[str, list[_HeldCall]] = defaultdict(list)
-        self._around_empty_spans: list[_SpanName] = []  # The parent of each span without content.
+        self._empty_spans: list[_EmptySpan] = []
         self.held_bytes = 0
         self.without_content = 0
         self.repeats = 0  # Spans whose call was recorded, or is told by another span.
@@ -84,7 +91,7 @@ class Gatherer:
             return
         call = call_of(span)
         if call is None:
-            self._around_empty_spans.append((span.trace_id, span.parent_id))
+            self._empty_spans.append(_EmptySpan((span.trace_id, span.parent_id), span.text("gen_ai.response.id")))
             return
         self._inner_calls.add(span, call)
         self._by_run[_run_id(span)].append(_HeldCall((span.trace_id, span.id), _run_name(span), call))
@@ -92,9 +99,7 @@ class Gatherer:
 
     def take_runs(self) -> list[SourceRun]:
         """Hand over what is held. The oldest run is first, since a later one may continue its conversation."""
-        # Anthropic's SDK makes a span without content, inside the span that an instrumentation makes of the call.
-        with_content = {entry.span for held in self._by_run.values() for entry in held}
-        self.without_content += sum(outer not in with_content for outer in self._around_empty_spans)
+        self.without_content += self._count_lost_calls()
         runs = {}
         for run_id, held in self._by_run.items():
             innermost = [entry for entry in held if not self._inner_calls.is_traced_inside(entry)]
@@ -102,13 +107,20 @@ class Gatherer:
             if innermost:
                 runs[run_id] = sorted(innermost, key=_start_us)
         self._by_run.clear()
-        self._around_empty_spans.clear()
+        self._empty_spans.clear()
         self._inner_calls.forget_oldest()
         self.held_bytes = 0
         return [
             SourceRun(id=run_id, name=held[0].run_name, calls=[entry.call for entry in held])
             for run_id, held in sorted(runs.items(), key=lambda run: _start_us(run[1][0]))
         ]
+
+    def _count_lost_calls(self) -> int:
+        """Anthropic's SDK makes a span without content, inside or beside the one that an instrumentation makes."""
+        entries = [entry for held in self._by_run.values() for entry in held]
+        spans = {entry.span for entry in entries}
+        response_ids = {entry.call.response.get("id") for entry in entries}
+        return sum(empty.parent not in spans and empty.response_id not in response_ids for empty in self._empty_spans)
 
 
 def _output_tokens(call: SourceCall | None) -> int | None:
