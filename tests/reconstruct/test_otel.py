@@ -187,6 +187,14 @@ def test_a_reply_that_is_a_json_list_stays_a_text(box, text):
     assert box.json("show", "shop:1")["response"]["choices"][0]["message"] == assistant(text)
 
 
+def test_a_span_of_an_unknown_operation_is_counted(box):
+    names = ("Chat", "invoke_agent", "call_llm")
+    spans = [span(number, GENAI | {"gen_ai.operation.name": name}) for number, name in enumerate(names, 1)]
+    report = imported(box, export(*spans))
+    assert report["attempts"] == 1
+    assert report["unknown"] == {"span of the operation call_llm": 1}
+
+
 def test_an_embedding_with_numbered_prompts_is_no_call(box):
     embedding = span(2, NUMBERED | {"llm.request.type": "embedding"})
     assert imported(box, export(span(1, NUMBERED), embedding))["attempts"] == 1

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from forkmind.reconstruct.otel.gathering import HOW_TO_CAPTURE_CONTENT, SOURCE_NAME, Gatherer, InnerCalls
+from forkmind.reconstruct.otel.genai import unknown_operation
 from forkmind.reconstruct.otel.spans import DamagedSpanError, is_export, spans_in
 from forkmind.reconstruct.source import SourceKind, SourceRun
 from forkmind.reconstruct.source_file import SourceFile
@@ -18,6 +19,8 @@ def _read(file: SourceFile) -> Iterator[SourceRun]:
             file.unknown(next(iter(as_object(record.value)), "not an export"))  # Such as `resourceLogs`.
             continue
         for span in spans_in(record.value):
+            if operation := unknown_operation(span):
+                file.unknown(f"span of the operation {operation}")
             try:
                 gatherer.add(span)
             except DamagedSpanError as error:

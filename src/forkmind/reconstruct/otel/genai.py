@@ -10,16 +10,30 @@ from forkmind.wire.jsontext import Json, as_count, as_list, as_object, as_object
 from forkmind.wire.neutral import Media, Options, Part, Reasoning, Text, ToolCall, Usage, read_arguments, read_id
 
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion", "completion")
+_AGENT_OPERATIONS = ("invoke_agent", "invoke_workflow")  # They repeat the messages of the calls inside them.
 _PREVIOUS_RESPONSE = ("gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id")
 
 
 def is_model_call(span: OtlpSpan) -> bool:
-    if operation := span.text("gen_ai.operation.name", "llm.request.type"):  # The second is OpenLLMetry's.
+    if operation := _operation(span):
         return operation in _MODEL_OPERATIONS
     return "gen_ai.request.model" in span.attributes
 
 
+def unknown_operation(span: OtlpSpan) -> str | None:
+    """The operation of a span that names a model and has messages, but is of no kind that the conventions know."""
+    operation = _operation(span)
+    if operation in ("", *_MODEL_OPERATIONS, *_AGENT_OPERATIONS):
+        return None
+    return operation if {"gen_ai.request.model", "gen_ai.output.messages"} <= span.attributes.keys() else None
+
+
+def _operation(span: OtlpSpan) -> str:
+    return span.text("gen_ai.operation.name", "llm.request.type").lower()  # The second is OpenLLMetry's.
+
+
 def traced_call_of(span: OtlpSpan) -> TracedCall:
+    reply: list[Part] | None
     if output := first_object(span.structure("gen_ai.output.messages")):
         reply = list(_parts(output.get("parts")))
     else:

@@ -22,6 +22,8 @@ class DamagedSpanError(ValueError):
 
 
 class SpanEvent(NamedTuple):
+    """Something that a span notes as having happened, such as one message."""
+
     name: str
     attributes: Json
 
