@@ -148,6 +148,12 @@ def test_a_trace_is_one_run_in_whatever_order_and_however_often_its_spans_come(b
     assert box.json("show", "shop:3")["parentId"] == box.json("show", "shop:2")["id"]
 
 
+def test_a_call_in_a_later_file_becomes_the_parent_of_one_that_is_stored(box):
+    imported(box, export(span(2, chat("a", "b", "c", "d"))))
+    imported(box, export(span(1, chat("a", "b"))))
+    assert box.json("show", "shop:2")["parentId"] == box.json("show", "shop:1")["id"]
+
+
 def test_calls_with_no_span_around_them_are_one_run_for_each_session(box):
     spans = [span(number, {**OPENINFERENCE, "session.id": name}, trace=number) for number, name in enumerate("aab", 1)]
     assert imported(box, export(*spans))["runs"] == 2

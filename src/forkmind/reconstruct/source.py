@@ -41,6 +41,7 @@ class SourceRun:
     name: str | None = None
     cwd: str = ""
     calls: Iterable[SourceCall]  # In order of their start. Each is read in full before the next is asked for.
+    may_be_late: bool = False  # Calls that followed these may be stored already. All have `find_parent`.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ from forkmind.history.requests import ID_LENGTH, Request, RequestParser
 from forkmind.history.write.append import append
 from forkmind.history.write.lineage import NoParentCache, Parent, ParentFinder
 from forkmind.history.write.pending_replies import PendingReplies
+from forkmind.reconstruct.late_calls import put_in_order
 from forkmind.reconstruct.source import SourceCall, SourceRun
 from forkmind.store import graph, runs
 from forkmind.store.database import Connection, Database
@@ -50,7 +51,10 @@ def store_run(
     writer = _RunWriter(database, source, run, own_prices, on_batch)
     for call in run.calls:
         writer.add(call)
-    return writer.finish()
+    stored = writer.finish()
+    if run.may_be_late and stored.attempts and not stored.is_new:
+        put_in_order(database, stored.id)
+    return stored
 
 
 def is_recorded(database: Database, attempt_id: str) -> bool:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
-from forkmind.reconstruct.late_calls import put_in_order
 from forkmind.reconstruct.otel.gathering import HOW_TO_CAPTURE_CONTENT, SOURCE_NAME, Gatherer, InnerCalls
 from forkmind.reconstruct.otel.spans import DamagedSpanError, OtlpSpan, spans_in
 from forkmind.reconstruct.storing import is_recorded, store_run
@@ -45,8 +44,7 @@ class Collector:
             except DamagedSpanError as error:
                 damage.append(f"Span {span.id or '?'} was skipped: {error}.")
         for run in gatherer.take_runs():
-            stored = store_run(self._database, SOURCE_NAME, run, self._settings.prices)
-            put_in_order(self._database, stored.id)
+            store_run(self._database, SOURCE_NAME, run, self._settings.prices)
 
         reasons = damage[:1]
         if gatherer.without_content:

@@ -111,7 +111,7 @@ class Gatherer:
         self._inner_calls.forget_oldest()
         self.held_bytes = 0
         return [
-            SourceRun(id=run_id, name=held[0].run_name, calls=[entry.call for entry in held])
+            SourceRun(id=run_id, name=held[0].run_name, calls=[entry.call for entry in held], may_be_late=True)
             for run_id, held in sorted(runs.items(), key=lambda run: _start_us(run[1][0]))
         ]
 
