@@ -2,8 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CORES = $(shell getconf _NPROCESSORS_ONLN)
+# Without cached bytecode, each of pytest's workers would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo start check test floors lint format bench agents web docs
+.PHONY: install demo start check test suite floors lint format bench agents web docs
 
 install: .venv/installed
 
@@ -14,11 +16,13 @@ start: .venv/installed
 	$(BIN)/forkmind start
 
 # For everyday use: every test that starts no program of its own.
-check: lint
+check: lint .venv/compiled
 	$(BIN)/pytest -n $(CORES) --dist worksteal --quick -q -rfE $(ARGS)
 
+test: lint suite
+
 # One worker more than there are cores, since these tests also wait.
-test: lint
+suite: .venv/compiled
 	$(BIN)/pytest -n $$(($(CORES) + 1)) --dist worksteal $(ARGS)
 
 # Tries the oldest version that pyproject.toml allows of each dependency, in an environment of its own.
@@ -82,6 +86,10 @@ $(BIN)/python:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
-	@# On every core, where pip uses one. As in pip, a package's file that does not compile is passed over.
-	$(BIN)/python -W ignore -m compileall -qq -j0 .venv/lib || true
 	touch .venv/installed $@
+
+# Collecting the tests caches the bytecode of what they import, which is a small part of what is installed.
+# An error is left for the real run to report.
+.venv/compiled: .venv/installed-dev
+	$(BIN)/pytest --collect-only > /dev/null || true
+	touch $@

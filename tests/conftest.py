@@ -35,6 +35,10 @@ def pytest_configure(config):
     settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # What is imported by now lives on, so the collector need not visit it again.
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _quick(pytestconfig):
     with skipping_programs() if pytestconfig.getoption("quick") else nullcontext():

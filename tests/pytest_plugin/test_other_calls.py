@@ -37,7 +37,8 @@ def test_damaged(forkmind):
 def test_other_calls_are_saved_for_review_and_served_offline(box, upstream):
     upstream.script = Provider()
     (box.dir / "test_others.py").write_text(SUITE)
-    run_pytest(box, "--forkmind-record", PYTHONPATH=str(ROOT))
+    box.env["PYTHONPATH"] += f":{ROOT}"
+    run_pytest(box, "--forkmind-record")
     private = recordings(box)["test_private.json"].decode()
     [embedding] = json.loads(private)["otherCalls"]
     assert embedding["request"]["input"].startswith("‹tmp_path›/notes.txt holds ‹credential›")
@@ -47,7 +48,7 @@ def test_other_calls_are_saved_for_review_and_served_offline(box, upstream):
     upstream.reset()
     damaged = box.dir / "recordings/test_others/test_damaged.json"
     damaged.write_text(damaged.read_text().replace('"POST"', "7"))
-    ran = run_pytest(box, code=1, PYTHONPATH=str(ROOT))
+    ran = run_pytest(box, code=1)
     assert ran.passed == {"test_sdks", "test_private"}
     assert 'differs from the recorded one at input\n  old: "old"\n  new: "new"' in ran.failed["test_changed"]
     assert "otherCalls[0].method" in ran.failed["test_damaged"]

@@ -1,5 +1,7 @@
-"""For the programs that tests start. Most of their time goes on importing SDKs, and a third of that on collecting."""
+"""Spares the programs that tests start most of their garbage collection, which is slow once they import an SDK."""
 
+import atexit
 import gc
 
 gc.set_threshold(500_000)
+atexit.register(gc.freeze)  # The collections at exit take a quarter of a short program's time.
