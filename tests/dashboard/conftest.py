@@ -8,11 +8,11 @@ from tests.support import need
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser(tmp_path_factory):
     """Chromium, able to reach loopback only.
 
-    It ends with the module, because Playwright keeps an event loop running in this thread, which other tests need.
+    It ends with the package, because Playwright keeps an event loop running in this thread, which other tests need.
     """
     # The headless shell has the same engine, and does not draw a browser's window around each page.
     chromium = need("Chromium", "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")

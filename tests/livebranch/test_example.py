@@ -18,9 +18,9 @@ NAMES = ["control", "thorough", "minimal", "cost"]
 def run_example(place, **env):
     """Its output, its results folder and each agent's plan."""
     done = subprocess.run(
-        [sys.executable, "-B", EXAMPLE / "run.py"],
+        [sys.executable, EXAMPLE / "run.py"],
         cwd=place.dir,
-        env={**place.env, "PYTHONDONTWRITEBYTECODE": "1", **env},
+        env={**place.env, **env},
         capture_output=True,
         text=True,
     )

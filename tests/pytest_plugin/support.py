@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xml.etree import ElementTree
 
 from forkmind.providers import mock
+from tests.support import forked
 from tests.support.upstream import Answer
 
 
@@ -24,19 +25,22 @@ def as_mock(seen):
     return Answer(list(answer._chunks), answer.status, dict(answer.headers) | {"x-request-id": str(id(seen))})
 
 
-def run_pytest(box, *args, plugins=(), code=0, **env):
-    """Run pytest in the project. Other plugins are loaded only when named, since importing them is slow."""
+def run_pytest(box, *args, plugins=(), code=0, installed=False, **env):
+    """Run pytest in the project. Other plugins are loaded only when named, since importing them is slow.
+
+    It runs in a process forked with ForkMind and the SDKs imported, unless `installed` asks for a new Python.
+    """
     report = box.home / "report.xml"
     report.unlink(missing_ok=True)
-    loaded = [f"-p{name}" for name in ("forkmind.pytest_plugin", "no:cacheprovider", *plugins)]
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", *loaded, f"--junitxml={report}", *args],
-        cwd=box.dir,
-        env=box.env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TMPDIR": str(box.home)} | env,
-        capture_output=True,
-        text=True,
-    )
-    ran = PytestResult(out=done.stdout + done.stderr, passed=set(), failed={})
+    unused = ("no:cacheprovider", "no:unraisableexception")  # The second collects garbage five times at the end.
+    loaded = [f"-p{name}" for name in ("forkmind.pytest_plugin", *unused, *plugins)]
+    words = [*loaded, f"--junitxml={report}", *args]
+    env = box.env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TMPDIR": str(box.home)} | env
+    if installed:
+        done = subprocess.run([sys.executable, "-m", "pytest", *words], cwd=box.dir, env=env, capture_output=True)
+    else:
+        done = forked.run(words, cwd=box.dir, env=env, stdin=b"", program="pytest")
+    ran = PytestResult(out=(done.stdout + done.stderr).decode(), passed=set(), failed={})
     assert done.returncode == code, ran.out
     if not report.exists():
         return ran

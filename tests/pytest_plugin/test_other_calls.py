@@ -3,7 +3,6 @@
 import json
 
 from tests.pytest_plugin.support import recordings, run_pytest
-from tests.support import ROOT
 from tests.support.other_calls import KEY, Provider
 
 SUITE = """
@@ -37,7 +36,6 @@ def test_damaged(forkmind):
 def test_other_calls_are_saved_for_review_and_served_offline(box, upstream):
     upstream.script = Provider()
     (box.dir / "test_others.py").write_text(SUITE)
-    box.env["PYTHONPATH"] += f":{ROOT}"
     run_pytest(box, "--forkmind-record")
     private = recordings(box)["test_private.json"].decode()
     [embedding] = json.loads(private)["otherCalls"]

@@ -22,7 +22,8 @@ def test_a_suite_on_the_sdks_replays_in_a_clone_with_no_key(box, upstream, tmp_p
     shutil.copy(SUITES / "sdks.py", box.dir / "test_sdks.py")
     example = re.search(r"^```py\n(.*?)^```", (ROOT / "docs/pytest.md").read_text(), re.M | re.S)[1]
     (box.dir / "test_docs.py").write_text(example)
-    recorded = run_pytest(box, RECORD, plugins=ASYNC, UPSTREAM=upstream.url, OPENAI_API_KEY=KEY, ANTHROPIC_API_KEY=KEY)
+    keys = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY}
+    recorded = run_pytest(box, RECORD, plugins=ASYNC, installed=True, UPSTREAM=upstream.url, **keys)
     files = recordings(box)
     assert len(files) == 13
     assert len(recorded.passed) == 13
@@ -36,7 +37,7 @@ def test_a_suite_on_the_sdks_replays_in_a_clone_with_no_key(box, upstream, tmp_p
     upstream.reset()
     with Sandbox(tmp_path / "elsewhere", upstream.url) as clone:
         shutil.copytree(box.dir, clone.dir, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
-        replayed = run_pytest(clone, "-n2", plugins=(*ASYNC, "xdist.plugin"), UPSTREAM=upstream.url)
+        replayed = run_pytest(clone, "-n2", plugins=(*ASYNC, "xdist.plugin"), installed=True, UPSTREAM=upstream.url)
         assert replayed.passed == recorded.passed
         assert "did not make" not in replayed.out
         assert upstream.seen == []
@@ -139,4 +140,4 @@ def test_an_unrelated_suite_imports_nearly_nothing(box):
         "    found = {name for name in sys.modules if name.startswith(heavy)}\n"
         "    assert found <= {'forkmind', 'forkmind._version', 'forkmind.errors', 'forkmind.pytest_plugin'}\n"
     )
-    assert run_pytest(box).passed == {"test_it"}
+    assert run_pytest(box, installed=True).passed == {"test_it"}

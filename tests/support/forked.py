@@ -1,4 +1,4 @@
-"""Runs the `forkmind` command in a process that is forked with its imports already done.
+"""Runs the `forkmind` command, or pytest, in a process that is forked with its imports already done.
 
 It is a real process, with its own environment, signals, file descriptors and exit status. Only Python's start-up is
 skipped. The fork comes from multiprocessing's fork server, since a test's own process has threads and open databases.
@@ -19,21 +19,25 @@ from multiprocessing import forkserver, reduction
 from pathlib import Path
 from unittest import mock
 
+import pytest
+
 from forkmind.cli import main
 from tests.support import ROOT
 from tests.support.quick import skip_if_quick
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _STARTING = threading.Lock()
+_ENTRY_POINTS = {"forkmind": main, "pytest": pytest.main}
 
 
 class ForkedCommand:
     """A running command, with the part of `subprocess.Popen` that tests use. The streams are open files."""
 
-    def __init__(self, args, *, cwd, env, stdin, stdout, stderr):
+    def __init__(self, args, *, cwd, env, stdin, stdout, stderr, program="forkmind"):
         self.args = args
         descriptors = [_Descriptor(stream.fileno()) for stream in (stdin, stdout, stderr)]
-        self._process = _CONTEXT.Process(target=_become_command, args=(args, cwd, env, descriptors), daemon=True)
+        command = (program, args, cwd, env, descriptors)
+        self._process = _CONTEXT.Process(target=_become_command, args=command, daemon=True)
         with _STARTING:
             _start_fork_server()
             self._process.start()
@@ -65,14 +69,15 @@ class ForkedCommand:
         self.send_signal(signal.SIGKILL)
 
 
-def run(args, *, cwd, env, stdin):
+def run(args, *, cwd, env, stdin, program="forkmind"):
     """Returns what `subprocess.run` would, once the command has ended and its output is closed."""
     skip_if_quick()
     their_stdin, our_stdin = _pipe()
     our_stdout, their_stdout = _pipe()
     our_stderr, their_stderr = _pipe()
     with their_stdin, their_stdout, their_stderr:
-        command = ForkedCommand(args, cwd=cwd, env=env, stdin=their_stdin, stdout=their_stdout, stderr=their_stderr)
+        streams = {"stdin": their_stdin, "stdout": their_stdout, "stderr": their_stderr}
+        command = ForkedCommand(args, cwd=cwd, env=env, program=program, **streams)
     with our_stdout, our_stderr, ThreadPoolExecutor(3) as pool:
         try:
             pool.submit(_write_and_close, our_stdin, stdin)
@@ -115,7 +120,7 @@ def _start_fork_server():
         forkserver.ensure_running()
 
 
-def _become_command(args, cwd, env, descriptors):
+def _become_command(program, args, cwd, env, descriptors):
     """Runs in the new process."""
     for standard, received in enumerate(descriptors):
         os.dup2(received, standard)
@@ -129,8 +134,8 @@ def _become_command(args, cwd, env, descriptors):
     os.environ.clear()
     os.environ.update(env)
     tempfile.tempdir = None  # So that TMPDIR is read again.
-    sys.argv = [str(Path(sys.executable).with_name("forkmind")), *args]
+    sys.argv = [str(Path(sys.executable).with_name(program)), *args]
     try:
-        main()
+        sys.exit(_ENTRY_POINTS[program]())
     finally:
         atexit._run_exitfuncs()  # multiprocessing leaves by `os._exit`.
