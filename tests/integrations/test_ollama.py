@@ -111,7 +111,6 @@ def test_a_result_is_named_by_its_place(box, upstream, steps):
 
 
 def test_a_server_keeps_its_own_routes(box, upstream):
-    box.configure_user(f'[providers.ollama]\nurl = "{upstream.url}"')
     box.start()
     with ollama.Client(host=f"{box.url}/p/ollama") as client:
         assert client.list().models[0].model == "qwen3"

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from forkmind.providers import mock
 from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.neutral import Reasoning, Text, ToolCall, Usage
 from forkmind.wire.ollama import OLLAMA, OLLAMA_GENERATE
@@ -101,3 +102,8 @@ def test_results_are_put_in_the_order_of_their_calls():
         {"role": "tool", "content": "B", "tool_name": "b"},
     ]
     assert request["stream"] is False
+
+
+def test_the_mock_refuses_an_embedding_in_ollamas_shape():
+    [body] = mock.answer("POST", "/api/embed", b"{}")._chunks
+    assert "The mock provider has no /api/embed" in json.loads(body)["error"]

@@ -11,9 +11,8 @@ from typing import Any
 
 from forkmind.providers import cleanup_model
 from forkmind.providers.answer import ReadyAnswer, error_answer, json_answer, rendered_answer
-from forkmind.wire.chat import CHAT
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.dialects import dialect_at
+from forkmind.wire.dialects import dialect_at, likely_dialect
 from forkmind.wire.jsontext import Json, as_list, as_object, as_objects, dumps, loads_or_text
 from forkmind.wire.neutral import Part, Text, ToolCall, ToolResult, Usage, describe
 
@@ -34,7 +33,8 @@ def answer(method: str, path: str, body: bytes, script: MockScript | None = None
     if path.endswith(":countTokens"):
         return json_answer(200, {"totalTokens": _count_tokens(body)})
     if dialect is None:
-        return error_answer(CHAT, 404, "not_found", f"The mock provider has no {path}. Choose a real provider for it.")
+        message = f"The mock provider has no {path}. Choose a real provider for it."
+        return error_answer(likely_dialect(path), 404, "not_found", message)
     request = as_object(loads_or_text(body))
     if not dialect.history(request):
         message = f"The mock provider needs a JSON request with `{dialect.history_field}`."

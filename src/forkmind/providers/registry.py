@@ -11,6 +11,7 @@ from forkmind.errors import InputError
 from forkmind.providers.urls import UrlOrigin, check_base_url, is_loopback, join_path, origin, without_secrets
 from forkmind.settings import Settings
 from forkmind.wire.dialects import DIALECTS, dialect_at, dialect_named
+from forkmind.wire.ollama import OLLAMA
 
 # How the URL was chosen: by the provider's name, as a base URL, or as exactly where a program already
 # sent its calls, in which case nothing is added to it.
@@ -56,6 +57,8 @@ class Provider:
     def whole_path(self, path: str) -> str:
         """A call's path, joined to that of the provider's URL."""
         exact = self.route == "exact"
+        if self.speaks(OLLAMA.name) and path.startswith("/api/"):  # Its URL may have a /v1, which these paths lack.
+            return OLLAMA.paths.join(self.parts.path, path, exact=exact)
         if self.url == GEMINI.url and path in ("/v1/chat/completions", "/v1/embeddings"):
             return _GOOGLES_OPENAI_BASE + path.removeprefix("/v1")
         if self.dialect == GEMINI.dialect and dialect_at(path) is None:  # Its /v1/files looks like OpenAI's.
