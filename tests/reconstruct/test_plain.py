@@ -180,6 +180,7 @@ def test_a_file_that_gives_nothing_is_refused_with_the_cause(box, options, messa
 
 def test_a_folder_is_read_but_for_its_files_of_another_kind(box):
     (box.dir / "logs").mkdir()
+    (box.dir / "logs/0.jsonl").touch()
     (box.dir / "logs/a.jsonl").write_text(LINE)
     (box.dir / "logs/_meta.json").write_text('{"version": 1}')
     result = box.json("import", "logs")
@@ -187,9 +188,32 @@ def test_a_folder_is_read_but_for_its_files_of_another_kind(box):
     assert result["notes"] == ["Left out: files of another kind (1)."]
 
 
-def test_unknown_roles_get_a_remedy(box):
-    _, result = imported(box, json.dumps([{"role": "human", "content": "Hi"}, {"role": "ai", "content": "Hello."}]))
-    assert any("the role `assistant`" in note for note in result.notes)
+@pytest.mark.parametrize("role", ["Assistant", " assistant ", "ai"])
+def test_a_role_in_another_spelling_is_understood(box, role):
+    project, _ = imported(box, json.dumps([CHAT[0], {**CHAT[1], "role": role}, *CHAT[2:]]))
+    assert project.node("talk:2").request["messages"] == CHAT[:3]
+
+
+def test_a_conversation_in_sharegpts_form_is_read(box):
+    turns = [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello."}]
+    project, _ = imported(box, json.dumps({"conversations": turns}))
+    assert project.node("talk:1").request == {"messages": [{"role": "user", "content": "Hi"}]}
+    assert project.node("talk:1").turn.text == "Hello."
+
+
+def test_an_unknown_role_is_named_and_not_taken_for_the_user(box):
+    _, result = imported(box, json.dumps([CHAT[0], {"role": "agent", "content": "Wait."}, CHAT[3]]))
+    assert result.attempts == 0
+    assert "message 2 of its conversation has the role 'agent'" in result.skipped[0]
+
+
+def test_calls_after_a_damaged_message_lack_history(box):
+    lines = [json.dumps(message) for message in CHAT]
+    lines[2] = lines[2][:-5]
+    project, _ = imported(box, "\n".join(lines))
+    assert "history" not in project.node("talk:1").meta.reconstructed.lacks
+    assert "history" in project.node("talk:2").meta.reconstructed.lacks
+    assert "Some have other gaps" in box.cli("steps", "talk").out
 
 
 def test_the_mark_survives_an_export_through_a_pipe(box):

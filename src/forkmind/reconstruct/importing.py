@@ -97,6 +97,7 @@ def _refuse_wrapped_messages(values: list[Any], name: str) -> None:
 
 def _files_below(folder: Path) -> list[Path]:
     paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES and path.is_file())
+    paths = [path for path in paths if path.stat().st_size]  # Claude Code leaves empty ones.
     return [path for path in paths if not any(name.startswith(".") for name in path.relative_to(folder).parts)]
 
 

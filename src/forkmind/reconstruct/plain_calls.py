@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from forkmind.errors import InputError
-from forkmind.reconstruct.plain_forms import PlainForm, form_of
+from forkmind.reconstruct.plain_forms import PlainForm, form_of, known_role
 from forkmind.reconstruct.source import Lack, SourceCall
 from forkmind.timetravel.edit.tools import set_tools
 from forkmind.wire.chat import CHAT
@@ -31,8 +31,7 @@ class PlainConversation:
     @staticmethod
     def of(wrapper: Json) -> "PlainConversation":
         """Read an object whose `messages` are all messages. Its fields that no request has are left out."""
-        # `weight` is for fine-tuning, and providers refuse it in a request.
-        messages = [without_fields(message, "weight") for message in wrapper["messages"]]
+        messages = [_as_sent(message) for message in wrapper["messages"]]
         tools = _tools_in(wrapper)
         form = form_of(messages, tools)
         dialect = form.dialect
@@ -59,7 +58,9 @@ class PlainConversation:
         """How many messages follow the last reply. No call holds them."""
         return len(self.messages) - self.replies[-1].stop
 
-    def calls(self) -> Iterator[SourceCall]:
+    def calls(self, *, after_damage: int = 0) -> Iterator[SourceCall]:
+        """`after_damage` is how many of the last messages follow a damaged line, which may have been a message."""
+        first_doubtful = len(self.messages) - after_damage
         dialect = self.form.dialect
         lacks = self._lacks()
         parent = None
@@ -72,7 +73,7 @@ class PlainConversation:
                 model=self.model,
                 request={**self.fields, dialect.history_field: self.messages[: reply.start]},
                 response=self.form.response(self.messages[reply.start : reply.stop]),
-                lacks=lacks,
+                lacks=(*lacks, "history") if reply.stop > first_doubtful else lacks,
             )
             parent = call_id
 
@@ -88,6 +89,12 @@ class PlainConversation:
             "times": False,
         }
         return tuple(lack for lack, given in is_given.items() if not given)
+
+
+def _as_sent(message: Json) -> Json:
+    """The message with its role as an API spells it, and without the `weight` that only fine-tuning takes."""
+    sent = without_fields(message, "weight")
+    return {**sent, "role": known_role(sent["role"])} if "role" in sent else sent
 
 
 def _tools_in(wrapper: Json) -> list[Json]:

@@ -18,6 +18,8 @@ _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking",
 _BEDROCK_BLOCKS = ("text", "toolUse", "toolResult", "reasoningContent", "image", "document")
 _RESPONSES_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _RESPONSES_ITEM_ENDINGS = ("_call", "_call_output", "reasoning")
+_ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")
+_ROLE_SYNONYMS = {"human": "user", "ai": "assistant", "gpt": "assistant"}  # LangChain's and ShareGPT's.
 _COMMON_SETTINGS = ("temperature", "top_p", "tool_choice")
 
 
@@ -79,6 +81,12 @@ def is_message(value: Any) -> bool:
     if "role" not in value:
         return as_text(value.get("type")).endswith(_RESPONSES_ITEM_ENDINGS)
     return isinstance(value["role"], str) and any(name in value for name in _CONTENT_FIELDS)
+
+
+def known_role(written: str) -> str | None:
+    """The role as an API spells it. None for an unknown one, which must not pass for the user's."""
+    role = written.strip().lower()
+    return role if role in _ROLES else _ROLE_SYNONYMS.get(role)
 
 
 def form_of(messages: list[Json], tools: list[Json]) -> PlainForm:

@@ -12,6 +12,7 @@ def steps(
     run: Annotated[str, Argument(help="A run's name, its id, or `last`.")] = "last", as_json: AsJson = False
 ) -> None:
     """List a run's steps: each tool call with its result, files, tokens and cost."""
+    from forkmind.cli.render.reconstructed import marks_in_words
     from forkmind.cli.render.steps import step_lines
     from forkmind.history.models import Page
     from forkmind.history.read.steps.listing import all_steps, nested
@@ -23,7 +24,7 @@ def steps(
     elif run_steps:
         console = terminal.console()
         console.print(*step_lines(nested(run_steps), console.width), sep="\n", soft_wrap=True)
-        for mark in dict.fromkeys(step.reconstructed for step in run_steps if step.reconstructed):
-            console.print(terminal.inline(f"Steps were {mark.in_words()}.", "cyan"))
+        if marks := [step.reconstructed for step in run_steps if step.reconstructed]:
+            console.print(terminal.inline(marks_in_words(marks), "cyan"))
     else:
         terminal.note("That run has no steps: its program has made no call to a model.")

@@ -49,7 +49,8 @@ def print_comparison(comparison: Comparison, full: bool) -> None:
     console = terminal.console()
     for line in lines:
         console.print(line, soft_wrap=True)
-    console.print("", _figures(comparison))
+    console.print()
+    console.print(_figures(comparison))
 
 
 def _header(comparison: Comparison) -> Iterator[Text]:
