@@ -2,6 +2,7 @@
 
 import json
 
+from forkmind.wire.responses import RESPONSES
 from tests.support.transcripts import append_lines, at, calls_of, now, parents
 
 CALL = {"type": "function_call", "call_id": "c1", "name": "look", "arguments": "{}"}
@@ -162,3 +163,10 @@ def test_a_subagent_whose_task_is_an_encrypted_agent_message_is_linked_to_its_ca
     assert link.step == 1
     assert link.call == 1
     assert "Message Type: NEW_TASK" in box.cli("show", "farm:3").out
+
+
+def test_a_subagents_report_can_be_blamed_and_edited():
+    report = {"type": "agent_message", "content": [{"type": "input_text", "text": "Nine goats"}]}
+    assert [slot.text for slot in RESPONSES.slot_finder.in_item(report)] == ["Nine goats"]
+    RESPONSES.editor.set_text(report, "Ten goats")
+    assert report["content"] == [{"type": "input_text", "text": "Ten goats"}]

@@ -28,7 +28,7 @@ class ResponsesSlotFinder:
         fields = as_object(item)
         call_id = read_id(fields.get("call_id"))
         match as_text(fields.get("type")) or "message":
-            case "message":
+            case "message" | "agent_message":
                 kind: SlotKind = "system" if read_role(fields.get("role")) == "system" else "message"
                 yield from openai_content_slots(fields.get("content"), ("content",), kind, "input_text")
             case "reasoning" if not fields.get("encrypted_content"):
