@@ -90,11 +90,12 @@ def test_spans_without_content_are_rejected_with_the_remedy_in_both_encodings(se
         (b"[]", JSON, 400, "resourceSpans"),
         (b"\xff\xff", PROTOBUF, 400, "not OTLP protobuf"),
         (b"{}", JSON | GZIP, 400, "cannot be decompressed"),
+        (gzip.compress(b"")[:10], PROTOBUF | GZIP, 400, "stops before its end"),
         (b"{}", {"content-type": "text/plain"}, 415, "Content-Type"),
         (gzip.compress(bytes(1 << 20)) * 21, JSON | GZIP, 413, "over 20 MiB"),
         (b"{}", JSON | {"origin": "https://elsewhere.example"}, 403, "forbidden"),
     ],
-    ids=["json", "shape", "protobuf", "gzip", "type", "size", "origin"],
+    ids=["json", "shape", "protobuf", "gzip", "cut", "type", "size", "origin"],
 )
 def test_a_bad_export_is_refused(served, body, headers, status, words):
     reply = served.http("POST", "/v1/traces", body, headers)

@@ -59,12 +59,15 @@ async def _read_body(request: Request) -> bytes:
 
 
 def _decompressed(body: bytes, content_encoding: str) -> bytes:
+    decoder = Decoder(content_encoding, _MAX_EXPORT_BYTES)
     try:
-        return Decoder(content_encoding, _MAX_EXPORT_BYTES).feed(body)
+        export = decoder.feed(body)
+        decoder.finish()
     except TooLargeError:
         raise _too_large() from None
     except UndecodableError as error:
         raise InputError(f"The export cannot be decompressed: {error}. Check its Content-Encoding.") from error
+    return export
 
 
 def _went_to_this_server(span: OtlpSpan, request: Request) -> bool:

@@ -46,6 +46,10 @@ class _Zlib:
                 yield piece
             data = inflater.unused_data
 
+    @property
+    def is_unfinished(self) -> bool:
+        return self._inflater is not None and not self._inflater.eof
+
     def _window_bits(self, first_byte: int) -> int:
         """Tells zlib which header to expect. Servers send "deflate" both with zlib's, as specified, and with none."""
         if self._gzip:
@@ -118,6 +122,11 @@ class Decoder:
                 raise UndecodableError(str(error)) from error
             chunk = decoded.getvalue()
         return chunk
+
+    def finish(self) -> None:
+        """Refuse gzip or deflate data that stopped before its end."""
+        if any(isinstance(step, _Zlib) and step.is_unfinished for step in self._steps):
+            raise UndecodableError("the data stops before its end")
 
 
 def decode_if_possible(body: bytes, content_encoding: str, max_bytes: int = MAX_BODY_BYTES) -> bytes:
