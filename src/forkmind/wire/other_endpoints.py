@@ -66,6 +66,9 @@ IN_CONVERSATION = OtherEndpoint(methods=("GET", "POST", "DELETE"), pattern=f"/co
 
 _ENDPOINTS = (
     OtherEndpoint(methods=("POST",), pattern="/(embeddings|rerank)", charges="input", repeatable=True),
+    # Cohere's own API has no dialect, so its chat is kept as bytes, with unknown tokens.
+    OtherEndpoint(methods=("POST",), pattern="/v2/embed", charges="input", repeatable=True),
+    OtherEndpoint(methods=("POST",), pattern="/v2/chat", charges="input and output"),
     OtherEndpoint(methods=("POST",), pattern="/api/embed", dialect=OLLAMA, charges="input", repeatable=True),
     OtherEndpoint(methods=("GET",), pattern="/api/(tags|ps|version)", dialect=OLLAMA, repeatable=True),
     OtherEndpoint(methods=("POST",), pattern="/api/show", dialect=OLLAMA, repeatable=True),
