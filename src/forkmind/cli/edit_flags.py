@@ -11,7 +11,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,8 +27,22 @@ if TYPE_CHECKING:
     from forkmind.timetravel.rerun.options import GivenCall
 
 _PANEL = "Edits"
+
+
+def _pair_option(flag: str, metavar: str, help_text: str) -> Any:
+    """An option that repeats and takes two values. `CommandWithValueNames` knows it by its metavar."""
+    return Option(flag, metavar=metavar, parser=lambda pair: pair, help=help_text, rich_help_panel=_PANEL)
+
+
 System = Annotated[str | None, Option(help="A new system prompt.", rich_help_panel=_PANEL)]
 SystemFile = Annotated[Path | None, Option(help="The same, from a file.", rich_help_panel=_PANEL)]
+SystemFiles = Annotated[
+    list[Path] | None, Option("--system-file", help="The same, from a file. Repeatable.", rich_help_panel=_PANEL)
+]
+Replacements = Annotated[list[Any] | None, _pair_option("--replace", "OLD NEW", "Replace a text in each prompt.")]
+Patches = Annotated[
+    list[Any] | None, _pair_option("--patch", "OLD_FILE NEW_FILE", "Make a template's change in each prompt.")
+]
 ToolsFile = Annotated[Path | None, Option(help="New tools, from a JSON list.", rich_help_panel=_PANEL)]
 LastMessage = Annotated[str | None, Option("--message", "-m", help="A new last user message.", rich_help_panel=_PANEL)]
 At = Annotated[
@@ -36,6 +51,15 @@ At = Annotated[
 ]
 Results = Annotated[
     list[str] | None, Option("--result", metavar="CALL_ID=TEXT", help="A new tool result.", rich_help_panel=_PANEL)
+]
+FixedResults = Annotated[
+    list[str] | None,
+    Option(
+        "--tool-result",
+        metavar="TOOL=TEXT",
+        help="A fixed result for a tool that the baseline never called.",
+        rich_help_panel="Route",
+    ),
 ]
 Replies = Annotated[
     list[str] | None,
@@ -75,6 +99,9 @@ class EditFlags:
 
     system: str | None = None
     system_file: Path | None = None
+    system_files: list[Path] | None = None  # For `variants`.
+    replacements: list[tuple[str, str]] | None = None
+    patches: list[tuple[str, str]] | None = None
     tools_file: Path | None = None
     models: list[str] | None = None
     provider: str | None = None
@@ -105,6 +132,41 @@ class EditFlags:
                 edits.append(Edit(**shared_fields, hint=hint, model=model, name=name or None))
         return edits
 
+    def variants(self) -> list["Edit"]:
+        """Make one edit for each prompt file with each hint and model. Their names quote no prompt."""
+        from forkmind.timetravel.edit.edits import Edit
+
+        system_files: Sequence[Path | None] = self.system_files or (self.system_file,)
+        named_hints: Sequence[tuple[str | None, str | None]] = [(None, None)]
+        if self.hints:
+            split_hints = enumerate(map(_split_hint, self.hints), 1)
+            named_hints = [(name or f"hint {number}", text) for number, (name, text) in split_hints]
+        models: Sequence[str | None] = self.models or (None,)
+
+        variants = []
+        for system_file in system_files:
+            shared_fields = replace(self, system_file=system_file)._shared_fields()
+            for (hint_name, hint), model in product(named_hints, models):
+                name = ", ".join(part for part in (self._file_label(system_file), hint_name, model) if part)
+                variants.append(Edit(**shared_fields, hint=hint, model=model, name=name or self._shared_label()))
+        return variants
+
+    def _file_label(self, system_file: Path | None) -> str | None:
+        """A prompt file's name, with its folder if another has the same name."""
+        if system_file is None:
+            return None
+        namesakes = {path for path in self.system_files or () if path.name == system_file.name}
+        return system_file.as_posix() if len(namesakes) > 1 else system_file.name
+
+    def _shared_label(self) -> str | None:
+        """A name for the changes that every variant has."""
+        labels = [Path(new_file).name for _, new_file in self.patches or ()]
+        if self.replacements:
+            labels.append("replaced text")
+        if self.tools_file:
+            labels.append(self.tools_file.name)
+        return ", ".join(labels) or None
+
     def single_edit(self, command: str) -> "Edit":
         """Make the edit for a command that cannot try several side by side."""
         edits = self.edits()
@@ -126,6 +188,8 @@ class EditFlags:
         return {
             "request": self.request,
             "system": system,
+            "replace": parse_replacements(self.replacements),
+            "patch": read_patches(self.patches),
             "tools": read_tools(self.tools_file) if self.tools_file else None,
             "message": self.message,
             "messages": {int(number): text for number, text in texts_by_number.items()},
@@ -136,6 +200,30 @@ class EditFlags:
             "set": {path: _json_or_string(text) for path, text in assignments.items()},
             "unset": self.removals or [],
         }
+
+
+def parse_replacements(pairs: Sequence[tuple[str, str]] | None) -> dict[str, str]:
+    """Read each `--replace OLD NEW`."""
+    replacements: dict[str, str] = {}
+    for old, new in pairs or ():
+        if replacements.setdefault(old, new) != new:
+            raise InputError(f"{old[:60]!r} is replaced twice. Replacements add up, so try each in a run of its own.")
+    return replacements
+
+
+def read_patches(pairs: Sequence[tuple[str, str]] | None) -> dict[str, str]:
+    """Read the files of each `--patch OLD_FILE NEW_FILE`."""
+    patches: dict[str, str] = {}
+    for old_file, new_file in pairs or ():
+        old, new = read_text(Path(old_file)), read_text(Path(new_file))
+        if patches.setdefault(old, new) != new:
+            raise InputError(f"{old_file} is patched twice. Patches add up, so try each in a run of its own.")
+    return patches
+
+
+def parse_fixed_results(values: list[str] | None) -> dict[str, str]:
+    """Read each `--tool-result TOOL=TEXT`."""
+    return _parse_pairs(values, "--tool-result", "TOOL=TEXT")
 
 
 def parse_replies(values: list[str] | None) -> dict[int, str]:

@@ -7,6 +7,8 @@ from typing import Any, get_args
 
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
+_PAIRS = ("OLD NEW", "OLD_FILE NEW_FILE")
+
 
 def value_name(option: TyperOption) -> str:
     """Name an option's value: by its metavar, else by its choices, else by the last word of its flag."""
@@ -45,7 +47,13 @@ def _name_values(parameters: list[Any]) -> None:
 
 
 class CommandWithValueNames(TyperCommand):
-    """A command whose help shows `value_name` after each option."""
+    """A command whose help shows `value_name` after each option. An option that is named for a pair takes two."""
+
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__(*args, **keywords)
+        for parameter in self.params:
+            if parameter.metavar in _PAIRS:
+                parameter.nargs = 2  # Typer has no way to declare an option that repeats and takes two values.
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
         _name_values(self.get_params(ctx))

@@ -112,6 +112,9 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
         junit: Annotated[Path | None, Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")] = None,
         system: edit_flags.System = None,
         system_file: edit_flags.SystemFile = None,
+        replacements: edit_flags.Replacements = None,
+        patches: edit_flags.Patches = None,
+        tools_file: edit_flags.ToolsFile = None,
         models: edit_flags.Models = None,
         provider: edit_flags.Provider = None,
         upstream: Annotated[
@@ -150,6 +153,9 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
         flags = EditFlags(
             system=system,
             system_file=system_file,
+            replacements=replacements,
+            patches=patches,
+            tools_file=tools_file,
             models=models,
             provider=provider,
             upstream=upstream,

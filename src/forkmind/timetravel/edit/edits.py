@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from forkmind.errors import InputError
+from forkmind.timetravel.edit.text_changes import change_text, text_changes
 from forkmind.timetravel.edit.tools import set_tools
 from forkmind.timetravel.jsonpath import Removal, set_path, steps_of
 from forkmind.wire.dialect import Dialect, ResultSlot
@@ -38,6 +39,8 @@ class Edit(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fie
     unset: list[str] = []
     hint: str | None = None
     tools: list[dict[str, Any]] | None = None  # In place of the request's own, as OpenAI, Anthropic or MCP writes them.
+    replace: dict[str, str] = {}  # Texts in the prompt, each with its new text.
+    patch: dict[str, str] = {}  # The whole text of a prompt's template, with that of the changed template.
 
 
 def check_edit(edit: Edit) -> Edit:
@@ -51,6 +54,7 @@ def check_edit(edit: Edit) -> Edit:
             "A model or a message cannot be empty. Give a text, or remove the message by editing the whole request.",
             options=("edit",),
         )
+    text_changes(edit.replace, edit.patch)
     return edit
 
 
@@ -73,6 +77,8 @@ def edit_settings(dialect: Dialect, request: Json, edit: Edit) -> None:
     """
     if edit.system is not None:
         dialect.editor.set_system(request, edit.system)
+    for change in text_changes(edit.replace, edit.patch):
+        change_text(dialect, request, change)
     if edit.tools is not None:
         set_tools(dialect, request, edit.tools)
     if edit.model is not None:

@@ -61,14 +61,14 @@ class RequestRewriter:
         reasoning valid. `recorded` is for a fork: a request that still equals it is not made fit, so that it is
         another attempt of its node. With `note_reasoning`, the user is told when reasoning is left out.
         """
-        # 1. Set aside the messages that this provider has seen under this edit.
-        live_items = []
-        if live_from is not None:
-            live_items = self._history(request)[live_from:]
-            del self._history(request)[live_from:]
-
-        # 2. Change the system prompt, the model and other fields.
+        # 1. Change the prompt, the model and other fields. That can change the number of system messages.
+        live_count = 0 if live_from is None else len(self._history(request)[live_from:])
         edit_settings(self.dialect, request, self.edit)
+
+        # 2. Set aside the messages that this provider has seen under this edit.
+        older_count = max(0, len(self._history(request)) - live_count)
+        live_items = self._history(request)[older_count:]
+        del self._history(request)[older_count:]
 
         # 3. Take out of the older history what this model and provider would refuse.
         dropped = self._drop_stale_reasoning(request, source)

@@ -17,6 +17,7 @@ from forkmind.history.records import NewAttempt
 from forkmind.history.write.lineage import Parent
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit, has_changes
+from forkmind.timetravel.edit.prompt_check import PromptCheck
 from forkmind.timetravel.edit.rewrite import HistorySource, RequestRewriter
 from forkmind.timetravel.edit.rules.refusals import refused_parameter
 from forkmind.timetravel.rerun.conversation_turns import ConversationTurns, conversation_of
@@ -52,6 +53,7 @@ class LiveEditor(Hook):
         self.sent = 0
         self.refused = 0
         self.standing_edits = StandingEdits(edit)
+        self.prompt_check = PromptCheck(edit)
         self._database = database
         self._edit = edit
         self._unedited = unedited
@@ -119,6 +121,8 @@ class LiveEditor(Hook):
         request = copy.deepcopy(whole)
         if edit.messages or edit.results:
             self.standing_edits.apply(dialect, request)
+        if (edit.replace or edit.patch) and self.prompt_check.unmade:
+            self.prompt_check.add([(dialect, request)])
         rewriter.rewrite(request, source, live_from=self._first_live_length(dialect, whole[dialect.history_field]))
         request = rewriter.finish(request, edit.hint, call.notes, accepted=None if source.foreign else whole)
         for note in call.notes:

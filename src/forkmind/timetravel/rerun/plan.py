@@ -18,11 +18,12 @@ from forkmind.providers.sdks import GEMINI_SDK, placeholder_keys
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.edits import Edit, check_edit, has_changes, history_paths
+from forkmind.timetravel.edit.prompt_check import check_prompts
 from forkmind.timetravel.matching import Masks, Matcher
 from forkmind.timetravel.rerun.cassette import RecordedCall, recorded_calls_of
 from forkmind.timetravel.rerun.dictation import Dictation, read_dictations
 from forkmind.timetravel.rerun.options import RerunOptions
-from forkmind.timetravel.rerun.standing_edits import first_edited_step
+from forkmind.timetravel.rerun.standing_edits import first_edited_step, whole_requests
 from forkmind.timetravel.restore.sources import store_serves
 from forkmind.wire.gemini import GEMINI
 from forkmind.wire.ollama import OLLAMA, OLLAMA_GENERATE
@@ -71,6 +72,8 @@ def plan_rerun(
     _check_shell_command(options.check)
     dictations = read_dictations(options, len(recorded_calls))
     live_from = _first_live_step(database, options, recorded_calls)
+    edited_calls = [call for call in recorded_calls if (call.meta.step or 1) >= (live_from or 1)]
+    warnings = check_prompts(options.edit, whole_requests(database, edited_calls or recorded_calls))
     Matcher(masks, [])  # A bad mask is reported as bad input, whatever the run holds.
     other_answers = (call.meta.has_answer for call in other_calls_of(database, recorded.id))
     if options.offline and not any(call.has_answer for call in recorded_calls) and not any(other_answers):
@@ -81,6 +84,7 @@ def plan_rerun(
         )
 
     redirection = _redirection_for(settings, recorded, recorded_calls, command, cwd, options)
+    redirection.notes.extend(warnings)
     # Only a run that called Gemini gets a key for it, since many programs choose their provider by the keys.
     if options.offline and any(call.dialect is GEMINI for call in recorded_calls):
         redirection.env |= placeholder_keys(redirection.env, [GEMINI_SDK])

@@ -127,6 +127,8 @@ def _unmet_request(plan: RerunPlan, execution: Execution) -> str | None:
         return f"The program never came to step {min(hooks.playback.unspoken)}, so its dictated answer was not given."
     if unapplied := hooks.editor.standing_edits.unapplied:
         return f"No live request had {' or '.join(unapplied)}, so that edit was never made."
+    if unmade := hooks.editor.prompt_check.unmade:
+        return f"{unmade[0].in_words()} matched no live request, so that edit was never made."
     return _unused_calls(plan, execution) if plan.options.strict else None
 
 

@@ -5,7 +5,7 @@ So a number or an id is looked up once, in the first live request that has it. A
 """
 
 import copy
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -85,11 +85,9 @@ class StandingEdits:
         return texts
 
 
-def first_edited_step(database: Database, recorded_calls: Sequence[RecordedCall], edit: Edit) -> int:
-    """The first recorded step whose request has a message or a result that the edit names. All must be in the run."""
-    standing_edits = StandingEdits(edit)
+def whole_requests(database: Database, recorded_calls: Sequence[RecordedCall]) -> Iterator[tuple[Dialect, Json]]:
+    """Each call's request, with its history as a list, and written out if the provider held it."""
     reader = RequestReader()
-    edited_steps = []
     for recorded in recorded_calls:
         dialect = recorded.dialect
         request = as_object(loads_or_text(recorded.request()))
@@ -97,6 +95,14 @@ def first_edited_step(database: Database, recorded_calls: Sequence[RecordedCall]
         origin = Origin(recorded.meta.started_us, recorded.meta.parent_attempt, inferred=True)
         with database.read() as connection, suppress(MissingHistoryError):
             request = reader.expand(connection, dialect, request, origin)
+        yield dialect, request
+
+
+def first_edited_step(database: Database, recorded_calls: Sequence[RecordedCall], edit: Edit) -> int:
+    """The first recorded step whose request has a message or a result that the edit names. All must be in the run."""
+    standing_edits = StandingEdits(edit)
+    edited_steps = []
+    for recorded, (dialect, request) in zip(recorded_calls, whole_requests(database, recorded_calls), strict=True):
         if standing_edits.apply(dialect, copy.deepcopy(request)):
             edited_steps.append(recorded.meta.step or 1)
         if not standing_edits.unapplied:

@@ -12,6 +12,7 @@ from forkmind.history.read.request_reader import RequestReader
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.edit.prepare import PreparedRequest, load_edited, prepare
+from forkmind.timetravel.edit.prompt_check import check_prompts
 
 MAX_BRANCHES = 100
 _AT_ONCE = 16
@@ -88,7 +89,10 @@ def _prepare_each(dispatcher: Dispatcher, ref: str, edits: Sequence[Edit]) -> li
     with dispatcher.database.read() as connection:
         located = resolve(connection, ref)
         loaded = [load_edited(connection, reader, located, edit) for edit in edits]
-    return [
-        prepare(dispatcher.settings, dispatcher.keys, source, request, edit)
-        for (source, request), edit in zip(loaded, edits, strict=True)
-    ]
+    prepared_requests = []
+    for (source, request), edit in zip(loaded, edits, strict=True):
+        warnings = check_prompts(edit, [(source.dialect, request)])
+        prepared = prepare(dispatcher.settings, dispatcher.keys, source, request, edit)
+        prepared.notes.extend(warnings)
+        prepared_requests.append(prepared)
+    return prepared_requests

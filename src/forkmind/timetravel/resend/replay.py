@@ -4,21 +4,27 @@ A recorded result is only ever given to the same call. Where the model does some
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
 from forkmind.history.models import Model
 from forkmind.history.read.nodes import read_attempt
 from forkmind.history.read.refs import Located, attempt_ref
+from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.write.lineage import Parent
 from forkmind.store import graph
+from forkmind.store.database import Connection
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
-from forkmind.timetravel.edit.edits import Edit
+from forkmind.timetravel.edit.edits import Edit, check_edit
+from forkmind.timetravel.edit.prepare import Source, load_edited
+from forkmind.timetravel.edit.prompt_check import check_prompts
 from forkmind.timetravel.pairing import pair_calls
 from forkmind.timetravel.resend.cursor import ReplayCursor
 from forkmind.timetravel.resend.replay_path import recorded_path, step_numbers
 from forkmind.timetravel.resend.reply_swap import StaleRequestError
+from forkmind.wire.dialect import Dialect
+from forkmind.wire.jsontext import Json
 from forkmind.wire.neutral import ToolCall, calls_in
 
 
@@ -53,7 +59,7 @@ async def replay(
 
     `on_progress` gets the replay so far, before the first call and after each.
     """
-    path, planned = await asyncio.to_thread(_plan, dispatcher, start, leaf)
+    path, planned = await asyncio.to_thread(_plan, dispatcher, start, leaf, edit)
     cursor = await asyncio.to_thread(ReplayCursor, dispatcher, path, edit)
     parent = cursor.current.source.parent
     branches: list[Branch] = []
@@ -105,11 +111,21 @@ async def replay(
     return replace(so_far(), diverged_at=diverged_at, expected=expected, error=error)
 
 
-def _plan(dispatcher: Dispatcher, start: str, leaf: str | None) -> tuple[list[Located], Replay]:
+def _requests_of(connection: Connection, path: list[Located], edit: Edit) -> Iterator[tuple[Dialect, Json]]:
+    """Each step's request, the first with the edit's changes to its history."""
+    reader = RequestReader()
+    first, edited = load_edited(connection, reader, path[0], edit)
+    yield first.dialect, edited
+    for step in path[1:]:
+        source = Source.load(connection, reader, step)
+        yield source.dialect, source.request
+
+
+def _plan(dispatcher: Dispatcher, start: str, leaf: str | None, edit: Edit) -> tuple[list[Located], Replay]:
     """The recorded path, and the replay before anything is sent."""
-    notes = []
     with dispatcher.database.read() as connection:
         path = recorded_path(connection, start, leaf)
+        notes = check_prompts(check_edit(edit), _requests_of(connection, path, edit))
         refs = [attempt_ref(connection, step.node.id, step.attempt.id) for step in path]
         if not leaf and len(path) == 1 and graph.child_ids(connection, path[0].node.id):
             notes.append(
