@@ -7,7 +7,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,15 @@ class Settings:
     def token(self) -> str | None:
         """The access token, if the user has set one."""
         return self.env.get("FORKMIND_TOKEN", "").strip() or None
+
+    @property
+    def allows_code(self) -> bool:
+        """Whether the functions and commands that tests name may run. No configuration file can say so."""
+        return self.env.get("FORKMIND_ALLOW_CODE") == "1"
+
+    def allowing_code(self, allow: bool) -> "Settings":
+        """These settings, with a test's code allowed if `allow`. Otherwise the environment still decides."""
+        return replace(self, env={**self.env, "FORKMIND_ALLOW_CODE": "1"}) if allow else self
 
     @property
     def secrets(self) -> dict[str, str]:

@@ -55,10 +55,43 @@ class Pattern(Strict, frozen=True, kw_only=True):
 
 
 class Sampling(Strict, frozen=True, kw_only=True):
-    """How many trials a case needs at least, and the share of them that must pass."""
+    """How many trials a test needs at least, and the share of them that must pass."""
 
     repeat: Annotated[int, Meta(ge=1, le=1000)] = 1
     min_pass_rate: Share = 1.0
+
+
+class Limits(Strict, frozen=True, kw_only=True, omit_defaults=True):
+    """The most that one trial's answers may take together. Failed attempts, waits and the judge do not count."""
+
+    tokens: Annotated[int, Meta(ge=1)] | None = None
+    cost: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    steps: Annotated[int, Meta(ge=1)] | None = None
+    seconds: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+
+    def in_words(self) -> dict[str, str]:
+        """Return the name of each limit's check, by field."""
+        words = {}
+        if self.tokens:
+            words["tokens"] = f"at most {self.tokens} tokens"
+        if self.cost:
+            words["cost"] = f"at most ${self.cost:g}"
+        if self.steps:
+            words["steps"] = f"at most {self.steps} steps"
+        if self.seconds:
+            words["seconds"] = f"at most {self.seconds:g} s"
+        return words
+
+
+class CodeCheck(Strict, frozen=True, kw_only=True, omit_defaults=True):
+    """A check that the user wrote: either a Python `function`, as `FILE:NAME`, or a shell `command`."""
+
+    function: NonEmpty | None = None
+    command: NonEmpty | None = None
+    timeout_s: Annotated[float, Meta(gt=0, le=3600)] = 30.0
+
+    def in_words(self) -> str:
+        return f"function {self.function}" if self.function else f"command {self.command}"
 
 
 class Assertions(Strict, frozen=True, kw_only=True):
@@ -73,10 +106,15 @@ class Assertions(Strict, frozen=True, kw_only=True):
     judge: Judge | None = None
     never: Pattern | None = None
     sampling: Sampling | None = None
+    limits: Limits | None = None
+    code: list[CodeCheck] = []
 
 
 class RouteAssertions(Strict, frozen=True, kw_only=True):
-    """What a trajectory demands of a path. `before` holds pairs of tool names."""
+    """What a trajectory demands of a path. `before` holds pairs of tool names.
+
+    `results` has a fixed result, by tool name, for calls that the baseline has no result for.
+    """
 
     sequence: Sequencing = "exact"
     ignore_args: bool = False
@@ -84,3 +122,7 @@ class RouteAssertions(Strict, frozen=True, kw_only=True):
     not_called: list[NonEmpty] = []
     before: list[Annotated[list[NonEmpty], Meta(min_length=2, max_length=2)]] = []
     judge: Judge | None = None
+    results: dict[NonEmpty, str] = {}
+    sampling: Sampling | None = None
+    limits: Limits | None = None
+    code: list[CodeCheck] = []

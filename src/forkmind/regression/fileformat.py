@@ -32,6 +32,7 @@ from forkmind.wire.jsontext import Json, as_count, dumps, indent
 from forkmind.wire.neutral import ToolCall
 
 FORMAT_VERSION = 2
+_LATER_ASSERTIONS = ("never", "sampling", "limits", "code", "results")
 _PLAIN_PATH = re.compile(r"(/[\w%:@+=~-][\w%:@+=~.-]*)+/?", re.ASCII)
 
 
@@ -261,7 +262,7 @@ def encode(test: Pinned) -> Iterator[bytes]:
 def _assertion_fields(assertions: Assertions | RouteAssertions) -> Json:
     """Leave out the unused fields that an older ForkMind would refuse."""
     fields: Json = msgspec.to_builtins(assertions)
-    return {name: value for name, value in fields.items() if value or name not in ("never", "sampling")}
+    return {name: value for name, value in fields.items() if value or name not in _LATER_ASSERTIONS}
 
 
 def _indented(value: Any, margin: bytes, split_levels: int) -> Iterator[bytes]:

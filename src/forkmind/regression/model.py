@@ -169,7 +169,10 @@ class Pinned:
         words += [f"never {name}" for name in self.banned]
         if self.assertions.judge:
             words.append(f"judge {self.assertions.judge.threshold:g}")
-        if isinstance(self.assertions, Assertions) and (sampling := self.assertions.sampling):
+        if self.assertions.limits:
+            words += self.assertions.limits.in_words().values()
+        words += [check.in_words() for check in self.assertions.code]
+        if sampling := self.assertions.sampling:
             words.append(f"in {sampling.min_pass_rate:.0%} of {sampling.repeat} trials")
         return words
 
@@ -178,7 +181,10 @@ def _route_checks_in_words(assertions: RouteAssertions) -> list[str]:
     sequence = f"sequence {assertions.sequence}"
     if assertions.ignore_args:
         sequence += ", any arguments"
-    return [sequence, *(f"{before} before {after}" for before, after in assertions.before)]
+    words = [sequence]
+    words += [f"{before} before {after}" for before, after in assertions.before]
+    words += [f"a fixed result for {name}" for name in assertions.results]
+    return words
 
 
 def _answer_checks_in_words(assertions: Assertions) -> list[str]:
