@@ -9,7 +9,6 @@ from functools import partial
 from msgspec.structs import asdict, replace
 
 from forkmind.blame.behaviour import Effect, grade, was_cut_short
-from forkmind.blame.budget import Budget
 from forkmind.blame.models import BlameProgress, Cause, Link, Quote, Stage
 from forkmind.blame.opening import with_task_as_prerequisite
 from forkmind.blame.options import BlameOptions
@@ -24,6 +23,7 @@ from forkmind.errors import InputError
 from forkmind.history.models import Turn
 from forkmind.history.read.refs import Located
 from forkmind.history.records import AttemptMeta, decode_record
+from forkmind.regression.budget import Budget
 
 FIRST_LOOK_SAMPLES = 6  # Of the unchanged request, to see what the model repeats. The search then uses them too.
 _SHOWN_SUSPECTS = 3

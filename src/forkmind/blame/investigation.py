@@ -7,7 +7,6 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from forkmind.blame.behaviour import Behaviour, named_behaviour, not_shown_error
-from forkmind.blame.budget import Budget
 from forkmind.blame.chain import FIRST_LOOK_SAMPLES, Tracer
 from forkmind.blame.estimate import calls_for_fixes, load_subject
 from forkmind.blame.fixes import try_fixes
@@ -24,6 +23,7 @@ from forkmind.history.clock import now_us, to_iso
 from forkmind.history.records import new_attempt_id
 from forkmind.providers.urls import without_secrets
 from forkmind.regression.assertions import ExpectedCall
+from forkmind.regression.budget import Budget
 from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.wire.jsontext import dumps
 

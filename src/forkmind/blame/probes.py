@@ -9,13 +9,13 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from forkmind.blame.budget import Budget
 from forkmind.blame.options import BlameOptions
 from forkmind.blame.search import BudgetSpent
 from forkmind.blame.subject import Probe
 from forkmind.history.models import Turn
 from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.records import NewAttempt
+from forkmind.regression.budget import Budget
 from forkmind.regression.retry import NoAnswerError, until_complete
 from forkmind.store import graph
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher

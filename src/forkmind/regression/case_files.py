@@ -4,9 +4,10 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from forkmind.errors import InputError, NotFoundError
@@ -34,7 +35,17 @@ class Pins(Model, frozen=True):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _UnusableFile:
+class Entry:
+    """A test's name and file, without its content."""
+
+    kind: Kind
+    name: str
+    id: str
+    path: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnusableFile:
     """A file that cannot be read as a test. `name` is the one inside it, if reading got that far."""
 
     path: Path
@@ -60,6 +71,11 @@ class _UnusableFile:
         )
 
 
+def _unusable(path: Path, name: str | None, reason: str) -> UnusableFile:
+    problem = f"{path} is not usable: {reason.rstrip('.')}. Correct the file, or delete it."
+    return UnusableFile(path=path, name=name, problem=problem)
+
+
 def id_for(name: str) -> str:
     """Return the id that a new test of this name gets."""
     return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:12]
@@ -71,7 +87,7 @@ def _stems_for(name: str) -> list[str]:
     return [slug, f"{slug}-{id_for(name)}"] if slug else [id_for(name)]
 
 
-def _unusable_named(files: Sequence[_UnusableFile], name: str) -> _UnusableFile | None:
+def _unusable_named(files: Sequence[UnusableFile], name: str) -> UnusableFile | None:
     """Find the file that has this name, or holds a test of this name, or would have been chosen for one."""
     for file in files:
         if name in (file.name, file.path.name):
@@ -110,6 +126,15 @@ def _parse_json(data: bytes) -> object:
         raise InputError(f"it is not valid JSON: {error}") from error
 
 
+def version_with(test: Pinned, prompt: str | None) -> str:
+    """Return the digest of a test and the text of its prompt file."""
+    hasher = hashlib.sha256()
+    for part in fileformat.encode(test):
+        hasher.update(part)
+    hasher.update(dumps(prompt))
+    return hasher.hexdigest()
+
+
 class CaseFolder:
     """The folder that holds a project's cases, or its trajectories."""
 
@@ -120,28 +145,49 @@ class CaseFolder:
 
     def read(self) -> tuple[list[Pinned], list[str]]:
         """Return the tests, sorted by name, and what is wrong with the other files."""
-        tests, unusable = self._read_files()
-        return tests, [file.problem for file in unusable]
+        files = list(self._scan())
+        tests = sorted((file for file in files if isinstance(file, Pinned)), key=attrgetter("name"))
+        return tests, [file.problem for file in files if isinstance(file, UnusableFile)]
 
-    def _read_files(self) -> tuple[list[Pinned], list[_UnusableFile]]:
-        tests: dict[str, Pinned] = {}
+    def index(self) -> tuple[list[Entry], list[UnusableFile]]:
+        """List the tests by name, and the other files. Every file is read, but only one is in memory at a time."""
+        entries = []
         unusable = []
+        for file in self._scan():
+            if isinstance(file, UnusableFile):
+                unusable.append(file)
+            else:
+                entries.append(Entry(kind=self.kind, name=file.name, id=file.id, path=file.path))
+        return sorted(entries, key=attrgetter("name")), unusable
+
+    def load(self, entry: Entry) -> Pinned:
+        """Read a test that was listed. Raises InputError if its file no longer holds it."""
+        test = self._read_file(entry.path)
+        if isinstance(test, UnusableFile):
+            raise InputError(test.problem)
+        if test.name != entry.name:
+            raise InputError(f"{entry.path} no longer holds {entry.name}. Try again.")
+        return test
+
+    def _scan(self) -> Iterator[Pinned | UnusableFile]:
+        file_names: dict[str, str] = {}  # By the name of their test.
         for path in sorted(self._folder.glob("*.json")):
             if path.name.startswith("."):
                 continue
-            name = None
-            try:
-                _check_size(path)
-                value = skim(path, _parse_json)
-                name = as_text(as_object(value).get("name")) or None
-                test = self._decode(path, value)
-                if test.name in tests:
-                    raise InputError(f"its `name` is also that of {tests[test.name].path.name}")
-                tests[test.name] = test
-            except InputError as error:
-                problem = f"{path} is not usable: {str(error).rstrip('.')}. Correct the file, or delete it."
-                unusable.append(_UnusableFile(path=path, name=name, problem=problem))
-        return [tests[name] for name in sorted(tests)], unusable
+            file = self._read_file(path)
+            if isinstance(file, Pinned) and file_names.setdefault(file.name, path.name) != path.name:
+                file = _unusable(path, file.name, f"its `name` is also that of {file_names[file.name]}")
+            yield file
+
+    def _read_file(self, path: Path) -> Pinned | UnusableFile:
+        name = None
+        try:
+            _check_size(path)
+            value = skim(path, _parse_json)
+            name = as_text(as_object(value).get("name")) or None
+            return self._decode(path, value)
+        except InputError as error:
+            return _unusable(path, name, str(error))
 
     def _decode(self, path: Path, value: object) -> Pinned:
         if not isinstance(value, dict):
@@ -149,26 +195,31 @@ class CaseFolder:
         return fileformat.decode(self.kind, path, value)
 
     def select(self, names: Sequence[str]) -> tuple[list[Pinned], list[str]]:
-        """Return the tests with these names or ids. Without names, return all, and what is wrong with other files."""
+        """Read the tests that `entries_named` lists."""
+        entries, problems = self.entries_named(names)
+        return [self.load(entry) for entry in entries], problems
+
+    def entries_named(self, names: Sequence[str]) -> tuple[list[Entry], list[str]]:
+        """List the tests with these names or ids. Without names, list all, and what is wrong with other files."""
+        entries, unusable = self.index()
         if not names:
-            return self.read()
-        tests, unusable = self._read_files()
+            return entries, [file.problem for file in unusable]
         selected = {}
         for name in names:
-            test = self._find(tests, unusable, name)
-            if isinstance(test, _UnusableFile):
-                raise InputError(test.problem)
+            entry = self._find(entries, unusable, name)
+            if isinstance(entry, UnusableFile):
+                raise InputError(entry.problem)
             for file in unusable:
-                if file.name == test.name:  # Either file may be the one that is meant.
+                if file.name == entry.name:  # Either file may be the one that is meant.
                     raise InputError(file.problem)
-            selected[test.name] = test
+            selected[entry.name] = entry
         return list(selected.values()), []
 
     def summaries(self) -> Pins:
         tests, problems = self.read()
         return Pins(items=[test.summary(notes=[]) for test in tests], problems=problems)
 
-    def _find(self, tests: list[Pinned], unusable: list[_UnusableFile], name: str) -> Pinned | _UnusableFile:
+    def _find(self, tests: list[Entry], unusable: list[UnusableFile], name: str) -> Entry | UnusableFile:
         """Find a test by its name, or else by its id, or else among the files that cannot be read."""
         for test in tests:
             if test.name == name:
@@ -222,10 +273,12 @@ class CaseFolder:
 
     def remove(self, name: str) -> Pin:
         """Delete a test's file, even one that cannot be read."""
-        test = self._find(*self._read_files(), name)
-        test.path.unlink()
-        if isinstance(test, _UnusableFile):
-            return test.summary(self.kind, name)
+        file = self._find(*self.index(), name)
+        if isinstance(file, UnusableFile):
+            file.path.unlink()
+            return file.summary(self.kind, name)
+        test = self.load(file)
+        file.path.unlink()
         return test.summary(notes=[])
 
     def prompt_path(self, system_file: str) -> Path:
@@ -246,11 +299,7 @@ class CaseFolder:
             prompt = self.prompt_of(test)
         except InputError:
             prompt = None
-        hasher = hashlib.sha256()
-        for part in fileformat.encode(test):
-            hasher.update(part)
-        hasher.update(dumps(prompt))
-        return hasher.hexdigest()
+        return version_with(test, prompt)
 
     def prompt_of(self, test: Pinned) -> str | None:
         """Read a test's system prompt from its prompt file, if it has one."""

@@ -37,7 +37,7 @@ class RunOptions(Strict, frozen=True, kw_only=True):
 def check_options(options: RunOptions) -> None:
     """Refuse options that are out of range or contradict each other. Making a `RunOptions` checks nothing."""
     try:
-        msgspec.convert(msgspec.to_builtins(options), RunOptions)
+        msgspec.convert(msgspec.to_builtins(options), type(options))
     except (TypeError, ValueError) as error:
         raise InputError(f"An option is not usable: {error}. See docs/testing.md for their values.") from error
     check_edit(options.edit)

@@ -57,6 +57,7 @@ class Report(Model, frozen=True):
 
     `cost` sums the calls with a known price, the judge's included, and `unpriced` counts the other answers.
     `problems` names each file that could not be read, and so was not run. With any, `ok` is false.
+    `notes` has the warnings about the run's edit.
     """
 
     ok: bool
@@ -67,6 +68,7 @@ class Report(Model, frozen=True):
     unpriced: int
     results: list[Verdict]
     problems: list[str] = []
+    notes: list[str] = []
 
 
 class FinishedTest(Model, frozen=True):
@@ -84,6 +86,15 @@ def checked(name: str, holds: bool, problem: str) -> Check:
     if holds:
         return Check(name, "pass", "")
     return Check(name, "fail", problem)
+
+
+def is_breakdown(check: Check) -> bool:
+    """Return whether a failed check says nothing about the model, because a call or the judge gave no answer."""
+    if check.name == "judge":
+        return check.detail.startswith("the judge")
+    if check.name == "unverifiable":
+        return "the next request" in check.detail and check.detail.endswith("`forkmind rerun`")
+    return check.name == "answers"
 
 
 def wilson_interval(passed: int, trials: int) -> list[float]:

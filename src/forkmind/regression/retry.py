@@ -10,6 +10,7 @@ from email.utils import parsedate_to_datetime
 from forkmind.capture.call import Call
 from forkmind.errors import ForkMindError
 from forkmind.history.records import AttemptMeta, NewAttempt
+from forkmind.regression.budget import Budget
 from forkmind.regression.options import RunOptions
 from forkmind.timetravel.edit.destination import Destination
 from forkmind.timetravel.edit.dispatch import Branch, Dispatcher
@@ -85,6 +86,7 @@ class RetryingSender:
     run_id: str
     step_numbers: Iterator[int]  # Shared by all the trials of the run.
     notes: list[str]
+    budget: Budget = field(default_factory=Budget)  # Shared too.
     sent: list[Branch] = field(default_factory=list)  # Every call, with the retries and the judge's.
 
     async def send(self, destination: Destination, make_call: Callable[[], Call]) -> tuple[NewAttempt, Branch]:
@@ -96,10 +98,12 @@ class RetryingSender:
         call.labels.run = self.run_id
         call.labels.step = next(self.step_numbers)
         try:
-            async with asyncio.timeout(self.options.timeout_s):
-                attempt, branch = await self.dispatcher.send(destination, call, None, self.notes)
+            with self.budget.spending():
+                async with asyncio.timeout(self.options.timeout_s):
+                    attempt, branch = await self.dispatcher.send(destination, call, None, self.notes)
         except TimeoutError:
             raise NoAnswerError(f"no answer within {self.options.timeout_s:g} s; raise the timeout") from None
+        self.budget.add(branch)
         self.sent.append(branch)
         return attempt, branch
 

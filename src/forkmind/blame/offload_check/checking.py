@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from forkmind.blame.budget import Budget
 from forkmind.blame.offload_check.actions import StepAnswers, compare_answers, free_arguments
 from forkmind.blame.offload_check.models import CALLS_PER_STEP, OffloadCheck
 from forkmind.blame.offload_check.planning import CheckPlan
@@ -15,6 +14,7 @@ from forkmind.blame.probes import Prober
 from forkmind.blame.search import BudgetSpent
 from forkmind.blame.subject import Probe
 from forkmind.history.models import Turn
+from forkmind.regression.budget import Budget
 from forkmind.regression.retry import NoAnswerError
 from forkmind.timetravel.edit.dispatch import Dispatcher
 

@@ -7,9 +7,9 @@ Which probes it asks for depends only on the tree and the outcomes so far, so a 
 docs/blame-method.md explains the statistics.
 """
 
-from forkmind.blame.search.experiment import BudgetSpent
 from forkmind.blame.search.investigation import expected_calls, find_causes
 from forkmind.blame.search.results import ConfirmedCause, Findings, ProbeOutcome, SearchProgress, Tally
+from forkmind.regression.budget import BudgetSpent
 
 __all__ = [
     "BudgetSpent",

@@ -7,6 +7,7 @@ from typing import Generic
 
 from forkmind.blame.search.candidates import Candidates, S
 from forkmind.blame.search.results import ProbeOutcome, SearchProgress, SearchStage, Tally
+from forkmind.regression.budget import BudgetSpent
 
 Probe = frozenset[int]
 """The candidates that a request leaves out."""
@@ -18,10 +19,6 @@ Sampler = Callable[[Sequence[S], int], Awaitable[Sequence[ProbeOutcome]]]
 
 It may give recorded outcomes, oldest first, but never one that it has given before: confirmation needs fresh ones.
 """
-
-
-class BudgetSpent(Exception):
-    """Raised by a sampler that may not go on. The search then returns what it has."""
 
 
 class Experiment(Generic[S]):

@@ -8,7 +8,7 @@ from typing import Generic
 from forkmind.blame.search import verdicts
 from forkmind.blame.search.candidates import Candidates, S
 from forkmind.blame.search.confirming import SuspectTrial, confirm
-from forkmind.blame.search.experiment import UNCHANGED, BudgetSpent, Experiment, Sampler
+from forkmind.blame.search.experiment import UNCHANGED, Experiment, Sampler
 from forkmind.blame.search.narrowing import SearchQuestion, narrow
 from forkmind.blame.search.rates import BAD_OR_WANTED, WITHOUT_PREREQUISITE, OutcomeRates
 from forkmind.blame.search.results import CauseRole, ConfirmedCause, Findings, SearchProgress, SearchVerdict
@@ -19,6 +19,7 @@ from forkmind.blame.search.screening import (
     sample_up_to,
     stops_behaviour,
 )
+from forkmind.regression.budget import BudgetSpent
 
 _SAMPLES_PER_TURN = 75  # To narrow down to one suspect, before the other kind of search gets its turn.
 _TURNS = 4

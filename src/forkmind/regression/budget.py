@@ -1,11 +1,15 @@
-"""What a blame has spent, and whether it may send another call."""
+"""What a test run or a blame has spent, and whether it may send another call."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from forkmind.blame.search import BudgetSpent
 from forkmind.timetravel.edit.dispatch import Branch
+
+
+class BudgetSpent(Exception):
+    """A call may not be sent. Whoever wanted it stops, and reports what there is."""
 
 
 @dataclass(kw_only=True)
@@ -15,8 +19,8 @@ class Budget:
     A call's cost is known only afterwards, so each call in flight counts as the dearest so far.
     """
 
-    max_calls: int
-    max_cost: float | None
+    max_calls: int = sys.maxsize
+    max_cost: float | None = None
     dearest_call: float = 0.0
     held_back: int = 0  # Calls that are kept for later.
     calls: int = 0

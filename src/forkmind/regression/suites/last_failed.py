@@ -1,0 +1,67 @@
+"""Choosing the tests that did not pass when they last ran, and keeping track of which those are.
+
+Each test has its own latest verdict. So a run changes nothing for the tests that it left out or did not reach.
+"""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from forkmind.errors import InputError
+from forkmind.regression.case_files import Entry
+from forkmind.regression.results import Kind
+from forkmind.regression.suites.models import Scenario
+from forkmind.regression.suites.past import LastVerdict, change_verdicts, last_verdicts
+from forkmind.regression.suites.selection import Selection
+
+_TestKey = tuple[Kind, str]  # A test's kind and name.
+
+
+def choose_failed(store: Path, selection: Selection, variants: Collection[str]) -> tuple[list[Entry], list[str]]:
+    """Return those of the chosen tests that failed last, and what the user should know about that choice."""
+    verdicts = _by_current_name(last_verdicts(store), selection.pinned)
+    known = [entry for entry in selection.chosen if (entry.kind, entry.name) in verdicts]
+    if not known:
+        raise InputError("None of these tests has an earlier result here. Run them all once.", options=("failed",))
+    failed = [entry for entry in known if verdicts[entry.kind, entry.name].failed_on]
+
+    notes = []
+    if not failed:
+        notes.append("No test failed when it last ran, so none was run.")
+    if unknown := len(selection.chosen) - len(known):
+        notes.append(f"Left out, since they have no earlier result: {unknown} of the {len(selection.chosen)} tests.")
+    failed_on = dict.fromkeys(name for entry in failed for name in verdicts[entry.kind, entry.name].failed_on)
+    if absent := [name for name in failed_on if name not in variants]:
+        notes.append(f"Some of these tests failed on a variant that this run does not have: {'; '.join(absent)}.")
+    return failed, notes
+
+
+def save_verdicts(store: Path, selection: Selection, scenarios: Sequence[Scenario]) -> None:
+    """Note how the scenarios did. One that is undecided on some variant does not count as having passed."""
+    ids = {(entry.kind, entry.name): entry.id for entry in selection.pinned}
+    has_seen_all = len(selection.chosen) == len(selection.pinned) and not selection.unusable
+
+    def change(earlier: list[LastVerdict]) -> list[LastVerdict]:
+        verdicts = _by_current_name(earlier, selection.pinned)
+        for scenario in scenarios:
+            key = (scenario.kind, scenario.name)
+            failed_on = [cell.variant for cell in scenario.cells if cell.status in ("fail", "error")]
+            if failed_on or all(cell.status == "pass" for cell in scenario.cells):
+                verdicts[key] = LastVerdict(kind=scenario.kind, name=scenario.name, id=ids[key], failed_on=failed_on)
+        return [verdict for key, verdict in verdicts.items() if key in ids or not has_seen_all]
+
+    change_verdicts(store, change)
+
+
+def _by_current_name(verdicts: list[LastVerdict], pinned: list[Entry]) -> dict[_TestKey, LastVerdict]:
+    """File each verdict under its test's name. A test that was renamed in its file is known by its id."""
+    by_name = {(verdict.kind, verdict.name): verdict for verdict in verdicts}
+    names = {(entry.kind, entry.name) for entry in pinned}
+    orphans = {(verdict.kind, verdict.id): key for key, verdict in by_name.items() if key not in names}
+    for entry in pinned:
+        key = (entry.kind, entry.name)
+        if key not in by_name and (entry.kind, entry.id) in orphans:
+            old_key = orphans.pop((entry.kind, entry.id))
+            by_name[key] = replace(by_name.pop(old_key), name=entry.name)
+    return by_name
