@@ -16,6 +16,7 @@ from forkmind.providers.registry import Registry
 from forkmind.store.listing import Filter
 from forkmind.telemetry.exporter import Exporter
 from forkmind.timetravel.compare.inspection import inspect
+from forkmind.timetravel.edit.edits import Edit, edit_settings
 from forkmind.wire.dialects import DIALECTS
 from forkmind.wire.neutral import Head, Message, Options, Text, Tool, ToolCall, ToolResult, Usage, describe
 from tests.support import encode
@@ -115,3 +116,9 @@ def test_blame_names_the_tool_of_a_span_and_leaves_out_only_that_span(dialect):
     assert spans["Low water."].place.tool == "tide"
     assert spans["A gale."].place.tool == "wind"
     assert result_texts(dialect, cut.without([spans["Mind the bar."]])) == ["Low water.", "A gale."]
+
+
+def test_a_setting_goes_where_the_provider_reads_it(dialect):
+    request = request_of(dialect, [])
+    edit_settings(dialect, request, Edit(set={"temperature": 0.25}))
+    assert dialect.translator.options(request, []).temperature == 0.25

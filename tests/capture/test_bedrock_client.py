@@ -169,7 +169,7 @@ def test_a_fork_without_botocore_names_the_extra(box, bedrock):
     node = record(box, bedrock.url)
     with patch.dict(sys.modules, {"botocore.auth": None}):
         done = box.cli("fork", node["id"], "--system", "Be kind.", code=2)
-    assert "forkmind[bedrock]" in done.err
+    assert "`bedrock` extra" in done.err
 
 
 def test_a_rerun_serves_the_stream_and_signs_an_edit_again(box, bedrock):

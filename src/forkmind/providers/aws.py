@@ -97,7 +97,7 @@ class Signer:
         except ImportError as error:
             raise InputError(
                 f"The call to {provider.upstream} must be signed, which needs botocore. "
-                f"Install forkmind[bedrock], {_USE_A_TOKEN}."
+                f"Install ForkMind with its `bedrock` extra, {_USE_A_TOKEN}."
             ) from error
 
         request = AWSRequest("POST", url, data=body)

@@ -53,8 +53,9 @@ def test_record_keeps_each_call_of_the_sdks_and_counts_what_it_spent(box, upstre
 @pytest.mark.parametrize("path", ["/v2/chat", "/v2/embed"])
 def test_a_call_to_cohere_is_kept_as_unpriced(served, path):
     served.upstream.always(Answer([encode({"usage": {"billed_units": {"input_tokens": 5}}})]))
+    before = totals(served)
     served.http("POST", f"/p/openai{path}", {"model": "command-a"})
-    assert totals(served)["unpriced"] == 1
+    assert totals(served)["unpriced"] == before["unpriced"] + 1
 
 
 def test_a_poll_completes_its_node_once_and_later_turns_continue_from_it(served):

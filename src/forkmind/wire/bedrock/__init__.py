@@ -5,6 +5,7 @@ from forkmind.wire.bedrock.edit import BedrockEditor
 from forkmind.wire.bedrock.paths import BedrockPaths
 from forkmind.wire.bedrock.read import BedrockReader
 from forkmind.wire.bedrock.render import BedrockRenderer
+from forkmind.wire.bedrock.settings import setting_path
 from forkmind.wire.bedrock.slots import BedrockSlotFinder
 from forkmind.wire.bedrock.stream import BedrockAssembler
 from forkmind.wire.bedrock.translate import BedrockTranslator
@@ -34,6 +35,7 @@ BEDROCK = Dialect(
     key_headers=_key_headers,
     takes_aws_signature=True,
     framing=Framing(content_type=frames.CONTENT_TYPE, parser=frames.FrameParser, frame=frames.encode_frame),
+    setting_path=setting_path,
     slot_finder=BedrockSlotFinder(),
     volatile_fields=("requestMetadata",),
 )

@@ -9,6 +9,7 @@ from forkmind.wire.ollama.edit import GenerateEditor, OllamaEditor
 from forkmind.wire.ollama.paths import OllamaPaths, ollama_key_headers
 from forkmind.wire.ollama.read import OllamaReader
 from forkmind.wire.ollama.render import GenerateRenderer, OllamaRenderer
+from forkmind.wire.ollama.settings import setting_path
 from forkmind.wire.ollama.slots import OllamaSlotFinder
 from forkmind.wire.ollama.stream import OllamaAssembler
 from forkmind.wire.ollama.translate import GenerateTranslator, OllamaTranslator
@@ -25,6 +26,7 @@ OLLAMA = Dialect(
     editor=OllamaEditor(),
     translator=OllamaTranslator(),
     key_headers=ollama_key_headers,
+    setting_path=setting_path,
     slot_finder=OllamaSlotFinder(),
     framing=JSON_LINES,
 )
@@ -41,6 +43,7 @@ OLLAMA_GENERATE = Dialect(
     editor=GenerateEditor(),
     translator=GenerateTranslator(),
     key_headers=ollama_key_headers,
+    setting_path=setting_path,
     slot_finder=OllamaSlotFinder(),
     framing=JSON_LINES,
     is_single_prompt=True,
