@@ -2457,16 +2457,20 @@ export interface components {
         /**
          * Totals
          * @description Sums over some attempts. `cost` covers those with a known price; `unpriced` counts answers without one.
+         *
+         *     The tokens leave out the `uncounted` answers. A sum is null if no call has a count and some are reconstructed.
          */
         Totals: {
             attempts: number;
             errors: number;
             incomplete: number;
-            inputTokens: number;
-            outputTokens: number;
-            cachedTokens: number;
+            inputTokens: number | null;
+            outputTokens: number | null;
+            cachedTokens: number | null;
             cost: number | null;
             unpriced: number;
+            /** @default 0 */
+            uncounted?: number;
         };
         /**
          * Page[Tag]
@@ -3030,6 +3034,14 @@ export interface components {
             hint?: string | null;
             /** @default null */
             tools?: Record<string, unknown>[] | null;
+            /** @default {} */
+            replace?: {
+                [key: string]: string;
+            };
+            /** @default {} */
+            patch?: {
+                [key: string]: string;
+            };
         };
         /**
          * ReplayForm
@@ -3095,6 +3107,14 @@ export interface components {
             hint?: string | null;
             /** @default null */
             tools?: Record<string, unknown>[] | null;
+            /** @default {} */
+            replace?: {
+                [key: string]: string;
+            };
+            /** @default {} */
+            patch?: {
+                [key: string]: string;
+            };
             /** @default  */
             fromNodeId?: string;
             /** @default null */
@@ -3244,6 +3264,8 @@ export interface components {
             systemFile?: string | null;
             /** @default null */
             tools?: Record<string, unknown>[] | null;
+            /** @default null */
+            model?: string | null;
         };
         /**
          * Assertions
@@ -3268,6 +3290,10 @@ export interface components {
             never?: components["schemas"]["Pattern"] | null;
             /** @default null */
             sampling?: components["schemas"]["Sampling"] | null;
+            /** @default null */
+            limits?: components["schemas"]["Limits"] | null;
+            /** @default [] */
+            code?: components["schemas"]["CodeCheck"][];
         };
         /**
          * ToolAssertions
@@ -3319,13 +3345,39 @@ export interface components {
         };
         /**
          * Sampling
-         * @description How many trials a case needs at least, and the share of them that must pass.
+         * @description How many trials a test needs at least, and the share of them that must pass.
          */
         Sampling: {
             /** @default 1 */
             repeat?: number;
             /** @default 1 */
             minPassRate?: number;
+        };
+        /**
+         * Limits
+         * @description The most that one trial's answers may take together. Failed attempts, waits and the judge do not count.
+         */
+        Limits: {
+            /** @default null */
+            tokens?: number | null;
+            /** @default null */
+            cost?: number | null;
+            /** @default null */
+            steps?: number | null;
+            /** @default null */
+            seconds?: number | null;
+        };
+        /**
+         * CodeCheck
+         * @description A check that the user wrote: either a Python `function`, as `FILE:NAME`, or a shell `command`.
+         */
+        CodeCheck: {
+            /** @default null */
+            function?: string | null;
+            /** @default null */
+            command?: string | null;
+            /** @default 30 */
+            timeoutS?: number;
         };
         /**
          * TrajectoryRequest
@@ -3342,10 +3394,14 @@ export interface components {
             systemFile?: string | null;
             /** @default null */
             tools?: Record<string, unknown>[] | null;
+            /** @default null */
+            model?: string | null;
         };
         /**
          * RouteAssertions
          * @description What a trajectory demands of a path. `before` holds pairs of tool names.
+         *
+         *     `results` has a fixed result, by tool name, for calls that the baseline has no result for.
          */
         RouteAssertions: {
             /**
@@ -3363,6 +3419,16 @@ export interface components {
             before?: string[][];
             /** @default null */
             judge?: components["schemas"]["Judge"] | null;
+            /** @default {} */
+            results?: {
+                [key: string]: string;
+            };
+            /** @default null */
+            sampling?: components["schemas"]["Sampling"] | null;
+            /** @default null */
+            limits?: components["schemas"]["Limits"] | null;
+            /** @default [] */
+            code?: components["schemas"]["CodeCheck"][];
         };
         /**
          * Pins
