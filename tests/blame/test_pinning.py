@@ -35,6 +35,18 @@ def test_the_case_forbids_just_the_behaviour(box, upstream, behaviour):
     assert project.regressions.run().ok
 
 
+def test_a_replacement_and_new_tools_are_fixes_too(box, upstream):
+    leaf = record_refund(box)
+    upstream.script = refunds_with(CAUSE)
+    report = box.open().blame(leaf, **NAMED, try_tools=[{"name": "peek"}], try_system="Go.", try_replace={"Go": "Stop"})
+    assert [fix.kind for fix in report.fixes] == ["system", "tools"]
+    assert sum(b'"Stop."' in seen.body for seen in upstream.seen) == 20
+    assert sum(b'"peek"' in seen.body for seen in upstream.seen) == 20
+    upstream.reset()
+    assert "matches nothing" in box.cli("blame", leaf, "--yes", "--try-replace", "absent", "x", code=2).err
+    assert upstream.seen == []
+
+
 def test_each_fix_is_measured_with_the_cause_still_there(box, upstream):
     leaf = record_refund(box)
     upstream.script = refunds_with(CAUSE)

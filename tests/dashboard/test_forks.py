@@ -54,6 +54,11 @@ def test_a_fork_keeps_its_text_and_its_outcome_and_a_replay_its_attempt(page, bo
     upstream.script = hang_if_slow
     button(dialog, "Change and send again").click()
     dialog.get_by_label("Samples").fill("1")
+    dialog.get_by_text("Replace, patch or change the tools").click()
+    dialog.get_by_label("Text to replace").fill("Nowhere to be found")
+    button(dialog, "Send").click()
+    expect(dialog).to_contain_text("matches nothing")
+    dialog.get_by_label("Text to replace").fill("")
     dialog.get_by_label("Hints").fill("Slow\nQuick")
     button(dialog, "Send").click()
     expect(branches).to_contain_text(["waiting", "Quick answer."])

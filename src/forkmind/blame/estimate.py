@@ -3,7 +3,7 @@
 import asyncio
 
 from forkmind.blame.behaviour import named_behaviour
-from forkmind.blame.fixes import SAMPLES_PER_FIX
+from forkmind.blame.fixes import SAMPLES_PER_FIX, fixes_in
 from forkmind.blame.models import BlameEstimate
 from forkmind.blame.options import BlameOptions, check_options
 from forkmind.blame.probed_request import ProbedRequest
@@ -17,6 +17,7 @@ from forkmind.store import listing
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Dispatcher, run_blocking
 from forkmind.timetravel.edit.gaps import gap_notes
+from forkmind.timetravel.edit.prompt_check import check_prompts
 
 
 def load_subject(dispatcher: Dispatcher, ref: str, options: BlameOptions) -> tuple[Subject, float | None]:
@@ -29,6 +30,9 @@ def load_subject(dispatcher: Dispatcher, ref: str, options: BlameOptions) -> tup
             f"{subject.ref} was recorded whole, so it has no gap for a system prompt or tools to fill. "
             "Fork it with them, and blame the fork."
         )
+    for fix in fixes_in(options).values():  # One that cannot be made is refused before the search is paid for.
+        check_prompts(fix, [(subject.source.dialect, subject.source.request)])
+        subject.probe(fix=fix)
     probe_cost = subject.probe_cost()
     if options.max_cost is not None and probe_cost is None:
         raise InputError(
@@ -40,8 +44,7 @@ def load_subject(dispatcher: Dispatcher, ref: str, options: BlameOptions) -> tup
 
 
 def calls_for_fixes(options: BlameOptions) -> int:
-    fix_count = sum(fix is not None for fix in (options.try_hint, options.try_system))
-    return fix_count * SAMPLES_PER_FIX * _calls_per_sample(options)
+    return len(fixes_in(options)) * SAMPLES_PER_FIX * _calls_per_sample(options)
 
 
 def _calls_per_sample(options: BlameOptions) -> int:

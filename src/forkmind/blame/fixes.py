@@ -1,4 +1,4 @@
-"""Measuring whether a hint or another system prompt stops the behaviour, with the cause still there."""
+"""Measuring whether a hint, another prompt or other tools stop the behaviour, with the cause still there."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,21 +13,22 @@ from forkmind.blame.probes import Prober
 from forkmind.blame.rates import bad_rate, rate_of
 from forkmind.blame.search import BudgetSpent, ProbeOutcome, Tally
 from forkmind.blame.subject import Probe
+from forkmind.timetravel.edit.edits import Edit, has_changes
 
 SAMPLES_PER_FIX = 20
 _WORKING_RATE = 0.1
 
-_Kind = Literal["hint", "system"]
+_Kind = Literal["hint", "system", "tools"]
 
 
-def _fix_probes(request: ProbedRequest, options: BlameOptions) -> dict[_Kind, Callable[[], Probe]]:
-    """Return what makes the probe of each fix that the options name."""
-    makers: dict[_Kind, Callable[[], Probe]] = {}
-    if options.try_hint is not None:
-        makers["hint"] = partial(request.probe, hint=options.try_hint)
-    if options.try_system is not None:
-        makers["system"] = partial(request.probe, system=options.try_system)
-    return makers
+def fixes_in(options: BlameOptions) -> dict[_Kind, Edit]:
+    """Return each fix that the options name, as an edit."""
+    edits: dict[_Kind, Edit] = {
+        "hint": Edit(hint=options.try_hint),
+        "system": Edit(system=options.try_system, replace=options.try_replace, patch=options.try_patch),
+        "tools": Edit(tools=options.try_tools),
+    }
+    return {kind: edit for kind, edit in edits.items() if has_changes(edit)}
 
 
 async def try_fixes(
@@ -43,7 +44,8 @@ async def try_fixes(
             return None
 
     fixes = []
-    for kind, make_probe in _fix_probes(request, options).items():
+    for kind, fix in fixes_in(options).items():
+        make_probe = partial(request.probe, fix=fix)
         outcomes = await asyncio.gather(*(sample_once(make_probe) for _ in range(SAMPLES_PER_FIX)))
         tally = Tally.of([outcome for outcome in outcomes if outcome is not None])
         wanted = rate_of(tally.wanted, tally.total) if behaviour.wanted and tally.total else None

@@ -78,7 +78,7 @@ class Cause(Quote, frozen=True, kw_only=True):
 class TriedFix(Model, frozen=True, kw_only=True):
     """How often the behaviour happens under a hint or another system prompt. `wanted` counts what should happen."""
 
-    kind: Literal["hint", "system"]
+    kind: Literal["hint", "system", "tools"]
     rate: Rate
     wanted: Rate | None
     verdict: Literal["works", "helps", "fails", "inconclusive"]

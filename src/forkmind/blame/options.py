@@ -17,7 +17,8 @@ class BlameOptions(Strict, frozen=True, kw_only=True):
     The behaviour is all of `tool`, `contains`, `regex` and `judge` together, or without them the node's own tool calls.
     A tool is `NAME` or `NAME:{json}`, and `judge` is a rubric that describes the behaviour. `instead_tool` and
     `instead_contains` say what should have happened. With `fresh`, no probe of an earlier blame is reused.
-    `try_hint` and `try_system` are fixes to measure. `system` and `tools` fill the gaps of a reconstructed call.
+    Each `try_` option is a fix to measure, but `try_system`, `try_replace` and `try_patch` make one prompt together.
+    `system` and `tools` fill the gaps of a reconstructed call.
     """
 
     tool: list[NonEmpty] = []
@@ -41,6 +42,9 @@ class BlameOptions(Strict, frozen=True, kw_only=True):
     fresh: bool = False
     try_hint: NonEmpty | None = None
     try_system: str | None = None
+    try_replace: dict[str, str] = {}
+    try_patch: dict[str, str] = {}
+    try_tools: list[dict[str, Any]] | None = None
     system: NonEmpty | None = None
     tools: list[dict[str, Any]] | None = None
 

@@ -11,6 +11,7 @@ from forkmind.blame.spans import CutRequest, Span
 from forkmind.blame.subject import Probe, Subject
 from forkmind.history.read.refs import Located, path_to, resolve
 from forkmind.store.database import Connection
+from forkmind.timetravel.edit.edits import Edit
 
 _PREVIEW_CHARACTERS = 300
 _WHOLE_TASK_SPANS = 2
@@ -40,9 +41,9 @@ class ProbedRequest:
         with subject.dispatcher.database.read() as connection:
             self.step = subject.source.meta.step or len(path_to(connection, subject.source.located))
 
-    def probe(self, left_out: Sequence[Span] = (), *, hint: str | None = None, system: str | None = None) -> Probe:
+    def probe(self, left_out: Sequence[Span] = (), *, fix: Edit | None = None) -> Probe:
         """Make a probe without these spans, or with a fix."""
-        return self.subject.probe(self._cut.without(left_out), hint=hint, system=system)
+        return self.subject.probe(self._cut.without(left_out), fix=fix)
 
     def task(self) -> list[Span]:
         """The user's question, in their first message, and in their last if the request ends in one."""

@@ -84,13 +84,13 @@ class Subject:
         """Whether the request asks for temperature 0."""
         return bool(self.source.dialect.translator.options(self.source.request, []).temperature == 0)
 
-    def probe(self, request: Json | None = None, *, hint: str | None = None, system: str | None = None) -> Probe:
+    def probe(self, request: Json | None = None, *, fix: Edit | None = None) -> Probe:
         """Make a probe of the recorded request, or of `request` in its place."""
         source = self.source
         own_copy = editable(source.dialect, source.request if request is None else request)
-        edit = replace(self.edit, hint=hint, system=system)
+        edit = replace(fix or Edit(), model=self.edit.model, provider=self.edit.provider, upstream=self.edit.upstream)
         prepared = prepare(self.dispatcher.settings, self.dispatcher.keys, source, own_copy, edit)
-        call = prepared.call(source.parent, hint)
+        call = prepared.call(source.parent, edit.hint)
         call.labels.probe = self.attempt_id
         if prepared.repeats_its_node(call):
             return Probe(destination=prepared.destination, call=call, node_key=source.located.node.key)

@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 _PANEL = "Edits"
 
 
-def _pair_option(flag: str, metavar: str, help_text: str) -> Any:
+def pair_option(flag: str, metavar: str, help_text: str, panel: str = _PANEL) -> Any:
     """An option that repeats and takes two values. `CommandWithValueNames` knows it by its metavar."""
-    return Option(flag, metavar=metavar, parser=lambda pair: pair, help=help_text, rich_help_panel=_PANEL)
+    return Option(flag, metavar=metavar, parser=lambda pair: pair, help=help_text, rich_help_panel=panel)
 
 
 System = Annotated[str | None, Option(help="A new system prompt.", rich_help_panel=_PANEL)]
@@ -39,9 +39,9 @@ SystemFile = Annotated[Path | None, Option(help="The same, from a file.", rich_h
 SystemFiles = Annotated[
     list[Path] | None, Option("--system-file", help="The same, from a file. Repeatable.", rich_help_panel=_PANEL)
 ]
-Replacements = Annotated[list[Any] | None, _pair_option("--replace", "OLD NEW", "Replace a text in each prompt.")]
+Replacements = Annotated[list[Any] | None, pair_option("--replace", "OLD NEW", "Replace a text in each prompt.")]
 Patches = Annotated[
-    list[Any] | None, _pair_option("--patch", "OLD_FILE NEW_FILE", "Make a template's change in each prompt.")
+    list[Any] | None, pair_option("--patch", "OLD_FILE NEW_FILE", "Make a template's change in each prompt.")
 ]
 ToolsFile = Annotated[Path | None, Option(help="New tools, from a JSON list.", rich_help_panel=_PANEL)]
 LastMessage = Annotated[str | None, Option("--message", "-m", help="A new last user message.", rich_help_panel=_PANEL)]

@@ -144,6 +144,7 @@ class BlameTool(_ExperimentTool, frozen=True, kw_only=True):
     instead_contains: str | None = None
     try_hint: Annotated[str | None, Meta(description="An instruction to measure as a fix.")] = None
     try_system: Annotated[str | None, Meta(description="A system prompt to measure as a fix.")] = None
+    try_replace: Annotated[dict[str, str], Meta(description="{old text: new text} to measure as a fix.")] = {}
     system: Annotated[str | None, Meta(description="The prompt that a reconstructed call lacks.")] = None
     tools: Annotated[list[Json] | None, Meta(description="The tools that it lacks.")] = None
     model: str | None = None
@@ -159,6 +160,7 @@ class BlameTool(_ExperimentTool, frozen=True, kw_only=True):
             instead_contains=_as_list(self.instead_contains),
             try_hint=self.try_hint,
             try_system=self.try_system,
+            try_replace=self.try_replace,
             system=self.system,
             tools=self.tools,
             model=self.model,

@@ -81,6 +81,20 @@ class _EditingTool(McpTool, frozen=True, kw_only=True):
     system: Annotated[str | None, Meta(description="Another system prompt.")] = None
     model: str | None = None
     provider: Annotated[str | None, Meta(description="The name of a configured provider.")] = None
+    replace: Annotated[dict[str, str], Meta(description="{old text: new text} in each prompt.")] = {}
+    patch: Annotated[dict[str, str], Meta(description="{old template: new template}. Keeps each prompt's values.")] = {}
+    tools: Annotated[list[Json] | None, Meta(description="Other tool definitions.")] = None
+
+    def edit(self, **other_fields: Any) -> Edit:
+        return Edit(
+            system=self.system,
+            model=self.model,
+            provider=self.provider,
+            replace=self.replace,
+            patch=self.patch,
+            tools=self.tools,
+            **other_fields,
+        )
 
 
 def _reply_fields(turn: Turn) -> Json:
@@ -98,19 +112,10 @@ class ForkTool(_EditingTool, frozen=True, kw_only=True):
     message: Annotated[str | None, Meta(description="Another last user message.")] = None
     hint: Annotated[str | None, Meta(description="An instruction to add at the end.")] = None
     results: Annotated[dict[str, str], Meta(description="Other tool results, by call id or @N for the Nth.")] = {}
-    tools: Annotated[list[Json] | None, Meta(description="The tools that a reconstructed call lacks.")] = None
     samples: Annotated[int, Meta(ge=1, le=10)] = 1
 
     def call(self, context: ToolContext) -> Any:
-        edit = Edit(
-            system=self.system,
-            message=self.message,
-            results=self.results,
-            model=self.model,
-            provider=self.provider,
-            hint=self.hint,
-            tools=self.tools,
-        )
+        edit = self.edit(message=self.message, results=self.results, hint=self.hint)
         work = partial(fork, ref=self.id, edits=[edit], samples=self.samples)
         result = run_blocking(context.settings, context.database, None, work)
         if not any(branch.turn.state == "complete" for branch in result.branches):
@@ -150,8 +155,7 @@ class RunTestsTool(_EditingTool, frozen=True, kw_only=True):
     repeat: Annotated[int, Meta(ge=1, le=20)] = 1
 
     def call(self, context: ToolContext) -> Any:
-        edit = Edit(system=self.system, model=self.model, provider=self.provider)
-        options = RunOptions(only=self.only, edit=edit, repeat=self.repeat)
+        options = RunOptions(only=self.only, edit=self.edit(), repeat=self.repeat)
         work = partial(run_tests, kind=self.kind, options=options, judge_key=None)
         report = run_blocking(context.settings, context.database, None, work)
         failures_first = sorted(report.results, key=lambda verdict: verdict.ok)

@@ -19,6 +19,7 @@ from forkmind.regression.checking import (
     divergence,
     is_same_call,
 )
+from forkmind.regression.fixed_results import FixedResults
 from forkmind.regression.model import BaselineAnswer, Pinned, Step, Target
 from forkmind.regression.recorded_results import STUB, RecordedResults
 from forkmind.regression.request_pool import RequestPool
@@ -47,6 +48,7 @@ class TrialOutcome:
     branches: list[Branch] = field(default_factory=list)  # The answer to each step.
     new_baseline: list[Step] = field(default_factory=list)  # Filled only when baselines are being updated.
     stubbed: list[ToolCall] = field(default_factory=list)
+    fixed: list[ToolCall] = field(default_factory=list)  # Those that were answered with a fixed result.
     # The baseline and the answer of the first step that left the baseline's route, or else of the last step.
     to_compare: tuple[Located, Branch] | None = None
     finished: bool = False
@@ -95,7 +97,9 @@ class TrialRunner:
         if assertions.sequence == "subsequence":
             return [check_subsequence(self._test, self._calls, assertions.ignore_args)]
         if assertions.sequence == "exact":
-            route = [branch.turn.tool_calls for branch in self._outcome.branches]
+            fixed = FixedResults(self._test.steps, assertions.results)
+            steps = [branch.turn.tool_calls for branch in self._outcome.branches]
+            route = [fixed.on_route(calls) for calls in steps if not fixed.is_aside(calls)]
             return [check_exact_sequence(self._test, route, assertions.ignore_args)]
         return []
 
@@ -107,15 +111,43 @@ class TrialRunner:
     async def _follow_exactly(self, assertions: RouteAssertions) -> None:
         """Send the baseline's steps in order, and stop at the first whose calls differ."""
         steps = self._test.steps
+        fixed = FixedResults(steps, assertions.results)
         for index, step in enumerate(steps):
-            attempt, branch = await self._send(index)
-            pairing = pair_calls(step.answer.calls, branch.turn.tool_calls, assertions.ignore_args)
+            attempt, calls = await self._send_until_on_route(index, fixed)
+            route_calls = fixed.on_route(calls)
+            pairing = pair_calls(step.answer.calls, route_calls, assertions.ignore_args)
             if pairing is None:
                 self._outcome.stopped_off_route = True
-                raise _TrialStoppedError(divergence(self._test, index, step.answer.calls, branch.turn.tool_calls))
-            if index + 1 < len(steps):
+                raise _TrialStoppedError(divergence(self._test, index, step.answer.calls, route_calls))
+            if index + 1 == len(steps):
+                break
+            if route_calls == calls:
                 await self._advance(index, attempt, pairing)
+            else:
+                results = RecordedResults(steps, assertions.ignore_args)
+                await self._detour(assertions, results, attempt, calls, range(index, index + 1), index)
         self._outcome.checks.append(Check("sequence", "pass", ""))
+
+    async def _send_until_on_route(self, index: int, fixed: FixedResults) -> tuple[NewAttempt, list[ToolCall]]:
+        """Send a step, and go on for as long as the model calls only new tools that have a fixed result."""
+        while True:
+            attempt, branch = await self._send(index)
+            calls = branch.turn.tool_calls
+            if not fixed.is_aside(calls):
+                return attempt, calls
+            if len(self._outcome.branches) >= self._step_budget:
+                raise self._out_of_steps()
+            self._outcome.fixed += calls
+            answers = [answer for call in calls if (answer := fixed.answer_to(call))]
+            await self._thread.run(partial(self._cursor.detour, index, attempt, answers))
+
+    @property
+    def _step_budget(self) -> int:
+        return self._sender.options.max_steps or 2 * len(self._test.steps) + 5
+
+    def _out_of_steps(self) -> _TrialStoppedError:
+        detail = f"no final answer within {self._step_budget} steps; allow more steps if it needs them"
+        return self._stopped("step budget", detail)
 
     async def _follow_freely(self, assertions: RouteAssertions) -> None:
         """Let the model choose its own route within each round, and answer its calls from the baseline's results.
@@ -124,14 +156,15 @@ class TrialRunner:
         """
         steps = self._test.steps
         results = RecordedResults(steps, assertions.ignore_args)
-        budget = self._sender.options.max_steps or 2 * len(steps) + 5
+        fixed = FixedResults(steps, assertions.results)
         round_start = 0
         position = 0  # The step that the baseline would be at.
-        while len(self._outcome.branches) < budget:
+        while len(self._outcome.branches) < self._step_budget:
             round_end = self._end_of_round(round_start)
             attempt, branch = await self._send(position)
             calls = branch.turn.tool_calls
-            if pair_calls(steps[position].answer.calls, calls, assertions.ignore_args) is None:
+            pairing = pair_calls(steps[position].answer.calls, fixed.on_route(calls), assertions.ignore_args)
+            if pairing is None and not fixed.is_aside(calls):
                 self._on_route = False
             if round_end == len(steps) - 1 and self._is_final_answer(calls, results, assertions.ignore_args):
                 return
@@ -150,7 +183,7 @@ class TrialRunner:
             else:
                 round_steps = range(round_start, round_end)
                 position = await self._detour(assertions, results, attempt, calls, round_steps, position)
-        raise self._stopped("step budget", f"no final answer within {budget} steps; allow more steps if it needs them")
+        raise self._out_of_steps()
 
     def _end_of_round(self, round_start: int) -> int:
         """Return the baseline's next step without calls, or else its last step."""
@@ -195,21 +228,25 @@ class TrialRunner:
         position: int,
     ) -> int:
         """Answer calls that match no whole step, one by one. Return the step that the baseline would then be at."""
+        fixed = FixedResults(self._test.steps, assertions.results)
         answers = []
         missing = []
         used_steps = []
         for call in calls:
             recorded = results.use_result(call, round_steps.start)
-            if recorded is None:
-                missing.append(call)
+            if recorded:
+                answers.append(recorded.result)
+                if recorded.step in round_steps:
+                    used_steps.append(recorded.step)
+            elif answer := fixed.answer_to(call):
+                answers.append(answer)
+                self._outcome.fixed.append(call)
+            else:
                 answers.append(STUB)
-                continue
-            answers.append(recorded.result)
-            if recorded.step in round_steps:
-                used_steps.append(recorded.step)
+                missing.append(call)
         if missing and not assertions.stub_missing:
             self._outcome.stopped_off_route = True
-            remedy = "Pin a run that makes that call under this name, or have missing results stubbed"
+            remedy = "Pin a run that makes that call under this name, fix its result, or have missing results stubbed"
             raise self._stopped("unverifiable", f"the baseline has no result for {listed(missing)}. {remedy}")
         self._outcome.stubbed += missing
         if used_steps:

@@ -31,6 +31,9 @@ class BlameKeywords(TypedDict, total=False):
     fresh: bool
     try_hint: str | None
     try_system: str | None
+    try_replace: dict[str, str]
+    try_patch: dict[str, str]
+    try_tools: list[dict[str, Any]] | None
     system: str | None
     tools: list[dict[str, Any]] | None
 

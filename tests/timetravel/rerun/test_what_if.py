@@ -83,3 +83,13 @@ def test_what_the_run_cannot_take_is_refused_before_the_program_starts(reruns):
     ]:
         with pytest.raises(InputError, match=message):
             reruns.rerun(None, **options)
+
+
+@pytest.mark.parametrize(("dialect", "held"), CLIENTS)
+def test_a_replacement_holds_in_every_live_request(reruns, dialect, held):
+    program = agent(dialect, ["first", "tea", "last"], held=held, tools=False)
+    reruns.record(program)
+    again = reruns.rerun(program, live_from=2, edit=Edit(replace={"tea": "cocoa"}))
+    assert count_in_each(again.live, "cocoa") == [0, 1, 1]
+    with pytest.raises(InputError, match="matches nothing"):
+        reruns.rerun(program, edit=Edit(replace={"absent": "cocoa"}))

@@ -13,6 +13,7 @@ import { lacks } from "../gaps/mark";
 import { editablesOf, editsOf, isEdited, leavingOut, titlesOf } from "./edits";
 import { fetchRequestText, type Mode, type Outcome, useReplayEnds, useResend } from "./hooks";
 import { ForkOutcome, ReplayOutcome } from "./Outcomes";
+import { PartialChanges } from "./PartialChanges";
 import { Texts } from "./Texts";
 import "./fork.css";
 
@@ -153,6 +154,7 @@ export function EditDialog({ mode, seen, onClose }: Props) {
           ) : (
             <Texts editables={editables} draft={draft} />
           )}
+          <PartialChanges draft={draft} offersTools={!lacks(mark, "tools")} />
         </div>
         <div className="scroll stack">
           <TextArea

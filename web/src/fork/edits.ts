@@ -53,6 +53,12 @@ export function editablesOf(seen: Api["Inspection"]): Editable[] {
   return all;
 }
 
+/** An old text with its new one, as the API takes them. */
+function changeOf(old: string | undefined, changed: string | undefined, problem: string) {
+  if (changed && !old) throw new Error(problem);
+  return old ? { [unixLines(old)]: unixLines(changed ?? "") } : undefined;
+}
+
 /** One edit for each hint with each model. Throws when a field cannot be read. */
 export function editsOf(form: FormData, editables: Editable[], typed: Typed, fanOut: boolean): Api["Edit"][] {
   const { read, lines } = readerOf(form);
@@ -79,7 +85,9 @@ export function editsOf(form: FormData, editables: Editable[], typed: Typed, fan
     set: Object.fromEntries(assignments),
     unset: namesIn(read("unset")),
     provider: read("provider") || undefined,
-    tools: checkedTools(read("tools")),
+    tools: checkedTools(typed.tools ?? ""),
+    replace: changeOf(typed.replaceOld, typed.replaceNew, "Give the text that is to be replaced."),
+    patch: changeOf(typed.patchOld, typed.patchNew, "Give the old template too."),
   };
   const hints = fanOut ? lines("hints") : [read("hints").trim()];
   const models = fanOut ? namesIn(read("models")) : [read("models")];

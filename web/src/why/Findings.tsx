@@ -13,6 +13,7 @@ import { Rates } from "./Rates";
 import type { Report } from "./types";
 import { verdictOf } from "./words";
 
+const FIX_NAMES = { hint: "hint", system: "other system prompt", tools: "other set of tools" };
 const FIX_VERDICTS: Record<Api["TriedFix"]["verdict"], string> = {
   works: "works",
   helps: "helps, but is not enough",
@@ -23,7 +24,7 @@ const FIX_VERDICTS: Record<Api["TriedFix"]["verdict"], string> = {
 const Fix = ({ fix, report }: { fix: Api["TriedFix"]; report: Report }) => (
   <section className="why-fields">
     <h3>
-      The {fix.kind === "hint" ? "hint" : "other system prompt"} {FIX_VERDICTS[fix.verdict]}
+      The {FIX_NAMES[fix.kind]} {FIX_VERDICTS[fix.verdict]}
     </h3>
     {fix.kind === "hint" && <p className="why-quote">{report.options.tryHint}</p>}
     <Rates

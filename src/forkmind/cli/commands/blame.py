@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from forkmind.store.database import Database
 
 _Behaviour = partial(Option, rich_help_panel="The behaviour (default: the answer's own tool calls)")
-_Next = partial(Option, rich_help_panel="A test and a fix")
+_NEXT_PANEL = "A test and a fix"
+_Next = partial(Option, rich_help_panel=_NEXT_PANEL)
+_NextPair = partial(edit_flags.pair_option, panel=_NEXT_PANEL)
 _Target = partial(Option, rich_help_panel="Where probes go")
 _Gaps = partial(Option, rich_help_panel="What an imported call lacks")
 _Judge = partial(Option, rich_help_panel="Judge")
@@ -37,6 +39,11 @@ def blame(
     pin: Annotated[str | None, _Next(metavar="NAME", help="Pin a case that fails while the behaviour lasts.")] = None,
     try_hint: Annotated[str | None, _Next(help="Measure this instruction, added at the end, as a fix.")] = None,
     try_system_file: Annotated[Path | None, _Next(help="Measure this system prompt as a fix.")] = None,
+    try_replace: Annotated[list[Any] | None, _NextPair("--try-replace", "OLD NEW", "Measure this replacement.")] = None,
+    try_patch: Annotated[
+        list[Any] | None, _NextPair("--try-patch", "OLD_FILE NEW_FILE", "Measure this template's change.")
+    ] = None,
+    try_tools_file: Annotated[Path | None, _Next(help="Measure these tools as a fix.")] = None,
     system_file: Annotated[Path | None, _Gaps(help="The system prompt that it had.")] = None,
     tools_file: Annotated[Path | None, _Gaps(help="The tools that it had, as a JSON list.")] = None,
     yes: budget_flags.Yes = False,
@@ -88,6 +95,9 @@ def blame(
         fresh=fresh,
         try_hint=try_hint,
         try_system=read_prompt(try_system_file) if try_system_file else None,
+        try_replace=edit_flags.parse_replacements(try_replace),
+        try_patch=edit_flags.read_patches(try_patch),
+        try_tools=read_tools(try_tools_file) if try_tools_file else None,
         system=read_prompt(system_file) if system_file else None,
         tools=read_tools(tools_file) if tools_file else None,
     )

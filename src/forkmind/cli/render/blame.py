@@ -25,7 +25,7 @@ _CARRIERS = {
     "summary": "a summary said",
     "stored": "the model saved",
 }
-_FIX_NAMES = {"hint": "With the hint", "system": "With the new system prompt"}
+_FIX_NAMES = {"hint": "With the hint", "system": "With the new system prompt", "tools": "With the new tools"}
 _FIX_VERDICTS = {
     "works": ("the fix works", "green"),
     "helps": ("the fix helps, but is not enough", "yellow"),

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from forkmind.regression.assertions import RouteAssertions
+from forkmind.regression.fixed_results import FixedResults
 from forkmind.regression.preparing import PreparedTest
 from forkmind.regression.results import Check, is_breakdown
 from forkmind.regression.suites.models import Divergence, FailedCell, FailureGroup, Scenario
@@ -43,15 +44,15 @@ def _changed_step(prepared: PreparedTest, outcome: TrialOutcome, faults: Sequenc
         return None
     index = prepared.baseline.index(recorded)
     expected = sorted(call.name for call in test.steps[index].answer.calls)
-    got = _tool_names(branch)
+    calls = branch.turn.tool_calls
+    if isinstance(prepared.assertions, RouteAssertions):
+        calls = FixedResults(test.steps, prepared.assertions.results).on_route(calls) or calls
+    got = sorted(call.name for call in calls)
     place = "" if is_case else f"step {index + 1}: "
     if expected != got:
         summary = f"{place}{_in_words(got)} in place of {_in_words(expected)}"
         return Divergence(kind="route", summary=summary, step=index + 1, expected=expected, got=got)
-    if (
-        is_case
-        or pair_calls(test.steps[index].answer.calls, branch.turn.tool_calls, _ignores_args(prepared)) is not None
-    ):
+    if is_case or pair_calls(test.steps[index].answer.calls, calls, _ignores_args(prepared)) is not None:
         return None
     summary = f"{place}{_in_words(got)} with other arguments"
     return Divergence(kind="arguments", summary=summary, step=index + 1, expected=expected, got=got)

@@ -22,7 +22,7 @@ _OPTIONS = ("patch", "replace")
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Found:
+class _PlaceInPrompt:
     """Where some lines of a template are in a prompt."""
 
     start: int
@@ -50,21 +50,29 @@ class TemplatePatch:
 
     def apply(self, prompt: str) -> str | None:
         """The patched prompt, which is the same if it has the change already. None if the change has no place in it."""
+        if not prompt.strip():
+            return None
         plain = prompt.replace("\r\n", "\n")
-        text = f"{_EDGE}\n{plain.strip()}\n{_EDGE}"
+        body = self._body_of(plain)
+        text = _framed(body)
         if not (_resembles(self._old, text) or _resembles(self._new, text)):
             return None
         patched = self._patched(text, last=False)
         if patched != self._patched(text, last=True):
-            raise InputError(
-                f"The patch is ambiguous: its change at {self.first_line!r}, or a later one, fits the prompt in more "
-                "than one way. Put fixed text between the placeholders there, or replace an exact text instead.",
-                options=_OPTIONS,
-            )
+            raise self._ambiguous()
         if patched is None:
             return None
-        before, _, after = plain.partition(plain.strip())
+        before, _, after = plain.partition(body)
         return _with_line_endings_of(prompt, before + patched[2:-2] + after)
+
+    def _body_of(self, prompt: str) -> str:
+        """The prompt without the blank space at its ends, unless that is where the template has an empty value."""
+        for template in (self._old, self._new):
+            parts = [f"{_EDGE}\n", *_parts_of(template), _EDGE]
+            for body in dict.fromkeys((prompt.strip(), prompt.removesuffix("\n"), prompt)):
+                if find_parts(parts, _framed(body), last=False, short_values=False):
+                    return body
+        return prompt.strip()
 
     def _refuse_unknown_text(self) -> None:
         """Refuse a change whose result no recorded prompt can tell."""
@@ -92,6 +100,8 @@ class TemplatePatch:
             found = _find(self._old, old_lines, text, last=last)
             if self._is_made(new_lines, found, text):
                 has_change = True
+            elif found and _is_repeated(self._old, _widened(self._old, old_lines, found.neighbours)):
+                raise self._ambiguous()
             elif found:
                 edits.append((found.start, found.end, self._filled(new_lines, found, text, last=last)))
             elif not self._old[min(old_lines.start, len(self._old) - 1)].is_conditional:
@@ -110,7 +120,7 @@ class TemplatePatch:
             position = end
         return "".join(pieces) + text[position:]
 
-    def _is_made(self, new_lines: slice, old_place: _Found | None, text: str) -> bool:
+    def _is_made(self, new_lines: slice, old_place: _PlaceInPrompt | None, text: str) -> bool:
         """Whether the prompt has this change already, as it does after a baseline was updated with it."""
         found = _find(self._new, new_lines, text, last=False)
         if found is None:
@@ -119,7 +129,7 @@ class TemplatePatch:
             return False  # One neighbour does not show that lines are gone.
         return old_place is None or found.rank > old_place.rank
 
-    def _filled(self, new_lines: slice, place: _Found, text: str, *, last: bool) -> str:
+    def _filled(self, new_lines: slice, place: _PlaceInPrompt, text: str, *, last: bool) -> str:
         pieces = []
         for line in self._new[new_lines]:
             for part in line.parts:
@@ -141,6 +151,13 @@ class TemplatePatch:
             "Give the template that the prompt was made from, or rerun the program with the new one."
         )
 
+    def _ambiguous(self) -> InputError:
+        return InputError(
+            f"The patch is ambiguous: its change at {self.first_line!r}, or a later one, fits the prompt in more "
+            "than one way. Give a template with more fixed text there, or replace an exact text instead.",
+            options=_OPTIONS,
+        )
+
     def _unplaced(self, old_lines: slice) -> InputError:
         return InputError(
             f"Only part of the patch fits the prompt: it has no place for the change at {self._line_at(old_lines)!r}. "
@@ -159,6 +176,25 @@ def template_patch(old: str, new: str) -> TemplatePatch:
     return TemplatePatch(old, new)
 
 
+def _framed(body: str) -> str:
+    return f"{_EDGE}\n{body}\n{_EDGE}"
+
+
+def _is_repeated(template: Sequence[Line], lines: slice) -> bool:
+    """Whether the template has these lines twice, so that a prompt which has them once may have the other ones."""
+    written = [line.written for line in template]
+    wanted = written[lines]
+    return sum(written[start : start + len(wanted)] == wanted for start in range(len(written))) > 1
+
+
+def _widened(template: Sequence[Line], lines: slice, neighbours: tuple[int, int]) -> slice:
+    """These lines with their neighbours, as far as the template's logic."""
+    logic = [index for index, line in enumerate(template) if line.has_logic]
+    earliest = max((index + 1 for index in logic if index < lines.start), default=0)
+    latest = min((index for index in logic if index >= lines.stop), default=len(template))
+    return slice(max(earliest, lines.start - neighbours[0]), min(latest, lines.stop + neighbours[1]))
+
+
 def _resembles(template: Sequence[Line], text: str) -> bool:
     """Whether a text holds half of the template's fixed text. Another agent's prompt may share a line with it."""
     certain_lines = [line for line in template if not line.has_logic and not line.is_conditional]
@@ -166,7 +202,7 @@ def _resembles(template: Sequence[Line], text: str) -> bool:
     return 2 * sum(len(piece) for piece in fixed if piece in text) >= sum(map(len, fixed))
 
 
-def _find(template: Sequence[Line], lines: slice, text: str, *, last: bool) -> _Found | None:
+def _find(template: Sequence[Line], lines: slice, text: str, *, last: bool) -> _PlaceInPrompt | None:
     """Find these lines of a template. Where they are none, it is the place between two lines."""
     own = _parts_of(template[lines])
     for attempt, (neighbours, before, after) in enumerate(_surroundings(template, lines)):
@@ -183,7 +219,7 @@ def _find(template: Sequence[Line], lines: slice, text: str, *, last: bool) -> _
             for index, part in enumerate(own, len(before))
             if isinstance(part, Placeholder)
         }
-        return _Found(
+        return _PlaceInPrompt(
             start=offsets[len(before)],
             end=offsets[len(before) + len(own)],
             values=values,
@@ -194,13 +230,9 @@ def _find(template: Sequence[Line], lines: slice, text: str, *, last: bool) -> _
 
 
 def _surroundings(template: Sequence[Line], lines: slice) -> Iterator[tuple[tuple[int, int], list[Part], list[Part]]]:
-    """What may stand before and after these lines, from the most to the least. It stops at the template's logic."""
-    logic = [index for index, line in enumerate(template) if line.has_logic]
-    earliest = max((index + 1 for index in logic if index < lines.start), default=0)
-    latest = min((index for index in logic if index >= lines.stop), default=len(template))
+    """What may stand before and after these lines, from the most to the least."""
     for neighbours, ties_start, ties_end in product(_NEIGHBOURS, (True, False), (True, False)):
-        start = max(earliest, lines.start - neighbours[0])
-        stop = min(latest, lines.stop + neighbours[1])
+        start, stop, _ = _widened(template, lines, neighbours).indices(len(template))
         opening = f"{_EDGE}\n" if ties_start and start == 0 else "\n"
         closing = _EDGE if ties_end and stop == len(template) else ""
         before = [opening, *_parts_of(template[start : lines.start])]
