@@ -35,7 +35,7 @@ class CellRecord:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Failure:
+class _FailedTrial:
     """How the trial with this index went wrong, and the answer to blame."""
 
     index: int
@@ -95,13 +95,13 @@ def _checks(trial: Trial, status: str) -> list[Check]:
     return [check for check in trial.checks if check.status == status]
 
 
-def _failures(concluded: ConcludedTest) -> list[_Failure]:
+def _failures(concluded: ConcludedTest) -> list[_FailedTrial]:
     failures = []
     for index, trial in enumerate(concluded.finished.verdict.trials):  # These have their credentials masked.
         if not trial.ok:
             outcome = concluded.trials[index].outcome
             divergence, culprit = first_divergence(concluded.prepared, outcome, _checks(trial, "fail"))
-            failures.append(_Failure(index=index, divergence=divergence, culprit=culprit))
+            failures.append(_FailedTrial(index=index, divergence=divergence, culprit=culprit))
     return failures
 
 
@@ -116,7 +116,7 @@ def _status(concluded: ConcludedTest, wrong: int) -> Status:
     return "error" if concluded.has_all_trials else "not_run"
 
 
-def _typical(failures: list[_Failure], status: Status) -> _Failure | None:
+def _typical(failures: list[_FailedTrial], status: Status) -> _FailedTrial | None:
     """Choose a failure of the commonest kind, among those that explain the status."""
     wants_error = status == "error"
     fitting = [failure for failure in failures if (failure.divergence.kind == "error") == wants_error] or failures

@@ -18,7 +18,7 @@ from forkmind.regression.suites.models import FinishedCell, MatrixEstimate, Matr
 from forkmind.regression.suites.past import add_results
 from forkmind.timetravel.edit.dispatch import Dispatcher
 
-_RUN_NAME = "test"
+_RUN_NAME = "forkmind-test"  # Users give their own runs the name `test`, and a name stands for its newest run.
 
 
 async def estimate_matrix(
