@@ -18,7 +18,11 @@ def as_junit(report: Report) -> bytes:
         suite.append(_test_case(verdict))
     for number, problem in enumerate(report.problems, 1):
         case = ElementTree.SubElement(suite, "testcase", name=f"unreadable file {number}", classname="forkmind")
-        ElementTree.SubElement(case, "error", message=_escaped(problem))
+        ElementTree.SubElement(case, "error", message=xml_text(problem))
+    return junit_document(root)
+
+
+def junit_document(root: ElementTree.Element) -> bytes:
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
     return document + b"\n"
@@ -33,18 +37,18 @@ def rate_in_words(verdict: Verdict) -> str:
 def _test_case(verdict: Verdict) -> ElementTree.Element:
     seconds = sum(trial.duration_ms for trial in verdict.trials) / 1000
     case = ElementTree.Element(
-        "testcase", name=_escaped(verdict.name), classname=f"forkmind.{verdict.kind}", time=f"{seconds:.3f}"
+        "testcase", name=xml_text(verdict.name), classname=f"forkmind.{verdict.kind}", time=f"{seconds:.3f}"
     )
     rate = [rate_in_words(verdict)] if len(verdict.trials) > 1 else []
     if not verdict.ok:
         failures = _check_lines(verdict, "fail")
-        failure = ElementTree.SubElement(case, "failure", message=_escaped(failures[0]))
-        failure.text = _escaped("\n".join([*rate, *failures]))
+        failure = ElementTree.SubElement(case, "failure", message=xml_text(failures[0]))
+        failure.text = xml_text("\n".join([*rate, *failures]))
     skipped = [f"skipped {line}" for line in _check_lines(verdict, "skipped")]
     stubbed = dict.fromkeys(f"stubbed {describe(call)}" for trial in verdict.trials for call in trial.stubbed)
     output = [*rate, *skipped, *stubbed, *verdict.notes]
     if output:
-        ElementTree.SubElement(case, "system-out").text = _escaped("\n".join(output))
+        ElementTree.SubElement(case, "system-out").text = xml_text("\n".join(output))
     return case
 
 
@@ -54,6 +58,6 @@ def _check_lines(verdict: Verdict, status: str) -> list[str]:
     return list(dict.fromkeys(f"{check.name}: {check.detail}" for check in checks))
 
 
-def _escaped(text: str) -> str:
+def xml_text(text: str) -> str:
     """Write the characters that XML cannot hold as backslash escapes."""
     return _NOT_XML.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -24,6 +24,7 @@ from forkmind.cli.commands import (
     spaces,
     steps,
     store,
+    suites,
     telemetry,
     timetravel,
     transfer,
@@ -51,6 +52,7 @@ COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Read": [reading.log, steps.steps, show.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun],
     "Find the cause": [blame.blame, bisect.bisect, explain.explain],
+    "Test": [suites.test_],
     "Keep context": chat.COMMANDS,
     "Look after the store": [
         store.init,

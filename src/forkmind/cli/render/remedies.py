@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from forkmind.errors import ForkMindError
 
 if TYPE_CHECKING:
-    from forkmind.regression.results import Verdict
+    from forkmind.regression.results import Check, Verdict
     from forkmind.timetravel.edit.dispatch import Branch
 
 _KEY_REFUSED_STATUSES = (401, 403)
@@ -45,7 +45,10 @@ def branch_remedies(branches: "Iterable[Branch]") -> list[str]:
 
 def verdict_remedies(verdict: "Verdict") -> list[str]:
     """Return the lines that name flags for the failed checks of a pinned test, each once."""
-    failed_checks: set[str] = set()
-    for trial in verdict.trials:
-        failed_checks.update(check.name for check in trial.checks if check.status == "fail")
+    return check_remedies(check for trial in verdict.trials for check in trial.checks)
+
+
+def check_remedies(checks: "Iterable[Check]") -> list[str]:
+    """Return the lines that name flags for those of the checks that failed, each once."""
+    failed_checks = {check.name for check in checks if check.status == "fail"}
     return [remedy for name, remedy in _CHECK_REMEDIES.items() if name in failed_checks]

@@ -98,7 +98,7 @@ def _first_failed_trial(verdict: Verdict) -> Iterator[Text]:
         yield _label("answer") + inline(answer)
     if trial.candidate:
         yield plain(f"      compare forkmind diff {trial.baseline} {trial.candidate}", "dim")
-    if trial.accept_ref and _only_differs_from_baseline(trial):
+    if trial.accept_ref and only_differs_from_baseline(trial.checks):
         command = shlex.join(["forkmind", COMMANDS[verdict.kind], "accept", verdict.name, trial.accept_ref])
         if trial.finished:
             yield _label("accept", "dim") + inline(command, "dim")
@@ -107,9 +107,9 @@ def _first_failed_trial(verdict: Verdict) -> Iterator[Text]:
             yield _label("or", "dim") + plain("run with --update --stub-missing to accept a whole new route", "dim")
 
 
-def _only_differs_from_baseline(trial: Trial) -> bool:
+def only_differs_from_baseline(checks: list[Check]) -> bool:
     """Whether a trial breaks no assertion that would outlast its becoming the baseline."""
-    failed = {check.name for check in trial.checks if check.status == "fail"}
+    failed = {check.name for check in checks if check.status == "fail"}
     return failed <= {"similarity", "sequence", "unverifiable"}
 
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from forkmind.blame.offload_check.models import OffloadCheck
     from forkmind.history.models import Summary, Totals
     from forkmind.regression.results import Report
+    from forkmind.regression.suites.models import MatrixReport
 
 
 def count(number: int, noun: str) -> str:
@@ -44,7 +45,7 @@ def dollars(cost: float) -> str:
     return f"${cost:.8f}"  # A short embedding costs this little.
 
 
-def total_cost(totals: "Totals | Report | BlameReport | OffloadCheck") -> str:
+def total_cost(totals: "Totals | Report | MatrixReport | BlameReport | OffloadCheck") -> str:
     """Word the cost of many calls, and how many of them have no known price."""
     if totals.cost is None:
         return "unknown"

@@ -1,0 +1,1 @@
+"""Shows a run of `forkmind test`: in the terminal, as JUnit XML and as Markdown."""
