@@ -52,7 +52,7 @@ COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Read": [reading.log, steps.steps, show.show, reading.search, reading.runs, reading.stats, reading.tag],
     "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun],
     "Find the cause": [blame.blame, bisect.bisect, explain.explain],
-    "Test": [suites.test_],
+    "Test": suites.COMMANDS,
     "Keep context": chat.COMMANDS,
     "Look after the store": [
         store.init,

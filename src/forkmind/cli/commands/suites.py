@@ -1,5 +1,6 @@
 """`forkmind test`: run pinned cases and trajectories, on one variant or on several side by side."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -191,3 +192,6 @@ def _print_estimate(
     terminal.print_result(estimate, as_json, "\n".join([estimate_sentence(estimate), *estimate.notes]))
     if estimate.problems:
         raise InputError("\n".join(estimate.problems))
+
+
+COMMANDS: list[Callable[..., None]] = [test_]

@@ -13,7 +13,7 @@ from forkmind.cli.render.remedies import verdict_remedies
 from forkmind.cli.render.terminal import inline, plain
 from forkmind.regression.case_files import COMMANDS
 from forkmind.regression.junit import rate_in_words
-from forkmind.regression.results import Check, Report, Trial, Verdict
+from forkmind.regression.results import Check, Report, Verdict
 from forkmind.wire.neutral import describe
 
 _LABELS_AND_STYLES = {"fail": ("failed", "red"), "skipped": ("skipped", "yellow")}

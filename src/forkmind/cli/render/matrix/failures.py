@@ -69,10 +69,34 @@ def next_commands(name: str, kind: Kind, cell: Cell) -> dict[str, str]:
     if cell.blame_ref:
         commands["blame"] = _blame_command(cell.blame_ref, cell)
     if cell.accept_ref and only_differs_from_baseline(cell.failures):
-        end_of_flags = ["--"] if name.startswith("-") else []
-        commands["accept"] = shlex.join(["forkmind", COMMANDS[kind], "accept", *end_of_flags, name, cell.accept_ref])
+        commands["accept"] = _accept_command(name, kind, cell.accept_ref, cell.route)
     return commands
 
 
 def _blame_command(ref: str, cell: Cell) -> str:
-    return shlex.join(["forkmind", "blame", ref])
+    """Blame takes an answer's tool calls for the fault. Of an answer in words, only the user can say what is wrong."""
+    words = ["forkmind", "blame", ref]
+    if cell.divergence and cell.divergence.kind == "route":
+        missed_tools = [tool for tool in cell.divergence.expected if tool not in cell.divergence.got]
+        if missed_tools:
+            words += ["--instead-tool", missed_tools[0]]
+    if _blames_words(cell):
+        return f"{shlex.join(words)} --contains TEXT  # its wrong words"
+    return shlex.join(words)
+
+
+def _blames_words(cell: Cell) -> bool:
+    """Whether the answer to blame calls no tool. It is the last one, unless a step went astray or was forbidden."""
+    if cell.divergence and cell.divergence.step:
+        return not cell.divergence.got
+    if any(check.name.startswith("does not call ") for check in cell.failures):
+        return False
+    return not cell.route or not cell.route[-1]
+
+
+def _accept_command(name: str, kind: Kind, ref: str, route: list[list[str]]) -> str:
+    end_of_flags = ["--"] if name.startswith("-") else []
+    command = shlex.join(["forkmind", COMMANDS[kind], "accept", *end_of_flags, name, ref])
+    if kind == "trajectory" and route and route[-1]:
+        return f"{command}  # ends at step {len(route)}"
+    return command

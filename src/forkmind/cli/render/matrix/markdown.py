@@ -40,7 +40,7 @@ def _blocks(report: MatrixReport, limit: int) -> Iterator[str]:
         yield _totals_table(report)
         yield f"The figures are means for one trial. In all: {phrases.spending(report)}."
 
-    stopped = [report.stopped] if report.stopped else []
+    stopped = phrases.stop_sentences(report)
     chance = phrases.chance_sentences(report)
     for sentences in (stopped, report.problems, report.notes, chance, phrases.cell_notes(report)):
         yield from _sentence_list(sentences, limit // 10 + 1)

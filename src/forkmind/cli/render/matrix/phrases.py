@@ -89,6 +89,11 @@ def spending(report: MatrixReport) -> str:
     )
 
 
+def stop_sentences(report: MatrixReport) -> list[str]:
+    """Say why the run ended early, if it did."""
+    return [f"The run stopped early. {report.stopped}"] if report.stopped else []
+
+
 def chance_sentences(report: MatrixReport) -> list[str]:
     """Say whether the variants differ by more than chance, or why that is not known."""
     if report.comparisons:
@@ -97,7 +102,7 @@ def chance_sentences(report: MatrixReport) -> list[str]:
     cells = [cell for scenario in report.scenarios for cell in scenario.cells]
     repeated = any(cell.trials > 1 for cell in cells)
     if len(report.variants) > 1 and not repeated and any(cell.status == "fail" for cell in cells):
-        return ["Each scenario ran once, so a difference may be chance. To find out, add --repeat 5."]
+        return ["Each scenario ran once, so a difference may be chance. --repeat 5 can tell."]
     return []
 
 

@@ -62,8 +62,7 @@ class _MatrixPrinter:
         self.print_sentences(self._first(phrases.chance_sentences(report), _COMPARISONS, "comparison"))
         self.print_sentences(self._first(phrases.cell_notes(report), _NOTES, "note"), "yellow")
         self.print_sentences(report.notes, "yellow")
-        if report.stopped:
-            self.print_sentences([report.stopped], "yellow")
+        self.print_sentences(phrases.stop_sentences(report), "yellow")
         totals = wording.joined(phrases.tally(report), phrases.spending(report), f"run {report.run}")
         self._console.print(plain(totals, "bold green" if report.ok else "bold red"), soft_wrap=True)
 
