@@ -19,6 +19,7 @@ from forkmind.providers.registry import MOCK_URL
 from forkmind.providers.urls import check_base_url
 from forkmind.regression import npmfiles, textchecks
 from forkmind.regression.assertions import Assertions, NonEmpty, RouteAssertions
+from forkmind.regression.code_checks import validate_code
 from forkmind.regression.kept_messages import KeptMessages, Stretch
 from forkmind.regression.large_values import ValueReader, ValueWriter
 from forkmind.regression.long_texts import dumps_whole, with_texts
@@ -102,6 +103,7 @@ class _TrajectoryFile(_File, frozen=True, kw_only=True):
 def decode(kind: Kind, path: Path, value: Json) -> Pinned:
     """Read a test from its file's JSON. An error gives the reason, and the caller adds the file's name."""
     file = _parse(kind, value)
+    validate_code(file.assertions.code)
     target = Target(**{name: getattr(file, name) for name in Target.__struct_fields__})
     if isinstance(file, _CaseFile):
         textchecks.validate(file.assertions)

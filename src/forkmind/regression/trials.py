@@ -9,7 +9,7 @@ from forkmind.capture.request_thread import RequestThread
 from forkmind.history.read.refs import Located
 from forkmind.history.records import NewAttempt
 from forkmind.history.write.lineage import Parent
-from forkmind.regression.assertions import Assertions, RouteAssertions
+from forkmind.regression.assertions import Assertions, CodeCheck, RouteAssertions
 from forkmind.regression.checking import (
     check_answer,
     check_exact_sequence,
@@ -19,7 +19,9 @@ from forkmind.regression.checking import (
     divergence,
     is_same_call,
 )
+from forkmind.regression.code_running import run_code_check, trial_as_json
 from forkmind.regression.fixed_results import FixedResults
+from forkmind.regression.limits import check_limits
 from forkmind.regression.model import BaselineAnswer, Pinned, Step, Target
 from forkmind.regression.recorded_results import STUB, RecordedResults
 from forkmind.regression.request_pool import RequestPool
@@ -90,7 +92,18 @@ class TrialRunner:
                 outcome.checks += check_route(self._test, assertions, self._calls)
             else:
                 outcome.checks += check_route_so_far(self._test, assertions, self._calls)
+        if assertions.limits:
+            outcome.checks += check_limits(assertions.limits, outcome.branches, outcome.finished)
+        if assertions.code:
+            outcome.checks += await self._run_code(assertions.code)
         return outcome
+
+    async def _run_code(self, checks: list[CodeCheck]) -> list[Check]:
+        """Run the user's own checks, one after the other."""
+        if not self._outcome.finished:
+            return [Check(check.in_words(), "skipped", "there is no final answer") for check in checks]
+        trial = await asyncio.to_thread(trial_as_json, self._test, self._cursor.current.request, self._outcome.branches)
+        return [await run_code_check(self._sender.dispatcher.settings, check, trial) for check in checks]
 
     def _check_sequence(self, assertions: RouteAssertions) -> list[Check]:
         """Check the route that the model chose freely."""
