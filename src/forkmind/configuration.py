@@ -125,6 +125,7 @@ VARIABLES = {
     "FORKMIND_JUDGE_API_KEY": "A key for the [judge](testing.md#the-judge)",
     "FORKMIND_SECRET_*": "A [credential in a pinned request](testing.md#credentials-in-a-request). Pinning names it.",
     "FORKMIND_ALLOW_SECRETS": "Other variables that pinned tests may send, each as `VARIABLE@HOST`",
+    "FORKMIND_ALLOW_CODE": "1 lets pinned tests run [your own checks](checks.md#allow-code-to-run)",
     "FORKMIND_KEY_DIR": "Where [capsules' keys](capsules.md#keys-and-backups) are. By default, `~/.forkmind-keys`.",
     "FORKMIND_AUTHOR": "The author of checkpoints. By default, your user name.",
     "FORKMIND_PROXY": "Where the [SDK wrappers](python.md) find the proxy. By default, `port` on loopback.",

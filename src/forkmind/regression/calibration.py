@@ -63,6 +63,8 @@ def _fit_trajectory(
         assertions = replace(assertions, sampling=sampling)
         needed = math.ceil(sampling.repeat * sampling.min_pass_rate)
         notes = [f"{seen}, so each run now takes {sampling.repeat} trials, of which {needed} must pass."]
+        if assertions.not_called or assertions.before or assertions.judge or assertions.limits or assertions.code:
+            notes.append("Its other checks may fail in the remaining trials too. Pin them apart if they never may.")
     else:
         notes = [f"{seen}, so a failure would tell nothing. Pin the usual route, or demand less of the sequence."]
     route = [sorted(call.name for call in step.answer.calls) for step in test.steps]

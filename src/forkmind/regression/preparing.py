@@ -11,6 +11,7 @@ from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.regression.assertions import Assertions, RouteAssertions, Sampling
 from forkmind.regression.baselines import locate_baseline
 from forkmind.regression.case_files import version_with
+from forkmind.regression.code_checks import require_runnable
 from forkmind.regression.credentials import (
     VariableUse,
     fill_credentials,
@@ -54,6 +55,7 @@ def prepare_test(
         edit = replace(edit, system=prompt)
     judge = None if options.no_judge else test.assertions.judge
     try:
+        require_runnable(dispatcher.settings, test.assertions.code)
         destination = judge_destination(dispatcher, test, judge, options, judge_key) if judge else None
         steps, variables = fill_credentials(dispatcher.settings, dispatcher.database, test.steps)
         test = dataclasses.replace(test, steps=steps)

@@ -7,6 +7,7 @@ from forkmind.history.models import Model, Turn
 from forkmind.wire.neutral import ToolCall
 
 Kind = Literal["case", "trajectory"]
+_UNDECIDED = "could not be checked: "
 _Z = 1.959964  # 95% confidence
 
 
@@ -88,8 +89,15 @@ def checked(name: str, holds: bool, problem: str) -> Check:
     return Check(name, "fail", problem)
 
 
+def undecided(name: str, reason: str) -> Check:
+    """Make the check that could not be carried out. It fails, so that it never passes unseen."""
+    return Check(name, "fail", _UNDECIDED + reason)
+
+
 def is_breakdown(check: Check) -> bool:
-    """Return whether a failed check says nothing about the model, because a call or the judge gave no answer."""
+    """Return whether a failed check says nothing about the model, because a call or a check gave no answer."""
+    if check.detail.startswith(_UNDECIDED):
+        return True
     if check.name == "judge":
         return check.detail.startswith("the judge")
     if check.name == "unverifiable":

@@ -22,7 +22,6 @@ from forkmind.regression.results import Kind, is_breakdown
 from forkmind.regression.scheduling import ConcludedTest, Scheduler, recorded_run
 from forkmind.regression.suites.estimate import Estimator
 from forkmind.regression.suites.matrix_plan import budget_for
-from forkmind.regression.suites.selection import select_tests
 from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 
@@ -92,7 +91,7 @@ async def calibrate_tests(
     on_progress: Callable[[int, int], None] = lambda done, total: None,
     on_calibrated: Callable[[CalibratedTest], None] = lambda test: None,
 ) -> Calibration:
-    """Calibrate the tests that `names` selects, and record their calls as one run.
+    """Calibrate the tests with these names, or all if there is none, and record their calls as one run.
 
     `on_estimate` is called before the first call. Each test is saved as soon as it has its samples. If the run is
     cancelled or its budget is spent, a test is calibrated with those that it has, if they are enough.
@@ -100,8 +99,9 @@ async def calibrate_tests(
     check_calibration_options(options)
     thread = RequestThread("forkmind-trials")
     folder = CaseFolder(dispatcher.settings.store_dir, kind)
-    selection = await thread.run(partial(select_tests, dispatcher.settings.store_dir, list(names), kind))
-    entries = selection.chosen
+    entries, problems = await thread.run(partial(folder.entries_named, names))
+    if not entries:
+        raise InputError("\n".join(problems) or f"No {kind} is pinned. Pin one first.")
     plan = _SamplingPlan(entries=entries, variants=[_run_options(options)], judge_key=None)
     plan.trial_count = len(entries) * options.samples
     estimator = await thread.run(partial(_estimate, dispatcher, plan))
@@ -124,7 +124,7 @@ async def calibrate_tests(
             budget=budget,
         )
         await scheduler.run()
-        problems = [file.problem for file in selection.unusable] + scheduler.problems
+        problems += scheduler.problems
         all_calibrated = len(done) == len(entries) and all(test.calibrated for test in done.values())
         run.exit_code = 0 if all_calibrated and not problems else 1
     return Calibration(

@@ -50,7 +50,7 @@ async def plan_matrix(
         estimator.add(prepared)
 
     plan = await plan_tests(dispatcher, thread, entries, list(variants.values()), judge_key, look_at)
-    budget = _budget_for(options, estimator)
+    budget = budget_for(options.max_calls, options.max_cost, estimator)
     notes += _warnings_by_name(names, plan.warnings)
     for name, flags in zip(names, unchanged, strict=True):
         if flags and all(flags):
@@ -80,12 +80,12 @@ def _warnings_by_name(names: list[str], warnings: list[list[str]]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _budget_for(options: MatrixOptions, estimator: Estimator) -> Budget:
-    if options.max_cost is not None and estimator.unpriced_model:
+def budget_for(max_calls: int | None, max_cost: float | None, estimator: Estimator) -> Budget:
+    """Make a run's budget. Raises InputError if its cost is limited, but a price is unknown."""
+    if max_cost is not None and estimator.unpriced_model:
         raise InputError(
             f"The price of {estimator.unpriced_model} is unknown, so a limit on the cost cannot be kept. "
             "Limit the calls instead, or give the model a price as docs/costs.md says.",
             options=("max_calls",),
         )
-    max_calls = options.max_calls or sys.maxsize
-    return Budget(max_calls=max_calls, max_cost=options.max_cost, dearest_call=estimator.dearest_call)
+    return Budget(max_calls=max_calls or sys.maxsize, max_cost=max_cost, dearest_call=estimator.dearest_call)
