@@ -16,13 +16,6 @@ from tests.support.upstream import says
 
 
 @pytest.fixture
-def answer(box):
-    """The id of a recorded call that was answered with `OK`."""
-    with Recorder(box) as recorder:
-        return recorder.chat(user("One")).node_id
-
-
-@pytest.fixture
 def paid(record, monkeypatch):
     """The leaf of a recorded payment. From then on, the strict provider takes a stub for a tool's result."""
     leaf = record("chat")[2]

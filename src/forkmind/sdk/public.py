@@ -65,8 +65,10 @@ from forkmind.offload.savings import OffloadSavings
 from forkmind.reconstruct.importing import ImportedRuns
 from forkmind.regression.assertions import (
     Assertions,
+    CodeCheck,
     ExpectedCall,
     Judge,
+    Limits,
     Pattern,
     RouteAssertions,
     Sampling,
@@ -76,6 +78,7 @@ from forkmind.regression.case_files import Pins
 from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
 from forkmind.regression.results import Check, Report, Trial, Verdict
+from forkmind.regression.suites.calibrating import CalibratedTest, Calibration
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.project import Project, open
 from forkmind.sdk.recording import Recorded, record
@@ -129,6 +132,8 @@ __all__ = [
     "BlameProgress",
     "BlameReport",
     "Branch",
+    "CalibratedTest",
+    "Calibration",
     "CallDiff",
     "Capsule",
     "CapsuleCheck",
@@ -146,6 +151,7 @@ __all__ = [
     "Checkpoint",
     "CheckpointDiff",
     "Checkpoints",
+    "CodeCheck",
     "Comparison",
     "ConversationShare",
     "Copy",
@@ -171,6 +177,7 @@ __all__ = [
     "ImportedRuns",
     "InputError",
     "Judge",
+    "Limits",
     "Link",
     "ListDiff",
     "Mark",

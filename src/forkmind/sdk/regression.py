@@ -11,6 +11,7 @@ from forkmind.regression.options import RunOptions
 from forkmind.regression.pin import pin_case, pin_trajectory
 from forkmind.regression.results import Kind, Report
 from forkmind.regression.running import run_tests
+from forkmind.regression.suites.calibrating import Calibration, CalibrationOptions, calibrate_tests
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import run_blocking
@@ -34,9 +35,30 @@ class _PinnedTests:
         """Delete a pinned test's file."""
         return self._folder.remove(name)
 
-    def run(self, options: RunOptions | None = None, *, key: str | None = None, judge_key: str | None = None) -> Report:
-        """Send the pinned requests again, and check the answers."""
+    def run(
+        self,
+        options: RunOptions | None = None,
+        *,
+        key: str | None = None,
+        judge_key: str | None = None,
+        allow_code: bool = False,
+    ) -> Report:
+        """Send the pinned requests again, and check the answers. `allow_code` lets the tests' own checks run."""
         work = partial(run_tests, kind=self._kind, options=options or RunOptions(), judge_key=judge_key)
+        return run_blocking(self._settings.allowing_code(allow_code), self._database, key, work)
+
+    def calibrate(
+        self,
+        *names: str,
+        samples: int = 10,
+        max_calls: int | None = None,
+        max_cost: float | None = None,
+        upstream: str | None = None,
+        key: str | None = None,
+    ) -> Calibration:
+        """Send the named tests unchanged `samples` times, and fit their checks to that. Without names, take all."""
+        options = CalibrationOptions(samples=samples, max_calls=max_calls, max_cost=max_cost, upstream=upstream)
+        work = partial(calibrate_tests, kind=self._kind, names=names, options=options)
         return run_blocking(self._settings, self._database, key, work)
 
     def accept(self, name: str, ref: str) -> Pin:

@@ -13,6 +13,7 @@ from forkmind.regression.accept import accept_trial
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.board import Board, BoardSection
 from forkmind.regression.case_files import CaseFolder, Pins
+from forkmind.regression.code_checks import refuse_code
 from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
 from forkmind.regression.pin import PathStep, pin_case, pin_trajectory, preview_path
@@ -62,6 +63,7 @@ def add_regression_routes(
     async def add_case(request: Request) -> Response:
         """Pin a node as a case. A name that is in use is updated, and without `assertions` keeps its own."""
         body = await read_body(request, CaseRequest)
+        refuse_code(body.assertions)
         pin = await asyncio.to_thread(
             pin_case,
             settings,
@@ -79,6 +81,7 @@ def add_regression_routes(
     async def add_trajectory(request: Request) -> Response:
         """Pin a path as a trajectory. A name that is in use is updated, and without `assertions` keeps its own."""
         body = await read_body(request, TrajectoryRequest)
+        refuse_code(body.assertions)
         pin = await asyncio.to_thread(
             pin_trajectory,
             settings,

@@ -40,7 +40,8 @@ def calibrate_pins(
         _print_unfinished(pins, done)
         raise
     calls = wording.count(calibration.calls, "call")
-    terminal.note(wording.joined(calls, f"cost {wording.total_cost(calibration)}", f"run {calibration.run}"))
+    cost = "unknown" if calibration.cost is None or calibration.unpriced else wording.dollars(calibration.cost)
+    terminal.note(wording.joined(calls, f"cost {cost}", f"run {calibration.run}"))
     if not calibration.ok:
         _print_unfinished(pins, done)
         causes = [calibration.stopped or "Some tests got too few answers.", *calibration.problems]

@@ -1,0 +1,106 @@
+"""Checks that are the user's own function or command, and the permission that they need."""
+
+import json
+
+import pytest
+
+from forkmind import Assertions, CodeCheck, InputError, Limits, RouteAssertions, RunOptions
+from forkmind.regression.results import is_breakdown
+from tests.regression.test_accept import file_of, first_trial
+
+FUNCTIONS = """
+def passes(trial): return trial["text"] == "OK"
+def refuses(trial): return False
+def asserts(trial): assert trial["text"] == "No", "too\\nagreeable"
+def forgets(trial): print("looks fine")
+def exits(trial): raise SystemExit(0)
+"""
+MARKS = Assertions(code=[CodeCheck(command="touch ran")])
+
+
+@pytest.fixture
+def folder(box):
+    (box.store.parent / "checks.py").write_text(FUNCTIONS)
+    return box.store.parent
+
+
+def outcome_of(check):
+    return "broke" if is_breakdown(check) else check.status
+
+
+@pytest.mark.parametrize(
+    ("check", "outcome", "detail"),
+    [
+        (CodeCheck(function="checks.py:passes"), "pass", ""),
+        (CodeCheck(function="checks.py:refuses"), "fail", "it returned False"),
+        (CodeCheck(function="checks.py:asserts"), "fail", "too agreeable"),
+        (CodeCheck(function="checks.py:forgets"), "broke", "but returned None"),
+        (CodeCheck(function="checks.py:exits"), "broke", "it raised SystemExit at checks.py:6"),
+        (CodeCheck(command="grep -q OK"), "pass", ""),
+        (CodeCheck(command="echo rude; exit 1"), "fail", "it exited 1: rude"),
+        (CodeCheck(command="./missing"), "broke", "it exited 127"),
+        (CodeCheck(command="sleep 100 & wait", timeout_s=0.05), "broke", "stopped after 0.05 s"),
+    ],
+)
+def test_how_a_check_ends(project, answer, folder, check, outcome, detail):
+    project.regressions.pin(answer, "case", Assertions(code=[check]))
+    report = project.regressions.run(allow_code=True)
+    result = first_trial(report).checks[-1]
+    assert outcome_of(result) == outcome
+    assert detail in result.detail
+    assert report.ok == (outcome == "pass")
+
+
+def test_a_check_receives_the_whole_route(project, record, folder):
+    project.trajectories.pin(record("chat")[2], "pay", RouteAssertions(code=[CodeCheck(command="cat > trial.json")]))
+    project.trajectories.run(allow_code=True)
+    trial = json.loads((folder / "trial.json").read_text())
+    assert trial["toolCalls"][-1] == {"name": "charge", "args": {"order": "A-1", "cents": 500}}
+    assert trial["steps"] == trial["baseline"]["steps"]
+    assert trial["request"]["messages"][-1]["role"] == "tool"
+
+
+def test_nothing_in_the_project_allows_code_and_nothing_is_sent(box, answer, folder, upstream):
+    (folder / ".env").write_text("FORKMIND_ALLOW_CODE=1\n")
+    (box.store / "config.toml").write_text("allow_code = true\n")
+    cases = box.open().regressions
+    cases.pin(answer, "a-plain")
+    cases.pin(answer, "b-coded", MARKS)
+    with pytest.raises(InputError, match="would run the command touch ran"):
+        cases.run()
+    assert upstream.seen == []
+    assert not (folder / "ran").exists()
+
+
+def test_the_environment_allows_code(box, answer, folder):
+    box.env["FORKMIND_ALLOW_CODE"] = "1"
+    cases = box.open().regressions
+    cases.pin(answer, "case", MARKS)
+    cases.run()
+    assert (folder / "ran").exists()
+
+
+@pytest.mark.parametrize(("function", "problem"), [("gone.py:passes", "does not exist"), ("checks.py:pases", "no `p")])
+def test_a_missing_function_costs_nothing(project, answer, folder, upstream, function, problem):
+    project.regressions.pin(answer, "case", Assertions(code=[CodeCheck(function=function)]))
+    with pytest.raises(InputError, match=problem):
+        project.regressions.run(allow_code=True)
+    assert upstream.seen == []
+
+
+@pytest.mark.parametrize(
+    "check", [CodeCheck(), CodeCheck(function="a.py:b", command="c"), CodeCheck(function="a"), CodeCheck(command=" ")]
+)
+def test_a_check_that_could_never_run_is_not_pinned(project, answer, check):
+    with pytest.raises(InputError):
+        project.regressions.pin(answer, "case", Assertions(code=[check]))
+    assert project.regressions.list().items == []
+
+
+def test_checks_outlive_every_new_baseline(box, project, answer):
+    project.regressions.pin(answer, "case", Assertions(min_similarity=0.12, limits=Limits(tokens=99), code=MARKS.code))
+    pinned = file_of(box, "case")["assertions"]
+    project.regressions.accept("case", first_trial(project.regressions.run(allow_code=True)).accept_ref)
+    assert project.regressions.run(RunOptions(update=True), allow_code=True).results[0].updated
+    project.regressions.pin(answer, "case")
+    assert file_of(box, "case")["assertions"] == pinned
