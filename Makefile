@@ -48,7 +48,9 @@ format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
+# Compiles every package first, as pip does for users, and passes over a file that does not compile.
 bench: .venv/installed-dev
+	$(BIN)/python -W ignore -m compileall -qq -j0 .venv/lib || true
 	$(BIN)/python -m bench $(ARGS)
 
 # Records third-party agents and reruns them offline. Each is installed into an environment of its own under AGENTS.
