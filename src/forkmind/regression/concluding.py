@@ -14,6 +14,7 @@ from forkmind.regression.credentials import (
     credentials_in,
     hide_credentials,
 )
+from forkmind.regression.fixed_results import fixed_notes
 from forkmind.regression.options import RunOptions
 from forkmind.regression.preparing import PreparedTest
 from forkmind.regression.recorded_results import stub_notes
@@ -55,6 +56,7 @@ def _verdict(dispatcher: Dispatcher, prepared: PreparedTest, trials: list[Finish
         prepared.notes += stub_notes(test.steps)
         if options.update:
             prepared.notes.append(_why_not_updated(trials))
+    prepared.notes += fixed_notes(call for trial in trials for call in trial.outcome.fixed)
     verdict = Verdict(
         name=test.name,
         kind=test.kind,
@@ -100,6 +102,7 @@ def _describe_trial(dispatcher: Dispatcher, options: RunOptions, trial: Finished
         candidate=candidate_ref,
         turn=outcome.branches[-1].turn if outcome.branches else None,
         stubbed=outcome.stubbed,
+        fixed=outcome.fixed,
         cost=None if _count_unpriced(trial.sent) else _cost(trial.sent),
         duration_ms=trial.duration_ms,
         route=[[call.name for call in branch.turn.tool_calls] for branch in outcome.branches],

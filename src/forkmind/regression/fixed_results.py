@@ -3,7 +3,7 @@
 A tool that has one, and that the baseline never calls, is no part of the route. An exact sequence passes over it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from forkmind.regression.model import Step
 from forkmind.timetravel.resend.cursor import ToolAnswer
@@ -38,3 +38,9 @@ class FixedResults:
             for name in self._texts
             if name not in self._new_tools
         ]
+
+
+def fixed_notes(calls: Iterable[ToolCall]) -> list[str]:
+    """Point out the tools that were answered with a fixed result, since no real one was behind the steps after them."""
+    names = dict.fromkeys(call.name for call in calls)
+    return [f"The model called {name}, and got its fixed result." for name in names]

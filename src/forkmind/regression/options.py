@@ -32,6 +32,7 @@ class RunOptions(Strict, frozen=True, kw_only=True):
     ignore_args: bool = False
     stub_missing: bool = False
     keep_going: bool = False
+    results: dict[str, str] = {}  # Fixed results for trajectories, by the tool's name. They go before a test's own.
 
 
 def check_options(options: RunOptions) -> None:

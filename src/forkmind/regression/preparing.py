@@ -17,6 +17,7 @@ from forkmind.regression.credentials import (
     fill_credentials,
     require_known_upstream,
 )
+from forkmind.regression.fixed_results import FixedResults
 from forkmind.regression.judge import judge_destination
 from forkmind.regression.model import Pinned
 from forkmind.regression.options import RunOptions
@@ -69,6 +70,9 @@ def prepare_test(
         first_request = ReplayCursor(dispatcher, baseline, edit).current  # Raises if the edit cannot be applied.
     except InputError as error:
         raise InputError(f"{test.path} cannot be run. {error}", options=error.options) from error
+    notes = ["The system prompt is empty, so none was sent."] if edit.system == "" else []
+    if test.kind == "trajectory":
+        notes += FixedResults(steps, options.results).notes()
     return PreparedTest(
         test=test,
         version=version,
@@ -81,7 +85,7 @@ def prepare_test(
         baseline=baseline,
         first_request=first_request,
         judge_destination=destination,
-        notes=["The system prompt is empty, so none was sent."] if edit.system == "" else [],
+        notes=notes,
     )
 
 
@@ -106,6 +110,7 @@ def _assertions_for_run(test: Pinned, options: RunOptions) -> Assertions | Route
         assertions,
         ignore_args=assertions.ignore_args or options.ignore_args,
         stub_missing=assertions.stub_missing or options.stub_missing,
+        results=assertions.results | options.results,
     )
     if options.update:
         return replace(assertions, sequence="none")

@@ -38,6 +38,7 @@ class Trial(Model, frozen=True):
     route: list[list[str]] = []
     finished: bool = True
     accept_ref: str | None = None
+    fixed: list[ToolCall] = []  # The calls that were answered with a fixed result.
 
 
 class Verdict(Model, frozen=True):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from forkmind.cli import edit_flags
+from forkmind.cli import check_flags, edit_flags
 from forkmind.cli.commands import pinning
 from forkmind.cli.edit_flags import EditFlags
 from forkmind.cli.options import AsJson, current_settings, open_store
@@ -109,6 +109,7 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
         update: Annotated[
             bool, Option("--update", help="Accept the new answers, and the edits, as baselines.")
         ] = False,
+        allow_code: check_flags.AllowCode = False,
         junit: Annotated[Path | None, Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")] = None,
         system: edit_flags.System = None,
         system_file: edit_flags.SystemFile = None,
@@ -135,6 +136,10 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
         stub_missing: Annotated[
             bool, Option("--stub-missing", help="Answer unrecorded calls with an error.", **trajectories_only)
         ] = False,
+        tool_results: Annotated[
+            list[str] | None,
+            Option("--tool-result", metavar="TOOL=TEXT", help="A fixed result for a new tool.", **trajectories_only),
+        ] = None,
         keep_going: Annotated[
             bool, Option("--keep-going", help="Follow a changed route to its end.", **trajectories_only)
         ] = False,
@@ -178,12 +183,20 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
             ignore_args=ignore_args,
             stub_missing=stub_missing,
             keep_going=keep_going,
+            results=edit_flags.parse_fixed_results(tool_results),
         )
         if junit:
             junit.parent.mkdir(parents=True, exist_ok=True)
-        settings = current_settings()
+        settings = current_settings().allowing_code(allow_code)
         finished: list[FinishedTest] = []
-        work = partial(run_tests, kind=kind, options=options, judge_key=judge_key, on_finished=finished.append)
+        work = partial(
+            run_tests,
+            kind=kind,
+            options=options,
+            judge_key=judge_key,
+            on_finished=finished.append,
+            on_warning=lambda warning: terminal.notes([warning]),
+        )
         try:
             with open_store(settings) as database, progress_bar() as on_progress:
                 report = run_blocking(settings, database, key, partial(work, on_progress=on_progress))

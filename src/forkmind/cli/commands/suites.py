@@ -64,6 +64,7 @@ def test_(
     judge_upstream: run_flags.JudgeUpstream = None,
     ignore_args: Annotated[bool, run_flags.ignore_args()] = False,
     stub_missing: Annotated[bool, run_flags.stub_missing()] = False,
+    tool_results: edit_flags.FixedResults = None,
     keep_going: Annotated[bool, run_flags.keep_going()] = False,
     max_steps: Annotated[int | None, run_flags.max_steps()] = None,
     as_json: AsJson = False,
@@ -103,6 +104,7 @@ def test_(
         ignore_args=ignore_args,
         stub_missing=stub_missing,
         keep_going=keep_going,
+        results=edit_flags.parse_fixed_results(tool_results),
         max_steps=max_steps,
     )
     settings = current_settings().allowing_code(allow_code)

@@ -20,7 +20,7 @@ _CHECK_REMEDIES = {
     "answers": "If the call needs a key or more time, see --key and --timeout.",
     "judge": "If the judge needs a key or more time, see --judge-key and --timeout.",
     "step budget": "If the route needs more steps, raise --max-steps.",
-    "unverifiable": "If a tool's result is missing, --stub-missing answers that call with an error.",
+    "unverifiable": "For a missing result, give --tool-result. Or --stub-missing answers that call with an error.",
 }
 
 
