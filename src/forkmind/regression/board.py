@@ -57,12 +57,12 @@ class Board:
     async def sections(self) -> list[BoardSection]:
         sections = []
         for folder in self._folders:
-            versioned, problems = await asyncio.to_thread(_read_with_versions, folder)
+            versioned, problems = await asyncio.to_thread(_read_with_versions, folder, {*self._results, *self._running})
             rows = [self._row(test, version) for test, version in versioned]
             sections.append(BoardSection(kind=folder.kind, rows=rows, problems=problems))
         return sections
 
-    def _row(self, test: Pinned, version: str) -> BoardRow:
+    def _row(self, test: Pinned, version: str | None) -> BoardRow:
         key = (test.kind, test.name)
         running = key in self._running
         result = self._results.get(key)
@@ -116,6 +116,7 @@ class Board:
             await asyncio.wait(tasks)
 
 
-def _read_with_versions(folder: CaseFolder) -> tuple[list[tuple[Pinned, str]], list[str]]:
+def _read_with_versions(folder: CaseFolder, judged: set[_TestKey]) -> tuple[list[tuple[Pinned, str | None]], list[str]]:
+    """Working out a version is slow, and only a test that has a verdict, or is about to, needs one."""
     tests, problems = folder.read()
-    return [(test, folder.version_of(test)) for test in tests], problems
+    return [(test, folder.version_of(test) if (test.kind, test.name) in judged else None) for test in tests], problems

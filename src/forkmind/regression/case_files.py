@@ -162,11 +162,16 @@ class CaseFolder:
 
     def load(self, entry: Entry) -> Pinned:
         """Read a test that was listed. Raises InputError if its file no longer holds it."""
-        test = self._read_file(entry.path)
+        return self.load_named(entry.name, entry.path.name)
+
+    def load_named(self, name: str, file_name: str) -> Pinned:
+        """Read a test from the file that it is known to have been in."""
+        path = self._folder / Path(file_name).name
+        test = self._read_file(path)
         if isinstance(test, UnusableFile):
             raise InputError(test.problem)
-        if test.name != entry.name:
-            raise InputError(f"{entry.path} no longer holds {entry.name}. Try again.")
+        if test.name != name:
+            raise InputError(f"{path} no longer holds {name}. Try again.")
         return test
 
     def _scan(self) -> Iterator[Pinned | UnusableFile]:

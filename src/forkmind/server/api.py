@@ -26,6 +26,7 @@ from forkmind.server.regression import add_regression_routes
 from forkmind.server.route_support import CodedProblem, ErrorCause, Problem, Schemas, json_response
 from forkmind.server.sessions import add_session_routes
 from forkmind.server.signin import add_sign_in_routes
+from forkmind.server.suites import add_suite_routes
 from forkmind.server.timetravel import add_timetravel_routes
 from forkmind.server.traces import add_traces_route
 from forkmind.server.whole_runs import add_whole_run_routes
@@ -65,6 +66,7 @@ def create_api(
     add_explain_route(app, schemas, settings, database)
     add_timetravel_routes(app, schemas, settings, database, sender)
     add_regression_routes(app, schemas, settings, database, sender)
+    add_suite_routes(app, schemas, settings, database, sender, is_stopping)
     add_blame_routes(app, schemas, settings, database, sender, is_stopping)
     add_capsule_routes(app, schemas, settings, database)
     add_session_routes(app, schemas, settings, database, sender)

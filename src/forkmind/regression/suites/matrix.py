@@ -16,6 +16,7 @@ from forkmind.regression.suites.last_failed import save_verdicts
 from forkmind.regression.suites.matrix_plan import MatrixPlan, plan_matrix
 from forkmind.regression.suites.models import FinishedCell, MatrixEstimate, MatrixOptions, MatrixReport
 from forkmind.regression.suites.past import add_results
+from forkmind.regression.suites.saved_tables import save_table
 from forkmind.timetravel.edit.dispatch import Dispatcher
 
 _RUN_NAME = "forkmind-test"  # Users give their own runs the name `test`, and a name stands for its newest run.
@@ -80,10 +81,12 @@ def _finish(
     dispatcher: Dispatcher, matrix: MatrixPlan, run: RunRecord, problems: list[str], stopped: str | None
 ) -> MatrixReport:
     """Make the report, and save what later runs need of it. A report that was paid for outlives a full disk."""
+    store = dispatcher.settings.store_dir
     matrix.table.refresh_refs(dispatcher.database)
     report = _report(matrix, run=run, stopped=stopped, problems=problems)
     try:
-        _save(dispatcher.settings.store_dir, matrix, run, report)
+        _save(store, matrix, run, report)
+        save_table(store, dispatcher.database, run.id, report, matrix.plan.entries)
     except OSError as error:
         return replace(report, notes=[*report.notes, f"This run is missing from the past results: {error}"])
     return report

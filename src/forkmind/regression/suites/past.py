@@ -45,7 +45,7 @@ def last_verdicts(store: Path) -> list[LastVerdict]:
 
 
 def add_results(store: Path, results: Sequence[PastResult]) -> None:
-    with _writing(store):
+    with writing_results(store):
         for result in results:
             known = [*past_results(store, result.suite), result]
             whole = [past for past in known if not past.partial]
@@ -56,12 +56,13 @@ def add_results(store: Path, results: Sequence[PastResult]) -> None:
 
 def change_verdicts(store: Path, change: Callable[[list[LastVerdict]], list[LastVerdict]]) -> None:
     """Replace the verdicts with what `change` makes of them. Runs that end together lose none of each other's."""
-    with _writing(store):
+    with writing_results(store):
         write_atomically(_verdicts_path(store), msgspec.json.encode(change(last_verdicts(store))))
 
 
 @contextmanager
-def _writing(store: Path) -> Iterator[None]:
+def writing_results(store: Path) -> Iterator[None]:
+    """Make the folder, and hold its lock."""
     folder = store / FOLDER
     folder.mkdir(exist_ok=True)
     with FileLock(folder / "lock", timeout=_LOCK_TIMEOUT_S):
