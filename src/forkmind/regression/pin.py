@@ -1,7 +1,7 @@
 """Pinning: making a case or a trajectory from recorded calls."""
 
 import re
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 
@@ -63,8 +63,7 @@ def pin_case(
     if assertions is None:
         assertions, earlier_file = starting_point(settings, name, Assertions())
         system_file = system_file or earlier_file
-    assertions = _validated(assertions, Assertions, settings)
-    textchecks.validate(assertions)
+    assertions = validated(assertions, "case", settings)
     reader = StepReader(system=system, tools=tools, model=model)
     with database.read() as connection:
         step = reader.step(connection, _resolve(connection, ref))
@@ -90,7 +89,7 @@ def pin_trajectory(
     if assertions is None:
         assertions, earlier_file = starting_point(settings, name, RouteAssertions())
         system_file = system_file or earlier_file
-    assertions = _validated(assertions, RouteAssertions, settings)
+    assertions = validated(assertions, "trajectory", settings)
     reader = StepReader(tools=tools, model=model)
     with database.read() as connection:
         steps = [reader.step(connection, located) for located in _path(connection, leaf, start)]
@@ -98,10 +97,13 @@ def pin_trajectory(
 
 
 def _with_gap_notes(pin: Pin, reader: StepReader) -> Pin:
+    return msgspec.structs.replace(pin, notes=[*pin.notes, *reconstruction_notes(reader, pin.system_file)])
+
+
+def reconstruction_notes(reader: StepReader, system_file: str | None) -> list[str]:
     """Say what the pinned requests lack, if they were reconstructed. A prompt file gives every run a system prompt."""
-    given = Edit(system=pin.system_file)
-    notes = [note for mark in dict.fromkeys(reader.marks) for note in gap_notes(mark, given)]
-    return msgspec.structs.replace(pin, notes=[*pin.notes, *notes])
+    given = Edit(system=system_file)
+    return [note for mark in dict.fromkeys(reader.marks) for note in gap_notes(mark, given)]
 
 
 def starting_point(settings: Settings, name: str, defaults: _AssertionsType) -> tuple[_AssertionsType, str | None]:
@@ -136,16 +138,17 @@ def _path(connection: Connection, leaf: str, start: str | None) -> list[Located]
     return path_between(connection, first, _resolve(connection, leaf))
 
 
-def _validated(
-    assertions: _AssertionsType, expected_type: type[_AssertionsType], settings: Settings
-) -> _AssertionsType:
+def validated(assertions: _AssertionsType, kind: Kind, settings: Settings) -> _AssertionsType:
     """Check the types and ranges of assertions, which nothing did if they were made in Python."""
+    expected_type = cast("type[_AssertionsType]", Assertions if kind == "case" else RouteAssertions)
     try:
         assertions = msgspec.convert(msgspec.to_builtins(assertions), expected_type)
     except (TypeError, ValueError) as error:
         raise InputError(f"An assertion is not usable: {error}. See docs/testing.md for their values.") from error
     if assertions.judge and assertions.judge.provider:
         Registry(settings).named(assertions.judge.provider)  # Raises for an unknown one.
+    if isinstance(assertions, Assertions):
+        textchecks.validate(assertions)
     return assertions
 
 
@@ -165,6 +168,15 @@ def check_name(kind: Kind, name: str) -> None:
         raise InputError(f"{name!r} cannot name a {kind}. Use 1 to 100 printable characters.")
 
 
+def checked_prompt_file(folder: CaseFolder, system_file: str | None) -> str | None:
+    """Return the name of a prompt file as a test holds it, which is relative to the project."""
+    if system_file is None:
+        return None
+    prompt_path = folder.prompt_path(system_file)
+    read_prompt(prompt_path)  # Raises if it cannot be read, or is empty.
+    return prompt_path.relative_to(folder.project.resolve()).as_posix()
+
+
 def _save(
     settings: Settings,
     kind: Kind,
@@ -175,10 +187,7 @@ def _save(
 ) -> Pin:
     folder = CaseFolder(settings.store_dir, kind)
     check_name(kind, name)
-    if system_file is not None:
-        prompt_path = folder.prompt_path(system_file)
-        read_prompt(prompt_path)  # Raises if it cannot be read, or is empty.
-        system_file = prompt_path.relative_to(folder.project.resolve()).as_posix()
+    system_file = checked_prompt_file(folder, system_file)
     path, replaced = folder.file_for(name)
     steps, credential_notes = hide_credentials(settings, steps)
     test = Pinned(

@@ -78,6 +78,7 @@ from forkmind.regression.case_files import Pins
 from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
 from forkmind.regression.results import Check, Report, Trial, Verdict
+from forkmind.regression.run_pinning.pinning import PinnedRun
 from forkmind.regression.suites.calibrating import CalibratedTest, Calibration
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.project import Project, open
@@ -200,6 +201,7 @@ __all__ = [
     "Page",
     "Pattern",
     "Pin",
+    "PinnedRun",
     "Pins",
     "Project",
     "Quote",

@@ -1,5 +1,6 @@
 """Pinned tests from Python: `project.regressions` and `project.trajectories`."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,8 @@ from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
 from forkmind.regression.pin import pin_case, pin_trajectory
 from forkmind.regression.results import Kind, Report
+from forkmind.regression.run_pinning.pinning import PinnedRun, pin_run
+from forkmind.regression.run_pinning.suite_files import remove_suite
 from forkmind.regression.running import run_tests
 from forkmind.regression.suites.calibrating import Calibration, CalibrationOptions, calibrate_tests
 from forkmind.settings import Settings
@@ -34,6 +37,35 @@ class _PinnedTests:
     def remove(self, name: str) -> Pin:
         """Delete a pinned test's file."""
         return self._folder.remove(name)
+
+    def remove_suite(self, name: str) -> Pins:
+        """Delete the files of a suite's tests of this kind."""
+        return remove_suite(self._settings.store_dir, self._kind, name)
+
+    def pin_run(
+        self,
+        run: str,
+        name: str,
+        assertions: Assertions | RouteAssertions | None = None,
+        *,
+        system_file: str | None = None,
+        tools: Sequence[dict[str, Any]] | None = None,
+        model: str | None = None,
+        subagents: bool = False,
+    ) -> PinnedRun:
+        """Pin each conversation of a run in the suite `name`. Without `assertions`, its tests keep their own."""
+        return pin_run(
+            self._settings,
+            self._database,
+            self._kind,
+            run,
+            name,
+            assertions=assertions,
+            system_file=system_file,
+            tools=None if tools is None else list(tools),
+            model=model,
+            subagents=subagents,
+        )
 
     def run(
         self,

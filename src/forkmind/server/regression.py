@@ -20,6 +20,7 @@ from forkmind.regression.pin import PathStep, pin_case, pin_trajectory, preview_
 from forkmind.regression.results import Kind, Report
 from forkmind.regression.running import run_tests
 from forkmind.server.route_support import Schemas, caller_keys, json_response, read_body
+from forkmind.server.run_pinning import add_run_pinning_routes
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Dispatcher
@@ -126,6 +127,7 @@ def add_regression_routes(
 
     add_routes_for("case", "regressions")
     add_routes_for("trajectory", "trajectories")
+    add_run_pinning_routes(app, schemas, settings, database)
     _add_dashboard_routes(app, schemas, settings, database, sender)
 
 

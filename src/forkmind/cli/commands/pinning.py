@@ -1,4 +1,4 @@
-"""`forkmind regression pin` and `forkmind trajectory pin`: make a recorded call or path into a test.
+"""`forkmind regression pin` and `forkmind trajectory pin`: make a recorded call, path or run into tests.
 
 The other commands of both groups are in `regression.py`.
 """
@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from forkmind.cli import edit_flags
 from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal, wording
+from forkmind.cli.render.pinned_run import print_pinned_run
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,6 +19,11 @@ if TYPE_CHECKING:
     from forkmind.regression.model import Pin
 
 Name = Annotated[str, Option("--name", "-n", help="Pinning a name again keeps the checks that you do not give.")]
+Run = Annotated[
+    str | None,
+    Option("--run", metavar="RUN", help="Pin each of its conversations, in the suite --name. It may be a glob."),
+]
+Subagents = Annotated[bool, Option("--subagents", help="With --run, pin the conversations of subagents too.")]
 Fresh = Annotated[bool, Option("--fresh", help="Keep no check, and no prompt file, of a test with this name.")]
 NotTools = Annotated[list[str] | None, Option("--not-tool", metavar="NAME", help="A tool that must not be called.")]
 PromptFile = Annotated[
@@ -39,6 +46,19 @@ StubMissing = Annotated[bool, Option("--stub-missing", help="Answer a call witho
 def _given(**flag_values: object) -> dict[str, Any]:
     """Leave out the flags that were not given."""
     return {name: value for name, value in flag_values.items() if value is not None}
+
+
+def _ref_or_run(ref: str | None, run: str | None, *, subagents: bool) -> str:
+    """Return whichever of the two was given."""
+    if ref is not None and run is not None:
+        raise InputError("Give a node or --run, but not both.")
+    if run is not None:
+        return run
+    if ref is None:
+        raise InputError("Say what to pin: a node such as HEAD, or a whole run with --run RUN.")
+    if subagents:
+        raise InputError("--subagents needs --run. To pin one subagent, give its last node alone.")
+    return ref
 
 
 def _judge_from_flags(
@@ -98,8 +118,10 @@ def print_pin(pin: "Pin", store_dir: Path, as_json: bool) -> None:
 
 
 def pin_case(
-    ref: Annotated[str, Argument(help="The node whose request and answer are pinned.")],
     name: Name,
+    ref: Annotated[str | None, Argument(help="The node whose request and answer are pinned.")] = None,
+    run: Run = None,
+    subagents: Subagents = False,
     contains: Annotated[list[str] | None, Option("--contains", "-c", help="Text that it holds, in any case.")] = None,
     not_contains: Annotated[list[str] | None, Option(help="Text that it does not hold, in any case.")] = None,
     regex: Annotated[list[str] | None, Option("--regex", "-r", help="A pattern that is found in it.")] = None,
@@ -123,46 +145,62 @@ def pin_case(
     fresh: Fresh = False,
     as_json: AsJson = False,
 ) -> None:
-    """Pin one call's answer as a test."""
+    """Pin one call's answer as a test, or each last answer of a run."""
     from msgspec.structs import replace
 
     from forkmind.regression.assertions import Assertions, ToolAssertions
     from forkmind.regression.pin import pin_case, starting_point
+    from forkmind.regression.run_pinning.pinning import pin_run
     from forkmind.regression.toolchecks import parse_expected
 
-    settings = current_settings()
-    earlier, earlier_file = (Assertions(), None) if fresh else starting_point(settings, name, Assertions())
+    target = _ref_or_run(ref, run, subagents=subagents)
     expected_calls = [parse_expected(tool) for tool in tools] if tools else None
     tool_changes = _given(called=expected_calls, not_called=not_tools, exact=tools_exact or None)
-    changes = _given(
-        contains=contains,
-        not_contains=not_contains,
-        regex=regex,
-        min_similarity=min_similarity,
-        json_schema=_read_schema(json_schema) if json_schema else None,
-        tools=replace(earlier.tools or ToolAssertions(), **tool_changes) if tool_changes else None,
-        judge=_judge_from_flags(
-            earlier.judge, rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider
-        ),
-    )
-    prompt_path = str(system_file.absolute()) if system_file else earlier_file
-    with open_store(settings) as database:
-        pin = pin_case(
-            settings,
-            database,
-            ref,
-            name,
-            replace(earlier, **changes),
-            prompt_path,
-            tools=_tools_in(tools_file),
-            model=model,
+    schema = _read_schema(json_schema) if json_schema else None
+
+    def revise(earlier: Assertions) -> Assertions:
+        changes = _given(
+            contains=contains,
+            not_contains=not_contains,
+            regex=regex,
+            min_similarity=min_similarity,
+            json_schema=schema,
+            tools=replace(earlier.tools or ToolAssertions(), **tool_changes) if tool_changes else None,
+            judge=_judge_from_flags(
+                earlier.judge, rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider
+            ),
         )
+        return replace(earlier, **changes)
+
+    settings = current_settings()
+    prompt_path = str(system_file.absolute()) if system_file else None
+    fillers: dict[str, Any] = {"tools": _tools_in(tools_file), "model": model}
+    with open_store(settings) as database:
+        if run is not None:
+            pinned = pin_run(
+                settings,
+                database,
+                "case",
+                run,
+                name,
+                revise=revise,
+                fresh=fresh,
+                system_file=prompt_path,
+                subagents=subagents,
+                **fillers,
+            )
+            print_pinned_run(pinned, settings.store_dir, as_json)
+            return
+        earlier, earlier_file = (Assertions(), None) if fresh else starting_point(settings, name, Assertions())
+        pin = pin_case(settings, database, target, name, revise(earlier), prompt_path or earlier_file, **fillers)
     print_pin(pin, settings.store_dir, as_json)
 
 
 def pin_trajectory(
-    leaf: Annotated[str, Argument(help="The path's last node.")],
     name: Name,
+    leaf: Annotated[str | None, Argument(help="The path's last node.")] = None,
+    run: Run = None,
+    subagents: Subagents = False,
     start: Annotated[str | None, Option("--from", "-f", metavar="REF", help="Its first. Default: the root.")] = None,
     sequence: Annotated[
         Literal["exact", "subsequence", "none"] | None,
@@ -172,6 +210,7 @@ def pin_trajectory(
     tool_order: Annotated[list[str] | None, Option(metavar="BEFORE,AFTER", help="Two tools, in order.")] = None,
     ignore_args: IgnoreArgs = False,
     stub_missing: StubMissing = False,
+    tool_results: edit_flags.FixedResults = None,
     system_file: PromptFile = None,
     tools_file: ToolsFile = None,
     model: LackingModel = None,
@@ -182,35 +221,53 @@ def pin_trajectory(
     fresh: Fresh = False,
     as_json: AsJson = False,
 ) -> None:
-    """Pin a path's tool calls as a test. Its wording stays free."""
+    """Pin the tool calls of a path, or of each conversation of a run. The wording stays free."""
     from msgspec.structs import replace
 
     from forkmind.regression.assertions import RouteAssertions
     from forkmind.regression.pin import pin_trajectory, starting_point
+    from forkmind.regression.run_pinning.pinning import pin_run
+
+    target = _ref_or_run(leaf, run, subagents=subagents)
+    if run is not None and start is not None:
+        raise InputError("--from names a step of one path, and --run pins whole conversations. Give only one of them.")
+    fixed_results = edit_flags.parse_fixed_results(tool_results)
+
+    def revise(earlier: RouteAssertions) -> RouteAssertions:
+        changes = _given(
+            sequence=sequence,
+            ignore_args=ignore_args or None,
+            stub_missing=stub_missing or None,
+            results=earlier.results | fixed_results,
+            not_called=not_tools,
+            before=[_parse_tool_order(pair) for pair in tool_order] if tool_order else None,
+            judge=_judge_from_flags(
+                earlier.judge, rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider
+            ),
+        )
+        return replace(earlier, **changes)
 
     settings = current_settings()
-    earlier, earlier_file = (RouteAssertions(), None) if fresh else starting_point(settings, name, RouteAssertions())
-    changes = _given(
-        sequence=sequence,
-        ignore_args=ignore_args or None,
-        stub_missing=stub_missing or None,
-        not_called=not_tools,
-        before=[_parse_tool_order(pair) for pair in tool_order] if tool_order else None,
-        judge=_judge_from_flags(
-            earlier.judge, rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider
-        ),
-    )
-    prompt_path = str(system_file.absolute()) if system_file else earlier_file
+    prompt_path = str(system_file.absolute()) if system_file else None
+    fillers: dict[str, Any] = {"tools": _tools_in(tools_file), "model": model}
     with open_store(settings) as database:
-        pin = pin_trajectory(
-            settings,
-            database,
-            leaf,
-            name,
-            replace(earlier, **changes),
-            start,
-            prompt_path,
-            tools=_tools_in(tools_file),
-            model=model,
-        )
+        if run is not None:
+            pinned = pin_run(
+                settings,
+                database,
+                "trajectory",
+                run,
+                name,
+                revise=revise,
+                fresh=fresh,
+                system_file=prompt_path,
+                subagents=subagents,
+                **fillers,
+            )
+            print_pinned_run(pinned, settings.store_dir, as_json)
+            return
+        defaults = RouteAssertions()
+        earlier, earlier_file = (defaults, None) if fresh else starting_point(settings, name, defaults)
+        prompt_path = prompt_path or earlier_file
+        pin = pin_trajectory(settings, database, target, name, revise(earlier), start, prompt_path, **fillers)
     print_pin(pin, settings.store_dir, as_json)

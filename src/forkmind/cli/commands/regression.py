@@ -14,7 +14,7 @@ from forkmind.cli import check_flags, edit_flags
 from forkmind.cli.commands import pinning
 from forkmind.cli.edit_flags import EditFlags
 from forkmind.cli.options import AsJson, current_settings, open_store
-from forkmind.cli.render import terminal
+from forkmind.cli.render import terminal, wording
 from forkmind.errors import InputError
 from forkmind.files import write_atomically
 
@@ -68,11 +68,19 @@ def _baseline_cell(pin: "Pin") -> str:
 
 def _remove_command(kind: TestKind) -> Callable[..., None]:
     def remove(
-        name: Annotated[str, Argument(help="Its name or id, or an unreadable file's name.")], as_json: AsJson = False
+        name: Annotated[str, Argument(help="Its name or id, or an unreadable file's name.")],
+        suite: Annotated[bool, Option("--suite", help="The name is a suite's. Delete all its tests.")] = False,
+        as_json: AsJson = False,
     ) -> None:
-        """Delete a pinned test's file."""
+        """Delete a pinned test's file, or a whole suite's."""
         from forkmind.regression.case_files import CaseFolder
+        from forkmind.regression.run_pinning.suite_files import remove_suite
 
+        if suite:
+            pins = remove_suite(current_settings().store_dir, kind, name)
+            terminal.print_result(pins, as_json, f"Removed {name} ({wording.count(len(pins.items), 'test')}).")
+            terminal.notes(pins.problems)
+            return
         pin = CaseFolder(current_settings().store_dir, kind).remove(name)
         terminal.print_result(pin, as_json, f"Removed {pin.name} ({pin.file}).")
 
