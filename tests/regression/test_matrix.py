@@ -148,7 +148,7 @@ def test_the_estimate_has_each_variants_prices_and_warnings(box, upstream, files
 
 
 def test_a_limit_leaves_tests_not_run(box, upstream, files):
-    report = run(box, max_calls=3, jobs=1)
+    report = run(box, max_calls=3)
 
     assert len(upstream.seen) == 3
     assert statuses(report) == ["pass", "not_run", "not_run"]

@@ -53,12 +53,15 @@ class Budget:
         elif branch.turn.state != "error":
             self.unpriced += 1
 
-    def _reason_to_refuse(self) -> str | None:
-        if self.calls + self.held_back >= self.max_calls:
+    def has_room_for(self, calls: int) -> bool:
+        return self._reason_to_refuse(calls) is None
+
+    def _reason_to_refuse(self, calls: int = 1) -> str | None:
+        if self.calls + self.held_back + calls > self.max_calls:
             return f"It reached the limit of {self.max_calls:,} calls."
         if self.max_cost is None:
             return None
-        unknown_calls = self.unpriced + self._in_flight + self.held_back + 1
+        unknown_calls = self.unpriced + self._in_flight + self.held_back + calls
         if (self.cost or 0) + unknown_calls * self.dearest_call > self.max_cost:
             return f"Another call could pass the limit of ${self.max_cost:g}."
         return None

@@ -2,8 +2,8 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -75,6 +75,8 @@ class Scheduler:
     problems: list[str] = field(default_factory=list)  # Of the files that were spoilt after they had been checked.
     _step_numbers: Iterator[int] = field(default_factory=partial(itertools.count, 1))
     _finished_trials: int = 0
+    _reserved_calls: int = 0  # What the trials that are under way are expected to take.
+    _trial_ended: asyncio.Event = field(default_factory=asyncio.Event)
     _unreported: set[_RunningTest] = field(default_factory=set)
 
     async def run(self) -> None:
@@ -111,7 +113,24 @@ class Scheduler:
             trial = await self.thread.run(lambda: next(queue, None))  # Only that thread advances the queue.
             if trial is None:
                 return
-            await self._run_trial(*trial)
+            running, number = trial
+            async with self._room_for(running.prepared):
+                if not self.budget.refusal:
+                    await self._run_trial(running, number)
+
+    @asynccontextmanager
+    async def _room_for(self, prepared: PreparedTest) -> AsyncIterator[None]:
+        """Near a limit, let trials go one at a time. Otherwise the last calls could start many and finish none."""
+        calls = len(prepared.test.steps) + (prepared.judge_destination is not None)
+        while self._reserved_calls and not self.budget.has_room_for(self._reserved_calls + calls):
+            self._trial_ended.clear()
+            await self._trial_ended.wait()
+        self._reserved_calls += calls
+        try:
+            yield
+        finally:
+            self._reserved_calls -= calls
+            self._trial_ended.set()
 
     async def _run_trial(self, running: _RunningTest, number: int) -> None:
         prepared = running.prepared

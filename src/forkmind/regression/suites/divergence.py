@@ -29,7 +29,7 @@ def first_divergence(
     banned = set(prepared.test.banned)
     culprits = [branch for branch in outcome.branches if banned.intersection(_tool_names(branch))]
     culprits += outcome.branches[-1:]
-    return Divergence(kind="check", summary=f"failed: {faults[0].name}"), next(iter(culprits), None)
+    return Divergence(kind="check", summary=f"check: {faults[0].name}"), next(iter(culprits), None)
 
 
 def _changed_step(prepared: PreparedTest, outcome: TrialOutcome, faults: Sequence[Check]) -> Divergence | None:

@@ -13,12 +13,12 @@ from forkmind.regression.case_files import Entry
 from forkmind.regression.results import Kind
 from forkmind.regression.suites.models import Scenario
 from forkmind.regression.suites.past import LastVerdict, change_verdicts, last_verdicts
-from forkmind.regression.suites.selection import Selection
+from forkmind.regression.suites.selection import ChosenTests
 
 _TestKey = tuple[Kind, str]  # A test's kind and name.
 
 
-def choose_failed(store: Path, selection: Selection, variants: Collection[str]) -> tuple[list[Entry], list[str]]:
+def choose_failed(store: Path, selection: ChosenTests, variants: Collection[str]) -> tuple[list[Entry], list[str]]:
     """Return those of the chosen tests that failed last, and what the user should know about that choice."""
     verdicts = _by_current_name(last_verdicts(store), selection.pinned)
     known = [entry for entry in selection.chosen if (entry.kind, entry.name) in verdicts]
@@ -37,7 +37,7 @@ def choose_failed(store: Path, selection: Selection, variants: Collection[str]) 
     return failed, notes
 
 
-def save_verdicts(store: Path, selection: Selection, scenarios: Sequence[Scenario]) -> None:
+def save_verdicts(store: Path, selection: ChosenTests, scenarios: Sequence[Scenario]) -> None:
     """Note how the scenarios did. One that is undecided on some variant does not count as having passed."""
     ids = {(entry.kind, entry.name): entry.id for entry in selection.pinned}
     has_seen_all = len(selection.chosen) == len(selection.pinned) and not selection.unusable

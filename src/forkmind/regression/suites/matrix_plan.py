@@ -12,7 +12,7 @@ from forkmind.regression.preparing import PreparedTest
 from forkmind.regression.suites.estimate import Estimator
 from forkmind.regression.suites.last_failed import choose_failed
 from forkmind.regression.suites.models import MatrixEstimate, MatrixOptions
-from forkmind.regression.suites.selection import Selection, select_tests
+from forkmind.regression.suites.selection import ChosenTests, select_tests
 from forkmind.regression.suites.table import Table
 from forkmind.regression.suites.variants import changes_nothing, variants_of
 from forkmind.timetravel.edit.dispatch import Dispatcher
@@ -22,7 +22,7 @@ from forkmind.timetravel.edit.dispatch import Dispatcher
 class MatrixPlan:
     """A matrix that is ready to run, with its empty table and its unspent budget."""
 
-    selection: Selection
+    selection: ChosenTests
     plan: Plan
     estimate: MatrixEstimate
     table: Table

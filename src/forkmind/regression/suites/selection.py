@@ -14,7 +14,7 @@ _LISTED_NAMES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection:
+class ChosenTests:
     """The `chosen` tests among all that are `pinned`, and the files that may hold others but cannot be read."""
 
     pinned: list[Entry]
@@ -28,7 +28,7 @@ def suite_of(name: str) -> str:
     return suite if slash else ""
 
 
-def select_tests(store: Path, patterns: Sequence[str], kind: Kind | None) -> Selection:
+def select_tests(store: Path, patterns: Sequence[str], kind: Kind | None) -> ChosenTests:
     """Choose the tests that fit any pattern, or all if there is none. A pattern that fits no test is an error."""
     pinned = []
     unusable = []
@@ -43,7 +43,7 @@ def select_tests(store: Path, patterns: Sequence[str], kind: Kind | None) -> Sel
         remedy = "Pin a recorded run with `forkmind trajectory pin --run RUN --name NAME`."
         raise InputError("\n".join(file.problem for file in unusable) or f"No {kind or 'test'} is pinned. {remedy}")
     if not patterns:
-        return Selection(pinned=pinned, chosen=candidates, unusable=unusable)
+        return ChosenTests(pinned=pinned, chosen=candidates, unusable=unusable)
 
     chosen = set()
     suspects = set()
@@ -55,7 +55,7 @@ def select_tests(store: Path, patterns: Sequence[str], kind: Kind | None) -> Sel
             raise _nothing_fits(pattern, candidates, files)
         chosen.update(found)
         suspects.update(files)
-    return Selection(
+    return ChosenTests(
         pinned=pinned,
         chosen=[entry for entry in candidates if entry in chosen],
         unusable=[file for file in unusable if file in suspects],
