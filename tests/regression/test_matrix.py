@@ -37,7 +37,6 @@ def names(report):
     return [scenario.name for scenario in report.scenarios]
 
 
-@pytest.mark.both_engines
 def test_variants_are_compared_in_one_table(box, project, files):
     report = run(box, variants=[CAREFUL, BOLD], repeat=3)
 

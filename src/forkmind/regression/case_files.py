@@ -35,7 +35,7 @@ class Pins(Model, frozen=True):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class ListedTest:
     """A test's name and file, without its content."""
 
     kind: Kind
@@ -149,7 +149,7 @@ class CaseFolder:
         tests = sorted((file for file in files if isinstance(file, Pinned)), key=attrgetter("name"))
         return tests, [file.problem for file in files if isinstance(file, UnusableFile)]
 
-    def index(self) -> tuple[list[Entry], list[UnusableFile]]:
+    def index(self) -> tuple[list[ListedTest], list[UnusableFile]]:
         """List the tests by name, and the other files. Every file is read, but only one is in memory at a time."""
         entries = []
         unusable = []
@@ -157,10 +157,10 @@ class CaseFolder:
             if isinstance(file, UnusableFile):
                 unusable.append(file)
             else:
-                entries.append(Entry(kind=self.kind, name=file.name, id=file.id, path=file.path))
+                entries.append(ListedTest(kind=self.kind, name=file.name, id=file.id, path=file.path))
         return sorted(entries, key=attrgetter("name")), unusable
 
-    def load(self, entry: Entry) -> Pinned:
+    def load(self, entry: ListedTest) -> Pinned:
         """Read a test that was listed. Raises InputError if its file no longer holds it."""
         return self.load_named(entry.name, entry.path.name)
 
@@ -204,7 +204,7 @@ class CaseFolder:
         entries, problems = self.entries_named(names)
         return [self.load(entry) for entry in entries], problems
 
-    def entries_named(self, names: Sequence[str]) -> tuple[list[Entry], list[str]]:
+    def entries_named(self, names: Sequence[str]) -> tuple[list[ListedTest], list[str]]:
         """List the tests with these names or ids. Without names, list all, and what is wrong with other files."""
         entries, unusable = self.index()
         if not names:
@@ -224,7 +224,7 @@ class CaseFolder:
         tests, problems = self.read()
         return Pins(items=[test.summary(notes=[]) for test in tests], problems=problems)
 
-    def _find(self, tests: list[Entry], unusable: list[UnusableFile], name: str) -> Entry | UnusableFile:
+    def _find(self, tests: list[ListedTest], unusable: list[UnusableFile], name: str) -> ListedTest | UnusableFile:
         """Find a test by its name, or else by its id, or else among the files that cannot be read."""
         for test in tests:
             if test.name == name:

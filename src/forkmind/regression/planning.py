@@ -9,7 +9,7 @@ from functools import partial
 
 from forkmind.capture.request_thread import RequestThread
 from forkmind.errors import InputError
-from forkmind.regression.case_files import CaseFolder, Entry
+from forkmind.regression.case_files import CaseFolder, ListedTest
 from forkmind.regression.long_texts import with_texts
 from forkmind.regression.model import Pinned
 from forkmind.regression.options import RunOptions
@@ -22,17 +22,17 @@ from forkmind.timetravel.edit.prompt_check import PromptCheck
 class Plan:
     """The tests of a run, each of which is run with the options of each variant."""
 
-    entries: Sequence[Entry]
+    entries: Sequence[ListedTest]
     variants: Sequence[RunOptions]
     judge_key: str | None
     trial_count: int = 0
     warnings: list[list[str]] = field(default_factory=list)  # About each variant's edit.
     # A note for each replacement or patch that misses a test, by that test and the variant's index.
-    misses: dict[tuple[Entry, int], list[str]] = field(default_factory=dict)
+    misses: dict[tuple[ListedTest, int], list[str]] = field(default_factory=dict)
     # The prompt files by name, as they were first read. Editing one does not change a run that has begun.
     _prompts: dict[str | None, str | None] = field(default_factory=dict)
 
-    def prepare(self, dispatcher: Dispatcher, entry: Entry) -> list[PreparedTest]:
+    def prepare(self, dispatcher: Dispatcher, entry: ListedTest) -> list[PreparedTest]:
         """Read a test, and prepare it for each variant."""
         folder = CaseFolder(dispatcher.settings.store_dir, entry.kind)
         test = folder.load(entry)
@@ -55,7 +55,7 @@ class Plan:
 async def plan_tests(
     dispatcher: Dispatcher,
     thread: RequestThread,
-    entries: Sequence[Entry],
+    entries: Sequence[ListedTest],
     variants: Sequence[RunOptions],
     judge_key: str | None,
     on_checked: Callable[[int, PreparedTest, list[str]], None] = lambda column, prepared, misses: None,
@@ -67,7 +67,7 @@ async def plan_tests(
     plan = Plan(entries=entries, variants=variants, judge_key=judge_key)
     prompt_checks = [PromptCheck(options.edit) for options in variants]
 
-    def check(entry: Entry) -> None:
+    def check(entry: ListedTest) -> None:
         for column, prepared in enumerate(plan.prepare(dispatcher, entry)):
             plan.trial_count += prepared.sampling.repeat
             misses = _try_on_prompts(prompt_checks[column], prepared)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from forkmind.errors import InputError, NotFoundError
-from forkmind.regression.case_files import COMMANDS, CaseFolder, Entry, Pins, id_for
+from forkmind.regression.case_files import COMMANDS, CaseFolder, ListedTest, Pins, id_for
 from forkmind.regression.model import Pinned
 from forkmind.regression.results import Kind
 from forkmind.regression.suites.selection import suite_of
@@ -21,7 +21,7 @@ class SuiteFiles:
         self._store = store
         self.folder = CaseFolder(store, kind)
         entries, unusable = self.folder.index()
-        self.entries: dict[str, Entry] = {entry.name: entry for entry in entries if suite_of(entry.name) == suite}
+        self.entries: dict[str, ListedTest] = {entry.name: entry for entry in entries if suite_of(entry.name) == suite}
         # A file whose test's name cannot be read may be of this suite.
         self.problems = [file.problem for file in unusable if file.name is None or suite_of(file.name) == suite]
         self._chosen: set[Path] = set()

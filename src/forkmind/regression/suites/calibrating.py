@@ -13,7 +13,7 @@ from forkmind.capture.request_thread import RequestThread
 from forkmind.errors import InputError
 from forkmind.history.models import Model, Strict
 from forkmind.regression.calibration import FEWEST_SAMPLES, MOST_SAMPLES, fit_to_samples
-from forkmind.regression.case_files import CaseFolder, Entry
+from forkmind.regression.case_files import CaseFolder, ListedTest
 from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions, check_options
 from forkmind.regression.planning import Plan
@@ -61,7 +61,7 @@ class Calibration(Model, frozen=True, kw_only=True):
 class _SamplingPlan(Plan):
     """A plan that leaves out the checks which would cost more, run code, or say nothing about the model's choices."""
 
-    def prepare(self, dispatcher: Dispatcher, entry: Entry) -> list[PreparedTest]:
+    def prepare(self, dispatcher: Dispatcher, entry: ListedTest) -> list[PreparedTest]:
         folder = CaseFolder(dispatcher.settings.store_dir, entry.kind)
         test = folder.load(entry)
         assertions = replace(test.assertions, judge=None, code=[], limits=None, sampling=None)
@@ -148,7 +148,7 @@ def _estimate(dispatcher: Dispatcher, plan: Plan) -> Estimator:
     return estimator
 
 
-def _save_thresholds(folder: CaseFolder, entry: Entry, concluded: ConcludedTest) -> CalibratedTest:
+def _save_thresholds(folder: CaseFolder, entry: ListedTest, concluded: ConcludedTest) -> CalibratedTest:
     """Fit a test to its samples. One that broke down says nothing about the model, and is left out."""
     test = folder.load(entry)  # Afresh, since the prepared one holds credentials and lacks some checks.
     samples = []

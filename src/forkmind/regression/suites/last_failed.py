@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from forkmind.errors import InputError
-from forkmind.regression.case_files import Entry
+from forkmind.regression.case_files import ListedTest
 from forkmind.regression.results import Kind
 from forkmind.regression.suites.models import Scenario
 from forkmind.regression.suites.past import LastVerdict, change_verdicts, last_verdicts
@@ -18,7 +18,7 @@ from forkmind.regression.suites.selection import ChosenTests
 _TestKey = tuple[Kind, str]  # A test's kind and name.
 
 
-def choose_failed(store: Path, selection: ChosenTests, variants: Collection[str]) -> tuple[list[Entry], list[str]]:
+def choose_failed(store: Path, selection: ChosenTests, variants: Collection[str]) -> tuple[list[ListedTest], list[str]]:
     """Return those of the chosen tests that failed last, and what the user should know about that choice."""
     verdicts = _by_current_name(last_verdicts(store), selection.pinned)
     known = [entry for entry in selection.chosen if (entry.kind, entry.name) in verdicts]
@@ -54,7 +54,7 @@ def save_verdicts(store: Path, selection: ChosenTests, scenarios: Sequence[Scena
     change_verdicts(store, change)
 
 
-def _by_current_name(verdicts: list[LastVerdict], pinned: list[Entry]) -> dict[_TestKey, LastVerdict]:
+def _by_current_name(verdicts: list[LastVerdict], pinned: list[ListedTest]) -> dict[_TestKey, LastVerdict]:
     """File each verdict under its test's name. A test that was renamed in its file is known by its id."""
     by_name = {(verdict.kind, verdict.name): verdict for verdict in verdicts}
     names = {(entry.kind, entry.name) for entry in pinned}

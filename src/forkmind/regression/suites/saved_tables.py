@@ -16,7 +16,7 @@ from forkmind.errors import NotFoundError
 from forkmind.files import write_atomically
 from forkmind.history.models import Model
 from forkmind.history.read.refs import resolve
-from forkmind.regression.case_files import Entry
+from forkmind.regression.case_files import ListedTest
 from forkmind.regression.results import Check
 from forkmind.regression.suites.divergence import group_failures
 from forkmind.regression.suites.models import Cell, MatrixReport
@@ -38,7 +38,9 @@ class SavedTable(Model, frozen=True, kw_only=True):
     attempt_ids: dict[str, str]
 
 
-def save_table(store: Path, database: Database, run_id: str, report: MatrixReport, entries: Sequence[Entry]) -> None:
+def save_table(
+    store: Path, database: Database, run_id: str, report: MatrixReport, entries: Sequence[ListedTest]
+) -> None:
     """Keep a run's table, and drop those that have grown too old. `entries` are the report's scenarios."""
     table = SavedTable(
         report=_without_texts(report),

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from forkmind.errors import InputError, NotFoundError
-from forkmind.regression.case_files import CaseFolder, Entry, UnusableFile
+from forkmind.regression.case_files import CaseFolder, ListedTest, UnusableFile
 from forkmind.regression.results import Kind
 
 _KINDS: tuple[Kind, ...] = ("case", "trajectory")
@@ -17,8 +17,8 @@ _LISTED_NAMES = 10
 class ChosenTests:
     """The `chosen` tests among all that are `pinned`, and the files that may hold others but cannot be read."""
 
-    pinned: list[Entry]
-    chosen: list[Entry]
+    pinned: list[ListedTest]
+    chosen: list[ListedTest]
     unusable: list[UnusableFile]
 
 
@@ -74,7 +74,7 @@ def _may_fit(file: UnusableFile, pattern: str, is_one_name: bool) -> bool:
     return _fits(file.name, pattern)
 
 
-def _nothing_fits(pattern: str, entries: list[Entry], files: list[UnusableFile]) -> NotFoundError:
+def _nothing_fits(pattern: str, entries: list[ListedTest], files: list[UnusableFile]) -> NotFoundError:
     known = list(dict.fromkeys(suite_of(entry.name) or entry.name for entry in entries))
     names = ", ".join(known[:_LISTED_NAMES])
     ellipsis = "…" if len(known) > _LISTED_NAMES else ""

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from forkmind.regression.case_files import Entry
+from forkmind.regression.case_files import ListedTest
 from forkmind.regression.scheduling import ConcludedTest
 from forkmind.regression.suites.cells import CellRecord, record_of, summarise
 from forkmind.regression.suites.models import Cell, PastResult, Scenario, VariantComparison, VariantSummary
@@ -15,7 +15,7 @@ from forkmind.store.database import Database
 class Table:
     """A row for each test and a column for each variant. `unchanged` has a flag for each cell, column by column."""
 
-    def __init__(self, entries: Sequence[Entry], variants: Sequence[str], unchanged: list[list[bool]]) -> None:
+    def __init__(self, entries: Sequence[ListedTest], variants: Sequence[str], unchanged: list[list[bool]]) -> None:
         self._entries = entries
         self._variants = variants
         self._rows = [list(map(_not_run, variants, flags)) for flags in zip(*unchanged, strict=True)]
