@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, to_builtins
 
 from forkmind.errors import UpstreamError
 from forkmind.history.models import Turn
@@ -13,7 +13,7 @@ from forkmind.mcp.whole_runs import FILES_SHOWN, files_field
 from forkmind.regression.options import RunOptions
 from forkmind.regression.results import Verdict
 from forkmind.regression.running import run_tests
-from forkmind.timetravel.compare import compare
+from forkmind.timetravel.compare import Comparison, compare
 from forkmind.timetravel.edit.dispatch import run_blocking
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.resend.fork import fork
@@ -38,9 +38,19 @@ def _marked_span(span: Span) -> str:
     return span.text
 
 
+def _conversations_field(comparison: Comparison) -> dict[str, Any]:
+    """The conversations of two runs, without their lists of steps."""
+    if comparison.kind != "runs":
+        return {}
+    conversations = to_builtins(comparison.conversations)
+    for conversation in conversations:
+        del conversation["steps"]
+    return {"routeChanged": comparison.route_changed, "conversations": conversations}
+
+
 class DiffTool(LongTool, frozen=True, kw_only=True):
     """What differs between two nodes or two runs: settings, messages, reply, tool calls, tokens and cost. Text
-    changes read [-only in a-]{+only in b+}.
+    changes read [-only in a-]{+only in b+}. For runs, which conversations changed route.
     """
 
     name = "diff"
@@ -66,6 +76,7 @@ class DiffTool(LongTool, frozen=True, kw_only=True):
             "reply": marked_changes(comparison.reply),
             "toolCalls": comparison.tool_calls,
             "deltas": comparison.deltas,
+            **_conversations_field(comparison),
             "differingSteps": differing_steps,
             **files_field(comparison.files),
         }

@@ -10,6 +10,7 @@ import { Empty, Pending } from "../components/States";
 import { Spans } from "../components/Text";
 import { useParam } from "../components/useParam";
 import { compareUrl, count, dollars, duration, nodeUrl, number, UNKNOWN } from "../format";
+import { ConversationDiffs } from "../runs/ConversationDiffs";
 import { Files } from "../runs/Files";
 
 const CALL_OPS = { changed: "other arguments", added: "only in B", removed: "only in A" };
@@ -116,6 +117,7 @@ function Steps({ steps }: { steps: Api["StepDiff"][] }) {
 }
 
 export function Differences({ comparison }: { comparison: Api["Comparison"] }) {
+  const conversations = comparison.conversations ?? [];
   const same = comparison.messages.filter((message) => message.op === "same").length;
   return (
     <div className="comparison">
@@ -142,7 +144,18 @@ export function Differences({ comparison }: { comparison: Api["Comparison"] }) {
         )}
       </p>
       <Deltas comparison={comparison} />
-      {comparison.steps.length > 0 && <Steps steps={comparison.steps} />}
+      {conversations.length > 1 ? (
+        <>
+          <ConversationDiffs
+            key={`${comparison.a} ${comparison.b}`}
+            conversations={conversations}
+            showSteps={(numbers) => <Steps steps={numbers.flatMap((number) => comparison.steps[number - 1] ?? [])} />}
+          />
+          {comparison.firstDifference && <h2>The first difference</h2>}
+        </>
+      ) : (
+        comparison.steps.length > 0 && <Steps steps={comparison.steps} />
+      )}
       <div className="pair sides">
         {[comparison.a, comparison.b].map((ref, side) => (
           <strong key={side}>

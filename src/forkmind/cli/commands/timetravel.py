@@ -155,6 +155,9 @@ def diff(
     a: Annotated[str, Argument(help="A ref, or a run. Write `run:NAME` for a run named like a tag.")],
     b: Annotated[str, Argument(help="Another of the same kind.")],
     full: Annotated[bool, Option("--full", help="Do not shorten unchanged text, lists and diffs of files.")] = False,
+    exit_code: Annotated[
+        bool, Option("--exit-code", help="Exit 1 if a conversation changed its route, failed or is gone.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare two nodes, two attempts or two runs."""
@@ -168,3 +171,5 @@ def diff(
         terminal.print_json(comparison)
     else:
         print_comparison(comparison, full)
+    if exit_code and comparison.route_changed:
+        raise Exit(1)

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from forkmind.cli.render import terminal, wording
+from forkmind.cli.render.conversation_diffs import conversation_lines
 from forkmind.cli.render.files import file_lines
 from forkmind.cli.render.terminal import inline, plain
 from forkmind.timetravel.compare import Comparison
@@ -38,12 +39,18 @@ _FIGURE_ROWS: list[tuple[str, str, Callable[[Any], str]]] = [
 
 def print_comparison(comparison: Comparison, full: bool) -> None:
     """Print what differs. Unless `full`, long unchanged text and a long list of steps are shortened."""
-    lines = [
-        *_header(comparison),
-        *_steps(comparison, full),
-        *_requests(comparison, full),
-        *_replies(comparison, full),
-    ]
+    lines = list(_header(comparison))
+    has_several = len(comparison.conversations) > 1
+    if has_several:
+        lines += conversation_lines(comparison.conversations, full)
+    else:
+        lines += [inline(f"Route: {diff.difference}") for diff in comparison.conversations if diff.difference]
+    if full or not has_several:
+        lines += _steps(comparison, full)
+    elif comparison.first_difference:
+        lines.append(plain("\nThe first difference, in detail:"))
+    lines += _requests(comparison, full)
+    lines += _replies(comparison, full)
     if comparison.files:
         lines += file_lines(comparison.files, "files that differ at the end")
     console = terminal.console()

@@ -45,8 +45,13 @@ def _value_line(value: object, characters: int) -> str:
 
 
 def written_call(reply: str) -> str | None:
+    """The start of the action in a reply's text, as one line. None if it has none."""
+    return start_of(whole_written_call(reply) or "") or None
+
+
+def whole_written_call(reply: str) -> str | None:
     """The action in a reply's text: its first code block, `<tool_call>` or `Action:`. None if it has none."""
     for pattern in _WRITTEN_CALLS:
         if match := pattern.search(reply):
-            return start_of(match["call"]) or None
+            return match["call"].strip() or None
     return None

@@ -8,6 +8,8 @@ from forkmind.timetravel.jsondiff import Change
 from forkmind.timetravel.textdiff import Span
 
 Status = Literal["same", "changed", "added", "removed"]
+ConversationStatus = Literal["same", "wording", "route", "failed", "new", "gone"]
+PairedBy = Literal["task", "similarity", "guess"]
 
 
 class Figures(Model, frozen=True):
@@ -60,12 +62,34 @@ class StepDiff(Model, frozen=True):
     before_branch: bool = False
 
 
+class ConversationDiff(Model, frozen=True, kw_only=True):
+    """One conversation of two runs. Its route is the tool calls that it made, with their arguments.
+
+    `a_step` and `b_step` are its first step in each run. `a_ref` and `b_ref` name the attempts that show the
+    difference, or else the last ones. `steps` has the numbers of its steps in the comparison.
+    """
+
+    task: str
+    status: ConversationStatus
+    same_route: bool
+    difference: str | None
+    paired_by: PairedBy | None
+    is_subagent: bool
+    a_step: int | None
+    b_step: int | None
+    a_ref: str | None
+    b_ref: str | None
+    steps: list[int]
+
+
 class Comparison(Model, frozen=True):
     """How two nodes, or two runs, differ.
 
     Deltas are B less A. For runs they cover every step, and the detail is that of the first step that differs.
     `ancestor_ref` names an attempt of the common ancestor that one of the sides made or continued.
     `files` compares the workspaces at the end of two runs, and is null unless both were recorded.
+    `conversations` are in A's order, followed by those that only B has. `route_changed` is true if one of them changed
+    its route, failed or is gone. For nodes, it is true if the tool calls differ or a call failed.
     """
 
     kind: Literal["nodes", "runs"]
@@ -84,3 +108,5 @@ class Comparison(Model, frozen=True):
     steps: list[StepDiff]
     ancestor_ref: str | None = None
     files: ChangedFiles | None = None
+    conversations: list[ConversationDiff] = []
+    route_changed: bool = False

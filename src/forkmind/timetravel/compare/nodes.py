@@ -85,6 +85,7 @@ def compare_nodes(connection: Connection, reader: RequestReader, first: Located,
         figures=[figures_a, figures_b],
         deltas=deltas_of(figures_a, figures_b),
         steps=[],
+        route_changed=any(call.op != "same" for call in calls) or {a.turn.state, b.turn.state} != {"complete"},
     )
 
 
@@ -186,16 +187,16 @@ def _diff_unequal_messages(old: list[_ShownMessage], new: list[_ShownMessage]) -
 
 
 def _show_message(number: int, message: Message) -> _ShownMessage:
-    return _ShownMessage(number, message.role, "\n".join(map(_show_part, message.parts)))
+    return _ShownMessage(number, message.role, "\n".join(map(show_part, message.parts)))
 
 
-def _show_part(part: Part) -> str:
+def show_part(part: Part) -> str:
     """A part as text, without call ids, which differ between any two branches."""
     if isinstance(part, Media):
         short_hash = key_of(part.url) % 16**6  # Tells apart two images of one size.
         return f"{describe(part)} #{short_hash:06x}"
     if isinstance(part, ToolResult):
-        text = "\n".join(map(_show_part, part.parts))
+        text = "\n".join(map(show_part, part.parts))
         return f"(error) {text}" if part.is_error else text
     return describe(part)
 

@@ -76,20 +76,41 @@ def steps_before_branch(steps: list[RunStep], inherited_by_other: list[Located])
     return set(steps[: max(ends, default=0)])
 
 
-def pair_steps(steps_a: list[RunStep], steps_b: list[RunStep], before_branch: set[RunStep]) -> list[StepPair]:
+def pair_steps(
+    steps_a: list[RunStep],
+    steps_b: list[RunStep],
+    conversations: list[tuple[list[RunStep], list[RunStep]]],
+    before_branch: set[RunStep],
+) -> list[StepPair]:
     """Every step of either run, with its partner if it has one. A's come first, in order.
+
+    `conversations` has the steps of each two that belong together. Elsewhere, only equal requests pair up.
+    """
+
+    def after_branch(steps: list[RunStep]) -> list[RunStep]:
+        return [step for step in steps if step not in before_branch]
+
+    partners = _Partners()
+    for in_a, in_b in conversations:
+        for a, b in _pair_within_conversation(after_branch(in_a), after_branch(in_b)).items():
+            partners.add(a, b)
+    partners.match(after_branch(steps_a), after_branch(steps_b), lambda step: (step.request_key, step.turn.state))
+    pairs = [StepPair(step, partners.b_of.get(step)) for step in steps_a]
+    return pairs + [StepPair(None, step) for step in steps_b if step not in partners.taken]
+
+
+def _pair_within_conversation(steps_a: list[RunStep], steps_b: list[RunStep]) -> dict[RunStep, RunStep]:
+    """The partner of each of A's steps that has one.
 
     Equal requests pair up in any order, as concurrent calls need. Other steps pair up only if they stand at the same
     place: both are roots, or their parents are one node, or their parents are partners.
     """
-    open_a = [step for step in steps_a if step not in before_branch]
-    open_b = [step for step in steps_b if step not in before_branch]
     partners = _Partners()
-    partners.match(open_a, open_b, lambda step: (step.request_key, step.turn.state))
-    partners.match(open_a, open_b, lambda step: step.request_key)
+    partners.match(steps_a, steps_b, lambda step: (step.request_key, step.turn.state))
+    partners.match(steps_a, steps_b, lambda step: step.request_key)
 
-    children_a = _by_parent(open_a)
-    children_b = _by_parent(open_b)
+    children_a = _by_parent(steps_a)
+    children_b = _by_parent(steps_b)
     places = deque((parent_id, parent_id) for parent_id in children_a if parent_id in children_b)
     places.extend((a.node.id, b.node.id) for a, b in partners.b_of.items())
     while places:
@@ -100,9 +121,7 @@ def pair_steps(steps_a: list[RunStep], steps_b: list[RunStep], before_branch: se
         matched += partners.match(*siblings, lambda step: step.turn.state)
         matched += partners.match(*siblings, lambda step: None)
         places.extend((a.node.id, b.node.id) for a, b in matched)
-
-    pairs = [StepPair(step, partners.b_of.get(step)) for step in steps_a]
-    return pairs + [StepPair(None, step) for step in steps_b if step not in partners.taken]
+    return partners.b_of
 
 
 def _by_parent(steps: list[RunStep]) -> dict[str | None, list[RunStep]]:
@@ -119,6 +138,10 @@ class _Partners:
         self.b_of: dict[RunStep, RunStep] = {}
         self.taken: set[RunStep] = set()  # Those of B.
 
+    def add(self, a: RunStep, b: RunStep) -> None:
+        self.b_of[a] = b
+        self.taken.add(b)
+
     def match(
         self, steps_a: list[RunStep], steps_b: list[RunStep], key: Callable[[RunStep], Hashable]
     ) -> list[tuple[RunStep, RunStep]]:
@@ -131,7 +154,6 @@ class _Partners:
         for step in steps_a:
             if step not in self.b_of and (candidates := waiting[key(step)]):
                 partner = candidates.popleft()
-                self.b_of[step] = partner
-                self.taken.add(partner)
+                self.add(step, partner)
                 matched.append((step, partner))
         return matched

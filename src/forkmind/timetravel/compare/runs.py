@@ -1,4 +1,4 @@
-"""Comparing two runs, step by step."""
+"""Comparing two runs, conversation by conversation and step by step."""
 
 from msgspec.structs import replace
 
@@ -7,6 +7,9 @@ from forkmind.history.read.refs import Located, attempt_ref, locate
 from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.records import RunRecord
 from forkmind.store.database import Connection
+from forkmind.timetravel.compare.conversation_diffs import diff_conversations
+from forkmind.timetravel.compare.conversation_pairing import ConversationPair, pair_conversations
+from forkmind.timetravel.compare.conversations import read_conversations
 from forkmind.timetravel.compare.models import Comparison, StepDiff
 from forkmind.timetravel.compare.nodes import compare_nodes, deltas_of, figures_of, reply_text
 from forkmind.timetravel.compare.run_steps import (
@@ -19,21 +22,34 @@ from forkmind.timetravel.compare.run_steps import (
 )
 from forkmind.timetravel.matching import Masks, Matcher, RunEnvironment
 from forkmind.timetravel.pairing import pair_calls
+from forkmind.timetravel.volatile_text import TextMasker
 
 
 def compare_runs(connection: Connection, reader: RequestReader, first: RunRecord, second: RunRecord) -> Comparison:
-    """Pair the steps of two runs, and compare the first pair that differs in detail."""
+    """Pair the conversations of two runs and their steps, and compare the first step that differs in detail."""
     matcher = Matcher(Masks(), [RunEnvironment.of(first), RunEnvironment.of(second)], call_ids=False)
     steps_a = load_steps(connection, reader, matcher, first)
     steps_b = load_steps(connection, reader, matcher, second)
     inherited_a = inherited_path(connection, steps_a)
     inherited_b = inherited_path(connection, steps_b)
     before_branch = steps_before_branch(steps_a, inherited_b) | steps_before_branch(steps_b, inherited_a)
-    pairs = pair_steps(steps_a, steps_b, before_branch)
+    masker = TextMasker(
+        patterns=(), folders=[first.cwd, second.cwd], start_times_us=[first.started_us, second.started_us], rewrite=str
+    )
+    conversation_pairs = pair_conversations(
+        read_conversations(connection, reader, masker, first.id, steps_a),
+        read_conversations(connection, reader, masker, second.id, steps_b),
+        before_branch,
+    )
+    pairs = pair_steps(
+        steps_a, steps_b, [(a.steps, b.steps) for a, b, _ in conversation_pairs if a and b], before_branch
+    )
+    conversations = list(diff_conversations(conversation_pairs, pairs, before_branch))
     diffs = [_diff_step(number, pair, before_branch) for number, pair in enumerate(pairs, 1)]
     figures_a = figures_of([(step.meta, step.turn) for step in steps_a], other_calls_in(connection, first.id))
     figures_b = figures_of([(step.meta, step.turn) for step in steps_b], other_calls_in(connection, second.id))
-    ancestor = _last_shared(pairs, diffs, _branch_point(steps_a, inherited_a, steps_b, inherited_b))
+    branch_point = _branch_point(steps_a, inherited_a, steps_b, inherited_b)
+    ancestor = branch_point if _begin_apart(conversation_pairs) else _last_shared(pairs, diffs, branch_point)
     overview = Comparison(
         kind="runs",
         a=first.id,
@@ -50,11 +66,19 @@ def compare_runs(connection: Connection, reader: RequestReader, first: RunRecord
         figures=[figures_a, figures_b],
         deltas=deltas_of(figures_a, figures_b),
         steps=diffs,
+        conversations=conversations,
+        route_changed=any(not diff.same_route and diff.status != "new" for diff in conversations),
     )
     for diff, pair in zip(diffs, pairs, strict=True):
         if not diff.before_branch and not (diff.same_request and diff.same_reply):
             return _with_detail(connection, reader, overview, diff, pair)
     return overview
+
+
+def _begin_apart(pairs: list[ConversationPair]) -> bool:
+    """Whether each run begins with a conversation that the other lacks."""
+    paired = [conversation for a, b, _ in pairs if a and b for conversation in (a, b)]
+    return all(conversation.steps[0].number > 1 for conversation in paired)
 
 
 def _branch_point(

@@ -3,7 +3,8 @@
 Every request repeats the history before it, so only its end is read. The time is then linear in the run's size.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from forkmind.history.read.nodes import read_attempt
@@ -13,7 +14,7 @@ from forkmind.store.blobs import pieces_from_end
 from forkmind.store.database import Connection
 from forkmind.store.rows import AttemptRow, NodeRow
 from forkmind.wire.dialects import dialect_named
-from forkmind.wire.jsontext import as_object, as_text, loads_or_text
+from forkmind.wire.jsontext import as_object, as_text, dumps, loads_or_text
 from forkmind.wire.neutral import Message, Opaque, Part, ToolCall, ToolResult, calls_in, describe, text_of
 
 
@@ -41,15 +42,50 @@ class Exchange:
     observation: Returned | None = None
 
 
+class _Twins:
+    """Shares the next steps out among attempts that gave one reply to one request.
+
+    Conversations that run side by side can begin alike. Lineage cannot tell those apart, and gives all their next steps
+    to the newest.
+    """
+
+    def __init__(self) -> None:
+        self._not_continued: dict[Hashable, dict[Exchange, None]] = defaultdict(dict)
+        self._parents_of_failed: dict[int, list[Exchange]] = defaultdict(list)  # By the node that failed.
+
+    def add(self, exchange: Exchange) -> None:
+        if exchange.attempt.state == "complete":
+            self._not_continued[_request_and_reply(exchange)][exchange] = None
+        elif exchange.parent:
+            self._parents_of_failed[exchange.attempt.node_seq].append(exchange.parent)
+
+    def parent_for(self, attempt: AttemptRow, named: Exchange) -> Exchange:
+        """The parent that lineage named or, if a step continues that already, a twin of it that none does."""
+        free = self._not_continued[_request_and_reply(named)]
+        if named in free:
+            del free[named]
+            return named
+        if retried := self._parents_of_failed.get(attempt.node_seq):
+            return retried.pop()
+        return free.popitem()[0] if free and named.attempt.state == "complete" else named
+
+
+def _request_and_reply(exchange: Exchange) -> Hashable:
+    return exchange.attempt.node_seq, exchange.text, dumps(exchange.calls)
+
+
 def read_exchanges(connection: Connection, run_id: str) -> list[Exchange]:
     """A run's steps, in the order that they arrived."""
     exchanges = []
     by_attempt: dict[str | None, Exchange] = {}
     by_node: dict[str | None, Exchange] = {}
+    twins = _Twins()
     for position, (node, attempt) in enumerate(steps_of(connection, run_id), 1):
         meta, outcome = read_attempt(node, attempt)
         number = meta.step or position
         parent = by_attempt.get(meta.parent_attempt) or by_node.get(node.parent_id)
+        if parent:
+            parent = twins.parent_for(attempt, parent)
         exchange = Exchange(
             number=number,
             attempt=attempt,
@@ -66,6 +102,7 @@ def read_exchanges(connection: Connection, run_id: str) -> list[Exchange]:
         exchanges.append(exchange)
         by_attempt[attempt.id] = exchange
         by_node[node.id] = exchange
+        twins.add(exchange)
     return exchanges
 
 
