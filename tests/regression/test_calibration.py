@@ -1,6 +1,7 @@
 """Fitting a test's checks to samples of its unchanged request."""
 
 import itertools
+import json
 import random
 
 import pytest
@@ -113,3 +114,18 @@ def test_a_trajectory_gets_a_pass_rate(box, project, lookup, upstream, tools, sa
     [test] = project.trajectories.calibrate(samples=5).tests
     assert finding in test.pin.notes[0]
     assert file_of(box, "route")["assertions"].get("sampling") == sampling
+
+
+def test_pinning_a_run_calibrates_each_test_and_tells_the_cost_first(box, upstream):
+    with Recorder(box, "abc123") as recorder:
+        recorder.chat(user("Cats?"), reply=BASELINE)
+        recorder.chat(user("Kittens?"), reply=BASELINE)
+    upstream.script = says(BASELINE)
+    done = box.cli("regression", "pin", "--run", "abc123", "--name", "pets", "--calibrate", 3, "--json")
+    assert done.err.startswith("Calibrating takes about 6 calls")
+    assert [pin["checks"] for pin in json.loads(done.out)["new"]] == [["similarity 0.8"]] * 2
+
+
+def test_a_calibration_that_is_cut_short_fails_the_command(box, fact):
+    done = box.cli("regression", "pin", fact, "--name", "cats", "--calibrate", 5, "--max-calls", 2, code=1)
+    assert "Pinned 1 test, and calibrated 0." in done.err

@@ -7,6 +7,7 @@ import pytest
 from forkmind import Assertions, CodeCheck, InputError, Limits, RouteAssertions, RunOptions
 from forkmind.regression.results import is_breakdown
 from tests.regression.test_accept import file_of, first_trial
+from tests.support import user
 
 FUNCTIONS = """
 def passes(trial): return trial["text"] == "OK"
@@ -104,3 +105,23 @@ def test_checks_outlive_every_new_baseline(box, project, answer):
     assert project.regressions.run(RunOptions(update=True), allow_code=True).results[0].updated
     project.regressions.pin(answer, "case")
     assert file_of(box, "case")["assertions"] == pinned
+
+
+def test_flags_change_only_what_they_name(box, answer):
+    def checks_after(*flags):
+        return box.json("trajectory", "pin", answer, "--name", "route", *flags)["checks"][1:]
+
+    checks_after("--limit-steps", 2, "--limit-tokens", 50, "--check-command", "true", "--check-timeout", 5)
+    assert checks_after("--limit-tokens", 0) == ["at most 2 steps", "command true"]
+    assert "--allow-code" in box.cli("trajectory", "run", code=2).err
+    assert box.json("trajectory", "run", "--allow-code")["ok"]
+    assert checks_after("--check-command", "") == ["at most 2 steps"]
+
+
+@pytest.mark.parametrize("plural", ["regressions", "trajectories"])
+def test_http_can_neither_pin_nor_allow_code(served, plural):
+    node = served.chat(user("One")).id
+    coded = {"name": "coded", "assertions": {"code": [{"command": "true"}]}}
+    assert "cannot be pinned" in served.http("POST", f"/api/{plural}", {"ref": node, **coded}).body.decode()
+    assert "cannot be pinned" in served.http("POST", f"/api/{plural}/pin-run", {"run": "r", **coded}).body.decode()
+    assert served.http("POST", f"/api/{plural}/run", {"allowCode": True}).status == 400
