@@ -16,6 +16,7 @@ from forkmind.regression import textchecks
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.case_files import CaseFolder, id_for
 from forkmind.regression.checking import check_answer, check_route
+from forkmind.regression.code_checks import code_notes
 from forkmind.regression.credentials import hide_credentials
 from forkmind.regression.model import BaselineAnswer, Pin, Pinned, Step
 from forkmind.regression.recorded_results import stub_notes
@@ -219,6 +220,7 @@ def likely_mistakes(test: Pinned) -> list[str]:
     judge = test.assertions.judge
     if judge and not judge.model and judge.provider not in (None, test.steps[-1].target.provider):
         notes.append(f"The judge will ask {judge.provider} for the model {test.model}, since none is named.")
+    notes += code_notes(test.path.parents[2], test.assertions.code)
     return notes + stub_notes(test.steps)
 
 

@@ -9,6 +9,7 @@ from forkmind.errors import ForkMindError
 
 if TYPE_CHECKING:
     from forkmind.regression.model import Pin
+    from forkmind.regression.run_pinning.pinning import PinnedRun
     from forkmind.regression.suites.calibrating import CalibratedTest, CalibrationOptions
     from forkmind.settings import Settings
     from forkmind.store.database import Database
@@ -53,6 +54,18 @@ def calibrate_pins(
         test.pin.name: replace(test.pin, notes=earlier_notes[test.pin.name] + test.pin.notes)
         for test in calibration.tests
     }
+
+
+def calibrate_run(
+    settings: "Settings", database: "Database", pinned: "PinnedRun", options: "CalibrationOptions", key: str | None
+) -> "PinnedRun":
+    """Calibrate the tests that a run has just given, within one budget."""
+    from msgspec.structs import replace
+
+    pins = calibrate_pins(settings, database, pinned.new + pinned.updated, options, key)
+    new = [pins[pin.name] for pin in pinned.new]
+    updated = [pins[pin.name] for pin in pinned.updated]
+    return replace(pinned, new=new, updated=updated)
 
 
 def _print_estimate(calls: int, cost: float | None) -> None:

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from forkmind.cli import edit_flags
+from forkmind.cli import calibration_flags, check_flags, edit_flags
+from forkmind.cli.calibration_flags import calibration_options
+from forkmind.cli.check_flags import code_from_flags, limits_from_flags
+from forkmind.cli.commands.calibrating import calibrate_pins, calibrate_run
 from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal, wording
 from forkmind.cli.render.pinned_run import print_pinned_run
@@ -142,6 +145,17 @@ def pin_case(
     judge_threshold: Threshold = None,
     judge_model: JudgeModel = None,
     judge_provider: JudgeProvider = None,
+    limit_tokens: check_flags.LimitTokens = None,
+    limit_cost: check_flags.LimitCost = None,
+    limit_seconds: check_flags.LimitSeconds = None,
+    functions: check_flags.CheckFunctions = None,
+    commands: check_flags.CheckCommands = None,
+    check_timeout: check_flags.CheckTimeout = None,
+    samples: calibration_flags.Samples = None,
+    max_calls: calibration_flags.MaxCalls = None,
+    max_cost: calibration_flags.MaxCost = None,
+    upstream: calibration_flags.Upstream = None,
+    key: calibration_flags.Key = None,
     fresh: Fresh = False,
     as_json: AsJson = False,
 ) -> None:
@@ -170,8 +184,11 @@ def pin_case(
                 earlier.judge, rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider
             ),
         )
-        return replace(earlier, **changes)
+        limits = limits_from_flags(earlier.limits, tokens=limit_tokens, cost=limit_cost, seconds=limit_seconds)
+        code = code_from_flags(earlier.code, functions=functions, commands=commands, timeout_s=check_timeout)
+        return replace(earlier, limits=limits, code=code, **changes)
 
+    calibration = calibration_options(samples, max_calls=max_calls, max_cost=max_cost, upstream=upstream, key=key)
     settings = current_settings()
     prompt_path = str(system_file.absolute()) if system_file else None
     fillers: dict[str, Any] = {"tools": _tools_in(tools_file), "model": model}
@@ -189,10 +206,14 @@ def pin_case(
                 subagents=subagents,
                 **fillers,
             )
+            if calibration:
+                pinned = calibrate_run(settings, database, pinned, calibration, key)
             print_pinned_run(pinned, settings.store_dir, as_json)
             return
         earlier, earlier_file = (Assertions(), None) if fresh else starting_point(settings, name, Assertions())
         pin = pin_case(settings, database, target, name, revise(earlier), prompt_path or earlier_file, **fillers)
+        if calibration:
+            pin = calibrate_pins(settings, database, [pin], calibration, key)[pin.name]
     print_pin(pin, settings.store_dir, as_json)
 
 
@@ -218,6 +239,18 @@ def pin_trajectory(
     judge_threshold: Threshold = None,
     judge_model: JudgeModel = None,
     judge_provider: JudgeProvider = None,
+    limit_tokens: check_flags.LimitTokens = None,
+    limit_cost: check_flags.LimitCost = None,
+    limit_seconds: check_flags.LimitSeconds = None,
+    limit_steps: check_flags.LimitSteps = None,
+    functions: check_flags.CheckFunctions = None,
+    commands: check_flags.CheckCommands = None,
+    check_timeout: check_flags.CheckTimeout = None,
+    samples: calibration_flags.Samples = None,
+    max_calls: calibration_flags.MaxCalls = None,
+    max_cost: calibration_flags.MaxCost = None,
+    upstream: calibration_flags.Upstream = None,
+    key: calibration_flags.Key = None,
     fresh: Fresh = False,
     as_json: AsJson = False,
 ) -> None:
@@ -245,8 +278,13 @@ def pin_trajectory(
                 earlier.judge, rubric=judge, threshold=judge_threshold, model=judge_model, provider=judge_provider
             ),
         )
-        return replace(earlier, **changes)
+        limits = limits_from_flags(
+            earlier.limits, tokens=limit_tokens, cost=limit_cost, seconds=limit_seconds, steps=limit_steps
+        )
+        code = code_from_flags(earlier.code, functions=functions, commands=commands, timeout_s=check_timeout)
+        return replace(earlier, limits=limits, code=code, **changes)
 
+    calibration = calibration_options(samples, max_calls=max_calls, max_cost=max_cost, upstream=upstream, key=key)
     settings = current_settings()
     prompt_path = str(system_file.absolute()) if system_file else None
     fillers: dict[str, Any] = {"tools": _tools_in(tools_file), "model": model}
@@ -264,10 +302,14 @@ def pin_trajectory(
                 subagents=subagents,
                 **fillers,
             )
+            if calibration:
+                pinned = calibrate_run(settings, database, pinned, calibration, key)
             print_pinned_run(pinned, settings.store_dir, as_json)
             return
         defaults = RouteAssertions()
         earlier, earlier_file = (defaults, None) if fresh else starting_point(settings, name, defaults)
         prompt_path = prompt_path or earlier_file
         pin = pin_trajectory(settings, database, target, name, revise(earlier), start, prompt_path, **fillers)
+        if calibration:
+            pin = calibrate_pins(settings, database, [pin], calibration, key)[pin.name]
     print_pin(pin, settings.store_dir, as_json)
