@@ -35,6 +35,9 @@ async def use_history(tool, ids, project):
     project.trajectories.pin(ids[2], "settles")
     [verdict] = (await tool("run_tests", kind="trajectory", system="Be bold."))["results"]
     assert "expected [charge], got [refund]" in verdict["failed"][0]
+    assert (await tool("test", estimate=True, hints=["Be kind.", "Be brief."]))["variants"] == ["hint 1", "hint 2"]
+    [group] = (await tool("test", system="Be bold."))["failures"]
+    assert group["divergence"] == "step 2: refund in place of charge"
     assert "no such model" in (await tool("fork", id=ids[1], model="retired", fails="INTERNAL"))["error"]
     assert "forkmind log" in (await tool("get_node", id="0" * 12, fails="NOT_FOUND"))["error"]
     await tool("fork", id=ids[1], upstream="http://127.0.0.1:9", fails="INVALID_INPUT")

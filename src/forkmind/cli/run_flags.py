@@ -28,3 +28,4 @@ ignore_args = partial(_Route, "--ignore-args", help="Tell calls apart by name al
 stub_missing = partial(_Route, "--stub-missing", help="Answer unrecorded calls with an error.")
 keep_going = partial(_Route, "--keep-going", help="Follow a changed route to its end.")
 max_steps = partial(_Route, min=1, help="Default: twice the baseline's, and five.")
+tool_results = partial(_Route, "--tool-result", metavar="TOOL=TEXT", help="A fixed result for a new tool.")

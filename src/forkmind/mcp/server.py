@@ -17,7 +17,7 @@ from mcp.server.stdio import stdio_server
 
 from forkmind._version import __version__
 from forkmind.errors import ForkMindError, InputError
-from forkmind.mcp import capsules, debugging, history, spaces, timetravel
+from forkmind.mcp import capsules, debugging, history, spaces, suites, timetravel
 from forkmind.mcp.tool import LongTool, McpTool, ToolContext
 from forkmind.mcp.truncate import exact_piece, shortened_to_fit
 from forkmind.settings import Settings
@@ -25,7 +25,7 @@ from forkmind.store.database import Database
 
 TOOLS: dict[str, type[McpTool]] = {
     f"forkmind_{tool.name}": tool
-    for module in (history, debugging, timetravel, capsules, spaces)
+    for module in (history, debugging, timetravel, suites, capsules, spaces)
     for tool in module.TOOLS
 }
 

@@ -82,7 +82,7 @@ class DiffTool(LongTool, frozen=True, kw_only=True):
         }
 
 
-class _EditingTool(McpTool, frozen=True, kw_only=True):
+class EditingTool(McpTool, frozen=True, kw_only=True):
     """A tool that sends recorded calls again, with changes.
 
     No upstream can be named, so recalled text cannot talk an agent into sending a prompt or a key elsewhere.
@@ -113,7 +113,7 @@ def _reply_fields(turn: Turn) -> Json:
     return {"state": turn.state} | {name: value for name, value in optional_fields.items() if value}
 
 
-class ForkTool(_EditingTool, frozen=True, kw_only=True):
+class ForkTool(EditingTool, frozen=True, kw_only=True):
     """Send a recorded call again with a change, and get the new answer. It calls the model and may cost money. No
     tool is executed, and the original stays.
     """
@@ -155,7 +155,7 @@ def _verdict_row(verdict: Verdict) -> Json:
     return row
 
 
-class RunTestsTool(_EditingTool, frozen=True, kw_only=True):
+class RunTestsTool(EditingTool, frozen=True, kw_only=True):
     """Run the pinned cases or trajectories, optionally with another prompt or model. It calls the model and may cost
     money. Give a failure's baseline and candidate to forkmind_diff.
     """

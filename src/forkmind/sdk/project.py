@@ -46,6 +46,7 @@ from forkmind.sdk.offload_checks import OffloadCheckKeywords, offload_check_opti
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.reruns import RerunKeywords, WholeRunKeywords, rerun_options
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
+from forkmind.sdk.suites import Suites
 from forkmind.settings import Settings, load_settings, store_at
 from forkmind.timetravel.compare import Comparison, compare
 from forkmind.timetravel.edit.dispatch import run_blocking
@@ -83,6 +84,11 @@ class Project:
     def trajectories(self) -> Trajectories:
         """Pinned routes."""
         return Trajectories(self._settings, self._database)
+
+    @property
+    def suites(self) -> Suites:
+        """The pinned tests of both kinds, to run on one variant or on several."""
+        return Suites(self._settings, self._database)
 
     @property
     def capsules(self) -> Capsules:

@@ -80,11 +80,25 @@ from forkmind.regression.options import RunOptions
 from forkmind.regression.results import Check, Report, Trial, Verdict
 from forkmind.regression.run_pinning.pinning import PinnedRun
 from forkmind.regression.suites.calibrating import CalibratedTest, Calibration
+from forkmind.regression.suites.models import (
+    Cell,
+    Divergence,
+    FailedCell,
+    FailureGroup,
+    MatrixEstimate,
+    MatrixOptions,
+    MatrixReport,
+    PastResult,
+    Scenario,
+    VariantComparison,
+    VariantSummary,
+)
 from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.project import Project, open
 from forkmind.sdk.recording import Recorded, record
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
+from forkmind.sdk.suites import Suites
 from forkmind.spaces.models import (
     ChatReply,
     CheckpointDiff,
@@ -142,6 +156,7 @@ __all__ = [
     "CapsuleStats",
     "Capsules",
     "Cause",
+    "Cell",
     "Change",
     "ChangedFile",
     "ChangedFiles",
@@ -158,6 +173,7 @@ __all__ = [
     "Copy",
     "Dag",
     "DamagedError",
+    "Divergence",
     "Draft",
     "Drift",
     "Edit",
@@ -165,6 +181,8 @@ __all__ = [
     "Excerpt",
     "ExpectedCall",
     "Explanation",
+    "FailedCell",
+    "FailureGroup",
     "Figures",
     "Finding",
     "Forgotten",
@@ -182,6 +200,9 @@ __all__ = [
     "Link",
     "ListDiff",
     "Mark",
+    "MatrixEstimate",
+    "MatrixOptions",
+    "MatrixReport",
     "MergeConflictError",
     "MessageDiff",
     "Messages",
@@ -199,6 +220,7 @@ __all__ = [
     "OtherCall",
     "OtherCallDetails",
     "Page",
+    "PastResult",
     "Pattern",
     "Pin",
     "PinnedRun",
@@ -229,6 +251,7 @@ __all__ = [
     "RunStep",
     "Sampling",
     "Saved",
+    "Scenario",
     "Segment",
     "Session",
     "SessionContext",
@@ -248,6 +271,7 @@ __all__ = [
     "StepResult",
     "StoreError",
     "SubagentLink",
+    "Suites",
     "Summary",
     "Synced",
     "Tag",
@@ -260,6 +284,8 @@ __all__ = [
     "TriedFix",
     "Turn",
     "Upgrade",
+    "VariantComparison",
+    "VariantSummary",
     "Verdict",
     "Verification",
     "__version__",

@@ -5,18 +5,16 @@ The two groups differ only in the kind of test, so one function makes the comman
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from forkmind.cli import check_flags, edit_flags
+from forkmind.cli import check_flags, edit_flags, run_flags
 from forkmind.cli.commands import pinning
 from forkmind.cli.edit_flags import EditFlags
 from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal, wording
 from forkmind.errors import InputError
-from forkmind.files import write_atomically
 
 if TYPE_CHECKING:
     from forkmind.regression.model import Pin
@@ -105,20 +103,16 @@ def _accept_command(kind: TestKind) -> Callable[..., None]:
 
 
 def _run_command(kind: TestKind) -> Callable[..., None]:
-    trajectories_only = {"hidden": kind == "case", "rich_help_panel": "Route"}
-
     def run(
-        only: Annotated[list[str] | None, Option(metavar="NAME", help="Run only this test. Repeatable.")] = None,
-        repeat: Annotated[int, Option(min=1, max=1000, help="How many times to run each test.")] = 1,
-        min_pass_rate: Annotated[float, Option(min=0, max=1, help="The share of those that must pass.")] = 1.0,
-        jobs: Annotated[int, Option(min=1, max=256, help="How many run at once.")] = 4,
-        retries: Annotated[int, Option(min=0, max=20, help="For a call that is rate limited, cut or fails.")] = 2,
-        timeout: Annotated[float, Option(metavar="SECONDS", help="For each call, the judge's too.")] = 600,
-        update: Annotated[
-            bool, Option("--update", help="Accept the new answers, and the edits, as baselines.")
-        ] = False,
+        only: run_flags.Only = None,
+        repeat: run_flags.Repeat = 1,
+        min_pass_rate: run_flags.MinPassRate = 1.0,
+        jobs: run_flags.Jobs = 4,
+        retries: run_flags.Retries = 2,
+        timeout: run_flags.Timeout = 600,
+        update: run_flags.Update = False,
         allow_code: check_flags.AllowCode = False,
-        junit: Annotated[Path | None, Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")] = None,
+        junit: run_flags.Junit = None,
         system: edit_flags.System = None,
         system_file: edit_flags.SystemFile = None,
         replacements: edit_flags.Replacements = None,
@@ -126,34 +120,19 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
         tools_file: edit_flags.ToolsFile = None,
         models: edit_flags.Models = None,
         provider: edit_flags.Provider = None,
-        upstream: Annotated[
-            str | None, Option("--upstream", "-u", help="Another base URL.", rich_help_panel="Edits")
-        ] = None,
+        upstream: run_flags.Upstream = None,
         dialect: edit_flags.Dialect = None,
         assignments: edit_flags.Assignments = None,
         removals: edit_flags.Removals = None,
         key: edit_flags.Key = None,
-        no_judge: Annotated[bool, Option("--no-judge", help="Skip judges.", rich_help_panel="Judge")] = False,
-        judge_key: Annotated[
-            str | None, Option(help="Default: FORKMIND_JUDGE_API_KEY.", rich_help_panel="Judge")
-        ] = None,
-        judge_upstream: Annotated[str | None, Option(help="The judge's base URL.", rich_help_panel="Judge")] = None,
-        ignore_args: Annotated[
-            bool, Option("--ignore-args", help="Tell calls apart by name alone.", **trajectories_only)
-        ] = False,
-        stub_missing: Annotated[
-            bool, Option("--stub-missing", help="Answer unrecorded calls with an error.", **trajectories_only)
-        ] = False,
-        tool_results: Annotated[
-            list[str] | None,
-            Option("--tool-result", metavar="TOOL=TEXT", help="A fixed result for a new tool.", **trajectories_only),
-        ] = None,
-        keep_going: Annotated[
-            bool, Option("--keep-going", help="Follow a changed route to its end.", **trajectories_only)
-        ] = False,
-        max_steps: Annotated[
-            int | None, Option(min=1, help="Default: twice the baseline's, and five.", **trajectories_only)
-        ] = None,
+        no_judge: run_flags.NoJudge = False,
+        judge_key: run_flags.JudgeKey = None,
+        judge_upstream: run_flags.JudgeUpstream = None,
+        ignore_args: Annotated[bool, run_flags.ignore_args(hidden=kind == "case")] = False,
+        stub_missing: Annotated[bool, run_flags.stub_missing(hidden=kind == "case")] = False,
+        tool_results: Annotated[list[str] | None, run_flags.tool_results(hidden=kind == "case")] = None,
+        keep_going: Annotated[bool, run_flags.keep_going(hidden=kind == "case")] = False,
+        max_steps: Annotated[int | None, run_flags.max_steps(hidden=kind == "case")] = None,
         as_json: AsJson = False,
     ) -> None:
         """Send the pinned requests again and check the answers. Exits 1 if a test fails."""
@@ -218,7 +197,7 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
         else:
             print_report(report)
         if junit:
-            write_atomically(junit, as_junit(report))
+            junit.write_bytes(as_junit(report))  # In place, since it may be a link or a pipe.
         if report.problems:
             raise InputError("\n".join(report.problems))
         if not report.ok:

@@ -13,7 +13,6 @@ from forkmind.cli.edit_flags import EditFlags
 from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal
 from forkmind.errors import InputError
-from forkmind.files import write_atomically
 
 if TYPE_CHECKING:
     from forkmind.regression.suites.models import MatrixOptions, MatrixReport
@@ -64,7 +63,7 @@ def test_(
     judge_upstream: run_flags.JudgeUpstream = None,
     ignore_args: Annotated[bool, run_flags.ignore_args()] = False,
     stub_missing: Annotated[bool, run_flags.stub_missing()] = False,
-    tool_results: edit_flags.FixedResults = None,
+    tool_results: Annotated[list[str] | None, run_flags.tool_results()] = None,
     keep_going: Annotated[bool, run_flags.keep_going()] = False,
     max_steps: Annotated[int | None, run_flags.max_steps()] = None,
     as_json: AsJson = False,
@@ -140,6 +139,7 @@ class _Outputs:
                 path.parent.mkdir(parents=True, exist_ok=True)
 
     def write(self, report: "MatrixReport") -> None:
+        """Print the report and write its files. Those are written in place, since one may be a link or a pipe."""
         from forkmind.cli.render.matrix.junit import matrix_as_junit
         from forkmind.cli.render.matrix.markdown import matrix_as_markdown
         from forkmind.cli.render.matrix.report import print_matrix
@@ -151,9 +151,9 @@ class _Outputs:
                 print_matrix(report, verbose=self.verbose)
         finally:  # The files are wanted even if stdout is a pipe that has closed.
             if self.junit:
-                write_atomically(self.junit, matrix_as_junit(report))
+                self.junit.write_bytes(matrix_as_junit(report))
             if self.markdown:
-                write_atomically(self.markdown, matrix_as_markdown(report).encode())
+                self.markdown.write_bytes(matrix_as_markdown(report).encode())
 
 
 def _run(

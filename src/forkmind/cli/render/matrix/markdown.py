@@ -42,7 +42,7 @@ def _blocks(report: MatrixReport, limit: int) -> Iterator[str]:
 
     stopped = phrases.stop_sentences(report)
     chance = phrases.chance_sentences(report)
-    for sentences in (stopped, report.problems, report.notes, chance, phrases.cell_notes(report)):
+    for sentences in (stopped, report.problems, chance, report.notes, phrases.cell_notes(report)):
         yield from _sentence_list(sentences, limit // 10 + 1)
 
     groups = failure_groups(report)
@@ -62,11 +62,9 @@ def _blocks(report: MatrixReport, limit: int) -> Iterator[str]:
 
 
 def _totals_table(report: MatrixReport) -> str:
-    headings = ["variant", "passed", "pass rate", *phrases.FIGURES]
-    rows = []
-    for variant in report.variants:
-        rows.append([_name_cell(variant.name), *phrases.variant_totals(variant, len(report.scenarios))])
-    return _table(headings, rows, alignment="--:")
+    headings, totals = phrases.variant_totals(report.variants)
+    rows = [[_name_cell(variant.name), *row] for variant, row in zip(report.variants, totals, strict=True)]
+    return _table(["variant", *headings], rows, alignment="--:")
 
 
 def _scenario_table(report: MatrixReport, scenarios: list[Scenario]) -> str:

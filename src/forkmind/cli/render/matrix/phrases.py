@@ -64,9 +64,18 @@ def percent(share: float | None) -> str:
     return f"{share:.0%}"
 
 
-def variant_totals(variant: VariantSummary, scenarios: int) -> list[str]:
-    """Word how a variant did: the scenarios that passed, the trials' pass rate, and the figures."""
-    return [f"{variant.passed:,}/{scenarios:,}", percent(variant.pass_rate), *figures(variant)]
+def variant_totals(variants: list[VariantSummary]) -> tuple[list[str], list[list[str]]]:
+    """Word how each variant did, as headings and rows. Scenarios without a verdict do not count against it."""
+    headings = ["passed", "pass rate", *FIGURES]
+    rows = []
+    for variant in variants:
+        passed = f"{variant.passed:,}/{variant.passed + variant.failed:,}"
+        rows.append([passed, percent(variant.pass_rate), *figures(variant)])
+    if any(variant.errored or variant.not_run for variant in variants):
+        headings.insert(1, "no verdict")
+        for row, variant in zip(rows, variants, strict=True):
+            row.insert(1, f"{variant.errored + variant.not_run:,}")
+    return headings, rows
 
 
 def tally(report: MatrixReport) -> str:

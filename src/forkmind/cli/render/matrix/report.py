@@ -82,7 +82,7 @@ class _MatrixPrinter:
         for group in shown_groups:
             self._console.print()
             style = STATUS_STYLES["error" if group.divergence.kind == "error" else "fail"]
-            self._print_wrapped(plain(f"{group.size}: ", style), group.divergence.summary, "bold")
+            self.print_sentences([f"{group.divergence.summary} ({group.size})"], style)
             self._print_group(group)
         if len(groups) > len(shown_groups):
             others = wording.count(len(groups) - len(shown_groups), "more kind")

@@ -52,7 +52,7 @@ class MatrixTables:
 
     def one_below_another(self) -> Table:
         """Make the table with a row for each scenario on each variant."""
-        table = _figures_table(["scenario", "variant"], ["result"])
+        table = _figures_table(["scenario", "variant"], ["result", *FIGURES])
         for name, scenario in zip(self._names, self._scenarios, strict=True):
             for index, cell in enumerate(scenario.cells):
                 row_name = "" if index else name
@@ -61,10 +61,10 @@ class MatrixTables:
 
     def totals(self) -> Table:
         """Make the table with a row for each variant."""
-        table = _figures_table(["variant"], ["passed", "pass rate"])
-        for heading, variant in zip(self._headings, self._report.variants, strict=True):
-            name = f"{heading}: {variant.name}" if self._lettered else variant.name
-            table.add_row(inline(name), *phrases.variant_totals(variant, len(self._report.scenarios)))
+        headings, rows = phrases.variant_totals(self._report.variants)
+        table = _figures_table(["variant"], headings)
+        for letter, name, row in zip(ascii_uppercase, self._variant_names, rows, strict=False):
+            table.add_row(inline(f"{letter}: {name}" if self._lettered else name), *row)
         return table
 
     def _columns(self, headings: list[str], *, with_figures: bool) -> list[list[Text]]:
@@ -89,11 +89,9 @@ def _result(cell: Cell) -> Text:
     return inline(phrases.result(cell), STATUS_STYLES[cell.status])
 
 
-def _figures_table(name_headings: list[str], result_headings: list[str]) -> Table:
-    """Make a table in which only names wrap, and whose last columns are the figures."""
+def _figures_table(name_headings: list[str], figure_headings: list[str]) -> Table:
+    """Make a table in which only the names wrap."""
     table = terminal.table(*name_headings)
-    for heading in result_headings:
+    for heading in figure_headings:
         table.add_column(heading, justify="left" if heading == "result" else "right", no_wrap=True)
-    for heading in FIGURES:
-        table.add_column(heading, justify="right", no_wrap=True)
     return table
