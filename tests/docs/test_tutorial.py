@@ -6,7 +6,7 @@ import subprocess
 from tests.docs.test_pages import blocks
 from tests.support import ROOT
 
-FAILING_COMMAND = "forkmind regression run"
+FAILING_COMMAND = "forkmind test"
 IDS_AND_TIMES = r"\b[0-9a-f]{12}\b(@\d+)?|\d\d:\d\d:\d\d|[+-]?[\d.,]+ m?s\b"
 BLAME_PROGRESS = ("forkmind: Searching ", "forkmind: step ")
 

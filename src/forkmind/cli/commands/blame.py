@@ -170,4 +170,4 @@ def _print_pinned(pin: "Pin", report: "BlameReport", as_json: bool) -> None:
     terminal.notes(pin.notes)
     if not as_json:
         print(terminal.printable(f"\nPinned {pin.name}: {', '.join(pin.checks)}"))
-        print(terminal.printable(f"`forkmind regression run` fails while the behaviour lasts. Commit {report.pinned}"))
+        print(terminal.printable(f"`forkmind test` fails while the behaviour lasts. Commit {report.pinned}"))
