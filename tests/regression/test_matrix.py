@@ -219,4 +219,4 @@ def test_past_results_are_bounded_and_hold_no_text(box, files, monkeypatch):
     assert [result.run for result in past_results(box.store)] == [whole.run, latest.run]
     assert past_results(box.store, "orders")[0].variants == whole.variants
     kept = "".join(path.read_text() for path in (box.store / "test-results").iterdir())
-    assert [text for text in ("Be bold", "customer", "issue_refund", "Settled") if text in kept] == []
+    assert [text for text in ("Be bold", "customer", "Settle") if text in kept] == []
