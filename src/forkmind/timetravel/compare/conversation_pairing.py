@@ -8,31 +8,31 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
-from forkmind.timetravel.compare.conversations import Conversation
+from forkmind.timetravel.compare.conversations import ComparedConversation
 from forkmind.timetravel.compare.fresh_values import without_values
 from forkmind.timetravel.compare.models import PairedBy
 from forkmind.timetravel.compare.routes import outcome_of
 from forkmind.timetravel.compare.run_steps import RunStep
-from forkmind.timetravel.compare.scenarios import Scenario, scenarios_of
+from forkmind.timetravel.compare.scenarios import RunScenario, scenarios_of
 from forkmind.timetravel.compare.similarity import similar_pairs
 
 _HIGH_SIMILARITY = 0.6
 _ENOUGH_SCENARIOS = 10  # With fewer, a common word looks rare.
 
 _Item = TypeVar("_Item")
-_Key = Callable[[Scenario], Hashable]
+_Key = Callable[[RunScenario], Hashable]
 
 
 class ConversationPair(NamedTuple):
     """A conversation of each run, or None where a run has none to go with the other's."""
 
-    a: Conversation | None
-    b: Conversation | None
+    a: ComparedConversation | None
+    b: ComparedConversation | None
     paired_by: PairedBy | None = None
 
 
 def pair_conversations(
-    run_a: list[Conversation], run_b: list[Conversation], before_branch: set[RunStep]
+    run_a: list[ComparedConversation], run_b: list[ComparedConversation], before_branch: set[RunStep]
 ) -> list[ConversationPair]:
     """Every conversation of either run, with its partner if it has one. A's come first, in order."""
     pairing = _Pairing(run_a, run_b, before_branch)
@@ -53,28 +53,30 @@ def pair_conversations(
     return pairs + [ConversationPair(None, conversation) for conversation in pairing.free(run_b)]
 
 
-def _task(scenario: Scenario) -> Hashable:
+def _task(scenario: RunScenario) -> Hashable:
     return without_values(scenario.opening)
 
 
-def _task_in_setting(scenario: Scenario) -> Hashable:
+def _task_in_setting(scenario: RunScenario) -> Hashable:
     return scenario.own_setting, _task(scenario)
 
 
-def _whole_script(scenario: Scenario) -> Hashable:
+def _whole_script(scenario: RunScenario) -> Hashable:
     return _task_in_setting(scenario), tuple(map(without_values, scenario.later_turns))
 
 
 class _Pairing:
     """The pairs found so far, and the rules that find more. A conversation gets at most one partner."""
 
-    def __init__(self, run_a: list[Conversation], run_b: list[Conversation], before_branch: set[RunStep]) -> None:
-        self.paired: dict[Conversation, ConversationPair] = {}
+    def __init__(
+        self, run_a: list[ComparedConversation], run_b: list[ComparedConversation], before_branch: set[RunStep]
+    ) -> None:
+        self.paired: dict[ComparedConversation, ConversationPair] = {}
         self._runs = run_a, run_b
         self._scenarios = scenarios_of(run_a, run_b)
         self._before_branch = before_branch
 
-    def free(self, conversations: Iterable[Conversation]) -> list[Conversation]:
+    def free(self, conversations: Iterable[ComparedConversation]) -> list[ComparedConversation]:
         return [conversation for conversation in conversations if conversation not in self.paired]
 
     def pair_equal(self, key: _Key) -> None:
@@ -104,7 +106,7 @@ class _Pairing:
             if len(in_a) == len(in_b) == 1:
                 self.pair(in_a, in_b, "task")
 
-    def _branch_point(self, conversation: Conversation) -> Hashable:
+    def _branch_point(self, conversation: ComparedConversation) -> Hashable:
         earlier = [step for step in conversation.steps if step in self._before_branch]
         if earlier:
             return earlier[-1].node.id
@@ -123,7 +125,7 @@ class _Pairing:
             elif not is_scripted:
                 self.pair(a.conversations, b.conversations, "similarity" if is_mostly_alike else "guess")
 
-    def pair_repeats(self, exactly_paired: set[Conversation]) -> None:
+    def pair_repeats(self, exactly_paired: set[ComparedConversation]) -> None:
         """Pair the conversations that open alike and that nothing else tells apart.
 
         If some of those did pair exactly, then their ids and later turns last from run to run, and the rest differ.
@@ -133,9 +135,9 @@ class _Pairing:
                 if exactly_paired.isdisjoint(_conversations(in_a)):
                     self.pair(_conversations(in_a), _conversations(in_b), "guess")
 
-    def pair(self, in_a: list[Conversation], in_b: list[Conversation], paired_by: PairedBy) -> None:
+    def pair(self, in_a: list[ComparedConversation], in_b: list[ComparedConversation], paired_by: PairedBy) -> None:
         """Pair conversations that were given the same. Equal outcomes go first, so that order is no difference."""
-        keys: list[Callable[[Conversation], Hashable]] = [lambda conversation: None]
+        keys: list[Callable[[ComparedConversation], Hashable]] = [lambda conversation: None]
         if len(in_a) > 1 or len(in_b) > 1:
             keys = [self._route_and_wording, self._route, *keys]
         for key in keys:
@@ -143,16 +145,16 @@ class _Pairing:
                 for a, b in zip(equal_in_a, equal_in_b, strict=False):
                     self.paired[a] = self.paired[b] = ConversationPair(a, b, paired_by)
 
-    def _route(self, conversation: Conversation) -> Hashable:
+    def _route(self, conversation: ComparedConversation) -> Hashable:
         outcome = outcome_of(conversation, self._before_branch)
         return outcome.has_failed, tuple(outcome.route.values())
 
-    def _route_and_wording(self, conversation: Conversation) -> Hashable:
+    def _route_and_wording(self, conversation: ComparedConversation) -> Hashable:
         wording = outcome_of(conversation, self._before_branch).wording
         return self._route(conversation), tuple(wording.values())
 
 
-def _conversations(scenarios: list[Scenario]) -> list[Conversation]:
+def _conversations(scenarios: list[RunScenario]) -> list[ComparedConversation]:
     return [conversation for scenario in scenarios for conversation in scenario.conversations]
 
 

@@ -20,14 +20,14 @@ from forkmind.wire.neutral import Message
 
 
 @dataclass(kw_only=True, eq=False)
-class Conversation:
+class ComparedConversation:
     """The steps of one run that go on from one first request, with their retries."""
 
     task: str
     system: str
     opening: str  # All of the first request's messages but the system prompt.
     masker: TextMasker
-    caller: "Conversation | None" = None  # Set for a subagent.
+    caller: "ComparedConversation | None" = None  # Set for a subagent.
     steps: list[RunStep] = field(default_factory=list)
     exchanges: dict[RunStep, Exchange] = field(default_factory=dict)
 
@@ -58,12 +58,12 @@ class Conversation:
 
 def read_conversations(
     connection: Connection, reader: RequestReader, masker: TextMasker, run_id: str, steps: list[RunStep]
-) -> list[Conversation]:
+) -> list[ComparedConversation]:
     """A run's conversations, in the order that they began."""
     exchanges = read_exchanges(connection, run_id)[: len(steps)]  # A run that is going on may have grown since.
     conversations = []
-    conversation_at: dict[int, Conversation] = {}  # By the number of a step.
-    awaiting_retry: dict[tuple[str, str], list[Conversation]] = defaultdict(list)
+    conversation_at: dict[int, ComparedConversation] = {}  # By the number of a step.
+    awaiting_retry: dict[tuple[str, str], list[ComparedConversation]] = defaultdict(list)
     for step, exchange in zip(steps, exchanges, strict=True):
         if exchange.parent:
             conversation = conversation_at[exchange.parent.number]
@@ -84,7 +84,7 @@ def read_conversations(
     return conversations
 
 
-def _take_retried(failed: list[Conversation]) -> Conversation | None:
+def _take_retried(failed: list[ComparedConversation]) -> ComparedConversation | None:
     """Remove and return a conversation whose first request failed, and that has not gone on all the same."""
     while failed:
         conversation = failed.pop()
@@ -93,7 +93,9 @@ def _take_retried(failed: list[Conversation]) -> Conversation | None:
     return None
 
 
-def _opened_by(connection: Connection, reader: RequestReader, masker: TextMasker, step: RunStep) -> Conversation:
+def _opened_by(
+    connection: Connection, reader: RequestReader, masker: TextMasker, step: RunStep
+) -> ComparedConversation:
     """An empty conversation with this step's request as its first."""
     dialect = step.meta.dialect(dialect_named(step.node.dialect))
     body = loads_or_text(reader.body(connection, step.node))
@@ -102,7 +104,7 @@ def _opened_by(connection: Connection, reader: RequestReader, masker: TextMasker
     opening = _text_of([message for message in messages if message.role != "system"])
     if not messages:
         opening = dumps(body).decode()
-    return Conversation(
+    return ComparedConversation(
         task=task_of(messages), system=masker.mask(system, True), opening=masker.mask(opening, False), masker=masker
     )
 

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from forkmind.history.read.call_previews import arguments_line, start_of, whole_written_call
-from forkmind.timetravel.compare.conversations import Conversation
+from forkmind.timetravel.compare.conversations import ComparedConversation
 from forkmind.timetravel.compare.models import ConversationStatus
 from forkmind.timetravel.compare.nodes import reply_text
 from forkmind.timetravel.compare.run_steps import RunStep
@@ -39,7 +39,9 @@ class Verdict(NamedTuple):
     b: RunStep
 
 
-def outcome_of(conversation: Conversation, before_branch: Container[RunStep], keep: Container[str] = ()) -> Outcome:
+def outcome_of(
+    conversation: ComparedConversation, before_branch: Container[RunStep], keep: Container[str] = ()
+) -> Outcome:
     """`keep` holds the ids and times that are not new in this run, and so count as they are."""
 
     def steady(text: str) -> str:
@@ -64,7 +66,7 @@ def outcome_of(conversation: Conversation, before_branch: Container[RunStep], ke
     return Outcome(route=route, wording=wording, last_step=conversation.steps[-1])
 
 
-def _steps_that_count(conversation: Conversation) -> list[RunStep]:
+def _steps_that_count(conversation: ComparedConversation) -> list[RunStep]:
     """Its steps, without those that failed or were asked again, unless the program went on from them."""
     continued = {exchange.parent for exchange in conversation.exchanges.values()}
     last_of_node = {step.node.id: step for step in conversation.steps}
@@ -88,7 +90,7 @@ def _steady_json(value: Any, steady: Callable[[str], str]) -> Any:
     return value
 
 
-def judge(a: Conversation, b: Conversation, before_branch: Container[RunStep]) -> Verdict:
+def judge(a: ComparedConversation, b: ComparedConversation, before_branch: Container[RunStep]) -> Verdict:
     """A route that ends early in a failed call has not changed, but neither is it known to be the same."""
     old = outcome_of(a, before_branch, keep=b.given_values)
     new = outcome_of(b, before_branch, keep=a.given_values)

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from forkmind.timetravel.compare.conversations import Conversation
+from forkmind.timetravel.compare.conversations import ComparedConversation
 from forkmind.timetravel.compare.fresh_values import values_in, without_values
 from forkmind.timetravel.volatile_text import MASK
 
@@ -12,10 +12,10 @@ _WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Scenario:
+class RunScenario:
     """Conversations of one run that have the same setting, task and later turns."""
 
-    conversations: list[Conversation]
+    conversations: list[ComparedConversation]
     setting: str
     own_setting: tuple[str, ...]  # The words of the setting that are no part of a template.
     opening: str
@@ -23,7 +23,9 @@ class Scenario:
     words: frozenset[str]  # Of all that it was given, without the ids and times that only its run has.
 
 
-def scenarios_of(run_a: list[Conversation], run_b: list[Conversation]) -> tuple[list[Scenario], list[Scenario]]:
+def scenarios_of(
+    run_a: list[ComparedConversation], run_b: list[ComparedConversation]
+) -> tuple[list[RunScenario], list[RunScenario]]:
     """The scenarios of each run, in order."""
     lasting_values = _values_of(run_a) & _values_of(run_b)
     words_a = _words_by_setting(run_a, lasting_values)
@@ -33,8 +35,11 @@ def scenarios_of(run_a: list[Conversation], run_b: list[Conversation]) -> tuple[
 
 
 def _scenarios(
-    run: list[Conversation], words_by_setting: dict[str, list[str]], template: set[str], lasting_values: set[str]
-) -> list[Scenario]:
+    run: list[ComparedConversation],
+    words_by_setting: dict[str, list[str]],
+    template: set[str],
+    lasting_values: set[str],
+) -> list[RunScenario]:
     groups = defaultdict(list)
     for conversation in run:
         groups[conversation.setting, conversation.opening, conversation.later_turns].append(conversation)
@@ -42,7 +47,7 @@ def _scenarios(
     for (setting, opening, later_turns), conversations in groups.items():
         own_setting = tuple(word for word in words_by_setting[setting] if word not in template)
         users_words = _words("\n".join([opening, *later_turns]), lasting_values)
-        scenario = Scenario(
+        scenario = RunScenario(
             conversations=conversations,
             setting=setting,
             own_setting=own_setting,
@@ -54,7 +59,7 @@ def _scenarios(
     return scenarios
 
 
-def _values_of(run: list[Conversation]) -> set[str]:
+def _values_of(run: list[ComparedConversation]) -> set[str]:
     texts = {text for member in run for text in (member.setting, member.opening, *member.later_turns)}
     return {value for text in texts for value in values_in(text)}
 
@@ -63,7 +68,7 @@ def _words(text: str, lasting_values: set[str]) -> list[str]:
     return _WORD.findall(without_values(text, keep=lasting_values).replace(MASK, " ").casefold())
 
 
-def _words_by_setting(run: list[Conversation], lasting_values: set[str]) -> dict[str, list[str]]:
+def _words_by_setting(run: list[ComparedConversation], lasting_values: set[str]) -> dict[str, list[str]]:
     """Where lasting ids tell the settings apart, a setting without one keeps its own, being new or gone."""
     values = {conversation.setting: set(values_in(conversation.setting)) for conversation in run}
     counts = Counter(value for in_setting in values.values() for value in in_setting)
