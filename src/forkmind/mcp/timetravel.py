@@ -1,5 +1,6 @@
 """The MCP tools that compare, fork and test recorded calls."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -39,13 +40,18 @@ def _marked_span(span: Span) -> str:
 
 
 def _conversations_field(comparison: Comparison) -> dict[str, Any]:
-    """The conversations of two runs, without their lists of steps."""
+    """The conversations of two runs, without their lists of steps. The counts hold even where the list is cut."""
     if comparison.kind != "runs":
         return {}
     conversations = to_builtins(comparison.conversations)
     for conversation in conversations:
         del conversation["steps"]
-    return {"routeChanged": comparison.route_changed, "conversations": conversations}
+    counts = Counter(conversation.status for conversation in comparison.conversations)
+    return {
+        "routeChanged": comparison.route_changed,
+        "conversationCounts": dict(counts),
+        "conversations": conversations,
+    }
 
 
 class DiffTool(LongTool, frozen=True, kw_only=True):

@@ -113,7 +113,7 @@ from forkmind.spaces.models import (
     SessionTurn,
     SpaceView,
 )
-from forkmind.timetravel.compare import CallDiff, Comparison, Figures, MessageDiff, StepDiff
+from forkmind.timetravel.compare import CallDiff, Comparison, ConversationDiff, Figures, MessageDiff, StepDiff
 from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.filediff.files import ChangedFile, ChangedFiles
@@ -169,6 +169,7 @@ __all__ = [
     "Checkpoints",
     "CodeCheck",
     "Comparison",
+    "ConversationDiff",
     "ConversationShare",
     "Copy",
     "Dag",
