@@ -125,3 +125,15 @@ def test_http_can_neither_pin_nor_allow_code(served, plural):
     assert "cannot be pinned" in served.http("POST", f"/api/{plural}", {"ref": node, **coded}).body.decode()
     assert "cannot be pinned" in served.http("POST", f"/api/{plural}/pin-run", {"run": "r", **coded}).body.decode()
     assert served.http("POST", f"/api/{plural}/run", {"allowCode": True}).status == 400
+
+
+def test_http_may_pin_again_with_the_code_that_a_test_has(served):
+    node = served.chat(user("One")).id
+    served.cli("regression", "pin", node, "--name", "kept", "--check-command", "true")
+
+    def status_with(command):
+        body = {"ref": node, "name": "kept", "assertions": {"code": [{"command": command}]}}
+        return served.http("POST", "/api/regressions", body).status
+
+    assert status_with("true") == 200
+    assert status_with("false") == 400

@@ -72,9 +72,9 @@ def _function_problem(project: Path, check: CodeCheck) -> str | None:
     return None
 
 
-def refuse_code(assertions: Assertions | RouteAssertions | None) -> None:
-    """Refuse assertions with code that arrive over HTTP or MCP, since a later run that allows code would run it."""
-    if assertions and assertions.code:
+def refuse_code(assertions: Assertions | RouteAssertions | None, pinned: Sequence[CodeCheck] = ()) -> None:
+    """Refuse new code that arrives over HTTP, since a later run would run it. `pinned` is what the test has already."""
+    if assertions and any(check not in pinned for check in assertions.code):
         raise InputError(
             "A function or a command cannot be pinned from here. Pin it on the command line or in Python. "
             "To keep a test's checks, leave `assertions` out."

@@ -16,7 +16,7 @@ from forkmind.regression.case_files import CaseFolder, Pins
 from forkmind.regression.code_checks import refuse_code
 from forkmind.regression.model import Pin
 from forkmind.regression.options import RunOptions
-from forkmind.regression.pin import PathStep, pin_case, pin_trajectory, preview_path
+from forkmind.regression.pin import PathStep, pin_case, pin_trajectory, preview_path, starting_point
 from forkmind.regression.results import Kind, Report
 from forkmind.regression.running import run_tests
 from forkmind.server.route_support import Schemas, caller_keys, json_response, read_body
@@ -57,6 +57,17 @@ class AcceptRequest(Strict, frozen=True):
     ref: str
 
 
+def _refuse_new_code(settings: Settings, body: CaseRequest | TrajectoryRequest) -> None:
+    """A test that is pinned again may keep its own code."""
+    if body.assertions and body.assertions.code:
+        earlier: Assertions | RouteAssertions
+        if isinstance(body, CaseRequest):
+            earlier, _ = starting_point(settings, body.name, Assertions())
+        else:
+            earlier, _ = starting_point(settings, body.name, RouteAssertions())
+        refuse_code(body.assertions, earlier.code)
+
+
 def add_regression_routes(
     app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
 ) -> None:
@@ -64,7 +75,7 @@ def add_regression_routes(
     async def add_case(request: Request) -> Response:
         """Pin a node as a case. A name that is in use is updated, and without `assertions` keeps its own."""
         body = await read_body(request, CaseRequest)
-        refuse_code(body.assertions)
+        await asyncio.to_thread(_refuse_new_code, settings, body)
         pin = await asyncio.to_thread(
             pin_case,
             settings,
@@ -82,7 +93,7 @@ def add_regression_routes(
     async def add_trajectory(request: Request) -> Response:
         """Pin a path as a trajectory. A name that is in use is updated, and without `assertions` keeps its own."""
         body = await read_body(request, TrajectoryRequest)
-        refuse_code(body.assertions)
+        await asyncio.to_thread(_refuse_new_code, settings, body)
         pin = await asyncio.to_thread(
             pin_trajectory,
             settings,
