@@ -96,6 +96,12 @@ def test_it_fits_80_columns_and_cuts_nothing(printed, variants, verbose):
     assert [model for model in MODELS[:variants] if model not in output] == []
 
 
+def test_five_variants_stand_side_by_side(printed):
+    heading, first_row, *_ = printed(orders(2, MODELS)).splitlines()
+    assert heading.split() == ["orders/", "A", "B", "C", "D", "E"]
+    assert first_row.startswith("settle-the-order-number-0  pass 5/5  pass 5/5")
+
+
 def test_a_thousand_scenarios_show_those_that_failed(printed):
     output = printed(orders(1000, MODELS[:2], failing_every=500))
     assert "orders/settle-the-order-number-999" in output

@@ -57,6 +57,7 @@ class _MatrixPrinter:
 
         self._console.print()
         if len(report.variants) > 1 or len(report.scenarios) > 1:
+            self.print_sentences(tables.letter_meanings())
             self._console.print(tables.totals())
             self._console.print()
         self.print_sentences(self._first(phrases.chance_sentences(report), _COMPARISONS, "comparison"))

@@ -15,22 +15,24 @@ from forkmind.regression.suites.models import Cell, MatrixReport, Scenario
 STATUS_STYLES = {"pass": "green", "fail": "bold red", "error": "bold yellow", "not_run": "dim"}
 
 _GAP = 2
-_NAME_WIDTH = 32  # A longer name may wrap to make room.
+_NAME_WIDTH = 26  # A longer name may wrap to make room.
 
 
 class MatrixTables:
     """The tables of one report, for the rows in `scenarios` and a terminal of `width` columns.
 
-    Variants head their columns by name if that fits, and otherwise by a letter, which the totals explain. Each result
-    has its figures beside it if those fit too.
+    Variants head their columns by name if that fits, and otherwise by a letter. Each result has its figures
+    beside it if those fit too. The name of a suite that all rows share is the first heading.
     """
 
     def __init__(self, report: MatrixReport, scenarios: list[Scenario], width: int) -> None:
         self._report = report
         self._scenarios = scenarios
-        self._names = phrases.row_names(scenarios)
+        suite = _only_suite(scenarios)
+        self._names_heading = inline(f"{suite}/").plain if suite else "scenario"
+        self._names = [name.removeprefix(f"{suite}/") if suite else name for name in phrases.row_names(scenarios)]
         self._variant_names = [variant.name for variant in report.variants]
-        name_width = min(_NAME_WIDTH, max(map(cell_len, ["scenario", *self._names]), default=0))
+        name_width = min(_NAME_WIDTH, max(map(cell_len, [self._names_heading, *self._names])))
         self._room = width - name_width
 
         self._lettered = len(report.variants) > 1 and not self._fits(self._variant_names, with_figures=False)
@@ -42,7 +44,7 @@ class MatrixTables:
 
     def side_by_side(self) -> Table:
         """Make the table with a row for each scenario, and a column for each variant."""
-        table = terminal.table("scenario")
+        table = terminal.table(self._names_heading)
         columns = self._columns(self._headings, with_figures=self.has_figures)
         for heading, *_ in columns:
             table.add_column(heading, justify=heading.justify or "left", no_wrap=True)
@@ -52,7 +54,7 @@ class MatrixTables:
 
     def one_below_another(self) -> Table:
         """Make the table with a row for each scenario on each variant."""
-        table = _figures_table(["scenario", "variant"], ["result", *FIGURES])
+        table = _figures_table([self._names_heading, "variant"], ["result", *FIGURES])
         for name, scenario in zip(self._names, self._scenarios, strict=True):
             for index, cell in enumerate(scenario.cells):
                 row_name = "" if index else name
@@ -63,9 +65,16 @@ class MatrixTables:
         """Make the table with a row for each variant."""
         headings, rows = phrases.variant_totals(self._report.variants)
         table = _figures_table(["variant"], headings)
-        for letter, name, row in zip(ascii_uppercase, self._variant_names, rows, strict=False):
-            table.add_row(inline(f"{letter}: {name}" if self._lettered else name), *row)
+        names = self._headings if self._lettered else self._variant_names
+        for name, row in zip(names, rows, strict=True):
+            table.add_row(inline(name), *row)
         return table
+
+    def letter_meanings(self) -> list[str]:
+        """Say which variant each letter stands for, if letters are used."""
+        if not self._lettered:
+            return []
+        return [f"{letter}: {name}" for letter, name in zip(self._headings, self._variant_names, strict=True)]
 
     def _columns(self, headings: list[str], *, with_figures: bool) -> list[list[Text]]:
         """The columns after the names, each starting with its heading."""
@@ -83,6 +92,11 @@ class MatrixTables:
         columns = self._columns(headings, with_figures=with_figures)
         widths = [_GAP + max(text.cell_len for text in column) for column in columns]
         return sum(widths) <= self._room
+
+
+def _only_suite(scenarios: list[Scenario]) -> str:
+    suites = {scenario.suite for scenario in scenarios}
+    return suites.pop() if len(suites) == 1 else ""
 
 
 def _result(cell: Cell) -> Text:
