@@ -64,6 +64,17 @@ def test_the_printed_commands_work(pinned):
     assert "No test failed" in pinned.cli("test", "--failed").out
 
 
+def test_a_stubbed_call_is_noted(pinned, project):
+    with Recorder(pinned) as recorder:
+        call = {"id": "c1", "type": "function", "function": {"name": "charge", "arguments": "{}"}}
+        asked = {"role": "assistant", "content": "", "tool_calls": [call]}
+        result = {"role": "tool", "tool_call_id": "c1", "content": "Charged."}
+        recorder.chat(system("Be careful."), user("Settle order 0."), asked, result, reply="Done.")
+    project.trajectories.pin("HEAD", "whole")
+    flags = ("--model", "bold", "--keep-going", "--stub-missing", "--max-steps", 2)
+    assert "whole: refund had no recorded result" in pinned.cli("test", "whole", *flags, code=1).out
+
+
 def test_a_dry_run_sends_nothing(pinned, upstream):
     assert pinned.json("test", "orders/*", "--repeat", 3, "--dry-run")["calls"] == 6
     assert upstream.seen == []

@@ -73,7 +73,7 @@ def record_of(concluded: ConcludedTest, variant: str, unchanged: bool) -> CellRe
         duration_ms=_mean([_total(step.duration_ms for step in steps) for steps in answered]),
         unchanged=unchanged,
         updated=verdict.updated,
-        notes=verdict.notes,
+        notes=verdict.notes + _stub_notes(verdict.trials),
         failures=_checks(trial, "fail"),
         skipped=_checks(trial, "skipped"),
         divergence=failure.divergence if failure else None,
@@ -89,6 +89,12 @@ def record_of(concluded: ConcludedTest, variant: str, unchanged: bool) -> CellRe
         total_cost=concluded.finished.cost,
         unpriced=concluded.finished.unpriced,
     )
+
+
+def _stub_notes(trials: Sequence[Trial]) -> list[str]:
+    """A cell keeps no trials, and a pass that rests on a stub must say so."""
+    tool_names = sorted({call.name for trial in trials for call in trial.stubbed})
+    return [f"{name} had no recorded result, and was answered with a tool error." for name in tool_names]
 
 
 def _checks(trial: Trial, status: str) -> list[Check]:
