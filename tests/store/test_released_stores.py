@@ -8,7 +8,7 @@ import sys
 from contextlib import closing
 
 import pytest
-from sqlalchemy import NullPool, create_engine, inspect
+from sqlalchemy import MetaData, NullPool, Table, create_engine, inspect
 
 from forkmind import ForgottenError
 from forkmind.store import schema
@@ -69,7 +69,7 @@ def copy_into_released_schema(store, url):
         make_old_schema(writing, "0004")
         writing.execute(schema.counters.delete())
         for name in schema.metadata.tables.keys() & inspect(writing).get_table_names():
-            table = schema.metadata.tables[name]
+            table = Table(name, MetaData(), autoload_with=writing)
             if rows := reading.execute(table.select()).mappings().all():
                 writing.execute(table.insert(), rows)
 

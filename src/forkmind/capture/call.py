@@ -38,6 +38,7 @@ class Labels:
 
     run: str | None = None  # In place of the sender's own run.
     step: int | None = None
+    author: str | None = None
     test: str | None = None
     probe: str | None = None
     fork_of: str | None = None

@@ -23,4 +23,5 @@ class OtherCall:
     headers: Headers = field(repr=False)
     body: bytes  # As it is sent, in its content encoding.
     record: NewOtherCall
+    author: str | None = None
     answer: Answer | None = None  # If set, the client gets this and the provider is not asked.

@@ -27,16 +27,32 @@ def to_iso(moment_us: int) -> str:
 def parse_moment(value: str | datetime) -> int:
     """Read a date, a time (local unless it names a zone), or an age such as `30m`, as microseconds."""
     try:
-        if not isinstance(value, str):
-            return _to_us(value)
-        if age := _AGE.fullmatch(value.strip()):
-            amount, unit = age.groups()
-            return now_us() - int(float(amount) * _UNIT_SECONDS[unit] * 1e6)
-        return _to_us(datetime.fromisoformat(value.strip()))
+        return _parse(value, direction=-1)
     except (ValueError, OverflowError) as error:
         raise InputError(
             f"{str(value)!r} is not a time. Give an age such as 2h, 7d or 4w, or a date such as 2026-03-01T09:30."
         ) from error
+
+
+def parse_deadline(value: str | datetime) -> int:
+    """Read a time as `parse_moment` does, but count a span such as `30m` forward from now."""
+    try:
+        deadline_us = _parse(value, direction=1)
+        to_datetime(deadline_us)  # Raises past the year 9999.
+    except (ValueError, OverflowError) as error:
+        raise InputError(
+            f"{str(value)!r} is not a time. Give a span such as 12h, 90d or 4w, or a date such as 2030-03-01."
+        ) from error
+    return deadline_us
+
+
+def _parse(value: str | datetime, *, direction: int) -> int:
+    if not isinstance(value, str):
+        return _to_us(value)
+    if span := _AGE.fullmatch(value.strip()):
+        amount, unit = span.groups()
+        return now_us() + direction * int(float(amount) * _UNIT_SECONDS[unit] * 1e6)
+    return _to_us(datetime.fromisoformat(value.strip()))
 
 
 def _to_us(moment: datetime) -> int:

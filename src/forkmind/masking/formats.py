@@ -10,6 +10,9 @@ _WORD_START = r"(?<![A-Za-z0-9](?<!\\[nrt]))"  # In a tool's arguments, a line b
 _NOT_WORDS = r"(?![a-z]{1,12}(?:[-_][a-z]{1,12})+(?![\w-]))"  # As in hf_hub_download_to_cache.
 _KEY_BODY = r"[\w-]{16,}"
 
+NAMED_TOKEN_PREFIX = "fmk_"
+NAMED_TOKEN = NAMED_TOKEN_PREFIX + "[A-Za-z0-9_-]{43}"  # As `forkmind token create` makes them.
+
 # Keys with a format that little else has. These are masked in text and in commands.
 _KEYS = (
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|\Z)",
@@ -20,6 +23,7 @@ _KEYS = (
     _WORD_START + r"(?:AKIA|ASIA)[0-9A-Z]{16}",  # AWS
     _WORD_START + r"(?:AIza[\w-]{35}|ya29\.[\w-]{20,})",  # Google
     _WORD_START + r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",  # A JSON Web Token
+    _WORD_START + NAMED_TOKEN,
 )
 
 # Keys with a prefix that a file's name may have too, as in sk_learn_v2_pipeline.py.

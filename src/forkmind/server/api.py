@@ -23,11 +23,13 @@ from forkmind.server.history import add_history_routes
 from forkmind.server.live import add_live_routes
 from forkmind.server.metrics import add_metrics_route
 from forkmind.server.regression import add_regression_routes
-from forkmind.server.route_support import CodedProblem, ErrorCause, Problem, Schemas, json_response
+from forkmind.server.role_check import RoleCheck
+from forkmind.server.route_support import Problem, Schemas, json_response, problem_response
 from forkmind.server.sessions import add_session_routes
 from forkmind.server.signin import add_sign_in_routes
 from forkmind.server.suites import add_suite_routes
 from forkmind.server.timetravel import add_timetravel_routes
+from forkmind.server.tokens import add_token_routes
 from forkmind.server.traces import add_traces_route
 from forkmind.server.whole_runs import add_whole_run_routes
 from forkmind.settings import Settings
@@ -74,9 +76,11 @@ def create_api(
     add_live_routes(app, schemas, settings, database)
     add_metrics_route(app, database, sender, metrics_cursor)
     add_traces_route(app, settings, database)
+    add_token_routes(app, schemas, database, auth)
     add_sign_in_routes(app, auth)
     add_dashboard_routes(app, schemas, database, is_stopping, demo)
     _add_error_handlers(app)
+    app.add_middleware(RoleCheck)
 
     document_without_schemas = app.openapi
     app.openapi = lambda: schemas.fill_in(document_without_schemas())  # type: ignore[method-assign]
@@ -86,10 +90,7 @@ def create_api(
 def _add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(ForkMindError)
     async def explain(request: Request, error: ForkMindError) -> Response:
-        if request.url.path.startswith("/api/context"):  # These routes keep npm ForkMind's shape of an error.
-            response = json_response(CodedProblem(ErrorCause(error.code, str(error))), error.http_status)
-        else:
-            response = json_response(Problem(error.title, str(error)), error.http_status)
+        response = problem_response(request, error)
         response.headers.update(dict(headers_of_refusal(error)))
         return response
 

@@ -3,12 +3,12 @@
 from fastapi import FastAPI, Request, Response
 
 from forkmind._version import __version__
-from forkmind.capture.proxy.token_auth import ADMITTED, TokenAuth
+from forkmind.capture.proxy.token_auth import TokenAuth
 from forkmind.capture.recorder.sender import Sender
 from forkmind.history.files.spool import spooled
 from forkmind.history.models import Model
 from forkmind.providers.registry import Registry
-from forkmind.server.route_support import Schemas, json_response
+from forkmind.server.route_support import Schemas, json_response, user_of
 from forkmind.store.database import Database
 
 
@@ -46,10 +46,11 @@ def add_health_route(
         if not sender.recorder.disk_hangs:  # Listing the spool would hang too.
             waiting += len(spooled(database))
 
-        # This route needs no token, so a caller without one is told no name or path.
+        # This route needs no token, so a caller who may not read is told no name or path.
         error = None
         providers = []
-        if request.scope.get(ADMITTED) or not auth.required:
+        user = user_of(request)
+        if (user and user.may_act_as("viewer")) or not auth.required:
             error = recorder_health.problem
             if error is None and recorder_health.lost:
                 error = f"A call is not recorded: {recorder_health.last_loss}"

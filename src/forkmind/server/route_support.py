@@ -5,7 +5,10 @@ from typing import Any, TypeVar
 import msgspec
 from fastapi import Request, Response
 
-from forkmind.errors import InputError
+from forkmind.access.roles import User
+from forkmind.access.tokens import holds_named_token
+from forkmind.capture.proxy.token_auth import USER
+from forkmind.errors import ForkMindError, InputError
 from forkmind.history.models import Model
 from forkmind.providers.keys import Keys
 from forkmind.wire.encoding import MAX_BODY_BYTES, body_too_large
@@ -40,6 +43,12 @@ class CodedProblem(Model, frozen=True):
 def json_response(value: object, status: int = 200) -> Response:
     headers = {"x-content-type-options": "nosniff"}
     return Response(dumps(value), status_code=status, headers=headers, media_type="application/json")
+
+
+def problem_response(request: Request, error: ForkMindError) -> Response:
+    if request.url.path.startswith("/api/context"):  # These routes keep npm ForkMind's shape of an error.
+        return json_response(CodedProblem(ErrorCause(error.code, str(error))), error.http_status)
+    return json_response(Problem(error.title, str(error)), error.http_status)
 
 
 class Schemas:
@@ -84,11 +93,19 @@ class Schemas:
         return {**filled(document), "components": {"schemas": components}}
 
 
+def user_of(request: Request) -> User | None:
+    """Whose token the request has. None if it has none, where the server allows that."""
+    user: User | None = request.scope.get(USER)
+    return user
+
+
 def caller_keys(request: Request) -> Keys:
     """Return the provider's key that a request to the API carries, for the calls that it causes."""
     headers = request.headers
     _, _, bearer_key = headers.get("authorization", "").rpartition(" ")
     key = headers.get("x-api-key") or headers.get("api-key") or headers.get("x-goog-api-key") or bearer_key
+    if holds_named_token(key):  # It is ForkMind's own, and no provider may get it.
+        key = ""
     return Keys(from_header=key or None, names_upstream=False)
 
 

@@ -1,11 +1,15 @@
 """Runs the server of `forkmind start`: the proxy and the API on one port, until a signal."""
 
+import logging
 import signal
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from forkmind.access.known_tokens import KnownTokens
+from forkmind.access.tokens import list_tokens
 from forkmind.capture.gc_tuning import tune_garbage_collector
 from forkmind.capture.proxy.budget import BodyBudget
 from forkmind.capture.proxy.origin_check import OriginCheck
@@ -30,6 +34,8 @@ from forkmind.store.database import Database
 from forkmind.store.engines.sqlite import DamagedStoreError
 from forkmind.telemetry.live import configured_exporter, exporting
 
+log = logging.getLogger("forkmind")
+
 _INTERRUPT_GRACE_S = 5
 
 
@@ -41,6 +47,7 @@ class _ServerWorker:
     database: Database
     listener: socket.socket
     auth: TokenAuth
+    named_tokens: KnownTokens
     metrics_cursor: int  # Metrics count the attempts after it.
     demo: DemoStatus
     mock_script: MockScript | None
@@ -58,6 +65,8 @@ class _ServerWorker:
         sender.client.mock_script = self.mock_script
         if not is_loopback(settings.host):
             sender.client.allow_only(registry.for_sharing)
+        if self.auth.required:  # Otherwise they are read once a request has one.
+            self.named_tokens.follow()
         try:
             server = self._build_server(registry, sender)
             _stop_on_signals(server, settings)
@@ -66,6 +75,7 @@ class _ServerWorker:
             await server.serve_until_stopped(self.listener)
         finally:
             await sender.close()
+            self.named_tokens.close()
 
     def _build_server(self, registry: Registry, sender: Sender) -> HttpServer:
         """Put the proxy in front of the API. It takes the model calls, and passes the other requests on."""
@@ -120,6 +130,13 @@ def _cursor_at_start(database: Database) -> int:
         ) from error
 
 
+def _warn_of_named_tokens(database: Database) -> None:
+    """Say so if the store has named users, whom a server that needs no token cannot hold to their roles."""
+    with suppress(StoreError):  # A damaged store still records.
+        if any(token.state == "active" for token in list_tokens(database)):
+            log.warning("This server needs no token, so anyone can avoid a role by giving none. Set FORKMIND_TOKEN.")
+
+
 def serve(
     settings: Settings,
     database: Database,
@@ -137,16 +154,20 @@ def serve(
     metrics_cursor = _cursor_at_start(database)
     token = load_token(settings)
     token_is_required = bool(settings.token) or not is_loopback(settings.host)
+    if not token_is_required:
+        _warn_of_named_tokens(database)
     allow_many_sockets()
     with listen(settings.host, settings.port) as listener:
         url = url_of(listener)
         sign_in_link = f"{url}/sign-in" if settings.token else f"{url}/sign-in?token={token}"
         announce = partial(on_listening, url, sign_in_link)
+        named_tokens = KnownTokens(database)
         worker = _ServerWorker(
             settings=settings,
             database=database,
             listener=listener,
-            auth=TokenAuth(token, required=token_is_required),
+            auth=TokenAuth(token, required=token_is_required, named=named_tokens),
+            named_tokens=named_tokens,
             metrics_cursor=metrics_cursor,
             demo=demo or DemoStatus(),
             mock_script=mock_script,

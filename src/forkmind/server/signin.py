@@ -3,15 +3,18 @@
 The dashboard signs in once, and gets a cookie that scripts cannot read.
 """
 
+import html
 import re
 from urllib.parse import parse_qs, urlsplit
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from forkmind.capture.proxy.token_auth import ADMITTED, BY_BASE_URL, COOKIE, NoTokenError, TokenAuth, sign_in_url
-from forkmind.errors import ForbiddenError
+from forkmind.access.tokens import cookie_for
+from forkmind.capture.proxy.token_auth import BY_BASE_URL, COOKIE, NoTokenError, TokenAuth, sign_in_url
+from forkmind.errors import ForbiddenError, ForkMindError
 from forkmind.providers.urls import is_loopback
+from forkmind.server.route_support import user_of
 
 _OWN_PATH = re.compile(r"/[a-z][!-\[\]-~]*")  # Nothing that a browser could take for another host.
 _MAX_FORM_BYTES = 4096
@@ -29,7 +32,10 @@ _PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="view
 <h1 style="margin:0;font-size:22px">Sign in to ForkMind</h1><p role="status" style="margin:0">%s</p>
 <label style="display:grid;gap:4px">Token<input name="token" type="password" autofocus required style="padding:8px">
 </label><button style="padding:8px">Sign in</button></form></html>"""
-_PROMPT = "Give the server's token: its FORKMIND_TOKEN, or else what is in its <code>~/.config/forkmind/token</code>."
+_PROMPT = (
+    "Give your token, or the server's own: its FORKMIND_TOKEN, or else what is in its "
+    "<code>~/.config/forkmind/token</code>."
+)
 
 
 def _form_page(target: str, status: int = 200, message: str = _PROMPT) -> Response:
@@ -52,10 +58,15 @@ def _is_local(request: Request) -> bool:
     return is_loopback(peer) and is_loopback(named_host)
 
 
+async def require_any_token(request: Request) -> None:
+    """Refuse a request without a token, also on a server that needs none elsewhere."""
+    if user_of(request) is None:
+        raise NoTokenError
+
+
 async def require_token(request: Request) -> None:
     """Refuse a request without the token. On a shared server, also refuse one that is not from its own host."""
-    if not request.scope.get(ADMITTED):
-        raise NoTokenError
+    await require_any_token(request)
     if request.app.state.shared and not _is_local(request):
         raise ForbiddenError(
             "Live branches run commands, so only the server's own host may steer them, directly and without /t/TOKEN. "
@@ -74,37 +85,46 @@ async def _offered_token(request: Request) -> str | None:
     return tokens[0] if tokens else None
 
 
-def _is_right(auth: TokenAuth, offered: str) -> bool:
-    """Whether this is the token. A space is either pasted along with it, or a plus that a link did not escape."""
-    return auth.is_token(offered) or auth.is_token(offered.replace(" ", "+"))
+async def _checked_token(auth: TokenAuth, offered: str) -> str:
+    """The token that was meant, if it may read. A space was pasted along, or is a plus that a link did not escape."""
+    for token in dict.fromkeys((offered.strip(), offered.replace(" ", "+").strip())):
+        if admission := await auth.admit_token(token):
+            admission.user.require("viewer", "The dashboard")
+            return token
+    raise NoTokenError("That is not this server's token. Check how it was copied.")
 
 
 def add_sign_in_routes(app: FastAPI, auth: TokenAuth) -> None:
-    cookie_name = f"{COOKIE}_{auth.session[:6]}"  # Cookies ignore ports, so each token has a name of its own.
+    def forget_cookies(request: Request, response: Response, keeping: str = "") -> None:
+        for name in auth.own_cookies(request.headers):
+            if name != keeping:
+                response.delete_cookie(name, httponly=True)
 
     @app.get("/api/ui/signed-in", include_in_schema=False)
     async def is_signed_in(request: Request) -> bool:
-        return cookie_name in request.cookies and bool(request.scope.get(ADMITTED))
+        return bool(auth.own_cookies(request.headers)) and user_of(request) is not None
 
     @app.post("/api/ui/sign-out", include_in_schema=False)
-    async def sign_out() -> Response:
+    async def sign_out(request: Request) -> Response:
         response = Response(status_code=204)
-        response.delete_cookie(cookie_name, httponly=True)
+        forget_cookies(request, response)
         return response
 
     @app.api_route("/sign-in", methods=["GET", "POST"], include_in_schema=False)
     async def sign_in(request: Request) -> Response:
-        token = await _offered_token(request)
+        offered = await _offered_token(request)
         next_path = request.query_params.get("next", "")
         target = next_path if _OWN_PATH.fullmatch(next_path) else "/"
-        if token is None:
+        if offered is None:
             return _form_page(target)
-        if not _is_right(auth, token):
-            return _form_page(target, 401, "That is not this server's token. Check how it was copied.")
+        try:
+            cookie = cookie_for(await _checked_token(auth, offered))
+        except ForkMindError as error:
+            return _form_page(target, error.http_status, html.escape(str(error), quote=False))
 
         response = RedirectResponse(target, 303, _HEADERS)
+        cookie_name = f"{COOKIE}_{cookie[:6]}"  # Cookies ignore ports, so each token has a name of its own.
+        forget_cookies(request, response, keeping=cookie_name)  # Or the browser would stay its earlier user.
         is_https = request.headers.get("x-forwarded-proto") == "https"
-        response.set_cookie(
-            cookie_name, auth.session, max_age=_COOKIE_AGE_S, httponly=True, samesite="lax", secure=is_https
-        )
+        response.set_cookie(cookie_name, cookie, max_age=_COOKIE_AGE_S, httponly=True, samesite="lax", secure=is_https)
         return response

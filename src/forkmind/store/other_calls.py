@@ -23,6 +23,7 @@ class OtherCallRow(NamedTuple):
     record: bytes
     request: bytes
     body: bytes
+    author: str | None = None
 
 
 def stored_ids(connection: Connection, call_ids: Iterable[str]) -> set[str]:

@@ -37,6 +37,7 @@ class AttemptRow(NamedTuple):
     sending: bytes
     original_layout: bytes | None
     body: bytes
+    author: str | None = None
 
 
 def storable(text: str) -> str:

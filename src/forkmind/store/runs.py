@@ -8,9 +8,11 @@ from forkmind.store.schema import attempts, runs
 _NEWEST_FIRST = (runs.c.started_us.desc(), runs.c.id.desc())
 
 
-def put_run(connection: Connection, run_id: str, name: str | None, started_us: int, record: bytes) -> None:
+def put_run(
+    connection: Connection, run_id: str, name: str | None, started_us: int, record: bytes, author: str | None = None
+) -> None:
     connection.execute(runs.delete().where(runs.c.id == run_id))
-    connection.execute(runs.insert().values(id=run_id, name=name, started_us=started_us, record=record))
+    connection.execute(runs.insert().values(id=run_id, name=name, started_us=started_us, record=record, author=author))
 
 
 def run_with_id(connection: Connection, run_id: str) -> bytes | None:

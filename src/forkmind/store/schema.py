@@ -4,7 +4,7 @@ A row's `seq` is its number in the order stored. The search index, `trigrams`, d
 here. Times are microseconds since the epoch. Tables and columns marked derived can be rebuilt from the rest.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
 REVISION = "0006"
 
@@ -12,6 +12,13 @@ metadata = MetaData()
 
 # SQLite makes a key the row id only when it is spelled INTEGER.
 Id = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def _author_index(name: str) -> Index:
+    """An index of the rows that have an author. In most stores none has, and it then costs a write nothing."""
+    has_author = text("author IS NOT NULL")
+    return Index(name, "author", "started_us", sqlite_where=has_author, postgresql_where=has_author)
+
 
 # One row, holding the last id given out in each table. Ids are never reused and follow commit order.
 counters = Table(
@@ -73,6 +80,7 @@ attempts = Table(
     Column("sending", LargeBinary, nullable=False),  # An AttemptMeta, as JSON. listing.py looks for its labels.
     Column("original_layout", LargeBinary),  # The client's request, when ForkMind edited it in flight.
     Column("body", LargeBinary, nullable=False),  # The response as it was received, packed.
+    Column("author", Text),  # derived: the name of the token that it was made with
     Index("attempts_id", "id", unique=True),
     Index("attempts_node", "node_seq", "started_us"),
     Index("attempts_started", "started_us"),
@@ -80,6 +88,7 @@ attempts = Table(
     Index("attempts_root", "root_seq", "started_us"),
     Index("attempts_state", "state", "started_us"),
     Index("attempts_model", "model", "started_us"),
+    _author_index("attempts_author"),
 )
 
 tool_uses = Table(  # derived
@@ -124,8 +133,10 @@ runs = Table(
     Column("name", Text),
     Column("started_us", BigInteger, nullable=False),
     Column("record", LargeBinary, nullable=False),
+    Column("author", Text),  # derived
     Index("runs_name", "name", "started_us"),
     Index("runs_started", "started_us"),
+    _author_index("runs_author"),
 )
 
 # Requests that are no turn of a conversation, such as an embedding or a web request.
@@ -143,7 +154,9 @@ other_calls = Table(
     Column("record", LargeBinary, nullable=False),
     Column("request", LargeBinary, nullable=False),  # Its body, packed.
     Column("body", LargeBinary, nullable=False),  # The response as it was received, packed.
+    Column("author", Text),  # derived
     Index("other_calls_run", "run_id", "started_us"),
+    _author_index("other_calls_author"),
 )
 
 # What was piped into a run's program.
@@ -180,6 +193,18 @@ blame_reports = Table(
     Column("created_us", BigInteger, nullable=False),
     Column("sources", Text, nullable=False),  # The ids of the attempts that it quotes, with spaces between them.
     Column("record", LargeBinary, nullable=False),  # Packed.
+)
+
+# The newest token of each named user. No export holds these.
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("digest", LargeBinary, nullable=False),  # access/tokens.py explains it.
+    Column("created_us", BigInteger, nullable=False),
+    Column("expires_us", BigInteger),
+    Column("revoked_us", BigInteger),
 )
 
 tags = Table(

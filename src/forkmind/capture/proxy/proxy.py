@@ -1,6 +1,6 @@
 """The recording proxy, as an ASGI application that can stand in front of another.
 
-`Proxy.__call__` tells what happens to a request, in order.
+`Proxy.__call__` and `Proxy._serve` tell what happens to a request, in order.
 """
 
 import itertools
@@ -8,26 +8,31 @@ from collections.abc import Sequence
 from contextlib import closing
 from urllib.parse import unquote
 
+from forkmind.access.roles import User
+from forkmind.access.tokens import holds_named_token
 from forkmind.capture.call import Call, HangUpError, Labels, Placement
 from forkmind.capture.hooks import Hook
 from forkmind.capture.other_call import OtherCall
 from forkmind.capture.proxy.asgi import App, HttpCaller, Receive, Scope, Send
 from forkmind.capture.proxy.budget import BodyBudget
+from forkmind.capture.proxy.named_access import check_call, cut_when_ended
 from forkmind.capture.proxy.origin_check import OriginCheck
 from forkmind.capture.proxy.routing import TRACES_PATH, Router, is_otlp_export, is_provider_path
 from forkmind.capture.proxy.token_auth import (
-    ADMITTED,
     BY_BASE_URL,
     OPEN_PATHS,
+    USER,
+    Admission,
     NoTokenError,
     TokenAuth,
     sign_in_url,
+    without_named_tokens,
     without_own_credentials,
 )
 from forkmind.capture.proxy.upload import Upload, headers_of_refusal
 from forkmind.capture.recorder.relay import pass_on
 from forkmind.capture.recorder.sender import Sender
-from forkmind.errors import ForkMindError
+from forkmind.errors import ForkMindError, InputError, StoreError
 from forkmind.providers.answer import Answer, ReadyAnswer, error_answer, json_answer
 from forkmind.providers.credentials import Headers, with_key, without_query_key
 from forkmind.providers.registry import Provider
@@ -55,6 +60,7 @@ class _RequestHead:
         "path",
         "path_token",
         "query",
+        "user",
     )
 
     def __init__(self, scope: Scope) -> None:
@@ -69,6 +75,7 @@ class _RequestHead:
         self.is_turn = dialect is not None
         self.other_endpoint = None if self.is_turn else other_endpoint_at(self.method, self.path)
         self.dialect = dialect or likely_dialect(self.path, self.headers)  # Errors are written in it too.
+        self.user: User | None = None  # Set once its token is accepted.
 
 
 class Proxy:
@@ -109,9 +116,22 @@ class Proxy:
         if objection:
             await _send_answer(error_answer(request.dialect, 403, "forbidden", objection), caller)
             return
-        if not self._admit(request, scope):
-            await _send_answer(_unauthorized(request), caller)
+        try:
+            admission = await self._admit(request)
+        except (NoTokenError, StoreError) as error:
+            await _send_answer(_not_admitted(request, error), caller)
             return
+        if admission:
+            scope[USER] = request.user = admission.user
+
+        if admission and admission.user.name:  # Only a named token can end while it is in use.
+            with cut_when_ended(admission, receive):
+                await self._serve(request, scope, receive, send)
+        else:
+            await self._serve(request, scope, receive, send)
+
+    async def _serve(self, request: _RequestHead, scope: Scope, receive: Receive, send: Send) -> None:
+        caller = HttpCaller(receive, send)
 
         # 2. Hand over what is for ForkMind's own API or dashboard.
         brings_spans = request.method == "POST" and request.path == TRACES_PATH
@@ -139,22 +159,34 @@ class Proxy:
         except HangUpError:
             pass
 
-    def _admit(self, request: _RequestHead, scope: Scope) -> bool:
-        """Whether the request may go on. The scope then says if it has the token, for routes that always need it."""
-        auth = self._auth
-        if auth is None:
-            return True
-        if not auth.required and is_provider_path(request.path):
-            return True
-        has_token = auth.admits(request.headers, request.path_token)
-        scope[ADMITTED] = has_token
-        if has_token or not auth.required:
-            return True
-        return self._behind is not None and request.path in OPEN_PATHS
+    async def _admit(self, request: _RequestHead) -> Admission | None:
+        """The request's user, or None if it may go on without one. Otherwise this raises."""
+        if self._auth is None:
+            return None
+        is_open = self._behind is not None and request.path in OPEN_PATHS
+        is_call = is_provider_path(request.path)
+        try:
+            admission = await self._auth.admit(request.headers, request.path_token, is_call=is_call)
+        except (NoTokenError, StoreError):
+            if is_open:
+                return None
+            raise
+        if admission is None and self._auth.required and not is_open:
+            raise NoTokenError
+        return admission
 
     async def _relay(self, request: _RequestHead, upload: Upload, caller: HttpCaller) -> None:
+        user = request.user
+        author = user.name if user else None
+        if user:
+            user.require("recorder", "A call through the proxy")
+        if holds_named_token(unquote(request.path)):
+            raise InputError("The path holds a token, which would be sent on. Give it only at the start: /t/TOKEN/v1")
         provider, path = self._router.route(request.path, request.headers, request.dialect)
+        if user:
+            check_call(user, request.headers, provider, self._router)
         headers = self._headers_for(provider, request)
+        request.query = without_named_tokens(request.query)
         if provider.key is not None:
             request.query = without_query_key(request.query)
         body = await upload.read()
@@ -170,6 +202,7 @@ class Proxy:
                 headers=headers,
                 body=body,
                 record=self._sender.new_other_call("provider", await upload.decode(body) or body),
+                author=author,
             )
             await self._sender.send_other(other_call, caller, self._hooks)
             return
@@ -183,6 +216,7 @@ class Proxy:
             return
 
         decoded = await upload.decode(body)
+        kept_headers = dict(headers)  # A ref that names nothing is logged, so it must not be a token.
         call = Call(
             dialect=request.dialect,
             provider=provider,
@@ -192,10 +226,10 @@ class Proxy:
             body=body,
             decoded=decoded,
             placement=Placement(
-                parent_ref=request.headers.get("x-forkmind-parent"),
-                previous_ref=request.headers.get("x-forkmind-previous"),
+                parent_ref=kept_headers.get("x-forkmind-parent"),
+                previous_ref=kept_headers.get("x-forkmind-previous"),
             ),
-            labels=Labels(step=next(self._steps)),
+            labels=Labels(step=next(self._steps), author=author),
         )
         await self._sender.send(call, caller, self._hooks)
 
@@ -212,15 +246,14 @@ class Proxy:
         return headers
 
 
-def _unauthorized(request: _RequestHead) -> Answer:
-    """A 401 in the form that its reader understands, whether that is an SDK, a browser or a client of the API."""
-    error = NoTokenError()
+def _not_admitted(request: _RequestHead, error: ForkMindError) -> Answer:
+    """The error in the form that its reader understands, whether that is an SDK, a browser or a client of the API."""
     if is_provider_path(request.path):
-        return error_answer(request.dialect, 401, "token_required", str(error))
-    if "text/html" in request.headers.get("accept", ""):
+        return error_answer(request.dialect, error.http_status, error.title.replace(" ", "_"), str(error))
+    if isinstance(error, NoTokenError) and "text/html" in request.headers.get("accept", ""):
         page = _SIGN_IN_PAGE.format(sign_in_url(request.path, request.query))
         return ReadyAnswer(401, [("content-type", "text/html")], [page.encode()])
-    return json_answer(401, {"error": error.title, "message": str(error)})
+    return json_answer(error.http_status, {"error": error.title, "message": str(error)})
 
 
 async def _send_answer(answer: Answer, caller: HttpCaller) -> None:

@@ -56,3 +56,7 @@ class Router:
         if provider.origin.port == self._port and is_loopback(provider.origin.host):
             raise InputError(f"The upstream {provider.upstream} is this proxy itself. Give the provider's own URL.")
         return provider, path
+
+    def is_for_sharing(self, provider: Provider) -> bool:
+        """Whether a server off loopback would call this provider's origin."""
+        return any(provider.origin == shared.origin for shared in self._registry.for_sharing)

@@ -1,16 +1,20 @@
-"""The token: where it comes from, and whether a request has it. It is never logged, and never sent upstream."""
+"""Tokens: where the server's own comes from, and whose a request has. None is ever logged, or sent upstream."""
 
-import hashlib
 import hmac
 import os
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from forkmind.errors import ForkMindError, InputError
+from forkmind.access.known_tokens import KnownTokens
+from forkmind.access.roles import OPERATOR, User
+from forkmind.access.tokens import cookie_for, digest_of, holds_named_token, role_of, state_of
+from forkmind.errors import ForkMindError, InputError, StoreError
 from forkmind.providers.credentials import TOKEN_HEADER, Headers
 from forkmind.providers.urls import is_loopback, origin
 from forkmind.settings import Settings
@@ -19,23 +23,36 @@ COOKIE = "forkmind_session"
 OPEN_PATHS = ("/health", "/sign-in")  # These need no token.
 
 # What the proxy notes in a request's ASGI scope, for the application behind it.
-ADMITTED = "forkmind.admitted"  # Whether it has the token.
+USER = "forkmind.user"  # Whose token it has, if it has one that is accepted.
 BY_BASE_URL = "forkmind.by_base_url"  # Its path began with a token.
 
 _VALID_TOKEN = re.compile(r"[A-Za-z0-9._~+=-]{1,512}")
+_OWN_COOKIE = re.compile(rf"(?:^|;)\s*({COOKIE}\w*)=([0-9a-f]+)")
+
+# How long a server that cannot read its database goes on admitting the named tokens that it last read.
+_TRUST_FOR_CALLS_S = 3600
+_TRUST_FOR_THE_REST_S = 30
 
 
 class NoTokenError(ForkMindError):
-    """A request lacks the token that it needs."""
+    """A request lacks the token that it needs, or has one that has ended."""
 
     http_status = 401
     title = "token required"
 
-    def __init__(self) -> None:
+    def __init__(self, message: str = "") -> None:
         super().__init__(
-            f"This needs ForkMind's token. Send it as {TOKEN_HEADER}, use the base URL /t/TOKEN/v1, "
+            message
+            or f"This needs ForkMind's token. Send it as {TOKEN_HEADER}, use the base URL /t/TOKEN/v1, "
             "or in a browser open the sign-in link that `forkmind start` printed."
         )
+
+
+class Admission(NamedTuple):
+    """A user whose token was accepted. `is_valid` says whether it still would be."""
+
+    user: User
+    is_valid: Callable[[], bool] = lambda: True
 
 
 def load_token(settings: Settings) -> str:
@@ -71,26 +88,86 @@ def token_for(settings: Settings, url: str) -> str | None:
 
 
 class TokenAuth:
-    """Checks whether a request has a token that this server accepts."""
+    """Finds out whose token a request has: the server's own, or one of the `named` ones."""
 
-    def __init__(self, token: str, *other_tokens: str, required: bool) -> None:
+    def __init__(self, token: str, *other_tokens: str, required: bool, named: KnownTokens | None = None) -> None:
         """Unless a token is `required` everywhere, only routes that ask for one need it."""
         self.tokens = (token, *other_tokens)
         self.required = required
-        self.session = hmac.new(token.encode(), b"dashboard", hashlib.sha256).hexdigest()  # The cookie's value.
+        self._named = named
+        self._own_cookie = cookie_for(token)
 
-    def is_token(self, text: str) -> bool:
-        offered = text.strip().encode(errors="replace")
-        return any(hmac.compare_digest(offered, token.encode()) for token in self.tokens)
+    async def admit(self, headers: Mapping[str, str], in_path: str | None, *, is_call: bool) -> Admission | None:
+        """The user of the first token that is accepted: in the path, in the header, or as the dashboard's cookie.
 
-    def admits(self, headers: Mapping[str, str], in_path: str | None = None) -> bool:
-        """Whether a request has a token in its path or its header, or has the dashboard's cookie."""
-        if in_path is not None and self.is_token(in_path):
+        None if there is none. Raises if a named token that is given has ended, or cannot be checked now.
+        """
+        for token in (in_path, headers.get(TOKEN_HEADER)):
+            if token and (admission := await self.admit_token(token, is_call=is_call)):
+                return admission
+        cookies = [value for _, value in _OWN_COOKIE.findall(headers.get("cookie", ""))]
+        return await self._admit_cookies(cookies, is_call=is_call) if cookies else None
+
+    async def admit_token(self, text: str, *, is_call: bool = False) -> Admission | None:
+        """The user of this token, or None if it is unknown. Raises if it has ended, or cannot be checked now."""
+        token = text.strip()
+        offered = token.encode(errors="replace")
+        if any(hmac.compare_digest(offered, own.encode()) for own in self.tokens):
+            return Admission(OPERATOR)
+        if self._named is None or not holds_named_token(token):
+            return None
+        digest = digest_of(cookie_for(token))
+        await self._named.look_for({digest})
+        return self._admit_named(digest, is_call=is_call)
+
+    async def _admit_cookies(self, cookies: list[str], *, is_call: bool) -> Admission | None:
+        """A browser also sends the cookies of the host's other ports, so one that is not accepted is passed over."""
+        if any(hmac.compare_digest(cookie, self._own_cookie) for cookie in cookies):
+            return Admission(OPERATOR)
+        if self._named is None:
+            return None
+        digests = [digest_of(cookie) for cookie in cookies]
+        await self._named.look_for(set(digests))
+        for digest in digests:
+            with suppress(NoTokenError):
+                if admission := self._admit_named(digest, is_call=is_call):
+                    return admission
+        return None
+
+    def _admit_named(self, digest: bytes, *, is_call: bool) -> Admission | None:
+        assert self._named is not None
+        row = self._named.get(digest)
+        if row and state_of(row) != "active":
+            raise NoTokenError(f"The token of {row.name} is {state_of(row)}. Ask an admin for a new one.")
+        trust_s = _TRUST_FOR_CALLS_S if is_call else _TRUST_FOR_THE_REST_S
+        if self.required and self._named.age_s > trust_s:
+            raise StoreError(
+                "This server cannot read its database, so it cannot tell whether a named token is valid. "
+                "Try again later. The server's own token still works."
+            )
+        if row is None:
+            return None
+        return Admission(User(row.name, role_of(row)), partial(self._still_admits, digest, is_call=is_call))
+
+    def _still_admits(self, digest: bytes, *, is_call: bool) -> bool:
+        try:
+            return self._admit_named(digest, is_call=is_call) is not None
+        except (NoTokenError, StoreError):
+            return False
+
+    def _knows_cookie(self, cookie: str) -> bool:
+        if hmac.compare_digest(cookie, self._own_cookie):
             return True
-        if TOKEN_HEADER in headers and self.is_token(headers[TOKEN_HEADER]):
-            return True
-        cookies = re.findall(rf"(?:^|;)\s*{COOKIE}\w*=([0-9a-f]+)", headers.get("cookie", ""))
-        return any(hmac.compare_digest(cookie, self.session) for cookie in cookies)
+        return self._named is not None and self._named.get(digest_of(cookie)) is not None
+
+    def own_cookies(self, headers: Mapping[str, str]) -> list[str]:
+        """The names of a request's cookies that stand for this server's tokens, ended ones included."""
+        return [name for name, value in _OWN_COOKIE.findall(headers.get("cookie", "")) if self._knows_cookie(value)]
+
+    async def catch_up(self) -> None:
+        """Wait until a change to the named tokens that has just been stored is in force here."""
+        if self._named:
+            await self._named.catch_up()
 
 
 def sign_in_url(path: str, query: str = "") -> str:
@@ -100,20 +177,26 @@ def sign_in_url(path: str, query: str = "") -> str:
 
 
 def without_own_credentials(headers: Headers, cookies: str, tokens: Sequence[str]) -> Headers:
-    """The headers without the dashboard's cookie, and without any that quotes one of `tokens`.
+    """The headers without the dashboard's cookie, and without any that quotes a named token or one of `tokens`.
 
     `cookies` is the value of the Cookie header. A Referer can quote a token, and so can a header in which a reverse
     proxy repeats the path.
     """
     if COOKIE in cookies:
         headers = _without_session_cookie(headers)
-    if tokens:
-        headers = [(name, value) for name, value in headers if not _quotes_any(value, tokens)]
-    return headers
+    # The token's own header is left to the upstream client, which drops it and must know that it was there.
+    return [(name, value) for name, value in headers if name == TOKEN_HEADER or not _quotes_any(value, tokens)]
+
+
+def without_named_tokens(query: str) -> str:
+    """The query without any parameter that quotes a named token."""
+    return "&".join(pair for pair in query.split("&") if not holds_named_token(unquote(pair)))
 
 
 def _quotes_any(header_value: str, tokens: Sequence[str]) -> bool:
     text = unquote(header_value)
+    if holds_named_token(text):
+        return True
     return any(f"/t/{token}" in text or f"token={token}" in text for token in tokens)
 
 

@@ -1,10 +1,22 @@
-"""Two changes to uvicorn's HTTP protocol that a relay needs."""
+"""The changes to uvicorn's HTTP protocol that a relay needs."""
 
 import asyncio
 from typing import Any, cast
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+from forkmind.capture.proxy.asgi import Receive
+
+
+def cut_connection(receive: Receive) -> None:
+    """Close a request's connection at once, for which ASGI has no message. `receive` is uvicorn's own.
+
+    Once the reply is complete nothing is done, since the connection may be serving someone else's request.
+    """
+    cycle: RequestResponseCycle = cast(Any, receive).__self__
+    if not cycle.response_complete:
+        cycle.transport.abort()
 
 
 class DecliningProtocol(HttpToolsProtocol):

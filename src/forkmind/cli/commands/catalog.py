@@ -27,6 +27,7 @@ from forkmind.cli.commands import (
     suites,
     telemetry,
     timetravel,
+    tokens,
     transfer,
 )
 
@@ -103,6 +104,11 @@ GROUPS = {
         panel="Keep context",
         help="Save, draft, compare and merge what was decided.",
         commands=by_name(checkpoints.COMMANDS),
+    ),
+    "token": CommandGroup(
+        panel="Look after the store",
+        help="Give a shared server's users names and roles.",
+        commands=by_name(tokens.COMMANDS),
     ),
     "context replicas": CommandGroup(
         panel="Commands", help="Mirror capsules to other folders.", commands=by_name(replicas.COMMANDS)

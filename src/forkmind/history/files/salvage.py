@@ -16,6 +16,7 @@ from forkmind.history.files import spool
 from forkmind.history.files.nodefile import NodeFile, key_for
 from forkmind.history.files.salvage_run_data import salvage_run_data
 from forkmind.history.files.salvage_spaces import salvage_spaces
+from forkmind.history.files.salvage_tokens import salvage_tokens
 from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.records import AttemptMeta, InputInfo, NewAttempt, RunRecord, decode_record
 from forkmind.history.requests import RequestParser
@@ -131,6 +132,7 @@ class _Rebuilder:
         self._store_runs()
         self._store_tags()
         self._lost.extend(salvage_spaces(self._remains, self._target))
+        salvage_tokens(self._remains, self._target)
         for name, value in self._remains.facts.items():
             if name not in _FACTS_ABOUT_OLD_FILES and "\0" not in value:
                 set_fact(self._target, name, value)

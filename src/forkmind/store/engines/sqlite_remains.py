@@ -16,6 +16,7 @@ from forkmind.store.engines.sqlite_pages import Row, open_pages
 from forkmind.store.folder import newer_version
 from forkmind.store.raw_sql import insert, paged
 from forkmind.store.rows import AttemptRow
+from forkmind.store.tokens import TokenRow
 
 _LARGE_TABLES = (schema.blobs, schema.nodes, schema.attempts)
 _RUN_DATA_TABLES = (schema.other_calls, schema.run_inputs, schema.workspace_snapshots, schema.file_contents)
@@ -37,6 +38,7 @@ _RUN_DATA_CONTENTS = {
     "run_inputs": "piped input",
     "workspace_snapshots": "snapshots of files",
     "file_contents": "file contents",
+    "tokens": "named tokens",
 }
 
 
@@ -49,6 +51,7 @@ class Remains:
     facts: dict[str, str] = field(default_factory=dict)
     space_records: list[bytes] = field(default_factory=list)  # Spaces, sessions and checkpoints have the same columns.
     turns: list[tuple[str, bytes]] = field(default_factory=list)  # (session id, record)
+    tokens: list[TokenRow] = field(default_factory=list)
     last_attempt_seq: int = 0
     incomplete: list[str] = field(default_factory=list)  # The kinds of record of which some may be gone without trace.
 
@@ -83,18 +86,21 @@ def _keep_large_row(scratch: Connection, row: Row) -> None:
     values = [row.rowid, *row.values[1:]]
     for table in _LARGE_TABLES:
         if _is_row_of(table, values):
-            insert(scratch, table, [values], keep_existing=True)
+            insert(scratch, table, [_with_author(table, values)], keep_existing=True)
 
 
 def _keep_run_data_row(scratch: Connection, values: list[Any]) -> None:
     for table in _RUN_DATA_TABLES:
         if _is_row_of(table, values):
-            insert(scratch, table, [values], keep_existing=True)
+            insert(scratch, table, [_with_author(table, values)], keep_existing=True)
 
 
 def _keep_small_row(remains: Remains, values: list[Any]) -> None:
     if _is_row_of(schema.runs, values):
-        remains.runs.append(values[-1])
+        _, _, _, record, _ = _with_author(schema.runs, values)
+        remains.runs.append(record)
+    elif _is_row_of(schema.tokens, values):
+        remains.tokens.append(TokenRow(*values))
     elif _is_row_of(schema.tags, values):
         remains.tags[values[0]] = values[1]
     elif _is_row_of(schema.facts, values):
@@ -107,7 +113,15 @@ def _keep_small_row(remains: Remains, values: list[Any]) -> None:
         _, _, remains.last_attempt_seq, _ = values
 
 
+def _with_author(table: Table, values: Sequence[Any]) -> Sequence[Any]:
+    """The values of a row. One that was stored before its table got the last column, `author`, ends without it."""
+    if "author" in table.columns and len(values) == len(table.columns) - 1:
+        return [*values, None]
+    return values
+
+
 def _is_row_of(table: Table, values: Sequence[object]) -> bool:
+    values = _with_author(table, values)
     return len(values) == len(table.columns) and all(map(_fits, table.columns, values))
 
 

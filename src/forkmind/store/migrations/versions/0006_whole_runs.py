@@ -1,7 +1,10 @@
-"""What a run holds beside its steps: its other calls, piped input, workspace snapshots and blame reports."""
+"""What a run holds beside its steps: its other calls, piped input, workspace snapshots and blame reports.
+
+Also named tokens, and the authors of calls and runs.
+"""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Double, Index, LargeBinary, Text
+from sqlalchemy import BigInteger, Column, Double, Index, LargeBinary, Text, text
 
 revision = "0006"
 down_revision = "0005"
@@ -47,3 +50,19 @@ def upgrade() -> None:
         Column("sources", Text, nullable=False),
         Column("record", LargeBinary, nullable=False),
     )
+    op.create_table(
+        "tokens",
+        Column("name", Text, primary_key=True),
+        Column("role", Text, nullable=False),
+        Column("digest", LargeBinary, nullable=False),
+        Column("created_us", BigInteger, nullable=False),
+        Column("expires_us", BigInteger),
+        Column("revoked_us", BigInteger),
+    )
+    # Neither engine rewrites a table for a column without a default, and the indexes start empty.
+    has_author = text("author IS NOT NULL")
+    for table in ("attempts", "other_calls", "runs"):
+        op.add_column(table, Column("author", Text))
+        op.create_index(
+            f"{table}_author", table, ["author", "started_us"], sqlite_where=has_author, postgresql_where=has_author
+        )

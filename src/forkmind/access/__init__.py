@@ -1,0 +1,1 @@
+"""Named users: their roles and their tokens."""
