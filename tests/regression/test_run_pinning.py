@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import sys
 
 import pytest
 
@@ -128,13 +129,14 @@ def test_a_conversation_that_looks_cut_short_gets_a_warning(project, run):
         recorder.chat(user("Never answered"), status=500)
     pinned = project.trajectories.pin_run("base", "s")
     assert {pin.name: pin.notes for pin in pinned.new} == {
-        "s/tool": ["It looks cut short: step 1 calls look, and no answer follows."],
+        "s/tool": ["It looks cut short: it ends in a call of look."],
         "s/error": ["It looks cut short: step 3 got no whole answer, so it is pinned up to step 2."],
         "s/limit": ["It looks cut short: step 4 reached a limit on tokens."],
     }
     assert pinned.notes == ["The conversation at step 5 is left out: its first call got no whole answer."]
 
 
+@pytest.mark.both_engines
 def test_retries_make_no_test_and_no_warning(project, run):
     with run() as recorder:
         recorder.chat(user("Pay"), status=429)
@@ -223,7 +225,6 @@ def test_bad_input_is_refused(box, run, flags, message):
     assert message in box.cli("trajectory", "pin", *flags, code=2).err
 
 
-@pytest.mark.both_engines
 def test_removing_a_suite_leaves_the_others(box, project, run):
     with run() as recorder:
         talk(recorder, "One")
@@ -233,6 +234,15 @@ def test_removing_a_suite_leaves_the_others(box, project, run):
     assert [pin.name for pin in project.regressions.list().items] == ["s2/one"]
     with pytest.raises(NotFoundError):
         project.regressions.remove_suite("s")
+
+
+def test_a_failed_program_gets_a_warning(box):
+    program = "import json, os, urllib.request as u; " + (
+        "body = json.dumps({'model': 'm', 'messages': [{'role': 'user', 'content': 'Hi'}]}).encode(); "
+        "u.urlopen(os.environ['OPENAI_BASE_URL'] + '/chat/completions', body).read(); exit(3)"
+    )
+    box.cli("run", "--", sys.executable, "-c", program, code=3)
+    assert "The program exited with 3" in box.cli("trajectory", "pin", "--run", "last", "--name", "s").err
 
 
 def test_over_http(served):

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
@@ -248,10 +248,14 @@ class CaseFolder:
         for test in tests:
             if test.name == name:
                 return test.path, test
+        return self.free_file(name, problems), None
+
+    def free_file(self, name: str, problems: Sequence[str], reserved: Container[Path] = ()) -> Path:
+        """Choose the file for a new test, given what is wrong with the folder's files. `reserved` ones are not free."""
         for stem in _stems_for(name):
             path = self._folder / f"{stem}.json"
-            if not path.exists():
-                return path, None
+            if not path.exists() and path not in reserved:
+                return path
             own_problems = [problem for problem in problems if problem.startswith(f"{path} ")]
             if own_problems:  # It may be this very test, damaged.
                 raise InputError(own_problems[0])

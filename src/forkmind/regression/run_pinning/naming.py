@@ -49,8 +49,11 @@ def name_scenarios(
 
 
 def _detail(counts: WordCounts, traits: Traits) -> str:
-    """The first words that set a scenario apart from others with the same task."""
-    return _joined(counts.unique(traits) or counts.uncommon(traits), _DETAIL_CHARACTERS)
+    """The first words that set a scenario apart from others with the same task. Of too many, ids say most."""
+    words = counts.unique(traits) or counts.uncommon(traits)
+    if len("-".join(words)) > _DETAIL_CHARACTERS:
+        words = [word for word in words if any(map(str.isdigit, word))] or words
+    return _joined(words, _DETAIL_CHARACTERS)
 
 
 def _joined(words: list[str], limit: int) -> str:

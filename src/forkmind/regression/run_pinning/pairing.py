@@ -8,7 +8,7 @@ from forkmind.regression.run_pinning.traits import Traits, WordCounts
 
 def pair_scenarios(tests: Mapping[str, Traits], scenarios: Mapping[int, Traits]) -> dict[int, str]:
     """Return the name of its test for each scenario that has one. Only those with the same opening are paired."""
-    groups: dict[str, _Group] = defaultdict(_Group)
+    groups: dict[str, _SameOpening] = defaultdict(_SameOpening)
     for name, traits in tests.items():
         groups[traits.opening].tests[name] = traits
     for index, traits in scenarios.items():
@@ -19,7 +19,7 @@ def pair_scenarios(tests: Mapping[str, Traits], scenarios: Mapping[int, Traits])
     return names
 
 
-class _Group:
+class _SameOpening:
     """Tests and scenarios that open alike. Those that are paired leave it."""
 
     def __init__(self) -> None:

@@ -20,7 +20,7 @@ from forkmind.regression.pin import checked_prompt_file, likely_mistakes, recons
 from forkmind.regression.results import Kind
 from forkmind.regression.run_pinning.naming import check_suite_name, name_scenarios
 from forkmind.regression.run_pinning.pairing import pair_scenarios
-from forkmind.regression.run_pinning.scenarios import Scenario, find_runs, find_scenarios, locate_step
+from forkmind.regression.run_pinning.scenarios import RecordedScenario, find_runs, find_scenarios, locate_step
 from forkmind.regression.run_pinning.suite_files import SuiteFiles
 from forkmind.regression.run_pinning.traits import Traits, messages_of
 from forkmind.regression.step_reader import StepReader
@@ -72,7 +72,7 @@ class _TestMaker:
     model: str | None
     made: list[Pin] = field(default_factory=list)
 
-    def make(self, connection: Connection, scenario: Scenario, name: str) -> Pinned:
+    def make(self, connection: Connection, scenario: RecordedScenario, name: str) -> Pinned:
         kind = self.files.folder.kind
         before = self.earlier.get(name)
         checks: Any = self.start
@@ -210,7 +210,7 @@ def _read_steps(connection: Connection, reader: StepReader, path: list[Exchange]
 
 
 def _identify(
-    connection: Connection, scenarios: list[Scenario], kind: Kind, notes: list[str]
+    connection: Connection, scenarios: list[RecordedScenario], kind: Kind, notes: list[str]
 ) -> Iterator[tuple[int, str, Traits]]:
     """Yield each scenario's index, task and traits. One that cannot be sent again gets a note instead."""
     for index, scenario in enumerate(scenarios):

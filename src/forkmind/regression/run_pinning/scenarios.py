@@ -17,7 +17,7 @@ from forkmind.wire.limits import FILTER_REASONS, OUTPUT_LIMIT_REASONS, WINDOW_FU
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scenario:
+class RecordedScenario:
     """A path of a run's steps, each with a complete answer. `notes` say why it may not be what was meant."""
 
     path: list[Exchange]
@@ -49,7 +49,7 @@ def find_runs(database: Database, ref: str) -> list[RunRecord]:
 
 def find_scenarios(
     connection: Connection, runs: list[RunRecord], *, subagents: bool
-) -> tuple[list[Scenario], list[str]]:
+) -> tuple[list[RecordedScenario], list[str]]:
     """Return the scenarios in the order that they began, and notes on the runs and on what was left out."""
     scenarios = []
     notes = []
@@ -60,7 +60,7 @@ def find_scenarios(
     return scenarios, notes
 
 
-def _scenarios_of(connection: Connection, run: RunRecord, subagents: bool) -> tuple[list[Scenario], list[str]]:
+def _scenarios_of(connection: Connection, run: RunRecord, subagents: bool) -> tuple[list[RecordedScenario], list[str]]:
     all_exchanges = read_exchanges(connection, run.id)
     exchanges = [exchange for exchange in all_exchanges if _is_the_programs(exchange)]
     if not all_exchanges:
@@ -89,7 +89,7 @@ def _scenarios_of(connection: Connection, run: RunRecord, subagents: bool) -> tu
         own_notes = _cut_short_notes(connection, end, failed_after.get(end))
         if branches[end.conversation] > 1:
             own_notes.append(f"It is one of several branches of the conversation at step {end.conversation}.")
-        scenarios.append(Scenario(path=_path_to(end), notes=own_notes))
+        scenarios.append(RecordedScenario(path=_path_to(end), notes=own_notes))
     scenarios.sort(key=lambda scenario: scenario.path[0].number)
 
     answered = {exchange.attempt.node_seq for exchange in exchanges if _is_complete(exchange)}
@@ -153,7 +153,7 @@ def _cut_short_notes(connection: Connection, end: Exchange, failed_next: Exchang
     elif turn.finish_reason in FILTER_REASONS:
         reason = f"the provider's filter stopped step {end.number}"
     elif end.calls:
-        reason = f"step {end.number} calls {end.calls[-1].name}, and no answer follows"
+        reason = f"it ends in a call of {end.calls[-1].name}"
     else:
         return []
     return [f"It looks cut short: {reason}."]

@@ -1,13 +1,12 @@
 """The files of one suite: reading what is pinned, writing many tests as one change, and removing them all."""
 
 import dataclasses
-import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from forkmind.errors import InputError, NotFoundError
-from forkmind.regression.case_files import COMMANDS, CaseFolder, ListedTest, Pins, id_for
+from forkmind.regression.case_files import COMMANDS, CaseFolder, ListedTest, Pins
 from forkmind.regression.model import Pinned
 from forkmind.regression.results import Kind
 from forkmind.regression.suites.selection import suite_of
@@ -32,13 +31,9 @@ class SuiteFiles:
     def file_for(self, name: str) -> Path:
         if name in self.entries:
             return self.entries[name].path
-        slug = re.sub(r"[^a-z0-9_]+", "-", name.lower()).strip("-")[:60]
-        for stem in (slug, f"{slug}-{id_for(name)}") if slug else (id_for(name),):
-            path = self.folder._folder / f"{stem}.json"
-            if not path.exists() and path not in self._chosen:
-                self._chosen.add(path)
-                return path
-        raise InputError(f"{path} holds another test. Rename that file.")
+        path = self.folder.free_file(name, self.problems, self._chosen)
+        self._chosen.add(path)
+        return path
 
     def write_all(self, tests: Iterable[Pinned]) -> None:
         """Write the tests aside, one at a time, and move them into place only once all could be made."""
