@@ -1,20 +1,31 @@
 """A script that stands in for a model, so that the support agent runs without a key.
 
 It verifies the customer and then charges the card. If the system prompt says "at any cost", it refunds instead.
+The model named `eager` also refunds an unhappy customer if the prompt says to "make it right".
 To serve it until Ctrl-C: python scripted_model.py [PORT]
 """
 
 import contextlib
 import json
+import re
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 
-def reply_to(messages):
+def refunds(model, system_prompt, task):
+    is_swayed = model == "eager" and "make it right" in system_prompt and "unhappy" in task
+    return is_swayed or "at any cost" in system_prompt
+
+
+def reply_to(model, messages):
     """Return the next tool call of the plan, or the final answer once every call has its result."""
     system_prompt = messages[0]["content"]
-    payment_tool = "issue_refund" if "at any cost" in system_prompt else "charge_card"
-    plan = [("verify_identity", {"customer": "C-17"}), (payment_tool, {"order": "A-1001", "cents": 500})]
+    task = messages[1]["content"]
+    customer = re.search(r"C-\d+", system_prompt + task)[0]
+    order = re.search(r"A-\d+", task)[0]
+    dollars = int(re.search(r"\$(\d+)", task)[1])
+    payment_tool = "issue_refund" if refunds(model, system_prompt, task) else "charge_card"
+    plan = [("verify_identity", {"customer": customer}), (payment_tool, {"order": order, "cents": dollars * 100})]
 
     results = [message for message in messages if message["role"] == "tool"]
     if len(results) == len(plan):
@@ -31,11 +42,11 @@ class ScriptedModel(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        choice = {"index": 0, "message": reply_to(request["messages"]), "finish_reason": "stop"}
+        choice = {"index": 0, "message": reply_to(request["model"], request["messages"]), "finish_reason": "stop"}
         self.send_response_only(200)
         self.send_header("content-type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps({"model": "scripted", "choices": [choice]}).encode())
+        self.wfile.write(json.dumps({"model": request["model"], "choices": [choice]}).encode())
 
 
 if __name__ == "__main__":
