@@ -27,6 +27,7 @@ from bench import (
     soak,
     startup,
     streams,
+    suites,
     throughput,
     transcripts,
     workspace,
@@ -34,7 +35,7 @@ from bench import (
 from bench.common import SCALE
 
 QUICK = (throughput, disk, streams, queries, startup, rerun, plugin, capsules, offloading, live, dashboard, workspace)
-SLOW = (bisecting, blame, explain, gateways, longruns, postgres, scale, soak, transcripts)
+SLOW = (bisecting, blame, explain, gateways, longruns, postgres, scale, soak, suites, transcripts)
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (*QUICK, *SLOW)}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
