@@ -1,11 +1,12 @@
 """Storing blame's reports, and reading them back."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 import msgspec
 
 from forkmind.blame.models import BlameReport
-from forkmind.errors import NotFoundError
+from forkmind.errors import InputError, NotFoundError
 from forkmind.history.clock import now_us
 from forkmind.history.read.refs import resolve
 from forkmind.store import blame_reports, graph
@@ -40,8 +41,16 @@ def reports_of(database: Database, ref: str | None = None, limit: int = 50) -> l
     """Return the reports on a node, or on any, newest first."""
     with database.read() as connection:
         node_id = resolve(connection, ref).node.id if ref else None
-        return [_decoded(record) for record in blame_reports.newest(connection, node_id, limit)]
+        records = blame_reports.newest(connection, node_id, limit)
+    reports = []
+    for record in records:
+        with suppress(InputError):  # One that was imported must not hide the others.
+            reports.append(_decoded(record))
+    return reports
 
 
 def _decoded(record: bytes) -> BlameReport:
-    return msgspec.convert(loads(record), BlameReport)
+    try:
+        return msgspec.convert(loads(record), BlameReport)
+    except ValueError as error:
+        raise InputError(f"That blame report cannot be read ({error}). Run the blame again.") from error

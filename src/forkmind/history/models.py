@@ -244,6 +244,7 @@ class Transfer(Model, frozen=True):
     inputs: int = 0  # Runs with piped input.
     workspaces: int = 0  # Runs with snapshots of their files.
     notes: list[str] = []  # Such as what the format cannot hold. Unlike `skipped`, these are no failure.
+    blame_reports: int = 0
 
 
 class Removal(Model, frozen=True):

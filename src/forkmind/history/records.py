@@ -154,6 +154,9 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     http: HttpInfo | None = None
     offload: OffloadOptions | None = None
     imported_from: str | None = None  # The kind of source that its calls were reconstructed from.
+    ignore: list[str] = []  # This and the next are the masks that came with a shared run, for its reruns.
+    ignore_fields: list[str] = []
+    redacted: bool = False  # It was shared with its secrets masked, so a rerun masks them in each request too.
     redirects_native_clients: bool = False  # Ollama's and Google's own. An earlier ForkMind did not record those.
 
 

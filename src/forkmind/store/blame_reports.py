@@ -1,11 +1,30 @@
 """The table of blame's reports."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
 from forkmind.store.packing import pack, unpack
 from forkmind.store.schema import blame_reports
+
+
+class ReportOutline(NamedTuple):
+    """A report, without what it says."""
+
+    id: str
+    node_id: str
+    created_us: int
+    sources: list[str]
+
+
+def outlines(connection: Connection) -> list[ReportOutline]:
+    """Every report, oldest first."""
+    columns = blame_reports.c
+    query = select(columns.id, columns.node_id, columns.created_us, columns.sources).order_by(columns.created_us)
+    return [
+        ReportOutline(row.id, row.node_id, row.created_us, row.sources.split()) for row in connection.execute(query)
+    ]
 
 
 def add(

@@ -110,6 +110,9 @@ def record_program(
     run.probe = is_probe
     if rerun_of:
         run.rerun_of = rerun_of.id
+        run.ignore = rerun_of.ignore
+        run.ignore_fields = rerun_of.ignore_fields
+        run.redacted = rerun_of.redacted
     if rerun_of and not plan.chosen:  # It is offline, but a rerun of it must go where the original went.
         run.provider = rerun_of.provider
         run.upstream = rerun_of.upstream

@@ -23,6 +23,8 @@ def run_data_counts(counted: "Removal | Stats | Transfer") -> list[str]:
 def with_run_data(counted: "Removal | Transfer") -> str:
     """The end of a sentence that has counted nodes, attempts and runs."""
     phrases = run_data_counts(counted)
+    if reports := getattr(counted, "blame_reports", 0):
+        phrases.append(count(reports, "blame report"))
     if not phrases:
         return ""
     *others, last = phrases

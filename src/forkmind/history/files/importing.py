@@ -15,10 +15,10 @@ from typing import IO
 
 from forkmind.errors import ForkMindError, InputError, TooLargeError
 from forkmind.files import read_text, text_stream
+from forkmind.history.files.blame_file import BlameFile, add_blame
 from forkmind.history.files.container import is_packed
-from forkmind.history.files.nodefile import OWN_FIELD, TEAM_MIRROR_MARK, FileRecord, NodeFile, decode
-from forkmind.history.files.packed_run_data import RunData
-from forkmind.history.files.packfile import PackReader
+from forkmind.history.files.nodefile import OWN_FIELD, TEAM_MIRROR_MARK, NodeFile, decode
+from forkmind.history.files.packfile import PackReader, PackRecord
 from forkmind.history.files.run_data_file import InputFile, WorkspaceFile, add_input, add_workspace
 from forkmind.history.files.spacefile import SessionFile, SpaceFile, add_session, add_space
 from forkmind.history.models import Transfer
@@ -146,7 +146,7 @@ class _Importer:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._parser = RequestParser()
-        self._batch: list[FileRecord | RunData] = []
+        self._batch: list[PackRecord] = []
         self._batch_bytes = 0
         self._nodes = 0
         self._attempts = 0
@@ -156,6 +156,7 @@ class _Importer:
         self._other_calls = 0
         self._inputs = 0
         self._workspaces = 0
+        self._blame_reports = 0
         self._skipped: list[str] = []
 
     def add(self, source: str, text: bytes) -> None:
@@ -170,7 +171,7 @@ class _Importer:
     def skip(self, problem: str) -> None:
         self._skipped.append(problem)
 
-    def add_record(self, record: FileRecord | RunData, size_bytes: int) -> None:
+    def add_record(self, record: PackRecord, size_bytes: int) -> None:
         self._batch.append(record)
         self._batch_bytes += size_bytes
         is_full = len(self._batch) >= _BATCH_RECORDS or self._batch_bytes >= _BATCH_BYTES
@@ -197,6 +198,7 @@ class _Importer:
             other_calls=self._other_calls,
             inputs=self._inputs,
             workspaces=self._workspaces,
+            blame_reports=self._blame_reports,
         )
 
     def _store_batch(self) -> None:
@@ -206,6 +208,7 @@ class _Importer:
             self._store_runs(connection)
             self._store_run_data(connection)
             self._store_nodes(connection)
+            self._store_blame_reports(connection)
             self._store_spaces_and_sessions(connection)
         self._batch = []
         self._batch_bytes = 0
@@ -249,6 +252,14 @@ class _Importer:
             graph.set_tag(connection, tag, node_seq)
         elif tagged_seq != node_seq:
             self._skipped.append(f"tag {tag}: it already names another node here")
+
+    def _store_blame_reports(self, connection: Connection) -> None:
+        for record in self._batch:
+            try:
+                if isinstance(record, BlameFile) and add_blame(connection, record):
+                    self._blame_reports += 1
+            except InputError as error:
+                self._skipped.append(str(error))
 
     def _store_spaces_and_sessions(self, connection: Connection) -> None:
         for record in self._batch:

@@ -12,11 +12,11 @@ from typing import IO, TYPE_CHECKING
 
 from forkmind.errors import ForkMindError, InputError, StoreError, TooLargeError
 from forkmind.files import atomic_file
+from forkmind.history.files.blame_file import read_blame_file
 from forkmind.history.files.container import is_packed
-from forkmind.history.files.nodefile import FileRecord, NodeFile, key_for
+from forkmind.history.files.nodefile import NodeFile, key_for
 from forkmind.history.files.opening import require_history
-from forkmind.history.files.packed_run_data import RunData
-from forkmind.history.files.packfile import PackWriter
+from forkmind.history.files.packfile import PackRecord, PackWriter
 from forkmind.history.files.run_data_file import InputFile
 from forkmind.history.files.salvage import WholeHistory, check_replaceable, whole_history
 from forkmind.history.files.spacefile import SpaceFile, space_files
@@ -34,7 +34,7 @@ from forkmind.history.read.refs import Located, locate, parent_of
 from forkmind.history.read.runs import all_runs, find_run, steps_of
 from forkmind.history.records import RunRecord
 from forkmind.history.requests import RequestParser
-from forkmind.store import graph, run_data, run_inputs, workspaces
+from forkmind.store import blame_reports, graph, run_data, run_inputs, workspaces
 from forkmind.store.blobs import DocumentReader
 from forkmind.store.database import Connection, Database
 from forkmind.store.rows import NodeRow
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from forkmind.history.files.redaction import Redactor
 
 _SUFFIX = ".forkmind"
+_WHY_NO_REDACTED_REPORTS = "A quote may hold a secret without the words that show it to be one."
 
 
 def has_packed_name(target: Path) -> bool:
@@ -95,6 +96,7 @@ def _write_all(whole: WholeHistory, out: IO[bytes], redactor: "Redactor | None")
     for node in node_rows(whole.database):
         packer.add_node(node)
     packer.add_run_data()
+    packer.add_blame_reports()
     packer.add_spaces_and_sessions()
     return packer.finish()
 
@@ -108,6 +110,7 @@ def _write_run(whole: WholeHistory, out: IO[bytes], redactor: "Redactor | None",
     for node in nodes:
         packer.add_node(node, attempt_ids)
     packer.add_run_data(record.id)
+    packer.add_blame_reports()
     return packer.finish()
 
 
@@ -137,6 +140,7 @@ class _Packer:
         self._skipped = list(whole.left_out)
         self._notes: list[str] = []
         self._run_ids: list[str] = []  # Of the runs that were written.
+        self._attempt_ids: set[str] = set()  # Of the attempts that were.
 
     def add_run(self, run: RunRecord) -> None:
         if self._write("run", run.id, self._redactor.record(run) if self._redactor else run):
@@ -182,6 +186,7 @@ class _Packer:
             file = self._read_node(node, attempt_ids)
             if self._write("node", node.id, file):
                 self._counts["attempt"] += len(file.attempts)
+                self._attempt_ids.update(attempt.meta.id for attempt in file.attempts)
 
     def _read_node(self, node: NodeRow, attempt_ids: Collection[str] | None) -> NodeFile:
         with self._database.read() as connection:
@@ -196,6 +201,18 @@ class _Packer:
             tags = [tag for tag in tags if self._redactor.text(tag) == tag]
         return NodeFile(attempts=attempts, tags=tags)
 
+    def add_blame_reports(self) -> None:
+        """Write the reports that quote only attempts which were written."""
+        with self._database.read() as connection:
+            outlines = blame_reports.outlines(connection)
+            outlines = [outline for outline in outlines if self._attempt_ids.issuperset(outline.sources)]
+            if self._redactor and outlines:
+                self._notes.append(f"Blame reports are left out ({len(outlines):,}). {_WHY_NO_REDACTED_REPORTS}")
+                return
+            for outline in outlines:
+                with self._skipping(f"blame report {outline.id}"):
+                    self._write("blame report", outline.id, read_blame_file(connection, outline))
+
     def add_spaces_and_sessions(self) -> None:
         if self._redactor:  # A checkpoint is named by its content, and so cannot be redacted.
             return
@@ -205,7 +222,7 @@ class _Packer:
             else:
                 self._write("session", file.session.name, file)
 
-    def _write(self, kind: str, name: str, record: FileRecord | RunData) -> bool:
+    def _write(self, kind: str, name: str, record: PackRecord) -> bool:
         try:
             self._writer.add(record)
         except TooLargeError as error:
@@ -227,4 +244,5 @@ class _Packer:
             inputs=self._counts["input"],
             workspaces=self._counts["workspace"],
             notes=self._notes,
+            blame_reports=self._counts["blame report"],
         )

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from forkmind.errors import InputError, TooLargeError
+from forkmind.history.files.blame_file import BlameFile
 from forkmind.history.files.container import BadPackError, RecordWriter, check_container, read_records
 from forkmind.history.files.nodefile import FileRecord, NodeFile, key_for
 from forkmind.history.files.pack_pieces import Layout, PieceNumber, Pieces, check_request_size
@@ -25,8 +26,11 @@ from forkmind.store.packing import CompressedBody
 from forkmind.wire import jsontext
 from forkmind.wire.dialects import dialect_named
 
-_JSON_KINDS: dict[str, type[RunRecord | SpaceFile | SessionFile]] = {
+PackRecord = FileRecord | RunData | BlameFile
+
+_JSON_KINDS: dict[str, type[RunRecord | BlameFile | SpaceFile | SessionFile]] = {
     "run": RunRecord,
+    "blame": BlameFile,
     "space": SpaceFile,
     "session": SessionFile,
 }
@@ -54,14 +58,14 @@ class _PackedNode(Struct, kw_only=True, omit_defaults=True, rename="camel"):
 
 
 class PackWriter:
-    """Writes runs, run data, nodes, spaces and sessions to a packed file."""
+    """Writes runs, run data, nodes, blame reports, spaces and sessions to a packed file."""
 
     def __init__(self, out: IO[bytes]) -> None:
         self._records = RecordWriter(out)
         self._piece_numbers: dict[bytes, int] = {}  # By digest.
         self._run_data = RunDataWriter(self._records, self._add_piece)
 
-    def add(self, record: FileRecord | RunData) -> None:
+    def add(self, record: PackRecord) -> None:
         """Write a record. Raises TooLargeError for one that a reader would refuse, and can then go on."""
         if isinstance(record, RunData):
             self._run_data.add(record)
@@ -152,12 +156,12 @@ class PackReader:
         except (InputError, ValueError, RecursionError) as error:
             raise BadPackError(f"record {number} is not a valid {kind} ({error}). Export it again") from error
 
-    def records(self) -> Iterator[tuple[FileRecord | RunData, int]]:
+    def records(self) -> Iterator[tuple[PackRecord, int]]:
         """Yield each record with its size in bytes. A node comes once for each attempt, since it may have many."""
         for kind, data in read_records(self._file):
             yield from self._decode(kind, data)
 
-    def _decode(self, kind: str, data: bytes) -> Iterator[tuple[FileRecord | RunData, int]]:
+    def _decode(self, kind: str, data: bytes) -> Iterator[tuple[PackRecord, int]]:
         if kind == "node":
             yield from self._attempts_of(msgspec.msgpack.decode(data, type=_PackedNode))
         elif kind in RUN_DATA_KINDS:

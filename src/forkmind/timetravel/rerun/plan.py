@@ -64,8 +64,8 @@ def plan_rerun(
         if store_serves(settings, recorded_cwd):
             cwd = recorded_cwd
     masks = Masks(
-        text=[*settings.rerun_ignore, *options.masks.text],
-        fields=[*settings.rerun_ignore_fields, *options.masks.fields],
+        text=[*settings.rerun_ignore, *recorded.ignore, *options.masks.text],
+        fields=[*settings.rerun_ignore_fields, *recorded.ignore_fields, *options.masks.fields],
     )
     recorded_calls = recorded_calls_of(database, recorded.id)
     _check_rerun_edit(options.edit)
