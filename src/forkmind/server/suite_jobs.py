@@ -37,7 +37,7 @@ class SuiteJob(Model, frozen=True, kw_only=True):
 
 
 @dataclass(kw_only=True)
-class _Progress:
+class _SuiteProgress:
     """Takes the engine's news of one run."""
 
     trials: int | None = None
@@ -65,12 +65,12 @@ class SuiteJobs:
     def __init__(self, is_stopping: Callable[[], bool]) -> None:
         self._is_stopping = is_stopping
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._progress: dict[str, _Progress] = {}
+        self._progress: dict[str, _SuiteProgress] = {}
 
     def start(self, suite: str, dispatcher: Dispatcher, options: MatrixOptions, judge_key: str | None) -> None:
         if suite in self._tasks and not self._tasks[suite].done():
             raise InputError("This suite is running already. Wait for it, or cancel it.")
-        self._progress[suite] = _Progress()
+        self._progress[suite] = _SuiteProgress()
         self._tasks[suite] = asyncio.create_task(_run(self._progress[suite], dispatcher, options, judge_key))
 
     def latest(self, suite: str) -> SuiteJob | None:
@@ -110,7 +110,7 @@ class SuiteJobs:
             await asyncio.wait([task])
 
 
-async def _run(progress: _Progress, dispatcher: Dispatcher, options: MatrixOptions, judge_key: str | None) -> None:
+async def _run(progress: _SuiteProgress, dispatcher: Dispatcher, options: MatrixOptions, judge_key: str | None) -> None:
     try:
         progress.report = await run_matrix(
             dispatcher,
@@ -128,7 +128,7 @@ async def _run(progress: _Progress, dispatcher: Dispatcher, options: MatrixOptio
         progress.problem = "The run failed unexpectedly. See the server's log."
 
 
-def _state_of(task: asyncio.Task[None], progress: _Progress) -> Literal["running", "done", "cancelled", "failed"]:
+def _state_of(task: asyncio.Task[None], progress: _SuiteProgress) -> Literal["running", "done", "cancelled", "failed"]:
     if not task.done():
         return "running"
     if task.cancelled():

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import { useDemo } from "../api/hooks";
 import { useDraft } from "../components/drafts";
 import { Checkbox, Input, KeyInput, ProviderSelect, TextArea } from "../components/Fields";
@@ -15,7 +15,7 @@ const AS_PINNED = {
   key: "",
   judgeKey: "",
 };
-type Settings = typeof AS_PINNED;
+export type Settings = typeof AS_PINNED;
 
 // Keys outlive the view, so that they are there on the way back from a comparison, but never the page.
 let rememberedKeys = { key: "", judgeKey: "" };
@@ -45,20 +45,21 @@ export function runningOf(pins: Pin[], settings: Settings): Running {
   return { pins, key, judgeKey, options: { edit, repeat: Number(repeat), minPassRate: Number(rate), noJudge } };
 }
 
-export function RunSettings({ settings, change }: { settings: Settings; change: (to: Partial<Settings>) => void }) {
-  const demo = useDemo().data;
-  const bound = (name: Exclude<keyof Settings, "noJudge">) => ({
+type Bound = { settings: Settings; change: (to: Partial<Settings>) => void };
+
+const binder =
+  ({ settings, change }: Bound) =>
+  (name: Exclude<keyof Settings, "noJudge">) => ({
     value: settings[name],
     onChange: (event: { target: { value: string } }) => change({ [name]: event.target.value }),
   });
+
+/** The one prompt and model that the list of tests runs with. */
+export function EditFields({ settings, change }: Bound) {
+  const demo = useDemo().data;
+  const bound = binder({ settings, change });
   return (
-    <aside className="scroll stack" aria-label="Run with">
-      <div className="row">
-        <h2 className="grow">Run with</h2>
-        <button type="button" className="link" onClick={() => change(AS_PINNED)}>
-          Reset
-        </button>
-      </div>
+    <>
       {demo?.demo && (
         <p className="notice">
           These pass as pinned. To see them fail, run them with{" "}
@@ -73,6 +74,31 @@ export function RunSettings({ settings, change }: { settings: Settings; change: 
       )}
       <TextArea label="System prompt" rows={4} placeholder="As pinned" {...bound("system")} />
       <Input label="Model" placeholder="As pinned" {...bound("model")} />
+    </>
+  );
+}
+
+/** `children` are the fields that say what to change, and `onReset` clears any state of their own. */
+export function RunSettings({
+  settings,
+  change,
+  onReset,
+  children,
+}: Bound & { onReset?: () => void; children: ReactNode }) {
+  const bound = binder({ settings, change });
+  function reset() {
+    change(AS_PINNED);
+    onReset?.();
+  }
+  return (
+    <aside className="scroll stack" aria-label="Run with">
+      <div className="row">
+        <h2 className="grow">Run with</h2>
+        <button type="button" className="link" onClick={reset}>
+          Reset
+        </button>
+      </div>
+      {children}
       <ProviderSelect
         label="Provider"
         unset="As pinned"

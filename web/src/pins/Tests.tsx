@@ -1,17 +1,22 @@
-import { ChevronDown, ChevronRight, Play, Square, Trash2 } from "lucide-react";
-import { useRef, useState } from "react";
-import { Link } from "wouter";
+import { Play, Square } from "lucide-react";
+import { lazy, Suspense, useRef, useState } from "react";
+import { Link, useSearchParams } from "wouter";
 import type { Api } from "../api/types";
 import { Confirm } from "../components/Dialog";
-import { Command, Empty, Notes, Pending, Status } from "../components/States";
+import { Command, Empty, Pending, Status } from "../components/States";
 import { count, isCostKnown, totalCost } from "../format";
-import { type Pin, type Row, rowsOf, useAccepting, useBoard, useCancelling, useRemoval, useTestRuns } from "./hooks";
-import { Assertions, Route } from "./Parts";
-import { RunSettings, runningOf, useSettings } from "./RunSettings";
-import { Verdict } from "./Verdict";
+import { type Pin, type Row, rowsOf, useBoard, useCancelling, useRemoval, useTestRuns } from "./hooks";
+import { EditFields, RunSettings, runningOf, useSettings } from "./RunSettings";
+import { suiteOf } from "./suites/address";
+import { usePastResults } from "./suites/hooks";
+import { SuiteHeading } from "./suites/SuiteHeading";
+import { TestRows } from "./TestRows";
 import "./pins.css";
 
+const SuitePage = lazy(() => import("./suites/SuitePage"));
+
 const TITLES = { case: "Cases", trajectory: "Trajectories" };
+const FIRST_ROWS_OF_SUITE = 5;
 
 const NothingPinned = () => (
   <Empty title="No test is pinned yet">
@@ -23,6 +28,9 @@ const NothingPinned = () => (
       Open a good answer in a <Link href="/">conversation</Link> and press Pin, or pin the newest:
     </p>
     <Command>forkmind regression pin HEAD --name first</Command>
+    <p>
+      To make a suite with a test for each conversation, open a <Link href="/runs">run</Link> and press Pin.
+    </p>
   </Empty>
 );
 
@@ -55,14 +63,6 @@ function Totals({ rows, unreadable }: { rows: Row[]; unreadable: number }) {
   );
 }
 
-function Standing({ running, cancelled, result }: Row) {
-  if (running) return <span className="status streaming">running</span>;
-  if (!result) return <span className="status muted">{cancelled ? "cancelled" : "not run"}</span>;
-  const { ok, trials } = result.finished.verdict;
-  const share = trials.length > 1 ? `, ${trials.filter((trial) => trial.ok).length} of ${trials.length} passing` : "";
-  return <Status state={ok ? "complete" : "error"} label={(ok ? "passed" : "failed") + share} />;
-}
-
 function Removal({ pin, onClose }: { pin: Pin; onClose: () => void }) {
   const removal = useRemoval();
   const remove = () => removal.mutate(pin, { onSuccess: onClose });
@@ -73,76 +73,19 @@ function Removal({ pin, onClose }: { pin: Pin; onClose: () => void }) {
   );
 }
 
-type RowProps = { row: Row; onRun: (instead?: Api["RunOptions"]) => void; onRemove: () => void };
+const rowsIn = (suite: string, rows: Row[]) => rows.filter((row) => suiteOf(row.pin.name) === suite);
 
-function TestRow({ row, onRun, onRemove }: RowProps) {
-  const { pin, result } = row;
-  const accepting = useAccepting(pin);
-  // A failure, or a pass with stubs, is open and any other pass is closed, until that very run's result is toggled.
-  const [toggledRun, setToggledRun] = useState<string>();
-  const isToggled = toggledRun === result?.finished.run;
-  const verdict = result?.finished.verdict;
-  const isPlainPass = verdict?.ok && !result?.options.stubMissing;
-  const open = result && Boolean(isPlainPass) === isToggled;
-  const accepted = !result && accepting.data?.createdAt === pin.createdAt ? accepting.data : undefined;
-
-  function run(instead?: Api["RunOptions"]) {
-    accepting.reset();
-    onRun(instead);
-  }
-
-  const follow = () => run({ ...result?.options, keepGoing: true, stubMissing: true });
-  const actions = { accept: accepting.mutate, isAccepting: accepting.isPending, follow };
+export function Tests() {
+  const suite = useSearchParams()[0].get("suite");
+  if (suite === null) return <TestList />;
   return (
-    <article className="test stack" aria-label={`${pin.kind} ${pin.name}`}>
-      <div className="row">
-        <h3 className="line" title={pin.file}>
-          {pin.name}
-        </h3>
-        <span className="muted line grow">{[pin.model, pin.provider, pin.systemFile].filter(Boolean).join(" · ")}</span>
-        {result ? (
-          <button
-            type="button"
-            aria-expanded={Boolean(open)}
-            onClick={() => setToggledRun(isToggled ? undefined : result.finished.run)}
-          >
-            <Standing {...row} /> {open ? <ChevronDown /> : <ChevronRight />}
-          </button>
-        ) : (
-          <Standing {...row} />
-        )}
-        <button type="button" aria-disabled={row.running} onClick={() => row.running || run()}>
-          <Play /> Run
-        </button>
-        <button type="button" className="quiet" aria-label="Remove" title="Remove" onClick={onRemove}>
-          <Trash2 />
-        </button>
-      </div>
-      {pin.description && <p>{pin.description}</p>}
-      {pin.kind === "trajectory" ? <Route route={pin.route} /> : !open && <p className="line muted">{pin.baseline}</p>}
-      {open ? (
-        <Verdict key={result.finished.run} pin={pin} result={result} actions={actions} />
-      ) : (
-        <Assertions pin={pin} />
-      )}
-      {accepting.error && (
-        <p className="notice error" role="alert">
-          {accepting.error.message}
-        </p>
-      )}
-      {accepted && (
-        <div className="stack" aria-live="polite">
-          <p className="notice good">
-            Accepted as the baseline. Commit <code>{accepted.file}</code>.
-          </p>
-          <Notes notes={accepted.notes} />
-        </div>
-      )}
-    </article>
+    <Suspense>
+      <SuitePage key={suite} suite={suite} />
+    </Suspense>
   );
 }
 
-export function Tests() {
+function TestList() {
   const { start, isPending, refusals } = useTestRuns();
   const board = useBoard(isPending);
   const cancelling = useCancelling();
@@ -151,7 +94,19 @@ export function Tests() {
   const [removing, setRemoving] = useState<Pin>();
   const form = useRef<HTMLFormElement>(null);
   const rows = rowsOf(board.data);
-  const sections = board.data?.filter((section) => section.rows.length + section.problems.length > 0);
+  const past = usePastResults().data ?? [];
+  const suites = [...new Set(rows.map((row) => suiteOf(row.pin.name)))].filter(Boolean).sort();
+  // The tests that are in no suite are listed by their kind.
+  const sections = board.data
+    ?.map((section) => ({ ...section, rows: rowsIn("", section.rows) }))
+    .filter((section) => section.rows.length + section.problems.length > 0);
+  const headingOf = (suite: string) => (
+    <SuiteHeading
+      suite={suite}
+      size={rowsIn(suite, rows).length}
+      results={past.filter((result) => result.suite === suite)}
+    />
+  );
   const isRunning = rows.some((row) => row.running);
   const busy = isPending || isRunning;
 
@@ -197,11 +152,18 @@ export function Tests() {
       ))}
       {!sections ? (
         <Pending query={board} />
-      ) : sections.length === 0 ? (
+      ) : sections.length + suites.length === 0 ? (
         <NothingPinned />
       ) : (
         <form ref={form} className="fields tests" onSubmit={(event) => event.preventDefault()}>
           <div className="scroll">
+            {suites.map((suite) => (
+              <section key={suite} aria-label={`Suite ${suite}`}>
+                {headingOf(suite)}
+                <TestRows rows={rowsIn(suite, rows)} first={FIRST_ROWS_OF_SUITE} onRun={run} onRemove={setRemoving} />
+              </section>
+            ))}
+            {rowsIn("", rows).length > 0 && headingOf("")}
             {sections.map(({ kind, rows: listed, problems }) => (
               <section key={kind} aria-label={TITLES[kind]}>
                 <h2>
@@ -215,18 +177,13 @@ export function Tests() {
                     ))}
                   </div>
                 )}
-                {listed.map((row) => (
-                  <TestRow
-                    key={row.pin.name}
-                    row={row}
-                    onRun={(instead) => run([row.pin], instead)}
-                    onRemove={() => setRemoving(row.pin)}
-                  />
-                ))}
+                <TestRows rows={listed} onRun={run} onRemove={setRemoving} />
               </section>
             ))}
           </div>
-          <RunSettings settings={settings} change={change} />
+          <RunSettings settings={settings} change={change}>
+            <EditFields settings={settings} change={change} />
+          </RunSettings>
         </form>
       )}
       {removing && <Removal pin={removing} onClose={() => setRemoving(undefined)} />}

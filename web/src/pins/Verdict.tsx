@@ -1,57 +1,21 @@
-import { Check, Columns2, Minus, X } from "lucide-react";
+import { Columns2 } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
-import { useInspection } from "../api/hooks";
 import { type AttemptRef, compareStepsUrl, stepUrl } from "../api/refs";
 import type { Api } from "../api/types";
 import { Notes } from "../components/States";
-import { LongText } from "../components/Text";
 import { describeCalls, dollars, duration, runUrl } from "../format";
 import { Acceptance, type Actions } from "./Acceptance";
 import type { Pin } from "./hooks";
-import { TurnContent } from "./Parts";
-
-const MARKS = { pass: Check, fail: X, skipped: Minus };
+import { BesideBaseline, Checks } from "./Parts";
 
 const percent = (share: number) => `${Math.round(100 * share)}%`;
 
-function Recorded({ nodeRef }: { nodeRef: string }) {
-  const { data, error } = useInspection(nodeRef);
-  return data ? <TurnContent turn={data.node.turn} /> : <p className="muted">{error?.message ?? "Loading…"}</p>;
-}
-
-/** A trial that got no answer has no step to compare, so the file's own text stands in. */
-const BesideBaseline = ({ pin, trial }: { pin: Pin; trial: Api["Trial"] }) => (
-  <div className="pair">
-    <section className="stack" aria-label="Baseline">
-      <strong>Baseline</strong>
-      {trial.baseline ? <Recorded nodeRef={trial.baseline} /> : <LongText text={pin.baseline} />}
-    </section>
-    <section className="stack" aria-label="Now">
-      <strong>Now</strong>
-      {trial.candidate ? <Recorded nodeRef={trial.candidate} /> : <p className="muted">No answer</p>}
-    </section>
-  </div>
-);
-
 const Trial = ({ pin, trial, actions }: { pin: Pin; trial: Api["Trial"]; actions: Actions }) => (
   <>
-    <ul className="checks" aria-label="Checks">
-      {trial.checks.map(({ name, status, detail }, at) => {
-        const Mark = MARKS[status];
-        return (
-          <li key={at} className={status}>
-            <Mark role="img" aria-label={status} />
-            <span>
-              <strong>{name}</strong>{" "}
-              <span className="muted">{status === "skipped" ? `skipped: ${detail}` : detail}</span>
-            </span>
-          </li>
-        );
-      })}
-    </ul>
+    <Checks checks={trial.checks} />
     {trial.stubbed.length > 0 && <p className="notice">Answered with a tool error: {describeCalls(trial.stubbed)}</p>}
-    {!trial.ok && <BesideBaseline pin={pin} trial={trial} />}
+    {!trial.ok && <BesideBaseline baseline={trial.baseline} candidate={trial.candidate} pinnedText={pin.baseline} />}
     <div className="row wrap">
       {trial.baseline && trial.candidate && (
         <>

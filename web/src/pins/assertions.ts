@@ -73,6 +73,11 @@ function judgeOf(form: FormData, earlier?: Api["Judge"] | null): Api["Judge"] | 
   return { rubric, threshold: Number(read("threshold")), model, provider, upstream };
 }
 
+/** The form has no fields for these. */
+function keptChecks(earlier?: Api["Assertions"] | Api["RouteAssertions"] | null) {
+  return { sampling: earlier?.sampling, limits: earlier?.limits, code: earlier?.code };
+}
+
 function routeAssertionsOf(form: FormData, earlier?: Api["RouteAssertions"] | null): Api["RouteAssertions"] {
   const { read, lines } = readerOf(form);
   return {
@@ -82,6 +87,8 @@ function routeAssertionsOf(form: FormData, earlier?: Api["RouteAssertions"] | nu
     notCalled: lines("notCalled"),
     before: lines("before").map(orderedPair),
     judge: judgeOf(form, earlier?.judge),
+    results: earlier?.results,
+    ...keptChecks(earlier),
   };
 }
 
@@ -102,9 +109,8 @@ function answerAssertionsOf(form: FormData, earlier?: Api["Assertions"] | null):
     jsonSchema: schema ? objectIn(schema, "The schema is not a JSON object. Correct it, or clear it.") : undefined,
     tools: tools.called.length > 0 || tools.notCalled.length > 0 || tools.exact ? tools : undefined,
     judge: judgeOf(form, earlier?.judge),
-    // A blame writes these two, and the form has no fields for them.
     never: earlier?.never,
-    sampling: earlier?.sampling,
+    ...keptChecks(earlier),
   };
 }
 

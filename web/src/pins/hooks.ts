@@ -12,8 +12,8 @@ export type Pinning =
 export type Running = { pins: Pin[]; options: Api["RunOptions"]; key: string; judgeKey: string };
 
 export const KINDS = ["case", "trajectory"] as const;
-const PATHS = { case: "/api/regressions", trajectory: "/api/trajectories" };
-const BOARD = "/api/ui/tests";
+export const PATHS = { case: "/api/regressions", trajectory: "/api/trajectories" };
+export const BOARD = "/api/ui/tests";
 const RUNNING_POLL_MS = 300;
 const IDLE_POLL_MS = 3000; // A test's file, or its prompt file, may be edited at any time.
 const mutationKey = ["run tests"];

@@ -1,3 +1,4 @@
+import { Pin } from "lucide-react";
 import { Link } from "wouter";
 import { useRun, useSteps } from "../api/hooks";
 import type { Api } from "../api/types";
@@ -8,6 +9,7 @@ import { ContextOverview, ContextTab } from "../context/RunContext";
 import { answerSource, compareUrl, count, isCostKnown, runUrl, tokensInWords, totalCost } from "../format";
 import { GapNotice } from "../gaps/Gaps";
 import { markInWords } from "../gaps/mark";
+import { PinRunDialog } from "../pins/suites/PinRunDialog";
 import { Files } from "../runs/Files";
 import { useOtherCalls, useRunDetails } from "../runs/hooks";
 import { RunInput } from "../runs/RunInput";
@@ -55,6 +57,7 @@ export function RunView({ run: ref }: { run: string }) {
   const detailsQuery = useRunDetails(ref);
   const details = detailsQuery.data;
   const [tab, setTab] = useParam("tab");
+  const [action, setAction] = useParam("action");
   const run = query.data;
   if (!run) return <Pending query={query} />;
   const ordered = steps.items;
@@ -77,6 +80,11 @@ export function RunView({ run: ref }: { run: string }) {
         </span>
         {run.branchOf && <BranchedFrom source={run.branchOf} />}
         {run.command.length > 0 && <CopyButton label="Copy rerun command" text={() => `forkmind rerun ${run.id}`} />}
+        {run.totals.attempts > 0 && (
+          <button type="button" title="Pin each conversation as a test" onClick={() => setAction("pin")}>
+            <Pin /> Pin
+          </button>
+        )}
         <Link
           className="button"
           href={run.rerunOf ? compareUrl(`run:${run.rerunOf}`, `run:${run.id}`) : compareUrl(`run:${run.id}`, "")}
@@ -123,6 +131,7 @@ export function RunView({ run: ref }: { run: string }) {
           </>
         )}
       </div>
+      {action === "pin" && <PinRunDialog run={run} onClose={() => setAction("")} />}
     </div>
   );
 }
