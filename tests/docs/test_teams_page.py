@@ -50,8 +50,13 @@ def test_moving_a_history(box, teams):
     assert shell(box, f"{teams[2]}FORKMIND_DATABASE_URL=$TEAM forkmind search moved").count(node) == 1
 
 
+def test_naming_users(box, teams):
+    shell(box, teams[3])
+    assert [(token.name, token.state) for token in box.open().tokens.list()] == [("ada", "active"), ("ci", "revoked")]
+
+
 def test_composes_secrets_are_made_once(box, teams):
-    script = teams[3].replace("docker compose up", "cat .env")
+    script = teams[4].replace("docker compose up", "cat .env")
     first_env = shell(box, script)
     assert shell(box, script) == first_env
     needed = set(re.findall(r"\$\{(\w+):\?", (ROOT / "compose.yaml").read_text()))

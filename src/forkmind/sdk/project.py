@@ -47,6 +47,7 @@ from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.reruns import RerunKeywords, WholeRunKeywords, rerun_options
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
 from forkmind.sdk.suites import Suites
+from forkmind.sdk.tokens import Tokens
 from forkmind.settings import Settings, load_settings, store_at
 from forkmind.timetravel.compare import Comparison, compare
 from forkmind.timetravel.edit.dispatch import run_blocking
@@ -109,6 +110,11 @@ class Project:
     def checkpoints(self) -> Checkpoints:
         """What was decided."""
         return Checkpoints(self._settings, self._database)
+
+    @property
+    def tokens(self) -> Tokens:
+        """Named users."""
+        return Tokens(self._database)
 
     def close(self) -> None:
         """Close the connections to the store."""

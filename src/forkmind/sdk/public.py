@@ -1,6 +1,7 @@
 """The public names that `forkmind` imports on first use."""
 
 from forkmind._version import __version__
+from forkmind.access.tokens import NewToken, Token
 from forkmind.blame.bisect.models import BisectAnswer, BisectEstimate, Bisection, BisectProbe, BisectTally
 from forkmind.blame.models import BlameEstimate, BlameProgress, BlameReport, Cause, Link, Quote, Rate, TriedFix
 from forkmind.blame.offload_check.models import CheckedStep, OffloadCheck, OffloadCheckEstimate
@@ -99,6 +100,7 @@ from forkmind.sdk.recording import Recorded, record
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
 from forkmind.sdk.suites import Suites
+from forkmind.sdk.tokens import Tokens
 from forkmind.spaces.models import (
     ChatReply,
     CheckpointDiff,
@@ -211,6 +213,7 @@ __all__ = [
     "Miss",
     "MissingKeyError",
     "ModelTotals",
+    "NewToken",
     "NoReplyError",
     "Node",
     "NotFoundError",
@@ -276,6 +279,8 @@ __all__ = [
     "Summary",
     "Synced",
     "Tag",
+    "Token",
+    "Tokens",
     "ToolAssertions",
     "ToolCall",
     "Totals",
