@@ -1,14 +1,15 @@
-import { Archive, Columns2, FlaskConical, GitFork, MessagesSquare, Milestone, Moon, Sun, Terminal } from "lucide-react";
-import { lazy, Suspense, useEffect, useState } from "react";
+import { Archive, Columns2, FlaskConical, GitFork, MessagesSquare, Milestone, Terminal } from "lucide-react";
+import { lazy, Suspense } from "react";
 import { Link, Route, Switch, useLocation } from "wouter";
+import { nameInAddress } from "./api/address";
 import { useDemo, useHealth } from "./api/hooks";
 import { Capsules } from "./capsules/Capsules";
 import { CapsuleView } from "./capsules/CapsuleView";
 import { Boundary } from "./components/Boundary";
 import { Connection } from "./components/Connection";
+import { Brand, ThemeButton } from "./components/Sidebar";
 import { SignIn } from "./components/SignIn";
 import { Empty } from "./components/States";
-import logo from "./logo.svg";
 import { Tests } from "./pins/Tests";
 import { Compare } from "./views/Compare";
 import { Conversations } from "./views/Conversations";
@@ -31,25 +32,6 @@ const SECTIONS = [
   { href: "/compare", label: "Compare", icon: Columns2, matches: /^\/compare/ },
 ];
 
-// The router decodes only some characters, so its parameters cannot be decoded again.
-const lastSegment = () => decodeURIComponent(window.location.pathname.split("/")[2] ?? "");
-
-function ThemeButton() {
-  const [chosen, setChosen] = useState(() => localStorage.getItem("theme"));
-  const dark = chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  useEffect(() => {
-    if (!chosen) return;
-    document.documentElement.dataset.theme = chosen;
-    localStorage.setItem("theme", chosen);
-  }, [chosen]);
-  const other = dark ? "light" : "dark";
-  return (
-    <button type="button" className="quiet" aria-label={`Use the ${other} theme`} onClick={() => setChosen(other)}>
-      {dark ? <Sun /> : <Moon />}
-    </button>
-  );
-}
-
 export function App() {
   const [location] = useLocation();
   const health = useHealth().data;
@@ -57,9 +39,7 @@ export function App() {
   return (
     <div className="shell">
       <nav className="sidebar" aria-label="Sections">
-        <div className="brand">
-          <img src={logo} alt="" /> <span>ForkMind</span>
-        </div>
+        <Brand />
         {SECTIONS.map(({ href, label, icon: Icon, matches }) => (
           <Link key={href} href={href} aria-current={matches.test(location) ? "page" : undefined}>
             <Icon /> <span>{label}</span>
@@ -95,12 +75,15 @@ export function App() {
         >
           <Switch>
             <Route path="/runs" component={Runs} />
-            <Route path="/runs/:run">{({ run }) => <RunView key={run} run={lastSegment()} />}</Route>
-            <Route path="/node/:ref">{() => <NodeView nodeRef={lastSegment()} />}</Route>
+            <Route path="/runs/:run">{({ run }) => <RunView key={run} run={nameInAddress()} />}</Route>
+            <Route path="/node/:ref">{() => <NodeView nodeRef={nameInAddress()} />}</Route>
             <Route path={WORKSPACE}>
               {() => (
                 <Suspense>
-                  <Workspace kind={location.split("/")[1] === "sessions" ? "session" : "space"} name={lastSegment()} />
+                  <Workspace
+                    kind={location.split("/")[1] === "sessions" ? "session" : "space"}
+                    name={nameInAddress()}
+                  />
                 </Suspense>
               )}
             </Route>
@@ -111,7 +94,7 @@ export function App() {
             </Route>
             <Route path="/tests" component={Tests} />
             <Route path="/capsules" component={Capsules} />
-            <Route path="/capsules/:id">{({ id }) => <CapsuleView key={id} id={lastSegment()} />}</Route>
+            <Route path="/capsules/:id">{({ id }) => <CapsuleView key={id} id={nameInAddress()} />}</Route>
             <Route path="/compare" component={Compare} />
             <Route component={Conversations} />
           </Switch>

@@ -1,3 +1,5 @@
+import { answerFrom } from "../shared/answers";
+import { sharedRun } from "../shared/data";
 import { parseAnswer } from "./exactJson";
 import { noteAnswer } from "./signIn";
 
@@ -69,6 +71,12 @@ export async function* events<Event>(path: string, options: RequestOptions): Asy
   }
 }
 
-export const get = <Result>(path: string) => request<Result>("GET", path);
+/** Reads from the server, or in a shared page from the page itself. */
+export async function get<Result>(path: string): Promise<Result> {
+  if (!sharedRun) return request<Result>("GET", path);
+  const answer = answerFrom(sharedRun, path);
+  if (answer === undefined) throw new ApiError("This page holds one run, and that is not part of it.", 404);
+  return answer as Result;
+}
 
 export const segment = encodeURIComponent;

@@ -1,10 +1,11 @@
-import { createContext, memo, useContext, useState } from "react";
+import { type ComponentProps, createContext, memo, useContext, useState } from "react";
 import ReactMarkdown, { type Components, defaultUrlTransform, type Options } from "react-markdown";
 import remarkGfm from "remark-gfm";
 import type { Api } from "../api/types";
 import { number } from "../format";
 import { Marked } from "../search/Marked";
 import { holds } from "../search/sought";
+import { hasServer } from "../shared/data";
 import { Boundary } from "./Boundary";
 import { codeAsText, htmlAsText } from "./markdownPlugins";
 
@@ -24,14 +25,23 @@ export const Picture = ({ url }: { url: string }) =>
     <span className="chip wrap">Image not loaded: {url.slice(0, 200)}</span>
   );
 
-const COMPONENTS: Components = {
-  img: ({ src }) => <Picture url={String(src ?? "")} />,
-  a: ({ href, children }) => (
+function RecordedLink({ href, children }: ComponentProps<"a">) {
+  // Nothing in a shared page leads to the network, not even on a click.
+  if (!hasServer)
+    return (
+      <>
+        {children}
+        {href && href !== children && <span className="muted"> ({href})</span>}
+      </>
+    );
+  return (
     <a href={href || undefined} title={href} target="_blank" rel="noreferrer">
       {children}
     </a>
-  ),
-};
+  );
+}
+
+const COMPONENTS: Components = { img: ({ src }) => <Picture url={String(src ?? "")} />, a: RecordedLink };
 
 // A single tilde is a home folder or an estimate more often than it strikes text out.
 const PLUGINS: Options["remarkPlugins"] = [[remarkGfm, { singleTilde: false }], htmlAsText, codeAsText];

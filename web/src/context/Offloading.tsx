@@ -1,7 +1,7 @@
 /** What offloading saved in a run, and its marks on a call and on a message. */
 import { Fragment } from "react";
-import { Link } from "wouter";
 import type { Api } from "../api/types";
+import { ServerLink } from "../components/ServerLink";
 import { capsuleUrl, count, dollars, number } from "../format";
 
 const HANDLE = /\[capsule (\w+) · offloaded /g;
@@ -10,9 +10,9 @@ const CapsuleLinks = ({ ids }: { ids: string[] }) =>
   ids.map((id, at) => (
     <Fragment key={id}>
       {at > 0 && ", "}
-      <Link className="mono" href={capsuleUrl(id)}>
+      <ServerLink className="mono" href={capsuleUrl(id)}>
         {id}
-      </Link>
+      </ServerLink>
     </Fragment>
   ));
 
@@ -57,7 +57,7 @@ export function capsulesIn(message: Api["Seen"], mark: Api["Offloaded"] | null) 
 }
 
 export const OffloadedTo = ({ capsule }: { capsule: string }) => (
-  <Link className="chip replay" href={capsuleUrl(capsule)}>
+  <ServerLink className="chip replay" href={capsuleUrl(capsule)}>
     offloaded to capsule {capsule}
-  </Link>
+  </ServerLink>
 );

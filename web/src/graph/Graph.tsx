@@ -15,6 +15,7 @@ import { compareStepsUrl, refOf, stepUrl } from "../api/refs";
 import type { Summary } from "../api/types";
 import { Pending } from "../components/States";
 import { useKeys } from "../components/useKeys";
+import { hasServer } from "../shared/data";
 import { type Trail, trailOf } from "../why/trail";
 import type { Report } from "../why/types";
 import { Card, type CardNode } from "./Card";
@@ -150,7 +151,7 @@ function Cards({ nodes, selected, trail }: { nodes: Summary[]; selected: string;
         nodeTypes={NODE_TYPES}
         onNodeClick={(event, { data: { item } }) => {
           if (item.kind === "fold") setFolded(folds.filter((fold) => fold !== item.hidden));
-          else if (item.kind === "node" && event.shiftKey && here)
+          else if (item.kind === "node" && event.shiftKey && here && hasServer)
             navigate(compareStepsUrl(refOf(here), refOf(item.node)));
           else if (item.kind === "node") select(item.node);
         }}
@@ -173,7 +174,7 @@ function Cards({ nodes, selected, trail }: { nodes: Summary[]; selected: string;
           <kbd>j</kbd>
           <kbd>k</kbd>
           <kbd>h</kbd>
-          <kbd>l</kbd> move · shift-click compares
+          <kbd>l</kbd> move{hasServer && " · shift-click compares"}
         </Panel>
       </ReactFlow>
     </section>

@@ -1,14 +1,15 @@
 // Which attempt each node shows while one step is open.
 
 import { useLocation } from "wouter";
+import { nameInAddress } from "../api/address";
 import { segment } from "../api/client";
 import { useGet } from "../api/hooks";
 import type { Api, Summary } from "../api/types";
 
-/** The ref in the page's address. The router decodes only some characters, so its parameter is not used. */
+/** The ref in the page's address. */
 export function useOpenRef() {
   useLocation();
-  return decodeURIComponent(window.location.pathname.split("/")[2] ?? "");
+  return nameInAddress();
 }
 
 export const useSurroundings = (ref: string) => useGet<Api["Surroundings"]>(`/api/ui/surroundings/${segment(ref)}`);

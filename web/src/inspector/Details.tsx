@@ -4,10 +4,12 @@ import { Link } from "wouter";
 import { useTagging } from "../api/hooks";
 import { compareStepsUrl, refAt, refOf, shownRef, stepUrl } from "../api/refs";
 import type { Api, Summary } from "../api/types";
+import { ServerLink } from "../components/ServerLink";
 import { Status } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
 import { answerSource, dollars, duration, number, runUrl, time, tokens } from "../format";
 import { lacks } from "../gaps/mark";
+import { hasServer } from "../shared/data";
 
 const Facts = ({ facts }: { facts: Record<string, ReactNode> }) => (
   <dl>
@@ -62,7 +64,7 @@ export function Details({ seen: { node, parameters }, around }: Props) {
   const { meta, turn } = node;
   return (
     <div className="stack">
-      <Tags node={node} />
+      {hasServer && <Tags node={node} />}
       {meta.notes.map((note) => (
         <p key={note} className="notice">
           {note}
@@ -70,13 +72,14 @@ export function Details({ seen: { node, parameters }, around }: Props) {
       ))}
       <Facts
         facts={{
+          Tags: !hasServer && node.tags.join(", "),
           Sent: lacks(meta.reconstructed, "times") ? "Unknown" : new Date(meta.timestamp).toLocaleString(),
           To: `${meta.upstream} ${meta.path} (${node.dialect}${meta.stream ? ", streamed" : ""})`,
           Parent: related(node.parentId, around?.path.at(-2), meta.parentRule ? ` by ${meta.parentRule}` : ""),
           "Fork of": related(meta.forkOf, around?.source),
           "Replay of": related(meta.replayOf, around?.source),
-          Run: meta.run && <Link href={runUrl(meta.run)}>{`${meta.run}, step ${meta.step}`}</Link>,
-          Test: meta.test && <Link href="/tests">{meta.test}</Link>,
+          Run: meta.run && <ServerLink href={runUrl(meta.run)}>{`${meta.run}, step ${meta.step}`}</ServerLink>,
+          Test: meta.test && <ServerLink href="/tests">{meta.test}</ServerLink>,
           Served: meta.servedFrom && "From a recording, at no cost",
           Tokens: `${tokens(turn)}${turn.cachedTokens ? `, ${number(turn.cachedTokens)} cached` : ""}`,
           Cost: meta.cost === null ? "Unknown" : dollars(meta.cost),
@@ -108,7 +111,9 @@ export function Details({ seen: { node, parameters }, around }: Props) {
                 {attempt.id === meta.id ? (
                   <span className="muted">shown</span>
                 ) : (
-                  <Link href={compareStepsUrl(shownRef(node), refAt(node.id, attempt.number))}>compare</Link>
+                  hasServer && (
+                    <Link href={compareStepsUrl(shownRef(node), refAt(node.id, attempt.number))}>compare</Link>
+                  )
                 )}
               </td>
             </tr>

@@ -4,6 +4,7 @@ import { fetchCurl, useInspection } from "../api/hooks";
 import { compareStepsUrl, refOf, shownRef } from "../api/refs";
 import type { Api } from "../api/types";
 import { ArchiveDialog } from "../capsules/ArchiveDialog";
+import { ServerLink } from "../components/ServerLink";
 import { CopyButton, Status } from "../components/States";
 import { LongText, PlainText } from "../components/Text";
 import { useKeys } from "../components/useKeys";
@@ -17,6 +18,7 @@ import { useOpenRef, useSurroundings } from "../graph/surroundings";
 import { PinDialog } from "../pins/PinDialog";
 import { Files } from "../runs/Files";
 import { useFileCount } from "../runs/hooks";
+import { hasServer } from "../shared/data";
 import { Details } from "./Details";
 import { Messages } from "./Messages";
 import { Origin } from "./Origin";
@@ -71,12 +73,13 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
     node.meta.cost !== null && dollars(node.meta.cost),
   ];
   const json = () => JSON.stringify(node, null, 2);
-  useKeys({
+  const shortcuts = {
     f: () => setAction("fork"),
     r: () => setAction("replay"),
     p: () => setAction("pin"),
     a: () => setAction("archive"),
-  });
+  };
+  useKeys(hasServer ? shortcuts : {});
   return (
     <aside className="inspector" aria-label="Inspector">
       <header>
@@ -90,34 +93,36 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
           )}
           {node.meta.dictated && <span className="chip fork">dictated, not the model's</span>}
           {node.meta.test && (
-            <Link className="chip tag" href="/tests" title="A test run made this attempt">
+            <ServerLink className="chip tag" href="/tests" title="A test run made this attempt">
               test: {node.meta.test}
-            </Link>
+            </ServerLink>
           )}
         </div>
         <Origin node={node} />
-        <div className="row wrap actions">
-          <button type="button" className="primary" title="Fork (f)" onClick={() => setAction("fork")}>
-            <GitFork /> Fork
-          </button>
-          <button type="button" title="Replay (r)" onClick={() => setAction("replay")}>
-            <FastForward /> Replay
-          </button>
-          <button type="button" title="Pin as a test (p)" onClick={() => setAction("pin")}>
-            <Pin /> Pin
-          </button>
-          <button type="button" title="Archive as a capsule (a)" onClick={() => setAction("archive")}>
-            <Archive /> Archive
-          </button>
-          <Link
-            className="button"
-            aria-label="Compare this node"
-            title="Compare this node"
-            href={around?.source ? compareStepsUrl(refOf(around.source), ref) : compareUrl(ref, "")}
-          >
-            <Columns2 /> Compare
-          </Link>
-        </div>
+        {hasServer && (
+          <div className="row wrap actions">
+            <button type="button" className="primary" title="Fork (f)" onClick={() => setAction("fork")}>
+              <GitFork /> Fork
+            </button>
+            <button type="button" title="Replay (r)" onClick={() => setAction("replay")}>
+              <FastForward /> Replay
+            </button>
+            <button type="button" title="Pin as a test (p)" onClick={() => setAction("pin")}>
+              <Pin /> Pin
+            </button>
+            <button type="button" title="Archive as a capsule (a)" onClick={() => setAction("archive")}>
+              <Archive /> Archive
+            </button>
+            <Link
+              className="button"
+              aria-label="Compare this node"
+              title="Compare this node"
+              href={around?.source ? compareStepsUrl(refOf(around.source), ref) : compareUrl(ref, "")}
+            >
+              <Columns2 /> Compare
+            </Link>
+          </div>
+        )}
         <p className="muted">{figures.filter(Boolean).join(" · ")}</p>
         {node.meta.reconstructed && <GapNotice mark={node.meta.reconstructed} />}
         {node.meta.offloaded && <OffloadedCall mark={node.meta.offloaded} />}
@@ -144,7 +149,7 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
           <div className="stack">
             <div className="row">
               <CopyButton label="Copy JSON" text={json} />
-              <CopyButton label="Copy as curl" text={() => fetchCurl(ref)} />
+              {hasServer && <CopyButton label="Copy as curl" text={() => fetchCurl(ref)} />}
             </div>
             <LongText text={json()} />
           </div>
@@ -154,7 +159,7 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
           </PlainText>
         )}
       </div>
-      {isFetched && (
+      {isFetched && hasServer && (
         <>
           {(action === "fork" || action === "replay") && (
             <EditDialog key={shownRef(node)} mode={action} seen={seen} onClose={() => setAction("")} />

@@ -6,7 +6,8 @@ import { LongText, Picture, Spans } from "../components/Text";
 import { capsulesIn, OffloadedTo } from "../context/Offloading";
 import { count } from "../format";
 import { Marked } from "../search/Marked";
-import { holds, isQuoted, type Sought, SoughtText } from "../search/sought";
+import { holds, isQuoted, placeOf, type Sought, SoughtText } from "../search/sought";
+import { hasServer } from "../shared/data";
 import { EarlierBlames } from "../why/EarlierBlames";
 import { BlamedText, type Marking, markingsOf } from "../why/marking";
 import { WhyThisCall, WhyThisReply } from "../why/WhyButtons";
@@ -18,10 +19,6 @@ const SHOWN_AT_FIRST = 30;
 const blockHolds = (block: Block, sought?: Sought) =>
   block.kind !== "image" &&
   (holds(block.text, sought?.pattern) || (block.kind === "call" && holds(block.name ?? "", sought?.pattern)));
-
-/** The server's word for where a block is. */
-const placeOf = (block: Block, role: string) =>
-  ["call", "result", "reasoning"].includes(block.kind) ? block.kind : role;
 
 /** The block that a search leads to: one in the hit's place, at best the one that it quotes, and else a new one. */
 function targetOf(seen: Api["Inspection"], sought?: Sought) {
@@ -120,7 +117,9 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
     all.map((block, at) => {
       const marking = markings?.get(block);
       if (marking) return <BlamedBlock key={at} block={block} marking={marking} />;
-      const action = isReply && block.kind === "call" && <WhyThisCall node={seen.node} tool={block.name ?? ""} />;
+      const action = isReply && hasServer && block.kind === "call" && (
+        <WhyThisCall node={seen.node} tool={block.name ?? ""} />
+      );
       const view = <BlockView key={at} block={block} sought={sought} action={action} />;
       return block === target?.block ? (
         <div key={at} className="target">
@@ -192,7 +191,7 @@ export function Messages({ seen }: { seen: Api["Inspection"] }) {
         <article key={at} className="message reply">
           <div className="row">
             <h3 className="grow">{seen.choices.length > 1 ? `reply, choice ${at + 1}` : "reply"}</h3>
-            {at === 0 && <WhyThisReply node={seen.node} />}
+            {at === 0 && hasServer && <WhyThisReply node={seen.node} />}
           </div>
           {blocks(choice, at === 0)}
         </article>

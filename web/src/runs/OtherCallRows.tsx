@@ -2,6 +2,7 @@ import { useState } from "react";
 import type { Api } from "../api/types";
 import { Notes, Pending, Status } from "../components/States";
 import { dollars, duration, tokens } from "../format";
+import { hasServer } from "../shared/data";
 import { Excerpt } from "./Excerpt";
 import { useOtherCall } from "./hooks";
 
@@ -10,7 +11,9 @@ type Props = { run: string; call: Api["OtherCall"] };
 function Bodies({ run, call }: Props) {
   const query = useOtherCall(run, call.number);
   if (!query.data) return <Pending query={query} />;
-  const ifCut = `\`forkmind show run:${run} --call ${call.number} --full\` prints it all.`;
+  const ifCut = !hasServer
+    ? "The rest is not in this page."
+    : `\`forkmind show run:${run} --call ${call.number} --full\` prints it all.`;
   return (
     <div className="stack">
       <p className="mono path">

@@ -1,5 +1,6 @@
 import type { Api } from "../api/types";
 import { size } from "../format";
+import { hasServer } from "../shared/data";
 import { Excerpt } from "./Excerpt";
 import { inputUrl } from "./hooks";
 
@@ -8,12 +9,14 @@ export function RunInput({ details: { run, input, inputOverLimit } }: { details:
   return (
     <section className="stack" aria-label="Input">
       {inputOverLimit && <p className="notice">Only the first {size(input.sizeBytes)} were recorded.</p>}
-      <Excerpt excerpt={input} ifCut="The download has it all." />
-      <div className="row">
-        <a className="button" href={inputUrl(run.id)}>
-          Download
-        </a>
-      </div>
+      <Excerpt excerpt={input} ifCut={hasServer ? "The download has it all." : "The rest is not in this page."} />
+      {hasServer && (
+        <div className="row">
+          <a className="button" href={inputUrl(run.id)}>
+            Download
+          </a>
+        </div>
+      )}
     </section>
   );
 }

@@ -1,4 +1,5 @@
 /** One step of a run: what it was asked, the tools that it called, and the start of what came back. */
+
 import { CornerDownRight, FileDiff, SearchCheck } from "lucide-react";
 import type { CSSProperties } from "react";
 import { Link } from "wouter";
@@ -6,6 +7,7 @@ import { refOf, stepUrl } from "../api/refs";
 import type { Api } from "../api/types";
 import { Status } from "../components/States";
 import { answerSource, dollars, duration, number, size, tokens } from "../format";
+import { hasServer } from "../shared/data";
 import { ASK, whyUrl } from "../why/address";
 import { askAbout, callBehaviour } from "../why/form";
 
@@ -40,14 +42,16 @@ function Call({ step, call }: { step: Api["RunStep"]; call: Api["StepCall"] }) {
       <div className="row step-call">
         <span className="chip tool">{call.name}</span>
         <span className="line mono grow">{call.arguments}</span>
-        <Link
-          className="button why-button"
-          href={whyUrl(ref, ASK)}
-          aria-label={`Why did step ${step.step} call ${call.name}?`}
-          onClick={() => askAbout(ref, callBehaviour(call.name, step.calls.length))}
-        >
-          <SearchCheck /> Why?
-        </Link>
+        {hasServer && (
+          <Link
+            className="button why-button"
+            href={whyUrl(ref, ASK)}
+            aria-label={`Why did step ${step.step} call ${call.name}?`}
+            onClick={() => askAbout(ref, callBehaviour(call.name, step.calls.length))}
+          >
+            <SearchCheck /> Why?
+          </Link>
+        )}
       </div>
       {call.result && <Result result={call.result} />}
     </>

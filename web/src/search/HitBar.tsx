@@ -1,4 +1,5 @@
 /** Searches the open conversation, and steps through the hits. */
+
 import type { UseQueryResult } from "@tanstack/react-query";
 import { ChevronDown, ChevronUp, X } from "lucide-react";
 import { useEffect, useState } from "react";
@@ -8,6 +9,7 @@ import { SearchBox } from "../components/Filters";
 import { useKeys } from "../components/useKeys";
 import { useParam } from "../components/useParam";
 import { count, number } from "../format";
+import { hasServer } from "../shared/data";
 import { FILTER_NAMES, hitUrl } from "./hooks";
 import { Snippet } from "./Marked";
 import "./search.css";
@@ -54,7 +56,10 @@ export function HitBar({ query, openRef }: { query: UseQueryResult<Api["Hit"][]>
 
   return (
     <search className="filters hits">
-      <SearchBox label="Search this conversation" onEnter={(backwards) => setWaiting(backwards ? -1 : 1)} />
+      <SearchBox
+        label={hasServer ? "Search this conversation" : "Search this run"}
+        onEnter={(backwards) => setWaiting(backwards ? -1 : 1)}
+      />
       {searching && (
         <>
           <button

@@ -46,3 +46,7 @@ const unspaced = (text: string) => text.replace(/[\s…]/g, "");
 /** Whether a snippet was cut from this text. */
 export const isQuoted = (text: string, snippet?: string) =>
   snippet !== undefined && unspaced(text).includes(unspaced(snippet));
+
+/** The server's word for where a block is. */
+export const placeOf = (block: Api["Block"], role: string) =>
+  ["call", "result", "reasoning"].includes(block.kind) ? block.kind : role;

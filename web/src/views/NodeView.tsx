@@ -11,6 +11,7 @@ import { Inspector } from "../inspector/Inspector";
 import { HitBar } from "../search/HitBar";
 import { useHits, useSought } from "../search/hooks";
 import { SoughtText } from "../search/sought";
+import { hasServer } from "../shared/data";
 import { useWhyAddress } from "../why/address";
 import { useReport } from "../why/hooks";
 import { BlamedText, quotesOf } from "../why/marking";
@@ -53,9 +54,11 @@ export function NodeView({ nodeRef }: { nodeRef: string }) {
     <div className="page">
       <title>{`${tree.data?.title || selected} · ForkMind`}</title>
       <header className="bar">
-        <Link href="/" className="crumb">
-          Conversations
-        </Link>
+        {hasServer && (
+          <Link href="/" className="crumb">
+            Conversations
+          </Link>
+        )}
         <h1 className="grow">{tree.data?.title || tree.data?.id}</h1>
         {tree.data && (
           <span className="muted">

@@ -2,6 +2,7 @@ import { Pin } from "lucide-react";
 import { Link } from "wouter";
 import { useRun, useSteps } from "../api/hooks";
 import type { Api } from "../api/types";
+import { ServerLink } from "../components/ServerLink";
 import { CopyButton, Empty, More, Pending } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
 import { useParam } from "../components/useParam";
@@ -14,11 +15,12 @@ import { Files } from "../runs/Files";
 import { useOtherCalls, useRunDetails } from "../runs/hooks";
 import { RunInput } from "../runs/RunInput";
 import { Timeline } from "../runs/Timeline";
+import { hasServer } from "../shared/data";
 import { RunStatus } from "./Runs";
 
 const BranchedFrom = ({ source }: { source: string }) => (
   <span className="muted line">
-    Branched from <Link href={runUrl(source)}>{useRun(source).data?.name ?? source}</Link>
+    Branched from <ServerLink href={runUrl(source)}>{useRun(source).data?.name ?? source}</ServerLink>
   </span>
 );
 
@@ -28,6 +30,25 @@ function describeWorkspace({ root, commit, branch, commitAtEnd }: Api["RunFiles"
   if (!commit) return root;
   const moved = commitAtEnd && commitAtEnd !== commit ? ` → ${commitAtEnd.slice(0, COMMIT_DIGITS)}` : "";
   return `${branch ?? "commit"} ${commit.slice(0, COMMIT_DIGITS)}${moved} · ${root}`;
+}
+
+function RunActions({ run, onAction }: { run: Api["Run"]; onAction: (action: string) => void }) {
+  return (
+    <>
+      {run.command.length > 0 && <CopyButton label="Copy rerun command" text={() => `forkmind rerun ${run.id}`} />}
+      {run.totals.attempts > 0 && (
+        <button type="button" title="Pin each conversation as a test" onClick={() => onAction("pin")}>
+          <Pin /> Pin
+        </button>
+      )}
+      <Link
+        className="button"
+        href={run.rerunOf ? compareUrl(`run:${run.rerunOf}`, `run:${run.id}`) : compareUrl(`run:${run.id}`, "")}
+      >
+        {run.rerunOf ? "Compare with the original" : "Compare"}
+      </Link>
+    </>
+  );
 }
 
 type TabsProps = { details: Api["RunDetails"] | undefined; tab: string; onTab: (tab: string) => void };
@@ -67,9 +88,11 @@ export function RunView({ run: ref }: { run: string }) {
     <div className="page">
       <title>{`${run.name ?? run.id} · ForkMind`}</title>
       <header className="bar run-bar">
-        <Link href="/runs" className="crumb">
-          Runs
-        </Link>
+        {hasServer && (
+          <Link href="/runs" className="crumb">
+            Runs
+          </Link>
+        )}
         <h1>{run.name ?? run.id}</h1>
         <RunStatus run={run} />
         <span className="muted grow">
@@ -79,18 +102,7 @@ export function RunView({ run: ref }: { run: string }) {
           {isCostKnown(run.totals) && ` · ${totalCost(run.totals)}`}
         </span>
         {run.branchOf && <BranchedFrom source={run.branchOf} />}
-        {run.command.length > 0 && <CopyButton label="Copy rerun command" text={() => `forkmind rerun ${run.id}`} />}
-        {run.totals.attempts > 0 && (
-          <button type="button" title="Pin each conversation as a test" onClick={() => setAction("pin")}>
-            <Pin /> Pin
-          </button>
-        )}
-        <Link
-          className="button"
-          href={run.rerunOf ? compareUrl(`run:${run.rerunOf}`, `run:${run.id}`) : compareUrl(`run:${run.id}`, "")}
-        >
-          {run.rerunOf ? "Compare with the original" : "Compare"}
-        </Link>
+        {hasServer && <RunActions run={run} onAction={setAction} />}
       </header>
       <RunTabs details={details} tab={tab} onTab={setTab} />
       <div className="scroll" key={tab}>
@@ -131,7 +143,7 @@ export function RunView({ run: ref }: { run: string }) {
           </>
         )}
       </div>
-      {action === "pin" && <PinRunDialog run={run} onClose={() => setAction("")} />}
+      {hasServer && action === "pin" && <PinRunDialog run={run} onClose={() => setAction("")} />}
     </div>
   );
 }

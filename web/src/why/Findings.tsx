@@ -1,9 +1,11 @@
 /** A blame's report. */
+
 import { Link } from "wouter";
 import { refOf } from "../api/refs";
 import type { Api } from "../api/types";
 import { Notes } from "../components/States";
 import { count, isCostKnown, number, totalCost } from "../format";
+import { hasServer } from "../shared/data";
 import { ASK, whyUrl } from "./address";
 import { Chain } from "./Chain";
 import { askAgain } from "./form";
@@ -89,11 +91,13 @@ export function Findings({ report }: { report: Report }) {
       <footer>
         <div className="row">
           <span className="grow muted small">{spending(report)}</span>
-          <Link href={whyUrl(refOf(report), ASK)} onClick={() => askAgain(refOf(report), report.options)}>
-            {report.verdict === "inconclusive" ? "Go on" : "Ask again"}
-          </Link>
+          {hasServer && (
+            <Link href={whyUrl(refOf(report), ASK)} onClick={() => askAgain(refOf(report), report.options)}>
+              {report.verdict === "inconclusive" ? "Go on" : "Ask again"}
+            </Link>
+          )}
         </div>
-        <PinReport report={report} />
+        {hasServer && <PinReport report={report} />}
       </footer>
     </div>
   );

@@ -1,5 +1,7 @@
 /** What the address says of the Why panel. `why` is "ask", a job's id or a report's id, and `quote` picks a quotation. */
+
 import { useSearchParams } from "wouter";
+import { currentAddress } from "../api/address";
 import { type AttemptRef, refOf, stepUrl } from "../api/refs";
 import { quotesOf } from "./marking";
 import type { Quote, Report } from "./types";
@@ -11,7 +13,7 @@ export function useWhyAddress() {
   const why = params.get("why") ?? "";
   const isJob = why.startsWith("job-");
   function show(shown: string) {
-    const next = new URLSearchParams(window.location.search);
+    const next = new URLSearchParams(currentAddress().search);
     next.delete("quote");
     if (shown) next.set("why", shown);
     else next.delete("why");

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from forkmind.errors import NotFoundError, TooLargeError
 from forkmind.history.clock import to_iso
 from forkmind.history.models import Model, Page
-from forkmind.history.other_calls import OtherCallKind, OtherCallMeta
+from forkmind.history.other_calls import OtherCallKind, OtherCallMeta, RecordedOtherCall
 from forkmind.history.paging import DEFAULT_LIMIT, page_of
 from forkmind.history.read.excerpts import Excerpt, excerpt_of
 from forkmind.history.read.other_calls import other_calls_in, other_calls_of
@@ -74,7 +74,16 @@ def get_other_call(database: Database, run: str, number: int, *, full: bool = Fa
     calls = other_calls_of(database, run_id)
     if not 1 <= number <= len(calls):
         raise NotFoundError("call", f"Run {run_id} has no other call {number}. {_numbers_to_use(calls)}")
-    call = calls[number - 1]
+    return _with_bodies(calls[number - 1], number, full=full)
+
+
+def all_other_call_details(database: Database, run_id: str) -> list[OtherCallDetails]:
+    """A run's other calls, oldest first, with long bodies cut."""
+    calls = other_calls_of(database, run_id)
+    return [_with_bodies(call, number, full=False) for number, call in enumerate(calls, 1)]
+
+
+def _with_bodies(call: RecordedOtherCall, number: int, *, full: bool) -> OtherCallDetails:
     response = call.response()
     with suppress(TooLargeError):  # It is then shown as it was received.
         response = decode_if_possible(response, call.meta.response_headers.get("content-encoding", ""))

@@ -30,7 +30,7 @@ def surroundings_of(database: Database, ref: str) -> Surroundings:
     with database.read() as connection:
         located = resolve(connection, ref)
         path = [step.attempt for step in path_to(connection, located)]
-        source = _source_of(connection, located)
+        source = source_of(connection, located)
         return Surroundings(
             path=summaries(connection, path),
             rest_of_run=summaries(connection, _rest_of_run(connection, path)),
@@ -48,7 +48,7 @@ def _rest_of_run(connection: Connection, path: list[AttemptRow]) -> list[Listed]
     return [attempt for attempt in in_run if attempt.node_seq not in on_path]
 
 
-def _source_of(connection: Connection, located: Located) -> AttemptRow | None:
+def source_of(connection: Connection, located: Located) -> AttemptRow | None:
     """The attempt that this one was made from.
 
     Where only the node is recorded, it is that node's best earlier attempt that continued the same reply.
