@@ -30,8 +30,9 @@ function PastRuns({ suite, isRunning }: { suite: string; isRunning: boolean }) {
   const results = past.data;
   if (!results) return <Pending query={past} />;
   const run = chosenRun || results.at(-1)?.run;
+  if (!run && isRunning) return <Empty title="The table appears when the run is over" />;
   if (!run)
-    return isRunning ? null : (
+    return (
       <Empty title="This suite has no results yet">
         <p>
           Add the models, prompts, replacements or hints to compare, and press Run. A run of <code>forkmind test</code>{" "}
