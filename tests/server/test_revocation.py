@@ -32,7 +32,7 @@ def test_revoking_ends_requests_cookies_and_streams_on_two_servers(box, upstream
             for request in (
                 ("GET", "/api/stream", None, as_user(token)),
                 ("GET", "/api/ui/pulse", None, cookie),
-                ("POST", f"/t/{token}{CHAT}", {"model": "m", "messages": [user("hi")], "stream": True}),
+                ("POST", f"/t/{token}{CHAT}", {"model": "m", "messages": [user(server.url)], "stream": True}),
             ):
                 streams.append(connections.enter_context(closing(server.send(*request))).getresponse())
         assert {stream.status for stream in streams} == {200}
