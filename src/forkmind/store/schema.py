@@ -195,6 +195,25 @@ blame_reports = Table(
     Column("record", LargeBinary, nullable=False),  # Packed.
 )
 
+# What rm, prune and a purge took, so that a push or a pull does not bring it back. It holds no text.
+removals = Table(
+    "removals",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("removed_us", BigInteger, nullable=False),
+)
+
+# What has arrived of a push or a pull that is not complete yet. Any server of the database can go on with it.
+staged_parts = Table(
+    "staged_parts",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("digest", LargeBinary, primary_key=True),
+    Column("staged_us", BigInteger, nullable=False),
+    Column("data", LargeBinary, nullable=False),  # Packed.
+)
+
 # The newest token of each named user. No export holds these.
 tokens = Table(
     "tokens",

@@ -1,6 +1,6 @@
 """What a run holds beside its steps: its other calls, piped input, workspace snapshots and blame reports.
 
-Also named tokens, and the authors of calls and runs.
+Also what a push or a pull needs, named tokens, and the authors of calls and runs.
 """
 
 from alembic import op
@@ -49,6 +49,19 @@ def upgrade() -> None:
         Column("created_us", BigInteger, nullable=False),
         Column("sources", Text, nullable=False),
         Column("record", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "removals",
+        Column("kind", Text, primary_key=True),
+        Column("id", Text, primary_key=True),
+        Column("removed_us", BigInteger, nullable=False),
+    )
+    op.create_table(
+        "staged_parts",
+        Column("run_id", Text, primary_key=True),
+        Column("digest", LargeBinary, primary_key=True),
+        Column("staged_us", BigInteger, nullable=False),
+        Column("data", LargeBinary, nullable=False),
     )
     op.create_table(
         "tokens",
