@@ -102,7 +102,8 @@ class Prober:
             meta, outcome = read_attempt(node, row)
             went_there = (meta.upstream, meta.path) == (probe.call.provider.upstream, probe.call.path)
             is_sample = meta.probe and not meta.served_from  # A bisect's reruns are served copies of one answer.
-            if is_sample and went_there and outcome.state == "complete":
+            is_trusted = probe.call.labels.received or not meta.received
+            if is_sample and is_trusted and went_there and outcome.state == "complete":
                 turns.append(turn_of(outcome))
         return turns
 

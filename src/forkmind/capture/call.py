@@ -48,6 +48,7 @@ class Labels:
     drifted: bool = False
     dictated: bool = False
     unsent: bool = False
+    received: bool = False
     offloaded: Offloaded | None = None
 
 

@@ -186,6 +186,7 @@ class Run(Model, frozen=True):
     totals: Totals
     branch_of: str | None = None
     imported_from: str | None = None
+    received: bool = False
 
 
 class ModelTotals(Model, frozen=True):

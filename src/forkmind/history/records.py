@@ -105,6 +105,8 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     unsent: bool = False  # ForkMind refused the call, and no provider saw it.
     offloaded: Offloaded | None = None
     reconstructed: Reconstructed | None = None
+    received: bool = False  # Someone else chose its upstream, which so gets no key from the environment.
+    aside: bool = False  # It came from someone else to a node that was here already, and does not stand for that node.
     notes: list[str] = []
     extra: dict[str, Any] = {}  # Fields of an imported file that have no place above.
 
@@ -154,6 +156,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     http: HttpInfo | None = None
     offload: OffloadOptions | None = None
     imported_from: str | None = None  # The kind of source that its calls were reconstructed from.
+    received: bool = False  # It is someone else's, or a rerun of such a run.
     ignore: list[str] = []  # This and the next are the masks that came with a shared run, for its reruns.
     ignore_fields: list[str] = []
     redacted: bool = False  # It was shared with its secrets masked, so a rerun masks them in each request too.

@@ -52,6 +52,12 @@ def key_for(provider: Provider, keys: Keys, settings: Settings, *, named_by_edit
     return None
 
 
+def given_key(keys: Keys) -> str | None:
+    """The key that the user gave for this very call, if any. Nothing is taken from the environment."""
+    key = keys.explicit or keys.from_header
+    return _check_key(key) if key else None
+
+
 def _is_users_azure(provider: Provider, settings: Settings) -> bool:
     """Whether this is the endpoint that the environment gives Azure's SDK. Anyone can own another one at Azure."""
     try:

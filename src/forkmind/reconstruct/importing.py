@@ -1,5 +1,6 @@
 """Imports a file, a folder or a stream: an export as it is, and every other source as reconstructed runs."""
 
+import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from io import BufferedReader
@@ -8,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from forkmind.errors import InputError
+from forkmind.history.files.container import is_packed
 from forkmind.history.files.importing import import_path, import_stream
+from forkmind.history.files.packed_export import has_packed_name
 from forkmind.history.models import Model, Transfer
 from forkmind.reconstruct.plain import field_with_messages, plain_source
 from forkmind.reconstruct.recognising import first_values, first_values_of_pipe, source_of
@@ -51,14 +54,16 @@ def import_history(
     kind: str | None = None,
     field: str | None = None,
     cwd: Path,
+    trust: bool = False,
     on_progress: Callable[[ImportProgress], None] = lambda progress: None,
 ) -> Transfer:
     """Import what `origin` holds. Without one, the source `kind` finds the files of the project in `cwd`.
 
     Without `kind`, the content tells. `field` is the path to the messages in each record of plain conversations.
+    A packed file counts as someone else's, unless the user says with `trust` that it is their own.
     """
     source = _named_source(kind, field)
-    importer = _SourceImporter(settings, database, on_progress)
+    importer = _SourceImporter(settings, database, on_progress, trust=trust)
     if origin is None:
         if source is None or source.find is None:
             raise InputError("There is nothing to import. Name a folder or a file, or pipe one in.")
@@ -73,7 +78,22 @@ def import_history(
     if origin.is_fifo():
         with origin.open("rb") as stream:
             return importer.read_pipe(source, stream, str(origin))
+    if not trust:
+        _refuse_false_name(origin)
     return importer.read_file(source, origin)
+
+
+def _refuse_false_name(path: Path) -> None:
+    """Plain JSON is taken on trust, so it must not pass for a shared file."""
+    if not has_packed_name(path) or not os.access(path, os.R_OK):
+        return
+    with path.open("rb") as stream:
+        if stream.peek(1) and not is_packed(stream):
+            raise InputError(
+                f"Nothing was imported from {path}, which is named like a packed file and is none. "
+                "Ask for it again, or say that you trust it.",
+                options=("trust",),
+            )
 
 
 def _named_source(kind: str | None, field: str | None) -> SourceKind | None:
@@ -104,7 +124,10 @@ def _files_below(folder: Path) -> list[Path]:
 class _SourceImporter:
     """Does one import, and keeps its account. Where a method is given no source, the content tells."""
 
-    def __init__(self, settings: Settings, database: Database, on_progress: Callable[[ImportProgress], None]) -> None:
+    def __init__(
+        self, settings: Settings, database: Database, on_progress: Callable[[ImportProgress], None], *, trust: bool
+    ) -> None:
+        self._trust = trust
         self._settings = settings
         self._database = database
         self._on_progress = on_progress
@@ -117,7 +140,7 @@ class _SourceImporter:
         source = source or source_of(values)
         if source is None:
             _refuse_wrapped_messages(values, str(path))
-            return import_path(self._database, path)
+            return import_path(self._database, path, trust=self._trust)
         self._read(source, SourceFile(path, self._reading))
         return self._report(source, str(path), values)
 
@@ -126,7 +149,7 @@ class _SourceImporter:
         source = source or source_of(values)
         if source is None:
             _refuse_wrapped_messages(values, name)
-            return import_stream(self._database, stream, name)
+            return import_stream(self._database, stream, name, trust=self._trust)
         self._read(source, SourceFile(stream, self._reading, name=name))
         return self._report(source, name, values)
 

@@ -4,7 +4,6 @@ Version 2 adds `values`, `alsoKept` and `dropped`. A file that needs none of the
 """
 
 import dataclasses
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -28,13 +27,12 @@ from forkmind.regression.request_pool import RequestPool
 from forkmind.regression.results import Kind
 from forkmind.regression.skimming import with_texts_outside_request
 from forkmind.regression.toolchecks import require_names
-from forkmind.wire.dialects import dialect_at, dialect_named, guess_dialect
+from forkmind.wire.dialects import dialect_named, guess_dialect, is_model_path
 from forkmind.wire.jsontext import Json, as_count, dumps, indent
 from forkmind.wire.neutral import ToolCall
 
 FORMAT_VERSION = 2
 _LATER_ASSERTIONS = ("never", "sampling", "limits", "code", "results")
-_PLAIN_PATH = re.compile(r"(/[\w%:@+=~-][\w%:@+=~.-]*)+/?", re.ASCII)
 
 
 class _FileCall(Strict, frozen=True):
@@ -211,7 +209,7 @@ def _checked_target(target: Target, request: Json, where: str) -> Target:
     dialect = dialect_named(dialect_name)
     if not dialect.history(request):
         raise InputError(f"`{where}` has no `{dialect.history_field}`")
-    if target.path and not _is_model_path(target.path):  # The path is joined to a host that may be trusted with a key.
+    if target.path and not is_model_path(target.path):  # The path is joined to a host that may be trusted with a key.
         usual_path = dialect.paths.make(dialect.head(target.path, request))
         raise InputError(f"`path` is not that of a model call, such as {usual_path}")
     if not all(value.isascii() and value.isprintable() for value in target.headers.values()):
@@ -219,10 +217,6 @@ def _checked_target(target: Target, request: Json, where: str) -> Target:
     if target.upstream and target.upstream != MOCK_URL:
         check_base_url(target.upstream, "`upstream`")
     return replace(target, dialect=dialect_name)
-
-
-def _is_model_path(path: str) -> bool:
-    return bool(_PLAIN_PATH.fullmatch(path) and dialect_at(path))
 
 
 def _answer(answer: _FileAnswer) -> BaselineAnswer:

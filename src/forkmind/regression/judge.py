@@ -42,6 +42,8 @@ def judge_destination(
     tested = destination_for(settings, dispatcher.keys, meta, dialect, tested_edit)
 
     edit = _judge_edit(judge, options)
+    if meta.received and not (edit.provider or edit.upstream):  # It must go where the user said, to get a key.
+        edit = Edit(model=judge.model, provider=options.edit.provider)
     keys = dispatcher.keys
     if judge.upstream and not options.judge_upstream:  # The test's file chose the host, and the user did not.
         keys = dataclasses.replace(keys, names_upstream=False)

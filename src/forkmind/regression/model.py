@@ -28,6 +28,7 @@ class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
     path: str = ""
     query: str = ""
     headers: dict[str, str] = {}
+    received: bool = False  # Someone else chose the upstream, so it gets no key from the environment.
 
     @staticmethod
     def of(meta: AttemptMeta, dialect: Dialect) -> "Target":
@@ -40,6 +41,7 @@ class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
             path="" if meta.path == dialect.paths.make(Head()) else meta.path,
             query=meta.query,
             headers=meta.headers,
+            received=meta.received,
         )
 
     def applied_to(self, meta: AttemptMeta) -> AttemptMeta:
@@ -49,6 +51,7 @@ class Target(Strict, frozen=True, kw_only=True, omit_defaults=True):
             provider=self.provider or "",
             upstream=without_secrets(self.upstream) if self.upstream else "",
             route=self.route,
+            received=self.received,
             path=self.path,
             query=storable_query(self.query),
             headers=storable_request_headers([(name.lower(), value) for name, value in self.headers.items()]),

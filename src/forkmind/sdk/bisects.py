@@ -15,6 +15,8 @@ class BisectKeywords(TypedDict, total=False):
     judge_model: str | None
     workspace: str | os.PathLike[str] | None
     restore_all: bool
+    provider: str | None
+    upstream: str | None
     ignore: Sequence[str]
     ignore_fields: Sequence[str]
     max_reruns: int

@@ -54,6 +54,7 @@ from forkmind.timetravel.edit.dispatch import run_blocking
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.edit.prepare import editable_request
 from forkmind.timetravel.filediff.files import ChangedFiles, FileSelection, Patches, changed_files
+from forkmind.timetravel.rerun.confirmation import confirm_command
 from forkmind.timetravel.rerun.rerun import rerun
 from forkmind.timetravel.rerun.result import Rerun
 from forkmind.timetravel.rerun.side_by_side import DEFAULT_JOBS, RerunTable, rerun_side_by_side
@@ -303,6 +304,10 @@ class Project:
         """Compare two nodes, two attempts or two runs."""
         return compare(self._database, a, b)
 
+    def confirm_command(self, run: str) -> None:
+        """Allow the recorded command of someone else's run to be executed. Read it first: it has your rights."""
+        confirm_command(self._settings, self._database, run)
+
     def rerun(
         self,
         run: str,
@@ -441,14 +446,22 @@ class Project:
         return exporting.export_path(self._database, Path(target), None, redactor)
 
     def import_from(
-        self, source: str | os.PathLike[str] | None = None, *, kind: str | None = None, field: str | None = None
+        self,
+        source: str | os.PathLike[str] | None = None,
+        *,
+        kind: str | None = None,
+        field: str | None = None,
+        trust: bool = False,
     ) -> Transfer:
         """Add an export, a store of npm ForkMind, or history that was never proxied.
 
         Without `kind`, the content tells what it is. `field` is where each record has its list of messages.
+        A packed file counts as someone else's, unless you `trust` it.
         """
         origin = None if source is None else Path(source)
-        return import_history(self._settings, self._database, origin, kind=kind, field=field, cwd=Path.cwd())
+        return import_history(
+            self._settings, self._database, origin, kind=kind, field=field, cwd=Path.cwd(), trust=trust
+        )
 
 
 def open(path: str | os.PathLike[str] | None = None) -> Project:

@@ -89,7 +89,7 @@ class Standing(IntEnum):
     TEST_ANSWERED = 3
     TEST_FAILED = 2
     DICTATED = 1  # The user wrote its answer.
-    REFUSED = 0  # ForkMind did not send it.
+    REFUSED = 0  # ForkMind did not send it, or someone else's file added it to a node that was here.
     PROBE = -1  # Blame sent it, as an experiment.
 
 
@@ -243,6 +243,7 @@ def _standing_sql(connection: Connection, table: str) -> str:
     return f"""CASE
         WHEN {has_label(connection, table, "probe")} THEN {Standing.PROBE}
         WHEN {has_label(connection, table, "unsent")} THEN {Standing.REFUSED}
+        WHEN {has_label(connection, table, "aside")} THEN {Standing.REFUSED}
         WHEN {has_label(connection, table, "dictated")} THEN {Standing.DICTATED}
         WHEN {is_complete} AND {has_label(connection, table, "servedFrom")} THEN {Standing.SERVED}
         WHEN {is_complete} AND {has_label(connection, table, "reconstructed")} THEN {Standing.SERVED}

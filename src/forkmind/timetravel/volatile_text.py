@@ -10,6 +10,7 @@ from datetime import date
 
 from forkmind.errors import InputError
 from forkmind.history.clock import to_datetime
+from forkmind.masking.received import ReceivedMasks
 
 MASK = "‹masked›"
 DATE_LABEL = r"[Tt]oday's date(?: is:?|:) "
@@ -26,8 +27,10 @@ class TextMasker:
         folders: Sequence[str],
         start_times_us: Sequence[int],
         rewrite: Callable[[str], str],
+        received: Sequence[str] = (),
     ) -> None:
         self._rewrite = rewrite
+        self._received = ReceivedMasks(received)
         self._user_patterns = [_compile(pattern) for pattern in patterns]
         self._folders = _pattern_for_folders(folders)
         self._days = _pattern_for_days(start_times_us)
@@ -40,7 +43,7 @@ class TextMasker:
 
     def mask(self, text: str, is_system: bool) -> str:
         """The text as it is compared. `is_system` says that it is part of a system prompt."""
-        text = self._rewrite(text)
+        text = self._received.apply(self._rewrite(text), MASK)
         for pattern in self._user_patterns:
             text = pattern.sub(_mask_unless_empty, text)
         if self._folders:

@@ -1,5 +1,6 @@
 """The dialects that ForkMind speaks. A new one is a package beside this file and a line in it."""
 
+import re
 from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING, Literal
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     DialectName = str
 else:  # For files: decoding refuses any other name.
     DialectName = Literal[*DIALECTS]
+_PLAIN_PATH = re.compile(r"(/[\w%:@+=~-][\w%:@+=~.-]*)+/?", re.ASCII)
 
 
 def dialect_named(name: str) -> Dialect:
@@ -66,3 +68,8 @@ def guess_dialect(request: Json, response: Json, provider: str) -> Dialect:
     if response.get("type") == "message" or provider == "anthropic":
         return MESSAGES
     return CHAT
+
+
+def is_model_path(path: str) -> bool:
+    """Whether a path from a file is that of a model's turn, with no `..` or `?` that would take it elsewhere."""
+    return bool(_PLAIN_PATH.fullmatch(path) and dialect_at(path))

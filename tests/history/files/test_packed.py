@@ -66,16 +66,16 @@ def test_a_packed_export_reads_back_without_loss(full, other, tmp_path):
     written = full.export_to(path)
     copy = other.open()
     assert path.is_file()
-    assert copy.import_from(path) == written
+    assert copy.import_from(path, trust=True) == written
     assert written.nodes == full.stats().nodes
     assert contents(copy) == contents(full)
     assert copy.verify().ok
-    assert copy.import_from(path) == forkmind.Transfer(nodes=0, attempts=0, runs=0, skipped=[])
+    assert copy.import_from(path, trust=True) == forkmind.Transfer(nodes=0, attempts=0, runs=0, skipped=[])
 
 
 def test_a_packed_file_is_known_by_its_content(box, pack, other, tmp_path):
     (tmp_path / "misnamed.jsonl").write_bytes(pack)
-    other.cli("import", tmp_path / "misnamed.jsonl")
+    other.cli("import", "--trust", tmp_path / "misnamed.jsonl")
     assert other.cli("show", "HEAD", "--json").out == box.cli("show", "HEAD", "--json").out
 
 
@@ -203,7 +203,7 @@ def test_a_folder_with_the_suffix_stays_a_folder(box, pack, tmp_path):
 def test_what_is_whole_is_saved_from_a_damaged_store(box, pack, other, damage):
     with closing(sqlite3.connect(box.store / "history.db")) as raw, raw:
         raw.execute(damage)
-    other.cli("import", stdin=export_of(box, code=1))
+    other.cli("import", "--trust", stdin=export_of(box, code=1))
     assert other.open().stats().nodes == 2
 
 
@@ -216,7 +216,7 @@ def test_a_store_with_a_zeroed_page_is_still_exported(box, pack, other):
     with path.open("r+b") as file:
         file.seek((page - 1) * page_size)
         file.write(bytes(page_size))
-    other.cli("import", stdin=export_of(box, code=1))
+    other.cli("import", "--trust", stdin=export_of(box, code=1))
     assert other.open().stats().nodes == 3
 
 
@@ -246,7 +246,7 @@ def test_a_redacted_pack_holds_what_redacted_jsonl_does(box, other, tmp_path):
         project.export_to(tmp_path / name, redact_patterns=["ACME-[0-9]+"])
     unpacked = b"".join(data for _, data in records_in((tmp_path / "all.forkmind").read_bytes()))
     assert [secret for secret in (KEY, "ACME-42", "plain-words-only") if secret.encode() in unpacked] == []
-    other.cli("import", tmp_path / "all.forkmind")
+    other.cli("import", "--trust", tmp_path / "all.forkmind")
     lines = [json.loads(line) for line in (tmp_path / "all.jsonl").read_text().splitlines()]
     assert [json.loads(line) for line in other.cli("export").out.splitlines()] == lines
 
@@ -273,7 +273,7 @@ def test_a_store_that_was_worked_in_moves_whole(box, upstream, other, request, e
     project.checkpoints.create("one", {"title": "t"})
     if engine == "postgres":
         other.env["FORKMIND_DATABASE_URL"] = request.getfixturevalue("postgres").emptied_database()
-    other.cli("import", stdin=export_of(box))
+    other.cli("import", "--trust", stdin=export_of(box))
     assert other.cli("export").out == box.cli("export").out
     for node in project.nodes():
         assert other.cli("show", node.id, "--json").out == box.cli("show", node.id, "--json").out
@@ -288,11 +288,11 @@ def test_the_request_before_an_edit_is_kept(box, other):
     attempt["sending"]["id"] = "edited"
     attempt["originalRequest"] = {"text": '{"messages":["as it came"]}'}
     box.cli("import", stdin=json.dumps(node).encode())
-    other.cli("import", stdin=export_of(box))
+    other.cli("import", "--trust", stdin=export_of(box))
     assert "as it came" in other.cli("export").out
 
 
 def test_a_saved_file_of_version_1_opens(box, other):
     box.cli("import", ROOT / "tests/cases/stores/2/export.jsonl")
-    other.cli("import", ROOT / "tests/cases/packed/1.forkmind")
+    other.cli("import", "--trust", ROOT / "tests/cases/packed/1.forkmind")
     assert other.cli("export").out == box.cli("export").out

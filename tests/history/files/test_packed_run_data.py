@@ -52,16 +52,16 @@ def test_run_data_goes_into_another_store_and_back_once(whole, other, tmp_path):
     written = whole.open().export_to(path)
     assert (written.other_calls, written.inputs, written.workspaces) == (3, 2, 2)
     assert records_in(path).count(("content", SHARED)) == 1
-    assert other.open().import_from(path) == written
+    assert other.open().import_from(path, trust=True) == written
     before = run_data_of(whole, "one")
     assert run_data_of(other, "one") == before
 
     project = whole.open()
     project.prune(older_than="0s")
     other.open().export_to(path)
-    assert project.import_from(path) == written
+    assert project.import_from(path, trust=True) == written
     assert run_data_of(whole, "one") == before
-    assert project.import_from(path) == forkmind.Transfer(nodes=0, attempts=0, runs=0, skipped=[])
+    assert project.import_from(path, trust=True) == forkmind.Transfer(nodes=0, attempts=0, runs=0, skipped=[])
     assert project.verify().ok
 
 
@@ -70,7 +70,7 @@ def test_one_runs_export_holds_nothing_of_another(whole, other):
     assert "1 run, with 1 other call, the input of 1 run and the files of 1 run." in done.out
     unpacked = b"".join(data for _, data in records_in(whole.dir / "one.forkmind"))
     assert [text for text in (*texts_of("two"), b"without-run") if text in unpacked] == []
-    other.cli("import", whole.dir / "one.forkmind")
+    other.cli("import", "--trust", whole.dir / "one.forkmind")
     assert run_data_of(other, "one") == run_data_of(whole, "one")
 
 

@@ -72,6 +72,7 @@ def _quoted(answer: BisectAnswer) -> str:
 
 def _within_budget(plan: BisectPlan, bisection: Bisection, options: BlameOptions) -> BlameOptions:
     limits = plan.options
+    options = replace(options, provider=limits.provider, upstream=limits.upstream)
     if limits.max_calls is not None:
         options = replace(options, max_calls=min(DEFAULT_MAX_CALLS, max(0, limits.max_calls - bisection.calls)))
     if limits.max_cost is not None:

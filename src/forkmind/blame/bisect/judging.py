@@ -44,7 +44,7 @@ def judge_rerun(plan: BisectPlan, rerun: Rerun, control: RerunControl) -> Check:
 
     async def ask(dispatcher: Dispatcher) -> str:
         dialect = meta.dialect(dialect_named(node.dialect))
-        edit = Edit(model=plan.options.judge_model)
+        edit = Edit(model=plan.options.judge_model, provider=plan.options.provider, upstream=plan.options.upstream)
         destination = destination_for(plan.settings, dispatcher.keys, meta, dialect, edit, head=Head(model=model))
         request = destination.dialect.translator.request(messages, Options(model=model), [])
         body = dumps(ModelRules(destination.dialect, destination.provider, model).fit_new(request))

@@ -26,6 +26,8 @@ class BisectOptions(Strict, frozen=True, kw_only=True):
     judge_model: NonEmpty | None = None
     workspace: NonEmpty | None = None
     restore_all: bool = False
+    provider: NonEmpty | None = None
+    upstream: NonEmpty | None = None
     ignore: list[str] = []
     ignore_fields: list[str] = []
     max_reruns: Annotated[int, Meta(ge=1, le=1000)] = DEFAULT_MAX_RERUNS

@@ -16,9 +16,11 @@ from forkmind.history.workspace.reading import read_workspace
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.store.rows import AttemptRow, NodeRow
+from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.matching import Masks
 from forkmind.timetravel.rerun.options import RerunOptions
 from forkmind.timetravel.rerun.plan import plan_rerun, refuse_imported
+from forkmind.timetravel.rerun.received_keys import NO_KEY_NOTE
 from forkmind.timetravel.rerun.result import attempt_that_paid
 from forkmind.timetravel.restore.sources import Restore, find_sources
 
@@ -60,7 +62,8 @@ def plan_bisect(
     rerun_options = RerunOptions(
         masks=Masks(text=options.ignore, fields=options.ignore_fields),
         allow_drift=True,
-        restore=_restore_for(options, has_snapshot=has_snapshot),
+        edit=Edit(provider=options.provider, upstream=options.upstream),
+        restore=_restore_for(options, recorded, has_snapshot=has_snapshot),
         in_copy=True,
         workspace=cwd / options.workspace if options.workspace else None,
         check=options.check,
@@ -79,7 +82,7 @@ def plan_bisect(
         is_new_command=False,
     )
     _check_shell_syntax(options.check)
-    notes = []
+    notes = [NO_KEY_NOTE] if recorded.received and not (key or options.provider or options.upstream) else []
     if not sources.restore:
         notes.append(
             f"Each rerun gets a copy of {sources.root} as it is now. "
@@ -143,11 +146,13 @@ def _check_run(recorded: RunRecord, steps: int, options: BisectOptions) -> None:
         )
 
 
-def _restore_for(options: BisectOptions, *, has_snapshot: bool) -> Restore | None:
+def _restore_for(options: BisectOptions, recorded: RunRecord, *, has_snapshot: bool) -> Restore | None:
     """Today's files without the run's changes, so that a check which was written since is there."""
     if options.restore_all:
         return "all"
-    return "changes" if has_snapshot and not options.workspace else None
+    if not has_snapshot or options.workspace:
+        return None
+    return "all" if recorded.received else "changes"  # Today's files of someone else's run are on their machine.
 
 
 def _check_shell_syntax(check: str | None) -> None:

@@ -110,6 +110,7 @@ def record_program(
     run.probe = is_probe
     if rerun_of:
         run.rerun_of = rerun_of.id
+        run.received = rerun_of.received
         run.ignore = rerun_of.ignore
         run.ignore_fields = rerun_of.ignore_fields
         run.redacted = rerun_of.redacted

@@ -227,6 +227,7 @@ def _meta_of(call: Call, request: Request, parent: Parent, run_id: str | None, s
         drifted=labels.drifted,
         dictated=labels.dictated,
         unsent=labels.unsent,
+        received=labels.received,
         offloaded=labels.offloaded,
         notes=call.notes,
     )

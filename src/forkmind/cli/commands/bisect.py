@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from forkmind.cli.budget_flags import ask_to_go_on
-from forkmind.cli.commands.rerun import terminate_as_interrupt
+from forkmind.cli.commands.rerun import ask_to_confirm_command, terminate_as_interrupt
 from forkmind.cli.options import AsJson, current_settings, open_store
 
 _GOOD = "What a good run is (default: it exits with 0)"
@@ -35,6 +35,10 @@ def bisect(
     ] = None,
     ignore_field: Annotated[
         list[str] | None, Option(metavar="PATH", help="A field that may differ.", rich_help_panel=_RERUNS)
+    ] = None,
+    provider: Annotated[str | None, Option(help="Send live calls to this provider.", rich_help_panel=_RERUNS)] = None,
+    upstream: Annotated[
+        str | None, Option(metavar="URL", help="Send live calls to this base URL.", rich_help_panel=_RERUNS)
     ] = None,
     key: Annotated[str | None, Option(help="The provider's key.", rich_help_panel=_RERUNS)] = None,
     jobs: Annotated[int, Option(metavar="N", help="How many reruns run at once.", rich_help_panel=_RERUNS)] = 1,
@@ -72,6 +76,8 @@ def bisect(
         judge_model=judge_model,
         workspace=workspace,
         restore_all=restore_all,
+        provider=provider,
+        upstream=upstream,
         ignore=ignore or [],
         ignore_fields=ignore_field or [],
         jobs=jobs,
@@ -83,6 +89,7 @@ def bisect(
     )
     settings = current_settings()
     with open_store(settings) as database:
+        ask_to_confirm_command(settings, database, run, yes=yes)
         plan = plan_bisect(settings, database, run, Path.cwd(), options, key=key)
         note_estimate(estimate_bisect(plan), options)
         if not yes:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from forkmind.cli import edit_flags
+from forkmind.cli.budget_flags import ask_to_go_on
 from forkmind.cli.edit_flags import EditFlags
 from forkmind.cli.options import current_settings, open_store
 from forkmind.cli.render import terminal
@@ -92,6 +93,7 @@ def rerun(
     max_cost: Annotated[
         float | None, Option(metavar="USD", help="Stop once live calls have cost this much.", rich_help_panel=_JUDGING)
     ] = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Confirm the recorded command of someone else's run.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON, and send the program's output to stderr.")] = False,
 ) -> None:
     """Run a program again against its recorded answers. Its tools are real: their side effects happen again."""
@@ -137,6 +139,8 @@ def rerun(
     only_branches = repeat is None and not (options.restore or keep_workspace or is_judged)
     settings = current_settings()
     with open_store(settings) as database:
+        if not command:
+            ask_to_confirm_command(settings, database, run, yes=yes)
         request = _RerunRequest(settings=settings, database=database, run=run, command=command or (), options=options)
         if only_branches and (workspace or len(edits) > 1):
             exit_code = _fan_out(request, edits, as_json)
@@ -163,6 +167,19 @@ class _RerunRequest:
     @property
     def arguments(self) -> tuple["Settings", "Database", str, Sequence[str], Path, "RerunOptions"]:
         return self.settings, self.database, self.run, self.command, Path.cwd(), self.options
+
+
+def ask_to_confirm_command(settings: "Settings", database: "Database", run: str, *, yes: bool) -> None:
+    """Show the recorded command of someone else's run before it first runs, and return once the user has agreed."""
+    from forkmind.timetravel.rerun.confirmation import confirm_command, unconfirmed_command
+
+    unconfirmed = unconfirmed_command(settings, database, run)
+    if unconfirmed is None:
+        return
+    terminal.note(unconfirmed.warning)
+    if not yes:
+        ask_to_go_on("Nothing was run")
+    confirm_command(settings, database, unconfirmed.run_id)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """`forkmind export` and `import`: move a history out of a store and into one, packed or as plain JSON."""
 
 import sys
+from collections.abc import Sequence
 from io import BufferedReader
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -21,7 +22,13 @@ _STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1")
 
 
 def _report(
-    verb: str, transfer: "Transfer", as_json: bool, *, to_stderr: bool = False, summary: str | None = None
+    verb: str,
+    transfer: "Transfer",
+    as_json: bool,
+    *,
+    to_stderr: bool = False,
+    summary: str | None = None,
+    advice: Sequence[str] = (),
 ) -> None:
     """Print what was moved, and exit with 1 if anything was skipped."""
     for problem in transfer.skipped:
@@ -37,6 +44,8 @@ def _report(
             counts += f", {count(transfer.spaces, 'space')}, {count(transfer.sessions, 'session')}"
         counts += f" and {count(transfer.runs, 'run')}"
         print(f"{verb} {counts}{with_run_data(transfer)}.", file=sys.stderr if to_stderr else sys.stdout)
+    for line in advice:
+        terminal.note(line)
     if transfer.skipped:
         raise Exit(1)
 
@@ -99,10 +108,14 @@ def import_(
         Option("--from", metavar="SOURCE", help="What it is, such as `claude-code`. Default: by its content."),
     ] = None,
     field: Annotated[str | None, Option(metavar="PATH", help="Where each record has its list of messages.")] = None,
+    trust: Annotated[
+        bool, Option("--trust", help="The packed file is your own: its commands need no confirming, and get your keys.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Add an export, or history that was never proxied, to this one. What is already here is left as it is."""
-    from forkmind.cli.render.importing import imported_in_words, progress_printer
+    from forkmind.cli.render.importing import imported_in_words, progress_printer, received_lines
+    from forkmind.history.files.receiving import ReceivedRuns
     from forkmind.reconstruct.importing import ImportedRuns, import_history
     from forkmind.reconstruct.sources import SOURCES
 
@@ -118,7 +131,15 @@ def import_(
     settings = current_settings()
     with open_store(settings) as database:
         transfer = import_history(
-            settings, database, origin, kind=kind, field=field, cwd=Path.cwd(), on_progress=progress_printer()
+            settings,
+            database,
+            origin,
+            kind=kind,
+            field=field,
+            cwd=Path.cwd(),
+            trust=trust,
+            on_progress=progress_printer(),
         )
     summary = imported_in_words(transfer) if isinstance(transfer, ImportedRuns) else None
-    _report("Imported", transfer, as_json, summary=summary)
+    advice = received_lines(transfer) if isinstance(transfer, ReceivedRuns) else []
+    _report("Imported", transfer, as_json, summary=summary, advice=advice)

@@ -66,6 +66,8 @@ def _header(details: RunDetails) -> Iterator[Text]:
     yield plain(f"run {run.id}", "bold yellow") + Text("  ") + inline(wording.joined(run.name, _ending(run)))
     if run.command:
         yield fact("command", shlex.join(run.command))
+    if run.received:
+        yield fact("origin", "someone else's, so it gets no key until you name a provider")
     if run.rerun_of:
         yield fact("rerun of", run.rerun_of)
     if run.branch_of:

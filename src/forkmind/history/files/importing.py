@@ -1,17 +1,20 @@
 """Importing an export into history. Importing twice adds nothing.
 
 Of plain JSON, what cannot be read is named and skipped. A packed file is checked whole before any of it is stored.
+It counts as someone else's unless the user trusts it, and `receiving.py` says what that means.
 """
 
 import codecs
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from io import BufferedReader
 from itertools import chain, count
 from pathlib import Path
 from typing import IO
+
+from msgspec.structs import asdict, replace
 
 from forkmind.errors import ForkMindError, InputError, TooLargeError
 from forkmind.files import read_text, text_stream
@@ -19,6 +22,7 @@ from forkmind.history.files.blame_file import BlameFile, add_blame
 from forkmind.history.files.container import is_packed
 from forkmind.history.files.nodefile import OWN_FIELD, TEAM_MIRROR_MARK, NodeFile, decode
 from forkmind.history.files.packfile import PackReader, PackRecord
+from forkmind.history.files.receiving import ReceivedRuns, Reception
 from forkmind.history.files.run_data_file import InputFile, WorkspaceFile, add_input, add_workspace
 from forkmind.history.files.spacefile import SessionFile, SpaceFile, add_session, add_space
 from forkmind.history.models import Transfer
@@ -41,13 +45,13 @@ _TO_USE_TEAM_MIRROR = "Set FORKMIND_DATABASE_URL, or `forkmind import` that fold
 _LAST_SCAN = "nodes_folder_mtime_ns"  # A fact: when nodes/ had last changed, as of its last complete import.
 
 
-def import_path(database: Database, source: Path) -> Transfer:
+def import_path(database: Database, source: Path, *, trust: bool = False) -> Transfer:
     """Import a packed or JSONL export, one node file, or a folder with node files in it or in its nodes/."""
     if source.is_dir():
         return _import_folder(database, source)
     try:
         with source.open("rb") as stream:
-            return import_stream(database, stream, str(source))
+            return import_stream(database, stream, str(source), trust=trust)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}. Check the path.") from error
 
@@ -69,16 +73,16 @@ def _import_folder(database: Database, folder: Path) -> Transfer:
     ]
     if not paths and not (folder / "manifest.json").exists():
         raise InputError(f"{folder} holds no node files. Give a folder written by `forkmind export` or npm ForkMind.")
-    importer = _Importer(database)
+    importer = _Importer(database.write)
     importer.add_files(paths)
     return importer.finish()
 
 
-def import_stream(database: Database, stream: BufferedReader, name: str) -> Transfer:
+def import_stream(database: Database, stream: BufferedReader, name: str, *, trust: bool = False) -> Transfer:
     """Import a packed file, JSONL or JSON documents. `name` is what messages call the stream."""
     if is_packed(stream):
-        return _import_packed(database, stream, name)
-    importer = _Importer(database)
+        return import_packed(database, stream, name, trust=trust)
+    importer = _Importer(database.write)
     try:
         for source, text in _records(_numbered_lines(stream, name), name):
             importer.add(source, text)
@@ -88,8 +92,41 @@ def import_stream(database: Database, stream: BufferedReader, name: str) -> Tran
     return importer.finish()
 
 
-def _import_packed(database: Database, stream: IO[bytes], name: str) -> Transfer:
-    importer = _Importer(database)
+def import_packed(database: Database, stream: IO[bytes], name: str, *, trust: bool = False) -> Transfer:
+    """Import a packed file as someone else's, or with `trust` just as it is."""
+    with checked_pack(stream, name) as pack:
+        unknown = [
+            f"{name}: its records of the kind {kind!r} ({number}); upgrade ForkMind to read them"
+            for kind, number in pack.unknown_kinds.items()
+        ]
+        if trust:
+            importer = _Importer(database.write)
+            for record, size in pack.records():
+                importer.add_record(record, size)
+            transfer = importer.finish()
+        else:
+            try:
+                with database.write() as connection:
+                    transfer = store_received(connection, pack.records())
+            except InputError as error:
+                raise InputError(f"Nothing was imported from {name}: {error}.") from error
+        return replace(transfer, skipped=[*transfer.skipped, *unknown])
+
+
+def store_received(connection: Connection, records: Iterable[tuple[PackRecord, int]]) -> ReceivedRuns:
+    """Store records, each given with its size, as someone else's. On InputError the caller must roll back."""
+    reception = Reception()
+    importer = _Importer(lambda: nullcontext(connection))
+    for record, size in records:
+        if admitted := reception.admit(connection, record):
+            importer.add_record(admitted, size)
+    transfer = replace(importer.finish(), notes=reception.notes())
+    return ReceivedRuns(**asdict(transfer), received=reception.runs(connection))
+
+
+@contextmanager
+def checked_pack(stream: IO[bytes], name: str) -> Iterator[PackReader]:
+    """Check a packed file whole. Its records can be read during the block."""
     with ExitStack() as temporary_files:
         try:
             if not stream.seekable():  # It is read more than once.
@@ -106,11 +143,7 @@ def _import_packed(database: Database, stream: IO[bytes], name: str) -> Transfer
                 f"Nothing was imported from {name}: it cannot be unpacked in the temporary folder ({error.strerror}). "
                 "Free some space there, or set TMPDIR."
             ) from error
-        for record, size in pack.records():
-            importer.add_record(record, size)
-        for kind, number in pack.unknown_kinds.items():
-            importer.skip(f"{name}: its records of the kind {kind!r} ({number}); upgrade ForkMind to read them")
-        return importer.finish()
+        yield pack
 
 
 def adopt_node_files(database: Database) -> list[str]:
@@ -128,7 +161,7 @@ def adopt_node_files(database: Database) -> list[str]:
         if get_fact(connection, _LAST_SCAN) == changed_at:
             return []
         stored_ids = graph.all_node_ids(connection)
-    importer = _Importer(database)
+    importer = _Importer(database.write)
     if not stored_ids:
         importer.add_files(_json_files(database.folder / "runs"))
     new_paths = [path for path in _json_files(folder) if path.stem not in stored_ids]
@@ -143,8 +176,9 @@ def adopt_node_files(database: Database) -> list[str]:
 class _Importer:
     """Decodes records and stores them in batches. It counts what was new, for the report."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, write: Callable[[], AbstractContextManager[Connection]]) -> None:
+        """`write` gives the transaction for one batch."""
+        self._write = write
         self._parser = RequestParser()
         self._batch: list[PackRecord] = []
         self._batch_bytes = 0
@@ -204,7 +238,7 @@ class _Importer:
     def _store_batch(self) -> None:
         if not self._batch:
             return
-        with self._database.write() as connection:
+        with self._write() as connection:
             self._store_runs(connection)
             self._store_run_data(connection)
             self._store_nodes(connection)

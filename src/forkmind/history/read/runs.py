@@ -80,6 +80,7 @@ def _with_totals(connection: Connection, records: Sequence[RunRecord]) -> list[R
             rerun_of=record.rerun_of,
             branch_of=record.branch_of,
             imported_from=record.imported_from,
+            received=record.received,
             totals=Totals(*sums.get(record.id, Sums())),
         )
         for record in records

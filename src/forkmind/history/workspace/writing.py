@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from forkmind.errors import NotFoundError, StoreError
+from forkmind.history.records import RunRecord, decode_record
 from forkmind.history.workspace.contents import read_listing
 from forkmind.history.workspace.records import (
     Delta,
@@ -25,7 +26,7 @@ from forkmind.history.workspace.records import (
     digest_of,
     encode_snapshot,
 )
-from forkmind.store import workspaces
+from forkmind.store import runs, workspaces
 from forkmind.store.database import Connection, Database
 from forkmind.store.packing import pack
 
@@ -53,13 +54,19 @@ def newest_listing(database: Database, root: Path) -> tuple[Tree, Stamps]:
     """The tree and the stamps that a recent run in this folder started with. They are empty if there is none."""
     try:
         with database.read() as connection:
-            for _, record in workspaces.newest_first_snapshots(connection, _RUNS_SEARCHED):
+            for run_id, record in workspaces.newest_first_snapshots(connection, _RUNS_SEARCHED):
                 start = decode_snapshot(record, Start)
-                if start.root == os.fsencode(root) and start.has_stamps:
+                if start.root == os.fsencode(root) and start.has_stamps and not _is_received(connection, run_id):
                     return read_listing(connection, start)
     except StoreError:
         pass  # A damaged run must not keep later ones from being recorded.
     return {}, {}
+
+
+def _is_received(connection: Connection, run_id: str) -> bool:
+    """Someone else's listing may name any folder, and says nothing of the files that are in it here."""
+    record = runs.run_with_id(connection, run_id)
+    return record is not None and decode_record(record, RunRecord).received
 
 
 def save_start(

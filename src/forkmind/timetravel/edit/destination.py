@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from forkmind.capture.call import Call, Placement
+from msgspec.structs import replace as replace_fields
+
+from forkmind.capture.call import Call, Labels, Placement
 from forkmind.errors import InputError
 from forkmind.history.records import AttemptMeta
 from forkmind.history.write.lineage import Parent
 from forkmind.providers.aws import should_sign
 from forkmind.providers.credentials import KEPT_REQUEST_HEADERS, Headers
-from forkmind.providers.keys import Keys, account_for, base_urls_in, key_for
+from forkmind.providers.keys import Keys, account_for, base_urls_in, given_key, key_for
 from forkmind.providers.registry import OVERRIDABLE_PROVIDERS, Provider, Registry, override_variable
 from forkmind.providers.urls import origin, without_secrets
 from forkmind.settings import Settings
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.wire.dialect import Dialect
-from forkmind.wire.dialects import dialect_named
+from forkmind.wire.dialects import dialect_named, is_model_path
 from forkmind.wire.neutral import Head
 
 
@@ -31,6 +33,7 @@ class Destination:
     has_key: bool
     needs_signature: bool = False
     foreign: bool  # Not the provider that the history came from.
+    received: bool = False  # Someone else chose it, so it has no key from the environment.
 
     def call(self, body: bytes, parent: Parent, notes: Sequence[str] = ()) -> Call:
         """A call that takes this body there."""
@@ -43,6 +46,7 @@ class Destination:
             body=self.dialect.sendable_body(body),
             needs_signature=self.needs_signature,
             placement=Placement(parent=parent),
+            labels=Labels(received=self.received),
             notes=list(notes),
         )
 
@@ -76,20 +80,27 @@ def destination_for(
     path = dialect.paths.make(head)
     query = dialect.stream_query if head.stream else ""
     headers = {"content-type": "application/json"}
+    if meta.received and not is_model_path(meta.path):  # It could lead a key to any other API of the provider's.
+        meta = replace_fields(meta, path="")
     if stays and dialect is source:
         path = meta.path or path
         query = meta.query if meta.path else meta.query or query
         headers |= _safe_to_send(meta.headers)
         if provider.url == recorded.url:
             provider = replace(provider, route=recorded.route)
-    headers |= account_for(provider, meta.account if stays else {}, settings)
+    is_received = meta.received and edit.provider is None and edit.upstream is None
+    if not is_received:
+        headers |= account_for(provider, meta.account if stays and not meta.received else {}, settings)
     if edit.model:
         path = dialect.paths.with_model(path, edit.model)
 
-    key = key_for(provider, keys, settings, named_by_edit=edit.upstream is not None)
+    key = given_key(keys) if is_received else key_for(provider, keys, settings, named_by_edit=edit.upstream is not None)
     is_users_choice = edit.upstream is not None and keys.names_upstream
     needs_signature = (
-        key is None and dialect.takes_aws_signature and should_sign(provider, settings, is_users_choice=is_users_choice)
+        key is None
+        and not is_received
+        and dialect.takes_aws_signature
+        and should_sign(provider, settings, is_users_choice=is_users_choice)
     )
     key_headers = dict(dialect.key_headers(key, provider.url, path))
     return Destination(
@@ -101,6 +112,7 @@ def destination_for(
         has_key=key is not None or needs_signature,
         needs_signature=needs_signature,
         foreign=not stays,
+        received=is_received,
     )
 
 

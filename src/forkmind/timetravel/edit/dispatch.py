@@ -82,7 +82,9 @@ class Dispatcher:
 
 def _missing_key_note(destination: Destination) -> str:
     provider = destination.provider
-    if destination.path.startswith(AZURE_PREFIX):
+    if destination.received:
+        remedy = "Someone else chose that upstream. To use your key, name a provider or an upstream, or give a key."
+    elif destination.path.startswith(AZURE_PREFIX):
         remedy = f"Give a key, or set {AZURE_SDK.key_variable}, with this endpoint in {AZURE_SDK.url_variable}."
     elif provider.key_env:
         remedy = f"Give a key, or set {provider.key_env}."

@@ -93,6 +93,7 @@ class Source:
         if _went_as_client_chose(self.meta):
             return self.meta
         metas = [decode_record(row.sending, AttemptMeta) for row in self.located.attempts]
+        metas = [meta for meta in metas if meta.aside == self.meta.aside] or metas
         sent_by_client = [meta for meta in metas if _went_as_client_chose(meta) and not meta.unsent]
         return sent_by_client[-1] if sent_by_client else metas[0]
 

@@ -37,6 +37,7 @@ class Masks:
 
     text: Sequence[str] = ()
     fields: Sequence[str] = ()
+    received: Sequence[str] = ()  # Regular expressions that came with a shared run, and get only so much time.
 
 
 class RunEnvironment(NamedTuple):
@@ -112,6 +113,7 @@ class Matcher:
         """
         self._text_masker = TextMasker(
             patterns=masks.text,
+            received=masks.received,
             folders=[environment.cwd for environment in environments],
             start_times_us=[environment.started_us for environment in environments],
             rewrite=rewrite,

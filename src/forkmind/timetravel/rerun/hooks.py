@@ -13,6 +13,7 @@ from forkmind.timetravel.rerun.live_editor import LiveEditor
 from forkmind.timetravel.rerun.other_playback import OtherPlayback
 from forkmind.timetravel.rerun.plan import RerunPlan
 from forkmind.timetravel.rerun.playback import Playback
+from forkmind.timetravel.rerun.received_keys import KeyGuard
 from forkmind.timetravel.rerun.repeat_stopper import RepeatStopper
 
 
@@ -27,10 +28,12 @@ class RerunHooks:
     other_playback: OtherPlayback
     editor: LiveEditor
     stopper: RepeatStopper
+    key_guard: KeyGuard | None = None  # For someone else's run.
 
     @property
     def in_order(self) -> list[Hook]:
-        return [self.playback, self.other_playback, self.editor, self.stopper]
+        guards = [self.key_guard] if self.key_guard else []
+        return [self.playback, self.other_playback, self.editor, self.stopper, *guards]
 
     @property
     def first_refusal(self) -> str | None:
@@ -67,4 +70,7 @@ def hooks_for(plan: RerunPlan, edit: Edit, folder: Path) -> RerunHooks:
         drift_search=playback.drift_search,
         allow_drift=plan.options.allow_drift,
     )
-    return RerunHooks(playback=playback, other_playback=other_playback, editor=editor, stopper=stopper)
+    key_guard = KeyGuard(plan.redirection, plan.options) if plan.recorded.received else None
+    return RerunHooks(
+        playback=playback, other_playback=other_playback, editor=editor, stopper=stopper, key_guard=key_guard
+    )

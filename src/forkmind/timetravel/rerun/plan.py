@@ -1,7 +1,7 @@
 """Checking a rerun's options, and deciding what runs where."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,9 +21,12 @@ from forkmind.timetravel.edit.edits import Edit, check_edit, has_changes, histor
 from forkmind.timetravel.edit.prompt_check import check_prompts
 from forkmind.timetravel.matching import Masks, Matcher
 from forkmind.timetravel.rerun.cassette import RecordedCall, recorded_calls_of
+from forkmind.timetravel.rerun.confirmation import require_confirmed
 from forkmind.timetravel.rerun.dictation import Dictation, read_dictations
 from forkmind.timetravel.rerun.options import RerunOptions
+from forkmind.timetravel.rerun.received_keys import give_chosen_key, without_secrets
 from forkmind.timetravel.rerun.standing_edits import first_edited_step, whole_requests
+from forkmind.timetravel.restore.received import with_program_here
 from forkmind.timetravel.restore.sources import store_serves
 from forkmind.wire.gemini import GEMINI
 from forkmind.wire.ollama import OLLAMA, OLLAMA_GENERATE
@@ -41,6 +44,7 @@ class RerunPlan:
     command: Sequence[str]
     is_new_command: bool  # The user gave it, in place of the recorded one.
     cwd: Path
+    check_env: Mapping[str, str]
     redirection: Redirection
     masks: Masks  # Those of the options and of the settings.
     live_from: int | None
@@ -58,13 +62,19 @@ def plan_rerun(
         recorded = find_run(connection, run)
     refuse_imported(recorded)
     is_new_command = bool(command)
-    if not command:
+    program_settings = without_secrets(settings) if recorded.received else settings
+    if not command and recorded.received:
+        require_confirmed(settings, database, recorded)
+        command = unmask_command(recorded.command, program_settings.env, need_keys=False)
+        command = with_program_here(database, recorded, command)
+    elif not command:
         command = unmask_command(recorded.command, settings.env, need_keys=not options.offline)
         recorded_cwd = Path(recorded.cwd)
         if store_serves(settings, recorded_cwd):
             cwd = recorded_cwd
     masks = Masks(
-        text=[*settings.rerun_ignore, *recorded.ignore, *options.masks.text],
+        text=[*settings.rerun_ignore, *options.masks.text],
+        received=recorded.ignore,
         fields=[*settings.rerun_ignore_fields, *recorded.ignore_fields, *options.masks.fields],
     )
     recorded_calls = recorded_calls_of(database, recorded.id)
@@ -83,7 +93,9 @@ def plan_rerun(
             "Have the client take its base URL from the environment, and record it again."
         )
 
-    redirection = _redirection_for(settings, recorded, recorded_calls, command, cwd, options)
+    redirection = _redirection_for(program_settings, recorded, recorded_calls, command, cwd, options)
+    if recorded.received:
+        give_chosen_key(redirection, settings, options)
     redirection.notes.extend(warnings)
     # Only a run that called Gemini gets a key for it, since many programs choose their provider by the keys.
     if options.offline and any(call.dialect is GEMINI for call in recorded_calls):
@@ -102,6 +114,7 @@ def plan_rerun(
         command=command,
         is_new_command=is_new_command,
         cwd=cwd,
+        check_env=program_settings.env,
         redirection=redirection,
         masks=masks,
         live_from=live_from,

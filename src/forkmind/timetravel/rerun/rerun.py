@@ -13,6 +13,7 @@ from forkmind.capture.launch.runs import record_program
 from forkmind.history.records import RunRecord
 from forkmind.settings import Settings
 from forkmind.store.database import Database
+from forkmind.timetravel.rerun.confirmation import confirm_command
 from forkmind.timetravel.rerun.control import ControlledRerun, RerunControl
 from forkmind.timetravel.rerun.execution import Execution, prepare_execution
 from forkmind.timetravel.rerun.input_choice import choose_input, recorded_input
@@ -57,6 +58,8 @@ def rerun(
     with prepare_workplace(plan) as place:
         execution = prepare_execution(plan, options.edit, place.cwd, store_seen_at=place.store_seen_at)
         new_run = _record(plan, execution, place, controlled, stdin or _input_for(plan))
+        if new_run.received and not new_run.probe:  # The user gave its command, or has confirmed it.
+            confirm_command(settings, database, new_run.id)
         result = result_of(plan, execution, new_run)
         was_interrupted = control.interrupted.is_set() or result.exit_code == _ENDED_BY_CTRL_C
         if controlled.refusal or was_interrupted:

@@ -169,7 +169,9 @@ def web_playback_for(plan: RerunPlan, folder: Path, on_refusal: Callable[[bytes]
     """The playback of one execution, whose program sees itself in `folder`."""
     recorded = other_calls_of(plan.database, plan.recorded.id, "web")
     folders = [plan.recorded.cwd, str(folder)]
-    masker = TextMasker(patterns=plan.masks.text, folders=folders, start_times_us=[], rewrite=str)
+    masker = TextMasker(
+        patterns=plan.masks.text, received=plan.masks.received, folders=folders, start_times_us=[], rewrite=str
+    )
     return WebPlayback(recorded, masker, offline=plan.options.offline, live_from=plan.live_from, on_refusal=on_refusal)
 
 

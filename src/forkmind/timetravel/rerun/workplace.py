@@ -74,11 +74,12 @@ class Workplace(Companion):
         if self.copy:
             return [WorkspaceCompanion(settings, database, self.copy.path, stored_as=self.copy.seen_at)]
         is_still_there = store_serves(settings, Path(self.plan.recorded.cwd)) and Path(recorded.root).is_dir()
-        return workspace_companions(settings, database, self.cwd, Path(recorded.root) if is_still_there else None)
+        is_users_folder = is_still_there and not self.plan.recorded.received
+        return workspace_companions(settings, database, self.cwd, Path(recorded.root) if is_users_folder else None)
 
     def run_check(self, command: str, control: RerunControl) -> RerunCheck:
         """Run a shell command where the program ran. What it prints is no result, so it goes to stderr."""
-        env = self.plan.settings.env
+        env = self.plan.check_env
         shell = [env.get("COMSPEC", "cmd.exe"), "/c"] if sys.platform == "win32" else ["/bin/sh", "-c"]
         invocation = self._invocation([*shell, command], dict(env))
         output = self.output_file.fileno() if self.output_file else _STDERR

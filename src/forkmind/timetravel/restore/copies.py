@@ -16,6 +16,7 @@ from forkmind.timetravel.restore.folders import remove_tree, why_never_mount
 from forkmind.timetravel.restore.git import CopyGit
 from forkmind.timetravel.restore.layout import CopyLayout, as_at_start, as_it_is, parent_of, with_changes_undone
 from forkmind.timetravel.restore.mounting import try_mounts
+from forkmind.timetravel.restore.received import confine_links, screen_layout, why_not_cover
 from forkmind.timetravel.restore.relocation import mirror_surroundings, relocate_links, relocate_text
 from forkmind.timetravel.restore.repository import (
     copy_repository,
@@ -67,7 +68,9 @@ def workspace_copy(
 
     A mounted copy hides a store that is in the workspace. With `show_store`, it can be read at another path.
     """
-    holder = Path(tempfile.mkdtemp(prefix="forkmind-rerun-", dir=_place_for_copy(sources.today or sources.root)))
+    original = sources.today or (None if sources.received else sources.root)
+    place = _place_for_copy(original) if original else Path(tempfile.gettempdir()).resolve()
+    holder = Path(tempfile.mkdtemp(prefix="forkmind-rerun-", dir=place))
     is_kept = False
     try:
         try:
@@ -121,9 +124,13 @@ class _CopyMaker:
     def make(self, connection: Connection) -> WorkspaceCopy:
         sources = self._sources
         layout = self._layout(connection)
+        if sources.received:
+            screen_layout(connection, layout, max_mib=self._settings.workspace.max_mib)
         self._notes += layout.notes
         self._path.mkdir(parents=True)
         folders = write_sources(connection, layout.sources, sources.today, self._path)
+        if sources.received:
+            self._notes += confine_links(layout, sources.root, self._path)
         self._add_store()
         if sources.today:
             self._unfilled = {self._path / path: sources.today / path for path in sorted(layout.unopened & folders)}
@@ -132,7 +139,10 @@ class _CopyMaker:
 
         originals = self._originals()
         cwd = self._cwd(folders)
-        view, reason = self._mount_view(originals, cwd)
+        objection = why_not_cover(originals, layout, self._settings.env) if sources.received else None
+        view, reason = (None, objection) if objection else self._mount_view(originals, cwd)
+        if view and sources.received and sources.root != sources.today and sources.root.is_dir():
+            self._notes.append(f"The program sees the run's files at {sources.root}, in place of your folder there.")
         self._fill_folders(view)
         finish_folders(layout.sources, folders, self._path)
         if view is None:
@@ -150,7 +160,7 @@ class _CopyMaker:
             path=self._path,
             seen_at=seen_at,
             cwd=cwd,
-            originals=originals,
+            originals=[] if objection else originals,
             view=view,
             store_seen_at=Path(view["aliases"][0]["target"]) if view and view["aliases"] else None,
             notes=self._notes,

@@ -12,6 +12,8 @@ from forkmind.timetravel.restore.folders import list_entries
 
 def relocate_text(text: str, originals: Sequence[Path], copy: Path) -> str:
     """Replace each mention of an original folder, or of a path in it."""
+    if not originals:
+        return text
     longest_first = sorted(map(str, originals), key=len, reverse=True)
     folders = "|".join(map(re.escape, longest_first))
     return re.sub(rf"(?<![\w./-])(?:{folders})(?![\w.-])", lambda _: str(copy), text)

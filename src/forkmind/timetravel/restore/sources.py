@@ -12,6 +12,7 @@ from forkmind.history.workspace.records import Tree
 from forkmind.settings import Settings, find_store
 from forkmind.store.database import Database
 from forkmind.timetravel.restore.git import CopyGit
+from forkmind.timetravel.restore.received import clone_around
 from forkmind.timetravel.restore.writing import check_paths
 
 # "changes" undoes the run's own changes in today's files, and "all" brings back the files that it started with.
@@ -30,6 +31,7 @@ class CopySources:
     today_is_workspace: bool  # False if it is only the folder that the user is in, with none of the run's files.
     cwd: Path  # As the program knows it.
     ended_us: int | None = None  # When the run ended.
+    received: bool = False  # The snapshots are someone else's.
 
 
 def store_serves(settings: Settings, folder: Path) -> bool:
@@ -73,16 +75,25 @@ def find_sources(
     check_paths(start.items())
     check_paths((change.path, change.before) for change in workspace.changes())
     root = _plain_path(workspace.root)
-    today = named or _folder_today(settings, recorded, root, cwd)
-    is_workspace = bool(named) or today == root or _holds_any(today, start)
-    if restore == "changes" and not (today.is_dir() and is_workspace):
+    recorded_cwd = _plain_path(recorded.cwd)
+    if recorded.received:  # Only the user's word, or the run's commit, makes a folder here stand for the sender's.
+        today = named or clone_around(CopyGit(settings.env), cwd, workspace)
+        is_workspace = today is not None
+        if root != recorded_cwd and root.is_relative_to(recorded_cwd):
+            root = (cwd / root.relative_to(recorded_cwd)).resolve()
+            recorded_cwd = cwd
+    else:
+        today = named or _folder_today(settings, recorded, root, cwd)
+        is_workspace = bool(named) or today == root or _holds_any(today, start)
+    if today and not today.is_dir():
+        today = None
+    if restore == "changes" and not (today and is_workspace):
         raise InputError(
             f"The workspace of run {label}, {root}, is not here, so there is nothing to undo its changes in. "
             "Restore all its files, or name the folder that it is now.",
             options=("restore_all", "workspace"),
         )
-    recorded_cwd = _plain_path(recorded.cwd)
-    if is_new_command and is_workspace and cwd.is_relative_to(today):
+    if is_new_command and today and is_workspace and cwd.is_relative_to(today):
         cwd = root / cwd.relative_to(today)
     elif recorded_cwd.is_relative_to(root):
         cwd = recorded_cwd
@@ -91,10 +102,11 @@ def find_sources(
         workspace=workspace,
         start=start,
         root=root,
-        today=today if today.is_dir() else None,
+        today=today,
         today_is_workspace=is_workspace,
         cwd=cwd,
         ended_us=recorded.ended_us,
+        received=recorded.received,
     )
 
 
@@ -126,7 +138,8 @@ def _holds_any(folder: Path, tree: Tree) -> bool:
 def _folder_to_copy(settings: Settings, recorded: RunRecord, workspace: RunWorkspace | None, cwd: Path) -> Path:
     """Today's workspace, for a copy in which nothing is restored."""
     folder = CopyGit(settings.env).work_tree(cwd) or cwd
-    if workspace and store_serves(settings, _plain_path(recorded.cwd)) and _plain_path(workspace.root).is_dir():
+    ran_here = not recorded.received and store_serves(settings, _plain_path(recorded.cwd))
+    if workspace and ran_here and _plain_path(workspace.root).is_dir():
         return _plain_path(workspace.root)
     if Path.home().resolve().is_relative_to(folder):
         raise InputError(
