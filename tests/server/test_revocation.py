@@ -70,3 +70,8 @@ def test_known_users_calls_are_relayed_while_the_database_is_down(box, upstream,
 def test_a_server_that_needs_no_token_warns_of_named_ones(box):
     new_token(box, "ada", "viewer")
     assert "avoid a role by giving none" in box.start().log
+
+
+def test_a_users_token_cannot_be_the_servers_own(box):
+    box.env["FORKMIND_TOKEN"] = new_token(box, "ada", "viewer")
+    assert "is the token of ada" in box.cli("start", code=2).err

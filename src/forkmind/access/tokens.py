@@ -96,6 +96,19 @@ def stored_tokens(database: Database) -> list[TokenRow]:
         return [row for row in tokens.all_rows(connection) if row.role in ROLES]
 
 
+def refuse_as_servers_own(database: Database, token: str) -> None:
+    """Raise if a server's own token is one of its users', who would then be an admin that cannot be revoked."""
+    if not holds_named_token(token):
+        return
+    digest = digest_of(cookie_for(token))
+    for row in stored_tokens(database):
+        if row.digest == digest:
+            raise InputError(
+                f"FORKMIND_TOKEN is the token of {row.name}, and as a server's own it could do everything. "
+                "Start the server with another value, such as one from `openssl rand -hex 24`."
+            )
+
+
 def state_of(row: TokenRow) -> TokenState:
     if row.revoked_us is not None:
         return "revoked"

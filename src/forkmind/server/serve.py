@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from forkmind.access.known_tokens import KnownTokens
-from forkmind.access.tokens import list_tokens
+from forkmind.access.tokens import list_tokens, refuse_as_servers_own
 from forkmind.capture.gc_tuning import tune_garbage_collector
 from forkmind.capture.proxy.budget import BodyBudget
 from forkmind.capture.proxy.origin_check import OriginCheck
@@ -153,6 +153,7 @@ def serve(
     _check_settings(settings, database)
     metrics_cursor = _cursor_at_start(database)
     token = load_token(settings)
+    refuse_as_servers_own(database, token)
     token_is_required = bool(settings.token) or not is_loopback(settings.host)
     if not token_is_required:
         _warn_of_named_tokens(database)
