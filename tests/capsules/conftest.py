@@ -16,7 +16,7 @@ def capsules(box):
 @pytest.fixture
 def cheap_scrypt(monkeypatch):
     """The real function, run once for each distinct input."""
-    monkeypatch.setattr(bundles, "_passphrase_key", functools.cache(bundles._passphrase_key))
+    monkeypatch.setattr(bundles, "passphrase_key", functools.cache(bundles.passphrase_key))
 
 
 @pytest.fixture

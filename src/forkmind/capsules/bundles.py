@@ -32,7 +32,7 @@ from forkmind.history.models import Model
 from forkmind.wire.jsontext import Json, as_count, as_object, dumps
 
 MAX_BUNDLE_BYTES = 256 << 20
-_MIN_PASSPHRASE_CHARACTERS = 8
+MIN_PASSPHRASE_CHARACTERS = 8
 _SCRYPT_N = 1 << 17
 _MIN_SCRYPT_N = 1 << 15
 _MAX_SCRYPT_WORK = 1 << 21  # N * r * p, which bounds the time and, at 256 MiB, the memory.
@@ -75,9 +75,9 @@ class Bundle(Model, frozen=True, kw_only=True, omit_defaults=True):
 
 def export_bundle(vault: Vault, capsule_id: str, passphrase: str) -> Json:
     """Return a capsule as a bundle, with its keys sealed under the passphrase."""
-    if len(passphrase) < _MIN_PASSPHRASE_CHARACTERS:
+    if len(passphrase) < MIN_PASSPHRASE_CHARACTERS:
         raise ShortPassphraseError(
-            f"A passphrase has at least {_MIN_PASSPHRASE_CHARACTERS} characters. Choose a longer one."
+            f"A passphrase has at least {MIN_PASSPHRASE_CHARACTERS} characters. Choose a longer one."
         )
     capsule = vault.load(capsule_id)
     for note in capsule.notes:  # A bundle has no place for them.
@@ -103,7 +103,7 @@ def export_bundle(vault: Vault, capsule_id: str, passphrase: str) -> Json:
         segments=capsule.blobs,
         aliases=manifest.aliases,
     )
-    key = _passphrase_key(unicodedata.normalize("NFC", passphrase), kdf)
+    key = passphrase_key(unicodedata.normalize("NFC", passphrase), kdf)
     sealed_keys = seal(key, bytes(capsule.unlocked.keys), bundle.header)
     as_json: Json = msgspec.to_builtins(replace(bundle, keys=sealed_keys))
     return as_json
@@ -147,7 +147,7 @@ def _open_npm(bundle: Bundle, passphrase: str) -> tuple[Content, Provenance]:
     checked as its segment is decrypted.
     """
     manifest = _manifest_of(bundle)
-    key = _passphrase_key(passphrase, bundle.kdf)
+    key = passphrase_key(passphrase, bundle.kdf)
     content = _decrypt(bundle, NpmCapsule(manifest, key))
     return content, Provenance(id=bundle.id, created_at=bundle.created_at, aliases=[bundle.id])
 
@@ -155,7 +155,7 @@ def _open_npm(bundle: Bundle, passphrase: str) -> tuple[Content, Provenance]:
 def _open_native(bundle: Bundle, passphrase: str) -> tuple[Content, Provenance]:
     """Decrypt a bundle of this ForkMind, and check that its id and aliases are those of its content."""
     manifest = _manifest_of(bundle)
-    key = _passphrase_key(unicodedata.normalize("NFC", passphrase), bundle.kdf)
+    key = passphrase_key(unicodedata.normalize("NFC", passphrase), bundle.kdf)
     key_bytes = unseal(key, bundle.keys or b"", bundle.header)
     if key_bytes is None:
         raise BundleError(_REFUSED)
@@ -196,7 +196,7 @@ def _decrypt(bundle: Bundle, unlocked: UnlockedCapsule) -> Content:
     return VerifiedCapsule(unlocked=unlocked, manifest_file=b"", blobs={}, plaintexts=plaintexts).content
 
 
-def _passphrase_key(passphrase: str, kdf: Kdf) -> bytes:
+def passphrase_key(passphrase: str, kdf: Kdf) -> bytes:
     """Derive the key, unless the bundle asks for parameters that are weak or would take too much."""
     n_is_valid = kdf.n >= _MIN_SCRYPT_N and kdf.n.bit_count() == 1
     work = kdf.n * kdf.r * kdf.p

@@ -26,6 +26,7 @@ from forkmind.server.regression import add_regression_routes
 from forkmind.server.role_check import RoleCheck
 from forkmind.server.route_support import Problem, Schemas, json_response, problem_response
 from forkmind.server.sessions import add_session_routes
+from forkmind.server.shares import add_share_routes
 from forkmind.server.signin import add_sign_in_routes
 from forkmind.server.suites import add_suite_routes
 from forkmind.server.timetravel import add_timetravel_routes
@@ -65,6 +66,7 @@ def create_api(
     add_health_route(app, schemas, database, registry, sender, auth)
     add_history_routes(app, schemas, database, is_stopping)
     add_whole_run_routes(app, schemas, settings, database)
+    add_share_routes(app, schemas, settings, database)
     add_explain_route(app, schemas, settings, database)
     add_timetravel_routes(app, schemas, settings, database, sender)
     add_regression_routes(app, schemas, settings, database, sender)

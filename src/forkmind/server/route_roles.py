@@ -69,6 +69,8 @@ _VIEWER = (
     "GET /api/sessions/{name}",
     "GET /api/sessions/{name}/context",
     "GET /api/sessions/{name}/turns",
+    "GET /api/share",
+    "GET /api/share/file",
     "GET /api/spaces",
     "GET /api/spaces/{name}",
     "GET /api/stats",

@@ -14,7 +14,7 @@ from forkmind.history.read.refs import locate
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.settings import Settings
-from forkmind.sharing.selection import Selection
+from forkmind.sharing.selection import RunSelection
 from forkmind.sharing.workspace import shared_workspace
 from forkmind.store import run_data, run_inputs
 from forkmind.store.blobs import DocumentReader
@@ -24,7 +24,7 @@ SharedRecord = RunRecord | NodeFile | NewOtherCall | InputFile | WorkspaceFile |
 
 
 def selected_records(
-    connection: Connection, settings: Settings, selection: Selection, *, files: bool = True
+    connection: Connection, settings: Settings, selection: RunSelection, *, files: bool = True
 ) -> Iterator[SharedRecord]:
     """Each record, in an order that an import takes. Files can be read while the connection is open."""
     run_id = selection.run.id
@@ -49,7 +49,7 @@ def _with_masks(run: RunRecord, settings: Settings) -> RunRecord:
     )
 
 
-def _nodes(connection: Connection, selection: Selection) -> Iterator[NodeFile]:
+def _nodes(connection: Connection, selection: RunSelection) -> Iterator[NodeFile]:
     parser = RequestParser()
     documents = DocumentReader()
     for node in selection.nodes:
@@ -59,6 +59,7 @@ def _nodes(connection: Connection, selection: Selection) -> Iterator[NodeFile]:
             continue
         attempts = read_attempts(connection, located._replace(attempts=rows, attempt=rows[0]), parser, documents)
         for attempt in attempts:
+            attempt.meta.account = {}  # Who paid. A fork would name that account beside the receiver's key.
             if selection.roles[attempt.meta.id] == "earlier":
                 _detach_from_its_run(attempt)
         yield NodeFile(attempts=attempts, tags=selection.tags.get(node.seq, []))
@@ -68,7 +69,7 @@ def _detach_from_its_run(attempt: NewAttempt) -> None:
     attempt.meta = replace(attempt.meta, run=None, step=None, test=None, notes=[])
 
 
-def _without_other_runs(file: BlameFile, selection: Selection) -> BlameFile:
+def _without_other_runs(file: BlameFile, selection: RunSelection) -> BlameFile:
     """A quoted text may have come in with a call that stays behind. It is then placed at the call that was probed."""
     node_ids = {node.id for node in selection.nodes}
     for part in parts_naming_calls(file.report):

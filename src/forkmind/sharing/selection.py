@@ -24,7 +24,7 @@ Role = Literal["step", "fork", "probe", "earlier"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection:
+class RunSelection:
     """The parts of a store that belong to one run. Its other calls, input and workspace are found by its id."""
 
     run: RunRecord
@@ -40,7 +40,7 @@ class Selection:
         return Counter(self.roles.values())
 
 
-def select_run(database: Database, ref: str) -> Selection:
+def select_run(database: Database, ref: str) -> RunSelection:
     """What belongs to the run that a ref names."""
     with database.read() as connection:
         run = find_run_by_ref(connection, ref)
@@ -55,7 +55,7 @@ def select_run(database: Database, ref: str) -> Selection:
     node_ids = {node.id for node in nodes.values()}
     on_run = [report for report in on_run if report.node_id in node_ids]
     reports = [report for report in on_run if chooser.roles.keys() >= set(report.sources)]
-    return Selection(
+    return RunSelection(
         run=run,
         nodes=[nodes[seq] for seq in sorted(nodes)],
         roles=chooser.roles,

@@ -1,17 +1,17 @@
 """`forkmind context`: save messages into encrypted capsules, and read, move and forget those."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, prompt
+from typer import Argument, Exit, Option
 
 from forkmind.cli.commands.replicas import current_vault
 from forkmind.cli.inputs import read_input
 from forkmind.cli.options import AsJson, Cursor, Limit, open_store
 from forkmind.cli.render import terminal, wording
 from forkmind.cli.render.capsules import print_capsule_page, print_digest, print_items, print_replicas, print_saved
+from forkmind.cli.render.passphrases import get_passphrase
 from forkmind.cli.render.terminal import printable
 from forkmind.cli.render.wording import count
 from forkmind.errors import InputError
@@ -194,18 +194,6 @@ def forget(
     terminal.notes(forgotten.notes)
 
 
-def _get_passphrase(from_flag: str | None, *, ask_twice: bool) -> str:
-    """Take the passphrase from the flag, else ask for it on the terminal, else read a line of stdin."""
-    if from_flag is not None:
-        return from_flag
-    if sys.stdin.isatty():
-        return str(prompt("Passphrase", hide_input=True, confirmation_prompt=ask_twice, err=True))
-    line = sys.stdin.readline().rstrip("\r\n")
-    if not line:
-        raise InputError("There is no terminal to ask for the passphrase on. Give --passphrase, or pipe it in.")
-    return line
-
-
 def export(
     capsule_id: CapsuleId,
     passphrase: Passphrase = None,
@@ -220,7 +208,7 @@ def export(
     vault = current_vault()
     capsule = vault.load(capsule_id)  # So that a wrong id fails before the passphrase is asked for.
     terminal.notes(list(capsule.notes))
-    passphrase = _get_passphrase(passphrase, ask_twice=True)
+    passphrase = get_passphrase(passphrase, ask_twice=True)
     bundle = export_bundle(vault, capsule_id, passphrase)
     out = out or Path(f"capsule-{bundle['id']}.json")
     try:
@@ -247,7 +235,7 @@ def import_(
     except NotJsonError as error:
         raise InputError(f"{name} is not JSON ({error}). Copy the bundle again, or export a new one.") from error
     vault = current_vault()
-    passphrase = _get_passphrase(passphrase, ask_twice=False)
+    passphrase = get_passphrase(passphrase, ask_twice=False)
     saved = import_bundle(vault, bundle, passphrase)
     print_saved("Imported", saved, as_json)
 

@@ -20,6 +20,7 @@ from forkmind.cli.commands import (
     rerun,
     retention,
     sessions,
+    share,
     show,
     spaces,
     steps,
@@ -55,6 +56,7 @@ COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Find the cause": [blame.blame, bisect.bisect, explain.explain],
     "Test": suites.COMMANDS,
     "Keep context": chat.COMMANDS,
+    "Share": share.COMMANDS,
     "Look after the store": [
         store.init,
         transfer.export,

@@ -4,7 +4,7 @@ It works on decoded text, since a stream or an escape can split a secret.
 """
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,6 +34,7 @@ _REMEMBERED_BYTES_PER_ENTRY = 500
 _FIELDS_WITH_TEXT = (
     "upstream",
     "path",
+    "originalPath",
     "query",
     "headers",
     "responseHeaders",
@@ -47,7 +48,7 @@ _FIELDS_WITH_TEXT = (
 )
 
 
-class _MaskedMessage(NamedTuple):
+class MaskedMessage(NamedTuple):
     """One message of a history, masked."""
 
     data: bytes | None  # None if that is the text that it came with.
@@ -59,10 +60,10 @@ class _MaskedMessages:
     """The messages that were masked lately. An agent sends each again with every call, and masking is slow."""
 
     def __init__(self) -> None:
-        self._by_context: dict[tuple[str, frozenset[str]], dict[bytes, _MaskedMessage]] = {}
+        self._by_context: dict[tuple[str, frozenset[str]], dict[bytes, MaskedMessage]] = {}
         self._bytes = 0
 
-    def of(self, request: Request, redactor: "Redactor") -> list[_MaskedMessage]:
+    def of(self, request: Request, redactor: "Redactor") -> list[MaskedMessage]:
         """The request's history, masked by that redactor."""
         if self._bytes > _REMEMBERED_BYTES:
             self._by_context = {}
@@ -80,16 +81,34 @@ class _MaskedMessages:
 class Redactor:
     """Masks the secrets in texts, JSON values, records and attempts."""
 
-    def __init__(self, patterns: Iterable[str], secrets: Iterable[str]) -> None:
-        """Beside the known formats, it masks the user's own `patterns`, and `secrets` whatever their format."""
+    def __init__(self, patterns: Iterable[str], secrets: Iterable[str], *, values: Collection[str] = ()) -> None:
+        """Beside the known formats, it masks the user's own `patterns`, and `secrets` whatever their format.
+
+        `values` are masked as `secrets` are, but in one search, so there may be many.
+        """
         literals = map(regex.escape, secrets)
-        self._rules = [_rule_for(pattern) for pattern in (*literals, *patterns, *IN_TEXT)]
+        self._rules = [_rule_for(pattern) for pattern in (*literals, *patterns)]
+        if values:
+            self._rules.append(known_values(dict.fromkeys(values, MASK)))
+        self._guesses = [_rule_for(pattern) for pattern in IN_TEXT]
         self._parser = RequestParser()
         self._messages = _MaskedMessages()
         self.credentials: frozenset[str] = frozenset()  # Those of one request, which it masks as well.
 
+    def should_mask(self, secret: str, *, is_guess: bool) -> bool:
+        """Is asked of each secret. A guess is one that was known only by its form or its label."""
+        return True
+
     def text(self, text: str) -> str:
-        return mask_text(text, self._rules, join_adjacent=True)
+        matches = [
+            *self._matches(text, self._rules, is_guess=False),
+            *self._matches(text, self._guesses, is_guess=True),
+        ]
+        return mask_text(text, [Rule(find=lambda _: matches, mask=MASK)], join_adjacent=True)
+
+    def _matches(self, text: str, rules: list[Rule], *, is_guess: bool) -> list[Any]:
+        found = [match for rule in rules for match in rule.find(text) if match[0]]
+        return [match for match in found if self.should_mask(match[0], is_guess=is_guess)]
 
     def value(self, value: Any, name: str = "") -> Any:
         """A JSON value, masked. `name` is that of the field that holds it."""
@@ -97,10 +116,10 @@ class Redactor:
             return self._object(value, name)
         if isinstance(value, list):
             return self._list(value, name)
-        if is_secret_field(name, value):
+        if is_secret_field(name, value) and self.should_mask(str(value), is_guess=True):
             return MASK
         if isinstance(value, str):
-            return self.text(self._json_within(value))
+            return self.text(self.json_within(value))
         return value
 
     def _object(self, fields: dict[str, Any], name: str) -> dict[str, Any]:
@@ -108,7 +127,7 @@ class Redactor:
         masked = {}
         for key, value in fields.items():
             if is_cookie_jar and isinstance(value, str) and len(value) >= SHORTEST_SECRET:
-                value = MASK
+                value = MASK if self.should_mask(value, is_guess=True) else value
             masked[self.text(key)] = self.value(value, key)
         return masked
 
@@ -123,7 +142,7 @@ class Redactor:
             item_name = item if is_flag else name  # In a command, a flag names what follows it.
         return masked
 
-    def _json_within(self, text: str) -> str:
+    def json_within(self, text: str) -> str:
         """Mask the fields of a string that holds JSON, as a tool's arguments do. Other strings stay as they are."""
         if not text.startswith(("{", "[")):
             return text
@@ -143,13 +162,13 @@ class Redactor:
         """A copy of the attempt, masked. It keeps its node's id, and its reply becomes one plain document."""
         return self._also_masking(self._credentials_in(attempt.request))._attempt(attempt)
 
-    def message(self, history_field: str, piece: Piece) -> _MaskedMessage:
+    def message(self, history_field: str, piece: Piece) -> MaskedMessage:
         """Mask one message. It is put in a request of its own, since a credential is known by its place."""
         message = loads_or_text(piece.data)
         request = {history_field: [message]}
-        [masked] = self.value(mask_credentials(request, MASK)[history_field], history_field)
+        [masked] = self.value(self.without_credentials(request)[history_field], history_field)
         data = dumps(masked)
-        return _MaskedMessage(
+        return MaskedMessage(
             data=None if data == piece.data else data,
             has_secret=data != dumps(message),
             credentials=frozenset(quotable_credentials(request)),
@@ -212,7 +231,7 @@ class Redactor:
         outcome = attempt.outcome
         if outcome.response is None:
             return b""
-        body = self._body(_without_logprobs(outcome.response))
+        body = self._body(without_logprobs(outcome.response))
         if outcome.state == "incomplete" and outcome.streamed:
             return body[:-1]  # A whole document would read as complete.
         return body
@@ -220,7 +239,14 @@ class Redactor:
     def _body(self, document: Any) -> bytes:
         if isinstance(document, str):  # The body was not JSON.
             return self.text(document).encode(errors="replace")
-        return dumps(self.value(mask_credentials(_without_context_tokens(document), MASK)))
+        return dumps(self.document(document))
+
+    def document(self, document: Any) -> Any:
+        """A decoded request, reply or event, masked."""
+        return self.value(self.without_credentials(_without_context_tokens(document)))
+
+    def without_credentials(self, document: Any) -> Any:
+        return mask_credentials(document, MASK)
 
 
 def _has_messages(request: Request) -> bool:
@@ -254,10 +280,13 @@ def _without_context_tokens(document: Any) -> Any:
     return document
 
 
-def _without_logprobs(value: Any) -> Any:
+def without_logprobs(value: Any) -> Any:
     """Log probabilities spell out the reply token by token, where no pattern would find a secret."""
     if isinstance(value, dict):
-        return {name: None if name == "logprobs" else _without_logprobs(inner) for name, inner in value.items()}
+        return {
+            name: None if name in ("logprobs", "logprobsResult") else without_logprobs(inner)
+            for name, inner in value.items()
+        }
     if isinstance(value, list):
-        return [_without_logprobs(item) for item in value]
+        return [without_logprobs(item) for item in value]
     return value

@@ -1,0 +1,51 @@
+"""The routes that share a run: the list of what would go in, and the packed file."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import IO
+
+from fastapi import FastAPI, Response
+from fastapi.responses import StreamingResponse
+
+from forkmind.server.route_support import Schemas, json_response
+from forkmind.settings import Settings
+from forkmind.sharing.models import ShareListing, ShareOptions
+from forkmind.sharing.packed import write_shared
+from forkmind.sharing.plan import plan_share
+from forkmind.store.database import Database
+
+_BYTES = "application/octet-stream"
+_CHUNK_BYTES = 1 << 20
+
+
+def add_share_routes(app: FastAPI, schemas: Schemas, settings: Settings, database: Database) -> None:
+    @app.get("/api/share", **schemas.of(ShareListing))
+    def get_share_listing(run: str, files: bool = True, redact: bool = False) -> Response:
+        """What a share of a run would hold, and what in it looks like a secret."""
+        return json_response(plan_share(settings, database, run, ShareOptions(files=files, redact=redact)).listing)
+
+    @app.get("/api/share/file", **schemas.of(str, media_type=_BYTES))
+    def get_shared_file(run: str, files: bool = True, redact: bool = False) -> Response:
+        """The run as a packed file. It is made whole before its first byte is sent."""
+        plan = plan_share(settings, database, run, ShareOptions(files=files, redact=redact))
+        with ExitStack() as unless_sent:
+            file = unless_sent.enter_context(tempfile.TemporaryFile())
+            write_shared(plan, file)
+            unless_sent.pop_all()
+        name = re.sub(r"[^A-Za-z0-9_-]+", "-", plan.listing.name or "").strip("-") or plan.listing.run
+        headers = {
+            "content-disposition": f'attachment; filename="{name}.forkmind"',
+            "content-length": str(file.tell()),
+            "x-content-type-options": "nosniff",
+            "cache-control": "no-store",
+        }
+        return StreamingResponse(_chunks_of(file), headers=headers, media_type=_BYTES)
+
+
+def _chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while chunk := file.read(_CHUNK_BYTES):
+            yield chunk

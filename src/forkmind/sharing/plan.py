@@ -1,0 +1,90 @@
+"""Plans a share: selects the run's parts, looks through them for secrets, and lists what goes in."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from forkmind.capture.workspace.key_files import has_secret_name
+from forkmind.errors import StoreError
+from forkmind.history.files.opening import require_history
+from forkmind.history.records import RunRecord
+from forkmind.history.workspace.reading import read_workspace
+from forkmind.settings import Settings
+from forkmind.sharing.findings import Findings
+from forkmind.sharing.known_secrets import KnownSecrets, known_secrets
+from forkmind.sharing.listing import Tally, listing_of
+from forkmind.sharing.masking import RecordMasker
+from forkmind.sharing.models import ShareListing, ShareOptions
+from forkmind.sharing.records import SharedRecord, selected_records
+from forkmind.sharing.selection import RunSelection, select_run
+from forkmind.sharing.workspace import is_key_path
+from forkmind.store.database import Database
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharePlan:
+    """A run that is ready to be shared. Nothing is written yet."""
+
+    settings: Settings
+    database: Database
+    options: ShareOptions
+    selection: RunSelection
+    findings: Findings
+    listing: ShareListing
+
+    def records(self) -> Iterator[SharedRecord]:
+        """What goes in, masked if that was asked for. Use each record before asking for the next."""
+        masker = _masker(self.settings, self.selection, self.options, self.findings.known, self.findings)
+        with self.database.read() as connection:
+            for record in selected_records(connection, self.settings, self.selection, files=self.options.files):
+                yield masker.masked(record) if self.listing.redacted else record
+
+
+def plan_share(settings: Settings, database: Database, ref: str, options: ShareOptions | None = None) -> SharePlan:
+    """Read all that would be shared of a run, and say what that is."""
+    options = options or ShareOptions()
+    require_history(database)
+    selection = select_run(database, ref)
+    known = known_secrets(settings, _key_files_beside(database, selection.run))
+    masker = _masker(settings, selection, options, known)
+    tally = Tally()
+    with database.read() as connection:
+        for record in selected_records(connection, settings, selection, files=options.files):
+            tally.add(record)
+            masker.masked(record)
+    naming = _masker(settings, selection, options, known, masker.findings).redactor
+    return SharePlan(
+        settings=settings,
+        database=database,
+        options=options,
+        selection=selection,
+        findings=masker.findings,
+        listing=listing_of(selection, options, tally, masker, naming),
+    )
+
+
+def _masker(
+    settings: Settings,
+    selection: RunSelection,
+    options: ShareOptions,
+    known: KnownSecrets,
+    earlier: Findings | None = None,
+) -> RecordMasker:
+    return RecordMasker(selection, [*settings.redact, *options.patterns], Findings(known), earlier)
+
+
+def _key_files_beside(database: Database, run: RunRecord) -> list[tuple[str, Path]]:
+    """The key files in a run's workspace and in its folder, each with its name there."""
+    if not run.cwd:
+        return []
+    found: dict[Path, str] = {}
+    with suppress(StoreError), database.read() as connection:  # Its files may be damaged, and left out.
+        if workspace := read_workspace(connection, run.id):
+            paths = [*workspace.tree_at_start(connection), *(change.path for change in workspace.changes())]
+            found = {Path(workspace.root, path): path for path in paths if is_key_path(path)}
+    with suppress(OSError, ValueError):
+        for path in Path(run.cwd).iterdir():
+            if has_secret_name(path.name):
+                found.setdefault(path, path.name)
+    return [(name, path) for path, name in found.items()]
