@@ -6,7 +6,7 @@ import { useDemo, useHealth } from "./api/hooks";
 import { Capsules } from "./capsules/Capsules";
 import { CapsuleView } from "./capsules/CapsuleView";
 import { Boundary } from "./components/Boundary";
-import { Connection } from "./components/Connection";
+import { Connection, SignedInUser } from "./components/Connection";
 import { Brand, ThemeButton } from "./components/Sidebar";
 import { SignIn } from "./components/SignIn";
 import { Empty } from "./components/States";
@@ -51,6 +51,7 @@ export function App() {
             This is the demo. Its model is a scripted mock with example prices, and nothing is kept.
           </p>
         )}
+        <SignedInUser />
         <div className="row">
           <Connection />
           <ThemeButton />

@@ -20,6 +20,7 @@ InRun = Annotated[str | None, Option("--run", help="Only this run: a name, an id
 OfModel = Annotated[str | None, Option("--model", help="Only calls that asked for this model.")]
 WithTool = Annotated[str | None, Option("--tool", help="Only replies that call this tool.")]
 InState = Annotated[str | None, Option("--state", help="Only `complete`, `error` or `incomplete` calls.")]
+ByAuthor = Annotated[str | None, Option("--author", help="Only this user's.")]
 Since = Annotated[str | None, Option(help="From this age (30m, 2h, 7d) or date on.")]
 Until = Annotated[str | None, Option(help="Up to this age or date.")]
 

@@ -74,6 +74,7 @@ class Meta(Model, frozen=True):
     probe: str | None
     offloaded: Offloaded | None
     reconstructed: Reconstructed | None
+    author: str | None
 
 
 class Attempt(Meta, frozen=True):
@@ -136,6 +137,7 @@ class Summary(Model, frozen=True):
     arguments: list[str] = []
     offloaded: Offloaded | None = None
     reconstructed: Reconstructed | None = None
+    author: str | None = None
 
 
 class Hit(Model, frozen=True):
@@ -187,12 +189,20 @@ class Run(Model, frozen=True):
     branch_of: str | None = None
     imported_from: str | None = None
     received: bool = False
+    author: str | None = None
 
 
 class ModelTotals(Model, frozen=True):
     """The totals of one model's attempts."""
 
     model: str | None
+    totals: Totals
+
+
+class AuthorTotals(Model, frozen=True):
+    """The totals of one user's calls. `author` is null for those that were made without a named token."""
+
+    author: str | None
     totals: Totals
 
 
@@ -210,6 +220,7 @@ class Stats(Model, frozen=True):
     inputs: int = 0  # Runs with piped input.
     workspaces: int = 0  # Runs with snapshots of their files.
     file_bytes: int = 0  # What the files' contents take, as stored.
+    authors: list[AuthorTotals] = []  # The costliest first. It is empty if none of the calls has an author.
 
 
 class Tag(Model, frozen=True):

@@ -23,6 +23,7 @@ class OtherCallMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     id: SafeId
     started_us: Moment
     kind: OtherCallKind
+    author: str | None = None  # The name of the token that it was made with.
     run: SafeId | None = None
     after_step: int = 0  # How many of the run's steps had begun.
     method: str = ""  # Of HTTP, or of MCP.

@@ -90,6 +90,7 @@ class AttemptMeta(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     ttft_ms: float | None = None  # Time to the first token.
     duration_ms: float | None = None
     cost: float | None = None
+    author: str | None = None  # The name of the token that it was made with.
     run: SafeId | None = None
     step: int | None = None  # Its number in the run, from 1.
     parent_rule: ParentRule | None = None
@@ -145,6 +146,7 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     name: str | None = None
     command: list[str] = []
     cwd: str = ""
+    author: str | None = None  # The name of the token that it was made with.
     ended_us: Moment | None = None
     exit_code: int | None = None
     provider: str | None = None  # Its --provider or --upstream.

@@ -68,6 +68,7 @@ class SessionRecord(Model, frozen=True, kw_only=True, omit_defaults=True):
     updated_at: str
     former_names: list[str] = []  # Checkpoints never change, so they keep the name that they were saved under.
     title: str | None = None
+    author: str | None = None  # The name of the token that started it.
     space_id: SafeId | None = None
     branch: str | None = None
     scope: Literal[1, 3] = 1
@@ -85,7 +86,7 @@ class SessionRecord(Model, frozen=True, kw_only=True, omit_defaults=True):
     budgets: dict[str, int] = {}  # By "provider/model": the tokens that fitted after it refused more.
 
 
-class ChatTurn(Model, frozen=True):
+class ChatTurn(Model, frozen=True, omit_defaults=True):
     """A message and its reply. `mount` numbers the mount that it was made in, and `dropped` turns did not fit."""
 
     number: int
@@ -100,6 +101,7 @@ class ChatTurn(Model, frozen=True):
     mount: int | None
     checkpoints: list[str]
     dropped: int
+    author: str | None = None  # Left out of JSON when it is unknown, so that files stay as they were without authors.
 
 
 _Record = TypeVar("_Record", Space, SessionRecord, Checkpoint, ChatTurn)

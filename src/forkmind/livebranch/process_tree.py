@@ -71,6 +71,7 @@ class ProcessTree:
 
     def save_run(self, agent: Agent) -> None:
         """Store the agent's run as it now stands."""
+        agent.run.author = self.proxy.sender.author
         self.proxy.sender.recorder.save_run(copy(agent.run))
 
     def mark_ended(self, agent: Agent, status: int) -> None:

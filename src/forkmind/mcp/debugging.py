@@ -47,6 +47,7 @@ def _run_row(run: Run) -> Json:
     return {
         "id": run.id,
         "name": run.name,
+        "author": run.author,
         "command": " ".join(run.command)[:200],
         "startedAt": run.started_at,
         "exitCode": run.exit_code,
@@ -82,11 +83,12 @@ class StepsTool(ListTool, frozen=True, kw_only=True):
 
     name = "steps"
     run: Annotated[str | None, Meta(description="A name, an id or `last`.")] = None
+    author: Annotated[str | None, Meta(description="Of runs.")] = None
     limit: Annotated[int, Meta(gt=0, le=200)] = 50
 
     def read(self, context: ToolContext, limit: int) -> Json:
         if self.run is None:
-            runs = list_runs(context.database, limit, self.cursor)
+            runs = list_runs(context.database, limit, self.cursor, author=self.author)
             rows = msgspec.to_builtins([_run_row(run) for run in runs.items])
             return {"runs": _without_empty_fields(rows), **cursor_field(runs.next_cursor)}
         steps = list_steps(context.database, self.run, limit, self.cursor)

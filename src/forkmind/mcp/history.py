@@ -42,6 +42,8 @@ def _node_row(node: Summary, child_count: int) -> Json:
         row["ref"] = node.ref
     if node.step is not None:
         row["step"] = node.step
+    if node.author:
+        row["author"] = node.author
     if node.drifted:
         row["drifted"] = True
     if node.dictated:
@@ -63,9 +65,10 @@ class RecentTool(ListTool, frozen=True, kw_only=True):
     name = "recent"
     limit: Annotated[int, Meta(gt=0, le=100)] = 10
     run: Annotated[str | None, Meta(description="Only this run: a name, an id or `last`.")] = None
+    author: str | None = None
 
     def read(self, context: ToolContext, limit: int) -> Json:
-        recent = listing.log(context.database, listing.Where(run=self.run), limit, self.cursor)
+        recent = listing.log(context.database, listing.Where(run=self.run, author=self.author), limit, self.cursor)
         rows = _node_rows(context, recent.items)
         return {"count": len(rows), "nodes": rows, **cursor_field(recent.next_cursor)}
 
@@ -108,6 +111,7 @@ class GetNodeTool(LongTool, frozen=True, kw_only=True):
         optional_fields = {
             "run": meta.run,
             "step": meta.step,
+            "author": meta.author,
             "test": meta.test,
             "cost": meta.cost,
             "forkOf": meta.fork_of,
@@ -165,10 +169,12 @@ class SearchTool(ListTool, frozen=True, kw_only=True):
     name = "search"
     query: str
     run: Annotated[str | None, Meta(description="Only this run: a name, an id or `last`.")] = None
+    author: str | None = None
     limit: Annotated[int, Meta(gt=0, le=50)] = 10
 
     def read(self, context: ToolContext, limit: int) -> Json:
-        hits = search.search(context.database, self.query, limit, self.cursor, listing.Where(run=self.run))
+        where = listing.Where(run=self.run, author=self.author)
+        hits = search.search(context.database, self.query, limit, self.cursor, where)
         rows = _node_rows(context, [hit.node for hit in hits.items])
         for row, hit in zip(rows, hits.items, strict=True):
             row["place"] = hit.place
@@ -193,6 +199,7 @@ class HistoryStatsTool(McpTool, frozen=True, kw_only=True):
             "leaves": leaves,
             "providers": providers,
             "totals": counts.totals,
+            **({"authors": counts.authors} if counts.authors else {}),
         }
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import astuple
 
+from forkmind.access.authors import own_author
 from forkmind.errors import InputError, NotFoundError
 from forkmind.history.space_records import LISTS, PROSE
 from forkmind.mcp.timetravel import marked_changes
@@ -83,7 +84,7 @@ class SaveCheckpointTool(McpTool, frozen=True, kw_only=True):
         fields = {name: getattr(self, name) for name in (*PROSE, *LISTS)}
         # An agent writes from its own conversation, and has not read the turns of the session that it saves as.
         draft = draft_from({**fields, "parent": parent, "turns": []}, "The checkpoint")
-        author = checkpoints.author_of(context.settings, None)
+        author = checkpoints.author_of(context.settings, context.database, None)
         try:
             saved = checkpoints.create(context.database, session, draft, author)
         except HeadMovedError as error:
@@ -110,7 +111,8 @@ def _agent_session(context: ToolContext, space_id: str) -> str:
     try:
         return sessions.update_session(context.database, name, space_id).name
     except NotFoundError:
-        return sessions.create_session(context.database, name, space_id).name
+        author = own_author(context.settings, context.database)
+        return sessions.create_session(context.database, name, space_id, author=author).name
 
 
 class CompareCheckpointsTool(LongTool, frozen=True, kw_only=True):
@@ -141,7 +143,8 @@ class ForkCheckpointTool(McpTool, frozen=True, kw_only=True):
     session: Annotated[str, Meta(description="A new name, for the session and its branch.")]
 
     def call(self, context: ToolContext) -> Any:
-        session = sessions.fork_session(context.database, self.id, self.session)
+        author = own_author(context.settings, context.database)
+        session = sessions.fork_session(context.database, self.id, self.session, author=author)
         state = brief(checkpoints.get(context.database, self.id))
         return {
             "session": session.name,

@@ -8,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from forkmind.access.authors import own_author
 from forkmind.errors import InputError
 from forkmind.history.files.container import is_packed
 from forkmind.history.files.importing import import_path, import_stream
@@ -130,6 +131,7 @@ class _SourceImporter:
         self._trust = trust
         self._settings = settings
         self._database = database
+        self._author = own_author(settings, database)
         self._on_progress = on_progress
         self._reading = Reading(on_record=self._tell_progress, is_recorded=partial(is_recorded, database))
         self._stored: list[StoredRun] = []
@@ -179,7 +181,12 @@ class _SourceImporter:
     def _read(self, source: SourceKind, file: SourceFile) -> None:
         for run in source.read(file):
             stored = store_run(
-                self._database, source.name, run, self._settings.prices, on_batch=lambda added: self._add(file, added)
+                self._database,
+                source.name,
+                run,
+                self._settings.prices,
+                author=self._author,
+                on_batch=lambda added: self._add(file, added),
             )
             self._stored.append(stored)
 

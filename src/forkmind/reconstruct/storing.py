@@ -19,6 +19,7 @@ from forkmind.reconstruct.source import SourceCall, SourceRun
 from forkmind.store import graph, runs
 from forkmind.store.database import Connection, Database
 from forkmind.store.packing import CompressedBody
+from forkmind.store.rows import storable_author
 from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Head
 
@@ -42,13 +43,14 @@ def store_run(
     run: SourceRun,
     own_prices: OwnPrices | None = None,
     *,
+    author: str | None = None,
     on_batch: Callable[[int], None] = lambda attempts: None,
 ) -> StoredRun:
     """Store the calls that the run does not have yet. `source` is the name of the kind of source.
 
-    `on_batch` is told how many attempts each transaction added.
+    A run keeps the `author` of its first calls. `on_batch` is told how many attempts each transaction added.
     """
-    writer = _RunWriter(database, source, run, own_prices, on_batch)
+    writer = _RunWriter(database, source, run, own_prices, author, on_batch)
     for call in run.calls:
         writer.add(call)
     stored = writer.finish()
@@ -85,8 +87,10 @@ class _RunWriter:
         source: str,
         run: SourceRun,
         own_prices: OwnPrices | None,
+        author: str | None,
         on_batch: Callable[[int], None],
     ) -> None:
+        self._author = author
         self._on_batch = on_batch
         self._database = database
         self._source = source
@@ -122,6 +126,7 @@ class _RunWriter:
             status=call.status,
             duration_ms=call.duration_ms,
             run=self._run_id,
+            author=self._author,
             step=len(self._node_ids) + 1,
             parent_rule=parent.rule,
             parent_attempt=parent.attempt_id,
@@ -196,8 +201,15 @@ class _RunWriter:
             self._is_new = True
             name = _run_name(self._run.name)
             record = RunRecord(
-                id=self._run_id, started_us=started_us, name=name, cwd=self._run.cwd, imported_from=self._source
+                id=self._run_id,
+                started_us=started_us,
+                name=name,
+                cwd=self._run.cwd,
+                imported_from=self._source,
+                author=self._author,
             )
         record.started_us = min(record.started_us, started_us)
         record.ended_us = max(record.ended_us or 0, ended_us)
-        runs.put_run(connection, record.id, record.name, record.started_us, dumps(record))
+        runs.put_run(
+            connection, record.id, record.name, record.started_us, dumps(record), storable_author(record.author)
+        )

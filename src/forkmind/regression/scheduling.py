@@ -54,6 +54,7 @@ class _RunningTest:
 def recorded_run(dispatcher: Dispatcher, name: str) -> Iterator[RunRecord]:
     """Record the start and the end of the run that a plan's calls belong to."""
     run = new_run(name, [], str(dispatcher.settings.store_dir.parent))
+    run.author = dispatcher.sender.author
     dispatcher.sender.recorder.save_run(replace(run))
     try:
         yield run

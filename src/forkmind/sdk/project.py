@@ -142,6 +142,7 @@ class Project:
         model: str | None = None,
         tool: str | None = None,
         state: State | None = None,
+        author: str | None = None,
         since: str | datetime | None = None,
         until: str | datetime | None = None,
         probes: bool = False,
@@ -149,7 +150,9 @@ class Project:
         cursor: str | None = None,
     ) -> Page[Summary]:
         """The nodes with an attempt that meets every condition, newest first. `probes` adds what blame sent."""
-        where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until, probes=probes)
+        where = listing.Where(
+            run=run, model=model, tool=tool, state=state, author=author, since=since, until=until, probes=probes
+        )
         return listing.log(self._database, where, limit, cursor)
 
     def lineage(self, ref: str, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Summary]:
@@ -164,18 +167,19 @@ class Project:
         model: str | None = None,
         tool: str | None = None,
         state: State | None = None,
+        author: str | None = None,
         since: str | datetime | None = None,
         until: str | datetime | None = None,
         limit: int = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Page[Hit]:
         """The nodes that introduced this text, in any case, newest text first. The conditions are those of `log`."""
-        where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+        where = listing.Where(run=run, model=model, tool=tool, state=state, author=author, since=since, until=until)
         return search.search(self._database, text, limit, cursor, where)
 
-    def runs(self, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Run]:
+    def runs(self, *, author: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Run]:
         """Runs, newest first."""
-        return runs.list_runs(self._database, limit, cursor)
+        return runs.list_runs(self._database, limit, cursor, author=author)
 
     def run(self, ref: str) -> Run:
         """The run with this name, id or id prefix, or `last`."""
@@ -248,11 +252,12 @@ class Project:
         model: str | None = None,
         tool: str | None = None,
         state: State | None = None,
+        author: str | None = None,
         since: str | datetime | None = None,
         until: str | datetime | None = None,
     ) -> Stats:
         """The store's size, and totals for the attempts that meet every condition."""
-        where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+        where = listing.Where(run=run, model=model, tool=tool, state=state, author=author, since=since, until=until)
         return stats.stats(self._database, where)
 
     def verify(self) -> Verification:

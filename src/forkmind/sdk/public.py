@@ -32,6 +32,7 @@ from forkmind.explain.models import ConversationShare, Evidence, Explanation, Fi
 from forkmind.history.maintenance.repair import Repair
 from forkmind.history.models import (
     Attempt,
+    AuthorTotals,
     Backup,
     Hit,
     Meta,
@@ -138,6 +139,7 @@ __all__ = [
     "AmbiguousRefError",
     "Assertions",
     "Attempt",
+    "AuthorTotals",
     "Backup",
     "BisectAnswer",
     "BisectEstimate",

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from forkmind.access.authors import own_author
 from forkmind.history.models import Page
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.space_records import ChatTurn, Checkpoint, Space
@@ -63,10 +64,18 @@ class Sessions(_ProjectSection):
     """A project's sessions. Each is one chat."""
 
     def create(self, name: str, space: str | None = None, *, branch: str | None = None) -> Session:
-        return sessions.create_session(self._database, name, space, branch)
+        author = own_author(self._settings, self._database)
+        return sessions.create_session(self._database, name, space, branch, author=author)
 
-    def list(self, space: str | None = None, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Session]:
-        return sessions.list_sessions(self._database, space, limit, cursor)
+    def list(
+        self,
+        space: str | None = None,
+        *,
+        author: str | None = None,
+        limit: int = DEFAULT_LIMIT,
+        cursor: str | None = None,
+    ) -> Page[Session]:
+        return sessions.list_sessions(self._database, space, limit, cursor, author=author)
 
     def get(self, name: str) -> Session:
         return sessions.get_session(self._database, name)
@@ -106,7 +115,9 @@ class Sessions(_ProjectSection):
 
     def fork(self, checkpoint: str, name: str) -> Session:
         """A new session, on a new branch from that checkpoint."""
-        return sessions.fork_session(self._database, checkpoint, name)
+        return sessions.fork_session(
+            self._database, checkpoint, name, author=own_author(self._settings, self._database)
+        )
 
     def remove(self, name: str, *, yes: bool = False) -> Session:
         """Remove a session. `yes` is needed when it has turns. Its checkpoints and recorded calls stay."""
@@ -142,7 +153,7 @@ class Checkpoints(_ProjectSection):
         """Save a checkpoint of a session. Omitted fields are empty. `new_branch` starts a branch at its parent."""
         values = msgspec.to_builtins(fields) if isinstance(fields, Draft) else dict(fields)
         draft = draft_from(values, "The checkpoint")
-        author = checkpoints.author_of(self._settings, author)
+        author = checkpoints.author_of(self._settings, self._database, author)
         return checkpoints.create(self._database, session, draft, author, new_branch=new_branch)
 
     def draft(
@@ -158,9 +169,14 @@ class Checkpoints(_ProjectSection):
         return run_blocking(self._settings, self._database, key, work)
 
     def list(
-        self, space: str | None = None, *, limit: int = DEFAULT_LIMIT, cursor: str | None = None
+        self,
+        space: str | None = None,
+        *,
+        author: str | None = None,
+        limit: int = DEFAULT_LIMIT,
+        cursor: str | None = None,
     ) -> Page[Checkpoint]:
-        return checkpoints.list_checkpoints(self._database, space, limit, cursor)
+        return checkpoints.list_checkpoints(self._database, space, limit, cursor, author=author)
 
     def get(self, id: str) -> Checkpoint:
         return checkpoints.get(self._database, id)
@@ -182,4 +198,5 @@ class Checkpoints(_ProjectSection):
     ) -> Checkpoint:
         """Merge two checkpoints three-way, onto A's branch. The prose arguments and `prefer` settle conflicts."""
         settled = {"title": title, "objective": objective, "summary": summary}
-        return checkpoints.merge(self._database, a, b, checkpoints.author_of(self._settings, author), settled, prefer)
+        author = checkpoints.author_of(self._settings, self._database, author)
+        return checkpoints.merge(self._database, a, b, author, settled, prefer)

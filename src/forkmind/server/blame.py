@@ -19,7 +19,8 @@ from forkmind.history.paging import DEFAULT_LIMIT, MAX_LIMIT
 from forkmind.regression.model import Pin
 from forkmind.server.blame_jobs import BlameJob, BlameJobs
 from forkmind.server.cancelling import while_connected
-from forkmind.server.route_support import Schemas, caller_keys, json_response, read_body
+from forkmind.server.dispatching import dispatcher_of
+from forkmind.server.route_support import Schemas, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Dispatcher
@@ -51,7 +52,7 @@ def add_blame_routes(
     jobs = BlameJobs(is_stopping)
 
     def dispatcher_for(request: Request) -> Dispatcher:
-        return Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
+        return dispatcher_of(request, settings, database, sender)
 
     @app.post("/api/blame/estimate", **schemas.of(BlameEstimate, BlameRequest))
     async def get_blame_estimate(request: Request) -> Response:

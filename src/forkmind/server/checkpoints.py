@@ -10,14 +10,14 @@ from forkmind.history.models import Page, Strict
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.space_records import Checkpoint, State
 from forkmind.server.cancelling import while_connected
-from forkmind.server.route_support import Schemas, caller_keys, json_response, read_body
+from forkmind.server.dispatching import dispatcher_of
+from forkmind.server.route_support import Schemas, author_of_request, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.spaces import checkpoints, drafting, finding, sessions
-from forkmind.spaces.checkpoints import author_of
+from forkmind.spaces.checkpoints import default_author
 from forkmind.spaces.forms import draft_from
 from forkmind.spaces.models import CheckpointDiff, Draft, Session
 from forkmind.store.database import Database
-from forkmind.timetravel.edit.dispatch import Dispatcher
 
 
 class NewCheckpoint(Strict, frozen=True):
@@ -58,17 +58,23 @@ class NewFork(Strict, frozen=True):
 def add_checkpoint_routes(
     app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
 ) -> None:
+    def author_for(request: Request, claimed: str | None) -> str:
+        """A named user cannot claim another name. The server's own token has none, and may give any."""
+        return author_of_request(request) or claimed or default_author(settings)
+
     @app.get("/api/checkpoints", **schemas.of(Page[Checkpoint]))
-    def list_checkpoints(space: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+    def list_checkpoints(
+        space: str | None = None, author: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None
+    ) -> Response:
         """Newest first."""
-        return json_response(checkpoints.list_checkpoints(database, space, limit, cursor))
+        return json_response(checkpoints.list_checkpoints(database, space, limit, cursor, author=author))
 
     @app.post("/api/checkpoints", **schemas.of(Checkpoint, NewCheckpoint))
     async def create_checkpoint(request: Request) -> Response:
         """409 when the branch's head has moved."""
         body = await read_body(request, NewCheckpoint)
         draft = draft_from(body.fields, "`fields`")
-        author = author_of(settings, body.author)
+        author = author_for(request, body.author)
         saved = await asyncio.to_thread(
             checkpoints.create, database, body.session, draft, author, new_branch=body.new_branch
         )
@@ -78,7 +84,7 @@ def add_checkpoint_routes(
     async def draft_checkpoint(request: Request) -> Response:
         """Ask the background model. Nothing is saved. Closing the connection cancels the call."""
         body = await read_body(request, DraftRequest)
-        dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
+        dispatcher = dispatcher_of(request, settings, database, sender)
         work = drafting.draft(dispatcher, body.session, body.from_node, body.transcript)
         return json_response(await while_connected(request, work))
 
@@ -99,7 +105,7 @@ def add_checkpoint_routes(
         """Three-way, onto A's branch. 409 for a conflict that is not settled."""
         body = await read_body(request, MergeRequest)
         settled_texts = {"title": body.title, "objective": body.objective, "summary": body.summary}
-        author = author_of(settings, body.author)
+        author = author_for(request, body.author)
         merged = await asyncio.to_thread(
             checkpoints.merge, database, body.a, body.b, author, settled_texts, body.prefer
         )
@@ -113,4 +119,5 @@ def add_checkpoint_routes(
     async def fork_checkpoint(id: str, request: Request) -> Response:
         """A new session, on a new branch."""
         body = await read_body(request, NewFork)
-        return json_response(await asyncio.to_thread(sessions.fork_session, database, id, body.name))
+        author = author_of_request(request)
+        return json_response(await asyncio.to_thread(sessions.fork_session, database, id, body.name, author=author))

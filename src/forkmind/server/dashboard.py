@@ -8,14 +8,15 @@ from fastapi.responses import FileResponse, RedirectResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from forkmind.access.roles import Role
 from forkmind.capture.proxy.token_auth import BY_BASE_URL, sign_in_url
 from forkmind.history.models import Model, Page, Run
-from forkmind.history.read import conversations
+from forkmind.history.read import conversations, stats
 from forkmind.history.read.conversations import Conversation, Tree
 from forkmind.history.read.surroundings import Surroundings, surroundings_of
 from forkmind.server.history import WhereQuery
 from forkmind.server.pulse import Pulse, pulse_events
-from forkmind.server.route_support import Schemas, json_response
+from forkmind.server.route_support import Schemas, json_response, user_of
 from forkmind.store.database import Database
 from forkmind.timetravel.compare.inspection import Inspection, as_curl, inspect
 
@@ -50,6 +51,13 @@ class DemoStatus(Model, frozen=True):
     demo: bool = False
     live_forking: bool = True
     ollama_model: str | None = None
+
+
+class CurrentUser(Model, frozen=True):
+    """Whose token a request has. The server's own has no name."""
+
+    name: str | None
+    role: Role
 
 
 class _Assets(StaticFiles):
@@ -93,6 +101,15 @@ def add_dashboard_routes(
     @app.get("/api/ui/names", **schemas.of(dict[str, list[str]]))
     def list_names() -> Response:
         return json_response(conversations.names_to_filter_by(database))
+
+    @app.get("/api/ui/authors", **schemas.of(list[str]))
+    def list_authors() -> Response:
+        return json_response(stats.authors(database))
+
+    @app.get("/api/ui/user", **schemas.of(CurrentUser | None))
+    async def get_current_user(request: Request) -> Response:
+        user = user_of(request)
+        return json_response(CurrentUser(name=user.name, role=user.role) if user else None)
 
     @app.get("/api/ui/tree/{ref}", **schemas.of(Tree))
     def get_tree(ref: str) -> Response:

@@ -43,11 +43,12 @@ async def _where(
     model: str | None = None,
     tool: str | None = None,
     state: str | None = None,
+    author: str | None = None,
     since: str | None = None,
     until: str | None = None,
 ) -> Where:
     """Gather the query parameters that filter attempts. It is `async` so that FastAPI needs no thread for it."""
-    return Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+    return Where(run=run, model=model, tool=tool, state=state, author=author, since=since, until=until)
 
 
 WhereQuery = Annotated[Where, Depends(_where)]
@@ -128,9 +129,9 @@ def add_history_routes(app: FastAPI, schemas: Schemas, database: Database, is_st
         return json_response(conversations.hits_in_conversation(database, ref, where, q))
 
     @app.get("/api/runs", **schemas.of(Page[Run]))
-    def list_runs(limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+    def list_runs(author: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
         """Runs, newest first."""
-        return json_response(runs.list_runs(database, limit, cursor))
+        return json_response(runs.list_runs(database, limit, cursor, author=author))
 
     @app.get("/api/runs/{run:path}/steps", **schemas.of(Page[Summary]))
     def list_steps(run: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:

@@ -19,11 +19,11 @@ from forkmind.regression.options import RunOptions
 from forkmind.regression.pin import PathStep, pin_case, pin_trajectory, preview_path, starting_point
 from forkmind.regression.results import Kind, Report
 from forkmind.regression.running import run_tests
-from forkmind.server.route_support import Schemas, caller_keys, json_response, read_body
+from forkmind.server.dispatching import dispatcher_of
+from forkmind.server.route_support import Schemas, json_response, read_body
 from forkmind.server.run_pinning import add_run_pinning_routes
 from forkmind.settings import Settings
 from forkmind.store.database import Database
-from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.wire.jsontext import Json
 
 
@@ -125,7 +125,7 @@ def add_regression_routes(
         @app.post(f"/api/{plural}/run", name=f"run_{plural}", **schemas.of(Report, RunOptions))
         async def run_pinned(request: Request) -> Response:
             """Run them. A failed test makes `ok` false. `x-forkmind-judge-key` holds a key for the judge."""
-            dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
+            dispatcher = dispatcher_of(request, settings, database, sender)
             options = await read_body(request, RunOptions)
             judge_key = request.headers.get("x-forkmind-judge-key")
             return json_response(await run_tests(dispatcher, kind, options, judge_key))
@@ -155,7 +155,7 @@ def _add_dashboard_routes(
     @app.post("/api/ui/tests/run/{kind}", **schemas.of(list[BoardSection], RunOptions))
     async def run_shown_tests(kind: Kind, request: Request) -> Response:
         """Run tests, and answer when they are over. They go on if the page hangs up."""
-        dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
+        dispatcher = dispatcher_of(request, settings, database, sender)
         options = await read_body(request, RunOptions)
         await board.run(dispatcher, kind, options, request.headers.get("x-forkmind-judge-key"))
         return json_response(await board.sections())

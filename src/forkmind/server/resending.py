@@ -7,7 +7,8 @@ from forkmind.history.models import Model, Summary
 from forkmind.history.read.listing import summaries
 from forkmind.history.read.refs import attempt_ref, resolve
 from forkmind.server.cancelling import Emit, event_stream
-from forkmind.server.route_support import Problem, Schemas, caller_keys, json_response, read_body
+from forkmind.server.dispatching import dispatcher_of
+from forkmind.server.route_support import Problem, Schemas, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.store import graph
 from forkmind.store.database import Database
@@ -57,7 +58,7 @@ def add_resending_routes(
     app: FastAPI, schemas: Schemas, settings: Settings, database: Database, sender: Sender
 ) -> None:
     def dispatcher_for(request: Request) -> Dispatcher:
-        return Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
+        return dispatcher_of(request, settings, database, sender)
 
     @app.post("/api/ui/fork", **schemas.of(ResendEvent, ForkRequest, "text/event-stream"))
     async def stream_fork(request: Request) -> Response:

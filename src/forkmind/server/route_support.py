@@ -99,6 +99,12 @@ def user_of(request: Request) -> User | None:
     return user
 
 
+def author_of_request(request: Request) -> str | None:
+    """The name that goes on what a request stores. Only its token decides that, and the server's own has none."""
+    user = user_of(request)
+    return user.name if user else None
+
+
 def caller_keys(request: Request) -> Keys:
     """Return the provider's key that a request to the API carries, for the calls that it causes."""
     headers = request.headers

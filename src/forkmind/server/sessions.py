@@ -13,14 +13,14 @@ from forkmind.history.models import Model, Page, Strict
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.read.refs import attempt_ref
 from forkmind.history.space_records import ChatTurn, Space
-from forkmind.server.route_support import Problem, Schemas, caller_keys, json_response, read_body
+from forkmind.server.dispatching import dispatcher_of
+from forkmind.server.route_support import Problem, Schemas, author_of_request, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.spaces import chatting, finding, model_choice, sessions
 from forkmind.spaces.model_calls import OnText
 from forkmind.spaces.model_choice import Providers
 from forkmind.spaces.models import ChatReply, Session, SessionContext, SessionHit, SessionTurn, SpaceView
 from forkmind.store.database import Database
-from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.wire.jsontext import dumps
 
 
@@ -80,7 +80,7 @@ class ChatEvent(Model, frozen=True, omit_defaults=True):
     problem: Problem | None = None
 
 
-class LinkedTurn(ChatTurn, frozen=True):
+class LinkedTurn(ChatTurn, frozen=True, kw_only=True):
     """A turn with the ref of its attempt. Sessions that open alike share a node, so its id would not do."""
 
     ref: str
@@ -157,8 +157,10 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
         return json_response(sessions.remove_space(database, name, yes))
 
     @app.get("/api/sessions", **schemas.of(Page[Session]))
-    def list_sessions(space: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
-        return json_response(sessions.list_sessions(database, space, limit, cursor))
+    def list_sessions(
+        space: str | None = None, author: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None
+    ) -> Response:
+        return json_response(sessions.list_sessions(database, space, limit, cursor, author=author))
 
     @app.get("/api/search/sessions", **schemas.of(Page[SessionHit]))
     def search_sessions(
@@ -184,7 +186,9 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
     async def create_session(request: Request) -> Response:
         body = await read_body(request, NewSession)
         return json_response(
-            await asyncio.to_thread(sessions.create_session, database, body.name, body.space, body.branch)
+            await asyncio.to_thread(
+                sessions.create_session, database, body.name, body.space, body.branch, author=author_of_request(request)
+            )
         )
 
     @app.get("/api/sessions/{name}", **schemas.of(Session))
@@ -231,7 +235,7 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
     async def chat(name: str, request: Request) -> Response:
         """One turn. The server decides what the model sees."""
         body = await read_body(request, ChatRequest)
-        dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
+        dispatcher = dispatcher_of(request, settings, database, sender)
 
         async def take_turn(on_text: OnText | None) -> ChatReply:
             reply = await chatting.take_turn(dispatcher, name, body.message, body.provider, body.model, on_text)

@@ -36,6 +36,7 @@ _PROMPT = (
     "Give your token, or the server's own: its FORKMIND_TOKEN, or else what is in its "
     "<code>~/.config/forkmind/token</code>."
 )
+_ENDED = "Your token was revoked or has expired. Ask an admin for a new one."
 
 
 def _form_page(target: str, status: int = 200, message: str = _PROMPT) -> Response:
@@ -116,7 +117,8 @@ def add_sign_in_routes(app: FastAPI, auth: TokenAuth) -> None:
         next_path = request.query_params.get("next", "")
         target = next_path if _OWN_PATH.fullmatch(next_path) else "/"
         if offered is None:
-            return _form_page(target)
+            has_ended = user_of(request) is None and bool(auth.own_cookies(request.headers))
+            return _form_page(target, message=_ENDED if has_ended else _PROMPT)
         try:
             cookie = cookie_for(await _checked_token(auth, offered))
         except ForkMindError as error:

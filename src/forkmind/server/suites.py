@@ -18,7 +18,8 @@ from forkmind.regression.suites.past import past_results
 from forkmind.regression.suites.saved_tables import saved_table
 from forkmind.regression.suites.selection import select_tests, suite_of
 from forkmind.server.cancelling import while_connected
-from forkmind.server.route_support import Schemas, caller_keys, json_response, read_body
+from forkmind.server.dispatching import dispatcher_of
+from forkmind.server.route_support import Schemas, json_response, read_body
 from forkmind.server.suite_jobs import SuiteJob, SuiteJobs
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -39,7 +40,7 @@ def add_suite_routes(
     jobs = SuiteJobs(is_stopping)
 
     def dispatcher_for(request: Request) -> Dispatcher:
-        return Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
+        return dispatcher_of(request, settings, database, sender)
 
     async def options_for(suite: str, request: Request) -> MatrixOptions:
         options = await read_body(request, MatrixOptions)

@@ -5,8 +5,9 @@ from fastapi import FastAPI, Request, Response
 from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import NotFoundError
 from forkmind.server.cancelling import while_connected
+from forkmind.server.dispatching import dispatcher_of
 from forkmind.server.resending import ForkRequest, add_resending_routes
-from forkmind.server.route_support import Problem, Schemas, caller_keys, json_response, read_body
+from forkmind.server.route_support import Problem, Schemas, json_response, read_body
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.compare import Comparison, compare
@@ -35,7 +36,7 @@ def add_timetravel_routes(
     add_resending_routes(app, schemas, settings, database, sender)
 
     def dispatcher_for(request: Request) -> Dispatcher:
-        return Dispatcher(settings=settings, database=database, sender=sender, keys=caller_keys(request))
+        return dispatcher_of(request, settings, database, sender)
 
     @app.get("/api/node/{ref}/request", **schemas.of(Json))
     def get_editable_request(ref: str) -> Response:

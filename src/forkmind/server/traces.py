@@ -9,6 +9,7 @@ from forkmind.capture.proxy.routing import TRACES_PATH
 from forkmind.errors import InputError, TooLargeError
 from forkmind.providers.urls import same_server
 from forkmind.reconstruct.otel.spans import OtlpSpan
+from forkmind.server.route_support import author_of_request
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.telemetry.collector import Collector
@@ -31,7 +32,8 @@ def add_traces_route(app: FastAPI, settings: Settings, database: Database) -> No
 
         def collect() -> bytes:
             export = encoding.read(_decompressed(body, request.headers.get("content-encoding", "")))
-            return encoding.answer(collector.collect(export, lambda span: _went_to_this_server(span, request)))
+            author = author_of_request(request)
+            return encoding.answer(collector.collect(export, lambda span: _went_to_this_server(span, request), author))
 
         async with one_at_a_time:
             answer = await asyncio.to_thread(collect)

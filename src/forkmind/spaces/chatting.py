@@ -111,7 +111,9 @@ async def take_turn(
     notes = exchange.notes
     if exchange.branch.turn.finish_reason in OUTPUT_LIMIT_REASONS:
         notes.append("The reply stopped at the model's length limit. Ask it to go on.")
-    turn, updated_session = await asyncio.to_thread(_append_turn, database, session, selection, exchange)
+    turn, updated_session = await asyncio.to_thread(
+        _append_turn, database, session, selection, exchange, dispatcher.sender.author
+    )
     return ChatReply(turn=turn, session=updated_session, notes=notes)
 
 
@@ -186,7 +188,7 @@ def _fit_notes(window: Window, chosen: ChosenModel, budget: int) -> list[str]:
 
 
 def _append_turn(
-    database: Database, asked_in: SessionRecord, selection: Selection, exchange: _Exchange
+    database: Database, asked_in: SessionRecord, selection: Selection, exchange: _Exchange, author: str | None
 ) -> tuple[ChatTurn, Session]:
     """Store a turn. It belongs to the state that it was asked in, whatever happened to the session meanwhile."""
     with database.write() as connection:
@@ -204,6 +206,7 @@ def _append_turn(
             message=exchange.message,
             reply=exchange.reply,
             dropped=exchange.dropped_turns,
+            author=author,
         )
         tables.add_turn(connection, session.id, turn.number, turn.attempt_id, records.encoded(turn))
         budgets = dict(session.budgets)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from forkmind.access.authors import own_author
 from forkmind.errors import InputError, TooLargeError
 from forkmind.history import space_records as records
 from forkmind.history.models import Page
@@ -30,10 +31,13 @@ from forkmind.store.database import Connection, Database
 from forkmind.wire.jsontext import dumps
 
 
-def author_of(settings: Settings, author: str | None) -> str:
-    """Return the author that was named, or else the one that the environment names."""
-    if author:
-        return author
+def author_of(settings: Settings, database: Database, author: str | None) -> str:
+    """Return the author that was named, or else the user of this process's named token, or else the default."""
+    return author or own_author(settings, database) or default_author(settings)
+
+
+def default_author(settings: Settings) -> str:
+    """Return the author that the environment names."""
     for variable in ("FORKMIND_AUTHOR", "USER", "USERNAME"):
         if name := settings.env.get(variable):
             return name
@@ -152,14 +156,20 @@ def get(database: Database, ref: str) -> Checkpoint:
 
 
 def list_checkpoints(
-    database: Database, space: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None
+    database: Database,
+    space: str | None = None,
+    limit: int = DEFAULT_LIMIT,
+    cursor: str | None = None,
+    *,
+    author: str | None = None,
 ) -> Page[Checkpoint]:
-    """List all checkpoints, or one space's, newest first."""
+    """List all checkpoints, or those of one space or author, newest first."""
     checkpoints: list[Checkpoint] = []
     with database.read() as connection:
         spaces = [records.space_named(connection, space)] if space else records.all_spaces(connection)
         for listed_space in spaces:
             checkpoints += records.checkpoints_of(connection, listed_space.id).values()
+    checkpoints = [checkpoint for checkpoint in checkpoints if author in (None, checkpoint.author)]
     oldest_first = sorted(checkpoints, key=lambda checkpoint: checkpoint.created_at)
     return page_of(oldest_first[::-1], limit, cursor)
 

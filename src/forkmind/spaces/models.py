@@ -33,7 +33,7 @@ class NoReplyError(ForkMindError):
 
 
 class Session(Model, frozen=True):
-    """A chat. `checkpoint` is the one that it works from now."""
+    """A chat. `checkpoint` is the one that it works from now, and `author` the named user who started it."""
 
     id: str
     name: str
@@ -49,6 +49,7 @@ class Session(Model, frozen=True):
     provider: str | None
     model: str | None
     former_names: list[str] = []
+    author: str | None = None
 
 
 class SessionHit(Model, frozen=True):

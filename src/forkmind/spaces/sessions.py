@@ -192,23 +192,25 @@ def checkpoint_in(connection: Connection, space: Space, ref: str) -> Checkpoint:
 # Sessions
 
 
-def create_session(database: Database, name: str, space: str | None = None, branch: str | None = None) -> Session:
+def create_session(
+    database: Database, name: str, space: str | None = None, branch: str | None = None, *, author: str | None = None
+) -> Session:
     """Make a session, on its own or on a branch of a space. The branch is `main` unless one is named."""
     if branch is not None and space is None:
         raise InputError(f"A branch belongs to a space. Name the space that has {branch!r}.", options=("space",))
     with database.write() as connection:
         own_space = None if space is None else records.space_named(connection, space)
-        session = _new_session(connection, name)
+        session = _new_session(connection, name, author)
         if own_space:
             session = _attached(session, own_space, branch or MAIN)
         return save_session(connection, session)
 
 
-def fork_session(database: Database, checkpoint: str, name: str) -> Session:
+def fork_session(database: Database, checkpoint: str, name: str, *, author: str | None = None) -> Session:
     """Make a session that starts from a checkpoint, on a new branch that is named after it."""
     with database.write() as connection:
         source = records.checkpoint_named(connection, checkpoint)
-        session = _new_session(connection, name)
+        session = _new_session(connection, name, author)
         space = records.space_named(connection, source.space_id)
         branch = free_branch(space, name)
         space = move_branch(connection, space, branch, source.id)
@@ -221,11 +223,17 @@ def get_session(database: Database, name: str) -> Session:
 
 
 def list_sessions(
-    database: Database, space: str | None = None, limit: int = DEFAULT_LIMIT, cursor: str | None = None
+    database: Database,
+    space: str | None = None,
+    limit: int = DEFAULT_LIMIT,
+    cursor: str | None = None,
+    *,
+    author: str | None = None,
 ) -> Page[Session]:
-    """List all sessions, or one space's, last used first."""
+    """List all sessions, or those of one space or author, last used first."""
     with database.read() as connection:
-        page = page_of(last_used_first(connection, space), limit, cursor)
+        wanted = [session for session in last_used_first(connection, space) if author in (None, session.author)]
+        page = page_of(wanted, limit, cursor)
         return Page([describe_session(connection, session) for session in page.items], page.next_cursor)
 
 
@@ -323,8 +331,9 @@ def remove_session(database: Database, name: str, confirmed: bool) -> Session:
     return session
 
 
-def _new_session(connection: Connection, name: str) -> SessionRecord:
-    return SessionRecord(id=_new_id(connection, "sessions", name), name=name, created_at=now(), updated_at=now())
+def _new_session(connection: Connection, name: str, author: str | None) -> SessionRecord:
+    session_id = _new_id(connection, "sessions", name)
+    return SessionRecord(id=session_id, name=name, author=author, created_at=now(), updated_at=now())
 
 
 def _detached(session: SessionRecord) -> SessionRecord:
@@ -359,6 +368,7 @@ def describe_session(connection: Connection, session: SessionRecord) -> Session:
         provider=session.provider,
         model=session.models.get(session.provider or ""),
         former_names=session.former_names,
+        author=session.author,
     )
 
 

@@ -55,6 +55,7 @@ class Filter:
     model: str | None = None
     tool: str | None = None
     state: str | None = None
+    author: str | None = None
     since_us: int | None = None
     until_us: int | None = None
     root_seq: int | None = None
@@ -76,8 +77,8 @@ class Filter:
 
     @property
     def asks_for_events(self) -> bool:
-        """Whether it asks what happened in a run, or what went wrong, rather than what was answered."""
-        return self.names_runs or self.state not in (None, "complete")
+        """Whether it asks what happened in a run, what a user did or what went wrong, rather than what was answered."""
+        return self.names_runs or self.author is not None or self.state not in (None, "complete")
 
 
 class Standing(IntEnum):
@@ -137,6 +138,8 @@ def conditions_of(table: FromClause, wanted: Filter) -> list[ColumnElement[bool]
     """The filter as SQL conditions on `attempts`, or on an alias of it."""
     equal = {"run_id": wanted.run_id, "model": wanted.model, "state": wanted.state, "root_seq": wanted.root_seq}
     conditions = [table.c[name] == value for name, value in equal.items() if value is not None]
+    if wanted.author is not None:
+        conditions.append(table.c.author == wanted.author)
     if wanted.since_us is not None:
         conditions.append(table.c.started_us >= wanted.since_us)
     if wanted.until_us is not None:
@@ -357,9 +360,9 @@ def _missing_counts(connection: Connection) -> ColumnElement[str]:
     return literal_column(sql, Text)
 
 
-def _spending(connection: Connection, wanted: Filter) -> FromClause:
+def _spending(connection: Connection, wanted: Filter, *more_columns: str) -> FromClause:
     """The attempts and the charged other calls that meet the filter. An other call has no state."""
-    shared = ("run_id", "model", "input_tokens", "output_tokens", "cached_tokens", "cost")
+    shared = ("run_id", "model", "input_tokens", "output_tokens", "cached_tokens", "cost", *more_columns)
     missing_counts = _missing_counts(connection).label("missing_counts")
     of_attempts = select(*(attempts.c[name] for name in shared), attempts.c.state, missing_counts)
     of_attempts = of_attempts.where(*conditions_of(attempts, wanted))
@@ -400,6 +403,14 @@ def sums_by_model(connection: Connection, wanted: Filter, limit: int) -> list[tu
     query = select(calls.c.model, *_sums(calls, calls.c.missing_counts)).group_by(calls.c.model)
     most_used_first = connection.execute(query.order_by(func.count().desc(), calls.c.model).limit(limit))
     return [(model, Sums(*rest)) for model, *rest in most_used_first]
+
+
+def sums_by_author(connection: Connection, wanted: Filter, limit: int) -> list[tuple[str | None, Sums]]:
+    """The totals of each author, and of the calls that have none. The costliest come first."""
+    calls = _spending(connection, wanted, "author")
+    query = select(calls.c.author, *_sums(calls, calls.c.missing_counts)).group_by(calls.c.author)
+    order = (func.sum(calls.c.cost).desc().nulls_last(), func.count().desc(), calls.c.author.nulls_last())
+    return [(author, Sums(*rest)) for author, *rest in connection.execute(query.order_by(*order).limit(limit))]
 
 
 def sums_by_run(connection: Connection, run_ids: Iterable[str]) -> dict[str, Sums]:

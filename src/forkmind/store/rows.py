@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+_MAX_AUTHOR_CHARACTERS = 200
+
 
 class NodeRow(NamedTuple):
     """A row of `nodes`. schema.py explains the columns."""
@@ -43,3 +45,8 @@ class AttemptRow(NamedTuple):
 def storable(text: str) -> str:
     """Text that any database takes: no NUL and no lone surrogate. For derived columns only."""
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+
+
+def storable_author(author: str | None) -> str | None:
+    """An author as its column holds it. One that came in a file may be any text."""
+    return storable(author[:_MAX_AUTHOR_CHARACTERS]) if author else None

@@ -31,9 +31,13 @@ def runs_starting_with(connection: Connection, prefix: str, limit: int) -> list[
     return list(connection.scalars(query.limit(limit)))
 
 
-def list_runs(connection: Connection, before: tuple[int, str] | None, limit: int) -> list[bytes]:
+def list_runs(
+    connection: Connection, before: tuple[int, str] | None, limit: int, author: str | None = None
+) -> list[bytes]:
     """The records of runs, newest first. `before` is the (started_us, id) of the last one on the previous page."""
     query = select(runs.c.record).order_by(*_NEWEST_FIRST).limit(limit)
+    if author is not None:
+        query = query.where(runs.c.author == author)
     if before:
         query = query.where(tuple_(runs.c.started_us, runs.c.id) < before)
     return list(connection.scalars(query))

@@ -31,7 +31,7 @@ class Collector:
         self._rejected = 0
         self._logged = 0
 
-    def collect(self, export: Json, was_proxied: Callable[[OtlpSpan], bool]) -> Rejection:
+    def collect(self, export: Json, was_proxied: Callable[[OtlpSpan], bool], author: str | None = None) -> Rejection:
         """Store an export that is in OTLP's JSON form. `was_proxied` tells the calls that went through this server."""
         gatherer = Gatherer(
             lambda span: was_proxied(span) or is_recorded(self._database, span.text("forkmind.attempt.id")),
@@ -44,7 +44,7 @@ class Collector:
             except DamagedSpanError as error:
                 damage.append(f"Span {span.id or '?'} was skipped: {error}.")
         for run in gatherer.take_runs():
-            store_run(self._database, SOURCE_NAME, run, self._settings.prices)
+            store_run(self._database, SOURCE_NAME, run, self._settings.prices, author=author)
 
         reasons = damage[:1]
         if gatherer.without_content:

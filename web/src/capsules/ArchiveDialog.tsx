@@ -6,6 +6,7 @@ import { Dialog, Problem } from "../components/Dialog";
 import { useDraftFields } from "../components/drafts";
 import { Input, TextArea } from "../components/Fields";
 import { readerOf } from "../components/forms";
+import { RoleButton } from "../components/RoleButton";
 import { Notes } from "../components/States";
 import { capsuleUrl, count, size } from "../format";
 import { useArchiving } from "./hooks";
@@ -63,9 +64,9 @@ export function ArchiveDialog({ node: shown, onClose }: { node: Api["Node"]; onC
             Open the capsule
           </Link>
         ) : (
-          <button type="submit" className="primary" disabled={archiving.isPending}>
+          <RoleButton needs="member" type="submit" className="primary" disabled={archiving.isPending}>
             {archiving.isPending ? "Archiving…" : "Archive"}
-          </button>
+          </RoleButton>
         )}
       </footer>
     </Dialog>

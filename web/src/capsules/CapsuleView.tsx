@@ -1,6 +1,7 @@
 import { ShieldCheck, Trash2 } from "lucide-react";
 import { useMemo, useRef, useState } from "react";
 import { Link } from "wouter";
+import { RoleButton } from "../components/RoleButton";
 import { Empty, Pending } from "../components/States";
 import { useParam } from "../components/useParam";
 import { nodeUrl, number, size, time } from "../format";
@@ -90,9 +91,9 @@ function Opened({ capsule, onForget }: { capsule: Capsule; onForget: () => void 
             <ShieldCheck /> {verification.isFetching ? "Verifying…" : "Verify"}
           </button>
         )}
-        <button type="button" onClick={onForget}>
+        <RoleButton needs="admin" type="button" onClick={onForget}>
           <Trash2 /> Forget
-        </button>
+        </RoleButton>
       </header>
       <div className={tiles.length > 0 ? "split" : "page"}>
         <div ref={pane} className="scroll stack capsule">

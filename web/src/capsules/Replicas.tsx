@@ -1,5 +1,6 @@
 import { RefreshCw } from "lucide-react";
 import type { Api } from "../api/types";
+import { RoleButton } from "../components/RoleButton";
 import { Notes, Status } from "../components/States";
 import { count, number } from "../format";
 import { useSync } from "./hooks";
@@ -27,9 +28,14 @@ export function Replicas({ replicas }: { replicas: Api["Replica"][] }) {
           )}
         </span>
         {replicas.length > 0 && (
-          <button type="button" aria-disabled={sync.isPending} onClick={() => sync.isPending || sync.mutate()}>
+          <RoleButton
+            needs="admin"
+            type="button"
+            aria-disabled={sync.isPending}
+            onClick={() => sync.isPending || sync.mutate()}
+          >
             <RefreshCw /> {sync.isPending ? "Syncing…" : "Sync"}
-          </button>
+          </RoleButton>
         )}
       </div>
       {replicas.map((replica) => (

@@ -1,6 +1,7 @@
 import { Search } from "lucide-react";
 import { type KeyboardEvent, useEffect, useRef, useState } from "react";
 import { useNames } from "../api/hooks";
+import { useAuthors } from "../api/user";
 import { useKeys } from "./useKeys";
 import { useParam } from "./useParam";
 
@@ -73,6 +74,32 @@ function Choice({ name, label, options }: { name: string; label: string; options
   );
 }
 
+/** Chooses one of the store's authors. A store without named users has no need of it. */
+export function AuthorChoice({ value, onChange }: { value: string; onChange: (author: string) => void }) {
+  const authors = new Set([...useAuthors(), value].filter(Boolean));
+  if (authors.size === 0) return null;
+  return (
+    <select
+      className="author-choice"
+      aria-label="Author"
+      value={value}
+      onChange={(event) => onChange(event.target.value)}
+    >
+      <option value="">Any author</option>
+      {[...authors].map((author) => (
+        <option key={author} value={author}>
+          {author}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+function AuthorFilter() {
+  const [author, setAuthor] = useParam("author");
+  return <AuthorChoice value={author} onChange={setAuthor} />;
+}
+
 export const SearchBox = ({ label, onEnter }: { label: string; onEnter?: OnEnter }) => (
   <div className="searchbox">
     <Search />
@@ -86,6 +113,7 @@ export const Filters = () => (
     <TextFilter name="run" label="Run" />
     <TextFilter name="model" label="Model" />
     <TextFilter name="tool" label="Tool" />
+    <AuthorFilter />
     <Choice name="state" label="State" options={{ "": "Any state", error: "Errors", incomplete: "Incomplete" }} />
     <Choice
       name="since"

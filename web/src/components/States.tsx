@@ -1,5 +1,6 @@
 import { Check, Copy } from "lucide-react";
 import { type ReactNode, useState } from "react";
+import { ApiError } from "../api/client";
 import type { State } from "../api/types";
 
 export function Empty({ title, children }: { title: string; children?: ReactNode }) {
@@ -17,6 +18,13 @@ export function Pending({ query }: { query: { error: Error | null; refetch: () =
       <p className="empty muted" role="status">
         Loading…
       </p>
+    );
+  }
+  if (query.error instanceof ApiError && query.error.status === 403) {
+    return (
+      <Empty title="You may not see this">
+        <p role="alert">{query.error.message}</p>
+      </Empty>
     );
   }
   return (

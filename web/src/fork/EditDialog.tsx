@@ -7,6 +7,7 @@ import { Dialog, Problem } from "../components/Dialog";
 import { type DraftFields, useDraftFields } from "../components/drafts";
 import { Checkbox, Input, KeyInput, ProviderSelect, Select, TextArea } from "../components/Fields";
 import { checkKey } from "../components/forms";
+import { RoleButton } from "../components/RoleButton";
 import { count } from "../format";
 import { GapNotice, LackingTools } from "../gaps/Gaps";
 import { lacks } from "../gaps/mark";
@@ -211,9 +212,9 @@ export function EditDialog({ mode, seen, onClose }: Props) {
             </button>
           )}
           <Problem>{problem ?? outcome?.problem}</Problem>
-          <button type="submit" className="primary">
+          <RoleButton needs="member" type="submit" className="primary">
             Send
-          </button>
+          </RoleButton>
         </footer>
       )}
     </Dialog>

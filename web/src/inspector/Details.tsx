@@ -4,6 +4,8 @@ import { Link } from "wouter";
 import { useTagging } from "../api/hooks";
 import { compareStepsUrl, refAt, refOf, shownRef, stepUrl } from "../api/refs";
 import type { Api, Summary } from "../api/types";
+import { useRefusal } from "../api/user";
+import { RoleButton } from "../components/RoleButton";
 import { ServerLink } from "../components/ServerLink";
 import { Status } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
@@ -41,14 +43,21 @@ const related = (id: string | null, step: Summary | null | undefined, after = ""
 
 function Tags({ node }: { node: Api["Node"] }) {
   const tagging = useTagging();
+  const mayTag = !useRefusal("member");
   return (
     <form className="row wrap" action={(form) => tagging.mutate({ name: String(form.get("tag")), ref: node.id })}>
       {node.tags.map((name) => (
-        <button key={name} type="button" aria-label={`Remove the tag ${name}`} onClick={() => tagging.mutate({ name })}>
+        <RoleButton
+          needs="admin"
+          key={name}
+          type="button"
+          aria-label={`Remove the tag ${name}`}
+          onClick={() => tagging.mutate({ name })}
+        >
           {name} <X />
-        </button>
+        </RoleButton>
       ))}
-      <input name="tag" aria-label="Add a tag" placeholder="Add a tag" required />
+      {mayTag && <input name="tag" aria-label="Add a tag" placeholder="Add a tag" required />}
       {tagging.error && (
         <p className="notice error" role="alert">
           {tagging.error.message}
@@ -74,6 +83,7 @@ export function Details({ seen: { node, parameters }, around }: Props) {
         facts={{
           Tags: !hasServer && node.tags.join(", "),
           Sent: lacks(meta.reconstructed, "times") ? "Unknown" : new Date(meta.timestamp).toLocaleString(),
+          Author: meta.author,
           To: `${meta.upstream} ${meta.path} (${node.dialect}${meta.stream ? ", streamed" : ""})`,
           Parent: related(node.parentId, around?.path.at(-2), meta.parentRule ? ` by ${meta.parentRule}` : ""),
           "Fork of": related(meta.forkOf, around?.source),
@@ -105,7 +115,10 @@ export function Details({ seen: { node, parameters }, around }: Props) {
                   </span>
                 )}
               </td>
-              <td>{time(attempt.timestamp)}</td>
+              <td>
+                {time(attempt.timestamp)}
+                {attempt.author && ` by ${attempt.author}`}
+              </td>
               <td className="figure">{duration(attempt.durationMs)}</td>
               <td className="figure">
                 {attempt.id === meta.id ? (

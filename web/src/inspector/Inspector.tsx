@@ -4,6 +4,7 @@ import { fetchCurl, useInspection } from "../api/hooks";
 import { compareStepsUrl, refOf, shownRef } from "../api/refs";
 import type { Api } from "../api/types";
 import { ArchiveDialog } from "../capsules/ArchiveDialog";
+import { RoleButton } from "../components/RoleButton";
 import { ServerLink } from "../components/ServerLink";
 import { CopyButton, Status } from "../components/States";
 import { LongText, PlainText } from "../components/Text";
@@ -68,6 +69,7 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
   const figures = [
     node.meta.model,
     node.meta.provider,
+    node.meta.author && `by ${node.meta.author}`,
     tokensInWords(node.turn),
     node.meta.durationMs !== null && duration(node.meta.durationMs),
     node.meta.cost !== null && dollars(node.meta.cost),
@@ -101,18 +103,29 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
         <Origin node={node} />
         {hasServer && (
           <div className="row wrap actions">
-            <button type="button" className="primary" title="Fork (f)" onClick={() => setAction("fork")}>
+            <RoleButton
+              needs="member"
+              type="button"
+              className="primary"
+              title="Fork (f)"
+              onClick={() => setAction("fork")}
+            >
               <GitFork /> Fork
-            </button>
-            <button type="button" title="Replay (r)" onClick={() => setAction("replay")}>
+            </RoleButton>
+            <RoleButton needs="member" type="button" title="Replay (r)" onClick={() => setAction("replay")}>
               <FastForward /> Replay
-            </button>
-            <button type="button" title="Pin as a test (p)" onClick={() => setAction("pin")}>
+            </RoleButton>
+            <RoleButton needs="member" type="button" title="Pin as a test (p)" onClick={() => setAction("pin")}>
               <Pin /> Pin
-            </button>
-            <button type="button" title="Archive as a capsule (a)" onClick={() => setAction("archive")}>
+            </RoleButton>
+            <RoleButton
+              needs="member"
+              type="button"
+              title="Archive as a capsule (a)"
+              onClick={() => setAction("archive")}
+            >
               <Archive /> Archive
-            </button>
+            </RoleButton>
             <Link
               className="button"
               aria-label="Compare this node"

@@ -1,4 +1,5 @@
 import type { Api } from "../api/types";
+import { RoleButton } from "../components/RoleButton";
 import type { FanOut } from "./hooks";
 
 type State = Api["LiveAgent"]["state"];
@@ -36,7 +37,7 @@ export function AgentStatus({ agent, gone }: { agent: { state: State; exitCode: 
 }
 
 export const ActionButton = ({ act, primary, ...action }: Action & { act: Act; primary?: boolean }) => (
-  <button type="button" className={primary ? "primary" : undefined} onClick={() => act(action)}>
+  <RoleButton needs="admin" type="button" className={primary ? "primary" : undefined} onClick={() => act(action)}>
     {action.verb}
-  </button>
+  </RoleButton>
 );

@@ -2,6 +2,7 @@ import { Check, StepForward } from "lucide-react";
 import { Link } from "wouter";
 import { type AttemptRef, stepUrl } from "../api/refs";
 import type { Api } from "../api/types";
+import { RoleButton } from "../components/RoleButton";
 import type { Pin } from "./hooks";
 import { Route } from "./Parts";
 import { startFromTest } from "./pinDraft";
@@ -31,13 +32,13 @@ export function Acceptance({ pin, trial, actions }: { pin: Pin; trial: Api["Tria
         <p className="notice">Once accepted, it would still fail: {broken.map(({ name }) => name).join(", ")}.</p>
       )}
       <div className="row wrap">
-        <button type="button" disabled={actions.isAccepting} onClick={() => actions.accept(ref)}>
+        <RoleButton needs="member" type="button" disabled={actions.isAccepting} onClick={() => actions.accept(ref)}>
           <Check /> Accept
-        </button>
+        </RoleButton>
         {!finished && (
-          <button type="button" onClick={actions.follow}>
+          <RoleButton needs="member" type="button" onClick={actions.follow}>
             <StepForward /> Follow the new route
-          </button>
+          </RoleButton>
         )}
         <Link
           className="button"

@@ -5,6 +5,7 @@ import type { Api } from "../api/types";
 import { Dialog, Problem } from "../components/Dialog";
 import type { DraftFields } from "../components/drafts";
 import { Checkbox, Input, ProviderSelect, Select, TextArea } from "../components/Fields";
+import { RoleButton } from "../components/RoleButton";
 import { Notes } from "../components/States";
 import { GapNotice, LackingModel, LackingTools } from "../gaps/Gaps";
 import { lacks } from "../gaps/mark";
@@ -193,9 +194,9 @@ export function PinDialog({ node: shown, onClose }: Props) {
             Open the tests
           </Link>
         ) : (
-          <button type="submit" className="primary" disabled={pinning.isPending || !isReady}>
+          <RoleButton needs="member" type="submit" className="primary" disabled={pinning.isPending || !isReady}>
             {earlier ? "Replace" : "Pin"}
-          </button>
+          </RoleButton>
         )}
       </footer>
     </Dialog>

@@ -2,6 +2,7 @@
 import { ChevronDown, ChevronRight, Play, Trash2 } from "lucide-react";
 import { useState } from "react";
 import type { Api } from "../api/types";
+import { RoleButton } from "../components/RoleButton";
 import { Notes, Status } from "../components/States";
 import { number } from "../format";
 import { type Pin, type Row, useAccepting } from "./hooks";
@@ -56,12 +57,12 @@ function TestRow({ row, onRun, onRemove }: RowProps) {
         ) : (
           <Standing {...row} />
         )}
-        <button type="button" aria-disabled={row.running} onClick={() => row.running || run()}>
+        <RoleButton needs="member" type="button" aria-disabled={row.running} onClick={() => row.running || run()}>
           <Play /> Run
-        </button>
-        <button type="button" className="quiet" aria-label="Remove" title="Remove" onClick={onRemove}>
+        </RoleButton>
+        <RoleButton needs="admin" type="button" className="quiet" aria-label="Remove" title="Remove" onClick={onRemove}>
           <Trash2 />
-        </button>
+        </RoleButton>
       </div>
       {pin.description && <p>{pin.description}</p>}
       {pin.kind === "trajectory" ? <Route route={pin.route} /> : !open && <p className="line muted">{pin.baseline}</p>}

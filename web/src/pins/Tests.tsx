@@ -3,6 +3,7 @@ import { lazy, Suspense, useRef, useState } from "react";
 import { Link, useSearchParams } from "wouter";
 import type { Api } from "../api/types";
 import { Confirm } from "../components/Dialog";
+import { RoleButton } from "../components/RoleButton";
 import { Command, Empty, Pending, Status } from "../components/States";
 import { count, isCostKnown, totalCost } from "../format";
 import { type Pin, type Row, rowsOf, useBoard, useCancelling, useRemoval, useTestRuns } from "./hooks";
@@ -130,19 +131,25 @@ function TestList() {
         <h1 className="grow">Tests</h1>
         <Totals rows={rows} unreadable={board.data?.flatMap((section) => section.problems).length ?? 0} />
         {isRunning && (
-          <button type="button" disabled={cancelling.isPending} onClick={() => cancelling.mutate(undefined)}>
+          <RoleButton
+            needs="member"
+            type="button"
+            disabled={cancelling.isPending}
+            onClick={() => cancelling.mutate(undefined)}
+          >
             <Square /> Cancel
-          </button>
+          </RoleButton>
         )}
         {rows.length > 0 && (
-          <button
+          <RoleButton
+            needs="member"
             type="button"
             className="primary"
             aria-disabled={busy}
             onClick={() => busy || run(rows.map((row) => row.pin))}
           >
             <Play /> {busy ? "Running…" : "Run all"}
-          </button>
+          </RoleButton>
         )}
       </header>
       {[...new Set(problem ? [problem] : refusals)].map((error) => (

@@ -7,7 +7,7 @@ import { refOf, stepUrl } from "../api/refs";
 import type { Api } from "../api/types";
 import { partsOf, patternOf, type Sought } from "./sought";
 
-export const FILTER_NAMES = ["run", "model", "tool", "state", "since", "until"];
+export const FILTER_NAMES = ["run", "model", "tool", "state", "author", "since", "until"];
 
 /** The search and its filters, without the address's other parameters. */
 function searchIn(params: URLSearchParams) {

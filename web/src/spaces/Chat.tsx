@@ -1,5 +1,7 @@
 import { Eye, GitBranch, History as HistoryIcon, Milestone } from "lucide-react";
 import { useState } from "react";
+import { useRefusal } from "../api/user";
+import { RoleButton } from "../components/RoleButton";
 import { CopyButton, Pending } from "../components/States";
 import { LongText } from "../components/Text";
 import { useParam } from "../components/useParam";
@@ -52,6 +54,7 @@ function Opened({ session }: { session: Session }) {
   const [dialog, setDialog] = useState<"attach" | "save">();
   const turns = useLinkedTurns(session.id);
   const choice = useChoice(session);
+  const refusal = useRefusal("member");
   const context = useSessionContext(session.id, choice.provider, choice.model.trim());
   const loaded = useSpace(session.space).data;
   const space = loaded?.name === session.space ? loaded : undefined;
@@ -89,9 +92,9 @@ function Opened({ session }: { session: Session }) {
         <button type="button" aria-expanded={panel === "context"} onClick={() => toggle("context")}>
           <Eye /> What the model sees
         </button>
-        <button type="button" onClick={() => setDialog("save")}>
+        <RoleButton needs="member" type="button" onClick={() => setDialog("save")}>
           <Milestone /> Save checkpoint
-        </button>
+        </RoleButton>
       </header>
       <div className="chat-body">
         <div className="chat">
@@ -103,12 +106,16 @@ function Opened({ session }: { session: Session }) {
                   Mounted on <strong>{base ? titleOf(base) : session.checkpoint}</strong>. Later work is hidden from the
                   model, and saving starts a branch. {mounting.error?.message}
                 </span>
-                <button type="button" onClick={() => mounting.mutate({ session: session.id })}>
+                <RoleButton needs="member" type="button" onClick={() => mounting.mutate({ session: session.id })}>
                   Unmount
-                </button>
+                </RoleButton>
               </div>
             )}
-            <Composer session={session} choice={choice} turns={turns.items} tokens={context.data?.tokensEstimated} />
+            {refusal ? (
+              <p className="notice">You can read this chat, but not write in it. {refusal}</p>
+            ) : (
+              <Composer session={session} choice={choice} turns={turns.items} tokens={context.data?.tokensEstimated} />
+            )}
           </div>
         </div>
         {panel === "history" && (

@@ -3,6 +3,7 @@ import { useState } from "react";
 import { Dialog, Problem } from "../components/Dialog";
 import { useDraft } from "../components/drafts";
 import { Select, TextArea } from "../components/Fields";
+import { RoleButton } from "../components/RoleButton";
 import { Pending } from "../components/States";
 import { Spans } from "../components/Text";
 import { count } from "../format";
@@ -166,9 +167,9 @@ export function CompareDialog({ space, from, onMerged, onClose }: Props) {
             Use its head as A
           </button>
         )}
-        <button type="submit" className="primary" disabled={!ready}>
+        <RoleButton needs="member" type="submit" className="primary" disabled={!ready}>
           <GitMerge /> Merge into {ours?.branch}
-        </button>
+        </RoleButton>
       </footer>
     </Dialog>
   );

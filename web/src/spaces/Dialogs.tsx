@@ -3,6 +3,7 @@ import { type ReactNode, useState } from "react";
 import { useLocation } from "wouter";
 import { Confirm, Dialog, Problem } from "../components/Dialog";
 import { Input, Select } from "../components/Fields";
+import { RoleButton } from "../components/RoleButton";
 import { sessionUrl, spaceUrl } from "../format";
 import {
   type Session,
@@ -39,9 +40,9 @@ const Ask = ({ title, subject = "", verb, change, onSubmit, onClose, children }:
     <div className="scroll stack">{children}</div>
     <footer className="bar">
       <Problem>{change.error?.message}</Problem>
-      <button type="submit" className="primary" disabled={change.isPending}>
+      <RoleButton needs="member" type="submit" className="primary" disabled={change.isPending}>
         {verb}
-      </button>
+      </RoleButton>
     </footer>
   </Dialog>
 );
@@ -151,9 +152,16 @@ export function RenameButton({ kind, name }: Named) {
   const label = `Rename ${kind}`;
   return (
     <>
-      <button type="button" className="quiet" aria-label={label} title={label} onClick={() => setOpen(true)}>
+      <RoleButton
+        needs="member"
+        type="button"
+        className="quiet"
+        aria-label={label}
+        title={label}
+        onClick={() => setOpen(true)}
+      >
         <Pencil />
-      </button>
+      </RoleButton>
       {isOpen && <RenameDialog kind={kind} name={name} onClose={() => setOpen(false)} />}
     </>
   );

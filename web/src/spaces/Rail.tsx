@@ -3,6 +3,8 @@
 import { Plus, Search, Trash2 } from "lucide-react";
 import { type ReactNode, useRef, useState } from "react";
 import { Link } from "wouter";
+import { AuthorChoice } from "../components/Filters";
+import { RoleButton } from "../components/RoleButton";
 import { More, Pending } from "../components/States";
 import { useKeys } from "../components/useKeys";
 import { count, sessionUrl, spaceUrl } from "../format";
@@ -38,14 +40,15 @@ function Entry({ item, href, date, actions, children }: EntryProps) {
         </span>
         {children}
       </Link>
-      <button
+      <RoleButton
+        needs="admin"
         type="button"
         className="quiet"
         aria-label={`Delete ${item.kind} ${item.name}`}
         onClick={() => actions.onDelete(item)}
       >
         <Trash2 />
-      </button>
+      </RoleButton>
     </li>
   );
 }
@@ -55,13 +58,15 @@ const Detail = ({ parts }: { parts: (string | null)[] }) => (
 );
 
 function AllSessions({ actions }: { actions: Actions }) {
-  const { items, query } = useSessions();
+  const [author, setAuthor] = useState("");
+  const { items, query } = useSessions(author);
   return (
     <>
+      <AuthorChoice value={author} onChange={setAuthor} />
       <ul>
-        {items.map(({ id, name, space, title, turns, updatedAt }) => (
+        {items.map(({ id, name, space, title, turns, updatedAt, author }) => (
           <Entry key={id} item={{ kind: "session", name }} href={sessionUrl(name)} date={updatedAt} actions={actions}>
-            <Detail parts={[space, title ?? count(turns, "turn")]} />
+            <Detail parts={[space, author ?? null, title ?? count(turns, "turn")]} />
           </Entry>
         ))}
       </ul>
@@ -88,7 +93,9 @@ function FoundSessions({ phrase, actions }: { phrase: string; actions: Actions }
             <span className="rail-snippet small">
               <MarkedQuote quote={quote} />
             </span>
-            <Detail parts={[session.space, turns.length ? `in ${count(turns.length, "turn")}` : null]} />
+            <Detail
+              parts={[session.space, session.author ?? null, turns.length ? `in ${count(turns.length, "turn")}` : null]}
+            />
           </Entry>
         ))}
       </ul>
@@ -105,7 +112,8 @@ export function Rail({ onNew, ...actions }: Actions & { onNew: (kind: Named["kin
   const heading = (title: string, kind: Named["kind"]) => (
     <div className="row rail-heading">
       <h2 className="grow">{title}</h2>
-      <button
+      <RoleButton
+        needs="member"
         type="button"
         className="quiet"
         aria-label={`New ${kind}`}
@@ -113,7 +121,7 @@ export function Rail({ onNew, ...actions }: Actions & { onNew: (kind: Named["kin
         onClick={() => onNew(kind)}
       >
         <Plus />
-      </button>
+      </RoleButton>
     </div>
   );
   return (

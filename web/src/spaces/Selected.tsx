@@ -1,5 +1,6 @@
 import { Anchor, GitCompareArrows, GitFork } from "lucide-react";
 import { useState } from "react";
+import { RoleButton } from "../components/RoleButton";
 import { CompareDialog } from "./CompareDialog";
 import { ForkDialog, MountDialog } from "./Dialogs";
 import { titleOf } from "./fields";
@@ -23,12 +24,17 @@ export function Selected({ space, checkpoint, session, onSelect }: Props) {
       <section className="checkpoint stack" aria-label="Selected checkpoint">
         <h2>{titleOf(checkpoint)}</h2>
         <div className="row wrap">
-          <button type="button" disabled={mounting.isPending || !space.sessions.length} onClick={mount}>
+          <RoleButton
+            needs="member"
+            type="button"
+            disabled={mounting.isPending || !space.sessions.length}
+            onClick={mount}
+          >
             <Anchor /> {mounted ? "Unmount" : "Mount"}
-          </button>
-          <button type="button" onClick={() => setDialog("fork")}>
+          </RoleButton>
+          <RoleButton needs="member" type="button" onClick={() => setDialog("fork")}>
             <GitFork /> Fork
-          </button>
+          </RoleButton>
           <button type="button" disabled={space.checkpoints.length < 2} onClick={() => setDialog("compare")}>
             <GitCompareArrows /> Compare and merge
           </button>

@@ -1,6 +1,7 @@
 import { Plus } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
+import { RoleButton } from "../components/RoleButton";
 import { CopyButton, Empty, Pending } from "../components/States";
 import { LongText } from "../components/Text";
 import { useParam } from "../components/useParam";
@@ -34,14 +35,15 @@ function EmptyBranches({ space }: { space: SpaceView }) {
             {users.length > 0 ? (
               <span className="muted line">in use by {users.join(", ")}</span>
             ) : (
-              <button
+              <RoleButton
+                needs="admin"
                 type="button"
                 aria-label={`Remove branch ${branch}`}
                 disabled={removal.isPending}
                 onClick={() => removal.mutate(branch)}
               >
                 Remove
-              </button>
+              </RoleButton>
             )}
           </p>
         );
@@ -75,9 +77,9 @@ export function SpacePage({ name, onNewSession }: { name: string; onNewSession: 
         <h1>{space.name}</h1>
         <RenameButton kind="space" name={space.name} />
         <span className="muted grow line">{count(space.checkpoints.length, "checkpoint")}</span>
-        <button type="button" onClick={onNewSession}>
+        <RoleButton needs="member" type="button" onClick={onNewSession}>
           <Plus /> Start a session
-        </button>
+        </RoleButton>
       </header>
       <div className="space-page">
         <div className="scroll stack">

@@ -107,7 +107,8 @@ export function Transcript({ session, turns, context, space, choice }: Props) {
                 sought={turn.number === sought}
               >
                 <span>
-                  #{turn.number} · {turn.provider} · {turn.model} · {time(turn.createdAt)} ·
+                  #{turn.number} · {turn.author && `${turn.author} · `}
+                  {turn.provider} · {turn.model} · {time(turn.createdAt)} ·
                 </span>
                 <Link className="mono" href={stepUrl(refOf(turn))} title="Open the recorded call">
                   {turn.nodeId}

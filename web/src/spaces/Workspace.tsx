@@ -1,6 +1,7 @@
 import { PanelLeft } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
+import { RoleButton } from "../components/RoleButton";
 import { Empty, Pending } from "../components/States";
 import { sessionUrl } from "../format";
 import { Chat } from "./Chat";
@@ -60,9 +61,9 @@ export default function Workspace({ kind, name }: Named) {
                     Continue {last.name}
                   </Link>
                 ))}
-                <button type="button" className="primary" onClick={() => setMaking("session")}>
+                <RoleButton needs="member" type="button" className="primary" onClick={() => setMaking("session")}>
                   Start a session
-                </button>
+                </RoleButton>
               </div>
             </Empty>
           ) : (

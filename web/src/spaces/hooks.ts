@@ -17,7 +17,8 @@ const spacePath = (name: string) => `/api/spaces/${segment(name)}`;
 
 export const useProviders = () => useGet<Api["Providers"]>("/api/providers");
 export const useSpaces = () => useGet<Page<Api["Space"]>>(SPACES);
-export const useSessions = () => usePages<Session>("/api/sessions", "limit=100");
+export const useSessions = (author = "") =>
+  usePages<Session>("/api/sessions", `limit=100${author && `&author=${segment(author)}`}`);
 export const useSession = (name: string) => useGet<Session>(sessionPath(name));
 export const useSpace = (name: string | null, branch = "main") =>
   useGet<SpaceView>(`${spacePath(name ?? "")}?branch=${segment(branch)}`, name !== null);

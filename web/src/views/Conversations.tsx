@@ -14,6 +14,7 @@ export function Conversations() {
   const filtered = params.size > 0;
   const { inFlight } = useLive();
   const rows = items.filter((row, at) => items.findIndex((other) => other.id === row.id) === at);
+  const hasAuthors = rows.some((row) => row.latest.author);
   const starting = filtered
     ? []
     : inFlight.filter((call) => !call.parentId && !call.origin && !rows.some((row) => row.id === call.id));
@@ -40,6 +41,7 @@ export function Conversations() {
               <tr>
                 <th className="wide">Conversation</th>
                 <th>Model</th>
+                {hasAuthors && <th title="Of the last call">Author</th>}
                 <th className="figure">Steps</th>
                 <th className="figure">Tokens in → out</th>
                 <th className="figure">Cost</th>
@@ -53,7 +55,7 @@ export function Conversations() {
                   <td className="wide">
                     <div>{call.prompt || call.id}</div>
                   </td>
-                  <td className="capped" colSpan={4}>
+                  <td className="capped" colSpan={hasAuthors ? 5 : 4}>
                     {call.model}
                   </td>
                   <td colSpan={2}>
@@ -77,6 +79,7 @@ export function Conversations() {
                     )}
                   </td>
                   <td className="capped">{latest.model}</td>
+                  {hasAuthors && <td className="capped">{latest.author}</td>}
                   <td className="figure">{number(steps)}</td>
                   <td className="figure">{tokens(totals)}</td>
                   <td className="figure">{totalCost(totals)}</td>

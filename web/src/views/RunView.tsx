@@ -2,6 +2,7 @@ import { Pin } from "lucide-react";
 import { Link } from "wouter";
 import { useRun, useSteps } from "../api/hooks";
 import type { Api } from "../api/types";
+import { RoleButton } from "../components/RoleButton";
 import { ServerLink } from "../components/ServerLink";
 import { CopyButton, Empty, More, Pending } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
@@ -37,9 +38,14 @@ function RunActions({ run, onAction }: { run: Api["Run"]; onAction: (action: str
     <>
       {run.command.length > 0 && <CopyButton label="Copy rerun command" text={() => `forkmind rerun ${run.id}`} />}
       {run.totals.attempts > 0 && (
-        <button type="button" title="Pin each conversation as a test" onClick={() => onAction("pin")}>
+        <RoleButton
+          needs="member"
+          type="button"
+          title="Pin each conversation as a test"
+          onClick={() => onAction("pin")}
+        >
           <Pin /> Pin
-        </button>
+        </RoleButton>
       )}
       <Link
         className="button"
@@ -97,6 +103,7 @@ export function RunView({ run: ref }: { run: string }) {
         <RunStatus run={run} />
         <span className="muted grow">
           {count(run.totals.attempts, "step")}
+          {run.author && ` by ${run.author}`}
           {details && details.otherCallCount > 0 && ` · ${count(details.otherCallCount, "other call")}`}
           {(!allServed || Boolean(run.totals.inputTokens)) && ` · ${tokensInWords(run.totals)}`}
           {isCostKnown(run.totals) && ` · ${totalCost(run.totals)}`}

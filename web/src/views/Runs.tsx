@@ -17,6 +17,7 @@ export function Runs() {
   const [, navigate] = useLocation();
   const { query, items } = useRuns(new URLSearchParams(search).toString());
   const [picked, setPicked] = useState<string[]>([]);
+  const hasAuthors = items.some((run) => run.author);
   const toggle = (id: string) =>
     setPicked(picked.includes(id) ? picked.filter((other) => other !== id) : [...picked.slice(-1), id]);
   return (
@@ -50,6 +51,7 @@ export function Runs() {
               <tr>
                 <th aria-label="Compare" />
                 <th className="wide">Run</th>
+                {hasAuthors && <th>Author</th>}
                 <th className="figure">Steps</th>
                 <th className="figure">Tokens in → out</th>
                 <th className="figure">Cost</th>
@@ -78,6 +80,7 @@ export function Runs() {
                         : run.command.join(" ") || run.id}
                     </div>
                   </td>
+                  {hasAuthors && <td className="capped">{run.author}</td>}
                   <td className="figure">{number(run.totals.attempts)}</td>
                   <td className="figure">{tokens(run.totals)}</td>
                   <td className="figure">{totalCost(run.totals)}</td>

@@ -2,6 +2,7 @@
 import { Pin } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
+import { RoleButton } from "../components/RoleButton";
 import { Notes } from "../components/States";
 import { rowsOf, useBoard } from "../pins/hooks";
 import { usePinningReport } from "./hooks";
@@ -46,9 +47,9 @@ export function PinReport({ report }: { report: Report }) {
         onChange={(event) => setName(event.target.value)}
       />
       {/* Until the tests are known, pinning could replace one unseen. */}
-      <button type="submit" className="primary" disabled={pinning.isPending || !board.data}>
+      <RoleButton needs="member" type="submit" className="primary" disabled={pinning.isPending || !board.data}>
         <Pin /> {isTaken && !pinning.isPending ? "Replace the test" : "Pin as a test"}
-      </button>
+      </RoleButton>
       {pinning.error && (
         <p className="failure why-whole-line" role="alert">
           {pinning.error.message}

@@ -3,6 +3,7 @@ import { useEffect } from "react";
 import { useLocation } from "wouter";
 import { refOf } from "../api/refs";
 import type { Api } from "../api/types";
+import { RoleButton } from "../components/RoleButton";
 import { Pending } from "../components/States";
 import { count, dollars, number } from "../format";
 import { ASK, reportUrl, useWhyAddress, whyUrl } from "./address";
@@ -66,9 +67,14 @@ function Running({ job }: { job: Job }) {
             {progress?.cost ? ` · ${dollars(progress.cost)}` : ""}
             {progress?.reused ? ` · ${number(progress.reused)} reused` : ""}
           </span>
-          <button type="button" aria-disabled={cancelling.isPending} onClick={() => cancelling.mutate(undefined)}>
+          <RoleButton
+            needs="member"
+            type="button"
+            aria-disabled={cancelling.isPending}
+            onClick={() => cancelling.mutate(undefined)}
+          >
             Cancel
-          </button>
+          </RoleButton>
         </div>
         {cancelling.error && <p className="failure">{cancelling.error.message}</p>}
       </footer>

@@ -5,6 +5,7 @@ import type { Api } from "../api/types";
 import { type DraftFields, useDraftFields } from "../components/drafts";
 import { Checkbox, Input, KeyInput, ProviderSelect, TextArea } from "../components/Fields";
 import { checkKey } from "../components/forms";
+import { RoleButton } from "../components/RoleButton";
 import { count, dollars, number } from "../format";
 import { GapNotice, LackingModel, LackingTools } from "../gaps/Gaps";
 import { BAD_TOOLS, lacks, type Mark, toolsIn } from "../gaps/mark";
@@ -197,9 +198,9 @@ export function Question({ seen }: { seen: Api["Inspection"] }) {
             {problem}
           </p>
         )}
-        <button type="submit" className="primary" aria-disabled={!mayStart}>
+        <RoleButton needs="member" type="submit" className="primary" aria-disabled={!mayStart}>
           Find the cause
-        </button>
+        </RoleButton>
       </footer>
     </form>
   );

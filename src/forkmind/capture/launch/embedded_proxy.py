@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from copy import copy
 from typing import Any, NamedTuple, TypeVar
 
+from forkmind.access.authors import own_author
 from forkmind.capture.hooks import Hook
 from forkmind.capture.proxy.asgi import Receive, Scope, Send
 from forkmind.capture.proxy.budget import BodyBudget
@@ -115,12 +116,15 @@ def embedded_proxy(
 ) -> Iterator[EmbeddedProxy]:
     """Serve during the block. The run is stored at the start, and again as it stands at the end."""
     registry = Registry(settings)
+    author = own_author(settings, database)
+    if run:
+        run.author = author
     listener = listen(_HOST, 0)
     port = listener.getsockname()[1]
     started: Future[EmbeddedProxy] = Future()
 
     async def serve() -> None:
-        sender = Sender(settings, database, run.id if run else None)
+        sender = Sender(settings, database, run.id if run else None, author=author)
         try:
             if run:
                 sender.recorder.save_run(copy(run))

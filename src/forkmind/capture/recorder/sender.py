@@ -38,9 +38,16 @@ class Sender:
     """Sends calls upstream and records them. It belongs to the event loop that it is made on."""
 
     def __init__(
-        self, settings: Settings, database: Database, run_id: str | None = None, *, server: bool = False
+        self,
+        settings: Settings,
+        database: Database,
+        run_id: str | None = None,
+        *,
+        server: bool = False,
+        author: str | None = None,
     ) -> None:
-        """Calls belong to the run `run_id` unless they name another. A `server` may start a commit process."""
+        """Calls have this run and this author unless they name another. A `server` may start a commit process."""
+        self.author = author
         self._run_id = run_id
         self._last_step = 0
         self._parser = RequestParser()
@@ -58,6 +65,12 @@ class Sender:
         sender = copy(self)
         sender._run_id = run_id
         sender._last_step = 0
+        return sender
+
+    def for_author(self, author: str | None) -> "Sender":
+        """A sender for one user's calls. It too shares this one's connections and recorder."""
+        sender = copy(self)
+        sender.author = author
         return sender
 
     async def send(self, call: Call, caller: Caller, hooks: Sequence[Hook] = ()) -> NewAttempt:
@@ -92,6 +105,7 @@ class Sender:
             started_us=started_us,
             kind=kind,
             run=self._run_id,
+            author=self.author,
             after_step=self._last_step,
         )
         return NewOtherCall(meta=meta, request=request)
@@ -168,7 +182,7 @@ class Sender:
             parent_id=parent.node_id,
             created_us=started_us,
             request=request,
-            meta=_meta_of(call, request, parent, run_id, started_us),
+            meta=_meta_of(call, request, parent, run_id, started_us, call.labels.author or self.author),
             body=CompressedBody(),
             original=original,
         )
@@ -189,6 +203,7 @@ class Sender:
 def _describe_other(call: OtherCall) -> None:
     """Put what may be stored of the request into the call's record. The relay adds the rest."""
     meta = call.record.meta
+    meta.author = call.author or meta.author
     meta.method = call.method
     meta.provider = call.provider.name
     meta.upstream = call.provider.upstream
@@ -198,7 +213,9 @@ def _describe_other(call: OtherCall) -> None:
     meta.headers = credentials.storable_request_headers(call.headers)
 
 
-def _meta_of(call: Call, request: Request, parent: Parent, run_id: str | None, started_us: int) -> AttemptMeta:
+def _meta_of(
+    call: Call, request: Request, parent: Parent, run_id: str | None, started_us: int, author: str | None
+) -> AttemptMeta:
     """What is known of an attempt before its answer. The relay adds the rest."""
     labels = call.labels
     return AttemptMeta(
@@ -215,6 +232,7 @@ def _meta_of(call: Call, request: Request, parent: Parent, run_id: str | None, s
         stream=request.head.stream,
         cost=0.0 if labels.served_from or labels.dictated else None,
         run=run_id,
+        author=author,
         test=labels.test,
         probe=labels.probe,
         step=labels.step,

@@ -9,11 +9,13 @@ from typer import Argument, Option
 from forkmind.cli import edit_flags
 from forkmind.cli.commands.sessions import CheckpointId
 from forkmind.cli.inputs import MAX_PROSE_BYTES, read_input
-from forkmind.cli.options import AsJson, Cursor, Limit, current_settings, open_store
+from forkmind.cli.options import AsJson, ByAuthor, Cursor, Limit, current_settings, open_store
 from forkmind.cli.render import terminal, wording
 
+_NONE_YET = "There are no checkpoints. Save one with `forkmind checkpoint create`."
+
 Side = Annotated[str, Argument(help="A checkpoint's id, or its start.")]
-Author = Annotated[str | None, Option(help="Default: FORKMIND_AUTHOR, else your user name.")]
+Author = Annotated[str | None, Option(help="Default: your token's name, FORKMIND_AUTHOR or your user name.")]
 SettledText = Annotated[str | None, Option(help="The merged text, to settle a conflict.")]
 
 
@@ -38,7 +40,7 @@ def create(
     settings = current_settings()
     with open_store(settings) as database:
         saved = checkpoints.create(
-            database, session, draft, checkpoints.author_of(settings, author), new_branch=new_branch
+            database, session, draft, checkpoints.author_of(settings, database, author), new_branch=new_branch
         )
     terminal.print_result(saved, as_json, f"Saved checkpoint {saved.id} on {saved.branch}.")
 
@@ -73,6 +75,7 @@ def draft(
 
 def list_(
     space: Annotated[str | None, Option(help="Only this space's.")] = None,
+    author: ByAuthor = None,
     limit: Limit = 50,
     cursor: Cursor = None,
     as_json: AsJson = False,
@@ -81,7 +84,7 @@ def list_(
     from forkmind.spaces.checkpoints import list_checkpoints
 
     with open_store() as database:
-        page = list_checkpoints(database, space, limit, cursor)
+        page = list_checkpoints(database, space, limit, cursor, author=author)
     rows = []
     for checkpoint in page.items:
         saved_at = wording.local_time(checkpoint.created_at)
@@ -91,7 +94,7 @@ def list_(
         as_json,
         headings=("id", "branch", "saved", "author", "title"),
         rows=rows,
-        if_empty="There are no checkpoints. Save one with `forkmind checkpoint create`.",
+        if_empty=_NONE_YET if author is None else "No checkpoint has that author.",
     )
 
 
@@ -136,7 +139,8 @@ def merge(
     settled_texts = {"title": title, "objective": objective, "summary": summary}
     settings = current_settings()
     with open_store(settings) as database:
-        merged = checkpoints.merge(database, a, b, checkpoints.author_of(settings, author), settled_texts, prefer)
+        author = checkpoints.author_of(settings, database, author)
+        merged = checkpoints.merge(database, a, b, author, settled_texts, prefer)
     print_checkpoint(merged, as_json)
 
 

@@ -7,14 +7,26 @@ from rich.table import Table
 from rich.text import Text
 from typer import Argument, Option
 
-from forkmind.cli.options import AsJson, Cursor, InRun, InState, Limit, OfModel, Since, Until, WithTool, open_store
+from forkmind.cli.options import (
+    AsJson,
+    ByAuthor,
+    Cursor,
+    InRun,
+    InState,
+    Limit,
+    OfModel,
+    Since,
+    Until,
+    WithTool,
+    open_store,
+)
 from forkmind.cli.render import terminal, wording
 from forkmind.cli.render.run_data import run_data_counts
 from forkmind.cli.render.terminal import inline, plain
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
-    from forkmind.history.models import Hit, Run, Stats, Totals
+    from forkmind.history.models import Hit, Run, Totals
 
 _COMMAND_CHARACTERS = 60
 _HOW_TO_RECORD = "Record a program with `forkmind run -- python agent.py`."
@@ -30,6 +42,7 @@ def log(
     model: OfModel = None,
     tool: WithTool = None,
     state: InState = None,
+    author: ByAuthor = None,
     since: Since = None,
     until: Until = None,
     probes: Annotated[bool, Option("--probes", help="Also list what blame and bisect sent.")] = False,
@@ -41,7 +54,9 @@ def log(
     from forkmind.cli.render.tree import tree_lines
     from forkmind.history.read import listing
 
-    where = listing.Where(run=run, model=model, tool=tool, state=state, since=since, until=until, probes=probes)
+    where = listing.Where(
+        run=run, model=model, tool=tool, state=state, author=author, since=since, until=until, probes=probes
+    )
     with open_store() as database:
         page = listing.log(database, where, limit, cursor)
     if as_json:
@@ -60,6 +75,7 @@ def search(
     model: OfModel = None,
     tool: WithTool = None,
     state: InState = None,
+    author: ByAuthor = None,
     since: Since = None,
     until: Until = None,
     limit: Limit = 20,
@@ -70,7 +86,7 @@ def search(
     from forkmind.history.read.listing import Where
     from forkmind.history.read.search import search as search_history
 
-    where = Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+    where = Where(run=run, model=model, tool=tool, state=state, author=author, since=since, until=until)
     with open_store() as database:
         page = search_history(database, text, limit, cursor, where)
     if as_json:
@@ -97,17 +113,17 @@ def _hit_line(hit: "Hit", *, with_step: bool) -> Text:
     return line
 
 
-def runs(limit: Limit = 20, cursor: Cursor = None, as_json: AsJson = False) -> None:
+def runs(author: ByAuthor = None, limit: Limit = 20, cursor: Cursor = None, as_json: AsJson = False) -> None:
     """List the recorded runs, newest first."""
     from forkmind.history.read.runs import list_runs
 
     with open_store() as database:
-        page = list_runs(database, limit, cursor)
+        page = list_runs(database, limit, cursor, author=author)
     if as_json:
         terminal.print_json(page)
         return
     if not page.items:
-        terminal.note(f"There are no runs yet. {_HOW_TO_RECORD}")
+        terminal.note(f"There are no runs yet. {_HOW_TO_RECORD}" if author is None else "No run has that author.")
         return
     terminal.console().print(_runs_table(page.items))
     _note_more(page.next_cursor)
@@ -122,7 +138,10 @@ def _token_sum(tokens: int | None, totals: "Totals") -> str:
 
 def _runs_table(runs: "list[Run]") -> Table:
     numeric = ("Calls", "Failed", "Tokens", "Cost", "Exit")
-    table = terminal.table("Run", "Name", "Started", *numeric, "Command", numeric=numeric)
+    has_authors = any(run.author for run in runs)
+    table = terminal.table(
+        "Run", "Name", *(["Author"] if has_authors else []), "Started", *numeric, "Command", numeric=numeric
+    )
     table.columns[0].no_wrap = True
     for run in runs:
         totals = run.totals
@@ -133,6 +152,7 @@ def _runs_table(runs: "list[Run]") -> Table:
         table.add_row(
             plain(run.id, "yellow"),
             inline(run.name or ""),
+            *([inline(run.author or "")] if has_authors else []),
             wording.local_time(run.started_at),
             f"{totals.attempts:,}",
             f"{totals.errors + totals.incomplete:,}",
@@ -149,15 +169,16 @@ def stats(
     model: OfModel = None,
     tool: WithTool = None,
     state: InState = None,
+    author: ByAuthor = None,
     since: Since = None,
     until: Until = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the store's size, and calls, tokens and cost by model."""
+    """Show the store's size, and calls, tokens and cost by model and by author."""
     from forkmind.history.read.listing import Where
     from forkmind.history.read.stats import stats as read_stats
 
-    where = Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+    where = Where(run=run, model=model, tool=tool, state=state, author=author, since=since, until=until)
     with open_store() as database:
         store_stats = read_stats(database, where)
     if as_json:
@@ -177,16 +198,19 @@ def stats(
     console.print(sizes)
     if run_data:
         console.print(wording.joined(*run_data))
-    console.print(_models_table(store_stats))
+    by_model = [(entry.model or "(none)", entry.totals) for entry in store_stats.models]
+    console.print(_totals_table("Model", [*by_model, ("All", store_stats.totals)]))
+    if store_stats.authors:
+        by_author = [(entry.author or "(unknown)", entry.totals) for entry in store_stats.authors]
+        console.print()
+        console.print(_totals_table("Author", by_author))
     if uncounted := store_stats.totals.uncounted:
         console.print(f"The tokens leave out {wording.count(uncounted, 'answer')} without a count.")
 
 
-def _models_table(store_stats: "Stats") -> Table:
+def _totals_table(heading: str, rows: "list[tuple[str, Totals]]") -> Table:
     numeric = ("Calls", "Errors", "Incomplete", "Input", "Cached", "Output", "Cost")
-    table = terminal.table("Model", *numeric, numeric=numeric)
-    rows = [(entry.model or "(none)", entry.totals) for entry in store_stats.models]
-    rows.append(("All", store_stats.totals))
+    table = terminal.table(heading, *numeric, numeric=numeric)
     for label, totals in rows:
         table.add_row(
             inline(label),

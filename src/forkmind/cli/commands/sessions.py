@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from forkmind.cli.options import AsJson, Cursor, Limit, Yes, current_settings, open_store
+from forkmind.cli.options import AsJson, ByAuthor, Cursor, Limit, Yes, current_settings, open_store
 from forkmind.cli.render import terminal, wording
 from forkmind.cli.render.wording import count
 
 if TYPE_CHECKING:
     from forkmind.spaces.models import Session, SessionContext
+
+_NONE_YET = "There are no sessions. Begin with `forkmind session create NAME`."
 
 Name = Annotated[str, Argument(metavar="NAME", help="The session.")]
 CheckpointId = Annotated[str, Argument(metavar="CHECKPOINT", help="An id, or its start.")]
@@ -38,15 +40,18 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Start a chat, in a space or on its own."""
+    from forkmind.access.authors import own_author
     from forkmind.spaces import sessions
 
-    with open_store() as database:
-        session = sessions.create_session(database, name, space, branch)
+    settings = current_settings()
+    with open_store(settings) as database:
+        session = sessions.create_session(database, name, space, branch, author=own_author(settings, database))
     _print_session(session, as_json)
 
 
 def list_(
     space: Annotated[str | None, Option(help="Only this space's.")] = None,
+    author: ByAuthor = None,
     limit: Limit = 1000,
     cursor: Cursor = None,
     as_json: AsJson = False,
@@ -55,7 +60,8 @@ def list_(
     from forkmind.spaces.sessions import list_sessions
 
     with open_store() as database:
-        page = list_sessions(database, space, limit, cursor)
+        page = list_sessions(database, space, limit, cursor, author=author)
+    has_authors = any(session.author for session in page.items)
     rows = [
         (
             session.name,
@@ -65,6 +71,7 @@ def list_(
             session.checkpoint,
             str(session.turns),
             wording.local_time(session.updated_at),
+            *([session.author] if has_authors else []),
             session.title,
         )
         for session in page.items
@@ -72,9 +79,19 @@ def list_(
     terminal.print_page(
         page,
         as_json,
-        headings=("name", "space", "branch", "mode", "checkpoint", "turns", "used", "title"),
+        headings=(
+            "name",
+            "space",
+            "branch",
+            "mode",
+            "checkpoint",
+            "turns",
+            "used",
+            *(["author"] if has_authors else []),
+            "title",
+        ),
         rows=rows,
-        if_empty="There are no sessions. Begin with `forkmind session create NAME`.",
+        if_empty=_NONE_YET if author is None else "No session has that author.",
     )
 
 
@@ -181,10 +198,12 @@ def fork(
     as_json: AsJson = False,
 ) -> None:
     """Start a new session, on a new branch, from a checkpoint."""
+    from forkmind.access.authors import own_author
     from forkmind.spaces import sessions
 
-    with open_store() as database:
-        session = sessions.fork_session(database, checkpoint, name)
+    settings = current_settings()
+    with open_store(settings) as database:
+        session = sessions.fork_session(database, checkpoint, name, author=own_author(settings, database))
     _print_session(session, as_json)
 
 

@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from forkmind.cli.options import AsJson, InRun, InState, OfModel, Since, Until, WithTool, current_settings, open_store
+from forkmind.cli.options import (
+    AsJson,
+    ByAuthor,
+    InRun,
+    InState,
+    OfModel,
+    Since,
+    Until,
+    WithTool,
+    current_settings,
+    open_store,
+)
 from forkmind.cli.render import terminal
 from forkmind.cli.render.wording import count
 from forkmind.errors import ForkMindError
@@ -25,6 +36,7 @@ def otlp(
     model: OfModel = None,
     tool: WithTool = None,
     state: InState = None,
+    author: ByAuthor = None,
     since: Since = None,
     until: Until = None,
     content: Annotated[bool, Option("--content", help="Also send prompts, replies and tool calls.")] = False,
@@ -39,7 +51,7 @@ def otlp(
     with open_store(settings) as database:
         exporter = Exporter(settings, database, endpoint, "ENDPOINT", content=content)
         with database.read() as connection:
-            where = Where(run=run, model=model, tool=tool, state=state, since=since, until=until)
+            where = Where(run=run, model=model, tool=tool, state=state, author=author, since=since, until=until)
             attempt_filter = where.resolved(connection)
         try:
             if follow:

@@ -72,6 +72,8 @@ def _header(node: Node) -> Iterator[Text]:
         yield fact("served", f"from the recording, attempt {meta.served_from}")
     if meta.run:
         yield fact("run", f"{meta.run}, step {meta.step}")
+    if meta.author:
+        yield fact("author", meta.author)
     has_time = not (meta.reconstructed and "times" in meta.reconstructed.lacks)
     when = wording.local_time(meta.timestamp) if has_time else "time unknown"
     yield fact("sent", wording.joined(when, meta.model, meta.provider, meta.upstream))

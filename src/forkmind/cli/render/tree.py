@@ -71,6 +71,7 @@ def _heading(node: Summary) -> Text:
     facts = wording.joined(
         f"step {node.step}" if node.step else None,
         None if node.state == "complete" else f"{node.state} {node.status or ''}".strip(),
+        f"by {node.author}" if node.author else None,
         f"fork of {node.fork_of}" if node.fork_of else None,
         f"test {node.test}" if node.test else None,
         "probe" if node.probe else None,

@@ -55,6 +55,8 @@ def run_lines(
 def other_call_lines(call: OtherCallDetails) -> Iterator[Text]:
     yield _call_line(call)
     yield fact("sent", wording.joined(wording.local_time(call.timestamp), _moment(call.after_step)))
+    if call.author:
+        yield fact("author", call.author)
     for note in call.notes:
         yield fact("note", note)
     yield from _message("request", call.headers, call.request)
@@ -72,6 +74,8 @@ def _header(details: RunDetails) -> Iterator[Text]:
         yield fact("rerun of", run.rerun_of)
     if run.branch_of:
         yield fact("branch", f"of run {run.branch_of}")
+    if run.author:
+        yield fact("author", run.author)
     yield fact("started", wording.local_time(run.started_at))
     yield fact("usage", _usage(details))
     if details.workspace:

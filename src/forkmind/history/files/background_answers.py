@@ -86,6 +86,7 @@ def _first_reply_of(waiting: NewAttempt) -> NewOtherCall:
         started_us=attempt.started_us,
         kind="provider",
         run=attempt.run,
+        author=attempt.author,
         method="POST",
         path=attempt.path,
         status=attempt.status,

@@ -225,8 +225,11 @@ class _Rebuilder:
 
     def _stand_in_for(self, run_id: str) -> RunRecord:
         """A record for a run that has lost its own, from what else is saved of it."""
-        starts = [attempt.started_us for attempt in attempts_in_run(self._target, run_id)] or [now_us()]
+        attempts = attempts_in_run(self._target, run_id)
+        starts = [attempt.started_us for attempt in attempts] or [now_us()]
         record = RunRecord(id=run_id, started_us=starts[0], ended_us=starts[-1])
+        if attempts:
+            record.author = attempts[0].author
         if piped := run_inputs.input_of(self._target, run_id):
             record.input = InputInfo(size_bytes=len(piped))
         return record

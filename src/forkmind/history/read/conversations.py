@@ -203,11 +203,16 @@ def tree_of(database: Database, ref: str) -> Tree:
 
 
 def filter_runs(database: Database, where: Where, text: str, limit: int, cursor: str | None) -> Page[Run]:
-    """Runs with an attempt that meets the filters, and the text in their name, their command or one of their calls."""
+    """Runs with an attempt that meets the filters, and the text in their name, their command or one of their calls.
+
+    The filter's author is that of the run itself.
+    """
+    author = where.author
+    where = replace(where, author=None)
     has_filters = where != Where()
     if not has_filters and not text:
-        return runs.list_runs(database, limit, cursor)
-    page = runs.list_runs(database, _SCANNED_PER_PAGE, cursor)
+        return runs.list_runs(database, limit, cursor, author=author)
+    page = runs.list_runs(database, _SCANNED_PER_PAGE, cursor, author=author)
     with database.read() as connection:
         wanted = where.resolved_by_part(connection)
         runs_with_hit = set()

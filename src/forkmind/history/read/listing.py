@@ -31,6 +31,7 @@ class Where:
     model: str | None = None
     tool: str | None = None
     state: str | None = None
+    author: str | None = None
     since: str | datetime | None = None
     until: str | datetime | None = None
     probes: bool = False  # List probes too.
@@ -44,6 +45,7 @@ class Where:
             model=None if self.model is None else storable(self.model),
             tool=None if self.tool is None else storable(self.tool),
             state=self.state,
+            author=None if self.author is None else storable(self.author),
             since_us=None if self.since is None else parse_moment(self.since),
             until_us=None if self.until is None else parse_moment(self.until),
             with_probes=self.probes,
@@ -112,6 +114,7 @@ def summaries(
                 ref=ref_of(node.id, number),
                 test=meta.test,
                 probe=meta.probe,
+                author=meta.author,
                 offloaded=meta.offloaded,
                 reconstructed=meta.reconstructed,
                 arguments=_arguments(connection, node, meta) if with_arguments and tools else [],

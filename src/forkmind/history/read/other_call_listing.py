@@ -43,6 +43,7 @@ class OtherCall(Model, frozen=True, kw_only=True):
     served: bool
     refused: bool
     notes: list[str]
+    author: str | None
 
 
 class OtherCallDetails(OtherCall, frozen=True, kw_only=True):
@@ -119,6 +120,7 @@ def _listed(meta: OtherCallMeta, number: int) -> OtherCall:
         served=meta.served_from is not None,
         refused=meta.unsent,
         notes=meta.notes,
+        author=meta.author,
     )
 
 

@@ -56,9 +56,9 @@ def _runs_matching(connection: Connection, ref: str) -> list[bytes]:
     return runs.runs_starting_with(connection, ref, limit=2)
 
 
-def _listed_runs(connection: Connection, before: tuple[int, str] | None) -> Iterator[bytes]:
+def _listed_runs(connection: Connection, before: tuple[int, str] | None, author: str | None = None) -> Iterator[bytes]:
     """The records of all runs but a bisect's probes, newest first."""
-    while page := runs.list_runs(connection, before, DEFAULT_LIMIT):
+    while page := runs.list_runs(connection, before, DEFAULT_LIMIT, author):
         for data in page:
             record = decode_record(data, RunRecord)
             before = (record.started_us, record.id)
@@ -80,6 +80,7 @@ def _with_totals(connection: Connection, records: Sequence[RunRecord]) -> list[R
             rerun_of=record.rerun_of,
             branch_of=record.branch_of,
             imported_from=record.imported_from,
+            author=record.author,
             received=record.received,
             totals=Totals(*sums.get(record.id, Sums())),
         )
@@ -92,12 +93,15 @@ def get_run(database: Database, ref: str) -> Run:
         return _with_totals(connection, [find_run(connection, ref)])[0]
 
 
-def list_runs(database: Database, limit: int = DEFAULT_LIMIT, cursor: str | None = None) -> Page[Run]:
-    """A page of runs, newest first, without a bisect's probes."""
+def list_runs(
+    database: Database, limit: int = DEFAULT_LIMIT, cursor: str | None = None, *, author: str | None = None
+) -> Page[Run]:
+    """A page of all runs or of one author's, newest first, without a bisect's probes."""
     before = cursor_parts(cursor, "[A-Za-z0-9_-]+") if cursor else None
     with database.read() as connection:
         check_limit(limit)
-        records = [decode_record(data, RunRecord) for data in islice(_listed_runs(connection, before), limit + 1)]
+        listed = _listed_runs(connection, before, None if author is None else storable(author))
+        records = [decode_record(data, RunRecord) for data in islice(listed, limit + 1)]
         shown, next_cursor = cut(records, limit, lambda record: f"{record.started_us}.{record.id}")
         return Page(_with_totals(connection, shown), next_cursor)
 

@@ -10,7 +10,7 @@ from forkmind.store.blobs import put_documents
 from forkmind.store.database import Connection
 from forkmind.store.links import add_links
 from forkmind.store.raw_sql import Counters
-from forkmind.store.rows import AttemptRow, NodeRow, storable
+from forkmind.store.rows import AttemptRow, NodeRow, storable, storable_author
 from forkmind.store.search.passages import Passage, add_passages
 from forkmind.wire.jsontext import dumps
 from forkmind.wire.neutral import Usage, calls_in
@@ -151,6 +151,7 @@ class _Batch:
             sending=dumps(meta),
             original_layout=original_layout,
             body=attempt.body.packed(),
+            author=storable_author(meta.author),
         )
 
 

@@ -7,7 +7,7 @@ from forkmind.store import other_calls
 from forkmind.store.database import Connection
 from forkmind.store.other_calls import OtherCallRow
 from forkmind.store.packing import pack
-from forkmind.store.rows import storable
+from forkmind.store.rows import storable, storable_author
 from forkmind.wire.jsontext import dumps
 
 _MAX_MODEL_CHARACTERS = 200
@@ -35,4 +35,5 @@ def _row_of(call: NewOtherCall) -> OtherCallRow:
         record=dumps(meta),
         request=pack(call.request),
         body=call.body.packed(),
+        author=storable_author(meta.author),
     )

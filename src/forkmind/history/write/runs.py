@@ -3,7 +3,7 @@
 from forkmind.history.records import RunRecord, decode_record
 from forkmind.store import runs
 from forkmind.store.database import Connection
-from forkmind.store.rows import storable
+from forkmind.store.rows import storable, storable_author
 from forkmind.wire.jsontext import dumps
 
 
@@ -12,5 +12,5 @@ def save_run(connection: Connection, record: RunRecord) -> bool:
     stored = runs.run_with_id(connection, record.id)
     if stored is None or decode_record(stored, RunRecord).ended_us is None:
         name = None if record.name is None else storable(record.name)
-        runs.put_run(connection, record.id, name, record.started_us, dumps(record))
+        runs.put_run(connection, record.id, name, record.started_us, dumps(record), storable_author(record.author))
     return stored is None

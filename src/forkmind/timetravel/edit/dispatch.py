@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
+from forkmind.access.authors import own_author
 from forkmind.capture.call import Call, Caller, NoCaller
 from forkmind.capture.recorder.commit import price
 from forkmind.capture.recorder.sender import Sender
@@ -100,7 +101,7 @@ def run_blocking(
     results: list[_Result] = []  # Not returned through asyncio.run, which may take its repr.
 
     async def main() -> None:
-        sender = Sender(settings, database)
+        sender = Sender(settings, database, author=own_author(settings, database))
         dispatcher = Dispatcher(settings=settings, database=database, sender=sender, keys=Keys(key))
         try:
             results.append(await work(dispatcher))

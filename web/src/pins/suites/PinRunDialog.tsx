@@ -5,6 +5,7 @@ import type { Api } from "../../api/types";
 import { Dialog, Problem } from "../../components/Dialog";
 import { Checkbox, Input, Select } from "../../components/Fields";
 import { readerOf } from "../../components/forms";
+import { RoleButton } from "../../components/RoleButton";
 import { Notes } from "../../components/States";
 import { count, number } from "../../format";
 import { type Kind, type Pin, rowsOf, useBoard } from "../hooks";
@@ -85,9 +86,9 @@ export function PinRunDialog({ run, onClose }: { run: Api["Run"]; onClose: () =>
             Open the suite
           </Link>
         ) : (
-          <button type="submit" className="primary" disabled={!isReady}>
+          <RoleButton needs="member" type="submit" className="primary" disabled={!isReady}>
             {pinning.isPending ? "Pinning…" : earlier.length > 0 ? "Update" : "Pin"}
-          </button>
+          </RoleButton>
         )}
       </footer>
     </Dialog>

@@ -2,6 +2,7 @@
 import { Square } from "lucide-react";
 import type { Api } from "../../api/types";
 import { Dialog, Problem } from "../../components/Dialog";
+import { RoleButton } from "../../components/RoleButton";
 import { Notes } from "../../components/States";
 import { count, dollars, number } from "../../format";
 import { suiteTitle } from "./address";
@@ -72,9 +73,14 @@ export function Progress({ suite, job }: { suite: string; job: Api["SuiteJob"] }
         {errored > 0 && `, ${number(errored)} errored`}
       </span>
       {cancelling.error && <Problem>{cancelling.error.message}</Problem>}
-      <button type="button" aria-disabled={cancelling.isPending} onClick={() => cancelling.mutate(undefined)}>
+      <RoleButton
+        needs="member"
+        type="button"
+        aria-disabled={cancelling.isPending}
+        onClick={() => cancelling.mutate(undefined)}
+      >
         <Square /> Cancel
-      </button>
+      </RoleButton>
     </section>
   );
 }

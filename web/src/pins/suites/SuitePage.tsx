@@ -4,6 +4,7 @@ import { useRef, useState } from "react";
 import { Link, useLocation } from "wouter";
 import { useDraft } from "../../components/drafts";
 import { Select } from "../../components/Fields";
+import { RoleButton } from "../../components/RoleButton";
 import { Empty, Pending } from "../../components/States";
 import { useParam } from "../../components/useParam";
 import { count, time } from "../../format";
@@ -99,9 +100,9 @@ export default function SuitePage({ suite }: { suite: string }) {
           Tests
         </Link>
         <h1 className="grow">{suiteTitle(suite)}</h1>
-        <button type="button" className="primary" aria-disabled={isBusy} onClick={estimate}>
+        <RoleButton needs="member" type="button" className="primary" aria-disabled={isBusy} onClick={estimate}>
           <Play /> {isRunning ? "Running…" : isBusy ? "Checking…" : `Run ${count(variantCount, "variant")}`}
-        </button>
+        </RoleButton>
       </header>
       {isRunning && <Progress suite={suite} job={job} />}
       {problem && (
