@@ -29,6 +29,7 @@ from forkmind.capsules.models import (
 )
 from forkmind.errors import AmbiguousRefError, ForkMindError, InputError, NotFoundError, StoreError
 from forkmind.explain.models import ConversationShare, Evidence, Explanation, Finding, Share, StepContext
+from forkmind.history.files.receiving import ReceivedRun, ReceivedRuns
 from forkmind.history.maintenance.repair import Repair
 from forkmind.history.models import (
     Attempt,
@@ -234,6 +235,8 @@ __all__ = [
     "Project",
     "Quote",
     "Rate",
+    "ReceivedRun",
+    "ReceivedRuns",
     "Reconstructed",
     "Recorded",
     "Regressions",
