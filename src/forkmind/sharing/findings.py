@@ -13,7 +13,7 @@ _KINDS_IN_ORDER = ("key-file", "variable", "pattern", "likely")
 _LONG_CHARACTERS = 20
 
 
-class Findings:
+class SecretFindings:
     """The secrets found so far. `place` says in words what is being looked at."""
 
     def __init__(self, known: KnownSecrets) -> None:
@@ -21,6 +21,7 @@ class Findings:
         self.place = ""
         self.unsearchable: set[str] = set()  # The places that hold something other than text.
         self.key_file_quotes: dict[str, list[str]] = {}  # The tools' results with a line of a key file, by that file.
+        self.clean_digests: set[bytes] = set()  # Of the files and bodies in which there was none.
         self._places: dict[str, dict[str, None]] = {}  # By secret, in the order found.
         self._guessed: set[str] = set()
 

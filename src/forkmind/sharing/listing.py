@@ -30,7 +30,7 @@ _WHAT_MASKING_MEANS = (
 )
 
 
-class Tally:
+class RecordTally:
     """Counts the records of a share."""
 
     def __init__(self) -> None:
@@ -85,7 +85,7 @@ class Tally:
 
 
 def listing_of(
-    selection: RunSelection, options: ShareOptions, tally: Tally, masker: RecordMasker, redactor: Redactor
+    selection: RunSelection, options: ShareOptions, tally: RecordTally, masker: RecordMasker, redactor: Redactor
 ) -> ShareListing:
     """`masker` has been through the records. `redactor` masks the listing itself, since a name may hold a secret."""
     run = selection.run
@@ -124,7 +124,7 @@ def _some(names: Collection[str]) -> str:
     return ", ".join(list(names)[:_NAMES_SHOWN]) + more
 
 
-def _notes_on_secrets(tally: Tally, masker: RecordMasker) -> Iterator[str]:
+def _notes_on_secrets(tally: RecordTally, masker: RecordMasker) -> Iterator[str]:
     quotes = masker.findings.key_file_quotes
     for name, places in quotes.items():
         yield f"The file {name} stays behind, but contents of it appear in {_some(dict.fromkeys(places))}."
@@ -146,7 +146,7 @@ def _notes_on_other_runs(selection: RunSelection) -> Iterator[str]:
         yield f"Tags on nodes that another run has too stay behind ({selection.withheld_tags:,})."
 
 
-def _notes_on_reruns(run: RunRecord, tally: Tally) -> Iterator[str]:
+def _notes_on_reruns(run: RunRecord, tally: RecordTally) -> Iterator[str]:
     if run.ended_us is None:
         yield "The run has not ended, so this is only what it has done so far."
     if tally.file_sizes is None and run.command and not run.imported_from:

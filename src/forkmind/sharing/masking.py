@@ -15,7 +15,7 @@ from forkmind.history.other_calls import NewOtherCall, OtherCallMeta
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.masking.names import SHORTEST_SECRET
 from forkmind.masking.rules import known_values, mask_text
-from forkmind.sharing.findings import Findings
+from forkmind.sharing.findings import SecretFindings
 from forkmind.sharing.records import SharedRecord
 from forkmind.sharing.redactor import ShareRedactor
 from forkmind.sharing.selection import RunSelection
@@ -37,13 +37,16 @@ class RecordMasker:
     """Masks one pass over a run's records."""
 
     def __init__(
-        self, selection: RunSelection, patterns: Iterable[str], findings: Findings, earlier: Findings | None = None
+        self,
+        selection: RunSelection,
+        patterns: Iterable[str],
+        findings: SecretFindings,
+        earlier: SecretFindings | None = None,
     ) -> None:
-        """What an `earlier` pass found is masked wherever it stands, also without the label that gave it away."""
         self._selection = selection
         self.findings = findings
         self._found_earlier = earlier.texts if earlier else []
-        self.redactor = ShareRedactor(patterns, findings, earlier.distinctive_texts if earlier else ())
+        self.redactor = ShareRedactor(patterns, findings, earlier)
         self._other_calls = 0
         self.flattened_streams = 0  # Those that could only be masked as one document.
         self.dropped_files: set[str] = set()  # By path. They are binary, or have a secret in their path.

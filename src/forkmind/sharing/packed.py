@@ -64,5 +64,5 @@ def as_store(plan: SharePlan) -> Iterator[Database]:
         packed = Path(folder, "run.forkmind")
         with packed.open("wb") as out:
             write_shared(plan, out)
-        import_path(database, packed)
+        import_path(database, packed, trust=True)
         yield database

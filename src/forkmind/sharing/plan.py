@@ -11,9 +11,9 @@ from forkmind.history.files.opening import require_history
 from forkmind.history.records import RunRecord
 from forkmind.history.workspace.reading import read_workspace
 from forkmind.settings import Settings
-from forkmind.sharing.findings import Findings
+from forkmind.sharing.findings import SecretFindings
 from forkmind.sharing.known_secrets import KnownSecrets, known_secrets
-from forkmind.sharing.listing import Tally, listing_of
+from forkmind.sharing.listing import RecordTally, listing_of
 from forkmind.sharing.masking import RecordMasker
 from forkmind.sharing.models import ShareListing, ShareOptions
 from forkmind.sharing.records import SharedRecord, selected_records
@@ -30,7 +30,7 @@ class SharePlan:
     database: Database
     options: ShareOptions
     selection: RunSelection
-    findings: Findings
+    findings: SecretFindings
     listing: ShareListing
 
     def records(self) -> Iterator[SharedRecord]:
@@ -48,7 +48,7 @@ def plan_share(settings: Settings, database: Database, ref: str, options: ShareO
     selection = select_run(database, ref)
     known = known_secrets(settings, _key_files_beside(database, selection.run))
     masker = _masker(settings, selection, options, known)
-    tally = Tally()
+    tally = RecordTally()
     with database.read() as connection:
         for record in selected_records(connection, settings, selection, files=options.files):
             tally.add(record)
@@ -69,14 +69,14 @@ def _masker(
     selection: RunSelection,
     options: ShareOptions,
     known: KnownSecrets,
-    earlier: Findings | None = None,
+    earlier: SecretFindings | None = None,
 ) -> RecordMasker:
-    return RecordMasker(selection, [*settings.redact, *options.patterns], Findings(known), earlier)
+    return RecordMasker(selection, [*settings.redact, *options.patterns], SecretFindings(known), earlier)
 
 
 def _key_files_beside(database: Database, run: RunRecord) -> list[tuple[str, Path]]:
     """The key files in a run's workspace and in its folder, each with its name there."""
-    if not run.cwd:
+    if run.received or not run.cwd:  # Someone else's run must not choose what is read here.
         return []
     found: dict[Path, str] = {}
     with suppress(StoreError), database.read() as connection:  # Its files may be damaged, and left out.

@@ -1,8 +1,9 @@
 """The redactor of a share. It notes what it masks, and changes as little as it can, so that a rerun still works."""
 
+import hashlib
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
@@ -10,7 +11,7 @@ from urllib.parse import quote
 from forkmind.history.files.redaction import MaskedMessage, Redactor
 from forkmind.history.pieces import Piece
 from forkmind.masking.bodies import credential_fields
-from forkmind.sharing.findings import Findings
+from forkmind.sharing.findings import SecretFindings
 from forkmind.wire.neutral import ToolResult
 
 _ONLY_A_MASK = r"\[(?:redacted|credential)\]|%5Bcredential%5D|\{\{(?:env:\w+|redacted)\}\}"
@@ -21,7 +22,10 @@ _BYTE_ORDER_MARKS = {b"\xff\xfe\0\0": "utf-32-le", b"\xff\xfe": "utf-16-le", b"\
 class ShareRedactor(Redactor):
     """Masks secrets, and adds each to `findings`."""
 
-    def __init__(self, patterns: Iterable[str], findings: Findings, found_earlier: Collection[str] = ()) -> None:
+    def __init__(self, patterns: Iterable[str], findings: SecretFindings, earlier: SecretFindings | None) -> None:
+        """What an `earlier` pass found is masked wherever it stands, also without the label that gave it away."""
+        found_earlier = earlier.distinctive_texts if earlier else []
+        self._clean_earlier = earlier.clean_digests if earlier else set()
         self._originals = {
             spelling: secret for secret in (*found_earlier, *findings.known.values) for spelling in _spellings(secret)
         }
@@ -69,10 +73,16 @@ class ShareRedactor(Redactor):
             text = data.decode(encoding, "surrogateescape")
         if "\0" in text and not path.startswith(".git/"):
             self.findings.unsearchable.add(self.findings.place)
+        digest = hashlib.sha256(data + PurePosixPath(path).suffix.encode(errors="replace")).digest()
+        if digest in self._clean_earlier and not any(value in text for value in self._originals):
+            return data  # Searching by form and label is slow, and would find nothing new.
         self._source_code = text if PurePosixPath(path).suffix in _SOURCE_SUFFIXES else ""
         masked: str = self.value(text)
         self._source_code = ""
-        return data if masked == text else masked.encode(encoding, "surrogateescape")
+        if masked == text:
+            self.findings.clean_digests.add(digest)
+            return data
+        return masked.encode(encoding, "surrogateescape")
 
 
 def _spellings(secret: str) -> set[str]:

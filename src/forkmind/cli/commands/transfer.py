@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 from forkmind.cli.inputs import stdin_bytes
 from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal
+from forkmind.cli.render.passphrases import get_passphrase
 from forkmind.cli.render.run_data import with_run_data
 from forkmind.cli.render.wording import count
 from forkmind.errors import InputError
@@ -111,6 +112,9 @@ def import_(
     trust: Annotated[
         bool, Option("--trust", help="The packed file is your own: its commands need no confirming, and get your keys.")
     ] = False,
+    passphrase: Annotated[
+        str | None, Option("--passphrase", "-p", help="Of an encrypted share. Asked for when left out.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Add an export, or history that was never proxied, to this one. What is already here is left as it is."""
@@ -118,6 +122,7 @@ def import_(
     from forkmind.history.files.receiving import ReceivedRuns
     from forkmind.reconstruct.importing import ImportedRuns, import_history
     from forkmind.reconstruct.sources import SOURCES
+    from forkmind.sharing.sealed_import import import_sealed, needs_passphrase
 
     named = SOURCES.get(kind or "")
     finds_its_files = source is None and named is not None and named.find is not None
@@ -130,16 +135,21 @@ def import_(
         origin = stdin_bytes()
     settings = current_settings()
     with open_store(settings) as database:
-        transfer = import_history(
-            settings,
-            database,
-            origin,
-            kind=kind,
-            field=field,
-            cwd=Path.cwd(),
-            trust=trust,
-            on_progress=progress_printer(),
-        )
+        if origin and needs_passphrase(origin):
+            if passphrase in (None, "-"):  # Standard input cannot bring both the file and the passphrase.
+                passphrase = get_passphrase(None, ask_twice=False) if isinstance(origin, Path) else None
+            transfer = import_sealed(database, origin, passphrase, trust=trust)
+        else:
+            transfer = import_history(
+                settings,
+                database,
+                origin,
+                kind=kind,
+                field=field,
+                cwd=Path.cwd(),
+                trust=trust,
+                on_progress=progress_printer(),
+            )
     summary = imported_in_words(transfer) if isinstance(transfer, ImportedRuns) else None
     advice = received_lines(transfer) if isinstance(transfer, ReceivedRuns) else []
     _report("Imported", transfer, as_json, summary=summary, advice=advice)

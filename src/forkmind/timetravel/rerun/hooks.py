@@ -14,6 +14,7 @@ from forkmind.timetravel.rerun.other_playback import OtherPlayback
 from forkmind.timetravel.rerun.plan import RerunPlan
 from forkmind.timetravel.rerun.playback import Playback
 from forkmind.timetravel.rerun.received_keys import KeyGuard
+from forkmind.timetravel.rerun.redacted_runs import secret_masking
 from forkmind.timetravel.rerun.repeat_stopper import RepeatStopper
 
 
@@ -49,7 +50,7 @@ class RerunHooks:
 def hooks_for(plan: RerunPlan, edit: Edit, folder: Path) -> RerunHooks:
     """Make the hooks of one execution, given its edit and the folder that its program sees itself in."""
     environments = [RunEnvironment.of(plan.recorded), RunEnvironment(str(folder), now_us())]
-    matcher = Matcher(plan.masks, environments)
+    matcher = Matcher(plan.masks, environments, rewrite=secret_masking(plan))
     cassette = Cassette(plan.recorded_calls, matcher)
     playback = Playback(
         cassette,

@@ -11,6 +11,7 @@ from forkmind.history.other_calls import NewOtherCall, OtherCallMeta, RecordedOt
 from forkmind.history.read.other_calls import other_calls_of
 from forkmind.timetravel.matching.volatile_shapes import proposed_masks
 from forkmind.timetravel.rerun.plan import RerunPlan
+from forkmind.timetravel.rerun.redacted_runs import secret_masking
 from forkmind.timetravel.rerun.remedies import ToolMiss
 from forkmind.timetravel.volatile_text import TextMasker
 from forkmind.wire import jsontext
@@ -114,6 +115,10 @@ def mcp_playback_for(plan: RerunPlan, folder: Path, on_refusal: Callable[[bytes]
     recorded = other_calls_of(plan.database, plan.recorded.id, "mcp")
     folders = [plan.recorded.cwd, str(folder)]
     masker = TextMasker(
-        patterns=plan.masks.text, received=plan.masks.received, folders=folders, start_times_us=[], rewrite=str
+        patterns=plan.masks.text,
+        received=plan.masks.received,
+        folders=folders,
+        start_times_us=[],
+        rewrite=secret_masking(plan),
     )
     return McpPlayback(recorded, masker, offline=plan.options.offline, live_from=plan.live_from, on_refusal=on_refusal)

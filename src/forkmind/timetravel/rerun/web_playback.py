@@ -27,6 +27,7 @@ from forkmind.providers.answer import Answer, ReadyAnswer
 from forkmind.timetravel.matching.volatile_shapes import proposed_masks
 from forkmind.timetravel.pairing import shared_start
 from forkmind.timetravel.rerun.plan import RerunPlan
+from forkmind.timetravel.rerun.redacted_runs import secret_masking
 from forkmind.timetravel.rerun.remedies import ToolMiss
 from forkmind.timetravel.volatile_text import TextMasker
 from forkmind.wire.jsontext import Json
@@ -170,7 +171,11 @@ def web_playback_for(plan: RerunPlan, folder: Path, on_refusal: Callable[[bytes]
     recorded = other_calls_of(plan.database, plan.recorded.id, "web")
     folders = [plan.recorded.cwd, str(folder)]
     masker = TextMasker(
-        patterns=plan.masks.text, received=plan.masks.received, folders=folders, start_times_us=[], rewrite=str
+        patterns=plan.masks.text,
+        received=plan.masks.received,
+        folders=folders,
+        start_times_us=[],
+        rewrite=secret_masking(plan),
     )
     return WebPlayback(recorded, masker, offline=plan.options.offline, live_from=plan.live_from, on_refusal=on_refusal)
 
