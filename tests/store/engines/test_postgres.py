@@ -14,6 +14,7 @@ from forkmind.errors import DatabaseAwayError
 from forkmind.history.maintenance.backup import back_up
 from forkmind.history.maintenance.verify import verify
 from forkmind.store.database import Database
+from forkmind.store.raw_sql import rows
 from tests.support import assistant, eventually, has_ended, user
 from tests.support.postgres import PASSWORD, make_old_schema, pgbouncer
 from tests.support.recording import Recorder
@@ -249,3 +250,13 @@ def test_a_mirror_of_the_database_does_not_become_a_second_history(hosts, caplog
 def test_a_run_through_a_server_that_may_share_its_database_is_warned(hosts, upstream):
     hosts[0].env["OPENAI_BASE_URL"] = f"{upstream.url}/t/token/v1"
     assert "recorded twice" in hosts[0].cli("run", "--", "true").err
+
+
+@pytest.mark.parametrize("use", [Database.read, Database.write])
+def test_a_connection_that_breaks_within_a_statement_is_dropped_quietly(hosts, caplog, use):
+    with closing(Database(hosts[0].store, hosts[0].env["FORKMIND_DATABASE_URL"])) as database:
+        with pytest.raises(DatabaseAwayError, match="terminating connection"), use(database) as connection:
+            rows(connection, "SELECT pg_terminate_backend(pg_backend_pid())")
+        with use(database) as connection:
+            assert rows(connection, "SELECT 1") == [(1,)]
+    assert caplog.text == ""

@@ -90,7 +90,7 @@ class Postgres:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._explained(), self._reading.connect() as connection:
+        with self._explained(), self._reading.connect() as connection, _dropped_if_broken(connection):
             yield connection
 
     @contextmanager
@@ -101,7 +101,11 @@ class Postgres:
     @contextmanager
     def _in_turn(self, patience_s: float) -> Iterator[Connection]:
         """A transaction that holds the writers' lock from its start."""
-        with self._writing.begin() as connection, connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
+        with (
+            self._writing.begin() as connection,
+            _dropped_if_broken(connection),
+            connection.connection.cursor() as cursor,  # type: ignore[attr-defined]
+        ):
             lock_timeout_ms = max(100, patience_s * 1000)  # To PostgreSQL, 0 means for ever.
             cursor.execute(_TAKE_TURN % lock_timeout_ms)
             yield connection
@@ -179,6 +183,17 @@ class Postgres:
     def close(self) -> None:
         self._reading.dispose()
         self._writing.dispose()
+
+
+@contextmanager
+def _dropped_if_broken(connection: Connection) -> Iterator[None]:
+    """Tell SQLAlchemy when a raw statement loses the connection. Otherwise its rollback fails, with a traceback."""
+    driver_connection: Any = connection.connection.driver_connection
+    try:
+        yield
+    finally:
+        if driver_connection.closed:
+            connection.invalidate()
 
 
 def _version_table(connection: Connection) -> str:
