@@ -160,11 +160,12 @@ def test_nothing_runs_without_consent_or_with_bad_options(box, project):
     done = box.cli("bisect", "base", code=2)
     assert "3 steps take about 10 reruns" in done.err
     assert "--yes" in done.err
+    assert box.json("bisect", "base", "--dry-run")["reruns"] == 10
     for keywords, message in [
         ({"check": "true", "judge": "Good."}, "Give one"),
         ({"check": "if true"}, "cannot read the check"),
         ({"workspace": "missing"}, "not a folder"),
-        ({"jobs": 0}, "not usable"),
+        ({"jobs": 0}, "at least 1"),
     ]:
         with pytest.raises(InputError, match=message):
             project.bisect("base", **keywords)

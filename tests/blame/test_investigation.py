@@ -171,6 +171,11 @@ def test_bad_input_is_refused_before_anything_is_sent(box, upstream, rude, flags
     assert not upstream.seen
 
 
+def test_a_dry_run_gives_the_estimate_and_sends_nothing(box, upstream, rude):
+    assert box.json("blame", rude, "--contains", "away", "--dry-run")["calls"] > 0
+    assert not upstream.seen
+
+
 def test_an_answer_that_ran_out_of_tokens_does_not_make_a_cause(box, upstream, rude):
     def answer(seen):
         response = completion("Go away." if b"Be quick." in seen.body else "Well,")

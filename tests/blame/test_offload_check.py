@@ -84,6 +84,11 @@ def test_an_argument_that_is_worded_anew_each_time_is_not_a_change(upstream, pro
     assert "why of read" in report.notes[-1]
 
 
+def test_a_dry_run_gives_the_estimate_and_sends_nothing(box, upstream, project):
+    assert box.json(*CHECK, "--dry-run")["calls"] > 0
+    assert upstream.seen == []
+
+
 def test_nothing_is_sent_without_consent(box, upstream, project):
     assert "Add --yes" in box.cli(*CHECK, code=2).err
     assert upstream.seen == []
@@ -96,7 +101,7 @@ def test_nothing_is_sent_without_consent(box, upstream, project):
         ({"offload_at": 10**6}, "alters no step"),
         ({"offload_at": 500, "offload_keep": "read"}, "alters no step"),
         ({"offload_at": 500, "max_cost": 1}, "cannot be kept"),
-        ({"offload_at": 500, "tolerance": 0}, "not usable"),
+        ({"offload_at": 500, "tolerance": 0}, "above 0"),
     ],
 )
 def test_a_check_that_cannot_be_made_is_refused(project, keywords, message):

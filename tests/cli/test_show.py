@@ -71,13 +71,13 @@ def test_names_contents_and_input_cannot_steer_a_terminal(box):
 
 
 def test_an_other_call_is_read_decoded(box):
-    assert MARKUP in box.cli("show", "plus", "--call", 2).out
-    assert "(binary)" in box.cli("show", "plus", "--call", 3).out
+    assert MARKUP in box.cli("show", "plus", "--other-call", 2).out
+    assert "(binary)" in box.cli("show", "plus", "--other-call", 3).out
 
 
 def test_a_long_body_is_cut_unless_all_of_it_is_asked_for(box):
-    assert box.json("show", "plus", "--call", 1)["response"]["cut"]
-    assert len(box.json("show", "plus", "--call", 1, "--full")["response"]["text"]) == 120_000
+    assert box.json("show", "plus", "--other-call", 1)["response"]["cut"]
+    assert len(box.json("show", "plus", "--other-call", 1, "--full")["response"]["text"]) == 120_000
 
 
 def test_the_input_comes_back_exactly(box):
@@ -113,8 +113,8 @@ def test_files_that_were_not_recorded_are_unknown_rather_than_unchanged(box):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("plus", "--call", 0), "Use 1 to 3"),
-        (("bare", "--call", 1), "none recorded"),
+        (("plus", "--other-call", 0), "Use 1 to 3"),
+        (("bare", "--other-call", 1), "none recorded"),
         (("bare", "--input"), "no recorded input"),
         (("plus", "--input", "--patch"), "Give one of them"),
         (("nothing",), "Nor is it a run"),

@@ -122,7 +122,7 @@ def test_pinning_a_name_again_starts_from_its_checks(box, project, answer):
     from_python = project.regressions.pin(answer, "case")
     assert from_python.checks == again["checks"]
     assert from_python.system_file == "prompt.txt"
-    assert box.json(*pin, "--fresh")["checks"] == ["similarity 0.3"]
+    assert box.json(*pin, "--reset")["checks"] == ["similarity 0.3"]
 
 
 def test_pinning_a_route_again_starts_from_its_checks(box, project, answer):

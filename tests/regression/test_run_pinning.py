@@ -115,7 +115,7 @@ def test_pinning_again_keeps_each_tests_checks_and_gives_new_ones_the_shared(box
         "s/two": ["not 'sorry'"],
         "s/three": ["not 'sorry'"],
     }
-    fresh = box.json("regression", "pin", "--run", "new", "--name", "s", "--fresh")
+    fresh = box.json("regression", "pin", "--run", "new", "--name", "s", "--reset")
     assert [pin["checks"] for pin in fresh["updated"]] == [["similarity 0.3"]] * 3
 
 

@@ -2,13 +2,12 @@
 
 from typing import Annotated, Any
 
-import msgspec
 from msgspec import Meta
 
 from forkmind.blame.limits import DEFAULT_MAX_CALLS
-from forkmind.errors import InputError
 from forkmind.history.models import Strict
 from forkmind.regression.assertions import NonEmpty, Share
+from forkmind.regression.option_ranges import check_ranges
 
 
 class BlameOptions(Strict, frozen=True, kw_only=True):
@@ -51,7 +50,4 @@ class BlameOptions(Strict, frozen=True, kw_only=True):
 
 def check_options(options: BlameOptions) -> None:
     """Refuse options that are out of range. Making a `BlameOptions` checks nothing."""
-    try:
-        msgspec.convert(msgspec.to_builtins(options), BlameOptions)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"An option is not usable: {error}. See docs/blame.md for their values.") from error
+    check_ranges(options)

@@ -14,7 +14,9 @@ import typer
 
 from forkmind._version import __version__
 from forkmind.cli.commands import reading, show
-from forkmind.cli.helptext import CommandWithValueNames, GroupWithValueNames
+from forkmind.cli.commands.overview import MainGroup, help_
+from forkmind.cli.helptext import GroupWithValueNames
+from forkmind.cli.render.bad_values import CommandWithPlainErrors
 from forkmind.cli.render.remedies import with_flags
 from forkmind.cli.render.terminal import printable
 from forkmind.errors import ForkMindError
@@ -40,7 +42,7 @@ def _global_options(
         bool, typer.Option("--version", "-V", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Version control for what a model sees. Begin with `forkmind run -- python agent.py`."""
+    """Version control for what a model sees."""
 
 
 def create_app(only: str | None = None) -> typer.Typer:
@@ -58,7 +60,7 @@ def create_app(only: str | None = None) -> typer.Typer:
 
     app = typer.Typer(
         name="forkmind",
-        cls=GroupWithValueNames,
+        cls=MainGroup,
         callback=_global_options,
         no_args_is_help=True,
         pretty_exceptions_enable=False,  # They would print local variables, and so keys.
@@ -69,7 +71,9 @@ def create_app(only: str | None = None) -> typer.Typer:
         for name, command in catalog.by_name(commands).items():
             if name in names:
                 parsing = {"allow_interspersed_args": command not in catalog.RUN_A_PROGRAM}
-                app.command(name, cls=CommandWithValueNames, rich_help_panel=panel, context_settings=parsing)(command)
+                app.command(name, cls=CommandWithPlainErrors, rich_help_panel=panel, context_settings=parsing)(command)
+
+    app.command("help", cls=CommandWithPlainErrors)(help_)
 
     apps_by_path = {"": app}
     for path, group in catalog.GROUPS.items():
@@ -87,9 +91,9 @@ def _group_app(group: "CommandGroup") -> typer.Typer:
     for name, command in group.commands.items():
         hidden = command in catalog.HIDDEN
         parsing = {"allow_interspersed_args": command not in catalog.RUN_A_PROGRAM}
-        app.command(name, cls=CommandWithValueNames, hidden=hidden, context_settings=parsing)(command)
+        app.command(name, cls=CommandWithPlainErrors, hidden=hidden, context_settings=parsing)(command)
         if name in _SYNONYMS:
-            app.command(_SYNONYMS[name], cls=CommandWithValueNames, hidden=True)(command)
+            app.command(_SYNONYMS[name], cls=CommandWithPlainErrors, hidden=True)(command)
     return app
 
 

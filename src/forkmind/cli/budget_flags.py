@@ -10,10 +10,13 @@ from forkmind.errors import InputError
 
 _Budget = partial(Option, rich_help_panel="Budget")
 
+MAX_CALLS_HELP = "Stop after this many calls. A retry or a judge's counts too."
+
 Yes = Annotated[bool, _Budget("--yes", "-y", help="Do not ask before sending.")]
-MaxCalls = Annotated[int, _Budget(min=0, help="Every call counts, also a retry or a judge's.")]
-MaxCost = Annotated[float | None, _Budget(min=0, metavar="DOLLARS", help="Stop before this is passed.")]
-Jobs = Annotated[int, _Budget(min=1, max=256, help="How many calls go at once.")]
+DryRun = Annotated[bool, _Budget("--dry-run", help="Only give the estimate.")]
+MaxCalls = Annotated[int, _Budget(min=0, help=MAX_CALLS_HELP)]
+MaxCost = Annotated[float | None, _Budget(min=0, metavar="DOLLARS", help="Stop before the calls cost more than this.")]
+Jobs = Annotated[int, _Budget(min=1, max=256, help="How many calls run at once.")]
 Retries = Annotated[int, _Budget(min=0, max=20, help="For a call that is rate limited, cut or fails.")]
 Timeout = Annotated[float, _Budget(metavar="SECONDS", help="For each call.")]
 Fresh = Annotated[bool, _Budget("--fresh", help="Reuse no earlier probe.")]

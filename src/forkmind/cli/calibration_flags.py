@@ -16,10 +16,12 @@ Samples = Annotated[
     int | None,
     _Calibration("--calibrate", metavar="N", min=3, max=100, help="Send it N times, and fit its checks to that."),
 ]
-MaxCalls = Annotated[int | None, _Calibration(min=1, help="For all the samples. A retry counts too.")]
-MaxCost = Annotated[float | None, _Calibration(metavar="DOLLARS", help="Stop before this is passed.")]
+MaxCalls = Annotated[int | None, _Calibration(min=1, help="Stop after this many calls in all. A retry counts too.")]
+MaxCost = Annotated[float | None, _Calibration(min=0, help="Stop before the calls cost more than this.")]
 Upstream = Annotated[str | None, _Calibration("--upstream", "-u", help="Another base URL for the samples.")]
-Key = Annotated[str | None, _Calibration("--key", "-k", help="Default: the provider's variable.")]
+Key = Annotated[
+    str | None, _Calibration("--key", "-k", help="Default: FORKMIND_API_KEY, else the provider's variable.")
+]
 
 
 def calibration_options(

@@ -13,19 +13,22 @@ _LIMITS = "Limits for one trial (0 removes one)"
 _CODE = "Your own checks"
 
 LimitTokens = Annotated[int | None, Option(min=0, help="Input and output together.", rich_help_panel=_LIMITS)]
-LimitCost = Annotated[float | None, Option(min=0, help="In US dollars.", rich_help_panel=_LIMITS)]
+LimitCost = Annotated[float | None, Option(min=0, max=1_000_000, help="Of all its calls.", rich_help_panel=_LIMITS)]
 LimitSteps = Annotated[int | None, Option(min=0, help="The model's answers.", rich_help_panel=_LIMITS)]
-LimitSeconds = Annotated[float | None, Option(min=0, help="The model's time to answer.", rich_help_panel=_LIMITS)]
+LimitSeconds = Annotated[
+    float | None, Option(min=0, max=1_000_000, help="The model's time to answer.", rich_help_panel=_LIMITS)
+]
 CheckFunctions = Annotated[
     list[str] | None,
     Option("--check-function", metavar="FILE:NAME", help="A Python function that returns True.", rich_help_panel=_CODE),
 ]
 CheckCommands = Annotated[
     list[str] | None,
-    Option("--check-command", metavar="COMMAND", help="A shell command that exits 0.", rich_help_panel=_CODE),
+    Option("--check-command", metavar="CMD", help="A shell command that exits with 0.", rich_help_panel=_CODE),
 ]
 CheckTimeout = Annotated[
-    float | None, Option(metavar="SECONDS", help="For each of them. Default: 30.", rich_help_panel=_CODE)
+    float | None,
+    Option(min=0.001, max=3600, metavar="SECONDS", help="For each of them. Default: 30.", rich_help_panel=_CODE),
 ]
 AllowCode = Annotated[bool, Option("--allow-code", help="Run the functions and commands that tests name as checks.")]
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from forkmind.timetravel.rerun.options import GivenCall
 
 _PANEL = "Edits"
+KEY_HELP = "Default: FORKMIND_API_KEY, else the provider's variable."
 
 
 def pair_option(flag: str, metavar: str, help_text: str, panel: str = _PANEL) -> Any:
@@ -71,7 +72,7 @@ Calls = Annotated[
 ]
 Models = Annotated[list[str] | None, Option("--model", help="Another model.", rich_help_panel=_PANEL)]
 Provider = Annotated[str | None, Option(help="Another provider.", rich_help_panel=_PANEL)]
-Upstream = Annotated[str | None, Option(help="Another base URL.", rich_help_panel=_PANEL)]
+Upstream = Annotated[str | None, Option("--upstream", "-u", help="Another base URL.", rich_help_panel=_PANEL)]
 Dialect = Annotated[
     str | None,
     Option(
@@ -90,7 +91,7 @@ Hints = Annotated[
     Option("--hint", metavar="[NAME=]TEXT", help="An instruction added at the end.", rich_help_panel=_PANEL),
 ]
 InEditor = Annotated[bool, Option("--edit", "-e", help="Edit the whole request in $EDITOR.", rich_help_panel=_PANEL)]
-Key = Annotated[str | None, Option("--key", "-k", help="Default: FORKMIND_API_KEY, else the provider's variable.")]
+Key = Annotated[str | None, Option("--key", "-k", help=KEY_HELP)]
 
 
 @dataclass(kw_only=True)

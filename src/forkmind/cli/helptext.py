@@ -9,6 +9,17 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 _PAIRS = ("OLD NEW", "OLD_FILE NEW_FILE")
 
+# The last words of flags that do not say what their value is. One name serves each kind of value in every command.
+_WORDS_BY_VALUE_NAME = {
+    "N": ("calls", "jobs", "limit", "repeat", "retries", "steps", "tokens", "workers"),
+    "DOLLARS": ("cost",),
+    "SCORE": ("threshold",),
+    "SHARE": ("rate",),
+    "TEXT": ("contains", "hint", "system"),
+    "URL": ("upstream",),
+    "WHEN": ("since", "until"),
+}
+
 
 def value_name(option: TyperOption) -> str:
     """Name an option's value: by its metavar, else by its choices, else by the last word of its flag."""
@@ -20,7 +31,11 @@ def value_name(option: TyperOption) -> str:
     if choices:
         return "|".join(choices)
     longest_flag = max(option.opts, key=len)
-    return longest_flag.split("-")[-1].upper()
+    last_word = longest_flag.split("-")[-1]
+    for name, words in _WORDS_BY_VALUE_NAME.items():
+        if last_word in words:
+            return name
+    return last_word.upper()
 
 
 def _choices(option: Any) -> list[str]:

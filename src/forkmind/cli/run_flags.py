@@ -10,14 +10,13 @@ _Judge = partial(Option, rich_help_panel="Judge")
 _Route = partial(Option, rich_help_panel="Route")
 
 Only = Annotated[list[str] | None, Option(metavar="NAME", help="Run only this test. Repeatable.")]
-Repeat = Annotated[int, Option(min=1, max=1000, help="How many times to run each test.")]
+Repeat = Annotated[int, Option(min=1, max=1000, help="How many trials to run of each test.")]
 MinPassRate = Annotated[float, Option(min=0, max=1, help="The share of those that must pass.")]
-Jobs = Annotated[int, Option(min=1, max=256, help="How many run at once.")]
+Jobs = Annotated[int, Option(min=1, max=256, help="How many trials run at once.")]
 Retries = Annotated[int, Option(min=0, max=20, help="For a call that is rate limited, cut or fails.")]
 Timeout = Annotated[float, Option(metavar="SECONDS", help="For each call, the judge's too.")]
 Update = Annotated[bool, Option("--update", help="Accept the new answers, and the edits, as baselines.")]
 Junit = Annotated[Path | None, Option(metavar="FILE", dir_okay=False, help="Also write JUnit XML.")]
-Upstream = Annotated[str | None, Option("--upstream", "-u", help="Another base URL.", rich_help_panel="Edits")]
 
 NoJudge = Annotated[bool, _Judge("--no-judge", help="Skip judges.")]
 JudgeKey = Annotated[str | None, _Judge(help="Default: FORKMIND_JUDGE_API_KEY.")]

@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-import msgspec
 from msgspec import Meta, field
 
 from forkmind.errors import InputError
 from forkmind.history.models import Strict
 from forkmind.regression.assertions import Share
+from forkmind.regression.option_ranges import check_ranges
 from forkmind.timetravel.edit.edits import Edit, check_edit
 
 
@@ -37,10 +37,7 @@ class RunOptions(Strict, frozen=True, kw_only=True):
 
 def check_options(options: RunOptions) -> None:
     """Refuse options that are out of range or contradict each other. Making a `RunOptions` checks nothing."""
-    try:
-        msgspec.convert(msgspec.to_builtins(options), type(options))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"An option is not usable: {error}. See docs/testing.md for their values.") from error
+    check_ranges(options)
     check_edit(options.edit)
     if options.update and options.edit.hint:
         raise InputError(

@@ -13,7 +13,7 @@ function Bodies({ run, call }: Props) {
   if (!query.data) return <Pending query={query} />;
   const ifCut = !hasServer
     ? "The rest is not in this page."
-    : `\`forkmind show run:${run} --call ${call.number} --full\` prints it all.`;
+    : `\`forkmind show run:${run} --other-call ${call.number} --full\` prints it all.`;
   return (
     <div className="stack">
       <p className="mono path">

@@ -6,13 +6,12 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
 from forkmind.blame.bisect.models import BisectEstimate, BisectOptions
 from forkmind.errors import InputError
 from forkmind.history.read.runs import find_run, steps_of
 from forkmind.history.records import RunRecord
 from forkmind.history.workspace.reading import read_workspace
+from forkmind.regression.option_ranges import check_ranges
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.store.rows import AttemptRow, NodeRow
@@ -119,10 +118,7 @@ def estimate_bisect(plan: BisectPlan) -> BisectEstimate:
 
 
 def _check_options(options: BisectOptions) -> None:
-    try:
-        msgspec.convert(msgspec.to_builtins(options), BisectOptions)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"An option is not usable: {error}. See docs/bisect.md for their values.") from error
+    check_ranges(options)
     if options.check and options.judge:
         raise InputError("A check and a judge both say what a good run is. Give one.", options=("check", "judge"))
     if options.judge_model and not options.judge:

@@ -4,8 +4,6 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import msgspec
-
 from forkmind.blame.offload_check.models import CALLS_PER_STEP, OffloadCheckEstimate, OffloadCheckOptions
 from forkmind.blame.offload_check.steps import AlteredStep, altered_steps, fits_without
 from forkmind.blame.offload_check.verdict import steps_needed
@@ -15,6 +13,7 @@ from forkmind.history.records import AttemptMeta, OffloadOptions, RunRecord, dec
 from forkmind.offload.items import NEWEST_RESULTS, digest
 from forkmind.offload.policy import offload_options
 from forkmind.offload.savings import cost_of_usage
+from forkmind.regression.option_ranges import check_ranges
 from forkmind.settings import Settings
 from forkmind.store.database import Connection, Database
 from forkmind.wire.neutral import Usage
@@ -34,7 +33,7 @@ class CheckPlan:
 
 def plan_check(settings: Settings, database: Database, run: str, options: OffloadCheckOptions) -> CheckPlan:
     """Plan a check of a run that was recorded with offloading or without, or refuse the options."""
-    _check_ranges(options)
+    check_ranges(options)
     eligible: list[int] = []
     too_long: list[int] = []
 
@@ -78,13 +77,6 @@ def plan_check(settings: Settings, database: Database, run: str, options: Offloa
         notes=_notes(options, len(sampled), len(too_long), sum(known_costs)),
     )
     return CheckPlan(options=options, steps=steps, estimate=estimate, dearest_call=max(known_costs, default=0))
-
-
-def _check_ranges(options: OffloadCheckOptions) -> None:
-    try:
-        msgspec.convert(msgspec.to_builtins(options), OffloadCheckOptions)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"An option is not usable: {error}. See docs/offload.md for their values.") from error
 
 
 def _to_simulate(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from forkmind.blame.limits import DEFAULT_MAX_CALLS
-from forkmind.cli import budget_flags, edit_flags
+from forkmind.cli import budget_flags, edit_flags, run_flags
 from forkmind.cli.options import AsJson, current_settings, open_store
 from forkmind.cli.render import terminal
 
@@ -47,6 +47,7 @@ def blame(
     system_file: Annotated[Path | None, _Gaps(help="The system prompt that it had.")] = None,
     tools_file: Annotated[Path | None, _Gaps(help="The tools that it had, as a JSON list.")] = None,
     yes: budget_flags.Yes = False,
+    dry_run: budget_flags.DryRun = False,
     max_calls: budget_flags.MaxCalls = DEFAULT_MAX_CALLS,
     max_cost: budget_flags.MaxCost = None,
     jobs: budget_flags.Jobs = 4,
@@ -55,13 +56,13 @@ def blame(
     fresh: budget_flags.Fresh = False,
     model: Annotated[str | None, _Target(help="Another model.")] = None,
     provider: Annotated[str | None, _Target(help="Another provider.")] = None,
-    upstream: Annotated[str | None, _Target(help="Another base URL.")] = None,
+    upstream: Annotated[str | None, _Target("--upstream", "-u", help="Another base URL.")] = None,
     key: edit_flags.Key = None,
     judge_threshold: Annotated[float, _Judge(min=0, max=1, help="The score that counts as the behaviour.")] = 0.7,
     judge_model: Annotated[str | None, _Judge(help="Default: the recorded model.")] = None,
     judge_provider: Annotated[str | None, _Judge(help="Default: the recorded provider.")] = None,
-    judge_upstream: Annotated[str | None, _Judge(help="The judge's base URL.")] = None,
-    judge_key: Annotated[str | None, _Judge(help="Default: FORKMIND_JUDGE_API_KEY.")] = None,
+    judge_upstream: run_flags.JudgeUpstream = None,
+    judge_key: run_flags.JudgeKey = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the sentence that made the model do this, and where it came from. Exits 1 if none is found."""
@@ -106,6 +107,9 @@ def blame(
     settings = current_settings()
     pinned = None
     with open_store(settings) as database:
+        if dry_run:
+            _print_estimate(settings, database, ref, options, key=key, as_json=as_json)
+            return
         report = run_blame(settings, database, ref, options, key=key, judge_key=judge_key, yes=yes, as_json=as_json)
         try:
             if pin is not None:
@@ -117,6 +121,16 @@ def blame(
         _print_pinned(pinned, report, as_json)
     if report.verdict != "found":
         raise Exit(1)
+
+
+def _print_estimate(
+    settings: "Settings", database: "Database", ref: str, options: "BlameOptions", *, key: str | None, as_json: bool
+) -> None:
+    from forkmind.blame.estimate import estimate_blocking
+    from forkmind.cli.render.blame import estimate_in_words
+
+    estimate = estimate_blocking(settings, database, key, ref, options)
+    terminal.print_result(estimate, as_json, "\n".join([estimate_in_words(estimate), *estimate.notes]))
 
 
 def run_blame(

@@ -49,7 +49,7 @@ def run(
         str | None, Option(metavar="DIR", help="A folder that each child gets its own copy of.")
     ] = None,
     provider: Annotated[str | None, Option(help="Send every call to this provider.")] = None,
-    upstream: Annotated[str | None, Option(help="Send every call to this base URL.")] = None,
+    upstream: Annotated[str | None, Option("--upstream", "-u", help="Send every call to this base URL.")] = None,
     detach: Annotated[bool, Option("--detach", "-d", help="Run it in the background, with a log.")] = False,
 ) -> None:
     """Run an agent that can be branched at its next safe point."""

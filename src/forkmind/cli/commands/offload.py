@@ -21,8 +21,11 @@ def check(
     steps: Annotated[int, Option(min=1, max=10_000, help="How many steps to sample. Each takes three calls.")] = 40,
     tolerance: Annotated[float, Option(metavar="SHARE", help="How many more actions may change, as 0.1.")] = 0.1,
     offload_at: Annotated[int | None, _Policy(min=1, metavar="TOKENS", help="Check this threshold.")] = None,
-    offload_keep: Annotated[list[str] | None, _Policy(metavar="TOOL", help="Leave this tool's results.")] = None,
+    offload_keep: Annotated[
+        list[str] | None, _Policy(metavar="TOOL", help="Never offload this tool's results.")
+    ] = None,
     yes: budget_flags.Yes = False,
+    dry_run: budget_flags.DryRun = False,
     max_calls: budget_flags.MaxCalls = DEFAULT_MAX_CALLS,
     max_cost: budget_flags.MaxCost = None,
     jobs: budget_flags.Jobs = 4,
@@ -55,7 +58,11 @@ def check(
     reports: list[OffloadCheck] = []
     with open_store(settings) as database:
         plan = plan_check(settings, database, run, options)
-        terminal.notes([estimate_in_words(plan.estimate), *plan.estimate.notes])
+        estimate_lines = [estimate_in_words(plan.estimate), *plan.estimate.notes]
+        if dry_run:
+            terminal.print_result(plan.estimate, as_json, "\n".join(estimate_lines))
+            return
+        terminal.notes(estimate_lines)
         if not yes:
             budget_flags.ask_to_go_on()
         try:

@@ -27,7 +27,7 @@ Run = Annotated[
     Option("--run", metavar="RUN", help="Pin each of its conversations, in the suite --name. It may be a glob."),
 ]
 Subagents = Annotated[bool, Option("--subagents", help="With --run, pin the conversations of subagents too.")]
-Fresh = Annotated[bool, Option("--fresh", help="Keep no check, and no prompt file, of a test with this name.")]
+Reset = Annotated[bool, Option("--reset", help="Keep no check, and no prompt file, of a test with this name.")]
 NotTools = Annotated[list[str] | None, Option("--not-tool", metavar="NAME", help="A tool that must not be called.")]
 PromptFile = Annotated[
     Path | None, Option("--system-file", help="A file in the project, read as the system prompt on every run.")
@@ -156,7 +156,7 @@ def pin_case(
     max_cost: calibration_flags.MaxCost = None,
     upstream: calibration_flags.Upstream = None,
     key: calibration_flags.Key = None,
-    fresh: Fresh = False,
+    reset: Reset = False,
     as_json: AsJson = False,
 ) -> None:
     """Pin one call's answer as a test, or each last answer of a run."""
@@ -201,7 +201,7 @@ def pin_case(
                 run,
                 name,
                 revise=revise,
-                fresh=fresh,
+                fresh=reset,
                 system_file=prompt_path,
                 subagents=subagents,
                 **fillers,
@@ -210,7 +210,7 @@ def pin_case(
                 pinned = calibrate_run(settings, database, pinned, calibration, key)
             print_pinned_run(pinned, settings.store_dir, as_json)
             return
-        earlier, earlier_file = (Assertions(), None) if fresh else starting_point(settings, name, Assertions())
+        earlier, earlier_file = (Assertions(), None) if reset else starting_point(settings, name, Assertions())
         pin = pin_case(settings, database, target, name, revise(earlier), prompt_path or earlier_file, **fillers)
         if calibration:
             pin = calibrate_pins(settings, database, [pin], calibration, key)[pin.name]
@@ -251,7 +251,7 @@ def pin_trajectory(
     max_cost: calibration_flags.MaxCost = None,
     upstream: calibration_flags.Upstream = None,
     key: calibration_flags.Key = None,
-    fresh: Fresh = False,
+    reset: Reset = False,
     as_json: AsJson = False,
 ) -> None:
     """Pin the tool calls of a path, or of each conversation of a run. The wording stays free."""
@@ -297,7 +297,7 @@ def pin_trajectory(
                 run,
                 name,
                 revise=revise,
-                fresh=fresh,
+                fresh=reset,
                 system_file=prompt_path,
                 subagents=subagents,
                 **fillers,
@@ -307,7 +307,7 @@ def pin_trajectory(
             print_pinned_run(pinned, settings.store_dir, as_json)
             return
         defaults = RouteAssertions()
-        earlier, earlier_file = (defaults, None) if fresh else starting_point(settings, name, defaults)
+        earlier, earlier_file = (defaults, None) if reset else starting_point(settings, name, defaults)
         prompt_path = prompt_path or earlier_file
         pin = pin_trajectory(settings, database, target, name, revise(earlier), start, prompt_path, **fillers)
         if calibration:

@@ -35,7 +35,7 @@ def run(
     command: Annotated[list[str], Argument(help="The program and its arguments, after `--`.")],
     name: Annotated[str | None, Option(help="A name for the run.")] = None,
     provider: Annotated[str | None, Option(help="Send every call to this provider.")] = None,
-    upstream: Annotated[str | None, Option(help="Send every call to this base URL.")] = None,
+    upstream: Annotated[str | None, Option("--upstream", "-u", help="Send every call to this base URL.")] = None,
     workspace: Annotated[
         Path | None, Option(metavar="DIR", help="Record this folder's files. Default: the git work tree.")
     ] = None,

@@ -120,7 +120,7 @@ def _run_command(kind: TestKind) -> Callable[..., None]:
         tools_file: edit_flags.ToolsFile = None,
         models: edit_flags.Models = None,
         provider: edit_flags.Provider = None,
-        upstream: run_flags.Upstream = None,
+        upstream: edit_flags.Upstream = None,
         dialect: edit_flags.Dialect = None,
         assignments: edit_flags.Assignments = None,
         removals: edit_flags.Removals = None,

@@ -86,14 +86,14 @@ def rerun(
             metavar="N", help="Rerun N times with each model and hint, and print a table.", rich_help_panel=_JUDGING
         ),
     ] = None,
-    jobs: Annotated[int, Option(metavar="N", help="How many of those run at once.", rich_help_panel=_JUDGING)] = 4,
+    jobs: Annotated[int, Option(metavar="N", help="How many reruns run at once.", rich_help_panel=_JUDGING)] = 4,
     max_calls: Annotated[
         int | None, Option(metavar="N", help="Stop after this many live calls in all.", rich_help_panel=_JUDGING)
     ] = None,
     max_cost: Annotated[
-        float | None, Option(metavar="USD", help="Stop once live calls have cost this much.", rich_help_panel=_JUDGING)
+        float | None, Option(help="Stop once live calls have cost this much.", rich_help_panel=_JUDGING)
     ] = None,
-    yes: Annotated[bool, Option("--yes", "-y", help="Confirm the recorded command of someone else's run.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before running someone else's command.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON, and send the program's output to stderr.")] = False,
 ) -> None:
     """Run a program again against its recorded answers. Its tools are real: their side effects happen again."""

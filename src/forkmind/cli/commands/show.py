@@ -24,7 +24,9 @@ def show(
     full: Annotated[bool, Option("--full", help="Do not shorten long messages, lists and diffs.")] = False,
     new: Annotated[bool, Option("--new", help="Print only what this call added, whole.")] = False,
     patch: Annotated[bool, Option("--patch", "-p", help="Add the diff of each changed file.")] = False,
-    call: Annotated[int | None, Option("--call", metavar="N", help="Print the run's other call number N.")] = None,
+    call: Annotated[
+        int | None, Option("--other-call", metavar="N", help="Print the run's other call number N.")
+    ] = None,
     piped_input: Annotated[bool, Option("--input", help="Print what was piped into the run's program.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -33,9 +35,9 @@ def show(
     from forkmind.history.records import RunRecord
 
     if sum([patch, call is not None, piped_input]) > 1:
-        raise InputError("--patch, --call and --input each print something else. Give one of them.")
+        raise InputError("--patch, --other-call and --input each print something else. Give one of them.")
     if new and (call is not None or piped_input):
-        raise InputError("--new prints what a step added, and --call and --input print something else. Give one.")
+        raise InputError("--new prints what a step added, and --other-call and --input print something else. Give one.")
     with open_store() as database:
         with database.read() as connection:
             found = node_or_run(connection, ref)

@@ -156,7 +156,7 @@ def diff(
     b: Annotated[str, Argument(help="Another of the same kind.")],
     full: Annotated[bool, Option("--full", help="Do not shorten unchanged text, lists and diffs of files.")] = False,
     exit_code: Annotated[
-        bool, Option("--exit-code", help="Exit 1 if a conversation changed its route, failed or is gone.")
+        bool, Option("--exit-code", help="Exit with 1 if a conversation changed its route, failed or is gone.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -27,7 +27,7 @@ def _fresh_from(step: int | None) -> str:
     return "unchanged" if step is None else f"fresh from step {step}"
 
 
-def note_estimate(estimate: BisectEstimate, options: BisectOptions) -> None:
+def estimate_lines(estimate: BisectEstimate, options: BisectOptions) -> list[str]:
     command = " ".join(shlex.join(estimate.command).split())[:_COMMAND_CHARACTERS]
     spending = (
         f"{count(estimate.steps, 'step')} take about {count(estimate.reruns, 'rerun')}, "
@@ -37,7 +37,7 @@ def note_estimate(estimate: BisectEstimate, options: BisectOptions) -> None:
     if options.blame:
         spending += f" The blame adds up to {DEFAULT_MAX_CALLS} calls."
     tools = f"Running `{command}` again, each time in a copy. Its tools are real, and can act outside it."
-    terminal.notes([tools, *estimate.notes, spending])
+    return [tools, *estimate.notes, spending]
 
 
 def note_probe(probe: BisectProbe) -> None:

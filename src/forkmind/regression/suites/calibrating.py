@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated
 
-import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
@@ -15,6 +14,7 @@ from forkmind.history.models import Model, Strict
 from forkmind.regression.calibration import FEWEST_SAMPLES, MOST_SAMPLES, fit_to_samples
 from forkmind.regression.case_files import CaseFolder, ListedTest
 from forkmind.regression.model import Pin
+from forkmind.regression.option_ranges import check_ranges
 from forkmind.regression.options import RunOptions, check_options
 from forkmind.regression.planning import Plan
 from forkmind.regression.preparing import PreparedTest, prepare_test
@@ -70,10 +70,7 @@ class _SamplingPlan(Plan):
 
 
 def check_calibration_options(options: CalibrationOptions) -> None:
-    try:
-        msgspec.convert(msgspec.to_builtins(options), CalibrationOptions)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"An option is not usable: {error}. See docs/checks.md for their values.") from error
+    check_ranges(options)
     check_options(_run_options(options))
 
 
