@@ -88,7 +88,7 @@ class UpstreamClient:
         self.mock_script: mock.MockScript | None = None
         self._allowed: set[UrlOrigin] | None = None  # None allows any.
         self._token = settings.token
-        self._own_servers = _own_servers(settings)
+        self._own_servers = own_servers(settings)
         self._session: aiohttp.ClientSession | None = None
 
     def allow_only(self, providers: Iterable[Provider]) -> None:
@@ -168,7 +168,7 @@ class UpstreamClient:
     def _outgoing_headers(self, provider: Provider, headers: Headers, user_and_password: str) -> Headers:
         """The caller's headers, with the token for another ForkMind and the sign-in from the provider's URL."""
         headers = end_to_end(headers, _SET_BY_AIOHTTP)
-        if self._token and any(_is_at(provider.url, server) for server in self._own_servers):
+        if self._token and any(is_at(provider.url, server) for server in self._own_servers):
             headers.append((TOKEN_HEADER, self._token))
         if user_and_password and "authorization" not in dict(headers):
             encoded = base64.b64encode(unquote(user_and_password).encode()).decode()
@@ -200,7 +200,7 @@ def _payload(body: bytes) -> io.BytesIO | bytes | None:
     return body or None
 
 
-def _own_servers(settings: Settings) -> list[str]:
+def own_servers(settings: Settings) -> list[str]:
     """The ForkMind servers that FORKMIND_TOKEN is for. A node's upstream keeps no token, so a fork must add it."""
     if not settings.token:
         return []
@@ -214,7 +214,8 @@ def _own_servers(settings: Settings) -> list[str]:
     return servers
 
 
-def _is_at(url: str, server: str) -> bool:
+def is_at(url: str, server: str) -> bool:
+    """Whether a URL is on that server. It is not if either is no URL."""
     try:
         return same_server(url, server)
     except ValueError:

@@ -19,8 +19,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from forkmind._version import __version__
 from forkmind.errors import ForkMindError, InputError
-from forkmind.providers.network import Network
-from forkmind.providers.registry import Provider
+from forkmind.providers.opener import opener_for
 from forkmind.providers.urls import check_base_url, without_secrets
 from forkmind.settings import Settings
 
@@ -74,7 +73,7 @@ class Receiver:
         self.url = without_secrets(parts.geturl())
         self._url_with_query = f"{self.url}?{parts.query}" if parts.query else self.url
         self._headers = _request_headers(settings.env, parts)
-        self._opener = _opener_for(settings, self.url, parts.scheme)
+        self._opener = opener_for(settings, self.url)
 
     def post(self, spans: Sequence[ReadableSpan]) -> tuple[int, str]:
         """Send spans. Returns how many of them the receiver rejected for good, and why."""
@@ -116,16 +115,3 @@ def _request_headers(env: Mapping[str, str], endpoint: SplitResult) -> dict[str,
     headers |= _name_value_pairs(env, "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
     headers["content-type"] = "application/x-protobuf"
     return headers
-
-
-def _opener_for(settings: Settings, url: str, scheme: str) -> urllib.request.OpenerDirector:
-    """Return an HTTP client that uses ForkMind's proxy and certificate settings, and follows no redirects."""
-    network = Network(settings)
-    proxy = network.proxy_for(Provider(name="otlp", url=url))
-    opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.ProxyHandler({scheme: proxy} if proxy else {}))
-    opener.add_handler(urllib.request.UnknownHandler())
-    opener.add_handler(urllib.request.HTTPHandler())
-    if scheme == "https":
-        opener.add_handler(urllib.request.HTTPSHandler(context=network.tls))
-    return opener

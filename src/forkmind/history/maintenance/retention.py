@@ -16,10 +16,11 @@ from pathlib import Path
 
 from forkmind.errors import ForkMindError, InputError, StoreError
 from forkmind.files import read_text
-from forkmind.history.clock import parse_moment
+from forkmind.history.clock import now_us, parse_moment
 from forkmind.history.files import exporting, spool
 from forkmind.history.maintenance import leftovers, selection
 from forkmind.history.maintenance.erasing import erase
+from forkmind.history.maintenance.removal_record import record_removal
 from forkmind.history.maintenance.scope import (
     KEPT_NOTE,
     RemovalScope,
@@ -31,7 +32,7 @@ from forkmind.history.maintenance.scope import (
 from forkmind.history.maintenance.selection import Selector
 from forkmind.history.maintenance.unused_contents import remove_unused_contents
 from forkmind.history.models import Removal
-from forkmind.store import removal, run_data
+from forkmind.store import removal, run_data, staged_parts
 from forkmind.store.changes import note_removal
 from forkmind.store.database import Connection, Database, get_fact, set_fact
 from forkmind.store.engines.sqlite import NO_ROOM_TO_REWRITE, DiskFullError, Sqlite
@@ -57,12 +58,14 @@ _SHARE_OF_EXCESS = 0.7
 
 def remove_ref(database: Database, ref: str, *, recursive: bool, dry_run: bool) -> Removal:
     """Remove a node with its tags, or with `@N` one attempt."""
-    return _carry_out(database, partial(selection.select_ref, ref=ref, recursive=recursive), dry_run)
+    return _carry_out(database, partial(selection.select_ref, ref=ref, recursive=recursive), dry_run, is_by_node=True)
 
 
 def purge(database: Database, node_ids: Collection[str]) -> Removal:
     """Remove these nodes, as far as nothing needs them."""
-    removed = _carry_out(database, partial(selection.select_nodes, node_ids=set(node_ids)), dry_run=False)
+    removed = _carry_out(
+        database, partial(selection.select_nodes, node_ids=set(node_ids)), dry_run=False, is_by_node=True
+    )
     if removed.workspaces or removed.inputs or removed.other_calls:
         removed.notes.append(
             "The removed runs' files, piped input and other calls went with them, and no capsule holds those."
@@ -155,6 +158,7 @@ def check_unambiguous(database: Database) -> None:
 class _Progress:
     """What the committed transactions of one removal have done."""
 
+    is_by_node: bool  # The user named the nodes, and no age, run or size.
     scopes: list[RemovalScope] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     stale_node_files: list[str] = field(default_factory=list)
@@ -162,9 +166,9 @@ class _Progress:
     needs_scrub: bool = False
 
 
-def _carry_out(database: Database, select: Selector, dry_run: bool) -> Removal:
+def _carry_out(database: Database, select: Selector, dry_run: bool, *, is_by_node: bool = False) -> Removal:
     check_unambiguous(database)
-    progress = _Progress()
+    progress = _Progress(is_by_node=is_by_node)
     if dry_run or not database.exists:  # Writing would create the store.
         with database.read() as connection:
             scope = scope_of(connection, select)
@@ -218,9 +222,11 @@ def _remove(database: Database, select: Selector, progress: _Progress) -> None:
         scope = scope_of(connection, select)
         notes = notes_on(connection, scope)
         progress.continuing_ids |= leftovers.continuing_in_flight(database.folder, _node_ids([scope]))
-        has_work = scope.has_work or bool(get_fact(connection, _UNSCRUBBED))
+        expired_parts = staged_parts.remove_expired(connection, now_us())
+        has_work = scope.has_work or bool(expired_parts or get_fact(connection, _UNSCRUBBED))
         if has_work:
             removal.overwrite_deleted(connection)
+            record_removal(connection, scope, is_by_node=progress.is_by_node)
             if scope.attempts:
                 stale_node_files = erase(connection, database.folder, scope.attempts, scope.node_seqs)
             run_data.remove_other_calls(connection, scope.other_call_ids)

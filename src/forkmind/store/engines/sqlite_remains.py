@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Table, select
 
-from forkmind.store import schema
+from forkmind.store import removals, schema
 from forkmind.store.engines.sqlite_files import DATABASE, REPLACEMENT
 from forkmind.store.engines.sqlite_pages import Row, open_pages
 from forkmind.store.folder import newer_version
@@ -39,6 +39,7 @@ _RUN_DATA_CONTENTS = {
     "workspace_snapshots": "snapshots of files",
     "file_contents": "file contents",
     "tokens": "named tokens",
+    "removals": "records of removals",
 }
 
 
@@ -52,6 +53,7 @@ class Remains:
     space_records: list[bytes] = field(default_factory=list)  # Spaces, sessions and checkpoints have the same columns.
     turns: list[tuple[str, bytes]] = field(default_factory=list)  # (session id, record)
     tokens: list[TokenRow] = field(default_factory=list)
+    removals: list[tuple[str, str, int]] = field(default_factory=list)  # Whole rows.
     last_attempt_seq: int = 0
     incomplete: list[str] = field(default_factory=list)  # The kinds of record of which some may be gone without trace.
 
@@ -101,6 +103,8 @@ def _keep_small_row(remains: Remains, values: list[Any]) -> None:
         remains.runs.append(record)
     elif _is_row_of(schema.tokens, values):
         remains.tokens.append(TokenRow(*values))
+    elif _is_row_of(schema.removals, values) and values[0] in removals.KINDS:
+        remains.removals.append((values[0], values[1], values[2]))
     elif _is_row_of(schema.tags, values):
         remains.tags[values[0]] = values[1]
     elif _is_row_of(schema.facts, values):
