@@ -28,6 +28,7 @@ from bench import (
     startup,
     streams,
     suites,
+    sync,
     throughput,
     transcripts,
     workspace,
@@ -35,7 +36,7 @@ from bench import (
 from bench.common import SCALE
 
 QUICK = (throughput, disk, streams, queries, startup, rerun, plugin, capsules, offloading, live, dashboard, workspace)
-SLOW = (bisecting, blame, explain, gateways, longruns, postgres, scale, soak, suites, transcripts)
+SLOW = (bisecting, blame, explain, gateways, longruns, postgres, scale, soak, suites, sync, transcripts)
 BENCHMARKS = {module.__name__.rpartition(".")[2]: module for module in (*QUICK, *SLOW)}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -49,6 +49,10 @@ from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
 from forkmind.sdk.suites import Suites
 from forkmind.sdk.tokens import Tokens
 from forkmind.settings import Settings, load_settings, store_at
+from forkmind.sharing.selection import select_run
+from forkmind.sync import transfers
+from forkmind.sync.client import TeamServer
+from forkmind.sync.transfers import SyncedRun
 from forkmind.timetravel.compare import Comparison, compare
 from forkmind.timetravel.edit.dispatch import run_blocking
 from forkmind.timetravel.edit.edits import Edit
@@ -449,6 +453,20 @@ class Project:
         if run is not None:
             raise InputError("Only a packed export can hold a single run. Name a .forkmind file.")
         return exporting.export_path(self._database, Path(target), None, redactor)
+
+    def push(self, run: str, *, server: str | None = None, files: bool = True, force: bool = False) -> SyncedRun:
+        """Send a team's server what it lacks of a run. Nothing is listed, asked or masked.
+
+        Without `server`, it is FORKMIND_PROXY. `force` brings back what the server removed, and needs an admin.
+        """
+        team_server = TeamServer(self._settings, server)
+        transfers.check_may_push(team_server)
+        selection = select_run(self._database, run)
+        return transfers.push(self._settings, self._database, team_server, selection, files=files, force=force)
+
+    def pull(self, run: str, *, server: str | None = None, files: bool = True, force: bool = False) -> SyncedRun:
+        """Fetch what this store lacks of a server's run. `force` brings back what was removed here."""
+        return transfers.pull(self._database, TeamServer(self._settings, server), run, files=files, force=force)
 
     def import_from(
         self,

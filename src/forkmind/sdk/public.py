@@ -117,6 +117,7 @@ from forkmind.spaces.models import (
     SessionTurn,
     SpaceView,
 )
+from forkmind.sync.transfers import SyncedRun
 from forkmind.timetravel.compare import CallDiff, Comparison, ConversationDiff, Figures, MessageDiff, StepDiff
 from forkmind.timetravel.edit.dispatch import Branch
 from forkmind.timetravel.edit.edits import Edit
@@ -283,6 +284,7 @@ __all__ = [
     "Suites",
     "Summary",
     "Synced",
+    "SyncedRun",
     "Tag",
     "Token",
     "Tokens",

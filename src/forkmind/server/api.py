@@ -29,6 +29,7 @@ from forkmind.server.sessions import add_session_routes
 from forkmind.server.shares import add_share_routes
 from forkmind.server.signin import add_sign_in_routes
 from forkmind.server.suites import add_suite_routes
+from forkmind.server.sync import add_sync_routes
 from forkmind.server.timetravel import add_timetravel_routes
 from forkmind.server.tokens import add_token_routes
 from forkmind.server.traces import add_traces_route
@@ -67,6 +68,7 @@ def create_api(
     add_history_routes(app, schemas, database, is_stopping)
     add_whole_run_routes(app, schemas, settings, database)
     add_share_routes(app, schemas, settings, database)
+    add_sync_routes(app, schemas, settings, database)
     add_explain_route(app, schemas, settings, database)
     add_timetravel_routes(app, schemas, settings, database, sender)
     add_regression_routes(app, schemas, settings, database, sender)

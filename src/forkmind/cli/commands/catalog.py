@@ -26,6 +26,7 @@ from forkmind.cli.commands import (
     steps,
     store,
     suites,
+    sync,
     telemetry,
     timetravel,
     tokens,
@@ -56,7 +57,7 @@ COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Find the cause": [blame.blame, bisect.bisect, explain.explain],
     "Test": suites.COMMANDS,
     "Keep context": chat.COMMANDS,
-    "Share": share.COMMANDS,
+    "Share": [*share.COMMANDS, sync.push, sync.pull],
     "Look after the store": [
         store.init,
         transfer.export,

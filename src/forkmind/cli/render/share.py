@@ -21,14 +21,14 @@ def size(size_bytes: int) -> str:
     return f"{size_bytes / (1 << 20):,.1f} MiB"
 
 
-def listing_lines(listing: "ShareListing") -> Iterator[str]:
+def listing_lines(listing: "ShareListing", *, remedy: str = "Add --redact to mask them.") -> Iterator[str]:
     yield f"From run {listing.name or listing.run}, these go in:"
     yield from (f"  {line}" for line in _contents(listing))
     if listing.key_files:
         more = len(listing.key_files) - _KEY_FILES_SHOWN
         names = ", ".join(listing.key_files[:_KEY_FILES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
         yield f"Key files stay behind: {names}"
-    yield from _secrets(listing)
+    yield from _secrets(listing, remedy)
     yield from listing.notes
 
 
@@ -55,7 +55,7 @@ def _contents(listing: "ShareListing") -> Iterator[str]:
         yield f"the command `{command[:200]}` and its folder's path, without its environment"
 
 
-def _secrets(listing: "ShareListing") -> Iterator[str]:
+def _secrets(listing: "ShareListing", remedy: str) -> Iterator[str]:
     if not listing.secrets:
         yield "Nothing looks like a secret."
         return
@@ -67,4 +67,4 @@ def _secrets(listing: "ShareListing") -> Iterator[str]:
     if listing.secret_count > _SECRETS_SHOWN:
         yield f"  and {listing.secret_count - _SECRETS_SHOWN:,} more"
     if not listing.redacted:
-        yield "Add --redact to mask them."
+        yield remedy

@@ -7,7 +7,7 @@ It counts as someone else's unless the user trusts it, and `receiving.py` says w
 import codecs
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from io import BufferedReader
 from itertools import chain, count
@@ -113,9 +113,11 @@ def import_packed(database: Database, stream: IO[bytes], name: str, *, trust: bo
         return replace(transfer, skipped=[*transfer.skipped, *unknown])
 
 
-def store_received(connection: Connection, records: Iterable[tuple[PackRecord, int]]) -> ReceivedRuns:
+def store_received(
+    connection: Connection, records: Iterable[tuple[PackRecord, int]], *, returning: Collection[str] = ()
+) -> ReceivedRuns:
     """Store records, each given with its size, as someone else's. On InputError the caller must roll back."""
-    reception = Reception()
+    reception = Reception(returning)
     importer = _Importer(lambda: nullcontext(connection))
     for record, size in records:
         if admitted := reception.admit(connection, record):

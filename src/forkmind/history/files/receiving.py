@@ -6,6 +6,7 @@ record that is refused takes back all those before it.
 
 import dataclasses
 from collections import Counter
+from collections.abc import Collection
 from itertools import chain, count
 
 from msgspec.structs import replace
@@ -53,7 +54,9 @@ class ReceivedRuns(Transfer, frozen=True, kw_only=True):
 class Reception:
     """Takes in one file's records, in order. A run comes before what belongs to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, returning: Collection[str] = ()) -> None:
+        """`returning` has the ids of removed attempts that may come back, even into a run of the store's own."""
+        self._returning = returning
         self._now_us = now_us()
         self._sent: dict[str, RunRecord] = {}  # By id, as the file has them.
         self._marked: dict[str, RunRecord] = {}  # By id, as they are to be stored. The store's own are not among them.
@@ -159,7 +162,11 @@ class Reception:
     def _admit_node(self, connection: Connection, node: NodeFile) -> NodeFile | None:
         stored_ids = graph.stored_attempt_ids(connection, [attempt.meta.id for attempt in node.attempts])
         attempts = [attempt for attempt in node.attempts if attempt.meta.id not in stored_ids]
-        attempts = [attempt for attempt in attempts if self._may_add_to(connection, attempt.meta.run)]
+        attempts = [
+            attempt
+            for attempt in attempts
+            if attempt.meta.id in self._returning or self._may_add_to(connection, attempt.meta.run)
+        ]
         if not attempts:
             return None
         is_new = self._new_keys.get(attempts[0].node_id) == attempts[0].key

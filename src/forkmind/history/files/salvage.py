@@ -23,7 +23,7 @@ from forkmind.history.requests import RequestParser
 from forkmind.history.write.append import append
 from forkmind.history.write.other_calls import append_other_calls
 from forkmind.history.write.runs import save_run
-from forkmind.store import graph, removal, run_data, run_inputs
+from forkmind.store import graph, removal, removals, run_data, run_inputs
 from forkmind.store.blobs import DocumentReader, is_in_pieces
 from forkmind.store.database import Connection, Database, set_fact
 from forkmind.store.engines.sqlite import DamagedStoreError, Sqlite
@@ -133,6 +133,7 @@ class _Rebuilder:
         self._store_tags()
         self._lost.extend(salvage_spaces(self._remains, self._target))
         salvage_tokens(self._remains, self._target)
+        removals.put_back(self._target, self._remains.removals)
         for name, value in self._remains.facts.items():
             if name not in _FACTS_ABOUT_OLD_FILES and "\0" not in value:
                 set_fact(self._target, name, value)
