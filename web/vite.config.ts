@@ -6,7 +6,7 @@ export default defineConfig({
     license: { fileName: "licenses.md" },
     emptyOutDir: true,
     cssCodeSplit: false,
-    chunkSizeWarningLimit: 850,
+    chunkSizeWarningLimit: 900,
     // Without hashes, a rebuild changes these files instead of adding new ones to git.
     rolldownOptions: {
       checks: { moduleLevelDirective: false },

@@ -71,6 +71,7 @@ _VIEWER = (
     "GET /api/sessions/{name}/turns",
     "GET /api/share",
     "GET /api/share/file",
+    "GET /api/share/page",
     "GET /api/spaces",
     "GET /api/spaces/{name}",
     "GET /api/stats",

@@ -1,4 +1,4 @@
-"""The routes that share a run: the list of what would go in, and the packed file."""
+"""The routes that share a run: the list of what would go in, the packed file and the page."""
 
 import re
 import tempfile
@@ -13,6 +13,7 @@ from forkmind.server.route_support import Schemas, json_response
 from forkmind.settings import Settings
 from forkmind.sharing.models import ShareListing, ShareOptions
 from forkmind.sharing.packed import write_shared
+from forkmind.sharing.page.writing import plan_page, render_page
 from forkmind.sharing.plan import plan_share
 from forkmind.store.database import Database
 
@@ -34,14 +35,23 @@ def add_share_routes(app: FastAPI, schemas: Schemas, settings: Settings, databas
             file = unless_sent.enter_context(tempfile.TemporaryFile())
             write_shared(plan, file)
             unless_sent.pop_all()
-        name = re.sub(r"[^A-Za-z0-9_-]+", "-", plan.listing.name or "").strip("-") or plan.listing.run
-        headers = {
-            "content-disposition": f'attachment; filename="{name}.forkmind"',
-            "content-length": str(file.tell()),
-            "x-content-type-options": "nosniff",
-            "cache-control": "no-store",
-        }
+        headers = _download_headers(plan.listing, ".forkmind") | {"content-length": str(file.tell())}
         return StreamingResponse(_chunks_of(file), headers=headers, media_type=_BYTES)
+
+    @app.get("/api/share/page", **schemas.of(str, media_type=_BYTES))
+    def get_shared_page(run: str, files: bool = True, redact: bool = True) -> Response:
+        """The run as one HTML file, to be saved and then opened."""
+        plan = plan_page(settings, database, run, ShareOptions(files=files, redact=redact))
+        return Response(render_page(plan), headers=_download_headers(plan.listing, ".html"), media_type=_BYTES)
+
+
+def _download_headers(listing: ShareListing, suffix: str) -> dict[str, str]:
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", listing.name or "").strip("-") or listing.run
+    return {
+        "content-disposition": f'attachment; filename="{name}{suffix}"',
+        "x-content-type-options": "nosniff",
+        "cache-control": "no-store",
+    }
 
 
 def _chunks_of(file: IO[bytes]) -> Iterator[bytes]:

@@ -23,6 +23,7 @@ _SECRETS_LISTED = 100
 _NAMES_SHOWN = 3
 _ENV_FILE = r"(?<![\w.])\.env(?:rc|\.(?!example|sample|template)\w+)?(?![\w.])"
 
+_WHAT_A_PAGE_HOLDS = "A page is for reading, and cannot be imported. Of files, it holds only the diffs of changed ones."
 _WHAT_MASKING_MEANS = (
     "Each secret becomes [redacted]. An offline rerun masks the program's requests in the same way, so they still "
     "match unless the program computes something from a secret. A live step or a fork sends [redacted] to the model, "
@@ -92,9 +93,15 @@ def listing_of(
     counts = selection.counts
     secrets = masker.findings.listed()
     is_redacted = options.redact or bool(options.patterns)
-    notes = [*_notes_on_secrets(tally, masker), *_notes_on_other_runs(selection), *_notes_on_reruns(run, tally)]
-    if is_redacted and secrets:
-        notes += _notes_on_masking(masker)
+    notes = [*_notes_on_secrets(tally, masker), *_notes_on_other_runs(selection)]
+    if run.ended_us is None:
+        notes.append("The run has not ended, so this is only what it has done so far.")
+    if options.as_page:
+        notes.append(_WHAT_A_PAGE_HOLDS)
+    else:
+        notes += _notes_on_reruns(run, tally)
+        if is_redacted and secrets:
+            notes += _notes_on_masking(masker)
     return ShareListing(
         run=run.id,
         name=run.name and redactor.text(run.name),
@@ -147,8 +154,6 @@ def _notes_on_other_runs(selection: RunSelection) -> Iterator[str]:
 
 
 def _notes_on_reruns(run: RunRecord, tally: RecordTally) -> Iterator[str]:
-    if run.ended_us is None:
-        yield "The run has not ended, so this is only what it has done so far."
     if tally.file_sizes is None and run.command and not run.imported_from:
         yield "No files go in, so a rerun needs the program and its files from elsewhere."
     if tally.lacking_files:

@@ -11,11 +11,15 @@ SecretKind = Literal["key-file", "variable", "pattern", "likely"]
 
 @dataclass(frozen=True, kw_only=True)
 class ShareOptions:
-    """`patterns` are regular expressions for more text to mask. Giving any turns `redact` on."""
+    """`patterns` are regular expressions for more text to mask. Giving any turns `redact` on.
+
+    `as_page` makes the listing speak of a page, which cannot be rerun.
+    """
 
     files: bool = True
     redact: bool = False
     patterns: Sequence[str] = ()
+    as_page: bool = False
 
 
 class FoundSecret(Model, frozen=True, kw_only=True):

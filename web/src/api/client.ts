@@ -71,6 +71,16 @@ export async function* events<Event>(path: string, options: RequestOptions): Asy
   }
 }
 
+/** Saves an answer under the name that the server gives it. Unlike a link, this can report a refusal. */
+export async function download(path: string) {
+  const response = await send("GET", path, {});
+  const link = document.createElement("a");
+  link.download = /filename="(.+)"/.exec(response.headers.get("content-disposition") ?? "")?.[1] ?? "";
+  link.href = URL.createObjectURL(await response.blob());
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
+
 /** Reads from the server, or in a shared page from the page itself. */
 export async function get<Result>(path: string): Promise<Result> {
   if (!sharedRun) return request<Result>("GET", path);

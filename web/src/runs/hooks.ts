@@ -1,5 +1,5 @@
-import { useInfiniteQuery, useQuery } from "@tanstack/react-query";
-import { get, segment } from "../api/client";
+import { keepPreviousData, useInfiniteQuery, useMutation, useQuery } from "@tanstack/react-query";
+import { download, get, segment } from "../api/client";
 import { useGet, usePages } from "../api/hooks";
 import type { Api } from "../api/types";
 
@@ -37,3 +37,22 @@ export const useFileCount = (step: string) =>
   useGet<Api["ChangedFiles"] | null>(`/api/files?ref=${segment(step)}&patches=none&limit=1`).data?.total ?? null;
 
 export const inputUrl = (run: string) => `/api/run-input?run=${segment(run)}`;
+
+export type ShareChoices = { run: string; files: boolean; redact: boolean };
+
+const shareQuery = ({ run, files, redact }: ShareChoices) => `run=${segment(run)}&files=${files}&redact=${redact}`;
+
+/** It reads the whole run, so it is fetched when the dialog opens, and not whenever the store changes. */
+export function useShareListing(choices: ShareChoices) {
+  const path = `/api/share?${shareQuery(choices)}`;
+  return useQuery({
+    queryKey: [path],
+    queryFn: () => get<Api["ShareListing"]>(path),
+    staleTime: "static",
+    gcTime: 0,
+    placeholderData: keepPreviousData,
+  });
+}
+
+export const useShareDownload = (form: "page" | "file") =>
+  useMutation({ mutationFn: (choices: ShareChoices) => download(`/api/share/${form}?${shareQuery(choices)}`) });

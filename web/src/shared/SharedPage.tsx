@@ -29,7 +29,7 @@ function Sections({ shared }: { shared: SharedRun }) {
       </Link>
       {firstStep && (
         <Link href={stepUrl(refOf(firstStep))} aria-current={currentIf(isAtStep && !reportId)}>
-          <GitFork /> <span>Graph and search</span>
+          <GitFork /> <span>Graph, search</span>
         </Link>
       )}
       {shared.reports.map((report) => (

@@ -1,4 +1,4 @@
-import { Pin } from "lucide-react";
+import { Pin, Share2 } from "lucide-react";
 import { Link } from "wouter";
 import { useRun, useSteps } from "../api/hooks";
 import type { Api } from "../api/types";
@@ -15,6 +15,7 @@ import { PinRunDialog } from "../pins/suites/PinRunDialog";
 import { Files } from "../runs/Files";
 import { useOtherCalls, useRunDetails } from "../runs/hooks";
 import { RunInput } from "../runs/RunInput";
+import { ShareDialog } from "../runs/ShareDialog";
 import { Timeline } from "../runs/Timeline";
 import { hasServer } from "../shared/data";
 import { RunStatus } from "./Runs";
@@ -47,6 +48,9 @@ function RunActions({ run, onAction }: { run: Api["Run"]; onAction: (action: str
           <Pin /> Pin
         </RoleButton>
       )}
+      <button type="button" title="Download the run for someone else" onClick={() => onAction("share")}>
+        <Share2 /> Share
+      </button>
       <Link
         className="button"
         href={run.rerunOf ? compareUrl(`run:${run.rerunOf}`, `run:${run.id}`) : compareUrl(`run:${run.id}`, "")}
@@ -150,6 +154,9 @@ export function RunView({ run: ref }: { run: string }) {
           </>
         )}
       </div>
+      {hasServer && action === "share" && (
+        <ShareDialog run={run} hasFiles={Boolean(details?.workspace)} onClose={() => setAction("")} />
+      )}
       {hasServer && action === "pin" && <PinRunDialog run={run} onClose={() => setAction("")} />}
     </div>
   );
