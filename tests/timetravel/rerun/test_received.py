@@ -1,9 +1,16 @@
 """Someone else's run: its command waits for a confirmation, and its upstream gets no key."""
 
+from functools import partial
+
 import pytest
 
 from forkmind.errors import InputError
+from forkmind.history.records import AttemptMeta
 from forkmind.masking import received as received_masks
+from forkmind.providers.keys import Keys
+from forkmind.timetravel.edit.destination import destination_for
+from forkmind.timetravel.edit.edits import Edit
+from forkmind.wire.dialects import dialect_named
 from tests.support.received import node, receive, run, workspace
 from tests.support.sandbox import CURL
 
@@ -79,3 +86,11 @@ def test_a_mask_that_never_ends_is_given_up(monkeypatch):
     text = "a" * 60 + "!"
     assert received_masks.ReceivedMasks([r"(a|aa)+$"]).apply(text, "#") == text
     assert received_masks.ReceivedMasks(["."] * 100).apply(text, "##") == text
+
+
+def test_a_call_to_bedrock_is_signed_only_once_a_provider_is_named(box, upstream):
+    box.env |= {"AWS_ACCESS_KEY_ID": "AKIAMADEUP", "AWS_SECRET_ACCESS_KEY": KEY}
+    meta = AttemptMeta(id="call", started_us=1, provider="bedrock", path="/model/m/converse", received=True)
+    destination = partial(destination_for, box.settings(), Keys(), meta, dialect_named("bedrock"))
+    assert not destination(Edit()).needs_signature
+    assert destination(Edit(provider="bedrock")).needs_signature
