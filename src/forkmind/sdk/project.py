@@ -45,10 +45,15 @@ from forkmind.sdk.capsules import Capsules
 from forkmind.sdk.offload_checks import OffloadCheckKeywords, offload_check_options
 from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.reruns import RerunKeywords, WholeRunKeywords, rerun_options
+from forkmind.sdk.shares import ShareKeywords, share_options
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
 from forkmind.sdk.suites import Suites
 from forkmind.sdk.tokens import Tokens
 from forkmind.settings import Settings, load_settings, store_at
+from forkmind.sharing.models import Shared, ShareListing
+from forkmind.sharing.packed import share_packed
+from forkmind.sharing.plan import plan_share
+from forkmind.sharing.sealed_import import import_sealed, needs_passphrase
 from forkmind.sharing.selection import select_run
 from forkmind.sync import transfers
 from forkmind.sync.client import TeamServer
@@ -468,6 +473,22 @@ class Project:
         """Fetch what this store lacks of a server's run. `force` brings back what was removed here."""
         return transfers.pull(self._database, TeamServer(self._settings, server), run, files=files, force=force)
 
+    def share_listing(self, run: str, **keywords: Unpack[ShareKeywords]) -> ShareListing:
+        """What a share of the run would hold, and what in it looks like a secret. Nothing is written."""
+        return plan_share(self._settings, self._database, run, share_options(keywords)).listing
+
+    def share(
+        self,
+        run: str,
+        target: str | os.PathLike[str],
+        *,
+        passphrase: str | None = None,
+        **keywords: Unpack[ShareKeywords],
+    ) -> Shared:
+        """Write one run to a packed file for someone else. It does not ask."""
+        plan = plan_share(self._settings, self._database, run, share_options(keywords))
+        return share_packed(plan, Path(target), passphrase)
+
     def import_from(
         self,
         source: str | os.PathLike[str] | None = None,
@@ -475,6 +496,7 @@ class Project:
         kind: str | None = None,
         field: str | None = None,
         trust: bool = False,
+        passphrase: str | None = None,
     ) -> Transfer:
         """Add an export, a store of npm ForkMind, or history that was never proxied.
 
@@ -482,6 +504,8 @@ class Project:
         A packed file counts as someone else's, unless you `trust` it.
         """
         origin = None if source is None else Path(source)
+        if origin and needs_passphrase(origin):
+            return import_sealed(self._database, origin, passphrase, trust=trust)
         return import_history(
             self._settings, self._database, origin, kind=kind, field=field, cwd=Path.cwd(), trust=trust
         )

@@ -103,6 +103,7 @@ from forkmind.sdk.regression import Regressions, Trajectories
 from forkmind.sdk.spaces import Checkpoints, Sessions, Spaces
 from forkmind.sdk.suites import Suites
 from forkmind.sdk.tokens import Tokens
+from forkmind.sharing.models import FoundSecret, Shared, ShareListing
 from forkmind.spaces.models import (
     ChatReply,
     CheckpointDiff,
@@ -196,6 +197,7 @@ __all__ = [
     "ForgottenError",
     "Fork",
     "ForkMindError",
+    "FoundSecret",
     "HeadMovedError",
     "Hit",
     "Holder",
@@ -269,6 +271,8 @@ __all__ = [
     "SessionTurn",
     "Sessions",
     "Share",
+    "ShareListing",
+    "Shared",
     "Space",
     "SpaceView",
     "Spaces",
