@@ -36,6 +36,12 @@ def test_a_page_holds_nothing_of_other_runs_and_no_start_of_a_secret(recorded):
     assert KEY[:12] not in page
 
 
+def test_python_writes_a_masked_page_too(recorded):
+    shared = recorded.open().share("bug", recorded.dir / "bug.html")
+    assert shared.redacted
+    assert "[redacted] is the key" in (recorded.dir / "bug.html").read_text()
+
+
 def test_a_page_replaces_an_earlier_page_and_nothing_else(recorded):
     page_of(recorded)
     assert KEY in page_of(recorded, "--no-redact")

@@ -52,6 +52,7 @@ from forkmind.sdk.tokens import Tokens
 from forkmind.settings import Settings, load_settings, store_at
 from forkmind.sharing.models import Shared, ShareListing
 from forkmind.sharing.packed import share_packed
+from forkmind.sharing.page.writing import check_no_passphrase, has_page_name, plan_page, share_page
 from forkmind.sharing.plan import plan_share
 from forkmind.sharing.sealed_import import import_sealed, needs_passphrase
 from forkmind.sharing.selection import select_run
@@ -485,7 +486,11 @@ class Project:
         passphrase: str | None = None,
         **keywords: Unpack[ShareKeywords],
     ) -> Shared:
-        """Write one run to a packed file for someone else. It does not ask."""
+        """Write one run for someone else: as a page if `target` ends in .html, or else packed. It does not ask."""
+        if has_page_name(Path(target)):
+            check_no_passphrase(passphrase)
+            options = share_options({"redact": True, **keywords})
+            return share_page(plan_page(self._settings, self._database, run, options), Path(target))
         plan = plan_share(self._settings, self._database, run, share_options(keywords))
         return share_packed(plan, Path(target), passphrase)
 
