@@ -5,12 +5,12 @@ from contextlib import closing
 import pytest
 
 from forkmind.access.authors import by_author, own_author
+from forkmind.history.files import spool
 from forkmind.history.files.nodefile import NodeFile
 from forkmind.history.other_calls import NewOtherCall, OtherCallMeta
-from forkmind.history.records import AttemptMeta, NewAttempt, RunRecord
-from forkmind.history.requests import RequestParser
-from forkmind.store.packing import CompressedBody
-from forkmind.wire.dialects import dialect_named
+from forkmind.history.records import RunRecord
+from tests.support import encode, user
+from tests.support.attempts import new_attempt
 from tests.support.sandbox import Sandbox
 from tests.support.upstream import says
 from tests.support.users import SERVERS_TOKEN, database_of, new_token
@@ -28,6 +28,12 @@ def author_with(box, token):
     box.env["FORKMIND_TOKEN"] = token
     with closing(database_of(box)) as database:
         return own_author(box.settings(), database)
+
+
+def attempt_by(author):
+    attempt = new_attempt(body=encode({"messages": [user("hi")]}))
+    attempt.meta.author = author
+    return attempt
 
 
 def authors_in(box):
@@ -97,16 +103,14 @@ def test_history_without_authors_says_nothing_of_them(box, upstream, tmp_path):
 
 @pytest.mark.parametrize("pusher", ["bob", None])
 def test_a_record_loses_the_author_that_it_came_with(pusher):
-    attempt = NewAttempt(
-        key="k",
-        node_id="k",
-        parent_id=None,
-        created_us=0,
-        request=RequestParser().parse(dialect_named("chat"), b"{}", "/v1/chat/completions"),
-        meta=AttemptMeta(id="a", started_us=0, author="ada"),
-        body=CompressedBody(),
-    )
+    attempt = attempt_by("ada")
     other_call = NewOtherCall(meta=OtherCallMeta(id="o", started_us=0, kind="web", author="ada"))
     assert by_author(NodeFile([attempt], []), pusher).attempts[0].meta.author == pusher
     assert by_author(other_call, pusher).meta.author == pusher
     assert by_author(RunRecord(id="r", started_us=0, author="ada"), pusher).author == pusher
+
+
+def test_a_call_that_waited_in_the_spool_keeps_its_author(box):
+    with closing(database_of(box)) as database:
+        spool.write(database, spool.file_for(database, attempt_by("ada")), on_progress=lambda: None)
+    assert len(box.json("log", "--author", "ada")["items"]) == 1

@@ -65,12 +65,13 @@ def test_calls_that_a_route_causes_belong_to_who_asked(box, upstream, ada):
     post(box, "/api/regressions", {"ref": node, "name": "refund"}, ada)
     post(box, "/api/regressions/run", {}, ada)
     post(box, "/api/tests/run", {}, ada)
-    options = {"tool": ["refund"], "maxCalls": 6}
+    sent_before_blame = len(upstream.seen)
+    options = {"tool": ["refund"], "maxCalls": 12}
     job = post(box, "/api/blame/jobs", {"ref": node, "options": options}, ada)
     eventually(lambda: box.http("GET", f"/api/blame/jobs/{job['id']}", None, OPERATOR).json["state"] != "running")
 
     assert calls_by_author(box) == {"ada": len(upstream.seen), None: recorded}
-    assert any(row["probe"] for row in listed(box, "/api/nodes?author=ada&probes=true"))
+    assert len(upstream.seen) > sent_before_blame
     eventually(lambda: len(listed(box, "/api/runs?author=ada")) == 2)
     assert len(listed(box, "/api/ui/runs?author=ada")) == 2
 

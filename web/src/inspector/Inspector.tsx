@@ -3,6 +3,7 @@ import { Link } from "wouter";
 import { fetchCurl, useInspection } from "../api/hooks";
 import { compareStepsUrl, refOf, shownRef } from "../api/refs";
 import type { Api } from "../api/types";
+import { useRefusal } from "../api/user";
 import { ArchiveDialog } from "../capsules/ArchiveDialog";
 import { RoleButton } from "../components/RoleButton";
 import { ServerLink } from "../components/ServerLink";
@@ -81,7 +82,8 @@ export function Inspector({ seen }: { seen: Api["Inspection"] }) {
     p: () => setAction("pin"),
     a: () => setAction("archive"),
   };
-  useKeys(hasServer ? shortcuts : {});
+  const refusal = useRefusal("member");
+  useKeys(hasServer && !refusal ? shortcuts : {});
   return (
     <aside className="inspector" aria-label="Inspector">
       <header>
