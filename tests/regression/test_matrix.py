@@ -180,7 +180,14 @@ def test_a_cancelled_run_keeps_what_it_has_and_forgets_no_failure(box, files):
     dispatched(box, cancel_after_one)
 
     assert statuses(reports[0]) == ["pass", "not_run", "not_run"]
-    assert names(run(box, failed=True)) == ["orders/2"]
+    assert names(run(box, failed=True)) == ["orders/1", "orders/2"]
+
+
+def test_what_a_limit_kept_from_running_has_not_passed(box, files):
+    run(box)
+    run(box, max_calls=3)
+    assert names(run(box, failed=True)) == ["orders/1", "orders/2"]
+    assert names(run(box, failed=True)) == []
 
 
 def test_only_what_failed_last(box, upstream, files):
@@ -192,7 +199,7 @@ def test_only_what_failed_last(box, upstream, files):
     run(box, only=["orders/0"])
     mended = run(box, failed=True)
     assert names(mended) == ["orders/renamed"]
-    assert mended.notes == ["Some of these tests failed on a variant that this run does not have: bold."]
+    assert mended.notes == ["Some of these tests did not pass on a variant that this run lacks: bold."]
 
     pin_order(box, 3)
     nothing = run(box, failed=True)

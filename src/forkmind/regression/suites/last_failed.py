@@ -1,6 +1,7 @@
 """Choosing the tests that did not pass when they last ran, and keeping track of which those are.
 
-Each test has its own latest verdict. So a run changes nothing for the tests that it left out or did not reach.
+Each test has its own latest verdict, so a run changes nothing for the tests that it left out. One that it chose and
+did not reach has not passed: otherwise running the failed tests after a stopped run would report success.
 """
 
 from collections.abc import Collection, Sequence
@@ -23,7 +24,7 @@ def choose_failed(store: Path, selection: ChosenTests, variants: Collection[str]
     verdicts = _by_current_name(last_verdicts(store), selection.pinned)
     known = [entry for entry in selection.chosen if (entry.kind, entry.name) in verdicts]
     if not known:
-        raise InputError("None of these tests has an earlier result here. Run them all once.", options=("failed",))
+        raise InputError("None of these tests has an earlier result here. Run them all once.")
     failed = [entry for entry in known if verdicts[entry.kind, entry.name].failed_on]
 
     notes = []
@@ -33,12 +34,12 @@ def choose_failed(store: Path, selection: ChosenTests, variants: Collection[str]
         notes.append(f"Left out, since they have no earlier result: {unknown} of the {len(selection.chosen)} tests.")
     failed_on = dict.fromkeys(name for entry in failed for name in verdicts[entry.kind, entry.name].failed_on)
     if absent := [name for name in failed_on if name not in variants]:
-        notes.append(f"Some of these tests failed on a variant that this run does not have: {'; '.join(absent)}.")
+        notes.append(f"Some of these tests did not pass on a variant that this run lacks: {'; '.join(absent)}.")
     return failed, notes
 
 
 def save_verdicts(store: Path, selection: ChosenTests, scenarios: Sequence[Scenario]) -> None:
-    """Note how the scenarios did. One that is undecided on some variant does not count as having passed."""
+    """Note on which variants each scenario did not pass."""
     ids = {(entry.kind, entry.name): entry.id for entry in selection.pinned}
     has_seen_all = len(selection.chosen) == len(selection.pinned) and not selection.unusable
 
@@ -46,9 +47,10 @@ def save_verdicts(store: Path, selection: ChosenTests, scenarios: Sequence[Scena
         verdicts = _by_current_name(earlier, selection.pinned)
         for scenario in scenarios:
             key = (scenario.kind, scenario.name)
-            failed_on = [cell.variant for cell in scenario.cells if cell.status in ("fail", "error")]
-            if failed_on or all(cell.status == "pass" for cell in scenario.cells):
-                verdicts[key] = LastVerdict(kind=scenario.kind, name=scenario.name, id=ids[key], failed_on=failed_on)
+            failed_on = [cell.variant for cell in scenario.cells if cell.status != "pass"]
+            if key in verdicts and all(cell.status == "not_run" for cell in scenario.cells):
+                failed_on = verdicts[key].failed_on or failed_on
+            verdicts[key] = LastVerdict(kind=scenario.kind, name=scenario.name, id=ids[key], failed_on=failed_on)
         return [verdict for key, verdict in verdicts.items() if key in ids or not has_seen_all]
 
     change_verdicts(store, change)
