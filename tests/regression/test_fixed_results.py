@@ -6,6 +6,7 @@ import pytest
 
 from forkmind import Edit, InputError, RouteAssertions, RunOptions
 from tests.regression.test_trajectories import Route, failures
+from tests.support import fixtures, strict, user
 
 FIXED = {"peek": "peek done"}
 
@@ -69,3 +70,24 @@ def test_a_baseline_takes_one_edit_after_another(project, record, upstream, upda
     upstream.reset(Route("peek verify+lookup charge ."))
     assert project.trajectories.run().ok
     assert [seen.json["messages"][0]["content"] for seen in upstream.seen] == ["Look. Be careful."] * 4
+
+
+@pytest.mark.parametrize(
+    ("sequence", "steps"), [("exact", "peek+verify+lookup charge ."), ("none", "verify lookup+peek lookup charge .")]
+)
+def test_text_that_came_with_the_results_is_sent_once(project, record, upstream, dialect, monkeypatch, sequence, steps):
+    def with_reminder(dialect, response):
+        reply, added = strict.continuation(dialect, response)
+        if "verify done" not in json.dumps(added):
+            return reply, added
+        if dialect == "messages":
+            return reply, [user([*added[0]["content"], {"type": "text", "text": "Mind the limit."}])]
+        return reply, [*added, user("Mind the limit.")]
+
+    monkeypatch.setattr(fixtures, "continuation", with_reminder)
+    project.trajectories.pin(record(dialect)[2], "pay", RouteAssertions(sequence=sequence, results=FIXED))
+    upstream.script = Route(steps)
+    assert failures(project.trajectories.run()) == []
+    body = upstream.seen[-1].body
+    assert body.count(b"Mind the limit.") == 1
+    assert body.index(b"lookup done") < body.index(b"Mind the limit.") < body.index(b"charge done")

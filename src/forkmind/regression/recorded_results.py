@@ -129,6 +129,9 @@ class RecordedResults:
         """Return whether none of a step's results has been used."""
         return not any(recorded.used for recorded in self._results if recorded.step == step)
 
+    def steps_with_unused(self) -> set[int]:
+        return {recorded.step for recorded in self._results if not recorded.used}
+
     def use_step(self, step: int) -> None:
         """Mark all of a step's results as used."""
         for recorded in self._results:

@@ -245,6 +245,7 @@ class TrialRunner:
         answers = []
         missing = []
         used_steps = []
+        open_steps = results.steps_with_unused()
         for call in calls:
             recorded = results.use_result(call, round_steps.start)
             if recorded:
@@ -262,9 +263,11 @@ class TrialRunner:
             remedy = "Pin a run that makes that call under this name, fix its result, or have missing results stubbed"
             raise self._stopped("unverifiable", f"the baseline has no result for {listed(missing)}. {remedy}")
         self._outcome.stubbed += missing
+        reaches_step = False
         if used_steps:
             position = max(used_steps) + 1
-        await self._thread.run(partial(self._cursor.detour, position, attempt, answers))
+            reaches_step = max(used_steps) in open_steps - results.steps_with_unused()
+        await self._thread.run(partial(self._cursor.detour, position, attempt, answers, reaches_step=reaches_step))
         return position
 
     async def _send(self, index: int) -> tuple[NewAttempt, Branch]:

@@ -126,8 +126,14 @@ class ReplayCursor:
             dialect.editor.drop_bound_reasoning(added, 0)
         self._continue_with(following, history, added)
 
-    def detour(self, index: int, attempt: NewAttempt, results: Sequence[ToolAnswer]) -> None:
-        """Answer the reply's calls with these results, in order, under the prompt and tools of step `index`."""
+    def detour(
+        self, index: int, attempt: NewAttempt, results: Sequence[ToolAnswer], *, reaches_step: bool = False
+    ) -> None:
+        """Answer the reply's calls with these results, in order, under the prompt and tools of step `index`.
+
+        `reaches_step` says that these are the last of the results which that step brought. Whatever else the client
+        sent with them then follows.
+        """
         following = self._recorded_step(index).copy()
         dialect = following.destination.dialect
         history, reply = self._history_and_reply(attempt, dialect)
@@ -145,6 +151,10 @@ class ReplayCursor:
             else:
                 pieces += translated
                 after_results += others
+        if reaches_step:
+            for piece in _sent_with_results(dialect, following.history):
+                is_users = dialect.reader.message(piece).role == "user"
+                (pieces if is_users else after_results).append(piece)
         self._continue_with(following, history, [*reply, *join(dialect, fields, pieces), *after_results])
 
     def _continue_with(self, following: PreparedRequest, history: list[Any], added: list[Any]) -> None:
@@ -282,6 +292,20 @@ def _result_items(dialect: Dialect, call: ToolCall, result: ToolResult) -> list[
     items = dialect.history(dialect.translator.request(exchange, Options(), []))
     call_index = next(index for index, item in enumerate(items) if _calls(dialect, [item]))
     return items[call_index + 1 :]
+
+
+def _sent_with_results(dialect: Dialect, items: list[Any]) -> list[Any]:
+    """The pieces after a history's last reply that are no tool's result, such as a reminder."""
+    after_reply: list[Any] = []
+    for item in reversed(items):
+        if dialect.reader.message(item).role == "assistant":
+            return [without_cache_markers(piece) for piece in after_reply if not _is_result(dialect, piece)]
+        after_reply[:0] = split(dialect, item)[1]
+    return []
+
+
+def _is_result(dialect: Dialect, piece: Any) -> bool:
+    return any(isinstance(part, ToolResult) for part in dialect.reader.message(piece).parts)
 
 
 def _system_prompt(items: list[Any]) -> list[Any]:
