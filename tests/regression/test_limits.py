@@ -64,3 +64,12 @@ def test_a_stopped_trial_passes_no_limit(project, record, upstream):
 def test_a_file_has_no_field_that_it_does_not_use(box, project, answer):
     project.trajectories.pin(answer, "route")
     assert not {"limits", "code", "sampling", "results"} & set(file_of(box, "route")["assertions"])
+
+
+def test_pinning_warns_of_a_limit_that_the_baseline_is_over(project, record, answer):
+    case = project.regressions.pin(answer, "case", Assertions(limits=Limits(tokens=1, cost=1)))
+    assert case.notes == ["The baseline itself fails `at most 1 token`: it took 13."]
+    leaf = record("chat")[2]
+    route = project.trajectories.pin(leaf, "pay", RouteAssertions(limits=Limits(steps=2)))
+    assert route.notes == ["The baseline itself fails `at most 2 steps`: it took 3."]
+    assert project.trajectories.pin(leaf, "fits", RouteAssertions(limits=Limits(steps=3))).notes == []

@@ -9,6 +9,7 @@ from forkmind.history.records import AttemptMeta, decode_record
 from forkmind.regression.baselines import locate_baseline
 from forkmind.regression.case_files import CaseFolder
 from forkmind.regression.credentials import fill_credentials, hide_credentials
+from forkmind.regression.limits import limit_notes
 from forkmind.regression.model import Pin, Pinned
 from forkmind.regression.pin import likely_mistakes
 from forkmind.regression.results import Kind
@@ -41,7 +42,7 @@ def accept_trial(settings: Settings, database: Database, kind: Kind, name: str, 
         notes.append(f"The route now ends at step {len(steps)} of its former {len(test.steps)}, in a tool call.")
     if test.system_file:
         notes.append(f"Runs still read their prompt from {test.system_file}.")
-    return accepted.summary(notes + likely_mistakes(accepted))
+    return accepted.summary(notes + likely_mistakes(accepted) + limit_notes(test.assertions.limits, reader.answers))
 
 
 def _meta_of(located: Located) -> AttemptMeta:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from forkmind.history.models import Turn
 from forkmind.regression.assertions import Limits
-from forkmind.regression.results import Check, undecided
+from forkmind.regression.results import Check, is_breakdown, undecided
 from forkmind.timetravel.edit.dispatch import Branch
 
 _WHY_UNKNOWN = {
@@ -12,6 +13,15 @@ _WHY_UNKNOWN = {
     "cost": "the model has no known price, or reported no token counts; see docs/costs.md",
     "seconds": "a call's time was not recorded",
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaidAnswer:
+    """An answer of a baseline, with what it took when it was recorded."""
+
+    turn: Turn
+    cost: float | None
+    duration_ms: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +36,7 @@ class Amount:
         return Amount(known=round(sum(part or 0 for part in parts), 9), whole=None not in parts)
 
 
-def amounts_of(answers: Sequence[Branch]) -> dict[str, Amount]:
+def amounts_of(answers: Sequence[Branch | PaidAnswer]) -> dict[str, Amount]:
     """Sum what a trial's answers took, for each field of `Limits`."""
     tokens = [count for answer in answers for count in (answer.turn.input_tokens, answer.turn.output_tokens)]
     seconds = [None if answer.duration_ms is None else answer.duration_ms / 1000 for answer in answers]
@@ -38,7 +48,7 @@ def amounts_of(answers: Sequence[Branch]) -> dict[str, Amount]:
     }
 
 
-def check_limits(limits: Limits, answers: Sequence[Branch], finished: bool) -> list[Check]:
+def check_limits(limits: Limits, answers: Sequence[Branch | PaidAnswer], finished: bool) -> list[Check]:
     """Check each limit. A trial that stopped early fails only those that it has passed already."""
     amounts = amounts_of(answers)
     checks = []
@@ -54,6 +64,13 @@ def check_limits(limits: Limits, answers: Sequence[Branch], finished: bool) -> l
         else:
             checks.append(Check(name, "pass", f"it took {_in_words(field, amount.known)}"))
     return checks
+
+
+def limit_notes(limits: Limits | None, baseline: Sequence[PaidAnswer]) -> list[str]:
+    """Point out the limits that the baseline itself is known to be over."""
+    checks = check_limits(limits, baseline, finished=True) if limits else []
+    exceeded = [check for check in checks if check.status == "fail" and not is_breakdown(check)]
+    return [f"The baseline itself fails `{check.name}`: {check.detail}." for check in exceeded]
 
 
 def _in_words(field: str, amount: float) -> str:

@@ -18,6 +18,7 @@ from forkmind.regression.case_files import CaseFolder, id_for
 from forkmind.regression.checking import check_answer, check_route
 from forkmind.regression.code_checks import code_notes
 from forkmind.regression.credentials import hide_credentials
+from forkmind.regression.limits import limit_notes
 from forkmind.regression.model import BaselineAnswer, Pin, Pinned, Step
 from forkmind.regression.recorded_results import stub_notes
 from forkmind.regression.request_pool import NewMessages
@@ -68,7 +69,7 @@ def pin_case(
     reader = StepReader(system=system, tools=tools, model=model)
     with database.read() as connection:
         step = reader.step(connection, _resolve(connection, ref))
-    return _with_gap_notes(_save(settings, "case", name, [step], assertions, system_file), reader)
+    return _save(settings, "case", name, [step], assertions, system_file, reader)
 
 
 def pin_trajectory(
@@ -94,17 +95,14 @@ def pin_trajectory(
     reader = StepReader(tools=tools, model=model)
     with database.read() as connection:
         steps = [reader.step(connection, located) for located in _path(connection, leaf, start)]
-    return _with_gap_notes(_save(settings, "trajectory", name, steps, assertions, system_file), reader)
+    return _save(settings, "trajectory", name, steps, assertions, system_file, reader)
 
 
-def _with_gap_notes(pin: Pin, reader: StepReader) -> Pin:
-    return msgspec.structs.replace(pin, notes=[*pin.notes, *reconstruction_notes(reader, pin.system_file)])
-
-
-def reconstruction_notes(reader: StepReader, system_file: str | None) -> list[str]:
-    """Say what the pinned requests lack, if they were reconstructed. A prompt file gives every run a system prompt."""
-    given = Edit(system=system_file)
-    return [note for mark in dict.fromkeys(reader.marks) for note in gap_notes(mark, given)]
+def recording_notes(test: Pinned, reader: StepReader) -> list[str]:
+    """Say what only the test's recorded calls show: the limits that they are over, and what an import lacks."""
+    given = Edit(system=test.system_file)  # A prompt file gives every run a system prompt.
+    gaps = [note for mark in dict.fromkeys(reader.marks) for note in gap_notes(mark, given)]
+    return limit_notes(test.assertions.limits, reader.answers) + gaps
 
 
 def starting_point(settings: Settings, name: str, defaults: _AssertionsType) -> tuple[_AssertionsType, str | None]:
@@ -185,6 +183,7 @@ def _save(
     steps: list[Step],
     assertions: Assertions | RouteAssertions,
     system_file: str | None,
+    reader: StepReader,
 ) -> Pin:
     folder = CaseFolder(settings.store_dir, kind)
     check_name(kind, name)
@@ -203,7 +202,7 @@ def _save(
     )
     folder.write(test)
     notes = [f"It replaces the earlier {folder.kind} of that name."] if replaced else []
-    return test.summary(notes + credential_notes + likely_mistakes(test))
+    return test.summary(notes + credential_notes + likely_mistakes(test) + recording_notes(test, reader))
 
 
 def likely_mistakes(test: Pinned) -> list[str]:

@@ -5,6 +5,7 @@ from forkmind.history.read.nodes import read_attempt, turn_of
 from forkmind.history.read.refs import Located
 from forkmind.history.read.request_reader import RequestReader
 from forkmind.history.records import Reconstructed
+from forkmind.regression.limits import PaidAnswer
 from forkmind.regression.model import BaselineAnswer, Step, Target
 from forkmind.regression.request_pool import RequestPool, is_same_request
 from forkmind.store.database import Connection
@@ -21,6 +22,7 @@ class StepReader:
         self._tools = tools
         self._model = model or None
         self.marks: list[Reconstructed] = []  # Of the reconstructed steps that were read.
+        self.answers: list[PaidAnswer] = []  # Of all the steps that were read.
         self._requests = RequestReader()
         self._pool = RequestPool()
 
@@ -44,6 +46,7 @@ class StepReader:
         source = source.filled(system=self._system, tools=self._tools, model=self._model)
         if source.meta.reconstructed:
             self.marks.append(source.meta.reconstructed)
+        self.answers.append(PaidAnswer(turn=turn, cost=source.meta.cost, duration_ms=source.meta.duration_ms))
         # A fork to another provider is pinned there. A served answer is pinned where it first came from.
         meta = source.route if source.meta.served_from else source.meta
         return Step(

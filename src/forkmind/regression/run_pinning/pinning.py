@@ -16,7 +16,7 @@ from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.case_files import id_for
 from forkmind.regression.credentials import hide_credentials
 from forkmind.regression.model import Pin, Pinned, Step
-from forkmind.regression.pin import checked_prompt_file, likely_mistakes, reconstruction_notes, validated
+from forkmind.regression.pin import checked_prompt_file, likely_mistakes, recording_notes, validated
 from forkmind.regression.results import Kind
 from forkmind.regression.run_pinning.naming import check_suite_name, name_scenarios
 from forkmind.regression.run_pinning.pairing import pair_scenarios
@@ -96,7 +96,7 @@ class _TestMaker:
             system_file=checked_prompt_file(self.files.folder, self.system_file or kept_file),
         )
         notes = scenario.notes + (_changes(before, _outline(test)) if before else [])
-        notes += credential_notes + likely_mistakes(test) + reconstruction_notes(reader, test.system_file)
+        notes += credential_notes + likely_mistakes(test) + recording_notes(test, reader)
         self.made.append(test.summary(notes))
         return test
 
