@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from forkmind import Edit, InputError, Judge
+from forkmind import Assertions, Edit, InputError, Judge
 from forkmind.regression.suites import past
 from forkmind.regression.suites.matrix import estimate_matrix, run_matrix
 from forkmind.regression.suites.models import MatrixOptions
@@ -227,3 +227,21 @@ def test_past_results_are_bounded_and_hold_no_text(box, files, monkeypatch):
     assert past_results(box.store, "orders")[0].variants == whole.variants
     kept = "".join(path.read_text() for path in (box.store / "test-results").iterdir())
     assert [text for text in ("Be bold", "customer", "Settle") if text in kept] == []
+
+
+def test_a_pass_that_checked_nothing_says_so(box, project, answer):
+    project.trajectories.pin(answer, "a")
+    project.regressions.pin(answer, "b", Assertions(min_similarity=None))
+    project.regressions.pin(answer, "c")
+    no_tools, no_check, similar = [scenario.cells[0] for scenario in run(box).scenarios]
+    assert no_tools.notes[0].startswith("It has no tools, so any wording passes.")
+    assert no_check.notes[0].startswith("It has no check, so any answer passes.")
+    assert similar.notes == []
+
+
+def test_a_cost_limit_of_nothing_sends_nothing(box, upstream, files):
+    box.configure_project(PRICES)
+    pin_order(box, 3, kind="case")
+    report = run(box, max_cost=0)
+    assert upstream.seen == []
+    assert report.stopped == "Another call could pass the limit of $0."

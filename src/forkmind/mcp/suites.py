@@ -33,7 +33,7 @@ class MatrixTool(EditingTool, frozen=True, kw_only=True):
     repeat: Annotated[int, Meta(ge=1, le=20, description="Above 1, differences are tested against chance.")] = 1
     estimate: Annotated[bool, Meta(description="Only say what it would cost.")] = False
     max_calls: Annotated[int, Meta(ge=1, le=100_000, description="A limit on calls to the model.")] = 1000
-    max_cost: Annotated[float, Meta(gt=0, description="A limit in dollars.")] | None = None
+    max_cost: Annotated[float, Meta(ge=0, description="A limit in dollars.")] | None = None
 
     def call(self, context: ToolContext) -> Any:
         options = MatrixOptions(

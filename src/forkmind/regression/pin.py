@@ -18,10 +18,10 @@ from forkmind.regression.case_files import CaseFolder, id_for
 from forkmind.regression.checking import check_answer, check_route
 from forkmind.regression.code_checks import code_notes
 from forkmind.regression.credentials import hide_credentials
+from forkmind.regression.empty_tests import offered_tools
 from forkmind.regression.limits import limit_notes
 from forkmind.regression.model import BaselineAnswer, Pin, Pinned, Step
 from forkmind.regression.recorded_results import stub_notes
-from forkmind.regression.request_pool import NewMessages
 from forkmind.regression.results import Kind
 from forkmind.regression.step_reader import StepReader
 from forkmind.settings import Settings
@@ -212,7 +212,7 @@ def likely_mistakes(test: Pinned) -> list[str]:
     else:
         checks = check_route(test, test.assertions, [call for step in test.steps for call in step.answer.calls])
     notes = [f"The baseline itself fails `{check.name}`: {check.detail}." for check in checks if check.status == "fail"]
-    offered = _offered_tools(test.steps) if test.banned else set()
+    offered = offered_tools(test.steps) if test.banned else set()
     for name in test.banned:
         if name not in offered:
             notes.append(f"No request offers a function named {name}. Check its spelling.")
@@ -221,12 +221,3 @@ def likely_mistakes(test: Pinned) -> list[str]:
         notes.append(f"The judge will ask {judge.provider} for the model {test.model}, since none is named.")
     notes += code_notes(test.path.parents[2], test.assertions.code)
     return notes + stub_notes(test.steps)
-
-
-def _offered_tools(steps: list[Step]) -> set[str]:
-    new_messages = NewMessages()
-    names: set[str] = set()
-    for step in steps:
-        tools = step.dialect.reader.tools(new_messages.only(step.dialect, step.request))
-        names.update(tool.name for tool in tools)
-    return names

@@ -15,6 +15,7 @@ from forkmind.history.read.steps.exchanges import Exchange
 from forkmind.regression.assertions import Assertions, RouteAssertions
 from forkmind.regression.case_files import id_for
 from forkmind.regression.credentials import hide_credentials
+from forkmind.regression.empty_tests import empty_test_notes
 from forkmind.regression.model import Pin, Pinned, Step
 from forkmind.regression.pin import checked_prompt_file, likely_mistakes, recording_notes, validated
 from forkmind.regression.results import Kind
@@ -96,7 +97,7 @@ class _TestMaker:
             system_file=checked_prompt_file(self.files.folder, self.system_file or kept_file),
         )
         notes = scenario.notes + (_changes(before, _outline(test)) if before else [])
-        notes += credential_notes + likely_mistakes(test) + recording_notes(test, reader)
+        notes += credential_notes + likely_mistakes(test) + recording_notes(test, reader) + empty_test_notes(test)
         self.made.append(test.summary(notes))
         return test
 

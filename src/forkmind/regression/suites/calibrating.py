@@ -33,7 +33,7 @@ class CalibrationOptions(Strict, frozen=True, kw_only=True):
 
     samples: Annotated[int, Meta(ge=FEWEST_SAMPLES, le=MOST_SAMPLES)] = 10
     max_calls: Annotated[int, Meta(ge=1)] | None = None
-    max_cost: Annotated[float, Meta(gt=0)] | None = None
+    max_cost: Annotated[float, Meta(ge=0)] | None = None
     upstream: str | None = None
 
 

@@ -8,6 +8,7 @@ from statistics import fmean
 from msgspec.structs import replace
 
 from forkmind.history.read.refs import attempt_ref
+from forkmind.regression.empty_tests import empty_test_notes
 from forkmind.regression.results import Check, Trial, wilson_interval
 from forkmind.regression.scheduling import ConcludedTest
 from forkmind.regression.suites.divergence import first_divergence
@@ -59,6 +60,9 @@ def record_of(concluded: ConcludedTest, variant: str, unchanged: bool) -> CellRe
         "blame_ref": failure.culprit if failure else None,
         "accept_ref": outcome.branches[-1] if trial.accept_ref else None,
     }
+    notes = verdict.notes + _stub_notes(verdict.trials)
+    if status == "pass":
+        notes += empty_test_notes(concluded.prepared.test)
     cell = Cell(
         variant=variant,
         status=status,
@@ -73,7 +77,7 @@ def record_of(concluded: ConcludedTest, variant: str, unchanged: bool) -> CellRe
         duration_ms=_mean([_total(step.duration_ms for step in steps) for steps in answered]),
         unchanged=unchanged,
         updated=verdict.updated,
-        notes=verdict.notes + _stub_notes(verdict.trials),
+        notes=notes,
         failures=_checks(trial, "fail"),
         skipped=_checks(trial, "skipped"),
         divergence=failure.divergence if failure else None,

@@ -55,7 +55,8 @@ async def plan_matrix(
     for name, flags in zip(names, unchanged, strict=True):
         if flags and all(flags):
             notes.append(f"The variant {name} changes nothing: its tests run as they are pinned.")
-    if estimator.calls > budget.max_calls or estimator.known_cost > (budget.max_cost or float("inf")):
+    is_too_dear = budget.max_cost is not None and estimator.known_cost > budget.max_cost
+    if is_too_dear or estimator.calls > budget.max_calls:
         notes.append("The estimate is over the limit, so some tests will probably not be run.")
     estimate = MatrixEstimate(
         scenarios=len(entries),

@@ -27,7 +27,7 @@ class MatrixOptions(RunOptions, frozen=True, kw_only=True):
     failed: bool = False
     variants: Annotated[list[Edit], Meta(max_length=MAX_VARIANTS)] = []
     max_calls: Annotated[int, Meta(ge=1)] | None = None
-    max_cost: Annotated[float, Meta(gt=0)] | None = None
+    max_cost: Annotated[float, Meta(ge=0)] | None = None
 
 
 class MatrixEstimate(Model, frozen=True, kw_only=True):
