@@ -255,3 +255,21 @@ def test_over_http(served):
     assert b"cannot be pinned from here" in served.http("POST", "/api/trajectories/pin-run", with_code).body
     removed = served.http("POST", "/api/trajectories/remove-suite", {"name": "web"}).json
     assert [pin["name"] for pin in removed["items"]] == ["web/one"]
+
+
+def test_a_long_name_of_the_suite_shortens_the_tests_names(project, run):
+    suite = "s" * 60
+    with run() as recorder:
+        for city in ("Rome", "Oslo"):
+            talk(recorder, f"Please find me the cheapest flight of this week to {city}")
+    pinned = project.trajectories.pin_run("base", suite)
+    assert names(pinned.new) == ["please-find-me-the-rome", "please-find-me-the-oslo"]
+    assert len(project.trajectories.pin_run("base", suite).updated) == 2
+
+
+def test_removing_a_suite_as_a_test_names_the_flag(box, project, run):
+    with run() as recorder:
+        talk(recorder, "One")
+    project.trajectories.pin_run("base", "s")
+    assert "--suite" in box.cli("trajectory", "remove", "s", code=2).err
+    assert len(files(box)) == 1

@@ -282,7 +282,11 @@ class CaseFolder:
 
     def remove(self, name: str) -> Pin:
         """Delete a test's file, even one that cannot be read."""
-        file = self._find(*self.index(), name)
+        tests, unusable = self.index()
+        is_suite = any(test.name.startswith(f"{name}/") for test in tests)
+        if is_suite and all(test.name != name for test in tests):
+            raise InputError(f"{name!r} is a suite. Name one of its tests, or remove them all.", options=("suite",))
+        file = self._find(tests, unusable, name)
         if isinstance(file, UnusableFile):
             file.path.unlink()
             return file.summary(self.kind, name)

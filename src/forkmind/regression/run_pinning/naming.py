@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from forkmind.errors import InputError
 from forkmind.regression.run_pinning.traits import Traits, WordCounts, words_in
 
-_SUITE_CHARACTERS = 28  # With the next two and a number, a name stays within a test's 100.
+_SUITE_CHARACTERS = 60
+_NAME_CHARACTERS = 92  # A test's name has up to 100, and a number may follow.
 _TASK_CHARACTERS = 40
 _DETAIL_CHARACTERS = 22
 
@@ -23,9 +24,10 @@ def name_scenarios(
     suite: str, tasks: Mapping[int, str], traits: Mapping[int, Traits], known: Mapping[int, str], taken: Collection[str]
 ) -> dict[int, str]:
     """Name each scenario. Those in `known` keep their names, and no other gets one that is `taken`."""
+    task_limit, detail_limit = _limits_after(suite)
     alike: dict[str, list[int]] = defaultdict(list)
     for index, task in tasks.items():
-        words = _joined(words_in(task), _TASK_CHARACTERS) or "conversation"
+        words = _joined(words_in(task), task_limit) or "conversation"
         alike[f"{suite}/{words}"].append(index)
 
     names = dict(known)
@@ -37,7 +39,7 @@ def name_scenarios(
             continue
         counts = WordCounts([traits[index] for index in indexes])
         for index in sorted(unnamed, key=traits.__getitem__):
-            detail = _detail(counts, traits[index]) if len(indexes) > 1 else ""
+            detail = _detail(counts, traits[index], detail_limit) if len(indexes) > 1 else ""
             wanted = f"{stem}-{detail}" if detail else stem
             name = wanted
             while name in in_use:
@@ -48,12 +50,19 @@ def name_scenarios(
     return names
 
 
-def _detail(counts: WordCounts, traits: Traits) -> str:
+def _limits_after(suite: str) -> tuple[int, int]:
+    """How many characters the task and the detail may have. A long name of the suite shortens both."""
+    room = _NAME_CHARACTERS - len(f"{suite}/-")
+    detail_limit = min(_DETAIL_CHARACTERS, room * _DETAIL_CHARACTERS // (_TASK_CHARACTERS + _DETAIL_CHARACTERS))
+    return min(_TASK_CHARACTERS, room - detail_limit), detail_limit
+
+
+def _detail(counts: WordCounts, traits: Traits, limit: int) -> str:
     """The first words that set a scenario apart from others with the same task. Of too many, ids say most."""
     words = counts.unique(traits) or counts.uncommon(traits)
-    if len("-".join(words)) > _DETAIL_CHARACTERS:
+    if len("-".join(words)) > limit:
         words = [word for word in words if any(map(str.isdigit, word))] or words
-    return _joined(words, _DETAIL_CHARACTERS)
+    return _joined(words, limit)
 
 
 def _joined(words: list[str], limit: int) -> str:
