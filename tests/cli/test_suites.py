@@ -9,6 +9,7 @@ import pytest
 
 from forkmind import Assertions, Edit, MatrixOptions
 from tests.support import encode, eventually, system, user
+from tests.support.orders import OUTAGE, pin_order
 from tests.support.recording import Recorder
 from tests.support.upstream import Answer, completion
 
@@ -128,3 +129,12 @@ def test_python_runs_the_same_matrix(pinned, project):
     report = project.suites.run(options)
     assert [variant.passed for variant in report.variants] == [2, 1]
     assert [result.run for result in project.suites.past_results("orders")] == [report.run]
+
+
+def test_failures_tell_a_case_from_its_namesake_and_mark_no_skipped_check(box, upstream):
+    upstream.always(OUTAGE)
+    pin_order(box, 0, not_called=["issue_refund"])
+    pin_order(box, 0, kind="case")
+    out = box.cli("test", "--retries", "0", code=1).out
+    assert "also orders/0 (trajectory)" in out
+    assert "?" not in out

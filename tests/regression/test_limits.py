@@ -67,8 +67,8 @@ def test_a_file_has_no_field_that_it_does_not_use(box, project, answer):
 
 
 def test_pinning_warns_of_a_limit_that_the_baseline_is_over(project, record, answer):
-    case = project.regressions.pin(answer, "case", Assertions(limits=Limits(tokens=1, cost=1)))
-    assert case.notes == ["The baseline itself fails `at most 1 token`: it took 13."]
+    case = project.regressions.pin(answer, "case", Assertions(limits=Limits(tokens=12, cost=1)))
+    assert case.notes == ["The baseline itself fails `at most 12 tokens`: it took 13."]
     leaf = record("chat")[2]
     route = project.trajectories.pin(leaf, "pay", RouteAssertions(limits=Limits(steps=2)))
     assert route.notes == ["The baseline itself fails `at most 2 steps`: it took 3."]

@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from forkmind.cli.render import wording
-from forkmind.cli.render.matrix.phrases import shortened
+from forkmind.cli.render.matrix.phrases import row_names, shortened
 from forkmind.cli.render.verdicts import only_differs_from_baseline
 from forkmind.regression.case_files import COMMANDS
 from forkmind.regression.results import Kind
@@ -40,11 +40,14 @@ class ShownGroup:
 def failure_groups(report: MatrixReport) -> list[ShownGroup]:
     """Find the cells that the report's groups name."""
     cells = {(row.kind, row.name, cell.variant): cell for row in report.scenarios for cell in row.cells}
+    labels = dict(zip(((row.kind, row.name) for row in report.scenarios), row_names(report.scenarios), strict=True))
     groups = []
     for group in report.failures:
         failures = []
         for failed in group.cells:
-            label = failed.name if len(report.variants) == 1 else f"{failed.name} on {failed.variant}"
+            label = labels[failed.kind, failed.name]
+            if len(report.variants) > 1:
+                label += f" on {failed.variant}"
             cell = cells[failed.kind, failed.name, failed.variant]
             failures.append(ShownFailure(label=label, name=failed.name, kind=failed.kind, cell=cell))
         groups.append(ShownGroup(divergence=group.divergence, failures=failures))

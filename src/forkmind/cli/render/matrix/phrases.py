@@ -3,6 +3,7 @@
 from collections import Counter
 
 from forkmind.cli.render import wording
+from forkmind.regression.results import Check
 from forkmind.regression.suites.models import Cell, MatrixReport, Scenario, VariantSummary
 
 FIGURES = ("steps", "tokens", "cost", "time")
@@ -34,8 +35,13 @@ def result(cell: Cell) -> str:
     return " ".join(words)
 
 
+def _skipped(cell: Cell) -> list[Check]:
+    """The skipped checks that weaken a pass. A trial that fails often stops before its other checks."""
+    return cell.skipped if cell.status == "pass" else []
+
+
 def _marks(cell: Cell) -> str:
-    applies = {_UNCHANGED_MARK: cell.unchanged, _SKIPPED_MARK: cell.skipped, _UPDATED_MARK: cell.updated}
+    applies = {_UNCHANGED_MARK: cell.unchanged, _SKIPPED_MARK: _skipped(cell), _UPDATED_MARK: cell.updated}
     return "".join(mark for mark in applies if applies[mark])
 
 
@@ -121,7 +127,7 @@ def cell_notes(report: MatrixReport) -> list[str]:
     counts: Counter[str] = Counter()
     for scenario in report.scenarios:
         notes = [note for cell in scenario.cells for note in cell.notes]
-        notes += [f"Skipped {check.name}: {check.detail}" for cell in scenario.cells for check in cell.skipped]
+        notes += [f"Skipped {check.name}: {check.detail}" for cell in scenario.cells for check in _skipped(cell)]
         for note in dict.fromkeys(notes):
             first_names.setdefault(note, scenario.name)
             counts[note] += 1
