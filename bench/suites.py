@@ -1,4 +1,4 @@
-"""How the processor time and peak memory of pinning and testing grow from 100 scenarios to 1,000."""
+"""How the processor time and peak memory of pinning and testing grow from 100 scenarios to 3,000."""
 
 import json
 
@@ -8,6 +8,7 @@ from tests.support.agents import Agent, recorded_run
 from tests.support.sandbox import COMMAND
 
 GROWTH = 10
+FURTHER_GROWTH = 3  # From a size at which the caches are full.
 MAX_CPU_RATIO = 12  # Linear is 10, and quadratic is 100.
 MAX_MEMORY_RATIO = 1.25
 PIN = ("trajectory", "pin", "--run", "base", "--name", "orders")
@@ -42,8 +43,9 @@ def measure():
         yield Skipped("suites", "Install GNU time.")
         return
     scenarios = scaled(100, least=2)
+    counts = (1, scenarios, scenarios * GROWTH, scenarios * GROWTH * FURTHER_GROWTH)
     with peer("talking") as upstream_url:
-        least, small, large = [usages(upstream_url, count) for count in (1, scenarios, scenarios * GROWTH)]
+        least, small, large, largest = [usages(upstream_url, count) for count in counts]
     for command in least:
         # Starting up costs the same at any size, and would make a quadratic time look better than it is.
         start_up_s = least[command].cpu_s
@@ -51,7 +53,10 @@ def measure():
         large_s = large[command].cpu_s - start_up_s
         detail = f"{small_s:.2f} s to {large_s:.2f} s, after {start_up_s:.2f} s for one scenario"
         yield Figure(f"{command}: CPU", large_s / small_s, detail, at_most=MAX_CPU_RATIO)
-        small_mb = small[command].peak_mb
-        large_mb = large[command].peak_mb
-        detail = f"{small_mb:.0f} MB to {large_mb:.0f} MB"
-        yield Figure(f"{command}: memory", large_mb / small_mb, detail, at_most=MAX_MEMORY_RATIO)
+        yield memory_figure(f"{command}: memory", small[command], large[command])
+        yield memory_figure(f"{command}: memory, beyond that", large[command], largest[command])
+
+
+def memory_figure(name, smaller, larger):
+    detail = f"{smaller.peak_mb:.0f} MB to {larger.peak_mb:.0f} MB"
+    return Figure(name, larger.peak_mb / smaller.peak_mb, detail, at_most=MAX_MEMORY_RATIO)
