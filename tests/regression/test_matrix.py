@@ -245,3 +245,11 @@ def test_a_cost_limit_of_nothing_sends_nothing(box, upstream, files):
     report = run(box, max_cost=0)
     assert upstream.seen == []
     assert report.stopped == "Another call could pass the limit of $0."
+
+
+def test_a_prompt_file_that_is_a_template_is_pointed_out(box, project, answer):
+    (box.dir / "prompt.txt").write_text("You serve {customer}.")
+    project.regressions.pin(answer, "case", system_file="prompt.txt")
+    [note] = run(box).scenarios[0].cells[0].notes
+    assert note.startswith("prompt.txt is sent with {customer} not filled in.")
+    assert run(box, edit=Edit(system="Be brief.")).scenarios[0].cells[0].notes == []

@@ -19,12 +19,15 @@ from forkmind.regression.credentials import (
 )
 from forkmind.regression.fixed_results import FixedResults
 from forkmind.regression.judge import judge_destination
+from forkmind.regression.long_texts import with_texts
 from forkmind.regression.model import Pinned
 from forkmind.regression.options import RunOptions
 from forkmind.timetravel.edit.destination import Destination, destination_for
 from forkmind.timetravel.edit.dispatch import Dispatcher
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.edit.prepare import PreparedRequest
+from forkmind.timetravel.edit.templates import placeholders_in
+from forkmind.timetravel.edit.text_changes import system_texts
 from forkmind.timetravel.resend.cursor import ReplayCursor
 
 
@@ -71,6 +74,8 @@ def prepare_test(
     except InputError as error:
         raise InputError(f"{test.path} cannot be run. {error}", options=error.options) from error
     notes = ["The system prompt is empty, so none was sent."] if edit.system == "" else []
+    if prompt and options.edit.system is None:
+        notes += _placeholder_notes(test, prompt)
     if test.kind == "trajectory":
         notes += FixedResults(steps, options.results).notes()
     return PreparedTest(
@@ -87,6 +92,22 @@ def prepare_test(
         judge_destination=destination,
         notes=notes,
     )
+
+
+def _placeholder_notes(test: Pinned, prompt: str) -> list[str]:
+    """Point out a prompt file that is a template, since nothing fills it in."""
+    placeholders = placeholders_in(prompt)
+    if not placeholders:
+        return []
+    first = test.steps[0]
+    recorded = "\n".join(system_texts(first.dialect, with_texts(first.request)))
+    unfilled = [written for written in placeholders if written not in recorded]
+    if not unfilled:
+        return []
+    return [
+        f"{test.system_file} is sent with {', '.join(unfilled[:3])} not filled in. "
+        "Pin the test without a prompt file, and give the template's change as a patch."
+    ]
 
 
 def _sampling_for_run(test: Pinned, options: RunOptions) -> Sampling:
