@@ -13,6 +13,7 @@ from tests.support.sandbox import CHAT
 from tests.support.upstream import completion
 
 _IDS = itertools.count()
+NO_TOOLS = "It has no tools, so any wording passes. To test the answer, pin it as a case or give it a judge."
 
 
 def talk(recorder, *turns, prompt="Be brief.", reply="Done."):
@@ -131,7 +132,7 @@ def test_a_conversation_that_looks_cut_short_gets_a_warning(project, run):
     assert {pin.name: pin.notes for pin in pinned.new} == {
         "s/tool": ["It looks cut short: it ends in a call of look."],
         "s/error": ["It looks cut short: step 3 got no whole answer, so it is pinned up to step 2."],
-        "s/limit": ["It looks cut short: step 4 reached a limit on tokens."],
+        "s/limit": ["It looks cut short: step 4 reached a limit on tokens.", NO_TOOLS],
     }
     assert pinned.notes == ["The conversation at step 5 is left out: its first call got no whole answer."]
 
@@ -177,8 +178,9 @@ def test_a_glob_pins_an_imports_runs_and_tells_their_gaps_once(box, project):
     pinned = project.trajectories.pin_run("chats-*", "s", model="m")
     assert sorted(names(pinned.new)) == ["one", "two"]
     assert [pin.model for pin in pinned.new] == ["m", "m"]
-    [note] = pinned.notes
-    assert note.startswith("Every test: This call was reconstructed")
+    gaps, no_tools = pinned.notes
+    assert gaps.startswith("Every test: This call was reconstructed")
+    assert no_tools == f"Every test: {NO_TOOLS}"
 
 
 def test_the_run_of_a_test_is_refused(project, run):
