@@ -44,7 +44,7 @@ def push(
             ask_to_go_on("Nothing was sent")
         pushed = transfers.push(settings, database, team_server, plan.selection, files=not no_files, force=force)
 
-    terminal.note(_summary(pushed, "Pushed", pushed.bytes_sent) or "The server lacks nothing that it takes of the run.")
+    terminal.note(_summary(pushed, "Pushed", pushed.bytes_sent) or "There is nothing new for the server.")
     for arrived in pushed.added.received:
         if arrived.sent_as:
             terminal.note(f"It is named {arrived.name} there, since {arrived.sent_as} is taken.")
@@ -68,7 +68,7 @@ def pull(
     with open_store(settings) as database:
         pulled = transfers.pull(database, team_server, run, files=not no_files, force=force)
     summary = _summary(pulled, "Pulled", pulled.bytes_received) or f"There is nothing new of run {pulled.run}."
-    lines = [summary, *(received_lines(pulled.added) if pulled.added.runs else ())]
+    lines = [summary, *(received_lines(pulled.added, is_file=False) if pulled.added.runs else ())]
     _report(pulled, as_json, "\n".join(lines), removed_from="this store")
 
 

@@ -38,7 +38,7 @@ def imported_in_words(imported: ImportedRuns) -> str:
     return f"{summary} `forkmind runs` lists them."
 
 
-def received_lines(transfer: ReceivedRuns) -> list[str]:
+def received_lines(transfer: ReceivedRuns, *, is_file: bool = True) -> list[str]:
     """Which runs came, what their mark means, and the commands to go on with."""
     marked = [run for run in transfer.received if not run.is_own]
     lines = [_received_run_line(run) for run in transfer.received[:_RUNS_DESCRIBED]]
@@ -46,10 +46,10 @@ def received_lines(transfer: ReceivedRuns) -> list[str]:
         lines.append("`forkmind runs` lists the other runs.")
     if not marked:
         return lines
-    lines.append(
-        "Someone else's command runs only once you confirm it, and gets no key until you name a provider. "
-        "For an export of your own, import with --trust into a store that lacks it."
-    )
+    meaning = "Someone else's command runs only once you confirm it, and gets no key until you name a provider."
+    if is_file:
+        meaning += " For an export of your own, import with --trust into a store that lacks it."
+    lines.append(meaning)
     first = marked[0]
     ref = shlex.quote(first.name) if first.name and not first.name.startswith("-") else first.id
     lines.append(f"  forkmind steps {ref}")
