@@ -128,7 +128,8 @@ VARIABLES = {
     "FORKMIND_ALLOW_CODE": "1 lets pinned tests run [your own checks](checks.md#allow-code-to-run)",
     "FORKMIND_KEY_DIR": "Where [capsules' keys](capsules.md#keys-and-backups) are. By default, `~/.forkmind-keys`.",
     "FORKMIND_AUTHOR": "The author of checkpoints that are saved without a named token. By default, your user name.",
-    "FORKMIND_PROXY": "Where the [SDK wrappers](python.md) find the proxy. By default, `port` on loopback.",
+    "FORKMIND_PROXY": "Where the [SDK wrappers](python.md) find the proxy, by default `port` on loopback. "
+    "It is also the server of [push and pull](sharing.md#push-and-pull).",
     "FORKMIND_MCP_MAX_CHARACTERS": "The cap on an [MCP](agents.md#results) result",
     "FORKMIND_LIVE_WORKSPACES": "`copy` gives [children](live.md#workspaces) and reruns plain copies",
     "FORKMIND_LIVE_IGNORE_THREADS": "Threads that [no child needs](live.md#what-a-child-inherits), with commas and `*`",
