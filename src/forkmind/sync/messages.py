@@ -83,11 +83,15 @@ class OfferAnswer(Struct, kw_only=True):
 
 
 class PushOffer(Struct, kw_only=True):
+    """Opens a push."""
+
     offer: Offer
     force: bool
 
 
 class PushedParts(Struct, kw_only=True):
+    """One batch of a push's parts."""
+
     run: SafeId
     parts: Batch
 
@@ -115,11 +119,15 @@ class PushProgress(Struct, kw_only=True):
 
 
 class PullRequest(Struct, kw_only=True):
+    """Opens a pull."""
+
     run: str  # Any ref of a run.
     files: bool
 
 
 class PartsRequest(Struct, kw_only=True):
+    """Asks for those parts of the wanted records that the puller lacks."""
+
     wanted: Wanted
     digests: Digests
 
