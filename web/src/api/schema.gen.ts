@@ -465,6 +465,206 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/share": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Share Listing
+         * @description What a share of a run would hold, and what in it looks like a secret.
+         */
+        get: operations["get_share_listing"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/share/file": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Shared File
+         * @description The run as a packed file. It is made whole before its first byte is sent.
+         */
+        get: operations["get_shared_file"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/share/page": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Shared Page
+         * @description The run as one HTML file, to be saved and then opened.
+         */
+        get: operations["get_shared_page"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sync": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Sync Status
+         * @description The version of push and pull that this server speaks, and whether the caller may push.
+         */
+        get: operations["get_sync_status"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sync/push/offer": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Answer Push
+         * @description Take the ids of what a run holds, and say which are wanted.
+         */
+        post: operations["answer_push"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sync/push/parts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Stage Parts
+         * @description Keep some parts of a run until its push is finished.
+         */
+        post: operations["stage_parts"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sync/push/finish": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Store Push
+         * @description Store a run whose parts have arrived, or name those that are missing.
+         */
+        post: operations["store_push"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sync/pull/offer": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Offer Run
+         * @description The ids of what a run holds.
+         */
+        post: operations["offer_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sync/pull/index": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Send Index
+         * @description The index of what is wanted of a run.
+         */
+        post: operations["send_index"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sync/pull/parts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Send Missing Parts
+         * @description Some of the parts that an index refers to.
+         */
+        post: operations["send_missing_parts"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/explain": {
         parameters: {
             query?: never;
@@ -827,6 +1027,86 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/regressions/pin-run": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Pin Run As Regressions
+         * @description Pin each conversation of a run. A test that the suite has is updated, and none is deleted.
+         */
+        post: operations["pin_run_as_regressions"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/regressions/remove-suite": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Remove Suite Of Regressions
+         * @description Delete the files of a suite's tests of this kind.
+         */
+        post: operations["remove_suite_of_regressions"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/trajectories/pin-run": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Pin Run As Trajectories
+         * @description Pin each conversation of a run. A test that the suite has is updated, and none is deleted.
+         */
+        post: operations["pin_run_as_trajectories"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/trajectories/remove-suite": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Remove Suite Of Trajectories
+         * @description Delete the files of a suite's tests of this kind.
+         */
+        post: operations["remove_suite_of_trajectories"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/ui/tests": {
         parameters: {
             query?: never;
@@ -899,6 +1179,190 @@ export interface paths {
          * @description The steps of a trajectory that ends in this attempt.
          */
         get: operations["show_path_to_pin"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/tests/estimate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Estimate Test Matrix
+         * @description What running these tests on these variants would take. Nothing is sent.
+         */
+        post: operations["estimate_test_matrix"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/tests/run": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Run Test Matrix
+         * @description Run tests on variants. Hanging up cancels. `x-forkmind-judge-key` holds a key for the judge.
+         */
+        post: operations["run_test_matrix"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/tests/results": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Past Results
+         * @description How one suite did in its past runs, or how all did, oldest first.
+         */
+        get: operations["list_past_results"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/tests/results/{run}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Saved Table
+         * @description A past run's report, without the texts that may quote a prompt or an answer.
+         */
+        get: operations["get_saved_table"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/suite/estimate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Estimate Shown Suite
+         * @description What running a suite would take.
+         */
+        post: operations["estimate_shown_suite"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/suite/job": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Show Suite Job
+         * @description This server's latest run of a suite, if it has made one.
+         */
+        get: operations["show_suite_job"];
+        put?: never;
+        /**
+         * Start Suite Job
+         * @description Start to run a suite, and answer at once.
+         */
+        post: operations["start_suite_job"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/suite/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Cancel Suite Job
+         * @description Stop a suite's run. Its table has the cells that were decided.
+         */
+        post: operations["cancel_suite_job"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/suite/table": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Show Suite Table
+         * @description A run's report, with its texts while this server still has them.
+         */
+        get: operations["show_suite_table"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/suite/cell": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Show Suite Cell
+         * @description The answers and the test that a cell points to.
+         */
+        get: operations["show_suite_cell"];
         put?: never;
         post?: never;
         delete?: never;
@@ -2008,6 +2472,50 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/tokens": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Tokens
+         * @description The newest token of every name.
+         */
+        get: operations["list_tokens"];
+        put?: never;
+        /**
+         * Create Token
+         * @description Make a token. Only this answer holds it.
+         */
+        post: operations["create_token"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/tokens/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Revoke Token
+         * @description End a token for good. This process refuses it at once, and every other within seconds.
+         */
+        delete: operations["revoke_token"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/demo-status": {
         parameters: {
             query?: never;
@@ -2088,6 +2596,40 @@ export interface paths {
         };
         /** List Names */
         get: operations["list_names"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/authors": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Authors */
+        get: operations["list_authors"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/ui/user": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Current User */
+        get: operations["get_current_user"];
         put?: never;
         post?: never;
         delete?: never;
@@ -2254,6 +2796,7 @@ export interface components {
             probe: string | null;
             offloaded: components["schemas"]["Offloaded"] | null;
             reconstructed: components["schemas"]["Reconstructed"] | null;
+            author: string | null;
         };
         /**
          * Offloaded
@@ -2341,6 +2884,7 @@ export interface components {
             probe: string | null;
             offloaded: components["schemas"]["Offloaded"] | null;
             reconstructed: components["schemas"]["Reconstructed"] | null;
+            author: string | null;
             turn: components["schemas"]["Turn"];
         };
         /**
@@ -2394,6 +2938,8 @@ export interface components {
             offloaded?: components["schemas"]["Offloaded"] | null;
             /** @default null */
             reconstructed?: components["schemas"]["Reconstructed"] | null;
+            /** @default null */
+            author?: string | null;
         };
         /**
          * Graph
@@ -2453,6 +2999,10 @@ export interface components {
             branchOf?: string | null;
             /** @default null */
             importedFrom?: string | null;
+            /** @default false */
+            received?: boolean;
+            /** @default null */
+            author?: string | null;
         };
         /**
          * Totals
@@ -2517,6 +3067,8 @@ export interface components {
             workspaces?: number;
             /** @default 0 */
             fileBytes?: number;
+            /** @default [] */
+            authors?: components["schemas"]["AuthorTotals"][];
         };
         /**
          * ModelTotals
@@ -2524,6 +3076,14 @@ export interface components {
          */
         ModelTotals: {
             model: string | null;
+            totals: components["schemas"]["Totals"];
+        };
+        /**
+         * AuthorTotals
+         * @description The totals of one user's calls. `author` is null for those that were made without a named token.
+         */
+        AuthorTotals: {
+            author: string | null;
             totals: components["schemas"]["Totals"];
         };
         /**
@@ -2650,6 +3210,8 @@ export interface components {
             offloaded?: components["schemas"]["Offloaded"] | null;
             /** @default null */
             reconstructed?: components["schemas"]["Reconstructed"] | null;
+            /** @default null */
+            author?: string | null;
             step: number;
             calls: components["schemas"]["StepCall"][];
             writtenCall: string | null;
@@ -2791,6 +3353,7 @@ export interface components {
             served: boolean;
             refused: boolean;
             notes: string[];
+            author: string | null;
         };
         /**
          * OtherCallDetails
@@ -2815,6 +3378,7 @@ export interface components {
             served: boolean;
             refused: boolean;
             notes: string[];
+            author: string | null;
             headers: {
                 [key: string]: string;
             };
@@ -2823,6 +3387,57 @@ export interface components {
                 [key: string]: string;
             };
             response: components["schemas"]["Excerpt"];
+        };
+        /**
+         * ShareListing
+         * @description What a share of a run holds.
+         *
+         *     `forks` counts forks and replayed steps, and `probes` the calls of blame. `earlier_turns` are those of other runs
+         *     that the provider held for this one. `files` is null if there is no workspace in it, and `key_files` are those of
+         *     which only the name goes in. `secrets` has the first 100 of `secret_count`. They are masked if `redacted`.
+         */
+        ShareListing: {
+            run: string;
+            name: string | null;
+            command: string[];
+            steps: number;
+            forks: number;
+            probes: number;
+            earlierTurns: number;
+            otherCalls: number;
+            inputBytes: number;
+            blameReports: number;
+            tags: number;
+            masks: number;
+            files: number | null;
+            fileBytes: number;
+            keyFiles: string[];
+            secrets: components["schemas"]["FoundSecret"][];
+            secretCount: number;
+            redacted: boolean;
+            notes: string[];
+        };
+        /**
+         * FoundSecret
+         * @description One secret, without its text. `what` describes it, and `places` has the first few of its `place_count` places.
+         *
+         *     It is from a `key-file` such as `.env`, is the value of a `variable` of the environment, matches a `pattern` of the
+         *     user's, or is a `likely` key or password by its form or its label.
+         */
+        FoundSecret: {
+            /** @enum {unknown} */
+            kind: "key-file" | "likely" | "pattern" | "variable";
+            what: string;
+            places: string[];
+            placeCount: number;
+        };
+        /**
+         * SyncStatus
+         * @description The version of push and pull that a server speaks, and whether the caller may push.
+         */
+        SyncStatus: {
+            syncVersion: number;
+            mayPush: boolean;
         };
         /**
          * Explanation
@@ -3129,6 +3744,8 @@ export interface components {
          *     Deltas are B less A. For runs they cover every step, and the detail is that of the first step that differs.
          *     `ancestor_ref` names an attempt of the common ancestor that one of the sides made or continued.
          *     `files` compares the workspaces at the end of two runs, and is null unless both were recorded.
+         *     `conversations` are in A's order, followed by those that only B has. `route_changed` is true if one of them changed
+         *     its route, failed or is gone. For nodes, it is true if the tool calls differ or a call failed.
          */
         Comparison: {
             /** @enum {unknown} */
@@ -3150,6 +3767,10 @@ export interface components {
             ancestorRef?: string | null;
             /** @default null */
             files?: components["schemas"]["ChangedFiles"] | null;
+            /** @default [] */
+            conversations?: components["schemas"]["ConversationDiff"][];
+            /** @default false */
+            routeChanged?: boolean;
         };
         /**
          * Change
@@ -3229,6 +3850,27 @@ export interface components {
             bStep?: number | null;
             /** @default false */
             beforeBranch?: boolean;
+        };
+        /**
+         * ConversationDiff
+         * @description One conversation of two runs. Its route is the tool calls that it made, with their arguments.
+         *
+         *     `a_step` and `b_step` are its first step in each run. `a_ref` and `b_ref` name the attempts that show the
+         *     difference, or else the last ones. `steps` has the numbers of its steps in the comparison.
+         */
+        ConversationDiff: {
+            task: string;
+            /** @enum {unknown} */
+            status: "failed" | "gone" | "new" | "route" | "same" | "wording";
+            sameRoute: boolean;
+            difference: string | null;
+            pairedBy: ("guess" | "similarity" | "task") | null;
+            isSubagent: boolean;
+            aStep: number | null;
+            bStep: number | null;
+            aRef: string | null;
+            bRef: string | null;
+            steps: number[];
         };
         /**
          * Pin
@@ -3444,6 +4086,7 @@ export interface components {
          *
          *     `cost` sums the calls with a known price, the judge's included, and `unpriced` counts the other answers.
          *     `problems` names each file that could not be read, and so was not run. With any, `ok` is false.
+         *     `notes` has the warnings about the run's edit.
          */
         Report: {
             ok: boolean;
@@ -3455,6 +4098,8 @@ export interface components {
             results: components["schemas"]["Verdict"][];
             /** @default [] */
             problems?: string[];
+            /** @default [] */
+            notes?: string[];
         };
         /**
          * Verdict
@@ -3494,6 +4139,8 @@ export interface components {
             finished?: boolean;
             /** @default null */
             acceptRef?: string | null;
+            /** @default [] */
+            fixed?: components["schemas"]["ToolCall"][];
         };
         /**
          * Check
@@ -3540,6 +4187,10 @@ export interface components {
             stubMissing?: boolean;
             /** @default false */
             keepGoing?: boolean;
+            /** @default {} */
+            results?: {
+                [key: string]: string;
+            };
         };
         /**
          * AcceptRequest
@@ -3548,6 +4199,65 @@ export interface components {
         AcceptRequest: {
             name: string;
             ref: string;
+        };
+        /**
+         * PinnedRun
+         * @description What pinning a run did to a suite. The `gone` tests are not in the run, and their files are kept.
+         *
+         *     `notes` are about the run or about all its tests. Each test has its own `notes` too.
+         */
+        PinnedRun: {
+            suite: string;
+            /** @enum {unknown} */
+            kind: "case" | "trajectory";
+            runs: string[];
+            new: components["schemas"]["Pin"][];
+            updated: components["schemas"]["Pin"][];
+            gone: components["schemas"]["Pin"][];
+            notes: string[];
+        };
+        /**
+         * RunCasesRequest
+         * @description A run whose last answers become the cases of the suite `name`.
+         */
+        RunCasesRequest: {
+            run: string;
+            name: string;
+            /** @default null */
+            systemFile?: string | null;
+            /** @default null */
+            tools?: Record<string, unknown>[] | null;
+            /** @default null */
+            model?: string | null;
+            /** @default false */
+            subagents?: boolean;
+            /** @default null */
+            assertions?: components["schemas"]["Assertions"] | null;
+        };
+        /**
+         * SuiteRequest
+         * @description A suite, by its name.
+         */
+        SuiteRequest: {
+            name: string;
+        };
+        /**
+         * RunTrajectoriesRequest
+         * @description A run whose conversations become the trajectories of the suite `name`.
+         */
+        RunTrajectoriesRequest: {
+            run: string;
+            name: string;
+            /** @default null */
+            systemFile?: string | null;
+            /** @default null */
+            tools?: Record<string, unknown>[] | null;
+            /** @default null */
+            model?: string | null;
+            /** @default false */
+            subagents?: boolean;
+            /** @default null */
+            assertions?: components["schemas"]["RouteAssertions"] | null;
         };
         /**
          * BoardSection
@@ -3601,6 +4311,279 @@ export interface components {
             complete: boolean;
         };
         /**
+         * MatrixEstimate
+         * @description What a run takes if every trial goes as its baseline did. `cost` is None if any call has no known price.
+         */
+        MatrixEstimate: {
+            scenarios: number;
+            variants: string[];
+            trials: number;
+            calls: number;
+            cost: number | null;
+            notes: string[];
+            problems: string[];
+        };
+        /**
+         * MatrixOptions
+         * @description The options of a test run, with those for several variants.
+         *
+         *     `only` holds names, ids, suites and globs. Without `variants`, `edit` is the one variant. `failed` keeps only the
+         *     tests that did not pass in their latest run.
+         */
+        MatrixOptions: {
+            /** @default [] */
+            only?: string[];
+            edit?: components["schemas"]["Edit"];
+            /** @default 1 */
+            repeat?: number;
+            /** @default 1 */
+            minPassRate?: number;
+            /** @default 4 */
+            jobs?: number;
+            /** @default 2 */
+            retries?: number;
+            /** @default 600 */
+            timeoutS?: number;
+            /** @default false */
+            noJudge?: boolean;
+            /** @default null */
+            judgeUpstream?: string | null;
+            /** @default false */
+            update?: boolean;
+            /** @default null */
+            maxSteps?: number | null;
+            /** @default false */
+            ignoreArgs?: boolean;
+            /** @default false */
+            stubMissing?: boolean;
+            /** @default false */
+            keepGoing?: boolean;
+            /** @default {} */
+            results?: {
+                [key: string]: string;
+            };
+            /** @default null */
+            kind?: ("case" | "trajectory") | null;
+            /** @default false */
+            failed?: boolean;
+            /** @default [] */
+            variants?: components["schemas"]["Edit"][];
+            /** @default null */
+            maxCalls?: number | null;
+            /** @default null */
+            maxCost?: number | null;
+        };
+        /**
+         * MatrixReport
+         * @description The outcome of running scenarios on variants. It is `ok` if every cell passed and every file could be read.
+         *
+         *     `run` is None if there was nothing to run. `stopped` says why the run ended early. `calls` and `cost` count all that
+         *     was sent, and `unpriced` the answers whose cost is unknown. `failures` has the largest group first, and errors last.
+         *     `comparisons` has each pair of variants, if tests were repeated. `problems` names each file that could not be run.
+         */
+        MatrixReport: {
+            ok: boolean;
+            run: string | null;
+            stopped: string | null;
+            calls: number;
+            cost: number | null;
+            unpriced: number;
+            durationMs: number;
+            variants: components["schemas"]["VariantSummary"][];
+            scenarios: components["schemas"]["Scenario"][];
+            failures: components["schemas"]["FailureGroup"][];
+            comparisons: components["schemas"]["VariantComparison"][];
+            notes: string[];
+            problems: string[];
+        };
+        /**
+         * VariantSummary
+         * @description A column of the table. `passed`, `failed`, `errored` and `not_run` count its scenarios, and add up to all.
+         *
+         *     `pass_rate` is the share of the answered trials that passed. `steps`, `tokens`, `cost` and `duration_ms` are means
+         *     per answered trial. `total_cost` is what all its finished trials cost, without the `unpriced` answers.
+         */
+        VariantSummary: {
+            name: string;
+            passed: number;
+            failed: number;
+            errored: number;
+            notRun: number;
+            unchanged: number;
+            trials: number;
+            passRate: number | null;
+            steps: number | null;
+            tokens: number | null;
+            cost: number | null;
+            durationMs: number | null;
+            totalCost: number | null;
+            unpriced: number;
+        };
+        /**
+         * Scenario
+         * @description A row of the table, with a cell for each variant. `name` is the test's whole name, and `suite` may be empty.
+         */
+        Scenario: {
+            name: string;
+            /** @enum {unknown} */
+            kind: "case" | "trajectory";
+            suite: string;
+            cells: components["schemas"]["Cell"][];
+        };
+        /**
+         * Cell
+         * @description One scenario on one variant.
+         *
+         *     Of its finished `trials`, `passed` passed, and `errored` gave no answer to judge. `pass_rate` and its 95% `interval`
+         *     leave the errored ones out. So do `steps`, `tokens`, `cost` and `duration_ms`, which are means per trial.
+         *
+         *     The fields from `failures` on describe one trial: one that failed in the commonest way, or else the first.
+         *     `baseline` and `candidate` are refs to the two sides of the step worth comparing, and `blame_ref` is the answer to
+         *     blame for a failure. `unchanged` says that the variant's edit left this scenario as it was pinned.
+         */
+        Cell: {
+            variant: string;
+            /** @enum {unknown} */
+            status: "error" | "fail" | "not_run" | "pass";
+            /** @default 0 */
+            trials?: number;
+            /** @default 0 */
+            passed?: number;
+            /** @default 0 */
+            errored?: number;
+            /** @default null */
+            passRate?: number | null;
+            /** @default null */
+            interval?: number[] | null;
+            /** @default null */
+            steps?: number | null;
+            /** @default null */
+            tokens?: number | null;
+            /** @default null */
+            cost?: number | null;
+            /** @default null */
+            durationMs?: number | null;
+            /** @default false */
+            unchanged?: boolean;
+            /** @default false */
+            updated?: boolean;
+            /** @default [] */
+            notes?: string[];
+            /** @default [] */
+            failures?: components["schemas"]["Check"][];
+            /** @default [] */
+            skipped?: components["schemas"]["Check"][];
+            /** @default null */
+            divergence?: components["schemas"]["Divergence"] | null;
+            /** @default [] */
+            route?: string[][];
+            /** @default null */
+            baseline?: string | null;
+            /** @default null */
+            candidate?: string | null;
+            /** @default null */
+            blameRef?: string | null;
+            /** @default null */
+            acceptRef?: string | null;
+        };
+        /**
+         * Divergence
+         * @description Where a trial first went wrong. `summary` says it in words, and is the same for failures of one kind.
+         *
+         *     `step` counts from 1. For a changed route, `expected` and `got` have the step's tool names.
+         */
+        Divergence: {
+            /** @enum {unknown} */
+            kind: "arguments" | "check" | "error" | "route";
+            summary: string;
+            /** @default null */
+            step?: number | null;
+            /** @default [] */
+            expected?: string[];
+            /** @default [] */
+            got?: string[];
+        };
+        /**
+         * FailureGroup
+         * @description The cells that first went wrong in the same way.
+         */
+        FailureGroup: {
+            divergence: components["schemas"]["Divergence"];
+            cells: components["schemas"]["FailedCell"][];
+        };
+        /**
+         * FailedCell
+         * @description Names a cell of the table.
+         */
+        FailedCell: {
+            name: string;
+            /** @enum {unknown} */
+            kind: "case" | "trajectory";
+            variant: string;
+        };
+        /**
+         * VariantComparison
+         * @description Whether two variants' pass rates differ by more than chance, on the `scenarios` that both answered.
+         *
+         *     `difference` is the mean of the second's pass rate minus the first's. The second did `better` on some scenarios and
+         *     `worse` on others. `p_value` is adjusted for the number of comparisons. `summary` says it all in a sentence.
+         */
+        VariantComparison: {
+            first: string;
+            second: string;
+            scenarios: number;
+            better: number;
+            worse: number;
+            difference: number;
+            pValue: number;
+            beyondChance: boolean;
+            summary: string;
+        };
+        /**
+         * PastResult
+         * @description How one suite did in one run. It is `partial` if some of the suite's tests were left out or not reached.
+         */
+        PastResult: {
+            suite: string;
+            run: string;
+            startedAt: string;
+            scenarios: number;
+            partial: boolean;
+            variants: components["schemas"]["VariantSummary"][];
+        };
+        /**
+         * SuiteJob
+         * @description How far a suite's run has got. `trials` is None while the tests are being checked.
+         *
+         *     `passed`, `failed` and `errored` count the decided cells. Once it is over, `run` names its table, or `problem` says
+         *     why there is none.
+         */
+        SuiteJob: {
+            /** @enum {unknown} */
+            state: "cancelled" | "done" | "failed" | "running";
+            trials: number | null;
+            finishedTrials: number;
+            passed: number;
+            failed: number;
+            errored: number;
+            run: string | null;
+            problem: string | null;
+        };
+        /**
+         * OpenedCell
+         * @description A cell's refs as they are numbered now, and its test as it is pinned now. What has been removed is None.
+         *
+         *     `banned` has the tools that the test forbids. Only a case has `assertions`.
+         */
+        OpenedCell: {
+            baseline: string | null;
+            candidate: string | null;
+            blameRef: string | null;
+            pin: components["schemas"]["Pin"] | null;
+            assertions: components["schemas"]["Assertions"] | null;
+            banned: string[];
+        };
+        /**
          * BlameEstimate
          * @description What a blame is likely to take, and the most that it may. Costs are null where the price is unknown.
          *
@@ -3650,6 +4633,9 @@ export interface components {
              *       "fresh": false,
              *       "tryHint": null,
              *       "trySystem": null,
+             *       "tryReplace": {},
+             *       "tryPatch": {},
+             *       "tryTools": null,
              *       "system": null,
              *       "tools": null
              *     }
@@ -3663,7 +4649,8 @@ export interface components {
          *     The behaviour is all of `tool`, `contains`, `regex` and `judge` together, or without them the node's own tool calls.
          *     A tool is `NAME` or `NAME:{json}`, and `judge` is a rubric that describes the behaviour. `instead_tool` and
          *     `instead_contains` say what should have happened. With `fresh`, no probe of an earlier blame is reused.
-         *     `try_hint` and `try_system` are fixes to measure. `system` and `tools` fill the gaps of a reconstructed call.
+         *     Each `try_` option is a fix to measure, but `try_system`, `try_replace` and `try_patch` make one prompt together.
+         *     `system` and `tools` fill the gaps of a reconstructed call.
          */
         BlameOptions: {
             /** @default [] */
@@ -3708,6 +4695,16 @@ export interface components {
             tryHint?: string | null;
             /** @default null */
             trySystem?: string | null;
+            /** @default {} */
+            tryReplace?: {
+                [key: string]: string;
+            };
+            /** @default {} */
+            tryPatch?: {
+                [key: string]: string;
+            };
+            /** @default null */
+            tryTools?: Record<string, unknown>[] | null;
             /** @default null */
             system?: string | null;
             /** @default null */
@@ -3893,7 +4890,7 @@ export interface components {
          */
         TriedFix: {
             /** @enum {unknown} */
-            kind: "hint" | "system";
+            kind: "hint" | "system" | "tools";
             rate: components["schemas"]["Rate"];
             wanted: components["schemas"]["Rate"] | null;
             /** @enum {unknown} */
@@ -4267,10 +5264,12 @@ export interface components {
             mount: number | null;
             checkpoints: string[];
             dropped: number;
+            /** @default null */
+            author?: string | null;
         };
         /**
          * Session
-         * @description A chat. `checkpoint` is the one that it works from now.
+         * @description A chat. `checkpoint` is the one that it works from now, and `author` the named user who started it.
          */
         Session: {
             id: string;
@@ -4289,6 +5288,8 @@ export interface components {
             model: string | null;
             /** @default [] */
             formerNames?: string[];
+            /** @default null */
+            author?: string | null;
         };
         /**
          * Providers
@@ -4462,6 +5463,8 @@ export interface components {
             mount: number | null;
             checkpoints: string[];
             dropped: number;
+            /** @default null */
+            author?: string | null;
             ref: string;
         };
         /**
@@ -4880,6 +5883,46 @@ export interface components {
             force?: boolean;
         };
         /**
+         * Token
+         * @description What is known of a named token. The token itself is not.
+         */
+        Token: {
+            name: string;
+            /** @enum {unknown} */
+            role: "admin" | "member" | "recorder" | "viewer";
+            /** @enum {unknown} */
+            state: "active" | "expired" | "revoked";
+            createdAt: string;
+            expiresAt: string | null;
+            revokedAt: string | null;
+        };
+        /**
+         * NewToken
+         * @description A token that has just been made. This is the only time that `token` is given.
+         */
+        NewToken: {
+            name: string;
+            /** @enum {unknown} */
+            role: "admin" | "member" | "recorder" | "viewer";
+            /** @enum {unknown} */
+            state: "active" | "expired" | "revoked";
+            createdAt: string;
+            expiresAt: string | null;
+            revokedAt: string | null;
+            token: string;
+        };
+        /**
+         * TokenRequest
+         * @description A user to make a token for. `expires` is a span such as `90d`, or a date.
+         */
+        TokenRequest: {
+            name: string;
+            /** @enum {unknown} */
+            role: "admin" | "member" | "recorder" | "viewer";
+            /** @default null */
+            expires?: string | null;
+        };
+        /**
          * DemoStatus
          * @description Whether this server is the demo.
          *
@@ -4938,6 +5981,15 @@ export interface components {
             latest: components["schemas"]["Summary"];
             hit: components["schemas"]["Hit"] | null;
             hitCount: number;
+        };
+        /**
+         * CurrentUser
+         * @description Whose token a request has. The server's own has no name.
+         */
+        CurrentUser: {
+            name: string | null;
+            /** @enum {unknown} */
+            role: "admin" | "member" | "recorder" | "viewer";
         };
         /**
          * Tree
@@ -5187,6 +6239,7 @@ export interface operations {
                 model?: string | null;
                 tool?: string | null;
                 state?: string | null;
+                author?: string | null;
                 since?: string | null;
                 until?: string | null;
             };
@@ -5226,6 +6279,7 @@ export interface operations {
                 model?: string | null;
                 tool?: string | null;
                 state?: string | null;
+                author?: string | null;
                 since?: string | null;
                 until?: string | null;
             };
@@ -5263,6 +6317,7 @@ export interface operations {
                 model?: string | null;
                 tool?: string | null;
                 state?: string | null;
+                author?: string | null;
                 since?: string | null;
                 until?: string | null;
             };
@@ -5297,6 +6352,7 @@ export interface operations {
     list_runs: {
         parameters: {
             query?: {
+                author?: string | null;
                 limit?: number;
                 cursor?: string | null;
             };
@@ -5496,6 +6552,7 @@ export interface operations {
                 model?: string | null;
                 tool?: string | null;
                 state?: string | null;
+                author?: string | null;
                 since?: string | null;
                 until?: string | null;
             };
@@ -5800,6 +6857,308 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["OtherCallDetails"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_share_listing: {
+        parameters: {
+            query: {
+                run: string;
+                files?: boolean;
+                redact?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ShareListing"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_shared_file: {
+        parameters: {
+            query: {
+                run: string;
+                files?: boolean;
+                redact?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_shared_page: {
+        parameters: {
+            query: {
+                run: string;
+                files?: boolean;
+                redact?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_sync_status: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SyncStatus"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    answer_push: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    stage_parts: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    store_push: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    offer_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    send_index: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    send_missing_parts: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
                 };
             };
             /** @description Client Error */
@@ -6452,6 +7811,138 @@ export interface operations {
             };
         };
     };
+    pin_run_as_regressions: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunCasesRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PinnedRun"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_suite_of_regressions: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SuiteRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pins"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    pin_run_as_trajectories: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunTrajectoriesRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PinnedRun"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_suite_of_trajectories: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SuiteRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pins"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     show_tests: {
         parameters: {
             query?: never;
@@ -6563,6 +8054,331 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["PathStep"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    estimate_test_matrix: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MatrixOptions"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MatrixEstimate"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    run_test_matrix: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MatrixOptions"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MatrixReport"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_past_results: {
+        parameters: {
+            query?: {
+                suite?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PastResult"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_saved_table: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MatrixReport"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    estimate_shown_suite: {
+        parameters: {
+            query: {
+                suite: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MatrixOptions"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MatrixEstimate"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    show_suite_job: {
+        parameters: {
+            query: {
+                suite: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SuiteJob"] | null;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    start_suite_job: {
+        parameters: {
+            query: {
+                suite: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MatrixOptions"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SuiteJob"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    cancel_suite_job: {
+        parameters: {
+            query: {
+                suite: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SuiteJob"] | null;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    show_suite_table: {
+        parameters: {
+            query: {
+                run: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MatrixReport"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    show_suite_cell: {
+        parameters: {
+            query: {
+                run: string;
+                kind: "case" | "trajectory";
+                name: string;
+                variant: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OpenedCell"];
                 };
             };
             /** @description Client Error */
@@ -7575,6 +9391,7 @@ export interface operations {
         parameters: {
             query?: {
                 space?: string | null;
+                author?: string | null;
                 limit?: number;
                 cursor?: string | null;
             };
@@ -8038,6 +9855,7 @@ export interface operations {
         parameters: {
             query?: {
                 space?: string | null;
+                author?: string | null;
                 limit?: number;
                 cursor?: string | null;
             };
@@ -8787,6 +10605,99 @@ export interface operations {
             };
         };
     };
+    list_tokens: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Token"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_token: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TokenRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NewToken"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    revoke_token: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Token"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_demo_status: {
         parameters: {
             query?: never;
@@ -8854,6 +10765,7 @@ export interface operations {
                 model?: string | null;
                 tool?: string | null;
                 state?: string | null;
+                author?: string | null;
                 since?: string | null;
                 until?: string | null;
             };
@@ -8892,6 +10804,7 @@ export interface operations {
                 model?: string | null;
                 tool?: string | null;
                 state?: string | null;
+                author?: string | null;
                 since?: string | null;
                 until?: string | null;
             };
@@ -8939,6 +10852,64 @@ export interface operations {
                     "application/json": {
                         [key: string]: string[];
                     };
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_authors: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": string[];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_current_user: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CurrentUser"] | null;
                 };
             };
             /** @description Client Error */
