@@ -55,6 +55,18 @@ def test_the_copy_does_not_stand_in_for_the_users_programs(box, folder):
         assert copy.invocation(["sh"], box.env).env["PATH"] == box.env["PATH"]
 
 
+def test_the_copy_does_not_hide_a_virtual_environment_at_the_senders_path(box):
+    root = box.home / "project"
+    (root / ".venv/bin").mkdir(parents=True)
+    box.env["PATH"] = str(root / ".venv/bin")
+    receive(box, run(cwd=str(root)), workspace({"agent.py": "theirs"}, omitted=[".venv"], root=root))
+    with restored(box) as copy:
+        assert "may not stand in" in copy.notes[-1]
+        assert copy.invocation(["python"], box.env).env["PATH"] == box.env["PATH"]
+    with restored(box, named=root) as copy:
+        assert "may not stand in" not in copy.notes[-1]
+
+
 def test_one_content_at_many_paths_cannot_fill_the_disk(box):
     box.configure_project("[workspace]\nmax_mib = 1\n")
     receive(box, run(), workspace(dict.fromkeys("abc", "x" * 500_000)))

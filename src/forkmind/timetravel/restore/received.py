@@ -113,7 +113,8 @@ def why_not_cover(originals: Sequence[Path], layout: CopyLayout, env: Mapping[st
         is_among_settings = original.is_relative_to(home) and original.relative_to(home).as_posix().startswith(".")
         is_among_programs = any(map(original.is_relative_to, (*system, *searched)))
         inner = [folder.relative_to(original).as_posix() for folder in searched if folder.is_relative_to(original)]
-        if holds_the_basics or is_among_settings or is_among_programs or any(_supplies(layout, path) for path in inner):
+        displaces_programs = any(_supplies(layout, path) or _hides(layout, original, path) for path in inner)
+        if holds_the_basics or is_among_settings or is_among_programs or displaces_programs:
             return f"someone else's files may not stand in for {original}, where your programs or settings are found"
     return None
 
@@ -124,6 +125,13 @@ def _search_paths(env: Mapping[str, str]) -> list[Path]:
     return [
         Path(os.path.realpath(entry)) for value in lists for entry in value.split(os.pathsep) if entry[:1] == os.sep
     ]
+
+
+def _hides(layout: CopyLayout, original: Path, path: str) -> bool:
+    """Whether the user has a folder at this path that the copy lacks, such as the `bin` of a virtual environment."""
+    on_the_way = (layout.sources.get(step.as_posix()) for step in (Path(path), *Path(path).parents))
+    comes_from_today = any(isinstance(source, os.stat_result) for source in on_the_way)
+    return (original / path).is_dir() and not comes_from_today
 
 
 def _supplies(layout: CopyLayout, path: str) -> bool:
