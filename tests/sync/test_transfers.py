@@ -257,6 +257,7 @@ def test_nothing_is_sent_without_a_yes_or_by_a_viewer(team, machine_of):
     run = record(ann)
 
     assert "--yes" in ann.cli("push", run, code=2).err
+    assert ann.json("push", run, "--dry-run")["run"] == run
     assert "needs the role member" in vic.cli("push", run, "--yes", code=2).err
     assert not has_run(team, run)
 

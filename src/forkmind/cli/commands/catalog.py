@@ -51,18 +51,15 @@ class CommandGroup:
 
 
 COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
-    "Record": [recording.run, recording.start, recording.demo, recording.mcp, mcp_record.mcp_record],
+    "Record": [recording.run, recording.start, recording.demo, mcp_record.mcp_record],
     "Read": [reading.log, steps.steps, show.show, reading.search, reading.runs, reading.stats, reading.tag],
-    "Travel in time": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun],
     "Find the cause": [blame.blame, bisect.bisect, explain.explain],
+    "Try a change": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun],
     "Test": suites.COMMANDS,
-    "Keep context": chat.COMMANDS,
-    "Share": [*share.COMMANDS, sync.push, sync.pull],
+    "Keep context": [*chat.COMMANDS, recording.mcp],
+    "Import and share": [*share.COMMANDS, sync.push, sync.pull, transfer.export, transfer.import_, telemetry.otlp],
     "Look after the store": [
         store.init,
-        transfer.export,
-        transfer.import_,
-        telemetry.otlp,
         retention.backup,
         retention.rm,
         retention.prune,
@@ -83,7 +80,7 @@ GROUPS = {
         commands=regression.commands("trajectory"),
     ),
     "live": CommandGroup(
-        panel="Travel in time", help="Fork a running agent into steered copies.", commands=by_name(live.COMMANDS)
+        panel="Try a change", help="Fork a running agent into steered copies.", commands=by_name(live.COMMANDS)
     ),
     "context": CommandGroup(
         panel="Keep context",
@@ -109,7 +106,7 @@ GROUPS = {
         commands=by_name(checkpoints.COMMANDS),
     ),
     "token": CommandGroup(
-        panel="Look after the store",
+        panel="Import and share",
         help="Give a shared server's users names and roles.",
         commands=by_name(tokens.COMMANDS),
     ),

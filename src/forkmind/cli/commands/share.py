@@ -15,7 +15,7 @@ from forkmind.errors import InputError
 
 
 def share(
-    run: Annotated[str, Argument(help="A run's name or id, or `last`.")],
+    run: Annotated[str, Argument(help="A run's name, its id, or `last`.")],
     out: Annotated[
         Path | None,
         Option("--out", "-o", metavar="FILE", help="A `.forkmind` file, or an `.html` page. Default: `ID.forkmind`."),

@@ -20,10 +20,11 @@ _TO_MASK = "A push masks nothing. To hand the run over without them, use `forkmi
 
 
 def push(
-    run: Annotated[str, Argument(help="A run's name or id, or `last`.")],
+    run: Annotated[str, Argument(help="A run's name, its id, or `last`.")],
     server: Server = None,
     no_files: NoFiles = False,
     force: Annotated[bool, Option("--force", help="Bring back what the server removed. Needs an admin.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list what would go in.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before sending.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -38,7 +39,11 @@ def push(
     transfers.check_may_push(team_server)
     with open_store(settings) as database:
         plan = plan_share(settings, database, run, ShareOptions(files=not no_files))
-        terminal.note("\n".join(listing_lines(plan.listing, remedy=_TO_MASK)))
+        listing = "\n".join(listing_lines(plan.listing, remedy=_TO_MASK))
+        if dry_run:
+            terminal.print_result(plan.listing, as_json, listing)
+            return
+        terminal.note(listing)
         terminal.note(f"Everyone who can read {team_server.url} will see it.")
         if not yes:
             ask_to_go_on("Nothing was sent")

@@ -24,7 +24,7 @@ def with_run_data(counted: "Removal | Transfer") -> str:
     """The end of a sentence that has counted nodes, attempts and runs."""
     phrases = run_data_counts(counted)
     if reports := getattr(counted, "blame_reports", 0):
-        phrases.append(count(reports, "blame report"))
+        phrases.insert(0, count(reports, "blame report"))  # After "the files of 1 run", it would seem to have files.
     if not phrases:
         return ""
     *others, last = phrases
