@@ -56,8 +56,8 @@ COMMANDS_BY_PANEL: dict[str, list[CommandFunction]] = {
     "Find the cause": [blame.blame, bisect.bisect, explain.explain],
     "Try a change": [timetravel.fork, timetravel.replay, timetravel.diff, rerun.rerun],
     "Test": suites.COMMANDS,
-    "Keep context": [*chat.COMMANDS, recording.mcp],
-    "Import and share": [*share.COMMANDS, sync.push, sync.pull, transfer.export, transfer.import_, telemetry.otlp],
+    "Keep context": [chat.chat, recording.mcp],
+    "Import and share": [share.share, sync.push, sync.pull, transfer.export, transfer.import_, telemetry.otlp],
     "Look after the store": [
         store.init,
         retention.backup,

@@ -1,7 +1,7 @@
 """`forkmind chat`: talk to a model in a session, with one message or interactively."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -166,6 +166,3 @@ def _typed_lines() -> Iterator[str]:
                 return
             if line:
                 yield line
-
-
-COMMANDS: list[Callable[..., None]] = [chat]

@@ -1,6 +1,5 @@
 """`forkmind share`: write one run to a file for someone else."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -72,6 +71,3 @@ def share(
         shared = share_page(plan, target) if is_page else share_packed(plan, target, passphrase)
     encrypted = ", encrypted" if shared.encrypted else ""
     terminal.print_result(shared, as_json, f"Wrote {shared.path} ({size(shared.size_bytes)}{encrypted}).")
-
-
-COMMANDS: list[Callable[..., None]] = [share]
