@@ -36,7 +36,7 @@ def estimate_lines(estimate: BisectEstimate, options: BisectOptions) -> list[str
     )
     if options.blame:
         spending += f" The blame adds up to {DEFAULT_MAX_CALLS} calls."
-    tools = f"Running `{command}` again, each time in a copy. Its tools are real, and can act outside it."
+    tools = f"This runs `{command}` again, each time in a copy. Its tools are real, and can act outside it."
     return [tools, *estimate.notes, spending]
 
 
