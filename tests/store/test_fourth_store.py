@@ -40,7 +40,7 @@ def test_the_records_beside_the_calls_open(used):
 
     [capsule] = project.capsules.list().capsules
     assert "2 sold. 2 sold." in str(project.capsules.messages(capsule.id).messages)
-    assert project.explain("long").offloading.batches == 1
+    assert project.offload_savings("long").batches == 1
 
     [past] = project.suites.past_results("shop")
     assert past.variants[0].passed == 1
