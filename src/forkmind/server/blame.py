@@ -20,12 +20,11 @@ from forkmind.regression.model import Pin
 from forkmind.server.blame_jobs import BlameJob, BlameJobs
 from forkmind.server.cancelling import while_connected
 from forkmind.server.dispatching import dispatcher_of
-from forkmind.server.route_support import Schemas, json_response, read_body
+from forkmind.server.route_support import Schemas, has_token_ended, json_response, judge_key_of, read_body
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Dispatcher
 
-_JUDGE_KEY_HEADER = "x-forkmind-judge-key"
 
 
 class BlameRequest(Strict, frozen=True):
@@ -49,7 +48,7 @@ def add_blame_routes(
     sender: Sender,
     is_stopping: Callable[[], bool],
 ) -> None:
-    jobs = BlameJobs(is_stopping)
+    jobs = BlameJobs()
 
     def dispatcher_for(request: Request) -> Dispatcher:
         return dispatcher_of(request, settings, database, sender)
@@ -64,7 +63,7 @@ def add_blame_routes(
     async def blame_node(request: Request) -> Response:
         """Blame a call, and answer with the report. Hanging up cancels. `x-forkmind-judge-key` is the judge's key."""
         body = await read_body(request, BlameRequest)
-        judge_key = request.headers.get(_JUDGE_KEY_HEADER)
+        judge_key = judge_key_of(request)
         blaming = blame(dispatcher_for(request), body.ref, body.options, judge_key=judge_key)
         return json_response(await while_connected(request, blaming))
 
@@ -74,9 +73,10 @@ def add_blame_routes(
         body = await read_body(request, BlameRequest)
         dispatcher = dispatcher_for(request)
         estimate = await asyncio.to_thread(estimate_blame, dispatcher, body.ref, body.options)
-        job = jobs.start(dispatcher, estimate, body.options, request.headers.get(_JUDGE_KEY_HEADER))
+        job = jobs.start(dispatcher, estimate, body.options, judge_key_of(request))
         response = json_response(job, 202)
-        response.background = BackgroundTask(jobs.watch, job.id)  # A stopping server waits for this.
+        # A stopping server waits for this.
+        response.background = BackgroundTask(jobs.watch, job.id, lambda: is_stopping() or has_token_ended(request))
         return response
 
     @app.get("/api/blame/jobs", **schemas.of(list[BlameJob]))

@@ -46,8 +46,7 @@ class BlameJob(Model, frozen=True, kw_only=True):
 class BlameJobs:
     """Starts, follows and cancels blames. It belongs to one event loop."""
 
-    def __init__(self, is_stopping: Callable[[], bool]) -> None:
-        self._is_stopping = is_stopping
+    def __init__(self) -> None:
         self._jobs: dict[str, BlameJob] = {}
         self._tasks: dict[str, asyncio.Task[BlameReport]] = {}
 
@@ -91,11 +90,11 @@ class BlameJobs:
         self._tasks[job_id].add_done_callback(keep_ending)
         return self._jobs[job_id]
 
-    async def watch(self, job_id: str) -> None:
-        """Wait for a job's end. If the server is told to stop first, cancel the job while its report can be stored."""
+    async def watch(self, job_id: str, must_stop: Callable[[], bool]) -> None:
+        """Wait for a job's end. If it must stop first, cancel the job while its report can be stored."""
         while task := self._tasks.get(job_id):
             await asyncio.wait([task], timeout=_STOP_POLL_S)
-            if self._is_stopping():
+            if must_stop():
                 await self.cancel(job_id)
 
     async def cancel(self, job_id: str) -> BlameJob:

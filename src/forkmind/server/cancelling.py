@@ -1,13 +1,14 @@
-"""Long work for a request, which is cancelled when the request's client goes away.
+"""Long work for a request, which is cancelled when the request's client goes away or its token ends.
 
     result = await while_connected(request, draft(dispatcher, ...))      One answer, at the end.
     return event_stream(lambda emit: run_and_report(dispatcher, emit))   Server-sent events, as they happen.
+    result = await while_token_lasts(request, run_tests(...))            It goes on without its client.
 
 Read the body first. A cancelled call is closed upstream, and is recorded as far as it got.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 from fastapi import Request
@@ -16,12 +17,14 @@ from fastapi.responses import StreamingResponse
 from forkmind.capture.call import CANCELLED_BY_USER
 from forkmind.errors import ForkMindError
 from forkmind.history.models import Model
-from forkmind.server.route_support import Problem
+from forkmind.server.route_support import Problem, has_token_ended
 from forkmind.wire.jsontext import dumps
 
 _Result = TypeVar("_Result")
 
 Emit = Callable[[object], None]
+
+_TOKEN_POLL_S = 0.1
 
 
 class _Failure(Model, frozen=True):
@@ -32,14 +35,32 @@ class _Failure(Model, frozen=True):
 
 async def while_connected(request: Request, work: Coroutine[Any, Any, _Result]) -> _Result:
     """Return what `work` returns, unless the client goes away first."""
-    working = asyncio.create_task(work)
 
-    async def cancel_on_hang_up() -> None:
+    async def hang_up() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
+
+    return await _until(hang_up, work)
+
+
+async def while_token_lasts(request: Request, work: Coroutine[Any, Any, _Result]) -> _Result:
+    """Return what `work` returns, unless the request's token ends first."""
+
+    async def end_of_token() -> None:
+        while not has_token_ended(request):  # noqa: ASYNC110
+            await asyncio.sleep(_TOKEN_POLL_S)
+
+    return await _until(end_of_token, work)
+
+
+async def _until(wait_for_end: Callable[[], Awaitable[None]], work: Coroutine[Any, Any, _Result]) -> _Result:
+    working = asyncio.create_task(work)
+
+    async def cancel_at_end() -> None:
+        await wait_for_end()
         working.cancel(CANCELLED_BY_USER)
 
-    watching = asyncio.create_task(cancel_on_hang_up())
+    watching = asyncio.create_task(cancel_at_end())
     try:
         return await working
     except asyncio.CancelledError:

@@ -19,8 +19,9 @@ from forkmind.regression.options import RunOptions
 from forkmind.regression.pin import PathStep, pin_case, pin_trajectory, preview_path, starting_point
 from forkmind.regression.results import Kind, Report
 from forkmind.regression.running import run_tests
+from forkmind.server.cancelling import while_token_lasts
 from forkmind.server.dispatching import dispatcher_of
-from forkmind.server.route_support import Schemas, json_response, read_body
+from forkmind.server.route_support import Schemas, json_response, judge_key_of, read_body
 from forkmind.server.run_pinning import add_run_pinning_routes
 from forkmind.settings import Settings
 from forkmind.store.database import Database
@@ -127,8 +128,8 @@ def add_regression_routes(
             """Run them. A failed test makes `ok` false. `x-forkmind-judge-key` holds a key for the judge."""
             dispatcher = dispatcher_of(request, settings, database, sender)
             options = await read_body(request, RunOptions)
-            judge_key = request.headers.get("x-forkmind-judge-key")
-            return json_response(await run_tests(dispatcher, kind, options, judge_key))
+            running = run_tests(dispatcher, kind, options, judge_key_of(request))
+            return json_response(await while_token_lasts(request, running))
 
         @app.post(f"/api/{plural}/accept", name=f"accept_{kind}", **schemas.of(Pin, AcceptRequest))
         async def accept_pinned(request: Request) -> Response:
@@ -157,7 +158,7 @@ def _add_dashboard_routes(
         """Run tests, and answer when they are over. They go on if the page hangs up."""
         dispatcher = dispatcher_of(request, settings, database, sender)
         options = await read_body(request, RunOptions)
-        await board.run(dispatcher, kind, options, request.headers.get("x-forkmind-judge-key"))
+        await while_token_lasts(request, board.run(dispatcher, kind, options, judge_key_of(request)))
         return json_response(await board.sections())
 
     @app.post("/api/ui/tests/cancel", **schemas.of(list[BoardSection]))

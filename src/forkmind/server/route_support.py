@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from forkmind.access.roles import User
 from forkmind.access.tokens import holds_named_token
-from forkmind.capture.proxy.token_auth import USER
+from forkmind.capture.proxy.token_auth import IS_STILL_VALID, USER
 from forkmind.errors import ForkMindError, InputError
 from forkmind.history.models import Model
 from forkmind.providers.keys import Keys
@@ -99,6 +99,12 @@ def user_of(request: Request) -> User | None:
     return user
 
 
+def has_token_ended(request: Request) -> bool:
+    """Whether the request's token has been revoked since it came, has expired, or can no longer be checked."""
+    is_still_valid = request.scope.get(IS_STILL_VALID)
+    return is_still_valid is not None and not is_still_valid()
+
+
 def author_of_request(request: Request) -> str | None:
     """The name that goes on what a request stores. Only its token decides that, and the server's own has none."""
     user = user_of(request)
@@ -113,6 +119,12 @@ def caller_keys(request: Request) -> Keys:
     if holds_named_token(key):  # It is ForkMind's own, and no provider may get it.
         key = ""
     return Keys(from_header=key or None, names_upstream=False)
+
+
+def judge_key_of(request: Request) -> str | None:
+    """The key for a judge that a request to the API carries. A named token is none, since no provider may get it."""
+    key = request.headers.get("x-forkmind-judge-key")
+    return None if key and holds_named_token(key) else key
 
 
 async def read_body(request: Request, kind: type[_Body], limit_bytes: int = MAX_BODY_BYTES) -> _Body:

@@ -13,6 +13,7 @@ from forkmind.history.models import Model, Page, Strict
 from forkmind.history.paging import DEFAULT_LIMIT
 from forkmind.history.read.refs import attempt_ref
 from forkmind.history.space_records import ChatTurn, Space
+from forkmind.server.cancelling import while_token_lasts
 from forkmind.server.dispatching import dispatcher_of
 from forkmind.server.route_support import Problem, Schemas, author_of_request, json_response, read_body
 from forkmind.settings import Settings
@@ -248,4 +249,4 @@ def add_session_routes(app: FastAPI, schemas: Schemas, settings: Settings, datab
 
         if body.stream:
             return StreamingResponse(_chat_events(take_turn), media_type="text/event-stream")
-        return json_response(await take_turn(None))
+        return json_response(await while_token_lasts(request, take_turn(None)))

@@ -62,8 +62,7 @@ class _SuiteProgress:
 class SuiteJobs:
     """Starts, follows and cancels the runs of suites, one at a time for each. It belongs to one event loop."""
 
-    def __init__(self, is_stopping: Callable[[], bool]) -> None:
-        self._is_stopping = is_stopping
+    def __init__(self) -> None:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._progress: dict[str, _SuiteProgress] = {}
 
@@ -94,12 +93,12 @@ class SuiteJobs:
                 return progress.report
         return None
 
-    async def watch(self, suite: str) -> None:
-        """Wait for a run's end. If the server is told to stop first, cancel the run while its table can be saved."""
+    async def watch(self, suite: str, must_stop: Callable[[], bool]) -> None:
+        """Wait for a run's end. If it must stop first, cancel the run while its table can be saved."""
         task = self._tasks[suite]
         while not task.done():
             await asyncio.wait([task], timeout=_STOP_POLL_S)
-            if self._is_stopping():
+            if must_stop() and not task.done():  # The suite may be running again, for someone else.
                 await self.cancel(suite)
 
     async def cancel(self, suite: str) -> None:

@@ -19,13 +19,12 @@ from forkmind.regression.suites.saved_tables import saved_table
 from forkmind.regression.suites.selection import select_tests, suite_of
 from forkmind.server.cancelling import while_connected
 from forkmind.server.dispatching import dispatcher_of
-from forkmind.server.route_support import Schemas, json_response, read_body
+from forkmind.server.route_support import Schemas, has_token_ended, json_response, judge_key_of, read_body
 from forkmind.server.suite_jobs import SuiteJob, SuiteJobs
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Dispatcher
 
-_JUDGE_KEY_HEADER = "x-forkmind-judge-key"
 
 
 def add_suite_routes(
@@ -37,7 +36,7 @@ def add_suite_routes(
     is_stopping: Callable[[], bool],
 ) -> None:
     store = settings.store_dir
-    jobs = SuiteJobs(is_stopping)
+    jobs = SuiteJobs()
 
     def dispatcher_for(request: Request) -> Dispatcher:
         return dispatcher_of(request, settings, database, sender)
@@ -50,14 +49,14 @@ def add_suite_routes(
     async def estimate_test_matrix(request: Request) -> Response:
         """What running these tests on these variants would take. Nothing is sent."""
         options = await read_body(request, MatrixOptions)
-        judge_key = request.headers.get(_JUDGE_KEY_HEADER)
+        judge_key = judge_key_of(request)
         return json_response(await estimate_matrix(dispatcher_for(request), options, judge_key))
 
     @app.post("/api/tests/run", **schemas.of(MatrixReport, MatrixOptions))
     async def run_test_matrix(request: Request) -> Response:
         """Run tests on variants. Hanging up cancels. `x-forkmind-judge-key` holds a key for the judge."""
         options = await read_body(request, MatrixOptions)
-        running = run_matrix(dispatcher_for(request), options, request.headers.get(_JUDGE_KEY_HEADER))
+        running = run_matrix(dispatcher_for(request), options, judge_key_of(request))
         return json_response(await while_connected(request, running))
 
     @app.get("/api/tests/results", **schemas.of(list[PastResult]))
@@ -74,16 +73,17 @@ def add_suite_routes(
     async def estimate_shown_suite(suite: str, request: Request) -> Response:
         """What running a suite would take."""
         options = await options_for(suite, request)
-        judge_key = request.headers.get(_JUDGE_KEY_HEADER)
+        judge_key = judge_key_of(request)
         return json_response(await estimate_matrix(dispatcher_for(request), options, judge_key))
 
     @app.post("/api/ui/suite/job", **schemas.of(SuiteJob, MatrixOptions, status=202))
     async def start_suite_job(suite: str, request: Request) -> Response:
         """Start to run a suite, and answer at once."""
         options = await options_for(suite, request)
-        jobs.start(suite, dispatcher_for(request), options, request.headers.get(_JUDGE_KEY_HEADER))
+        jobs.start(suite, dispatcher_for(request), options, judge_key_of(request))
         response = json_response(jobs.latest(suite), 202)
-        response.background = BackgroundTask(jobs.watch, suite)  # A stopping server waits for this.
+        # A stopping server waits for this.
+        response.background = BackgroundTask(jobs.watch, suite, lambda: is_stopping() or has_token_ended(request))
         return response
 
     @app.get("/api/ui/suite/job", **schemas.of(SuiteJob | None))

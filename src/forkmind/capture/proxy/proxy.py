@@ -20,6 +20,7 @@ from forkmind.capture.proxy.origin_check import OriginCheck
 from forkmind.capture.proxy.routing import TRACES_PATH, Router, is_otlp_export, is_provider_path
 from forkmind.capture.proxy.token_auth import (
     BY_BASE_URL,
+    IS_STILL_VALID,
     OPEN_PATHS,
     USER,
     Admission,
@@ -123,6 +124,7 @@ class Proxy:
             return
         if admission:
             scope[USER] = request.user = admission.user
+            scope[IS_STILL_VALID] = admission.is_valid
 
         if admission and admission.user.name:  # Only a named token can end while it is in use.
             with cut_when_ended(admission, receive):

@@ -24,6 +24,7 @@ OPEN_PATHS = ("/health", "/sign-in")  # These need no token.
 
 # What the proxy notes in a request's ASGI scope, for the application behind it.
 USER = "forkmind.user"  # Whose token it has, if it has one that is accepted.
+IS_STILL_VALID = "forkmind.is_still_valid"  # A function that says whether that token would be accepted now.
 BY_BASE_URL = "forkmind.by_base_url"  # Its path began with a token.
 
 _VALID_TOKEN = re.compile(r"[A-Za-z0-9._~+=-]{1,512}")
