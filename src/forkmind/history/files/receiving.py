@@ -28,6 +28,7 @@ from forkmind.store.database import Connection
 MAX_COMMAND_CHARACTERS = 100_000
 MAX_MASKS = 100
 MAX_MASK_CHARACTERS = 1000
+MAX_CALL_DOLLARS = 100_000
 _CLOCK_TOLERANCE_US = 24 * 3600 * 1_000_000
 _NAME_STEM_CHARACTERS = 90  # Leaves room for a number.
 _ELSEWHERE = "Import it in another folder"
@@ -80,6 +81,7 @@ class Reception:
         if isinstance(record, WorkspaceFile):
             return record if record.run_id in self._marked else _contents_only(connection, record)
         if isinstance(record, NewOtherCall):
+            _check_cost(record.meta.cost)
             is_stored = bool(other_calls.stored_ids(connection, [record.meta.id]))
             return None if is_stored or not self._may_add_to(connection, record.meta.run) else record
         if isinstance(record, BlameFile):
@@ -148,6 +150,7 @@ class Reception:
     def _check_attempt(self, connection: Connection, attempt: NewAttempt) -> None:
         attempt_id = attempt.meta.id
         self._check_time(attempt.meta.started_us)
+        _check_cost(attempt.meta.cost)
         if self._keys_by_attempt.setdefault(attempt_id, attempt.key) != attempt.key:
             raise InputError(f"two of its calls have the id {attempt_id}. Ask for the file again")
         stored = graph.attempt_with_id(connection, attempt_id)
@@ -207,6 +210,12 @@ def _free_name(connection: Connection, name: str) -> str:
         if not runs.newest_run_named(connection, candidate) and not _starts_a_run_id(connection, candidate):
             break
     return candidate
+
+
+def _check_cost(dollars: float | None) -> None:
+    """Costs are added up. A negative one would hide what was spent, and a huge one would make every total fail."""
+    if dollars is not None and not 0 <= dollars <= MAX_CALL_DOLLARS:
+        raise InputError(f"the cost of one of its calls is not between $0 and ${MAX_CALL_DOLLARS:,}. Ask for it again")
 
 
 def _check_run_limits(run: RunRecord) -> None:
