@@ -14,6 +14,20 @@ def sign_in(page, token):
     page.keyboard.press("Enter")
 
 
+def test_a_spaces_checkpoints_are_filtered_by_author(page, box):
+    box.start().http("POST", "/api/spaces", {"name": "shop"})
+    box.http("POST", "/api/sessions", {"name": "design", "space": "shop"})
+    for author in ("ada", "bob", "ada"):
+        box.http("POST", "/api/checkpoints", {"session": "design", "author": author, "fields": {"title": "Plan"}})
+    page.goto(f"{box.url}/spaces/shop")
+    checkpoints = page.get_by_role("region", name="Branch tree").get_by_role("button")
+    expect(checkpoints).to_contain_text(["by ada", "by bob", "by ada"])
+    page.locator(".page > header").get_by_label("Author").select_option("bob")
+    expect(checkpoints).to_have_count(1)
+    checkpoints.click()
+    expect(page.get_by_text("Saved by bob")).to_be_visible()
+
+
 def test_a_viewer_filters_by_author_cannot_fork_and_is_sent_to_sign_in_when_revoked(page, box):
     box.env["FORKMIND_TOKEN"] = SERVERS_TOKEN
     ada = new_token(box, "ada", "member")
@@ -39,3 +53,10 @@ def test_a_viewer_filters_by_author_cannot_fork_and_is_sent_to_sign_in_when_revo
     expect(page).to_have_url(re.compile(f"/node/{node}"))
     expect(sidebar).to_contain_text("ada member")
     expect(button(page, "Fork")).to_be_enabled()
+
+    # The server refuses a recorder every page, so its token shows how a refusal is drawn.
+    recorder = as_user(new_token(box, "ci", "recorder"))
+    page.route("**/api/ui/runs*", lambda route: route.continue_(headers=recorder))
+    sidebar.get_by_role("link", name="Runs").click()
+    expect(page.get_by_role("heading", name="You may not see this")).to_be_visible()
+    expect(page.get_by_role("alert")).to_contain_text("needs the role viewer")

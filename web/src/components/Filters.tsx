@@ -74,9 +74,12 @@ function Choice({ name, label, options }: { name: string; label: string; options
   );
 }
 
-/** Chooses one of the store's authors. A store without named users has no need of it. */
-export function AuthorChoice({ value, onChange }: { value: string; onChange: (author: string) => void }) {
-  const authors = new Set([...useAuthors(), value].filter(Boolean));
+type AuthorChoiceProps = { value: string; onChange: (author: string) => void; among?: string[] };
+
+/** Chooses an author, by default `among` the store's. A store without named users has no need of it. */
+export function AuthorChoice({ value, onChange, among }: AuthorChoiceProps) {
+  const ofStore = useAuthors();
+  const authors = new Set([...(among ?? ofStore), value].filter(Boolean));
   if (authors.size === 0) return null;
   return (
     <select

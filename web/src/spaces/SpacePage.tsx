@@ -1,6 +1,7 @@
 import { Plus } from "lucide-react";
 import { useState } from "react";
 import { Link } from "wouter";
+import { AuthorChoice } from "../components/Filters";
 import { RoleButton } from "../components/RoleButton";
 import { CopyButton, Empty, Pending } from "../components/States";
 import { LongText } from "../components/Text";
@@ -64,6 +65,7 @@ export function SpacePage({ name, onNewSession }: { name: string; onNewSession: 
   const query = useSpace(name, branch);
   const space = query.data;
   const [selected, choose] = useSelectedCheckpoint(space);
+  const [author, setAuthor] = useParam("author");
   if (space && isNotFound(query.error)) return <Missing kind="space" name={name} id={space.id} />;
   if (!space)
     return (
@@ -71,12 +73,14 @@ export function SpacePage({ name, onNewSession }: { name: string; onNewSession: 
         <Pending query={query} />
       </div>
     );
+  const authors = [...new Set(space.checkpoints.map((checkpoint) => checkpoint.author))].sort();
   return (
     <div className="page">
       <header className="bar">
         <h1>{space.name}</h1>
         <RenameButton kind="space" name={space.name} />
         <span className="muted grow line">{count(space.checkpoints.length, "checkpoint")}</span>
+        {(authors.length > 1 || author) && <AuthorChoice among={authors} value={author} onChange={setAuthor} />}
         <RoleButton needs="member" type="button" onClick={onNewSession}>
           <Plus /> Start a session
         </RoleButton>
@@ -84,7 +88,7 @@ export function SpacePage({ name, onNewSession }: { name: string; onNewSession: 
       <div className="space-page">
         <div className="scroll stack">
           {selected ? (
-            <Tree space={space} selected={selected.id} onSelect={choose} />
+            <Tree space={space} author={author} selected={selected.id} onSelect={choose} />
           ) : (
             <Empty title="No checkpoint yet">
               <p>Chat in a session of this space, and save what you decided.</p>

@@ -4,11 +4,21 @@ import { titleOf } from "./fields";
 import type { SpaceView } from "./hooks";
 import { layOut, ROW } from "./layout";
 
-type Props = { space: SpaceView; selected?: string; current?: string | null; onSelect: (id: string) => void };
+type Props = {
+  space: SpaceView;
+  selected?: string;
+  current?: string | null;
+  author?: string;
+  onSelect: (id: string) => void;
+};
 
-/** `current` is the checkpoint that a session works from. */
-export function Tree({ space, selected, current, onSelect }: Props) {
-  const { dots, edges, width, placeOf } = useMemo(() => layOut(space.checkpoints), [space.checkpoints]);
+/** `current` is the checkpoint that a session works from. With `author`, only that author's are drawn. */
+export function Tree({ space, selected, current, author, onSelect }: Props) {
+  const { dots, edges, width, placeOf } = useMemo(
+    () => layOut(space.checkpoints.filter((checkpoint) => !author || checkpoint.author === author)),
+    [space.checkpoints, author],
+  );
+  const hasSeveralAuthors = new Set(space.checkpoints.map((checkpoint) => checkpoint.author)).size > 1;
   return (
     <section className="branch-tree" aria-label="Branch tree">
       <svg width={width} height={dots.length * ROW} aria-hidden="true">
@@ -42,6 +52,7 @@ export function Tree({ space, selected, current, onSelect }: Props) {
           <span className="line muted small">
             <span className="mono">{checkpoint.id}</span> · {checkpoint.parents.length > 1 ? "merged into" : "on"}{" "}
             {checkpoint.branch} · {time(checkpoint.createdAt)}
+            {hasSeveralAuthors && ` · by ${checkpoint.author}`}
           </span>
         </button>
       ))}
