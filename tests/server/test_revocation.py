@@ -1,11 +1,13 @@
 """A revoked token ends on every server of a database, also where it is in use."""
 
 import http.client
+import queue
 from contextlib import ExitStack, closing
 
 import pytest
 
 from tests.support import eventually, user
+from tests.support.misled import record_misled_run
 from tests.support.sandbox import CHAT, Sandbox
 from tests.support.upstream import SSE, Answer, delta, says
 from tests.support.users import SERVERS_TOKEN, as_user, new_token, signed_in
@@ -48,6 +50,43 @@ def test_revoking_ends_requests_cookies_and_streams_on_two_servers(box, upstream
         eventually(lambda: len(box.http("GET", "/api/nodes?state=incomplete", None, bob).json["items"]) == 2)
         for server in servers:
             server.stop()
+
+
+def test_revoking_cancels_the_work_that_would_outlast_its_request(box, upstream):
+    hang_ups = queue.Queue()
+
+    def endless(seen):
+        yield delta("first ")
+        hang_ups.put(seen.wait_for_hang_up())
+
+    ref = record_misled_run(box)
+    project = box.open()
+    project.regressions.pin(ref, "shop/refund")
+    project.sessions.create("design")
+    box.env["FORKMIND_TOKEN"] = SERVERS_TOKEN
+    ada = as_user(new_token(box, "ada", "member"))
+    bob = as_user(new_token(box, "bob", "member"))
+    upstream.reset(lambda seen: Answer(endless(seen), headers=SSE))
+    work = {
+        "/api/blame/jobs": {"ref": ref, "options": {"tool": ["refund"], "jobs": 1}},
+        "/api/ui/suite/job?suite=shop": {},
+        "/api/ui/tests/run/case": {"only": ["shop/refund"]},
+        "/api/regressions/run": {},
+        "/api/sessions/design/chat": {"message": "hi", "provider": "openai", "model": "m"},
+    }
+    box.start()
+    with ExitStack() as connections:
+        for path, body in work.items():
+            connections.enter_context(closing(box.send("POST", path, body, ada)))
+        connections.enter_context(closing(box.send("POST", "/api/fork", {"ref": ref}, bob)))
+        eventually(lambda: len(upstream.seen) == len(work) + 1)
+        box.http("DELETE", "/api/tokens/ada", None, as_user(SERVERS_TOKEN))
+        assert [hang_ups.get(timeout=30) for _ in work] == [True] * len(work)
+        eventually(lambda: box.http("GET", "/api/ui/suite/job?suite=shop", None, bob).json["state"] == "cancelled")
+        eventually(lambda: box.http("GET", "/api/blame/jobs", None, bob).json[0]["state"] == "cancelled")
+        assert hang_ups.empty()  # The other user's call goes on.
+        assert len(upstream.seen) == len(work) + 1
+    box.stop()
 
 
 @pytest.mark.parametrize("engine", ["postgres"])

@@ -158,6 +158,28 @@ def test_an_admin_manages_tokens(team):
     assert "is revoked" in refused.json["message"]
 
 
+def test_a_replaced_token_is_told_so_and_its_name_keeps_its_spelling(team):
+    admin = team.headers["admin"]
+    old = as_user(new_token(team, "eve", "viewer"))
+    team.http("DELETE", "/api/tokens/eve", None, admin)
+    new = as_user(team.http("POST", "/api/tokens", {"name": "Eve", "role": "member"}, admin).json["token"])
+    assert team.http("GET", "/api/ui/user", None, new).json == {"name": "eve", "role": "member"}
+    assert "may have been replaced" in team.http("GET", "/api/nodes", None, old).json["message"]
+
+
+def test_a_judges_call_has_its_users_name_and_not_the_token(team):
+    member = team.headers["member"]
+    node = team.chat(user("to be judged"), headers=team.headers["admin"]).id
+    case = {"ref": node, "name": "judged", "assertions": {"judge": {"rubric": "It is polite."}}}
+    team.http("POST", "/api/regressions", case, member)
+    team.upstream.reset()
+    team.http("POST", "/api/regressions/run", {}, {**member, "x-forkmind-judge-key": team.tokens["member"]})
+    _, judging = team.upstream.seen
+    assert team.tokens["member"] not in str(judging.headers)
+    steps = team.http("GET", "/api/runs/last/steps", None, member).json["items"]
+    assert [step["author"] for step in steps] == ["the-member", "the-member"]
+
+
 def test_a_named_token_goes_nowhere(team):
     token = team.tokens["member"]
     cookie = signed_in(team, token)

@@ -63,6 +63,8 @@ def create_token(database: Database, name: str, role: str, expires: str | dateti
         earlier = tokens.named(connection, name)
         if earlier and state_of(earlier) == "active":
             raise InputError(f"{earlier.name} has a token already. Revoke that one first, or choose another name.")
+        if earlier:  # Authors must match exactly, so another spelling would split the user's history in two.
+            row = row._replace(name=earlier.name)
         tokens.put(connection, row)
     described = _described(row)
     return NewToken(**{field: getattr(described, field) for field in Token.__struct_fields__}, token=token)

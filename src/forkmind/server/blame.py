@@ -26,7 +26,6 @@ from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Dispatcher
 
 
-
 class BlameRequest(Strict, frozen=True):
     """The call to blame, and the options."""
 

@@ -26,7 +26,6 @@ from forkmind.store.database import Database
 from forkmind.timetravel.edit.dispatch import Dispatcher
 
 
-
 def add_suite_routes(
     app: FastAPI,
     schemas: Schemas,

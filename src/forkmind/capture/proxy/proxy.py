@@ -35,13 +35,14 @@ from forkmind.capture.recorder.relay import pass_on
 from forkmind.capture.recorder.sender import Sender
 from forkmind.errors import ForkMindError, InputError, StoreError
 from forkmind.providers.answer import Answer, ReadyAnswer, error_answer, json_answer
-from forkmind.providers.credentials import Headers, with_key, without_query_key
+from forkmind.providers.credentials import TOKEN_HEADER, Headers, with_key, without_query_key
 from forkmind.providers.registry import Provider
 from forkmind.providers.urls import split_token
 from forkmind.wire.dialects import dialect_at, likely_dialect
 from forkmind.wire.other_endpoints import other_endpoint_at
 
 _SIGN_IN_PAGE = '<!doctype html><meta http-equiv="refresh" content="0;url={0}"><a href="{0}">Sign in</a>'
+_UNKNOWN_TOKEN = "This server does not know that token. It may have been replaced. Ask an admin for a new one."
 _NOT_A_COLLECTOR = (
     "This is not an OpenTelemetry collector, so the export was neither stored nor relayed. "
     "Send traces to /v1/traces of `forkmind start`, and anything else to your collector."
@@ -174,7 +175,8 @@ class Proxy:
                 return None
             raise
         if admission is None and self._auth.required and not is_open:
-            raise NoTokenError
+            given = f"{request.path_token} {request.headers.get(TOKEN_HEADER)}"
+            raise NoTokenError(_UNKNOWN_TOKEN if holds_named_token(given) else "")
         return admission
 
     async def _relay(self, request: _RequestHead, upload: Upload, caller: HttpCaller) -> None:
