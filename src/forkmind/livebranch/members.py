@@ -102,6 +102,8 @@ class Agent:
         steering = next(index for index, hook in enumerate(self.hooks) if isinstance(hook, _Steering))
         self.hooks[steering:steering] = [rerun.playback, rerun.other_playback]
         self.hooks.append(rerun.stopper)
+        if rerun.key_guard:
+            self.hooks.append(rerun.key_guard)
         self.editor = rerun.editor
 
     def describe(self) -> LiveAgent:
