@@ -1,24 +1,18 @@
 """Plans a share: selects the run's parts, looks through them for secrets, and lists what goes in."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-from forkmind.capture.workspace.key_files import has_secret_name
-from forkmind.errors import StoreError
 from forkmind.history.files.opening import require_history
-from forkmind.history.records import RunRecord
-from forkmind.history.workspace.reading import read_workspace
 from forkmind.settings import Settings
 from forkmind.sharing.findings import SecretFindings
+from forkmind.sharing.key_files import key_files_near
 from forkmind.sharing.known_secrets import KnownSecrets, known_secrets
 from forkmind.sharing.listing import RecordTally, listing_of
 from forkmind.sharing.masking import RecordMasker
 from forkmind.sharing.models import ShareListing, ShareOptions
 from forkmind.sharing.records import SharedRecord, selected_records
 from forkmind.sharing.selection import RunSelection, select_run
-from forkmind.sharing.workspace import is_key_path
 from forkmind.store.database import Database
 
 
@@ -46,7 +40,7 @@ def plan_share(settings: Settings, database: Database, ref: str, options: ShareO
     options = options or ShareOptions()
     require_history(database)
     selection = select_run(database, ref)
-    known = known_secrets(settings, _key_files_beside(database, selection.run))
+    known = known_secrets(settings, key_files_near(settings, database, selection.run))
     masker = _masker(settings, selection, options, known)
     tally = RecordTally()
     with database.read() as connection:
@@ -72,19 +66,3 @@ def _masker(
     earlier: SecretFindings | None = None,
 ) -> RecordMasker:
     return RecordMasker(selection, [*settings.redact, *options.patterns], SecretFindings(known), earlier)
-
-
-def _key_files_beside(database: Database, run: RunRecord) -> list[tuple[str, Path]]:
-    """The key files in a run's workspace and in its folder, each with its name there."""
-    if run.received or not run.cwd:  # Someone else's run must not choose what is read here.
-        return []
-    found: dict[Path, str] = {}
-    with suppress(StoreError), database.read() as connection:  # Its files may be damaged, and left out.
-        if workspace := read_workspace(connection, run.id):
-            paths = [*workspace.tree_at_start(connection), *(change.path for change in workspace.changes())]
-            found = {Path(workspace.root, path): path for path in paths if is_key_path(path)}
-    with suppress(OSError, ValueError):
-        for path in Path(run.cwd).iterdir():
-            if has_secret_name(path.name):
-                found.setdefault(path, path.name)
-    return [(name, path) for path, name in found.items()]
