@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.dashboard.support import button
+from tests.support.received import node, receive, run
 from tests.support.whole_runs import MARKUP, add_other_calls, record_agent, reset_files
 
 
@@ -50,3 +51,11 @@ def test_a_whole_run_is_shown_and_compared_with_its_rerun(page, box):
     page.get_by_role("link", name="Compare with the original").click()
     expect(files.locator("del")).to_have_text("-    return a + b")
     expect(files.locator("ins")).to_have_text("+    return a * b")
+
+
+def test_someone_elses_run_is_marked(page, box):
+    receive(box, run(), node())
+    page.goto(f"{box.start().url}/runs")
+    expect(page.locator("tbody tr")).to_contain_text("someone else's")
+    page.get_by_role("link", name="bug").click()
+    expect(page.locator(".run-bar")).to_contain_text("someone else's")

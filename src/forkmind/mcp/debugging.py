@@ -55,6 +55,7 @@ def _run_row(run: Run) -> Json:
         "cost": run.totals.cost,
         "rerunOf": run.rerun_of,
         "importedFrom": run.imported_from,
+        "received": run.received or None,
     }
 
 

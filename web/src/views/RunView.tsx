@@ -18,7 +18,7 @@ import { RunInput } from "../runs/RunInput";
 import { ShareDialog } from "../runs/ShareDialog";
 import { Timeline } from "../runs/Timeline";
 import { hasServer } from "../shared/data";
-import { RunStatus } from "./Runs";
+import { ReceivedMark, RunStatus } from "./Runs";
 
 const BranchedFrom = ({ source }: { source: string }) => (
   <span className="muted line">
@@ -105,6 +105,7 @@ export function RunView({ run: ref }: { run: string }) {
         )}
         <h1>{run.name ?? run.id}</h1>
         <RunStatus run={run} />
+        {hasServer && <ReceivedMark run={run} />}
         <span className="muted grow">
           {count(run.totals.attempts, "step")}
           {run.author && ` by ${run.author}`}

@@ -12,6 +12,16 @@ export function RunStatus({ run }: { run: Api["Run"] }) {
   return <Status state={run.exitCode ? "error" : "complete"} label={`exit ${run.exitCode ?? 0}`} />;
 }
 
+/** Marks a run that came from a shared file, a push or a pull, and the reruns of one. */
+export function ReceivedMark({ run }: { run: Api["Run"] }) {
+  if (!run.received) return null;
+  return (
+    <span className="chip" title="Its calls get your key only if you name a provider.">
+      someone else's
+    </span>
+  );
+}
+
 export function Runs() {
   const search = useSearch();
   const [, navigate] = useLocation();
@@ -72,7 +82,8 @@ export function Runs() {
                   </td>
                   <td className="wide">
                     <Link className="cover" href={runUrl(run.id)}>
-                      {run.name ?? run.id} {run.rerunOf && <span className="chip replay">rerun</span>}
+                      {run.name ?? run.id} {run.rerunOf && <span className="chip replay">rerun</span>}{" "}
+                      <ReceivedMark run={run} />
                     </Link>
                     <div className="muted mono">
                       {run.importedFrom
