@@ -138,6 +138,13 @@ class HttpInfo(Struct, frozen=True, kw_only=True, omit_defaults=True):
     exclude: list[str] = []  # The hosts whose requests were not.
 
 
+class GivenMasks(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What one rerun was told to ignore, beyond the configuration. A share of the run takes it along."""
+
+    text: list[str] = []
+    fields: list[str] = []
+
+
 class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     """One execution of a program."""
 
@@ -161,8 +168,17 @@ class RunRecord(Struct, kw_only=True, omit_defaults=True, rename="camel"):
     received: bool = False  # It is someone else's, or a rerun of such a run.
     ignore: list[str] = []  # This and the next are the masks that came with a shared run, for its reruns.
     ignore_fields: list[str] = []
+    given_masks: GivenMasks | None = None
     redacted: bool = False  # It was shared with its secrets masked, so a rerun masks them in each request too.
     redirects_native_clients: bool = False  # Ollama's and Google's own. An earlier ForkMind did not record those.
+
+    def mark_as_rerun_of(self, original: "RunRecord") -> None:
+        """A rerun holds the original's answers, and so takes on what came with those."""
+        self.rerun_of = original.id
+        self.received = original.received
+        self.ignore = original.ignore
+        self.ignore_fields = original.ignore_fields
+        self.redacted = original.redacted
 
 
 @dataclass(kw_only=True)

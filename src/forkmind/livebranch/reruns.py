@@ -118,8 +118,7 @@ class _Children:
 
     async def _run(self, child: Agent, edit: Edit) -> None:
         rerun = self.rerun
-        child.run.rerun_of = rerun.recorded.id
-        child.run.received = rerun.recorded.received
+        child.run.mark_as_rerun_of(rerun.recorded)
         child.run.branch_of = None
         child.run.offload = rerun.recorded.offload
         child.run.command = self.program.run.command

@@ -14,6 +14,7 @@ from forkmind.history.read.refs import locate
 from forkmind.history.records import NewAttempt, RunRecord
 from forkmind.history.requests import RequestParser
 from forkmind.settings import Settings
+from forkmind.sharing.rerun_masks import with_masks
 from forkmind.sharing.selection import RunSelection
 from forkmind.sharing.workspace import shared_workspace
 from forkmind.store import run_data, run_inputs
@@ -28,7 +29,7 @@ def selected_records(
 ) -> Iterator[SharedRecord]:
     """Each record, in an order that an import takes. Files can be read while the connection is open."""
     run_id = selection.run.id
-    yield _with_masks(selection.run, settings)
+    yield with_masks(connection, settings, selection.run)
     yield from _nodes(connection, selection)
     for row in run_data.other_call_rows(connection, run_id):
         yield read_other_call(row)
@@ -38,15 +39,6 @@ def selected_records(
         yield workspace
     for outline in selection.reports:
         yield _without_other_runs(read_blame_file(connection, outline), selection)
-
-
-def _with_masks(run: RunRecord, settings: Settings) -> RunRecord:
-    """The receiver lacks the configuration that says what a rerun ignores."""
-    return replace(
-        run,
-        ignore=list(dict.fromkeys([*run.ignore, *settings.rerun_ignore])),
-        ignore_fields=list(dict.fromkeys([*run.ignore_fields, *settings.rerun_ignore_fields])),
-    )
 
 
 def _nodes(connection: Connection, selection: RunSelection) -> Iterator[NodeFile]:

@@ -5,7 +5,7 @@ Each rule is narrow, because a mask that hides a real difference serves an answe
 
 import copy
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 
 from forkmind.errors import InputError
@@ -70,7 +70,12 @@ def _pattern_for_folders(folders: Sequence[str]) -> re.Pattern[str] | None:
     distinct = {folder for folder in folders if len(folder) > 1}  # The root would match every slash.
     if len(distinct) < 2:
         return None
-    longest_first = "|".join(map(re.escape, sorted(distinct, key=len, reverse=True)))
+    return pattern_for_paths(distinct)
+
+
+def pattern_for_paths(paths: Iterable[str]) -> re.Pattern[str]:
+    """Matches any of the paths, alone or at the start of a longer one."""
+    longest_first = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
     # /app is no part of /data/app, /apple or /app.old. In JSON text, a path may follow an escape such as \n.
     return re.compile(rf"(?:(?<![\w.-])|(?<=\\[nrt]))(?:{longest_first})(?![\w-]|\.\w)")
 

@@ -94,3 +94,15 @@ def test_a_call_to_bedrock_is_signed_only_once_a_provider_is_named(box, upstream
     destination = partial(destination_for, box.settings(), Keys(), meta, dialect_named("bedrock"))
     assert not destination(Edit()).needs_signature
     assert destination(Edit(provider="bedrock")).needs_signature
+
+
+def test_reruns_side_by_side_send_no_key_either(keyed, upstream):
+    receive(keyed, run(upstream=upstream.url), node())
+    program = f"{CURL} -H 'authorization: Bearer {KEY}'"
+    keyed.cli("rerun", "bug", "--hint", "a=A", "--hint", "b=B", "--", "sh", "-c", program)
+    assert keys_seen(upstream) == [None, None]
+
+
+def test_a_rerun_that_lacks_the_files_names_the_flag_that_brings_them(box):
+    receive(box, run(command=["cat", "notes.txt"]), node(), workspace({"notes.txt": "text"}))
+    assert "add --restore-all" in box.cli("rerun", "bug", "--offline", "--yes", code=1).err

@@ -40,9 +40,10 @@ def test_the_users_files_fill_the_gaps_only_from_a_folder_that_they_name(box):
         (box.dir / name).write_text("mine")
     receive(box, run(cwd=str(box.dir)), workspace({"agent.py": "theirs"}, omitted=["data.bin", ".env"], root=box.dir))
     with restored(box) as copy:
-        assert list_entries(copy.path).keys() == {"agent.py"}
+        assert list_entries(copy.path).keys() == {"agent.py", ".env"}
     with restored(box, named=box.dir) as copy:
-        assert list_entries(copy.path).keys() == {"agent.py", "data.bin"}
+        assert list_entries(copy.path).keys() == {"agent.py", ".env", "data.bin"}
+        assert (copy.path / ".env").read_text() == ""
 
 
 @pytest.mark.parametrize("folder", ["", ".config", "tools", "tools/bin"])

@@ -13,7 +13,7 @@ from forkmind.capture.launch.embedded_proxy import EmbeddedProxy, embedded_proxy
 from forkmind.capture.launch.environment import Redirection
 from forkmind.capture.launch.process import CannotRunError, find_program, run_process, shell_code
 from forkmind.errors import InputError
-from forkmind.history.records import RunRecord
+from forkmind.history.records import GivenMasks, RunRecord
 from forkmind.masking.commands import mask_command
 from forkmind.providers.registry import Registry
 from forkmind.settings import Settings
@@ -100,6 +100,7 @@ def record_program(
     hooks: Sequence[Hook] = (),
     companions: Sequence[Companion] = (),
     rerun_of: RunRecord | None = None,
+    given_masks: GivenMasks | None = None,
     stdout_to_stderr: bool = False,
     is_mounted: bool = False,
     is_probe: bool = False,
@@ -108,12 +109,9 @@ def record_program(
     program = prepare_program(settings, command, cwd, plan, name, is_mounted=is_mounted)
     run = program.run
     run.probe = is_probe
+    run.given_masks = given_masks
     if rerun_of:
-        run.rerun_of = rerun_of.id
-        run.received = rerun_of.received
-        run.ignore = rerun_of.ignore
-        run.ignore_fields = rerun_of.ignore_fields
-        run.redacted = rerun_of.redacted
+        run.mark_as_rerun_of(rerun_of)
     if rerun_of and not plan.chosen:  # It is offline, but a rerun of it must go where the original went.
         run.provider = rerun_of.provider
         run.upstream = rerun_of.upstream

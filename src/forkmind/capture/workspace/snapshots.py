@@ -10,7 +10,7 @@ from forkmind.capture.workspace.walking import MAX_FILE_BYTES
 from forkmind.history.workspace.reading import compare_trees
 from forkmind.history.workspace.records import Delta, StoredChange
 from forkmind.history.workspace.writing import ContentsRemovedError, newest_listing, save_delta, save_start
-from forkmind.settings import Settings
+from forkmind.settings import STORE_NAME, Settings
 from forkmind.store.database import Database
 
 log = logging.getLogger("forkmind")
@@ -67,6 +67,7 @@ class Snapshots:
             tree=scan.tree,
             stamps={} if self._stored_as else scan.stamps,  # Without them, copies of one tree share its pages.
             repository=self._scanner.repository(),
+            has_store=(self._root / STORE_NAME).is_dir(),
         )
         self._last = scan
         self._saved_records = 1

@@ -33,6 +33,8 @@ def _advice(remedy: Remedy) -> str:
     match remedy.option:
         case "restore":
             return "To rerun in a copy without those changes, add --restore"
+        case "restore_all":
+            return "To rerun in a copy of them, add --restore-all"
         case "ignore":
             flags = " ".join(f"--ignore {shlex.quote(pattern)}" for pattern in remedy.values)
             return f"It matches with {flags}"

@@ -22,6 +22,7 @@ from forkmind.history.other_calls import NewOtherCall
 from forkmind.history.read.runs import LAST, RUN_PREFIX, check_run_name
 from forkmind.history.records import NewAttempt, RunRecord, decode_record
 from forkmind.history.requests import ID_LENGTH
+from forkmind.history.write.runs import set_masks
 from forkmind.store import graph, other_calls, runs, workspaces
 from forkmind.store.database import Connection
 
@@ -129,10 +130,19 @@ class Reception:
                 raise InputError(f"the id of its run, {run.id}, already stands for another run here. {_ELSEWHERE}")
             if run.name is not None and run.name not in self._names_here:
                 self._names_here[run.name] = _free_name(connection, run.name)
-            self._marked[run.id] = replace(run, received=True, name=self._names_here.get(run.name or ""))
+            self._marked[run.id] = replace(
+                run, received=True, given_masks=None, name=self._names_here.get(run.name or "")
+            )
+        elif stored.received and stored.redacted != run.redacted:
+            raise InputError(
+                f"run {run.id} is here already, and only one of the two copies is redacted. "
+                f"{_ELSEWHERE}, or prune that run first"
+            )
         elif (stored.started_us, stored.command) != (run.started_us, run.command):
             raise InputError(f"another run here has the id of its run, {run.id}. {_ELSEWHERE}")
-        elif stored.received:  # It may have ended since it last came, and nothing else of it can change.
+        elif stored.received:  # Since it last came, it may have ended or got other masks. Nothing else can change.
+            if run.ignore or run.ignore_fields:
+                stored = set_masks(connection, stored, run)
             self._marked[run.id] = replace(stored, ended_us=run.ended_us, exit_code=run.exit_code)
 
     def _check_node(self, connection: Connection, attempt: NewAttempt) -> None:

@@ -45,6 +45,7 @@ _FIELDS_WITH_TEXT = (
     "name",
     "test",
     "http",
+    "givenMasks",
 )
 
 

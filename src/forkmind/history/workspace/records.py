@@ -78,6 +78,7 @@ class Start(Struct, kw_only=True, omit_defaults=True, tag="start"):
     files: int
     size: int  # Of all stored files, before compression.
     has_stamps: bool = False
+    has_store: bool = False  # The program saw a store's folder, which no page lists.
     repository: Repository | None = None
 
 

@@ -70,7 +70,14 @@ def _is_received(connection: Connection, run_id: str) -> bool:
 
 
 def save_start(
-    database: Database, run_id: str, *, root: Path, tree: Tree, stamps: Stamps, repository: Repository | None
+    database: Database,
+    run_id: str,
+    *,
+    root: Path,
+    tree: Tree,
+    stamps: Stamps,
+    repository: Repository | None,
+    has_store: bool,
 ) -> None:
     """Store the tree that a run starts with. Its files' contents are stored already."""
     pages = {digest_of(page): page for page in _pages(tree, stamps)}
@@ -82,6 +89,7 @@ def save_start(
         files=len(files),
         size=sum(entry.size for entry in files),
         has_stamps=bool(stamps),
+        has_store=has_store,
         repository=repository,
     )
     with database.write(_PATIENCE_S) as connection:

@@ -9,6 +9,7 @@ from forkmind.offload.hook import offload_companions
 from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.rerun.hooks import RerunHooks, hooks_for
 from forkmind.timetravel.rerun.mcp_playback import McpPlayback, mcp_playback_for
+from forkmind.timetravel.rerun.moved_answers import AnswerMover
 from forkmind.timetravel.rerun.plan import RerunPlan
 from forkmind.timetravel.rerun.web_playback import WebPlayback, web_companions, web_playback_for
 
@@ -23,9 +24,11 @@ class Execution:
     companions: Sequence[Companion]
 
 
-def prepare_execution(plan: RerunPlan, edit: Edit, folder: Path, *, store_seen_at: Path | None = None) -> Execution:
+def prepare_execution(
+    plan: RerunPlan, edit: Edit, folder: Path, *, store_seen_at: Path | None = None, mover: AnswerMover | None = None
+) -> Execution:
     """Make the hooks and companions of one execution, whose program sees itself in `folder`."""
-    hooks = hooks_for(plan, edit, folder)
+    hooks = hooks_for(plan, edit, folder, mover)
     mcp = mcp_playback_for(plan, folder, hooks.stopper.note_refusal)
     web = web_playback_for(plan, folder, hooks.stopper.note_refusal)
     companions: list[Companion] = [

@@ -10,6 +10,7 @@ from forkmind.timetravel.edit.edits import Edit
 from forkmind.timetravel.matching import Matcher, RunEnvironment
 from forkmind.timetravel.rerun.cassette import Cassette
 from forkmind.timetravel.rerun.live_editor import LiveEditor
+from forkmind.timetravel.rerun.moved_answers import AnswerMover
 from forkmind.timetravel.rerun.other_playback import OtherPlayback
 from forkmind.timetravel.rerun.plan import RerunPlan
 from forkmind.timetravel.rerun.playback import Playback
@@ -30,11 +31,12 @@ class RerunHooks:
     editor: LiveEditor
     stopper: RepeatStopper
     key_guard: KeyGuard | None = None  # For someone else's run.
+    mover: AnswerMover | None = None  # For a copy at another path than the workspace's.
 
     @property
     def in_order(self) -> list[Hook]:
-        guards = [self.key_guard] if self.key_guard else []
-        return [self.playback, self.other_playback, self.editor, self.stopper, *guards]
+        hooks = [self.playback, self.mover, self.other_playback, self.editor, self.stopper, self.key_guard]
+        return [hook for hook in hooks if hook]
 
     @property
     def first_refusal(self) -> str | None:
@@ -47,10 +49,12 @@ class RerunHooks:
         return self.playback.refused + len(self.other_playback.refusals) + self.editor.refused
 
 
-def hooks_for(plan: RerunPlan, edit: Edit, folder: Path) -> RerunHooks:
+def hooks_for(plan: RerunPlan, edit: Edit, folder: Path, mover: AnswerMover | None = None) -> RerunHooks:
     """Make the hooks of one execution, given its edit and the folder that its program sees itself in."""
     environments = [RunEnvironment.of(plan.recorded), RunEnvironment(str(folder), now_us())]
-    matcher = Matcher(plan.masks, environments, rewrite=secret_masking(plan))
+    without_secrets = secret_masking(plan)
+    as_recorded = mover.as_recorded if mover else str
+    matcher = Matcher(plan.masks, environments, rewrite=lambda text: without_secrets(as_recorded(text)))
     cassette = Cassette(plan.recorded_calls, matcher)
     playback = Playback(
         cassette,
@@ -60,7 +64,7 @@ def hooks_for(plan: RerunPlan, edit: Edit, folder: Path) -> RerunHooks:
         dictations=plan.dictations,
         diagnose=True,
     )
-    editor = LiveEditor(plan.database, edit, unedited=playback.missed_calls)
+    editor = LiveEditor(plan.database, edit, unedited=playback.missed_calls, recorded_provider=_only_provider(plan))
     stopper = RepeatStopper()
     other_playback = OtherPlayback(
         other_calls_of(plan.database, plan.recorded.id, "provider"),
@@ -73,5 +77,20 @@ def hooks_for(plan: RerunPlan, edit: Edit, folder: Path) -> RerunHooks:
     )
     key_guard = KeyGuard(plan.redirection, plan.options) if plan.recorded.received else None
     return RerunHooks(
-        playback=playback, other_playback=other_playback, editor=editor, stopper=stopper, key_guard=key_guard
+        playback=playback,
+        other_playback=other_playback,
+        editor=editor,
+        stopper=stopper,
+        key_guard=key_guard,
+        mover=mover,
     )
+
+
+def _only_provider(plan: RerunPlan) -> str | None:
+    """The provider that gave all the recorded answers. None if there were several, or if that is unknown."""
+    metas = [call.meta for call in plan.recorded_calls]
+    was_redirected = plan.recorded.provider or plan.recorded.upstream
+    if was_redirected and any(meta.served_from for meta in metas):  # A served call does not say who first answered it.
+        return None
+    names = {meta.provider if meta.route == "provider" else None for meta in metas}
+    return names.pop() if len(names) == 1 else None

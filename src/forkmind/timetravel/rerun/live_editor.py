@@ -48,8 +48,13 @@ class LiveEditor(Hook):
     conversation there must not gain the steps of an experiment.
     """
 
-    def __init__(self, database: Database, edit: Edit, *, unedited: Container[Call] = ()) -> None:
-        """Calls that are in `unedited` get their history written out, and no edit."""
+    def __init__(
+        self, database: Database, edit: Edit, *, unedited: Container[Call] = (), recorded_provider: str | None = None
+    ) -> None:
+        """Calls that are in `unedited` get their history written out, and no edit.
+
+        An edit that names the `recorded_provider` changes no provider, so the reasoning that it signed is kept.
+        """
         self.sent = 0
         self.refused = 0
         self.standing_edits = StandingEdits(edit)
@@ -57,6 +62,7 @@ class LiveEditor(Hook):
         self._database = database
         self._edit = edit
         self._unedited = unedited
+        self._recorded_provider = recorded_provider
         self._reader = RequestReader()
         self._turns = ConversationTurns()
         self._live_histories: set[_HistoryKey] = set()
@@ -114,7 +120,7 @@ class LiveEditor(Hook):
         source = HistorySource(
             request=whole,
             model=dialect.head(call.path, whole).model,
-            foreign=edit.provider is not None or edit.upstream is not None,
+            foreign=edit.provider not in (None, self._recorded_provider) or edit.upstream is not None,
         )
         path = dialect.paths.with_model(call.path, edit.model) if edit.model else call.path
         rewriter = RequestRewriter(dialect=dialect, provider=call.provider, path=path, edit=edit, notes=call.notes)

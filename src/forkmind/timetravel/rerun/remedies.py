@@ -17,7 +17,7 @@ class Remedy(Model, frozen=True):
     `http` is an option of a new recording, and the others are options of the rerun.
     """
 
-    option: Literal["restore", "ignore", "http", "allow_drift"]
+    option: Literal["restore", "restore_all", "ignore", "http", "allow_drift"]
     reason: str
     values: list[str] = []
 

@@ -10,7 +10,7 @@ from forkmind.capture.call import Call
 from forkmind.capture.hooks import Hook
 from forkmind.capture.launch.companions import Companion
 from forkmind.capture.launch.runs import record_program
-from forkmind.history.records import RunRecord
+from forkmind.history.records import GivenMasks, RunRecord
 from forkmind.settings import Settings
 from forkmind.store.database import Database
 from forkmind.timetravel.rerun.confirmation import confirm_command
@@ -56,7 +56,9 @@ def rerun(
     if options.quiet:
         plan.redirection.notes.clear()
     with prepare_workplace(plan) as place:
-        execution = prepare_execution(plan, options.edit, place.cwd, store_seen_at=place.store_seen_at)
+        execution = prepare_execution(
+            plan, options.edit, place.cwd, store_seen_at=place.store_seen_at, mover=place.answer_mover()
+        )
         new_run = _record(plan, execution, place, controlled, stdin or _input_for(plan))
         if new_run.received and not new_run.probe:  # The user gave its command, or has confirmed it.
             confirm_command(settings, database, new_run.id)
@@ -87,6 +89,7 @@ def _record(
     hooks.insert(hooks.index(execution.hooks.editor), controlled)
     if plan.options.probe:
         hooks.insert(0, _ProbeMarker(plan.options.probe))
+    given = plan.options.masks
     return record_program(
         plan.settings,
         plan.database,
@@ -98,6 +101,9 @@ def _record(
         companions=[place, *place.snapshot_companions(), stdin, *execution.companions, controlled],
         stdout_to_stderr=plan.options.stdout_to_stderr,
         rerun_of=plan.recorded,
+        given_masks=GivenMasks(text=list(given.text), fields=list(given.fields))
+        if given.text or given.fields
+        else None,
         is_mounted=bool(place.copy and place.copy.view),
         is_probe=bool(plan.options.probe),
     )

@@ -163,6 +163,8 @@ def _remedies(plan: RerunPlan, execution: Execution, new_run: RunRecord) -> list
         return []
     with plan.database.read() as connection:
         workspace = None if plan.options.restore else read_workspace(connection, plan.recorded.id)
+    if workspace and plan.recorded.received:
+        return [Remedy(option="restore_all", reason="The run is someone else's, and its files were not restored.")]
     changed_files = [change.path for change in workspace.changed_files()] if workspace else []
     has_web_calls = plan.recorded.http is not None
     return remedies_for(misses, unrestored_files=changed_files, has_web_calls=has_web_calls)

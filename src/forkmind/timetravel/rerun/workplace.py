@@ -18,6 +18,7 @@ from forkmind.capture.launch.workspace_companion import WorkspaceCompanion, work
 from forkmind.history.models import Model
 from forkmind.history.workspace.reading import read_workspace
 from forkmind.timetravel.rerun.control import RerunControl
+from forkmind.timetravel.rerun.moved_answers import AnswerMover
 from forkmind.timetravel.rerun.plan import RerunPlan
 from forkmind.timetravel.restore.copies import Invocation, WorkspaceCopy, workspace_copy
 from forkmind.timetravel.restore.sources import find_sources, store_serves
@@ -53,6 +54,12 @@ class Workplace(Companion):
     def store_seen_at(self) -> Path | None:
         """The store's folder as the program sees it, if that is not its own path."""
         return self.copy.store_seen_at if self.copy else None
+
+    def answer_mover(self) -> AnswerMover | None:
+        """What points served answers at the copy, if they need that."""
+        if self.copy and self.copy.moved_from:
+            return AnswerMover(self.copy.moved_from, self.copy.seen_at)
+        return None
 
     def around(self, launch: Launch, proxy: EmbeddedProxy) -> AbstractContextManager[None]:
         invocation = self._invocation(launch.command, launch.env)

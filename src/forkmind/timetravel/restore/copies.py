@@ -16,7 +16,13 @@ from forkmind.timetravel.restore.folders import remove_tree, why_never_mount
 from forkmind.timetravel.restore.git import CopyGit
 from forkmind.timetravel.restore.layout import CopyLayout, as_at_start, as_it_is, parent_of, with_changes_undone
 from forkmind.timetravel.restore.mounting import try_mounts
-from forkmind.timetravel.restore.received import confine_links, screen_layout, why_not_cover
+from forkmind.timetravel.restore.received import (
+    add_empty_env_files,
+    confine_links,
+    env_files_of,
+    screen_layout,
+    why_not_cover,
+)
 from forkmind.timetravel.restore.relocation import mirror_surroundings, relocate_links, relocate_text
 from forkmind.timetravel.restore.repository import (
     copy_repository,
@@ -47,6 +53,7 @@ class WorkspaceCopy:
     seen_at: Path  # Where its program sees it.
     cwd: Path  # The program's working folder, as the program sees it.
     originals: list[Path]  # The paths that it stands in for.
+    moved_from: str | None  # The workspace's recorded path, if the program sees the copy at another.
     view: MountView | None  # None if it is not mounted.
     store_seen_at: Path | None  # Where its program can reach the real store, if that takes another path.
     notes: list[str]
@@ -126,6 +133,7 @@ class _CopyMaker:
         layout = self._layout(connection)
         if sources.received:
             screen_layout(connection, layout, max_mib=self._settings.workspace.max_mib)
+            add_empty_env_files(layout, sources.start)
         self._notes += layout.notes
         self._path.mkdir(parents=True)
         folders = write_sources(connection, layout.sources, sources.today, self._path)
@@ -161,17 +169,25 @@ class _CopyMaker:
             seen_at=seen_at,
             cwd=cwd,
             originals=[] if objection else originals,
+            moved_from=self._moved_from(seen_at),
             view=view,
             store_seen_at=Path(view["aliases"][0]["target"]) if view and view["aliases"] else None,
             notes=self._notes,
         )
+
+    def _moved_from(self, seen_at: Path) -> str | None:
+        """The root of a file system is never moved, since every path starts with it."""
+        root = self._sources.workspace.root if self._sources.workspace else self._sources.root
+        return str(root) if Path(root).name and Path(root) != seen_at else None
 
     def _layout(self, connection: Connection) -> CopyLayout:
         sources = self._sources
         if sources.today and sources.today != sources.root and sources.today_is_workspace:
             self._notes.append(f"The run's workspace was {sources.root}. {sources.today} is taken as today's.")
         if sources.restore == "all":
-            return as_at_start(sources.start, sources.today)
+            emptied = env_files_of(sources.start) if sources.received else set()
+            start = {path: entry for path, entry in sources.start.items() if path not in emptied}
+            return as_at_start(start, sources.today)
         assert sources.today
         store = self._settings.store_dir.resolve()
         ignored = self._git.ignored(sources.today)
@@ -192,12 +208,16 @@ class _CopyMaker:
     def _add_store(self) -> None:
         """The program saw the store's folder, but must not reach the store through it. It gets an empty one."""
         today = self._sources.today
-        if not today or not self._sources.today_is_workspace or not (today / STORE_NAME).is_dir():
+        workspace = self._sources.workspace
+        store = self._path / STORE_NAME
+        has_one_today = today and self._sources.today_is_workspace and (today / STORE_NAME).is_dir()
+        had_one = workspace and workspace.start.has_store
+        if not (has_one_today or had_one) or os.path.lexists(store):
             return
-        if not os.path.lexists(self._path / STORE_NAME):
-            (self._path / STORE_NAME).mkdir()
-            (self._path / STORE_NAME / ".gitignore").write_text("*\n")
-            shutil.copystat(today / STORE_NAME, self._path / STORE_NAME)
+        store.mkdir(mode=0o700)
+        (store / ".gitignore").write_text("*\n")
+        if today and has_one_today:
+            shutil.copystat(today / STORE_NAME, store)
 
     def _detach_inner_repositories(self, layout: CopyLayout, folders: set[str], today: Path) -> None:
         """Give its own repository to each inner work tree whose `.git` would lead out of the copy."""

@@ -16,11 +16,11 @@ from forkmind.errors import InputError
 from forkmind.history.records import RunRecord
 from forkmind.history.workspace.contents import read_contents
 from forkmind.history.workspace.reading import RunWorkspace, read_workspace
-from forkmind.history.workspace.records import Entry
+from forkmind.history.workspace.records import Entry, Tree
 from forkmind.settings import STORE_NAME, home_folder
 from forkmind.store.database import Connection, Database
 from forkmind.timetravel.restore.git import CopyGit
-from forkmind.timetravel.restore.layout import CopyLayout, is_folder
+from forkmind.timetravel.restore.layout import CopyLayout, MergedFile, is_folder
 
 _SYSTEM_FOLDERS = (
     *("/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys"),
@@ -68,6 +68,20 @@ def screen_layout(connection: Connection, layout: CopyLayout, *, max_mib: float)
                 f"The run's files are over the limit of {max_mib:g} MiB, and were not restored. "
                 "Raise `max_mib` under `[workspace]` in config.toml."
             )
+
+
+def env_files_of(start: Tree) -> set[str]:
+    """The paths of the `.env` files that the sender had. Only their names were recorded."""
+    names = {path: path.rpartition("/")[2] for path, entry in start.items() if entry.kind == "omitted"}
+    return {path for path, name in names.items() if name.startswith(".env") and has_secret_name(name)}
+
+
+def add_empty_env_files(layout: CopyLayout, start: Tree) -> None:
+    """A program that opens one can then start, and one that lists its folder sees what the recording has."""
+    paths = env_files_of(start)
+    for path in paths:
+        layout.sources[path] = MergedFile(content=b"", mode=0o600)
+    layout.note_paths("The sender's keys did not come with the run, so these are empty", paths)
 
 
 def _is_unwanted(path: str, layout: CopyLayout) -> bool:
