@@ -35,6 +35,7 @@ def test_a_run_is_marked_and_a_taken_name_gets_a_number(owner):
         (run("late", started_us=now_us() * 2), "in the future"),
         (node("other", attempt="call2", cost=-5.0), "the cost of one of its calls"),
         (node("other", attempt="call2", cost=1e308), "the cost of one of its calls"),
+        (node("other", attempt="call2", duration_ms=1e308), "over a year"),
         (run("odd", name="two\nlines"), "impossible name"),
         (run("odd", ignore=["x"] * 101), "over the limit"),
         (node("other", attempt="own1"), "another call here has the id"),

@@ -30,6 +30,7 @@ MAX_COMMAND_CHARACTERS = 100_000
 MAX_MASKS = 100
 MAX_MASK_CHARACTERS = 1000
 MAX_CALL_DOLLARS = 100_000
+_MAX_DURATION_MS = 365 * 24 * 3600 * 1000
 _CLOCK_TOLERANCE_US = 24 * 3600 * 1_000_000
 _NAME_STEM_CHARACTERS = 90  # Leaves room for a number.
 _ELSEWHERE = "Import it in another folder"
@@ -161,6 +162,7 @@ class Reception:
         attempt_id = attempt.meta.id
         self._check_time(attempt.meta.started_us)
         _check_cost(attempt.meta.cost)
+        _check_duration(attempt.meta.duration_ms)
         if self._keys_by_attempt.setdefault(attempt_id, attempt.key) != attempt.key:
             raise InputError(f"two of its calls have the id {attempt_id}. Ask for the file again")
         stored = graph.attempt_with_id(connection, attempt_id)
@@ -226,6 +228,12 @@ def _check_cost(dollars: float | None) -> None:
     """Costs are added up. A negative one would hide what was spent, and a huge one would make every total fail."""
     if dollars is not None and not 0 <= dollars <= MAX_CALL_DOLLARS:
         raise InputError(f"the cost of one of its calls is not between $0 and ${MAX_CALL_DOLLARS:,}. Ask for it again")
+
+
+def _check_duration(duration_ms: float | None) -> None:
+    """An end that no clock can hold would stop the export of spans at this call."""
+    if duration_ms is not None and duration_ms > _MAX_DURATION_MS:
+        raise InputError("one of its calls is said to have lasted over a year. Ask for it again")
 
 
 def _check_run_limits(run: RunRecord) -> None:
