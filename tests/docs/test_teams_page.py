@@ -56,7 +56,7 @@ def test_naming_users(box, teams):
 
 
 def test_composes_secrets_are_made_once(box, teams):
-    script = teams[4].replace("docker compose up", "cat .env")
+    script = teams[-1].replace("docker compose up", "cat .env")
     first_env = shell(box, script)
     assert shell(box, script) == first_env
     needed = set(re.findall(r"\$\{(\w+):\?", (ROOT / "compose.yaml").read_text()))
