@@ -16,7 +16,7 @@ from forkmind.history.read.listing import Where, cursor_after, position_of, summ
 from forkmind.history.read.matches import Finder, Match
 from forkmind.history.read.previews import without_marks
 from forkmind.history.read.refs import names_attempt, resolve
-from forkmind.store import graph, listing
+from forkmind.store import graph, listing, totals
 from forkmind.store.database import Connection, Database
 from forkmind.store.listing import Filter, Listed
 from forkmind.store.search.passages import last_passage_id
@@ -156,7 +156,7 @@ def _conversations_of(connection: Connection, latest: Sequence[Listed], found: d
     """The conversation of each of these attempts."""
     root_seqs = [attempt.root_seq for attempt in latest]
     roots = graph.nodes_at(connection, root_seqs)
-    sums_by_root = listing.sums_by_root(connection, root_seqs)
+    sums_by_root = totals.sums_by_root(connection, root_seqs)
     conversations = []
     for root_seq, summary in zip(root_seqs, summaries(connection, latest), strict=True):
         root = roots[root_seq]
@@ -186,8 +186,8 @@ def tree_of(database: Database, ref: str) -> Tree:
     with database.read() as connection:
         root_seq = resolve(connection, ref).attempt.root_seq
         root = graph.node_at(connection, root_seq)
-        steps, sums = listing.sums_by_root(connection, [root_seq])[root_seq]
-        probe_sums = listing.probe_sums(connection, root_seq)
+        steps, sums = totals.sums_by_root(connection, [root_seq])[root_seq]
+        probe_sums = totals.probe_sums(connection, root_seq)
         wanted = Filter(root_seq=root_seq)
         latest = listing.list_attempts(connection, wanted, before=None, limit=MAX_TREE_NODES, one_per="node_seq")
         latest.sort(key=lambda attempt: attempt.node_seq)

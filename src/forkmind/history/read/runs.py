@@ -10,8 +10,8 @@ from forkmind.history.paging import DEFAULT_LIMIT, MAX_LIMIT, check_limit, curso
 from forkmind.history.records import RunRecord, decode_record
 from forkmind.store import graph, runs
 from forkmind.store.database import Connection, Database
-from forkmind.store.listing import Sums, sums_by_run
 from forkmind.store.rows import AttemptRow, NodeRow, storable
+from forkmind.store.totals import Sums, sums_by_run
 
 LAST = "last"
 RUN_PREFIX = "run:"  # Says that a name is a run's, where it could be a node's.

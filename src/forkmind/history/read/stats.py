@@ -3,7 +3,7 @@
 from forkmind.history.models import AuthorTotals, ModelTotals, Stats, Totals
 from forkmind.history.read.listing import Where
 from forkmind.history.records import AttemptMeta, decode_record
-from forkmind.store import listing, run_data
+from forkmind.store import listing, run_data, totals
 from forkmind.store.authors import author_names
 from forkmind.store.database import Connection, Database
 from forkmind.store.listing import Filter
@@ -15,12 +15,12 @@ _MAX_AUTHORS = 1000
 def stats(database: Database, where: Where) -> Stats:
     with database.read() as connection:
         wanted = where.resolved(connection)
-        by_model = listing.sums_by_model(connection, wanted, _MAX_MODELS)
+        by_model = totals.sums_by_model(connection, wanted, _MAX_MODELS)
         return Stats(
             **listing.sizes(connection),
             **run_data.sizes(connection),
             disk_bytes=database.engine.disk_bytes(),
-            totals=Totals(*listing.sums(connection, wanted)),
+            totals=Totals(*totals.sums(connection, wanted)),
             models=[ModelTotals(model, Totals(*sums)) for model, sums in by_model],
             authors=_totals_by_author(connection, wanted),
         )
@@ -29,7 +29,7 @@ def stats(database: Database, where: Where) -> Stats:
 def _totals_by_author(connection: Connection, wanted: Filter) -> list[AuthorTotals]:
     if not author_names(connection, limit=1):  # Most stores have none, and are spared another pass over their calls.
         return []
-    by_author = listing.sums_by_author(connection, wanted, _MAX_AUTHORS)
+    by_author = totals.sums_by_author(connection, wanted, _MAX_AUTHORS)
     if all(author is None for author, _ in by_author):
         return []
     return [AuthorTotals(author, Totals(*sums)) for author, sums in by_author]
