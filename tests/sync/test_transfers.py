@@ -4,8 +4,10 @@ import itertools
 
 import pytest
 
+from forkmind import Edit
 from forkmind.errors import ForbiddenError, InputError, TooLargeError, UpstreamError
 from forkmind.history.clock import now_us
+from forkmind.history.read.runs import find_run
 from forkmind.sharing.selection import select_run
 from forkmind.store import run_inputs, staged_parts
 from forkmind.sync import staging
@@ -309,3 +311,15 @@ def test_another_kind_of_server_gets_neither_the_token_nor_the_run(machine_of, u
 def test_a_body_that_is_no_message_is_refused(team, path):
     reply = team.http("POST", f"/api/sync/{path}", b"nonsense", {"x-forkmind-token": team.tokens["ann"]})
     assert reply.status == 400
+
+
+def test_a_teammates_push_does_not_change_what_reruns_ignore(team, machine_of):
+    ann, bob = machine_of("ann"), machine_of("bob")
+    run = record(ann)
+    ann.project.push(run)
+    bob.project.pull(run)
+    bob.project.fork(f"{run}:1", Edit(hint="Be brief."))
+    bob.configure_project('[rerun]\nignore = [".*"]\n')
+    assert bob.open().push(run).added.attempts == 1
+    with opened(team) as database, database.read() as connection:
+        assert find_run(connection, run).ignore == []

@@ -87,8 +87,8 @@ def _admitted(pack: PackReader, wanted: Wanted, terms: Terms) -> Iterator[tuple[
     """What is pushed has the token's user as its author, whatever it says. What is pulled keeps the server's."""
     pusher = terms.user.name if terms.user else None
     for record, size in pack.records():
-        if isinstance(record, RunRecord) and not wanted.record:  # It is here already, and this sender cannot end it.
-            yield replace(record, ended_us=None, exit_code=None), size
+        if isinstance(record, RunRecord) and not wanted.record:  # It is here already, and this sender cannot change it.
+            yield replace(record, ended_us=None, exit_code=None, ignore=[], ignore_fields=[]), size
         elif part := wanted_part(record, wanted):
             yield by_author(part, pusher) if terms.is_push else part, size
 
