@@ -101,10 +101,16 @@ class _Pairing:
         return 2 * recurring > min(map(len, self._scenarios))
 
     def pair_branches(self) -> None:
-        """Pair a conversation with its branch, and two branches from one node."""
+        """Pair a conversation with its branch, or with the longest of several. Also pair two branches from one node."""
         for in_a, in_b in _with_equal_keys(*self._runs, self._branch_point):
             if len(in_a) == len(in_b) == 1:
                 self.pair(in_a, in_b, "task")
+            elif self._is_one_trunk(in_a) or self._is_one_trunk(in_b):
+                self.pair([_longest(in_a)], [_longest(in_b)], "guess")
+
+    def _is_one_trunk(self, conversations: list[ComparedConversation]) -> bool:
+        """Whether these are just one conversation, from which the other run branched."""
+        return len(conversations) == 1 and conversations[0].steps[0] in self._before_branch
 
     def _branch_point(self, conversation: ComparedConversation) -> Hashable:
         earlier = [step for step in conversation.steps if step in self._before_branch]
@@ -152,6 +158,10 @@ class _Pairing:
     def _route_and_wording(self, conversation: ComparedConversation) -> Hashable:
         wording = outcome_of(conversation, self._before_branch).wording
         return self._route(conversation), tuple(wording.values())
+
+
+def _longest(conversations: list[ComparedConversation]) -> ComparedConversation:
+    return max(conversations, key=lambda conversation: len(conversation.steps))
 
 
 def _conversations(scenarios: list[RunScenario]) -> list[ComparedConversation]:
