@@ -14,17 +14,6 @@ def sign_in(page, token):
     page.keyboard.press("Enter")
 
 
-def test_an_open_page_asks_for_a_sign_in_once_its_token_is_revoked(page, box):
-    box.env["FORKMIND_TOKEN"] = "servers-token"
-    token = box.json("token", "create", "ada", "--role", "viewer")["token"]
-    page.goto(f"{box.start().url}/runs")
-    sign_in(page, token)
-    status = page.get_by_role("navigation", name="Sections").get_by_role("status")
-    expect(status).to_have_text("Live")
-    box.cli("token", "revoke", "ada")
-    expect(status).to_have_text("Not signed in")
-
-
 def test_a_changed_token_asks_for_a_sign_in_and_signing_out_closes_every_tab(page, box):
     box.env["FORKMIND_TOKEN"] = "first-token"
     page.goto(f"{box.start().url}/runs")

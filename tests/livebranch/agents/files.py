@@ -2,6 +2,7 @@
 """Holds files and databases open across a branch."""
 
 import atexit
+import gc
 import hashlib
 import mmap
 import os
@@ -15,6 +16,7 @@ from common import HINTS, ask, say
 from forkmind import live
 
 ask("first")
+atexit.unregister(gc.freeze)  # The tests' own start-up would skip the last collection, which flushes these files.
 notes, shared_log, big = (
     Path(name).open(mode) for name, mode in (("work/notes", "w"), ("log", "w"), ("work/big", "rb"))
 )
