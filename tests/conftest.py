@@ -39,6 +39,10 @@ def pytest_collection_finish():
     gc.freeze()  # What is imported by now lives on, so the collector need not visit it again.
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # pytest's own last collection would take seconds.
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _quick(pytestconfig):
     with skipping_programs() if pytestconfig.getoption("quick") else nullcontext():

@@ -74,8 +74,9 @@ def copy_into_released_schema(store, url):
                 writing.execute(table.insert(), rows)
 
 
-def test_the_third_store_is_migrated_and_then_holds_whole_runs(box, engine, tmp_path):
+def test_the_third_store_is_migrated_and_then_holds_whole_runs(box, engine, tmp_path, request):
     if engine == "postgres":
+        box.env["FORKMIND_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
         shutil.unpack_archive(STORES / "3/store.zip", tmp_path / "released")
         copy_into_released_schema(tmp_path / "released", box.env["FORKMIND_DATABASE_URL"])
     else:

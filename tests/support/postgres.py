@@ -7,7 +7,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,7 +16,8 @@ import psycopg
 from alembic import command
 from alembic.config import Config
 
-from forkmind.store import migrations
+from forkmind.store import migrations, schema
+from forkmind.store.database import Database
 from tests.support import eventually, need
 
 PASSWORD = "pg-s3cret-word"
@@ -147,17 +148,20 @@ class Postgres:
     def emptied_database(self):
         """Empties the database that tests take turns with, and returns its URL.
 
-        That is much cheaper than a new one, which has hundreds of files to copy and later to delete.
+        That is much cheaper than making and migrating a new one. Its tables stay, so a test that changes the schema, or
+        needs a database without one, takes `new_database`.
         """
         if self._reused_url is None:
             self._reused_url = self.new_database()
+            with closing(Database(self._folder, self._reused_url)) as database, database.read():
+                pass  # The first use migrates it.
         with psycopg.connect(self._reused_url, autocommit=True) as admin:
             admin.execute(
                 "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
                 " WHERE datname = current_database() AND pid <> pg_backend_pid()"
             )
-            admin.execute("DROP SCHEMA public CASCADE")
-            admin.execute("CREATE SCHEMA public")
+            admin.execute(f"TRUNCATE trigrams, {', '.join(schema.metadata.tables)}")
+            admin.execute("INSERT INTO counters VALUES (0, 0, 0, 0)")
         return self._reused_url
 
     def __enter__(self):

@@ -129,7 +129,7 @@ def test_a_newer_schema_is_refused(hosts):
 @pytest.fixture
 def url(box, postgres):
     """The URL of an empty database, which `box` uses."""
-    box.env["FORKMIND_DATABASE_URL"] = postgres.emptied_database()
+    box.env["FORKMIND_DATABASE_URL"] = postgres.new_database()
     return box.env["FORKMIND_DATABASE_URL"]
 
 
