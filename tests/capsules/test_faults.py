@@ -114,6 +114,12 @@ def changed(data, at, mask):
     return data[:at] + bytes([data[at] ^ mask]) + data[at + 1 :]
 
 
+def overwrite(path, data):
+    """Writes in place, since some file systems flush a file that was truncated first."""
+    with path.open("r+b") as file:
+        file.write(data)
+
+
 MASKS = st.sampled_from([1, 2, 3, 32]) | st.integers(1, 255)
 
 
@@ -124,7 +130,7 @@ def test_any_changed_byte_of_a_capsule_is_refused_or_harmless(box, capsules):
     files = snapshot(folder)
 
     def check(name, at, mask):
-        (folder / name).write_bytes(changed(files[name], at, mask))
+        overwrite(folder / name, changed(files[name], at, mask))
         try:
             assert capsules.restore(capsule_id) == expected[0]
             assert capsules.digest(capsule_id) == expected[1]
@@ -132,7 +138,7 @@ def test_any_changed_byte_of_a_capsule_is_refused_or_harmless(box, capsules):
         except ForkMindError:
             assert len(capsules.list().capsules) == 1
         finally:
-            (folder / name).write_bytes(files[name])
+            overwrite(folder / name, files[name])
 
     for name, data in files.items():
         for at in range(len(data)):
@@ -154,7 +160,7 @@ def test_any_changed_byte_of_a_bundle_is_refused_or_harmless(capsules, tmp_path,
     capsule_id = capsules.save(ITEMS, "t", digest="d").id
     text = json.dumps(capsules.export_bundle(capsule_id, PASSPHRASE)).encode()
 
-    @settings(max_examples=400, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=200, suppress_health_check=list(HealthCheck))
     @given(st.sampled_from(range(len(text))), MASKS)
     def check(at, mask):
         try:

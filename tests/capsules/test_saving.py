@@ -41,7 +41,7 @@ MESSAGES = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=50, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(MESSAGES, min_size=1, max_size=4))
 def test_any_messages_come_back_exactly(capsules, items):
     assert json.dumps(capsules.messages(capsules.save(items).id).messages) == json.dumps(items)

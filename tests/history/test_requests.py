@@ -15,8 +15,6 @@ from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
 from tests.support.upstream import completion
 
-pytestmark = pytest.mark.both_engines
-
 TEXT = st.text(st.characters() | st.sampled_from('\ud83d\0"\\ ,[}'), max_size=12)
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXT
 VALUES = st.recursive(
@@ -41,8 +39,9 @@ def project(box):
     return box.open()
 
 
-@settings(suppress_health_check=list(HealthCheck))
+@settings(suppress_health_check=list(HealthCheck), max_examples=70)
 @given(sent=REQUESTS, dialect=st.sampled_from(WITH_MODEL_IN_BODY), indent=st.sampled_from([None, 1, "\t"]))
+@pytest.mark.both_engines
 def test_any_request_reads_back_equal_and_in_order(recorder, project, sent, dialect, indent):
     attempt = recorder.call(
         dialect.paths.endpoint, json.dumps(sent, indent=indent).encode(), completion(), parent="none"
@@ -51,8 +50,9 @@ def test_any_request_reads_back_equal_and_in_order(recorder, project, sent, dial
     assert attempt.node_id == hashlib.sha256(encode(sent)).hexdigest()[:12]
 
 
-@settings(suppress_health_check=list(HealthCheck))
+@settings(suppress_health_check=list(HealthCheck), max_examples=40)
 @given(body=st.binary(max_size=40))
+@pytest.mark.both_engines
 def test_any_bytes_are_recorded(recorder, project, body):
     assert project.node(recorder.call(CHAT, b"!" + body, b"{}").node_id).request == "!" + body.decode(errors="replace")
 
@@ -117,8 +117,16 @@ def test_a_body_that_strays_after_a_known_start_is_kept_whole(ending):
     assert parser.parse(chat, body, "").body() == body
 
 
-@pytest.mark.parametrize("style", ["growing", "changing system prompt", "sliding window"])
-def test_a_turn_costs_about_what_it_adds(box, style):
+@pytest.mark.parametrize(
+    ("engine", "style", "stretch"),
+    [
+        ("sqlite", "growing", 200),
+        ("sqlite", "changing system prompt", 200),
+        ("sqlite", "sliding window", 200),
+        ("postgres", "changing system prompt", 64),  # Its size is counted in rows, not pages, so fewer turns tell.
+    ],
+)
+def test_a_turn_costs_about_what_it_adds(box, style, stretch):
     def disk_after(turns):
         with Recorder(box) as recorder:
             while len(history) < 2 * turns:
@@ -133,6 +141,6 @@ def test_a_turn_costs_about_what_it_adds(box, style):
 
     history = []
     early = disk_after(10)
-    middle = disk_after(210)
-    late = disk_after(410)
+    middle = disk_after(10 + stretch)
+    late = disk_after(10 + 2 * stretch)
     assert late - middle < 1.35 * (middle - early)

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -14,7 +15,7 @@ from forkmind.store import schema
 from forkmind.store.database import Database
 from forkmind.store.migrations import upgrade
 from forkmind.store.rows import AttemptRow, NodeRow
-from tests.support import user
+from tests.support import forked, user
 from tests.support.recording import Recorder
 
 
@@ -72,9 +73,12 @@ def test_a_file_that_is_no_database_is_named_and_left(box):
 
 
 @pytest.mark.both_engines
-def test_processes_that_start_together_make_one_store(box):
-    starting = [box.spawn("init", stdout=subprocess.DEVNULL) for _ in range(4)]
-    assert [process.wait() for process in starting] == [0] * 4
+def test_processes_that_start_together_make_one_store(box, engine, request):
+    if engine == "postgres":
+        box.env["FORKMIND_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()  # It has no tables yet.
+    with ThreadPoolExecutor(4) as pool:
+        starting = [pool.submit(forked.run, ["init"], cwd=box.dir, env=box.env, stdin=b"") for _ in range(4)]
+    assert [done.result().stderr for done in starting if done.result().returncode] == []
     assert box.open().verify().ok
 
 

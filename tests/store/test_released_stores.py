@@ -3,8 +3,6 @@
 import json
 import shutil
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
 import pytest
@@ -12,14 +10,11 @@ from sqlalchemy import MetaData, NullPool, Table, create_engine, inspect
 
 from forkmind import ForgottenError
 from forkmind.store import schema
-from tests.support import ROOT, assistant, user
+from tests.support import ROOT, assistant, forked, user
 from tests.support.postgres import make_old_schema
 from tests.support.recording import Recorder
 from tests.support.run_data import add_whole_run, run_data_of
 from tests.support.sandbox import Sandbox
-
-pytestmark = pytest.mark.both_engines
-
 
 STORES = ROOT / "tests/cases/stores"
 SHINGLE_BLOCKS = "SELECT block FROM shingles_data WHERE length(block) > 100"  # The hashes that schema 0004 indexed.
@@ -45,11 +40,12 @@ def select(box, sql):
 
 
 @pytest.mark.parametrize("version", sorted(path.name for path in STORES.iterdir()))
-@pytest.mark.parametrize("source", ["store.zip", "export.jsonl"])
+@pytest.mark.parametrize(
+    ("engine", "source"), [("sqlite", "store.zip"), ("sqlite", "export.jsonl"), ("postgres", "export.jsonl")]
+)
 def test_what_a_release_wrote_opens_whole_and_can_be_continued(box, version, source):
     saved = STORES / version
     if source == "store.zip":
-        box.env.pop("FORKMIND_DATABASE_URL", None)
         shutil.unpack_archive(saved / source, box.store)
     else:
         box.cli("import", saved / source)
@@ -74,6 +70,7 @@ def copy_into_released_schema(store, url):
                 writing.execute(table.insert(), rows)
 
 
+@pytest.mark.both_engines
 def test_the_third_store_is_migrated_and_then_holds_whole_runs(box, engine, tmp_path, request):
     if engine == "postgres":
         box.env["FORKMIND_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
@@ -112,7 +109,7 @@ def test_every_kind_of_record_of_the_second_store_opens(tmp_path, upstream):
         assert project.search("was spooled").items
         assert project.run("child").branch_of
         assert [file["path"] for file in box.json("live", "diff", "control", "child")["files"]] == ["plan.txt"]
-        done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=box.home, env=box.env, capture_output=True)
+        done = forked.run(["-q"], cwd=box.home, env=box.env, stdin=b"", program="pytest")
         assert b"1 passed" in done.stdout
 
 

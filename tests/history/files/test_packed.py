@@ -5,7 +5,6 @@ import json
 import os
 import random
 import sqlite3
-import subprocess
 import threading
 from contextlib import closing
 
@@ -16,7 +15,7 @@ import zstandard
 import forkmind
 from forkmind.history.files import container, pack_pieces
 from forkmind.history.files.redaction import Redactor
-from tests.support import ROOT, assistant, user
+from tests.support import ROOT, assistant, forked, user
 from tests.support.contents import contents
 from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
@@ -89,8 +88,7 @@ def test_a_packed_file_imports_from_a_pipe(pack, other, tmp_path):
 
 
 def test_a_packed_export_goes_to_stdout(box, pack):
-    with box.spawn("export", "--format", "packed", stdout=subprocess.PIPE) as export:
-        assert export.stdout.read() == pack
+    assert forked.run(["export", "--format", "packed"], cwd=box.dir, env=box.env, stdin=b"").stdout == pack
 
 
 def test_each_piece_is_held_once(box):

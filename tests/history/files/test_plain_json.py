@@ -4,12 +4,13 @@ import hashlib
 import json
 import os
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 import forkmind
-from tests.support import ROOT, assistant, encode, user
+from tests.support import ROOT, assistant, encode, forked, user
 from tests.support.contents import contents
 from tests.support.recording import Recorder
 from tests.support.sandbox import CHAT
@@ -207,9 +208,10 @@ def test_an_export_goes_through_a_link_and_into_a_pipe(box, full, tmp_path):
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)
     box.cli("export", link)
-    with box.spawn("export", pipe):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(forked.run, ["export", str(pipe)], cwd=box.dir, env=box.env, stdin=b"")
         assert pipe.read_bytes() == real.read_bytes()
-        assert box.cli("export", "/dev/stdout").stdout == real.read_bytes()
+    assert box.cli("export", "/dev/stdout").stdout == real.read_bytes()
     assert real.read_bytes() != b""
     assert link.is_symlink()
     assert pipe.is_fifo()

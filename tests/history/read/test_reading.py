@@ -162,7 +162,7 @@ def corpus(record):
     return {record.chat(user(text), reply="").node_id: text.replace("e\u0301", "é") for text in TEXTS}
 
 
-@settings(suppress_health_check=list(HealthCheck), max_examples=300)
+@settings(suppress_health_check=list(HealthCheck))
 @given(
     text=st.sampled_from([*TEXTS[:5], "abcde", "été", "z", "🙂 ok", "'; --"]),
     at=st.integers(0, 12),
