@@ -114,12 +114,6 @@ def changed(data, at, mask):
     return data[:at] + bytes([data[at] ^ mask]) + data[at + 1 :]
 
 
-def overwrite(path, data):
-    """Writes in place, since some file systems flush a file that was truncated first."""
-    with path.open("r+b") as file:
-        file.write(data)
-
-
 MASKS = st.sampled_from([1, 2, 3, 32]) | st.integers(1, 255)
 
 
@@ -130,7 +124,7 @@ def test_any_changed_byte_of_a_capsule_is_refused_or_harmless(box, capsules):
     files = snapshot(folder)
 
     def check(name, at, mask):
-        overwrite(folder / name, changed(files[name], at, mask))
+        (folder / name).write_bytes(changed(files[name], at, mask))
         try:
             assert capsules.restore(capsule_id) == expected[0]
             assert capsules.digest(capsule_id) == expected[1]
@@ -138,7 +132,7 @@ def test_any_changed_byte_of_a_capsule_is_refused_or_harmless(box, capsules):
         except ForkMindError:
             assert len(capsules.list().capsules) == 1
         finally:
-            overwrite(folder / name, files[name])
+            (folder / name).write_bytes(files[name])
 
     for name, data in files.items():
         for at in range(len(data)):
