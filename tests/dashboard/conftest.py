@@ -42,7 +42,9 @@ def page(browser):
             faults.append(request.url)
 
     viewport = {"width": 1280, "height": 800}
-    with browser.new_context(viewport=viewport, permissions=["clipboard-read", "clipboard-write"]) as context:
+    permissions = ["clipboard-read", "clipboard-write"]
+    # Without a GPU, the endless animation of a call in flight has the processor draw every frame.
+    with browser.new_context(viewport=viewport, permissions=permissions, reduced_motion="reduce") as context:
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", check_console)

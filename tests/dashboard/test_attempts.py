@@ -28,6 +28,10 @@ class Visit:
     def open(self, path):
         self.page.goto(self.box.url + path)
 
+    def switch_to(self, path):
+        """Goes to another kind of view as a link would, which is cheaper than loading the page again."""
+        self.page.evaluate("path => history.pushState(null, '', path)", path)
+
     def card(self, node_id):
         return self.page.locator(f'[data-node="{node_id}"]')
 
@@ -104,7 +108,7 @@ def by_card_and_keyboard(visit):
 def by_chart(visit):
     opening, closing = visit.store.opening, visit.store.closing
     bars = visit.page.get_by_role("figure").first.get_by_role("link")
-    visit.open("/runs/offline")
+    visit.switch_to("/runs/offline")
     expect(visit.page.get_by_role("region", name="Usage")).to_contain_text("served from a recording")
     visit.open("/runs/first")
     bars.last.click()
@@ -118,7 +122,7 @@ def by_chart(visit):
 
 def by_comparison(visit):
     opening = visit.store.opening
-    visit.open("/compare?a=run:first&b=run:second")
+    visit.switch_to("/compare?a=run:first&b=run:second")
     expect(visit.page.locator(".sides a")).to_have_text(["first", "second"])
     visit.page.get_by_role("link", name="1 differs").click()
     expect(visit.page.get_by_text("They first differ at the reply.")).to_be_visible()
@@ -148,7 +152,7 @@ def by_address(visit):
 def by_capsule(visit):
     opening, closing = visit.store.opening, visit.store.closing
     saved = visit.box.open().capsules.save_node(f"{closing}@1")
-    visit.open(f"/capsules/{saved.id}")
+    visit.switch_to(f"/capsules/{saved.id}")
     sources = visit.page.locator(".sources").get_by_role("link")
     expect(sources).to_have_text([f"{opening}@1", f"{closing}@1"])
     sources.last.click()

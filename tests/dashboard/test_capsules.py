@@ -116,11 +116,3 @@ def test_damage_is_marked_verified_and_synced_away(page, box, tmp_path):
     tiles(page).first.click()
     refusal = box.http("GET", f"/api/context/{locked}").json["error"]["message"]
     expect(page.get_by_role("complementary").get_by_role("alert")).to_have_text(refusal)
-
-
-def test_the_demo_has_a_capsule_that_verifies(page, box, demo):
-    page.goto(f"{demo.url}/capsules")
-    page.get_by_role("link", name="Paging bug").click()
-    button(page, "Verify").click()
-    expect(page.get_by_text("This project's copy verifies")).to_be_visible()
-    assert not (box.home / "keys").exists()

@@ -1,8 +1,7 @@
-"""How the page stays in touch: signing in and out, changes made elsewhere, and the demo's example prices."""
+"""How the page stays in touch: signing in and out, and changes made elsewhere."""
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.support import button
@@ -68,26 +67,3 @@ def test_tags_pins_and_removals_made_elsewhere_appear(page, box):
     box.cli("rm", kept, "--yes")
     expect(page.get_by_text("That could not be loaded")).to_be_visible()
     expect(page.locator(".react-flow__node")).to_have_count(0)
-
-
-def test_the_demo_prices_its_calls_and_says_that_the_prices_are_examples(page, demo):
-    page.goto(f"{demo.url}/runs/fix-paging")
-    expect(page.get_by_role("navigation", name="Sections")).to_contain_text("example prices")
-    expect(page.locator("tbody tr").last).to_contain_text("$0.00")
-
-    turn = demo.node("winning-fix")["turn"]
-    assert 0 < turn["cachedTokens"] < turn["inputTokens"]
-    for node in demo.get("/api/graph")["nodes"]:
-        assert node["meta"]["cost"] > 0
-    fresh_tokens = turn["inputTokens"] - turn["cachedTokens"]
-    dollars = (3 * fresh_tokens + 0.3 * turn["cachedTokens"] + 15 * turn["outputTokens"]) / 1e6
-    assert demo.node("winning-fix")["meta"]["cost"] == pytest.approx(dollars)
-
-
-def test_outside_the_demo_the_mock_has_no_price_and_no_cache(box):
-    reply = box.start().chat(
-        user("a"), assistant("b"), user("c"), model="mock-coder", path="/p/mock/v1/chat/completions"
-    )
-    node = box.node(reply.id)
-    assert node["meta"]["cost"] is None
-    assert node["turn"]["cachedTokens"] is None

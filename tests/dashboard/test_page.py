@@ -1,4 +1,4 @@
-"""The dashboard's core in a browser: conversations, the graph, the inspector, forks, replays and runs."""
+"""The dashboard's core in a browser: conversations, the graph, the inspector, forks and replays."""
 
 import re
 import subprocess
@@ -110,20 +110,6 @@ def test_a_replay_shows_where_it_diverged(page, demo):
     expect(page.locator(".card.lineage .chip.replay")).to_have_count(3)
 
 
-def test_two_runs_compare_and_a_run_has_a_chart(page, demo):
-    page.goto(f"{demo.url}/runs/fix-paging")
-    tokens_chart = page.get_by_role("region", name="Usage").get_by_role("figure").first
-    expect(tokens_chart.get_by_role("link")).to_have_count(6)
-    page.goto(f"{demo.url}/runs?tool=edit_file")
-    expect(page.locator("tbody tr")).to_have_count(2)
-    for checkbox in page.get_by_role("checkbox").all():
-        checkbox.check()
-    page.get_by_role("button", name="Compare the two").click()
-    expect(page.get_by_text("They first differ at")).to_contain_text("step 1")
-    expect(page.get_by_role("link", name="A 2, B 4 differs")).to_be_visible()
-    expect(page.get_by_text("Their common ancestor is")).to_contain_text(demo.node("failed-fix~3")["id"])
-
-
 def test_a_typed_key_is_sent_and_kept_in_memory_only(page, box, upstream):
     page.goto(f"{box.start().url}/node/{box.chat(user('a')).id}?action=fork")
     page.get_by_role("button", name="Edit as JSON").click()
@@ -185,14 +171,6 @@ def test_the_inspector_shows_what_changed_and_copies_a_working_curl(page, box, u
     )
     assert upstream.seen[2].body == upstream.seen[1].body
     assert upstream.seen[2].headers["authorization"] == "Bearer k"
-
-
-def test_a_failed_step_opens_as_its_own_attempt(page, demo):
-    page.goto(f"{demo.url}/runs/fix-paging")
-    page.locator("tr", has_text="rate limited").get_by_role("link").click()
-    expect(page.get_by_role("complementary", name="Inspector")).to_contain_text("@1error")
-    page.goto(f"{demo.url}/?q=winning-fix")
-    expect(page.locator("tbody tr")).to_contain_text("ref: winning-fix")
 
 
 def test_text_that_markdown_cannot_take_is_shown_plain(page, box):

@@ -1,10 +1,13 @@
 """An agent that calls ForkMind's tools through the official client."""
 
 import json
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 from mcp import Client, StdioServerParameters
 
+from forkmind.mcp.server import _mcp_2_server
+from forkmind.mcp.tool import ToolContext
+from forkmind.store.database import Database
 from tests.support.sandbox import COMMAND
 
 DEFAULT_CAP = 40_000
@@ -47,3 +50,12 @@ async def connected(box, command=(COMMAND, "mcp"), cap=DEFAULT_CAP):
         StdioServerParameters(command=str(command[0]), args=list(command[1:]), env=env, cwd=box.dir)
     ) as client:
         yield Agent(client, cap)
+
+
+@asynccontextmanager
+async def connected_in_process(box, cap=DEFAULT_CAP):
+    """The same client and server with no program between them, for a test whose subject is not the transport."""
+    with closing(Database(box.store)) as database:
+        context = ToolContext(settings=box.settings(), database=database, max_characters=cap)
+        async with Client(_mcp_2_server(context, instructions="")) as client:
+            yield Agent(client, cap)

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tests.mcp.support import connected
+from tests.mcp.support import connected, connected_in_process
 from tests.support import encode, eventually
 from tests.support.upstream import Answer, completion
 
@@ -46,7 +46,7 @@ def failed_run(box, upstream):
 
 
 async def test_a_failed_run_leads_to_its_sentence(box, upstream, failed_run):
-    async with connected(box) as tool:
+    async with connected_in_process(box) as tool:
         [run] = (await tool("steps"))["runs"]
         assert run["name"] == "bad"
         assert run["exitCode"] == 1

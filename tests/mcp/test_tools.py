@@ -1,4 +1,4 @@
-"""Every tool, through the official client over stdio."""
+"""Every tool, through the official client."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 
 from forkmind.mcp.server import TOOLS
 from tests.capsules.support import PASSPHRASE, rot
-from tests.mcp.support import connected
+from tests.mcp.support import connected, connected_in_process
 from tests.support import ROOT, user
 from tests.support.recording import Recorder
 from tests.support.sandbox import COMMAND
@@ -133,7 +133,7 @@ async def test_no_page_skips_items_to_fit_the_cap(box, project):
         start = [user("root"), project.node(root).response["choices"][0]["message"]]
         ids = {recorder.chat(*start, user(f"{number} {'word ' * 50}")).node_id for number in range(30)}
     capsules = {project.capsules.save([user(str(number))], digest="long " * 100).id for number in range(12)}
-    async with connected(box, cap=4000) as tool:
+    async with connected_in_process(box, cap=4000) as tool:
         for name, field, arguments, expected in [
             ("recent", "nodes", {"limit": 100}, ids | {root}),
             ("children", "children", {"id": root}, ids),
