@@ -11,6 +11,7 @@ import forkmind
 from forkmind.configuration import VARIABLES
 from forkmind.providers.registry import BUILT_IN
 from tests.support import ROOT
+from tests.support.sandbox import CURL
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
@@ -32,7 +33,7 @@ WITH_EXAMPLES = [page for page in PAGES if blocks(page, "sh") or blocks(page, "p
 def test_examples_run(box, page):
     (box.dir / "examples").symlink_to(ROOT / "examples")
     if page == "api.md":  # Its example reads a history that it does not record.
-        box.cli("run", "--provider", "mock", "python", "examples/chat.py", "any", "chat")
+        box.cli("run", "--provider", "mock", "--", "sh", "-c", CURL)
     for command, language in ((["sh", "-ec"], "sh"), ([sys.executable, "-c"], "python")):
         for block in blocks(page, language):
             done = subprocess.run([*command, block], cwd=box.dir, env=box.env, capture_output=True, text=True)

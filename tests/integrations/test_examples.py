@@ -12,6 +12,7 @@ from filelock import FileLock
 from forkmind.wire.dialects import dialect_at
 from forkmind.wire.neutral import Text, ToolCall, Usage
 from tests.support import ROOT, encode, need
+from tests.support.shell import forking_in_shells
 from tests.support.upstream import SSE, Answer
 
 EXAMPLES = ROOT / "examples/integrations"
@@ -125,7 +126,8 @@ def test_the_curl_example_in_the_docs_branches(box):
     need("curl", "curl")
     blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/integrations.md").read_text(), re.M | re.S)
     (script,) = [block for block in blocks if "curl" in block]
-    printed = output(["sh", "-ec", script], cwd=box.dir, env=box.env)
+    with forking_in_shells(box):
+        printed = output(["sh", "-ec", script], cwd=box.dir, env=box.env)
     project = box.open()
     root = project.node("HEAD~1")
     branch = project.node("HEAD")

@@ -28,7 +28,7 @@ def as_mock(seen):
 def run_pytest(box, *args, plugins=(), code=0, installed=False, **env):
     """Run pytest in the project. Other plugins are loaded only when named, since importing them is slow.
 
-    It runs in a process forked with ForkMind and the SDKs imported, unless `installed` asks for a new Python.
+    It runs in a process forked with ForkMind imported, unless `installed` asks for a new Python.
     """
     report = box.home / "report.xml"
     report.unlink(missing_ok=True)
@@ -39,6 +39,8 @@ def run_pytest(box, *args, plugins=(), code=0, installed=False, **env):
     if installed:
         done = subprocess.run([sys.executable, "-m", "pytest", *words], cwd=box.dir, env=env, capture_output=True)
     else:
+        # A fork has missed the start-up module that spares it garbage collection.
+        words.append("-ptests.support.startup.sitecustomize")
         done = forked.run(words, cwd=box.dir, env=env, stdin=b"", program="pytest")
     ran = PytestResult(out=(done.stdout + done.stderr).decode(), passed=set(), failed={})
     assert done.returncode == code, ran.out

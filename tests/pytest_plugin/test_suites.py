@@ -23,7 +23,7 @@ def test_a_suite_on_the_sdks_replays_in_a_clone_with_no_key(box, upstream, tmp_p
     example = re.search(r"^```py\n(.*?)^```", (ROOT / "docs/pytest.md").read_text(), re.M | re.S)[1]
     (box.dir / "test_docs.py").write_text(example)
     keys = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY}
-    recorded = run_pytest(box, RECORD, plugins=ASYNC, installed=True, UPSTREAM=upstream.url, **keys)
+    recorded = run_pytest(box, RECORD, plugins=ASYNC, UPSTREAM=upstream.url, **keys)
     files = recordings(box)
     assert len(files) == 13
     assert len(recorded.passed) == 13
@@ -37,7 +37,8 @@ def test_a_suite_on_the_sdks_replays_in_a_clone_with_no_key(box, upstream, tmp_p
     upstream.reset()
     with Sandbox(tmp_path / "elsewhere", upstream.url) as clone:
         shutil.copytree(box.dir, clone.dir, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
-        replayed = run_pytest(clone, "-n2", plugins=(*ASYNC, "xdist.plugin"), installed=True, UPSTREAM=upstream.url)
+        # Each worker is a new Python, in which nothing is imported yet.
+        replayed = run_pytest(clone, "-n2", plugins=(*ASYNC, "xdist.plugin"), UPSTREAM=upstream.url)
         assert replayed.passed == recorded.passed
         assert "did not make" not in replayed.out
         assert upstream.seen == []

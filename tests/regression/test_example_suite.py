@@ -9,6 +9,7 @@ import textwrap
 from xml.etree import ElementTree
 
 from tests.support import ROOT, encode
+from tests.support.shell import forking_in_shells
 from tests.support.upstream import Answer
 
 EXAMPLE = ROOT / "examples/support_agent"
@@ -30,9 +31,10 @@ def test_the_ci_job_finds_the_four_scenarios_that_one_model_gets_wrong(box, upst
 
     workflow = (EXAMPLE / "workflow.yml").read_text()
     script = textwrap.dedent(re.search(r"run: \|\n((?: {10}.*\n)+)", workflow)[1])
-    env = box.env | dict(re.findall(r"(\w+_MODEL): (\w+)", workflow))
-    env["GITHUB_STEP_SUMMARY"] = "summary.md"
-    job = subprocess.run(["bash", "-e", "-c", script], cwd=box.dir, env=env, capture_output=True, text=True)
+    box.env |= dict(re.findall(r"(\w+_MODEL): (\w+)", workflow))
+    box.env["GITHUB_STEP_SUMMARY"] = "summary.md"
+    with forking_in_shells(box):
+        job = subprocess.run(["bash", "-e", "-c", script], cwd=box.dir, env=box.env, capture_output=True, text=True)
 
     assert job.returncode == 1, job.stderr
     suites = ElementTree.parse(box.dir / "reports/orders.xml").iter("testsuite")

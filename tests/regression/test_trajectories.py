@@ -1,14 +1,16 @@
 """Pinning and running trajectories, on and off the baseline's route."""
 
+import os
+import runpy
 import shutil
-import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
 from forkmind import Edit, InputError, Judge, RouteAssertions, RunOptions
 from forkmind.wire.neutral import Text, ToolCall
-from tests.support import ROOT
+from tests.support import ROOT, forked
 from tests.support.sandbox import Sandbox
 from tests.support.strict import Support
 
@@ -148,9 +150,22 @@ def test_update_accepts_a_route_whose_results_are_recorded(project, record, upst
     assert project.trajectories.run().ok
 
 
-def test_the_example_catches_a_refund_behind_the_same_last_sentence(box):
-    program = [sys.executable, ROOT / "examples/support_agent/walkthrough.py"]
-    out = subprocess.run(program, cwd=box.dir, env=box.env, capture_output=True, text=True, check=True).stdout
+def test_the_example_catches_a_refund_behind_the_same_last_sentence(box, monkeypatch, capsys):
+    def run_forked(command, *, cwd, env):
+        """Run one of the example's commands for real, without Python's start-up."""
+        assert command[:3] == [sys.executable, "-m", "forkmind"]
+        done = forked.run(command[3:], cwd=cwd, env=env, stdin=b"")
+        sys.stdout.write(done.stdout.decode())
+        sys.stderr.write(done.stderr.decode())
+        return done
+
+    example = ROOT / "examples/support_agent"
+    monkeypatch.syspath_prepend(example)
+    with mock.patch.dict(os.environ, box.env, clear=True), mock.patch("subprocess.run", run_forked):
+        model = runpy.run_path(str(example / "walkthrough.py"))["model"]
+    model.shutdown()
+    model.server_close()
+    out = capsys.readouterr().out
     assert out.count("Your order is settled.") == 2
     assert "PASS  last-words" in out
     assert "step 2/3: expected [charge_card], got [issue_refund]" in out
