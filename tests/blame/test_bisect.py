@@ -2,12 +2,12 @@
 
 import json
 import signal
-import subprocess
 
 import pytest
 
 from forkmind import InputError
 from forkmind.blame.bisect import step_search
+from tests.livebranch.background import in_background
 from tests.support import encode, eventually, need
 from tests.support.upstream import Answer, completion
 
@@ -148,7 +148,7 @@ def test_a_provider_error_saves_no_run(project, upstream):
 def test_ctrl_c_ends_the_reruns_and_keeps_the_evidence(box, project):
     waiting = box.home / "waiting"
     check = f"! grep -q slip answers && touch {waiting} && sleep 600"
-    with box.spawn("bisect", "base", "--check", check, "--yes", "--json", stdout=subprocess.PIPE) as process:
+    with in_background(box, "bisect", "base", "--check", check, "--yes", "--json") as process:
         eventually(waiting.exists)
         process.send_signal(signal.SIGINT)
         report = json.load(process.stdout)

@@ -3,11 +3,11 @@
 import itertools
 import json
 import signal
-import subprocess
 import threading
 
 import pytest
 
+from tests.livebranch.background import in_background
 from tests.support.blamed import CAUSE, NAMED, record_refund, refunds_with
 from tests.support.upstream import Answer
 
@@ -71,10 +71,11 @@ def test_ctrl_c_prints_and_stores_how_far_it_got(box, upstream, leaf):
         return refunds_with(CAUSE)(seen)
 
     upstream.script = answer
-    with box.spawn("blame", leaf, "--yes", "--json", stdout=subprocess.PIPE) as process:
+    with in_background(box, "blame", leaf, "--yes", "--json") as process:
         assert is_waiting.wait(60)
         process.send_signal(signal.SIGINT)
-        report = json.loads(process.communicate()[0])
+        report = json.load(process.stdout)
+        process.wait(30)
 
     assert process.returncode == 130
     assert report["interrupted"]

@@ -4,11 +4,11 @@ import json
 import re
 import signal
 import stat
-import subprocess
 import sys
 
 from forkmind.livebranch.control import Control
 from forkmind.store.database import Database
+from tests.livebranch.background import in_background
 from tests.livebranch.conftest import IMPORTS, LIVE_RUN
 from tests.support import eventually
 
@@ -22,7 +22,7 @@ def go(place, name):
 
 def test_a_whole_fan_out_from_outside(place, kind):
     control = Control(Database(place.store))
-    with place.spawn(*LIVE_RUN, *STEPS, stdout=subprocess.PIPE) as source:
+    with in_background(place, *LIVE_RUN, *STEPS) as source:
         place.said("started")
         snapshot = place.cli("live", "branch", "n").out.split()[0]
         assert go(place, None) == "none: second"
@@ -111,12 +111,13 @@ def test_an_empty_file_is_compared_and_a_missing_log_followed(place):
 
 def test_a_suspended_run_does_not_hang_other_commands(place):
     program = IMPORTS + "live.branch({'a': None}, 'work')\nprint(flush=True)\ntime.sleep(600)"
-    with place.spawn("run", "--", sys.executable, "-c", program, stdout=subprocess.PIPE) as source:
+    with in_background(place, "run", "--", sys.executable, "-c", program) as source:
         source.stdout.readline()
         eventually(lambda: len(place.json("runs")["items"]) == 2)  # So that it does not stop in mid-write.
         source.send_signal(signal.SIGSTOP)
         try:
-            listing = place.spawn("live", "ls", "--json", stdout=subprocess.PIPE)
-            assert json.loads(listing.communicate(timeout=30)[0]) == []
+            with in_background(place, "live", "ls", "--json") as listing:
+                listing.wait(30)
+                assert json.load(listing.stdout) == []
         finally:
             source.kill()

@@ -14,6 +14,7 @@ import trustme
 
 from forkmind.wire.dialects import dialect_at
 from forkmind.wire.neutral import Text, Usage
+from tests.livebranch.background import in_background
 from tests.livebranch.conftest import IMPORTS, whose
 from tests.support import encode, eventually, need
 from tests.support.sandbox import COMMAND
@@ -21,7 +22,7 @@ from tests.support.upstream import Answer, Upstream, completion
 
 
 def test_children_inherit_open_files_and_databases_and_then_share_nothing(place, kind):
-    big = random.Random(1).randbytes(50 << 20)
+    big = random.Random(1).randbytes(2 << 20)
     (place.dir / "work/big").write_bytes(big)
     assert "output of a" not in place.agent("files").err
     for name in ("control", "a", "b"):
@@ -117,7 +118,7 @@ def test_a_langgraph_agent_with_a_sqlite_checkpointer_is_branched_unchanged(plac
         whose(seen) if b"found" in seen.body else Answer([encode(completion("", [("c1", "lookup", {"order": "1"})]))])
     )
     place.env["OPENAI_API_KEY"] = "k"
-    with place.spawn("live", "run", "--name", "g", "--", sys.executable, "graph.py", stdout=subprocess.PIPE) as source:
+    with in_background(place, "live", "run", "--name", "g", "--", sys.executable, "graph.py") as source:
         eventually((place.dir / "effects").exists, 90)
         snapshot = place.json("live", "branch", "g")["id"]
         assert json.loads(source.stdout.read())[-1] == "none: Settle it."

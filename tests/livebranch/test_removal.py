@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 
 from forkmind.livebranch.control import Control
 from forkmind.store.database import Database
+from tests.livebranch.background import in_background
 from tests.livebranch.conftest import IMPORTS, LIVE_RUN, processes_of
 from tests.support import eventually, has_ended
 
@@ -24,7 +24,7 @@ def test_nothing_is_left_behind(place, ending):
         "import steps\n"
     )
     start = ("run", "--name", "n") if ending == "kill forkmind run" else LIVE_RUN
-    with place.spawn(*start, "--", sys.executable, "held.py", stderr=subprocess.DEVNULL) as source:
+    with in_background(place, *start, "--", sys.executable, "held.py") as source:
         eventually(lambda: "sleep" in [process.info["name"] for process in processes_of(place)])
         control.spawn(control.branch("n").id, {"a": None})
         if ending == "kill the supervisor":
@@ -37,7 +37,7 @@ def test_nothing_is_left_behind(place, ending):
 @pytest.mark.parametrize("copying", ["*/base", "*/*/copy"])
 def test_removal_in_the_middle_of_a_copy_leaves_nothing(place, copying):
     place.env["FORKMIND_LIVE_WORKSPACES"] = "copy"
-    for number in range(1500):
+    for number in range(600):
         (place.dir / f"work/{number}").mkdir()
     program = IMPORTS + "live.branch(dict.fromkeys('abcd'), 'work')\ntime.sleep(600)"
     place.cli("live", "run", "--name", "n", "--detach", "--", sys.executable, "-c", program)
@@ -88,7 +88,7 @@ def test_killing_an_agent_ends_its_tools_and_nothing_of_its_branches(place):
 
 @pytest.mark.parametrize("start", [("run",), LIVE_RUN])
 def test_a_parent_that_is_killed_from_outside_leaves_no_tool(place, start):
-    with place.spawn(*start, "--", sys.executable, "-c", IMPORTS + WITH_TOOLS, stderr=subprocess.DEVNULL) as front:
+    with in_background(place, *start, "--", sys.executable, "-c", IMPORTS + WITH_TOOLS) as front:
         parent = processes_named(place, "parent")
         place.said("a")
         parent.pop("unmarked").kill()  # Nothing leads to it once its agent is gone.

@@ -3,6 +3,7 @@
 import json
 import signal
 
+from tests.livebranch.background import in_background
 from tests.support import eventually, need
 from tests.support.upstream import Upstream
 from tests.support.web import counting
@@ -61,7 +62,7 @@ def test_an_interrupted_fan_out_leaves_nothing_behind(place):
     """The fixture looks for processes and temporary folders, such as those of the reruns' authorities."""
     place.cli("run", "--http", "--", "sh", "-c", ask("one"))
     hints = ("--hint", "a=A", "--hint", "b=B")
-    fan_out = place.spawn("rerun", "last", *hints, "--", "sh", "-c", "touch out/$$; sleep 60")
-    eventually(lambda: len(list((place.dir / "out").iterdir())) == 2)
-    fan_out.send_signal(signal.SIGINT)
-    assert fan_out.wait(30) == 128 + signal.SIGINT
+    with in_background(place, "rerun", "last", *hints, "--", "sh", "-c", "touch out/$$; sleep 60") as fan_out:
+        eventually(lambda: len(list((place.dir / "out").iterdir())) == 2)
+        fan_out.send_signal(signal.SIGINT)
+        assert fan_out.wait(30) == 128 + signal.SIGINT

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +16,11 @@ from tests.support.strict import Support
 from tests.support.upstream import SSE, Answer, Upstream, answer_of, completion, delta, says
 
 AGENTS = Path(__file__).with_name("agents")
+SLOW_IMPORTS = {
+    "graph_agent.py": ["langchain.agents", "langchain_openai", "openai.resources"],
+    "sdk_agent.py": ["agents", "openai.resources"],
+    "loop.py": ["tests.support.strict", "urllib.request"],
+}
 CLIENTS = cases("clients")
 SEND = """
 import http.client, json, os
@@ -38,8 +44,26 @@ def summary(done):
     return json.loads(done.out)
 
 
+@pytest.fixture
+def warm(box):
+    """Returns the command of an agent whose slow imports are done once for all its runs."""
+    python = [sys.executable, AGENTS / "warm.py"]
+    servers = []
+
+    def command_of(name, *arguments):
+        serve = [*python, "serve", *SLOW_IMPORTS[name]]
+        servers.append(subprocess.Popen(serve, cwd=box.dir, env=box.env, stdout=subprocess.PIPE))
+        assert servers[-1].stdout.readline() == b"ready\n"
+        return [*python, AGENTS / name, *arguments]
+
+    yield command_of
+    for server in servers:
+        with server:
+            server.kill()
+
+
 @pytest.mark.parametrize("program", [["graph_agent.py"], ["sdk_agent.py"], ["sdk_agent.py", "held"]], ids=" ".join)
-def test_a_real_agent_reruns_offline_and_live_from_the_middle(box, upstream, program):
+def test_a_real_agent_reruns_offline_and_live_from_the_middle(box, upstream, warm, program):
     def effects():
         log = box.dir / "effects.txt"
         text = log.read_text()
@@ -61,7 +85,7 @@ def test_a_real_agent_reruns_offline_and_live_from_the_middle(box, upstream, pro
 
     upstream.script = provider
     box.env |= {"OPENAI_AGENTS_DISABLE_TRACING": "1", "OPENAI_API_KEY": "k"}
-    recorded = box.cli("run", "--name", "base", sys.executable, AGENTS / program[0], *program[1:]).out
+    recorded = box.cli("run", "--name", "base", *warm(*program)).out
     assert recorded == "Your order is settled.\n"
     assert effects() == ["charge", "lookup", "verify"]
     assert len(upstream.seen) == 3
@@ -86,10 +110,10 @@ def test_a_real_agent_reruns_offline_and_live_from_the_middle(box, upstream, pro
 
 
 @pytest.mark.parametrize("edit", [Edit(hint="Be bold"), Edit(system="Be bold", model="other")])
-def test_edits_apply_from_their_step_and_the_result_reruns_too(box, upstream, capfd, dialect, edit):
+def test_edits_apply_from_their_step_and_the_result_reruns_too(box, upstream, capfd, warm, dialect, edit):
     upstream.script = Support()
     box.env["PYTHONPATH"] += f":{ROOT}"
-    recorded = box.cli("run", "--name", "base", sys.executable, AGENTS / "loop.py", dialect).out.splitlines()
+    recorded = box.cli("run", "--name", "base", *warm("loop.py", dialect)).out.splitlines()
     project = box.open()
     steered = project.rerun("base", live_from=2, edit=edit)
     lines = capfd.readouterr().out.splitlines()

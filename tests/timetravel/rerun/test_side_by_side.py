@@ -2,11 +2,11 @@
 
 import json
 import signal
-import subprocess
 
 import pytest
 
 from forkmind import Edit, InputError
+from tests.livebranch.background import in_background
 from tests.support import encode, eventually, need
 from tests.support.upstream import Answer, completion
 
@@ -84,10 +84,11 @@ def test_an_interruption_keeps_the_reruns_that_are_done(box, recorded):
     box.env["TMPDIR"] = str(temporary)
     second_waits = "mkdir ~/first || { touch ~/waiting; sleep 600; }"
     flags = ("--offline", "--repeat", 3, "--jobs", 1, "--check", second_waits, "--json")
-    with box.spawn("rerun", "base", *flags, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as command:
+    with in_background(box, "rerun", "base", *flags) as command:
         eventually((box.home / "waiting").exists)
         command.send_signal(signal.SIGTERM)
-        table = json.loads(command.communicate()[0])
+        table = json.load(command.stdout)
+        command.wait(30)
     assert table["stopped"] == "The reruns were interrupted."
     assert table["variants"][0]["finished"] == 1
     assert [rerun["cutShort"] for rerun in table["variants"][0]["reruns"]] == [False, True]
