@@ -38,8 +38,8 @@ def measure():
         with sync_playwright() as playwright:
             path = need("Chromium", "chromium", "chromium-browser", "google-chrome")
             browser = playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
-            small.start()
-            large.start()
+            small.start(installed=True)
+            large.start(installed=True)
             small_ms = []
             large_ms = []
             for _ in range(7):
@@ -52,7 +52,7 @@ def measure():
             yield Figure("first paint", many / few, f"{many:.0f} ms against {few:.0f}", at_most=2)
             yield Figure("data for it, in KB", fetched_bytes / 1000, at_most=200)
 
-            page, opened = _shown(browser, f"{deep.start().url}/node/HEAD", ".card.fold")
+            page, opened = _shown(browser, f"{deep.start(installed=True).url}/node/HEAD", ".card.fold")
             yield Figure("opening 2,000 nodes, against first paint", opened / few, f"{opened:.0f} ms")
             yield Figure("its longest pause, in ms", page.evaluate("longest"))
             page.locator(".card.fold").click()

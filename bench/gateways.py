@@ -108,7 +108,7 @@ def _warm_up(case, urls, body, headers):
 
 def _contest(names):
     with peer("talking") as provider, peer("relay", provider) as bare, sandbox(provider) as box, ExitStack() as stack:
-        urls = {DIRECT: provider, BARE: bare, OURS: box.start().url}
+        urls = {DIRECT: provider, BARE: bare, OURS: box.start(installed=True).url}
         urls |= {name: stack.enter_context(rivals.rival(name, box.home, provider)) for name in names}
         headers = rivals.headers(provider)
         acknowledged = []

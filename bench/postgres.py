@@ -22,13 +22,13 @@ def measure():
             yield Skipped("PostgreSQL", "Install it with your package manager.")
             return
         provider = stack.enter_context(peer("talking"))
-        setups = {"SQLite": [stack.enter_context(sandbox(provider)).start()]}
+        setups = {"SQLite": [stack.enter_context(sandbox(provider)).start(installed=True)]}
         for name, count in (("one server", 1), ("two servers", 2)):
             url = postgres.new_database()
             setups[name] = [stack.enter_context(sandbox(provider)) for _ in range(count)]
             for box in setups[name]:
                 box.env["FORKMIND_DATABASE_URL"] = url
-                box.start()
+                box.start(installed=True)
         acknowledged = {name: [] for name in setups}
 
         def rate(name, body, seconds):

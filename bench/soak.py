@@ -118,7 +118,7 @@ def _fifths(values):
 
 def measure():
     with peer("talking") as provider, sandbox(provider) as box:
-        soak = Soak(box.start().process.pid)
+        soak = Soak(box.start(installed=True).process.pid)
         before = sum(soak.server.cpu_times()[:2])
         asyncio.run(soak.run(box.url))
         busy = (sum(soak.server.cpu_times()[:2]) - before) / SECONDS

@@ -46,7 +46,7 @@ async def _stream_all(url, prose):
 
 def measure():
     with peer("streaming", str(STREAMS), str(TOKENS)) as provider, sandbox(provider) as box:
-        with _peak(box.start().process.pid) as samples:
+        with _peak(box.start(installed=True).process.pid) as samples:
             asyncio.run(_stream_all(box.url, Prose()))
         box.stop()
         assert box.open().stats(state="complete").totals.attempts == STREAMS

@@ -43,7 +43,7 @@ def peak_mb(box, *words):
 
 def measure():
     with sandbox() as server, sandbox() as sender, sandbox() as receiver:
-        sender.env["FORKMIND_PROXY"] = receiver.env["FORKMIND_PROXY"] = server.start().url
+        sender.env["FORKMIND_PROXY"] = receiver.env["FORKMIND_PROXY"] = server.start(installed=True).url
         record(sender, "first")
         record(sender, "second", differs_from_step=STEPS * 9 // 10)
         for verb, move in (("push", sender.open().push), ("pull", receiver.open().pull)):

@@ -15,7 +15,7 @@ def measure():
     prose = Prose()
     acknowledged = []
     with peer("instant") as provider, peer("relay", provider) as bare, sandbox(provider) as box:
-        box.start()
+        box.start(installed=True)
         for name, length in (("1 message", 0), ("201 messages, 200 KB", 200)):
             history = [(user, assistant)[n % 2](prose(140)) for n in range(length)]
             # Cut off inside the last message, which the load ends differently for each call.
