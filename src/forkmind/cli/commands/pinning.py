@@ -3,8 +3,9 @@
 The other commands of both groups are in `regression.py`.
 """
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
@@ -18,8 +19,11 @@ from forkmind.cli.render.pinned_run import print_pinned_run
 from forkmind.errors import InputError
 
 if TYPE_CHECKING:
-    from forkmind.regression.assertions import Judge
+    from forkmind.regression.assertions import Assertions, Judge, RouteAssertions
     from forkmind.regression.model import Pin
+    from forkmind.regression.suites.calibrating import CalibrationOptions
+
+_AssertionsType = TypeVar("_AssertionsType", "Assertions", "RouteAssertions")
 
 Name = Annotated[str, Option("--name", "-n", help="Pinning a name again keeps the checks that you do not give.")]
 Run = Annotated[
@@ -120,6 +124,67 @@ def print_pin(pin: "Pin", store_dir: Path, as_json: bool) -> None:
     terminal.print_result(pin, as_json, f"Pinned {pin.name}{steps}: {checks}\nCommit {store_dir / pin.file}")
 
 
+def _pin_and_print(
+    defaults: _AssertionsType,
+    revise: Callable[[_AssertionsType], _AssertionsType],
+    *,
+    target: str,
+    is_run: bool,
+    name: str,
+    start: str | None = None,
+    subagents: bool,
+    reset: bool,
+    calibration: "CalibrationOptions | None",
+    key: str | None,
+    system_file: Path | None,
+    tools_file: Path | None,
+    model: str | None,
+    as_json: bool,
+) -> None:
+    """Pin a node or a run, calibrate if that was asked for, and print the result.
+
+    `defaults` are a new test's assertions, and their type tells a case from a trajectory. `revise` applies the flags.
+    """
+    from forkmind.regression import pin
+    from forkmind.regression.assertions import Assertions
+    from forkmind.regression.run_pinning.pinning import pin_run
+
+    settings = current_settings()
+    prompt_path = str(system_file.absolute()) if system_file else None
+    tools = _tools_in(tools_file)
+    with open_store(settings) as database:
+        if is_run:
+            pinned = pin_run(
+                settings,
+                database,
+                "case" if isinstance(defaults, Assertions) else "trajectory",
+                target,
+                name,
+                revise=revise,
+                fresh=reset,
+                system_file=prompt_path,
+                subagents=subagents,
+                tools=tools,
+                model=model,
+            )
+            if calibration:
+                pinned = calibrate_run(settings, database, pinned, calibration, key)
+            print_pinned_run(pinned, settings.store_dir, as_json)
+            return
+        earlier, earlier_file = (defaults, None) if reset else pin.starting_point(settings, name, defaults)
+        prompt_path = prompt_path or earlier_file
+        assertions = revise(earlier)
+        if isinstance(assertions, Assertions):
+            test = pin.pin_case(settings, database, target, name, assertions, prompt_path, tools=tools, model=model)
+        else:
+            test = pin.pin_trajectory(
+                settings, database, target, name, assertions, start, prompt_path, tools=tools, model=model
+            )
+        if calibration:
+            test = calibrate_pins(settings, database, [test], calibration, key)[test.name]
+    print_pin(test, settings.store_dir, as_json)
+
+
 def pin_case(
     name: Name,
     ref: Annotated[str | None, Argument(help="The node whose request and answer are pinned.")] = None,
@@ -163,8 +228,6 @@ def pin_case(
     from msgspec.structs import replace
 
     from forkmind.regression.assertions import Assertions, ToolAssertions
-    from forkmind.regression.pin import pin_case, starting_point
-    from forkmind.regression.run_pinning.pinning import pin_run
     from forkmind.regression.toolchecks import parse_expected
 
     target = _ref_or_run(ref, run, subagents=subagents)
@@ -188,33 +251,21 @@ def pin_case(
         code = code_from_flags(earlier.code, functions=functions, commands=commands, timeout_s=check_timeout)
         return replace(earlier, limits=limits, code=code, **changes)
 
-    calibration = calibration_options(samples, max_calls=max_calls, max_cost=max_cost, upstream=upstream, key=key)
-    settings = current_settings()
-    prompt_path = str(system_file.absolute()) if system_file else None
-    fillers: dict[str, Any] = {"tools": _tools_in(tools_file), "model": model}
-    with open_store(settings) as database:
-        if run is not None:
-            pinned = pin_run(
-                settings,
-                database,
-                "case",
-                run,
-                name,
-                revise=revise,
-                fresh=reset,
-                system_file=prompt_path,
-                subagents=subagents,
-                **fillers,
-            )
-            if calibration:
-                pinned = calibrate_run(settings, database, pinned, calibration, key)
-            print_pinned_run(pinned, settings.store_dir, as_json)
-            return
-        earlier, earlier_file = (Assertions(), None) if reset else starting_point(settings, name, Assertions())
-        pin = pin_case(settings, database, target, name, revise(earlier), prompt_path or earlier_file, **fillers)
-        if calibration:
-            pin = calibrate_pins(settings, database, [pin], calibration, key)[pin.name]
-    print_pin(pin, settings.store_dir, as_json)
+    _pin_and_print(
+        Assertions(),
+        revise,
+        target=target,
+        is_run=run is not None,
+        name=name,
+        subagents=subagents,
+        reset=reset,
+        calibration=calibration_options(samples, max_calls=max_calls, max_cost=max_cost, upstream=upstream, key=key),
+        key=key,
+        system_file=system_file,
+        tools_file=tools_file,
+        model=model,
+        as_json=as_json,
+    )
 
 
 def pin_trajectory(
@@ -258,8 +309,6 @@ def pin_trajectory(
     from msgspec.structs import replace
 
     from forkmind.regression.assertions import RouteAssertions
-    from forkmind.regression.pin import pin_trajectory, starting_point
-    from forkmind.regression.run_pinning.pinning import pin_run
 
     target = _ref_or_run(leaf, run, subagents=subagents)
     if run is not None and start is not None:
@@ -284,32 +333,19 @@ def pin_trajectory(
         code = code_from_flags(earlier.code, functions=functions, commands=commands, timeout_s=check_timeout)
         return replace(earlier, limits=limits, code=code, **changes)
 
-    calibration = calibration_options(samples, max_calls=max_calls, max_cost=max_cost, upstream=upstream, key=key)
-    settings = current_settings()
-    prompt_path = str(system_file.absolute()) if system_file else None
-    fillers: dict[str, Any] = {"tools": _tools_in(tools_file), "model": model}
-    with open_store(settings) as database:
-        if run is not None:
-            pinned = pin_run(
-                settings,
-                database,
-                "trajectory",
-                run,
-                name,
-                revise=revise,
-                fresh=reset,
-                system_file=prompt_path,
-                subagents=subagents,
-                **fillers,
-            )
-            if calibration:
-                pinned = calibrate_run(settings, database, pinned, calibration, key)
-            print_pinned_run(pinned, settings.store_dir, as_json)
-            return
-        defaults = RouteAssertions()
-        earlier, earlier_file = (defaults, None) if reset else starting_point(settings, name, defaults)
-        prompt_path = prompt_path or earlier_file
-        pin = pin_trajectory(settings, database, target, name, revise(earlier), start, prompt_path, **fillers)
-        if calibration:
-            pin = calibrate_pins(settings, database, [pin], calibration, key)[pin.name]
-    print_pin(pin, settings.store_dir, as_json)
+    _pin_and_print(
+        RouteAssertions(),
+        revise,
+        target=target,
+        is_run=run is not None,
+        name=name,
+        start=start,
+        subagents=subagents,
+        reset=reset,
+        calibration=calibration_options(samples, max_calls=max_calls, max_cost=max_cost, upstream=upstream, key=key),
+        key=key,
+        system_file=system_file,
+        tools_file=tools_file,
+        model=model,
+        as_json=as_json,
+    )
