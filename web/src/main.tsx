@@ -11,8 +11,8 @@ import { App } from "./App";
 import { FRAGMENT_ROUTING } from "./api/address";
 import { LiveProvider } from "./api/live";
 import { watchSignIn } from "./api/signIn";
-import { sharedRun } from "./shared/data";
-import { SharedPage } from "./shared/SharedPage";
+import { sharedRun } from "./standalone/data";
+import { SharedPage } from "./standalone/SharedPage";
 
 // The server is on this machine, so being offline is no reason to wait.
 const always = { networkMode: "always" } as const;

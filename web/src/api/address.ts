@@ -1,6 +1,6 @@
 /** The address of the open view. A shared page is a file, so it keeps its view's path and query after the `#`. */
 import { navigate, useLocationProperty } from "wouter/use-browser-location";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 
 const ANY_ORIGIN = "http://page.invalid";
 

@@ -1,5 +1,5 @@
-import { answerFrom } from "../shared/answers";
-import { sharedRun } from "../shared/data";
+import { answerFrom } from "../standalone/answers";
+import { sharedRun } from "../standalone/data";
 import { parseAnswer } from "./exactJson";
 import { noteAnswer } from "./signIn";
 

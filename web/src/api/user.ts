@@ -1,5 +1,5 @@
 // Who is signed in, and what their role allows. The server enforces that, and the page only spares users the refusal.
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { useGet } from "./hooks";
 import type { Api } from "./types";
 

@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { runUrl } from "../format";
-import { sharedRun } from "../shared/data";
+import { sharedRun } from "../standalone/data";
 
 type Props = { href: string; className?: string; title?: string; children: ReactNode };
 

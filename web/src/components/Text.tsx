@@ -5,7 +5,7 @@ import type { Api } from "../api/types";
 import { number } from "../format";
 import { Marked } from "../search/Marked";
 import { holds } from "../search/sought";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { Boundary } from "./Boundary";
 import { codeAsText, htmlAsText } from "./markdownPlugins";
 

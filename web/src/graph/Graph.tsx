@@ -15,7 +15,7 @@ import { compareStepsUrl, refOf, stepUrl } from "../api/refs";
 import type { Summary } from "../api/types";
 import { Pending } from "../components/States";
 import { useKeys } from "../components/useKeys";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { type Trail, trailOf } from "../why/trail";
 import type { Report } from "../why/types";
 import { Card, type CardNode } from "./Card";

@@ -11,7 +11,7 @@ import { Status } from "../components/States";
 import { UsageChart } from "../components/UsageChart";
 import { answerSource, dollars, duration, number, runUrl, time, tokens } from "../format";
 import { lacks } from "../gaps/mark";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 
 const Facts = ({ facts }: { facts: Record<string, ReactNode> }) => (
   <dl>

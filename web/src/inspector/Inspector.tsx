@@ -20,7 +20,7 @@ import { useOpenRef, useSurroundings } from "../graph/surroundings";
 import { PinDialog } from "../pins/PinDialog";
 import { Files } from "../runs/Files";
 import { useFileCount } from "../runs/hooks";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { Details } from "./Details";
 import { Messages } from "./Messages";
 import { Origin } from "./Origin";

@@ -7,7 +7,7 @@ import { capsulesIn, OffloadedTo } from "../context/Offloading";
 import { count } from "../format";
 import { Marked } from "../search/Marked";
 import { holds, isQuoted, placeOf, type Sought, SoughtText } from "../search/sought";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { EarlierBlames } from "../why/EarlierBlames";
 import { BlamedText, type Marking, markingsOf } from "../why/marking";
 import { WhyThisCall, WhyThisReply } from "../why/WhyButtons";

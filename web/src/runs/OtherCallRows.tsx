@@ -2,7 +2,7 @@ import { useState } from "react";
 import type { Api } from "../api/types";
 import { Notes, Pending, Status } from "../components/States";
 import { dollars, duration, tokens } from "../format";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { Excerpt } from "./Excerpt";
 import { useOtherCall } from "./hooks";
 

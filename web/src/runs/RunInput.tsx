@@ -1,6 +1,6 @@
 import type { Api } from "../api/types";
 import { size } from "../format";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { Excerpt } from "./Excerpt";
 import { inputUrl } from "./hooks";
 

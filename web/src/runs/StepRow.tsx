@@ -7,7 +7,7 @@ import { refOf, stepUrl } from "../api/refs";
 import type { Api } from "../api/types";
 import { Status } from "../components/States";
 import { answerSource, dollars, duration, number, size, tokens } from "../format";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { ASK, whyUrl } from "../why/address";
 import { askAbout, callBehaviour } from "../why/form";
 

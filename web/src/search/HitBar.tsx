@@ -9,7 +9,7 @@ import { SearchBox } from "../components/Filters";
 import { useKeys } from "../components/useKeys";
 import { useParam } from "../components/useParam";
 import { count, number } from "../format";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { FILTER_NAMES, hitUrl } from "./hooks";
 import { Snippet } from "./Marked";
 import "./search.css";

@@ -11,7 +11,7 @@ import { Inspector } from "../inspector/Inspector";
 import { HitBar } from "../search/HitBar";
 import { useHits, useSought } from "../search/hooks";
 import { SoughtText } from "../search/sought";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { useWhyAddress } from "../why/address";
 import { useReport } from "../why/hooks";
 import { BlamedText, quotesOf } from "../why/marking";

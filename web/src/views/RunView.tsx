@@ -17,7 +17,7 @@ import { useOtherCalls, useRunDetails } from "../runs/hooks";
 import { RunInput } from "../runs/RunInput";
 import { ShareDialog } from "../runs/ShareDialog";
 import { Timeline } from "../runs/Timeline";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { ReceivedMark, RunStatus } from "./Runs";
 
 const BranchedFrom = ({ source }: { source: string }) => (

@@ -5,7 +5,7 @@ import { refOf } from "../api/refs";
 import type { Api } from "../api/types";
 import { Notes } from "../components/States";
 import { count, isCostKnown, number, totalCost } from "../format";
-import { hasServer } from "../shared/data";
+import { hasServer } from "../standalone/data";
 import { ASK, whyUrl } from "./address";
 import { Chain } from "./Chain";
 import { askAgain } from "./form";

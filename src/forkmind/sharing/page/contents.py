@@ -1,7 +1,7 @@
 """Reads all that a page shows of a run, with the readers that answer the dashboard.
 
 The store must hold nothing but what is shared, since a conversation's tree has whatever the store has.
-`web/src/shared/data.ts` declares the same shapes.
+`web/src/standalone/data.ts` declares the same shapes.
 """
 
 from msgspec.structs import replace

@@ -1,4 +1,4 @@
-"""Stores JSON values in a table that holds each distinct part once. `web/src/shared/valueTable.ts` reads it.
+"""Stores JSON values in a table that holds each distinct part once. `web/src/standalone/valueTable.ts` reads it.
 
 Every request of an agent repeats those before it, so written out, they would grow with the square of the steps.
 An entry is a JSON scalar, or one of these, in which each number is the place of an earlier entry:
